@@ -1,0 +1,553 @@
+//! The one intermediate form. Its doc comments are its specification.
+//!
+//! A kernel is a body of statements, with structured control flow. A [`Value`] is computed once and
+//! may be used later in the body that defines it, nested bodies included. What must outlive a body
+//! goes through a [`Var`]. Nothing here is undefined: where an operation has a precondition, breaking
+//! it gives an unspecified value, and `lower` has made sure that such a value is never used.
+//!
+//! Rust's narrower types are gone by now. Small integers are kept in 32 bits, extended by their
+//! sign; `f16` and `bf16` are kept as their bits; `usize` is `U32` or `U64`.
+
+mod builder;
+mod fold;
+mod print;
+mod rewrite;
+mod verify;
+
+use std::sync::Arc;
+
+pub use builder::{Builder, Mark};
+pub use rewrite::{Pass, Rewriter};
+use smallvec::SmallVec;
+pub use verify::verify;
+
+use crate::lang::note::Render;
+pub use crate::lang::tree::Position;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Ty {
+    Bool,
+    U32,
+    I32,
+    U64,
+    I64,
+    F32,
+    F64,
+}
+
+impl Ty {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Bool => 1,
+            Self::U32 | Self::I32 | Self::F32 => 32,
+            Self::U64 | Self::I64 | Self::F64 => 64,
+        }
+    }
+
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::I32 | Self::I64)
+    }
+
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Self::Bool
+    }
+
+    /// The unsigned integer of the same size.
+    pub fn unsigned(self) -> Self {
+        if self.bits() == 64 { Self::U64 } else { Self::U32 }
+    }
+
+    /// The number that an integer's bits stand for.
+    pub fn integer(self, bits: u64) -> i128 {
+        match self {
+            Self::I32 => (bits as i32).into(),
+            Self::I64 => (bits as i64).into(),
+            _ => bits.into(),
+        }
+    }
+}
+
+macro_rules! handles {
+    ($($(#[$doc:meta])* $name:ident),*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+        pub struct $name(pub u32);
+
+        impl $name {
+            pub fn index(self) -> usize {
+                self.0 as usize
+            }
+        }
+    )*};
+}
+
+handles! {
+    Value,
+    /// A mutable scalar of one thread. It starts as zero.
+    Var,
+    MemoryId,
+    /// The target of a [`Stmt::Break`].
+    Label,
+    ReportId
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Def {
+    pub ty: Ty,
+    pub op: Op,
+    pub position: &'static Position,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    /// The bits, with zeros above them. This and the next two are available everywhere.
+    Const(u64),
+    /// The argument that starts at this word.
+    Param(u32),
+    Builtin(Builtin),
+    Unary(UnOp, Value),
+    /// Both operands have one type, except that a shift's amount is `U32`.
+    Binary(BinOp, Value, Value),
+    Select(Value, Value, Value),
+    /// `a * b + c`, rounded once.
+    Fma(Value, Value, Value),
+    /// A function of [`crate::math`]. One with a single parameter ignores the second operand.
+    Math(&'static str, Value, Value),
+    /// Defined by a statement other than `Let`.
+    Result,
+}
+
+impl Op {
+    pub fn is_global(self) -> bool {
+        matches!(self, Self::Const(_) | Self::Param(_) | Self::Builtin(_))
+    }
+
+    pub fn operands(self) -> SmallVec<[Value; 3]> {
+        let mut operands = SmallVec::new();
+        self.map(|value| {
+            operands.push(value);
+            value
+        });
+        operands
+    }
+
+    pub fn map(self, mut f: impl FnMut(Value) -> Value) -> Self {
+        match self {
+            Self::Unary(op, a) => Self::Unary(op, f(a)),
+            Self::Binary(op, a, b) => Self::Binary(op, f(a), f(b)),
+            Self::Select(c, a, b) => Self::Select(f(c), f(a), f(b)),
+            Self::Fma(a, b, c) => Self::Fma(f(a), f(b), f(c)),
+            Self::Math(name, a, b) => Self::Math(name, f(a), f(b)),
+            other => other,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Builtin {
+    /// The thread's position in the grid, flattened. Scheduling for a GPU replaces it and the next.
+    Index,
+    Position(u8),
+    /// The workgroup's position, as `U32` like all that follow.
+    Group(u8),
+    /// The thread's position in its workgroup, flattened.
+    Local,
+    SubgroupSize,
+    SubgroupLane,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum UnOp {
+    Not,
+    /// For floats only, as are the next seven.
+    Neg,
+    Abs,
+    Sqrt,
+    Floor,
+    Ceil,
+    Trunc,
+    RoundEven,
+    IsNan,
+    /// These three take and give `U32`.
+    CountOnes,
+    LeadingZeros,
+    ReverseBits,
+    /// As `as` between numbers, except that a float must be in the integer's range.
+    Convert,
+    Bitcast,
+    /// The operand itself, which no compiler may fuse or reorder with what uses it.
+    Opaque,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum BinOp {
+    /// Integers wrap.
+    Add,
+    Sub,
+    Mul,
+    /// The high half of an unsigned product.
+    MulHigh,
+    /// An integer's divisor must not be zero, nor -1 under `MIN`.
+    Div,
+    /// For integers only, on the same terms.
+    Rem,
+    And,
+    Or,
+    Xor,
+    /// The amount must be below the width.
+    Shl,
+    Shr,
+    /// A NaN gives way to the other operand.
+    Min,
+    Max,
+    Eq,
+    Lt,
+    /// For floats only. Between integers it is `Not` of `Lt`.
+    Le,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Load,
+    Store,
+    Swap,
+    /// Compares bits with this value.
+    CompareSwap(Value),
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Space {
+    /// An argument, whose address starts at `word`. It is the launch's buffer number `binding`.
+    Buffer {
+        word: u32,
+        binding: u32,
+        writable: bool,
+    },
+    /// The page where faults and printed values are left. It follows the other buffers.
+    Page,
+    Shared,
+    /// An array of one thread.
+    Private,
+    Table(Arc<[u64]>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub space: Space,
+    /// Unknown, and so zero, for a buffer.
+    pub bytes: u64,
+    pub position: &'static Position,
+}
+
+impl Memory {
+    /// Whether other threads may write it during the launch.
+    pub fn is_volatile(&self) -> bool {
+        matches!(self.space, Space::Buffer { writable: true, .. } | Space::Page | Space::Shared)
+    }
+
+    pub fn is_read_only(&self) -> bool {
+        !self.is_volatile() && self.space != Space::Private
+    }
+}
+
+/// Where `guard` is false, a load gives zero and a store does nothing. Elsewhere `at` is in range.
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub memory: MemoryId,
+    /// The bytes of one scalar. One of 1 or 2 bytes is the low end of a `U32`, with zeros above.
+    pub size: u8,
+    /// Counted in scalars of that size. It has the kernel's index type.
+    pub at: Value,
+    pub guard: Value,
+    pub position: &'static Position,
+}
+
+/// Scalars that lie side by side. Two or four of them are aligned to their joint size.
+pub type Values = SmallVec<[Value; 4]>;
+
+pub type Body = Vec<Stmt>;
+
+#[derive(Clone, Debug)]
+pub enum Stmt {
+    Let(Value),
+    Get(Value, Var),
+    Set(Var, Value),
+    Load(Values, Access),
+    Store(Access, Values),
+    /// The previous value, and the operand.
+    Atomic(Value, AtomicOp, Access, Value),
+
+    If(Value, Body, Body),
+    Block(Label, Body),
+    /// Repeats until a break. The flag asks for unrolling.
+    Loop(Label, Body, bool),
+    For(Box<For>),
+    /// Goes to the end of the labelled statement. It is the last of its body.
+    Break(Label),
+
+    Barrier(&'static Position),
+    /// A value that all threads of the workgroup agree on, read from shared memory between barriers.
+    LoadUniform(Value, Access),
+    /// The `U32` value of another thread in the subgroup: result, value, lane.
+    Shuffle(Value, Value, Value),
+    Ballot([Value; 4], Value),
+
+    /// A fault with these words, unless the value is true. The thread goes on either way.
+    Check(Value, ReportId, Vec<Value>),
+    /// Whether this thread has had a fault.
+    Faulted(Value),
+    Print(ReportId, Vec<Value>),
+    /// Shared memory needs this many elements of this many bytes, which the host must work out.
+    Reserve(MemoryId, Value, u32),
+}
+
+/// Runs with `index` from `start` up to just below `end`.
+#[derive(Clone, Debug)]
+pub struct For {
+    pub label: Label,
+    pub index: Value,
+    pub start: Value,
+    pub end: Value,
+    pub body: Body,
+    pub unroll: bool,
+}
+
+/// The host's half of a fault or a printed line.
+#[derive(Clone, Copy, Debug)]
+pub struct Report {
+    pub title: &'static str,
+    pub detail: Option<Render>,
+    pub position: &'static Position,
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    pub name: &'static str,
+    pub position: &'static Position,
+    /// `U32` or `U64`.
+    pub index_ty: Ty,
+    /// The threads of a workgroup along each axis.
+    pub workgroup: [u32; 3],
+    /// Where it first uses its workgroup, if it does.
+    pub cooperates: Option<&'static Position>,
+    pub argument_words: usize,
+    pub buffers: u32,
+    pub values: Vec<Def>,
+    pub vars: Vec<Ty>,
+    pub memories: Vec<Memory>,
+    pub reports: Vec<Report>,
+    pub labels: u32,
+    pub body: Body,
+}
+
+impl std::ops::Index<Value> for Kernel {
+    type Output = Def;
+
+    fn index(&self, value: Value) -> &Def {
+        &self.values[value.index()]
+    }
+}
+
+impl std::ops::Index<MemoryId> for Kernel {
+    type Output = Memory;
+
+    fn index(&self, memory: MemoryId) -> &Memory {
+        &self.memories[memory.index()]
+    }
+}
+
+impl Kernel {
+    pub fn constant(&self, value: Value) -> Option<u64> {
+        if let Op::Const(bits) = self[value].op { Some(bits) } else { None }
+    }
+
+    pub fn workgroup_threads(&self) -> u32 {
+        self.workgroup.iter().product()
+    }
+
+    /// The values that a statement reads, not counting its nested bodies.
+    pub fn uses(&self, stmt: &Stmt) -> SmallVec<[Value; 6]> {
+        let mut uses = SmallVec::new();
+        uses.extend(stmt.access().into_iter().flat_map(|access| [access.at, access.guard]));
+        match stmt {
+            Stmt::Let(value) => uses.extend(self[*value].op.operands()),
+            Stmt::Atomic(_, AtomicOp::CompareSwap(a), _, b) | Stmt::Shuffle(_, a, b) => uses.extend([*a, *b]),
+            Stmt::Set(_, a)
+            | Stmt::Atomic(.., a)
+            | Stmt::If(a, ..)
+            | Stmt::Ballot(_, a)
+            | Stmt::Reserve(_, a, _) => {
+                uses.push(*a);
+            }
+            Stmt::Store(_, values) => uses.extend_from_slice(values),
+            Stmt::For(range) => uses.extend([range.start, range.end]),
+            Stmt::Check(ok, _, words) => uses.extend([*ok].into_iter().chain(words.iter().copied())),
+            Stmt::Print(_, words) => uses.extend_from_slice(words),
+            _ => {}
+        }
+        uses
+    }
+
+    /// Which values some statement defines or reads.
+    pub fn mentioned(&self) -> Vec<bool> {
+        let mut mentioned = vec![false; self.values.len()];
+        walk(&self.body, &mut |stmt| {
+            self.uses(stmt).iter().chain(stmt.results()).for_each(|value| mentioned[value.index()] = true);
+        });
+        mentioned
+    }
+
+    /// The memories that some statement accesses.
+    pub fn accessed(&self) -> Vec<MemoryId> {
+        let mut accessed = vec![];
+        walk(&self.body, &mut |stmt| accessed.extend(stmt.access().map(|access| access.memory)));
+        accessed.sort_unstable();
+        accessed.dedup();
+        accessed
+    }
+
+    /// The type in which all of a memory is accessed, or `U32` if there is no one such type.
+    pub fn cell_ty(&self, memory: MemoryId) -> Ty {
+        let mut types = vec![];
+        walk(&self.body, &mut |stmt| {
+            if stmt.access().is_some_and(|access| access.memory == memory) {
+                let moved = if let Stmt::Store(_, values) = stmt { values } else { stmt.results() };
+                types.push(self[moved[0]].ty);
+            }
+        });
+        types.dedup();
+        if let [only] = types[..] { only } else { Ty::U32 }
+    }
+
+    /// Whether `value` is computed from constants and from values that pass `test`.
+    pub fn derives_from(&self, value: Value, test: impl Fn(Op) -> bool) -> bool {
+        let (mut seen, mut open) = (rustc_hash::FxHashSet::default(), vec![value]);
+        while let Some(value) = open.pop() {
+            let op = self[value].op;
+            if matches!(op, Op::Param(_) | Op::Builtin(_) | Op::Result) && !test(op) {
+                return false;
+            }
+            open.extend(op.operands().into_iter().filter(|&operand| seen.insert(operand)));
+        }
+        true
+    }
+
+    /// Whether `value` is fixed by constants and arguments.
+    pub fn is_fixed(&self, value: Value) -> bool {
+        self.derives_from(value, |op| matches!(op, Op::Param(_)))
+    }
+
+    pub fn bytes_in(&self, space: &Space) -> u64 {
+        let memories = self.accessed().into_iter().map(|memory| &self[memory]);
+        memories.filter(|memory| memory.space == *space).map(|memory| memory.bytes.next_multiple_of(16)).sum()
+    }
+}
+
+impl Stmt {
+    pub fn results(&self) -> &[Value] {
+        match self {
+            Self::Let(value)
+            | Self::Get(value, _)
+            | Self::Atomic(value, ..)
+            | Self::LoadUniform(value, _)
+            | Self::Shuffle(value, ..)
+            | Self::Faulted(value) => std::slice::from_ref(value),
+            Self::For(range) => std::slice::from_ref(&range.index),
+            Self::Load(values, _) => values,
+            Self::Ballot(values, _) => values,
+            _ => &[],
+        }
+    }
+
+    pub fn access(&self) -> Option<&Access> {
+        match self {
+            Self::Load(_, access)
+            | Self::Store(access, _)
+            | Self::Atomic(_, _, access, _)
+            | Self::LoadUniform(_, access) => Some(access),
+            _ => None,
+        }
+    }
+
+    pub fn label(&self) -> Option<Label> {
+        match self {
+            Self::Block(label, _) | Self::Loop(label, ..) => Some(*label),
+            Self::For(range) => Some(range.label),
+            _ => None,
+        }
+    }
+
+    pub fn is_loop(&self) -> bool {
+        matches!(self, Self::Loop(..) | Self::For(_))
+    }
+
+    /// Whether the whole workgroup must reach it together.
+    pub fn is_collective(&self) -> bool {
+        matches!(self, Self::Barrier(_) | Self::LoadUniform(..) | Self::Shuffle(..) | Self::Ballot(..))
+    }
+
+    pub fn bodies(&self) -> impl Iterator<Item = &Body> {
+        let (first, second) = match self {
+            Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
+            Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
+            Self::For(range) => (Some(&range.body), None),
+            _ => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+
+    pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Body> {
+        let (first, second) = match self {
+            Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
+            Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
+            Self::For(range) => (Some(&mut range.body), None),
+            _ => (None, None),
+        };
+        first.into_iter().chain(second)
+    }
+}
+
+/// Visits each statement, and then those nested in it.
+pub fn walk<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
+    for stmt in body {
+        visit(stmt);
+        stmt.bodies().for_each(|inner| walk(inner, visit));
+    }
+}
+
+pub fn contains(body: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {
+    body.iter().any(|stmt| test(stmt) || stmt.bodies().any(|inner| contains(inner, test)))
+}
+
+pub fn size(body: &[Stmt]) -> usize {
+    let mut size = 0;
+    walk(body, &mut |_| size += 1);
+    size
+}
+
+pub fn breaks_to(body: &[Stmt], label: Label) -> bool {
+    contains(body, &|stmt| matches!(stmt, Stmt::Break(target) if *target == label))
+}
+
+/// Whether no thread reaches the end of `body`.
+pub fn leaves(body: &[Stmt]) -> bool {
+    match body.last() {
+        Some(Stmt::Break(_)) => true,
+        Some(Stmt::If(_, then, otherwise)) => leaves(then) && leaves(otherwise),
+        _ => false,
+    }
+}

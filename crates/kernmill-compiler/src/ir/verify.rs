@@ -1,0 +1,111 @@
+//! Checks a kernel's scopes and types. Debug builds run it after each pass.
+
+use super::*;
+
+pub fn verify(kernel: &Kernel) -> Result<(), String> {
+    let defined = kernel.values.iter().map(|def| def.op.is_global()).collect();
+    Verifier { kernel, defined, labels: vec![] }.body(&kernel.body)
+}
+
+struct Verifier<'a> {
+    kernel: &'a Kernel,
+    defined: Vec<bool>,
+    labels: Vec<Label>,
+}
+
+impl Verifier<'_> {
+    fn body(&mut self, body: &[Stmt]) -> Result<(), String> {
+        for (k, stmt) in body.iter().enumerate() {
+            let fail = |problem: &str| Err(format!("{problem}: {stmt:?}"));
+            if self.kernel.uses(stmt).iter().any(|value| !self.defined[value.index()]) {
+                return fail("a value is out of scope");
+            }
+            if stmt.results().iter().any(|value| std::mem::replace(&mut self.defined[value.index()], true)) {
+                return fail("a value is defined twice");
+            }
+            if !self.is_well_typed(stmt) {
+                return fail("wrong types");
+            }
+            if matches!(stmt, Stmt::Break(label) if !self.labels.contains(label) || k + 1 < body.len()) {
+                return fail("a break is out of place");
+            }
+            let depth = self.labels.len();
+            self.labels.extend(stmt.label());
+            stmt.bodies().try_for_each(|inner| self.body(inner))?;
+            self.labels.truncate(depth);
+            if let Stmt::For(range) = stmt {
+                self.defined[range.index.index()] = false;
+            }
+        }
+        body.iter().flat_map(Stmt::results).for_each(|value| self.defined[value.index()] = false);
+        Ok(())
+    }
+
+    fn is_well_typed(&self, stmt: &Stmt) -> bool {
+        let ty = |value: &Value| self.kernel[*value].ty;
+        let fits = |access: &Access, value: &Value| {
+            let width = if access.size < 4 {
+                ty(value) == Ty::U32
+            } else {
+                ty(value).bits() == u32::from(access.size) * 8
+            };
+            width && ty(&access.at) == self.kernel.index_ty && ty(&access.guard) == Ty::Bool
+        };
+        let writable = |access: &Access| !self.kernel[access.memory].is_read_only();
+        match stmt {
+            Stmt::Let(value) => self.is_well_typed_op(self.kernel[*value]),
+            Stmt::Get(value, var) | Stmt::Set(var, value) => ty(value) == self.kernel.vars[var.index()],
+            Stmt::Load(values, access) => values.iter().all(|value| fits(access, value)),
+            Stmt::Store(access, values) => writable(access) && values.iter().all(|value| fits(access, value)),
+            Stmt::Atomic(previous, _, access, operand) => {
+                writable(access) && fits(access, operand) && ty(previous) == ty(operand)
+            }
+            Stmt::LoadUniform(value, access) => {
+                fits(access, value) && self.kernel[access.memory].space == Space::Shared
+            }
+            Stmt::If(condition, ..) | Stmt::Ballot(_, condition) | Stmt::Faulted(condition) => {
+                ty(condition) == Ty::Bool
+            }
+            Stmt::For(range) => {
+                ty(&range.index).is_integer()
+                    && [range.start, range.end].iter().all(|end| ty(end) == ty(&range.index))
+            }
+            Stmt::Shuffle(result, value, lane) => {
+                [result, value, lane].into_iter().all(|value| ty(value) == Ty::U32)
+            }
+            Stmt::Check(ok, _, words) => ty(ok) == Ty::Bool && words.iter().all(|word| ty(word) == Ty::U32),
+            Stmt::Print(_, words) => words.iter().all(|word| ty(word) == Ty::U32),
+            Stmt::Block(..) | Stmt::Loop(..) | Stmt::Break(_) | Stmt::Barrier(_) | Stmt::Reserve(..) => true,
+        }
+    }
+
+    fn is_well_typed_op(&self, Def { ty: result, op, .. }: Def) -> bool {
+        use {BinOp::*, UnOp::*};
+        let ty = |value: Value| self.kernel[value].ty;
+        match op {
+            Op::Unary(Convert, a) => ty(a) != Ty::Bool && result != Ty::Bool,
+            Op::Unary(Bitcast, a) => ty(a).bits() == result.bits(),
+            Op::Unary(IsNan, a) => ty(a).is_float() && result == Ty::Bool,
+            Op::Unary(Not, a) => ty(a) == result && !result.is_float(),
+            Op::Unary(CountOnes | LeadingZeros | ReverseBits, a) => ty(a) == result && result == Ty::U32,
+            Op::Unary(_, a) => ty(a) == result && result.is_float(),
+            Op::Binary(Shl | Shr, a, b) => ty(a) == result && result.is_integer() && ty(b) == Ty::U32,
+            Op::Binary(op, a, b) => {
+                let allowed = match op {
+                    And | Or | Xor => !ty(a).is_float(),
+                    Rem => ty(a).is_integer(),
+                    MulHigh => ty(a) == ty(a).unsigned(),
+                    Le => ty(a).is_float(),
+                    _ => ty(a) != Ty::Bool,
+                };
+                allowed
+                    && ty(a) == ty(b)
+                    && result == if matches!(op, Eq | Lt | Le) { Ty::Bool } else { ty(a) }
+            }
+            Op::Select(condition, a, b) => ty(condition) == Ty::Bool && ty(a) == result && ty(b) == result,
+            Op::Fma(a, b, c) => result.is_float() && [a, b, c].into_iter().all(|value| ty(value) == result),
+            Op::Math(..) => true,
+            Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => false,
+        }
+    }
+}

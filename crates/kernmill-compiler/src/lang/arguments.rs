@@ -1,0 +1,123 @@
+//! A launch's arguments, as one block of 32-bit words that every back end reads the same way.
+//!
+//! A header comes first, then each argument in order. An index takes two words, the low one first.
+
+use smallvec::SmallVec;
+
+use super::data::{Data, Words};
+use super::description::{Callee, Describer};
+use super::device_fn::DeviceFn;
+use super::types::Type;
+
+/// Where each part of the header starts.
+pub mod header {
+    /// The grid's threads along each of three axes, as indices.
+    pub const EXTENT: usize = 0;
+    /// Their product, as an index.
+    pub const THREADS: usize = 6;
+    /// The grid's workgroups along each of three axes.
+    pub const GROUPS: usize = 8;
+    /// Their product.
+    pub const GROUP_COUNT: usize = 11;
+    /// The address of the page of reports.
+    pub const PAGE: usize = 12;
+    /// The launch's slot in that page.
+    pub const SLOT: usize = 14;
+    /// What the launch writes in its slot to show that the record is its own.
+    pub const TICKET: usize = 15;
+    /// Always zero, which no compiler can know.
+    pub const ZERO: usize = 16;
+    pub const LEN: usize = 18;
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    /// Where its words start.
+    pub word: usize,
+    pub kind: ParameterKind,
+}
+
+#[derive(Clone, Copy)]
+pub enum ParameterKind {
+    Value(&'static Type),
+    /// A value that is compiled in.
+    Constant(&'static Type),
+    /// An address, the length, and the shape if it is a view.
+    Buffer {
+        element: &'static Type,
+        writable: bool,
+        rank: Option<usize>,
+    },
+    /// Its captured values.
+    Function(&'static str, Callee),
+}
+
+pub struct Arguments {
+    pub kernel: Describer,
+    pub parameters: SmallVec<[Parameter; 4]>,
+    pub words: Words,
+    /// All that shapes the compiled code: the kernel, its function arguments and its constants.
+    pub identity: SmallVec<[usize; 4]>,
+}
+
+impl Arguments {
+    #[inline]
+    pub fn new(kernel: Describer) -> Self {
+        let (words, identity) = (Words::from_elem(0, header::LEN), SmallVec::from_elem(kernel as usize, 1));
+        Self { kernel, parameters: SmallVec::new(), words, identity }
+    }
+
+    #[inline]
+    fn add(&mut self, name: &'static str, kind: ParameterKind) -> usize {
+        self.parameters.push(Parameter { name, word: self.words.len(), kind });
+        self.words.len()
+    }
+
+    pub fn value<T: Data>(&mut self, name: &'static str, value: &T) {
+        self.add(name, ParameterKind::Value(const { &T::TYPE }));
+        value.encode(&mut self.words);
+    }
+
+    pub fn constant<T: Data>(&mut self, name: &'static str, value: &T) {
+        let start = self.add(name, ParameterKind::Constant(const { &T::TYPE }));
+        value.encode(&mut self.words);
+        self.identity.extend(self.words[start..].iter().map(|&word| word as usize));
+    }
+
+    pub fn function<F>(&mut self, name: &'static str, function: &DeviceFn<F>) {
+        let closure = &function.closure;
+        self.add(name, ParameterKind::Function(closure.name, closure.callee));
+        self.words.extend_from_slice(&closure.captured);
+        self.identity.extend(match closure.callee {
+            Callee::Function(describe) => [describe as usize, 0],
+            Callee::Builtin { .. } => [closure.name.as_ptr().addr(), closure.name.len()],
+        });
+    }
+
+    /// Returns where the buffer's address belongs, which the back end knows.
+    #[inline]
+    pub fn buffer(
+        &mut self,
+        name: &'static str,
+        element: &'static Type,
+        writable: bool,
+        len: usize,
+        shape: Option<&[usize]>,
+    ) -> usize {
+        self.words.resize(self.words.len().next_multiple_of(2), 0);
+        let start = self.add(name, ParameterKind::Buffer { element, writable, rank: shape.map(<[_]>::len) });
+        [0, len].iter().chain(shape.unwrap_or_default()).for_each(|index| index.encode(&mut self.words));
+        start
+    }
+}
+
+#[inline]
+pub fn set_double_word(words: &mut [u32], at: usize, value: u64) {
+    (words[at], words[at + 1]) = (value as u32, (value >> 32) as u32);
+}
+
+#[inline]
+pub fn double_word(words: &[u32], at: usize) -> u64 {
+    u64::from(words[at]) | u64::from(words[at + 1]) << 32
+}

@@ -1,0 +1,101 @@
+//! Functions as arguments of kernels.
+
+use std::fmt;
+use std::marker::PhantomData;
+
+use super::data::{Data, Referent, Words};
+use super::description::{Callee, Describe, Description, TwinOf, describer};
+use super::probe::Probe;
+
+/// A function that can be passed to a kernel, made by `device_fn!`.
+///
+/// `F` is its signature, such as `fn(f32, f32) -> f32`. It holds a copy of whatever its closure
+/// captured, and borrows nothing.
+pub struct DeviceFn<F> {
+    pub(super) closure: constructors::Closure,
+    signature: PhantomData<fn() -> F>,
+}
+
+impl<F> Clone for DeviceFn<F> {
+    fn clone(&self) -> Self {
+        Self { closure: self.closure.clone(), signature: PhantomData }
+    }
+}
+
+impl<F> fmt::Debug for DeviceFn<F> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceFn<{}>", std::any::type_name::<F>())
+    }
+}
+
+pub mod constructors {
+    use super::*;
+
+    #[derive(Clone)]
+    pub struct Closure {
+        pub(crate) callee: Callee,
+        /// The name in `device_fn!(f32::max)`, under which a built-in is known.
+        pub(crate) name: &'static str,
+        pub(crate) captured: Words,
+    }
+
+    impl Closure {
+        pub fn new(describe: impl Fn() -> Description + Copy) -> Self {
+            Self { callee: Callee::Function(describer(describe)), name: "", captured: Words::new() }
+        }
+
+        pub fn capture<T: Referent<D>, D>(mut self, value: &T) -> Self {
+            value.referent().encode(&mut self.captured);
+            self
+        }
+    }
+
+    /// A function pointer's type, taken apart.
+    pub trait Signature {
+        type Parameters;
+        type Result;
+    }
+
+    /// The reverse of [`Signature`], so that inference can run either way.
+    pub trait Pointer<R> {
+        type Pointer;
+    }
+
+    pub fn function<P, F, A, R, D>(name: &'static str, _: F, _twin: impl TwinOf<F, A, R, D>) -> DeviceFn<P>
+    where
+        P: Signature<Parameters = A, Result = R>,
+        A: Pointer<R, Pointer = P>,
+        D: Describe,
+    {
+        DeviceFn {
+            closure: Closure { callee: D::callee(), name, captured: Words::new() },
+            signature: PhantomData,
+        }
+    }
+
+    macro_rules! arities {
+        ($($constructor:ident($($a:ident),*))*) => {$(
+            impl<R, $($a),*> Signature for fn($($a),*) -> R {
+                type Parameters = ($($a,)*);
+                type Result = R;
+            }
+
+            impl<R, $($a),*> Pointer<R> for ($($a,)*) {
+                type Pointer = fn($($a),*) -> R;
+            }
+
+            #[allow(clippy::type_complexity)]
+            pub fn $constructor<R, $($a),*>(
+                _as_written: impl Fn($($a),*) -> R,
+                describe: impl FnOnce($(Probe<$a>,)* Probe<R>) -> Closure,
+            ) -> DeviceFn<fn($($a),*) -> R> {
+                DeviceFn { closure: describe($(Probe::<$a>::new(),)* Probe::new()), signature: PhantomData }
+            }
+        )*};
+    }
+
+    arities! {
+        closure0() closure1(A) closure2(A, B) closure3(A, B, C) closure4(A, B, C, D) closure5(A, B, C, D, E)
+        closure6(A, B, C, D, E, F) closure7(A, B, C, D, E, F, G) closure8(A, B, C, D, E, F, G, H)
+    }
+}

@@ -1,0 +1,185 @@
+//! The bound of kernels that are generic over floats.
+
+use half::{bf16, f16};
+use kernmill_macros::twins;
+
+use super::number::{Integer, Number};
+use super::operators as twin;
+use super::probe::InKernel;
+
+/// A float's bits, for the library's own generic code.
+pub trait Bits {
+    type Bits: Integer;
+    /// The bits of the sign.
+    const SIGN: Self::Bits;
+    const MIN_POSITIVE: Self;
+}
+
+/// Declares each function once: as a method of `Float`, for the four types, and as a built-in that
+/// the compiler knows by name.
+macro_rules! float {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident),*);)*) => {
+        /// `f16`, `bf16`, `f32` or `f64`.
+        ///
+        /// Its methods are those of `f32`, and `erf`. The two 16-bit types compute in `f32` and round.
+        pub trait Float: Number + twin::Neg<Output = Self> + Bits {
+            /// Infinity.
+            const INFINITY: Self;
+            /// Negative infinity.
+            const NEG_INFINITY: Self;
+            /// Not a number.
+            const NAN: Self;
+            /// The distance from one to the next greater value.
+            const EPSILON: Self;
+
+            $($(#[$doc])* fn $name(self, $($argument: Self),*) -> Self;)*
+
+            /// The error function.
+            fn erf(self) -> Self;
+
+            /// `self` to an integer power.
+            fn powi(self, n: i32) -> Self;
+
+            /// One over `self`.
+            fn recip(self) -> Self {
+                Self::ONE / self
+            }
+
+            /// Whether it is NaN.
+            fn is_nan(self) -> bool {
+                self.partial_cmp(&self).is_none()
+            }
+
+            /// Whether it is neither infinite nor NaN.
+            fn is_finite(self) -> bool {
+                self.abs() < Self::INFINITY
+            }
+
+            /// Whether it is an infinity.
+            fn is_infinite(self) -> bool {
+                self.abs() == Self::INFINITY
+            }
+        }
+
+        float!(@for f32 in f32, u32, libm::erff; $($name($($argument),*))*);
+        float!(@for f64 in f64, u64, libm::erf; $($name($($argument),*))*);
+        float!(@for f16 in f32, u16, libm::erff; $($name($($argument),*))*);
+        float!(@for bf16 in f32, u16, libm::erff; $($name($($argument),*))*);
+
+        #[twins(T)]
+        pub trait FloatFunctions<T: Float> {
+            $(fn $name(self, $($argument: T),*) -> T;)*
+            fn powi(self, n: i32) -> T;
+            fn is_nan(self) -> bool;
+        }
+    };
+    (@for $ty:ident in $wide:ident, $bits:ty, $erf:path; $($name:ident($($argument:ident),*))*) => {
+        impl Bits for $ty {
+            type Bits = $bits;
+            const SIGN: $bits = 1 << (<$bits>::BITS - 1);
+            const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;
+        }
+
+        impl Float for $ty {
+            const INFINITY: Self = $ty::INFINITY;
+            const NEG_INFINITY: Self = $ty::NEG_INFINITY;
+            const NAN: Self = $ty::NAN;
+            const EPSILON: Self = $ty::EPSILON;
+
+            $(fn $name(self, $($argument: Self),*) -> Self {
+                $wide::$name(self.cast(), $($argument.cast()),*).cast()
+            })*
+
+            fn erf(self) -> Self {
+                $erf(self.cast()).cast()
+            }
+
+            fn powi(self, n: i32) -> Self {
+                $wide::powi(self.cast(), n).cast()
+            }
+        }
+    };
+}
+
+float! {
+    /// The magnitude.
+    abs();
+    /// One with the sign of `self`, or NaN.
+    signum();
+    /// The magnitude of `self` with the sign of `sign`.
+    copysign(sign);
+    /// The square root.
+    sqrt();
+    /// `self * a + b`, rounded once.
+    mul_add(a, b);
+    /// Rounds down.
+    floor();
+    /// Rounds up.
+    ceil();
+    /// Rounds toward zero.
+    trunc();
+    /// Rounds to the nearest integer, and halves away from zero.
+    round();
+    /// Rounds to the nearest integer, and halves to the even one.
+    round_ties_even();
+    /// What `trunc` removes.
+    fract();
+    /// The remainder that is never negative.
+    rem_euclid(divisor);
+    /// The quotient that goes with `rem_euclid`.
+    div_euclid(divisor);
+    /// From degrees.
+    to_radians();
+    /// From radians.
+    to_degrees();
+    /// e to the power `self`.
+    exp();
+    /// Two to the power `self`.
+    exp2();
+    /// `exp() - 1`, accurate near zero.
+    exp_m1();
+    /// The natural logarithm.
+    ln();
+    /// The logarithm to base two.
+    log2();
+    /// The logarithm to base ten.
+    log10();
+    /// The logarithm to any base.
+    log(base);
+    /// `(1 + self).ln()`, accurate near zero.
+    ln_1p();
+    /// `self` to the power `n`.
+    powf(n);
+    /// The cube root.
+    cbrt();
+    /// The length of a vector with these two sides.
+    hypot(other);
+    /// The sine.
+    sin();
+    /// The cosine.
+    cos();
+    /// The tangent.
+    tan();
+    /// The inverse sine.
+    asin();
+    /// The inverse cosine.
+    acos();
+    /// The inverse tangent.
+    atan();
+    /// The angle of the point (`x`, `self`).
+    atan2(x);
+    /// The hyperbolic sine.
+    sinh();
+    /// The hyperbolic cosine.
+    cosh();
+    /// The hyperbolic tangent.
+    tanh();
+    /// The inverse hyperbolic sine.
+    asinh();
+    /// The inverse hyperbolic cosine.
+    acosh();
+    /// The inverse hyperbolic tangent.
+    atanh();
+}
+
+impl<T: Float> FloatFunctions<T> for InKernel<T> {}

@@ -1,0 +1,32 @@
+//! What kernels are written with, and what the macros' output is made of.
+
+pub mod arguments;
+pub mod atomic;
+pub mod data;
+pub mod description;
+pub mod device_fn;
+pub mod float;
+pub(crate) mod intrinsic;
+pub mod note;
+pub mod number;
+pub mod operators;
+pub mod probe;
+pub mod rng;
+mod std_twins;
+pub mod subgroup;
+pub mod thread;
+pub mod tree;
+pub mod types;
+pub mod view;
+pub mod workgroup;
+
+/// All that generated code names.
+pub mod for_macros {
+    pub use super::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
+    pub use super::description::{Builtin, Called, Describe, Description, Typed, Unmarked};
+    pub use super::device_fn::constructors::*;
+    pub use super::probe::{InKernel, Probe, id, name, never};
+    pub use super::std_twins::{functions, methods};
+    pub use super::types::{Field, Struct, Type, enum_type};
+    pub use super::{note, note::fallbacks, operators, tree};
+}

@@ -1,0 +1,198 @@
+//! Reading probes, once rustc has inferred them.
+
+use std::any::type_name;
+use std::hash::{Hash, Hasher};
+
+use super::data::{Data, Reader, Words};
+use super::description::{Callee, Describe};
+pub use super::operators::readers::*;
+use super::probe::{Probe, conjure, name};
+use super::types::Type;
+
+/// Makes text from the words that a kernel sent.
+pub type Render = fn(&mut Reader<'_>) -> String;
+
+pub enum Note {
+    Type(Type),
+    /// An array's length, or how many references a type begins with.
+    Count(usize),
+    Constant(Constant, Option<Comparable>),
+    Callee(Callee),
+    /// A function as a value, and the name of its type.
+    Function(Callee, &'static str),
+    Record(Record),
+    Format(Vec<Type>, Render),
+}
+
+pub enum Constant {
+    Data(Type, Words),
+    /// Of a type that we cannot see into, though if it is an enum we can tell its variants apart.
+    Opaque {
+        type_name: &'static str,
+        discriminant: i64,
+        drops: bool,
+    },
+}
+
+pub struct Record {
+    pub type_name: &'static str,
+    /// The name of its constructor's type.
+    pub constructor: Option<&'static str>,
+    pub drops: bool,
+    pub derefs: bool,
+}
+
+/// A constant with the host's own `==`.
+///
+/// `dyn Any` would do this safely, but would demand `'static` of every constant's type.
+#[derive(Clone, Copy)]
+pub struct Comparable {
+    type_id: std::any::TypeId,
+    /// Calls its argument with the address of the value.
+    lend: fn(&mut dyn FnMut(*const ())),
+    equals: unsafe fn(*const (), *const ()) -> bool,
+}
+
+impl Comparable {
+    fn new<T: PartialEq, F: Fn() -> T + Copy>() -> Self {
+        Self {
+            type_id: typeid::of::<T>(),
+            lend: |borrower| borrower(std::ptr::from_ref(&conjure::<F>()()).cast()),
+            // SAFETY: the caller passes two live values of `T`.
+            equals: |a, b| unsafe { *a.cast::<T>() == *b.cast::<T>() },
+        }
+    }
+
+    /// `None` if their types differ.
+    pub fn equals(&self, other: &Self) -> Option<bool> {
+        let mut equal = None;
+        if self.type_id == other.type_id {
+            // SAFETY: both are alive during the call, and have one type but for lifetimes, which a
+            // constant outlives.
+            (self.lend)(&mut |a| (other.lend)(&mut |b| equal = Some(unsafe { (self.equals)(a, b) })));
+        }
+        equal
+    }
+}
+
+pub fn ty<T: Data>(_: Probe<T>) -> Note {
+    Note::Type(T::TYPE)
+}
+
+pub fn len<T, const N: usize>(_: Probe<[T; N]>) -> Note {
+    Note::Count(N)
+}
+
+pub fn references<T: ?Sized>(probe: Probe<T>) -> Note {
+    Note::Count(leading_references(name(probe)))
+}
+
+pub fn leading_references(type_name: &str) -> usize {
+    // Lifetimes may be printed as `&'_ T`.
+    let words = type_name.split_inclusive(['&', ' ']);
+    let prefix = words.take_while(|word| matches!(*word, "&" | "mut " | "'_ "));
+    prefix.filter(|word| *word == "&").count()
+}
+
+pub fn constant(constant: Constant, comparable: Option<Comparable>) -> Note {
+    Note::Constant(constant, comparable)
+}
+
+pub fn callee<R, D: Describe>(_: Probe<(R, D)>) -> Note {
+    Note::Callee(D::callee())
+}
+
+pub fn function<F, R, D: Describe>(_: Probe<(F, R, D)>) -> Note {
+    Note::Function(D::callee(), type_name::<F>())
+}
+
+pub fn record<T>(probe: Probe<T>, derefs: bool, constructor: Option<&'static str>) -> Note {
+    Note::Record(Record { type_name: name(probe), constructor, drops: std::mem::needs_drop::<T>(), derefs })
+}
+
+pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -> Note {
+    Note::Format(types, |words| conjure::<F>()(words))
+}
+
+/// Questions whose answer depends on whether a type has a trait.
+///
+/// They are asked as `(&probe).question()`. Method lookup takes the impl for the probe if its bounds
+/// hold, and otherwise goes on to the impl for a reference to it.
+pub mod fallbacks {
+    pub use super::super::operators::{Equates as _, Orders as _};
+    pub use super::{Compares as _, Derefs as _, Reads as _};
+}
+
+pub trait Reads {
+    fn read_constant(&self) -> Constant;
+}
+
+impl<T: Data, F: Fn() -> T + Copy> Reads for Probe<(T, F)> {
+    fn read_constant(&self) -> Constant {
+        let mut words = Words::new();
+        conjure::<F>()().encode(&mut words);
+        Constant::Data(T::TYPE, words)
+    }
+}
+
+impl<T, F: Fn() -> T + Copy> Reads for &Probe<(T, F)> {
+    fn read_constant(&self) -> Constant {
+        let mut discriminant = Discriminant(0);
+        std::mem::discriminant(&conjure::<F>()()).hash(&mut discriminant);
+        Constant::Opaque {
+            type_name: type_name::<T>(),
+            discriminant: discriminant.0,
+            drops: std::mem::needs_drop::<T>(),
+        }
+    }
+}
+
+/// Hashing a `mem::Discriminant` writes the value that `as` would give.
+struct Discriminant(i64);
+
+macro_rules! keep {
+    ($($method:ident: $ty:ty),*) => {$(
+        fn $method(&mut self, value: $ty) {
+            self.0 = value as i64;
+        }
+    )*};
+}
+
+impl Hasher for Discriminant {
+    keep!(write_u8: u8, write_i8: i8, write_u16: u16, write_i16: i16, write_u32: u32, write_i32: i32);
+    keep!(write_u64: u64, write_i64: i64, write_usize: usize, write_isize: isize, write_u128: u128, write_i128: i128);
+
+    fn write(&mut self, _: &[u8]) {}
+
+    fn finish(&self) -> u64 {
+        self.0 as u64
+    }
+}
+
+pub trait Compares {
+    fn comparable(&self) -> Option<Comparable> {
+        None
+    }
+}
+
+impl<T: PartialEq, F: Fn() -> T + Copy> Compares for Probe<(T, F)> {
+    fn comparable(&self) -> Option<Comparable> {
+        Some(Comparable::new::<T, F>())
+    }
+}
+
+impl<T> Compares for &Probe<T> {}
+
+pub trait Derefs {
+    fn derefs(&self) -> bool {
+        false
+    }
+}
+
+impl<T: std::ops::Deref> Derefs for Probe<T> {
+    fn derefs(&self) -> bool {
+        true
+    }
+}
+
+impl<T> Derefs for &Probe<T> {}

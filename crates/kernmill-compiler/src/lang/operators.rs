@@ -1,0 +1,172 @@
+//! Twins for the traits of std that `#[device]` can mark an impl of. Each is a subtrait of the same
+//! name, which the macro implements beside the user's impl.
+#![allow(non_snake_case, refining_impl_trait)]
+
+use std::{cmp, convert, default, ops};
+
+use half::{bf16, f16};
+
+use super::data::Data;
+use super::description::{Builtin, Called, Describe, Typed};
+use super::note::Note;
+use super::probe::{InKernel, Probe, never};
+
+/// A scalar, or a reference to one. Their operators are built in.
+pub trait Primitive {}
+
+macro_rules! primitives {
+    ($($ty:ty),*) => { $(impl Primitive for $ty {})* };
+}
+
+primitives!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16, f32, f64);
+
+impl<T: Primitive> Primitive for &T {}
+
+macro_rules! operators {
+    (
+        binary: $($binary:ident $reader:ident $twin:ident),*;
+        assigning: $($assigning:ident $assigning_reader:ident $assigning_twin:ident),*;
+        unary: $($unary:ident $unary_reader:ident $unary_twin:ident),*;
+    ) => {
+        $(
+            #[diagnostic::on_unimplemented(
+                message = "this operator on `{Self}` and `{R}` cannot be used in a kernel",
+                label = "its impl is not marked `#[device]`"
+            )]
+            pub trait $binary<R = Self>: ops::$binary<R> + Sized {
+                fn $twin(self, right: R) -> Called<Self::Output, impl Describe>;
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<L: Primitive + ops::$binary<R>, R: Primitive> $binary<R> for L {
+                fn $twin(self, _: R) -> Called<Self::Output, Builtin> {
+                    never()
+                }
+            }
+        )*
+        $(
+            #[diagnostic::on_unimplemented(
+                message = "this operator on `{Self}` and `{R}` cannot be used in a kernel",
+                label = "its impl is not marked `#[device]`"
+            )]
+            pub trait $assigning<R = Self>: ops::$assigning<R> {
+                fn $assigning_twin(&mut self, right: R) -> Called<(), impl Describe>;
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<L: Primitive + ops::$assigning<R>, R: Primitive> $assigning<R> for L {
+                fn $assigning_twin(&mut self, _: R) -> Called<(), Builtin> {
+                    never()
+                }
+            }
+        )*
+        $(
+            #[diagnostic::on_unimplemented(
+                message = "this operator on `{Self}` cannot be used in a kernel",
+                label = "its impl is not marked `#[device]`"
+            )]
+            pub trait $unary: ops::$unary + Sized {
+                fn $unary_twin(self) -> Called<Self::Output, impl Describe>;
+            }
+
+            #[diagnostic::do_not_recommend]
+            impl<T: Primitive + ops::$unary> $unary for T {
+                fn $unary_twin(self) -> Called<Self::Output, Builtin> {
+                    never()
+                }
+            }
+        )*
+
+        pub mod readers {
+            use super::*;
+            $(pub fn $reader<L: $binary<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
+                read(|| L::$twin(never(), never()))
+            })*
+            $(pub fn $assigning_reader<L: $assigning<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
+                read(|| L::$assigning_twin(never(), never()))
+            })*
+            $(pub fn $unary_reader<T: $unary>(_: Probe<T>) -> Note {
+                read(|| T::$unary_twin(never()))
+            })*
+        }
+    };
+}
+
+operators! {
+    binary: Add add add__in_kernels, Sub sub sub__in_kernels, Mul mul mul__in_kernels,
+        Div div div__in_kernels, Rem rem rem__in_kernels, BitAnd bitand bitand__in_kernels,
+        BitOr bitor bitor__in_kernels, BitXor bitxor bitxor__in_kernels, Shl shl shl__in_kernels,
+        Shr shr shr__in_kernels;
+    assigning: AddAssign add_assign add_assign__in_kernels, SubAssign sub_assign sub_assign__in_kernels,
+        MulAssign mul_assign mul_assign__in_kernels, DivAssign div_assign div_assign__in_kernels,
+        RemAssign rem_assign rem_assign__in_kernels, BitAndAssign bitand_assign bitand_assign__in_kernels,
+        BitOrAssign bitor_assign bitor_assign__in_kernels, BitXorAssign bitxor_assign bitxor_assign__in_kernels,
+        ShlAssign shl_assign shl_assign__in_kernels, ShrAssign shr_assign shr_assign__in_kernels;
+    unary: Neg neg neg__in_kernels, Not not not__in_kernels;
+}
+
+fn read<R, D: Describe>(_call: impl FnOnce() -> Called<R, D>) -> Note {
+    Note::Callee(D::callee())
+}
+
+pub trait PartialEq<R = Self>: cmp::PartialEq<R> {
+    fn eq__in_kernels(&self, other: &R) -> Called<bool, impl Describe>;
+}
+
+pub trait PartialOrd<R = Self>: cmp::PartialOrd<R> {
+    fn partial_cmp__in_kernels(&self, other: &R) -> Called<Option<cmp::Ordering>, impl Describe>;
+}
+
+/// Comparisons of scalars, tuples, arrays and options are built in, so that a bound such as
+/// `T: PartialOrd` needs no twin. These [fallbacks](super::note::fallbacks) find a marked impl.
+macro_rules! comparisons {
+    ($($question:ident $reader:ident $marked:ident $twin:ident),*) => {$(
+        pub trait $question {
+            fn $reader(&self) -> Note {
+                Note::Callee(Builtin::callee())
+            }
+        }
+
+        impl<L: $marked<R>, R> $question for (Probe<L>, Probe<R>) {
+            fn $reader(&self) -> Note {
+                read(|| L::$twin(never(), never()))
+            }
+        }
+
+        impl<L: ?Sized, R: ?Sized> $question for &(Probe<L>, Probe<R>) {}
+    )*};
+}
+
+comparisons!(Equates equality PartialEq eq__in_kernels, Orders ordering PartialOrd partial_cmp__in_kernels);
+
+#[diagnostic::on_unimplemented(message = "`{Self}::default()` cannot be called from a kernel")]
+pub trait Default: default::Default {
+    fn default__in_kernels() -> Called<Self, impl Describe>;
+}
+
+impl<T: Primitive + Data + default::Default> Default for T {
+    fn default__in_kernels() -> Called<T, Typed<T>> {
+        never()
+    }
+}
+
+#[diagnostic::on_unimplemented(
+    message = "the conversion from `{S}` to `{Self}` cannot be used in a kernel",
+    label = "its impl is not marked `#[device]`"
+)]
+pub trait From<S>: convert::From<S> {
+    fn from__in_kernels(source: S) -> Called<Self, impl Describe>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Primitive + Data + convert::From<S>, S: Primitive> From<S> for T {
+    fn from__in_kernels(_: S) -> Called<T, Typed<T>> {
+        never()
+    }
+}
+
+impl<S> InKernel<S> {
+    pub fn into__in_kernels<T: From<S>>(self) -> Called<T, impl Describe> {
+        T::from__in_kernels(never())
+    }
+}

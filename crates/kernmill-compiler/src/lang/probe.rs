@@ -1,0 +1,103 @@
+//! Probes: values of no size whose only content is a type that rustc infers.
+//!
+//! The methods that take or give a `T` appear only in a body's unreachable copy.
+
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+
+use super::description::TwinOf;
+
+pub struct Probe<T: ?Sized>(PhantomData<fn(&T) -> &T>);
+
+impl<T: ?Sized> Clone for Probe<T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T: ?Sized> Copy for Probe<T> {}
+
+impl<T: ?Sized> Probe<T> {
+    #[expect(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+
+    pub fn of(_: &T) -> Self {
+        Self::new()
+    }
+
+    pub fn at(self, place: &T) -> &T {
+        place
+    }
+}
+
+impl<T> Probe<T> {
+    pub fn is(self, value: T) -> T {
+        value
+    }
+
+    pub fn get(self) -> T {
+        never()
+    }
+
+    pub fn returns(self, _: impl FnOnce() -> T) {}
+}
+
+impl<T, F: Fn() -> T + Copy> Probe<(T, F)> {
+    pub fn constant(self, _: F) -> T {
+        never()
+    }
+}
+
+impl<F, R, D> Probe<(F, R, D)> {
+    pub fn function<A>(self, function: F, _twin: impl TwinOf<F, A, R, D>) -> F {
+        function
+    }
+}
+
+/// The receiver of a method call in a copy.
+///
+/// The twins of the numbers' inherent methods are found on this wrapper, before any trait's twin is
+/// found on the number, which is the order in which rustc tried the originals.
+pub struct InKernel<T: ?Sized>(Probe<T>);
+
+impl<T: ?Sized> InKernel<T> {
+    pub fn of(_: &T) -> Self {
+        never()
+    }
+}
+
+impl<T: ?Sized> Deref for InKernel<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        never()
+    }
+}
+
+impl<T: ?Sized> DerefMut for InKernel<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        never()
+    }
+}
+
+pub fn id<T>(value: T) -> T {
+    value
+}
+
+pub fn name<T: ?Sized>(_: Probe<T>) -> &'static str {
+    std::any::type_name::<T>()
+}
+
+pub fn never<T>() -> T {
+    unreachable!("a twin is type-checked but never called")
+}
+
+/// The one value of a closure that captures nothing but probes.
+pub(super) fn conjure<F: Copy>() -> F {
+    const { assert!(size_of::<F>() == 0, "a capitalised name in a kernel must be a constant") };
+    // SAFETY: `F` has no bytes. Every caller gives it a closure's type, which is inhabited, and
+    // since it is `Copy`, one more value of it means nothing.
+    unsafe { std::mem::zeroed() }
+}

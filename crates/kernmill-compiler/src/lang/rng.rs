@@ -1,0 +1,115 @@
+//! Random numbers that are the same on the host and on every device.
+
+use kernmill_macros::device;
+
+/// A counter-based generator: Philox4x32 with ten rounds, from Salmon, Moraes, Dror and Shaw,
+/// "Parallel random numbers: as easy as 1, 2, 3" (2011).
+///
+/// Each seed and stream gives an independent sequence, so give each thread its own stream. The
+/// integers and uniform floats are the same everywhere, the host included. It is not for cryptography.
+#[derive(Clone, Copy, Debug)]
+pub struct Rng {
+    key: [u32; 2],
+    /// The block's number, then the stream, low words first.
+    counter: [u32; 4],
+    /// What is left of the last block, next first.
+    block: (u32, u32, u32, u32),
+    left: u32,
+}
+
+#[device]
+impl Rng {
+    /// The start of a stream. It needs no 64-bit integers of the device if `seed` and `stream` are
+    /// arguments, constants or casts of unsigned numbers.
+    pub fn new(seed: u64, stream: u64) -> Self {
+        Self {
+            key: [seed as u32, (seed >> 32) as u32],
+            counter: [0, 0, stream as u32, (stream >> 32) as u32],
+            block: (0, 0, 0, 0),
+            left: 0,
+        }
+    }
+
+    /// 32 random bits.
+    pub fn next_u32(&mut self) -> u32 {
+        if self.left == 0 {
+            let [a, b, c, d] = philox(self.counter, self.key);
+            (self.block, self.left) = ((a, b, c, d), 4);
+            self.counter[0] = self.counter[0].wrapping_add(1);
+            self.counter[1] = self.counter[1].wrapping_add((self.counter[0] == 0) as u32);
+        }
+        let (next, b, c, d) = self.block;
+        (self.block, self.left) = ((b, c, d, 0), self.left - 1);
+        next
+    }
+
+    /// 64 random bits: two of [`next_u32`](Self::next_u32), the low one first.
+    pub fn next_u64(&mut self) -> u64 {
+        self.next_u32() as u64 | (self.next_u32() as u64) << 32
+    }
+
+    /// Uniform in `0.0..1.0`, with 24 random bits.
+    pub fn next_f32(&mut self) -> f32 {
+        (self.next_u32() >> 8) as f32 * (1.0 / 16_777_216.0)
+    }
+
+    /// Uniform in `0.0..1.0`, with 53 random bits.
+    pub fn next_f64(&mut self) -> f64 {
+        let (low, high) = (self.next_u32() >> 11, self.next_u32());
+        (high as f64 * 2_097_152.0 + low as f64) * (1.0 / 9_007_199_254_740_992.0)
+    }
+
+    /// Normal, with mean 0 and variance 1. Devices agree to within the accuracy of `ln` and `cos`.
+    pub fn normal_f32(&mut self) -> f32 {
+        (-2.0 * (1.0 - self.next_f32()).ln()).sqrt() * (std::f32::consts::TAU * self.next_f32()).cos()
+    }
+
+    /// As [`normal_f32`](Self::normal_f32), in `f64`.
+    pub fn normal_f64(&mut self) -> f64 {
+        (-2.0 * (1.0 - self.next_f64()).ln()).sqrt() * (std::f64::consts::TAU * self.next_f64()).cos()
+    }
+}
+
+#[device]
+fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
+    const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
+    #[unroll]
+    for _ in 0..10 {
+        let [a, b, c, d] = counter;
+        counter = [
+            c.mul_high(MULTIPLIERS[1]) ^ b ^ key[0],
+            c.wrapping_mul(MULTIPLIERS[1]),
+            a.mul_high(MULTIPLIERS[0]) ^ d ^ key[1],
+            a.wrapping_mul(MULTIPLIERS[0]),
+        ];
+        key = [key[0].wrapping_add(0x9E37_79B9), key[1].wrapping_add(0xBB67_AE85)];
+    }
+    counter
+}
+
+/// The host's side of the built-in of this name.
+trait MulHigh {
+    fn mul_high(self, other: Self) -> Self;
+}
+
+impl MulHigh for u32 {
+    fn mul_high(self, other: u32) -> u32 {
+        ((u64::from(self) * u64::from(other)) >> 32) as u32
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::philox;
+
+    /// The known-answer vectors published with Random123.
+    #[test]
+    fn philox_matches_its_published_vectors() {
+        assert_eq!(philox([0; 4], [0; 2]), [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]);
+        assert_eq!(philox([!0; 4], [!0; 2]), [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]);
+        assert_eq!(
+            philox([0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344], [0xa4093822, 0x299f31d0]),
+            [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1]
+        );
+    }
+}

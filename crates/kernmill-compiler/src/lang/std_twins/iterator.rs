@@ -1,0 +1,149 @@
+use std::iter;
+use std::ops::{Range, RangeInclusive};
+
+use kernmill_macros::twins;
+
+use crate::lang::intrinsic::intrinsics;
+use crate::lang::number::Arithmetic;
+use crate::lang::operators::Primitive;
+
+/// `lower` knows only std's iterators, and refuses the user's own.
+#[twins(I)]
+pub trait IteratorMethods<I: Iterator>: Sized {
+    fn next(&mut self) -> Option<I::Item>;
+    fn rev(self) -> iter::Rev<I>;
+    fn step_by(self, step: usize) -> iter::StepBy<I>;
+    fn take(self, count: usize) -> iter::Take<I>;
+    fn skip(self, count: usize) -> iter::Skip<I>;
+    fn enumerate(self) -> iter::Enumerate<I>;
+    fn zip<U: IntoIterator>(self, other: U) -> iter::Zip<I, U::IntoIter>;
+    fn map<B, F: FnMut(I::Item) -> B>(self, change: F) -> iter::Map<I, F>;
+    fn filter<F: FnMut(&I::Item) -> bool>(self, keep: F) -> iter::Filter<I, F>;
+    fn take_while<F: FnMut(&I::Item) -> bool>(self, keep: F) -> iter::TakeWhile<I, F>;
+    fn copied(self) -> iter::Copied<I>;
+
+    /// Only for numbers, since a user's `Clone` may do anything.
+    fn cloned(self) -> iter::Cloned<I>
+    where
+        I::Item: Primitive;
+
+    fn by_ref(&mut self) -> &mut I {
+        self
+    }
+
+    fn for_each(self, mut action: impl FnMut(I::Item)) {
+        for item in self {
+            action(item);
+        }
+    }
+
+    fn fold<B>(self, mut total: B, mut step: impl FnMut(B, I::Item) -> B) -> B {
+        for item in self {
+            total = step(total, item);
+        }
+        total
+    }
+
+    fn reduce(self, mut step: impl FnMut(I::Item, I::Item) -> I::Item) -> Option<I::Item> {
+        let mut total = None;
+        for item in self {
+            total = Some(if let Some(total) = total { step(total, item) } else { item });
+        }
+        total
+    }
+
+    fn sum<S: Arithmetic + iter::Sum<I::Item>>(self) -> S {
+        // std starts a float's sum at negative zero.
+        self.fold((-0.0f32).cast(), |total, item| total + number(item))
+    }
+
+    fn product<S: Arithmetic + iter::Product<I::Item>>(self) -> S {
+        self.fold(S::ONE, |total, item| total * number(item))
+    }
+
+    fn count(self) -> usize {
+        self.fold(0, |count, _| count + 1)
+    }
+
+    fn last(self) -> Option<I::Item> {
+        self.fold(None, |_, item| Some(item))
+    }
+
+    fn min(self) -> Option<I::Item>
+    where
+        I::Item: Ord,
+    {
+        self.reduce(|least, item| if item < least { item } else { least })
+    }
+
+    fn max(self) -> Option<I::Item>
+    where
+        I::Item: Ord,
+    {
+        self.reduce(|most, item| if item >= most { item } else { most })
+    }
+
+    fn find(&mut self, mut test: impl FnMut(&I::Item) -> bool) -> Option<I::Item> {
+        for item in self {
+            if test(&item) {
+                return Some(item);
+            }
+        }
+        None
+    }
+
+    fn position(&mut self, mut test: impl FnMut(I::Item) -> bool) -> Option<usize> {
+        let mut position = 0;
+        for item in self {
+            if test(item) {
+                return Some(position);
+            }
+            position += 1;
+        }
+        None
+    }
+
+    fn any(&mut self, test: impl FnMut(I::Item) -> bool) -> bool {
+        self.position(test).is_some()
+    }
+
+    fn all(&mut self, mut test: impl FnMut(I::Item) -> bool) -> bool {
+        !self.any(|item| !test(item))
+    }
+}
+
+intrinsics! {
+    /// The number that an item is or refers to.
+    fn std::number[T, S](item: T) -> S;
+}
+
+#[twins(Range<T>)]
+pub trait RangeMethods<T: Arithmetic> {
+    fn contains(&self, value: &T) -> bool {
+        self.start <= *value && *value < self.end
+    }
+
+    fn is_empty(&self) -> bool {
+        !(self.start < self.end)
+    }
+
+    fn len(&self) -> usize {
+        if self.start < self.end { self.end.cast::<usize>().overflowing_sub(self.start.cast()).0 } else { 0 }
+    }
+
+    fn clone(&self) -> Range<T> {
+        self.start..self.end
+    }
+}
+
+#[twins(RangeInclusive<T>)]
+pub trait InclusiveRangeMethods<T: Arithmetic> {
+    fn contains(&self, value: &T) -> bool {
+        let (start, end): (T, T) = ends(self);
+        start <= *value && *value <= end
+    }
+}
+
+intrinsics! {
+    fn std::ends[T](range: &RangeInclusive<T>) -> (T, T);
+}

@@ -1,0 +1,29 @@
+//! Twins for the methods and functions of std, `half` and `num-complex`.
+//!
+//! A twin with a body says in the kernel language what the original does. One without is built into
+//! `lower`. They are implemented for concrete types and sealed bounds only: one on `T: Ord` would
+//! silently stand in for a user's unmarked `max`.
+
+mod complex;
+pub mod functions;
+mod integer;
+mod iterator;
+mod number;
+mod option;
+mod slice;
+
+/// The traits that a copy needs in scope.
+pub mod methods {
+    pub use super::super::atomic::AtomicMethods as _;
+    pub use super::super::float::FloatFunctions as _;
+    pub use super::super::operators::{Default as _, From as _};
+    pub use super::super::view::{ViewMethods as _, ViewMutMethods as _};
+    pub use super::complex::ComplexMethods as _;
+    pub use super::integer::IntegerMethods as _;
+    pub use super::iterator::{InclusiveRangeMethods as _, IteratorMethods as _, RangeMethods as _};
+    pub use super::number::{
+        BoolMethods as _, FloatMethods as _, HalfMethods as _, NumberMethods as _, OwnMethods as _,
+    };
+    pub use super::option::OptionMethods as _;
+    pub use super::slice::{ArrayMethods as _, IntoIterMethods as _, SliceMethods as _};
+}

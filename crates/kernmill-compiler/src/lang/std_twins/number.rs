@@ -1,0 +1,141 @@
+use std::cmp::Ordering;
+
+use half::{bf16, f16};
+use kernmill_macros::twins;
+
+use crate::lang::float::{Bits, Float};
+use crate::lang::number::Arithmetic;
+use crate::lang::probe::InKernel;
+
+/// These are not inherent methods on the host, so they do not go before a user's trait.
+#[twins(T)]
+pub trait OwnMethods<T: Arithmetic> {
+    #[typed]
+    fn cast<U: Arithmetic>(self) -> U;
+    fn erf(self) -> T;
+    /// `is_nan`, for integers too.
+    fn is_unordered(self) -> bool;
+    /// The high half of the unsigned product.
+    fn mul_high(self, other: T) -> T;
+    /// `T::BITS`, which for `usize` only the compiler knows.
+    fn type_bits(self) -> u32;
+}
+
+#[twins(T)]
+pub trait NumberMethods<T: Arithmetic> {
+    fn min(self, other: T) -> T;
+    fn max(self, other: T) -> T;
+
+    fn clamp(self, min: T, max: T) -> T {
+        assert!(min <= max, "`clamp` needs min <= max, but min is {min:?} and max is {max:?}");
+        if self.is_unordered() {
+            self
+        } else if self < min {
+            min
+        } else if self > max {
+            max
+        } else {
+            self
+        }
+    }
+
+    fn clone(&self) -> T {
+        *self
+    }
+
+    fn partial_cmp(&self, other: &T) -> Option<Ordering> {
+        if self.is_unordered() || other.is_unordered() {
+            None
+        } else if *self < *other {
+            Some(Ordering::Less)
+        } else if *self > *other {
+            Some(Ordering::Greater)
+        } else {
+            Some(Ordering::Equal)
+        }
+    }
+}
+
+impl<T: Arithmetic> NumberMethods<T> for InKernel<T> {}
+
+#[twins(T)]
+pub trait FloatMethods<T: Float> {
+    #[typed]
+    fn to_bits(self) -> <T as Bits>::Bits;
+    #[typed]
+    fn from_bits(bits: <T as Bits>::Bits) -> T;
+
+    fn recip(self) -> T {
+        T::ONE / self
+    }
+
+    fn is_finite(self) -> bool {
+        self.to_bits() & !T::SIGN < T::INFINITY.to_bits()
+    }
+
+    fn is_infinite(self) -> bool {
+        self.to_bits() & !T::SIGN == T::INFINITY.to_bits()
+    }
+
+    fn is_normal(self) -> bool {
+        self.is_finite() && self.to_bits() & !T::SIGN >= T::MIN_POSITIVE.to_bits()
+    }
+
+    fn is_subnormal(self) -> bool {
+        let magnitude = self.to_bits() & !T::SIGN;
+        magnitude != T::Bits::ZERO && magnitude < T::MIN_POSITIVE.to_bits()
+    }
+
+    fn is_sign_negative(self) -> bool {
+        self.to_bits() >= T::SIGN
+    }
+
+    fn is_sign_positive(self) -> bool {
+        self.to_bits() < T::SIGN
+    }
+
+    fn sin_cos(self) -> (T, T) {
+        (self.sin(), self.cos())
+    }
+
+    fn total_cmp(&self, other: &T) -> Ordering {
+        let key = |x: T| if x.is_sign_negative() { !x.to_bits() } else { x.to_bits() | T::SIGN };
+        key(*self).cmp(&key(*other))
+    }
+}
+
+impl<T: Float> FloatMethods<T> for InKernel<T> {}
+
+pub trait Half: Float {}
+impl Half for f16 {}
+impl Half for bf16 {}
+
+#[twins(T)]
+pub trait HalfMethods<T: Half> {
+    fn from_f32(value: f32) -> T {
+        value.cast()
+    }
+
+    fn from_f64(value: f64) -> T {
+        value.cast()
+    }
+
+    fn to_f32(self) -> f32 {
+        self.cast()
+    }
+
+    fn to_f64(self) -> f64 {
+        self.cast()
+    }
+}
+
+#[twins(bool)]
+pub trait BoolMethods {
+    fn then<T>(self, value: impl FnOnce() -> T) -> Option<T> {
+        if self { Some(value()) } else { None }
+    }
+
+    fn then_some<T>(self, value: T) -> Option<T> {
+        if self { Some(value) } else { None }
+    }
+}

@@ -1,0 +1,178 @@
+//! The types of values that cross between host and device.
+
+use std::fmt;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Scalar {
+    Bool,
+    U8,
+    I8,
+    U16,
+    I16,
+    U32,
+    I32,
+    U64,
+    I64,
+    Usize,
+    Isize,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    /// Its bytes in memory, or among the arguments for `usize` and `isize`.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 | Self::Bf16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 | Self::Usize | Self::Isize => 8,
+        }
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64 | Self::Isize)
+    }
+
+    pub fn is_float(self) -> bool {
+        self.is_half() || matches!(self, Self::F32 | Self::F64)
+    }
+
+    pub fn is_half(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16)
+    }
+
+    pub fn is_index(self) -> bool {
+        matches!(self, Self::Usize | Self::Isize)
+    }
+}
+
+impl fmt::Display for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub enum Type {
+    Scalar(Scalar),
+    Atomic(Scalar),
+    Array(&'static Type, usize),
+    Struct(&'static Struct),
+    /// A field-less enum: its name, its `repr` and its discriminants.
+    Enum(&'static str, Scalar, &'static [i64]),
+    Tuple(&'static [Type]),
+    Option(&'static Type),
+}
+
+pub struct Struct {
+    pub name: &'static str,
+    pub size: usize,
+    pub fields: &'static [Field],
+    pub derefs: fn() -> bool,
+}
+
+pub struct Field {
+    pub name: &'static str,
+    pub offset: usize,
+    pub ty: Type,
+}
+
+pub const fn enum_type(name: &'static str, repr: Type, values: &'static [i64]) -> Type {
+    let mut k = 0;
+    while k < values.len() && values[k] != 0 {
+        k += 1;
+    }
+    assert!(
+        k < values.len(),
+        "an enum that is an `Element` needs a variant that is 0, since buffers start zeroed"
+    );
+    match repr {
+        Type::Scalar(scalar) => Type::Enum(name, scalar, values),
+        other => other,
+    }
+}
+
+impl Type {
+    /// Its bytes in memory. Tuples and options are never there.
+    pub const fn size(&self) -> usize {
+        match self {
+            Self::Scalar(scalar) | Self::Atomic(scalar) | Self::Enum(_, scalar, _) => scalar.size(),
+            Self::Array(element, len) => element.size() * *len,
+            Self::Struct(layout) => layout.size,
+            Self::Tuple(_) | Self::Option(_) => 0,
+        }
+    }
+
+    /// The 32-bit words that [`Data::encode`](super::data::Data::encode) writes.
+    pub fn words(&self) -> usize {
+        match self {
+            Self::Scalar(_) | Self::Atomic(_) | Self::Enum(..) => self.size().div_ceil(4),
+            Self::Array(element, len) => element.words() * len,
+            Self::Struct(layout) => layout.fields.iter().map(|field| field.ty.words()).sum(),
+            Self::Tuple(parts) => parts.iter().map(Self::words).sum(),
+            Self::Option(inner) => 1 + inner.words(),
+        }
+    }
+
+    /// Calls `visit` with each scalar or enum in a value at `offset`, and its own offset.
+    pub fn leaves(&self, offset: usize, visit: &mut dyn FnMut(&Type, usize)) {
+        match self {
+            Self::Array(element, len) => {
+                (0..*len).for_each(|k| element.leaves(offset + k * element.size(), visit))
+            }
+            Self::Struct(layout) => {
+                layout.fields.iter().for_each(|field| field.ty.leaves(offset + field.offset, visit))
+            }
+            _ => visit(self, offset),
+        }
+    }
+
+    pub const fn has_padding(&self) -> bool {
+        match self {
+            Self::Array(element, _) => element.has_padding(),
+            Self::Struct(layout) => {
+                let (mut k, mut used) = (0, 0);
+                while k < layout.fields.len() && !layout.fields[k].ty.has_padding() {
+                    used += layout.fields[k].ty.size();
+                    k += 1;
+                }
+                used != layout.size
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether some bit patterns are not values, as with `bool`.
+    pub const fn has_invalid_values(&self) -> bool {
+        match self {
+            Self::Scalar(Scalar::Bool) | Self::Enum(..) => true,
+            Self::Array(element, _) => element.has_invalid_values(),
+            Self::Struct(layout) => {
+                let mut k = 0;
+                while k < layout.fields.len() && !layout.fields[k].ty.has_invalid_values() {
+                    k += 1;
+                }
+                k < layout.fields.len()
+            }
+            _ => false,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Scalar(scalar) => scalar.fmt(f),
+            Self::Atomic(scalar) => write!(f, "Atomic<{scalar}>"),
+            Self::Array(element, len) => write!(f, "[{element}; {len}]"),
+            Self::Struct(Struct { name, .. }) | Self::Enum(name, ..) => f.write_str(name),
+            Self::Tuple(parts) => {
+                write!(f, "({})", parts.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+            }
+            Self::Option(inner) => write!(f, "Option<{inner}>"),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! The kernel language and compiler behind `kernmill`. Use them through that crate: nothing here is
+//! stable by itself.
+//!
+//! Everything is a pure function, with no device in sight:
+//!
+//! ```text
+//! tree and notes ──lower──▶ IR ──passes──▶ IR ──emit──▶ PTX or WGSL
+//! ```
+#![allow(missing_docs, reason = "only what `kernmill` re-exports is an interface")]
+
+// The macros name `::kernmill`, and the library's own device functions use them.
+extern crate self as kernmill;
+
+pub mod emit;
+pub mod ir;
+pub mod lang;
+pub mod lower;
+pub mod math;
+pub mod passes;
+pub mod pipeline;
+mod refusal;
+
+#[doc(hidden)]
+pub use lang::for_macros as __private;
+pub use lang::thread;
+pub use refusal::{Refusal, Result};

@@ -1,0 +1,258 @@
+//! Calls of functions, methods and closures, all of which are inlined.
+
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
+use super::control::Exit;
+use super::storage::Shape;
+use super::value::{Form, Place, Val};
+use super::{Flow, Lower};
+use crate::ir::Position;
+use crate::lang::description::{Callee, Describer, Description};
+use crate::lang::note::leading_references;
+use crate::lang::tree::{Closure, Name, Node, Nodes, NoteId, Pattern};
+
+/// A function may be inside itself by way of closures and generics, but not this often.
+const MOST_REENTRIES: usize = 12;
+const MOST_VALUES: usize = 4_000_000;
+
+pub struct Frame {
+    pub description: Rc<Description>,
+    /// By the mention that declared them.
+    pub locals: FxHashMap<u32, Place>,
+    pub captured: Vec<Place>,
+    /// The function's own end, and then the enclosing loops and labelled blocks.
+    pub exits: Vec<Exit>,
+    /// The caller's line, which stands for every line of a `#[track_caller]` function.
+    pub pinned: Option<&'static Position>,
+    body: Node,
+}
+
+pub struct FunctionValue {
+    pub name: Name,
+    pub callee: Callee,
+    pub captured: Vec<Place>,
+}
+
+impl FunctionValue {
+    pub fn is(self: &Rc<Self>, other: &Rc<Self>) -> bool {
+        Rc::ptr_eq(self, other)
+    }
+}
+
+pub struct ClosureCode {
+    tree: &'static Closure,
+    description: Rc<Description>,
+    captured: Vec<Place>,
+    pinned: Option<&'static Position>,
+    /// The locals that the record's fields hold, or for a closure without `move` refer to.
+    captures: Vec<u32>,
+}
+
+impl ClosureCode {
+    pub fn is(&self, other: &Self) -> bool {
+        std::ptr::eq(self.tree, other.tree) && Rc::ptr_eq(&self.description, &other.description)
+    }
+}
+
+impl Lower<'_> {
+    pub(super) fn frame(&self) -> &Frame {
+        &self.frames[self.frames.len() - 1]
+    }
+
+    pub(super) fn frame_mut(&mut self) -> &mut Frame {
+        let last = self.frames.len() - 1;
+        &mut self.frames[last]
+    }
+
+    fn describe(&mut self, function: Describer) -> Rc<Description> {
+        self.descriptions.entry(function as usize).or_insert_with(|| Rc::new(function())).clone()
+    }
+
+    /// The macro gives std's twin to any unmarked `swap`, `min` and so on. Is it really std's?
+    pub(super) fn confirm(&self, callee: Callee, host_name: &str) -> Flow<Callee> {
+        let stands_in = match callee {
+            Callee::Builtin { name, .. } => name.is_some_and(|name| name.starts_with("std::")),
+            Callee::Function(describe) => {
+                describe().function.body.position.file == crate::lang::for_macros::functions::FILE
+            }
+        };
+        if stands_in && !host_name.starts_with("core::") {
+            let name = super::value::short_name(host_name);
+            return self
+                .refuse(format!("`{name}` cannot be called from a kernel: it is not marked `#[device]`"));
+        }
+        Ok(callee)
+    }
+
+    pub(super) fn call(
+        &mut self,
+        name: Name,
+        callee: Callee,
+        arguments: Vec<Val>,
+        captured: &[Place],
+    ) -> Flow<Val> {
+        match callee {
+            Callee::Function(function) => self.inline(function, arguments, captured),
+            Callee::Builtin { name: Some(name), result } => self.intrinsic(name, result, &arguments),
+            Callee::Builtin { name: None, result } => {
+                let mut arguments = arguments.into_iter();
+                let receiver = Place::Fixed(arguments.next().unwrap_or(Val::Unset));
+                self.builtin(name, result, receiver, arguments.as_slice())
+            }
+        }
+    }
+
+    pub(super) fn method(&mut self, name: Name, receiver: Node, arguments: Nodes, note: NoteId) -> Flow<Val> {
+        let (mut receiver, callee) = (self.place(receiver)?, self.callee(note)?);
+        if name.starts_with("wrapping_") && self.frame().pinned.is_none() {
+            self.refuse_on_index(name, &receiver)?;
+        }
+        match callee {
+            Callee::Function(function) => {
+                let first = match self.describe(function).receiver {
+                    Some(ty) => self.adjust(receiver, ty)?,
+                    None => self.read(&receiver)?,
+                };
+                let arguments = [vec![first], self.values(arguments)?].concat();
+                self.inline(function, arguments, &[])
+            }
+            Callee::Builtin { result, .. } => {
+                // A number is read before the arguments are evaluated, since they may change it.
+                if let Place::Stored(stored) = self.referent(receiver.clone())?
+                    && matches!(
+                        stored.shape(),
+                        Shape::Var(..) | Shape::Cell(super::storage::Cell { atomic: false, .. })
+                    )
+                {
+                    receiver = Place::Fixed(self.load(&stored)?);
+                }
+                let arguments = self.values(arguments)?;
+                self.builtin(name, result, receiver, &arguments)
+            }
+        }
+    }
+
+    fn refuse_on_index(&mut self, name: &str, receiver: &Place) -> Flow<()> {
+        match self.read(receiver).and_then(|value| self.owned(&value))? {
+            Val::Num(num) if num.scalar.is_index() => self.refuse(format!(
+                "`{name}` on `{0}` cannot be used in a kernel, where `{0}` has no fixed width: use `u32` or `u64`",
+                num.scalar
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Adds or removes references, as rustc did, to make a `self` of the type `ty`.
+    fn adjust(&mut self, receiver: Place, ty: &str) -> Flow<Val> {
+        let mut chain = self.chain(receiver)?;
+        match (chain.len() - 1).checked_sub(leading_references(ty)) {
+            Some(extra) => self.read(&chain[extra]),
+            None => self.borrow(chain.swap_remove(0), ty.starts_with("&mut") || ty.starts_with("&'_ mut")),
+        }
+    }
+
+    pub(super) fn inline(
+        &mut self,
+        function: Describer,
+        arguments: Vec<Val>,
+        captured: &[Place],
+    ) -> Flow<Val> {
+        let description = self.describe(function);
+        let tree = description.function;
+        if description.shadowed {
+            return self.refuse(format!(
+                "this type has both an inherent `{}` and a trait's: mark the inherent impl `#[device]` and call that, or rename one",
+                tree.name
+            ));
+        }
+        let pinned = (tree.track_caller || self.trusted).then_some(self.b.position);
+        let frame = Frame {
+            description,
+            locals: FxHashMap::default(),
+            captured: captured.to_vec(),
+            exits: vec![],
+            pinned,
+            body: &tree.body,
+        };
+        self.enter(frame, tree.parameters, arguments)
+    }
+
+    fn enter(&mut self, frame: Frame, parameters: &'static [Pattern], arguments: Vec<Val>) -> Flow<Val> {
+        let (body, name) = (frame.body, frame.description.function.name);
+        if self.frames.iter().filter(|outer| std::ptr::eq(outer.body, body)).count() >= MOST_REENTRIES {
+            return self.refuse(format!(
+                "`{name}` calls itself, and recursion cannot be used in a kernel: write a loop"
+            ));
+        }
+        if self.b.kernel.values.len() > MOST_VALUES {
+            return self.refuse("this kernel is too large once its calls are inlined");
+        }
+        self.frames.push(frame);
+        let result = self.exitable(|lower, exit| {
+            lower.frame_mut().exits.push(exit.clone());
+            parameters
+                .iter()
+                .zip(arguments)
+                .try_for_each(|(pattern, value)| lower.bind(pattern, Place::Fixed(value)))?;
+            lower.value(body)
+        });
+        self.frames.pop();
+        result
+    }
+
+    pub(super) fn closure(&mut self, tree: &'static Closure) -> Flow<Val> {
+        let Frame { description, captured, pinned, locals, .. } = self.frame();
+        let mut captures = description.function.locals[tree.mentions.clone()].to_vec();
+        captures.retain(|key| (*key as usize) < tree.mentions.start && locals.contains_key(key));
+        captures.sort_unstable();
+        captures.dedup();
+        let places: Vec<_> = captures.iter().map(|key| locals[key].clone()).collect();
+        let code = ClosureCode {
+            tree,
+            description: description.clone(),
+            captured: captured.clone(),
+            pinned: *pinned,
+            captures,
+        };
+        let fields = places
+            .into_iter()
+            .map(|place| if tree.moves { self.read(&place) } else { Ok(Val::reference(place)) });
+        Ok(Val::Record(Form::Closure(Rc::new(code)), fields.collect::<Flow<_>>()?))
+    }
+
+    pub(super) fn invoke(&mut self, callee: Place, arguments: Vec<Val>) -> Flow<Val> {
+        let callee = self.referent(callee)?;
+        let (code, fields) = match self.fields(&callee)? {
+            Some((Form::Function(function), _)) => {
+                return self.call(function.name, function.callee, arguments, &function.captured);
+            }
+            Some((Form::Closure(code), fields)) => (code, fields),
+            _ => {
+                return self
+                    .refuse("a function pointer cannot be called from a kernel: pass the function by name");
+            }
+        };
+        let mut locals = FxHashMap::default();
+        for (&key, field) in code.captures.iter().zip(fields) {
+            // An `FnOnce` may change what it owns even if it is not itself `mut`.
+            let place = if code.tree.moves {
+                Place::Stored(self.writable(field)?)
+            } else {
+                self.follow(&field)?.unwrap_or(field)
+            };
+            locals.insert(key, place);
+        }
+        let ClosureCode { tree, description, captured, pinned, .. } = &*code;
+        let frame = Frame {
+            description: description.clone(),
+            locals,
+            captured: captured.clone(),
+            exits: vec![],
+            pinned: *pinned,
+            body: &tree.body,
+        };
+        self.enter(frame, tree.parameters, arguments)
+    }
+}

@@ -1,0 +1,94 @@
+//! `as`, which no target's own conversions match.
+
+use super::arithmetic::WIDTH_DEPENDENT;
+use super::value::{Form, Num, Val};
+use super::{Flow, Lower};
+use crate::ir::{BinOp, Op, Ty, UnOp, Value};
+use crate::lang::types::Scalar;
+
+impl Lower<'_> {
+    pub(super) fn cast_value(&mut self, value: &Val, to: Scalar) -> Flow<Num> {
+        let from = match self.owned(value)? {
+            Val::Record(Form::Enum(_), tag) => self.num(&tag[0])?,
+            other => self.num(&other)?,
+        };
+        let result = self.cast(from, to);
+        // The library's own code casts bit patterns on purpose.
+        if self.shape.checked && to.is_index() && self.frame().pinned.is_none() {
+            self.check_width(from, result);
+        }
+        Ok(result)
+    }
+
+    pub(super) fn cast(&mut self, from: Num, to: Scalar) -> Num {
+        if from.scalar == to {
+            return from;
+        }
+        let from = self.widen_half(from);
+        if to.is_float() {
+            let number =
+                if from.scalar == Scalar::Bool { self.b.convert(Ty::U32, from.value) } else { from.value };
+            let wide = self.b.convert(if to == Scalar::F64 { Ty::F64 } else { Ty::F32 }, number);
+            return self.narrow_half(to, wide);
+        }
+        if !from.scalar.is_float() {
+            return self.wrap(to, from.value);
+        }
+        let ((least, most), x, ty) = (self.limits(to), from.value, self.ty(to));
+        let [low, high] = [least, most + 1].map(|limit| self.b.float(self.b.ty(x), limit as f64));
+        let mut result = self.b.convert(ty, x);
+        for (beyond, bits) in
+            [(self.b.le(x, low), least), (self.b.le(high, x), most), (self.b.unary(UnOp::IsNan, x), 0)]
+        {
+            let limit = self.b.constant(ty, bits as u64);
+            result = self.b.select(beyond, limit, result);
+        }
+        Num::new(to, result)
+    }
+
+    /// Faults where a cast to `usize` or `isize` would give another number at another width.
+    fn check_width(&mut self, from: Num, result: Num) {
+        let ok = if from.scalar.is_float() {
+            let (x, (least, most)) = (self.widen_half(from).value, self.limits(result.scalar));
+            let least = if least == 0 { f64::NAN } else { least as f64 };
+            let [low, high] = [least, (most + 1) as f64].map(|limit| self.b.float(self.b.ty(x), limit));
+            let (below, above) = (self.b.lt(x, low), self.b.le(high, x));
+            let beyond = self.b.or(below, above);
+            self.b.not(beyond)
+        } else {
+            let [before, after] = [from, result].map(|num| self.cast(num, Scalar::I64).value);
+            self.b.binary(BinOp::Eq, before, after)
+        };
+        self.check(ok, WIDTH_DEPENDENT);
+    }
+
+    /// An `f16` or `bf16` as an `f32`, and anything else as it is.
+    pub(super) fn widen_half(&mut self, a: Num) -> Num {
+        let value = match a.scalar {
+            Scalar::F16 => self.b.op(Ty::F32, Op::Math("from_f16", a.value, a.value)),
+            Scalar::Bf16 => {
+                let bits = self.b.with(BinOp::Shl, a.value, 16);
+                self.b.bitcast(Ty::F32, bits)
+            }
+            _ => return a,
+        };
+        Num::new(Scalar::F32, value)
+    }
+
+    /// Rounds an `f32` to `scalar` if that is `f16` or `bf16`.
+    pub(super) fn narrow_half(&mut self, scalar: Scalar, x: Value) -> Num {
+        let value = match scalar {
+            Scalar::F16 => self.b.op(Ty::U32, Op::Math("to_f16", x, x)),
+            Scalar::Bf16 => {
+                let (bits, is_nan) = (self.b.bitcast(Ty::U32, x), self.b.unary(UnOp::IsNan, x));
+                let top = self.b.with(BinOp::Shr, bits, 16);
+                let (odd, biased) = (self.b.with(BinOp::And, top, 1), self.b.with(BinOp::Add, bits, 0x7FFF));
+                let sum = self.b.add(biased, odd);
+                let (rounded, quiet) = (self.b.with(BinOp::Shr, sum, 16), self.b.with(BinOp::Or, top, 0x40));
+                self.b.select(is_nan, quiet, rounded)
+            }
+            _ => x,
+        };
+        Num::new(scalar, value)
+    }
+}

@@ -1,0 +1,223 @@
+//! The walk over the tree: each kind of expression, as a value or as a place.
+
+use std::rc::Rc;
+
+use super::call::FunctionValue;
+use super::sequence::Bounds;
+use super::value::{Form, Place, Val, short_name};
+use super::{Flow, Lower, Stop};
+use crate::ir::{Stmt, Value};
+use crate::lang::description::Callee;
+use crate::lang::note::Note;
+use crate::lang::tree::{Kind, Name, Node, Nodes, NoteId, Operator};
+use crate::lang::types::Type;
+use crate::passes::faults::page;
+
+impl Lower<'_> {
+    pub(super) fn value(&mut self, expr: Node) -> Flow<Val> {
+        self.at(&expr.position, |lower| lower.evaluate(expr))
+    }
+
+    pub(super) fn values(&mut self, exprs: Nodes) -> Flow<Vec<Val>> {
+        exprs.iter().map(|expr| self.value(expr)).collect()
+    }
+
+    pub(super) fn maybe(&mut self, expr: Option<Node>) -> Flow<Val> {
+        expr.map_or(Ok(Val::unit()), |expr| self.value(expr))
+    }
+
+    pub(super) fn truth(&mut self, expr: Node) -> Flow<Value> {
+        let value = self.value(expr)?;
+        Ok(self.num(&value)?.value)
+    }
+
+    pub(super) fn place(&mut self, expr: Node) -> Flow<Place> {
+        self.at(&expr.position, |lower| match expr.kind {
+            Kind::Local(mention) => lower.variable(mention),
+            Kind::Captured(k) => Ok(lower.frame().captured[k].clone()),
+            Kind::Field(base, name) => lower.place(base).and_then(|base| lower.field(base, name)),
+            Kind::Index(base, index) => {
+                let (base, index) = (lower.place(base)?, lower.value(index)?);
+                Ok(lower.index(base, &index, Bounds::Fault)?.0)
+            }
+            Kind::Deref(inner, note) => {
+                let (inner, left) = (lower.place(inner)?, lower.count_note(note));
+                let mut chain = lower.chain(inner)?;
+                Ok(chain.swap_remove((chain.len() - 1).saturating_sub(left)))
+            }
+            _ => lower.evaluate(expr).map(Place::Fixed),
+        })
+    }
+
+    fn count_note(&self, note: NoteId) -> usize {
+        if let Note::Count(count) = self.frame().description.notes[note] { count } else { 0 }
+    }
+
+    pub(super) fn callee(&self, note: NoteId) -> Flow<Callee> {
+        match self.frame().description.notes[note] {
+            Note::Callee(callee) => Ok(callee),
+            Note::Function(callee, host_name) => self.confirm(callee, host_name),
+            _ => self.mismatched_note(),
+        }
+    }
+
+    pub(super) fn mismatched_note<T>(&self) -> Flow<T> {
+        self.refuse("`kernmill-macros` and `kernmill-compiler` disagree: use the same version of both")
+    }
+
+    fn evaluate(&mut self, expr: Node) -> Flow<Val> {
+        let description = self.frame().description.clone();
+        let notes = &description.notes;
+        Ok(match expr.kind {
+            Kind::Local(_) | Kind::Captured(_) | Kind::Field(..) | Kind::Index(..) | Kind::Deref(..) => {
+                let place = self.place(expr)?;
+                self.read(&place)?
+            }
+            Kind::Number(digits, note) if let Note::Type(Type::Scalar(scalar)) = notes[note] => {
+                self.number(digits, scalar)?.into()
+            }
+            Kind::Bool(truth) => Val::bool(self.b.bool(truth)),
+            Kind::Text(text) => Val::record(Form::Text(text), []),
+            Kind::Constant(note) if let Note::Constant(constant, comparable) = &notes[note] => {
+                self.constant(constant, *comparable)?
+            }
+            Kind::Function(name, note) => Val::record(
+                Form::Function(Rc::new(FunctionValue { name, callee: self.callee(note)?, captured: vec![] })),
+                [],
+            ),
+            Kind::Closure(closure) => self.closure(closure)?,
+
+            Kind::Negate(operand, note) | Kind::Not(operand, note) => {
+                let operand = self.value(operand)?;
+                match (self.callee(note)?, &expr.kind) {
+                    (Callee::Function(function), _) => self.inline(function, vec![operand], &[])?,
+                    (_, Kind::Negate(..)) => self.num(&operand).map(|a| self.negate(a))?.into(),
+                    _ => self.num(&operand).map(|a| self.invert(a))?.into(),
+                }
+            }
+            Kind::Binary(operator, left, right, note) => {
+                let (a, b) = (self.value(left)?, self.value(right)?);
+                match self.callee(note)? {
+                    Callee::Function(function) => self.inline(function, vec![a, b], &[])?,
+                    _ => self.apply(operator, &a, &b)?,
+                }
+            }
+            Kind::Compare(comparison, left, right, note) => {
+                let operands = [self.value(left)?, self.value(right)?];
+                Val::bool(self.compare(comparison, operands, self.callee(note)?)?)
+            }
+            Kind::Cast(operand, note) if let Note::Type(Type::Scalar(scalar)) = notes[note] => {
+                self.value(operand).and_then(|operand| self.cast_value(&operand, scalar))?.into()
+            }
+
+            Kind::Assign(left, right) => {
+                self.value(right).and_then(|value| self.assign(left, value)).map(|()| Val::unit())?
+            }
+            Kind::Update(operator, left, right, note) => self.update(operator, left, right, note)?,
+            Kind::Borrow(inner, mutable) => {
+                self.place(inner).and_then(|place| self.borrow(place, mutable))?
+            }
+
+            Kind::Range(start, end, inclusive) => {
+                let ends = [self.maybe(start)?, self.maybe(end)?];
+                self.range(ends, inclusive)
+            }
+            Kind::Tuple(parts) => Val::record(Form::Tuple, self.values(parts)?),
+            Kind::Array(items) => Val::Array(self.values(items)?.into()),
+            Kind::Repeat(item, note) => {
+                self.value(item).and_then(|item| self.repeat(item, self.count_note(note)))?
+            }
+            Kind::Struct(written, fields, rest, note) if let Note::Record(record) = &notes[note] => {
+                self.admit_record(record)?;
+                let own = ["Self", "Output", short_name(record.type_name)].contains(&written);
+                Val::structure(record.type_name, (!own).then_some(written), self.struct_fields(fields, rest)?)
+            }
+            Kind::Construct(fields, note) if let Note::Record(record) = &notes[note] => {
+                self.values(fields).and_then(|fields| self.construct(record, fields))?
+            }
+
+            Kind::Call(name, arguments, note) => {
+                let arguments = self.values(arguments)?;
+                self.call(name, self.callee(note)?, arguments, &[])?
+            }
+            Kind::Method(name, receiver, arguments, note) => self.method(name, receiver, arguments, note)?,
+            Kind::Invoke(callee, arguments) => {
+                let (callee, arguments) = (self.place(callee)?, self.values(arguments)?);
+                self.invoke(callee, arguments)?
+            }
+
+            Kind::Panic(values, note) | Kind::Print(values, note)
+                if let Note::Format(types, render) = &notes[note] =>
+            {
+                let mut words = vec![];
+                for (value, ty) in values.iter().zip(types) {
+                    self.value(value).and_then(|value| self.encode(ty, &value, &mut words))?;
+                }
+                if let Kind::Print(..) = expr.kind {
+                    let report = self.report("print", Some(*render));
+                    self.b.push(Stmt::Print(report, words));
+                    return Ok(Val::unit());
+                }
+                let (room, never) = (page::SLOT_WORDS - page::DETAIL, self.b.bool(false));
+                if words.len() > room {
+                    return self.refuse(format!("a panic's message may show {} bytes of values", 4 * room));
+                }
+                self.check_with(never, "panic", Some(*render), words);
+                return Err(Stop::Diverged);
+            }
+            _ => self.control(expr)?,
+        })
+    }
+
+    fn apply(&mut self, operator: Operator, a: &Val, b: &Val) -> Flow<Val> {
+        let (a, b) = (self.num(a)?, self.num(b)?);
+        Ok(self.operate(operator, a, b)?.into())
+    }
+
+    /// Rust evaluates the right first between primitives, and the left first otherwise.
+    fn update(&mut self, operator: Operator, left: Node, right: Node, note: NoteId) -> Flow<Val> {
+        if let Callee::Function(function) = self.callee(note)? {
+            let target = self.place(left).and_then(|place| self.borrow(place, true))?;
+            let operand = self.value(right)?;
+            return self.inline(function, vec![target, operand], &[]);
+        }
+        let (operand, place) = (self.value(right)?, self.place(left)?);
+        let current = self.at(&left.position, |lower| lower.read(&place))?;
+        let result = self.apply(operator, &current, &operand)?;
+        self.write(&place, &result).map(|()| Val::unit())
+    }
+
+    fn assign(&mut self, target: Node, value: Val) -> Flow<()> {
+        match target.kind {
+            Kind::Discard => Ok(()),
+            Kind::Parts(parts) => parts.iter().enumerate().try_for_each(|(k, (name, target))| {
+                let part = match &value {
+                    Val::Array(items) => items[k].clone(),
+                    _ => self.field(Place::Fixed(value.clone()), name).and_then(|field| self.read(&field))?,
+                };
+                self.assign(target, part)
+            }),
+            _ => self.place(target).and_then(|place| self.write(&place, &value)),
+        }
+    }
+
+    fn struct_fields(
+        &mut self,
+        given: &'static [(Name, crate::lang::tree::Expr)],
+        rest: Option<Node>,
+    ) -> Flow<Vec<(String, Val)>> {
+        let mut fields: Vec<_> = given
+            .iter()
+            .map(|(name, expr)| Ok((name.to_string(), self.value(expr)?)))
+            .collect::<Flow<_>>()?;
+        match self.maybe(rest)? {
+            Val::Record(Form::Struct(base), values) => {
+                let others = base.names.iter().cloned().zip(values.iter().cloned());
+                fields.extend(others.filter(|(name, _)| given.iter().all(|(own, _)| own != name)));
+            }
+            Val::Record(Form::Enum(name), _) => return self.opaque(name),
+            _ => {}
+        }
+        Ok(fields)
+    }
+}

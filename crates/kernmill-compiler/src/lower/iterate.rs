@@ -1,0 +1,399 @@
+//! Iterators, which become counted loops.
+//!
+//! Most chains are *indexed*: their length is known before the loop, and any item can be made from
+//! its number. A filter ends that, and the adaptors above it count for themselves inside the loop.
+
+use super::value::{Form, Num, Place, Val};
+use super::{Flow, Lower};
+use crate::ir::{BinOp, Label, Stmt, Ty, Value};
+use crate::lang::types::Scalar;
+
+/// Its record holds how many items have been taken, and then the fields listed here.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Adaptor {
+    /// Start and end, either of which may be `()`.
+    Range {
+        inclusive: bool,
+    },
+    /// A slice.
+    Elements {
+        mutable: bool,
+    },
+    /// A slice and a size.
+    Chunks {
+        exact: bool,
+    },
+    Windows,
+    /// An iterator.
+    Rev,
+    Enumerate,
+    Copied,
+    /// An iterator and a count.
+    StepBy,
+    Take,
+    Skip,
+    /// Two iterators.
+    Zip,
+    /// An iterator and a reference to a closure.
+    Map,
+    Filter,
+    TakeWhile,
+}
+
+type Consumer<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Val) -> Flow<()>;
+
+fn is_indexed(iterator: &Val) -> bool {
+    let Val::Record(Form::Iter(adaptor), fields) = iterator else { return false };
+    match adaptor {
+        Adaptor::Range { .. } | Adaptor::Elements { .. } | Adaptor::Chunks { .. } | Adaptor::Windows => true,
+        Adaptor::Filter | Adaptor::TakeWhile => false,
+        // A closure runs on the items that are skipped, too.
+        Adaptor::Skip | Adaptor::StepBy
+            if fields[1].has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _))) =>
+        {
+            false
+        }
+        Adaptor::Zip => is_indexed(&fields[1]) && is_indexed(&fields[2]),
+        _ => is_indexed(&fields[1]),
+    }
+}
+
+impl<'b> Lower<'b> {
+    pub(super) fn range(&mut self, ends: [Val; 2], inclusive: bool) -> Val {
+        self.adaptor(Adaptor::Range { inclusive }, ends.into())
+    }
+
+    /// Items are counted in 64 bits only where the source needs it.
+    pub(super) fn adaptor(&mut self, adaptor: Adaptor, fields: Vec<Val>) -> Val {
+        let first = |field: &Val| {
+            if let Val::Record(Form::Iter(_), own) = field { own[0].clone() } else { field.clone() }
+        };
+        let wide = fields.iter().any(
+            |field| matches!(first(field), Val::Num(num) if matches!(num.scalar, Scalar::U64 | Scalar::I64)),
+        );
+        let scalar = if wide { Scalar::U64 } else { Scalar::Usize };
+        let taken = Num::new(scalar, self.b.constant(self.ty(scalar), 0));
+        Val::record(Form::Iter(adaptor), [taken.into()].into_iter().chain(fields))
+    }
+
+    pub(super) fn elements(&mut self, place: Place, mutable: bool) -> Flow<Val> {
+        let slice = Val::reference(self.sequence(place)?.place());
+        Ok(self.adaptor(Adaptor::Elements { mutable }, vec![slice]))
+    }
+
+    /// `IntoIterator::into_iter`.
+    pub(super) fn iterator(&mut self, value: Val) -> Flow<Val> {
+        let referent = self.referent(Place::Fixed(value.clone()))?;
+        if let Some((Form::Iter(_), _)) = self.fields(&referent)? {
+            return Ok(value);
+        }
+        if self.try_sequence(referent.clone())?.is_none() {
+            let value = self.read(&referent)?;
+            return self.refuse(format!(
+                "iterating over {} cannot be used in a kernel: only ranges, slices, arrays and their adaptors can",
+                value.describe()
+            ));
+        }
+        let elements = self.elements(referent, true)?;
+        Ok(if let Val::Ref(_) = value { elements } else { self.adaptor(Adaptor::Copied, vec![elements]) })
+    }
+
+    /// The method `name` of `Iterator`, if it makes an adaptor.
+    pub(super) fn adapt(&mut self, name: &str, inner: Val, argument: Option<&Val>) -> Flow<Val> {
+        let adaptor = match name {
+            "rev" => return self.iterator(inner).and_then(|inner| self.reversed(inner)),
+            "enumerate" => Adaptor::Enumerate,
+            "copied" | "cloned" => Adaptor::Copied,
+            "step_by" => Adaptor::StepBy,
+            "take" => Adaptor::Take,
+            "skip" => Adaptor::Skip,
+            "zip" => Adaptor::Zip,
+            "map" => Adaptor::Map,
+            "filter" => Adaptor::Filter,
+            "take_while" => Adaptor::TakeWhile,
+            _ => return self.refuse(format!("`{name}` cannot be used in a kernel")),
+        };
+        let mut fields = vec![self.iterator(inner)?];
+        if let Some(argument) = argument {
+            fields.push(match adaptor {
+                Adaptor::Zip => self.iterator(argument.clone())?,
+                Adaptor::Map | Adaptor::Filter | Adaptor::TakeWhile => {
+                    self.borrow(Place::Fixed(argument.clone()), true)?
+                }
+                _ => argument.clone(),
+            });
+        }
+        if adaptor == Adaptor::StepBy {
+            fields[1] = self.positive(&fields[1], "the step of `step_by` is zero")?;
+        }
+        if adaptor == Adaptor::Zip && !is_indexed(&fields[1]) {
+            return self.refuse(
+                "the argument of `zip` must have a known length in a kernel: zip first, and then filter",
+            );
+        }
+        Ok(self.adaptor(adaptor, fields))
+    }
+
+    /// A size that is safe to divide by, after a fault if it is zero.
+    pub(super) fn positive(&mut self, size: &Val, title: &'static str) -> Flow<Val> {
+        let size = self.num(size)?.value;
+        let ok = self.b.nonzero(size);
+        self.check(ok, title);
+        Ok(Val::usize(self.b.select_or(ok, size, 1)))
+    }
+
+    fn reversed(&mut self, inner: Val) -> Flow<Val> {
+        match &inner {
+            _ if is_indexed(&inner) => Ok(self.adaptor(Adaptor::Rev, vec![inner])),
+            Val::Record(Form::Iter(adaptor @ (Adaptor::Map | Adaptor::Filter | Adaptor::Copied)), fields) => {
+                let source = self.reversed(fields[1].clone())?;
+                Ok(self.adaptor(*adaptor, [&[source], &fields[2..]].concat()))
+            }
+            _ => self.refuse("`rev` cannot be used on this iterator in a kernel: reverse its source instead"),
+        }
+    }
+
+    fn counted(&mut self, ty: Ty, value: &Val) -> Flow<Value> {
+        let value = self.num(value)?.value;
+        Ok(self.b.convert(ty, value))
+    }
+
+    fn less_or_zero(&mut self, a: Value, b: Value) -> Value {
+        let most = if self.b.kernel.constant(b) == Some(0) { a } else { self.b.binary(BinOp::Max, a, b) };
+        self.b.binary(BinOp::Sub, most, b)
+    }
+
+    fn div_ceil(&mut self, a: Value, b: Value) -> Value {
+        let (quotient, remainder) = (self.b.binary(BinOp::Div, a, b), self.b.binary(BinOp::Rem, a, b));
+        let extra = self.b.with(BinOp::Min, remainder, 1);
+        self.b.add(quotient, extra)
+    }
+
+    /// How many items an indexed iterator has left.
+    fn remaining(&mut self, ty: Ty, iterator: &Val) -> Flow<Value> {
+        let Val::Record(Form::Iter(adaptor), fields) = iterator else { return self.unset() };
+        let source = match adaptor {
+            Adaptor::Range { inclusive } => self.range_len(ty, &fields[1], &fields[2], *inclusive)?,
+            Adaptor::Elements { .. } | Adaptor::Chunks { .. } | Adaptor::Windows => {
+                let len = self.sequence(Place::Fixed(fields[1].clone()))?.len;
+                self.b.convert(ty, len)
+            }
+            _ => self.remaining(ty, &fields[1])?,
+        };
+        let second = match (adaptor, fields.get(2)) {
+            (Adaptor::Zip, Some(other)) => self.remaining(ty, other)?,
+            (Adaptor::Range { .. } | Adaptor::Map, _) | (_, None) => source,
+            (_, Some(count)) => self.counted(ty, count)?,
+        };
+        let all = match adaptor {
+            Adaptor::Chunks { exact: true } => self.b.binary(BinOp::Div, source, second),
+            Adaptor::Chunks { .. } | Adaptor::StepBy => self.div_ceil(source, second),
+            Adaptor::Windows => {
+                let overlap = self.b.with(BinOp::Sub, second, 1);
+                self.less_or_zero(source, overlap)
+            }
+            Adaptor::Take | Adaptor::Zip => self.b.binary(BinOp::Min, source, second),
+            Adaptor::Skip => self.less_or_zero(source, second),
+            _ => source,
+        };
+        let taken = self.counted(ty, &fields[0])?;
+        Ok(self.less_or_zero(all, taken))
+    }
+
+    fn range_len(&mut self, ty: Ty, start: &Val, end: &Val, inclusive: bool) -> Flow<Value> {
+        let start = self.num(start)?;
+        let Val::Num(end) = *end else { return Ok(self.b.constant(ty, u64::MAX)) };
+        let top = self.b.binary(BinOp::Max, start.value, end.value);
+        let span = self.b.binary(BinOp::Sub, top, start.value);
+        let span = self.b.bitcast(self.b.ty(span).unsigned(), span);
+        let span = self.b.convert(ty, span);
+        if !inclusive {
+            return Ok(span);
+        }
+        let (everything, nonempty) =
+            (self.b.with(BinOp::Eq, span, u64::MAX), self.b.le(start.value, end.value));
+        let (countable, len) = (self.b.not(everything), self.b.with(BinOp::Add, span, 1));
+        self.check(countable, "a range has more items than a kernel can count");
+        Ok(self.b.select_or(nonempty, len, 0))
+    }
+
+    /// The item `k` places after the next, which exists.
+    fn item(&mut self, iterator: &Val, k: Value) -> Flow<Val> {
+        let Val::Record(Form::Iter(adaptor), fields) = iterator else { return self.unset() };
+        let ty = self.b.ty(k);
+        let k = self.counted(ty, &fields[0]).map(|taken| self.b.add(k, taken))?;
+        let source = &fields[1];
+        let at = match adaptor {
+            Adaptor::Range { .. } => {
+                let start = self.num(source)?;
+                let offset = self.b.convert(self.b.ty(start.value), k);
+                let value = self.b.add(start.value, offset);
+                return Ok(self.wrap(start.scalar, value).into());
+            }
+            Adaptor::Elements { mutable } => {
+                let (sequence, at) = (self.sequence(Place::Fixed(source.clone()))?, self.b.to_index(k));
+                let element = self.element(&sequence, at, None);
+                return self.borrow(element, *mutable);
+            }
+            Adaptor::Chunks { .. } | Adaptor::Windows => {
+                let (sequence, size, k) = (
+                    self.sequence(Place::Fixed(source.clone()))?,
+                    self.num(&fields[2])?.value,
+                    self.b.to_index(k),
+                );
+                let start = if *adaptor == Adaptor::Windows { k } else { self.b.binary(BinOp::Mul, k, size) };
+                let left = self.b.binary(BinOp::Sub, sequence.len, start);
+                let len = if *adaptor == (Adaptor::Chunks { exact: false }) {
+                    self.b.binary(BinOp::Min, left, size)
+                } else {
+                    size
+                };
+                return Ok(Val::reference(self.part(&sequence, start, len).place()));
+            }
+            Adaptor::Rev => {
+                let last = self.remaining(ty, source).map(|len| self.b.with(BinOp::Sub, len, 1))?;
+                self.b.binary(BinOp::Sub, last, k)
+            }
+            Adaptor::StepBy => self.counted(ty, &fields[2]).map(|step| self.b.binary(BinOp::Mul, k, step))?,
+            Adaptor::Skip => self.counted(ty, &fields[2]).map(|skipped| self.b.add(k, skipped))?,
+            _ => k,
+        };
+        let item = self.item(source, at)?;
+        self.transform(*adaptor, fields, item, k)
+    }
+
+    /// What an adaptor makes of its source's item number `k`.
+    fn transform(&mut self, adaptor: Adaptor, fields: &[Val], item: Val, k: Value) -> Flow<Val> {
+        match adaptor {
+            Adaptor::Enumerate => Ok(Val::record(Form::Tuple, [Val::usize(self.b.to_index(k)), item])),
+            Adaptor::Zip => Ok(Val::record(Form::Tuple, [item, self.item(&fields[2], k)?])),
+            Adaptor::Map => self.invoke(Place::Fixed(fields[2].clone()), vec![item]),
+            Adaptor::Copied if let Val::Ref(place) = &item => self.read(place),
+            _ => Ok(item),
+        }
+    }
+
+    /// Gives each item to `consume`. An iterator in storage is advanced, so that it can be resumed
+    /// after a break. `stop` is the label that ends the whole loop.
+    pub(super) fn drive(
+        &mut self,
+        iterator: Place,
+        stop: Label,
+        unroll: bool,
+        consume: Consumer<'_, 'b>,
+    ) -> Flow<()> {
+        let place = self.referent(iterator)?;
+        let value = self.read(&place)?;
+        let Val::Record(Form::Iter(adaptor), fields) = &value else {
+            return self.unsupported(&value, "iterating over");
+        };
+        if !is_indexed(&value) {
+            let stored = Place::Stored(self.writable(place)?);
+            let places = self.fields(&stored)?.map(|(_, places)| places).unwrap_or_default();
+            return self.drive_through(*adaptor, fields, &places, stop, unroll, consume);
+        }
+        let cursor = |lower: &mut Self, field: usize| match &place {
+            Place::Stored(_) => Ok(lower.fields(&place)?.map(|(_, mut places)| places.swap_remove(field))),
+            Place::Fixed(_) => Flow::Ok(None),
+        };
+        let (start, end, cursor, direct) = match (adaptor, &fields[..]) {
+            (Adaptor::Range { inclusive: false }, [_, Val::Num(start), Val::Num(end)]) => {
+                (*start, end.value, cursor(self, 1)?, true)
+            }
+            _ => {
+                let taken = self.num(&fields[0])?;
+                let ty = self.b.ty(taken.value);
+                (taken.with(self.b.constant(ty, 0)), self.remaining(ty, &value)?, cursor(self, 0)?, false)
+            }
+        };
+        self.count(start.value, end, unroll, &mut |lower, index| {
+            if let Some(cursor) = &cursor {
+                let before = if direct {
+                    index
+                } else {
+                    lower.num(&fields[0]).map(|taken| lower.b.add(index, taken.value))?
+                };
+                let next = lower.b.with(BinOp::Add, before, 1);
+                lower.write(cursor, &start.with(next).into())?;
+            }
+            let item = if direct { start.with(index).into() } else { lower.item(&value, index)? };
+            consume(lower, item)
+        })
+    }
+
+    /// Drives an adaptor whose source is not indexed.
+    fn drive_through(
+        &mut self,
+        adaptor: Adaptor,
+        fields: &[Val],
+        places: &[Place],
+        stop: Label,
+        unroll: bool,
+        consume: Consumer<'_, 'b>,
+    ) -> Flow<()> {
+        let taken = self.num(&fields[0])?;
+        let ty = self.b.ty(taken.value);
+        let stop_unless = |lower: &mut Self, go_on: Value| {
+            let done = lower.b.not(go_on);
+            lower.b.when(done, |b| b.push(Stmt::Break(stop)));
+        };
+        let limit = match adaptor {
+            Adaptor::Zip => self.remaining(ty, &fields[2])?,
+            Adaptor::Take | Adaptor::Skip | Adaptor::StepBy => self.counted(ty, &fields[2])?,
+            _ => self.b.constant(ty, 1),
+        };
+        // `take_while` sets its count when its test fails.
+        if matches!(adaptor, Adaptor::Take | Adaptor::TakeWhile) {
+            let more = self.b.lt(taken.value, limit);
+            stop_unless(self, more);
+        }
+        self.drive(places[1].clone(), stop, unroll, &mut |lower, item| {
+            let k = lower.read(&places[0]).and_then(|k| lower.num(&k))?.value;
+            let next = lower.b.with(BinOp::Add, k, 1);
+            let keep = match adaptor {
+                Adaptor::Filter | Adaptor::TakeWhile => {
+                    let keep = lower.invoke(
+                        Place::Fixed(fields[2].clone()),
+                        vec![Val::reference(Place::Fixed(item.clone()))],
+                    )?;
+                    lower.num(&keep)?.value
+                }
+                Adaptor::Zip => lower.b.lt(k, limit),
+                Adaptor::Skip => lower.b.le(limit, k),
+                Adaptor::StepBy => {
+                    let phase = lower.b.binary(BinOp::Rem, k, limit);
+                    lower.b.with(BinOp::Eq, phase, 0)
+                }
+                _ => lower.b.bool(true),
+            };
+            let count = if adaptor == Adaptor::TakeWhile { lower.b.select(keep, k, next) } else { next };
+            lower.write(&places[0], &taken.with(count).into())?;
+            let mut pass_on = |lower: &mut Self| {
+                lower.transform(adaptor, fields, item.clone(), k).and_then(|item| consume(lower, item))
+            };
+            if matches!(adaptor, Adaptor::Zip | Adaptor::TakeWhile) {
+                stop_unless(lower, keep);
+                return pass_on(lower);
+            }
+            lower.when(keep, &mut pass_on)?;
+            if adaptor == Adaptor::Take {
+                let more = lower.b.lt(next, limit);
+                stop_unless(lower, more);
+            }
+            Ok(())
+        })
+    }
+
+    pub(super) fn next(&mut self, iterator: Place) -> Flow<Val> {
+        self.exitable(|lower, found| {
+            lower.exitable(|lower, ended| {
+                let yes = lower.b.bool(true);
+                lower.drive(iterator, ended.label, false, &mut |lower, item| {
+                    lower.leave(found, &Val::option(yes, item))
+                })?;
+                Ok(Val::unit())
+            })?;
+            Ok(Val::option(lower.b.bool(false), Val::Unset))
+        })
+    }
+}

@@ -1,0 +1,246 @@
+//! Values that come from the host: literals, constants and arguments. And the way back, for printing.
+
+use half::{bf16, f16};
+
+use super::storage::LARGEST_ARRAY;
+use super::value::{Form, Num, Val, short_name};
+use super::{Flow, Lower};
+use crate::ir::Value;
+use crate::lang::data::Reader;
+use crate::lang::note::{Comparable, Constant, Record};
+use crate::lang::types::{Scalar, Type};
+
+/// Gives the next scalar of a value that is being taken apart in the order of `Data::encode`.
+pub type Scalars<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Scalar) -> Flow<Value>;
+
+impl<'b> Lower<'b> {
+    pub(super) fn number(&mut self, digits: &str, scalar: Scalar) -> Flow<Num> {
+        let bits = match scalar {
+            Scalar::F16 => digits.parse().ok().map(|x: f16| x.to_bits().into()),
+            Scalar::Bf16 => digits.parse().ok().map(|x: bf16| x.to_bits().into()),
+            Scalar::F32 => digits.parse().ok().map(|x: f32| x.to_bits().into()),
+            Scalar::F64 => digits.parse().ok().map(f64::to_bits),
+            _ => digits.parse().ok().map(|x: i128| x as u64),
+        };
+        let Some(bits) = bits else { return self.refuse(format!("`{digits}` is not a valid `{scalar}`")) };
+        let value = self.scalar_constant(scalar, bits)?;
+        Ok(if scalar.is_float() || scalar == Scalar::Bool {
+            Num::new(scalar, value)
+        } else {
+            self.wrap(scalar, value)
+        })
+    }
+
+    fn scalar_constant(&mut self, scalar: Scalar, bits: u64) -> Flow<Value> {
+        if !scalar.is_index() {
+            return Ok(self.b.constant(self.ty(scalar), bits));
+        }
+        let (value, (least, most)) =
+            (if scalar.is_signed() { (bits as i64).into() } else { i128::from(bits) }, self.limits(scalar));
+        // The library's generic code means by `T::MAX` the greatest value that fits.
+        let is_limit = [isize::MIN as i128, isize::MAX as i128, usize::MAX as i128].contains(&value);
+        if !(least..=most).contains(&value) && !(is_limit && self.frame().pinned.is_some()) {
+            return self.refuse(format!(
+                "{value} does not fit in 32 bits, which is all that `{scalar}` may have in a kernel"
+            ));
+        }
+        Ok(self.b.constant(self.ty(scalar), value.clamp(least, most) as u64))
+    }
+
+    pub(super) fn decode(&mut self, ty: &Type, words: &[u32]) -> Flow<Val> {
+        let mut reader = Reader(words);
+        self.assemble(ty, &mut |lower, scalar| {
+            let bits = if scalar.size() == 8 { reader.double_word() } else { reader.word().into() };
+            lower.scalar_constant(scalar, bits)
+        })
+    }
+
+    pub(super) fn assemble(&mut self, ty: &Type, next: Scalars<'_, 'b>) -> Flow<Val> {
+        Ok(match ty {
+            Type::Scalar(scalar) | Type::Atomic(scalar) => Num::new(*scalar, next(self, *scalar)?).into(),
+            Type::Enum(name, scalar, _) => {
+                Val::record(Form::Enum(name), [self.assemble(&Type::Scalar(*scalar), next)?])
+            }
+            Type::Array(item, len) => {
+                Val::Array((0..*len).map(|_| self.assemble(item, next)).collect::<Flow<_>>()?)
+            }
+            Type::Tuple(parts) => Val::Record(
+                Form::Tuple,
+                parts.iter().map(|part| self.assemble(part, next)).collect::<Flow<_>>()?,
+            ),
+            Type::Option(inner) => Val::option(next(self, Scalar::Bool)?, self.assemble(inner, next)?),
+            Type::Struct(layout) => {
+                self.admit_type(ty)?;
+                let fields = layout
+                    .fields
+                    .iter()
+                    .map(|field| Ok((field.name.to_string(), self.assemble(&field.ty, next)?)));
+                Val::structure(layout.name, None, fields.collect::<Flow<_>>()?)
+            }
+        })
+    }
+
+    /// Appends the words from which `Data::decode` makes `value` again.
+    pub(super) fn encode(&mut self, ty: &Type, value: &Val, words: &mut Vec<Value>) -> Flow<()> {
+        match (ty, self.owned(value)?) {
+            (_, Val::Unset) => words.extend(vec![self.b.u32(0); ty.words()]),
+            (_, Val::Num(num)) if num.scalar.is_index() => words.extend(self.b.index_words(num.value)),
+            (_, Val::Num(num)) => words.extend(self.b.words(num.value)),
+            (Type::Struct(layout), Val::Record(form, fields)) => {
+                for field in layout.fields {
+                    self.encode(
+                        &field.ty,
+                        form.field(field.name).map_or(&Val::Unset, |k| &fields[k]),
+                        words,
+                    )?;
+                }
+            }
+            (_, value) => {
+                for (k, part) in value.parts().iter().enumerate() {
+                    let ty = match ty {
+                        Type::Tuple(parts) => &parts[k],
+                        Type::Array(item, _) => item,
+                        Type::Option(inner) if k == 1 => inner,
+                        _ => ty,
+                    };
+                    self.encode(ty, part, words)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn constant(&mut self, constant: &Constant, comparable: Option<Comparable>) -> Flow<Val> {
+        let (type_name, discriminant) = match *constant {
+            Constant::Data(ref ty @ Type::Enum(name, ..), ref words) => {
+                self.admit_variant(name, comparable, Reader(words).word().into())?;
+                return self.decode(ty, words);
+            }
+            Constant::Data(ref ty, ref words) => return self.decode(ty, words),
+            Constant::Opaque { type_name, drops: true, .. } => return self.refuse_drop(type_name),
+            Constant::Opaque { type_name, discriminant, .. } => (type_name, discriminant),
+        };
+        if type_name.starts_with("core::option::Option<") {
+            return if discriminant == 0 {
+                Ok(Val::option(self.b.bool(false), Val::Unset))
+            } else {
+                self.opaque(type_name)
+            };
+        }
+        if type_name.starts_with(['&', '*', '[', '('])
+            || !type_name.contains("::")
+            || i32::try_from(discriminant).is_err()
+        {
+            return self.opaque(type_name);
+        }
+        self.admit_variant(type_name, comparable, discriminant)?;
+        let tag = self.scalar_constant(Scalar::I32, discriminant as u64)?;
+        Ok(Val::record(Form::Enum(type_name), [Num::new(Scalar::I32, tag).into()]))
+    }
+
+    /// We compare such constants by discriminant, which must agree with the host's own `==`.
+    fn admit_variant(
+        &mut self,
+        type_name: &str,
+        comparable: Option<Comparable>,
+        discriminant: i64,
+    ) -> Flow<()> {
+        let Some(new) = comparable else { return Ok(()) };
+        if self
+            .variants
+            .iter()
+            .any(|(old, tag)| old.equals(&new).is_some_and(|equal| equal != (*tag == discriminant)))
+        {
+            return self.refuse(format!(
+                "constants of `{}` cannot be used in a kernel: it is neither a field-less enum with the derived `==`, \
+                 nor a struct with `#[derive(Element)]`",
+                short_name(type_name)
+            ));
+        }
+        if self.variants.iter().all(|(old, _)| old.equals(&new) != Some(true)) {
+            self.variants.push((new, discriminant));
+        }
+        Ok(())
+    }
+
+    pub(super) fn opaque<T>(&self, type_name: &str) -> Flow<T> {
+        self.refuse(format!(
+            "a kernel cannot see into a constant of type `{type_name}`: it must be made of numbers, arrays, tuples, \
+             options and `#[derive(Element)]` types"
+        ))
+    }
+
+    fn refuse_drop<T>(&self, type_name: &str) -> Flow<T> {
+        self.refuse(format!(
+            "`{}` cannot be used in a kernel: it has a `Drop`, which would not run",
+            short_name(type_name)
+        ))
+    }
+
+    /// A `Deref` would pass the probes unseen, so a type that has one is refused where it enters.
+    fn refuse_deref<T>(&self, type_name: &str) -> Flow<T> {
+        self.refuse(format!("`{}` cannot be used in a kernel: it has a `Deref`", short_name(type_name)))
+    }
+
+    pub(super) fn admit_type(&self, ty: &Type) -> Flow<()> {
+        match ty {
+            Type::Struct(layout) if (layout.derefs)() => self.refuse_deref(layout.name),
+            Type::Struct(layout) => layout.fields.iter().try_for_each(|field| self.admit_type(&field.ty)),
+            Type::Array(item, _) => self.admit_type(item),
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) fn admit_record(&self, record: &Record) -> Flow<()> {
+        match record {
+            Record { drops: true, .. } => self.refuse_drop(record.type_name),
+            Record { derefs: true, .. } => self.refuse_deref(record.type_name),
+            _ => Ok(()),
+        }
+    }
+
+    /// `Some(a)` or `Meters(a)`.
+    pub(super) fn construct(&mut self, record: &Record, mut fields: Vec<Val>) -> Flow<Val> {
+        self.admit_record(record)?;
+        let constructor = record.constructor.unwrap_or_default();
+        let Some(constructor) = constructor.strip_suffix("::{{constructor}}") else {
+            let name = short_name(constructor);
+            return self.refuse(format!(
+                "`{name}` cannot be called from a kernel: a capitalised name is taken for a constructor"
+            ));
+        };
+        if record.type_name.starts_with("core::option::Option<") {
+            return Ok(Val::option(self.b.bool(true), fields.swap_remove(0)));
+        }
+        if without_generics(constructor) != without_generics(record.type_name) {
+            return self.refuse("an enum with fields cannot be used in a kernel, except `Option`");
+        }
+        Ok(Val::structure(
+            record.type_name,
+            None,
+            fields.into_iter().enumerate().map(|(k, field)| (k.to_string(), field)).collect(),
+        ))
+    }
+
+    pub(super) fn repeat(&mut self, item: Val, len: usize) -> Flow<Val> {
+        fn scalars(value: &Val) -> usize {
+            value.parts().iter().map(scalars).sum::<usize>().max(1)
+        }
+        if scalars(&item).saturating_mul(len) > LARGEST_ARRAY {
+            return self.refuse(format!(
+                "an array in a kernel may have {LARGEST_ARRAY} scalars: keep more in a buffer"
+            ));
+        }
+        Ok(Val::Array(vec![item; len].into()))
+    }
+}
+
+fn without_generics(type_name: &str) -> String {
+    let mut depth = 0;
+    let outside = |c: &char| {
+        let before = depth;
+        depth += i32::from(*c == '<') - i32::from(*c == '>');
+        before == 0 && depth == 0
+    };
+    type_name.replace("->", "").chars().filter(outside).collect()
+}

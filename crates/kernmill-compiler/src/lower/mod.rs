@@ -1,0 +1,226 @@
+//! From a kernel's description to IR.
+//!
+//! This is an interpreter of the tree whose values are IR values. It inlines every call and
+//! closure, and splits structs, tuples and options into scalars. It writes plainly, with a variable
+//! for each mutable scalar, and leaves the tidying to the passes.
+
+mod arithmetic;
+mod builtin;
+mod call;
+mod cast;
+mod compare;
+mod control;
+mod expr;
+mod geometry;
+mod iterate;
+mod literal;
+mod parameters;
+mod pattern;
+mod sequence;
+mod storage;
+mod value;
+
+use std::rc::Rc;
+
+use call::Frame;
+use rustc_hash::FxHashMap;
+use value::{Num, Val};
+
+use crate::ir::{self, Builder, Kernel, Position, Report, ReportId, Stmt, Ty, Value};
+use crate::lang::arguments::Arguments;
+use crate::lang::description::{Describer, Description};
+use crate::lang::note::{Comparable, Render};
+use crate::lang::types::Scalar;
+use crate::{Refusal, Result};
+
+/// The facts about a launch that a kernel is lowered for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Shape {
+    /// How many axes the grid has.
+    pub rank: usize,
+    pub workgroup: [u32; 3],
+    /// `usize` has 64 bits.
+    pub wide: bool,
+    /// Overflow and `debug_assert!` are faults, as in a debug build.
+    pub checked: bool,
+}
+
+/// An argument of which the kernel reads only the low 32 bits.
+#[derive(Clone, Copy, Debug)]
+pub struct Narrowed {
+    pub name: &'static str,
+    pub word: usize,
+    pub signed: bool,
+}
+
+pub struct Lowered {
+    pub kernel: Kernel,
+    pub narrowed: Vec<Narrowed>,
+    /// The most axes that the kernel asks about.
+    pub axes: usize,
+}
+
+pub fn kernel(arguments: &Arguments, shape: Shape) -> Result<Lowered> {
+    let function = (arguments.kernel)().function;
+    let mut b = Builder::new(Kernel {
+        name: function.name,
+        position: &function.body.position,
+        index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
+        workgroup: shape.workgroup,
+        cooperates: None,
+        argument_words: arguments.words.len(),
+        buffers: 0,
+        values: vec![],
+        vars: vec![],
+        memories: vec![],
+        reports: vec![],
+        labels: 0,
+        body: vec![],
+    });
+    let mut lower = Lower::new(&mut b, shape);
+    let result = lower.parameters(arguments).and_then(|values| lower.inline(arguments.kernel, values, &[]));
+    reached(result)?;
+    let Lower { narrowed, axes, .. } = lower;
+    let kernel = b.finish();
+    debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
+    Ok(Lowered { kernel, narrowed, axes })
+}
+
+/// Inlines a function from scalars to a scalar, such as those of [`crate::math`].
+pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
+    let shape = Shape { rank: 1, workgroup: [1; 3], wide: b.kernel.index_ty == Ty::U64, checked: false };
+    let scalar = |ty| match ty {
+        Ty::Bool => Scalar::Bool,
+        Ty::U32 => Scalar::U32,
+        Ty::I32 => Scalar::I32,
+        Ty::U64 => Scalar::U64,
+        Ty::I64 => Scalar::I64,
+        Ty::F32 => Scalar::F32,
+        Ty::F64 => Scalar::F64,
+    };
+    let arguments = arguments.iter().map(|&value| Num::new(scalar(b.ty(value)), value).into()).collect();
+    let mut lower = Lower::new(b, shape);
+    lower.trusted = true;
+    reached(lower.inline(function, arguments, &[]).and_then(|result| Ok(lower.num(&result)?.value)))
+}
+
+/// Why an expression has no value.
+enum Stop {
+    /// Control has gone elsewhere. After a panic it goes on from the end of the enclosing branch,
+    /// since a thread must still meet the barriers ahead.
+    Diverged,
+    Refused(Refusal),
+}
+
+type Flow<T> = std::result::Result<T, Stop>;
+
+/// `None` if it diverged.
+fn reached<T>(flow: Flow<T>) -> Result<Option<T>> {
+    match flow {
+        Ok(value) => Ok(Some(value)),
+        Err(Stop::Diverged) => Ok(None),
+        Err(Stop::Refused(refusal)) => Err(refusal),
+    }
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+struct Lower<'a> {
+    b: &'a mut Builder,
+    shape: Shape,
+    /// The library's own code, whose guards stay but which reports nothing and has no lines.
+    trusted: bool,
+    frames: Vec<Frame>,
+    descriptions: FxHashMap<usize, Rc<Description>>,
+    /// How many branches and loops enclose this point.
+    nesting: usize,
+    /// Counts slots, so that a loop can tell which are older than itself.
+    clock: usize,
+    /// The oldest slot that has gained a shape after it was read without one.
+    stale: usize,
+    /// The constants seen so far of types that may be enums, with their discriminants.
+    variants: Vec<(Comparable, i64)>,
+    narrowed: Vec<Narrowed>,
+    axes: usize,
+}
+
+impl<'a> Lower<'a> {
+    fn new(b: &'a mut Builder, shape: Shape) -> Self {
+        let (frames, descriptions, variants, narrowed) = Default::default();
+        Self {
+            b,
+            shape,
+            trusted: false,
+            frames,
+            descriptions,
+            nesting: 0,
+            clock: 0,
+            stale: usize::MAX,
+            variants,
+            narrowed,
+            axes: 1,
+        }
+    }
+
+    fn refuse<T>(&self, message: impl Into<String>) -> Flow<T> {
+        Err(Refusal::new(self.b.position, message).into())
+    }
+
+    fn at<T>(&mut self, position: &'static Position, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let position = self.frames.last().and_then(|frame| frame.pinned).unwrap_or(position);
+        let outer = std::mem::replace(&mut self.b.position, position);
+        let result = lower(self);
+        self.b.position = outer;
+        result
+    }
+
+    fn report(&mut self, title: &'static str, detail: Option<Render>) -> ReportId {
+        self.b.kernel.reports.push(Report { title, detail, position: self.b.position });
+        ReportId(self.b.kernel.reports.len() as u32 - 1)
+    }
+
+    fn check(&mut self, ok: Value, title: &'static str) {
+        self.check_with(ok, title, None, vec![]);
+    }
+
+    fn check_with(&mut self, ok: Value, title: &'static str, detail: Option<Render>, words: Vec<Value>) {
+        if !self.trusted && self.b.kernel.constant(ok) != Some(1) {
+            let report = self.report(title, detail);
+            self.b.push(Stmt::Check(ok, report, words));
+        }
+    }
+
+    /// The type that holds `scalar` in the IR.
+    fn ty(&self, scalar: Scalar) -> Ty {
+        match scalar {
+            Scalar::Bool => Ty::Bool,
+            Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::F16 | Scalar::Bf16 => Ty::U32,
+            Scalar::I8 | Scalar::I16 | Scalar::I32 => Ty::I32,
+            Scalar::U64 => Ty::U64,
+            Scalar::I64 => Ty::I64,
+            Scalar::Usize => self.b.kernel.index_ty,
+            Scalar::Isize if self.shape.wide => Ty::I64,
+            Scalar::Isize => Ty::I32,
+            Scalar::F32 => Ty::F32,
+            Scalar::F64 => Ty::F64,
+        }
+    }
+
+    fn bits(&self, scalar: Scalar) -> u32 {
+        if scalar.is_index() { self.b.kernel.index_ty.bits() } else { 8 * scalar.size() as u32 }
+    }
+
+    /// An integer type's least and greatest values.
+    fn limits(&self, scalar: Scalar) -> (i128, i128) {
+        let count = 1i128 << self.bits(scalar);
+        if scalar.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
+    }
+
+    fn unsupported<T>(&self, value: &Val, what: &str) -> Flow<T> {
+        self.refuse(format!("{what} {} cannot be used in a kernel", value.describe()))
+    }
+}

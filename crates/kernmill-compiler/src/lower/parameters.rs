@@ -1,0 +1,76 @@
+//! A kernel's own parameters.
+
+use std::rc::Rc;
+
+use super::call::FunctionValue;
+use super::storage::{Shape, Stored, laid_out, slot};
+use super::value::{Form, Place, Val};
+use super::{Flow, Lower, Narrowed};
+use crate::ir::{MemoryId, Space, Ty, Value};
+use crate::lang::arguments::{Arguments, Parameter, ParameterKind};
+use crate::lang::description::Callee;
+use crate::lang::types::{Scalar, Type};
+
+impl Lower<'_> {
+    pub(super) fn parameters(&mut self, arguments: &Arguments) -> Flow<Vec<Val>> {
+        arguments.parameters.iter().map(|parameter| self.parameter(parameter, &arguments.words)).collect()
+    }
+
+    fn parameter(&mut self, &Parameter { name, mut word, kind }: &Parameter, words: &[u32]) -> Flow<Val> {
+        match kind {
+            ParameterKind::Value(ty) => self.argument(name, ty, &mut word),
+            ParameterKind::Constant(ty) => self.decode(ty, &words[word..]),
+            ParameterKind::Buffer { element, writable, rank } => {
+                let binding = self.b.kernel.buffers;
+                self.b.kernel.buffers += 1;
+                let memory = self.b.memory(Space::Buffer { word: word as u32, binding, writable }, 0);
+                let len = self.b.param(self.b.kernel.index_ty, word + 2);
+                let elements = self.slice_of(element, memory, len)?;
+                let Some(rank) = rank else { return Ok(elements) };
+                word += 4;
+                let shape =
+                    self.argument(name, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
+                Ok(Val::record(Form::View, [elements, shape]))
+            }
+            ParameterKind::Function(function, callee) => {
+                let types =
+                    if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
+                let mut captured = vec![];
+                for (ty, references) in types {
+                    let mut value = self.argument(name, &ty, &mut word)?;
+                    value = (0..references).fold(value, |value, _| Val::reference(Place::Fixed(value)));
+                    captured.push(self.local(value, false)?);
+                }
+                Ok(Val::record(
+                    Form::Function(Rc::new(FunctionValue { name: function, callee, captured })),
+                    [],
+                ))
+            }
+        }
+    }
+
+    /// A reference to `len` elements that fill `memory`.
+    pub(super) fn slice_of(&mut self, element: &Type, memory: MemoryId, len: Value) -> Flow<Val> {
+        self.admit_type(element)?;
+        let whole = self.whole(slot(Shape::Array(0, laid_out(element, memory, 0, &[element.size()]))));
+        Ok(Val::reference(Place::Stored(Stored {
+            window: Some([self.b.index(0), len]),
+            sliced: true,
+            ..whole
+        })))
+    }
+
+    fn argument(&mut self, name: &'static str, ty: &Type, next: &mut usize) -> Flow<Val> {
+        self.assemble(ty, &mut |lower, scalar| {
+            let word = std::mem::replace(next, *next + scalar.size().div_ceil(4));
+            if scalar.is_index() && !lower.shape.wide {
+                lower.narrowed.push(Narrowed { name, word, signed: scalar.is_signed() });
+            }
+            if scalar == Scalar::Bool {
+                let raw = lower.b.param(Ty::U32, word);
+                return Ok(lower.b.nonzero(raw));
+            }
+            Ok(lower.b.param(lower.ty(scalar), word))
+        })
+    }
+}

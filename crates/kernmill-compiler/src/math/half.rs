@@ -1,0 +1,51 @@
+//! Conversions of `f16`, by bits: WGSL's own leave rounding and overflow to the driver.
+
+use kernmill_macros::device;
+
+#[device]
+#[inline(always)]
+pub fn from_f16(half: u32) -> f32 {
+    let (sign, magnitude) = ((half & 0x8000) << 16, half & 0x7FFF);
+    let bits = if magnitude < 0x0400 {
+        (magnitude as f32 * (1.0 / 16_777_216.0)).to_bits()
+    } else if magnitude < 0x7C00 {
+        (magnitude << 13) + (112 << 23)
+    } else {
+        magnitude << 13 | if magnitude == 0x7C00 { 0x7F80_0000 } else { 0x7FC0_0000 }
+    };
+    f32::from_bits(sign | bits)
+}
+
+#[device]
+#[inline(always)]
+pub fn to_f16(x: f32) -> u32 {
+    let (sign, magnitude) = (x.to_bits() >> 16 & 0x8000, x.to_bits() & 0x7FFF_FFFF);
+    // A subnormal result keeps fewer bits, and a carry out of the mantissa is the next exponent.
+    let subnormal = magnitude < 113 << 23;
+    let dropped = if subnormal { (126 - (magnitude >> 23)).min(31) } else { 13 };
+    let scaled = if subnormal { magnitude & 0x7F_FFFF | 0x80_0000 } else { magnitude - (112 << 23) };
+    let rounded = (scaled + ((1 << (dropped - 1)) - 1) + (scaled >> dropped & 1)) >> dropped;
+    sign | if magnitude > 0x7F80_0000 { 0x7E00 | (magnitude >> 13 & 0x3FF) } else { rounded.min(0x7C00) }
+}
+
+#[cfg(test)]
+mod tests {
+    use half::f16;
+
+    use super::*;
+
+    #[test]
+    fn every_half_widens_as_in_the_half_crate() {
+        for bits in 0..=u16::MAX {
+            assert_eq!(from_f16(bits.into()).to_bits(), f16::from_bits(bits).to_f32().to_bits(), "{bits:#x}");
+        }
+    }
+
+    #[test]
+    fn floats_around_every_tie_round_as_in_the_half_crate() {
+        for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
+            let x = f32::from_bits(bits);
+            assert_eq!(to_f16(x), f16::from_f32(x).to_bits().into(), "{bits:#x}");
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Changes to the IR, and what can be learnt from it.
+
+pub mod combine;
+mod dead_code;
+pub mod faults;
+mod promote;
+pub mod ranges;
+pub mod schedule;
+pub mod shared;
+mod simplify;
+pub mod uniformity;
+mod untangle;
+
+use crate::ir::{self, Kernel, Pass};
+
+/// Each round opens chances for the next. Few kernels need more than three.
+const MOST_ROUNDS: usize = 6;
+
+pub fn optimise(mut kernel: Kernel) -> Kernel {
+    for _ in 0..MOST_ROUNDS {
+        let before = ir::size(&kernel.body);
+        untangle::untangle(&mut kernel.body);
+        kernel = simplify::Simplify::default().run(&kernel);
+        dead_code::remove(&mut kernel);
+        match promote::promote(&kernel) {
+            Some(promoted) => kernel = promoted,
+            None if ir::size(&kernel.body) == before => break,
+            None => {}
+        }
+    }
+    kernel
+}

@@ -1,0 +1,46 @@
+//! Keeps in variables, and so in registers, each private array whose indices are all constant.
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::*;
+
+/// `None` if there is no such array.
+pub fn promote(kernel: &Kernel) -> Option<Kernel> {
+    let mut promoted: Vec<_> = kernel.memories.iter().map(|memory| memory.space == Space::Private).collect();
+    walk(&kernel.body, &mut |stmt| {
+        if let Some(access) = stmt.access() {
+            promoted[access.memory.index()] &= kernel.constant(access.at).is_some();
+        }
+    });
+    let any = kernel.accessed().iter().any(|memory| promoted[memory.index()]);
+    any.then(|| Promote { promoted, vars: FxHashMap::default() }.run(kernel))
+}
+
+struct Promote {
+    promoted: Vec<bool>,
+    vars: FxHashMap<(MemoryId, Option<u64>), Var>,
+}
+
+impl Pass for Promote {
+    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        let (access, value) = match stmt {
+            Stmt::Load(values, access) | Stmt::Store(access, values)
+                if self.promoted[access.memory.index()] =>
+            {
+                (access, values[0])
+            }
+            _ => return self.copy(r, stmt),
+        };
+        let element = (access.memory, r.old.constant(access.at));
+        let var = *self.vars.entry(element).or_insert_with(|| r.b.var(r.old[value].ty));
+        let (guard, current) = (self.value(r, access.guard), r.b.get(var));
+        if let Stmt::Load(..) = stmt {
+            let loaded = r.b.select_or(guard, current, 0);
+            r.define(value, loaded);
+        } else {
+            let stored = self.value(r, value);
+            let next = r.b.select(guard, stored, current);
+            r.b.set(var, next);
+        }
+    }
+}

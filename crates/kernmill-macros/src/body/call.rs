@@ -1,0 +1,138 @@
+//! Calls: in the copy, each goes to the callee's twin.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::*;
+
+use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
+use crate::twin;
+
+/// The free functions of std that have twins in the library.
+const STD_FUNCTIONS: [&str; 7] = ["swap", "replace", "take", "from_fn", "min", "max", "zip"];
+
+impl Walker {
+    pub(super) fn call(&mut self, call: &ExprCall, at: Span) -> Both {
+        let path = match peel(&call.func) {
+            Expr::Path(path) if !path.path.get_ident().is_some_and(|name| self.scopes.knows(name)) => path,
+            _ => {
+                let ((callee, value), (arguments, copies)) =
+                    (self.expr(&call.func).split(), self.list(&call.args).split());
+                return Both {
+                    tree: quote!(K::Invoke(&#callee, #arguments)),
+                    copy: quote_spanned!(at=> #value(#copies)),
+                };
+            }
+        };
+        let name = last_name(&path.path);
+        if let Some(method) = self.inherent_on_primitive(path, call) {
+            return self.method_call(&method);
+        }
+        let (arguments, copies) = self.list(&call.args).split();
+        if is_capitalised(&name) {
+            let (constructor, argument) = self.probe(at);
+            let (probe, note) = self.record(at, quote!(Some(__km::name(#argument))));
+            let copy = quote_spanned!(at=> #probe.is(#constructor.is(#path)(#copies)));
+            return Both { tree: quote!(K::Construct(#arguments, #note)), copy };
+        }
+        self.uses_thread |= is_thread_function(&path.path);
+        let (note, copy) = if is_std_function(path) {
+            let (note, function) = self.tied(path, at);
+            (note, quote_spanned!(at=> #function(#copies)))
+        } else {
+            let (probe, note) = self.noted(at, "callee");
+            let called = with_twin(path, Some(call.args.len()), |twin| quote_spanned!(at=> #twin(#copies)));
+            (note, quote_spanned!(at=> #called.note(#probe)))
+        };
+        let name = name.unraw().to_string();
+        Both { tree: quote!(K::Call(#name, #arguments, #note)), copy }
+    }
+
+    /// In `impl Trait for f32 { fn abs(self) -> f32 { f32::abs(self) } }` the call means the inherent
+    /// method, but its twin's path would be ambiguous with the trait's. As a method call it is not.
+    fn inherent_on_primitive(&self, path: &ExprPath, call: &ExprCall) -> Option<ExprMethodCall> {
+        let method = last_name(&path.path);
+        let names_type = match (&path.qself, &path.path.segments.iter().collect::<Vec<_>>()[..]) {
+            (Some(qself), _) => qself.position == 0,
+            (None, [ty, _]) => is_primitive(&ty.ident) || ty.ident == "Self",
+            _ => false,
+        };
+        let mut arguments = call.args.iter();
+        let receiver =
+            arguments.next().filter(|_| names_type && self.primitive_method.as_ref() == Some(&method))?;
+        Some(parse_quote!((#receiver).#method(#(#arguments),*)))
+    }
+
+    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Both {
+        let ExprMethodCall { receiver, method, turbofish, args, .. } = call;
+        let at = method.span();
+        let ((receiver, value), (arguments, copies)) = (self.expr(receiver).split(), self.list(args).split());
+        let ((probe, note), twin, name) =
+            (self.noted(at, "callee"), twin::name(method), method.unraw().to_string());
+        Both {
+            tree: quote!(K::Method(#name, &#receiver, #arguments, #note)),
+            copy: quote_spanned!(at=> __km::InKernel::of(&#value).#twin #turbofish(#copies).note(#probe)),
+        }
+    }
+
+    /// A function that is named but not called.
+    pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both {
+        let ((note, copy), name) = (self.tied(path, at), last_name(&path.path).unraw().to_string());
+        Both { tree: quote!(K::Function(#name, #note)), copy }
+    }
+
+    /// The function itself, with its twin tied to the same types.
+    fn tied(&mut self, path: &ExprPath, at: Span) -> (usize, TokenStream) {
+        let (probe, note) = self.noted(at, "function");
+        (note, with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin))))
+    }
+}
+
+/// `Type::function`, as opposed to `module::function`.
+fn is_associated(path: &ExprPath) -> bool {
+    let outer = path.path.segments.iter().rev().nth(1);
+    path.qself.is_some()
+        || outer.is_some_and(|outer| is_capitalised(&outer.ident) || is_primitive(&outer.ident))
+}
+
+fn is_std_function(path: &ExprPath) -> bool {
+    !is_associated(path) && STD_FUNCTIONS.iter().any(|name| last_name(&path.path) == name)
+}
+
+/// An expression that `using` makes of the path of the twin of `path`.
+pub fn with_twin(
+    path: &ExprPath,
+    arity: Option<usize>,
+    using: impl FnOnce(TokenStream) -> TokenStream,
+) -> TokenStream {
+    let (at, name, mut renamed) = (path.span(), last_name(&path.path), path.clone());
+    let Some(last) = renamed.path.segments.last_mut() else { return TokenStream::new() };
+    if is_associated(path) {
+        last.ident = twin::name(&name);
+        return using(renamed.to_token_stream());
+    }
+    let generics = std::mem::take(&mut last.arguments);
+    let expression = using(quote_spanned!(at=> __Callee::twin #generics));
+    // The outer `__Callee` is found only when the inner `use` brings in no type.
+    let fallback = if is_std_function(path) {
+        quote_spanned!(at=> use ::kernmill::__private::functions::#name as __Callee;)
+    } else {
+        let message = format!("`{name}` cannot be called from a kernel");
+        let (parameters, result) = match arity {
+            Some(arity) => {
+                (vec![quote!(_: impl Sized); arity], quote!(Called<R, ::kernmill::__private::Builtin>))
+            }
+            None => (vec![], quote!(Unmarked<R>)),
+        };
+        quote_spanned! {at=>
+            #[diagnostic::on_unimplemented(message = #message, label = "not marked `#[device]`")]
+            trait __Marked {}
+            struct __Callee;
+            impl __Callee {
+                fn twin<R>(#(#parameters),*) -> ::kernmill::__private::#result where for<'a> &'a (): __Marked { loop {} }
+            }
+        }
+    };
+    quote_spanned!(at=> ({ #fallback { use #renamed as __Callee; #expression } }))
+}

@@ -1,0 +1,348 @@
+//! Expressions other than calls, control flow and macros.
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::spanned::Spanned;
+use syn::*;
+
+use super::{Both, Walker, is_capitalised, last_name, member_name, optional, peel, scopes};
+use crate::twin::hidden;
+
+impl Walker {
+    pub(super) fn expr(&mut self, expr: &Expr) -> Both {
+        let at = match expr {
+            Expr::Group(ExprGroup { expr: inner, .. }) | Expr::Paren(ExprParen { expr: inner, .. }) => {
+                let Both { tree, copy } = self.expr(inner);
+                return Both { tree, copy: quote_spanned!(expr.span()=> (#copy)) };
+            }
+            Expr::Macro(call) => return self.macro_call(&call.mac),
+            Expr::MethodCall(call) => call.method.span(),
+            _ => expr.span(),
+        };
+        let Both { tree, copy } = self.kind(expr, at);
+        Both { tree: self.node(at, tree), copy }
+    }
+
+    pub(super) fn list<'a>(&mut self, items: impl IntoIterator<Item = &'a Expr>) -> Both {
+        let (trees, copies): (Vec<_>, Vec<_>) = items.into_iter().map(|item| self.expr(item).split()).unzip();
+        Both { tree: quote!(&[#(#trees),*]), copy: quote!(#(#copies,)*) }
+    }
+
+    pub(super) fn maybe(&mut self, expr: Option<&Expr>) -> Both {
+        let (tree, copy) = expr.map(|expr| self.expr(expr).split()).unzip();
+        Both { tree: optional(tree), copy: copy.unwrap_or_default() }
+    }
+
+    fn kind(&mut self, expr: &Expr, at: Span) -> Both {
+        let (tree, copy) = match expr {
+            Expr::Lit(literal) => return self.literal(&literal.lit, false, expr, at),
+            Expr::Path(path) => return self.path(path, at),
+            Expr::Const(_) => return self.constant(expr, at),
+            Expr::Unary(unary) => return self.unary(unary, at),
+            Expr::Binary(binary) => return self.binary(binary),
+            Expr::Cast(cast) => return self.cast(cast, at),
+            Expr::Struct(literal) => return self.struct_literal(literal, at),
+            Expr::Call(call) => return self.call(call, at),
+            Expr::MethodCall(call) => return self.method_call(call),
+            Expr::Infer(token) => (quote!(K::Discard), token.to_token_stream()),
+            Expr::Assign(ExprAssign { left, eq_token, right, .. }) => {
+                let ((left, place), (right, value)) = (self.assignee(left).split(), self.expr(right).split());
+                (quote!(K::Assign(&#left, &#right)), quote!(#place #eq_token #value))
+            }
+            Expr::Reference(ExprReference { and_token, mutability, expr, .. }) => {
+                let ((tree, copy), mutable) = (self.expr(expr).split(), mutability.is_some());
+                (quote!(K::Borrow(&#tree, #mutable)), quote!(#and_token #mutability #copy))
+            }
+            Expr::Field(ExprField { base, dot_token, member, .. }) => {
+                let ((tree, copy), name) = (self.expr(base).split(), member_name(member));
+                (quote!(K::Field(&#tree, #name)), quote!(#copy #dot_token #member))
+            }
+            Expr::Index(ExprIndex { expr, bracket_token, index, .. }) => {
+                let ((base, mut copy), (index, inside)) = (self.expr(expr).split(), self.expr(index).split());
+                bracket_token.surround(&mut copy, |tokens| tokens.extend(inside));
+                (quote!(K::Index(&#base, &#index)), copy)
+            }
+            Expr::Range(ExprRange { start, limits, end, .. }) => {
+                let (start, from) = self.maybe(start.as_deref()).split();
+                let (end, to) = self.maybe(end.as_deref()).split();
+                let inclusive = matches!(limits, RangeLimits::Closed(_));
+                (quote!(K::Range(#start, #end, #inclusive)), quote!(#from #limits #to))
+            }
+            Expr::Tuple(tuple) => {
+                let (tree, copy) = self.list(&tuple.elems).split();
+                (quote!(K::Tuple(#tree)), quote_spanned!(at=> (#copy)))
+            }
+            Expr::Array(array) => {
+                let (tree, copy) = self.list(&array.elems).split();
+                (quote!(K::Array(#tree)), quote_spanned!(at=> [#copy]))
+            }
+            Expr::Repeat(ExprRepeat { expr, len, .. }) => {
+                let ((tree, copy), (probe, note)) = (self.expr(expr).split(), self.noted(at, "len"));
+                (quote!(K::Repeat(&#tree, #note)), quote_spanned!(at=> #probe.is([#copy; #len])))
+            }
+            Expr::Async(_) | Expr::Await(_) => {
+                return self.refuse(expr, "`async` cannot be used in a kernel");
+            }
+            Expr::RawAddr(_) => return self.refuse(expr, "raw pointers cannot be used in a kernel"),
+            _ => return self.control(expr, at),
+        };
+        Both { tree, copy }
+    }
+
+    /// The left of `=`, where tuples, arrays and constructors take a value apart.
+    fn assignee(&mut self, expr: &Expr) -> Both {
+        let at = expr.span();
+        let mut parts = |parts: Vec<&Expr>| -> (Vec<_>, Vec<_>) {
+            let part = |part: &Expr| match peel(part) {
+                Expr::Range(_) => {
+                    self.refuse(part, "`..` cannot be assigned to in a kernel: write `_` for each part")
+                }
+                _ => self.assignee(part),
+            };
+            parts.into_iter().map(part).map(Both::split).unzip()
+        };
+        let (trees, copy) = match peel(expr) {
+            Expr::Tuple(tuple) => {
+                let (trees, copies) = parts(tuple.elems.iter().collect());
+                (trees, quote_spanned!(at=> (#(#copies,)*)))
+            }
+            Expr::Array(array) => {
+                let (trees, copies) = parts(array.elems.iter().collect());
+                (trees, quote_spanned!(at=> [#(#copies),*]))
+            }
+            Expr::Call(ExprCall { func, args, .. }) => {
+                let (trees, copies) = parts(args.iter().collect());
+                (trees, quote_spanned!(at=> #func(#(#copies),*)))
+            }
+            Expr::Struct(ExprStruct { path, fields, dot2_token, .. }) => {
+                let (trees, copies) = parts(fields.iter().map(|field| &field.expr).collect());
+                let members: Vec<_> = fields.iter().map(|field| &field.member).collect();
+                let names = members.iter().map(|member| member_name(member));
+                let tree = self.node(at, quote!(K::Parts(&[#((#names, #trees)),*])));
+                return Both {
+                    tree,
+                    copy: quote_spanned!(at=> #path { #(#members: #copies,)* #dot2_token }),
+                };
+            }
+            _ => return self.expr(expr),
+        };
+        let names = (0..trees.len()).map(|k| k.to_string());
+        Both { tree: self.node(at, quote!(K::Parts(&[#((#names, #trees)),*]))), copy }
+    }
+
+    /// `whole` is the literal with its sign, since `-2147483648` is only valid as one piece.
+    fn literal(&mut self, literal: &Lit, negative: bool, whole: &dyn ToTokens, at: Span) -> Both {
+        let digits = match literal {
+            Lit::Bool(LitBool { value, .. }) => {
+                return Both { tree: quote!(K::Bool(#value)), copy: whole.to_token_stream() };
+            }
+            Lit::Str(text) => return Both { tree: quote!(K::Text(#text)), copy: whole.to_token_stream() },
+            Lit::Int(number) => number.base10_digits().to_string(),
+            Lit::Float(number) => number.base10_digits().to_string(),
+            Lit::Byte(byte) => byte.value().to_string(),
+            _ => return self.refuse(literal, "this kind of literal cannot be used in a kernel"),
+        };
+        let digits = if negative { format!("-{digits}") } else { digits };
+        let (probe, note) = self.noted(at, "ty");
+        Both { tree: quote!(K::Number(#digits, #note)), copy: quote_spanned!(at=> #probe.is(#whole)) }
+    }
+
+    /// An expression that rustc evaluates for us.
+    pub(super) fn constant(&mut self, expr: &dyn ToTokens, at: Span) -> Both {
+        let (note, copy) = self.noted_constant(expr, at);
+        Both { tree: quote!(K::Constant(#note)), copy }
+    }
+
+    pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (usize, TokenStream) {
+        let (probe, argument) = self.probe(at);
+        let note = self.note(quote_spanned!(at=>
+            __km::note::constant((&#argument).read_constant(), (&#argument).comparable())));
+        (note, quote_spanned!(at=> #probe.constant(|| #expr)))
+    }
+
+    fn path(&mut self, path: &ExprPath, at: Span) -> Both {
+        let single = path.path.get_ident().filter(|_| path.qself.is_none());
+        if let Some(name) = single.filter(|name| self.scopes.knows(name)) {
+            let mention = self.scopes.mention(name);
+            return Both { tree: quote!(K::Local(#mention)), copy: scopes::spelling(name).to_token_stream() };
+        }
+        if is_capitalised(&last_name(&path.path)) {
+            let names: Vec<_> = path.path.segments.iter().rev().map(|segment| &segment.ident).collect();
+            if let [name, ty, ..] = names[..]
+                && (ty == "usize" && (name == "MAX" || name == "BITS") || ty == "isize")
+            {
+                let message =
+                    format!("`{ty}::{name}` cannot be used in a kernel: `{ty}` has no fixed width there");
+                return self.refuse(path, message);
+            }
+            return self.constant(path, at);
+        }
+        if let (Some(name), Some(captured)) = (single, &mut self.captured) {
+            let number = captured.len();
+            let probe = hidden(&format!("__captured{number}"), at);
+            captured.push((probe.clone(), name.clone()));
+            return Both { tree: quote!(K::Captured(#number)), copy: quote_spanned!(at=> #probe.get()) };
+        }
+        self.function_value(path, at)
+    }
+
+    fn unary(&mut self, unary: &ExprUnary, at: Span) -> Both {
+        let op = unary.op;
+        if let (UnOp::Neg(_), Expr::Lit(literal)) = (op, peel(&unary.expr)) {
+            return self.literal(&literal.lit, true, unary, at);
+        }
+        let (tree, copy) = self.expr(&unary.expr).split();
+        let (kind, reader) = match op {
+            UnOp::Neg(_) => (quote!(Negate), "neg"),
+            UnOp::Not(_) => (quote!(Not), "not"),
+            _ => {
+                // A coercion may have removed references unseen, so the probe says how many are left.
+                let (probe, note) = self.noted(at, "references");
+                let copy = quote_spanned!(at=> #op #probe.at(&#op #copy));
+                return Both { tree: quote!(K::Deref(&#tree, #note)), copy };
+            }
+        };
+        let (probe, note) = self.noted(at, reader);
+        Both { tree: quote!(K::#kind(&#tree, #note)), copy: quote_spanned!(at=> #op #probe.is(#copy)) }
+    }
+
+    fn binary(&mut self, binary: &ExprBinary) -> Both {
+        let (op, at) = (binary.op, binary.op.span());
+        let ((left, a), (right, b)) = (self.expr(&binary.left).split(), self.expr(&binary.right).split());
+        let symbol = op.to_token_stream().to_string();
+        match &*symbol {
+            "&&" => return Both { tree: quote!(K::And(&#left, &#right)), copy: quote!(#a #op #b) },
+            "||" => return Both { tree: quote!(K::Or(&#left, &#right)), copy: quote!(#a #op #b) },
+            _ => {}
+        }
+        let ((mut p, first), (mut q, second)) = (self.probe(at), self.probe(at));
+        let (left_at, right_at) = (binary.left.span(), binary.right.span());
+        p.set_span(p.span().located_at(left_at));
+        q.set_span(q.span().located_at(right_at));
+        let (a_place, a_value) =
+            (quote_spanned!(left_at=> *#p.at(&(#a))), quote_spanned!(left_at=> #p.is(#a)));
+        let (b_place, b_value) =
+            (quote_spanned!(right_at=> *#q.at(&(#b))), quote_spanned!(right_at=> #q.is(#b)));
+
+        const COMPARISONS: [(&str, &str); 6] =
+            [("==", "Eq"), ("!=", "Ne"), ("<", "Lt"), ("<=", "Le"), (">", "Gt"), (">=", "Ge")];
+        if let Some((_, name)) = COMPARISONS.iter().find(|(known, _)| *known == symbol) {
+            let reader =
+                format_ident!("{}", if matches!(*name, "Eq" | "Ne") { "equality" } else { "ordering" });
+            let (note, name) =
+                (self.note(quote_spanned!(at=> (&(#first, #second)).#reader())), format_ident!("{name}"));
+            let tree = quote!(K::Compare(t::Comparison::#name, &#left, &#right, #note));
+            return Both { tree, copy: quote!(#a_place #op #b_place) };
+        }
+        const OPERATORS: [(&str, &str); 10] = [
+            ("+", "Add"),
+            ("-", "Sub"),
+            ("*", "Mul"),
+            ("/", "Div"),
+            ("%", "Rem"),
+            ("&", "BitAnd"),
+            ("|", "BitOr"),
+            ("^", "BitXor"),
+            ("<<", "Shl"),
+            (">>", "Shr"),
+        ];
+        let Some((_, name)) = OPERATORS.iter().find(|(known, _)| *known == symbol.trim_end_matches('='))
+        else {
+            return self.refuse(op, "this operator cannot be used in a kernel");
+        };
+        let (kind, suffix, a) = if symbol.ends_with('=') {
+            (quote!(Update), "_assign", a_place)
+        } else {
+            (quote!(Binary), "", a_value)
+        };
+        let reader = format_ident!("{}{suffix}", name.to_lowercase(), span = at);
+        let (note, name) =
+            (self.note(quote_spanned!(at=> __km::note::#reader(#first, #second))), format_ident!("{name}"));
+        Both {
+            tree: quote!(K::#kind(t::Operator::#name, &#left, &#right, #note)),
+            copy: quote!(#a #op #b_value),
+        }
+    }
+
+    /// A literal takes its type from a cast around it, which a probe between them would hide. So
+    /// rustc evaluates such a cast whole.
+    fn cast(&mut self, cast: &ExprCast, at: Span) -> Both {
+        let ExprCast { expr, as_token, ty, .. } = cast;
+        if ends_in_literal(expr, false) {
+            return self.constant(cast, at);
+        }
+        if ends_in_literal(expr, true) {
+            if let Expr::Block(ExprBlock { label: None, block, .. }) = peel(expr)
+                && let [before @ .., tail] = &block.stmts[..]
+            {
+                let (tree, copy) = self.block(&parse_quote!({ #(#before)* (#tail) #as_token #ty })).split();
+                return Both { tree, copy: quote_spanned!(at=> (#copy)) };
+            }
+            return self.refuse(cast, "give the literal at the end of this block a type suffix");
+        }
+        let ((tree, copy), (probe, note)) = (self.expr(expr).split(), self.noted(at, "ty"));
+        Both {
+            tree: quote!(K::Cast(&#tree, #note)),
+            copy: quote_spanned!(at=> #probe.is(#copy #as_token #ty)),
+        }
+    }
+
+    fn struct_literal(&mut self, literal: &ExprStruct, at: Span) -> Both {
+        let ExprStruct { path, fields, dot2_token, rest, .. } = literal;
+        let written = last_name(path).to_string();
+        let outer = path.segments.iter().rev().nth(1);
+        if outer.is_some_and(|outer| is_capitalised(&outer.ident)) && written != "Output" {
+            return self.refuse(path, "an enum with fields cannot be used in a kernel, except `Option`");
+        }
+        let mut trees = vec![];
+        let mut copies = TokenStream::new();
+        for FieldValue { attrs, member, expr, .. } in fields {
+            self.refuse_cfg(attrs);
+            let ((tree, copy), name) = (self.expr(expr).split(), member_name(member));
+            trees.push(quote!((#name, #tree)));
+            copies.extend(quote_spanned!(member.span()=> #member: #copy,));
+        }
+        let (rest, base) = self.maybe(rest.as_deref()).split();
+        let (probe, note) = self.record(at, quote!(None));
+        Both {
+            tree: quote!(K::Struct(#written, &[#(#trees),*], #rest, #note)),
+            copy: quote_spanned!(at=> #probe.is(#path { #copies #dot2_token #base })),
+        }
+    }
+
+    /// A probe for a struct's type, which tells whether it has a `Drop` or a `Deref`.
+    pub(super) fn record(&mut self, at: Span, constructor: TokenStream) -> (Ident, usize) {
+        let (probe, argument) = self.probe(at);
+        (
+            probe,
+            self.note(
+                quote_spanned!(at=> __km::note::record(#argument, (&#argument).derefs(), #constructor)),
+            ),
+        )
+    }
+}
+
+/// Whether a cast's type would reach a literal in `expr`, with or without passing `statements`.
+fn ends_in_literal(expr: &Expr, statements: bool) -> bool {
+    match peel(expr) {
+        Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => !statements || number.suffix().is_empty(),
+        Expr::Lit(ExprLit { lit: Lit::Float(number), .. }) => !statements || number.suffix().is_empty(),
+        Expr::Lit(_) => !statements,
+        Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && ends_in_literal(&unary.expr, statements),
+        Expr::Block(ExprBlock { block, .. }) | Expr::Unsafe(ExprUnsafe { block, .. }) => {
+            match &block.stmts[..] {
+                [before @ .., Stmt::Expr(tail, None)] => {
+                    (statements || before.is_empty()) && ends_in_literal(tail, statements)
+                }
+                _ => false,
+            }
+        }
+        _ => false,
+    }
+}
+
+impl Both {
+    pub(super) fn split(self) -> (TokenStream, TokenStream) {
+        (self.tree, self.copy)
+    }
+}

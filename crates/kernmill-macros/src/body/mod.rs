@@ -1,0 +1,248 @@
+//! One walk over a function's body, which writes its tree and its probed copy side by side.
+
+mod call;
+mod control;
+mod expr;
+mod macros;
+mod pattern;
+mod scopes;
+
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::ext::IdentExt;
+use syn::spanned::Spanned;
+use syn::*;
+
+pub use call::with_twin;
+use scopes::Scopes;
+
+use crate::twin::hidden;
+
+/// A body to describe, and what it needs to know of its surroundings.
+pub struct Source<'a> {
+    name: Ident,
+    block: &'a Block,
+    /// Each parameter's pattern, and the probe that holds its type.
+    pub parameters: Vec<(Pat, Ident)>,
+    /// The probe of `self`.
+    pub receiver: Option<Ident>,
+    /// `-> R`, where the result's type can be named.
+    pub returns: TokenStream,
+    /// The probe of the result's type, where it cannot. An untied copy would fall back to `f64`.
+    pub tie: Option<Ident>,
+    /// Unknown names are captured variables.
+    pub captures: bool,
+    pub track_caller: bool,
+    pub shadowed: Option<TokenStream>,
+    pub on_primitive: bool,
+}
+
+impl<'a> Source<'a> {
+    pub fn function(name: &Ident, block: &'a Block) -> Self {
+        Self {
+            name: name.clone(),
+            block,
+            parameters: vec![],
+            receiver: None,
+            returns: TokenStream::new(),
+            tie: None,
+            captures: false,
+            track_caller: false,
+            shadowed: None,
+            on_primitive: false,
+        }
+    }
+}
+
+pub struct Described {
+    /// An expression of type `Description`.
+    pub description: TokenStream,
+    /// The probes that it expects for captured variables, and those variables.
+    pub captured: Vec<(Ident, Ident)>,
+}
+
+pub fn describe(source: Source) -> Described {
+    let mut walker = Walker {
+        captured: source.captures.then(Vec::new),
+        primitive_method: source.on_primitive.then(|| source.name.clone()),
+        ..Walker::default()
+    };
+    let (mut patterns, mut lets) = (vec![], TokenStream::new());
+    for (pattern, probe) in &source.parameters {
+        let Both { tree, copy } = walker.irrefutable(pattern);
+        patterns.push(tree);
+        lets.extend(quote!(let #copy = #probe.get();));
+    }
+    lets.extend(std::mem::take(&mut walker.pattern_probes));
+    let Both { tree, copy } = walker.block(source.block);
+    let body = walker.node(source.name.span(), tree);
+    let captured = walker.captured.take().unwrap_or_default();
+    if let Some(error) = walker.error {
+        let errors = error.into_compile_error();
+        return Described {
+            description: quote!({ #errors ::kernmill::__private::never() }),
+            captured: vec![],
+        };
+    }
+
+    // `loop {}` makes the copy unreachable, so it is type-checked but not borrow-checked.
+    let Source { name, returns, track_caller, .. } = &source;
+    let copy = quote!(|| #returns { loop {}; #lets #copy });
+    let copy = match &source.tie {
+        Some(result) => quote!(#result.returns(#copy)),
+        None => copy,
+    };
+    let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
+    let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
+    let shadowed = source.shadowed.iter().map(|test| quote!(.shadowed(#test)));
+    let captures =
+        captured.iter().map(|(probe, name)| quote_spanned!(name.span()=> .captures(__km::id(#probe))));
+    let thread = walker.uses_thread.then(|| {
+        quote!(
+            use ::kernmill::thread;
+        )
+    });
+    let (name, notes, locals, files) =
+        (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
+    let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
+    let description = quote!({
+        use ::kernmill::__private::{self as __km, fallbacks::*, methods::*};
+        #thread
+        #(let #probes = __km::Probe::new();)*
+        let _ = #copy;
+        static __FUNCTION: __km::tree::Function = {
+            use __km::tree::{self as t, Kind as K, Pattern as P};
+            #(const #file_names: &str = #files;)*
+            t::Function { name: #name, parameters: &[#(#patterns),*], body: #body, locals: __LOCALS, track_caller: #track_caller }
+        };
+        const __LOCALS: &[u32] = &#locals;
+        __km::Description::new(&__FUNCTION, ::std::vec![#(#notes),*]) #(#receiver)* #(#shadowed)* #(#captures)*
+    });
+    Described { description, captured }
+}
+
+/// A piece of syntax in both forms.
+#[derive(Default)]
+struct Both {
+    tree: TokenStream,
+    copy: TokenStream,
+}
+
+#[derive(Default)]
+struct Walker {
+    probes: usize,
+    /// Expressions that read the probes. The tree refers to them by number.
+    notes: Vec<TokenStream>,
+    scopes: Scopes,
+    /// The enclosing loops and labelled blocks, innermost last: the label, and whether it is a loop.
+    exits: Vec<(Option<Lifetime>, bool)>,
+    /// Probes for the constants in patterns, which go at the top of the enclosing block.
+    pattern_probes: TokenStream,
+    files: Vec<String>,
+    captured: Option<Vec<(Ident, Ident)>>,
+    /// The method being described, when it belongs to a trait's impl for a primitive type.
+    primitive_method: Option<Ident>,
+    uses_thread: bool,
+    error: Option<Error>,
+}
+
+fn probe_name(k: usize, at: Span) -> Ident {
+    hidden(&format!("__probe{k}"), at)
+}
+
+impl Walker {
+    /// A new probe, as a name and as an argument. A bare name as an argument would move errors to
+    /// the attribute.
+    fn probe(&mut self, at: Span) -> (Ident, TokenStream) {
+        let name = probe_name(self.probes, at);
+        self.probes += 1;
+        let argument = quote_spanned!(at=> __km::id(#name));
+        (name, argument)
+    }
+
+    fn note(&mut self, reading: TokenStream) -> usize {
+        self.notes.push(reading);
+        self.notes.len() - 1
+    }
+
+    /// A new probe that `reader` reads, and its note's number.
+    fn noted(&mut self, at: Span, reader: &str) -> (Ident, usize) {
+        let ((name, argument), reader) = (self.probe(at), Ident::new(reader, at));
+        (name, self.note(quote_spanned!(at=> __km::note::#reader(#argument))))
+    }
+
+    /// A node of the tree: `kind` at a source position.
+    fn node(&mut self, at: Span, kind: TokenStream) -> TokenStream {
+        let at = at.unwrap();
+        let name = at.file();
+        let file = self.files.iter().position(|known| *known == name).unwrap_or_else(|| {
+            self.files.push(name);
+            self.files.len() - 1
+        });
+        let (line, column) = (at.line() as u32, at.column() as u32);
+        let file = format_ident!("FILE{file}");
+        quote!(t::Expr { kind: #kind, position: t::Position { file: #file, line: #line, column: #column } })
+    }
+
+    fn refuse(&mut self, what: impl ToTokens, message: impl std::fmt::Display) -> Both {
+        self.fail(Error::new_spanned(what, message))
+    }
+
+    fn fail(&mut self, error: Error) -> Both {
+        match &mut self.error {
+            Some(first) => first.combine(error),
+            None => self.error = Some(error),
+        }
+        Both::default()
+    }
+
+    /// The tree is written before `cfg` is applied, so it would hold code that rustc leaves out.
+    fn refuse_cfg(&mut self, attrs: &[Attribute]) {
+        for attr in attrs.iter().filter(|attr| attr.path().is_ident("cfg")) {
+            self.refuse(attr, "`#[cfg]` cannot be used inside a kernel: write `if cfg!(..)`");
+        }
+    }
+}
+
+fn optional(tree: Option<TokenStream>) -> TokenStream {
+    tree.map_or_else(|| quote!(None), |tree| quote!(Some(&#tree)))
+}
+
+/// Looks through parentheses, and through the groups that wrap a macro's `$e`.
+pub fn peel(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Group(ExprGroup { expr, .. }) | Expr::Paren(ExprParen { expr, .. }) => peel(expr),
+        _ => expr,
+    }
+}
+
+pub fn peel_type(ty: &Type) -> &Type {
+    match ty {
+        Type::Group(TypeGroup { elem, .. }) | Type::Paren(TypeParen { elem, .. }) => peel_type(elem),
+        _ => ty,
+    }
+}
+
+/// Case is all that tells a constant from a local, and a type from a module.
+fn is_capitalised(ident: &Ident) -> bool {
+    ident.unraw().to_string().trim_start_matches('_').starts_with(char::is_uppercase)
+}
+
+pub fn is_primitive(ident: &Ident) -> bool {
+    "bool u8 i8 u16 i16 u32 i32 u64 i64 usize isize f16 bf16 f32 f64".split(' ').any(|name| ident == name)
+}
+
+pub fn is_thread_function(path: &Path) -> bool {
+    path.leading_colon.is_none() && path.segments.len() == 2 && path.segments[0].ident == "thread"
+}
+
+pub fn member_name(member: &Member) -> String {
+    match member {
+        Member::Named(name) => name.unraw().to_string(),
+        Member::Unnamed(index) => index.index.to_string(),
+    }
+}
+
+fn last_name(path: &Path) -> Ident {
+    path.segments.last().map_or_else(|| Ident::new("_", path.span()), |segment| segment.ident.clone())
+}

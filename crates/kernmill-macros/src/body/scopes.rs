@@ -1,0 +1,75 @@
+//! Which variable each name means.
+//!
+//! A `macro_rules!` kernel can hold two different locals with one spelling, and only rustc can tell
+//! them apart. So each mention of a local gets a number, and a skeleton of the scopes, written with
+//! the user's own tokens, computes at compile time which mention declared it.
+
+use proc_macro2::{Span, TokenStream};
+use quote::quote;
+use syn::Ident;
+use syn::ext::IdentExt;
+
+use crate::twin::hidden;
+
+#[derive(Default)]
+struct Scope {
+    names: Vec<Ident>,
+    skeleton: TokenStream,
+}
+
+#[derive(Default)]
+pub struct Scopes {
+    outer: Vec<Scope>,
+    current: Scope,
+    mentions: usize,
+}
+
+/// `self` cannot be declared with `let`.
+pub fn spelling(name: &Ident) -> Ident {
+    if name == "self" { hidden("__self", name.span()) } else { name.clone() }
+}
+
+impl Scopes {
+    pub fn open(&mut self) {
+        self.outer.push(std::mem::take(&mut self.current));
+    }
+
+    pub fn close(&mut self) {
+        let inner = std::mem::replace(&mut self.current, self.outer.pop().unwrap_or_default()).skeleton;
+        self.current.skeleton.extend(quote!({ #inner }));
+    }
+
+    /// The number that the next mention will get.
+    pub fn next(&self) -> usize {
+        self.mentions
+    }
+
+    pub fn knows(&self, name: &Ident) -> bool {
+        let name = name.unraw();
+        self.outer.iter().chain([&self.current]).any(|scope| scope.names.contains(&name))
+    }
+
+    pub fn declare(&mut self, name: &Ident) -> usize {
+        let (number, spelt) = (self.mentions as u32, spelling(name));
+        self.current.names.push(name.unraw());
+        self.current.skeleton.extend(quote!(let #spelt = #number;));
+        self.mention(name)
+    }
+
+    pub fn mention(&mut self, name: &Ident) -> usize {
+        let (table, number, spelt) = (table(), self.mentions, spelling(name));
+        self.current.skeleton.extend(quote!(#table[#number] = #spelt;));
+        self.mentions += 1;
+        number
+    }
+
+    /// A constant expression: for each mention, the mention that declared its variable.
+    pub fn finish(self) -> TokenStream {
+        let (table, count, skeleton) = (table(), self.mentions, self.current.skeleton);
+        quote!({ let mut #table = [0u32; #count]; #skeleton #table })
+    }
+}
+
+fn table() -> Ident {
+    hidden("__locals", Span::call_site())
+}

@@ -1,0 +1,216 @@
+//! A function's twin: the same receiver, generics and parameters, so that rustc resolves it as it
+//! resolves the original, and a return type that carries the description.
+
+use proc_macro2::{Span, TokenStream, TokenTree};
+use quote::{ToTokens, format_ident, quote};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::*;
+
+use crate::body::{self, Source};
+
+/// The traits of std whose impls get their twins in a subtrait of the same name.
+const STD_TRAITS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not AddAssign SubAssign \
+    MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign Default From";
+
+pub fn name(original: &Ident) -> Ident {
+    format_ident!("{}__in_kernels", original, span = original.span())
+}
+
+/// A name that the user's code cannot see or shadow.
+pub fn hidden(name: &str, at: Span) -> Ident {
+    Ident::new(name, at.resolved_at(Span::mixed_site()))
+}
+
+pub fn quiet() -> TokenStream {
+    quote!(#[allow(warnings, unused, nonstandard_style, overflowing_literals, clippy::all, clippy::pedantic, clippy::restriction)])
+}
+
+/// The twin of `path`, when it names one of [`STD_TRAITS`].
+pub fn std_trait(path: &Path) -> Option<Path> {
+    let last = path.segments.last()?;
+    let from_std = path.segments.len() == 1
+        || ["std", "core", "ops", "convert", "default"].iter().any(|root| path.segments[0].ident == root);
+    (from_std && STD_TRAITS.split_whitespace().any(|name| last.ident == name))
+        .then(|| parse_quote!(::kernmill::__private::operators::#last))
+}
+
+pub fn std_bounds<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Vec<Path> {
+    let twin = |bound: &TypeParamBound| match bound {
+        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => std_trait(&bound.path),
+        _ => None,
+    };
+    bounds.into_iter().filter_map(twin).collect()
+}
+
+/// `T: operators::Add` for each `T: Add`, and so on.
+pub fn twin_bounds(generics: &Generics) -> Vec<WherePredicate> {
+    let inline = generics.type_params().map(|param| (param.ident.to_token_stream(), &param.bounds));
+    let clauses =
+        generics.where_clause.iter().flat_map(|clause| &clause.predicates).filter_map(|p| match p {
+            WherePredicate::Type(PredicateType { lifetimes, bounded_ty, bounds, .. }) => {
+                Some((quote!(#lifetimes #bounded_ty), bounds))
+            }
+            _ => None,
+        });
+    inline
+        .chain(clauses)
+        .flat_map(|(ty, bounds)| std_bounds(bounds).into_iter().map(move |twin| parse_quote!(#ty: #twin)))
+        .collect()
+}
+
+pub fn check_signature(sig: &Signature) -> Result<()> {
+    if let Some(token) = sig.asyncness {
+        return Err(Error::new(token.span, "an `async` function cannot be used in a kernel"));
+    }
+    match &sig.output {
+        ReturnType::Type(_, ty) if matches!(**ty, Type::Never(_)) => Err(Error::new_spanned(
+            ty,
+            "a function that returns `!` cannot be used in a kernel: a fault does not end its thread",
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub struct Twin<'a> {
+    pub sig: &'a Signature,
+    pub attrs: &'a [Attribute],
+    pub body: Option<&'a Block>,
+    pub name: Ident,
+    pub bounds: Vec<WherePredicate>,
+    /// The type of `self` in the body, where that is not the receiver's own.
+    pub receiver: Option<TokenStream>,
+    /// A `bool` expression: whether the host would call another method of this name.
+    pub shadowed: Option<TokenStream>,
+    /// The body belongs to a trait's impl for a primitive type.
+    pub on_primitive: bool,
+}
+
+impl<'a> Twin<'a> {
+    pub fn new(sig: &'a Signature, attrs: &'a [Attribute], body: Option<&'a Block>) -> Self {
+        let name = name(&sig.ident);
+        Self { sig, attrs, body, name, bounds: vec![], receiver: None, shadowed: None, on_primitive: false }
+    }
+
+    /// The twin's signature, with `describe` as the type that carries its description.
+    pub fn signature(&self, describe: TokenStream) -> Signature {
+        let mut sig = self.sig.clone();
+        (sig.ident, sig.constness, sig.abi) = (self.name.clone(), None, None);
+        let bounds = twin_bounds(&sig.generics).into_iter().chain(self.bounds.iter().cloned());
+        sig.generics.make_where_clause().predicates.extend(bounds);
+        for (k, input) in sig.inputs.iter_mut().enumerate() {
+            match input {
+                FnArg::Receiver(receiver) if receiver.reference.is_none() => receiver.mutability = None,
+                FnArg::Receiver(_) => {}
+                FnArg::Typed(typed) => {
+                    let name = hidden(&format!("__argument{k}"), typed.pat.span());
+                    *typed.pat = parse_quote!(#name);
+                }
+            }
+        }
+        let result = self.result();
+        sig.output = parse_quote!(-> ::kernmill::__private::Called<#result, #describe>);
+        sig
+    }
+
+    fn result(&self) -> TokenStream {
+        match &self.sig.output {
+            ReturnType::Default => quote!(()),
+            ReturnType::Type(_, ty) => ty.to_token_stream(),
+        }
+    }
+
+    pub fn expand(&self, vis: &Visibility) -> Result<TokenStream> {
+        check_signature(self.sig)?;
+        let sig = self.signature(quote!(impl ::kernmill::__private::Describe));
+        let cfgs = self.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
+        let quiet = quiet();
+        let head = quote!(#(#cfgs)* #[doc(hidden)] #quiet #vis #sig);
+        let Some(block) = self.body else { return Ok(quote!(#head;)) };
+
+        let mut source = Source::function(&self.sig.ident, block);
+        let mut probes = TokenStream::new();
+        for (k, input) in self.sig.inputs.iter().enumerate() {
+            let probe = hidden(&format!("__parameter{k}"), input.span());
+            let (pattern, value) = match input {
+                FnArg::Receiver(Receiver { self_token, reference, mutability, .. }) => {
+                    source.receiver = Some(probe.clone());
+                    let by_value = mutability.filter(|_| reference.is_none());
+                    let borrow = reference.as_ref().map(|(_, lifetime)| quote!(& #lifetime #mutability));
+                    let value = match &self.receiver {
+                        Some(ty) => quote!(<#borrow #ty>::new()),
+                        None => quote!(of(&#self_token)),
+                    };
+                    (parse_quote!(#by_value #self_token), value)
+                }
+                FnArg::Typed(typed) => {
+                    let name = hidden(&format!("__argument{k}"), typed.pat.span());
+                    ((*typed.pat).clone(), quote!(of(&#name)))
+                }
+            };
+            probes.extend(quote!(let #probe = ::kernmill::__private::Probe::#value;));
+            source.parameters.push((pattern, probe));
+        }
+        let result = hidden("__result", self.sig.ident.span());
+        if mentions_impl(self.result()) {
+            source.tie = Some(result.clone());
+        } else {
+            source.returns = self.sig.output.to_token_stream();
+        }
+        source.track_caller =
+            self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
+        source.shadowed = self.shadowed.clone();
+        source.on_primitive = self.on_primitive;
+        let description = body::describe(source).description;
+        Ok(quote!(#head {
+            #probes
+            let #result = ::kernmill::__private::Probe::new();
+            ::kernmill::__private::Called::new(#result, move || #description)
+        }))
+    }
+}
+
+fn mentions_impl(tokens: TokenStream) -> bool {
+    tokens.into_iter().any(|token| match token {
+        TokenTree::Ident(ident) => ident == "impl",
+        TokenTree::Group(group) => mentions_impl(group.stream()),
+        _ => false,
+    })
+}
+
+/// Readies a body for rustc: takes out `#[unroll]`, and lets `thread::index()` mean ours even
+/// under a `use std::thread;`.
+pub fn real_body(block: &mut Block) {
+    struct Strip {
+        uses_thread: Option<Ident>,
+    }
+    impl VisitMut for Strip {
+        fn visit_item_mut(&mut self, _: &mut Item) {}
+        fn visit_expr_mut(&mut self, expr: &mut Expr) {
+            match expr {
+                Expr::ForLoop(ExprForLoop { attrs, .. })
+                | Expr::While(ExprWhile { attrs, .. })
+                | Expr::Loop(ExprLoop { attrs, .. }) => attrs.retain(|attr| !attr.path().is_ident("unroll")),
+                Expr::Path(path) if body::is_thread_function(&path.path) => {
+                    self.uses_thread = Some(path.path.segments[0].ident.clone());
+                }
+                _ => {}
+            }
+            visit_mut::visit_expr_mut(self, expr);
+        }
+    }
+    let mut strip = Strip { uses_thread: None };
+    strip.visit_block_mut(block);
+    if let Some(thread) = strip.uses_thread {
+        let statements = &block.stmts;
+        // The first `use` keeps the user's own import of `thread` from being reported as unused.
+        *block = parse_quote!({
+            #[allow(unused_imports)]
+            use #thread as _;
+            {
+                use ::kernmill::thread;
+                #(#statements)*
+            }
+        });
+    }
+}
