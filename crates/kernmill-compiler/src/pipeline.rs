@@ -1,1 +1,144 @@
+//! The order of the passes.
+//!
+//! A kernel is [`Prepared`] once for each [`Shape`]. Each [`Variant`] of that becomes a [`Program`],
+//! which an emitter or the CPU executor takes.
 
+use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
+use crate::lang::arguments::Arguments;
+use crate::lower::{self, Lowered, Narrowed, Shape};
+use crate::passes::ranges::{self, Proofs};
+use crate::passes::uniformity::Uniformity;
+use crate::passes::{combine, faults, optimise, schedule, shared};
+use crate::{Result, emit, math};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Ptx,
+    Wgsl,
+    /// The CPU executor, which knows positions and all of `math` by itself.
+    Batches,
+}
+
+pub struct Prepared {
+    pub kernel: Kernel,
+    pub shape: Shape,
+    pub narrowed: Vec<Narrowed>,
+    /// The most axes that the kernel asks about.
+    pub axes: usize,
+    /// It asks for positions, and not only for its flat index.
+    pub uses_positions: bool,
+    /// The argument words on which [`Self::prove`] depends, beside the grid.
+    pub relevant: Vec<usize>,
+}
+
+/// The facts about one launch that code may be specialised for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Variant {
+    pub proofs: Proofs,
+    pub layout: Layout,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Layout {
+    pub workgroup: [u32; 3],
+    /// Threads are laid out by their flat index alone.
+    pub flat: bool,
+    pub folded: bool,
+    /// Every buffer starts on a multiple of 16 bytes.
+    pub aligned: bool,
+    /// The grid is large enough to gain from doing four threads' work in one.
+    pub large: bool,
+}
+
+pub struct Program {
+    pub kernel: Kernel,
+    pub flat: bool,
+    /// Each thread does the work of four neighbours.
+    pub by_four: bool,
+    pub can_fault: bool,
+    pub prints: bool,
+}
+
+impl Prepared {
+    pub fn new(arguments: &Arguments, shape: Shape) -> Result<Self> {
+        with_deep_stack(|| {
+            let Lowered { kernel, narrowed, axes } = lower::kernel(arguments, shape)?;
+            let mut kernel = optimise(kernel);
+            Uniformity::of(&kernel).check()?;
+            let proofs = ranges::prove(&kernel, None);
+            ranges::apply(&mut kernel, &proofs.settled);
+            let kernel = optimise(kernel);
+            let mut mentioned = kernel.values.iter().zip(kernel.mentioned());
+            let uses_positions =
+                mentioned.any(|(def, used)| used && matches!(def.op, Op::Builtin(Builtin::Position(_))));
+            Ok(Self {
+                relevant: ranges::relevant_words(&kernel),
+                kernel,
+                shape,
+                narrowed,
+                axes,
+                uses_positions,
+            })
+        })
+    }
+
+    /// What the host can prove for a launch with these arguments. Shared slices are rounded up, so
+    /// that many lengths share a variant, as long as that stays within `shared_limit`.
+    pub fn prove(&self, words: &[u32], shared_limit: u64) -> Proofs {
+        let mut proofs = ranges::prove(&self.kernel, Some(words));
+        let rounded = |bytes: u64| bytes.min(1 << 40).max(256).next_power_of_two();
+        let total: u64 = proofs.reserved.iter().map(|(_, bytes)| rounded(*bytes)).sum();
+        if total + self.kernel.bytes_in(&Space::Shared) <= shared_limit {
+            proofs.reserved.iter_mut().for_each(|(_, bytes)| *bytes = rounded(*bytes));
+        }
+        proofs
+    }
+
+    pub fn program(&self, variant: &Variant, target: Target) -> Result<Program> {
+        with_deep_stack(|| self.compile(variant, target))
+    }
+
+    fn compile(&self, Variant { proofs, layout }: &Variant, target: Target) -> Result<Program> {
+        let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
+        ranges::apply(&mut kernel, &proofs.settled);
+        proofs
+            .reserved
+            .iter()
+            .for_each(|&(memory, bytes)| kernel.memories[memory.index()].bytes = bytes.min(1 << 40));
+        let kernel = optimise(match target {
+            Target::Ptx => math::expand(&kernel, emit::ptx::has_function)?,
+            Target::Wgsl => {
+                emit::wgsl::AddFloatsInLoops.run(&math::expand(&kernel, emit::wgsl::has_function)?)
+            }
+            Target::Batches => math::expand(&kernel, |_| true)?,
+        });
+        let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
+        let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
+
+        let kernel = shared::Zero.run(&faults::lower(&kernel, self.shape.rank));
+        let mut kernel = optimise(schedule::Flatten(layout.flat).run(&kernel));
+        let gpu = target != Target::Batches;
+        let by_four =
+            gpu && layout.flat && layout.large && layout.aligned && schedule::suits_four_at_a_time(&kernel);
+        if gpu {
+            let places = Default::default();
+            kernel = optimise(
+                schedule::Gpu { flat: layout.flat, folded: layout.folded, by_four, places }.run(&kernel),
+            );
+            combine::combine(&mut kernel, layout.aligned);
+        }
+        debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
+        Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints })
+    }
+}
+
+/// Lowering recurses as deeply as the kernel's expressions and calls nest, which an unoptimised
+/// build cannot do on a small stack. Where there are no threads it takes its chance.
+fn with_deep_stack<T: Send>(work: impl Fn() -> T + Sync) -> T {
+    std::thread::scope(|scope| {
+        match std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, &work) {
+            Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
+            Err(_) => work(),
+        }
+    })
+}

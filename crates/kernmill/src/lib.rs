@@ -1,1 +1,70 @@
-//! x
+//! Write a kernel once, as an ordinary Rust function, and run it on CUDA, on wgpu or on the CPU.
+//! It gives the answer that Rust would give, or an error that names the line.
+//!
+//! ```
+//! use kernmill::prelude::*;
+//!
+//! #[kernel]
+//! fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
+//!     let i = thread::index();
+//!     y[i] += a * x[i];
+//! }
+//!
+//! fn main() -> kernmill::Result<()> {
+//!     let device = Device::best()?;
+//!     let x = device.upload(&[1.0f32, 2.0, 3.0])?;
+//!     let mut y = device.zeros::<f32>(3)?;
+//!     saxpy(2.0, &x, &mut y).launch_each()?;
+//!     assert_eq!(y.read()?, [2.0, 4.0, 6.0]);
+//!     Ok(())
+//! }
+//! ```
+// What only some back ends use is dead without them.
+#![cfg_attr(
+    not(all(feature = "cpu", feature = "cuda", feature = "wgpu", not(target_family = "wasm"))),
+    allow(dead_code)
+)]
+
+// The macros name `::kernmill`, and the library's own kernels use them.
+extern crate self as kernmill;
+
+mod backend;
+mod error;
+mod runtime;
+
+pub use backend::info::{Feature, Limits};
+pub use error::{Error, ErrorKind, Result};
+pub use half::{bf16, f16};
+pub use kernmill_compiler::lang::atomic::Atomic;
+pub use kernmill_compiler::lang::data::Element;
+pub use kernmill_compiler::lang::device_fn::DeviceFn;
+pub use kernmill_compiler::lang::float::Float;
+pub use kernmill_compiler::lang::number::Number;
+pub use kernmill_compiler::lang::rng::Rng;
+pub use kernmill_compiler::lang::view::{View, ViewMut};
+pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
+pub use kernmill_compiler::math::fast;
+pub use kernmill_macros::{Element, device, device_fn, kernel};
+pub use num_complex::Complex;
+pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
+pub use runtime::call::Call;
+pub use runtime::device::Device;
+pub use runtime::grid::Grid;
+pub use runtime::queue::Statistics;
+pub use runtime::source::Target;
+
+/// What most programs need: `use kernmill::prelude::*;`.
+pub mod prelude {
+    pub use crate::{
+        Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Rng, Slice, Target, View,
+        ViewMut, bf16, device, device_fn, f16, fast, kernel, subgroup, thread, workgroup,
+    };
+}
+
+/// What the macros' output names. It is not an interface.
+#[doc(hidden)]
+pub mod __private {
+    pub use kernmill_compiler::__private::*;
+
+    pub use crate::runtime::call::for_macros::*;
+}

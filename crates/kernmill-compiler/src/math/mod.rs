@@ -24,7 +24,10 @@ intrinsics! {
 pub trait Visitor {
     type Output;
 
-    fn visit<A: Copy, B: Copy, R: Copy>(self, function: impl Fn(A, B) -> R + Copy) -> Self::Output;
+    fn visit<A: Copy, B: Copy, R: Copy>(
+        self,
+        function: impl Fn(A, B) -> R + Copy + Send + Sync + 'static,
+    ) -> Self::Output;
 }
 
 /// Each row gives a function's name, its number of parameters, and its code for each type of the first.

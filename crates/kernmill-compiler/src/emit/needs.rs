@@ -1,0 +1,37 @@
+//! What a kernel asks of a device beyond the basics.
+
+use crate::ir::*;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    F64,
+    Int64(Ty),
+    Atomic64,
+    Subgroups,
+}
+
+/// Each need, with the first place that has it.
+pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
+    let mut needs: Vec<(Need, _)> = vec![];
+    walk(&kernel.body, &mut |stmt| {
+        let own = stmt
+            .access()
+            .map(|access| access.position)
+            .or(stmt.results().first().map(|value| kernel[*value].position));
+        for &value in stmt.results().iter().chain(&kernel.uses(stmt)) {
+            let Def { ty, op, position } = kernel[value];
+            let need = match (stmt, ty, op) {
+                (Stmt::Shuffle(..) | Stmt::Ballot(..), ..) => Need::Subgroups,
+                (.., Op::Builtin(Builtin::SubgroupSize | Builtin::SubgroupLane)) => Need::Subgroups,
+                (Stmt::Atomic(_, _, Access { size: 8, .. }, _), ..) => Need::Atomic64,
+                (_, Ty::F64, _) => Need::F64,
+                (_, Ty::U64 | Ty::I64, _) => Need::Int64(ty),
+                _ => continue,
+            };
+            if needs.iter().all(|(known, _)| *known != need) {
+                needs.push((need, own.unwrap_or(position)));
+            }
+        }
+    });
+    needs
+}

@@ -1,0 +1,180 @@
+//! Values and the operations on them.
+
+use super::Writer;
+use crate::ir::*;
+
+/// The functions of `math` that WGSL has, on their terms.
+const FUNCTIONS: [(&str, &str); 6] = [
+    ("fast::exp2", "exp2"),
+    ("fast::log2", "log2"),
+    ("fast::sin", "sin"),
+    ("fast::cos", "cos"),
+    ("fast::recip", "1.0f / "),
+    ("fast::recip_sqrt", "inverseSqrt"),
+];
+
+pub fn has_function(name: &str) -> bool {
+    FUNCTIONS.iter().any(|(known, _)| *known == name)
+}
+
+// A driver may assume that `x != x` is false.
+const IS_NAN: &str = "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }";
+
+const MUL_HIGH_U32: &str = "fn mul_high_u32(a: u32, b: u32) -> u32 {
+  let first = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
+  let second = (a & 0xffffu) * (b >> 16u) + (first & 0xffffu);
+  return (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u);
+}";
+
+const MUL_HIGH_U64: &str = "fn mul_high_u64(a: u64, b: u64) -> u64 {
+  let low = 0xfffffffflu;
+  let first = (a >> 32u) * (b & low) + (((a & low) * (b & low)) >> 32u);
+  let second = (a & low) * (b >> 32u) + (first & low);
+  return (a >> 32u) * (b >> 32u) + (first >> 32u) + (second >> 32u);
+}";
+
+pub fn type_name(ty: Ty) -> &'static str {
+    ["bool", "u32", "i32", "u64", "i64", "f32", "f64"][ty as usize]
+}
+
+pub fn word(word: u32) -> String {
+    format!("arguments[{}].{}", word / 4, ['x', 'y', 'z', 'w'][word as usize % 4])
+}
+
+pub fn bitcast(to: Ty, from: Ty, value: &str) -> String {
+    if to == from { value.into() } else { format!("bitcast<{}>({value})", type_name(to)) }
+}
+
+/// A 64-bit value from its two words.
+pub fn join(ty: Ty, low: &str, high: &str) -> String {
+    bitcast(ty, Ty::U64, &format!("((u64({high}) << 32u) | u64({low}))"))
+}
+
+pub fn literal(ty: Ty, bits: u64) -> String {
+    let float = if ty == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
+    let ordinary = bits == 0 || if ty == Ty::F32 { (float as f32).is_normal() } else { float.is_normal() };
+    match ty {
+        Ty::Bool => (bits == 1).to_string(),
+        Ty::U32 => format!("{bits}u"),
+        Ty::U64 => format!("{bits}lu"),
+        Ty::I64 if bits == 1 << 63 => format!("({}li - 1li)", -i64::MAX),
+        Ty::I32 | Ty::I64 => format!("{}({})", type_name(ty), ty.integer(bits)),
+        Ty::F32 if ordinary => format!("f32({float:?})"),
+        Ty::F64 if ordinary => format!("f64({float:?})"),
+        // A constant may not be infinite or NaN, and may lose its sign or be flushed.
+        Ty::F32 => format!("bitcast<f32>({bits:#x}u ^ zero)"),
+        Ty::F64 => format!("bitcast<f64>({bits:#x}lu ^ u64(zero))"),
+    }
+}
+
+impl Writer<'_> {
+    pub(super) fn value(&self, value: Value) -> String {
+        let Def { ty, op, .. } = self.kernel[value];
+        match op {
+            Op::Const(bits) => literal(ty, bits),
+            Op::Param(first) if ty.bits() == 64 => join(ty, &word(first), &word(first + 1)),
+            Op::Param(only) => bitcast(ty, Ty::U32, &word(only)),
+            Op::Builtin(Builtin::Group(axis)) => format!("group.{}", ['x', 'y', 'z'][usize::from(axis)]),
+            Op::Builtin(Builtin::SubgroupSize) => "lanes".into(),
+            Op::Builtin(Builtin::SubgroupLane) => "lane".into(),
+            Op::Builtin(_) => "local".into(),
+            _ => format!("v{}", value.0),
+        }
+    }
+
+    fn is_nan(&mut self, value: &str) -> String {
+        self.helpers.insert(IS_NAN);
+        format!("is_nan(f32({value}))")
+    }
+
+    pub(super) fn operation(&mut self, value: Value) -> String {
+        let Def { ty, op, .. } = self.kernel[value];
+        let operands = op.operands();
+        let x: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
+        match op {
+            Op::Unary(op, a) => self.unary(op, self.kernel[a].ty, ty, &x[0]),
+            Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),
+            Op::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
+            Op::Fma(..) => format!("fma({})", x.join(", ")),
+            // A constant argument that is out of a function's domain would be a compile error.
+            Op::Math(name, a, _)
+                if let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>
+            {
+                let constant = self.kernel.constant(a).is_some();
+                format!(
+                    "{function}({})",
+                    if constant { self.unary(UnOp::Opaque, ty, ty, &x[0]) } else { x[0].clone() }
+                )
+            }
+            _ => unreachable!("{op:?} is not an expression"),
+        }
+    }
+
+    fn unary(&mut self, op: UnOp, from: Ty, to: Ty, a: &str) -> String {
+        let function = match op {
+            UnOp::Not if from == Ty::Bool => "!",
+            UnOp::Not => "~",
+            UnOp::Neg => "-",
+            UnOp::Abs => "abs",
+            UnOp::Sqrt => "sqrt",
+            UnOp::Floor => "floor",
+            UnOp::Ceil => "ceil",
+            UnOp::Trunc => "trunc",
+            UnOp::RoundEven => "round",
+            UnOp::CountOnes => "countOneBits",
+            UnOp::LeadingZeros => "countLeadingZeros",
+            UnOp::ReverseBits => "reverseBits",
+            UnOp::IsNan => return self.is_nan(a),
+            UnOp::Bitcast => return bitcast(to, from, a),
+            UnOp::Opaque => {
+                let bits = from.unsigned();
+                return bitcast(
+                    from,
+                    bits,
+                    &format!("{} ^ {}(zero)", bitcast(bits, from, a), type_name(bits)),
+                );
+            }
+            // Change the width and the sign in separate steps, on which all back ends agree.
+            UnOp::Convert if from.is_integer() && to.is_integer() => {
+                let resized = [[Ty::U32, Ty::I32], [Ty::U64, Ty::I64]][usize::from(to.bits() == 64)]
+                    [usize::from(from.is_signed())];
+                return bitcast(to, resized, &format!("{}({a})", type_name(resized)));
+            }
+            UnOp::Convert => type_name(to),
+        };
+        format!("{function}({a})")
+    }
+
+    fn binary(&mut self, op: BinOp, ty: Ty, a: &str, b: &str) -> String {
+        let symbol = match op {
+            BinOp::Add => "+",
+            BinOp::Sub => "-",
+            BinOp::Mul => "*",
+            BinOp::Div => "/",
+            // Some drivers give a signed remainder the divisor's sign.
+            BinOp::Rem if ty.is_signed() => return format!("{a} - {a} / {b} * {b}"),
+            BinOp::Rem => "%",
+            BinOp::And => "&",
+            BinOp::Or => "|",
+            BinOp::Xor if ty == Ty::Bool => "!=",
+            BinOp::Xor => "^",
+            BinOp::Shl => "<<",
+            BinOp::Shr => ">>",
+            BinOp::Eq => "==",
+            BinOp::Lt => "<",
+            BinOp::Le => "<=",
+            BinOp::MulHigh => {
+                self.helpers.insert(if ty == Ty::U32 { MUL_HIGH_U32 } else { MUL_HIGH_U64 });
+                return format!("mul_high_{}({a}, {b})", type_name(ty));
+            }
+            BinOp::Min | BinOp::Max => {
+                let plain = format!("{}({a}, {b})", if op == BinOp::Min { "min" } else { "max" });
+                if !ty.is_float() {
+                    return plain;
+                }
+                return format!("select(select({plain}, {a}, {}), {b}, {})", self.is_nan(b), self.is_nan(a));
+            }
+        };
+        format!("{a} {symbol} {b}")
+    }
+}

@@ -1,0 +1,221 @@
+//! WGSL that both naga and the browsers accept.
+//!
+//! Binding 0 is the block of arguments. The memories in [`Shader::bindings`] follow from 1, each
+//! bound whole: a range's offset in bytes travels as its address.
+
+mod expression;
+mod memory;
+mod trust;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+pub use expression::has_function;
+use expression::type_name;
+use memory::Declared;
+
+use super::needs::{Need, needs};
+use super::{plain_name, put};
+use crate::ir::*;
+use crate::lang::arguments::header;
+use crate::pipeline::Program;
+
+pub struct Shader {
+    pub source: String,
+    /// Buffers, and perhaps the page.
+    pub bindings: Vec<Space>,
+    /// Every loop is known to end, so wgpu need not bound them.
+    pub loops_end: bool,
+    /// No index comes from memory that may change, so our own checks are enough.
+    pub indices_hold: bool,
+}
+
+/// Browsers require `enable subgroups;`, and naga rejects it.
+pub fn emit(program: &Program, for_browser: bool) -> Shader {
+    let kernel = &program.kernel;
+    let mut writer = Writer {
+        kernel,
+        memories: kernel
+            .accessed()
+            .into_iter()
+            .map(|memory| (memory, Declared::of(program, memory)))
+            .collect(),
+        orders_buffers: trust::revisits_a_buffer(kernel),
+        helpers: BTreeSet::new(),
+        open: vec![],
+        text: String::new(),
+        depth: 0,
+    };
+    let bindings = writer.module(for_browser);
+    let helpers: String = writer.helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]).collect();
+    let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop(..)));
+    Shader { source: writer.text + &helpers, bindings, loops_end, indices_hold: trust::indices_hold(kernel) }
+}
+
+/// WGSL has no atomic floats.
+pub struct AddFloatsInLoops;
+
+impl Pass for AddFloatsInLoops {
+    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        match stmt {
+            Stmt::Atomic(previous, AtomicOp::Add, access, operand) if r.old[*operand].ty.is_float() => {
+                let (access, operand) = (self.access(r, access), self.value(r, *operand));
+                let found = r.b.atomic_update(Ty::F32, access, |b, current| b.add(current, operand));
+                r.define(*previous, found);
+            }
+            _ => self.copy(r, stmt),
+        }
+    }
+}
+
+struct Writer<'a> {
+    kernel: &'a Kernel,
+    memories: BTreeMap<MemoryId, Declared>,
+    /// Barriers must order buffers too, which costs a second one.
+    orders_buffers: bool,
+    helpers: BTreeSet<&'static str>,
+    /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
+    open: Vec<(Label, BTreeSet<Label>)>,
+    text: String,
+    depth: usize,
+}
+
+impl Writer<'_> {
+    fn module(&mut self, for_browser: bool) -> Vec<Space> {
+        let kernel = self.kernel;
+        let has = |need| needs(kernel).iter().any(|(known, _)| *known == need);
+        put!(self, "// {}", plain_name(kernel.name));
+        if has(Need::F64) {
+            put!(self, "enable wgpu_f64;");
+        }
+        if has(Need::Subgroups) && for_browser {
+            put!(self, "enable subgroups;");
+        }
+        put!(
+            self,
+            "@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, {}>;",
+            kernel.argument_words.div_ceil(4)
+        );
+        let bindings = self.declare_outside();
+
+        let mut inputs = String::from(
+            "@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32",
+        );
+        if has(Need::Subgroups) {
+            inputs += ", @builtin(subgroup_size) lanes: u32, @builtin(subgroup_invocation_id) lane: u32";
+        }
+        put!(self, "\n@compute @workgroup_size({})\nfn main({inputs}) {{", kernel.workgroup_threads());
+        self.depth = 1;
+        put!(self, "let zero = {};", expression::word(header::ZERO as u32));
+        self.declare_inside();
+        for (k, &ty) in kernel.vars.iter().enumerate() {
+            put!(self, "var x{k}: {};", type_name(ty));
+        }
+        kernel.body.iter().for_each(|stmt| self.stmt(stmt));
+        self.text += "}\n";
+        bindings
+    }
+
+    fn nested(&mut self, head: &str, body: &[Stmt], tail: &str) {
+        put!(self, "{head}");
+        self.depth += 1;
+        body.iter().for_each(|stmt| self.stmt(stmt));
+        self.depth -= 1;
+        if !tail.is_empty() {
+            put!(self, "{tail}");
+        }
+    }
+
+    fn stmt(&mut self, stmt: &Stmt) {
+        match stmt {
+            Stmt::Let(value) => {
+                let text = self.operation(*value);
+                put!(self, "let v{} = {text};", value.0);
+            }
+            Stmt::Get(value, var) => put!(self, "let v{} = x{};", value.0, var.0),
+            Stmt::Set(var, value) => put!(self, "x{} = {};", var.0, self.value(*value)),
+            Stmt::Load(values, access) => self.load(values, access),
+            Stmt::Store(access, values) => self.store(access, values),
+            Stmt::Atomic(previous, op, access, operand) => self.atomic(*previous, *op, access, *operand),
+            Stmt::LoadUniform(value, access) => {
+                put!(
+                    self,
+                    "let v{} = workgroupUniformLoad(&m{}[{}]);",
+                    value.0,
+                    access.memory.0,
+                    self.value(access.at)
+                );
+            }
+            Stmt::If(condition, then, otherwise) => {
+                self.nested(
+                    &format!("if ({}) {{", self.value(*condition)),
+                    then,
+                    if otherwise.is_empty() { "}" } else { "" },
+                );
+                if !otherwise.is_empty() {
+                    self.nested("} else {", otherwise, "}");
+                }
+            }
+            Stmt::Block(label, body) => self.breakable(*label, "switch 0 { default {", body, "} }"),
+            // WGSL rejects a loop that has no way out.
+            Stmt::Loop(label, body, _) if !breaks_to(body, *label) => {
+                self.breakable(*label, "while (zero == 0u) {", body, "}")
+            }
+            Stmt::Loop(label, body, _) => self.breakable(*label, "loop {", body, "}"),
+            Stmt::For(range) => {
+                let (k, start, end) = (range.index.0, self.value(range.start), self.value(range.end));
+                let one = expression::literal(self.kernel[range.index].ty, 1);
+                self.breakable(
+                    range.label,
+                    &format!("for (var v{k} = {start}; v{k} < {end}; v{k} += {one}) {{"),
+                    &range.body,
+                    "}",
+                );
+            }
+            Stmt::Break(label) => {
+                if let Some((_, passing)) = self.open.last_mut().filter(|(innermost, _)| innermost != label) {
+                    passing.insert(*label);
+                    put!(self, "left{} = true;", label.0);
+                }
+                put!(self, "break;");
+            }
+            Stmt::Barrier(_) if self.orders_buffers => put!(self, "storageBarrier(); workgroupBarrier();"),
+            Stmt::Barrier(_) => put!(self, "workgroupBarrier();"),
+            Stmt::Shuffle(result, value, lane) => {
+                put!(
+                    self,
+                    "let v{} = subgroupShuffle({}, {});",
+                    result.0,
+                    self.value(*value),
+                    self.value(*lane)
+                );
+            }
+            Stmt::Ballot(words, vote) => {
+                put!(self, "let votes{} = subgroupBallot({});", words[0].0, self.value(*vote));
+                words
+                    .iter()
+                    .enumerate()
+                    .for_each(|(k, word)| put!(self, "let v{} = votes{}[{k}];", word.0, words[0].0));
+            }
+            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) => {
+                unreachable!("the passes remove {stmt:?}")
+            }
+        }
+    }
+
+    /// WGSL breaks only out of the innermost statement, so a longer way goes by a flag.
+    fn breakable(&mut self, label: Label, head: &str, body: &[Stmt], tail: &str) {
+        let from_afar =
+            |stmt: &Stmt| stmt.label().is_some() && stmt.bodies().any(|inner| breaks_to(inner, label));
+        if contains(body, &from_afar) {
+            put!(self, "var left{} = false;", label.0);
+        }
+        self.open.push((label, BTreeSet::new()));
+        self.nested(head, body, tail);
+        for target in self.open.pop().into_iter().flat_map(|(_, passing)| passing) {
+            put!(self, "if (left{}) {{ break; }}", target.0);
+            if let Some((_, passing)) = self.open.last_mut().filter(|(innermost, _)| *innermost != target) {
+                passing.insert(target);
+            }
+        }
+    }
+}

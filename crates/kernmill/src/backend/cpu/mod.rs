@@ -1,0 +1,181 @@
+//! The CPU: an interpreter that runs each instruction over a whole batch of threads with SIMD, and
+//! spreads batches over the cores. `check` is the same on one thread, with a [`Checker`] watching.
+//!
+//! Work is done when it is asked for, so there is never any in flight.
+
+mod analysis;
+mod arithmetic;
+mod batch;
+mod check;
+mod memory;
+mod plan;
+mod registers;
+mod simd;
+
+use std::alloc::{self, Layout};
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+use std::task::Waker;
+
+use batch::Batches;
+use check::Checker;
+use kernmill_compiler::pipeline::{Program, Target};
+use plan::Plan;
+use rustc_hash::FxHashMap;
+use simd::Simd;
+
+use super::info::{Feature, Info, Limits};
+use super::{Allocation, Backend, Download, Handle, Launch, Opened, Span, no_such_device, own, parallel};
+use crate::{Error, ErrorKind, Result};
+
+/// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
+const SHARES_PER_THREAD: u64 = 32;
+
+pub fn open(name: &str, number: usize) -> Result<Opened> {
+    if number > 0 {
+        return Err(no_such_device(name, number, 1));
+    }
+    let (simd, checks) = (Simd::choose()?, name == "check");
+    let threads = if checks { 1 } else { parallel::threads() };
+    let info = Info {
+        name: format!("{name}:0"),
+        description: match checks {
+            true => "the CPU on one thread, watching for races, overflow and runaway loops".into(),
+            false => format!("the CPU ({threads} threads, {})", simd.name()),
+        },
+        emulated: false,
+        features: Feature::ALL
+            .iter()
+            .copied()
+            .filter(|&feature| feature != Feature::WideIndices || usize::BITS == 64)
+            .collect(),
+        limits: Limits {
+            buffer_bytes: physical_memory().unwrap_or(u64::MAX).min(isize::MAX as u64 / 2),
+            buffers: 128,
+            workgroup_threads: registers::MOST_LANES,
+            shared_bytes: 64 << 10,
+            local_bytes: 64 << 10,
+            argument_bytes: 4000,
+        },
+        target: Target::Batches,
+        checks,
+        copy_alignment: 1,
+        grid: [u32::MAX; 3],
+    };
+    Ok((
+        Box::new(Cpu { name: info.name.clone(), simd, threads, checks, layouts: FxHashMap::default() }),
+        info,
+    ))
+}
+
+/// Linux would grant more than there is, and kill the process when it is touched.
+fn physical_memory() -> Option<u64> {
+    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
+    Some(text.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+struct Cpu {
+    name: String,
+    simd: Simd,
+    threads: usize,
+    checks: bool,
+    layouts: FxHashMap<Allocation, Layout>,
+}
+
+impl Cpu {
+    fn pointer(&self, span: Span) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.address(span) as usize)
+    }
+
+    fn bytes(&self, span: Span) -> &[u8] {
+        // SAFETY: the runtime has checked the span, and reads only what it has written.
+        unsafe { std::slice::from_raw_parts(self.pointer(span), span.len) }
+    }
+
+    /// # Safety
+    /// `bytes` are not within `span`.
+    unsafe fn put(&self, span: Span, bytes: &[u8]) {
+        // SAFETY: the runtime has checked the span, and nothing else is running.
+        parallel::copy(bytes, unsafe {
+            std::slice::from_raw_parts_mut(self.pointer(span).cast::<MaybeUninit<u8>>(), span.len)
+        });
+    }
+}
+
+impl Backend for Cpu {
+    fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
+        let full = || Error::new(ErrorKind::OutOfMemory, "the allocator refused");
+        let layout = Layout::from_size_align(bytes, 64).map_err(|_| full())?;
+        // SAFETY: the runtime never asks for no bytes.
+        let start = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(full)?;
+        let allocation = Allocation(start.as_ptr().expose_provenance() as u64);
+        self.layouts.insert(allocation, layout);
+        Ok(allocation)
+    }
+
+    fn free(&mut self, allocation: Allocation) {
+        if let Some(layout) = self.layouts.remove(&allocation) {
+            // SAFETY: it was allocated with this layout.
+            unsafe { alloc::dealloc(self.pointer(Span { allocation, start: 0, len: 0 }), layout) };
+        }
+    }
+
+    fn clear(&mut self, span: Span) -> Result<()> {
+        // SAFETY: the runtime has checked the span.
+        unsafe { self.pointer(span).write_bytes(0, span.len) };
+        Ok(())
+    }
+
+    fn write(&mut self, span: Span, bytes: &[u8]) -> Result<()> {
+        // SAFETY: the user never gets a reference into a buffer.
+        unsafe { self.put(span, bytes) };
+        Ok(())
+    }
+
+    fn copy(&mut self, from: Span, to: Span) -> Result<()> {
+        // SAFETY: the runtime copies only between different buffers.
+        unsafe { self.put(to, self.bytes(from)) };
+        Ok(())
+    }
+
+    fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
+        Ok(Arc::new(span.map_or(vec![], |span| self.bytes(span).to_vec())))
+    }
+
+    fn compile(&mut self, program: &Program) -> Result<Handle> {
+        // The two devices differ, so that a kernel which assumes one size fails on the other.
+        Ok(Box::new(Plan::new(program, self.simd, if self.checks { 16 } else { 32 })?))
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
+        let batches = Batches::new(own(launch.code)?, launch.words);
+        let count = batches.count();
+        if self.checks {
+            let mut checker = Checker::default();
+            batches.run(0..count, Some(&mut checker));
+            return Ok(checker.report(&batches, &self.name));
+        }
+        let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
+        parallel::for_each(count.div_ceil(share) as usize, self.threads, &|k| {
+            batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
+        });
+        Ok(None)
+    }
+}
+
+impl Download for Vec<u8> {
+    fn is_ready(&self) -> bool {
+        true
+    }
+
+    fn wait(&self) {}
+
+    fn wake_when_ready(self: Arc<Self>, waker: Waker) {
+        waker.wake();
+    }
+
+    fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        take(self);
+        Ok(())
+    }
+}

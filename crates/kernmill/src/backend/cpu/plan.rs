@@ -1,0 +1,332 @@
+//! From a kernel's IR to the steps that a batch runs, and the registers that they use.
+
+use std::collections::BTreeMap;
+
+use kernmill_compiler::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
+use kernmill_compiler::pipeline::Program;
+
+use super::analysis::{Lifetimes, Variation};
+use super::arithmetic::{Operands, Operation};
+use super::memory::{Access, Atomic, Sharing};
+use super::registers::Register;
+use super::simd::{CHUNK, Simd};
+use crate::{Error, ErrorKind, Result};
+
+/// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
+const BATCH: usize = 256;
+
+/// Which threads make a batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Batching {
+    /// A run of flat indices.
+    Flat,
+    /// A run along x.
+    Rows,
+    /// A workgroup, whose threads then run in step, so that barriers cost nothing.
+    Workgroups,
+}
+
+pub enum Step {
+    Compute(Operation),
+    /// Copies for the running threads only: to, from, and whether it has 64 bits.
+    Assign(Register, Register, bool),
+    Load(Access),
+    Store(Access),
+    Atomic(Atomic),
+    If(Register, Vec<Step>, Vec<Step>),
+    Block(usize, Vec<Step>),
+    Loop(usize, Vec<Step>, &'static Position),
+    Break(usize),
+    Barrier,
+    /// Result, value, lane.
+    Shuffle([Register; 3]),
+    Ballot([Register; 4], Register),
+}
+
+pub struct Plan {
+    /// Without its body.
+    pub kernel: Kernel,
+    pub simd: Simd,
+    pub batching: Batching,
+    pub lanes: usize,
+    pub subgroup: usize,
+    pub steps: Vec<Step>,
+    /// The constants, arguments and built-ins that are used.
+    pub globals: Vec<(Value, Register)>,
+    /// The scratch bytes that variables take, which start each batch as zero.
+    pub vars: std::ops::Range<usize>,
+    /// Where shared memory, private arrays and tables lie in the scratch.
+    pub places: Vec<usize>,
+    /// Each table's place and contents.
+    pub tables: Vec<(usize, Vec<u8>)>,
+    pub scratch_bytes: usize,
+}
+
+impl Plan {
+    pub fn new(Program { kernel, flat, .. }: &Program, simd: Simd, subgroup: usize) -> Result<Self> {
+        let (batching, lanes) = match (kernel.cooperates, flat) {
+            (Some(_), _) => (
+                Batching::Workgroups,
+                (kernel.workgroup_threads() as usize).next_multiple_of(CHUNK.max(subgroup)),
+            ),
+            (None, true) => (Batching::Flat, BATCH),
+            (None, false) => (Batching::Rows, BATCH),
+        };
+        let varies = |builtin| match builtin {
+            Builtin::Position(axis) => axis == 0 || batching == Batching::Workgroups,
+            Builtin::Group(_) | Builtin::SubgroupSize => false,
+            Builtin::Index | Builtin::Local | Builtin::SubgroupLane => true,
+        };
+        let mut planner = Planner {
+            kernel,
+            simd,
+            lanes,
+            variation: Variation::of(kernel, varies),
+            lifetimes: Lifetimes::of(kernel),
+            registers: vec![Register::default(); kernel.values.len()],
+            vars: vec![],
+            sharing: (0..kernel.memories.len()).map(|memory| sharing(kernel, memory, lanes)).collect(),
+            free: vec![],
+            due: BTreeMap::new(),
+            bytes: 0,
+            now: 0,
+        };
+        planner.vars = (0..kernel.vars.len())
+            .map(|var| planner.fresh(kernel.vars[var], planner.variation.vars[var]))
+            .collect();
+        let vars = 0..planner.bytes;
+        let mut globals = vec![];
+        for (k, _) in kernel
+            .mentioned()
+            .into_iter()
+            .enumerate()
+            .filter(|&(k, used)| used && kernel.values[k].op.is_global())
+        {
+            planner.registers[k] = planner.fresh(kernel.values[k].ty, planner.variation.values[k]);
+            globals.push((Value(k as u32), planner.registers[k]));
+        }
+        let steps = planner.body(&kernel.body)?;
+        let (mut places, mut tables) = (vec![0; kernel.memories.len()], vec![]);
+        for memory in kernel.accessed() {
+            let copies = if kernel[memory].space == Space::Private { lanes } else { 1 };
+            places[memory.index()] = planner.reserve(kernel[memory].bytes as usize * copies);
+            if let Space::Table(table) = &kernel[memory].space {
+                let size = kernel[memory].bytes as usize / table.len();
+                tables.push((
+                    places[memory.index()],
+                    table.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect(),
+                ));
+            }
+        }
+        let kernel = Kernel { body: vec![], ..kernel.clone() };
+        Ok(Self {
+            kernel,
+            simd,
+            batching,
+            lanes,
+            subgroup,
+            steps,
+            globals,
+            vars,
+            places,
+            tables,
+            scratch_bytes: planner.bytes,
+        })
+    }
+}
+
+fn sharing(kernel: &Kernel, memory: usize, lanes: usize) -> Sharing {
+    let strays = |stmt: &Stmt| {
+        stmt.access().is_some_and(|access| {
+            access.memory.index() == memory && kernel[access.at].op != Op::Builtin(Builtin::Index)
+        })
+    };
+    match kernel.memories[memory].space {
+        Space::Private => Sharing::Private { lanes },
+        Space::Buffer { writable: true, .. } | Space::Page if ir::contains(&kernel.body, &strays) => {
+            Sharing::Racing
+        }
+        _ => Sharing::Alone,
+    }
+}
+
+struct Planner<'a> {
+    kernel: &'a Kernel,
+    simd: Simd,
+    lanes: usize,
+    variation: Variation,
+    lifetimes: Lifetimes,
+    registers: Vec<Register>,
+    vars: Vec<Register>,
+    sharing: Vec<Sharing>,
+    free: Vec<Register>,
+    /// The registers in use, by when they fall free.
+    due: BTreeMap<usize, Vec<Register>>,
+    bytes: usize,
+    /// As [`Lifetimes`] counts it.
+    now: usize,
+}
+
+fn stride(ty: Ty, varies: bool) -> usize {
+    if varies { CHUNK * ty.bits().max(32) as usize / 8 } else { 0 }
+}
+
+impl Planner<'_> {
+    fn reserve(&mut self, bytes: usize) -> usize {
+        let start = self.bytes;
+        self.bytes += bytes.next_multiple_of(64);
+        start
+    }
+
+    fn fresh(&mut self, ty: Ty, varies: bool) -> Register {
+        let stride = stride(ty, varies);
+        Register {
+            offset: self.reserve(if varies { stride * self.lanes / CHUNK } else { 8 * CHUNK }),
+            stride,
+        }
+    }
+
+    fn temporary(&mut self, ty: Ty, varies: bool, until: usize) -> Register {
+        let reused = self
+            .free
+            .iter()
+            .rposition(|register| register.stride == stride(ty, varies))
+            .map(|k| self.free.remove(k));
+        let register = reused.unwrap_or_else(|| self.fresh(ty, varies));
+        self.due.entry(until).or_default().push(register);
+        register
+    }
+
+    fn result(&mut self, value: Value) -> Register {
+        let k = value.index();
+        self.registers[k] =
+            self.temporary(self.kernel[value].ty, self.variation.values[k], self.lifetimes.ends[k]);
+        self.registers[k]
+    }
+
+    fn register(&self, value: Value) -> Register {
+        self.registers[value.index()]
+    }
+
+    fn operands(&self, result: Register, inputs: &[Register]) -> Operands {
+        Operands {
+            simd: self.simd,
+            result,
+            inputs: std::array::from_fn(|k| inputs.get(k).copied().unwrap_or_default()),
+        }
+    }
+
+    fn access(&self, access: &ir::Access, data: Register) -> Access {
+        Access {
+            memory: access.memory.index(),
+            sharing: self.sharing[access.memory.index()],
+            size: access.size,
+            at: self.register(access.at),
+            wide: self.kernel.index_ty == Ty::U64,
+            guard: (self.kernel.constant(access.guard) != Some(1)).then(|| self.register(access.guard)),
+            data,
+            position: access.position,
+        }
+    }
+
+    fn tick(&mut self) {
+        self.free.extend(self.due.remove(&self.now).into_iter().flatten());
+        self.now += 1;
+    }
+
+    fn body(&mut self, body: &[Stmt]) -> Result<Vec<Step>> {
+        let mut steps = vec![];
+        for stmt in body {
+            self.tick();
+            self.stmt(stmt, &mut steps)?;
+            self.tick();
+        }
+        Ok(steps)
+    }
+
+    fn stmt(&mut self, stmt: &Stmt, steps: &mut Vec<Step>) -> Result<()> {
+        let kernel = self.kernel;
+        let step = match stmt {
+            Stmt::Let(value) => {
+                let (ir::Def { ty, op, .. }, result) = (kernel[*value], self.result(*value));
+                let inputs: Vec<_> = op.operands().iter().map(|&operand| self.register(operand)).collect();
+                let operation = self.operands(result, &inputs).operation(op, kernel[op.operands()[0]].ty, ty);
+                Step::Compute(
+                    operation
+                        .ok_or_else(|| Error::new(ErrorKind::Compile, format!("the CPU has no {op:?}")))?,
+                )
+            }
+            Stmt::Get(value, var) if self.lifetimes.outlasts(*var, *value) => {
+                self.registers[value.index()] = self.vars[var.index()];
+                return Ok(());
+            }
+            Stmt::Get(value, var) => {
+                let result = self.result(*value);
+                Step::Compute(self.operands(result, &[self.vars[var.index()]]).copy(kernel[*value].ty))
+            }
+            Stmt::Set(var, value) => {
+                Step::Assign(self.vars[var.index()], self.register(*value), kernel[*value].ty.bits() == 64)
+            }
+            Stmt::Load(_, access) | Stmt::LoadUniform(_, access) => {
+                let result = self.result(stmt.results()[0]);
+                steps.push(Step::Load(self.access(access, result)));
+                steps.extend(stmt.is_collective().then_some(Step::Barrier));
+                return Ok(());
+            }
+            Stmt::Store(access, values) => Step::Store(self.access(access, self.register(values[0]))),
+            Stmt::Atomic(previous, op, access, operand) => Step::Atomic(Atomic {
+                previous: self.result(*previous),
+                access: self.access(access, self.register(*operand)),
+                op: *op,
+                ty: kernel[*operand].ty,
+                expected: self.register(if let ir::AtomicOp::CompareSwap(expected) = op {
+                    *expected
+                } else {
+                    *operand
+                }),
+            }),
+            Stmt::If(condition, then, otherwise) => {
+                Step::If(self.register(*condition), self.body(then)?, self.body(otherwise)?)
+            }
+            Stmt::Block(label, body) => Step::Block(label.index(), self.body(body)?),
+            Stmt::Loop(label, body, _) => {
+                Step::Loop(label.index(), self.body(body)?, first_position(kernel, body))
+            }
+            Stmt::For(range) => self.count(range, steps)?,
+            Stmt::Break(label) => Step::Break(label.index()),
+            Stmt::Barrier(_) => Step::Barrier,
+            Stmt::Shuffle(result, value, lane) => {
+                Step::Shuffle([self.result(*result), self.register(*value), self.register(*lane)])
+            }
+            Stmt::Ballot(words, vote) => {
+                Step::Ballot(words.map(|word| self.result(word)), self.register(*vote))
+            }
+            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) => {
+                unreachable!("the passes remove {stmt:?}")
+            }
+        };
+        steps.push(step);
+        Ok(())
+    }
+
+    fn count(&mut self, range: &ir::For, steps: &mut Vec<Step>) -> Result<Step> {
+        let (ir::Def { ty, position, .. }, index, label) =
+            (self.kernel[range.index], self.result(range.index), range.label.index());
+        let inside = self.temporary(Ty::Bool, !index.is_uniform(), self.now);
+        steps.push(Step::Compute(self.operands(index, &[self.register(range.start)]).copy(ty)));
+        let mut turn = vec![
+            Step::Compute(self.operands(inside, &[index, self.register(range.end)]).binary(BinOp::Lt, ty)),
+            Step::If(inside, vec![], vec![Step::Break(label)]),
+        ];
+        turn.extend(self.body(&range.body)?);
+        turn.push(Step::Compute(self.operands(index, &[index]).increment(ty)));
+        Ok(Step::Loop(label, turn, position))
+    }
+}
+
+/// A line in a loop, since the loop itself has none.
+fn first_position(kernel: &Kernel, body: &[Stmt]) -> &'static Position {
+    let mut positions = vec![];
+    ir::walk(body, &mut |stmt| positions.extend(stmt.results().iter().map(|&value| kernel[value].position)));
+    positions.into_iter().find(|&position| position != kernel.position).unwrap_or(kernel.position)
+}

@@ -1,0 +1,275 @@
+//! The CUDA driver: loading it, its errors, and owners for its objects.
+//!
+//! This uses cudarc's raw layer, since its safe one hides the compiler's log and hands one thread's
+//! errors to another.
+
+use std::ffi::{CStr, CString, c_void};
+use std::ptr::null_mut;
+use std::sync::{Arc, LazyLock};
+
+use cudarc::driver::sys::{self, CUdevice_attribute, CUjit_option, CUresult};
+
+use crate::{Error, ErrorKind, Result};
+
+/// As the driver numbers its versions.
+const OLDEST_DRIVER: i32 = 11040;
+
+/// Calls the driver, and turns its status into a `Result` that names the call.
+macro_rules! call {
+    ($function:ident($($argument:expr),*)) => {
+        $crate::backend::cuda::driver::checked(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+    };
+}
+
+pub(super) use call;
+
+pub fn checked(function: &str, status: CUresult) -> Result<()> {
+    let kind = match status {
+        CUresult::CUDA_SUCCESS => return Ok(()),
+        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => ErrorKind::Limit,
+        CUresult::CUDA_ERROR_INVALID_PTX | CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND => ErrorKind::Compile,
+        // Nothing else should happen, and after it the queue's contents cannot be trusted.
+        _ => ErrorKind::DeviceLost,
+    };
+    Err(Error::new(
+        kind,
+        format!("the CUDA driver's `{function}` failed with error {}{}", status as u32, describe(status)),
+    ))
+}
+
+fn describe(status: CUresult) -> String {
+    let mut text = std::ptr::null();
+    // SAFETY: the driver gives a static string, or leaves null.
+    unsafe {
+        sys::cuGetErrorString(status, &mut text);
+        if text.is_null() { String::new() } else { format!(": {}", CStr::from_ptr(text).to_string_lossy()) }
+    }
+}
+
+/// Loads and starts the driver, once, and counts its devices.
+pub fn count() -> Result<usize> {
+    static COUNT: LazyLock<Result<usize>> = LazyLock::new(|| {
+        let unavailable =
+            |reason: String| Error::new(ErrorKind::Unavailable, format!("`cuda` is unavailable: {reason}"));
+        let (mut version, mut count) = (0, 0);
+        // SAFETY: cudarc panics on a missing library or symbol, so presence and version come first.
+        unsafe {
+            if !sys::is_culib_present() {
+                let reason = "no NVIDIA driver was found (libcuda.so.1 or nvcuda.dll). Install one; the CUDA toolkit is not needed";
+                return Err(unavailable(reason.into()));
+            }
+            call!(cuDriverGetVersion(&mut version))
+                .and_then(|()| call!(cuInit(0)))
+                .and_then(|()| call!(cuDeviceGetCount(&mut count)))
+                .map_err(|error| unavailable(format!("{error}. Check that `nvidia-smi` lists a GPU")))?;
+        }
+        if version < OLDEST_DRIVER {
+            return Err(unavailable(
+                "the NVIDIA driver is older than CUDA 11.4. Install version 470 or later".into(),
+            ));
+        }
+        Ok(count as usize)
+    });
+    COUNT.clone()
+}
+
+/// A device's primary context, which other libraries share, and a stream of our own.
+pub struct Context {
+    device: sys::CUdevice,
+    context: sys::CUcontext,
+    pub stream: sys::CUstream,
+}
+
+/// Makes the context current on this thread, until it is dropped.
+pub struct Entered(());
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        // SAFETY: this undoes the push that made it.
+        unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
+    }
+}
+
+impl Context {
+    pub fn new(number: usize) -> Result<Arc<Self>> {
+        let (mut device, mut context) = (0, null_mut());
+        // SAFETY: the driver has been started, and the pointers are to locals.
+        unsafe {
+            call!(cuDeviceGet(&mut device, number as i32))?;
+            call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
+            let mut own = Self { device, context, stream: null_mut() };
+            let _entered = own.enter()?;
+            call!(cuStreamCreate(&mut own.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            Ok(Arc::new(own))
+        }
+    }
+
+    pub fn enter(&self) -> Result<Entered> {
+        // SAFETY: the context is retained for as long as `self` lives.
+        unsafe { call!(cuCtxPushCurrent_v2(self.context)).map(|()| Entered(())) }
+    }
+
+    pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32> {
+        let mut value = 0;
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, self.device)).map(|()| value as u32) }
+    }
+
+    /// The device's name, and its bytes of memory.
+    pub fn identify(&self) -> Result<(String, usize)> {
+        let (mut name, mut bytes) = ([0u8; 256], 0);
+        // SAFETY: the pointers are to locals, of the length given.
+        unsafe {
+            call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.device))?;
+            call!(cuDeviceTotalMem_v2(&mut bytes, self.device))?;
+        }
+        Ok((text(&name), bytes))
+    }
+
+    /// Releases something once the stream has finished with it. A failure leaves nothing to do.
+    pub fn release(&self, release: impl FnOnce() -> CUresult) {
+        if let Ok(_entered) = self.enter() {
+            // SAFETY: the stream lives as long as `self`.
+            unsafe { sys::cuStreamSynchronize(self.stream) };
+            release();
+        }
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        // SAFETY: whatever used the stream or the context held an `Arc` of this.
+        unsafe {
+            self.release(|| sys::cuStreamDestroy_v2(self.stream));
+            sys::cuDevicePrimaryCtxRelease_v2(self.device);
+        }
+    }
+}
+
+fn text(bytes: &[u8]) -> String {
+    CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A point in the stream. Like what follows, it is made and used with the context entered.
+pub struct Event {
+    context: Arc<Context>,
+    event: sys::CUevent,
+}
+
+impl Event {
+    pub fn new(context: &Arc<Context>, timed: bool) -> Result<Self> {
+        let (mut event, flags) =
+            (null_mut(), if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 });
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuEventCreate(&mut event, flags))? };
+        Ok(Self { context: context.clone(), event })
+    }
+
+    pub fn record(&self) -> Result<()> {
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuEventRecord(self.event, self.context.stream)) }
+    }
+
+    /// `None` while the stream has not come this far.
+    pub fn outcome(&self) -> Option<Result<()>> {
+        // SAFETY: the event is alive.
+        let status = unsafe { sys::cuEventQuery(self.event) };
+        (status != CUresult::CUDA_ERROR_NOT_READY).then(|| checked("cuEventQuery", status))
+    }
+
+    pub fn wait(&self) -> Result<()> {
+        // SAFETY: the event is alive.
+        unsafe { call!(cuEventSynchronize(self.event)) }
+    }
+
+    pub fn seconds_since(&self, start: &Self) -> Result<f64> {
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the pointer is to a local.
+        unsafe { call!(cuEventElapsedTime(&mut milliseconds, start.event, self.event))? };
+        Ok(f64::from(milliseconds) / 1e3)
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        if let Ok(_entered) = self.context.enter() {
+            // SAFETY: the driver keeps an event until the stream has passed it.
+            unsafe { sys::cuEventDestroy_v2(self.event) };
+        }
+    }
+}
+
+/// Host memory that the device can reach directly.
+pub struct Pinned {
+    context: Arc<Context>,
+    pub start: *mut u8,
+    pub len: usize,
+}
+
+impl Pinned {
+    pub fn new(context: &Arc<Context>, len: usize) -> Result<Self> {
+        let mut start = null_mut();
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuMemHostAlloc(&mut start, len, 0))? };
+        Ok(Self { context: context.clone(), start: start.cast(), len })
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // SAFETY: it came from `cuMemHostAlloc`, and the stream has finished.
+        self.context.release(|| unsafe { sys::cuMemFreeHost(self.start.cast()) });
+    }
+}
+
+/// A compiled kernel.
+pub struct Module {
+    context: Arc<Context>,
+    module: sys::CUmodule,
+    pub function: sys::CUfunction,
+    pub threads: u32,
+}
+
+impl Module {
+    pub fn new(context: &Arc<Context>, ptx: String, entry: String, threads: u32) -> Result<Self> {
+        let [ptx, entry] = [ptx, entry].map(|text| CString::new(text).unwrap_or_default());
+        let (mut module, mut log) = (null_mut(), vec![0u8; 8192]);
+        let mut options =
+            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+        let mut values: [*mut c_void; 2] =
+            [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
+        // SAFETY: the strings end in NUL, and the log has the length given.
+        unsafe {
+            call!(cuModuleLoadDataEx(
+                &mut module,
+                ptx.as_ptr().cast(),
+                2,
+                options.as_mut_ptr(),
+                values.as_mut_ptr()
+            ))
+            .map_err(|error| Error::new(error.kind(), format!("{error}\n{}", text(&log))))?;
+            let mut own = Self { context: context.clone(), module, function: null_mut(), threads };
+            call!(cuModuleGetFunction(&mut own.function, module, entry.as_ptr()))?;
+            Ok(own)
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the stream has finished with its kernel.
+        self.context.release(|| unsafe { sys::cuModuleUnload(self.module) });
+    }
+}
+
+macro_rules! thread_safe {
+    ($($ty:ty),*) => {$(
+        // SAFETY: the driver's objects belong to no thread, and its functions lock what they need.
+        unsafe impl Send for $ty {}
+        // SAFETY: as above.
+        unsafe impl Sync for $ty {}
+    )*};
+}
+
+thread_safe!(Context, Event, Pinned, Module);

@@ -1,0 +1,164 @@
+//! NVIDIA GPUs, through the driver alone: it compiles our PTX, so no toolkit is needed.
+
+mod driver;
+mod staging;
+
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use cudarc::driver::sys::{self, CUdevice_attribute::*};
+pub use driver::count;
+use driver::{Context, Event, Module, call};
+use kernmill_compiler::emit::ptx;
+use kernmill_compiler::pipeline::{Program, Target};
+use staging::{Downloads, Uploads};
+
+use super::info::{Feature, Info, Limits};
+use super::{Allocation, Backend, Download, Handle, Launch, Opened, Span, no_such_device, own};
+use crate::{Error, ErrorKind, Result};
+
+pub fn open(number: usize) -> Result<Opened> {
+    let count = count()?;
+    if number >= count {
+        return Err(no_such_device("cuda", number, count));
+    }
+    let unavailable = |reason: String| {
+        Error::new(ErrorKind::Unavailable, format!("`cuda:{number}` is unavailable: {reason}"))
+    };
+    let context = Context::new(number).map_err(|error| unavailable(error.to_string()))?;
+    let (name, bytes) = context.identify()?;
+    let attribute = |attribute| context.attribute(attribute);
+    let (major, minor) = (
+        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+    );
+    if major < 5 {
+        return Err(unavailable(format!("{name} has compute capability {major}.{minor}, and 5.0 is needed")));
+    }
+    let info = Info {
+        name: format!("cuda:{number}"),
+        description: format!("{name} (compute capability {major}.{minor})"),
+        emulated: false,
+        features: Feature::ALL
+            .iter()
+            .copied()
+            .filter(|&feature| feature != Feature::ForwardProgress || major >= 7)
+            .collect(),
+        limits: Limits {
+            buffer_bytes: bytes as u64,
+            buffers: 128,
+            workgroup_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
+            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+            local_bytes: 64 << 10,
+            argument_bytes: 4000,
+        },
+        target: Target::Ptx,
+        checks: false,
+        copy_alignment: 1,
+        grid: [
+            attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+            attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+            attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+        ],
+    };
+    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads: Downloads::new(&context), context }), info))
+}
+
+struct Cuda {
+    context: Arc<Context>,
+    uploads: Uploads,
+    downloads: Arc<Downloads>,
+}
+
+impl Cuda {
+    fn timestamp(&self) -> Result<Arc<Event>> {
+        let event = Event::new(&self.context, true)?;
+        event.record().map(|()| Arc::new(event))
+    }
+}
+
+impl Backend for Cuda {
+    fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
+        let (_entered, mut address) = (self.context.enter()?, 0);
+        // SAFETY: the pointer is to a local.
+        unsafe { call!(cuMemAlloc_v2(&mut address, bytes)).map(|()| Allocation(address)) }
+    }
+
+    fn free(&mut self, allocation: Allocation) {
+        // SAFETY: it came from `cuMemAlloc`, and the stream has finished.
+        self.context.release(|| unsafe { sys::cuMemFree_v2(allocation.0) });
+    }
+
+    fn clear(&mut self, span: Span) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the runtime has checked the span.
+        unsafe { call!(cuMemsetD8Async(self.address(span), 0, span.len, self.context.stream)) }
+    }
+
+    fn write(&mut self, span: Span, bytes: &[u8]) -> Result<()> {
+        let (_entered, address) = (self.context.enter()?, self.address(span));
+        self.uploads.send(&self.context, address, bytes)
+    }
+
+    fn copy(&mut self, from: Span, to: Span) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the runtime has checked the spans.
+        unsafe {
+            call!(cuMemcpyDtoDAsync_v2(self.address(to), self.address(from), to.len, self.context.stream))
+        }
+    }
+
+    fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
+        let (_entered, (address, len)) =
+            (self.context.enter()?, span.map_or((0, 0), |span| (self.address(span), span.len)));
+        self.downloads.fetch(address, len, None)
+    }
+
+    fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {
+        let _entered = self.context.enter()?;
+        Ok(Box::new(Module::new(
+            &self.context,
+            ptx::emit(kernel),
+            ptx::entry_name(kernel),
+            kernel.workgroup_threads(),
+        )?))
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
+        let (_entered, Module { function, threads, .. }) = (self.context.enter()?, own(launch.code)?);
+        let ([x, y, z], mut block) = (launch.grid, launch.words.as_ptr().cast_mut().cast());
+        // SAFETY: the kernel's one parameter is the block of words, which the driver copies, and
+        // the compiler has guarded every access that it makes.
+        unsafe {
+            call!(cuLaunchKernel(
+                *function,
+                x,
+                y,
+                z,
+                *threads,
+                1,
+                1,
+                0,
+                self.context.stream,
+                &mut block,
+                null_mut()
+            ))?
+        };
+        Ok(None)
+    }
+
+    fn start_timer(&mut self) -> Result<Option<Handle>> {
+        let _entered = self.context.enter()?;
+        Ok(Some(Box::new(self.timestamp()?)))
+    }
+
+    fn stop_timer(&mut self, timer: Handle) -> Result<Arc<dyn Download>> {
+        let _entered = self.context.enter()?;
+        self.downloads.fetch(0, 0, Some([own::<Arc<Event>>(&timer)?.clone(), self.timestamp()?]))
+    }
+
+    fn trim(&mut self) {
+        self.uploads = Uploads::default();
+        self.downloads.trim();
+    }
+}

@@ -1,0 +1,167 @@
+//! Copies between host and device, by way of pinned memory.
+
+use std::collections::VecDeque;
+use std::mem::MaybeUninit;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+use super::driver::{Context, Event, Pinned, call};
+use crate::Result;
+use crate::backend::waiter::Waiter;
+use crate::backend::{Download, lock, parallel};
+
+const CHUNK: usize = 8 << 20;
+/// The host fills one chunk while the device empties the others.
+const CHUNKS: usize = 4;
+/// The bytes of idle download staging that are kept.
+const KEPT: usize = 64 << 20;
+
+/// Pinned memory, and the event after its last use.
+struct Stage {
+    memory: Pinned,
+    done: Event,
+}
+
+impl Stage {
+    fn new(context: &Arc<Context>, len: usize) -> Result<Self> {
+        Ok(Self { memory: Pinned::new(context, len)?, done: Event::new(context, false)? })
+    }
+}
+
+/// A ring of chunks. Small uploads share the last one.
+#[derive(Default)]
+pub struct Uploads {
+    ring: VecDeque<Stage>,
+    used: usize,
+}
+
+impl Uploads {
+    pub fn send(&mut self, context: &Arc<Context>, mut address: u64, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(CHUNK) {
+            if self.ring.is_empty() || self.used + piece.len() > CHUNK {
+                self.advance(context)?;
+            }
+            let stage = &self.ring[self.ring.len() - 1];
+            // SAFETY: the piece fits after `used`, where no copy in flight reads, and the runtime
+            // has checked the destination.
+            unsafe {
+                let start = stage.memory.start.add(self.used);
+                parallel::copy(
+                    piece,
+                    std::slice::from_raw_parts_mut(start.cast::<MaybeUninit<u8>>(), piece.len()),
+                );
+                call!(cuMemcpyHtoDAsync_v2(address, start.cast(), piece.len(), context.stream))?;
+            }
+            self.used += piece.len().next_multiple_of(64);
+            address += piece.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, context: &Arc<Context>) -> Result<()> {
+        self.ring.back().map_or(Ok(()), |full| full.done.record())?;
+        if self.ring.len() < CHUNKS {
+            self.ring.push_back(Stage::new(context, CHUNK)?);
+        } else {
+            self.ring[0].done.wait()?;
+            self.ring.rotate_left(1);
+        }
+        self.used = 0;
+        Ok(())
+    }
+}
+
+pub struct Downloads {
+    context: Arc<Context>,
+    /// One may still be the target of an abandoned copy, which the stream puts before the next.
+    idle: Mutex<Vec<Stage>>,
+    waiter: Waiter,
+}
+
+impl Downloads {
+    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+        Arc::new(Self { context: context.clone(), idle: Mutex::default(), waiter: Waiter::default() })
+    }
+
+    pub fn trim(&self) {
+        lock(&self.idle).clear();
+    }
+
+    /// With `timer`, the bytes are the time between its two events.
+    pub fn fetch(
+        self: &Arc<Self>,
+        address: u64,
+        len: usize,
+        timer: Option<[Arc<Event>; 2]>,
+    ) -> Result<Arc<dyn Download>> {
+        let size = len.next_power_of_two().max(4096);
+        let mut idle = lock(&self.idle);
+        let stage = idle.iter().rposition(|stage| stage.memory.len == size).map(|k| idle.swap_remove(k));
+        drop(idle);
+        let stage = stage.map_or_else(|| Stage::new(&self.context, size), Ok)?;
+        if len > 0 {
+            // SAFETY: the stage is large enough, and outlives the copy.
+            unsafe {
+                call!(cuMemcpyDtoHAsync_v2(stage.memory.start.cast(), address, len, self.context.stream))?
+            };
+        }
+        stage.done.record()?;
+        Ok(Arc::new(Fetch { owner: self.clone(), stage: Some(stage), len, timer, outcome: OnceLock::new() }))
+    }
+}
+
+struct Fetch {
+    owner: Arc<Downloads>,
+    stage: Option<Stage>,
+    len: usize,
+    timer: Option<[Arc<Event>; 2]>,
+    outcome: OnceLock<Result<()>>,
+}
+
+impl Fetch {
+    fn settle(&self, ask: impl FnOnce(&Event) -> Option<Result<()>>) -> Option<&Result<()>> {
+        if self.outcome.get().is_none() {
+            let outcome = match self.owner.context.enter() {
+                Ok(_entered) => ask(&self.stage.as_ref()?.done)?,
+                Err(error) => Err(error),
+            };
+            self.outcome.get_or_init(|| outcome);
+        }
+        self.outcome.get()
+    }
+}
+
+impl Download for Fetch {
+    fn is_ready(&self) -> bool {
+        self.settle(Event::outcome).is_some()
+    }
+
+    fn wait(&self) {
+        self.settle(|done| Some(done.wait()));
+    }
+
+    fn wake_when_ready(self: Arc<Self>, waker: Waker) {
+        self.owner.waiter.wake_after(self.clone(), waker);
+    }
+
+    fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.settle(|done| Some(done.wait())).cloned().transpose()?;
+        if let Some([start, end]) = &self.timer {
+            let _entered = self.owner.context.enter()?;
+            take(&end.seconds_since(start)?.to_ne_bytes());
+        } else if let Some(stage) = &self.stage {
+            // SAFETY: the copy of these bytes has finished, and nothing else has the stage.
+            take(unsafe { std::slice::from_raw_parts(stage.memory.start, self.len) });
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        let mut idle = lock(&self.owner.idle);
+        if idle.iter().map(|stage| stage.memory.len).sum::<usize>() < KEPT {
+            idle.extend(self.stage.take());
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! What a device is and can do. Outside the back ends, code branches on this and never on a name.
+
+use std::fmt;
+
+use kernmill_compiler::pipeline::Target;
+
+/// Something that not every device has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Feature {
+    /// Arithmetic on `f64`.
+    F64,
+    /// Arithmetic on `u64` and `i64`.
+    Int64,
+    /// `Atomic<u64>` and `Atomic<i64>`.
+    Atomic64,
+    /// The functions of [`subgroup`](crate::subgroup).
+    Subgroups,
+    /// A 64-bit `usize`, for buffers and grids that need one.
+    WideIndices,
+    /// A thread may wait in a loop for an atomic that an earlier workgroup will write.
+    ForwardProgress,
+}
+
+impl Feature {
+    /// Every feature.
+    pub const ALL: &[Self] =
+        &[Self::F64, Self::Int64, Self::Atomic64, Self::Subgroups, Self::WideIndices, Self::ForwardProgress];
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::F64 => "f64",
+            Self::Int64 => "int64",
+            Self::Atomic64 => "atomic64",
+            Self::Subgroups => "subgroups",
+            Self::WideIndices => "wide-indices",
+            Self::ForwardProgress => "forward-progress",
+        })
+    }
+}
+
+/// The most that a device allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    pub(crate) buffer_bytes: u64,
+    pub(crate) buffers: usize,
+    pub(crate) workgroup_threads: usize,
+    pub(crate) shared_bytes: usize,
+    pub(crate) local_bytes: usize,
+    pub(crate) argument_bytes: usize,
+}
+
+impl Limits {
+    /// The bytes of one buffer.
+    pub fn buffer_bytes(&self) -> u64 {
+        self.buffer_bytes
+    }
+
+    /// The buffers that one kernel uses. At least 7.
+    pub fn buffers(&self) -> usize {
+        self.buffers
+    }
+
+    /// The threads of one workgroup. 256 is portable.
+    pub fn workgroup_threads(&self) -> usize {
+        self.workgroup_threads
+    }
+
+    /// The bytes of one workgroup's shared memory. At least 16 KiB.
+    pub fn shared_bytes(&self) -> usize {
+        self.shared_bytes
+    }
+
+    /// The bytes of one thread's arrays that cannot be kept in registers. 8 KiB is portable.
+    pub fn local_bytes(&self) -> usize {
+        self.local_bytes
+    }
+
+    /// The bytes of a launch's arguments, counting 4 for each small scalar and 16 for each buffer.
+    pub fn argument_bytes(&self) -> usize {
+        self.argument_bytes
+    }
+}
+
+pub struct Info {
+    /// As `Device::open` takes it.
+    pub name: String,
+    pub description: String,
+    /// A GPU's interface with a CPU behind it.
+    pub emulated: bool,
+    pub features: Vec<Feature>,
+    pub limits: Limits,
+    pub target: Target,
+    /// Kernels are compiled as for a debug build.
+    pub checks: bool,
+    pub copy_alignment: usize,
+    /// The most workgroups along each axis of an unfolded grid.
+    pub grid: [u32; 3],
+}

@@ -1,0 +1,170 @@
+//! What a device must do for the runtime, and the three that do it.
+//!
+//! A back end is one ordered queue. The runtime calls it under a lock, and has checked every limit
+//! and range before it does.
+
+#[cfg(feature = "cpu")]
+mod cpu;
+#[cfg(all(feature = "cuda", not(target_family = "wasm")))]
+mod cuda;
+pub mod info;
+pub mod parallel;
+pub mod waiter;
+#[cfg(feature = "wgpu")]
+mod wgpu;
+
+use std::any::Any;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+
+use info::Info;
+use kernmill_compiler::pipeline::Program;
+
+use crate::{Error, ErrorKind, Result};
+
+/// The back ends in the order of preference.
+pub const NAMES: [&str; 4] = ["cuda", "wgpu", "cpu", "check"];
+
+pub type Opened = (Box<dyn Backend>, Info);
+
+#[allow(unused_variables, reason = "with no back end, nothing takes the number")]
+pub async fn open(name: &str, number: usize) -> Result<Opened> {
+    match name {
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
+        "cuda" => cuda::open(number),
+        #[cfg(feature = "wgpu")]
+        "wgpu" => wgpu::open(number).await,
+        #[cfg(feature = "cpu")]
+        "cpu" | "check" => cpu::open(name, number),
+        _ => {
+            let feature = if name == "check" { "cpu" } else { name };
+            let message = format!(
+                "`{name}` is not in this build: it needs the `{feature}` feature, on a platform that has it"
+            );
+            Err(Error::new(ErrorKind::Unavailable, message))
+        }
+    }
+}
+
+/// How many devices a back end has, whether or not they can be opened. Emulated ones come last.
+#[allow(unused_variables, reason = "only wgpu has emulated devices")]
+pub async fn count(name: &str, with_emulated: bool) -> usize {
+    match name {
+        #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
+        "cuda" => cuda::count().unwrap_or(0),
+        #[cfg(feature = "wgpu")]
+        "wgpu" => wgpu::count(with_emulated).await,
+        _ => 1,
+    }
+}
+
+fn no_such_device(name: &str, number: usize, count: usize) -> Error {
+    Error::new(
+        ErrorKind::Unavailable,
+        format!("there is no `{name}:{number}`: `{name}` has {count}, numbered from 0"),
+    )
+}
+
+/// Device memory, named however the back end likes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Allocation(pub u64);
+
+/// Some bytes of an allocation.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub allocation: Allocation,
+    pub start: usize,
+    pub len: usize,
+}
+
+impl Span {
+    pub fn part(self, start: usize, len: usize) -> Self {
+        Self { start: self.start + start, len, ..self }
+    }
+}
+
+/// Something of the back end's own, which it gets back later.
+pub type Handle = Box<dyn Any + Send + Sync>;
+
+pub struct Launch<'a> {
+    pub code: &'a Handle,
+    pub words: &'a [u32],
+    /// The workgroups along each axis, folded if need be.
+    pub grid: [u32; 3],
+    pub buffers: &'a [Allocation],
+    pub page: Option<Allocation>,
+}
+
+pub trait Backend: Send {
+    /// At least `bytes`, which is a multiple of 16, with any contents.
+    fn allocate(&mut self, bytes: usize) -> Result<Allocation>;
+
+    /// Frees it once the work before is done.
+    fn free(&mut self, allocation: Allocation);
+
+    /// What a kernel is given to reach the span.
+    fn address(&self, span: Span) -> u64 {
+        span.allocation.0 + span.start as u64
+    }
+
+    /// The spans of this and the next two start on [`Info::copy_alignment`]. If one does not end on
+    /// it, the bytes up to the next may be changed too.
+    fn clear(&mut self, span: Span) -> Result<()>;
+
+    fn write(&mut self, span: Span, bytes: &[u8]) -> Result<()>;
+
+    fn copy(&mut self, from: Span, to: Span) -> Result<()>;
+
+    /// Even an empty span's download is ready only when the work before it is done.
+    fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
+
+    /// Starts all that has been recorded. Downloads do not finish without it.
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn compile(&mut self, program: &Program) -> Result<Handle>;
+
+    /// Gives a fault that the back end found by itself.
+    fn launch(&mut self, launch: &Launch) -> Result<Option<Error>>;
+
+    /// `None` if the device has no clock.
+    fn start_timer(&mut self) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    /// The download holds the seconds since the timer's start, as an `f64`.
+    fn stop_timer(&mut self, _timer: Handle) -> Result<Arc<dyn Download>> {
+        self.read(None)
+    }
+
+    /// Gives back staging memory.
+    fn trim(&mut self) {}
+
+    /// Abandons the work in flight, as far as it can.
+    fn destroy(&mut self) {}
+}
+
+/// Bytes on their way to the host.
+pub trait Download: Send + Sync {
+    fn is_ready(&self) -> bool;
+
+    /// Blocks until it is ready, or has failed.
+    fn wait(&self);
+
+    /// Has `waker` woken once it is ready.
+    fn wake_when_ready(self: Arc<Self>, waker: Waker);
+
+    /// For when it is ready.
+    fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()>;
+}
+
+/// A panic on another thread leaves nothing half done that these locks guard.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The back end's own type behind a handle that it made.
+fn own<T: 'static>(handle: &Handle) -> Result<&T> {
+    handle.downcast_ref().ok_or_else(|| Error::invalid("a handle belongs to another back end"))
+}

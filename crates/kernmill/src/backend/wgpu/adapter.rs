@@ -1,0 +1,110 @@
+//! Finding adapters, and opening one with all that it offers.
+
+use std::sync::LazyLock;
+
+use kernmill_compiler::pipeline::Target;
+use wgpu::{DeviceType, Features};
+
+use crate::backend::info::{Feature, Info, Limits};
+use crate::backend::no_such_device;
+use crate::{Error, ErrorKind, Result};
+
+/// The most that one launch's arguments may take, with their header.
+pub const ARGUMENT_BLOCK: usize = 4096;
+
+pub async fn count(with_emulated: bool) -> usize {
+    adapters()
+        .await
+        .iter()
+        .filter(|adapter| with_emulated || adapter.get_info().device_type != DeviceType::Cpu)
+        .count()
+}
+
+/// The fastest kind first, and software last.
+async fn adapters() -> Vec<wgpu::Adapter> {
+    static INSTANCE: LazyLock<Option<wgpu::Instance>> = LazyLock::new(|| {
+        let flags = wgpu::InstanceFlags::empty();
+        let descriptor =
+            wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
+        (!wgpu::Instance::enabled_backend_features().is_empty())
+            .then(|| wgpu::Instance::new(descriptor.with_env()))
+    });
+    let Some(instance) = &*INSTANCE else { return vec![] };
+    if cfg!(target_family = "wasm") {
+        let options = wgpu::RequestAdapterOptions {
+            power_preference: wgpu::PowerPreference::HighPerformance,
+            ..Default::default()
+        };
+        return instance.request_adapter(&options).await.into_iter().collect();
+    }
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let kinds = [
+        DeviceType::DiscreteGpu,
+        DeviceType::IntegratedGpu,
+        DeviceType::VirtualGpu,
+        DeviceType::Other,
+        DeviceType::Cpu,
+    ];
+    adapters.sort_by_key(|adapter| kinds.iter().position(|kind| *kind == adapter.get_info().device_type));
+    adapters
+}
+
+pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Info)> {
+    let adapters = adapters().await;
+    if adapters.is_empty() {
+        let message = "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal, Direct3D 12 or WebGPU; \
+                       on Linux, install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver";
+        return Err(Error::new(ErrorKind::Unavailable, message));
+    }
+    let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
+    // The library's own `f64` code works on bits, so it needs 64-bit integers too.
+    let optional = [
+        (Feature::F64, Features::SHADER_F64 | Features::SHADER_INT64),
+        (Feature::Int64, Features::SHADER_INT64),
+        (Feature::Atomic64, Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS),
+        (Feature::Subgroups, Features::SUBGROUP),
+    ];
+    let present = || optional.into_iter().filter(|(_, flags)| adapter.features().contains(*flags));
+    let required_features =
+        present().fold(adapter.features() & Features::TIMESTAMP_QUERY, |all, (_, flags)| all | flags);
+    let (limits, about) = (adapter.limits(), adapter.get_info());
+    let descriptor =
+        wgpu::DeviceDescriptor { required_features, required_limits: limits.clone(), ..Default::default() };
+    let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
+        Error::new(
+            ErrorKind::Unavailable,
+            format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name),
+        )
+    })?;
+
+    let driver = [about.backend.to_string(), about.driver, about.driver_info]
+        .into_iter()
+        .filter(|part| !part.is_empty());
+    let info = Info {
+        name: format!("wgpu:{number}"),
+        description: format!("{} ({})", about.name, driver.collect::<Vec<_>>().join(", ")),
+        emulated: about.device_type == DeviceType::Cpu,
+        features: present().map(|(feature, _)| feature).collect(),
+        limits: Limits {
+            // A range's offset is 32 bits.
+            buffer_bytes: limits
+                .max_storage_buffer_binding_size
+                .min(limits.max_buffer_size)
+                .min(u32::MAX.into())
+                & !15,
+            // One binding is kept for the page of reports.
+            buffers: (limits.max_storage_buffers_per_shader_stage as usize).clamp(1, 129) - 1,
+            workgroup_threads: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x) as usize,
+            shared_bytes: limits.max_compute_workgroup_storage_size as usize,
+            local_bytes: if cfg!(target_family = "wasm") { 8 << 10 } else { 64 << 10 },
+            argument_bytes: 4000,
+        },
+        target: Target::Wgsl,
+        checks: false,
+        copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,
+        grid: [limits.max_compute_workgroups_per_dimension; 3],
+    };
+    Ok((device, queue, info))
+}

@@ -1,0 +1,116 @@
+//! Commands gathered for one submit, which costs several times what a launch does.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::adapter::ARGUMENT_BLOCK;
+use super::download::{Fetch, Shared, lost};
+use crate::Result;
+
+/// The bytes of arguments and small uploads that one batch carries.
+const CARRIED: usize = 256 << 10;
+/// A batch is submitted when its commands weigh this much, so that the device can start.
+const FULL: u64 = 1 << 16;
+/// What the smallest command weighs. A larger one weighs about as many words as it moves.
+const LIGHTEST: u64 = FULL / 128;
+/// The host waits when it is this many submits ahead.
+const IN_FLIGHT: usize = 16;
+
+pub struct Batch {
+    shared: Arc<Shared>,
+    pub queue: wgpu::Queue,
+    pass: Option<wgpu::ComputePass<'static>>,
+    encoder: Option<wgpu::CommandEncoder>,
+    /// Where `carried` will be when the batch runs.
+    pub carrier: wgpu::Buffer,
+    carried: Vec<u8>,
+    alignment: usize,
+    weight: u64,
+    fetches: Vec<Arc<Fetch>>,
+    submitted: VecDeque<wgpu::SubmissionIndex>,
+}
+
+impl Batch {
+    pub fn new(shared: &Arc<Shared>, queue: wgpu::Queue) -> Self {
+        use wgpu::BufferUsages as Usage;
+        let carrier = shared.device.create_buffer(&wgpu::BufferDescriptor {
+            label: Some("arguments"),
+            size: (CARRIED + ARGUMENT_BLOCK) as u64,
+            usage: Usage::UNIFORM | Usage::COPY_SRC | Usage::COPY_DST,
+            mapped_at_creation: false,
+        });
+        let alignment = shared.device.limits().min_uniform_buffer_offset_alignment as usize;
+        let (pass, encoder, carried, weight, fetches, submitted) = Default::default();
+        Self {
+            shared: shared.clone(),
+            queue,
+            pass,
+            encoder,
+            carrier,
+            carried,
+            alignment,
+            weight,
+            fetches,
+            submitted,
+        }
+    }
+
+    pub fn encoder(&mut self) -> &mut wgpu::CommandEncoder {
+        self.pass = None;
+        self.encoder.get_or_insert_with(|| self.shared.device.create_command_encoder(&Default::default()))
+    }
+
+    pub fn pass(&mut self) -> &mut wgpu::ComputePass<'static> {
+        let pass = self
+            .pass
+            .take()
+            .unwrap_or_else(|| self.encoder().begin_compute_pass(&Default::default()).forget_lifetime());
+        self.pass.insert(pass)
+    }
+
+    pub fn can_carry(bytes: &[u8]) -> bool {
+        bytes.len() <= CARRIED / 4
+    }
+
+    /// Returns where `bytes` will be in the carrier.
+    pub fn carry(&mut self, bytes: &[u8]) -> Result<u32> {
+        if self.carried.len() + bytes.len() > CARRIED {
+            self.submit()?;
+        }
+        let start = self.carried.len();
+        self.carried.extend_from_slice(bytes);
+        self.carried.resize(self.carried.len().next_multiple_of(self.alignment), 0);
+        Ok(start as u32)
+    }
+
+    pub fn deliver(&mut self, fetch: Arc<Fetch>) {
+        self.fetches.push(fetch);
+    }
+
+    /// Notes a command that has been recorded.
+    pub fn weigh(&mut self, weight: u64) -> Result<()> {
+        self.weight += weight.max(LIGHTEST);
+        if self.weight >= FULL { self.submit() } else { self.shared.health() }
+    }
+
+    pub fn submit(&mut self) -> Result<()> {
+        self.pass = None;
+        let Some(encoder) = self.encoder.take() else { return self.shared.health() };
+        if !self.carried.is_empty() {
+            self.queue.write_buffer(&self.carrier, 0, &self.carried);
+        }
+        let submission = self.queue.submit([encoder.finish()]);
+        self.carried.clear();
+        self.weight = 0;
+        self.fetches.drain(..).for_each(|fetch| fetch.map(submission.clone()));
+        self.submitted.extend(submission);
+        if self.submitted.len() > IN_FLIGHT {
+            let submission_index = self.submitted.pop_front();
+            self.shared
+                .device
+                .poll(wgpu::PollType::Wait { submission_index, timeout: None })
+                .map_err(lost)?;
+        }
+        self.shared.health()
+    }
+}

@@ -1,0 +1,143 @@
+//! Reading buffers back, through staging buffers that are mapped and used again.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Waker;
+
+use crate::backend::waiter::Waiter;
+use crate::backend::{Download, lock};
+use crate::{Error, ErrorKind, Result};
+
+/// The bytes of idle staging that are kept.
+const KEPT: u64 = 64 << 20;
+
+/// What the back end shares with its downloads, which may outlive it.
+pub struct Shared {
+    pub device: wgpu::Device,
+    /// The first error that wgpu reported late. No one can say what it touched, so the device is lost.
+    pub failure: Arc<OnceLock<Error>>,
+    pub idle: Mutex<Vec<wgpu::Buffer>>,
+    pub waiter: Waiter,
+}
+
+impl Shared {
+    pub fn health(&self) -> Result<()> {
+        self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn idle_staging(&self, size: u64) -> Option<wgpu::Buffer> {
+        let mut idle = lock(&self.idle);
+        idle.iter().rposition(|buffer| buffer.size() == size).map(|k| idle.swap_remove(k))
+    }
+}
+
+pub fn lost(reason: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::DeviceLost, format!("the wgpu device was lost: {reason}"))
+}
+
+#[derive(Default)]
+struct Mapping {
+    outcome: OnceLock<Result<()>>,
+    wakers: Mutex<Vec<Waker>>,
+}
+
+pub struct Fetch {
+    shared: Arc<Shared>,
+    pub staging: wgpu::Buffer,
+    /// The part that was asked for, since copies go by whole words.
+    wanted: Range<usize>,
+    /// If set, the bytes are two timestamps in units of this many seconds.
+    tick: Option<f64>,
+    submission: OnceLock<Option<wgpu::SubmissionIndex>>,
+    mapping: Arc<Mapping>,
+}
+
+impl Fetch {
+    pub fn new(
+        shared: &Arc<Shared>,
+        staging: wgpu::Buffer,
+        wanted: Range<usize>,
+        tick: Option<f64>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            shared: shared.clone(),
+            staging,
+            wanted,
+            tick,
+            submission: OnceLock::new(),
+            mapping: Arc::default(),
+        })
+    }
+
+    /// For once its copy has been submitted.
+    pub fn map(&self, submission: Option<wgpu::SubmissionIndex>) {
+        self.submission.get_or_init(|| submission);
+        let mapping = self.mapping.clone();
+        self.staging.map_async(wgpu::MapMode::Read, .., move |outcome| {
+            mapping.outcome.get_or_init(|| outcome.map_err(lost));
+            let wakers = std::mem::take(&mut *lock(&mapping.wakers));
+            wakers.into_iter().for_each(Waker::wake);
+        });
+    }
+
+    fn is_settled(&self) -> bool {
+        self.mapping.outcome.get().is_some() || self.shared.failure.get().is_some()
+    }
+}
+
+impl Download for Fetch {
+    fn is_ready(&self) -> bool {
+        self.is_settled() || (self.shared.device.poll(wgpu::PollType::Poll).is_ok() && self.is_settled())
+    }
+
+    fn wait(&self) {
+        while !self.is_settled() {
+            let submission_index = self.submission.get().cloned().flatten();
+            if let Err(error) =
+                self.shared.device.poll(wgpu::PollType::Wait { submission_index, timeout: None })
+            {
+                self.shared.failure.get_or_init(|| lost(error));
+            }
+            // Another thread's poll may be about to run the callback.
+            if !self.is_settled() {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    fn wake_when_ready(self: Arc<Self>, waker: Waker) {
+        if !cfg!(target_family = "wasm") {
+            return self.shared.waiter.wake_after(self.clone(), waker);
+        }
+        // A browser calls back by itself, and not before this task yields.
+        lock(&self.mapping.wakers).push(waker);
+    }
+
+    fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
+        self.wait();
+        self.shared.health()?;
+        self.mapping.outcome.get().cloned().transpose()?;
+        let view = self.staging.get_mapped_range(..).map_err(lost)?;
+        let bytes = &view[self.wanted.clone()];
+        match self.tick {
+            Some(tick) => {
+                let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(bytes);
+                take(&(end.saturating_sub(start) as f64 * tick).to_ne_bytes());
+            }
+            None => take(bytes),
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Fetch {
+    fn drop(&mut self) {
+        if matches!(self.mapping.outcome.get(), Some(Ok(()))) && self.shared.health().is_ok() {
+            self.staging.unmap();
+            let mut idle = lock(&self.shared.idle);
+            if idle.iter().map(wgpu::Buffer::size).sum::<u64>() < KEPT {
+                idle.push(self.staging.clone());
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! Compiling a kernel's WGSL.
+
+use kernmill_compiler::emit::wgsl;
+use kernmill_compiler::ir::Space;
+use kernmill_compiler::pipeline::Program;
+use wgpu::BufferBindingType;
+
+pub struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+    /// What is bound after the arguments.
+    pub bindings: Vec<Space>,
+}
+
+impl Pipeline {
+    pub fn new(device: &wgpu::Device, program: &Program) -> Self {
+        let wgsl::Shader { source, bindings, loops_end, indices_hold } =
+            wgsl::emit(program, cfg!(target_family = "wasm"));
+        let label = Some(program.kernel.name);
+        let checks = wgpu::ShaderRuntimeChecks {
+            bounds_checks: !indices_hold,
+            force_loop_bounding: !loops_end,
+            int_div_checks: false,
+            ..Default::default()
+        };
+        // SAFETY: the shader guards its own accesses and divisors, and wgpu's checks stay on where
+        // the emitter could not show that this is enough.
+        let module = unsafe {
+            device.create_shader_module_trusted(
+                wgpu::ShaderModuleDescriptor { label, source: wgpu::ShaderSource::Wgsl(source.into()) },
+                checks,
+            )
+        };
+
+        let storage = |space: &Space| BufferBindingType::Storage {
+            read_only: matches!(space, Space::Buffer { writable: false, .. }),
+        };
+        let types = [BufferBindingType::Uniform].into_iter().chain(bindings.iter().map(storage));
+        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None },
+            count: None,
+        };
+        let entries: Vec<_> = (0..).zip(types).map(entry).collect();
+        let layout =
+            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let layouts =
+            wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+        let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&device.create_pipeline_layout(&layouts)),
+            module: &module,
+            entry_point: None,
+            // The shader zeroes its shared memory itself, with all of its threads.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                zero_initialize_workgroup_memory: false,
+                ..Default::default()
+            },
+            cache: None,
+        });
+        Self { pipeline, layout, bindings }
+    }
+}

@@ -1,0 +1,61 @@
+use std::fmt;
+use std::sync::Arc;
+
+/// The result of any call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong, in words that name the cause and, for a kernel, the line.
+#[derive(Clone)]
+pub struct Error(Arc<(ErrorKind, String)>);
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// There is no such device, or its driver is missing.
+    Unavailable,
+    /// A bad range, shape, length, grid or name, or a buffer of another device.
+    InvalidArgument,
+    /// Something is larger than the device's [`Limits`](crate::Limits).
+    Limit,
+    /// The device's memory, or the host's, is full.
+    OutOfMemory,
+    /// The device lacks a [`Feature`](crate::Feature).
+    Unsupported,
+    /// A kernel cannot be compiled.
+    Compile,
+    /// A kernel did what would panic in Rust, or the `check` device found a mistake in it.
+    Fault,
+    /// The device is gone, and every later call on it fails.
+    DeviceLost,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new((kind, message.into())))
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// Its kind.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+/// The message as it is, since `unwrap` and `main` show this form to people.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,255 @@
+//! Buffers, their ranges and their views.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Bound, Deref, DerefMut, RangeBounds};
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::ledger::Spoilage;
+use super::pool::Block;
+use crate::backend::Span;
+use crate::{Device, Element, Error, ErrorKind, Result};
+
+/// One allocation on a device, which goes back to the pool in queue order.
+pub struct Storage {
+    pub device: Device,
+    block: Block,
+    pub bytes: usize,
+    pub spoilage: Spoilage,
+}
+
+impl Drop for Storage {
+    fn drop(&mut self) {
+        let queue = &mut *self.device.queue();
+        queue.pool.give_back(&mut *queue.backend, self.block);
+        if queue.lost.is_some() {
+            queue.pool.release(&mut *queue.backend);
+        }
+    }
+}
+
+/// Elements on a device: a whole [`Buffer`], or a range of one.
+///
+/// Kernels and library functions take `&Slice<T>` and `&mut Slice<T>`, to which buffers and their
+/// ranges deref. A bad range is empty, and gives its error when it is first used.
+pub struct Slice<T> {
+    pub(super) storage: Arc<Storage>,
+    /// In bytes.
+    start: usize,
+    len: usize,
+    error: Option<Error>,
+    element: PhantomData<T>,
+}
+
+/// Memory on a device, which it frees when dropped. It derefs to a [`Slice`].
+pub struct Buffer<T>(Slice<T>);
+
+/// A range of a buffer, which derefs to a [`Slice`].
+pub struct SliceRef<'a, T>(Slice<T>, PhantomData<&'a ()>);
+
+/// A writable range of a buffer, which derefs to a [`Slice`].
+pub struct SliceMut<'a, T>(Slice<T>, PhantomData<&'a mut ()>);
+
+/// A slice with a shape: the argument for a kernel's [`View`](crate::View) parameter.
+#[derive(Clone, Copy)]
+pub struct SliceView<'a, T, const N: usize>(pub(super) Shaped<'a, T, N>);
+
+/// A slice with a shape: the argument for a kernel's [`ViewMut`](crate::ViewMut) parameter.
+pub struct SliceViewMut<'a, T, const N: usize>(pub(super) Shaped<'a, T, N>);
+
+#[derive(Clone, Copy)]
+pub(super) struct Shaped<'a, T, const N: usize> {
+    pub slice: &'a Slice<T>,
+    pub shape: [usize; N],
+    pub caller: &'static Location<'static>,
+}
+
+impl Device {
+    /// A buffer with a copy of `elements`.
+    pub fn upload<T: Element>(&self, elements: &[T]) -> Result<Buffer<T>> {
+        let mut buffer = self.allocate(elements.len())?;
+        buffer.write(elements).map(|()| buffer)
+    }
+
+    /// A buffer of `len` elements whose bytes are all zero.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let mut buffer = self.allocate(len)?;
+        buffer.clear().map(|()| buffer)
+    }
+
+    /// The caller must write all of it, since its contents are another buffer's or nobody's.
+    fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        let (limit, wanted) = (self.limits().buffer_bytes, len as u128 * size_of::<T>() as u128);
+        let what = || format!("a buffer of {len} `{}`, which is {wanted} bytes,", T::TYPE);
+        if wanted > limit.min(isize::MAX as u64).into() {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("{} is beyond the limit of {limit} bytes on {}", what(), self.name()),
+            ));
+        }
+        let bytes = wanted as usize;
+        let block = self.with_queue(|queue| {
+            queue.pool.take(&mut *queue.backend, bytes, limit.min(isize::MAX as u64) as usize).map_err(|error| match error.kind() {
+                kind @ ErrorKind::OutOfMemory => {
+                    let (name, used) = (self.name(), queue.pool.in_use);
+                    Error::new(kind, format!("{} does not fit in the memory of {name}, where buffers take {used} bytes: {error}", what()))
+                }
+                _ => error,
+            })
+        })?;
+        let storage = Arc::new(Storage { device: self.clone(), block, bytes, spoilage: Spoilage::default() });
+        Ok(Buffer(Slice { storage, start: 0, len, error: None, element: PhantomData }))
+    }
+}
+
+impl<T: Element> Slice<T> {
+    /// How many elements it has.
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.storage.device
+    }
+
+    /// Some of its elements.
+    #[track_caller]
+    pub fn slice(&self, range: impl RangeBounds<usize>) -> SliceRef<'_, T> {
+        SliceRef(self.range(range), PhantomData)
+    }
+
+    /// Some of its elements, for writing.
+    #[track_caller]
+    pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> SliceMut<'_, T> {
+        SliceMut(self.range(range), PhantomData)
+    }
+
+    /// Its elements with `N` axes, the last fastest. The shape must have as many elements.
+    #[track_caller]
+    pub fn view<const N: usize>(&self, shape: [usize; N]) -> SliceView<'_, T, N> {
+        SliceView(Shaped { slice: self, shape, caller: Location::caller() })
+    }
+
+    /// As [`view`](Self::view), for writing.
+    #[track_caller]
+    pub fn view_mut<const N: usize>(&mut self, shape: [usize; N]) -> SliceViewMut<'_, T, N> {
+        SliceViewMut(Shaped { slice: self, shape, caller: Location::caller() })
+    }
+
+    /// The same bytes as elements of another type, without a copy.
+    ///
+    /// Both must be plain data, with no padding, `bool` or enum in them, and the slice must start
+    /// and end on whole elements of `U`. If not, that is an error at first use.
+    #[track_caller]
+    pub fn reinterpret<U: Element>(&self) -> SliceRef<'_, U> {
+        SliceRef(self.retyped(), PhantomData)
+    }
+
+    /// As [`reinterpret`](Self::reinterpret), for writing.
+    #[track_caller]
+    pub fn reinterpret_mut<U: Element>(&mut self) -> SliceMut<'_, U> {
+        SliceMut(self.retyped(), PhantomData)
+    }
+
+    /// A new buffer on `device`, which may be another, with a copy of these elements. It waits as
+    /// [`copy_from`](Self::copy_from) does.
+    pub fn to_buffer(&self, device: &Device) -> Result<Buffer<T>> {
+        let mut buffer = device.allocate(self.len)?;
+        buffer.copy_from(self).map(|()| buffer)
+    }
+
+    #[track_caller]
+    fn derived<U>(&self, part: std::result::Result<(usize, usize), String>) -> Slice<U> {
+        let caller = Location::caller();
+        let error = self
+            .error
+            .clone()
+            .or_else(|| part.as_ref().err().map(|problem| Error::invalid(format!("{problem} ({caller})"))));
+        let (start, len) = part.ok().filter(|_| error.is_none()).unwrap_or_default();
+        Slice { storage: self.storage.clone(), start, len, error, element: PhantomData }
+    }
+
+    #[track_caller]
+    fn range(&self, range: impl RangeBounds<usize>) -> Self {
+        let start = match range.start_bound() {
+            Bound::Included(&start) => start as u128,
+            Bound::Excluded(&start) => start as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&end) => end as u128 + 1,
+            Bound::Excluded(&end) => end as u128,
+            Bound::Unbounded => self.len as u128,
+        };
+        self.derived(match start <= end && end <= self.len as u128 {
+            true => Ok((self.start + start as usize * size_of::<T>(), (end - start) as usize)),
+            false => Err(format!("slice: the range {start}..{end} is not within the {} elements", self.len)),
+        })
+    }
+
+    #[track_caller]
+    fn retyped<U: Element>(&self) -> Slice<U> {
+        let (from, to, bytes) = (T::TYPE, U::TYPE, self.len * size_of::<T>());
+        self.derived(if [from, to].iter().any(|ty| ty.has_padding() || ty.has_invalid_values() || ty.size() == 0) {
+            Err(format!("reinterpret: `{from}` as `{to}`: both must be plain data, with no padding, `bool` or enum"))
+        } else if !self.start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
+            Err(format!("reinterpret: {bytes} bytes from byte {} are not whole, aligned elements of `{to}`", self.start))
+        } else {
+            Ok((self.start, bytes / size_of::<U>()))
+        })
+    }
+
+    /// Its bytes, for the library's own kernels.
+    pub(super) fn raw(&self) -> Slice<u8> {
+        self.derived(Ok((self.start, self.len * size_of::<T>())))
+    }
+
+    /// Its place on the device, or the error with which it was made.
+    pub(super) fn span(&self) -> Result<Span> {
+        let span = Span {
+            allocation: self.storage.block.allocation,
+            start: self.start,
+            len: self.len * size_of::<T>(),
+        };
+        self.error.clone().map_or(Ok(span), Err)
+    }
+}
+
+macro_rules! derefs {
+    ($($ty:ty $(, $mutable:ident)?;)*) => {$(
+        impl<T> Deref for $ty {
+            type Target = Slice<T>;
+
+            fn deref(&self) -> &Slice<T> {
+                &self.0
+            }
+        }
+
+        $(impl<T> $mutable for $ty {
+            fn deref_mut(&mut self) -> &mut Slice<T> {
+                &mut self.0
+            }
+        })?
+
+        impl<T: Element> fmt::Debug for $ty {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+derefs!(Buffer<T>, DerefMut; SliceMut<'_, T>, DerefMut; SliceRef<'_, T>;);
+
+impl<T: Element> fmt::Debug for Slice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}; {}] on {}", T::TYPE, self.len, self.device().name())
+    }
+}

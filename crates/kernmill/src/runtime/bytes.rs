@@ -1,0 +1,51 @@
+//! Elements as bytes, and back.
+
+use std::borrow::Cow;
+use std::mem::MaybeUninit;
+
+use kernmill_compiler::lang::types::{Scalar, Type};
+
+use crate::Element;
+
+/// Padding, which Rust leaves uninitialised, comes out as zeros.
+pub fn of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
+    let (start, len) = (elements.as_ptr().cast::<u8>(), size_of_val(elements));
+    if !T::TYPE.has_padding() {
+        // SAFETY: every byte of an element without padding is initialised.
+        return Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) });
+    }
+    let (mut bytes, mut scalars) = (vec![0; len], vec![]);
+    T::TYPE.leaves(0, &mut |ty, offset| scalars.push((offset, ty.size())));
+    for element in (0..len).step_by(size_of::<T>()) {
+        for &(offset, size) in &scalars {
+            // SAFETY: `TYPE` says that a scalar lies here.
+            bytes[element + offset..][..size]
+                .copy_from_slice(unsafe { std::slice::from_raw_parts(start.add(element + offset), size) });
+        }
+    }
+    Cow::Owned(bytes)
+}
+
+/// Whether `bytes`, which are whole elements, hold only valid `bool`s and enums. A race between
+/// narrow stores can leave others.
+pub fn are_valid<T: Element>(bytes: &[u8]) -> bool {
+    let mut valid = true;
+    if T::TYPE.has_invalid_values() {
+        T::TYPE.leaves(0, &mut |ty, offset| {
+            let allowed: &[i64] = match ty {
+                Type::Scalar(Scalar::Bool) => &[0, 1],
+                Type::Enum(_, _, values) => values,
+                _ => return,
+            };
+            let is_allowed = |own: &[u8]| allowed.iter().any(|value| value.to_le_bytes().starts_with(own));
+            valid &=
+                bytes.chunks_exact(size_of::<T>()).all(|element| is_allowed(&element[offset..][..ty.size()]));
+        });
+    }
+    valid
+}
+
+pub fn uninitialised<T>(elements: &mut [MaybeUninit<T>]) -> &mut [MaybeUninit<u8>] {
+    // SAFETY: any memory is valid as uninitialised bytes.
+    unsafe { std::slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), size_of_val(elements)) }
+}

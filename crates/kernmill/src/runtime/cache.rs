@@ -1,0 +1,201 @@
+//! A device's compiled kernels.
+//!
+//! Lengths, scalars and the grid are arguments, so one compilation serves many launches. But where
+//! the host can prove some checks for a launch, it compiles a variant without them, up to a handful.
+
+use std::sync::Arc;
+
+use kernmill_compiler::Refusal;
+use kernmill_compiler::emit::needs::{Need, needs};
+use kernmill_compiler::ir::{Kernel, Space};
+use kernmill_compiler::lang::arguments::{Arguments, header};
+use kernmill_compiler::lower::Shape;
+use kernmill_compiler::passes::ranges::Proofs;
+use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::report::Reporter;
+use crate::backend::info::Info;
+use crate::backend::{Backend, Handle};
+use crate::{Error, ErrorKind, Feature, Result};
+
+/// After this many variants with proofs, a launch takes the best that fits, or the one with none.
+const MOST_VARIANTS: usize = 4;
+const MOST_REMEMBERED_LAUNCHES: usize = 1024;
+
+#[derive(Default)]
+pub struct Cache {
+    kernels: FxHashMap<(SmallVec<[usize; 4]>, Shape), Result<Cached>>,
+    pub compilations: u64,
+}
+
+pub struct Cached {
+    pub prepared: Prepared,
+    variants: Vec<Compiled>,
+    /// Which variant served a launch, by all that the choice depends on.
+    chosen: FxHashMap<(SmallVec<[u32; 24]>, Layout), usize>,
+}
+
+pub struct Compiled {
+    variant: Variant,
+    pub code: Handle,
+    pub by_four: bool,
+    pub can_fault: bool,
+    pub prints: bool,
+    pub reporter: Arc<Reporter>,
+}
+
+pub fn refused(refusal: Refusal) -> Error {
+    Error::new(ErrorKind::Compile, refusal.to_string())
+}
+
+impl Cache {
+    /// The kernel, and the count to add its compilations to.
+    pub fn kernel(&mut self, arguments: &Arguments, shape: Shape) -> Result<(&mut Cached, &mut u64)> {
+        let cached = self.kernels.entry((arguments.identity.clone(), shape)).or_insert_with(|| {
+            let prepared = Prepared::new(arguments, shape).map_err(refused)?;
+            Ok(Cached { prepared, variants: vec![], chosen: FxHashMap::default() })
+        });
+        Ok((cached.as_mut().map_err(|error| error.clone())?, &mut self.compilations))
+    }
+}
+
+impl Cached {
+    /// `words` has the grid in its header.
+    pub fn variant(
+        &mut self,
+        words: &[u32],
+        layout: Layout,
+        info: &Info,
+        backend: &mut dyn Backend,
+        compilations: &mut u64,
+    ) -> Result<&Compiled> {
+        let mut key = (SmallVec::from_slice(&words[..header::GROUP_COUNT]), layout);
+        key.0.extend(self.prepared.relevant.iter().map(|&word| words[word]));
+        if let Some(&number) = self.chosen.get(&key) {
+            return Ok(&self.variants[number]);
+        }
+        let mut variant =
+            Variant { proofs: self.prepared.prove(words, info.limits.shared_bytes as u64), layout };
+        let proved = |proofs: &Proofs| proofs.settled.iter().flatten().count();
+        let kin = || {
+            self.variants.iter().enumerate().filter(|(_, known)| {
+                known.variant.layout == layout && known.variant.proofs.reserved == variant.proofs.reserved
+            })
+        };
+        let fits = |known: &Proofs| {
+            known
+                .settled
+                .iter()
+                .zip(&variant.proofs.settled)
+                .all(|(assumed, true_now)| assumed.is_none() || assumed == true_now)
+        };
+        let best = kin()
+            .filter(|(_, known)| fits(&known.variant.proofs))
+            .max_by_key(|(_, known)| proved(&known.variant.proofs));
+        let full = kin().count() >= MOST_VARIANTS;
+        let number = match best.filter(|(_, known)| full || known.variant == variant) {
+            Some((number, _)) => number,
+            None => {
+                if full {
+                    variant.proofs.settled.clear();
+                }
+                self.variants.push(compile(&self.prepared, variant, info, backend)?);
+                *compilations += 1;
+                self.variants.len() - 1
+            }
+        };
+        if self.chosen.len() >= MOST_REMEMBERED_LAUNCHES {
+            self.chosen.clear();
+        }
+        self.chosen.insert(key, number);
+        Ok(&self.variants[number])
+    }
+}
+
+fn compile(
+    prepared: &Prepared,
+    variant: Variant,
+    info: &Info,
+    backend: &mut dyn Backend,
+) -> Result<Compiled> {
+    let program = prepared.program(&variant, info.target).map_err(refused)?;
+    check_limits(&program.kernel, info)?;
+    check_features(&program.kernel, info)?;
+    super::source::dump(prepared, &variant);
+    let code = backend.compile(&program)?;
+    let Kernel { name: kernel, reports, .. } = program.kernel;
+    let reporter =
+        Arc::new(Reporter { kernel, device: info.name.clone(), rank: prepared.shape.rank, reports });
+    Ok(Compiled {
+        variant,
+        code,
+        by_four: program.by_four,
+        can_fault: program.can_fault,
+        prints: program.prints,
+        reporter,
+    })
+}
+
+fn check_limits(kernel: &Kernel, Info { name, limits, .. }: &Info) -> Result<()> {
+    let accessed = kernel.accessed();
+    let largest = |space: Space| {
+        let memories = accessed.iter().map(|&memory| &kernel[memory]).filter(|memory| memory.space == space);
+        memories.max_by_key(|memory| memory.bytes).map_or(kernel.position, |memory| memory.position)
+    };
+    let buffers =
+        accessed.iter().filter(|&&memory| matches!(kernel[memory].space, Space::Buffer { .. })).count();
+    let needs = [
+        (
+            kernel.bytes_in(&Space::Shared),
+            limits.shared_bytes,
+            "bytes of shared memory",
+            largest(Space::Shared),
+        ),
+        (
+            kernel.bytes_in(&Space::Private),
+            limits.local_bytes,
+            "bytes of local arrays",
+            largest(Space::Private),
+        ),
+        (
+            4 * (kernel.argument_words - header::LEN) as u64,
+            limits.argument_bytes,
+            "bytes of arguments",
+            kernel.position,
+        ),
+        (buffers as u64, limits.buffers, "buffers", kernel.position),
+    ];
+    let Some((needed, limit, what, position)) =
+        needs.into_iter().find(|&(needed, limit, ..)| needed > limit as u64)
+    else {
+        return Ok(());
+    };
+    let message = match needed {
+        ..0xFFFF_FFFF => format!("it needs {needed} {what}, beyond the limit of {limit} on {name}"),
+        _ => format!(
+            "a shared slice's length must follow from the arguments, and stay within the limit of {limit} bytes on {name}"
+        ),
+    };
+    Err(Error::new(ErrorKind::Limit, format!("{message}\n  --> {position}")))
+}
+
+fn check_features(kernel: &Kernel, info: &Info) -> Result<()> {
+    for (need, position) in needs(kernel) {
+        let (feature, what) = match need {
+            Need::F64 => (Feature::F64, "`f64`"),
+            Need::Int64(ty) => (Feature::Int64, if ty.is_signed() { "`i64`" } else { "`u64`" }),
+            Need::Atomic64 => (Feature::Atomic64, "a 64-bit atomic"),
+            Need::Subgroups => (Feature::Subgroups, "a subgroup operation"),
+        };
+        if !info.features.contains(&feature) {
+            let message = format!(
+                "it uses {what}, which {}, {}, does not have\n  --> {position}",
+                info.name, info.description
+            );
+            return Err(Error::new(ErrorKind::Unsupported, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,364 @@
+//! A kernel with its arguments, and launching it.
+
+use std::sync::Arc;
+
+use kernmill_compiler::lang::arguments::{Arguments, double_word, header, set_double_word};
+use kernmill_compiler::lang::types::Type;
+use kernmill_compiler::lower::Shape;
+use kernmill_compiler::pipeline::Prepared;
+use smallvec::SmallVec;
+
+use super::buffer::Storage;
+use super::grid::{Axes, Geometry, Grid};
+use super::ledger::Entry;
+use super::queue::Queue;
+use super::source::{self, Target};
+use crate::backend::info::Info;
+use crate::backend::{Launch, Span};
+use crate::{Device, Element, Error, ErrorKind, Feature, Result, Slice};
+
+/// From here on indices have 64 bits, which leaves narrow ones room to step past the end.
+const NARROW_INDICES: u64 = 1 << 31;
+
+/// A kernel with its arguments, ready to be launched on the device that its buffers are on.
+#[must_use = "a kernel runs only when it is launched"]
+pub struct Call<'a> {
+    arguments: Arguments,
+    /// The size in the kernel's attribute.
+    workgroup: Option<Axes>,
+    buffers: SmallVec<[Bound<'a>; 4]>,
+    device: Option<&'a Device>,
+    /// The first bad argument.
+    error: Option<Error>,
+    replaces: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Read,
+    Write,
+    Atomic,
+}
+
+struct Bound<'a> {
+    name: &'static str,
+    storage: &'a Arc<Storage>,
+    span: Span,
+    element: &'static Type,
+    usage: Use,
+    /// Where its address goes among the arguments.
+    word: usize,
+    /// The grid with a thread for each element.
+    each: Axes,
+}
+
+impl<'a> Call<'a> {
+    /// Enqueues the kernel on a grid: `n` threads, `[width, height]`, or a [`Grid`]. It does not
+    /// wait, so a fault in the kernel comes from a later read.
+    pub fn launch(mut self, grid: impl Into<Grid>) -> Result<()> {
+        self.submit(grid.into(), true).map_err(|error| self.blame(error))
+    }
+
+    /// Launches a thread for each element of the kernel's `&mut` slices, which must be of one length.
+    /// For a `ViewMut` the grid has its shape, with x along the last axis.
+    pub fn launch_each(mut self) -> Result<()> {
+        self.grid_of_outputs().and_then(|grid| self.submit(grid, true)).map_err(|error| self.blame(error))
+    }
+
+    /// Compiles all that launching on `grid` would, and runs nothing.
+    pub fn compile(&mut self, grid: impl Into<Grid>) -> Result<()> {
+        self.submit(grid.into(), false).map_err(|error| self.blame(error))
+    }
+
+    /// The kernel's generated source, with every check in it. It needs no such device, and runs nothing.
+    pub fn source(&self, target: Target) -> Result<String> {
+        source::general(&self.arguments, self.workgroup, target).map_err(|error| self.blame(error))
+    }
+
+    /// Names the device, which only a kernel with no buffers needs.
+    pub fn on(self, device: &'a Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
+    /// Says that the launch writes every byte of its outputs.
+    pub(super) fn replacing(self, replaces: bool) -> Self {
+        Self { replaces, ..self }
+    }
+
+    #[cold]
+    fn blame(&self, error: Error) -> Error {
+        if error.kind() == ErrorKind::DeviceLost {
+            return error;
+        }
+        Error::new(error.kind(), format!("kernel `{}`: {error}", (self.arguments.kernel)().function.name))
+    }
+
+    fn grid_of_outputs(&self) -> Result<Grid> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        let mut outputs = self.buffers.iter().filter(|bound| bound.usage == Use::Write);
+        let first = outputs
+            .next()
+            .ok_or_else(|| Error::invalid("`launch_each` needs a `&mut` slice to count: use `launch(n)`"))?;
+        match outputs.find(|other| other.each.lens != first.each.lens) {
+            None => Ok(Grid::threads(first.each)),
+            Some(other) => Err(Error::invalid(format!(
+                "`launch_each` needs outputs of one size, but `{}` has {:?} and `{}` has {:?}: use `launch(n)`",
+                first.name, first.each, other.name, other.each
+            ))),
+        }
+    }
+
+    fn device(&self) -> Result<&'a Device> {
+        let first = self.buffers.first().map(|bound| &bound.storage.device);
+        let device = self
+            .device
+            .or(first)
+            .ok_or_else(|| Error::invalid("it has no buffer to say where it runs: add `.on(&device)`"))?;
+        for (k, Bound { name, storage, usage, .. }) in self.buffers.iter().enumerate() {
+            if storage.device != *device {
+                let (own, other) = (device.name(), storage.device.name());
+                let apart = if own == other { ", opened separately" } else { "" };
+                return Err(Error::invalid(format!(
+                    "it runs on {own}, but `{name}` is on another device, {other}{apart}: copy it with `to_buffer`"
+                )));
+            }
+            // Borrowing rules this out, unless slices have been swapped between their owners.
+            let clashes = |other: &&Bound| {
+                Arc::ptr_eq(other.storage, storage) && (other.usage, *usage) != (Use::Read, Use::Read)
+            };
+            if let Some(other) = self.buffers[..k].iter().find(clashes) {
+                return Err(Error::invalid(format!(
+                    "`{}` and `{name}` are one buffer, which it writes",
+                    other.name
+                )));
+            }
+        }
+        Ok(device)
+    }
+
+    fn shape(&self, geometry: &Geometry, info: &Info) -> Shape {
+        let long = |Bound { span, element, .. }: &Bound| {
+            let mut smallest = 8;
+            span.len as u64 >= NARROW_INDICES && {
+                element.leaves(0, &mut |scalar, _| smallest = smallest.min(scalar.size()));
+                (span.len / smallest) as u64 >= NARROW_INDICES
+            }
+        };
+        let wide = (geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
+            && info.features.contains(&Feature::WideIndices);
+        Shape { rank: geometry.rank, workgroup: geometry.size.unwrap_or([1; 3]), wide, checked: info.checks }
+    }
+
+    fn admit(&self, prepared: &Prepared, geometry: &Geometry) -> Result<()> {
+        if let Some(position) = prepared.kernel.cooperates.filter(|_| !geometry.whole) {
+            return Err(Error::invalid(format!(
+                "it uses its workgroup, so it runs whole ones: launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`\n  --> {position}"
+            )));
+        }
+        for argument in &prepared.narrowed {
+            let bits = double_word(&self.arguments.words, argument.word);
+            if if argument.signed {
+                i32::try_from(bits as i64).is_err()
+            } else {
+                u32::try_from(bits).is_err()
+            } {
+                let (name, value) =
+                    (argument.name, if argument.signed { i128::from(bits as i64) } else { bits.into() });
+                return Err(Error::invalid(format!(
+                    "`{name}` holds {value}, which does not fit the 32 bits that an index has in this launch: use `u64` or `i64`"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn submit(&mut self, grid: Grid, run: bool) -> Result<()> {
+        self.error.clone().map_or(Ok(()), Err)?;
+        let device = self.device()?;
+        let info = device.info();
+        let geometry = grid.resolve(self.workgroup, info)?;
+        let shape = self.shape(&geometry, info);
+        device.with_queue(|Queue { cache, ledger, backend, launches, .. }| {
+            let (backend, (cached, compilations)) = (&mut **backend, cache.kernel(&self.arguments, shape)?);
+            self.admit(&cached.prepared, &geometry)?;
+            if geometry.threads == 0 {
+                return Ok(());
+            }
+            let layout = geometry.layout(
+                &cached.prepared,
+                self.buffers.iter().all(|bound| bound.span.start.is_multiple_of(16)),
+                info,
+            );
+            let words = &mut self.arguments.words[..];
+            let mut grid = geometry.write(&layout, false, words)?;
+            let compiled = cached.variant(words, layout, info, backend, compilations)?;
+            if !run {
+                return Ok(());
+            }
+            if compiled.by_four {
+                grid = geometry.write(&layout, true, words)?;
+            }
+            self.buffers
+                .iter()
+                .for_each(|bound| set_double_word(words, bound.word, backend.address(bound.span)));
+            let reserved =
+                (compiled.can_fault || compiled.prints).then(|| ledger.reserve(backend)).transpose()?;
+            if let Some((allocation, slot, ticket)) = reserved {
+                set_double_word(words, header::PAGE, backend.address(Span { allocation, start: 0, len: 0 }));
+                (words[header::SLOT], words[header::TICKET]) = (slot as u32, ticket);
+            }
+            let buffers: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.span.allocation).collect();
+            let found = backend.launch(&Launch {
+                code: &compiled.code,
+                words,
+                grid,
+                buffers: &buffers,
+                page: reserved.map(|(page, ..)| page),
+            })?;
+            *launches += 1;
+
+            if reserved.is_none() && found.is_none() && !ledger.is_tracking() {
+                return Ok(());
+            }
+            let spoilage = |read| {
+                self.buffers
+                    .iter()
+                    .filter(move |bound| (bound.usage == Use::Read) == read)
+                    .map(|bound| bound.storage.spoilage.clone())
+            };
+            let record = reserved
+                .filter(|_| compiled.can_fault)
+                .map(|(_, slot, ticket)| (compiled.reporter.clone(), slot, ticket));
+            let entry = Entry {
+                reads: spoilage(true).collect(),
+                writes: spoilage(false).collect(),
+                replaces: self.replaces,
+                record,
+                found,
+            };
+            ledger.note(backend, entry, compiled.prints.then(|| compiled.reporter.clone()))
+        })
+    }
+
+    fn bind<T: Element>(
+        &mut self,
+        name: &'static str,
+        slice: &'a Slice<T>,
+        element: &'static Type,
+        usage: Use,
+        shape: Option<&[usize]>,
+    ) {
+        let word = self.arguments.buffer(name, element, usage != Use::Read, slice.len(), shape);
+        let each = match shape {
+            Some(&[rows, columns]) => [columns, rows].into(),
+            Some(&[layers, rows, columns]) => [columns, rows, layers].into(),
+            _ => slice.len().into(),
+        };
+        match slice.span() {
+            Ok(span) => {
+                self.buffers.push(Bound { name, storage: &slice.storage, span, element, usage, word, each })
+            }
+            Err(error) => self.reject(name, error),
+        }
+    }
+
+    fn reject(&mut self, name: &str, problem: impl std::fmt::Display) {
+        self.error.get_or_insert_with(|| Error::invalid(format!("`{name}`: {problem}")));
+    }
+}
+
+impl std::fmt::Debug for Call<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Call").field(&(self.arguments.kernel)().function.name).finish()
+    }
+}
+
+/// What `#[kernel]` builds a call with.
+pub mod for_macros {
+    #![allow(missing_docs)]
+
+    use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
+    use kernmill_compiler::lang::data::Data;
+    use kernmill_compiler::lang::description::{Description, describer};
+
+    use super::super::buffer::Shaped;
+    use super::*;
+    use crate::{Atomic, DeviceFn, SliceView, SliceViewMut};
+
+    type Name = &'static str;
+
+    #[inline]
+    pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axes>) -> Call<'a> {
+        Call {
+            arguments: Arguments::new(describer(describe)),
+            workgroup,
+            buffers: SmallVec::new(),
+            device: None,
+            error: None,
+            replaces: false,
+        }
+    }
+
+    pub fn workgroup_size(size: impl Into<Axes>) -> Option<Axes> {
+        Some(size.into())
+    }
+
+    pub fn pass_value<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+        call.arguments.value(name, &value);
+    }
+
+    pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+        call.arguments.constant(name, &value);
+    }
+
+    pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
+        call.arguments.function(name, &function);
+    }
+
+    pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {
+        call.bind(name, slice, const { &T::TYPE }, Use::Read, None);
+    }
+
+    pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+        call.bind(name, slice, const { &T::TYPE }, Use::Write, None);
+    }
+
+    pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+        call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, Use::Atomic, None);
+    }
+
+    pub fn pass_view<'a, T: Element, const N: usize>(
+        call: &mut Call<'a>,
+        name: Name,
+        view: SliceView<'a, T, N>,
+    ) {
+        pass_shaped(call, name, view.0, Use::Read);
+    }
+
+    pub fn pass_view_mut<'a, T: Element, const N: usize>(
+        call: &mut Call<'a>,
+        name: Name,
+        view: SliceViewMut<'a, T, N>,
+    ) {
+        pass_shaped(call, name, view.0, Use::Write);
+    }
+
+    fn pass_shaped<'a, T: Element, const N: usize>(
+        call: &mut Call<'a>,
+        name: Name,
+        view: Shaped<'a, T, N>,
+        usage: Use,
+    ) {
+        let Shaped { slice, shape, caller } = view;
+        call.bind(name, slice, const { &T::TYPE }, usage, Some(&shape));
+        if shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis)) != Some(slice.len()) {
+            call.reject(
+                name,
+                format!(
+                    "view: the shape {shape:?} must have the slice's {} elements ({caller})",
+                    slice.len()
+                ),
+            );
+        }
+    }
+}

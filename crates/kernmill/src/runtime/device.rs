@@ -1,0 +1,213 @@
+//! The one device type.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use web_time::Instant;
+
+use super::queue::{Queue, Statistics};
+use crate::backend::info::{Feature, Info, Limits};
+use crate::backend::waiter::Wait;
+use crate::backend::{Download, Opened, lock};
+use crate::{Error, ErrorKind, Result};
+
+/// A GPU or the CPU, with one ordered queue of work.
+///
+/// Clones are the same device, and may be used from any thread. Launches and writes return without
+/// waiting; reads and [`sync`](Self::sync) wait, and each has an `_async` twin.
+#[derive(Clone)]
+pub struct Device(Arc<Inner>);
+
+struct Inner {
+    info: Info,
+    queue: Mutex<Queue>,
+    /// `best` keeps a clone for good.
+    kept: AtomicBool,
+}
+
+impl Device {
+    pub(crate) fn new((backend, info): Opened) -> Self {
+        Self(Arc::new(Inner { info, queue: Mutex::new(Queue::new(backend)), kept: false.into() }))
+    }
+
+    pub(crate) fn kept(&self) -> Self {
+        self.0.kept.store(true, Ordering::Relaxed);
+        self.clone()
+    }
+
+    pub(crate) fn info(&self) -> &Info {
+        &self.0.info
+    }
+
+    pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
+        lock(&self.0.queue)
+    }
+
+    /// Does `work` unless the device is lost, and remembers if that loses it.
+    pub(crate) fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
+        let mut queue = self.queue();
+        queue.lost.clone().map_or(Ok(()), Err)?;
+        work(&mut queue).inspect_err(|error| {
+            queue.lost = Some(error.clone()).filter(|error| error.kind() == ErrorKind::DeviceLost)
+        })
+    }
+
+    /// The name that [`open`](Self::open) takes, such as `cuda:0`.
+    pub fn name(&self) -> &str {
+        &self.0.info.name
+    }
+
+    /// What it is, for people.
+    pub fn description(&self) -> &str {
+        &self.0.info.description
+    }
+
+    /// Whether it is a software adapter: a GPU's interface with the CPU behind it.
+    pub fn is_emulated(&self) -> bool {
+        self.0.info.emulated
+    }
+
+    /// Whether kernels on it may use `feature`.
+    pub fn supports(&self, feature: Feature) -> bool {
+        self.0.info.features.contains(&feature)
+    }
+
+    /// The most that it allows.
+    pub fn limits(&self) -> Limits {
+        self.0.info.limits
+    }
+
+    /// Its memory, and counts of what it has done.
+    pub fn statistics(&self) -> Statistics {
+        self.queue().statistics()
+    }
+
+    /// Gives the driver back the memory that is kept for reuse.
+    pub fn release_memory(&self) {
+        let queue = &mut *self.queue();
+        queue.pool.release(&mut *queue.backend);
+    }
+
+    /// Ends the device for all of its clones. Pending reads and every later call fail with
+    /// [`ErrorKind::DeviceLost`]. Its memory is freed as its buffers are dropped.
+    pub fn destroy(&self) {
+        let queue = &mut *self.queue();
+        queue.pool.release(&mut *queue.backend);
+        queue.backend.destroy();
+        queue.lost.get_or_insert_with(|| {
+            Error::new(ErrorKind::DeviceLost, format!("the device {} is lost: it was destroyed", self.name()))
+        });
+    }
+
+    /// Waits for all work so far, and returns the oldest fault that no call has yet returned.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn sync(&self) -> Result<()> {
+        pollster::block_on(self.synchronise(Wait::Blocking))
+    }
+
+    /// As `sync`, for the work so far at the time of the call.
+    pub fn sync_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
+        self.synchronise(Wait::Async)
+    }
+
+    fn synchronise(&self, wait: Wait) -> impl Future<Output = Result<()>> + Send + use<> {
+        let started = self.with_queue(|queue| {
+            let started = (queue.ledger.close(&mut *queue.backend, None)?, queue.backend.read(None)?);
+            queue.backend.flush().map(|()| started)
+        });
+        let device = self.clone();
+        async move {
+            let (last, fence) = started?;
+            device.receive(wait, &fence, &mut |_| {}).await?;
+            device.settle(wait, last).await?;
+            device.with_queue(|queue| queue.ledger.report())
+        }
+    }
+
+    /// Waits, without the lock, until the ledger has replayed up to `last`.
+    pub(crate) async fn settle(&self, wait: Wait, last: u64) -> Result<()> {
+        while let Some(download) = self.with_queue(|queue| queue.ledger.settle(last))? {
+            wait.until_ready(&download).await;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn receive(
+        &self,
+        wait: Wait,
+        download: &Arc<dyn Download>,
+        take: &mut (dyn FnMut(&[u8]) + Send),
+    ) -> Result<()> {
+        wait.until_ready(download).await;
+        download.with_bytes(take).or_else(|error| self.with_queue(|_| Err(error)))
+    }
+
+    /// How long the device takes over the work that `enqueue` gives it, by the device's own clock if
+    /// it has one. Gaps while the host is busy count too, so compile kernels beforehand.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        pollster::block_on(self.measure(Wait::Blocking, enqueue))
+    }
+
+    /// As `time`.
+    pub async fn time_async(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        self.measure(Wait::Async, enqueue).await
+    }
+
+    async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        let stop = |timer| {
+            self.with_queue(|queue| {
+                let download = match timer {
+                    Some(timer) => queue.backend.stop_timer(timer)?,
+                    None => queue.backend.read(None)?,
+                };
+                queue.backend.flush().map(|()| download)
+            })
+        };
+        let timer = self.with_queue(|queue| queue.backend.start_timer())?;
+        if timer.is_none() {
+            self.receive(wait, &stop(None)?, &mut |_| {}).await?;
+        }
+        let (start, mut seconds) = (Instant::now(), None);
+        enqueue()?;
+        self.receive(wait, &stop(timer)?, &mut |bytes| {
+            seconds = bytes.try_into().ok().map(f64::from_ne_bytes)
+        })
+        .await?;
+        Ok(seconds
+            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+            .unwrap_or_else(|| start.elapsed()))
+    }
+}
+
+impl Drop for Device {
+    /// The kept clone is never dropped, so the last of the others stands in for it.
+    fn drop(&mut self) {
+        if Arc::strong_count(&self.0) == 2 && self.0.kept.load(Ordering::Relaxed) {
+            _ = self.queue().wind_up();
+        }
+    }
+}
+
+/// Clones are equal. Two devices opened under one name are not.
+impl PartialEq for Device {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Device {}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, {}", self.name(), self.description())
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Device").field(&self.name()).finish()
+    }
+}

@@ -1,0 +1,147 @@
+//! Finding and opening devices.
+
+use std::sync::Mutex;
+
+use crate::backend::{self, NAMES, lock};
+use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
+
+/// What `best` has opened, under the name that it asked for.
+static KEPT: Mutex<Vec<(String, Device)>> = Mutex::new(vec![]);
+
+#[cfg(not(target_family = "wasm"))]
+impl Device {
+    /// The device that `KERNMILL_DEVICE` names, or else the first of CUDA, a hardware wgpu adapter
+    /// and the CPU. Every call gives the same device, until that is lost.
+    ///
+    /// To learn why a back end was passed over, [`open`](Self::open) it.
+    pub fn best() -> Result<Self> {
+        pollster::block_on(Self::best_async())
+    }
+
+    /// As [`best`](Self::best), among the devices that have `feature`.
+    pub fn best_with(feature: Feature) -> Result<Self> {
+        pollster::block_on(Self::best_with_async(feature))
+    }
+
+    /// Opens afresh each GPU, each software adapter and the CPU, best first. `check` is not among them.
+    pub fn all() -> Vec<Self> {
+        pollster::block_on(Self::all_async())
+    }
+
+    /// Opens `cuda`, `wgpu`, `cpu` or `check` afresh. A number picks among several, as in `cuda:1`.
+    pub fn open(name: &str) -> Result<Self> {
+        pollster::block_on(Self::open_async(name))
+    }
+}
+
+impl Device {
+    /// As `best`.
+    pub async fn best_async() -> Result<Self> {
+        best(None).await
+    }
+
+    /// As `best_with`.
+    pub async fn best_with_async(feature: Feature) -> Result<Self> {
+        best(Some(feature)).await
+    }
+
+    /// As `all`.
+    pub async fn all_async() -> Vec<Self> {
+        let mut devices = vec![];
+        for name in &NAMES[..3] {
+            for number in 0..backend::count(name, true).await {
+                devices.extend(Self::open_async(&format!("{name}:{number}")).await);
+            }
+        }
+        devices.sort_by_key(Self::is_emulated);
+        devices
+    }
+
+    /// As `open`.
+    pub async fn open_async(name: &str) -> Result<Self> {
+        let (backend, number) = parse(name)?;
+        let device = Self::new(backend::open(backend, number).await?);
+        if device.is_emulated() {
+            refuse_short_loops(&device).await?;
+        }
+        Ok(device)
+    }
+}
+
+fn parse(name: &str) -> Result<(&str, usize)> {
+    let (backend, number) = name.trim().split_once(':').unwrap_or((name.trim(), "0"));
+    let known = NAMES.into_iter().find(|known| known.eq_ignore_ascii_case(backend));
+    known.zip(number.parse().ok()).ok_or_else(|| {
+        Error::invalid(format!(
+            "`{name}` is not a device: the names are {}, each with an optional `:N`",
+            NAMES.join(", ")
+        ))
+    })
+}
+
+async fn best(feature: Option<Feature>) -> Result<Device> {
+    let suits = |device: &Device| feature.is_none_or(|feature| device.supports(feature));
+    let wanted = feature.map_or(String::new(), |feature| format!(" with the feature {feature}"));
+    if let Some(name) = std::env::var_os("KERNMILL_DEVICE").filter(|name| !name.is_empty()) {
+        let explain = |error: Error| Error::new(error.kind(), format!("KERNMILL_DEVICE: {error}"));
+        let name = name.to_string_lossy();
+        let (backend, number) = parse(&name).map_err(explain)?;
+        let device = kept(format!("{backend}:{number}")).await.map_err(explain)?;
+        let lacking =
+            || explain(Error::new(ErrorKind::Unsupported, format!("{device} is not a device{wanted}")));
+        return suits(&device).then(|| device.clone()).ok_or_else(lacking);
+    }
+    let mut reasons = String::new();
+    for name in &NAMES[..3] {
+        for number in 0..backend::count(name, false).await {
+            match kept(format!("{name}:{number}")).await {
+                Ok(device) if suits(&device) => return Ok(device),
+                Ok(_) => {}
+                Err(error) => reasons += &format!("\n  {error}"),
+            }
+        }
+    }
+    Err(Error::new(ErrorKind::Unavailable, format!("there is no device{wanted}{reasons}")))
+}
+
+/// The shared device of this name, opened now if there is none or it is lost.
+async fn kept(name: String) -> Result<Device> {
+    let find = |kept: &mut Vec<(String, Device)>| {
+        kept.retain(|(_, device)| device.queue().lost.is_none());
+        kept.iter().find(|(own, _)| *own == name).map(|(_, device)| device.clone())
+    };
+    if let Some(device) = find(&mut lock(&KEPT)) {
+        return Ok(device);
+    }
+    let device = Device::open_async(&name).await?;
+    let mut kept = lock(&KEPT);
+    // Another thread may have been quicker.
+    Ok(find(&mut kept).unwrap_or_else(|| {
+        kept.push((name.clone(), device.kept()));
+        device
+    }))
+}
+
+#[kernel]
+fn count_down(turns: &mut [u32]) {
+    let i = thread::index();
+    for _ in 0..turns[i] {
+        turns[i] -= 1;
+    }
+}
+
+/// Old versions of Mesa's lavapipe silently end a thread's loops after 65,535 turns.
+async fn refuse_short_loops(device: &Device) -> Result<()> {
+    let mut turns = device.upload(&[70_000u32])?;
+    count_down(&mut turns).launch(1)?;
+    if turns.read_async().await? == [0] {
+        drop(turns);
+        device.release_memory();
+        device.queue().reset_statistics();
+        return Ok(());
+    }
+    let message = format!(
+        "{device} cannot be used: it silently ends long loops, which gives wrong answers. Install a newer Mesa"
+    );
+    Err(Error::new(ErrorKind::Unavailable, message))
+}

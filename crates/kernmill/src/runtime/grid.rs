@@ -1,0 +1,214 @@
+//! How many threads a launch has, and how they are grouped.
+
+use std::fmt;
+
+use kernmill_compiler::lang::arguments::{header, set_double_word};
+use kernmill_compiler::passes::schedule::FOLD;
+use kernmill_compiler::pipeline::{Layout, Prepared};
+
+use crate::backend::info::Info;
+use crate::{Error, ErrorKind, Feature, Result};
+
+/// The threads of a launch, along up to three axes, x first.
+///
+/// `n` and `[width, height]` convert to a grid of exactly that many threads. A kernel that uses
+/// [`workgroup`](crate::workgroup) or [`subgroup`](crate::subgroup) runs whole workgroups instead,
+/// whose size comes from its attribute or from [`of_size`](Self::of_size).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    unit: Unit,
+    counts: Axes,
+    size: Option<Axes>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Unit {
+    Threads,
+    ThreadsRoundedUp,
+    Workgroups,
+}
+
+/// One to three counts: `n`, `[x, y]` or `[x, y, z]`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Axes {
+    pub(super) lens: [u64; 3],
+    pub(super) rank: usize,
+}
+
+impl Axes {
+    pub(super) fn new(counts: &[usize]) -> Self {
+        Self {
+            lens: std::array::from_fn(|axis| counts.get(axis).map_or(1, |&count| count as u64)),
+            rank: counts.len(),
+        }
+    }
+}
+
+impl fmt::Debug for Axes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rank == 1 { self.lens[0].fmt(f) } else { self.lens[..self.rank].fmt(f) }
+    }
+}
+
+macro_rules! counts {
+    ($($ty:ty => |$counts:ident| $slice:expr;)*) => {$(
+        impl From<$ty> for Axes {
+            fn from($counts: $ty) -> Self {
+                Self::new($slice)
+            }
+        }
+
+        impl From<$ty> for Grid {
+            fn from(threads: $ty) -> Self {
+                Self::threads(threads.into())
+            }
+        }
+    )*};
+}
+
+counts!(usize => |n| &[n]; [usize; 1] => |n| &n; [usize; 2] => |n| &n; [usize; 3] => |n| &n;);
+
+impl Grid {
+    pub(super) fn threads(counts: Axes) -> Self {
+        Self { unit: Unit::Threads, counts, size: None }
+    }
+
+    /// The fewest whole workgroups that have at least this many threads along each axis.
+    pub fn covering(threads: impl Into<Axes>) -> Self {
+        Self { unit: Unit::ThreadsRoundedUp, counts: threads.into(), size: None }
+    }
+
+    /// This many workgroups along each axis.
+    pub fn workgroups(count: impl Into<Axes>) -> Self {
+        Self { unit: Unit::Workgroups, counts: count.into(), size: None }
+    }
+
+    /// The size of each workgroup. If the kernel's attribute has one, they must agree.
+    #[must_use]
+    pub fn of_size(self, size: impl Into<Axes>) -> Self {
+        Self { size: Some(size.into()), ..self }
+    }
+
+    /// `declared` is the size in the kernel's attribute.
+    pub(super) fn resolve(self, declared: Option<Axes>, info: &Info) -> Result<Geometry> {
+        let size = match (declared, self.size) {
+            (Some(declared), Some(given)) if declared.lens != given.lens => {
+                return Err(Error::invalid(format!(
+                    "its attribute says workgroups of {declared:?}, but the grid says {given:?}"
+                )));
+            }
+            (declared, given) => declared.or(given),
+        };
+        let limit = info.limits.workgroup_threads as u64;
+        match size.map(|size| (size, product(size.lens))) {
+            Some((size, Some(0))) => {
+                return Err(Error::invalid(format!("a workgroup of {size:?} has no threads")));
+            }
+            Some((size, threads)) if threads.is_none_or(|threads| threads > limit) => {
+                return Err(Error::new(
+                    ErrorKind::Limit,
+                    format!(
+                        "a workgroup of {size:?} is beyond the limit of {limit} threads on {}",
+                        info.name
+                    ),
+                ));
+            }
+            _ => {}
+        }
+        let (counts, whole) = (self.counts.lens, self.unit != Unit::Threads);
+        let extent = match size {
+            _ if !whole => counts.map(Some),
+            Some(size) if self.unit == Unit::Workgroups => {
+                [0, 1, 2].map(|axis| counts[axis].checked_mul(size.lens[axis]))
+            }
+            Some(size) => [0, 1, 2].map(|axis| counts[axis].checked_next_multiple_of(size.lens[axis])),
+            None => {
+                return Err(Error::invalid(
+                    "its workgroups have no size: give it `#[kernel(workgroup = 256)]`, or the grid `.of_size(256)`",
+                ));
+            }
+        };
+        // The threads that round a narrow grid up must not wrap round.
+        let most = if info.features.contains(&Feature::WideIndices) {
+            1 << 40
+        } else {
+            u64::from(u32::MAX) - (1 << 16)
+        };
+        let extent = extent.map(|len| len.unwrap_or(u64::MAX));
+        let Some(threads) = product(extent).filter(|&threads| threads <= most) else {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("a grid of {:?} is beyond the limit of {most} threads on {}", self.counts, info.name),
+            ));
+        };
+        let rank = self.counts.rank.max(size.filter(|_| whole).map_or(1, |size| size.rank));
+        Ok(Geometry { extent, threads, rank, size: size.map(|size| size.lens.map(|len| len as u32)), whole })
+    }
+}
+
+fn product(lens: [u64; 3]) -> Option<u64> {
+    if lens.contains(&0) { Some(0) } else { lens.into_iter().try_fold(1, u64::checked_mul) }
+}
+
+/// A grid that has been checked against a kernel's attribute and a device's limits.
+pub struct Geometry {
+    pub extent: [u64; 3],
+    pub threads: u64,
+    pub rank: usize,
+    pub size: Option<[u32; 3]>,
+    /// It was asked for as whole workgroups.
+    pub whole: bool,
+}
+
+/// A narrower grid is laid out by its flat index, or most of each workgroup would be idle.
+const NARROWEST_ROW: u64 = 32;
+/// From here on, doing four threads' work in one still leaves enough to fill a GPU.
+const LARGE: u64 = 1 << 18;
+
+impl Geometry {
+    pub fn layout(&self, prepared: &Prepared, aligned: bool, info: &Info) -> Layout {
+        let cooperates = prepared.kernel.cooperates.is_some();
+        let flat =
+            self.rank == 1 || (!cooperates && (!prepared.uses_positions || self.extent[0] < NARROWEST_ROW));
+        let threads = info.limits.workgroup_threads.min(256) as u32;
+        let workgroup = match self.size {
+            Some(size) if !flat => size,
+            Some(size) => [size.iter().product(), 1, 1],
+            None if flat => [threads, 1, 1],
+            None => [32, threads / 32, 1],
+        };
+        let mut layout = Layout {
+            workgroup,
+            flat,
+            folded: false,
+            aligned,
+            large: flat && !cooperates && self.threads >= LARGE,
+        };
+        layout.folded =
+            self.groups(&layout, 1).into_iter().zip(info.grid).any(|(count, most)| count > most.into());
+        layout
+    }
+
+    fn groups(&self, layout: &Layout, per_thread: u64) -> [u64; 3] {
+        let extent = if layout.flat { [self.threads.div_ceil(per_thread), 1, 1] } else { self.extent };
+        [0, 1, 2].map(|axis| extent[axis].div_ceil(layout.workgroup[axis].into()))
+    }
+
+    /// Fills in the arguments' header, and returns the grid to give the back end.
+    pub fn write(&self, layout: &Layout, by_four: bool, words: &mut [u32]) -> Result<[u32; 3]> {
+        let groups = self.groups(layout, if by_four { 4 } else { 1 });
+        let (count, most) = (groups.iter().product::<u64>(), u64::from(FOLD) * u64::from(u16::MAX));
+        if count > most {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("a grid of {count} workgroups is beyond the limit of {most}"),
+            ));
+        }
+        (0..3).for_each(|axis| set_double_word(words, header::EXTENT + 2 * axis, self.extent[axis]));
+        set_double_word(words, header::THREADS, self.threads);
+        let (groups, count) = (groups.map(|count| count as u32), count as u32);
+        words[header::GROUPS..][..3].copy_from_slice(&groups);
+        words[header::GROUP_COUNT] = count;
+        Ok(if layout.folded { [count.min(FOLD), count.div_ceil(FOLD), 1] } else { groups })
+    }
+}

@@ -1,0 +1,230 @@
+//! Which buffers a fault has spoiled.
+//!
+//! Each launch that can fault has a slot in a page on the device. Until that page has come back, the
+//! host only logs what each piece of work read and wrote. Then it replays the log in order. With no
+//! such launch in flight there is no log, and on a device that has never had a fault, no work.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+
+use kernmill_compiler::passes::faults::page;
+use smallvec::SmallVec;
+
+use super::report::Reporter;
+use crate::backend::{Allocation, Backend, Download, Span, lock};
+use crate::{Error, Result};
+
+const LONGEST_LOG: usize = 1024;
+/// The host waits when this many pages are on their way.
+const MOST_CLOSED: usize = 8;
+/// Beyond this many faults that no one has asked for, the oldest is logged and forgotten.
+const MOST_UNREPORTED: usize = 64;
+
+pub struct Fault {
+    error: Error,
+    seen: AtomicBool,
+    logged: AtomicBool,
+}
+
+impl Fault {
+    fn log_if_unseen(&self) {
+        if self.seen.load(Ordering::Relaxed) || self.logged.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        tracing::error!("a fault was never reported: {}", self.error);
+        if tracing::dispatcher::get_default(|current| current.is::<tracing::subscriber::NoSubscriber>()) {
+            eprintln!("kernmill: a fault was never reported: {}", self.error);
+        }
+    }
+}
+
+/// The fault that has spoiled a buffer, as of the last entry replayed.
+#[derive(Clone, Default)]
+pub struct Spoilage(Arc<Mutex<Option<Arc<Fault>>>>);
+
+impl Spoilage {
+    /// Returns the fault, which counts as reporting it.
+    pub fn report(&self) -> Result<()> {
+        let Some(fault) = &*lock(&self.0) else { return Ok(()) };
+        fault.seen.store(true, Ordering::Relaxed);
+        Err(fault.error.clone())
+    }
+}
+
+/// One piece of work: it spoils what it writes if it faults, or if anything it touches is spoiled.
+#[derive(Default)]
+pub struct Entry {
+    pub reads: SmallVec<[Spoilage; 3]>,
+    pub writes: SmallVec<[Spoilage; 2]>,
+    /// It replaces all that it writes, so what spoiled that no longer counts.
+    pub replaces: bool,
+    /// Its slot and ticket.
+    pub record: Option<(Arc<Reporter>, usize, u32)>,
+    /// A fault that the back end found.
+    pub found: Option<Error>,
+}
+
+/// Entries whose page is on its way.
+struct Closed {
+    entries: Vec<Entry>,
+    slots: Option<Arc<dyn Download>>,
+    printed: Option<(Arc<Reporter>, Arc<dyn Download>)>,
+}
+
+impl Closed {
+    fn downloads(&self) -> impl Iterator<Item = &Arc<dyn Download>> {
+        self.slots.iter().chain(self.printed.iter().map(|(_, log)| log))
+    }
+}
+
+#[derive(Default)]
+pub struct Ledger {
+    pub page: Option<Allocation>,
+    slots: usize,
+    ticket: u32,
+    open: Vec<Entry>,
+    closed: VecDeque<Closed>,
+    /// How many closed logs have been replayed.
+    replayed: u64,
+    ever_faulted: bool,
+    unreported: VecDeque<Arc<Fault>>,
+}
+
+fn words(allocation: Allocation, start: usize, len: usize) -> Span {
+    Span { allocation, start: 4 * start, len: 4 * len }
+}
+
+impl Ledger {
+    /// The page, and a slot and ticket for the next launch.
+    pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<(Allocation, usize, u32)> {
+        let page = match self.page {
+            Some(page) => page,
+            None => *self.page.insert(backend.allocate(4 * page::WORDS)?),
+        };
+        // Slots are never cleared between launches, so an old ticket must not come round again.
+        if self.ticket.wrapping_add(1) <= 1 {
+            self.close(backend, None)?;
+            backend.clear(words(page, 0, page::WORDS))?;
+            self.ticket = 0;
+        }
+        self.ticket += 1;
+        Ok((page, self.slots, self.ticket))
+    }
+
+    /// Whether an entry that cannot fault would change anything.
+    pub fn is_tracking(&self) -> bool {
+        self.ever_faulted || self.is_waiting()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        !self.open.is_empty() || !self.closed.is_empty()
+    }
+
+    /// `prints` is for a launch that may have printed.
+    pub fn note(
+        &mut self,
+        backend: &mut dyn Backend,
+        entry: Entry,
+        prints: Option<Arc<Reporter>>,
+    ) -> Result<()> {
+        if entry.record.is_none() && prints.is_none() && !self.is_waiting() {
+            self.replay(entry, &[]);
+            return Ok(());
+        }
+        self.slots += usize::from(entry.record.is_some());
+        self.open.push(entry);
+        if prints.is_none() && self.slots < page::SLOTS && self.open.len() < LONGEST_LOG {
+            return Ok(());
+        }
+        let last = self.close(backend, prints)?;
+        backend.flush()?;
+        while let Some(download) =
+            self.settle(last)?.filter(|_| self.closed.len() > MOST_CLOSED && !cfg!(target_family = "wasm"))
+        {
+            download.wait();
+        }
+        Ok(())
+    }
+
+    /// Asks for the page. Returns what to pass to [`Self::settle`] to have all so far replayed.
+    pub fn close(&mut self, backend: &mut dyn Backend, prints: Option<Arc<Reporter>>) -> Result<u64> {
+        if let Some(page) = self.page.filter(|_| !self.open.is_empty()) {
+            let slots = (self.slots > 0)
+                .then(|| backend.read(Some(words(page, 0, self.slots * page::SLOT_WORDS))))
+                .transpose()?;
+            let log = words(page, page::PRINT_CURSOR, page::WORDS - page::PRINT_CURSOR);
+            let printed = prints
+                .map(|reporter| backend.read(Some(log)).map(|download| (reporter, download)))
+                .transpose()?;
+            if printed.is_some() {
+                backend.clear(log.part(0, 4))?;
+            }
+            self.closed.push_back(Closed { entries: std::mem::take(&mut self.open), slots, printed });
+            self.slots = 0;
+        }
+        Ok(self.replayed + self.closed.len() as u64)
+    }
+
+    /// Replays what has come back, up to `last`. Returns what must be waited for to go on.
+    pub fn settle(&mut self, last: u64) -> Result<Option<Arc<dyn Download>>> {
+        while self.replayed < last {
+            if let Some(download) = self.closed[0].downloads().find(|download| !download.is_ready()) {
+                return Ok(Some(download.clone()));
+            }
+            let mut slots = vec![];
+            self.closed[0]
+                .slots
+                .iter()
+                .try_for_each(|download| download.with_bytes(&mut |bytes| slots = to_words(bytes)))?;
+            if let Some((reporter, log)) = &self.closed[0].printed {
+                log.with_bytes(&mut |bytes| print!("{}", reporter.printed(&to_words(bytes))))?;
+            }
+            self.closed
+                .pop_front()
+                .into_iter()
+                .flat_map(|closed| closed.entries)
+                .for_each(|entry| self.replay(entry, &slots));
+            self.replayed += 1;
+        }
+        Ok(None)
+    }
+
+    fn replay(&mut self, Entry { reads, writes, replaces, record, found }: Entry, slots: &[u32]) {
+        let inputs = reads.iter().chain(writes.iter().filter(|_| !replaces));
+        // A fault on spoiled input is only an echo of the first.
+        let fault = inputs.into_iter().find_map(|spoilage| lock(&spoilage.0).clone()).or_else(|| {
+            let own = record.and_then(|(reporter, slot, ticket)| {
+                reporter.fault(&slots[slot * page::SLOT_WORDS..][..page::SLOT_WORDS], ticket)
+            });
+            own.or(found).map(|error| self.admit(error))
+        });
+        writes.iter().for_each(|spoilage| *lock(&spoilage.0) = fault.clone());
+    }
+
+    fn admit(&mut self, error: Error) -> Arc<Fault> {
+        let fault = Arc::new(Fault { error, seen: false.into(), logged: false.into() });
+        self.ever_faulted = true;
+        self.unreported.retain(|fault| !fault.seen.load(Ordering::Relaxed));
+        if self.unreported.len() >= MOST_UNREPORTED {
+            self.unreported.pop_front().inspect(|oldest| oldest.log_if_unseen());
+        }
+        self.unreported.push_back(fault.clone());
+        fault
+    }
+
+    /// Returns the oldest fault that has not been reported.
+    pub fn report(&mut self) -> Result<()> {
+        let unseen = std::iter::from_fn(|| self.unreported.pop_front())
+            .find(|fault| !fault.seen.swap(true, Ordering::Relaxed));
+        unseen.map_or(Ok(()), |fault| Err(fault.error.clone()))
+    }
+
+    pub fn log_unseen(&self) {
+        self.unreported.iter().for_each(|fault| fault.log_if_unseen());
+    }
+}
+
+fn to_words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word)).collect()
+}

@@ -1,0 +1,89 @@
+//! Device memory that is kept for reuse. The queue is ordered, so a block can be handed out again
+//! while work that used it is still in flight.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::backend::{Allocation, Backend};
+use crate::{ErrorKind, Result};
+
+/// Idle memory may be this much more than twice the most that was ever in use.
+const SLACK: usize = 32 << 20;
+const MOST_IDLE_BLOCKS: usize = 4096;
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub allocation: Allocation,
+    bytes: usize,
+}
+
+#[derive(Default)]
+pub struct Pool {
+    /// By when they fell idle.
+    idle: BTreeMap<u64, Block>,
+    /// The size and time of each.
+    sizes: BTreeSet<(usize, u64)>,
+    clock: u64,
+    pub in_use: usize,
+    pub pooled: usize,
+    pub peak: usize,
+    pub allocations: u64,
+}
+
+impl Pool {
+    /// `bytes` is within `limit`.
+    pub fn take(&mut self, backend: &mut dyn Backend, bytes: usize, limit: usize) -> Result<Block> {
+        // Sixteen sizes to each doubling, so that at most a sixteenth is wasted.
+        let step = (bytes.next_power_of_two() / 32).max(256);
+        let bytes = bytes.max(1).next_multiple_of(step).min(limit.next_multiple_of(16));
+        let reused = self.sizes.range((bytes, 0)..=(bytes, u64::MAX)).next_back().map(|&(_, time)| time);
+        let block = match reused.and_then(|time| self.remove(time)) {
+            Some(block) => block,
+            None => {
+                let allocation = backend.allocate(bytes).or_else(|error| match error.kind() {
+                    ErrorKind::OutOfMemory => {
+                        self.release(backend);
+                        backend.allocate(bytes)
+                    }
+                    _ => Err(error),
+                })?;
+                self.allocations += 1;
+                Block { allocation, bytes }
+            }
+        };
+        self.in_use += bytes;
+        self.peak = self.peak.max(self.in_use);
+        Ok(block)
+    }
+
+    pub fn give_back(&mut self, backend: &mut dyn Backend, block: Block) {
+        (self.in_use, self.pooled, self.clock) =
+            (self.in_use - block.bytes, self.pooled + block.bytes, self.clock + 1);
+        self.idle.insert(self.clock, block);
+        self.sizes.insert((block.bytes, self.clock));
+        while self.pooled > self.peak.saturating_mul(2).saturating_add(SLACK)
+            || self.idle.len() > MOST_IDLE_BLOCKS
+        {
+            self.free_oldest(backend);
+        }
+    }
+
+    pub fn release(&mut self, backend: &mut dyn Backend) {
+        while !self.idle.is_empty() {
+            self.free_oldest(backend);
+        }
+        backend.trim();
+    }
+
+    fn free_oldest(&mut self, backend: &mut dyn Backend) {
+        if let Some(block) = self.idle.keys().next().copied().and_then(|time| self.remove(time)) {
+            backend.free(block.allocation);
+        }
+    }
+
+    fn remove(&mut self, time: u64) -> Option<Block> {
+        let block = self.idle.remove(&time)?;
+        self.sizes.remove(&(block.bytes, time));
+        self.pooled -= block.bytes;
+        Some(block)
+    }
+}

@@ -1,0 +1,101 @@
+//! All of a device's state that changes, which one lock guards.
+
+use super::cache::Cache;
+use super::ledger::{Entry, Ledger, Spoilage};
+use super::pool::Pool;
+use crate::backend::Backend;
+use crate::{Error, Result};
+
+pub struct Queue {
+    pub cache: Cache,
+    pub ledger: Ledger,
+    pub pool: Pool,
+    pub backend: Box<dyn Backend>,
+    pub launches: u64,
+    /// What every call returns from now on.
+    pub lost: Option<Error>,
+}
+
+/// What a device has done, and the memory that it holds for buffers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Statistics {
+    /// The bytes of live buffers, as rounded up by the pool.
+    pub bytes_in_use: usize,
+    /// The most that `bytes_in_use` has been.
+    pub peak_bytes: usize,
+    /// The bytes of dropped buffers that are kept for reuse.
+    pub bytes_pooled: usize,
+    /// How often the pool had to ask the driver for memory.
+    pub allocations: u64,
+    /// How many kernels, and variants of them, have been compiled.
+    pub compilations: u64,
+    /// How many kernels have been launched.
+    pub launches: u64,
+}
+
+impl Queue {
+    pub fn new(backend: Box<dyn Backend>) -> Self {
+        Self {
+            cache: Cache::default(),
+            ledger: Ledger::default(),
+            pool: Pool::default(),
+            backend,
+            launches: 0,
+            lost: None,
+        }
+    }
+
+    pub fn statistics(&self) -> Statistics {
+        let Pool { in_use: bytes_in_use, peak: peak_bytes, pooled: bytes_pooled, allocations, .. } =
+            self.pool;
+        Statistics {
+            bytes_in_use,
+            peak_bytes,
+            bytes_pooled,
+            allocations,
+            compilations: self.cache.compilations,
+            launches: self.launches,
+        }
+    }
+
+    /// Keeps the library's own work on a new device out of the user's counts.
+    pub fn reset_statistics(&mut self) {
+        (self.pool.peak, self.pool.allocations, self.cache.compilations, self.launches) = (0, 0, 0, 0);
+    }
+
+    /// Notes that `to` was written from `from`, or from the host, and whether all of it was.
+    pub fn note_copy(&mut self, from: Option<&Spoilage>, to: &Spoilage, replaces: bool) -> Result<()> {
+        if !self.ledger.is_tracking() {
+            return Ok(());
+        }
+        let entry = Entry {
+            reads: from.into_iter().cloned().collect(),
+            writes: [to.clone()].into_iter().collect(),
+            replaces,
+            ..Entry::default()
+        };
+        self.ledger.note(&mut *self.backend, entry, None)
+    }
+
+    /// Shows what is left to show: printed lines, and faults that nobody asked for.
+    pub fn wind_up(&mut self) -> Result<()> {
+        if self.lost.is_none() && self.ledger.is_waiting() && !cfg!(target_family = "wasm") {
+            let last = self.ledger.close(&mut *self.backend, None)?;
+            self.backend.flush()?;
+            while let Some(download) = self.ledger.settle(last)? {
+                download.wait();
+            }
+        }
+        self.ledger.log_unseen();
+        Ok(())
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        _ = self.wind_up();
+        self.pool.release(&mut *self.backend);
+        self.ledger.page.into_iter().for_each(|page| self.backend.free(page));
+    }
+}

@@ -1,0 +1,154 @@
+//! From the device to the host.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+use std::mem::MaybeUninit;
+use std::sync::Arc;
+
+use super::bytes;
+use super::ledger::Spoilage;
+use super::queue::Queue;
+use crate::backend::waiter::Wait;
+use crate::backend::{Download, Span, parallel};
+use crate::{Device, Element, Error, ErrorKind, Result, Slice};
+
+/// A long read comes in pieces, so that the host copies one while the device sends the next.
+const PIECE: usize = 8 << 20;
+const PIECES_AHEAD: usize = 3;
+
+impl<T: Element> Slice<T> {
+    /// Waits for the work before it, and returns its elements, or the fault that spoiled them.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn read(&self) -> Result<Vec<T>> {
+        pollster::block_on(Reading::start(self, Wait::Blocking)?.into_vec())
+    }
+
+    /// As `read`, into memory of the same length. After a fault, `out` is as it was.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn read_into(&self, out: &mut [T]) -> Result<()> {
+        self.expect_len("read_into", out.len())?;
+        pollster::block_on(Reading::start(self, Wait::Blocking)?.into_slice(out))
+    }
+
+    /// As `read`. The copy is enqueued by this call, so later work does not change the result. The
+    /// future borrows nothing, runs on any executor, and may be dropped.
+    pub fn read_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        let reading = Reading::start(self, Wait::Async);
+        async move { reading?.into_vec().await }
+    }
+
+    /// As `read_into`, and enqueued by this call.
+    pub fn read_into_async<'out>(
+        &self,
+        out: &'out mut [T],
+    ) -> impl Future<Output = Result<()>> + Send + use<'out, T> {
+        let reading =
+            self.expect_len("read_into", out.len()).and_then(|()| Reading::start(self, Wait::Async));
+        async move { reading?.into_slice(out).await }
+    }
+
+    pub(super) fn expect_len(&self, operation: &str, other: usize) -> Result<()> {
+        self.span()?;
+        match self.len() {
+            len if len == other => Ok(()),
+            len => Err(Error::invalid(format!(
+                "{operation}: the slice has {len} elements and the other side has {other}: they must match"
+            ))),
+        }
+    }
+}
+
+struct Reading<T> {
+    device: Device,
+    wait: Wait,
+    len: usize,
+    /// What had spoiled the buffer when the read was enqueued, once the ledger has replayed to `last`.
+    spoilage: Spoilage,
+    last: u64,
+    pieces: VecDeque<Arc<dyn Download>>,
+    /// Not yet asked for. Only a blocking read leaves any, since it keeps the slice borrowed.
+    rest: Span,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Reading<T> {
+    fn start(slice: &Slice<T>, wait: Wait) -> Result<Self> {
+        let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
+        let mut reading = Self {
+            device,
+            wait,
+            len: slice.len(),
+            spoilage,
+            last: 0,
+            pieces: VecDeque::new(),
+            rest,
+            element: PhantomData,
+        };
+        slice.device().with_queue(|queue| {
+            queue.note_copy(Some(&slice.storage.spoilage), &reading.spoilage, true)?;
+            reading.last = queue.ledger.close(&mut *queue.backend, None)?;
+            reading.ask(queue)
+        })?;
+        Ok(reading)
+    }
+
+    fn ask(&mut self, queue: &mut Queue) -> Result<()> {
+        let piece = (PIECE / size_of::<T>().max(1)).max(1) * size_of::<T>();
+        while self.rest.len > 0 && (self.wait == Wait::Async || self.pieces.len() < PIECES_AHEAD) {
+            let len = self.rest.len.min(piece);
+            self.pieces.push_back(queue.backend.read(Some(self.rest.part(0, len)))?);
+            self.rest = self.rest.part(len, self.rest.len - len);
+        }
+        queue.backend.flush()
+    }
+
+    /// Writes all of `out`, with valid elements only, unless it fails.
+    async fn fill(mut self, out: &mut [MaybeUninit<T>]) -> Result<()> {
+        let (device, mut out) = (self.device.clone(), bytes::uninitialised(out));
+        if let Some(first) = self.pieces.front() {
+            self.wait.until_ready(first).await;
+        }
+        device.settle(self.wait, self.last).await?;
+        self.spoilage.report()?;
+        while let Some(piece) = self.pieces.pop_front() {
+            if self.rest.len > 0 {
+                device.with_queue(|queue| self.ask(queue))?;
+            }
+            let mut valid = true;
+            let mut take = |bytes: &[u8]| match out.split_off_mut(..bytes.len()) {
+                Some(part) if bytes::are_valid::<T>(bytes) => parallel::copy(bytes, part),
+                _ => valid = false,
+            };
+            device.receive(self.wait, &piece, &mut take).await?;
+            if !valid {
+                return Err(Error::new(
+                    ErrorKind::Fault,
+                    format!("a race has left bytes that are not a valid `{}` in a buffer", T::TYPE),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn into_vec(self) -> Result<Vec<T>> {
+        let (mut elements, len) = (Vec::new(), self.len);
+        let full = |_| {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format!("read: the host has no memory for {len} `{}`", T::TYPE),
+            )
+        };
+        elements.try_reserve_exact(len).map_err(full)?;
+        self.fill(&mut elements.spare_capacity_mut()[..len]).await?;
+        // SAFETY: `fill` has written this many valid elements.
+        unsafe { elements.set_len(len) };
+        Ok(elements)
+    }
+
+    async fn into_slice(self, out: &mut [T]) -> Result<()> {
+        // SAFETY: the layouts are the same, and `fill` writes only whole, valid elements.
+        let out =
+            unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().cast::<MaybeUninit<T>>(), out.len()) };
+        self.fill(out).await
+    }
+}

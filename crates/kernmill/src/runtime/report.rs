@@ -1,0 +1,56 @@
+//! Reading what kernels leave in the page: their faults and their printed lines.
+
+use kernmill_compiler::ir::Report;
+use kernmill_compiler::lang::arguments::double_word;
+use kernmill_compiler::lang::data::Reader;
+use kernmill_compiler::passes::faults::page;
+
+use crate::{Error, ErrorKind};
+
+/// The host's half of one compiled kernel's reports.
+pub struct Reporter {
+    pub kernel: &'static str,
+    pub device: String,
+    pub rank: usize,
+    pub reports: Vec<Report>,
+}
+
+impl Reporter {
+    /// The fault in `slot`, if the launch with this `ticket` left one there.
+    pub fn fault(&self, slot: &[u32], ticket: u32) -> Option<Error> {
+        let Report { title, detail, position } =
+            self.reports.get(slot[page::REPORT] as usize).filter(|_| slot[0] == ticket)?;
+        let detail = detail
+            .map_or(String::new(), |render| format!(": {}", render(&mut Reader(&slot[page::DETAIL..]))));
+        let thread: Vec<_> = (0..self.rank).map(|axis| double_word(slot, page::THREAD + 2 * axis)).collect();
+        let message = format!(
+            "{title} in kernel `{}` on {}{detail}\n  --> {position}, thread {thread:?}",
+            self.kernel, self.device
+        );
+        Some(Error::new(ErrorKind::Fault, message))
+    }
+
+    /// The text in `log`, which starts at the cursor.
+    pub fn printed(&self, log: &[u32]) -> String {
+        let (asked, entries) = (log[0] as usize, &log[page::PRINTED - page::PRINT_CURSOR..]);
+        let (mut text, mut rest) = (String::new(), &entries[..asked.min(entries.len())]);
+        while let [report, len, after @ ..] = rest
+            && let Some((words, after)) = after.split_at_checked(*len as usize)
+        {
+            text.extend(
+                self.reports
+                    .get(*report as usize)
+                    .and_then(|report| report.detail)
+                    .map(|render| render(&mut Reader(words))),
+            );
+            rest = after;
+        }
+        if asked > entries.len() {
+            text += &format!(
+                "[kernel `{}` printed more than one launch may; the rest was dropped]\n",
+                self.kernel
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,77 @@
+//! Generated source, for people and for other tools.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+
+use kernmill_compiler::emit::{plain_name, ptx, wgsl};
+use kernmill_compiler::lang::arguments::Arguments;
+use kernmill_compiler::lower::Shape;
+use kernmill_compiler::pipeline::{self, Layout, Prepared, Variant};
+
+use super::cache::refused;
+use super::grid::Axes;
+use crate::{Error, Result};
+
+/// A language that kernels are compiled to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Target {
+    /// What wgpu and browsers take.
+    Wgsl,
+    /// What the CUDA driver takes.
+    Ptx,
+}
+
+fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String> {
+    Ok(match target {
+        Target::Ptx => ptx::emit(&prepared.program(variant, pipeline::Target::Ptx).map_err(refused)?.kernel),
+        Target::Wgsl => {
+            wgsl::emit(&prepared.program(variant, pipeline::Target::Wgsl).map_err(refused)?, true).source
+        }
+    })
+}
+
+/// The variant that suits any launch, with every check in it.
+pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target) -> Result<String> {
+    let size = size.unwrap_or(256.into());
+    if size
+        .lens
+        .iter()
+        .try_fold(1u64, |threads, &len| threads.checked_mul(len))
+        .is_none_or(|threads| !(1..=1024).contains(&threads))
+    {
+        return Err(Error::invalid(format!("a workgroup of {size:?} must have from 1 to 1024 threads")));
+    }
+    let workgroup = size.lens.map(|len| len as u32);
+    let prepare = |rank| {
+        Prepared::new(arguments, Shape { rank, workgroup, wide: false, checked: false }).map_err(refused)
+    };
+    let mut prepared = prepare(size.rank)?;
+    if prepared.axes > size.rank {
+        prepared = prepare(prepared.axes)?;
+    }
+    let mut proofs = prepared.prove(&arguments.words, 0);
+    proofs.settled.clear();
+    let layout =
+        Layout { workgroup, flat: prepared.shape.rank == 1, folded: false, aligned: false, large: false };
+    text(&prepared, &Variant { proofs, layout }, target)
+}
+
+/// If `KERNMILL_DUMP` names a folder, saves a variant there in each language, whatever the device.
+pub(super) fn dump(prepared: &Prepared, variant: &Variant) {
+    let Some(folder) = std::env::var_os("KERNMILL_DUMP").filter(|folder| !folder.is_empty()) else { return };
+    for (target, ending) in [(Target::Ptx, "ptx"), (Target::Wgsl, "wgsl")] {
+        // WGSL has no 64-bit indices.
+        let Some(Ok(source)) =
+            (target == Target::Ptx || !prepared.shape.wide).then(|| text(prepared, variant, target))
+        else {
+            continue;
+        };
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
+        let path =
+            Path::new(&folder).join(format!("{}-{hash:016x}.{ending}", plain_name(prepared.kernel.name)));
+        if let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, source)) {
+            eprintln!("kernmill: KERNMILL_DUMP: cannot write {}: {error}", path.display());
+        }
+    }
+}
