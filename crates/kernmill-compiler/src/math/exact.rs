@@ -1,9 +1,99 @@
-//! Functions whose result is exact.
+//! Functions that give the same bits as std's.
 
 use kernmill_macros::device;
 
+use super::parts::{BIAS, FRACTION, INFINITE, LEAST_NORMAL, SIGN, WIDTH, flip, magnitude};
+use super::{Bits, Real, from_bits, opaque};
+
+/// How far a significand can be shifted up within its word.
+const SPARE: u32 = WIDTH - FRACTION - 1;
+
+/// Rust's `%`, by long division of the significands.
 #[device]
 #[inline(always)]
-pub fn rem_f32(x: f32, y: f32) -> f32 {
-    super::opaque(x) - (x / y).trunc() * y
+pub fn rem(x: Real, y: Real) -> Real {
+    const MOST_STEPS: u32 = (2 * BIAS as u32).div_ceil(SPARE);
+    if magnitude(x) >= INFINITE || magnitude(y) == 0 || y.is_nan() {
+        return Real::NAN;
+    }
+    if magnitude(x) < magnitude(y) {
+        return x;
+    }
+    let ((mut remainder, x_exponent), (divisor, exponent)) = (unpack(x), unpack(y));
+    let mut left = x_exponent - exponent;
+    for _ in 0..MOST_STEPS {
+        let step = left.min(SPARE);
+        remainder = (remainder << step) % divisor;
+        left -= step;
+        if left == 0 {
+            break;
+        }
+    }
+    let shift = (remainder.leading_zeros() - SPARE).min(exponent);
+    let bits = (remainder << shift) + (((exponent - shift) as Bits) << FRACTION);
+    from_bits((x.to_bits() & SIGN) | if remainder == 0 { 0 } else { bits })
+}
+
+/// The magnitude as an integer, and how often that is doubled, in units of the least subnormal.
+#[device]
+#[inline(always)]
+fn unpack(x: Real) -> (Bits, u32) {
+    let exponent = (magnitude(x).max(LEAST_NORMAL) >> FRACTION) - 1;
+    (magnitude(x) - (exponent << FRACTION), exponent as u32)
+}
+
+#[device]
+#[inline(always)]
+pub fn rem_euclid(x: Real, y: Real) -> Real {
+    let remainder = rem(x, y);
+    if remainder.to_bits() > SIGN { remainder + y.abs() } else { remainder }
+}
+
+#[device]
+#[inline(always)]
+pub fn div_euclid(x: Real, y: Real) -> Real {
+    let quotient = (x / y).trunc();
+    if rem(x, y).to_bits() > SIGN { quotient - signum(y) } else { quotient }
+}
+
+#[device]
+#[inline(always)]
+pub fn copysign(x: Real, sign: Real) -> Real {
+    from_bits(magnitude(x) | (sign.to_bits() & SIGN))
+}
+
+#[device]
+#[inline(always)]
+pub fn signum(x: Real) -> Real {
+    if x.is_nan() { Real::NAN } else { flip(1.0, x.to_bits()) }
+}
+
+#[device]
+#[inline(always)]
+pub fn round(x: Real) -> Real {
+    // A product in the caller must not fuse with the subtraction.
+    let x = opaque(x);
+    let whole = x.trunc();
+    if (x - whole).abs() >= 0.5 { whole + flip(1.0, x.to_bits()) } else { whole }
+}
+
+#[device]
+#[inline(always)]
+pub fn fract(x: Real) -> Real {
+    let x = opaque(x);
+    if magnitude(x) >= INFINITE { Real::NAN } else { x - x.trunc() }
+}
+
+#[device]
+#[inline(always)]
+pub fn to_radians(x: Real) -> Real {
+    const DEGREE: Real = Real::to_radians(1.0);
+    x * DEGREE
+}
+
+#[device]
+#[inline(always)]
+pub fn to_degrees(x: Real) -> Real {
+    const RADIAN: Real = Real::to_degrees(1.0);
+    x * RADIAN
 }

@@ -4,11 +4,39 @@
 //! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction.
 //!
 //! Those for `f32` use neither a fused multiply-add nor 64-bit integers, which a wgpu adapter may
-//! lack, and find special cases by bits, since its driver may assume that there are none.
+//! lack, and find special cases by bits, since its driver may assume that there are none. Each step
+//! whose order or rounding matters is fenced with `opaque`. Where two results are both computed and
+//! one is chosen, that is so that the CPU's loops vectorise.
 
-mod exact;
+/// The files that are written once over `Real` and `Bits`, and compiled in both `single` and `double`.
+macro_rules! families {
+    () => {
+        #[path = "exact.rs"]
+        pub mod exact;
+        #[path = "exponential.rs"]
+        pub mod exponential;
+        #[path = "hyperbolic.rs"]
+        pub mod hyperbolic;
+        #[path = "logarithm.rs"]
+        pub mod logarithm;
+        #[path = "parts.rs"]
+        pub mod parts;
+        #[path = "power.rs"]
+        pub mod power;
+        #[path = "trigonometric.rs"]
+        pub mod trigonometric;
+        #[path = "wide.rs"]
+        pub mod wide;
+    };
+}
+
+#[allow(clippy::duplicate_mod, reason = "the families are compiled once for each type")]
+mod double;
 pub mod fast;
 mod half;
+mod single;
+#[cfg(test)]
+mod tests;
 
 use crate::ir::{Kernel, Op, Pass, Rewriter, Stmt, Ty};
 use crate::lang::description::{Callee, Describe, TwinOf};
@@ -30,6 +58,9 @@ pub trait Visitor {
 /// Each row gives a function's name, its number of parameters, and its code for each type of the first.
 macro_rules! table {
     ($($name:literal $arity:tt: $($ty:ident $($function:ident)::+),+;)*) => {
+        #[cfg(test)]
+        const ROWS: &[(&str, Ty)] = &[$($(($name, Ty::$ty),)+)*];
+
         fn callee(name: &str, ty: Ty) -> Option<Callee> {
             fn of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Callee {
                 D::callee()
@@ -55,7 +86,54 @@ macro_rules! table {
 table! {
     "from_f16" 1: U32 half::from_f16;
     "to_f16" 1: F32 half::to_f16;
-    "rem" 2: F32 exact::rem_f32;
+
+    "rem" 2: F32 single::exact::rem, F64 double::exact::rem;
+    "rem_euclid" 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
+    "div_euclid" 2: F32 single::exact::div_euclid, F64 double::exact::div_euclid;
+    "copysign" 2: F32 single::exact::copysign, F64 double::exact::copysign;
+    "signum" 1: F32 single::exact::signum, F64 double::exact::signum;
+    "round" 1: F32 single::exact::round, F64 double::exact::round;
+    "fract" 1: F32 single::exact::fract, F64 double::exact::fract;
+    "to_radians" 1: F32 single::exact::to_radians, F64 double::exact::to_radians;
+    "to_degrees" 1: F32 single::exact::to_degrees, F64 double::exact::to_degrees;
+
+    "exp" 1: F32 single::exponential::exp, F64 double::exponential::exp;
+    "exp2" 1: F32 single::exponential::exp2, F64 double::exponential::exp2;
+    "exp_m1" 1: F32 single::exponential::exp_m1, F64 double::exponential::exp_m1;
+    "erf" 1: F32 single::exponential::erf, F64 double::exponential::erf;
+
+    "ln" 1: F32 single::logarithm::ln, F64 double::logarithm::ln;
+    "ln_1p" 1: F32 single::logarithm::ln_1p, F64 double::logarithm::ln_1p;
+    "log2" 1: F32 single::logarithm::log2, F64 double::logarithm::log2;
+    "log10" 1: F32 single::logarithm::log10, F64 double::logarithm::log10;
+    "log" 2: F32 single::logarithm::log, F64 double::logarithm::log;
+
+    "powf" 2: F32 single::power::powf, F64 double::power::powf;
+    "powi" 2: F32 single::power::powi, F64 double::power::powi;
+    "cbrt" 1: F32 single::power::cbrt, F64 double::power::cbrt;
+    "hypot" 2: F32 single::power::hypot, F64 double::power::hypot;
+
+    "sin" 1: F32 single::trigonometric::sin, F64 double::trigonometric::sin;
+    "cos" 1: F32 single::trigonometric::cos, F64 double::trigonometric::cos;
+    "tan" 1: F32 single::trigonometric::tan, F64 double::trigonometric::tan;
+    "asin" 1: F32 single::trigonometric::asin, F64 double::trigonometric::asin;
+    "acos" 1: F32 single::trigonometric::acos, F64 double::trigonometric::acos;
+    "atan" 1: F32 single::trigonometric::atan, F64 double::trigonometric::atan;
+    "atan2" 2: F32 single::trigonometric::atan2, F64 double::trigonometric::atan2;
+
+    "sinh" 1: F32 single::hyperbolic::sinh, F64 double::hyperbolic::sinh;
+    "cosh" 1: F32 single::hyperbolic::cosh, F64 double::hyperbolic::cosh;
+    "tanh" 1: F32 single::hyperbolic::tanh, F64 double::hyperbolic::tanh;
+    "asinh" 1: F32 single::hyperbolic::asinh, F64 double::hyperbolic::asinh;
+    "acosh" 1: F32 single::hyperbolic::acosh, F64 double::hyperbolic::acosh;
+    "atanh" 1: F32 single::hyperbolic::atanh, F64 double::hyperbolic::atanh;
+
+    "fast::exp2" 1: F32 single::exponential::exp2;
+    "fast::log2" 1: F32 single::logarithm::log2;
+    "fast::sin" 1: F32 single::trigonometric::sin;
+    "fast::cos" 1: F32 single::trigonometric::cos;
+    "fast::recip" 1: F32 single::power::recip;
+    "fast::recip_sqrt" 1: F32 single::power::recip_sqrt;
 }
 
 /// Inlines each function that the target does not have.

@@ -1,0 +1,82 @@
+//! Twice the precision from pairs of floats, after Dekker, "A floating-point technique for extending
+//! the available precision" (1971). Nothing here may overflow.
+
+use kernmill_macros::device;
+
+use super::parts::FRACTION;
+use super::{Bits, Real, from_bits, opaque};
+
+/// The sum of two floats, of which `low` is within a few of the last places of `high`.
+#[derive(Clone, Copy)]
+pub struct Wide {
+    pub high: Real,
+    pub low: Real,
+}
+
+#[device]
+impl Wide {
+    #[inline(always)]
+    pub fn new(x: Real) -> Wide {
+        Wide { high: x, low: 0.0 }
+    }
+
+    /// Constants are kept as arrays, which kernels can see into.
+    #[inline(always)]
+    pub fn of(parts: [Real; 2]) -> Wide {
+        Wide { high: parts[0], low: parts[1] }
+    }
+
+    /// The exact sum, if `large` is a multiple of the last place of `small`, as any larger number is.
+    #[inline(always)]
+    pub fn sum(large: Real, small: Real) -> Wide {
+        let (large, small) = (opaque(large), opaque(small));
+        let high = opaque(large + small);
+        Wide { high, low: opaque(opaque(large - high) + small) }
+    }
+
+    /// Products of halves are exact, so it makes no difference whether they are fused.
+    #[inline(always)]
+    pub fn product(a: Real, b: Real) -> Wide {
+        let (a, b) = (opaque(a), opaque(b));
+        let ((a_high, a_low), (b_high, b_low)) = (halves(a), halves(b));
+        let high = opaque(a * b);
+        let low = opaque(opaque(a_high * b_high - high) + a_high * b_low);
+        Wide { high, low: opaque(opaque(low + a_low * b_high) + a_low * b_low) }
+    }
+
+    /// On the terms of [`Wide::sum`].
+    #[inline(always)]
+    pub fn plus(self, small: Wide) -> Wide {
+        let sum = Wide::sum(self.high, small.high);
+        Wide::sum(sum.high, sum.low + self.low + small.low)
+    }
+
+    #[inline(always)]
+    pub fn times(self, other: Wide) -> Wide {
+        let product = Wide::product(self.high, other.high);
+        Wide { high: product.high, low: opaque(product.low + self.high * other.low + self.low * other.high) }
+    }
+
+    /// The remainder makes up for a device's loose division too.
+    #[inline(always)]
+    pub fn over(self, divisor: Wide) -> Wide {
+        let inverse = opaque(1.0 / divisor.high);
+        let high = opaque(self.high * inverse);
+        let back = Wide::product(high, divisor.high);
+        let remainder = opaque(self.high - back.high) - back.low + self.low - high * divisor.low;
+        Wide { high, low: opaque(remainder * inverse) }
+    }
+
+    #[inline(always)]
+    pub fn rounded(self) -> Real {
+        opaque(self.high + self.low)
+    }
+}
+
+#[device]
+#[inline(always)]
+fn halves(x: Real) -> (Real, Real) {
+    const UPPER: Bits = Bits::MAX << (FRACTION / 2 + 1);
+    let high = from_bits(x.to_bits() & UPPER);
+    (high, opaque(x - high))
+}
