@@ -33,9 +33,10 @@ fn ln_excess(f: Real) -> Real {
 /// The first part is short enough for its product with any exponent to be exact.
 const LN_2_PARTS: [Real; 2] = [0.6931471805598903, 5.497923018708371e-14];
 /// Below this, multiples of the first three of [`HALF_PI_PARTS`] are exact.
-const FAR: Real = 4194304.0;
+pub const FAR: Real = 4194304.0;
 const HALF_PI_PARTS: [Real; 4] =
     [1.570796325802803, 9.92093629470503e-10, -4.978996252159425e-17, 1.6446256936324258e-26];
+// Each of these three is the nearest float, and then the rest.
 const HALF_PI: [Real; 2] = [consts::FRAC_PI_2, 6.123233995736766e-17];
 const LOG10_E: [Real; 2] = [consts::LOG10_E, 1.098319650216765e-17];
 const THIRD: [Real; 2] = [1.0 / 3.0, 1.850371707708594e-17];

@@ -2,7 +2,7 @@
 
 use kernmill_macros::device;
 
-use super::parts::{BIAS, FRACTION, INFINITE, LEAST_NORMAL, SIGN, WIDTH, flip, magnitude};
+use super::parts::{FRACTION, INFINITE, LEAST_NORMAL, SIGN, WIDTH, flip, magnitude};
 use super::{Bits, Real, from_bits, opaque};
 
 /// How far a significand can be shifted up within its word.
@@ -12,7 +12,6 @@ const SPARE: u32 = WIDTH - FRACTION - 1;
 #[device]
 #[inline(always)]
 pub fn rem(x: Real, y: Real) -> Real {
-    const MOST_STEPS: u32 = (2 * BIAS as u32).div_ceil(SPARE);
     if magnitude(x) >= INFINITE || magnitude(y) == 0 || y.is_nan() {
         return Real::NAN;
     }
@@ -20,14 +19,10 @@ pub fn rem(x: Real, y: Real) -> Real {
         return x;
     }
     let ((mut remainder, x_exponent), (divisor, exponent)) = (unpack(x), unpack(y));
-    let mut left = x_exponent - exponent;
-    for _ in 0..MOST_STEPS {
-        let step = left.min(SPARE);
-        remainder = (remainder << step) % divisor;
-        left -= step;
-        if left == 0 {
-            break;
-        }
+    let gap = x_exponent - exponent;
+    remainder = (remainder << (gap % SPARE)) % divisor;
+    for _ in 0..gap / SPARE {
+        remainder = (remainder << SPARE) % divisor;
     }
     let shift = (remainder.leading_zeros() - SPARE).min(exponent);
     let bits = (remainder << shift) + (((exponent - shift) as Bits) << FRACTION);

@@ -2,7 +2,7 @@
 
 use kernmill_macros::device;
 
-use super::parts::{BIAS, OUT_OF_RANGE, TINY, flip, magnitude, polynomial, power_of_two, scale, to_integer};
+use super::parts::{confine, BIAS, OUT_OF_RANGE, TINY, flip, magnitude, polynomial, power_of_two, scale, to_integer};
 use super::wide::Wide;
 use super::{ERF, ERF_LIMIT, EXP, LN_2_PARTS, LN_ERFC, Real, consts, opaque};
 
@@ -28,7 +28,7 @@ fn exp_m1_reduced(r: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn exp_scaled(x: Real, exponent: i32) -> Real {
-    let (q, k) = exp_parts(x.max(-LIMIT).min(LIMIT));
+    let (q, k) = exp_parts(confine(x, -LIMIT, LIMIT));
     scale(1.0 + q, k + exponent)
 }
 
@@ -43,7 +43,7 @@ pub fn exp(x: Real) -> Real {
 #[inline(always)]
 pub fn exp2(x: Real) -> Real {
     const MOST: Real = OUT_OF_RANGE as Real;
-    let clamped = x.max(-MOST).min(MOST);
+    let clamped = confine(x, -MOST, MOST);
     let k = clamped.round_ties_even();
     let result = scale(1.0 + exp_m1_reduced(opaque(clamped - k) * consts::LN_2), to_integer(k));
     if x.is_nan() { x } else { result }
@@ -53,7 +53,7 @@ pub fn exp2(x: Real) -> Real {
 #[inline(always)]
 pub fn exp_m1(x: Real) -> Real {
     const OVERFLOWS: Real = (BIAS as Real + 1.25) * consts::LN_2;
-    let (q, k) = exp_parts(x.max(-40.0).min(OVERFLOWS));
+    let (q, k) = exp_parts(confine(x, -40.0, OVERFLOWS));
     // 2^k itself may overflow where the result does not.
     let half = power_of_two(k - 1);
     let result = 2.0 * opaque(half * q + opaque(half - 0.5));
@@ -64,7 +64,7 @@ pub fn exp_m1(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn exp_wide(x: Wide) -> Real {
-    let high = x.high.max(-LIMIT).min(LIMIT);
+    let high = confine(x.high, -LIMIT, LIMIT);
     let low = if x.high.abs() < LIMIT { x.low } else { 0.0 };
     let k = (high * consts::LOG2_E).round_ties_even();
     let r = Wide::sum(high - k * LN_2_PARTS[0], low - k * LN_2_PARTS[1]);

@@ -34,6 +34,7 @@ macro_rules! families {
 mod double;
 pub mod fast;
 mod half;
+#[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
 #[cfg(test)]
 mod tests;
@@ -116,6 +117,9 @@ table! {
     "sin" 1: F32 single::trigonometric::sin, F64 double::trigonometric::sin;
     "cos" 1: F32 single::trigonometric::cos, F64 double::trigonometric::cos;
     "tan" 1: F32 single::trigonometric::tan, F64 double::trigonometric::tan;
+    "near_sin" 1: F32 single::trigonometric::near_sin, F64 double::trigonometric::near_sin;
+    "near_cos" 1: F32 single::trigonometric::near_cos, F64 double::trigonometric::near_cos;
+    "near_tan" 1: F32 single::trigonometric::near_tan, F64 double::trigonometric::near_tan;
     "asin" 1: F32 single::trigonometric::asin, F64 double::trigonometric::asin;
     "acos" 1: F32 single::trigonometric::acos, F64 double::trigonometric::acos;
     "atan" 1: F32 single::trigonometric::atan, F64 double::trigonometric::atan;
@@ -134,6 +138,19 @@ table! {
     "fast::cos" 1: F32 single::trigonometric::cos;
     "fast::recip" 1: F32 single::power::recip;
     "fast::recip_sqrt" 1: F32 single::power::recip_sqrt;
+}
+
+/// Another row, and the magnitude below which it gives the same bits as `name`.
+///
+/// The branch for huge angles keeps a loop from vectorising, so the CPU should take it once for a batch.
+pub fn without_branch(name: &str, ty: Ty) -> Option<(&'static str, f64)> {
+    let row = match name.trim_start_matches("fast::") {
+        "sin" => "near_sin",
+        "cos" => "near_cos",
+        "tan" => "near_tan",
+        _ => return None,
+    };
+    Some((row, if ty == Ty::F32 { single::FAR.into() } else { double::FAR }))
 }
 
 /// Inlines each function that the target does not have.

@@ -39,6 +39,13 @@ pub fn flip(x: Real, sign: Bits) -> Real {
     from_bits(x.to_bits() ^ (sign & SIGN))
 }
 
+/// Like `clamp`, but cheaper, and NaN gives `least`, so that exponents made from it stay in range.
+#[device]
+#[inline(always)]
+pub fn confine(x: Real, least: Real, most: Real) -> Real {
+    x.max(least).min(most)
+}
+
 /// `whole as i32` for a small whole number, without the saturation that stops a loop from vectorising.
 #[device]
 #[inline(always)]
@@ -58,8 +65,11 @@ pub fn power_of_two(exponent: i32) -> Real {
 #[device]
 #[inline(always)]
 pub fn scale(x: Real, exponent: i32) -> Real {
-    let half = exponent >> 1;
-    from_bits(x.to_bits().wrapping_add((half as Bits) << FRACTION)) * power_of_two(exponent - half)
+    const WHOLE: Bits = !(LEAST_NORMAL - 1);
+    // Half the exponent, rounded down, is added to that of `x`. Rounded up, it makes the factor.
+    let half = (exponent as Bits) << (FRACTION - 1);
+    let factor = half.wrapping_add(ONE + LEAST_NORMAL / 2) & WHOLE;
+    from_bits(x.to_bits().wrapping_add(half & WHOLE)) * from_bits(factor)
 }
 
 /// The factor from √½ up to √2, and the power of two, that make up the positive number with these bits.

@@ -5,7 +5,7 @@ use kernmill_macros::device;
 use super::exact::copysign;
 use super::exponential::exp_wide;
 use super::logarithm::ln_wide;
-use super::parts::{FRACTION, INFINITE, ONE, SIGN, flip, is_regular, magnitude, power_of_two, scale, split};
+use super::parts::{confine, FRACTION, INFINITE, ONE, SIGN, flip, is_regular, magnitude, power_of_two, scale, split};
 use super::wide::Wide;
 use super::{Real, THIRD, from_bits};
 
@@ -24,7 +24,7 @@ fn raise(x: Real, y: Wide, odd: bool) -> Real {
 pub fn powf(x: Real, y: Real) -> Real {
     // An even power that takes even the neighbours of one out of range.
     const HUGE: Real = 4096.0 / Real::EPSILON;
-    let clamped = y.max(-HUGE).min(HUGE);
+    let clamped = confine(y, -HUGE, HUGE);
     let whole = y.trunc().to_bits() == y.to_bits();
     let odd = whole && (0.5 * clamped).trunc() != 0.5 * clamped;
     let result = raise(x, Wide::new(copysign(clamped, y)), odd);

@@ -30,8 +30,9 @@ fn ln_excess(f: Real) -> Real {
 /// The first part is short enough for its product with any exponent to be exact.
 const LN_2_PARTS: [Real; 2] = [0.69314575, 1.4286068e-6];
 /// Below this, multiples of the first three of [`HALF_PI_PARTS`] are exact.
-const FAR: Real = 6400.0;
+pub const FAR: Real = 6400.0;
 const HALF_PI_PARTS: [Real; 4] = [1.5708008, -4.4703484e-6, 1.5890691e-8, 2.563344e-12];
+// Each of these three is the nearest float, and then the rest.
 const HALF_PI: [Real; 2] = [consts::FRAC_PI_2, -4.371139e-8];
 const LOG10_E: [Real; 2] = [consts::LOG10_E, -1.010305e-8];
 const THIRD: [Real; 2] = [1.0 / 3.0, -9.934108e-9];

@@ -43,3 +43,13 @@ fn every_function_inlines_to_valid_instructions() {
         }
     }
 }
+
+#[test]
+fn common_functions_inline_without_branches() {
+    for name in ["exp", "exp2", "exp_m1", "ln", "log2", "tanh", "near_sin", "near_cos"] {
+        for ty in [Ty::F32, Ty::F64] {
+            let kernel = inlined(name, ty);
+            assert!(!ir::contains(&kernel.body, &|stmt| stmt.bodies().next().is_some()), "{kernel}");
+        }
+    }
+}

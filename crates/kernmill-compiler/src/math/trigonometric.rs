@@ -138,6 +138,25 @@ pub fn tan(x: Real) -> Real {
     odd(x, Angle::new(x).tangent())
 }
 
+/// [`sin()`] without its branch, for `|x|` below [`FAR`].
+#[device]
+#[inline(always)]
+pub fn near_sin(x: Real) -> Real {
+    odd(x, Angle::near(x.abs()).sine(0))
+}
+
+#[device]
+#[inline(always)]
+pub fn near_cos(x: Real) -> Real {
+    Angle::near(x.abs()).sine(1)
+}
+
+#[device]
+#[inline(always)]
+pub fn near_tan(x: Real) -> Real {
+    odd(x, Angle::near(x.abs()).tangent())
+}
+
 /// `quarters * π/2 - angle`, for one or two quarters.
 #[device]
 #[inline(always)]

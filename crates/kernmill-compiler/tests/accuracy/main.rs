@@ -6,7 +6,7 @@ use std::f64::consts::FRAC_PI_2;
 use std::mem::transmute_copy;
 
 use kernmill_compiler::ir::Ty;
-use kernmill_compiler::math::{Visitor, on_host};
+use kernmill_compiler::math::{Visitor, on_host, without_branch};
 use reference::{FUNCTIONS, Function, Input, Real};
 
 const SAMPLES: usize = if cfg!(debug_assertions) { 40_000 } else { 2_000_000 };
@@ -69,6 +69,21 @@ fn circular_functions_keep_their_bounds_beside_quarter_turns() {
     }
     check::<f32>();
     check::<f64>();
+}
+
+#[test]
+fn rows_without_a_branch_agree_below_their_limit() {
+    fn check<T: Real>(ty: Ty) {
+        for function in FUNCTIONS {
+            let Some((row, limit)) = without_branch(function.name, ty) else { continue };
+            let mut inputs = function.inputs::<T>(SAMPLES);
+            inputs.retain(|input| input.x.into().abs() < limit);
+            let bits = |name| apply(name, &inputs).into_iter().map(|result| result.into().to_bits());
+            assert!(bits(row).eq(bits(function.name)), "{row} of {ty:?}");
+        }
+    }
+    check::<f32>(Ty::F32);
+    check::<f64>(Ty::F64);
 }
 
 #[test]
