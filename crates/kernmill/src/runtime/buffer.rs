@@ -33,23 +33,27 @@ impl Drop for Storage {
 ///
 /// Kernels and library functions take `&Slice<T>` and `&mut Slice<T>`, to which buffers and their
 /// ranges deref. A bad range is empty, and gives its error when it is first used.
-pub struct Slice<T> {
-    pub(super) storage: Arc<Storage>,
+// It is unsized, with always one `Part`, so that it cannot be swapped out of its owner, and so that
+// rustc coerces `&device.upload(..)?` to it.
+#[repr(transparent)]
+pub struct Slice<T>(PhantomData<T>, [Part]);
+
+struct Part {
+    storage: Arc<Storage>,
     /// In bytes.
     start: usize,
     len: usize,
     error: Option<Error>,
-    element: PhantomData<T>,
 }
 
 /// Memory on a device, which it frees when dropped. It derefs to a [`Slice`].
-pub struct Buffer<T>(Slice<T>);
+pub struct Buffer<T>(Part, PhantomData<T>);
 
 /// A range of a buffer, which derefs to a [`Slice`].
-pub struct SliceRef<'a, T>(Slice<T>, PhantomData<&'a ()>);
+pub struct SliceRef<'a, T>(Part, PhantomData<&'a T>);
 
 /// A writable range of a buffer, which derefs to a [`Slice`].
-pub struct SliceMut<'a, T>(Slice<T>, PhantomData<&'a mut ()>);
+pub struct SliceMut<'a, T>(Part, PhantomData<&'a mut T>);
 
 /// A slice with a shape: the argument for a kernel's [`View`](crate::View) parameter.
 #[derive(Clone, Copy)]
@@ -99,24 +103,24 @@ impl Device {
             })
         })?;
         let storage = Arc::new(Storage { device: self.clone(), block, bytes, spoilage: Spoilage::default() });
-        Ok(Buffer(Slice { storage, start: 0, len, error: None, element: PhantomData }))
+        Ok(Buffer(Part { storage, start: 0, len, error: None }, PhantomData))
     }
 }
 
 impl<T: Element> Slice<T> {
     /// How many elements it has.
     pub fn len(&self) -> usize {
-        self.len
+        self.part().len
     }
 
     /// Whether it has none.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.part().len == 0
     }
 
     /// The device that it is on.
     pub fn device(&self) -> &Device {
-        &self.storage.device
+        &self.part().storage.device
     }
 
     /// Some of its elements.
@@ -149,35 +153,35 @@ impl<T: Element> Slice<T> {
     /// and end on whole elements of `U`. If not, that is an error at first use.
     #[track_caller]
     pub fn reinterpret<U: Element>(&self) -> SliceRef<'_, U> {
-        SliceRef(self.retyped(), PhantomData)
+        SliceRef(self.retyped::<U>(), PhantomData)
     }
 
     /// As [`reinterpret`](Self::reinterpret), for writing.
     #[track_caller]
     pub fn reinterpret_mut<U: Element>(&mut self) -> SliceMut<'_, U> {
-        SliceMut(self.retyped(), PhantomData)
+        SliceMut(self.retyped::<U>(), PhantomData)
     }
 
     /// A new buffer on `device`, which may be another, with a copy of these elements. It waits as
     /// [`copy_from`](Self::copy_from) does.
     pub fn to_buffer(&self, device: &Device) -> Result<Buffer<T>> {
-        let mut buffer = device.allocate(self.len)?;
+        let mut buffer = device.allocate(self.part().len)?;
         buffer.copy_from(self).map(|()| buffer)
     }
 
     #[track_caller]
-    fn derived<U>(&self, part: std::result::Result<(usize, usize), String>) -> Slice<U> {
+    fn derived(&self, part: std::result::Result<(usize, usize), String>) -> Part {
         let caller = Location::caller();
-        let error = self
-            .error
-            .clone()
-            .or_else(|| part.as_ref().err().map(|problem| Error::invalid(format!("{problem} ({caller})"))));
+        let error =
+            self.part().error.clone().or_else(|| {
+                part.as_ref().err().map(|problem| Error::invalid(format!("{problem} ({caller})")))
+            });
         let (start, len) = part.ok().filter(|_| error.is_none()).unwrap_or_default();
-        Slice { storage: self.storage.clone(), start, len, error, element: PhantomData }
+        Part { storage: self.part().storage.clone(), start, len, error }
     }
 
     #[track_caller]
-    fn range(&self, range: impl RangeBounds<usize>) -> Self {
+    fn range(&self, range: impl RangeBounds<usize>) -> Part {
         let start = match range.start_bound() {
             Bound::Included(&start) => start as u128,
             Bound::Excluded(&start) => start as u128 + 1,
@@ -186,39 +190,49 @@ impl<T: Element> Slice<T> {
         let end = match range.end_bound() {
             Bound::Included(&end) => end as u128 + 1,
             Bound::Excluded(&end) => end as u128,
-            Bound::Unbounded => self.len as u128,
+            Bound::Unbounded => self.part().len as u128,
         };
-        self.derived(match start <= end && end <= self.len as u128 {
-            true => Ok((self.start + start as usize * size_of::<T>(), (end - start) as usize)),
-            false => Err(format!("slice: the range {start}..{end} is not within the {} elements", self.len)),
+        self.derived(match start <= end && end <= self.part().len as u128 {
+            true => Ok((self.part().start + start as usize * size_of::<T>(), (end - start) as usize)),
+            false => {
+                Err(format!("slice: the range {start}..{end} is not within the {} elements", self.part().len))
+            }
         })
     }
 
     #[track_caller]
-    fn retyped<U: Element>(&self) -> Slice<U> {
-        let (from, to, bytes) = (T::TYPE, U::TYPE, self.len * size_of::<T>());
+    fn retyped<U: Element>(&self) -> Part {
+        let (from, to, bytes) = (T::TYPE, U::TYPE, self.part().len * size_of::<T>());
         self.derived(if [from, to].iter().any(|ty| ty.has_padding() || ty.has_invalid_values() || ty.size() == 0) {
             Err(format!("reinterpret: `{from}` as `{to}`: both must be plain data, with no padding, `bool` or enum"))
-        } else if !self.start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
-            Err(format!("reinterpret: {bytes} bytes from byte {} are not whole, aligned elements of `{to}`", self.start))
+        } else if !self.part().start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
+            Err(format!("reinterpret: {bytes} bytes from byte {} are not whole, aligned elements of `{to}`", self.part().start))
         } else {
-            Ok((self.start, bytes / size_of::<U>()))
+            Ok((self.part().start, bytes / size_of::<U>()))
         })
     }
 
     /// Its bytes, for the library's own kernels.
-    pub(super) fn raw(&self) -> Slice<u8> {
-        self.derived(Ok((self.start, self.len * size_of::<T>())))
+    pub(super) fn raw(&self) -> SliceMut<'_, u8> {
+        SliceMut(self.derived(Ok((self.part().start, self.part().len * size_of::<T>()))), PhantomData)
+    }
+
+    fn part(&self) -> &Part {
+        &self.1[0]
+    }
+
+    pub(super) fn storage(&self) -> &Arc<Storage> {
+        &self.part().storage
     }
 
     /// Its place on the device, or the error with which it was made.
     pub(super) fn span(&self) -> Result<Span> {
         let span = Span {
-            allocation: self.storage.block.allocation,
-            start: self.start,
-            len: self.len * size_of::<T>(),
+            allocation: self.part().storage.block.allocation,
+            start: self.part().start,
+            len: self.part().len * size_of::<T>(),
         };
-        self.error.clone().map_or(Ok(span), Err)
+        self.part().error.clone().map_or(Ok(span), Err)
     }
 }
 
@@ -228,19 +242,21 @@ macro_rules! derefs {
             type Target = Slice<T>;
 
             fn deref(&self) -> &Slice<T> {
-                &self.0
+                // SAFETY: `Slice<T>` is a transparent wrapper of `[Part]`.
+                unsafe { &*(std::ptr::from_ref(std::slice::from_ref(&self.0)) as *const Slice<T>) }
             }
         }
 
         $(impl<T> $mutable for $ty {
             fn deref_mut(&mut self) -> &mut Slice<T> {
-                &mut self.0
+                // SAFETY: as above.
+                unsafe { &mut *(std::ptr::from_mut(std::slice::from_mut(&mut self.0)) as *mut Slice<T>) }
             }
         })?
 
         impl<T: Element> fmt::Debug for $ty {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
+                (**self).fmt(f)
             }
         }
     )*};
@@ -250,6 +266,6 @@ derefs!(Buffer<T>, DerefMut; SliceMut<'_, T>, DerefMut; SliceRef<'_, T>;);
 
 impl<T: Element> fmt::Debug for Slice<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}; {}] on {}", T::TYPE, self.len, self.device().name())
+        write!(f, "[{}; {}] on {}", T::TYPE, self.len(), self.device().name())
     }
 }

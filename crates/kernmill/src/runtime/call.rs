@@ -1,7 +1,5 @@
 //! A kernel with its arguments, and launching it.
 
-use std::sync::Arc;
-
 use kernmill_compiler::lang::arguments::{Arguments, double_word, header, set_double_word};
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
@@ -42,7 +40,7 @@ enum Use {
 
 struct Bound<'a> {
     name: &'static str,
-    storage: &'a Arc<Storage>,
+    storage: &'a Storage,
     span: Span,
     element: &'static Type,
     usage: Use,
@@ -114,22 +112,12 @@ impl<'a> Call<'a> {
             .device
             .or(first)
             .ok_or_else(|| Error::invalid("it has no buffer to say where it runs: add `.on(&device)`"))?;
-        for (k, Bound { name, storage, usage, .. }) in self.buffers.iter().enumerate() {
+        for Bound { name, storage, .. } in &self.buffers {
             if storage.device != *device {
                 let (own, other) = (device.name(), storage.device.name());
                 let apart = if own == other { ", opened separately" } else { "" };
                 return Err(Error::invalid(format!(
                     "it runs on {own}, but `{name}` is on another device, {other}{apart}: copy it with `to_buffer`"
-                )));
-            }
-            // Borrowing rules this out, unless slices have been swapped between their owners.
-            let clashes = |other: &&Bound| {
-                Arc::ptr_eq(other.storage, storage) && (other.usage, *usage) != (Use::Read, Use::Read)
-            };
-            if let Some(other) = self.buffers[..k].iter().find(clashes) {
-                return Err(Error::invalid(format!(
-                    "`{}` and `{name}` are one buffer, which it writes",
-                    other.name
                 )));
             }
         }
@@ -256,7 +244,7 @@ impl<'a> Call<'a> {
         };
         match slice.span() {
             Ok(span) => {
-                self.buffers.push(Bound { name, storage: &slice.storage, span, element, usage, word, each })
+                self.buffers.push(Bound { name, storage: slice.storage(), span, element, usage, word, each })
             }
             Err(error) => self.reject(name, error),
         }

@@ -85,7 +85,7 @@ impl<T: Element> Reading<T> {
             element: PhantomData,
         };
         slice.device().with_queue(|queue| {
-            queue.note_copy(Some(&slice.storage.spoilage), &reading.spoilage, true)?;
+            queue.note_copy(Some(&slice.storage().spoilage), &reading.spoilage, true)?;
             reading.last = queue.ledger.close(&mut *queue.backend, None)?;
             reading.ask(queue)
         })?;

@@ -4,7 +4,7 @@
 
 use super::bytes;
 use crate::backend::{Backend, Span};
-use crate::{Element, Error, Result, Slice, kernel, thread};
+use crate::{Element, Result, Slice, kernel, thread};
 
 #[kernel]
 fn fill<T: Element>(value: T, out: &mut [T]) {
@@ -27,7 +27,7 @@ impl<T: Element> Slice<T> {
         let bytes = bytes::of(elements);
         match self.is_copyable()? {
             true => self.replace(None, |backend, span| backend.write(span, &bytes)),
-            false => copy(&*self.device().upload(&bytes)?, &mut self.raw()).launch(bytes.len()),
+            false => copy(&self.device().upload(&bytes)?, &mut self.raw()).launch(bytes.len()),
         }
     }
 
@@ -50,12 +50,9 @@ impl<T: Element> Slice<T> {
             #[cfg(not(target_family = "wasm"))]
             return self.write(&source.read()?);
             #[cfg(target_family = "wasm")]
-            return Err(Error::invalid(
+            return Err(crate::Error::invalid(
                 "copy_from: a copy between devices must wait, so use `copy_from_async` here",
             ));
-        }
-        if std::sync::Arc::ptr_eq(&self.storage, &source.storage) {
-            return Err(Error::invalid("copy_from: both slices are of one buffer"));
         }
         let from = source.span()?;
         if self.is_copyable()? && from.start.is_multiple_of(self.device().info().copy_alignment) {
@@ -81,7 +78,7 @@ impl<T: Element> Slice<T> {
     }
 
     fn is_whole(&self) -> Result<bool> {
-        Ok(self.span()?.len == self.storage.bytes)
+        Ok(self.span()?.len == self.storage().bytes)
     }
 
     /// A buffer's own end counts as aligned, since only padding follows it.
@@ -89,7 +86,7 @@ impl<T: Element> Slice<T> {
         let (Span { start, len, .. }, alignment) = (self.span()?, self.device().info().copy_alignment);
         Ok(len == 0
             || start.is_multiple_of(alignment)
-                && (len.is_multiple_of(alignment) || start + len == self.storage.bytes))
+                && (len.is_multiple_of(alignment) || start + len == self.storage().bytes))
     }
 
     fn replace(
@@ -103,8 +100,8 @@ impl<T: Element> Slice<T> {
                 write(&mut *queue.backend, span)?;
             }
             queue.note_copy(
-                source.filter(|_| span.len > 0).map(|source| &source.storage.spoilage),
-                &self.storage.spoilage,
+                source.filter(|_| span.len > 0).map(|source| &source.storage().spoilage),
+                &self.storage().spoilage,
                 whole,
             )
         })
