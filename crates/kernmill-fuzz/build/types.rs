@@ -1,0 +1,92 @@
+//! The types of generated values.
+
+use std::fmt;
+
+#[derive(Clone, Copy, PartialEq)]
+pub struct Int {
+    pub signed: bool,
+    pub bits: u32,
+}
+
+pub const U8: Int = Int { signed: false, bits: 8 };
+pub const I16: Int = Int { signed: true, bits: 16 };
+pub const I32: Int = Int { signed: true, bits: 32 };
+pub const U32: Int = Int { signed: false, bits: 32 };
+
+impl Int {
+    /// The number that these bits are.
+    pub fn value(self, bits: u64) -> i128 {
+        let spare = 128 - self.bits;
+        if self.signed { i128::from(bits) << spare >> spare } else { bits.into() }
+    }
+
+    pub fn literal(self, value: i128) -> String {
+        if value < 0 { format!("({value}{self})") } else { format!("{value}{self}") }
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub enum Type {
+    Bool,
+    Int(Int),
+    Array(Box<Type>, usize),
+    Tuple(Box<[Type; 2]>),
+    Option(Box<Type>),
+    /// `Pair` and `Nest` are the structs of the prelude.
+    Pair,
+    Nest,
+}
+
+impl Type {
+    pub fn fields(&self) -> Vec<(&'static str, Type)> {
+        match self {
+            Self::Tuple(parts) => vec![("0", parts[0].clone()), ("1", parts[1].clone())],
+            Self::Pair => vec![("small", U8.into()), ("large", I32.into())],
+            Self::Nest => {
+                vec![
+                    ("pair", Self::Pair),
+                    ("cells", Self::Array(Box::new(I16.into()), 3)),
+                    ("flag", Self::Bool),
+                ]
+            }
+            _ => vec![],
+        }
+    }
+
+    /// Whether this type or that of some field or element, at any depth, passes `test`.
+    pub fn holds(&self, test: &dyn Fn(&Type) -> bool) -> bool {
+        test(self)
+            || matches!(self, Self::Array(element, _) if element.holds(test))
+            || self.fields().iter().any(|(_, field)| field.holds(test))
+    }
+
+    pub fn optional(&self) -> Self {
+        Self::Option(Box::new(self.clone()))
+    }
+}
+
+impl From<Int> for Type {
+    fn from(int: Int) -> Self {
+        Self::Int(int)
+    }
+}
+
+impl fmt::Display for Int {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", if self.signed { 'i' } else { 'u' }, self.bits)
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Bool => write!(f, "bool"),
+            Self::Int(int) => write!(f, "{int}"),
+            Self::Array(element, len) => write!(f, "[{element}; {len}]"),
+            Self::Tuple(parts) => write!(f, "({}, {})", parts[0], parts[1]),
+            Self::Option(inner) => write!(f, "Option<{inner}>"),
+            Self::Pair => write!(f, "Pair"),
+            Self::Nest => write!(f, "Nest"),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! The differential fuzzer. The build script writes random `#[device]` functions, rustc compiles
+//! them, and [`run`] compares what they give on the host with what they give on every device.
+//!
+//! ```text
+//! KERNMILL_FUZZ_SEED=5000 KERNMILL_FUZZ_COUNT=1000 cargo test -p kernmill-fuzz
+//! ```
+//!
+//! A function depends on its seed alone. `KERNMILL_REQUIRE=wgpu,cuda` makes the absence of those back
+//! ends a failure.
+
+mod compare;
+mod oracle;
+pub mod prelude;
+mod random;
+
+use std::io::Write;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::time::Instant;
+
+use compare::{Bench, SLOTS, Tally};
+use kernmill::{Device, DeviceFn};
+use oracle::Trial;
+
+/// Takes the thread's index, words that differ between threads, and words that do not.
+pub type Function = fn(u32, [u32; 4], [u32; 2]) -> u32;
+
+/// One generated function.
+pub struct Case {
+    /// What it was generated from.
+    pub seed: u64,
+    /// Its text, with that of the functions that it calls.
+    pub source: &'static str,
+    /// The function as rustc compiled it.
+    pub host: Function,
+    /// The function as a kernel's argument.
+    pub device: fn() -> DeviceFn<Function>,
+}
+
+/// Compares `cases` on every device, prints each mismatch and a summary, and says whether all agreed.
+pub fn run(cases: &[&Case]) -> bool {
+    let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();
+    let mut agreed = true;
+    for name in ["cuda", "wgpu", "cpu"] {
+        let Err(reason) = Device::open(name) else { continue };
+        let needed = required.split(',').any(|required| required.trim() == name);
+        say(format_args!("{name}: {}: {reason}", if needed { "REQUIRED" } else { "skipped" }));
+        agreed &= !needed;
+    }
+    oracle::silence_its_panics();
+    for device in Device::all() {
+        let start = Instant::now();
+        let tally = run_on(&device, cases);
+        say(format_args!("{device}: {tally}, in {:.0?}", start.elapsed()));
+        agreed &= tally.failed == 0;
+    }
+    agreed
+}
+
+/// How many kernels a device compiles before it is opened afresh, to free them.
+const KERNELS_EACH_OPENING: usize = 100;
+
+fn run_on(device: &Device, cases: &[&Case]) -> Tally {
+    let groups = Mutex::new(cases.chunks(SLOTS));
+    let next = || groups.lock().expect("taking a chunk cannot panic").next();
+    let work = || {
+        let mut tally = Tally::default();
+        while let Some(first) = next() {
+            let bench = Bench(Device::open(device.name()).expect("it opened before"));
+            for group in std::iter::once(first).chain(std::iter::from_fn(next)).take(KERNELS_EACH_OPENING) {
+                let trials: Vec<_> = group.iter().map(|case| Trial::new(case)).collect();
+                tally += compare(&bench, &trials);
+            }
+        }
+        tally
+    };
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        workers.into_iter().map(|worker| worker.join().expect("a worker panicked")).sum()
+    })
+}
+
+/// Functions share a kernel, which saves the driver's time, until one has to be blamed.
+fn compare(bench: &Bench, trials: &[Trial]) -> Tally {
+    let outcome = panic::catch_unwind(AssertUnwindSafe(|| bench.compare(trials)));
+    let problem = match outcome.unwrap_or_else(|_| Err("the compiler panicked".into())) {
+        Ok(tally) => return tally,
+        Err(problem) => problem,
+    };
+    let mut tally = Tally::default();
+    if trials.len() > 1 {
+        tally = trials.chunks(1).map(|alone| compare(bench, alone)).sum();
+    }
+    if tally.failed == 0 && (trials.len() == 1 || tally.skipped == 0) {
+        let sources: String = trials.iter().map(|trial| trial.case.source).collect();
+        let seeds: Vec<_> = trials.iter().map(|trial| trial.case.seed).collect();
+        say(format_args!("MISMATCH on {}, seed {seeds:?}: {problem}\n{sources}", bench.0.name()));
+        tally.failed += 1;
+    }
+    tally
+}
+
+/// Unlike `eprintln!`, this shows in a test that passes.
+fn say(line: std::fmt::Arguments) {
+    _ = writeln!(std::io::stderr().lock(), "{line}");
+}
