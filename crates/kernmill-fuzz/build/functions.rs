@@ -3,42 +3,48 @@
 use crate::scope::{Generator, Helper, Scope, Variable};
 use crate::types::{Type, U32};
 
-/// How many compound expressions and statements a function and a helper have, at most.
-const FUEL: usize = 16;
-const HELPER_FUEL: usize = 6;
+/// How many compound expressions and statements a function has. Most are small, since rustc's time
+/// is what limits a run.
+const FUEL: [usize; 10] = [4, 4, 4, 4, 5, 5, 5, 6, 8, 16];
+const HELPER_FUEL: usize = 2;
 
 /// The source of `case_{seed}` and its helpers.
 pub fn case(seed: u64) -> String {
     let mut g = Generator::new(seed);
-    let helpers = g.random.pick(&[0, 0, 0, 0, 1, 1, 2]);
+    let helpers = g.random.pick(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2]);
     let helpers: String = (0..helpers).map(|k| g.helper(format!("helper_{seed}_{k}"))).collect();
     indent(&(helpers + &g.entry(seed)))
 }
 
 impl Generator {
     fn entry(&mut self, seed: u64) -> String {
-        (self.scope, self.fuel) = (Scope { result: Some(U32.into()), ..Scope::default() }, FUEL);
+        self.scope = Scope { result: Some(U32.into()), ..Scope::default() };
+        self.fuel = self.random.pick(&FUEL);
         let mut body = String::new();
         // Each takes one or two words, so some differ between threads and some do not.
         let third = self.random.pick(&[["t", "0"], ["x[3]", "u[1]"], ["u[1]", "u[0]"], ["t", "t"]]);
         for [low, high] in [["x[0]", "x[1]"], ["x[2]", "x[3]"], ["u[0]", "u[1]"], third] {
-            let (int, mutable) = (self.some_int(), low == "x[0]" || self.random.percent(50));
+            let (int, mutable) = (self.some_int(), low == "x[0]" || self.random.percent(30));
             let bits = if int.bits == 64 { format!("join({low}, {high})") } else { low.into() };
             let name = self.declare(int, mutable);
             body += &format!("let {}{name} = {bits} as {int};\n", if mutable { "mut " } else { "" });
         }
-        body += &self.binding();
+        let ty = self.some_type();
+        let value = self.leaf(&ty);
+        body += &format!("let mut {} = {value};\n", self.declare(ty, true));
         if let Some(Helper { borrowed, .. }) = self.helpers.last().cloned() {
             let value = self.leaf(&borrowed);
             body += &format!("let mut {} = {value};\n", self.declare(borrowed, true));
-            body += &self.statement(2);
             body += &self.call_statement().unwrap_or_default();
         }
         while self.fuel > 0 {
             body += &self.statement(3);
         }
         let changed = self.scope.variables.iter().filter(|variable| variable.mutable);
-        let digests = changed.map(|variable| format!("{}.digest()", variable.place));
+        let digests = changed.map(|Variable { place, ty, .. }| match ty {
+            Type::Int(int) if int.bits < 64 => format!("{place} as u32"),
+            _ => format!("{place}.digest()"),
+        });
         let digest = digests.reduce(|all, next| format!("({all}) * 31 + {next}")).unwrap_or_default();
         format!("#[device]\nfn case_{seed}(t: u32, x: [u32; 4], u: [u32; 2]) -> u32 {{\n{body}{digest}\n}}\n")
     }

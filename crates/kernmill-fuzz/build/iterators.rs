@@ -25,11 +25,13 @@ impl Generator {
             return format!("(0{int}{dots}3)");
         };
         let small = format!("({from} & 7) as {int}");
+        let top = u64::MAX >> (64 - int.bits + u32::from(int.signed));
+        let bottom = int.literal(if int.signed { -1 - i128::from(top) } else { 0 });
         match self.random.below(8) {
             0 | 1 => format!("({}{int}{dots}{})", self.random.below(3), self.random.below(7)),
             2 => format!("({small}{dots}{})", self.random.below(9)),
-            3 => format!("({int}::MAX - {small}{dots}{int}::MAX)"),
-            4 => format!("({int}::MIN{dots}{int}::MIN + {small})"),
+            3 => format!("({top}{int} - {small}{dots}{top})"),
+            4 => format!("({bottom}{dots}{bottom} + {small})"),
             5 => format!("({from} as {int}{dots}({from} as {int}).saturating_add({}))", self.random.below(6)),
             _ => format!("({}{int}{dots}{small})", self.random.below(2)),
         }
