@@ -50,8 +50,12 @@ pub fn join(ty: Ty, low: &str, high: &str) -> String {
     bitcast(ty, Ty::U64, &format!("((u64({high}) << 32u) | u64({low}))"))
 }
 
+fn float(ty: Ty, bits: u64) -> f64 {
+    if ty == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+}
+
 pub fn literal(ty: Ty, bits: u64) -> String {
-    let float = if ty == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
+    let float = float(ty, bits);
     let ordinary = bits == 0 || if ty == Ty::F32 { (float as f32).is_normal() } else { float.is_normal() };
     match ty {
         Ty::Bool => (bits == 1).to_string(),
@@ -93,6 +97,7 @@ impl Writer<'_> {
         let x: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
         match op {
             Op::Unary(op, a) => self.unary(op, self.kernel[a].ty, ty, &x[0]),
+            Op::Binary(op @ (BinOp::Min | BinOp::Max), a, b) if ty.is_float() => self.extreme(op, ty, a, b),
             Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),
             Op::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
             Op::Fma(..) => format!("fma({})", x.join(", ")),
@@ -167,14 +172,22 @@ impl Writer<'_> {
                 self.helpers.insert(if ty == Ty::U32 { MUL_HIGH_U32 } else { MUL_HIGH_U64 });
                 return format!("mul_high_{}({a}, {b})", type_name(ty));
             }
-            BinOp::Min | BinOp::Max => {
-                let plain = format!("{}({a}, {b})", if op == BinOp::Min { "min" } else { "max" });
-                if !ty.is_float() {
-                    return plain;
-                }
-                return format!("select(select({plain}, {a}, {}), {b}, {})", self.is_nan(b), self.is_nan(a));
-            }
+            BinOp::Min => return format!("min({a}, {b})"),
+            BinOp::Max => return format!("max({a}, {b})"),
         };
         format!("{a} {symbol} {b}")
+    }
+
+    /// `min` or `max` of floats, which passes over a NaN.
+    fn extreme(&mut self, op: BinOp, ty: Ty, a: Value, b: Value) -> String {
+        let mut text = self.binary(op, ty, &self.value(a), &self.value(b));
+        for (tested, other) in [(b, a), (a, b)] {
+            // Beside being needless, the test of a constant `f64` is more than naga can evaluate.
+            if self.kernel.constant(tested).is_none_or(|bits| float(ty, bits).is_nan()) {
+                let is_nan = self.is_nan(&self.value(tested));
+                text = format!("select({text}, {}, {is_nan})", self.value(other));
+            }
+        }
+        text
     }
 }
