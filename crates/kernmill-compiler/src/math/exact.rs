@@ -47,8 +47,10 @@ pub fn rem_euclid(x: Real, y: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn div_euclid(x: Real, y: Real) -> Real {
-    let quotient = (x / y).trunc();
-    if rem(x, y).to_bits() > SIGN { quotient - signum(y) } else { quotient }
+    let (quotient, remainder) = (x / y, rem(x, y));
+    // A loose division may leave a whole quotient just short.
+    let quotient = if magnitude(remainder) == 0 { quotient.round_ties_even() } else { quotient.trunc() };
+    if remainder.to_bits() > SIGN { quotient - signum(y) } else { quotient }
 }
 
 #[device]

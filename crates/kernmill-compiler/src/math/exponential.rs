@@ -77,7 +77,8 @@ pub fn exp_wide(x: Wide) -> Real {
 #[inline(always)]
 pub fn erf(x: Real) -> Real {
     let a = x.abs().min(ERF_LIMIT);
-    let near = a + opaque(a * polynomial(a * a, ERF));
+    // A driver may flush the second term of the sum while the first is still normal.
+    let near = if magnitude(x) < TINY { a * consts::FRAC_2_SQRT_PI } else { a + opaque(a * polynomial(a * a, ERF)) };
     let (q, k) = exp_parts(polynomial(opaque(a - 1.0).max(0.0), LN_ERFC));
     let far = 1.0 - opaque(1.0 + q) * power_of_two(k);
     let result = flip(if a < 1.0 { near } else { far }, x.to_bits());
