@@ -1,1 +1,43 @@
-fn main() {}
+//! The `kernmill` command.
+
+mod bench;
+mod devices;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
+
+/// Lists and measures the devices that kernmill can run kernels on.
+#[derive(Parser)]
+#[command(name = "kernmill", version)]
+enum Command {
+    /// List each device with its features and limits, and say why any back end is absent
+    Devices {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Run benchmarks, check their results, and compare them with plain Rust
+    Bench(bench::Options),
+}
+
+fn main() -> ExitCode {
+    let text = match Command::parse() {
+        Command::Devices { json } => devices::list(json),
+        Command::Bench(options) => bench::run(&options),
+    };
+    let printed = text.and_then(|text| match writeln!(io::stdout(), "{}", text.trim_end()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(()),
+    });
+    match printed {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("kernmill: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! Timing, and the rows that it gives.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use kernmill::Device;
+use serde::Serialize;
+
+use crate::Result;
+
+/// Contenders take turns, so that a change in the machine falls on both.
+const ROUNDS: usize = 3;
+/// Each turn warms up for this long, since an idle GPU slows its clock, and then measures as long.
+const TURN: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, Serialize)]
+pub struct Timing {
+    pub median_seconds: f64,
+    /// Half the distance between the quartiles, as a share of the median.
+    spread: f64,
+    samples: usize,
+}
+
+impl Timing {
+    fn of(mut seconds: Vec<f64>) -> Self {
+        seconds.sort_by(f64::total_cmp);
+        let [low, median, high] = [1, 2, 3].map(|quarter| seconds[seconds.len() * quarter / 4]);
+        Self { median_seconds: median, spread: (high - low) / 2.0 / median, samples: seconds.len() }
+    }
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.2?} ±{:.1}%", Duration::from_secs_f64(self.median_seconds), 100.0 * self.spread)
+    }
+}
+
+#[derive(Serialize)]
+pub struct Rate {
+    pub value: f64,
+    pub unit: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct Baseline {
+    pub name: &'static str,
+    pub time: Timing,
+}
+
+#[derive(Serialize)]
+pub struct Row {
+    pub name: &'static str,
+    pub size: usize,
+    pub time: Timing,
+    pub rate: Option<Rate>,
+    pub baseline: Option<Baseline>,
+    pub note: Option<String>,
+}
+
+/// Does the work once, and gives its seconds.
+pub type Sample<'a> = &'a mut dyn FnMut() -> Result<f64>;
+
+impl Row {
+    pub fn measure(
+        name: &'static str,
+        size: usize,
+        ours: Sample,
+        mut baseline: Option<(&'static str, Sample)>,
+    ) -> Result<Self> {
+        let (mut own, mut other) = (vec![], vec![]);
+        for _ in 0..ROUNDS {
+            own.extend(turn(ours)?);
+            if let Some((_, sample)) = &mut baseline {
+                other.extend(turn(sample)?);
+            }
+        }
+        let baseline = baseline.map(|(name, _)| Baseline { name, time: Timing::of(other) });
+        Ok(Self { name, size, time: Timing::of(own), rate: None, baseline, note: None })
+    }
+
+    /// Adds a rate in billions a second.
+    pub fn rate(self, work: f64, unit: &'static str) -> Self {
+        Self { rate: Some(Rate { value: work / self.time.median_seconds / 1e9, unit }), ..self }
+    }
+}
+
+fn turn(sample: Sample) -> Result<Vec<f64>> {
+    let mut repeat = || {
+        let (start, mut seconds) = (Instant::now(), vec![sample()?]);
+        while start.elapsed() < TURN {
+            seconds.push(sample()?);
+        }
+        Ok(seconds)
+    };
+    // Work that outlasts the warm-up by itself, and has been run to check it, needs no more.
+    repeat().and_then(
+        |warm_up: Vec<f64>| if warm_up[0] > 4.0 * TURN.as_secs_f64() { Ok(warm_up) } else { repeat() },
+    )
+}
+
+/// The wall-clock seconds of `work`.
+pub fn on_host(work: impl FnOnce() -> kernmill::Result<()>) -> Result<f64> {
+    let start = Instant::now();
+    work()?;
+    Ok(start.elapsed().as_secs_f64())
+}
+
+/// The device's seconds for one launch, among several in a row so that it does not wait for the host.
+pub fn on_device(device: &Device, mut launch: impl FnMut() -> kernmill::Result<()>) -> Result<f64> {
+    const LAUNCHES: u32 = 5;
+    Ok(device.time(|| (0..LAUNCHES).try_for_each(|_| launch()))?.as_secs_f64() / f64::from(LAUNCHES))
+}
+
+/// The seconds of a baseline that cannot fail.
+pub fn plainly(work: impl FnOnce()) -> Result<f64> {
+    let start = Instant::now();
+    work();
+    Ok(start.elapsed().as_secs_f64())
+}

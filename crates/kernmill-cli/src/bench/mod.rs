@@ -1,0 +1,155 @@
+//! `kernmill bench`.
+
+mod compute;
+mod measure;
+mod nbody;
+mod overhead;
+
+use std::fmt::Write;
+
+use clap::ValueEnum;
+use indicatif::{ProgressBar, ProgressStyle};
+use kernmill::{Device, Rng};
+use measure::Row;
+use rayon::prelude::*;
+
+use crate::Result;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The benchmarks to run [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<Name>,
+    /// cuda, wgpu, cpu or check, with an optional :N [default: the best]
+    #[arg(long, value_name = "D")]
+    device: Option<String>,
+    /// The elements, side, bodies or launches to use, in place of each benchmark's own
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    size: Option<u32>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    /// y += a * x
+    Saxpy,
+    /// A matrix product through 16x16 tiles
+    Matmul,
+    /// The Mandelbrot set, to 256 steps
+    Mandelbrot,
+    /// exp(x * y) * exp(x - y) + y
+    Exp,
+    /// Gravity between all pairs, with structs and again with scalars
+    Nbody,
+    /// A filter as an iterator chain and again as a loop
+    Iterators,
+    /// Launching a small kernel
+    Launch,
+    /// Launching and reading one value
+    RoundTrip,
+    /// Compiling a small kernel for the first time
+    Compile,
+    /// Writing and reading a large buffer
+    Transfer,
+}
+
+/// What each benchmark is given.
+pub struct Bench {
+    device: Device,
+    size: Option<usize>,
+}
+
+impl Bench {
+    /// The size that was asked for, or one that suits a GPU or the CPU.
+    fn size(&self, gpu: usize, cpu: usize) -> usize {
+        let on_cpu = self.device.is_emulated() || ["cpu:0", "check:0"].contains(&self.device.name());
+        self.size.unwrap_or(if on_cpu { cpu } else { gpu })
+    }
+
+    /// As [`Self::size`], for a count of `f32`s that must fit in one buffer.
+    fn len(&self, gpu: usize, cpu: usize) -> usize {
+        let most = (self.device.limits().buffer_bytes() / 4) as usize;
+        self.size(gpu.min(most), cpu.min(most))
+    }
+}
+
+/// Uniform in `-1.0..1.0`.
+fn random(seed: u64, len: usize) -> Vec<f32> {
+    let mut values = vec![0.0; len];
+    values.par_chunks_mut(1 << 16).enumerate().for_each(|(stream, chunk)| {
+        let mut rng = Rng::new(seed, stream as u64);
+        chunk.fill_with(|| 2.0 * rng.next_f32() - 1.0);
+    });
+    values
+}
+
+fn check(name: &str, actual: &[f32], expected: &[f32], tolerance: f32) -> Result<()> {
+    let is_close = |a: f32, e: f32| (a - e).abs() <= tolerance * (1.0 + e.abs());
+    match actual.par_iter().zip_eq(expected).position_first(|(&a, &e)| !is_close(a, e)) {
+        Some(k) => {
+            Err(format!("{name} is wrong: element {k} is {} and should be {}", actual[k], expected[k]).into())
+        }
+        None => Ok(()),
+    }
+}
+
+pub fn run(options: &Options) -> Result<String> {
+    let device = options.device.as_deref().map_or_else(Device::best, Device::open)?;
+    let bench = Bench { device, size: options.size.map(|size| size as usize) };
+    let names = if options.names.is_empty() { Name::value_variants() } else { &options.names };
+    let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
+    let progress = ProgressBar::new(names.len() as u64).with_style(style);
+    let mut rows = vec![];
+    for name in names {
+        progress.set_message(
+            name.to_possible_value().map(|value| value.get_name().to_string()).unwrap_or_default(),
+        );
+        let benchmark = match name {
+            Name::Saxpy => compute::saxpy,
+            Name::Matmul => compute::matmul,
+            Name::Mandelbrot => compute::mandelbrot,
+            Name::Exp => compute::exp,
+            Name::Nbody => nbody::run,
+            Name::Iterators => compute::iterators,
+            Name::Launch => overhead::launch,
+            Name::RoundTrip => overhead::round_trip,
+            Name::Compile => overhead::compile,
+            Name::Transfer => overhead::transfer,
+        };
+        rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
+        bench.device.release_memory();
+        progress.inc(1);
+    }
+    progress.finish_and_clear();
+    if options.json {
+        let (name, description) = (bench.device.name(), bench.device.description());
+        return Ok(format!(
+            "{:#}",
+            serde_json::json!({ "device": name, "description": description, "results": rows })
+        ));
+    }
+    table(&bench.device, &rows)
+}
+
+fn table(device: &Device, rows: &[Row]) -> Result<String> {
+    let mut text = format!(
+        "{device}\n\n{:<20}{:>11}{:>20}{:>18}{:>20}{:>10}\n",
+        "benchmark", "size", "median", "rate", "baseline", "speed-up"
+    );
+    for row in rows {
+        let rate = row.rate.as_ref().map_or(String::new(), |rate| format!("{:.1} {}", rate.value, rate.unit));
+        write!(text, "{:<20}{:>11}{:>20}{rate:>18}", row.name, row.size, row.time.to_string())?;
+        if let Some(baseline) = &row.baseline {
+            let ratio = baseline.time.median_seconds / row.time.median_seconds;
+            write!(text, "{:>20}{ratio:>9.2}x  {}", baseline.time.to_string(), baseline.name)?;
+        }
+        text = format!(
+            "{}{}\n",
+            text.trim_end(),
+            row.note.as_ref().map_or(String::new(), |note| format!("  {note}"))
+        );
+    }
+    Ok(text)
+}

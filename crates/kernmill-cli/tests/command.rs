@@ -1,0 +1,77 @@
+//! The command as a user runs it.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+/// Whether it succeeded, and what it printed and complained of.
+fn run(arguments: &[&str], environment: &[(&str, &str)]) -> (bool, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_kernmill"));
+    let output = command
+        .args(arguments)
+        .env_remove("KERNMILL_DEVICE")
+        .envs(environment.iter().copied())
+        .output()
+        .unwrap();
+    (
+        output.status.success(),
+        String::from_utf8(output.stdout).unwrap(),
+        String::from_utf8(output.stderr).unwrap(),
+    )
+}
+
+fn devices(environment: &[(&str, &str)]) -> Value {
+    serde_json::from_str(&run(&["devices", "--json"], environment).1).unwrap()
+}
+
+fn best(listing: &Value) -> &Value {
+    listing["devices"].as_array().unwrap().iter().find(|device| device["best"] == true).unwrap()
+}
+
+#[test]
+fn with_no_drivers_the_cpu_is_best_and_the_others_say_what_to_install() {
+    let hidden = [("CUDA_VISIBLE_DEVICES", "-1"), ("WGPU_BACKEND", "noop")];
+    let listing = devices(&hidden);
+    assert_eq!(best(&listing)["name"], "cpu:0");
+    assert_eq!(best(&listing)["limits"]["workgroup_threads"], 1024);
+    let absent: Vec<_> =
+        listing["absent"].as_array().unwrap().iter().map(|absent| absent["name"].as_str().unwrap()).collect();
+    assert_eq!(absent, ["cuda", "wgpu"]);
+    let (succeeded, text, _) = run(&["devices"], &hidden);
+    assert!(succeeded && text.contains("[best]") && text.contains("libvulkan1"), "{text}");
+}
+
+#[test]
+fn the_best_device_is_never_emulated_unless_it_is_named() {
+    assert_eq!(best(&devices(&[]))["emulated"], false);
+    assert_eq!(best(&devices(&[("KERNMILL_DEVICE", "check")]))["name"], "check:0");
+}
+
+#[test]
+fn bad_names_are_errors_that_list_the_good_ones() {
+    for (arguments, environment, expected) in [
+        (&["bench", "--device", "metal"][..], &[][..], "cuda, wgpu, cpu, check"),
+        (&["bench", "--device", "cpu:1"], &[], "there is no `cpu:1`"),
+        (&["bench", "--device", "cpu:x"], &[], "`cpu:x` is not a device"),
+        (&["bench", "sgemm"], &[], "saxpy"),
+        (&["bench", "--size", "0"], &[], "--size"),
+        (&["bench", "matmul", "--device", "cpu", "--size", "4000000000"], &[], "beyond the limit"),
+        (&["devices"], &[("KERNMILL_DEVICE", "gpu")], "KERNMILL_DEVICE: `gpu` is not a device"),
+        (&["bench", "--device", "cpu"], &[("KERNMILL_SIMD", "mmx")], "portable"),
+    ] {
+        let (succeeded, text, complaint) = run(arguments, environment);
+        assert!(!succeeded && text.is_empty() && complaint.contains(expected), "{arguments:?}: {complaint}");
+    }
+}
+
+/// Each benchmark checks its own result, and here the `check` device watches it too.
+#[test]
+fn every_benchmark_is_right_at_a_ragged_size() {
+    let (succeeded, text, complaint) = run(&["bench", "--device", "check", "--size", "37", "--json"], &[]);
+    assert!(succeeded, "{complaint}");
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let results = report["results"].as_array().unwrap();
+    assert_eq!(results.len(), 13);
+    assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
+    assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
+}
