@@ -1,0 +1,52 @@
+//! The types of values.
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Ty {
+    Bool,
+    U32,
+    I32,
+    U64,
+    I64,
+    F32,
+    F64,
+}
+
+impl Ty {
+    pub fn bits(self) -> u32 {
+        match self {
+            Self::Bool => 1,
+            Self::U32 | Self::I32 | Self::F32 => 32,
+            Self::U64 | Self::I64 | Self::F64 => 64,
+        }
+    }
+
+    pub fn mask(self) -> u64 {
+        u64::MAX >> (64 - self.bits())
+    }
+
+    pub fn is_float(self) -> bool {
+        matches!(self, Self::F32 | Self::F64)
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::I32 | Self::I64)
+    }
+
+    pub fn is_integer(self) -> bool {
+        !self.is_float() && self != Self::Bool
+    }
+
+    /// The unsigned integer of the same size.
+    pub fn unsigned(self) -> Self {
+        if self.bits() == 64 { Self::U64 } else { Self::U32 }
+    }
+
+    /// The number that an integer's bits stand for.
+    pub fn integer(self, bits: u64) -> i128 {
+        match self {
+            Self::I32 => (bits as i32).into(),
+            Self::I64 => (bits as i64).into(),
+            _ => bits.into(),
+        }
+    }
+}
