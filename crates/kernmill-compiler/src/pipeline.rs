@@ -8,7 +8,7 @@ use crate::lang::arguments::Arguments;
 use crate::lower::{self, Lowered, Narrowed, Shape};
 use crate::passes::ranges::{self, Proofs};
 use crate::passes::uniformity::Uniformity;
-use crate::passes::{combine, faults, optimise, schedule, shared};
+use crate::passes::{combine, faults, optimise, schedule, shared, tidy};
 use crate::{Result, emit, math};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,13 +116,13 @@ impl Prepared {
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
         let kernel = shared::Zero.run(&faults::lower(&kernel, self.shape.rank));
-        let mut kernel = optimise(schedule::Flatten(layout.flat).run(&kernel));
+        let mut kernel = tidy(schedule::Flatten(layout.flat).run(&kernel));
         let gpu = target != Target::Batches;
         let by_four =
             gpu && layout.flat && layout.large && layout.aligned && schedule::suits_four_at_a_time(&kernel);
         if gpu {
             let places = Default::default();
-            kernel = optimise(
+            kernel = tidy(
                 schedule::Gpu { flat: layout.flat, folded: layout.folded, by_four, places }.run(&kernel),
             );
             combine::combine(&mut kernel, layout.aligned);

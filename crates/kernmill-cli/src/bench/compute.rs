@@ -147,7 +147,7 @@ pub fn exp(bench: &Bench) -> Result<Vec<Row>> {
 #[kernel]
 fn filter_by_chain(x: &[f32], taps: &[f32], out: &mut [f32]) {
     let i = thread::index();
-    out[i] = x[i..].iter().zip(taps).map(|(x, tap)| x * tap).sum();
+    out[i] = x[i..i + taps.len()].iter().zip(taps).map(|(x, tap)| x * tap).sum();
 }
 
 #[kernel]

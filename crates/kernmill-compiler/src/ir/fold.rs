@@ -12,6 +12,11 @@ impl Builder {
             {
                 Op::Binary(op, b, a)
             }
+            Op::Binary(op @ (Min | Max), a, b)
+                if self.kernel.constant(a).is_some() && self.ty(a).is_integer() =>
+            {
+                Op::Binary(op, b, a)
+            }
             _ => op,
         }
     }
@@ -68,6 +73,11 @@ impl Builder {
         let Some(c) = right else {
             return match op {
                 And | Or | Min | Max if a == b => Some(a),
+                Sub if let Op::Binary(Add, x, y) = left
+                    && (x == b || y == b) =>
+                {
+                    Some(if x == b { y } else { x })
+                }
                 Sub | Xor if a == b => Some(self.constant(ty, 0)),
                 Eq | Lt if a == b => Some(self.bool(op == Eq)),
                 _ => None,
@@ -114,6 +124,8 @@ impl Builder {
         let truth = |value| self.kernel.constant(value).filter(|_| self.ty(value) == Ty::Bool);
         Some(match (truth(a), truth(b)) {
             _ if a == b => a,
+            _ if b == condition => self.and(condition, a),
+            _ if a == condition => self.or(condition, b),
             (_, Some(0)) => self.and(condition, a),
             (Some(1), _) => self.or(condition, b),
             (Some(_), _) => {

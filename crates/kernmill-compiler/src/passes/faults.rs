@@ -126,7 +126,12 @@ impl Faults {
             b.when(first, |b| {
                 let number = b.u32(report.0 + 1);
                 b.set(self.report, number);
-                self.detail.iter().zip(words).for_each(|(&var, &word)| b.set(var, word));
+                // Until the first fault, they are all still zero.
+                for (&var, &word) in self.detail.iter().zip(words) {
+                    if b.kernel.constant(word) != Some(0) {
+                        b.set(var, word);
+                    }
+                }
             });
             if together {
                 let yes = b.bool(true);

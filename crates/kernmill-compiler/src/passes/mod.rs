@@ -16,11 +16,20 @@ use crate::ir::{self, Kernel, Pass};
 /// Each round opens chances for the next. Few kernels need more than three.
 const MOST_ROUNDS: usize = 6;
 
-pub fn optimise(mut kernel: Kernel) -> Kernel {
+pub fn optimise(kernel: Kernel) -> Kernel {
+    rounds(kernel, true)
+}
+
+/// As [`optimise`], but branches stay branches. It suits those that note a fault, which are never taken.
+pub fn tidy(kernel: Kernel) -> Kernel {
+    rounds(kernel, false)
+}
+
+fn rounds(mut kernel: Kernel, selects: bool) -> Kernel {
     for _ in 0..MOST_ROUNDS {
         let before = ir::size(&kernel.body);
         untangle::untangle(&mut kernel.body);
-        kernel = simplify::Simplify::default().run(&kernel);
+        kernel = simplify::Simplify::new(selects).run(&kernel);
         dead_code::remove(&mut kernel);
         match promote::promote(&kernel) {
             Some(promoted) => kernel = promoted,

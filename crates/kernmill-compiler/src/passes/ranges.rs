@@ -31,19 +31,33 @@ pub fn prove(kernel: &Kernel, words: Option<&[u32]>) -> Proofs {
     prover.proofs
 }
 
-/// Replaces each settled condition by its constant.
+/// Replaces each settled condition by its constant. A settled check holds for what follows it too.
 pub fn apply(kernel: &mut Kernel, settled: &[Option<bool>]) {
-    fn visit(body: &mut Body, settled: &mut dyn Iterator<Item = Option<Value>>) {
+    fn visit(
+        body: &mut Body,
+        values: &mut [Def],
+        outer: &FxHashMap<Value, Value>,
+        settled: &mut dyn Iterator<Item = Option<Value>>,
+    ) {
+        let mut held = std::borrow::Cow::Borrowed(outer);
         for stmt in body {
-            if let Stmt::Check(condition, ..)
-            | Stmt::If(condition, ..)
-            | Stmt::Load(_, Access { guard: condition, .. })
-            | Stmt::Store(Access { guard: condition, .. }, _)
-            | Stmt::Atomic(_, _, Access { guard: condition, .. }, _) = stmt
-            {
-                *condition = settled.next().flatten().unwrap_or(*condition);
+            match stmt {
+                Stmt::Let(value) => {
+                    let op = &mut values[value.index()].op;
+                    *op = op.map(|operand| held.get(&operand).copied().unwrap_or(operand));
+                }
+                Stmt::Check(condition, ..) if let Some(truth) = settled.next().flatten() => {
+                    held.to_mut().insert(std::mem::replace(condition, truth), truth);
+                }
+                Stmt::If(condition, ..)
+                | Stmt::Load(_, Access { guard: condition, .. })
+                | Stmt::Store(Access { guard: condition, .. }, _)
+                | Stmt::Atomic(_, _, Access { guard: condition, .. }, _) => {
+                    *condition = settled.next().flatten().unwrap_or(*condition);
+                }
+                _ => {}
             }
-            stmt.bodies_mut().for_each(|inner| visit(inner, settled));
+            stmt.bodies_mut().for_each(|inner| visit(inner, values, &held, settled));
         }
     }
     let first = kernel.values.len() as u32;
@@ -52,10 +66,8 @@ pub fn apply(kernel: &mut Kernel, settled: &[Option<bool>]) {
         op: Op::Const(bits),
         position: kernel.position,
     }));
-    visit(
-        &mut kernel.body,
-        &mut settled.iter().map(|truth| truth.map(|truth| Value(first + u32::from(truth)))),
-    );
+    let mut settled = settled.iter().map(|truth| truth.map(|truth| Value(first + u32::from(truth))));
+    visit(&mut kernel.body, &mut kernel.values, &FxHashMap::default(), &mut settled);
 }
 
 fn condition(stmt: &Stmt) -> Option<Value> {
@@ -246,6 +258,8 @@ impl Prover<'_> {
             }
             Op::Unary(UnOp::Not, a) if ty == Ty::Bool => Some(self.range(a)).map(|x| Range(1 - x.1, 1 - x.0)),
             Op::Unary(UnOp::CountOnes | UnOp::LeadingZeros, _) => Some(Range(0, 32)),
+            // Ranges alone cannot see that `i + n` is no less than `i`.
+            Op::Binary(BinOp::Lt, a, b) if self.is_above(a, b) => Some(Range(0, 0)),
             Op::Binary(op, a, b) if !self.kernel[a].ty.is_float() && op != BinOp::MulHigh => {
                 binary(op, self.range(a), self.range(b), ty == Ty::Bool)
             }
@@ -262,6 +276,15 @@ impl Prover<'_> {
                 })
             }
             _ => None,
+        }
+    }
+
+    /// Whether `sum` is `part` plus something that is not negative, and does not wrap.
+    fn is_above(&mut self, sum: Value, part: Value) -> bool {
+        let Def { ty, op: Op::Binary(BinOp::Add, a, b), .. } = self.kernel[sum] else { return false };
+        ty.is_integer() && (a == part || b == part) && {
+            let (x, y) = (self.range(a), self.range(b));
+            x.0 >= 0 && y.0 >= 0 && x.1 + y.1 <= Range::of(ty).1
         }
     }
 

@@ -29,6 +29,8 @@ pub struct Simplify {
     loads: FxHashMap<(MemoryId, Value, Value, u8, Ty), Value>,
     /// Conditions already checked, each with a value that leaves scope when the check does.
     checked: FxHashMap<Value, Value>,
+    /// Small branches may become selects.
+    selects: bool,
     /// Inside a branch that is becoming a select, where `Set` only changes `known`.
     speculating: bool,
     work: usize,
@@ -87,6 +89,10 @@ impl Pass for Simplify {
 }
 
 impl Simplify {
+    pub fn new(selects: bool) -> Self {
+        Self { selects, ..Self::default() }
+    }
+
     fn truth(&mut self, r: &mut Rewriter, condition: Value) -> Option<bool> {
         let condition = self.value(r, condition);
         r.b.kernel.constant(condition).map(|bits| bits == 1)
@@ -128,7 +134,9 @@ impl Simplify {
             return self.inline(r, sides[usize::from(!truth)]);
         }
         let condition = self.value(r, old);
-        if sides.iter().map(|side| cost(r.old, side)).sum::<usize>() <= SPECULATED || self.speculating {
+        if self.selects && sides.iter().map(|side| cost(r.old, side)).sum::<usize>() <= SPECULATED
+            || self.speculating
+        {
             return self.speculate(r, condition, sides);
         }
         let before = self.known.clone();

@@ -2,15 +2,12 @@
 //!
 //! The loops run on idle threads' leftovers too, so none may trap.
 
-use std::ops::Range;
-
 use kernmill_compiler::ir::{BinOp, Op, Ty, UnOp};
 use kernmill_compiler::math;
 
-use super::registers::{Register, Scratch};
+use super::registers::{BLOCK, Register, each_chunk};
+pub use super::simd::Operation;
 use super::simd::{CHUNK, Simd};
-
-pub type Operation = Box<dyn Fn(Scratch, Range<usize>) + Send + Sync>;
 
 /// Where an operation reads and writes.
 #[derive(Clone, Copy)]
@@ -52,22 +49,19 @@ impl Operands {
         f: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
     ) -> Operation {
         let Self { simd, result, inputs: [a, b, c] } = self;
-        Box::new(move |scratch, span| {
-            let span = if result.is_uniform() { 0..1 } else { span };
-            simd.run(
-                #[inline(always)]
-                move |_| {
-                    for chunk in span {
-                        let (a, b, c) = (scratch.get(a, chunk), scratch.get(b, chunk), scratch.get(c, chunk));
-                        let mut values = scratch.get(result, chunk);
-                        for lane in 0..CHUNK {
-                            values[lane] = f(a[lane], b[lane], c[lane]);
-                        }
-                        scratch.set(result, chunk, values);
+        simd.operation(
+            #[inline(always)]
+            move |scratch, span| {
+                each_chunk!(block in if result.is_uniform() { 0..1 } else { span }, k, [result, a, b, c], {
+                    let (a, b, c) = (scratch.get(a, k), scratch.get(b, k), scratch.get(c, k));
+                    let mut values = scratch.get(result, k);
+                    for lane in 0..CHUNK {
+                        values[lane] = f(a[lane], b[lane], c[lane]);
                     }
-                },
-            );
-        })
+                    scratch.set(result, k, values);
+                });
+            },
+        )
     }
 
     fn two<A: Copy, B: Copy, R: Copy>(
@@ -99,9 +93,27 @@ impl Operands {
             Op::Binary(op, ..) => self.binary(op, from),
             Op::Select(..) => each!(bits to, |T| self.three(|c: i32, a: T, b: T| if c < 0 { a } else { b })),
             Op::Fma(..) => each!(float to, |T| self.three(T::mul_add)),
-            Op::Math(name, ..) => math::on_host(name, from, self)?,
+            Op::Math(name, ..) => self.function(name, from)?,
             _ => return None,
         })
+    }
+
+    /// A rare branch keeps a loop from vectorising, so a batch that has no need of it goes without.
+    #[allow(clippy::unnecessary_cast)]
+    fn function(self, name: &str, ty: Ty) -> Option<Operation> {
+        let general = math::on_host(name, ty, self)?;
+        let Some((row, limit)) = math::without_branch(name, ty) else { return Some(general) };
+        let (usual, input) = (math::on_host(row, ty, self)?, self.inputs[0]);
+        Some(each!(float ty, |T| self.simd.operation(
+            #[inline(always)]
+            move |scratch, span| {
+                let mut near = true;
+                for lane in span.start * BLOCK..span.end * BLOCK {
+                    near &= scratch.get_lane::<T>(input, lane).abs() < limit as T;
+                }
+                if near { usual(scratch, span) } else { general(scratch, span) }
+            }
+        )))
     }
 
     #[allow(clippy::unnecessary_cast)]

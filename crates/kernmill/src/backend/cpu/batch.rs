@@ -11,7 +11,7 @@ use kernmill_compiler::lang::arguments::{double_word, header};
 use super::check::Checker;
 use super::memory::{Access, Target};
 use super::plan::{Batching, Plan, Step};
-use super::registers::{Mask, Register, Scratch, lanes};
+use super::registers::{BLOCK, Mask, Register, Scratch, each_chunk, lanes};
 use super::simd::CHUNK;
 
 /// A launch's grid, cut into batches.
@@ -82,6 +82,7 @@ impl<'a> Batches<'a> {
         let scratch = unsafe { Scratch::new(memory.as_mut_ptr().cast()) };
         match self.plan.lanes {
             ..=256 => Worker::<4>::new(self, scratch, checker).run(batches),
+            257..=512 => Worker::<8>::new(self, scratch, checker).run(batches),
             _ => Worker::<16>::new(self, scratch, checker).run(batches),
         }
         MEMORY.set(memory);
@@ -165,7 +166,7 @@ impl<'a, const W: usize> Worker<'a, W> {
     /// Sets each thread's value to `start` plus its own offset.
     fn fill(&self, register: Register, ty: Ty, start: u64, offsets: &[u32]) {
         let (scratch, (offsets, _)) =
-            (self.scratch, if register.is_uniform() { &[0; CHUNK] } else { offsets }.as_chunks::<CHUNK>());
+            (self.scratch, if register.is_uniform() { &[0; BLOCK] } else { offsets }.as_chunks::<CHUNK>());
         self.plan.simd.run(
             #[inline(always)]
             move |_| {
@@ -216,13 +217,13 @@ impl<'a, const W: usize> Worker<'a, W> {
         if condition.is_uniform() {
             return if scratch.get_lane::<u32>(condition, 0) == 0 { holds } else { running };
         }
-        let chunks = &mut holds.chunks_mut()[span.clone()];
+        let words = &mut holds.0;
         self.plan.simd.run(
             #[inline(always)]
             move |simd| {
-                for (bits, chunk) in chunks.iter_mut().zip(span) {
-                    *bits = simd.bits(scratch.get(condition, chunk));
-                }
+                each_chunk!(block in span, k, [condition], {
+                    words[block % W] |= u64::from(simd.bits(scratch.get(condition, k))) << (k * CHUNK);
+                });
             },
         );
         holds.with(running, |a, b| a & b)
@@ -317,20 +318,14 @@ impl<'a, const W: usize> Worker<'a, W> {
     }
 
     fn assign<T: Copy>(&self, to: Register, from: Register, running: &Mask<W>, span: Range<usize>) {
-        let (scratch, chunks) = (self.scratch, &running.chunks()[span.clone()]);
-        if to.is_uniform() {
-            return scratch.set::<T>(to, 0, scratch.get(from, 0));
-        }
+        let scratch = self.scratch;
         self.plan.simd.run(
             #[inline(always)]
             move |simd| {
-                for (&bits, chunk) in chunks.iter().zip(span) {
-                    scratch.set::<T>(
-                        to,
-                        chunk,
-                        simd.blend(bits, scratch.get(from, chunk), scratch.get(to, chunk)),
-                    );
-                }
+                each_chunk!(block in if to.is_uniform() { 0..1 } else { span }, k, [to, from], {
+                    let bits = if to.is_uniform() { u16::MAX } else { (running.0[block % W] >> (k * CHUNK)) as u16 };
+                    scratch.set::<T>(to, k, simd.blend(bits, scratch.get(from, k), scratch.get(to, k)));
+                });
             },
         );
     }

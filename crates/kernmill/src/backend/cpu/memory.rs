@@ -10,11 +10,11 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use kernmill_compiler::ir::{AtomicOp, Position, Ty};
 
-use super::registers::{Register, Scratch, lanes};
+use super::registers::{BLOCK, CHUNKS_PER_BLOCK, Register, Scratch, each_chunk, lanes};
 use super::simd::{CHUNK, Chunk, Simd, prefetch};
 
 /// How far ahead of a contiguous access memory is asked for.
-const PREFETCH: usize = 2048;
+const PREFETCH: usize = 4096;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sharing {
@@ -85,9 +85,10 @@ macro_rules! cells {
 
 cells!(u8: u32, AtomicU8; u16: u32, AtomicU16; u32: u32, AtomicU32; u64: u64, AtomicU64;);
 
-trait Index: Copy + PartialEq {
+trait Index: Copy {
     fn get(self) -> usize;
-    fn plus(self, lanes: usize) -> Self;
+    /// Whether each thread's index is `step` more than its neighbour's.
+    fn steps_by(simd: Simd, at: &Chunk<Self>, step: usize) -> bool;
 }
 
 macro_rules! indices {
@@ -97,24 +98,19 @@ macro_rules! indices {
                 self as usize
             }
 
-            fn plus(self, lanes: usize) -> Self {
-                self.wrapping_add(lanes as $ty)
+            #[inline(always)]
+            fn steps_by(simd: Simd, at: &Chunk<Self>, step: usize) -> bool {
+                let mut expected = [at[0]; CHUNK];
+                for lane in 0..CHUNK {
+                    expected[lane] = expected[lane].wrapping_add((lane * step) as $ty);
+                }
+                simd.equal(*at, expected)
             }
         }
     )*};
 }
 
 indices!(u32, u64);
-
-/// Whether each thread's index is `step` more than its neighbour's.
-#[inline(always)]
-fn steps_by<I: Index>(at: &Chunk<I>, step: usize) -> bool {
-    let mut all = true;
-    for lane in 0..CHUNK {
-        all &= at[lane] == at[0].plus(lane * step);
-    }
-    all
-}
 
 macro_rules! dispatch {
     ($access:ident.$method:ident($simd:ident, $target:ident)) => {
@@ -160,13 +156,12 @@ impl Access {
 
     /// Whether a whole chunk's scalars lie side by side, where no other thread can be.
     #[inline(always)]
-    fn is_contiguous<I: Index>(sharing: Sharing, running: u16, at: &Chunk<I>) -> bool {
-        running == u16::MAX
-            && match sharing {
-                Sharing::Alone => steps_by(at, 1),
-                Sharing::Private { .. } => steps_by(at, 0),
-                Sharing::Racing => false,
-            }
+    fn is_contiguous<I: Index>(simd: Simd, sharing: Sharing, at: &Chunk<I>) -> bool {
+        match sharing {
+            Sharing::Alone => I::steps_by(simd, at, 1),
+            Sharing::Private { .. } => I::steps_by(simd, at, 0),
+            Sharing::Racing => false,
+        }
     }
 
     fn load_as<C: Cell, I: Index>(&self, simd: Simd, Target { scratch, base, running, span }: Target) {
@@ -175,35 +170,36 @@ impl Access {
             let address = Self::address::<C, I>(sharing, base, scratch.get_lane(at, 0), 0);
             // SAFETY: some thread is running, so the address is in range.
             let value = running.iter().any(|&bits| bits != 0).then(|| unsafe { C::load(address).widen() });
-            return scratch.set(data, 0, [value.unwrap_or_default(); CHUNK]);
+            return simd.run(
+                #[inline(always)]
+                move |_| {
+                    (0..CHUNKS_PER_BLOCK)
+                        .for_each(|k| scratch.set(data, k, [value.unwrap_or_default(); CHUNK]))
+                },
+            );
         }
         simd.run(
             #[inline(always)]
-            move |_| {
-                for chunk in span {
-                    let (at, running) = (scratch.get::<I>(at, chunk), running[chunk]);
-                    let address =
-                        |lane: usize| Self::address::<C, I>(sharing, base, at[lane], chunk * CHUNK + lane);
-                    let mut values = [C::Held::default(); CHUNK];
+            move |simd| {
+                each_chunk!(block in span, k, [at, data], {
+                    let (indices, first, running) = (scratch.get::<I>(at, k), block * BLOCK + k * CHUNK, running[block * CHUNKS_PER_BLOCK + k]);
+                    let start = Self::address::<C, I>(sharing, base, indices[0], first);
                     // SAFETY: each address that is read belongs to a running thread, and is read
                     // plainly only where no other thread writes.
                     unsafe {
-                        if Self::is_contiguous(sharing, running, &at) {
-                            prefetch(address(0).wrapping_byte_add(PREFETCH).cast());
-                            let cells = address(0).cast::<Chunk<C>>().read();
-                            (0..CHUNK).for_each(|lane| values[lane] = cells[lane].widen());
-                        } else if running != u16::MAX {
-                            lanes(&[running]).for_each(|lane| {
-                                values[lane % CHUNK] = C::load(address(lane % CHUNK)).widen()
-                            });
-                        } else if sharing == Sharing::Alone && steps_by(&at, 0) {
-                            values = [address(0).read().widen(); CHUNK];
+                        if running == u16::MAX && Self::is_contiguous(simd, sharing, &indices) {
+                            prefetch(start.wrapping_byte_add(PREFETCH).cast());
+                            scratch.set(data, k, start.cast::<Chunk<C>>().read().map(C::widen));
+                        } else if running == u16::MAX && sharing == Sharing::Alone && I::steps_by(simd, &indices, 0) {
+                            scratch.set(data, k, [start.read().widen(); CHUNK]);
                         } else {
-                            (0..CHUNK).for_each(|lane| values[lane] = C::load(address(lane)).widen());
+                            scratch.set(data, k, [C::Held::default(); CHUNK]);
+                            Self::scattered::<C, I>(sharing, base, scratch.lane(at, k * CHUNK), first, running, |lane, address| {
+                                scratch.set_lane(data, k * CHUNK + lane, C::load(address).widen());
+                            });
                         }
                     }
-                    scratch.set(data, chunk, values);
-                }
+                });
             },
         );
     }
@@ -212,31 +208,52 @@ impl Access {
         let &Self { sharing, at, data, .. } = self;
         simd.run(
             #[inline(always)]
-            move |_| {
-                for chunk in span {
-                    let (at, running, values) =
-                        (scratch.get::<I>(at, chunk), running[chunk], scratch.get::<C::Held>(data, chunk));
-                    let address =
-                        |lane: usize| Self::address::<C, I>(sharing, base, at[lane], chunk * CHUNK + lane);
+            move |simd| {
+                each_chunk!(block in span, k, [at, data], {
+                    let (indices, first, running) = (scratch.get::<I>(at, k), block * BLOCK + k * CHUNK, running[block * CHUNKS_PER_BLOCK + k]);
                     // SAFETY: each address that is written belongs to a running thread, and is written
                     // plainly only where no other thread reads or writes.
                     unsafe {
-                        if Self::is_contiguous(sharing, running, &at) {
-                            prefetch(address(0).wrapping_byte_add(PREFETCH).cast());
-                            let mut cells = [C::narrow(values[0]); CHUNK];
-                            (0..CHUNK).for_each(|lane| cells[lane] = C::narrow(values[lane]));
-                            address(0).cast::<Chunk<C>>().write(cells);
-                        } else if running == u16::MAX {
-                            (0..CHUNK).for_each(|lane| C::store(address(lane), C::narrow(values[lane])));
+                        if running == u16::MAX && Self::is_contiguous(simd, sharing, &indices) {
+                            let start = Self::address::<C, I>(sharing, base, indices[0], first);
+                            prefetch(start.wrapping_byte_add(PREFETCH).cast());
+                            start.cast::<Chunk<C>>().write(scratch.get::<C::Held>(data, k).map(C::narrow));
                         } else {
-                            lanes(&[running]).for_each(|lane| {
-                                C::store(address(lane % CHUNK), C::narrow(values[lane % CHUNK]))
+                            Self::scattered::<C, I>(sharing, base, scratch.lane(at, k * CHUNK), first, running, |lane, address| {
+                                C::store(address, C::narrow(scratch.get_lane(data, k * CHUNK + lane)));
                             });
                         }
                     }
-                }
+                });
             },
         );
+    }
+
+    /// Visits each running thread of the chunk that starts at lane `first`, with its address. It is
+    /// out of line so that its scalar code does not shape the vector code around it.
+    ///
+    /// # Safety
+    /// `indices` points to a chunk.
+    #[inline(never)]
+    unsafe fn scattered<C, I: Index>(
+        sharing: Sharing,
+        base: *mut u8,
+        indices: *const I,
+        first: usize,
+        mut running: u16,
+        visit: impl Fn(usize, *mut C),
+    ) {
+        // SAFETY: each lane is within the chunk.
+        let visit = |lane: usize| {
+            visit(lane, Self::address(sharing, base, unsafe { indices.add(lane).read() }, first + lane))
+        };
+        if running == u16::MAX {
+            return (0..CHUNK).for_each(visit);
+        }
+        while running != 0 {
+            visit(running.trailing_zeros() as usize);
+            running &= running - 1;
+        }
     }
 }
 
@@ -253,7 +270,8 @@ impl Atomic {
     pub fn run(&self, Target { scratch, base, running, span }: Target) {
         macro_rules! run {
             ($unsigned:ty, $signed:ty, $atomic:ty) => {{
-                span.for_each(|chunk| scratch.set::<$unsigned>(self.previous, chunk, [0; CHUNK]));
+                (span.start * CHUNKS_PER_BLOCK..span.end * CHUNKS_PER_BLOCK)
+                    .for_each(|chunk| scratch.set::<$unsigned>(self.previous, chunk, [0; CHUNK]));
                 for lane in lanes(running) {
                     // SAFETY: the thread is running, so the address is in range, and it is aligned.
                     let cell = unsafe {

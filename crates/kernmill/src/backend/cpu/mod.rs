@@ -14,7 +14,7 @@ mod simd;
 
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use batch::Batches;
@@ -25,11 +25,14 @@ use rustc_hash::FxHashMap;
 use simd::Simd;
 
 use super::info::{Feature, Info, Limits};
-use super::{Allocation, Backend, Download, Handle, Launch, Opened, Span, no_such_device, own, parallel};
+use super::{
+    Allocation, Backend, Download, Handle, Launch, Opened, Span, lock, no_such_device, own, parallel,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
 const SHARES_PER_THREAD: u64 = 32;
+const SPARE_COPIES: usize = 4;
 
 pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
@@ -63,7 +66,14 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         grid: [u32::MAX; 3],
     };
     Ok((
-        Box::new(Cpu { name: info.name.clone(), simd, threads, checks, layouts: FxHashMap::default() }),
+        Box::new(Cpu {
+            name: info.name.clone(),
+            simd,
+            threads,
+            checks,
+            layouts: FxHashMap::default(),
+            spare: Arc::default(),
+        }),
         info,
     ))
 }
@@ -80,6 +90,7 @@ struct Cpu {
     threads: usize,
     checks: bool,
     layouts: FxHashMap<Allocation, Layout>,
+    spare: Arc<Mutex<Vec<Vec<u8>>>>,
 }
 
 impl Cpu {
@@ -139,7 +150,10 @@ impl Backend for Cpu {
     }
 
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
-        Ok(Arc::new(span.map_or(vec![], |span| self.bytes(span).to_vec())))
+        let mut copy = lock(&self.spare).pop().unwrap_or_default();
+        copy.clear();
+        copy.extend_from_slice(span.map_or(&[], |span| self.bytes(span)));
+        Ok(Arc::new(Copied(copy, self.spare.clone())))
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
@@ -161,9 +175,25 @@ impl Backend for Cpu {
         });
         Ok(None)
     }
+
+    fn trim(&mut self) {
+        lock(&self.spare).clear();
+    }
 }
 
-impl Download for Vec<u8> {
+/// A copy of some bytes, whose memory is used again: fresh pages cost more than the copy does.
+struct Copied(Vec<u8>, Arc<Mutex<Vec<Vec<u8>>>>);
+
+impl Drop for Copied {
+    fn drop(&mut self) {
+        let mut spare = lock(&self.1);
+        if spare.len() < SPARE_COPIES {
+            spare.push(std::mem::take(&mut self.0));
+        }
+    }
+}
+
+impl Download for Copied {
     fn is_ready(&self) -> bool {
         true
     }
@@ -175,7 +205,7 @@ impl Download for Vec<u8> {
     }
 
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        take(self);
+        take(&self.0);
         Ok(())
     }
 }

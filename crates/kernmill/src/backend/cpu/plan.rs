@@ -8,12 +8,12 @@ use kernmill_compiler::pipeline::Program;
 use super::analysis::{Lifetimes, Variation};
 use super::arithmetic::{Operands, Operation};
 use super::memory::{Access, Atomic, Sharing};
-use super::registers::Register;
-use super::simd::{CHUNK, Simd};
+use super::registers::{BLOCK, Register};
+use super::simd::Simd;
 use crate::{Error, ErrorKind, Result};
 
 /// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
-const BATCH: usize = 256;
+const BATCH: usize = 512;
 
 /// Which threads make a batch.
 #[derive(Clone, Copy, PartialEq)]
@@ -65,10 +65,9 @@ pub struct Plan {
 impl Plan {
     pub fn new(Program { kernel, flat, .. }: &Program, simd: Simd, subgroup: usize) -> Result<Self> {
         let (batching, lanes) = match (kernel.cooperates, flat) {
-            (Some(_), _) => (
-                Batching::Workgroups,
-                (kernel.workgroup_threads() as usize).next_multiple_of(CHUNK.max(subgroup)),
-            ),
+            (Some(_), _) => {
+                (Batching::Workgroups, (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK))
+            }
             (None, true) => (Batching::Flat, BATCH),
             (None, false) => (Batching::Rows, BATCH),
         };
@@ -168,7 +167,7 @@ struct Planner<'a> {
 }
 
 fn stride(ty: Ty, varies: bool) -> usize {
-    if varies { CHUNK * ty.bits().max(32) as usize / 8 } else { 0 }
+    if varies { BLOCK * ty.bits().max(32) as usize / 8 } else { 0 }
 }
 
 impl Planner<'_> {
@@ -181,7 +180,7 @@ impl Planner<'_> {
     fn fresh(&mut self, ty: Ty, varies: bool) -> Register {
         let stride = stride(ty, varies);
         Register {
-            offset: self.reserve(if varies { stride * self.lanes / CHUNK } else { 8 * CHUNK }),
+            offset: self.reserve(if varies { stride * self.lanes / BLOCK } else { 8 * BLOCK }),
             stride,
         }
     }

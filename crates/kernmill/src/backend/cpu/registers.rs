@@ -7,8 +7,13 @@ use super::simd::{CHUNK, Chunk};
 /// The most threads in a batch.
 pub const MOST_LANES: usize = 1024;
 
-/// A place in the worker's scratch memory that holds one value for each thread. A value that is the
-/// same for all has one chunk and no stride, and so reads like any other.
+/// Arithmetic goes a block at a time, which is one word of a [`Mask`].
+pub const BLOCK: usize = 64;
+pub const CHUNKS_PER_BLOCK: usize = BLOCK / CHUNK;
+
+/// A place in the worker's scratch memory that holds one value for each thread, with `stride` bytes
+/// from block to block. A value that is the same for all has one block and no stride, and so reads
+/// like any other.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Register {
     pub offset: usize,
@@ -18,6 +23,12 @@ pub struct Register {
 impl Register {
     pub fn is_uniform(self) -> bool {
         self.stride == 0
+    }
+
+    /// The register from its block number `block` on.
+    #[inline(always)]
+    pub fn skip(self, block: usize) -> Self {
+        Self { offset: self.offset + block * self.stride, ..self }
     }
 }
 
@@ -41,18 +52,18 @@ impl Scratch {
     #[inline(always)]
     pub fn get<T: Copy>(self, register: Register, chunk: usize) -> Chunk<T> {
         // SAFETY: by the terms of `new`.
-        unsafe { self.at(register.offset + chunk * register.stride).cast::<Chunk<T>>().read() }
+        unsafe { self.lane::<T>(register, chunk * CHUNK).cast::<Chunk<T>>().read() }
     }
 
     #[inline(always)]
     pub fn set<T: Copy>(self, register: Register, chunk: usize, values: Chunk<T>) {
         // SAFETY: by the terms of `new`.
-        unsafe { self.at(register.offset + chunk * register.stride).cast::<Chunk<T>>().write(values) }
+        unsafe { self.lane::<T>(register, chunk * CHUNK).cast::<Chunk<T>>().write(values) }
     }
 
     #[inline(always)]
     pub fn lane<T: Copy>(self, register: Register, lane: usize) -> *mut T {
-        self.at(register.offset + lane / CHUNK * register.stride).cast::<T>().wrapping_add(lane % CHUNK)
+        self.at(register.offset + lane / BLOCK * register.stride).cast::<T>().wrapping_add(lane % BLOCK)
     }
 
     #[inline(always)]
@@ -88,24 +99,15 @@ impl<const W: usize> Mask<W> {
         Self(std::array::from_fn(|word| combine(self.0[word], other.0[word])))
     }
 
-    /// The chunks from the first running thread's to the last's.
+    /// The blocks from the first running thread's to the last's.
     pub fn span(&self) -> Range<usize> {
-        let Some(first) = self.0.iter().position(|&word| word != 0) else { return 0..0 };
-        let last = self.0.iter().rposition(|&word| word != 0).unwrap_or(first);
-        let (start, end) = (
-            64 * first + self.0[first].trailing_zeros() as usize,
-            64 * (last + 1) - self.0[last].leading_zeros() as usize,
-        );
-        start / CHUNK..end.div_ceil(CHUNK)
+        let busy = (0..W).fold(0u32, |busy, word| busy | u32::from(self.0[word] != 0) << word);
+        busy.trailing_zeros() as usize % 32..32 - busy.leading_zeros() as usize
     }
 
     /// The bits of each chunk. All targets with a CPU device are little-endian.
     pub fn chunks(&self) -> &[u16] {
         bytemuck::cast_slice(&self.0)
-    }
-
-    pub fn chunks_mut(&mut self) -> &mut [u16] {
-        bytemuck::cast_slice_mut(&mut self.0)
     }
 }
 
@@ -116,3 +118,17 @@ pub fn lanes(chunks: &[u16]) -> impl Iterator<Item = usize> {
         rests.take_while(|&rest| rest != 0).map(move |rest| chunk * CHUNK + rest.trailing_zeros() as usize)
     })
 }
+
+/// Runs `$body` with `$k` as each chunk of each block in `$span`, and the registers moved on to it.
+macro_rules! each_chunk {
+    ($block:ident in $span:expr, $k:ident, [$($register:ident),*], $body:block) => {
+        for $block in $span {
+            $(let $register = $register.skip($block);)*
+            for $k in 0..$crate::backend::cpu::registers::CHUNKS_PER_BLOCK {
+                $body
+            }
+        }
+    };
+}
+
+pub(super) use each_chunk;

@@ -1,4 +1,4 @@
-//! Compiling one loop for several instruction sets, and the two steps that need their own instructions.
+//! Compiling one loop for several instruction sets, and the steps that need their own instructions.
 //!
 //! Every loop works on whole [`Chunk`]s, read into locals before anything is written. With a fixed
 //! length and no aliasing to fear, each becomes a few vector instructions.
@@ -8,7 +8,13 @@ use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
+use std::ops::Range;
+
+use super::registers::Scratch;
 use crate::{Error, Result};
+
+/// A loop over some blocks of a batch.
+pub type Operation = Box<dyn Fn(Scratch, Range<usize>) + Send + Sync>;
 
 pub const CHUNK: usize = 16;
 
@@ -94,6 +100,34 @@ impl Simd {
         work(self)
     }
 
+    /// As [`Self::run`], chosen once, so that each call costs one jump.
+    #[allow(clippy::redundant_closure)]
+    pub fn operation(self, work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+        #[cfg(target_arch = "x86_64")]
+        {
+            // A closure has the features of the function that it is written in.
+            #[target_feature(
+                enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt"
+            )]
+            fn avx512(work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+                Box::new(move |scratch, span| work(scratch, span))
+            }
+            #[target_feature(enable = "avx2,fma,bmi1,lzcnt,popcnt")]
+            fn avx2(work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+                Box::new(move |scratch, span| work(scratch, span))
+            }
+            // SAFETY: as in `run`.
+            unsafe {
+                match self {
+                    Self::Avx512 => return avx512(work),
+                    Self::Avx2 => return avx2(work),
+                    Self::Portable => {}
+                }
+            }
+        }
+        Box::new(work)
+    }
+
     /// One bit for each truth.
     #[inline(always)]
     pub fn bits(self, truths: Chunk<u32>) -> u16 {
@@ -117,6 +151,26 @@ impl Simd {
                 Self::Portable => (0..CHUNK).fold(0, |bits, lane| bits | truths[lane] & 1 << lane) as u16,
             }
         }
+    }
+
+    /// `T` is an integer.
+    #[inline(always)]
+    pub fn equal<T: Copy + PartialEq>(self, a: Chunk<T>, b: Chunk<T>) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if size_of::<T>() == 4 {
+            use std::mem::transmute_copy as cast;
+            // SAFETY: the instruction set is present, and the chunks are 64 bytes of plain numbers.
+            unsafe {
+                if self == Self::Avx512 {
+                    return _mm512_cmpneq_epi32_mask(cast(&a), cast(&b)) == 0;
+                } else if self == Self::Avx2 {
+                    let ([a0, a1], [b0, b1]): ([__m256i; 2], [__m256i; 2]) = (cast(&a), cast(&b));
+                    let difference = _mm256_or_si256(_mm256_xor_si256(a0, b0), _mm256_xor_si256(a1, b1));
+                    return _mm256_testz_si256(difference, difference) != 0;
+                }
+            }
+        }
+        (0..CHUNK).fold(true, |all, lane| all & (a[lane] == b[lane]))
     }
 
     /// `new` where `bits` are set, and `old` elsewhere.
