@@ -2,7 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote};
-use syn::punctuated::Punctuated;
+
 use syn::*;
 
 use crate::body::is_primitive;
@@ -17,7 +17,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         Item::Fn(function) => function_twin(function),
         Item::Impl(block) => impl_twins(block),
         Item::Trait(definition) => trait_twins(definition),
-        Item::Struct(definition) => derived_equality(definition),
+        Item::Struct(definition) => crate::derived::twins(definition),
         other => Err(Error::new_spanned(other, "`#[device]` goes on a `fn`, an `impl` block or a `trait`")),
     };
     // The item stays even when it is refused, so that its users get no errors of their own.
@@ -80,6 +80,15 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
     let Some(last) = path.segments.last() else { return Ok(None) };
     match &*last.ident.to_string() {
         "PartialEq" | "PartialOrd" => Ok(Some(parse_quote!(::kernmill::__private::operators::#last))),
+        "Clone" | "Ord" | "Eq" | "Sum" | "Product" | "TryFrom" | "Display" | "Debug" => {
+            Err(Error::new_spanned(
+                path,
+                format!(
+                    "kernels cannot call an impl of `{}`: remove `#[device]`, and write a method for them",
+                    last.ident
+                ),
+            ))
+        }
         name @ ("Drop" | "Deref" | "DerefMut" | "Index" | "IndexMut" | "Iterator" | "IntoIterator") => Err(
             Error::new_spanned(path, format!("`{name}` cannot be used in a kernel: write a method instead")),
         ),
@@ -87,8 +96,8 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
     }
 }
 
-/// An inherent method hides a trait's method of the same name from the host, but has no twin to
-/// hide the trait's twin with. Their types' names differ exactly then.
+/// An inherent method hides a trait's method of the same name from the host. If it is unmarked, it
+/// has no twin to hide the trait's twin with. Two functions' types differ in name where one is hidden.
 fn shadowed(implemented: &Path, sig: &Signature) -> Option<TokenStream> {
     // For these, `Self::name` may be ambiguous with a trait of std.
     const AMBIGUOUS: &str = "add sub mul div rem neg not min max clamp clone eq ne lt le gt ge cmp default \
@@ -100,8 +109,11 @@ fn shadowed(implemented: &Path, sig: &Signature) -> Option<TokenStream> {
         && implemented.get_ident().is_some()
         && !AMBIGUOUS.split_whitespace().any(|other| name == other);
     checkable.then(|| {
-        quote!(::core::any::type_name_of_val(&Self::#name)
-            != ::core::any::type_name_of_val(&<Self as #implemented>::#name))
+        let [original, twin] = [name.clone(), twin::name(name)].map(|name| {
+            quote!((::core::any::type_name_of_val(&Self::#name)
+                != ::core::any::type_name_of_val(&<Self as #implemented>::#name)))
+        });
+        quote!(#original && !#twin)
     })
 }
 
@@ -127,27 +139,4 @@ fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
         definition.supertraits.push(parse_quote!(#bound));
     }
     Ok(TokenStream::new())
-}
-
-fn derived_equality(definition: &ItemStruct) -> Result<TokenStream> {
-    let derives = definition.attrs.iter().filter(|attr| attr.path().is_ident("derive"));
-    let mut derives =
-        derives.filter_map(|attr| attr.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated).ok());
-    if !derives.any(|list| list.iter().any(|path| path.is_ident("PartialEq"))) {
-        return Err(Error::new(
-            definition.ident.span(),
-            "a struct needs no `#[device]`, except above `#[derive(PartialEq)]`: mark its `impl` blocks",
-        ));
-    }
-    let fields = definition.fields.members();
-    let method: ImplItemFn = parse_quote!(
-        fn eq(&self, other: &Self) -> bool { true #(&& self.#fields == other.#fields)* }
-    );
-    let twin = Twin::new(&method.sig, &[], Some(&method.block)).expand(&Visibility::Inherited)?;
-    let mut generics = definition.generics.clone();
-    generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(::core::cmp::PartialEq)));
-    let (name, (parameters, arguments, clause)) = (&definition.ident, generics.split_for_impl());
-    Ok(
-        quote!(impl #parameters ::kernmill::__private::operators::PartialEq for #name #arguments #clause { #twin }),
-    )
 }

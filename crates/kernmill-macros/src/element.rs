@@ -79,7 +79,13 @@ fn enumeration(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let variants: Vec<_> = data.variants.iter().map(|variant| variant.ident.to_token_stream()).collect();
     let (name, first) = (input.ident.to_string(), &first.ident);
     Ok(quote! {
-        const TYPE: __km::Type = __km::enum_type(#name, <#repr as __km::Data>::TYPE, &[#(Self::#variants as i64),*]);
+        const TYPE: __km::Type = __km::enum_type(&__km::Enum {
+            name: #name,
+            own_equality: || {
+                use __km::fallbacks::*;
+                (&__km::Probe::<Self>::new()).has_own_equality(&[#(Self::#variants),*])
+            },
+        }, <#repr as __km::Data>::TYPE, &[#(Self::#variants as i64),*]);
         fn encode(&self, words: &mut __km::Words) { __km::Data::encode(&(*self as #repr), words) }
         fn decode(words: &mut __km::Reader<'_>) -> Self {
             let value = <#repr as __km::Data>::decode(words);

@@ -11,9 +11,24 @@ use crate::body::{self, Source, peel_type};
 use crate::twin::{self, hidden};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let real = match parse2(item)? {
+        Item::Fn(function) => function,
+        other => return Err(Error::new_spanned(other, "`#[kernel]` goes on a function")),
+    };
+    let stand_in = stand_in(&real);
+    Ok(host_function(options, real)
+        .unwrap_or_else(|error| [error.into_compile_error(), stand_in].into_iter().collect()))
+}
+
+/// What a refused kernel leaves behind, so that its callers get no errors of their own.
+fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
+    let (name, quiet) = (&sig.ident, twin::quiet());
+    let parameters = sig.inputs.iter().map(|_| quote!(_: impl Sized));
+    quote!(#quiet #vis fn #name(#(#parameters),*) -> ::kernmill::Call<'static> { ::kernmill::__private::never() })
+}
+
+fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> {
     let workgroup = workgroup_size(options)?;
-    let mut real: ItemFn =
-        parse2(item).map_err(|e| Error::new(e.span(), "`#[kernel]` goes on a function"))?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {
         return Err(Error::new_spanned(ty, "a kernel returns nothing: write its results to a `&mut [T]`"));

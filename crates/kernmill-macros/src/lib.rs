@@ -5,6 +5,7 @@
 //! what syntax cannot tell: the types of literals, the values of constants and the twins of callees.
 
 mod body;
+mod derived;
 mod device;
 mod device_fn;
 mod element;
@@ -36,7 +37,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 
 /// Makes a function, an `impl` block or a trait callable from kernels. The host can still call it.
 ///
-/// Above a struct's `#[derive(PartialEq)]`, it lets kernels compare that struct with `==`.
+/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`.
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(device::expand(options.into(), item.into()))

@@ -11,7 +11,8 @@ use crate::body::{self, Source};
 
 /// The traits of std whose impls get their twins in a subtrait of the same name.
 const STD_TRAITS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not AddAssign SubAssign \
-    MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign Default From";
+    MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign Default From \
+    Into";
 
 pub fn name(original: &Ident) -> Ident {
     format_ident!("{}__in_kernels", original, span = original.span())
@@ -152,8 +153,13 @@ impl<'a> Twin<'a> {
             source.parameters.push((pattern, probe));
         }
         let result = hidden("__result", self.sig.ident.span());
+        let mut early_tie = None;
         if mentions_impl(self.result()) {
             source.tie = Some(result.clone());
+            // This tells the copy the result's bounds, from which a returned closure's parameters are inferred.
+            early_tie = Some(
+                quote!(if false { return ::kernmill::__private::Called::new(#result, ::kernmill::__private::never()); }),
+            );
         } else {
             source.returns = self.sig.output.to_token_stream();
         }
@@ -161,10 +167,12 @@ impl<'a> Twin<'a> {
             self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
         source.shadowed = self.shadowed.clone();
         source.on_primitive = self.on_primitive;
+        source.is_unsafe = self.sig.unsafety.is_some();
         let description = body::describe(source).description;
         Ok(quote!(#head {
             #probes
             let #result = ::kernmill::__private::Probe::new();
+            #early_tie
             ::kernmill::__private::Called::new(#result, move || #description)
         }))
     }

@@ -158,6 +158,7 @@ impl<T: Data> Data for Option<T> {
 macro_rules! tuples {
     ($(($($part:ident $k:tt),*))*) => {$(
         #[diagnostic::do_not_recommend]
+        #[allow(unused_variables, clippy::unused_unit, reason = "for `()`")]
         impl<$($part: Data),*> Data for ($($part,)*) {
             const TYPE: Type = Type::Tuple(&[$($part::TYPE),*]);
 
@@ -172,12 +173,13 @@ macro_rules! tuples {
     )*};
 }
 
-tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuples!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
 
 /// A reference stands for its referent, so that a closure can capture one and a kernel can print one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot pass between a kernel and the host",
-    label = "not a number, array, tuple, `Option` or `#[derive(Element)]` type"
+    label = "not a number, array, tuple, `Option` or `#[derive(Element)]` type",
+    note = "`device_fn!` takes a bare lower-case name for a captured variable: name a function as `self::f`"
 )]
 pub trait Referent<Depth> {
     type Data: Data;

@@ -27,6 +27,6 @@ pub mod for_macros {
     pub use super::device_fn::constructors::*;
     pub use super::probe::{InKernel, Probe, id, name, never};
     pub use super::std_twins::{functions, methods};
-    pub use super::types::{Field, Struct, Type, enum_type};
+    pub use super::types::{Enum, Field, Struct, Type, enum_type};
     pub use super::{note, note::fallbacks, operators, tree};
 }

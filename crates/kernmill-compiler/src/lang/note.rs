@@ -3,6 +3,8 @@
 use std::any::type_name;
 use std::hash::{Hash, Hasher};
 
+use half::{bf16, f16};
+
 use super::data::{Data, Reader, Words};
 use super::description::{Callee, Describe};
 pub use super::operators::readers::*;
@@ -25,7 +27,9 @@ pub enum Note {
 }
 
 pub enum Constant {
-    Data(Type, Words),
+    Data(Type, Vec<u32>),
+    /// A reference to an array or slice: the type of its elements, their number and their words.
+    Elements(Type, usize, Vec<u32>),
     /// Of a type that we cannot see into, though if it is an enum we can tell its variants apart.
     Opaque {
         type_name: &'static str,
@@ -120,7 +124,7 @@ pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -
 /// hold, and otherwise goes on to the impl for a reference to it.
 pub mod fallbacks {
     pub use super::super::operators::{Equates as _, Orders as _};
-    pub use super::{Compares as _, Derefs as _, Reads as _};
+    pub use super::{Compares as _, Derefs as _, Reads as _, TellsApart as _};
 }
 
 pub trait Reads {
@@ -129,14 +133,52 @@ pub trait Reads {
 
 impl<T: Data, F: Fn() -> T + Copy> Reads for Probe<(T, F)> {
     fn read_constant(&self) -> Constant {
-        let mut words = Words::new();
-        conjure::<F>()().encode(&mut words);
-        Constant::Data(T::TYPE, words)
+        Constant::Data(T::TYPE, encoded(&[conjure::<F>()()]))
     }
+}
+
+impl<'a, T: Data, F: Fn() -> &'a [T] + Copy> Reads for Probe<(&'a [T], F)> {
+    fn read_constant(&self) -> Constant {
+        elements(conjure::<F>()())
+    }
+}
+
+impl<'a, T: Data, const N: usize, F: Fn() -> &'a [T; N] + Copy> Reads for Probe<(&'a [T; N], F)> {
+    fn read_constant(&self) -> Constant {
+        elements(conjure::<F>()())
+    }
+}
+
+fn encoded<T: Data>(values: &[T]) -> Vec<u32> {
+    let mut words = Words::new();
+    values.iter().for_each(|value| value.encode(&mut words));
+    words.into_vec()
+}
+
+fn elements<T: Data>(slice: &[T]) -> Constant {
+    Constant::Elements(T::TYPE, slice.len(), encoded(slice))
+}
+
+/// `value` if it is an `S`, which generic code may have no bound to show.
+fn read_as<S: Data + 'static, T>(value: &T) -> Option<Constant> {
+    (typeid::of::<T>() == std::any::TypeId::of::<S>()).then(|| {
+        // SAFETY: `T` is `S`.
+        let value = unsafe { *std::ptr::from_ref(value).cast::<S>() };
+        Constant::Data(S::TYPE, encoded(&[value]))
+    })
 }
 
 impl<T, F: Fn() -> T + Copy> Reads for &Probe<(T, F)> {
     fn read_constant(&self) -> Constant {
+        macro_rules! try_scalars {
+            ($($ty:ty),*) => {$(
+                if let Some(constant) = read_as::<$ty, T>(&conjure::<F>()()) {
+                    return constant;
+                }
+            )*};
+        }
+        try_scalars!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16, f32, f64);
+
         let mut discriminant = Discriminant(0);
         std::mem::discriminant(&conjure::<F>()()).hash(&mut discriminant);
         Constant::Opaque {
@@ -196,3 +238,19 @@ impl<T: std::ops::Deref> Derefs for Probe<T> {
 }
 
 impl<T> Derefs for &Probe<T> {}
+
+pub trait TellsApart<T> {
+    /// Whether `==` does other than tell these variants apart.
+    fn has_own_equality(&self, _variants: &[T]) -> bool {
+        false
+    }
+}
+
+impl<T: PartialEq> TellsApart<T> for Probe<T> {
+    fn has_own_equality(&self, variants: &[T]) -> bool {
+        let numbered = || variants.iter().enumerate();
+        numbered().any(|(j, a)| numbered().any(|(k, b)| (a == b) != (j == k)))
+    }
+}
+
+impl<T> TellsApart<T> for &Probe<T> {}

@@ -139,11 +139,15 @@ macro_rules! comparisons {
 
 comparisons!(Equates equality PartialEq eq__in_kernels, Orders ordering PartialOrd partial_cmp__in_kernels);
 
-#[diagnostic::on_unimplemented(message = "`{Self}::default()` cannot be called from a kernel")]
+#[diagnostic::on_unimplemented(
+    message = "`{Self}::default()` cannot be called from a kernel",
+    label = "its impl or its `#[derive(Default)]` is not marked `#[device]`"
+)]
 pub trait Default: default::Default {
     fn default__in_kernels() -> Called<Self, impl Describe>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Primitive + Data + default::Default> Default for T {
     fn default__in_kernels() -> Called<T, Typed<T>> {
         never()
@@ -165,8 +169,26 @@ impl<T: Primitive + Data + convert::From<S>, S: Primitive> From<S> for T {
     }
 }
 
+#[diagnostic::on_unimplemented(
+    message = "the conversion from `{Self}` to `{T}` cannot be used in a kernel",
+    label = "its impl is not marked `#[device]`"
+)]
+pub trait Into<T>: convert::Into<T> {
+    fn into__in_kernels(self) -> Called<T, impl Describe>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<S, T: From<S>> Into<T> for S {
+    fn into__in_kernels(self) -> Called<T, impl Describe> {
+        T::from__in_kernels(self)
+    }
+}
+
 impl<S> InKernel<S> {
-    pub fn into__in_kernels<T: From<S>>(self) -> Called<T, impl Describe> {
-        T::from__in_kernels(never())
+    pub fn into__in_kernels<T>(self) -> Called<T, impl Describe>
+    where
+        S: Into<T>,
+    {
+        S::into__in_kernels(never())
     }
 }

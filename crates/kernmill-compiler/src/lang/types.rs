@@ -61,8 +61,8 @@ pub enum Type {
     Atomic(Scalar),
     Array(&'static Type, usize),
     Struct(&'static Struct),
-    /// A field-less enum: its name, its `repr` and its discriminants.
-    Enum(&'static str, Scalar, &'static [i64]),
+    /// A field-less enum, its `repr` and its discriminants.
+    Enum(&'static Enum, Scalar, &'static [i64]),
     Tuple(&'static [Type]),
     Option(&'static Type),
 }
@@ -74,13 +74,19 @@ pub struct Struct {
     pub derefs: fn() -> bool,
 }
 
+pub struct Enum {
+    pub name: &'static str,
+    /// Whether its `==` is other than the derived one.
+    pub own_equality: fn() -> bool,
+}
+
 pub struct Field {
     pub name: &'static str,
     pub offset: usize,
     pub ty: Type,
 }
 
-pub const fn enum_type(name: &'static str, repr: Type, values: &'static [i64]) -> Type {
+pub const fn enum_type(about: &'static Enum, repr: Type, values: &'static [i64]) -> Type {
     let mut k = 0;
     while k < values.len() && values[k] != 0 {
         k += 1;
@@ -90,7 +96,7 @@ pub const fn enum_type(name: &'static str, repr: Type, values: &'static [i64]) -
         "an enum that is an `Element` needs a variant that is 0, since buffers start zeroed"
     );
     match repr {
-        Type::Scalar(scalar) => Type::Enum(name, scalar, values),
+        Type::Scalar(scalar) => Type::Enum(about, scalar, values),
         other => other,
     }
 }
@@ -168,7 +174,7 @@ impl fmt::Display for Type {
             Self::Scalar(scalar) => scalar.fmt(f),
             Self::Atomic(scalar) => write!(f, "Atomic<{scalar}>"),
             Self::Array(element, len) => write!(f, "[{element}; {len}]"),
-            Self::Struct(Struct { name, .. }) | Self::Enum(name, ..) => f.write_str(name),
+            Self::Struct(Struct { name, .. }) | Self::Enum(Enum { name, .. }, ..) => f.write_str(name),
             Self::Tuple(parts) => {
                 write!(f, "({})", parts.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
             }

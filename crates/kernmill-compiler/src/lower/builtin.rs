@@ -193,7 +193,8 @@ impl Lower<'_> {
             ("std::zip", [a, b]) => self.adapt("zip", a.clone(), Some(b)),
             ("std::number", [item]) => self.owned(item),
             ("std::ends", [range]) => {
-                Ok(Val::record(Form::Tuple, self.owned(range)?.parts().iter().skip(1).cloned()))
+                let range = self.owned(range)?;
+                Ok(Val::record(Form::Tuple, self.inclusive_ends(range.parts())?))
             }
             ("math::opaque", [x]) => self.num(x).map(|x| x.with(self.b.unary(UnOp::Opaque, x.value)).into()),
             (_, [x]) if name.starts_with("fast::") => self.num(x).map(|x| self.math(name, &[x]).into()),

@@ -65,7 +65,11 @@ impl Lower<'_> {
             }
             (Val::Record(Form::Struct(_), _), Val::Record(Form::Enum(name), _))
             | (Val::Record(Form::Enum(name), _), Val::Record(Form::Struct(_), _)) => self.opaque(name),
-            (a @ Val::Record(Form::Struct(_), _), _) if !structurally => self.refuse(format!(
+            (ref a @ Val::Record(ref form @ Form::Enum(name), _), b)
+ if !matches!(&b, Val::Record(other, _) if form.agrees_with(other)) || !structurally && self.own_equality.contains(&name) =>
+ self.refuse(format!("`==` on {} cannot be used here: put `#[device]` on its `impl PartialEq`, and compare two of them directly", a.describe())),
+(Val::Array(_) | Val::Record(Form::Tuple, _), b @ Val::Record(Form::Struct(_) | Form::Enum(_), _)) => self.unsupported(&b, "`==` with"),
+(a @ Val::Record(Form::Struct(_), _), _) if !structurally => self.refuse(format!(
                 "`==` on {} cannot be used here: put `#[device]` above its `#[derive(PartialEq)]` or its impl, \
                  and compare two of them directly",
                 a.describe()
@@ -94,7 +98,8 @@ impl Lower<'_> {
                 let (both, tags, payloads) = (self.b.and(x, y), self.less(&a[0], &b[0], or_equal)?, self.less(&a[1], &b[1], or_equal)?);
                 Ok(self.b.select(both, payloads, tags))
             }
-            (a @ (Val::Array(_) | Val::Record(Form::Tuple | Form::Enum("core::cmp::Ordering"), _)), b) => {
+            (Val::Array(_) | Val::Record(Form::Tuple, _), b @ Val::Record(Form::Struct(_) | Form::Enum(_), _)) => self.unsupported(&b, "ordering against"),
+(a @ (Val::Array(_) | Val::Record(Form::Tuple | Form::Enum("core::cmp::Ordering"), _)), b) => {
                 let (x, y) = (a.parts().len(), b.parts().len());
                 let mut rest = self.b.bool(x < y || (x == y && or_equal));
                 for (x, y) in a.parts().iter().zip(b.parts()).rev() {

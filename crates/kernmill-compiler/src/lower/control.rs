@@ -78,7 +78,11 @@ impl<'b> Lower<'b> {
             Kind::Try(inner) => {
                 let option = self.value(inner)?;
                 let Val::Record(Form::Option, parts) = &option else {
-                    return self.unsupported(&option, "`?` on");
+                    return if let Val::Unset = option {
+                        self.unset()
+                    } else {
+                        self.unsupported(&option, "`?` on")
+                    };
                 };
                 let (is_some, none) =
                     (self.num(&parts[0])?.value, Val::option(self.b.bool(false), Val::Unset));

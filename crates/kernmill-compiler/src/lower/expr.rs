@@ -43,6 +43,11 @@ impl Lower<'_> {
             Kind::Deref(inner, note) => {
                 let (inner, left) = (lower.place(inner)?, lower.count_note(note));
                 let mut chain = lower.chain(inner)?;
+                if let [only] = &chain[..]
+                    && let Some((Form::Enum(name), _)) = lower.fields(only)?
+                {
+                    return lower.refuse_deref(name);
+                }
                 Ok(chain.swap_remove((chain.len() - 1).saturating_sub(left)))
             }
             _ => lower.evaluate(expr).map(Place::Fixed),

@@ -34,10 +34,13 @@ pub enum Adaptor {
     Skip,
     /// Two iterators.
     Zip,
+    Chain,
     /// An iterator and a reference to a closure.
     Map,
     Filter,
+    FilterMap,
     TakeWhile,
+    SkipWhile,
 }
 
 type Consumer<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Val) -> Flow<()>;
@@ -46,7 +49,9 @@ fn is_indexed(iterator: &Val) -> bool {
     let Val::Record(Form::Iter(adaptor), fields) = iterator else { return false };
     match adaptor {
         Adaptor::Range { .. } | Adaptor::Elements { .. } | Adaptor::Chunks { .. } | Adaptor::Windows => true,
-        Adaptor::Filter | Adaptor::TakeWhile => false,
+        Adaptor::Filter | Adaptor::FilterMap | Adaptor::TakeWhile | Adaptor::SkipWhile | Adaptor::Chain => {
+            false
+        }
         // A closure runs on the items that are skipped, too.
         Adaptor::Skip | Adaptor::StepBy
             if fields[1].has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _))) =>
@@ -111,15 +116,20 @@ impl<'b> Lower<'b> {
             "map" => Adaptor::Map,
             "filter" => Adaptor::Filter,
             "take_while" => Adaptor::TakeWhile,
+            "skip_while" => Adaptor::SkipWhile,
+            "filter_map" => Adaptor::FilterMap,
+            "chain" => Adaptor::Chain,
             _ => return self.refuse(format!("`{name}` cannot be used in a kernel")),
         };
         let mut fields = vec![self.iterator(inner)?];
         if let Some(argument) = argument {
             fields.push(match adaptor {
-                Adaptor::Zip => self.iterator(argument.clone())?,
-                Adaptor::Map | Adaptor::Filter | Adaptor::TakeWhile => {
-                    self.borrow(Place::Fixed(argument.clone()), true)?
-                }
+                Adaptor::Zip | Adaptor::Chain => self.iterator(argument.clone())?,
+                Adaptor::Map
+                | Adaptor::Filter
+                | Adaptor::FilterMap
+                | Adaptor::TakeWhile
+                | Adaptor::SkipWhile => self.borrow(Place::Fixed(argument.clone()), true)?,
                 _ => argument.clone(),
             });
         }
@@ -145,9 +155,16 @@ impl<'b> Lower<'b> {
     fn reversed(&mut self, inner: Val) -> Flow<Val> {
         match &inner {
             _ if is_indexed(&inner) => Ok(self.adaptor(Adaptor::Rev, vec![inner])),
-            Val::Record(Form::Iter(adaptor @ (Adaptor::Map | Adaptor::Filter | Adaptor::Copied)), fields) => {
+            Val::Record(
+                Form::Iter(adaptor @ (Adaptor::Map | Adaptor::Filter | Adaptor::FilterMap | Adaptor::Copied)),
+                fields,
+            ) => {
                 let source = self.reversed(fields[1].clone())?;
                 Ok(self.adaptor(*adaptor, [&[source], &fields[2..]].concat()))
+            }
+            Val::Record(Form::Iter(Adaptor::Chain), fields) => {
+                let parts = vec![self.reversed(fields[2].clone())?, self.reversed(fields[1].clone())?];
+                Ok(self.adaptor(Adaptor::Chain, parts))
             }
             _ => self.refuse("`rev` cannot be used on this iterator in a kernel: reverse its source instead"),
         }
@@ -215,6 +232,22 @@ impl<'b> Lower<'b> {
         let (countable, len) = (self.b.not(everything), self.b.with(BinOp::Add, span, 1));
         self.check(countable, "a range has more items than a kernel can count");
         Ok(self.b.select_or(nonempty, len, 0))
+    }
+
+    /// The first and last of what is left of an inclusive range. The first is the greater if nothing is.
+    pub(super) fn inclusive_ends(&mut self, fields: &[Val]) -> Flow<[Val; 2]> {
+        let (taken, start, end) = (self.num(&fields[0])?, self.num(&fields[1])?, self.num(&fields[2])?);
+        if start.scalar.is_float() || self.b.kernel.constant(taken.value) == Some(0) {
+            return Ok([start.into(), end.into()]);
+        }
+        let passed = self.cast(taken, start.scalar).value;
+        let next = self.b.add(start.value, passed);
+        let next = self.wrap(start.scalar, next).value;
+        let (moved, wrapped) = (self.b.nonzero(taken.value), self.b.le(next, start.value));
+        let exhausted = self.b.and(moved, wrapped);
+        let before_end = self.b.with(BinOp::Sub, end.value, 1);
+        let first = self.b.select(exhausted, end.value, next);
+        Ok([start.with(first).into(), end.with(self.b.select(exhausted, before_end, end.value)).into()])
     }
 
     /// The item `k` places after the next, which exists.
@@ -331,6 +364,12 @@ impl<'b> Lower<'b> {
         unroll: bool,
         consume: Consumer<'_, 'b>,
     ) -> Flow<()> {
+        if adaptor == Adaptor::Chain {
+            self.exitable(|lower, first| {
+                lower.drive(places[1].clone(), first.label, unroll, consume).map(|()| Val::unit())
+            })?;
+            return self.drive(places[2].clone(), stop, unroll, consume);
+        }
         let taken = self.num(&fields[0])?;
         let ty = self.b.ty(taken.value);
         let stop_unless = |lower: &mut Self, go_on: Value| {
@@ -342,21 +381,34 @@ impl<'b> Lower<'b> {
             Adaptor::Take | Adaptor::Skip | Adaptor::StepBy => self.counted(ty, &fields[2])?,
             _ => self.b.constant(ty, 1),
         };
-        // `take_while` sets its count when its test fails.
+        // `take_while` and `skip_while` set their count when their test fails.
         if matches!(adaptor, Adaptor::Take | Adaptor::TakeWhile) {
             let more = self.b.lt(taken.value, limit);
             stop_unless(self, more);
         }
-        self.drive(places[1].clone(), stop, unroll, &mut |lower, item| {
+        self.drive(places[1].clone(), stop, unroll, &mut |lower, mut item| {
             let k = lower.read(&places[0]).and_then(|k| lower.num(&k))?.value;
             let next = lower.b.with(BinOp::Add, k, 1);
+            let closure = Place::Fixed(fields.last().cloned().unwrap_or(Val::Unset));
+            let tested = vec![Val::reference(Place::Fixed(item.clone()))];
             let keep = match adaptor {
                 Adaptor::Filter | Adaptor::TakeWhile => {
-                    let keep = lower.invoke(
-                        Place::Fixed(fields[2].clone()),
-                        vec![Val::reference(Place::Fixed(item.clone()))],
+                    lower.invoke(closure, tested).and_then(|keep| lower.num(&keep))?.value
+                }
+                Adaptor::SkipWhile => {
+                    let (skipping, no) = (lower.b.lt(k, limit), lower.b.bool(false));
+                    let skip = lower.choose(
+                        skipping,
+                        &mut |lower| lower.invoke(closure.clone(), tested.clone()),
+                        &mut |_| Ok(Val::bool(no)),
                     )?;
-                    lower.num(&keep)?.value
+                    lower.num(&skip).map(|skip| lower.b.not(skip.value))?
+                }
+                Adaptor::FilterMap => {
+                    let option = lower.invoke(closure, vec![item.clone()])?;
+                    let [is_some, payload] = option.parts() else { return lower.unset() };
+                    item = payload.clone();
+                    lower.num(is_some)?.value
                 }
                 Adaptor::Zip => lower.b.lt(k, limit),
                 Adaptor::Skip => lower.b.le(limit, k),
@@ -366,7 +418,11 @@ impl<'b> Lower<'b> {
                 }
                 _ => lower.b.bool(true),
             };
-            let count = if adaptor == Adaptor::TakeWhile { lower.b.select(keep, k, next) } else { next };
+            let count = match adaptor {
+                Adaptor::TakeWhile => lower.b.select(keep, k, next),
+                Adaptor::SkipWhile => lower.b.select(keep, limit, k),
+                _ => next,
+            };
             lower.write(&places[0], &taken.with(count).into())?;
             let mut pass_on = |lower: &mut Self| {
                 lower.transform(adaptor, fields, item.clone(), k).and_then(|item| consume(lower, item))

@@ -3,7 +3,7 @@
 use half::{bf16, f16};
 
 use super::storage::LARGEST_ARRAY;
-use super::value::{Form, Num, Val, short_name};
+use super::value::{Form, Num, Place, Val, short_name};
 use super::{Flow, Lower};
 use crate::ir::Value;
 use crate::lang::data::Reader;
@@ -39,7 +39,7 @@ impl<'b> Lower<'b> {
             (if scalar.is_signed() { (bits as i64).into() } else { i128::from(bits) }, self.limits(scalar));
         // The library's generic code means by `T::MAX` the greatest value that fits.
         let is_limit = [isize::MIN as i128, isize::MAX as i128, usize::MAX as i128].contains(&value);
-        if !(least..=most).contains(&value) && !(is_limit && self.frame().pinned.is_some()) {
+        if !((least..=most).contains(&value) || is_limit && self.frame().pinned.is_some()) {
             return self.refuse(format!(
                 "{value} does not fit in 32 bits, which is all that `{scalar}` may have in a kernel"
             ));
@@ -58,8 +58,9 @@ impl<'b> Lower<'b> {
     pub(super) fn assemble(&mut self, ty: &Type, next: Scalars<'_, 'b>) -> Flow<Val> {
         Ok(match ty {
             Type::Scalar(scalar) | Type::Atomic(scalar) => Num::new(*scalar, next(self, *scalar)?).into(),
-            Type::Enum(name, scalar, _) => {
-                Val::record(Form::Enum(name), [self.assemble(&Type::Scalar(*scalar), next)?])
+            Type::Enum(about, scalar, _) => {
+                self.admit_type(ty)?;
+                Val::record(Form::Enum(about.name), [self.assemble(&Type::Scalar(*scalar), next)?])
             }
             Type::Array(item, len) => {
                 Val::Array((0..*len).map(|_| self.assemble(item, next)).collect::<Flow<_>>()?)
@@ -112,14 +113,21 @@ impl<'b> Lower<'b> {
 
     pub(super) fn constant(&mut self, constant: &Constant, comparable: Option<Comparable>) -> Flow<Val> {
         let (type_name, discriminant) = match *constant {
-            Constant::Data(ref ty @ Type::Enum(name, ..), ref words) => {
-                self.admit_variant(name, comparable, Reader(words).word().into())?;
-                return self.decode(ty, words);
+            Constant::Elements(ref ty, len, ref words) => {
+                let items = (0..len).map(|k| self.decode(ty, &words[k * ty.words()..]));
+                return Ok(Val::reference(Place::Fixed(Val::Array(items.collect::<Flow<_>>()?))));
             }
             Constant::Data(ref ty, ref words) => return self.decode(ty, words),
             Constant::Opaque { type_name, drops: true, .. } => return self.refuse_drop(type_name),
             Constant::Opaque { type_name, discriminant, .. } => (type_name, discriminant),
         };
+        if let Some(constructor) = type_name.strip_suffix("::{{constructor}}") {
+            let constructor = without_generics(constructor);
+            return self.refuse(format!(
+                "`{0}` is not a function in a kernel: write `|x| {0}(x)`",
+                short_name(&constructor)
+            ));
+        }
         if type_name.starts_with("core::option::Option<") {
             return if discriminant == 0 {
                 Ok(Val::option(self.b.bool(false), Val::Unset))
@@ -178,15 +186,19 @@ impl<'b> Lower<'b> {
     }
 
     /// A `Deref` would pass the probes unseen, so a type that has one is refused where it enters.
-    fn refuse_deref<T>(&self, type_name: &str) -> Flow<T> {
+    pub(super) fn refuse_deref<T>(&self, type_name: &str) -> Flow<T> {
         self.refuse(format!("`{}` cannot be used in a kernel: it has a `Deref`", short_name(type_name)))
     }
 
-    pub(super) fn admit_type(&self, ty: &Type) -> Flow<()> {
+    pub(super) fn admit_type(&mut self, ty: &Type) -> Flow<()> {
         match ty {
             Type::Struct(layout) if (layout.derefs)() => self.refuse_deref(layout.name),
             Type::Struct(layout) => layout.fields.iter().try_for_each(|field| self.admit_type(&field.ty)),
             Type::Array(item, _) => self.admit_type(item),
+            Type::Enum(about, ..) if (about.own_equality)() => {
+                self.own_equality.push(about.name);
+                Ok(())
+            }
             _ => Ok(()),
         }
     }

@@ -16,6 +16,7 @@ mod iterate;
 mod literal;
 mod parameters;
 mod pattern;
+mod reference;
 mod sequence;
 mod storage;
 mod value;
@@ -144,6 +145,8 @@ struct Lower<'a> {
     stale: usize,
     /// The constants seen so far of types that may be enums, with their discriminants.
     variants: Vec<(Comparable, i64)>,
+    /// The enums seen so far that are elements, and whose `==` is not the derived one.
+    own_equality: Vec<&'static str>,
     narrowed: Vec<Narrowed>,
     axes: usize,
 }
@@ -161,6 +164,7 @@ impl<'a> Lower<'a> {
             clock: 0,
             stale: usize::MAX,
             variants,
+            own_equality: vec![],
             narrowed,
             axes: 1,
         }

@@ -39,6 +39,15 @@ impl Lower<'_> {
         stored
     }
 
+    /// The start and length of what `stored` means of an array of `len`, to be used as one value.
+    pub(super) fn extent(&mut self, stored: &Stored, len: usize) -> Flow<(Value, usize)> {
+        match stored.window.filter(|_| stored.sliced) {
+            None => Ok((self.b.index(0), len)),
+            Some([start, len]) if let Some(len) = self.b.kernel.constant(len) => Ok((start, len as usize)),
+            _ => self.refuse("a slice cannot be used as a whole value in a kernel: go through its elements"),
+        }
+    }
+
     /// `None` if `place` is not an array or slice.
     pub(super) fn try_sequence(&mut self, place: Place) -> Flow<Option<Sequence>> {
         let stored = match self.referent(place)? {
@@ -94,12 +103,19 @@ impl Lower<'_> {
         {
             return Ok((Place::Fixed(item.clone()), self.b.bool(true)));
         }
-        if let Some((Form::View, fields)) = self.fields(&place)? {
+        if let (Some((Form::View, fields)), Val::Array(_)) = (self.fields(&place)?, index) {
             return self.index_view(fields, index);
         }
         let sequence = self.sequence(place)?;
         if let Val::Record(Form::Iter(Adaptor::Range { inclusive }), ends) = index {
-            return self.slice(&sequence, &ends[1..], *inclusive, bounds);
+            let ends = match ends[1] {
+                Val::Num(_) if *inclusive => self.inclusive_ends(ends)?,
+                _ => [ends[1].clone(), ends[2].clone()],
+            };
+            return self.slice(&sequence, &ends, *inclusive, bounds);
+        }
+        if let Val::Record(..) = index {
+            return self.unsupported(index, "indexing by");
         }
         let index = self.num(index)?.value;
         let ok = self.b.lt(index, sequence.len);

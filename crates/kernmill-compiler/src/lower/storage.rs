@@ -8,8 +8,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use super::value::{Form, Num, Place, Val};
-use super::{Flow, Lower, Stop};
-use crate::ir::{Access, MemoryId, Space, Ty, Value, Var};
+use super::{Flow, Lower};
+use crate::ir::{Access, BinOp, MemoryId, Space, Ty, Value, Var};
 use crate::lang::types::{Scalar, Type};
 
 /// The most scalars that one array value may have.
@@ -44,7 +44,7 @@ pub enum Shape {
 pub struct Cell {
     pub scalar: Scalar,
     pub atomic: bool,
-    memory: MemoryId,
+    pub memory: MemoryId,
     size: u8,
     offset: usize,
     strides: Vec<usize>,
@@ -102,7 +102,7 @@ pub fn laid_out(ty: &Type, memory: MemoryId, offset: usize, strides: &[usize]) -
     };
     slot(match ty {
         Type::Scalar(scalar) | Type::Atomic(scalar) => cell(*scalar),
-        Type::Enum(name, scalar, _) => Shape::Record(Form::Enum(name), vec![slot(cell(*scalar))]),
+        Type::Enum(about, scalar, _) => Shape::Record(Form::Enum(about.name), vec![slot(cell(*scalar))]),
         Type::Array(item, len) => {
             Shape::Array(*len, laid_out(item, memory, offset, &[strides, &[item.size()]].concat()))
         }
@@ -205,7 +205,7 @@ impl Lower<'_> {
             let stride = self.b.index(stride);
             at = self.b.mul_add(index, stride, at);
         }
-        let at = self.b.with(crate::ir::BinOp::Add, at, cell.offset as u64);
+        let at = self.b.with(BinOp::Add, at, cell.offset as u64);
         Access { guard: stored.guard, ..self.b.access(cell.memory, cell.size, at) }
     }
 
@@ -245,13 +245,10 @@ impl Lower<'_> {
                 form,
                 slots.iter().map(|slot| self.load(&stored.child(slot))).collect::<Flow<_>>()?,
             ),
-            Shape::Array(..) if stored.sliced => {
-                return self
-                    .refuse("a slice cannot be used as a whole value in a kernel: go through its elements");
-            }
             Shape::Array(len, item) => {
+                let (start, len) = self.extent(stored, len)?;
                 let load = |k| {
-                    let index = self.b.index(k);
+                    let index = self.b.with(BinOp::Add, start, k as u64);
                     self.load(&stored.item(&item, index))
                 };
                 Val::Array((0..len).map(load).collect::<Flow<_>>()?)
@@ -303,8 +300,11 @@ impl Lower<'_> {
                     .zip(&**fields)
                     .try_for_each(|(slot, field)| self.store(&stored.child(slot), field))?;
             }
-            (Shape::Array(len, item), Val::Array(items)) if len == items.len() => {
-                self.store_items(stored, &item, items)?
+            (Shape::Array(len, item), Val::Array(items))
+                if let (start, len) = self.extent(stored, len)?
+                    && len == items.len() =>
+            {
+                self.store_items(stored, &item, start, items)?
             }
             (shape, Val::Ref(place)) => self.store_reference(stored, shape, place)?,
             (_, Val::Record(Form::Struct(_) | Form::Enum(_), _)) => {
@@ -315,20 +315,20 @@ impl Lower<'_> {
         Ok(())
     }
 
-    fn store_items(&mut self, stored: &Stored, item: &Slot, items: &[Val]) -> Flow<()> {
+    fn store_items(&mut self, stored: &Stored, item: &Slot, start: Value, items: &[Val]) -> Flow<()> {
         let same = |other: &Val| match (&items[0], other) {
             (Val::Num(a), Val::Num(b)) => a.value == b.value,
             (Val::Record(_, a), Val::Record(_, b)) | (Val::Array(a), Val::Array(b)) => Rc::ptr_eq(a, b),
             _ => false,
         };
         if items.len() > LONGEST_UNROLLED_FILL && items.iter().all(same) {
-            let (start, end) = (self.b.index(0), self.b.index(items.len()));
+            let end = self.b.with(BinOp::Add, start, items.len() as u64);
             return self.count(start, end, false, &mut |lower, index| {
                 lower.store(&stored.item(item, index), &items[0])
             });
         }
         items.iter().enumerate().try_for_each(|(k, value)| {
-            let index = self.b.index(k);
+            let index = self.b.with(BinOp::Add, start, k as u64);
             self.store(&stored.item(item, index), value)
         })
     }
@@ -337,6 +337,12 @@ impl Lower<'_> {
         match (shape, place) {
             (Shape::Record(Form::Borrowed, slots), Place::Fixed(value)) => {
                 self.store(&stored.child(&slots[0]), value)
+            }
+            // Only a shared reference is ever kept as its value, so this one is shared too.
+            (Shape::Record(Form::Borrowed, slots), Place::Stored(target))
+                if self.is_small_and_still(&target.slot) =>
+            {
+                self.load(target).and_then(|value| self.store(&stored.child(&slots[0]), &value))
             }
             (Shape::Pointer(mut known, slots), Place::Stored(target))
                 if Rc::ptr_eq(&known.slot, &target.slot) =>
@@ -375,105 +381,6 @@ impl Lower<'_> {
                 Place::Stored(_) => return self.refuse("an array of references cannot be used in a kernel"),
             },
         }))
-    }
-
-    /// `&place`, or `&mut place`.
-    pub(super) fn borrow(&mut self, place: Place, mutable: bool) -> Flow<Val> {
-        Ok(Val::reference(match place {
-            _ if mutable => Place::Stored(self.writable(place)?),
-            // Nothing can change it while it is borrowed, so its value will do, and that can be
-            // chosen at run time.
-            Place::Stored(stored) if self.is_small_and_still(&stored.slot) => {
-                Place::Fixed(self.load(&stored)?)
-            }
-            _ => place,
-        }))
-    }
-
-    fn is_small_and_still(&self, slot: &Slot) -> bool {
-        match &*slot.shape.borrow() {
-            Shape::Cell(cell) => !self.b.kernel[cell.memory].is_volatile(),
-            Shape::Record(_, slots) => slots.iter().all(|slot| self.is_small_and_still(slot)),
-            Shape::Array(..) => false,
-            _ => true,
-        }
-    }
-
-    /// What `place` refers to, if it holds a reference.
-    pub(super) fn follow(&mut self, place: &Place) -> Flow<Option<Place>> {
-        if let Place::Stored(stored) = place
-            && !matches!(*stored.slot.shape.borrow(), Shape::Pointer(..) | Shape::Record(Form::Borrowed, _))
-        {
-            return Ok(None);
-        }
-        Ok(if let Val::Ref(target) = self.read(place)? { Some((*target).clone()) } else { None })
-    }
-
-    /// `place`, what it refers to, what that refers to, and so on.
-    pub(super) fn chain(&mut self, place: Place) -> Flow<Vec<Place>> {
-        let mut chain = vec![place];
-        while let Some(next) = self.follow(&chain[chain.len() - 1])? {
-            chain.push(next);
-        }
-        Ok(chain)
-    }
-
-    /// The place at the end of any references.
-    pub(super) fn referent(&mut self, mut place: Place) -> Flow<Place> {
-        while let Some(next) = self.follow(&place)? {
-            place = next;
-        }
-        Ok(place)
-    }
-
-    /// The value at the end of any references.
-    pub(super) fn owned(&mut self, value: &Val) -> Flow<Val> {
-        let place = self.referent(Place::Fixed(value.clone()))?;
-        self.read(&place)
-    }
-
-    pub(super) fn num(&mut self, value: &Val) -> Flow<Num> {
-        match self.owned(value)? {
-            Val::Num(num) => Ok(num),
-            Val::Unset => self.unset(),
-            other => self.unsupported(&other, "this operation on"),
-        }
-    }
-
-    /// A value with no shape is used only after a fault, or in a loop that will be lowered again.
-    pub(super) fn unset<T>(&mut self) -> Flow<T> {
-        let never = self.b.bool(false);
-        self.check(never, "use of a value that was never set");
-        Err(Stop::Diverged)
-    }
-
-    /// The form and fields of a record, without reading them.
-    pub(super) fn fields(&mut self, place: &Place) -> Flow<Option<(Form, Vec<Place>)>> {
-        Ok(match place {
-            Place::Fixed(Val::Record(form, fields)) => {
-                Some((form.clone(), fields.iter().cloned().map(Place::Fixed).collect()))
-            }
-            Place::Fixed(Val::Unset) => return self.unset(),
-            Place::Fixed(_) => None,
-            Place::Stored(stored) => match stored.shape() {
-                Shape::Record(form, slots) => {
-                    Some((form, slots.iter().map(|slot| Place::Stored(stored.child(slot))).collect()))
-                }
-                Shape::Unset { .. } => return self.load(stored).and_then(|_| self.unset()),
-                _ => None,
-            },
-        })
-    }
-
-    pub(super) fn field(&mut self, place: Place, name: &str) -> Flow<Place> {
-        let place = self.referent(place)?;
-        match self.fields(&place)? {
-            Some((form, mut fields)) if let Some(k) = form.field(name) => Ok(fields.swap_remove(k)),
-            Some((Form::Enum(name), _)) => self.opaque(name),
-            _ => self.refuse(format!(
-                "the field `{name}` is reached through `Deref`, which cannot be used in a kernel"
-            )),
-        }
     }
 }
 

@@ -91,7 +91,7 @@ impl Form {
             (Self::Iter(a), Self::Iter(b)) => a == b,
             (Self::Closure(a), Self::Closure(b)) => a.is(b),
             (Self::Function(a), Self::Function(b)) => a.is(b),
-            (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) | (Self::Enum(a), Self::Enum(b)) => a == b,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }

@@ -26,6 +26,9 @@ impl Walker {
             }
         };
         let name = last_name(&path.path);
+        if call.args.is_empty() && (name == "size_of" || name == "align_of") {
+            return self.constant(&quote_spanned!(at=> const { #call }), at);
+        }
         if let Some(method) = self.inherent_on_primitive(path, call) {
             return self.method_call(&method);
         }
@@ -100,6 +103,17 @@ fn is_std_function(path: &ExprPath) -> bool {
     !is_associated(path) && STD_FUNCTIONS.iter().any(|name| last_name(&path.path) == name)
 }
 
+/// `Default::f` and `<T as Add>::f` name a trait of std, whose twins are in the library's subtrait.
+fn through_twin_trait(path: ExprPath) -> TokenStream {
+    let mut outer = path.path.clone();
+    let function = outer.segments.pop();
+    match (twin::std_trait(&outer), &path.qself) {
+        (Some(twin), Some(QSelf { ty, position: 1.., .. })) => quote!(<#ty as #twin>::#function),
+        (Some(twin), None) => quote!(#twin::#function),
+        _ => path.to_token_stream(),
+    }
+}
+
 /// An expression that `using` makes of the path of the twin of `path`.
 pub fn with_twin(
     path: &ExprPath,
@@ -110,7 +124,7 @@ pub fn with_twin(
     let Some(last) = renamed.path.segments.last_mut() else { return TokenStream::new() };
     if is_associated(path) {
         last.ident = twin::name(&name);
-        return using(renamed.to_token_stream());
+        return using(through_twin_trait(renamed));
     }
     let generics = std::mem::take(&mut last.arguments);
     let expression = using(quote_spanned!(at=> __Callee::twin #generics));
@@ -119,20 +133,32 @@ pub fn with_twin(
         quote_spanned!(at=> use ::kernmill::__private::functions::#name as __Callee;)
     } else {
         let message = format!("`{name}` cannot be called from a kernel");
+        let (generics, inferred) = fallback_generics(&generics);
         let (parameters, result) = match arity {
-            Some(arity) => {
-                (vec![quote!(_: impl Sized); arity], quote!(Called<R, ::kernmill::__private::Builtin>))
-            }
-            None => (vec![], quote!(Unmarked<R>)),
+            Some(arity) => (
+                vec![quote!(_: impl Sized); arity],
+                quote!(Called<#inferred, ::kernmill::__private::Builtin>),
+            ),
+            None => (vec![], quote!(Unmarked<#inferred>)),
         };
         quote_spanned! {at=>
             #[diagnostic::on_unimplemented(message = #message, label = "not marked `#[device]`")]
             trait __Marked {}
             struct __Callee;
             impl __Callee {
-                fn twin<R>(#(#parameters),*) -> ::kernmill::__private::#result where for<'a> &'a (): __Marked { loop {} }
+                fn twin<#generics>(#(#parameters),*) -> ::kernmill::__private::#result where for<'a> &'a (): __Marked { loop {} }
             }
         }
     };
     quote_spanned!(at=> ({ #fallback { use #renamed as __Callee; #expression } }))
+}
+
+/// The generic parameters of the fallback's twin, which must fit a turbofish, and its result's type.
+fn fallback_generics(written: &PathArguments) -> (TokenStream, TokenStream) {
+    let PathArguments::AngleBracketed(written) = written else { return (quote!(R), quote!(R)) };
+    let parameters = written.args.iter().enumerate().map(|(k, argument)| {
+        let name = quote::format_ident!("G{k}");
+        if let GenericArgument::Const(_) = argument { quote!(const #name: usize) } else { quote!(#name) }
+    });
+    (quote!(#(#parameters),*), quote!(()))
 }

@@ -75,7 +75,9 @@ impl Walker {
                 (quote!(K::Labelled(&#tree)), quote!(#label #copy))
             }
             Expr::Unsafe(ExprUnsafe { unsafe_token, block, .. }) => {
+                let outer = std::mem::replace(&mut self.is_unsafe, true);
                 let (tree, copy) = self.block(block).split();
+                self.is_unsafe = outer;
                 (tree, quote!(#unsafe_token #copy))
             }
             Expr::If(ExprIf { if_token, cond, then_branch, else_branch, .. }) => {

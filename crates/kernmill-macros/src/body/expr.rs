@@ -142,7 +142,11 @@ impl Walker {
             Lit::Byte(byte) => byte.value().to_string(),
             _ => return self.refuse(literal, "this kind of literal cannot be used in a kernel"),
         };
-        let digits = if negative { format!("-{digits}") } else { digits };
+        let digits = match digits.strip_prefix('-') {
+            _ if !negative => digits,
+            Some(magnitude) => magnitude.to_string(),
+            None => format!("-{digits}"),
+        };
         let (probe, note) = self.noted(at, "ty");
         Both { tree: quote!(K::Number(#digits, #note)), copy: quote_spanned!(at=> #probe.is(#whole)) }
     }
@@ -174,6 +178,10 @@ impl Walker {
                 let message =
                     format!("`{ty}::{name}` cannot be used in a kernel: `{ty}` has no fixed width there");
                 return self.refuse(path, message);
+            }
+            // A `static mut` would be read once and for all. In a `const` block, rustc refuses it.
+            if self.is_unsafe {
+                return self.constant(&quote_spanned!(at=> const { #path }), at);
             }
             return self.constant(path, at);
         }

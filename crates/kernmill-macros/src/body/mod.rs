@@ -35,6 +35,7 @@ pub struct Source<'a> {
     pub track_caller: bool,
     pub shadowed: Option<TokenStream>,
     pub on_primitive: bool,
+    pub is_unsafe: bool,
 }
 
 impl<'a> Source<'a> {
@@ -50,6 +51,7 @@ impl<'a> Source<'a> {
             track_caller: false,
             shadowed: None,
             on_primitive: false,
+            is_unsafe: false,
         }
     }
 }
@@ -65,6 +67,7 @@ pub fn describe(source: Source) -> Described {
     let mut walker = Walker {
         captured: source.captures.then(Vec::new),
         primitive_method: source.on_primitive.then(|| source.name.clone()),
+        is_unsafe: source.is_unsafe,
         ..Walker::default()
     };
     let (mut patterns, mut lets) = (vec![], TokenStream::new());
@@ -143,6 +146,7 @@ struct Walker {
     /// The method being described, when it belongs to a trait's impl for a primitive type.
     primitive_method: Option<Ident>,
     uses_thread: bool,
+    is_unsafe: bool,
     error: Option<Error>,
 }
 

@@ -43,7 +43,7 @@ impl Walker {
             Pat::Ident(PatIdent { ident, by_ref: None, mutability: None, subpat: None, .. })
                 if context.refutable && is_capitalised(ident) =>
             {
-                self.named_constant(pattern, ident)
+                self.named_constant(pattern, ident == "None")
             }
             Pat::Ident(PatIdent { ident, by_ref, mutability, subpat, .. }) => {
                 let inner = optional(subpat.as_ref().map(|(_, inner)| self.subpattern(inner, context)));
@@ -52,7 +52,13 @@ impl Walker {
                 let (by_ref, mutable) = (by_ref.is_some(), mutability.is_some());
                 quote!(P::Bind { mention: #mention, by_ref: #by_ref, mutable: #mutable, inner: #inner })
             }
-            Pat::Path(path) => self.named_constant(pattern, &last_name(&path.path)),
+            Pat::Path(ExprPath { path, .. }) => {
+                let outer = path.segments.iter().rev().nth(1);
+                self.named_constant(
+                    pattern,
+                    last_name(path) == "None" && outer.is_none_or(|outer| outer.ident == "Option"),
+                )
+            }
             Pat::Lit(literal) => {
                 let bound = self.bound(&Expr::Lit(literal.clone()));
                 quote!(P::Equals(#bound))
@@ -95,9 +101,9 @@ impl Walker {
         }
     }
 
-    fn named_constant(&mut self, pattern: &Pat, name: &Ident) -> TokenStream {
+    fn named_constant(&mut self, pattern: &Pat, is_none: bool) -> TokenStream {
         // Outside its pattern, nothing would say which `Option` it is.
-        if name == "None" {
+        if is_none {
             return quote!(P::None);
         }
         let bound = self.bound(&parse_quote!(#pattern));

@@ -14,6 +14,7 @@ intrinsics! {
 
 #[device]
 #[track_caller]
+#[expect(clippy::mem_replace_with_default, reason = "this is `take`")]
 pub fn take<T: Default>(place: &mut T) -> T {
     std::mem::replace(place, T::default())
 }

@@ -2,7 +2,7 @@ use std::cmp::Ordering;
 
 use kernmill_macros::twins;
 
-use crate::lang::number::Integer;
+use crate::lang::number::{Arithmetic, Integer};
 use crate::lang::probe::InKernel;
 
 #[twins(T)]
@@ -30,10 +30,6 @@ pub trait IntegerMethods<T: Integer> {
         T::ZERO.overflowing_sub(self).0
     }
 
-    fn wrapping_abs(self) -> T {
-        if self < T::ZERO { T::ZERO.overflowing_sub(self).0 } else { self }
-    }
-
     fn wrapping_div(self, other: T) -> T {
         if T::SIGNED && other == !T::ZERO { self.wrapping_neg() } else { self / other }
     }
@@ -52,10 +48,6 @@ pub trait IntegerMethods<T: Integer> {
 
     fn wrapping_pow(self, exponent: u32) -> T {
         self.overflowing_pow(exponent).0
-    }
-
-    fn wrapping_add_signed(self, other: T::Signed) -> T {
-        self.wrapping_add(other.cast())
     }
 
     fn overflowing_neg(self) -> (T, bool) {
@@ -97,10 +89,6 @@ pub trait IntegerMethods<T: Integer> {
         T::ZERO.checked_sub(self)
     }
 
-    fn checked_abs(self) -> Option<T> {
-        if self < T::ZERO { self.checked_neg() } else { Some(self) }
-    }
-
     fn checked_div(self, other: T) -> Option<T> {
         if other == T::ZERO || T::SIGNED && self == T::MIN && other == !T::ZERO {
             None
@@ -119,11 +107,6 @@ pub trait IntegerMethods<T: Integer> {
 
     fn checked_shr(self, by: u32) -> Option<T> {
         (by < self.type_bits()).then(|| self >> by)
-    }
-
-    fn checked_add_signed(self, other: T::Signed) -> Option<T> {
-        let (value, carried) = self.overflowing_add(other.cast());
-        (carried == (other.is_negative())).then_some(value)
     }
 
     fn saturating_add(self, other: T) -> T {
@@ -150,52 +133,20 @@ pub trait IntegerMethods<T: Integer> {
         })
     }
 
-    fn saturating_neg(self) -> T {
-        T::ZERO.saturating_sub(self)
-    }
-
-    fn saturating_abs(self) -> T {
-        self.checked_abs().unwrap_or(T::MAX)
-    }
-
-    fn saturating_add_signed(self, other: T::Signed) -> T {
-        self.checked_add_signed(other).unwrap_or(if other.is_negative() { T::MIN } else { T::MAX })
-    }
-
     fn pow(self, exponent: u32) -> T {
         let (value, overflowed) = self.overflowing_pow(exponent);
         debug_assert!(!overflowed, "attempt to multiply with overflow");
         value
     }
 
-    fn abs(self) -> T {
-        if self < T::ZERO { T::ZERO - self } else { self }
-    }
-
-    fn unsigned_abs(self) -> T::Unsigned {
-        self.abs_diff(T::ZERO)
-    }
-
     fn abs_diff(self, other: T) -> T::Unsigned {
         self.max(other).overflowing_sub(self.min(other)).0.cast()
-    }
-
-    fn signum(self) -> T {
-        if self < T::ZERO { !T::ZERO } else { self.min(T::ONE) }
-    }
-
-    fn is_positive(self) -> bool {
-        self > T::ZERO
-    }
-
-    fn is_negative(self) -> bool {
-        self < T::ZERO
     }
 
     fn rem_euclid(self, divisor: T) -> T {
         let remainder = self % divisor;
         if remainder < T::ZERO {
-            remainder.overflowing_add(divisor.unsigned_abs().cast()).0
+            remainder.overflowing_add(divisor.abs_diff(T::ZERO).cast()).0
         } else {
             remainder
         }
@@ -203,32 +154,18 @@ pub trait IntegerMethods<T: Integer> {
 
     fn div_euclid(self, divisor: T) -> T {
         let quotient = self / divisor;
-        if self % divisor < T::ZERO { quotient - divisor.signum() } else { quotient }
-    }
-
-    fn div_ceil(self, divisor: T) -> T {
-        self / divisor + (self % divisor).min(T::ONE)
-    }
-
-    fn next_multiple_of(self, step: T) -> T {
-        self.div_ceil(step) * step
-    }
-
-    fn is_multiple_of(self, divisor: T) -> bool {
-        if divisor == T::ZERO { self == T::ZERO } else { self % divisor == T::ZERO }
+        if self % divisor >= T::ZERO {
+            quotient
+        } else if divisor > T::ZERO {
+            quotient - T::ONE
+        } else {
+            quotient + T::ONE
+        }
     }
 
     fn midpoint(self, other: T) -> T {
         let floor = ((self ^ other) >> 1) + (self & other);
         if floor < T::ZERO { floor + ((self ^ other) & T::ONE) } else { floor }
-    }
-
-    fn is_power_of_two(self) -> bool {
-        self.count_ones() == 1
-    }
-
-    fn next_power_of_two(self) -> T {
-        if self <= T::ONE { T::ONE } else { (T::MAX >> (self - T::ONE).leading_zeros()) + T::ONE }
     }
 
     fn ilog2(self) -> u32 {
@@ -295,17 +232,109 @@ pub trait IntegerMethods<T: Integer> {
         swapped
     }
 
-    fn cast_unsigned(self) -> T::Unsigned {
-        self.cast()
-    }
-
-    fn cast_signed(self) -> T::Signed {
-        self.cast()
-    }
-
     fn cmp(&self, other: &T) -> Ordering {
         self.partial_cmp(other).unwrap_or(Ordering::Equal)
     }
 }
 
 impl<T: Integer> IntegerMethods<T> for InKernel<T> {}
+
+/// Where std has no such method, a call means some other trait's, and must not find these twins.
+pub trait Signed: Integer {}
+pub trait Unsigned: Integer {}
+
+macro_rules! signs {
+    ($($signed:ty, $unsigned:ty);*) => {$(
+        impl Signed for $signed {}
+        impl Unsigned for $unsigned {}
+    )*};
+}
+
+signs!(i8, u8; i16, u16; i32, u32; i64, u64; isize, usize);
+
+#[twins(T)]
+pub trait SignedMethods<T: Signed> {
+    fn wrapping_abs(self) -> T {
+        if self < T::ZERO { T::ZERO.overflowing_sub(self).0 } else { self }
+    }
+
+    fn checked_abs(self) -> Option<T> {
+        if self < T::ZERO { self.checked_neg() } else { Some(self) }
+    }
+
+    fn saturating_neg(self) -> T {
+        T::ZERO.saturating_sub(self)
+    }
+
+    fn saturating_abs(self) -> T {
+        self.checked_abs().unwrap_or(T::MAX)
+    }
+
+    fn abs(self) -> T {
+        if self < T::ZERO { T::ZERO - self } else { self }
+    }
+
+    fn unsigned_abs(self) -> T::Unsigned {
+        self.abs_diff(T::ZERO)
+    }
+
+    fn signum(self) -> T {
+        if self < T::ZERO { !T::ZERO } else { self.min(T::ONE) }
+    }
+
+    fn is_positive(self) -> bool {
+        self > T::ZERO
+    }
+
+    fn is_negative(self) -> bool {
+        self < T::ZERO
+    }
+
+    fn cast_unsigned(self) -> T::Unsigned {
+        self.cast()
+    }
+}
+
+impl<T: Signed> SignedMethods<T> for InKernel<T> {}
+
+#[twins(T)]
+pub trait UnsignedMethods<T: Unsigned> {
+    fn wrapping_add_signed(self, other: T::Signed) -> T {
+        self.wrapping_add(other.cast())
+    }
+
+    fn checked_add_signed(self, other: T::Signed) -> Option<T> {
+        let (value, carried) = self.overflowing_add(other.cast());
+        (carried == (other < T::Signed::ZERO)).then_some(value)
+    }
+
+    fn saturating_add_signed(self, other: T::Signed) -> T {
+        self.checked_add_signed(other).unwrap_or(if other < T::Signed::ZERO { T::MIN } else { T::MAX })
+    }
+
+    fn div_ceil(self, divisor: T) -> T {
+        self / divisor + (self % divisor).min(T::ONE)
+    }
+
+    fn next_multiple_of(self, step: T) -> T {
+        self.div_ceil(step) * step
+    }
+
+    fn is_multiple_of(self, divisor: T) -> bool {
+        if divisor == T::ZERO { self == T::ZERO } else { self % divisor == T::ZERO }
+    }
+
+    fn is_power_of_two(self) -> bool {
+        self.count_ones() == 1
+    }
+
+    fn next_power_of_two(self) -> T {
+        if self <= T::ONE { T::ONE } else { (T::MAX >> (self - T::ONE).leading_zeros()) + T::ONE }
+    }
+
+    fn cast_signed(self) -> T::Signed {
+        self.cast()
+    }
+}
+
+impl<T: Unsigned> UnsignedMethods<T> for InKernel<T> {}

@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::iter;
 use std::ops::{Range, RangeInclusive};
 
@@ -20,6 +21,9 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     fn map<B, F: FnMut(I::Item) -> B>(self, change: F) -> iter::Map<I, F>;
     fn filter<F: FnMut(&I::Item) -> bool>(self, keep: F) -> iter::Filter<I, F>;
     fn take_while<F: FnMut(&I::Item) -> bool>(self, keep: F) -> iter::TakeWhile<I, F>;
+    fn skip_while<F: FnMut(&I::Item) -> bool>(self, skip: F) -> iter::SkipWhile<I, F>;
+    fn filter_map<B, F: FnMut(I::Item) -> Option<B>>(self, change: F) -> iter::FilterMap<I, F>;
+    fn chain<U: IntoIterator<Item = I::Item>>(self, other: U) -> iter::Chain<I, U::IntoIter>;
     fn copied(self) -> iter::Copied<I>;
 
     /// Only for numbers, since a user's `Clone` may do anything.
@@ -81,6 +85,32 @@ pub trait IteratorMethods<I: Iterator>: Sized {
         I::Item: Ord,
     {
         self.reduce(|most, item| if item >= most { item } else { most })
+    }
+
+    fn min_by(self, mut order: impl FnMut(&I::Item, &I::Item) -> Ordering) -> Option<I::Item> {
+        self.reduce(|least, item| if order(&least, &item).is_gt() { item } else { least })
+    }
+
+    fn max_by(self, mut order: impl FnMut(&I::Item, &I::Item) -> Ordering) -> Option<I::Item> {
+        self.reduce(|most, item| if order(&most, &item).is_gt() { most } else { item })
+    }
+
+    fn min_by_key<B: Ord>(self, mut key: impl FnMut(&I::Item) -> B) -> Option<I::Item> {
+        let keyed = self.map(|item| (key(&item), item));
+        Some(keyed.reduce(|least, next| if next.0 < least.0 { next } else { least })?.1)
+    }
+
+    fn max_by_key<B: Ord>(self, mut key: impl FnMut(&I::Item) -> B) -> Option<I::Item> {
+        let keyed = self.map(|item| (key(&item), item));
+        Some(keyed.reduce(|most, next| if next.0 >= most.0 { next } else { most })?.1)
+    }
+
+    fn nth(&mut self, skipped: usize) -> Option<I::Item> {
+        self.skip(skipped).next()
+    }
+
+    fn find_map<B>(&mut self, change: impl FnMut(I::Item) -> Option<B>) -> Option<B> {
+        self.filter_map(change).next()
     }
 
     fn find(&mut self, mut test: impl FnMut(&I::Item) -> bool) -> Option<I::Item> {

@@ -11,6 +11,7 @@ mod iterator;
 mod number;
 mod option;
 mod slice;
+mod value;
 
 /// The traits that a copy needs in scope.
 pub mod methods {
@@ -19,11 +20,12 @@ pub mod methods {
     pub use super::super::operators::{Default as _, From as _};
     pub use super::super::view::{ViewMethods as _, ViewMutMethods as _};
     pub use super::complex::ComplexMethods as _;
-    pub use super::integer::IntegerMethods as _;
+    pub use super::integer::{IntegerMethods as _, SignedMethods as _, UnsignedMethods as _};
     pub use super::iterator::{InclusiveRangeMethods as _, IteratorMethods as _, RangeMethods as _};
     pub use super::number::{
         BoolMethods as _, FloatMethods as _, HalfMethods as _, NumberMethods as _, OwnMethods as _,
     };
     pub use super::option::OptionMethods as _;
     pub use super::slice::{ArrayMethods as _, IntoIterMethods as _, SliceMethods as _};
+    pub use super::value::{CloneMethods as _, OrderingMethods as _};
 }

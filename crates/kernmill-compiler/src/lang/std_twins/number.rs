@@ -39,10 +39,6 @@ pub trait NumberMethods<T: Arithmetic> {
         }
     }
 
-    fn clone(&self) -> T {
-        *self
-    }
-
     fn partial_cmp(&self, other: &T) -> Option<Ordering> {
         if self.is_unordered() || other.is_unordered() {
             None

@@ -88,6 +88,10 @@ pub trait OptionMethods<T> {
         Some(*self?)
     }
 
+    fn xor(self, other: Option<T>) -> Option<T> {
+        if self.is_some() == other.is_some() { None } else { self.or(other) }
+    }
+
     fn as_ref(&self) -> Option<&T> {
         if let Some(value) = self { Some(value) } else { None }
     }

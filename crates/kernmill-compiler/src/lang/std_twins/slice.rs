@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::slice::{self, SliceIndex};
 
 use kernmill_macros::twins;
@@ -29,6 +30,57 @@ pub trait SliceMethods<T> {
 
     fn last(&self) -> Option<&T> {
         self.get(self.len().saturating_sub(1))
+    }
+
+    fn first_mut(&mut self) -> Option<&mut T> {
+        self.get_mut(0)
+    }
+
+    fn last_mut(&mut self) -> Option<&mut T> {
+        self.get_mut(self.len().saturating_sub(1))
+    }
+
+    fn partition_point(&self, mut before: impl FnMut(&T) -> bool) -> usize {
+        let (mut low, mut high) = (0, self.len());
+        while low < high {
+            let middle = low + (high - low) / 2;
+            if before(&self[middle]) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
+        }
+        low
+    }
+
+    /// Insertion sort, which is stable and suits the few elements that one thread should sort.
+    fn sort_by(&mut self, mut order: impl FnMut(&T, &T) -> Ordering) {
+        for end in 1..self.len() {
+            for k in (0..end).rev() {
+                if order(&self[k + 1], &self[k]).is_ge() {
+                    break;
+                }
+                self.swap(k, k + 1);
+            }
+        }
+    }
+
+    fn sort_unstable_by(&mut self, order: impl FnMut(&T, &T) -> Ordering) {
+        self.sort_by(order);
+    }
+
+    fn sort(&mut self)
+    where
+        T: Ord,
+    {
+        self.sort_by(|a, b| if *a < *b { Ordering::Less } else { Ordering::Equal });
+    }
+
+    fn sort_unstable(&mut self)
+    where
+        T: Ord,
+    {
+        self.sort();
     }
 
     fn split_at(&self, middle: usize) -> (&[T], &[T]) {
