@@ -75,3 +75,28 @@ fn every_benchmark_is_right_at_a_ragged_size() {
     assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
     assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
 }
+
+/// Without the toolkit, a machine has `libcuda.so.1` but no `libcuda.so`.
+#[test]
+#[cfg(target_os = "linux")]
+fn a_driver_with_only_a_versioned_name_is_found_and_its_failure_explained() {
+    if run(&["devices"], &[]).1.contains("cuda:0") {
+        return println!("skipped: the real driver would be found first");
+    }
+    let folder = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("driver");
+    let source = r#"
+        #[no_mangle] extern "C" fn cuDriverGetVersion(version: &mut i32) -> u32 { *version = 12000; 0 }
+        #[no_mangle] extern "C" fn cuInit(_: u32) -> u32 { 100 }
+        #[no_mangle] extern "C" fn cuGetErrorString(_: u32, text: &mut *const u8) -> u32 { *text = "the mock has no GPU\0".as_ptr(); 0 }
+    "#;
+    std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(folder.join("mock.rs"), source)).unwrap();
+    let built = Command::new("rustc")
+        .args(["--crate-type=cdylib", "mock.rs", "-o", "libcuda.so.1"])
+        .current_dir(&folder)
+        .status();
+    assert!(built.unwrap().success());
+    let listing = devices(&[("LD_LIBRARY_PATH", folder.to_str().unwrap())]);
+    let reason = listing["absent"][0]["reason"].as_str().unwrap();
+    assert!(reason.contains("`cuInit` failed with error 100: the mock has no GPU"), "{reason}");
+    assert_ne!(best(&listing)["name"], "cuda:0");
+}

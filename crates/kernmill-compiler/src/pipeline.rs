@@ -86,7 +86,7 @@ impl Prepared {
     /// that many lengths share a variant, as long as that stays within `shared_limit`.
     pub fn prove(&self, words: &[u32], shared_limit: u64) -> Proofs {
         let mut proofs = ranges::prove(&self.kernel, Some(words));
-        let rounded = |bytes: u64| bytes.min(1 << 40).max(256).next_power_of_two();
+        let rounded = |bytes: u64| bytes.clamp(256, 1 << 40).next_power_of_two();
         let total: u64 = proofs.reserved.iter().map(|(_, bytes)| rounded(*bytes)).sum();
         if total + self.kernel.bytes_in(&Space::Shared) <= shared_limit {
             proofs.reserved.iter_mut().for_each(|(_, bytes)| *bytes = rounded(*bytes));

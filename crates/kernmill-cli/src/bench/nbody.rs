@@ -1,6 +1,6 @@
 //! Gravity between all pairs of bodies, written with a vector type and again with bare scalars.
 
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Sub};
 
 use kernmill::prelude::*;
 use rayon::prelude::*;
@@ -25,6 +25,15 @@ impl Add for Vector {
 }
 
 #[device]
+impl Sub for Vector {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self(std::array::from_fn(|axis| self.0[axis] - other.0[axis]))
+    }
+}
+
+#[device]
 impl Mul<f32> for Vector {
     type Output = Self;
 
@@ -36,7 +45,7 @@ impl Mul<f32> for Vector {
 /// Each body is its place and its mass.
 #[device]
 fn with_vectors(sum: [f32; 3], [x, y, z, mass]: [f32; 4], place: [f32; 3]) -> [f32; 3] {
-    let apart = Vector([x, y, z]) + Vector(place) * -1.0;
+    let apart = Vector([x, y, z]) - Vector(place);
     let nearness = fast::recip_sqrt(apart.0.iter().fold(SOFTENING, |square, part| square + part * part));
     (Vector(sum) + apart * (mass * nearness * nearness * nearness)).0
 }

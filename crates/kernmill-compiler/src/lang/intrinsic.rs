@@ -8,6 +8,7 @@ macro_rules! intrinsics {
         $vis:vis fn $module:ident::$name:ident[$($generics:tt)*]($($argument:ident: $ty:ty),*) -> $result:ty $(=> $noted:ty)? $(= $on_host:expr)?;
     )*) => {$(
         $(#[$doc])*
+        #[inline]
         #[track_caller]
         #[allow(unused_variables, clippy::unused_unit, dead_code, unreachable_code)]
         $vis fn $name<$($generics)*>($($argument: $ty),*) -> $result {

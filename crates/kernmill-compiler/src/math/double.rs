@@ -20,6 +20,12 @@ fn from_bits(bits: Bits) -> Real {
     f64::from_bits(bits)
 }
 
+#[device]
+#[inline(always)]
+fn reciprocal(x: Real) -> Real {
+    1.0 / x
+}
+
 /// `ln(1 + f) - f`, for `1 + f` from √½ to √2.
 #[device]
 #[inline(always)]

@@ -5,7 +5,7 @@ use kernmill_macros::device;
 use super::exponential::{exp_parts, exp_scaled};
 use super::logarithm::ln_1p;
 use super::parts::{INFINITE, ONE, TINY, flip, magnitude, polynomial, power_of_two};
-use super::{Real, SINH, TANH, consts, opaque};
+use super::{Real, SINH, TANH, consts, opaque, reciprocal};
 
 /// From here on, adding one makes no difference.
 const HUGE: Real = 4.0 / Real::EPSILON;
@@ -43,7 +43,7 @@ pub fn tanh(x: Real) -> Real {
     let near = a + a * opaque(z * polynomial(z, TANH));
     let (q, k) = exp_parts(2.0 * a);
     let power = power_of_two(k);
-    let far = 1.0 - 2.0 / opaque(power * q + opaque(power + 1.0));
+    let far = 1.0 - 2.0 * reciprocal(opaque(power * q + opaque(power + 1.0)));
     let result = flip(if a < 0.625 { near } else { far }, x.to_bits());
     if x.is_nan() { x } else { result }
 }

@@ -20,6 +20,13 @@ fn from_bits(bits: Bits) -> Real {
     f32::from_bits(bits)
 }
 
+/// `1 / x` to one ULP, for an ordinary `x`. A GPU's exact division is slow to run and slower to compile.
+#[device]
+#[inline(always)]
+fn reciprocal(x: Real) -> Real {
+    super::fast::recip(x)
+}
+
 /// `ln(1 + f) - f`, for `1 + f` from √½ to √2.
 #[device]
 #[inline(always)]

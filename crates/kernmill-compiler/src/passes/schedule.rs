@@ -91,9 +91,9 @@ impl Pass for Gpu {
             inside = b.lt(number, count);
         }
         self.places.groups = groups.to_vec();
-        for axis in 0..if self.flat { 1 } else { 3 } {
+        for (axis, group) in groups.into_iter().enumerate().take(if self.flat { 1 } else { 3 }) {
             let (local, size) = (b.local_position(axis), b.index(r.old.workgroup[axis] as usize));
-            let (group, local) = (b.to_index(groups[axis]), b.to_index(local));
+            let (group, local) = (b.to_index(group), b.to_index(local));
             let position = b.mul_add(group, size, local);
             self.places.positions.push(position);
             if r.old.cooperates.is_none() && !self.by_four {

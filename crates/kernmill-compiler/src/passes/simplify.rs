@@ -133,6 +133,9 @@ impl Simplify {
         if let Some(truth) = self.truth(r, old) {
             return self.inline(r, sides[usize::from(!truth)]);
         }
+        if let Op::Unary(UnOp::Not, opposite) = r.old[old].op {
+            return self.branch(r, opposite, [sides[1], sides[0]]);
+        }
         let condition = self.value(r, old);
         if self.selects && sides.iter().map(|side| cost(r.old, side)).sum::<usize>() <= SPECULATED
             || self.speculating

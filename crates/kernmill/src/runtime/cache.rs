@@ -199,3 +199,49 @@ fn check_features(kernel: &Kernel, info: &Info) -> Result<()> {
     }
     Ok(())
 }
+
+#[cfg(all(test, feature = "cpu"))]
+mod tests {
+    use crate::prelude::*;
+    use crate::{ErrorKind, backend};
+
+    /// A device like the poorest wgpu adapter, which no machine can be counted on to have.
+    fn without_features() -> Device {
+        let (backend, info) = pollster::block_on(backend::open("cpu", 0)).unwrap();
+        Device::new((backend, backend::info::Info { features: vec![], ..info }))
+    }
+
+    #[kernel]
+    fn square<T: Number>(x: &mut [T]) {
+        x[0] *= x[0];
+    }
+
+    #[kernel]
+    fn draw(seed: u64, out: &mut [u32]) {
+        out[0] = Rng::new(seed, thread::index() as u64).next_u32();
+    }
+
+    #[test]
+    fn a_missing_feature_names_the_type_the_line_and_the_device() {
+        let device = without_features();
+        let (mut floats, mut integers) = (device.upload(&[3.0f64]).unwrap(), device.upload(&[3i64]).unwrap());
+        for (result, name) in
+            [(square(&mut floats).launch(1), "`f64`"), (square(&mut integers).launch(1), "`i64`")]
+        {
+            let error = result.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Unsupported);
+            assert!(
+                [name, "cache.rs:", device.description()].iter().all(|part| error.to_string().contains(part)),
+                "{error}"
+            );
+        }
+        assert_eq!(floats.read().unwrap(), [3.0]);
+    }
+
+    #[test]
+    fn random_numbers_need_no_wide_integers() {
+        let mut out = without_features().zeros(1).unwrap();
+        draw(5 << 40, &mut out).launch(1).unwrap();
+        assert_eq!(out.read().unwrap(), [Rng::new(5 << 40, 0).next_u32()]);
+    }
+}

@@ -3,7 +3,7 @@
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
 
-use crate::support::{fails, sentinel, unchecked};
+use crate::support::{fails, has, sentinel, unchecked};
 
 cases!(
     saxpy_runs_at_every_length_and_offset,
@@ -16,7 +16,7 @@ cases!(
     compiling_ahead_runs_nothing,
     source_is_given_on_any_device,
     bad_launches_are_errors,
-    a_missing_feature_names_the_type_and_line if |device: &Device| !device.supports(Feature::F64),
+    indices_widen_for_a_long_buffer if |device| has(Feature::WideIndices)(device) && unchecked(device),
     timing_covers_the_work,
 );
 
@@ -190,14 +190,17 @@ async fn bad_launches_are_errors(device: Device) -> Result<()> {
 }
 
 #[kernel]
-fn halve(x: &mut [f64]) {
-    x[0] *= 0.5;
+fn mark_ends(x: &mut [u8]) {
+    let i = thread::index();
+    x[x.len() - 1 - i] = 1 + i as u8;
 }
 
-async fn a_missing_feature_names_the_type_and_line(device: Device) -> Result<()> {
-    let mut x = device.upload(&[1.0])?;
-    fails(halve(&mut x).launch(1), ErrorKind::Unsupported, &["`f64`", "launches.rs:", device.description()]);
-    assert_eq!(x.read_async().await?, [1.0]);
+async fn indices_widen_for_a_long_buffer(device: Device) -> Result<()> {
+    let len = ((1u64 << 32) + 2) as usize;
+    let mut x = device.zeros(len)?;
+    mark_ends(&mut x).launch(4)?;
+    assert_eq!(x.slice(len - 5..).read_async().await?, [0, 4, 3, 2, 1]);
+    assert_eq!(x.slice(..4).read_async().await?, [0; 4]);
     Ok(())
 }
 

@@ -5,7 +5,7 @@
 use kernmill_compiler::ir::{BinOp, Op, Ty, UnOp};
 use kernmill_compiler::math;
 
-use super::registers::{BLOCK, Register, each_chunk};
+use super::registers::{BLOCK, Blocks, Register, each_chunk};
 pub use super::simd::Operation;
 use super::simd::{CHUNK, Simd};
 
@@ -52,7 +52,7 @@ impl Operands {
         simd.operation(
             #[inline(always)]
             move |scratch, span| {
-                each_chunk!(block in if result.is_uniform() { 0..1 } else { span }, k, [result, a, b, c], {
+                each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, [result, a, b, c], {
                     let (a, b, c) = (scratch.get(a, k), scratch.get(b, k), scratch.get(c, k));
                     let mut values = scratch.get(result, k);
                     for lane in 0..CHUNK {
@@ -108,8 +108,10 @@ impl Operands {
             #[inline(always)]
             move |scratch, span| {
                 let mut near = true;
-                for lane in span.start * BLOCK..span.end * BLOCK {
-                    near &= scratch.get_lane::<T>(input, lane).abs() < limit as T;
+                for block in span {
+                    for lane in 0..BLOCK {
+                        near &= scratch.get_lane::<T>(input.skip(block), lane).abs() < limit as T;
+                    }
                 }
                 if near { usual(scratch, span) } else { general(scratch, span) }
             }

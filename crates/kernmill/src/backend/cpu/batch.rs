@@ -11,7 +11,7 @@ use kernmill_compiler::lang::arguments::{double_word, header};
 use super::check::Checker;
 use super::memory::{Access, Target};
 use super::plan::{Batching, Plan, Step};
-use super::registers::{BLOCK, Mask, Register, Scratch, each_chunk, lanes};
+use super::registers::{BLOCK, Blocks, Mask, Register, Scratch, each_chunk, lanes};
 use super::simd::CHUNK;
 
 /// A launch's grid, cut into batches.
@@ -212,7 +212,7 @@ impl<'a, const W: usize> Worker<'a, W> {
     }
 
     /// Those of `running` for which `condition` holds.
-    fn passing(&self, condition: Register, running: Mask<W>, span: Range<usize>) -> Mask<W> {
+    fn passing(&self, condition: Register, running: Mask<W>, span: Blocks) -> Mask<W> {
         let (scratch, mut holds) = (self.scratch, Mask::NONE);
         if condition.is_uniform() {
             return if scratch.get_lane::<u32>(condition, 0) == 0 { holds } else { running };
@@ -238,11 +238,11 @@ impl<'a, const W: usize> Worker<'a, W> {
         for step in steps {
             let next = match step {
                 Step::Compute(operation) => {
-                    operation(self.scratch, span.clone());
+                    operation(self.scratch, span);
                     continue;
                 }
                 Step::If(condition, then, otherwise) => {
-                    let passing = self.passing(*condition, running, span.clone());
+                    let passing = self.passing(*condition, running, span);
                     let (then, failing) =
                         (self.steps(then, passing), running.with(passing, |all, some| all & !some));
                     self.steps(otherwise, failing).with(then, |a, b| a | b)
@@ -264,13 +264,13 @@ impl<'a, const W: usize> Worker<'a, W> {
                     return Mask::NONE;
                 }
                 _ => {
-                    self.act(step, running, span.clone());
+                    self.act(step, running, span);
                     continue;
                 }
             };
             if next != running {
                 (running, span) = (next, next.span());
-                if span.is_empty() {
+                if !running.any() {
                     break;
                 }
             }
@@ -283,7 +283,7 @@ impl<'a, const W: usize> Worker<'a, W> {
     }
 
     /// A step that only the running threads may take.
-    fn act(&mut self, step: &Step, running: Mask<W>, span: Range<usize>) {
+    fn act(&mut self, step: &Step, running: Mask<W>, span: Blocks) {
         let (scratch, simd, subgroup) = (self.scratch, self.plan.simd, self.plan.subgroup);
         match step {
             Step::Assign(to, from, false) => self.assign::<u32>(*to, *from, &running, span),
@@ -317,12 +317,12 @@ impl<'a, const W: usize> Worker<'a, W> {
         }
     }
 
-    fn assign<T: Copy>(&self, to: Register, from: Register, running: &Mask<W>, span: Range<usize>) {
+    fn assign<T: Copy>(&self, to: Register, from: Register, running: &Mask<W>, span: Blocks) {
         let scratch = self.scratch;
         self.plan.simd.run(
             #[inline(always)]
             move |simd| {
-                each_chunk!(block in if to.is_uniform() { 0..1 } else { span }, k, [to, from], {
+                each_chunk!(block in if to.is_uniform() { Blocks::FIRST } else { span }, k, [to, from], {
                     let bits = if to.is_uniform() { u16::MAX } else { (running.0[block % W] >> (k * CHUNK)) as u16 };
                     scratch.set::<T>(to, k, simd.blend(bits, scratch.get(from, k), scratch.get(to, k)));
                 });
@@ -336,18 +336,13 @@ impl<'a, const W: usize> Worker<'a, W> {
         access: &Access,
         writes: Option<bool>,
         running: Mask<W>,
-        span: Range<usize>,
+        span: Blocks,
         act: impl FnOnce(Target),
     ) {
-        let running = access.guard.map_or(running, |guard| self.passing(guard, running, span.clone()));
+        let running = access.guard.map_or(running, |guard| self.passing(guard, running, span));
         if let (Some(checker), Some(writes)) = (&mut self.checker, writes) {
             checker.touch(&self.plan.kernel, access, writes, self.scratch, running.chunks());
         }
-        act(Target {
-            scratch: self.scratch,
-            base: self.bases[access.memory],
-            running: running.chunks(),
-            span,
-        });
+        act(Target { scratch: self.scratch, base: self.bases[access.memory], running: &running.0, span });
     }
 }

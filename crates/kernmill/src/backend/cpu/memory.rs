@@ -4,13 +4,12 @@
 //! that other batches may touch is reached only through relaxed atomics, so that a kernel's race is
 //! never undefined behaviour here.
 
-use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
 use kernmill_compiler::ir::{AtomicOp, Position, Ty};
 
-use super::registers::{BLOCK, CHUNKS_PER_BLOCK, Register, Scratch, each_chunk, lanes};
+use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Register, Scratch, lanes};
 use super::simd::{CHUNK, Chunk, Simd, prefetch};
 
 /// How far ahead of a contiguous access memory is asked for.
@@ -40,11 +39,12 @@ pub struct Access {
 }
 
 /// Where an access happens, and for which threads.
+#[derive(Clone, Copy)]
 pub struct Target<'a> {
     pub scratch: Scratch,
     pub base: *mut u8,
-    pub running: &'a [u16],
-    pub span: Range<usize>,
+    pub running: &'a [u64],
+    pub span: Blocks,
 }
 
 /// A scalar in memory, and the number that holds it in a register.
@@ -87,8 +87,12 @@ cells!(u8: u32, AtomicU8; u16: u32, AtomicU16; u32: u32, AtomicU32; u64: u64, At
 
 trait Index: Copy {
     fn get(self) -> usize;
-    /// Whether each thread's index is `step` more than its neighbour's.
-    fn steps_by(simd: Simd, at: &Chunk<Self>, step: usize) -> bool;
+
+    /// The first of `chunks` chunks of indices, if each is `step` more than the one before.
+    ///
+    /// # Safety
+    /// `at` points to that many.
+    unsafe fn start_of_run(simd: Simd, at: *const Self, chunks: usize, step: usize) -> Option<Self>;
 }
 
 macro_rules! indices {
@@ -99,12 +103,18 @@ macro_rules! indices {
             }
 
             #[inline(always)]
-            fn steps_by(simd: Simd, at: &Chunk<Self>, step: usize) -> bool {
-                let mut expected = [at[0]; CHUNK];
-                for lane in 0..CHUNK {
-                    expected[lane] = expected[lane].wrapping_add((lane * step) as $ty);
+            unsafe fn start_of_run(simd: Simd, at: *const Self, chunks: usize, step: usize) -> Option<Self> {
+                // SAFETY: by the caller. The volatile read keeps the compiler from taking the chunk apart.
+                let (first, mut all) = (unsafe { at.read_volatile() }, true);
+                for k in 0..chunks {
+                    let mut expected = [first; CHUNK];
+                    for lane in 0..CHUNK {
+                        expected[lane] = first.wrapping_add(((k * CHUNK + lane) * step) as $ty);
+                    }
+                    // SAFETY: by the caller.
+                    all &= simd.equal(unsafe { at.cast::<Chunk<Self>>().add(k).read() }, expected);
                 }
-                simd.equal(*at, expected)
+                all.then_some(first)
             }
         }
     )*};
@@ -113,16 +123,16 @@ macro_rules! indices {
 indices!(u32, u64);
 
 macro_rules! dispatch {
-    ($access:ident.$method:ident($simd:ident, $target:ident)) => {
+    ($access:ident.$method:ident::<$stores:literal>($simd:ident, $target:ident)) => {
         match ($access.size, $access.wide) {
-            (1, false) => $access.$method::<u8, u32>($simd, $target),
-            (2, false) => $access.$method::<u16, u32>($simd, $target),
-            (4, false) => $access.$method::<u32, u32>($simd, $target),
-            (_, false) => $access.$method::<u64, u32>($simd, $target),
-            (1, true) => $access.$method::<u8, u64>($simd, $target),
-            (2, true) => $access.$method::<u16, u64>($simd, $target),
-            (4, true) => $access.$method::<u32, u64>($simd, $target),
-            (_, true) => $access.$method::<u64, u64>($simd, $target),
+            (1, false) => $access.$method::<u8, u32, $stores>($simd, $target),
+            (2, false) => $access.$method::<u16, u32, $stores>($simd, $target),
+            (4, false) => $access.$method::<u32, u32, $stores>($simd, $target),
+            (_, false) => $access.$method::<u64, u32, $stores>($simd, $target),
+            (1, true) => $access.$method::<u8, u64, $stores>($simd, $target),
+            (2, true) => $access.$method::<u16, u64, $stores>($simd, $target),
+            (4, true) => $access.$method::<u32, u64, $stores>($simd, $target),
+            (_, true) => $access.$method::<u64, u64, $stores>($simd, $target),
         }
     };
 }
@@ -138,36 +148,18 @@ impl Access {
 
     /// Threads that are not running get zero.
     pub fn load(&self, simd: Simd, target: Target) {
-        dispatch!(self.load_as(simd, target));
+        dispatch!(self.transfer::<false>(simd, target));
     }
 
     pub fn store(&self, simd: Simd, target: Target) {
-        dispatch!(self.store_as(simd, target));
+        dispatch!(self.transfer::<true>(simd, target));
     }
 
-    #[inline(always)]
-    fn address<C, I: Index>(sharing: Sharing, base: *mut u8, at: I, lane: usize) -> *mut C {
-        base.cast::<C>().wrapping_add(if let Sharing::Private { lanes } = sharing {
-            at.get() * lanes + lane
-        } else {
-            at.get()
-        })
-    }
-
-    /// Whether a whole chunk's scalars lie side by side, where no other thread can be.
-    #[inline(always)]
-    fn is_contiguous<I: Index>(simd: Simd, sharing: Sharing, at: &Chunk<I>) -> bool {
-        match sharing {
-            Sharing::Alone => I::steps_by(simd, at, 1),
-            Sharing::Private { .. } => I::steps_by(simd, at, 0),
-            Sharing::Racing => false,
-        }
-    }
-
-    fn load_as<C: Cell, I: Index>(&self, simd: Simd, Target { scratch, base, running, span }: Target) {
-        let &Self { sharing, at, data, .. } = self;
-        if data.is_uniform() {
-            let address = Self::address::<C, I>(sharing, base, scratch.get_lane(at, 0), 0);
+    fn transfer<C: Cell, I: Index, const STORES: bool>(&self, simd: Simd, target: Target) {
+        let (Target { scratch, base, running, span }, &Self { sharing, at, data, .. }) = (target, self);
+        let base = base.cast::<C>();
+        if !STORES && data.is_uniform() {
+            let address = base.wrapping_add(scratch.get_lane::<I>(at, 0).get());
             // SAFETY: some thread is running, so the address is in range.
             let value = running.iter().any(|&bits| bits != 0).then(|| unsafe { C::load(address).widen() });
             return simd.run(
@@ -181,79 +173,116 @@ impl Access {
         simd.run(
             #[inline(always)]
             move |simd| {
-                each_chunk!(block in span, k, [at, data], {
-                    let (indices, first, running) = (scratch.get::<I>(at, k), block * BLOCK + k * CHUNK, running[block * CHUNKS_PER_BLOCK + k]);
-                    let start = Self::address::<C, I>(sharing, base, indices[0], first);
-                    // SAFETY: each address that is read belongs to a running thread, and is read
-                    // plainly only where no other thread writes.
+                let (scratch, base, at, data, running) = (scratch, base, at, data, running);
+                for block in span {
+                    let (at, data, running) = (
+                        scratch.lane::<I>(at, block * BLOCK),
+                        scratch.lane(data, block * BLOCK),
+                        running[block],
+                    );
+                    let lanes = Lanes::<C, I> { base, at, data, first: block * BLOCK, sharing };
+                    // SAFETY: the registers have a block here, and the IR guards each running thread's index.
                     unsafe {
-                        if running == u16::MAX && Self::is_contiguous(simd, sharing, &indices) {
-                            prefetch(start.wrapping_byte_add(PREFETCH).cast());
-                            scratch.set(data, k, start.cast::<Chunk<C>>().read().map(C::widen));
-                        } else if running == u16::MAX && sharing == Sharing::Alone && I::steps_by(simd, &indices, 0) {
-                            scratch.set(data, k, [start.read().widen(); CHUNK]);
-                        } else {
-                            scratch.set(data, k, [C::Held::default(); CHUNK]);
-                            Self::scattered::<C, I>(sharing, base, scratch.lane(at, k * CHUNK), first, running, |lane, address| {
-                                scratch.set_lane(data, k * CHUNK + lane, C::load(address).widen());
-                            });
+                        if running != u64::MAX || !lanes.as_run::<STORES>(simd, CHUNKS_PER_BLOCK) {
+                            lanes.by_chunks::<STORES>(simd, running);
                         }
                     }
-                });
+                }
             },
         );
     }
+}
 
-    fn store_as<C: Cell, I: Index>(&self, simd: Simd, Target { scratch, base, running, span }: Target) {
-        let &Self { sharing, at, data, .. } = self;
+/// Some threads' part in an access. Its methods are safe to call if `at` and `data` point into
+/// registers with room for the threads that they cover, and each running thread's index is in range.
+#[derive(Clone, Copy)]
+struct Lanes<C: Cell, I> {
+    base: *mut C,
+    at: *const I,
+    data: *mut C::Held,
+    /// The first one's place in the batch.
+    first: usize,
+    sharing: Sharing,
+}
+
+impl<C: Cell, I: Index> Lanes<C, I> {
+    #[inline(always)]
+    fn address(&self, at: I, lane: usize) -> *mut C {
+        self.base.wrapping_add(if let Sharing::Private { lanes } = self.sharing {
+            at.get() * lanes + self.first + lane
+        } else {
+            at.get()
+        })
+    }
+
+    /// Moves whole chunks at once, if their scalars lie side by side where no other thread can be.
+    #[inline(always)]
+    unsafe fn as_run<const STORES: bool>(&self, simd: Simd, chunks: usize) -> bool {
+        // SAFETY: by the caller, for whom all of these threads are running.
+        unsafe {
+            let start = match self.sharing {
+                Sharing::Alone => I::start_of_run(simd, self.at, chunks, 1),
+                Sharing::Private { .. } => I::start_of_run(simd, self.at, chunks, 0),
+                Sharing::Racing => None,
+            };
+            let Some(start) = start else { return false };
+            let (cells, data) =
+                (self.address(start, 0).cast::<Chunk<C>>(), self.data.cast::<Chunk<C::Held>>());
+            for k in 0..chunks {
+                if STORES {
+                    cells.add(k).write(data.add(k).read().map(C::narrow));
+                } else {
+                    data.add(k).write(cells.add(k).read().map(C::widen));
+                }
+                prefetch(cells.wrapping_add(k).wrapping_byte_add(PREFETCH).cast());
+            }
+        }
+        true
+    }
+
+    /// It is out of line so that its scalar code does not shape the vector code around it.
+    #[inline(never)]
+    unsafe fn by_chunks<const STORES: bool>(self, simd: Simd, running: u64) {
         simd.run(
             #[inline(always)]
             move |simd| {
-                each_chunk!(block in span, k, [at, data], {
-                    let (indices, first, running) = (scratch.get::<I>(at, k), block * BLOCK + k * CHUNK, running[block * CHUNKS_PER_BLOCK + k]);
-                    // SAFETY: each address that is written belongs to a running thread, and is written
-                    // plainly only where no other thread reads or writes.
+                for lane in (0..BLOCK).step_by(CHUNK) {
+                    let (mut running, (at, data)) = (
+                        (running >> lane) as u16,
+                        (self.at.wrapping_add(lane), self.data.wrapping_add(lane)),
+                    );
+                    let (chunk, whole) =
+                        (Self { at, data, first: self.first + lane, ..self }, running == u16::MAX);
+                    // SAFETY: by the caller. Memory that another thread may touch is reached by atomics.
                     unsafe {
-                        if running == u16::MAX && Self::is_contiguous(simd, sharing, &indices) {
-                            let start = Self::address::<C, I>(sharing, base, indices[0], first);
-                            prefetch(start.wrapping_byte_add(PREFETCH).cast());
-                            start.cast::<Chunk<C>>().write(scratch.get::<C::Held>(data, k).map(C::narrow));
-                        } else {
-                            Self::scattered::<C, I>(sharing, base, scratch.lane(at, k * CHUNK), first, running, |lane, address| {
-                                C::store(address, C::narrow(scratch.get_lane(data, k * CHUNK + lane)));
-                            });
+                        if whole && chunk.as_run::<STORES>(simd, 1) {
+                            continue;
+                        }
+                        if !STORES {
+                            let same = if whole && self.sharing == Sharing::Alone {
+                                I::start_of_run(simd, at, 1, 0)
+                            } else {
+                                None
+                            };
+                            let value =
+                                same.map_or(C::Held::default(), |at| chunk.address(at, 0).read().widen());
+                            data.cast::<Chunk<C::Held>>().write([value; CHUNK]);
+                            running = if same.is_some() { 0 } else { running };
+                        }
+                        while running != 0 {
+                            let lane = running.trailing_zeros() as usize;
+                            let address = chunk.address(at.add(lane).read(), lane);
+                            if STORES {
+                                C::store(address, C::narrow(data.add(lane).read()))
+                            } else {
+                                data.add(lane).write(C::load(address).widen())
+                            }
+                            running &= running - 1;
                         }
                     }
-                });
+                }
             },
         );
-    }
-
-    /// Visits each running thread of the chunk that starts at lane `first`, with its address. It is
-    /// out of line so that its scalar code does not shape the vector code around it.
-    ///
-    /// # Safety
-    /// `indices` points to a chunk.
-    #[inline(never)]
-    unsafe fn scattered<C, I: Index>(
-        sharing: Sharing,
-        base: *mut u8,
-        indices: *const I,
-        first: usize,
-        mut running: u16,
-        visit: impl Fn(usize, *mut C),
-    ) {
-        // SAFETY: each lane is within the chunk.
-        let visit = |lane: usize| {
-            visit(lane, Self::address(sharing, base, unsafe { indices.add(lane).read() }, first + lane))
-        };
-        if running == u16::MAX {
-            return (0..CHUNK).for_each(visit);
-        }
-        while running != 0 {
-            visit(running.trailing_zeros() as usize);
-            running &= running - 1;
-        }
     }
 }
 
@@ -270,9 +299,9 @@ impl Atomic {
     pub fn run(&self, Target { scratch, base, running, span }: Target) {
         macro_rules! run {
             ($unsigned:ty, $signed:ty, $atomic:ty) => {{
-                (span.start * CHUNKS_PER_BLOCK..span.end * CHUNKS_PER_BLOCK)
-                    .for_each(|chunk| scratch.set::<$unsigned>(self.previous, chunk, [0; CHUNK]));
-                for lane in lanes(running) {
+                span.flat_map(|block| block * BLOCK..(block + 1) * BLOCK)
+                    .for_each(|lane| scratch.set_lane::<$unsigned>(self.previous, lane, 0));
+                for lane in lanes(bytemuck::cast_slice(running)) {
                     // SAFETY: the thread is running, so the address is in range, and it is aligned.
                     let cell = unsafe {
                         <$atomic>::from_ptr(base.cast::<$unsigned>().add(self.access.index(scratch, lane)))

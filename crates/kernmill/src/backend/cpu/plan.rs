@@ -68,8 +68,8 @@ impl Plan {
             (Some(_), _) => {
                 (Batching::Workgroups, (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK))
             }
-            (None, true) => (Batching::Flat, BATCH),
-            (None, false) => (Batching::Rows, BATCH),
+            (None, true) => (Batching::Flat, std::env::var("TUNE").map_or(BATCH, |n| n.parse().unwrap())),
+            (None, false) => (Batching::Rows, std::env::var("TUNE").map_or(BATCH, |n| n.parse().unwrap())),
         };
         let varies = |builtin| match builtin {
             Builtin::Position(axis) => axis == 0 || batching == Batching::Workgroups,

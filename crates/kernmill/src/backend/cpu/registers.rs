@@ -1,7 +1,5 @@
 //! A batch's registers, and which of its threads are running.
 
-use std::ops::Range;
-
 use super::simd::{CHUNK, Chunk};
 
 /// The most threads in a batch.
@@ -78,6 +76,25 @@ impl Scratch {
     }
 }
 
+/// One bit for each block of a batch. It iterates over their numbers.
+#[derive(Clone, Copy)]
+pub struct Blocks(u32);
+
+impl Blocks {
+    pub const FIRST: Self = Self(1);
+}
+
+impl Iterator for Blocks {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let first = std::num::NonZero::new(self.0)?.trailing_zeros();
+        self.0 &= self.0 - 1;
+        Some(first as usize)
+    }
+}
+
 /// One bit for each of `64 * W` threads.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Mask<const W: usize>(pub [u64; W]);
@@ -99,10 +116,9 @@ impl<const W: usize> Mask<W> {
         Self(std::array::from_fn(|word| combine(self.0[word], other.0[word])))
     }
 
-    /// The blocks from the first running thread's to the last's.
-    pub fn span(&self) -> Range<usize> {
-        let busy = (0..W).fold(0u32, |busy, word| busy | u32::from(self.0[word] != 0) << word);
-        busy.trailing_zeros() as usize % 32..32 - busy.leading_zeros() as usize
+    /// The blocks in which some thread is running.
+    pub fn span(&self) -> Blocks {
+        Blocks((0..W).fold(0, |busy, word| busy | u32::from(self.0[word] != 0) << word))
     }
 
     /// The bits of each chunk. All targets with a CPU device are little-endian.

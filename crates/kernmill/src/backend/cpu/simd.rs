@@ -8,13 +8,11 @@ use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-use std::ops::Range;
-
-use super::registers::Scratch;
+use super::registers::{Blocks, Scratch};
 use crate::{Error, Result};
 
 /// A loop over some blocks of a batch.
-pub type Operation = Box<dyn Fn(Scratch, Range<usize>) + Send + Sync>;
+pub type Operation = Box<dyn Fn(Scratch, Blocks) + Send + Sync>;
 
 pub const CHUNK: usize = 16;
 
@@ -102,18 +100,18 @@ impl Simd {
 
     /// As [`Self::run`], chosen once, so that each call costs one jump.
     #[allow(clippy::redundant_closure)]
-    pub fn operation(self, work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+    pub fn operation(self, work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
         #[cfg(target_arch = "x86_64")]
         {
             // A closure has the features of the function that it is written in.
             #[target_feature(
                 enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt"
             )]
-            fn avx512(work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+            fn avx512(work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
                 Box::new(move |scratch, span| work(scratch, span))
             }
             #[target_feature(enable = "avx2,fma,bmi1,lzcnt,popcnt")]
-            fn avx2(work: impl Fn(Scratch, Range<usize>) + Send + Sync + 'static) -> Operation {
+            fn avx2(work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
                 Box::new(move |scratch, span| work(scratch, span))
             }
             // SAFETY: as in `run`.

@@ -58,6 +58,14 @@ fn words(span: Span) -> (u64, u64) {
     (start as u64, ((span.start + span.len).next_multiple_of(4) - start) as u64)
 }
 
+/// Outside a browser, wgpu's futures are ready from the start.
+fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
+    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(value) => Some(value),
+        Poll::Pending => None,
+    }
+}
+
 impl Wgpu {
     /// Catches the errors of `make`. A browser reports them too late for that, and loses the device.
     fn catching<T>(&self, kind: ErrorKind, make: impl FnOnce(&wgpu::Device) -> T) -> Result<T> {
@@ -68,8 +76,7 @@ impl Wgpu {
         let scopes: Vec<_> = filters.iter().map(|&filter| device.push_error_scope(filter)).collect();
         let mut result = Ok(make(device));
         for scope in scopes.into_iter().rev() {
-            if let Poll::Ready(Some(error)) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop()))
-            {
+            if let Some(error) = at_once(scope.pop()).flatten() {
                 result = result.and(Err(Error::new(kind, error.to_string())));
             }
         }
@@ -170,7 +177,14 @@ impl Backend for Wgpu {
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
-        Ok(Box::new(self.catching(ErrorKind::Compile, |device| Pipeline::new(device, program))?))
+        let mut complaints = String::new();
+        let compiled = self.catching(ErrorKind::Compile, |device| {
+            let (pipeline, module) = Pipeline::new(device, program);
+            let messages = at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
+            complaints.extend(messages.map(|message| format!("\n{}", message.message)));
+            pipeline
+        });
+        Ok(Box::new(compiled.map_err(|error| Error::new(error.kind(), format!("{error}{complaints}")))?))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {

@@ -13,7 +13,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(device: &wgpu::Device, program: &Program) -> Self {
+    /// The module comes too, since only it can tell what was wrong with a shader.
+    pub fn new(device: &wgpu::Device, program: &Program) -> (Self, wgpu::ShaderModule) {
         let wgsl::Shader { source, bindings, loops_end, indices_hold } =
             wgsl::emit(program, cfg!(target_family = "wasm"));
         let label = Some(program.kernel.name);
@@ -59,6 +60,6 @@ impl Pipeline {
             },
             cache: None,
         });
-        Self { pipeline, layout, bindings }
+        (Self { pipeline, layout, bindings }, module)
     }
 }
