@@ -7,19 +7,45 @@
 #[macro_use]
 mod support;
 
+mod borrows;
 mod buffers;
 mod control;
+mod cooperation;
 mod faults;
+mod iterators;
 mod launches;
+mod names;
+mod numbers;
+mod panics;
+mod patterns;
+mod refusals;
 mod scalars;
+mod traits;
+mod types;
 mod workgroups;
 
 use kernmill::Device;
 use libtest_mimic::{Arguments, Failed, Trial};
 use support::Case;
 
-const CASES: &[&[Case]] =
-    &[buffers::CASES, control::CASES, faults::CASES, launches::CASES, scalars::CASES, workgroups::CASES];
+const CASES: &[&[Case]] = &[
+    borrows::CASES,
+    buffers::CASES,
+    control::CASES,
+    cooperation::CASES,
+    faults::CASES,
+    iterators::CASES,
+    launches::CASES,
+    names::CASES,
+    numbers::CASES,
+    panics::CASES,
+    patterns::CASES,
+    refusals::CASES,
+    scalars::CASES,
+    traits::CASES,
+    types::CASES,
+    workgroups::CASES,
+];
 
 fn main() -> std::process::ExitCode {
     let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();

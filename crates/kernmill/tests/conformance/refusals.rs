@@ -1,0 +1,243 @@
+//! What rustc accepts but a kernel cannot honour. Each is an error on its line before anything runs.
+
+use std::ops::{Deref, Index};
+
+use kernmill::prelude::*;
+use kernmill::{ErrorKind, Result};
+
+use crate::support::{self, fails, map};
+
+cases!(
+    recursion_is_refused_through_other_functions,
+    enums_with_fields_are_refused,
+    drop_deref_and_index_are_refused,
+    a_users_iterator_is_refused,
+    unmarked_comparisons_are_refused,
+    unmarked_namesakes_are_refused,
+    constants_that_cannot_be_read_are_refused,
+    run_time_choices_of_memory_are_refused,
+    what_depends_on_the_width_of_usize_is_refused,
+);
+
+/// Asserts that a function of `u32` is refused with `message`, on the line where it is written.
+macro_rules! refused {
+    ($device:ident, $message:literal, $($function:tt)*) => {
+        let result: Result<Vec<u32>> = map(&$device, &[1u32], device_fn!($($function)*)).await;
+        fails(result, ErrorKind::Compile, &[$message, &format!("refusals.rs:{}:", line!())]);
+    };
+}
+
+#[device]
+fn is_even(n: u32) -> bool {
+    n == 0 || is_odd(n - 1)
+}
+
+#[device]
+fn is_odd(n: u32) -> bool {
+    n != 0 && is_even(n - 1) // here: cycle
+}
+
+async fn recursion_is_refused_through_other_functions(device: Device) -> Result<()> {
+    let line = support::marked(file!(), include_str!("refusals.rs"), "cycle");
+    fails(map(&device, &[3], device_fn!(is_even)).await, ErrorKind::Compile, &["calls itself", &line]);
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Token {
+    Number(u32),
+    End,
+}
+
+const SEVEN: Token = Token::Number(7);
+
+#[device]
+fn value_of(token: Token) -> u32 {
+    if let Token::Number(n) = token { n } else { 0 }
+}
+
+async fn enums_with_fields_are_refused(device: Device) -> Result<()> {
+    refused!(device, "an enum with fields", |x| value_of(Token::Number(x)));
+    refused!(device, "an enum with fields", |x| matches!(Ok::<u32, u32>(x), Ok(1)) as u32);
+    let constants = device_fn!(|x: u32| value_of(if x > 0 { SEVEN } else { Token::End }));
+    fails(map(&device, &[1], constants).await, ErrorKind::Compile, &["an enum with fields"]);
+    Ok(())
+}
+
+struct Guard(u32);
+
+impl Drop for Guard {
+    fn drop(&mut self) {}
+}
+
+struct Wrapper([u32; 2]);
+
+impl Deref for Wrapper {
+    type Target = [u32; 2];
+
+    fn deref(&self) -> &[u32; 2] {
+        &self.0
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Axis {
+    Y = 1,
+}
+
+impl Deref for Axis {
+    type Target = u8;
+
+    fn deref(&self) -> &u8 {
+        &9
+    }
+}
+
+struct Ring([u32; 2]);
+
+impl Index<usize> for Ring {
+    type Output = u32;
+
+    fn index(&self, k: usize) -> &u32 {
+        &self.0[k % 2]
+    }
+}
+
+impl Index<Axis> for [u32; 2] {
+    type Output = u32;
+
+    fn index(&self, _: Axis) -> &u32 {
+        &self[0]
+    }
+}
+
+async fn drop_deref_and_index_are_refused(device: Device) -> Result<()> {
+    refused!(device, "it has a `Drop`", |x| Guard(x).0);
+    refused!(device, "it has a `Deref`", |x| Wrapper([x, 2])[0]);
+    refused!(device, "it has a `Deref`", |x| x + *Axis::Y as u32);
+    refused!(device, "`Index` on `Ring`", |x| Ring([x, 2])[3]);
+    refused!(device, "indexing by `Axis`", |x| [x, 2][Axis::Y]);
+    Ok(())
+}
+
+struct Countdown(u32);
+
+impl Iterator for Countdown {
+    type Item = u32;
+
+    fn next(&mut self) -> Option<u32> {
+        self.0 = self.0.checked_sub(1)?;
+        Some(self.0)
+    }
+}
+
+async fn a_users_iterator_is_refused(device: Device) -> Result<()> {
+    refused!(device, "iterating over `Countdown`", |x| Countdown(x).sum());
+    refused!(device, "iterating over `Countdown`", |x| Countdown(x).next().unwrap_or(0));
+    refused!(device, "iterating over `Countdown`", |x| (0..2).zip(Countdown(x)).count() as u32);
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+enum Plain {
+    A,
+    B,
+}
+
+#[derive(Clone, Copy, Element)]
+#[repr(u8)]
+enum Stored {
+    A,
+    B,
+}
+
+macro_rules! always_equal {
+    ($($left:ty, $right:ty);*) => {$(
+        impl PartialEq<$right> for $left {
+            fn eq(&self, _: &$right) -> bool {
+                true
+            }
+        }
+    )*};
+}
+
+always_equal!(Ring, Ring; Plain, Plain; Stored, Stored; Axis, u32);
+
+async fn unmarked_comparisons_are_refused(device: Device) -> Result<()> {
+    refused!(device, "`==` on `Ring`", |x| (Ring([x, 0]) == Ring([0, 0])) as u32);
+    refused!(device, "`==` on `Ring`", |x| (Some(Ring([x, 0])) == Some(Ring([0, 0]))) as u32);
+    refused!(device, "the derived `==`", |x| x + (Plain::A == Plain::B) as u32);
+    refused!(device, "`==` on `Axis`", |x: u32| (Axis::Y == x) as u32);
+    let same = device_fn!(|[a, b]: [Stored; 2]| a == b);
+    fails(map(&device, &[[Stored::A, Stored::B]], same).await, ErrorKind::Compile, &["`==` on `Stored`"]);
+    Ok(())
+}
+
+#[device]
+trait Measure {
+    fn size(&self) -> u32;
+}
+
+#[device]
+impl Measure for Ring {
+    fn size(&self) -> u32 {
+        1
+    }
+}
+
+impl Ring {
+    fn size(&self) -> u32 {
+        2
+    }
+}
+
+#[allow(non_snake_case)]
+fn Doubled(x: u32) -> Ring {
+    Ring([2 * x; 2])
+}
+
+fn min(a: u32, b: u32) -> u32 {
+    a + b
+}
+
+async fn unmarked_namesakes_are_refused(device: Device) -> Result<()> {
+    refused!(device, "an inherent `size`", |x| Ring([x, x]).size());
+    refused!(device, "`Doubled` cannot be called", |x| Doubled(x).0[0]);
+    refused!(device, "`min` cannot be called", |x| min(x, 2));
+    Ok(())
+}
+
+const RING: Ring = Ring([1, 2]);
+const POINTER: fn(u32) -> u32 = |x| x;
+
+async fn constants_that_cannot_be_read_are_refused(device: Device) -> Result<()> {
+    refused!(device, "`#[derive(Element)]`", |x| x + RING.0[0]);
+    refused!(device, "cannot see into", |x| (0..x).map(POINTER).sum());
+    refused!(device, "write `|x| Some(x)`", |x| (0..x).map(Some).count() as u32);
+    Ok(())
+}
+
+async fn run_time_choices_of_memory_are_refused(device: Device) -> Result<()> {
+    refused!(device, "which buffer", |x| *[x].iter_mut().chain(&mut [1]).min().unwrap());
+    refused!(device, "as a whole value", |x| ([1, 2][..x as usize] == [1]) as u32);
+    refused!(device, "keep more in a buffer", |x| [x; 100_000][x as usize]);
+    Ok(())
+}
+
+#[kernel]
+fn store_index(index: usize, out: &mut [u32]) {
+    out[0] = (index >> 8) as u32;
+}
+
+const NOWHERE: usize = usize::MAX;
+
+async fn what_depends_on_the_width_of_usize_is_refused(device: Device) -> Result<()> {
+    refused!(device, "no fixed width", |x| (x as usize).wrapping_sub(2) as u32);
+    refused!(device, "no fixed width", |x| usize::wrapping_mul(x as usize, 3) as u32);
+    if usize::BITS > 32 {
+        refused!(device, "does not fit in 32 bits", |x| (x as usize == NOWHERE) as u32);
+        let result = store_index(NOWHERE, &mut *device.zeros(1)?).launch(1);
+        fails(result, ErrorKind::InvalidArgument, &["`index`"]);
+    }
+    Ok(())
+}
