@@ -46,6 +46,9 @@ fn impl_twins(block: &mut ItemImpl) -> Result<TokenStream> {
     let on_primitive = matches!(crate::body::peel_type(&block.self_ty), Type::Path(ty)
         if ty.path.get_ident().is_some_and(is_primitive));
 
+    let self_ty = block.self_ty.to_token_stream().to_string();
+    let is_blanket = block.generics.type_params().any(|param| param.ident == self_ty);
+
     let mut twins = TokenStream::new();
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
@@ -54,7 +57,8 @@ fn impl_twins(block: &mut ItemImpl) -> Result<TokenStream> {
         if implemented.is_none() {
             twin.bounds = bounds.clone();
         }
-        twin.shadowed = user_trait.filter(|_| !on_primitive).and_then(|path| shadowed(path, &method.sig));
+        twin.shadowed =
+            user_trait.filter(|_| !on_primitive && !is_blanket).and_then(|path| shadowed(path, &method.sig));
         twins.extend(twin.expand(&method.vis)?);
         twin::real_body(&mut method.block);
     }
@@ -101,7 +105,7 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
 fn shadowed(implemented: &Path, sig: &Signature) -> Option<TokenStream> {
     // For these, `Self::name` may be ambiguous with a trait of std.
     const AMBIGUOUS: &str = "add sub mul div rem neg not min max clamp clone eq ne lt le gt ge cmp default \
-        from into next fmt hash borrow";
+        from into try_from try_into next fmt hash borrow partial_cmp as_ref as_mut to_owned to_string";
     let name = &sig.ident;
     let generic = sig.generics.params.iter().any(|param| !matches!(param, GenericParam::Lifetime(_)))
         || sig.inputs.to_token_stream().to_string().contains("impl ");
@@ -120,10 +124,14 @@ fn shadowed(implemented: &Path, sig: &Signature) -> Option<TokenStream> {
 fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
     let mut twins = TokenStream::new();
     for item in &mut definition.items {
+        if let TraitItem::Type(associated) = item {
+            twin::add_std_bounds(&mut associated.bounds);
+        }
         let TraitItem::Fn(method) = item else { continue };
         let mut twin = Twin::new(&method.sig, &method.attrs, method.default.as_ref());
         // This keeps the trait usable as `dyn`.
         twin.bounds.push(parse_quote!(Self: Sized));
+        twin.bounds.extend(twin::twin_bounds(&definition.generics));
         twins.extend(twin.expand(&Visibility::Inherited)?);
         method.default.iter_mut().for_each(twin::real_body);
     }
@@ -135,8 +143,6 @@ fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
             Self: Sized;
     ));
     definition.items.push(TraitItem::Verbatim(twins));
-    for bound in twin::std_bounds(&definition.supertraits) {
-        definition.supertraits.push(parse_quote!(#bound));
-    }
+    twin::add_std_bounds(&mut definition.supertraits);
     Ok(TokenStream::new())
 }

@@ -1,7 +1,7 @@
 //! `device_fn!`: a function or closure as a kernel's argument.
 
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
@@ -53,12 +53,13 @@ fn from_closure(mut closure: ExprClosure) -> Result<TokenStream> {
     let parameters: Vec<_> = source.parameters.iter().map(|(_, probe)| probe.clone()).collect();
     let body::Described { description, captured } = body::describe(source);
     let (probes, values): (Vec<_>, Vec<_>) = captured.into_iter().unzip();
+    let captures = values.iter().map(|value| quote_spanned!(value.span()=> .capture(&#value)));
 
     twin::real_body(&mut block);
     *closure.body = Expr::Verbatim(block.to_token_stream());
     let constructor = format_ident!("closure{}", parameters.len());
     Ok(quote!(::kernmill::__private::#constructor(#closure, |#(#parameters,)* #result| {
         #(let #probes = ::kernmill::__private::Probe::of(&#values);)*
-        ::kernmill::__private::Closure::new(move || #description) #(.capture(&#values))*
+        ::kernmill::__private::Closure::new(move || #description) #(#captures)*
     })))
 }

@@ -3,6 +3,7 @@
 
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::*;
@@ -33,10 +34,17 @@ pub fn std_trait(path: &Path) -> Option<Path> {
     let from_std = path.segments.len() == 1
         || ["std", "core", "ops", "convert", "default"].iter().any(|root| path.segments[0].ident == root);
     (from_std && STD_TRAITS.split_whitespace().any(|name| last.ident == name))
-        .then(|| parse_quote!(::kernmill::__private::operators::#last))
+        .then(|| parse_quote_spanned!(last.ident.span()=> ::kernmill::__private::operators::#last))
 }
 
-pub fn std_bounds<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Vec<Path> {
+/// Gives each bound on one of [`STD_TRAITS`] its twin.
+pub fn add_std_bounds(bounds: &mut Punctuated<TypeParamBound, Token![+]>) {
+    for twin in std_bounds(&*bounds) {
+        bounds.push(parse_quote!(#twin));
+    }
+}
+
+fn std_bounds<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Vec<Path> {
     let twin = |bound: &TypeParamBound| match bound {
         TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => std_trait(&bound.path),
         _ => None,
@@ -106,6 +114,9 @@ impl<'a> Twin<'a> {
                 FnArg::Typed(typed) => {
                     let name = hidden(&format!("__argument{k}"), typed.pat.span());
                     *typed.pat = parse_quote!(#name);
+                    if let Type::ImplTrait(ty) = &mut *typed.ty {
+                        add_std_bounds(&mut ty.bounds);
+                    }
                 }
             }
         }

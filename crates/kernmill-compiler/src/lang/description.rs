@@ -97,7 +97,13 @@ impl<R, D> Called<R, D> {
 }
 
 /// What stands in for the twin of a function that has none.
-pub struct Unmarked<R>(PhantomData<R>);
+pub struct Unmarked;
+
+impl Unmarked {
+    pub fn note<R>(self, _: Probe<(R, Builtin)>) -> R {
+        never()
+    }
+}
 
 /// The twin of `F`, which takes the parameters `A`.
 #[diagnostic::on_unimplemented(

@@ -24,7 +24,7 @@ pub trait Number: Arithmetic + Element {
 pub trait Arithmetic:
     Data
     + Primitive
-    + Default
+    + twin::Default
     + Debug
     + Display
     + PartialOrd

@@ -15,7 +15,16 @@ use super::probe::{InKernel, Probe, never};
 pub trait Primitive {}
 
 macro_rules! primitives {
-    ($($ty:ty),*) => { $(impl Primitive for $ty {})* };
+    ($($ty:ty),*) => {$(
+        impl Primitive for $ty {}
+
+        #[diagnostic::do_not_recommend]
+        impl Default for $ty {
+            fn default__in_kernels() -> Called<Self, Typed<Self>> {
+                never()
+            }
+        }
+    )*};
 }
 
 primitives!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16, f32, f64);
@@ -145,13 +154,6 @@ comparisons!(Equates equality PartialEq eq__in_kernels, Orders ordering PartialO
 )]
 pub trait Default: default::Default {
     fn default__in_kernels() -> Called<Self, impl Describe>;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Primitive + Data + default::Default> Default for T {
-    fn default__in_kernels() -> Called<T, Typed<T>> {
-        never()
-    }
 }
 
 #[diagnostic::on_unimplemented(

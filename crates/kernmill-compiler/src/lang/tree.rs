@@ -141,6 +141,8 @@ pub struct Closure {
     pub body: Expr,
     /// The mentions inside it. Those declared before this range are its captures.
     pub mentions: Range<Mention>,
+    /// Those of them at which a whole variable is assigned to or mutably borrowed.
+    pub rebinds: &'static [Mention],
     pub moves: bool,
 }
 

@@ -153,9 +153,11 @@ impl Lower<'_> {
     /// Adds or removes references, as rustc did, to make a `self` of the type `ty`.
     fn adjust(&mut self, receiver: Place, ty: &str) -> Flow<Val> {
         let mut chain = self.chain(receiver)?;
+        let mutable = ty.starts_with("&mut") || ty.starts_with("&'_ mut");
         match (chain.len() - 1).checked_sub(leading_references(ty)) {
             Some(extra) => self.read(&chain[extra]),
-            None => self.borrow(chain.swap_remove(0), ty.starts_with("&mut") || ty.starts_with("&'_ mut")),
+            None if mutable && matches!(chain[0], Place::Fixed(Val::Ref(_))) => self.refuse("a method that changes a reference cannot be called here in a kernel: pass it `&mut` of a `let mut`"),
+None => self.borrow(chain.swap_remove(0), mutable),
         }
     }
 
@@ -214,7 +216,9 @@ impl Lower<'_> {
         captures.retain(|key| (*key as usize) < tree.mentions.start && locals.contains_key(key));
         captures.sort_unstable();
         captures.dedup();
-        let places: Vec<_> = captures.iter().map(|key| locals[key].clone()).collect();
+        let is_rebound =
+            |key| tree.rebinds.iter().any(|&mention| description.function.locals[mention] == key);
+        let places: Vec<_> = captures.iter().map(|key| (locals[key].clone(), is_rebound(*key))).collect();
         let code = ClosureCode {
             tree,
             description: description.clone(),
@@ -222,9 +226,12 @@ impl Lower<'_> {
             pinned: *pinned,
             captures,
         };
-        let fields = places
-            .into_iter()
-            .map(|place| if tree.moves { self.read(&place) } else { Ok(Val::reference(place)) });
+        let fields = places.into_iter().map(|(place, is_rebound)| match self.follow(&place)? {
+            _ if tree.moves => self.read(&place),
+            // It borrows what the reference leads to, which leaves the variable free to change.
+            Some(target) if !is_rebound => Ok(Val::reference(Place::Fixed(Val::reference(target)))),
+            _ => Ok(Val::reference(place)),
+        });
         Ok(Val::Record(Form::Closure(Rc::new(code)), fields.collect::<Flow<_>>()?))
     }
 

@@ -308,7 +308,9 @@ impl<'b> Lower<'b> {
         let (older, mut stale) = (self.clock, self.stale);
         loop {
             self.stale = usize::MAX;
+            self.loops.push(older);
             let body = self.nested(&mut *lower)?;
+            self.loops.pop();
             let again = self.stale <= older;
             stale = stale.min(self.stale);
             if !again {

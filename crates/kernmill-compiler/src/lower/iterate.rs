@@ -5,7 +5,7 @@
 
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
-use crate::ir::{BinOp, Label, Stmt, Ty, Value};
+use crate::ir::{BinOp, Ty, Value};
 use crate::lang::types::Scalar;
 
 /// Its record holds how many items have been taken, and then the fields listed here.
@@ -28,6 +28,7 @@ pub enum Adaptor {
     Rev,
     Enumerate,
     Copied,
+    Flatten,
     /// An iterator and a count.
     StepBy,
     Take,
@@ -43,15 +44,16 @@ pub enum Adaptor {
     SkipWhile,
 }
 
-type Consumer<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Val) -> Flow<()>;
-
-fn is_indexed(iterator: &Val) -> bool {
+pub fn is_indexed(iterator: &Val) -> bool {
     let Val::Record(Form::Iter(adaptor), fields) = iterator else { return false };
     match adaptor {
         Adaptor::Range { .. } | Adaptor::Elements { .. } | Adaptor::Chunks { .. } | Adaptor::Windows => true,
-        Adaptor::Filter | Adaptor::FilterMap | Adaptor::TakeWhile | Adaptor::SkipWhile | Adaptor::Chain => {
-            false
-        }
+        Adaptor::Filter
+        | Adaptor::FilterMap
+        | Adaptor::TakeWhile
+        | Adaptor::SkipWhile
+        | Adaptor::Chain
+        | Adaptor::Flatten => false,
         // A closure runs on the items that are skipped, too.
         Adaptor::Skip | Adaptor::StepBy
             if fields[1].has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _))) =>
@@ -63,7 +65,7 @@ fn is_indexed(iterator: &Val) -> bool {
     }
 }
 
-impl<'b> Lower<'b> {
+impl Lower<'_> {
     pub(super) fn range(&mut self, ends: [Val; 2], inclusive: bool) -> Val {
         self.adaptor(Adaptor::Range { inclusive }, ends.into())
     }
@@ -107,6 +109,12 @@ impl<'b> Lower<'b> {
     pub(super) fn adapt(&mut self, name: &str, inner: Val, argument: Option<&Val>) -> Flow<Val> {
         let adaptor = match name {
             "rev" => return self.iterator(inner).and_then(|inner| self.reversed(inner)),
+            "flat_map" => {
+                return self
+                    .adapt("map", inner, argument)
+                    .and_then(|inner| self.adapt("flatten", inner, None));
+            }
+            "flatten" => Adaptor::Flatten,
             "enumerate" => Adaptor::Enumerate,
             "copied" | "cloned" => Adaptor::Copied,
             "step_by" => Adaptor::StepBy,
@@ -170,7 +178,7 @@ impl<'b> Lower<'b> {
         }
     }
 
-    fn counted(&mut self, ty: Ty, value: &Val) -> Flow<Value> {
+    pub(super) fn counted(&mut self, ty: Ty, value: &Val) -> Flow<Value> {
         let value = self.num(value)?.value;
         Ok(self.b.convert(ty, value))
     }
@@ -187,7 +195,7 @@ impl<'b> Lower<'b> {
     }
 
     /// How many items an indexed iterator has left.
-    fn remaining(&mut self, ty: Ty, iterator: &Val) -> Flow<Value> {
+    pub(super) fn remaining(&mut self, ty: Ty, iterator: &Val) -> Flow<Value> {
         let Val::Record(Form::Iter(adaptor), fields) = iterator else { return self.unset() };
         let source = match adaptor {
             Adaptor::Range { inclusive } => self.range_len(ty, &fields[1], &fields[2], *inclusive)?,
@@ -251,7 +259,7 @@ impl<'b> Lower<'b> {
     }
 
     /// The item `k` places after the next, which exists.
-    fn item(&mut self, iterator: &Val, k: Value) -> Flow<Val> {
+    pub(super) fn item(&mut self, iterator: &Val, k: Value) -> Flow<Val> {
         let Val::Record(Form::Iter(adaptor), fields) = iterator else { return self.unset() };
         let ty = self.b.ty(k);
         let k = self.counted(ty, &fields[0]).map(|taken| self.b.add(k, taken))?;
@@ -296,7 +304,7 @@ impl<'b> Lower<'b> {
     }
 
     /// What an adaptor makes of its source's item number `k`.
-    fn transform(&mut self, adaptor: Adaptor, fields: &[Val], item: Val, k: Value) -> Flow<Val> {
+    pub(super) fn transform(&mut self, adaptor: Adaptor, fields: &[Val], item: Val, k: Value) -> Flow<Val> {
         match adaptor {
             Adaptor::Enumerate => Ok(Val::record(Form::Tuple, [Val::usize(self.b.to_index(k)), item])),
             Adaptor::Zip => Ok(Val::record(Form::Tuple, [item, self.item(&fields[2], k)?])),
@@ -304,152 +312,5 @@ impl<'b> Lower<'b> {
             Adaptor::Copied if let Val::Ref(place) = &item => self.read(place),
             _ => Ok(item),
         }
-    }
-
-    /// Gives each item to `consume`. An iterator in storage is advanced, so that it can be resumed
-    /// after a break. `stop` is the label that ends the whole loop.
-    pub(super) fn drive(
-        &mut self,
-        iterator: Place,
-        stop: Label,
-        unroll: bool,
-        consume: Consumer<'_, 'b>,
-    ) -> Flow<()> {
-        let place = self.referent(iterator)?;
-        let value = self.read(&place)?;
-        let Val::Record(Form::Iter(adaptor), fields) = &value else {
-            return self.unsupported(&value, "iterating over");
-        };
-        if !is_indexed(&value) {
-            let stored = Place::Stored(self.writable(place)?);
-            let places = self.fields(&stored)?.map(|(_, places)| places).unwrap_or_default();
-            return self.drive_through(*adaptor, fields, &places, stop, unroll, consume);
-        }
-        let cursor = |lower: &mut Self, field: usize| match &place {
-            Place::Stored(_) => Ok(lower.fields(&place)?.map(|(_, mut places)| places.swap_remove(field))),
-            Place::Fixed(_) => Flow::Ok(None),
-        };
-        let (start, end, cursor, direct) = match (adaptor, &fields[..]) {
-            (Adaptor::Range { inclusive: false }, [_, Val::Num(start), Val::Num(end)]) => {
-                (*start, end.value, cursor(self, 1)?, true)
-            }
-            _ => {
-                let taken = self.num(&fields[0])?;
-                let ty = self.b.ty(taken.value);
-                (taken.with(self.b.constant(ty, 0)), self.remaining(ty, &value)?, cursor(self, 0)?, false)
-            }
-        };
-        self.count(start.value, end, unroll, &mut |lower, index| {
-            if let Some(cursor) = &cursor {
-                let before = if direct {
-                    index
-                } else {
-                    lower.num(&fields[0]).map(|taken| lower.b.add(index, taken.value))?
-                };
-                let next = lower.b.with(BinOp::Add, before, 1);
-                lower.write(cursor, &start.with(next).into())?;
-            }
-            let item = if direct { start.with(index).into() } else { lower.item(&value, index)? };
-            consume(lower, item)
-        })
-    }
-
-    /// Drives an adaptor whose source is not indexed.
-    fn drive_through(
-        &mut self,
-        adaptor: Adaptor,
-        fields: &[Val],
-        places: &[Place],
-        stop: Label,
-        unroll: bool,
-        consume: Consumer<'_, 'b>,
-    ) -> Flow<()> {
-        if adaptor == Adaptor::Chain {
-            self.exitable(|lower, first| {
-                lower.drive(places[1].clone(), first.label, unroll, consume).map(|()| Val::unit())
-            })?;
-            return self.drive(places[2].clone(), stop, unroll, consume);
-        }
-        let taken = self.num(&fields[0])?;
-        let ty = self.b.ty(taken.value);
-        let stop_unless = |lower: &mut Self, go_on: Value| {
-            let done = lower.b.not(go_on);
-            lower.b.when(done, |b| b.push(Stmt::Break(stop)));
-        };
-        let limit = match adaptor {
-            Adaptor::Zip => self.remaining(ty, &fields[2])?,
-            Adaptor::Take | Adaptor::Skip | Adaptor::StepBy => self.counted(ty, &fields[2])?,
-            _ => self.b.constant(ty, 1),
-        };
-        // `take_while` and `skip_while` set their count when their test fails.
-        if matches!(adaptor, Adaptor::Take | Adaptor::TakeWhile) {
-            let more = self.b.lt(taken.value, limit);
-            stop_unless(self, more);
-        }
-        self.drive(places[1].clone(), stop, unroll, &mut |lower, mut item| {
-            let k = lower.read(&places[0]).and_then(|k| lower.num(&k))?.value;
-            let next = lower.b.with(BinOp::Add, k, 1);
-            let closure = Place::Fixed(fields.last().cloned().unwrap_or(Val::Unset));
-            let tested = vec![Val::reference(Place::Fixed(item.clone()))];
-            let keep = match adaptor {
-                Adaptor::Filter | Adaptor::TakeWhile => {
-                    lower.invoke(closure, tested).and_then(|keep| lower.num(&keep))?.value
-                }
-                Adaptor::SkipWhile => {
-                    let (skipping, no) = (lower.b.lt(k, limit), lower.b.bool(false));
-                    let skip = lower.choose(
-                        skipping,
-                        &mut |lower| lower.invoke(closure.clone(), tested.clone()),
-                        &mut |_| Ok(Val::bool(no)),
-                    )?;
-                    lower.num(&skip).map(|skip| lower.b.not(skip.value))?
-                }
-                Adaptor::FilterMap => {
-                    let option = lower.invoke(closure, vec![item.clone()])?;
-                    let [is_some, payload] = option.parts() else { return lower.unset() };
-                    item = payload.clone();
-                    lower.num(is_some)?.value
-                }
-                Adaptor::Zip => lower.b.lt(k, limit),
-                Adaptor::Skip => lower.b.le(limit, k),
-                Adaptor::StepBy => {
-                    let phase = lower.b.binary(BinOp::Rem, k, limit);
-                    lower.b.with(BinOp::Eq, phase, 0)
-                }
-                _ => lower.b.bool(true),
-            };
-            let count = match adaptor {
-                Adaptor::TakeWhile => lower.b.select(keep, k, next),
-                Adaptor::SkipWhile => lower.b.select(keep, limit, k),
-                _ => next,
-            };
-            lower.write(&places[0], &taken.with(count).into())?;
-            let mut pass_on = |lower: &mut Self| {
-                lower.transform(adaptor, fields, item.clone(), k).and_then(|item| consume(lower, item))
-            };
-            if matches!(adaptor, Adaptor::Zip | Adaptor::TakeWhile) {
-                stop_unless(lower, keep);
-                return pass_on(lower);
-            }
-            lower.when(keep, &mut pass_on)?;
-            if adaptor == Adaptor::Take {
-                let more = lower.b.lt(next, limit);
-                stop_unless(lower, more);
-            }
-            Ok(())
-        })
-    }
-
-    pub(super) fn next(&mut self, iterator: Place) -> Flow<Val> {
-        self.exitable(|lower, found| {
-            lower.exitable(|lower, ended| {
-                let yes = lower.b.bool(true);
-                lower.drive(iterator, ended.label, false, &mut |lower, item| {
-                    lower.leave(found, &Val::option(yes, item))
-                })?;
-                Ok(Val::unit())
-            })?;
-            Ok(Val::option(lower.b.bool(false), Val::Unset))
-        })
     }
 }

@@ -118,6 +118,9 @@ impl<'b> Lower<'b> {
                 return Ok(Val::reference(Place::Fixed(Val::Array(items.collect::<Flow<_>>()?))));
             }
             Constant::Data(ref ty, ref words) => return self.decode(ty, words),
+            Constant::Opaque { type_name, discriminant: 0, .. } if is_option(type_name) => {
+                return Ok(Val::option(self.b.bool(false), Val::Unset));
+            }
             Constant::Opaque { type_name, drops: true, .. } => return self.refuse_drop(type_name),
             Constant::Opaque { type_name, discriminant, .. } => (type_name, discriminant),
         };
@@ -128,14 +131,9 @@ impl<'b> Lower<'b> {
                 short_name(&constructor)
             ));
         }
-        if type_name.starts_with("core::option::Option<") {
-            return if discriminant == 0 {
-                Ok(Val::option(self.b.bool(false), Val::Unset))
-            } else {
-                self.opaque(type_name)
-            };
-        }
+
         if type_name.starts_with(['&', '*', '[', '('])
+            || is_option(type_name)
             || !type_name.contains("::")
             || i32::try_from(discriminant).is_err()
         {
@@ -213,7 +211,6 @@ impl<'b> Lower<'b> {
 
     /// `Some(a)` or `Meters(a)`.
     pub(super) fn construct(&mut self, record: &Record, mut fields: Vec<Val>) -> Flow<Val> {
-        self.admit_record(record)?;
         let constructor = record.constructor.unwrap_or_default();
         let Some(constructor) = constructor.strip_suffix("::{{constructor}}") else {
             let name = short_name(constructor);
@@ -221,9 +218,10 @@ impl<'b> Lower<'b> {
                 "`{name}` cannot be called from a kernel: a capitalised name is taken for a constructor"
             ));
         };
-        if record.type_name.starts_with("core::option::Option<") {
+        if is_option(record.type_name) {
             return Ok(Val::option(self.b.bool(true), fields.swap_remove(0)));
         }
+        self.admit_record(record)?;
         if without_generics(constructor) != without_generics(record.type_name) {
             return self.refuse("an enum with fields cannot be used in a kernel, except `Option`");
         }
@@ -245,6 +243,10 @@ impl<'b> Lower<'b> {
         }
         Ok(Val::Array(vec![item; len].into()))
     }
+}
+
+fn is_option(type_name: &str) -> bool {
+    type_name.starts_with("core::option::Option<") && type_name.ends_with('>')
 }
 
 fn without_generics(type_name: &str) -> String {

@@ -10,6 +10,7 @@ mod call;
 mod cast;
 mod compare;
 mod control;
+mod drive;
 mod expr;
 mod geometry;
 mod iterate;
@@ -141,6 +142,8 @@ struct Lower<'a> {
     nesting: usize,
     /// Counts slots, so that a loop can tell which are older than itself.
     clock: usize,
+    /// The clock at the start of each enclosing loop.
+    loops: Vec<usize>,
     /// The oldest slot that has gained a shape after it was read without one.
     stale: usize,
     /// The constants seen so far of types that may be enums, with their discriminants.
@@ -162,6 +165,7 @@ impl<'a> Lower<'a> {
             descriptions,
             nesting: 0,
             clock: 0,
+            loops: vec![],
             stale: usize::MAX,
             variants,
             own_equality: vec![],

@@ -375,6 +375,12 @@ impl Lower<'_> {
             }
             Val::Ref(place) => match &**place {
                 Place::Fixed(_) => Shape::Record(Form::Borrowed, children(1)),
+                // What an iterator or closure owns is kept by reference, and the next turn would overwrite it.
+                Place::Stored(target)
+                    if self.loops.iter().any(|start| (node.born..target.slot.born).contains(start)) =>
+                {
+                    return self.refuse("an iterator, closure or reference that is made in a loop cannot be kept outside it in a kernel");
+                }
                 Place::Stored(target) if node.lens.is_empty() => {
                     Shape::Pointer(target.clone(), children(target.clone().parts().count()))
                 }

@@ -108,8 +108,10 @@ fn through_twin_trait(path: ExprPath) -> TokenStream {
     let mut outer = path.path.clone();
     let function = outer.segments.pop();
     match (twin::std_trait(&outer), &path.qself) {
-        (Some(twin), Some(QSelf { ty, position: 1.., .. })) => quote!(<#ty as #twin>::#function),
-        (Some(twin), None) => quote!(#twin::#function),
+        (Some(twin), Some(QSelf { ty, position: 1.., .. })) => {
+            quote_spanned!(path.span()=> <#ty as #twin>::#function)
+        }
+        (Some(twin), None) => quote_spanned!(path.span()=> #twin::#function),
         _ => path.to_token_stream(),
     }
 }
@@ -132,33 +134,32 @@ pub fn with_twin(
     let fallback = if is_std_function(path) {
         quote_spanned!(at=> use ::kernmill::__private::functions::#name as __Callee;)
     } else {
-        let message = format!("`{name}` cannot be called from a kernel");
-        let (generics, inferred) = fallback_generics(&generics);
-        let (parameters, result) = match arity {
-            Some(arity) => (
-                vec![quote!(_: impl Sized); arity],
-                quote!(Called<#inferred, ::kernmill::__private::Builtin>),
-            ),
-            None => (vec![], quote!(Unmarked<#inferred>)),
-        };
-        quote_spanned! {at=>
-            #[diagnostic::on_unimplemented(message = #message, label = "not marked `#[device]`")]
-            trait __Marked {}
-            struct __Callee;
-            impl __Callee {
-                fn twin<#generics>(#(#parameters),*) -> ::kernmill::__private::#result where for<'a> &'a (): __Marked { loop {} }
-            }
-        }
+        unmarked(&name, &generics, arity, at)
     };
     quote_spanned!(at=> ({ #fallback { use #renamed as __Callee; #expression } }))
 }
 
-/// The generic parameters of the fallback's twin, which must fit a turbofish, and its result's type.
-fn fallback_generics(written: &PathArguments) -> (TokenStream, TokenStream) {
-    let PathArguments::AngleBracketed(written) = written else { return (quote!(R), quote!(R)) };
-    let parameters = written.args.iter().enumerate().map(|(k, argument)| {
+/// A `__Callee` whose twin fits the call, so that the only error is the one that names the function.
+/// Where the function is not called, `TwinOf` gives that error.
+fn unmarked(name: &Ident, turbofish: &PathArguments, arity: Option<usize>, at: Span) -> TokenStream {
+    let written = match turbofish {
+        PathArguments::AngleBracketed(list) => list.args.iter().collect(),
+        _ => vec![],
+    };
+    let generics = written.iter().enumerate().map(|(k, argument)| {
         let name = quote::format_ident!("G{k}");
         if let GenericArgument::Const(_) = argument { quote!(const #name: usize) } else { quote!(#name) }
     });
-    (quote!(#(#parameters),*), quote!(()))
+    let parameters = vec![quote!(_: impl Sized); arity.unwrap_or(0)];
+    let bound = arity.map(|_| quote_spanned!(at=> where for<'a> &'a (): __MarkedDevice));
+    let message = format!("`{name}` cannot be called from a kernel");
+    quote_spanned! {at=>
+        #[diagnostic::on_unimplemented(message = #message, label = "not marked `#[device]`")]
+        trait __MarkedDevice {}
+        struct __Unmarked;
+        impl __Unmarked {
+            fn twin<#(#generics),*>(#(#parameters),*) -> ::kernmill::__private::Unmarked #bound { loop {} }
+        }
+        type __Callee = __Unmarked;
+    }
 }

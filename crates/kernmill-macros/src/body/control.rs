@@ -195,9 +195,11 @@ impl Walker {
         self.exits = outer;
         self.scopes.close();
         let (last, moves) = (self.scopes.next(), capture.is_some());
+        let rebinds = self.rebinds.iter().filter(|mention| **mention >= first);
         Both {
             tree: quote!(K::Closure(&t::Closure {
-                parameters: &[#(#parameters),*], body: #body, mentions: #first..#last, moves: #moves
+                parameters: &[#(#parameters),*], body: #body, mentions: #first..#last,
+                rebinds: &[#(#rebinds),*], moves: #moves
             })),
             // Each closure is borrow-checked by itself, unless it too is unreachable.
             copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #copy }),

@@ -50,6 +50,9 @@ impl Walker {
                 (quote!(K::Assign(&#left, &#right)), quote!(#place #eq_token #value))
             }
             Expr::Reference(ExprReference { and_token, mutability, expr, .. }) => {
+                if mutability.is_some() {
+                    self.note_rebind(expr);
+                }
                 let ((tree, copy), mutable) = (self.expr(expr).split(), mutability.is_some());
                 (quote!(K::Borrow(&#tree, #mutable)), quote!(#and_token #mutability #copy))
             }
@@ -89,6 +92,14 @@ impl Walker {
         Both { tree, copy }
     }
 
+    fn note_rebind(&mut self, place: &Expr) {
+        if let Expr::Path(path) = peel(place)
+            && path.path.get_ident().is_some_and(|name| self.scopes.knows(name))
+        {
+            self.rebinds.push(self.scopes.next());
+        }
+    }
+
     /// The left of `=`, where tuples, arrays and constructors take a value apart.
     fn assignee(&mut self, expr: &Expr) -> Both {
         let at = expr.span();
@@ -124,7 +135,10 @@ impl Walker {
                     copy: quote_spanned!(at=> #path { #(#members: #copies,)* #dot2_token }),
                 };
             }
-            _ => return self.expr(expr),
+            _ => {
+                self.note_rebind(expr);
+                return self.expr(expr);
+            }
         };
         let names = (0..trees.len()).map(|k| k.to_string());
         Both { tree: self.node(at, quote!(K::Parts(&[#((#names, #trees)),*]))), copy }

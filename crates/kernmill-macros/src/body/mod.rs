@@ -146,6 +146,8 @@ struct Walker {
     /// The method being described, when it belongs to a trait's impl for a primitive type.
     primitive_method: Option<Ident>,
     uses_thread: bool,
+    /// The mentions at which a whole variable may be given a new value.
+    rebinds: Vec<usize>,
     is_unsafe: bool,
     error: Option<Error>,
 }

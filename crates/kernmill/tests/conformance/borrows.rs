@@ -8,6 +8,8 @@ use crate::support::{self, fails, pairs, sentinel};
 cases!(
     closures_borrow_move_and_mutate,
     functions_return_closures_and_iterators,
+    a_closure_keeps_the_slice_that_it_saw,
+    structs_hold_references,
     helpers_write_through_references,
     helpers_take_parts_of_buffers,
     slices_have_stds_methods,
@@ -235,5 +237,65 @@ async fn a_shape_must_fit_its_slice(device: Device) -> Result<()> {
         let result = flatten_and_transpose(x.view(shape), out.view_mut([2, 2])).launch([2, 2]);
         fails(result, ErrorKind::InvalidArgument, &[&format!("{shape:?}"), "12 elements", "borrows.rs:"]);
     }
+    Ok(())
+}
+
+async fn a_closure_keeps_the_slice_that_it_saw(device: Device) -> Result<()> {
+    agree!(device, [0u32, 7], |a: u32| {
+        let values = [a, 2, 3, 4];
+        let mut rest = &values[..];
+        let first = || rest[0];
+        rest = &rest[1..];
+        let mut advance = || rest = &rest[1..];
+        advance();
+        [first(), rest[0]]
+    });
+    Ok(())
+}
+
+struct Stack<'a> {
+    slots: &'a mut [u32],
+    len: usize,
+}
+
+#[device]
+impl<'a> Stack<'a> {
+    const fn new(slots: &'a mut [u32]) -> Self {
+        Self { slots, len: 0 }
+    }
+
+    #[inline]
+    fn push(&mut self, value: u32) -> &mut Self {
+        self.slots[self.len] = value;
+        self.len += 1;
+        self
+    }
+
+    fn pop(&mut self) -> Option<u32> {
+        self.len = self.len.checked_sub(1)?;
+        // SAFETY: something was pushed there.
+        Some(unsafe { self.at(self.len) })
+    }
+
+    unsafe fn at(&self, k: usize) -> u32 {
+        // SAFETY: the caller passes an index in range.
+        unsafe { *self.slots.get_unchecked(k) }
+    }
+}
+
+async fn structs_hold_references(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 9], |n: u32| {
+        let (mut slots, mut fibonacci) = ([0; 12], 0);
+        let mut stack = Stack::new(&mut slots);
+        stack.push(n);
+        while let Some(n) = stack.pop() {
+            if n < 2 {
+                fibonacci += n;
+            } else {
+                stack.push(n - 1).push(n - 2);
+            }
+        }
+        [fibonacci, slots[1]]
+    });
     Ok(())
 }

@@ -59,7 +59,7 @@ async fn a_shared_slice_has_a_limit_and_bounds(device: Device) -> Result<()> {
         fails(
             peek(len, 0, &mut out).launch(Grid::workgroups(1)),
             ErrorKind::Limit,
-            &["shared slice", "limit", &line("peek")],
+            &["shared", "limit", &line("peek")],
         );
     }
     for len in [0, 5] {

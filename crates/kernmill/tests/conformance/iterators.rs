@@ -1,15 +1,15 @@
 //! Every source, adaptor and consumer of iterators.
 
-use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill::{ErrorKind, Result};
 
-use crate::support::{has, pairs, sentinel};
+use crate::support::{fails, has, map, pairs, sentinel};
 
 cases!(
     sources_give_their_items,
     counted_adaptors_compose,
     filtering_adaptors_compose,
-    consumers_agree,
+    nested_iterators_flatten, consumers_agree,
     an_iterator_resumes_where_it_stopped,
     closures_run_as_often_as_on_the_host,
     mutable_iterators_write,
@@ -88,6 +88,26 @@ async fn filtering_adaptors_compose(device: Device) -> Result<()> {
             digest((0..a).chain(x()).rev().skip(n)),
         ]
     });
+    Ok(())
+}
+
+async fn nested_iterators_flatten(device: Device) -> Result<()> {
+    agree!(device, inputs(), |[a, b]: [u32; 2]| {
+        let cells = || (0..a).flat_map(|row| (row..b).map(move |column| 10 * row + column));
+        [
+            digest(cells()),
+            digest(cells().skip(1).take(7)),
+            cells().position(|cell| cell == 12).unwrap_or(99) as u32,
+            digest([[a, 1], [b, 2]].iter().flatten().copied()),
+            digest(DIGITS.chunks(4).flat_map(|chunk| chunk.iter().filter(|x| **x > a).take(2)).copied()),
+        ]
+    });
+    let resumed = device_fn!(|n: u32| {
+        let mut items = (0..n).flat_map(|k| [k, k]);
+        items.next();
+        items.sum::<u32>()
+    });
+    fails(map(&device, &[3], resumed).await, ErrorKind::Fault, &["cannot be resumed"]);
     Ok(())
 }
 

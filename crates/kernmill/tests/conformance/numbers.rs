@@ -11,7 +11,7 @@ cases!(
     methods_of_32_bit_integers_agree,
     methods_of_64_bit_integers_agree if has(Feature::Int64),
     methods_of_indices_agree,
-    singles_are_classified,
+    integers_are_made_of_bytes, singles_are_classified,
     doubles_are_classified if |device| has(Feature::F64)(device) && has(Feature::Int64)(device),
     halves_are_classified,
     random_numbers_are_the_hosts,
@@ -101,6 +101,18 @@ async fn methods_of_indices_agree(device: Device) -> Result<()> {
             offset.clamp(-3, 3).unsigned_abs(),
         ]
         .map(|n| n as u32)
+    });
+    Ok(())
+}
+
+async fn integers_are_made_of_bytes(device: Device) -> Result<()> {
+    agree!(device, [0x0102_03F4u32, !0], |pixel: u32| {
+        let [r, g, b, a] = pixel.to_le_bytes();
+        [
+            u32::from_le_bytes([b, g, r, a]),
+            u32::from_be_bytes([r, g, b, a]),
+            u16::from_be_bytes([r, pixel.to_be_bytes()[1]]).into(),
+        ]
     });
     Ok(())
 }

@@ -12,6 +12,7 @@ cases!(
     enums_with_fields_are_refused,
     drop_deref_and_index_are_refused,
     a_users_iterator_is_refused,
+    an_iterator_cannot_outlive_its_turn,
     unmarked_comparisons_are_refused,
     unmarked_namesakes_are_refused,
     constants_that_cannot_be_read_are_refused,
@@ -135,6 +136,18 @@ async fn a_users_iterator_is_refused(device: Device) -> Result<()> {
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).sum());
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).next().unwrap_or(0));
     refused!(device, "iterating over `Countdown`", |x| (0..2).zip(Countdown(x)).count() as u32);
+    Ok(())
+}
+
+async fn an_iterator_cannot_outlive_its_turn(device: Device) -> Result<()> {
+    let delayed = device_fn!(|n: u32| {
+        let (mut previous, mut total) = (None, 0);
+        for k in 0..n {
+            total += previous.replace([k, n].into_iter()).map_or(0, |items| items.sum::<u32>());
+        }
+        total
+    });
+    fails(map(&device, &[3], delayed).await, ErrorKind::Compile, &["made in a loop", "refusals.rs:"]);
     Ok(())
 }
 

@@ -224,12 +224,24 @@ fn through_the_trait<T: Real>(x: T) -> T {
     x.abs() + x.signum() + T::OFFSET
 }
 
+#[device]
+trait Squash {
+    fn tanh(self) -> Self;
+}
+
+#[device]
+impl<T: Float> Squash for T {
+    fn tanh(self) -> T {
+        self.clamp(-T::ONE, T::ONE)
+    }
+}
+
 async fn a_trait_may_reuse_stds_method_names(device: Device) -> Result<()> {
     agree!(device, [-3.0f32, 4.0], |x: f32| {
         let n = (x * x) as u32;
         [
             x.abs(),
-            Real::abs(x),
+            Real::abs(x) + Squash::tanh(x),
             through_the_trait(x),
             through_the_trait(n) as f32,
             (n.abs() + n.signum()) as f32,
@@ -259,11 +271,16 @@ where
     most - T::from(1)
 }
 
+#[device]
+fn widened(x: impl Into<i32>) -> i32 {
+    x.into()
+}
+
 async fn bounds_from_std_work_in_generic_code(device: Device) -> Result<()> {
     agree!(device, [-3i16, 0, 400], |x: i16| {
         let (zeros, nothing) = <([i32; 2], Option<u8>)>::default();
         [
-            magnitude(x).into(),
+            widened(magnitude(x)),
             magnitude(f32::from(x)) as i32,
             spread::<i32, _>([x, 2, -x]),
             spread::<f32, i16>([x, 2, 1]) as i32,

@@ -101,6 +101,7 @@ macro_rules! operators {
                 *a = apply(*a, b);
             }
 
+            #[diagnostic::do_not_recommend]
             impl<T: Arithmetic> twin::$operator<$right> for Complex<T>
             where
                 Self: std::ops::$operator<$right, Output = Self>,
@@ -110,6 +111,7 @@ macro_rules! operators {
                 }
             }
 
+            #[diagnostic::do_not_recommend]
             impl<T: Arithmetic> twin::$assigning<$right> for Complex<T>
             where
                 Self: std::ops::$assigning<$right>,
@@ -144,6 +146,7 @@ fn negate<T: Float>(a: Complex<T>) -> Complex<T> {
     Complex { re: -a.re, im: -a.im }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Float> twin::Neg for Complex<T>
 where
     Self: std::ops::Neg<Output = Self>,
@@ -158,6 +161,7 @@ fn equal<T: Arithmetic>(a: &Complex<T>, b: &Complex<T>) -> bool {
     a.re == b.re && a.im == b.im
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Arithmetic> twin::PartialEq for Complex<T> {
     fn eq__in_kernels(&self, other: &Self) -> Called<bool, impl Describe> {
         equal::twin(self, other)
@@ -176,6 +180,7 @@ macro_rules! real_first {
         real_first!(@for f64 $name $operator $twin);
     )*};
     (@for $ty:ident $name:ident $operator:ident $twin:ident) => {
+        #[diagnostic::do_not_recommend]
         impl twin::$operator<Complex<$ty>> for $ty {
             fn $twin(self, right: Complex<$ty>) -> Called<Complex<$ty>, impl Describe> {
                 $name::twin(self, right)

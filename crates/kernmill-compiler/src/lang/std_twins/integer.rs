@@ -338,3 +338,33 @@ pub trait UnsignedMethods<T: Unsigned> {
 }
 
 impl<T: Unsigned> UnsignedMethods<T> for InKernel<T> {}
+
+macro_rules! bytes {
+    ($($methods:ident: $ty:ident $len:literal),*) => {$(
+        #[twins($ty)]
+        pub trait $methods {
+            fn to_le_bytes(self) -> [u8; $len] {
+                std::array::from_fn(|k| (self >> (8 * k)) as u8)
+            }
+
+            fn to_be_bytes(self) -> [u8; $len] {
+                self.swap_bytes().to_le_bytes()
+            }
+
+            fn from_be_bytes(bytes: [u8; $len]) -> $ty {
+                $ty::from_le_bytes(bytes).swap_bytes()
+            }
+
+            fn from_le_bytes(bytes: [u8; $len]) -> $ty {
+                let mut value: $ty = 0;
+                #[unroll]
+                for k in 0..$len {
+                    value |= (bytes[k] as $ty) << (8 * k);
+                }
+                value
+            }
+        }
+    )*};
+}
+
+bytes!(U16Methods: u16 2, U32Methods: u32 4, U64Methods: u64 8);

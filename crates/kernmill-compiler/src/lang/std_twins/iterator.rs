@@ -24,12 +24,18 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     fn skip_while<F: FnMut(&I::Item) -> bool>(self, skip: F) -> iter::SkipWhile<I, F>;
     fn filter_map<B, F: FnMut(I::Item) -> Option<B>>(self, change: F) -> iter::FilterMap<I, F>;
     fn chain<U: IntoIterator<Item = I::Item>>(self, other: U) -> iter::Chain<I, U::IntoIter>;
+    fn flat_map<U: IntoIterator, F: FnMut(I::Item) -> U>(self, change: F) -> iter::FlatMap<I, U, F>;
+    fn flatten(self) -> iter::Flatten<I>
+    where
+        I::Item: IntoIterator;
     fn copied(self) -> iter::Copied<I>;
 
     /// Only for numbers, since a user's `Clone` may do anything.
     fn cloned(self) -> iter::Cloned<I>
     where
         I::Item: Primitive;
+
+    fn collect<B: super::heap::Allocates>(self) -> B;
 
     fn by_ref(&mut self) -> &mut I {
         self

@@ -6,6 +6,7 @@
 
 mod complex;
 pub mod functions;
+mod heap;
 mod integer;
 mod iterator;
 mod number;
@@ -20,7 +21,11 @@ pub mod methods {
     pub use super::super::operators::{Default as _, From as _};
     pub use super::super::view::{ViewMethods as _, ViewMutMethods as _};
     pub use super::complex::ComplexMethods as _;
-    pub use super::integer::{IntegerMethods as _, SignedMethods as _, UnsignedMethods as _};
+    pub use super::heap::{BoxMethods as _, VecMethods as _};
+    pub use super::integer::{
+        IntegerMethods as _, SignedMethods as _, U16Methods as _, U32Methods as _, U64Methods as _,
+        UnsignedMethods as _,
+    };
     pub use super::iterator::{InclusiveRangeMethods as _, IteratorMethods as _, RangeMethods as _};
     pub use super::number::{
         BoolMethods as _, FloatMethods as _, HalfMethods as _, NumberMethods as _, OwnMethods as _,

@@ -20,6 +20,10 @@ pub trait SliceMethods<T> {
     fn chunks_exact(&self, size: usize) -> slice::ChunksExact<'_, T>;
     fn chunks_exact_mut(&mut self, size: usize) -> slice::ChunksExactMut<'_, T>;
 
+    fn to_vec(&self) -> Vec<T>
+    where
+        Vec<T>: super::heap::Allocates;
+
     fn is_empty(&self) -> bool {
         self.len() == 0
     }
