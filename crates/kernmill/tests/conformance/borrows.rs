@@ -153,7 +153,7 @@ fn slice_methods([a, len]: [u32; 2]) -> [[u32; 5]; 4] {
     let (part, mut edited, mut sorted) = (&values[..len], values, values);
     edited[..len].reverse();
     edited.swap(0, a as usize % 5);
-    edited[3..].copy_from_slice(&values.as_slice().split_at(2).0[..]);
+    edited[3..].copy_from_slice(values.as_slice().split_at(2).0);
     edited.as_mut_slice()[len..].fill(7);
     if let Some(last) = edited[..len].last_mut() {
         *last += 20;

@@ -119,7 +119,7 @@ async fn consumers_agree(device: Device) -> Result<()> {
         let found = [
             x.iter().min().copied(),
             x.iter().copied().max(),
-            x.iter().map(|x| x + 1).last(),
+            x.iter().take_while(|x| **x != b).last().copied(),
             x.iter().copied().reduce(|a, x| 2 * a + x),
             x.iter().find(|x| **x > b).copied(),
             x.iter().find_map(|x| x.checked_sub(b + 1)),
@@ -136,7 +136,7 @@ async fn consumers_agree(device: Device) -> Result<()> {
             x.iter().product(),
             x.iter().fold(b, |total, x| 3 * total + x),
             x.iter().filter(|x| **x > b).count() as u32,
-            x.iter().any(|x| *x == b) as u32,
+            x.iter().any(|x| *x == b + 1 || *x == 9) as u32,
             x.iter().all(|x| *x > b) as u32,
             floats().map(|(_, x)| x).fold(0.0, f32::max) as u32,
             (floats().map(|(_, x)| x).sum::<f32>() + 20.0) as u32,

@@ -249,7 +249,8 @@ async fn what_depends_on_the_width_of_usize_is_refused(device: Device) -> Result
     refused!(device, "no fixed width", |x| usize::wrapping_mul(x as usize, 3) as u32);
     if usize::BITS > 32 {
         refused!(device, "does not fit in 32 bits", |x| (x as usize == NOWHERE) as u32);
-        let result = store_index(NOWHERE, &mut *device.zeros(1)?).launch(1);
+        let mut out = device.zeros(1)?;
+        let result = store_index(NOWHERE, &mut out).launch(1);
         fails(result, ErrorKind::InvalidArgument, &["`index`"]);
     }
     Ok(())

@@ -1,0 +1,6 @@
+use kernmill::prelude::*;
+
+#[device]
+struct Ray(f32);
+
+fn main() {}

@@ -1,0 +1,18 @@
+use kernmill::prelude::*;
+
+#[derive(Clone, Copy, Element)]
+struct NoRepr(f32);
+
+#[derive(Clone, Copy, Element)]
+#[repr(u32)]
+enum WithFields {
+    Circle(f32),
+}
+
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct WithIndex {
+    index: usize,
+}
+
+fn main() {}

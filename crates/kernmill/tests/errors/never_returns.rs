@@ -1,0 +1,8 @@
+use kernmill::prelude::*;
+
+#[device]
+fn give_up() -> ! {
+    panic!()
+}
+
+fn main() {}
