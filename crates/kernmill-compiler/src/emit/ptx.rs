@@ -1,7 +1,7 @@
 //! PTX, which the CUDA driver compiles. It names the oldest version and target that have all we use.
 //!
-//! Every value gets a register of its own. The driver allocates the real ones, folds the constants
-//! and predicates the short branches.
+//! Values get registers of their own, and the driver allocates the real ones and predicates the short
+//! branches. Its time grows with each instruction, so there are no moves that a name can save.
 
 use super::{plain_name, put};
 use crate::ir::*;
@@ -35,7 +35,33 @@ pub fn emit(kernel: &Kernel) -> String {
             unfused[inner.index()] = true;
         }
     }
-    let mut writer = Writer { kernel, unfused, text: String::new(), depth: 0, branches: 0 };
+    let (mut uses, mut in_register) = (vec![0; kernel.values.len()], vec![false; kernel.values.len()]);
+    walk(&kernel.body, &mut |stmt| {
+        let takes_constants = matches!(stmt, Stmt::Let(value) if matches!(kernel[*value].op, Op::Binary(..) | Op::Select(..) | Op::Fma(..)));
+        for value in kernel.uses(stmt) {
+            uses[value.index()] += 1;
+            in_register[value.index()] |=
+                !takes_constants || kernel.constant(value).is_none() || kernel[value].ty == Ty::Bool;
+        }
+    });
+    let mut writer = Writer {
+        kernel,
+        unfused,
+        uses,
+        in_register,
+        fused: vec![],
+        text: String::new(),
+        depth: 0,
+        branches: 0,
+    };
+    let mut fused = vec![false; kernel.values.len()];
+    walk(&kernel.body, &mut |stmt| {
+        stmt.results()
+            .iter()
+            .filter_map(|&value| writer.product_in(value))
+            .for_each(|product| fused[product.index()] = true);
+    });
+    writer.fused = fused;
     writer.module();
     writer.text
 }
@@ -44,6 +70,10 @@ struct Writer<'a> {
     kernel: &'a Kernel,
     /// The operations that must round by themselves.
     unfused: Vec<bool>,
+    uses: Vec<u32>,
+    in_register: Vec<bool>,
+    /// The products that are computed by the sum that uses them.
+    fused: Vec<bool>,
     text: String,
     depth: usize,
     branches: usize,
@@ -72,7 +102,33 @@ fn register(ty: Ty, number: usize) -> String {
 
 impl Writer<'_> {
     fn value(&self, value: Value) -> String {
-        register(self.kernel[value].ty, value.index())
+        match self.kernel[value] {
+            Def { op: Op::Unary(UnOp::Bitcast | UnOp::Opaque, same), .. } => self.value(same),
+            Def { ty, .. } => register(ty, value.index()),
+        }
+    }
+
+    /// As an operand of arithmetic, where a constant may stand in place.
+    fn operand(&self, value: Value) -> String {
+        match self.kernel[value] {
+            Def { op: Op::Const(bits), ty: Ty::F32, .. } => format!("0f{bits:08x}"),
+            Def { op: Op::Const(bits), ty: Ty::F64, .. } => format!("0d{bits:016x}"),
+            Def { op: Op::Const(bits), ty: Ty::U32 | Ty::I32 | Ty::U64 | Ty::I64, .. } => {
+                format!("{bits:#x}")
+            }
+            _ => self.value(value),
+        }
+    }
+
+    /// The product that `value` adds to something, if nothing else uses it and it may be fused.
+    fn product_in(&self, value: Value) -> Option<Value> {
+        let Def { op: Op::Binary(BinOp::Add, a, b), ty: Ty::F32 | Ty::F64, .. } = self.kernel[value] else {
+            return None;
+        };
+        let fuses = |term: &Value| {
+            matches!(self.kernel[*term].op, Op::Binary(BinOp::Mul, ..)) && self.uses[term.index()] == 1
+        };
+        [a, b].into_iter().find(fuses)
     }
 
     fn var(&self, var: Var) -> (String, &'static str) {
@@ -102,8 +158,10 @@ impl Writer<'_> {
         put!(self, ".reg .pred %p<{count}>, %test;\n  .reg .b16 %half;");
         put!(self, ".reg .b32 %r<{count}>, %low, %high, %near;\n  .reg .b64 %d<{count}>, %far;");
         memories.iter().for_each(|&memory| self.memory(memory));
-        for (k, _) in kernel.mentioned().into_iter().enumerate().filter(|(_, mentioned)| *mentioned) {
-            self.global(Value(k as u32));
+        for k in 0..kernel.values.len() {
+            if self.in_register[k] {
+                self.global(Value(k as u32));
+            }
         }
         for var in 0..kernel.vars.len() {
             let (name, bits) = self.var(Var(var as u32));
@@ -161,6 +219,9 @@ impl Writer<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt {
+            Stmt::Let(value)
+                if self.fused[value.index()]
+                    || matches!(self.kernel[*value].op, Op::Unary(UnOp::Bitcast | UnOp::Opaque, _)) => {}
             Stmt::Let(value) => {
                 let text = self.operation(*value);
                 put!(self, "{text}");
@@ -306,7 +367,23 @@ impl Writer<'_> {
         let Def { ty: to, op, .. } = self.kernel[value];
         let (d, operands) = (self.value(value), op.operands());
         let from = self.kernel[operands[0]].ty;
-        let x: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
+        let name = |&operand: &Value| {
+            if matches!(op, Op::Unary(..) | Op::Math(..)) {
+                self.value(operand)
+            } else {
+                self.operand(operand)
+            }
+        };
+        let x: Vec<_> = operands.iter().map(name).collect();
+        if let Some(product) = self.product_in(value) {
+            let factors: Vec<_> = self.kernel[product].op.operands().iter().map(name).collect();
+            return format!(
+                "fma.rn.{} {d}, {}, {};",
+                typed(to),
+                factors.join(", "),
+                x[usize::from(operands[0] == product)]
+            );
+        }
         let (ty, bits) = (typed(from), untyped(from));
         // With no rounding named, the driver may fuse a product into a sum.
         let rounding = if self.unfused[value.index()] { ".rn" } else { "" };
@@ -345,7 +422,7 @@ impl Writer<'_> {
             Op::Select(..) if to == Ty::Bool => {
                 return format!("mov.pred {d}, {}; @{} mov.pred {d}, {};", x[2], x[0], x[1]);
             }
-            Op::Select(..) => return format!("selp.{} {d}, {}, {}, {};", untyped(to), x[1], x[2], x[0]),
+            Op::Select(..) => return format!("selp.{} {d}, {}, {}, {};", typed(to), x[1], x[2], x[0]),
             Op::Fma(..) => format!("fma.rn.{ty}"),
             Op::Math(name, ..)
                 if let Some((_, text)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>

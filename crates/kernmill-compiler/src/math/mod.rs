@@ -39,6 +39,8 @@ mod single;
 #[cfg(test)]
 mod tests;
 
+pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS};
+
 use crate::ir::{Kernel, Op, Pass, Rewriter, Stmt, Ty};
 use crate::lang::description::{Callee, Describe, TwinOf};
 use crate::lang::intrinsic::intrinsics;

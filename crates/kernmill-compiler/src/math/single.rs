@@ -35,7 +35,7 @@ fn ln_excess(f: Real) -> Real {
 }
 
 /// The first part is short enough for its product with any exponent to be exact.
-const LN_2_PARTS: [Real; 2] = [0.69314575, 1.4286068e-6];
+pub const LN_2_PARTS: [Real; 2] = [0.69314575, 1.4286068e-6];
 /// Below this, multiples of the first three of [`HALF_PI_PARTS`] are exact.
 pub const FAR: Real = 6400.0;
 const HALF_PI_PARTS: [Real; 4] = [1.5708008, -4.4703484e-6, 1.5890691e-8, 2.563344e-12];
@@ -50,7 +50,7 @@ const TWO_OVER_PI: [Bits; 8] =
 const ERF_LIMIT: Real = 4.0;
 
 /// `(exp(r) - 1 - r) / r²` for `|r| <= 0.347`.
-const EXP: [Real; 5] = [0.49999997, 0.16666543, 0.041667156, 0.008366578, 0.0013885349];
+pub const EXP: [Real; 5] = [0.49999997, 0.16666543, 0.041667156, 0.008366578, 0.0013885349];
 /// `(sinh(x) - x) / x³` in `x²`, for `|x| <= 1`.
 const SINH: [Real; 3] = [0.16666718, 0.008330222, 0.00020376848];
 /// `(tanh(x) - x) / x³` in `x²`, for `|x| <= 0.625`.

@@ -98,9 +98,43 @@ impl Operands {
         })
     }
 
+    /// `second` of the third input and of `first` of the other two, which stands on the `left` or not.
+    pub fn pair(self, first: BinOp, second: BinOp, left: bool, ty: Ty) -> Operation {
+        macro_rules! then {
+            ($T:ident, $op:tt) => {
+                match (second, left) {
+                    (BinOp::Add, _) => self.three(|a: $T, b: $T, c: $T| (a $op b) + c),
+                    (BinOp::Mul, _) => self.three(|a: $T, b: $T, c: $T| (a $op b) * c),
+                    (BinOp::Sub, true) => self.three(|a: $T, b: $T, c: $T| (a $op b) - c),
+                    (BinOp::Sub, false) => self.three(|a: $T, b: $T, c: $T| c - (a $op b)),
+                    (_, true) => self.three(|a: $T, b: $T, c: $T| truth((a $op b) < c)),
+                    (_, false) => self.three(|a: $T, b: $T, c: $T| truth(c < (a $op b))),
+                }
+            };
+        }
+        each!(float ty, |T| match first {
+            BinOp::Add => then!(T, +),
+            BinOp::Sub => then!(T, -),
+            _ => then!(T, *),
+        })
+    }
+
     /// A rare branch keeps a loop from vectorising, so a batch that has no need of it goes without.
     #[allow(clippy::unnecessary_cast)]
     fn function(self, name: &str, ty: Ty) -> Option<Operation> {
+        #[cfg(target_arch = "x86_64")]
+        if (name, ty, self.simd) == ("exp", Ty::F32, Simd::Avx512) {
+            let Self { result, inputs: [a, ..], .. } = self;
+            return Some(self.simd.operation(
+                #[inline(always)]
+                move |scratch, span| {
+                    each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, [result, a], {
+                        // SAFETY: the instruction set is present.
+                        scratch.set(result, k, unsafe { super::simd::exp_avx512(scratch.get(a, k)) });
+                    });
+                },
+            ));
+        }
         let general = math::on_host(name, ty, self)?;
         let Some((row, limit)) = math::without_branch(name, ty) else { return Some(general) };
         let (usual, input) = (math::on_host(row, ty, self)?, self.inputs[0]);

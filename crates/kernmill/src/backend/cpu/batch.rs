@@ -221,9 +221,10 @@ impl<'a, const W: usize> Worker<'a, W> {
         self.plan.simd.run(
             #[inline(always)]
             move |simd| {
-                each_chunk!(block in span, k, [condition], {
-                    words[block % W] |= u64::from(simd.bits(scratch.get(condition, k))) << (k * CHUNK);
-                });
+                for block in span {
+                    let bits = |k| u64::from(simd.bits(scratch.get(condition.skip(block), k))) << (k * CHUNK);
+                    words[block % W] = bits(0) | bits(1) | bits(2) | bits(3);
+                }
             },
         );
         holds.with(running, |a, b| a & b)
@@ -237,9 +238,25 @@ impl<'a, const W: usize> Worker<'a, W> {
         let mut span = running.span();
         for step in steps {
             let next = match step {
+                Step::Assign(to, from, false) => {
+                    self.assign::<u32>(*to, *from, &running, span);
+                    continue;
+                }
                 Step::Compute(operation) => {
                     operation(self.scratch, span);
                     continue;
+                }
+                // The test at the top of a loop, which mostly lets every thread pass.
+                Step::If(condition, then, otherwise)
+                    if let ([], [Step::Break(label)]) = (&then[..], &otherwise[..]) =>
+                {
+                    let passing = self.passing(*condition, running, span);
+                    let leaving = running.with(passing, |all, some| all & !some);
+                    if !leaving.any() {
+                        continue;
+                    }
+                    self.waiting[*label] = self.waiting[*label].with(leaving, |a, b| a | b);
+                    passing
                 }
                 Step::If(condition, then, otherwise) => {
                     let passing = self.passing(*condition, running, span);
@@ -268,7 +285,7 @@ impl<'a, const W: usize> Worker<'a, W> {
                     continue;
                 }
             };
-            if next != running {
+            if next.with(running, |a, b| a ^ b).any() {
                 (running, span) = (next, next.span());
                 if !running.any() {
                     break;
@@ -283,11 +300,11 @@ impl<'a, const W: usize> Worker<'a, W> {
     }
 
     /// A step that only the running threads may take.
+    #[inline(never)]
     fn act(&mut self, step: &Step, running: Mask<W>, span: Blocks) {
         let (scratch, simd, subgroup) = (self.scratch, self.plan.simd, self.plan.subgroup);
         match step {
-            Step::Assign(to, from, false) => self.assign::<u32>(*to, *from, &running, span),
-            Step::Assign(to, from, true) => self.assign::<u64>(*to, *from, &running, span),
+            Step::Assign(to, from, _) => self.assign::<u64>(*to, *from, &running, span),
             Step::Load(access) => {
                 self.reach(access, Some(false), running, span, |target| access.load(simd, target))
             }

@@ -7,6 +7,7 @@ mod analysis;
 mod arithmetic;
 mod batch;
 mod check;
+mod fusion;
 mod memory;
 mod plan;
 mod registers;

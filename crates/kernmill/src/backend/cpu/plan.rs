@@ -7,13 +7,15 @@ use kernmill_compiler::pipeline::Program;
 
 use super::analysis::{Lifetimes, Variation};
 use super::arithmetic::{Operands, Operation};
+use super::fusion;
 use super::memory::{Access, Atomic, Sharing};
 use super::registers::{BLOCK, Register};
 use super::simd::Simd;
 use crate::{Error, ErrorKind, Result};
 
 /// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
-const BATCH: usize = 512;
+/// One with loops is twice as large, since there the cost of each step counts for more.
+const BATCH: usize = 256;
 
 /// Which threads make a batch.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,12 +66,15 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(Program { kernel, flat, .. }: &Program, simd: Simd, subgroup: usize) -> Result<Self> {
+        let mut kernel = kernel.clone();
+        let (paired, kernel) = (fusion::pair(&mut kernel), &kernel);
+        let batch = if ir::contains(&kernel.body, &Stmt::is_loop) { 2 * BATCH } else { BATCH };
         let (batching, lanes) = match (kernel.cooperates, flat) {
             (Some(_), _) => {
                 (Batching::Workgroups, (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK))
             }
-            (None, true) => (Batching::Flat, std::env::var("TUNE").map_or(BATCH, |n| n.parse().unwrap())),
-            (None, false) => (Batching::Rows, std::env::var("TUNE").map_or(BATCH, |n| n.parse().unwrap())),
+            (None, true) => (Batching::Flat, batch),
+            (None, false) => (Batching::Rows, batch),
         };
         let varies = |builtin| match builtin {
             Builtin::Position(axis) => axis == 0 || batching == Batching::Workgroups,
@@ -80,6 +85,7 @@ impl Plan {
             kernel,
             simd,
             lanes,
+            paired,
             variation: Variation::of(kernel, varies),
             lifetimes: Lifetimes::of(kernel),
             registers: vec![Register::default(); kernel.values.len()],
@@ -153,6 +159,8 @@ struct Planner<'a> {
     kernel: &'a Kernel,
     simd: Simd,
     lanes: usize,
+    /// The values that are computed as part of the next.
+    paired: Vec<bool>,
     variation: Variation,
     lifetimes: Lifetimes,
     registers: Vec<Register>,
@@ -246,6 +254,16 @@ impl Planner<'_> {
     fn stmt(&mut self, stmt: &Stmt, steps: &mut Vec<Step>) -> Result<()> {
         let kernel = self.kernel;
         let step = match stmt {
+            Stmt::Let(value) if self.paired[value.index()] => return Ok(()),
+            Stmt::Let(value)
+                if let Op::Binary(second, x, y) = kernel[*value].op
+                    && let Some(inner) = [x, y].into_iter().find(|operand| self.paired[operand.index()])
+                    && let Op::Binary(first, a, b) = kernel[inner].op =>
+            {
+                let (result, other) = (self.result(*value), if inner == x { y } else { x });
+                let operands = self.operands(result, &[a, b, other].map(|operand| self.register(operand)));
+                Step::Compute(operands.pair(first, second, inner == x, kernel[inner].ty))
+            }
             Stmt::Let(value) => {
                 let (ir::Def { ty, op, .. }, result) = (kernel[*value], self.result(*value));
                 let inputs: Vec<_> = op.operands().iter().map(|&operand| self.register(operand)).collect();

@@ -96,7 +96,7 @@ impl Iterator for Blocks {
 }
 
 /// One bit for each of `64 * W` threads.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub struct Mask<const W: usize>(pub [u64; W]);
 
 impl<const W: usize> Mask<W> {

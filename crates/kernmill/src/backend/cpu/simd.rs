@@ -187,6 +187,29 @@ impl Simd {
     }
 }
 
+/// The library's `exp` in less than half the instructions, since AVX-512 has one that scales by a power
+/// of two, through subnormals and overflow alike.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx512f")]
+pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
+    use kernmill_compiler::math::{EXP_COEFFICIENTS, LN_2_PARTS};
+    let all = _mm512_set1_ps;
+    // SAFETY: both types are 16 floats.
+    let x = unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) };
+    // With a NaN, these give their second operand.
+    let x = _mm512_max_ps(all(-110.0), _mm512_min_ps(all(110.0), x));
+    let k = _mm512_roundscale_ps::<0>(_mm512_mul_ps(x, all(std::f32::consts::LOG2_E)));
+    let r = _mm512_fnmadd_ps(k, all(LN_2_PARTS[1]), _mm512_fnmadd_ps(k, all(LN_2_PARTS[0]), x));
+    let [lower @ .., highest] = EXP_COEFFICIENTS;
+    let mut sum = all(highest);
+    for &coefficient in lower.iter().rev().chain(&[1.0, 1.0]) {
+        sum = _mm512_fmadd_ps(sum, r, all(coefficient));
+    }
+    // SAFETY: as above.
+    unsafe { std::mem::transmute::<__m512, Chunk<f32>>(_mm512_scalef_ps(sum, k)) }
+}
+
 /// Asks for memory that a later batch will want. Any address will do.
 #[inline(always)]
 pub fn prefetch(_address: *const u8) {
