@@ -27,9 +27,9 @@ fn inside(at: usize, back: usize, len: usize) -> usize {
 #[device]
 fn weigh(pixel: impl Fn(usize, usize) -> u32) -> u8 {
     let mut sum = 0;
-    for row in 0..TAPS.len() {
-        for column in 0..TAPS.len() {
-            sum += TAPS[row] * TAPS[column] * pixel(row, column);
+    for (row, down) in TAPS.into_iter().enumerate() {
+        for (column, across) in TAPS.into_iter().enumerate() {
+            sum += down * across * pixel(row, column);
         }
     }
     ((sum + 128) / 256) as u8

@@ -94,7 +94,8 @@ async fn a_fault_spoils_what_is_computed_from_it(device: Device) -> Result<()> {
 }
 
 async fn replacing_a_whole_buffer_clears_its_fault(device: Device) -> Result<()> {
-    let replacements: [fn(&mut Slice<u32>) -> Result<()>; 4] = [
+    type Replace = fn(&mut Slice<u32>) -> Result<()>;
+    let replacements: [Replace; 4] = [
         |slice| slice.write(&vec![3; slice.len()]),
         |slice| slice.fill(3),
         |slice| slice.fill(0),

@@ -126,6 +126,7 @@ async fn wide_casts_agree_with_the_host(device: Device) -> Result<()> {
 }
 
 #[device]
+#[allow(clippy::manual_checked_ops)]
 fn divide_or_nine<const D: u32>(x: u32) -> u32 {
     if D != 0 { x / D } else { 9 }
 }

@@ -6,10 +6,12 @@ use std::pin::Pin;
 use kernmill::prelude::*;
 use kernmill::{DeviceFn, ErrorKind, Result};
 
+pub type Outcome = Pin<Box<dyn Future<Output = Result<()>>>>;
+
 pub struct Case {
     pub name: &'static str,
     pub applies: fn(&Device) -> bool,
-    pub run: fn(Device) -> Pin<Box<dyn Future<Output = Result<()>>>>,
+    pub run: fn(Device) -> Outcome,
 }
 
 /// Lists a module's cases. One followed by `if test` is skipped on the devices that fail the test.

@@ -201,9 +201,9 @@ pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
     let x = _mm512_max_ps(all(-110.0), _mm512_min_ps(all(110.0), x));
     let k = _mm512_roundscale_ps::<0>(_mm512_mul_ps(x, all(std::f32::consts::LOG2_E)));
     let r = _mm512_fnmadd_ps(k, all(LN_2_PARTS[1]), _mm512_fnmadd_ps(k, all(LN_2_PARTS[0]), x));
-    let [lower @ .., highest] = EXP_COEFFICIENTS;
-    let mut sum = all(highest);
-    for &coefficient in lower.iter().rev().chain(&[1.0, 1.0]) {
+    let [c2, c3, c4, c5, c6] = EXP_COEFFICIENTS;
+    let mut sum = all(c6);
+    for coefficient in [c5, c4, c3, c2, 1.0, 1.0] {
         sum = _mm512_fmadd_ps(sum, r, all(coefficient));
     }
     // SAFETY: as above.
