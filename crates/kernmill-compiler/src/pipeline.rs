@@ -94,11 +94,7 @@ impl Prepared {
         proofs
     }
 
-    pub fn program(&self, variant: &Variant, target: Target) -> Result<Program> {
-        with_deep_stack(|| self.compile(variant, target))
-    }
-
-    fn compile(&self, Variant { proofs, layout }: &Variant, target: Target) -> Result<Program> {
+    pub fn program(&self, Variant { proofs, layout }: &Variant, target: Target) -> Result<Program> {
         let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
         ranges::apply(&mut kernel, &proofs.settled);
         proofs

@@ -18,6 +18,7 @@ cases!(
     bad_launches_are_errors,
     indices_widen_for_a_long_buffer if |device| has(Feature::WideIndices)(device) && unchecked(device),
     timing_covers_the_work,
+    a_loaded_value_outlives_a_store_to_its_element,
 );
 
 #[kernel]
@@ -210,5 +211,27 @@ async fn timing_covers_the_work(device: Device) -> Result<()> {
     assert!(!time.is_zero());
     assert_eq!(x.read_async().await?, [10; 100_000]);
     fails(device.time_async(|| x.write(&[])).await, ErrorKind::InvalidArgument, &["write"]);
+    Ok(())
+}
+
+#[kernel]
+fn shuffle_three(a: &mut [u32], b: &mut [u32], c: &mut [u32]) {
+    let i = thread::index();
+    let (first, second) = (a[i], b[i]);
+    a[i] = first + 1;
+    b[i] = first;
+    c[i] = second * 2;
+    c[i] += a[i] + second;
+}
+
+async fn a_loaded_value_outlives_a_store_to_its_element(device: Device) -> Result<()> {
+    for len in [1000, 300_001] {
+        let host: Vec<u32> = (0..len).collect();
+        let (mut a, mut b, mut c) =
+            (device.upload(&host)?, device.upload(&vec![5; host.len()])?, sentinel(&device, host.len())?);
+        shuffle_three(&mut a, &mut b, &mut c).launch_each()?;
+        assert!(a.read_async().await?.into_iter().eq(1..=len) && b.read_async().await? == host);
+        assert!(c.read_async().await?.into_iter().eq(16..len + 16));
+    }
     Ok(())
 }

@@ -61,6 +61,8 @@ pub struct Lifetimes {
     pub ends: Vec<usize>,
     /// When each variable is set.
     sets: Vec<Vec<usize>>,
+    /// When each memory is stored to.
+    stores: Vec<Vec<usize>>,
     starts: Vec<usize>,
     now: usize,
     /// The enclosing loops: when each began, and the older values that it uses.
@@ -73,6 +75,7 @@ impl Lifetimes {
         let mut found = Self {
             ends: times.clone(),
             sets: vec![vec![]; kernel.vars.len()],
+            stores: vec![vec![]; kernel.memories.len()],
             starts: times,
             now: 0,
             loops: vec![],
@@ -85,6 +88,17 @@ impl Lifetimes {
     pub fn outlasts(&self, var: Var, value: Value) -> bool {
         let (start, end) = (self.starts[value.index()], self.ends[value.index()]);
         !self.sets[var.index()].iter().any(|&time| start < time && time < end)
+    }
+
+    /// Whether `memory` keeps the `value` that was loaded from it for as long as that is needed.
+    pub fn stays_in(&self, memory: MemoryId, value: Value) -> bool {
+        let (start, end) = (self.starts[value.index()], self.ends[value.index()]);
+        !self.stores[memory.index()].iter().any(|&time| start < time && time <= end)
+    }
+
+    /// Whether only the next statement uses `value`.
+    pub fn is_brief(&self, value: Value) -> bool {
+        self.ends[value.index()] == self.starts[value.index()] + 2
     }
 
     fn body(&mut self, kernel: &Kernel, body: &[Stmt]) {
@@ -101,8 +115,10 @@ impl Lifetimes {
                     used.push(value);
                 }
             }
-            if let Stmt::Set(var, _) = stmt {
-                self.sets[var.index()].push(self.now);
+            match stmt {
+                Stmt::Set(var, _) => self.sets[var.index()].push(self.now),
+                Stmt::Store(access, _) => self.stores[access.memory.index()].push(self.now),
+                _ => {}
             }
             stmt.bodies().for_each(|inner| self.body(kernel, inner));
             self.now += 1;

@@ -52,13 +52,13 @@ impl Operands {
         simd.operation(
             #[inline(always)]
             move |scratch, span| {
-                each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, [result, a, b, c], {
-                    let (a, b, c) = (scratch.get(a, k), scratch.get(b, k), scratch.get(c, k));
-                    let mut values = scratch.get(result, k);
+                each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a, b, c], {
+                    let (a, b, c) = (a.get(k), b.get(k), c.get(k));
+                    let mut values = result.get(k);
                     for lane in 0..CHUNK {
                         values[lane] = f(a[lane], b[lane], c[lane]);
                     }
-                    scratch.set(result, k, values);
+                    result.set(k, values);
                 });
             },
         )
@@ -128,9 +128,9 @@ impl Operands {
             return Some(self.simd.operation(
                 #[inline(always)]
                 move |scratch, span| {
-                    each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, [result, a], {
+                    each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a], {
                         // SAFETY: the instruction set is present.
-                        scratch.set(result, k, unsafe { super::simd::exp_avx512(scratch.get(a, k)) });
+                        result.set(k, unsafe { super::simd::exp_avx512(a.get(k)) });
                     });
                 },
             ));
@@ -144,7 +144,7 @@ impl Operands {
                 let mut near = true;
                 for block in span {
                     for lane in 0..BLOCK {
-                        near &= scratch.get_lane::<T>(input.skip(block), lane).abs() < limit as T;
+                        near &= scratch.get_lane::<T>(input, block * BLOCK + lane).abs() < limit as T;
                     }
                 }
                 if near { usual(scratch, span) } else { general(scratch, span) }

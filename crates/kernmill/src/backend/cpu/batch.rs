@@ -11,7 +11,7 @@ use kernmill_compiler::lang::arguments::{double_word, header};
 use super::check::Checker;
 use super::memory::{Access, Target};
 use super::plan::{Batching, Plan, Step};
-use super::registers::{BLOCK, Blocks, Mask, Register, Scratch, each_chunk, lanes};
+use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Mask, Register, Scratch, each_chunk, lanes};
 use super::simd::CHUNK;
 
 /// A launch's grid, cut into batches.
@@ -71,19 +71,30 @@ impl<'a> Batches<'a> {
 
     /// Runs some of the batches on this thread.
     pub fn run(&self, batches: Range<u64>, checker: Option<&mut Checker>) {
+        let Some(windowed) = &self.plan.windowed else { return self.run_with(self.plan, batches, checker) };
+        let full = (double_word(self.words, header::THREADS) / self.plan.lanes as u64)
+            .clamp(batches.start, batches.end);
+        self.run_with(windowed, batches.start..full, None);
+        self.run_with(self.plan, full..batches.end, None);
+    }
+
+    fn run_with(&self, plan: &Plan, batches: Range<u64>, checker: Option<&mut Checker>) {
         #[derive(Clone, Copy)]
         #[repr(align(64))]
         struct Line(#[expect(dead_code)] [u8; 64]);
         thread_local!(static MEMORY: std::cell::Cell<Vec<Line>> = const { std::cell::Cell::new(vec![]) });
 
+        if batches.is_empty() {
+            return;
+        }
         let mut memory = MEMORY.take();
-        memory.resize(memory.len().max(self.plan.scratch_bytes / 64 + 1), Line([0; 64]));
+        memory.resize(memory.len().max(plan.scratch_bytes / 64 + 1), Line([0; 64]));
         // SAFETY: the memory is this thread's own, aligned, and large enough for the plan.
         let scratch = unsafe { Scratch::new(memory.as_mut_ptr().cast()) };
         match self.plan.lanes {
-            ..=256 => Worker::<4>::new(self, scratch, checker).run(batches),
-            257..=512 => Worker::<8>::new(self, scratch, checker).run(batches),
-            _ => Worker::<16>::new(self, scratch, checker).run(batches),
+            ..=256 => Worker::<4>::new(self, plan, scratch, checker).run(batches),
+            257..=512 => Worker::<8>::new(self, plan, scratch, checker).run(batches),
+            _ => Worker::<16>::new(self, plan, scratch, checker).run(batches),
         }
         MEMORY.set(memory);
     }
@@ -103,8 +114,13 @@ struct Worker<'a, const W: usize> {
 }
 
 impl<'a, const W: usize> Worker<'a, W> {
-    fn new(batches: &'a Batches<'a>, scratch: Scratch, checker: Option<&'a mut Checker>) -> Self {
-        let (plan, words) = (batches.plan, batches.words);
+    fn new(
+        batches: &'a Batches<'a>,
+        plan: &'a Plan,
+        scratch: Scratch,
+        checker: Option<&'a mut Checker>,
+    ) -> Self {
+        let words = batches.words;
         let address = |word: usize| std::ptr::with_exposed_provenance_mut(double_word(words, word) as usize);
         let base = |(memory, &place): (&kernmill_compiler::ir::Memory, &usize)| match memory.space {
             Space::Buffer { word, .. } => address(word as usize),
@@ -170,16 +186,14 @@ impl<'a, const W: usize> Worker<'a, W> {
         self.plan.simd.run(
             #[inline(always)]
             move |_| {
+                let column = scratch.open(register);
                 for (chunk, offsets) in offsets.iter().enumerate() {
                     if ty.bits() == 64 {
-                        scratch.set(
-                            register,
-                            chunk,
-                            std::array::from_fn(|lane| start.wrapping_add(offsets[lane].into())),
-                        );
+                        column
+                            .skip(chunk / CHUNKS_PER_BLOCK)
+                            .set(chunk, std::array::from_fn(|lane| start.wrapping_add(offsets[lane].into())));
                     } else {
-                        scratch.set(
-                            register,
+                        column.skip(chunk / CHUNKS_PER_BLOCK).set(
                             chunk,
                             std::array::from_fn(|lane| (start as u32).wrapping_add(offsets[lane])),
                         );
@@ -202,8 +216,14 @@ impl<'a, const W: usize> Worker<'a, W> {
                 };
                 self.fill(register, plan.kernel[value].ty, start, &self.locals[usize::from(axis)]);
             }
-            // SAFETY: the plan has reserved this scratch for its variables.
-            unsafe { self.scratch.at(plan.vars.start).write_bytes(0, plan.vars.len()) };
+            for (k, window) in plan.windows.iter().enumerate() {
+                self.scratch
+                    .point(1 + k, self.bases[window.memory].wrapping_add(origin[0] as usize * window.size));
+            }
+            if !plan.vars.is_empty() {
+                // SAFETY: the plan has reserved this scratch for its variables.
+                unsafe { self.scratch.at(plan.vars.start).write_bytes(0, plan.vars.len()) };
+            }
             if self.checker.as_mut().is_some_and(|checker| !checker.begin()) {
                 return;
             }
@@ -222,7 +242,8 @@ impl<'a, const W: usize> Worker<'a, W> {
             #[inline(always)]
             move |simd| {
                 for block in span {
-                    let bits = |k| u64::from(simd.bits(scratch.get(condition.skip(block), k))) << (k * CHUNK);
+                    let bits =
+                        |k| u64::from(simd.bits(scratch.open(condition).skip(block).get(k))) << (k * CHUNK);
                     words[block % W] = bits(0) | bits(1) | bits(2) | bits(3);
                 }
             },
@@ -335,13 +356,13 @@ impl<'a, const W: usize> Worker<'a, W> {
     }
 
     fn assign<T: Copy>(&self, to: Register, from: Register, running: &Mask<W>, span: Blocks) {
-        let scratch = self.scratch;
+        let (scratch, uniform) = (self.scratch, to.is_uniform());
         self.plan.simd.run(
             #[inline(always)]
             move |simd| {
-                each_chunk!(block in if to.is_uniform() { Blocks::FIRST } else { span }, k, [to, from], {
-                    let bits = if to.is_uniform() { u16::MAX } else { (running.0[block % W] >> (k * CHUNK)) as u16 };
-                    scratch.set::<T>(to, k, simd.blend(bits, scratch.get(from, k), scratch.get(to, k)));
+                each_chunk!(block in if uniform { Blocks::FIRST } else { span }, k, scratch[to, from], {
+                    let bits = if uniform { u16::MAX } else { (running.0[block % W] >> (k * CHUNK)) as u16 };
+                    to.set::<T>(k, simd.blend(bits, from.get(k), to.get(k)));
                 });
             },
         );

@@ -10,10 +10,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use kernmill_compiler::ir::{AtomicOp, Position, Ty};
 
 use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Register, Scratch, lanes};
-use super::simd::{CHUNK, Chunk, Simd, prefetch};
-
-/// How far ahead of a contiguous access memory is asked for.
-const PREFETCH: usize = 4096;
+use super::simd::{CHUNK, Chunk, Simd, prefetch_after};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Sharing {
@@ -166,7 +163,7 @@ impl Access {
                 #[inline(always)]
                 move |_| {
                     (0..CHUNKS_PER_BLOCK)
-                        .for_each(|k| scratch.set(data, k, [value.unwrap_or_default(); CHUNK]))
+                        .for_each(|k| scratch.open(data).set(k, [value.unwrap_or_default(); CHUNK]))
                 },
             );
         }
@@ -234,7 +231,7 @@ impl<C: Cell, I: Index> Lanes<C, I> {
                 } else {
                     data.add(k).write(cells.add(k).read().map(C::widen));
                 }
-                prefetch(cells.wrapping_add(k).wrapping_byte_add(PREFETCH).cast());
+                prefetch_after(cells.wrapping_add(k).cast());
             }
         }
         true

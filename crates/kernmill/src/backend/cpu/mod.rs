@@ -12,6 +12,7 @@ mod memory;
 mod plan;
 mod registers;
 mod simd;
+mod windows;
 
 use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
@@ -159,7 +160,7 @@ impl Backend for Cpu {
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
         // The two devices differ, so that a kernel which assumes one size fails on the other.
-        Ok(Box::new(Plan::new(program, self.simd, if self.checks { 16 } else { 32 })?))
+        Ok(Box::new(Plan::new(program, self.simd, if self.checks { 16 } else { 32 }, !self.checks)?))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {

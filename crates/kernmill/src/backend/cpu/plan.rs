@@ -1,5 +1,6 @@
 //! From a kernel's IR to the steps that a batch runs, and the registers that they use.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use kernmill_compiler::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
@@ -11,11 +12,11 @@ use super::fusion;
 use super::memory::{Access, Atomic, Sharing};
 use super::registers::{BLOCK, Register};
 use super::simd::Simd;
+use super::windows::{self, Window};
 use crate::{Error, ErrorKind, Result};
 
 /// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
-/// One with loops is twice as large, since there the cost of each step counts for more.
-const BATCH: usize = 256;
+const BATCH: usize = 512;
 
 /// Which threads make a batch.
 #[derive(Clone, Copy, PartialEq)]
@@ -62,19 +63,36 @@ pub struct Plan {
     /// Each table's place and contents.
     pub tables: Vec<(usize, Vec<u8>)>,
     pub scratch_bytes: usize,
+    /// The bases of registers, from 1.
+    pub windows: Vec<Window>,
+    /// A plan with windows, which only full batches can use.
+    pub windowed: Option<Box<Plan>>,
 }
 
 impl Plan {
-    pub fn new(Program { kernel, flat, .. }: &Program, simd: Simd, subgroup: usize) -> Result<Self> {
+    pub fn new(program: &Program, simd: Simd, subgroup: usize, with_windows: bool) -> Result<Self> {
+        let mut plan = Self::single(program, simd, subgroup, false)?;
+        if with_windows && plan.batching == Batching::Flat {
+            let windowed = Self::single(program, simd, subgroup, true)?;
+            plan.windowed = (!windowed.windows.is_empty()).then(|| Box::new(windowed));
+        }
+        Ok(plan)
+    }
+
+    fn single(
+        Program { kernel, flat, .. }: &Program,
+        simd: Simd,
+        subgroup: usize,
+        with_windows: bool,
+    ) -> Result<Self> {
         let mut kernel = kernel.clone();
         let (paired, kernel) = (fusion::pair(&mut kernel), &kernel);
-        let batch = if ir::contains(&kernel.body, &Stmt::is_loop) { 2 * BATCH } else { BATCH };
         let (batching, lanes) = match (kernel.cooperates, flat) {
             (Some(_), _) => {
                 (Batching::Workgroups, (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK))
             }
-            (None, true) => (Batching::Flat, batch),
-            (None, false) => (Batching::Rows, batch),
+            (None, true) => (Batching::Flat, BATCH),
+            (None, false) => (Batching::Rows, BATCH),
         };
         let varies = |builtin| match builtin {
             Builtin::Position(axis) => axis == 0 || batching == Batching::Workgroups,
@@ -93,13 +111,29 @@ impl Plan {
             sharing: (0..kernel.memories.len()).map(|memory| sharing(kernel, memory, lanes)).collect(),
             free: vec![],
             due: BTreeMap::new(),
+            in_window: vec![false; kernel.values.len()],
+            read: vec![Cell::new(false); kernel.values.len()],
             bytes: 0,
             now: 0,
+            depth: 0,
         };
+        let mut windows = vec![];
+        if with_windows {
+            let found =
+                windows::find(kernel, &planner.sharing, &planner.variation.values, &planner.lifetimes);
+            for (k, window) in found.into_iter().enumerate().filter_map(|(k, window)| Some((k, window?))) {
+                windows.extend((!windows.contains(&window)).then_some(window));
+                let base = 1 + windows.iter().take_while(|&&other| other != window).count();
+                (planner.registers[k], planner.in_window[k]) =
+                    (Register { base, offset: 0, stride: BLOCK * window.size }, true);
+            }
+        }
+        planner.reserve((1 + windows.len()) * size_of::<usize>());
+        let first_var = planner.bytes;
         planner.vars = (0..kernel.vars.len())
             .map(|var| planner.fresh(kernel.vars[var], planner.variation.vars[var]))
             .collect();
-        let vars = 0..planner.bytes;
+        let vars = first_var..planner.bytes;
         let mut globals = vec![];
         for (k, _) in kernel
             .mentioned()
@@ -111,6 +145,7 @@ impl Plan {
             globals.push((Value(k as u32), planner.registers[k]));
         }
         let steps = planner.body(&kernel.body)?;
+        globals.retain(|(value, _)| planner.read[value.index()].get());
         let (mut places, mut tables) = (vec![0; kernel.memories.len()], vec![]);
         for memory in kernel.accessed() {
             let copies = if kernel[memory].space == Space::Private { lanes } else { 1 };
@@ -136,6 +171,8 @@ impl Plan {
             places,
             tables,
             scratch_bytes: planner.bytes,
+            windows,
+            windowed: None,
         })
     }
 }
@@ -164,6 +201,9 @@ struct Planner<'a> {
     variation: Variation,
     lifetimes: Lifetimes,
     registers: Vec<Register>,
+    in_window: Vec<bool>,
+    /// The values that some step reads.
+    read: Vec<Cell<bool>>,
     vars: Vec<Register>,
     sharing: Vec<Sharing>,
     free: Vec<Register>,
@@ -172,6 +212,8 @@ struct Planner<'a> {
     bytes: usize,
     /// As [`Lifetimes`] counts it.
     now: usize,
+    /// How many bodies enclose this point.
+    depth: usize,
 }
 
 fn stride(ty: Ty, varies: bool) -> usize {
@@ -188,6 +230,7 @@ impl Planner<'_> {
     fn fresh(&mut self, ty: Ty, varies: bool) -> Register {
         let stride = stride(ty, varies);
         Register {
+            base: 0,
             offset: self.reserve(if varies { stride * self.lanes / BLOCK } else { 8 * BLOCK }),
             stride,
         }
@@ -206,12 +249,15 @@ impl Planner<'_> {
 
     fn result(&mut self, value: Value) -> Register {
         let k = value.index();
-        self.registers[k] =
-            self.temporary(self.kernel[value].ty, self.variation.values[k], self.lifetimes.ends[k]);
+        if !self.in_window[k] {
+            self.registers[k] =
+                self.temporary(self.kernel[value].ty, self.variation.values[k], self.lifetimes.ends[k]);
+        }
         self.registers[k]
     }
 
     fn register(&self, value: Value) -> Register {
+        self.read[value.index()].set(true);
         self.registers[value.index()]
     }
 
@@ -243,11 +289,13 @@ impl Planner<'_> {
 
     fn body(&mut self, body: &[Stmt]) -> Result<Vec<Step>> {
         let mut steps = vec![];
+        self.depth += 1;
         for stmt in body {
             self.tick();
             self.stmt(stmt, &mut steps)?;
             self.tick();
         }
+        self.depth -= 1;
         Ok(steps)
     }
 
@@ -283,6 +331,13 @@ impl Planner<'_> {
             }
             Stmt::Set(var, value) => {
                 Step::Assign(self.vars[var.index()], self.register(*value), kernel[*value].ty.bits() == 64)
+            }
+            Stmt::Load(values, _) if self.in_window[values[0].index()] => return Ok(()),
+            // A loaded value lies in the window that it came from, and must still be stored.
+            Stmt::Store(_, values)
+                if self.in_window[values[0].index()] && kernel[values[0]].op != Op::Result =>
+            {
+                return Ok(());
             }
             Stmt::Load(_, access) | Stmt::LoadUniform(_, access) => {
                 let result = self.result(stmt.results()[0]);
@@ -322,7 +377,23 @@ impl Planner<'_> {
                 unreachable!("the passes remove {stmt:?}")
             }
         };
-        steps.push(step);
+        steps.push(match (step, stmt) {
+            (Step::Compute(operation), Stmt::Let(value))
+                if self.depth == 1 && self.variation.values[value.index()] =>
+            {
+                let inner = |operand: Value| {
+                    if self.paired[operand.index()] {
+                        kernel[operand].op.operands()
+                    } else {
+                        [operand].into_iter().collect()
+                    }
+                };
+                let touched = kernel[*value].op.operands().into_iter().flat_map(inner).chain([*value]);
+                let registers: Vec<_> = touched.map(|value| self.registers[value.index()]).collect();
+                Step::Compute(windows::prefetching(operation, &registers, self.lanes))
+            }
+            (step, _) => step,
+        });
         Ok(())
     }
 

@@ -14,6 +14,8 @@ pub const CHUNKS_PER_BLOCK: usize = BLOCK / CHUNK;
 /// like any other.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Register {
+    /// What `offset` counts from: 0 for the scratch, and otherwise a window onto a buffer.
+    pub base: usize,
     pub offset: usize,
     pub stride: usize,
 }
@@ -22,15 +24,10 @@ impl Register {
     pub fn is_uniform(self) -> bool {
         self.stride == 0
     }
-
-    /// The register from its block number `block` on.
-    #[inline(always)]
-    pub fn skip(self, block: usize) -> Self {
-        Self { offset: self.offset + block * self.stride, ..self }
-    }
 }
 
-/// A worker's scratch memory, which is large enough for every register of the plan that it runs.
+/// A worker's scratch memory, which is large enough for every register of the plan that it runs. It
+/// begins with the address of each base.
 #[derive(Clone, Copy)]
 pub struct Scratch(*mut u8);
 
@@ -38,30 +35,31 @@ impl Scratch {
     /// # Safety
     /// `start` is aligned to 64 bytes, initialised, and used by this thread alone. It is used only
     /// with one plan's registers, at their own sizes, and has the bytes that the plan asks for.
+    /// Each window is [pointed](Self::point) at a whole batch's elements before it is used.
     pub unsafe fn new(start: *mut u8) -> Self {
+        Self(start).point(0, start);
         Self(start)
+    }
+
+    pub fn point(self, base: usize, address: *mut u8) {
+        // SAFETY: by the terms of `new`.
+        unsafe { self.0.cast::<*mut u8>().add(base).write(address) }
     }
 
     pub fn at(self, offset: usize) -> *mut u8 {
         self.0.wrapping_add(offset)
     }
 
-    /// `T` is a plain number.
     #[inline(always)]
-    pub fn get<T: Copy>(self, register: Register, chunk: usize) -> Chunk<T> {
+    pub fn open(self, register: Register) -> Column {
         // SAFETY: by the terms of `new`.
-        unsafe { self.lane::<T>(register, chunk * CHUNK).cast::<Chunk<T>>().read() }
-    }
-
-    #[inline(always)]
-    pub fn set<T: Copy>(self, register: Register, chunk: usize, values: Chunk<T>) {
-        // SAFETY: by the terms of `new`.
-        unsafe { self.lane::<T>(register, chunk * CHUNK).cast::<Chunk<T>>().write(values) }
+        let base = unsafe { self.0.cast::<*mut u8>().add(register.base).read() };
+        Column { start: base.wrapping_add(register.offset), stride: register.stride }
     }
 
     #[inline(always)]
     pub fn lane<T: Copy>(self, register: Register, lane: usize) -> *mut T {
-        self.at(register.offset + lane / BLOCK * register.stride).cast::<T>().wrapping_add(lane % BLOCK)
+        self.open(register).skip(lane / BLOCK).start.cast::<T>().wrapping_add(lane % BLOCK)
     }
 
     #[inline(always)]
@@ -76,12 +74,45 @@ impl Scratch {
     }
 }
 
+/// A register whose address has been looked up. `T` is always a plain number.
+#[derive(Clone, Copy)]
+pub struct Column {
+    start: *mut u8,
+    stride: usize,
+}
+
+impl Column {
+    /// The register from its block number `block` on.
+    #[inline(always)]
+    pub fn skip(self, block: usize) -> Self {
+        Self { start: self.start.wrapping_add(block * self.stride), ..self }
+    }
+
+    /// A chunk of the first block.
+    #[inline(always)]
+    pub fn get<T: Copy>(self, chunk: usize) -> Chunk<T> {
+        // SAFETY: by the terms of `Scratch::new`.
+        unsafe { self.start.cast::<Chunk<T>>().add(chunk % CHUNKS_PER_BLOCK).read() }
+    }
+
+    #[inline(always)]
+    pub fn set<T: Copy>(self, chunk: usize, values: Chunk<T>) {
+        // SAFETY: by the terms of `Scratch::new`.
+        unsafe { self.start.cast::<Chunk<T>>().add(chunk % CHUNKS_PER_BLOCK).write(values) }
+    }
+}
+
 /// One bit for each block of a batch. It iterates over their numbers.
 #[derive(Clone, Copy)]
 pub struct Blocks(u32);
 
 impl Blocks {
     pub const FIRST: Self = Self(1);
+
+    /// `count` blocks from `first`, which is below 32 less that.
+    pub fn run(first: usize, count: usize) -> Self {
+        Self(((1 << count) - 1) << first)
+    }
 }
 
 impl Iterator for Blocks {
@@ -135,10 +166,12 @@ pub fn lanes(chunks: &[u16]) -> impl Iterator<Item = usize> {
     })
 }
 
-/// Runs `$body` with `$k` as each chunk of each block in `$span`, and the registers moved on to it.
+/// Runs `$body` with `$k` as each chunk of each block in `$span`, and each register as that block's column.
 macro_rules! each_chunk {
-    ($block:ident in $span:expr, $k:ident, [$($register:ident),*], $body:block) => {
-        for $block in $span {
+    ($block:ident in $span:expr, $k:ident, $scratch:ident[$($register:ident),*], $body:block) => {
+        let span = $span;
+        $(let $register = $scratch.open($register);)*
+        for $block in span {
             $(let $register = $register.skip($block);)*
             for $k in 0..$crate::backend::cpu::registers::CHUNKS_PER_BLOCK {
                 $body

@@ -210,12 +210,12 @@ pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
     unsafe { std::mem::transmute::<__m512, Chunk<f32>>(_mm512_scalef_ps(sum, k)) }
 }
 
-/// Asks for memory that a later batch will want. Any address will do.
+/// Asks for the memory some way after an address, which a later batch will want. Any address will do.
 #[inline(always)]
-pub fn prefetch(_address: *const u8) {
+pub fn prefetch_after(_address: *const u8) {
     // SAFETY: a prefetch never faults.
     #[cfg(target_arch = "x86_64")]
     unsafe {
-        _mm_prefetch::<_MM_HINT_T0>(_address.cast());
+        _mm_prefetch::<_MM_HINT_T0>(_address.wrapping_add(4096).cast());
     }
 }
