@@ -230,7 +230,7 @@ None => self.borrow(chain.swap_remove(0), mutable),
             _ if tree.moves => self.read(&place),
             // It borrows what the reference leads to, which leaves the variable free to change.
             Some(target) if !is_rebound => Ok(Val::reference(Place::Fixed(Val::reference(target)))),
-            _ => Ok(Val::reference(place)),
+            _ => Ok(Val::reference(self.lend(tree, place))),
         });
         Ok(Val::Record(Form::Closure(Rc::new(code)), fields.collect::<Flow<_>>()?))
     }

@@ -15,6 +15,7 @@ mod expr;
 mod geometry;
 mod iterate;
 mod literal;
+mod loans;
 mod parameters;
 mod pattern;
 mod reference;
@@ -82,8 +83,9 @@ pub fn kernel(arguments: &Arguments, shape: Shape) -> Result<Lowered> {
     let mut lower = Lower::new(&mut b, shape);
     let result = lower.parameters(arguments).and_then(|values| lower.inline(arguments.kernel, values, &[]));
     reached(result)?;
-    let Lower { narrowed, axes, .. } = lower;
-    let kernel = b.finish();
+    let Lower { narrowed, axes, loans, .. } = lower;
+    let mut kernel = b.finish();
+    loans.settle(&mut kernel)?;
     debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
     Ok(Lowered { kernel, narrowed, axes })
 }
@@ -146,6 +148,7 @@ struct Lower<'a> {
     loops: Vec<usize>,
     /// The oldest slot that has gained a shape after it was read without one.
     stale: usize,
+    loans: loans::Loans,
     /// The constants seen so far of types that may be enums, with their discriminants.
     variants: Vec<(Comparable, i64)>,
     /// The enums seen so far that are elements, and whose `==` is not the derived one.
@@ -167,6 +170,7 @@ impl<'a> Lower<'a> {
             clock: 0,
             loops: vec![],
             stale: usize::MAX,
+            loans: Default::default(),
             variants,
             own_equality: vec![],
             narrowed,

@@ -7,6 +7,11 @@ use super::{Flow, Lower, Stop};
 impl Lower<'_> {
     /// `&place`, or `&mut place`.
     pub(super) fn borrow(&mut self, place: Place, mutable: bool) -> Flow<Val> {
+        if let Place::Stored(stored) = &place
+            && !stored.loans.is_empty()
+        {
+            self.touch_all(stored);
+        }
         Ok(Val::reference(match place {
             _ if mutable => Place::Stored(self.writable(place)?),
             // Nothing can change it while it is borrowed, so its value will do, and that can be

@@ -7,6 +7,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use super::loans::LoanId;
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, BinOp, MemoryId, Space, Ty, Value, Var};
@@ -23,7 +24,7 @@ pub struct Node {
     pub shape: RefCell<Shape>,
     /// The lengths of the private arrays around it.
     lens: Vec<usize>,
-    born: usize,
+    pub born: usize,
 }
 
 #[derive(Clone)]
@@ -61,6 +62,8 @@ pub struct Stored {
     pub window: Option<[Value; 2]>,
     /// It may be less than the whole array.
     pub sliced: bool,
+    /// The closures' captures through which it was reached.
+    pub loans: Vec<LoanId>,
 }
 
 impl Stored {
@@ -71,6 +74,7 @@ impl Stored {
             guard: self.guard,
             window: None,
             sliced: false,
+            loans: self.loans.clone(),
         }
     }
 
@@ -126,7 +130,7 @@ pub fn laid_out(ty: &Type, memory: MemoryId, offset: usize, strides: &[usize]) -
 
 impl Lower<'_> {
     pub(super) fn whole(&mut self, slot: Slot) -> Stored {
-        Stored { slot, indices: vec![], guard: self.b.bool(true), window: None, sliced: false }
+        Stored { slot, indices: vec![], guard: self.b.bool(true), window: None, sliced: false, loans: vec![] }
     }
 
     /// Storage that has no shape yet.
@@ -222,7 +226,11 @@ impl Lower<'_> {
     }
 
     pub(super) fn load(&mut self, stored: &Stored) -> Flow<Val> {
-        Ok(match stored.shape() {
+        let shape = stored.shape();
+        if let Shape::Var(..) | Shape::Cell(_) = shape {
+            self.touch(stored, false);
+        }
+        Ok(match shape {
             Shape::Unset { .. } => {
                 stored.slot.shape.replace(Shape::Unset { was_read: true });
                 Val::Unset
@@ -286,6 +294,9 @@ impl Lower<'_> {
                 self.stale = self.stale.min(stored.slot.born);
             }
         }
+        if let Val::Num(_) = value {
+            self.touch(stored, true);
+        }
         match (stored.shape(), &value) {
             (_, Val::Unset) => {}
             (Shape::Var(_, var), Val::Num(num)) => self.b.set(var, num.value),
@@ -347,7 +358,10 @@ impl Lower<'_> {
             (Shape::Pointer(mut known, slots), Place::Stored(target))
                 if Rc::ptr_eq(&known.slot, &target.slot) =>
             {
-                if target.sliced && !std::mem::replace(&mut known.sliced, true) {
+                self.keep(&stored.slot, target);
+                let loans = known.loans.len();
+                known.loans.retain(|loan| target.loans.contains(loan));
+                if target.sliced && !std::mem::replace(&mut known.sliced, true) || known.loans.len() < loans {
                     stored.slot.shape.replace(Shape::Pointer(known, slots.clone()));
                     self.stale = self.stale.min(stored.slot.born);
                 }

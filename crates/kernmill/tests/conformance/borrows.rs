@@ -9,6 +9,7 @@ cases!(
     closures_borrow_move_and_mutate,
     functions_return_closures_and_iterators,
     a_closure_keeps_the_slice_that_it_saw,
+    a_variable_may_change_where_its_closure_cannot_see,
     structs_hold_references,
     helpers_write_through_references,
     helpers_take_parts_of_buffers,
@@ -249,6 +250,66 @@ async fn a_closure_keeps_the_slice_that_it_saw(device: Device) -> Result<()> {
         let mut advance = || rest = &rest[1..];
         advance();
         [first(), rest[0]]
+    });
+    Ok(())
+}
+
+struct Token {
+    id: u32,
+    uses: u32,
+}
+
+#[device]
+fn spend(token: Token) -> u32 {
+    token.id * 10 + token.uses
+}
+
+async fn a_variable_may_change_where_its_closure_cannot_see(device: Device) -> Result<()> {
+    // Another field, even one that the closure is handed.
+    agree!(device, [0u32, 1, 7], |a: u32| {
+        let mut token = Token { id: a, uses: 0 };
+        let add = |to: &mut u32| *to += token.id;
+        for k in 0..a {
+            token.uses += k;
+            add(&mut token.uses);
+        }
+        spend(token)
+    });
+    // A path on which the closure is not called again.
+    agree!(device, [0u32, 1, 2, 7], |a: u32| {
+        let (mut x, mut y, mut sum) = (a, a, 0);
+        let (get_x, get_y) = (|| x, || y);
+        match a {
+            1 => x = 50,
+            _ => sum += get_x(),
+        }
+        for k in 0..a {
+            sum += get_y();
+            if k == 3 {
+                y = 60;
+                break;
+            }
+        }
+        [x, y, sum]
+    });
+    // A new closure in each turn.
+    agree!(device, [0u32, 1, 7], |a: u32| {
+        let (mut token, mut counts) = (Token { id: a, uses: 1 }, [0; 3]);
+        for k in 0..a {
+            let mut count = |by: u32| counts[k as usize % 3] += by;
+            let finish = || spend(token);
+            count(finish());
+            token = Token { id: k, uses: counts[0] };
+            counts[1] += 1;
+        }
+        [spend(token), counts[1], counts[2]]
+    });
+    // What the refusal advises.
+    agree!(device, [0u32, 7], |a: u32| {
+        let mut token = Token { id: a, uses: 1 };
+        let finish = move || spend(token);
+        token = Token { id: 9, uses: 2 };
+        [finish(), spend(token)]
     });
     Ok(())
 }

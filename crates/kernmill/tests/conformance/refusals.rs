@@ -13,6 +13,7 @@ cases!(
     drop_deref_and_index_are_refused,
     a_users_iterator_is_refused,
     an_iterator_cannot_outlive_its_turn,
+    a_closure_cannot_outlive_the_value_that_it_took,
     unmarked_comparisons_are_refused,
     unmarked_namesakes_are_refused,
     constants_that_cannot_be_read_are_refused,
@@ -175,6 +176,81 @@ macro_rules! always_equal {
 }
 
 always_equal!(Ring, Ring; Plain, Plain; Stored, Stored; Axis, u32);
+
+struct Ticket([u32; 2]);
+
+struct Reader<'a> {
+    rest: &'a [u32],
+}
+
+#[device]
+fn punch(ticket: Ticket) -> u32 {
+    ticket.0[0]
+}
+
+#[device]
+fn replace_consumed(a: u32) -> u32 {
+    let mut ticket = Ticket([a, 1]);
+    let finish = || punch(ticket); // here: consumed
+    ticket = Ticket([5, 6]);
+    finish() + punch(ticket)
+}
+
+#[device]
+fn replace_changed_field(a: u32) -> u32 {
+    let mut pair = (Ticket([a, 1]), 2);
+    let finish = || std::mem::replace(&mut pair.0.0[0], 3) + punch(pair.0); // here: changed
+    pair.0 = Ticket([5, 6]);
+    finish() + punch(pair.0) + pair.1
+}
+
+#[device]
+fn advance_in_a_later_turn(a: u32) -> u32 {
+    let values = [a, 2, 3];
+    let (mut reader, mut sum) = (Reader { rest: &values }, 0);
+    let first = || reader.rest[0]; // here: field
+    for _ in 0..a {
+        sum += first();
+        reader.rest = &reader.rest[1..];
+    }
+    sum
+}
+
+#[device]
+fn choose_between_old_and_new(a: u32) -> u32 {
+    let mut pair = (Ticket([a, 1]), 2);
+    let first = |new: &[u32; 2]| (if a > 1 { &pair.0.0 } else { new })[0] + punch(pair.0); // here: either
+    pair.0 = Ticket([5, 6]);
+    first(&pair.0.0) + pair.1
+}
+
+#[device]
+fn call_in_the_next_turn(a: u32) -> u32 {
+    let (mut pending, mut sum) = (None, 0);
+    let mut ticket;
+    for k in 0..a {
+        ticket = Ticket([k, 1]);
+        let finish = || punch(ticket); // here: pending
+        if let Some(earlier) = pending.replace(finish) {
+            sum += earlier();
+        }
+    }
+    sum
+}
+
+async fn a_closure_cannot_outlive_the_value_that_it_took(device: Device) -> Result<()> {
+    for (function, mark) in [
+        (device_fn!(replace_consumed), "consumed"),
+        (device_fn!(replace_changed_field), "changed"),
+        (device_fn!(advance_in_a_later_turn), "field"),
+        (device_fn!(choose_between_old_and_new), "either"),
+        (device_fn!(call_in_the_next_turn), "pending"),
+    ] {
+        let line = support::marked(file!(), include_str!("refusals.rs"), mark);
+        fails(map(&device, &[2], function).await, ErrorKind::Compile, &["write `move`", &line]);
+    }
+    Ok(())
+}
 
 async fn unmarked_comparisons_are_refused(device: Device) -> Result<()> {
     refused!(device, "`==` on `Ring`", |x| (Ring([x, 0]) == Ring([0, 0])) as u32);
