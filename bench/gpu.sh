@@ -20,7 +20,7 @@ pack() {
       *) strip -o "$stage/kernmill" "$file" ;;
     esac
   done
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done

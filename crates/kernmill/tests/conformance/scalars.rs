@@ -20,6 +20,7 @@ cases!(
     exact_float_methods_agree_with_the_host,
     halves_compute_and_round_as_in_the_half_crate,
     booleans_combine_and_compare,
+    byte_swaps_and_carries_survive_a_drivers_idioms if has(Feature::Int64),
 );
 
 /// The plain operators, against `Wrapping` and the `wrapping_` methods on the host.
@@ -220,5 +221,22 @@ async fn booleans_combine_and_compare(device: Device) -> Result<()> {
         a != b,
         a >= b
     ]);
+    Ok(())
+}
+
+async fn byte_swaps_and_carries_survive_a_drivers_idioms(device: Device) -> Result<()> {
+    agree!(device, pairs(&[0xFFFFu32, 0x7FFF, 127, 17, 0xFFF0_0000, 0x8000_00A5]), |[a, b]: [u32; 2]| {
+        let swapped = (a as u16).swap_bytes() > b as u16;
+        [swapped, (a as i16).overflowing_add(b as i16).1, (a as i8).overflowing_add(b as i8).1]
+    });
+    for uniform in [0x8000_0000_0006u64, 0x8_0000_0401, u64::MAX - 3] {
+        agree!(device, [0u64, 1 << 32, 0x81_0000_0008, u64::MAX], |a: u64| {
+            [
+                a.saturating_add(uniform),
+                uniform.saturating_add(5),
+                (uniform >> 2).next_power_of_two().swap_bytes(),
+            ]
+        });
+    }
     Ok(())
 }

@@ -98,6 +98,19 @@ impl Writer<'_> {
         match op {
             Op::Unary(op, a) => self.unary(op, self.kernel[a].ty, ty, &x[0]),
             Op::Binary(op @ (BinOp::Min | BinOp::Max), a, b) if ty.is_float() => self.extreme(op, ty, a, b),
+            // NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it knows: byte swaps, sign
+            // extensions and the carry of a 64-bit sum. So these two hide them from it.
+            Op::Binary(op @ (BinOp::Shl | BinOp::Shr), _, by)
+                if self.kernel.constant(by).is_some_and(|by| by.is_multiple_of(8) && by != 32) =>
+            {
+                self.binary(op, ty, &x[0], &format!("({} ^ zero)", x[1]))
+            }
+            Op::Binary(BinOp::Lt, a, _)
+                if self.kernel[a].ty.bits() == 64 && self.kernel[a].ty.is_integer() =>
+            {
+                let from = self.kernel[a].ty;
+                format!("({}) < {}", self.unary(UnOp::Opaque, from, from, &x[0]), x[1])
+            }
             Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),
             Op::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
             Op::Fma(..) => format!("fma({})", x.join(", ")),
