@@ -169,7 +169,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let device = Device::best()?;
     let (image, mut edges) = (device.upload(&picture)?, device.zeros(picture.len())?);
     // The first run compiles the kernels.
-    on_device(&image, shape, &mut edges)?;
+    on_device(&image, shape, &mut edges).and_then(|()| device.sync())?;
     let time = device.time(|| on_device(&image, shape, &mut edges))?;
     let edges = edges.read()?;
 

@@ -38,7 +38,9 @@ fn every_function_inlines_to_valid_instructions() {
         assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         assert!(kernel.reports.is_empty(), "{name} can fault");
         for (def, _) in kernel.values.iter().zip(kernel.mentioned()).filter(|&(_, mentioned)| mentioned) {
-            assert!(!matches!(def.op, Op::Math(..) | Op::Fma(..)), "{name} of {ty:?} uses {:?}", def.op);
+            // Every GPU has the fast functions as instructions.
+            let nested = matches!(def.op, Op::Math(inner, ..) if !inner.starts_with("fast::"));
+            assert!(!nested && !matches!(def.op, Op::Fma(..)), "{name} of {ty:?} uses {:?}", def.op);
             assert!(def.ty.bits() <= ty.bits(), "{name} of {ty:?} uses {:?}", def.ty);
         }
     }
