@@ -20,7 +20,8 @@ pack() {
       *) strip -o "$stage/kernmill" "$file" ;;
     esac
   done
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test differential); do
+  strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -29,18 +30,19 @@ pack() {
     cargo build --release --manifest-path "$stage/baselines/wgpu_floor/Cargo.toml" --target-dir target/peers
     cp target/peers/release/wgpu-floor "$stage/"
   fi
-  tar -C "$stage" -c . | xz -1 -T0 >dist/kernmill.tar.xz
+  tar -C "$stage" -c . | xz -T0 --lzma2=preset=1,dict=32MiB >dist/kernmill.tar.xz
   rm -r "$stage"
 }
 
 step_tests() {
-  for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu "$test" --quiet; done
+  for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu,nvrtc "$test" --quiet; done
 }
 
 step_examples() {
   for device in cuda wgpu cpu; do
     for example in examples/*; do KERNMILL_DEVICE=$device "$example"; done
   done
+  python3 "$root/crates/kernmill/examples/dlpack/round_trip.py" libdlpack.so
 }
 
 step_bench() {

@@ -1,6 +1,7 @@
 //! The `kernmill` command.
 
 mod bench;
+mod cache;
 mod devices;
 
 use std::io::{self, Write};
@@ -22,12 +23,22 @@ enum Command {
     },
     /// Run benchmarks, check their results, and compare them with plain Rust
     Bench(bench::Options),
+    /// Show the disk cache of compiled kernels, or clear it
+    Cache {
+        #[command(subcommand)]
+        action: Option<cache::Action>,
+    },
+    /// The second process of `bench raw`
+    #[command(hide = true)]
+    FirstBuild { device: String },
 }
 
 fn main() -> ExitCode {
     let text = match Command::parse() {
         Command::Devices { json } => devices::list(json),
         Command::Bench(options) => bench::run(&options),
+        Command::Cache { action } => cache::run(action),
+        Command::FirstBuild { device } => bench::raw::first_build(&device),
     };
     let printed = text.and_then(|text| match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

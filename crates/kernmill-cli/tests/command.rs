@@ -100,3 +100,24 @@ fn a_driver_with_only_a_versioned_name_is_found_and_its_failure_explained() {
     assert!(reason.contains("`cuInit` failed with error 100: the mock has no GPU"), "{reason}");
     assert_ne!(best(&listing)["name"], "cuda:0");
 }
+
+#[test]
+fn the_cache_is_shown_and_cleared_of_its_own_files_only() {
+    let folder = tempfile::tempdir().unwrap();
+    let (entry, notes) =
+        (folder.path().join(format!("{:032x}.kernmill", 7)), folder.path().join("notes.txt"));
+    [&entry, &notes].iter().for_each(|path| std::fs::write(path, [0; 2048]).unwrap());
+    let cache = |arguments: &[&str], folder: &std::path::Path| {
+        run(arguments, &[("KERNMILL_CACHE_DIR", folder.to_str().unwrap())])
+    };
+    assert!(cache(&["cache"], folder.path()).1.ends_with(": 1 entry, 2.00 KiB of at most 256.00 MiB\n"));
+    assert!(
+        cache(&["cache", "clear"], folder.path()).1.contains("removed 1 entry")
+            && !entry.exists()
+            && notes.exists()
+    );
+    assert!(cache(&["cache"], &entry).1.contains("0 entries"));
+    assert!(cache(&["cache"], "off".as_ref()).1.contains("is off"));
+    let (succeeded, _, complaint) = cache(&["cache", "clear"], &notes);
+    assert!(!succeeded && complaint.contains("notes.txt"), "{complaint}");
+}

@@ -130,7 +130,7 @@ impl Prepared {
 
 /// Lowering recurses as deeply as the kernel's expressions and calls nest, which an unoptimised
 /// build cannot do on a small stack. Where there are no threads it takes its chance.
-fn with_deep_stack<T: Send>(work: impl Fn() -> T + Sync) -> T {
+pub fn with_deep_stack<T: Send>(work: impl Fn() -> T + Sync) -> T {
     std::thread::scope(|scope| {
         match std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, &work) {
             Ok(thread) => thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),

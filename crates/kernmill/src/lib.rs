@@ -30,11 +30,15 @@ extern crate self as kernmill;
 
 mod backend;
 mod error;
+mod interop;
+pub mod raw;
 mod runtime;
 
 pub use backend::info::{Feature, Limits};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
+#[cfg(not(target_family = "wasm"))]
+pub use interop::dlpack::DlPack;
 pub use kernmill_compiler::lang::atomic::Atomic;
 pub use kernmill_compiler::lang::data::Element;
 pub use kernmill_compiler::lang::device_fn::DeviceFn;
@@ -50,8 +54,12 @@ pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceVie
 pub use runtime::call::Call;
 pub use runtime::device::Device;
 pub use runtime::grid::Grid;
+pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
 pub use runtime::source::Target;
+/// The version of wgpu whose types are in the interface.
+#[cfg(feature = "wgpu-31")]
+pub use wgpu as wgpu_31;
 
 /// What most programs need: `use kernmill::prelude::*;`.
 pub mod prelude {
@@ -61,10 +69,12 @@ pub mod prelude {
     };
 }
 
-/// What the macros' output names. It is not an interface.
+/// What the macros' output and the `kernmill` command name. It is not an interface.
 #[doc(hidden)]
 pub mod __private {
     pub use kernmill_compiler::__private::*;
 
     pub use crate::runtime::call::for_macros::*;
+    #[cfg(not(target_family = "wasm"))]
+    pub use crate::runtime::disk::DiskCache;
 }

@@ -4,6 +4,7 @@ mod compute;
 mod measure;
 mod nbody;
 mod overhead;
+pub mod raw;
 
 use std::fmt::Write;
 
@@ -53,6 +54,8 @@ enum Name {
     Compile,
     /// Writing and reading a large buffer
     Transfer,
+    /// Launching WGSL or CUDA C, and building CUDA C from the disk cache
+    Raw,
 }
 
 /// What each benchmark is given.
@@ -117,6 +120,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::RoundTrip => overhead::round_trip,
             Name::Compile => overhead::compile,
             Name::Transfer => overhead::transfer,
+            Name::Raw => raw::run,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

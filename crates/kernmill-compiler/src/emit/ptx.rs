@@ -53,6 +53,8 @@ pub fn emit(kernel: &Kernel) -> String {
         text: String::new(),
         depth: 0,
         branches: 0,
+        files: vec![],
+        line: (0, 0),
     };
     let mut fused = vec![false; kernel.values.len()];
     walk(&kernel.body, &mut |stmt| {
@@ -77,6 +79,9 @@ struct Writer<'a> {
     text: String,
     depth: usize,
     branches: usize,
+    /// The Rust files named so far, and the file and line of the last instruction.
+    files: Vec<&'static str>,
+    line: (usize, u32),
 }
 
 fn typed(ty: Ty) -> &'static str {
@@ -157,6 +162,7 @@ impl Writer<'_> {
         let count = kernel.values.len() + kernel.vars.len() + 1;
         put!(self, ".reg .pred %p<{count}>, %test;\n  .reg .b16 %half;");
         put!(self, ".reg .b32 %r<{count}>, %low, %high, %near;\n  .reg .b64 %d<{count}>, %far;");
+        self.locate(kernel.position);
         memories.iter().for_each(|&memory| self.memory(memory));
         for k in 0..kernel.values.len() {
             if self.in_register[k] {
@@ -169,6 +175,22 @@ impl Writer<'_> {
         }
         self.body(&kernel.body);
         put!(self, "ret;\n}}");
+        self.depth = 0;
+        for (k, file) in std::mem::take(&mut self.files).into_iter().enumerate() {
+            let file = file.replace('\\', "/").replace(|c: char| c == '"' || !(' '..='~').contains(&c), "_");
+            put!(self, ".file {} \"{file}\"", k + 1);
+        }
+    }
+
+    /// Has NVIDIA's tools put what follows on this line of Rust.
+    fn locate(&mut self, &Position { file, line, column }: &Position) {
+        let number = 1 + self.files.iter().position(|known| *known == file).unwrap_or_else(|| {
+            self.files.push(file);
+            self.files.len() - 1
+        });
+        if std::mem::replace(&mut self.line, (number, line)) != (number, line) {
+            put!(self, ".loc {number} {line} {column}");
+        }
     }
 
     /// Declares `memory`, and puts its address in a register.
@@ -218,6 +240,11 @@ impl Writer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        match (stmt, stmt.access(), stmt.results()) {
+            (Stmt::Barrier(position), ..) | (_, Some(Access { position, .. }), _) => self.locate(position),
+            (.., [first, ..]) => self.locate(self.kernel[*first].position),
+            _ => {}
+        }
         match stmt {
             Stmt::Let(value)
                 if self.fused[value.index()]

@@ -98,4 +98,6 @@ pub struct Info {
     pub copy_alignment: usize,
     /// The most workgroups along each axis of an unfolded grid.
     pub grid: [u32; 3],
+    /// Its type and number in DLPack, if its memory has addresses.
+    pub dlpack: Option<[i32; 2]>,
 }

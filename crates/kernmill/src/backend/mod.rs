@@ -6,12 +6,12 @@
 #[cfg(feature = "cpu")]
 mod cpu;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
-mod cuda;
+pub mod cuda;
 pub mod info;
 pub mod parallel;
 pub mod waiter;
 #[cfg(feature = "wgpu")]
-mod wgpu;
+pub mod wgpu;
 
 use std::any::Any;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -70,7 +70,7 @@ fn no_such_device(name: &str, number: usize, count: usize) -> Error {
 pub struct Allocation(pub u64);
 
 /// Some bytes of an allocation.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
     pub allocation: Allocation,
     pub start: usize,
@@ -95,12 +95,31 @@ pub struct Launch<'a> {
     pub page: Option<Allocation>,
 }
 
-pub trait Backend: Send {
+/// The two ends of a launch that is being timed.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Edge {
+    Before,
+    After,
+}
+
+pub trait Backend: Any + Send {
     /// At least `bytes`, which is a multiple of 16, with any contents.
     fn allocate(&mut self, bytes: usize) -> Result<Allocation>;
 
     /// Frees it once the work before is done.
     fn free(&mut self, allocation: Allocation);
+
+    /// As `free`, for memory that another library has seen. It is freed only if it is `owned`.
+    fn disown(&mut self, allocation: Allocation, owned: bool) {
+        if owned {
+            self.free(allocation);
+        }
+    }
+
+    /// Waits for other libraries' work on the same hardware.
+    fn wait_for_others(&mut self) -> Result<()> {
+        Ok(())
+    }
 
     /// What a kernel is given to reach the span.
     fn address(&self, span: Span) -> u64 {
@@ -129,20 +148,25 @@ pub trait Backend: Send {
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>>;
 
     /// `None` if the device has no clock.
-    fn start_timer(&mut self) -> Result<Option<Handle>> {
-        Ok(None)
-    }
+    fn start_timer(&mut self) -> Result<Option<Handle>>;
 
-    /// The download holds the seconds since the timer's start, as an `f64`.
-    fn stop_timer(&mut self, _timer: Handle) -> Result<Arc<dyn Download>> {
-        self.read(None)
-    }
+    fn lap(&mut self, timer: &mut Handle, edge: Edge) -> Result<()>;
+
+    /// The download holds the seconds from the timer's start to each lap and to now, as `f64`s.
+    fn stop_timer(&mut self, timer: Handle) -> Result<Arc<dyn Download>>;
 
     /// Gives back staging memory.
     fn trim(&mut self) {}
 
     /// Abandons the work in flight, as far as it can.
     fn destroy(&mut self) {}
+}
+
+impl dyn Backend {
+    /// For what only one back end can do.
+    pub fn downcast<B: Backend>(&mut self) -> Result<&mut B> {
+        (self as &mut dyn Any).downcast_mut().ok_or_else(foreign)
+    }
 }
 
 /// Bytes on their way to the host.
@@ -166,5 +190,13 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 /// The back end's own type behind a handle that it made.
 fn own<T: 'static>(handle: &Handle) -> Result<&T> {
-    handle.downcast_ref().ok_or_else(|| Error::invalid("a handle belongs to another back end"))
+    handle.downcast_ref().ok_or_else(foreign)
+}
+
+fn own_mut<T: 'static>(handle: &mut Handle) -> Result<&mut T> {
+    handle.downcast_mut().ok_or_else(foreign)
+}
+
+fn foreign() -> Error {
+    Error::invalid("it belongs to another back end")
 }

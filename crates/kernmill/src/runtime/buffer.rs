@@ -1,28 +1,52 @@
 //! Buffers, their ranges and their views.
 
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Deref, DerefMut, RangeBounds};
 use std::panic::Location;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::ledger::Spoilage;
 use super::pool::Block;
-use crate::backend::Span;
+use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
 
 /// One allocation on a device, which goes back to the pool in queue order.
 pub struct Storage {
     pub device: Device,
-    block: Block,
+    allocation: Allocation,
+    origin: Origin,
+    /// Another library has seen it, and may use it after we have finished.
+    exported: AtomicBool,
     pub bytes: usize,
     pub spoilage: Spoilage,
+}
+
+pub enum Origin {
+    Pool(Block),
+    /// What keeps another library's memory alive. It is dropped outside the device's lock.
+    Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
+}
+
+impl Storage {
+    pub fn mark_exported(&self) {
+        self.exported.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
         let queue = &mut *self.device.queue();
-        queue.pool.give_back(&mut *queue.backend, self.block);
+        match self.origin {
+            Origin::Pool(block) if *self.exported.get_mut() => {
+                queue.pool.forget(block);
+                queue.backend.disown(self.allocation, true);
+            }
+            Origin::Pool(block) => queue.pool.give_back(&mut *queue.backend, block),
+            Origin::Imported(_) => queue.backend.disown(self.allocation, false),
+        }
         if queue.lost.is_some() {
             queue.pool.release(&mut *queue.backend);
         }
@@ -102,8 +126,28 @@ impl Device {
                 _ => error,
             })
         })?;
-        let storage = Arc::new(Storage { device: self.clone(), block, bytes, spoilage: Spoilage::default() });
-        Ok(Buffer(Part { storage, start: 0, len, error: None }, PhantomData))
+        Ok(Buffer::over(self, block.allocation, 0, len, Origin::Pool(block)))
+    }
+}
+
+impl<T> Buffer<T> {
+    pub(crate) fn over(
+        device: &Device,
+        allocation: Allocation,
+        start: usize,
+        len: usize,
+        origin: Origin,
+    ) -> Self {
+        let (exported, spoilage) = Default::default();
+        let storage = Storage {
+            device: device.clone(),
+            allocation,
+            origin,
+            exported,
+            bytes: len * size_of::<T>(),
+            spoilage,
+        };
+        Self(Part { storage: Arc::new(storage), start, len, error: None }, PhantomData)
     }
 }
 
@@ -221,14 +265,14 @@ impl<T: Element> Slice<T> {
         &self.1[0]
     }
 
-    pub(super) fn storage(&self) -> &Arc<Storage> {
+    pub(crate) fn storage(&self) -> &Arc<Storage> {
         &self.part().storage
     }
 
     /// Its place on the device, or the error with which it was made.
-    pub(super) fn span(&self) -> Result<Span> {
+    pub(crate) fn span(&self) -> Result<Span> {
         let span = Span {
-            allocation: self.part().storage.block.allocation,
+            allocation: self.part().storage.allocation,
             start: self.part().start,
             len: self.part().len * size_of::<T>(),
         };

@@ -54,6 +54,7 @@ impl Cache {
     /// The kernel, and the count to add its compilations to.
     pub fn kernel(&mut self, arguments: &Arguments, shape: Shape) -> Result<(&mut Cached, &mut u64)> {
         let cached = self.kernels.entry((arguments.identity.clone(), shape)).or_insert_with(|| {
+            let _span = tracing::debug_span!("lower", kernel = (arguments.kernel)().function.name).entered();
             let prepared = Prepared::new(arguments, shape).map_err(refused)?;
             Ok(Cached { prepared, variants: vec![], chosen: FxHashMap::default() })
         });
@@ -120,6 +121,7 @@ fn compile(
     info: &Info,
     backend: &mut dyn Backend,
 ) -> Result<Compiled> {
+    let _span = tracing::debug_span!("compile", kernel = prepared.kernel.name).entered();
     let program = prepared.program(&variant, info.target).map_err(refused)?;
     check_limits(&program.kernel, info)?;
     check_features(&program.kernel, info)?;

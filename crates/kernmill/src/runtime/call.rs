@@ -196,14 +196,14 @@ impl<'a> Call<'a> {
                 (words[header::SLOT], words[header::TICKET]) = (slot as u32, ticket);
             }
             let buffers: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.span.allocation).collect();
-            let found = backend.launch(&Launch {
+            let launch = Launch {
                 code: &compiled.code,
                 words,
                 grid,
                 buffers: &buffers,
                 page: reserved.map(|(page, ..)| page),
-            })?;
-            *launches += 1;
+            };
+            let found = launches.run(backend, compiled.reporter.kernel, |backend| backend.launch(&launch))?;
 
             if reserved.is_none() && found.is_none() && !ledger.is_tracking() {
                 return Ok(());

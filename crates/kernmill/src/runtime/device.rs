@@ -3,9 +3,6 @@
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
-
-use web_time::Instant;
 
 use super::queue::{Queue, Statistics};
 use crate::backend::info::{Feature, Info, Limits};
@@ -54,7 +51,7 @@ impl Device {
         })
     }
 
-    /// The name that [`open`](Self::open) takes, such as `cuda:0`.
+    /// The name that [`open`](Self::open) takes, such as `cuda:0`, or else `wgpu:shared`.
     pub fn name(&self) -> &str {
         &self.0.info.name
     }
@@ -101,6 +98,12 @@ impl Device {
         });
     }
 
+    /// Starts all work so far, without waiting. Only wgpu holds any back, so call this before you submit
+    /// work of your own to its queue.
+    pub fn flush(&self) -> Result<()> {
+        self.with_queue(|queue| queue.backend.flush())
+    }
+
     /// Waits for all work so far, and returns the oldest fault that no call has yet returned.
     #[cfg(not(target_family = "wasm"))]
     pub fn sync(&self) -> Result<()> {
@@ -142,43 +145,6 @@ impl Device {
     ) -> Result<()> {
         wait.until_ready(download).await;
         download.with_bytes(take).or_else(|error| self.with_queue(|_| Err(error)))
-    }
-
-    /// How long the device takes over the work that `enqueue` gives it, by the device's own clock if
-    /// it has one. Gaps while the host is busy count too, so compile kernels beforehand.
-    #[cfg(not(target_family = "wasm"))]
-    pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        pollster::block_on(self.measure(Wait::Blocking, enqueue))
-    }
-
-    /// As `time`.
-    pub async fn time_async(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        self.measure(Wait::Async, enqueue).await
-    }
-
-    async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        let stop = |timer| {
-            self.with_queue(|queue| {
-                let download = match timer {
-                    Some(timer) => queue.backend.stop_timer(timer)?,
-                    None => queue.backend.read(None)?,
-                };
-                queue.backend.flush().map(|()| download)
-            })
-        };
-        let timer = self.with_queue(|queue| queue.backend.start_timer())?;
-        if timer.is_none() {
-            self.receive(wait, &stop(None)?, &mut |_| {}).await?;
-        }
-        let (start, mut seconds) = (Instant::now(), None);
-        enqueue()?;
-        self.receive(wait, &stop(timer)?, &mut |bytes| {
-            seconds = bytes.try_into().ok().map(f64::from_ne_bytes)
-        })
-        .await?;
-        Ok(seconds
-            .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .unwrap_or_else(|| start.elapsed()))
     }
 }
 

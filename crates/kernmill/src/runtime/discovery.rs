@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use crate::backend::{self, NAMES, lock};
+use crate::backend::{self, NAMES, Opened, lock};
 use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
 
 /// What `best` has opened, under the name that it asked for.
@@ -60,7 +60,11 @@ impl Device {
     /// As `open`.
     pub async fn open_async(name: &str) -> Result<Self> {
         let (backend, number) = parse(name)?;
-        let device = Self::new(backend::open(backend, number).await?);
+        Self::tested(backend::open(backend, number).await?).await
+    }
+
+    pub(crate) async fn tested(opened: Opened) -> Result<Self> {
+        let device = Self::new(opened);
         if device.is_emulated() {
             refuse_short_loops(&device).await?;
         }

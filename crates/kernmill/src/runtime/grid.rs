@@ -89,6 +89,30 @@ impl Grid {
         Self { size: Some(size.into()), ..self }
     }
 
+    /// The workgroups along each axis and their size, for a raw kernel, which cannot be guarded or folded.
+    pub(crate) fn unfolded(self, declared: Option<Axes>, info: &Info) -> Result<([u32; 3], [u32; 3])> {
+        if self.unit == Unit::Threads {
+            return Err(Error::invalid(
+                "a raw kernel runs whole workgroups: launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`",
+            ));
+        }
+        if declared.or(self.size).is_none() {
+            return Err(Error::invalid("its workgroups have no size: give the grid `.of_size(256)`"));
+        }
+        let Geometry { extent, size, threads, .. } = self.resolve(declared, info)?;
+        let size = size.unwrap_or([1; 3]);
+        let groups =
+            [0, 1, 2].map(|axis| if threads == 0 { 0 } else { extent[axis] / u64::from(size[axis]) });
+        if groups.iter().zip(info.grid).any(|(&count, most)| count > most.into()) {
+            let message = format!(
+                "a grid of {groups:?} workgroups is beyond the limit of {:?} on {}",
+                info.grid, info.name
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
+        Ok((groups.map(|count| count as u32), size))
+    }
+
     /// `declared` is the size in the kernel's attribute.
     pub(super) fn resolve(self, declared: Option<Axes>, info: &Info) -> Result<Geometry> {
         let size = match (declared, self.size) {

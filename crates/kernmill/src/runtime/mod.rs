@@ -6,9 +6,14 @@ mod cache;
 pub mod call;
 pub mod device;
 mod discovery;
+#[cfg(not(target_family = "wasm"))]
+pub mod disk;
+#[cfg(not(target_family = "wasm"))]
+pub mod file;
 pub mod grid;
-mod ledger;
+pub mod ledger;
 mod pool;
+pub mod profile;
 pub mod queue;
 mod read;
 mod report;

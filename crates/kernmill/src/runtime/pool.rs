@@ -67,6 +67,11 @@ impl Pool {
         }
     }
 
+    /// For a block that must not be handed out again.
+    pub fn forget(&mut self, block: Block) {
+        self.in_use -= block.bytes;
+    }
+
     pub fn release(&mut self, backend: &mut dyn Backend) {
         while !self.idle.is_empty() {
             self.free_oldest(backend);

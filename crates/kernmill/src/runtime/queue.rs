@@ -3,6 +3,7 @@
 use super::cache::Cache;
 use super::ledger::{Entry, Ledger, Spoilage};
 use super::pool::Pool;
+use super::profile::Launches;
 use crate::backend::Backend;
 use crate::{Error, Result};
 
@@ -11,7 +12,7 @@ pub struct Queue {
     pub ledger: Ledger,
     pub pool: Pool,
     pub backend: Box<dyn Backend>,
-    pub launches: u64,
+    pub launches: Launches,
     /// What every call returns from now on.
     pub lost: Option<Error>,
 }
@@ -41,7 +42,7 @@ impl Queue {
             ledger: Ledger::default(),
             pool: Pool::default(),
             backend,
-            launches: 0,
+            launches: Launches::default(),
             lost: None,
         }
     }
@@ -55,13 +56,13 @@ impl Queue {
             bytes_pooled,
             allocations,
             compilations: self.cache.compilations,
-            launches: self.launches,
+            launches: self.launches.count,
         }
     }
 
     /// Keeps the library's own work on a new device out of the user's counts.
     pub fn reset_statistics(&mut self) {
-        (self.pool.peak, self.pool.allocations, self.cache.compilations, self.launches) = (0, 0, 0, 0);
+        (self.pool.peak, self.pool.allocations, self.cache.compilations, self.launches.count) = (0, 0, 0, 0);
     }
 
     /// Notes that `to` was written from `from`, or from the host, and whether all of it was.

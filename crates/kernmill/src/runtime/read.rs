@@ -74,6 +74,7 @@ struct Reading<T> {
 impl<T: Element> Reading<T> {
     fn start(slice: &Slice<T>, wait: Wait) -> Result<Self> {
         let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
+        let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
         let mut reading = Self {
             device,
             wait,

@@ -57,21 +57,23 @@ pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target)
     text(&prepared, &Variant { proofs, layout }, target)
 }
 
-/// If `KERNMILL_DUMP` names a folder, saves a variant there in each language, whatever the device.
+/// Saves a variant in each language, whatever the device.
 pub(super) fn dump(prepared: &Prepared, variant: &Variant) {
+    let name = prepared.kernel.name;
+    dump_text(name, "ptx", || text(prepared, variant, Target::Ptx).ok());
+    // WGSL has no 64-bit indices.
+    if !prepared.shape.wide {
+        dump_text(name, "wgsl", || text(prepared, variant, Target::Wgsl).ok());
+    }
+}
+
+/// Saves a generated source, if `KERNMILL_DUMP` names a folder.
+pub(crate) fn dump_text(name: &str, ending: &str, source: impl FnOnce() -> Option<String>) {
     let Some(folder) = std::env::var_os("KERNMILL_DUMP").filter(|folder| !folder.is_empty()) else { return };
-    for (target, ending) in [(Target::Ptx, "ptx"), (Target::Wgsl, "wgsl")] {
-        // WGSL has no 64-bit indices.
-        let Some(Ok(source)) =
-            (target == Target::Ptx || !prepared.shape.wide).then(|| text(prepared, variant, target))
-        else {
-            continue;
-        };
-        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
-        let path =
-            Path::new(&folder).join(format!("{}-{hash:016x}.{ending}", plain_name(prepared.kernel.name)));
-        if let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, source)) {
-            eprintln!("kernmill: KERNMILL_DUMP: cannot write {}: {error}", path.display());
-        }
+    let Some(source) = source() else { return };
+    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
+    let path = Path::new(&folder).join(format!("{}-{hash:016x}.{ending}", plain_name(name)));
+    if let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, source)) {
+        eprintln!("kernmill: KERNMILL_DUMP: cannot write {}: {error}", path.display());
     }
 }

@@ -95,6 +95,7 @@ impl<T: Element> Slice<T> {
         write: impl FnOnce(&mut dyn Backend, Span) -> Result<()>,
     ) -> Result<()> {
         let (span, whole) = (self.span()?, self.is_whole()?);
+        let _span = tracing::trace_span!("copy", to = "device", bytes = span.len).entered();
         self.device().with_queue(|queue| {
             if span.len > 0 {
                 write(&mut *queue.backend, span)?;

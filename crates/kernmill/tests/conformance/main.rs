@@ -18,6 +18,9 @@ mod names;
 mod numbers;
 mod panics;
 mod patterns;
+mod profiles;
+mod raw_cuda;
+mod raw_wgsl;
 mod refusals;
 mod scalars;
 mod traits;
@@ -40,6 +43,9 @@ const CASES: &[&[Case]] = &[
     numbers::CASES,
     panics::CASES,
     patterns::CASES,
+    profiles::CASES,
+    raw_cuda::CASES,
+    raw_wgsl::CASES,
     refusals::CASES,
     scalars::CASES,
     traits::CASES,
@@ -59,7 +65,10 @@ fn main() -> std::process::ExitCode {
 
     let mut backends = vec!["cuda", "wgpu", "cpu"];
     backends.extend(
-        required.split(',').map(str::trim).filter(|name| !["", "cuda", "wgpu", "cpu"].contains(name)),
+        required
+            .split(',')
+            .map(str::trim)
+            .filter(|name| !["", "cuda", "wgpu", "cpu", "nvrtc"].contains(name)),
     );
     for name in backends {
         let Err(reason) = Device::open(name) else { continue };

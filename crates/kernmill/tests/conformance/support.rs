@@ -29,6 +29,11 @@ pub fn has(feature: Feature) -> impl Fn(&Device) -> bool {
     move |device| device.supports(feature)
 }
 
+/// For raw kernels, whose language only one back end runs.
+pub fn runs(backend: &str) -> impl Fn(&Device) -> bool {
+    move |device| device.name().starts_with(backend)
+}
+
 /// For cases that overflow or race on purpose, or are too large to shadow.
 pub fn unchecked(device: &Device) -> bool {
     !device.name().starts_with("check")

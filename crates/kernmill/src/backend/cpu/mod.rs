@@ -25,10 +25,12 @@ use kernmill_compiler::pipeline::{Program, Target};
 use plan::Plan;
 use rustc_hash::FxHashMap;
 use simd::Simd;
+use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Handle, Launch, Opened, Span, lock, no_such_device, own, parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, lock, no_such_device, own, own_mut,
+    parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -66,6 +68,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         checks,
         copy_alignment: 1,
         grid: [u32::MAX; 3],
+        dlpack: Some([1, 0]),
     };
     Ok((
         Box::new(Cpu {
@@ -176,6 +179,21 @@ impl Backend for Cpu {
             batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
         });
         Ok(None)
+    }
+
+    fn start_timer(&mut self) -> Result<Option<Handle>> {
+        Ok(Some(Box::new((Instant::now(), Vec::<u8>::new()))))
+    }
+
+    fn lap(&mut self, timer: &mut Handle, _: Edge) -> Result<()> {
+        let (start, laps) = own_mut::<(Instant, Vec<u8>)>(timer)?;
+        laps.extend(start.elapsed().as_secs_f64().to_ne_bytes());
+        Ok(())
+    }
+
+    fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
+        self.lap(&mut timer, Edge::After)?;
+        Ok(Arc::new(Copied(own::<(Instant, Vec<u8>)>(&timer)?.1.clone(), self.spare.clone())))
     }
 
     fn trim(&mut self) {

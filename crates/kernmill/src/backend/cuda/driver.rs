@@ -3,11 +3,11 @@
 //! This uses cudarc's raw layer, since its safe one hides the compiler's log and hands one thread's
 //! errors to another.
 
-use std::ffi::{CStr, CString, c_void};
+use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUjit_option, CUresult};
+use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -32,10 +32,17 @@ pub fn checked(function: &str, status: CUresult) -> Result<()> {
         // Nothing else should happen, and after it the queue's contents cannot be trusted.
         _ => ErrorKind::DeviceLost,
     };
-    Err(Error::new(
-        kind,
-        format!("the CUDA driver's `{function}` failed with error {}{}", status as u32, describe(status)),
-    ))
+    let failure =
+        format!("the CUDA driver's `{function}` failed with error {}{}", status as u32, describe(status));
+    // A bad address, a timeout, an assertion, a bad stack or instruction, or a trap.
+    if matches!(status as u32, 700 | 702 | 710 | 714..=719) {
+        let advice = "CUDA cannot be used again in this process. Look to raw kernels and `unsafe` code; compute-sanitizer names the line";
+        return Err(Error::new(
+            kind,
+            format!("a kernel has destroyed the CUDA context: {failure}. {advice}"),
+        ));
+    }
+    Err(Error::new(kind, failure))
 }
 
 fn describe(status: CUresult) -> String {
@@ -127,6 +134,20 @@ impl Context {
         Ok((text(&name), bytes))
     }
 
+    /// The driver refuses bad code or a bad launch with errors of many kinds. One that leaves the stream
+    /// working becomes `kind`, and does not lose the device.
+    pub fn unless_fatal(&self, error: Error, kind: ErrorKind) -> Error {
+        // SAFETY: the stream lives as long as `self`.
+        match unsafe { sys::cuStreamQuery(self.stream) } {
+            CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NOT_READY
+                if error.kind() == ErrorKind::DeviceLost =>
+            {
+                Error::new(kind, error.to_string())
+            }
+            _ => error,
+        }
+    }
+
     /// Releases something once the stream has finished with it. A failure leaves nothing to do.
     pub fn release(&self, release: impl FnOnce() -> CUresult) {
         if let Ok(_entered) = self.enter() {
@@ -147,7 +168,7 @@ impl Drop for Context {
     }
 }
 
-fn text(bytes: &[u8]) -> String {
+pub fn text(bytes: &[u8]) -> String {
     CStr::from_bytes_until_nul(bytes).unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -223,46 +244,6 @@ impl Drop for Pinned {
     }
 }
 
-/// A compiled kernel.
-pub struct Module {
-    context: Arc<Context>,
-    module: sys::CUmodule,
-    pub function: sys::CUfunction,
-    pub threads: u32,
-}
-
-impl Module {
-    pub fn new(context: &Arc<Context>, ptx: String, entry: String, threads: u32) -> Result<Self> {
-        let [ptx, entry] = [ptx, entry].map(|text| CString::new(text).unwrap_or_default());
-        let (mut module, mut log) = (null_mut(), vec![0u8; 8192]);
-        let mut options =
-            [CUjit_option::CU_JIT_ERROR_LOG_BUFFER, CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values: [*mut c_void; 2] =
-            [log.as_mut_ptr().cast(), std::ptr::without_provenance_mut(log.len())];
-        // SAFETY: the strings end in NUL, and the log has the length given.
-        unsafe {
-            call!(cuModuleLoadDataEx(
-                &mut module,
-                ptx.as_ptr().cast(),
-                2,
-                options.as_mut_ptr(),
-                values.as_mut_ptr()
-            ))
-            .map_err(|error| Error::new(error.kind(), format!("{error}\n{}", text(&log))))?;
-            let mut own = Self { context: context.clone(), module, function: null_mut(), threads };
-            call!(cuModuleGetFunction(&mut own.function, module, entry.as_ptr()))?;
-            Ok(own)
-        }
-    }
-}
-
-impl Drop for Module {
-    fn drop(&mut self) {
-        // SAFETY: the stream has finished with its kernel.
-        self.context.release(|| unsafe { sys::cuModuleUnload(self.module) });
-    }
-}
-
 macro_rules! thread_safe {
     ($($ty:ty),*) => {$(
         // SAFETY: the driver's objects belong to no thread, and its functions lock what they need.
@@ -272,4 +253,6 @@ macro_rules! thread_safe {
     )*};
 }
 
-thread_safe!(Context, Event, Pinned, Module);
+pub(super) use thread_safe;
+
+thread_safe!(Context, Event, Pinned);

@@ -1,20 +1,23 @@
 //! NVIDIA GPUs, through the driver alone: it compiles our PTX, so no toolkit is needed.
 
 mod driver;
+pub mod module;
 mod staging;
 
-use std::ptr::null_mut;
 use std::sync::Arc;
 
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 pub use driver::count;
-use driver::{Context, Event, Module, call};
+use driver::{Context, Event, call};
 use kernmill_compiler::emit::ptx;
 use kernmill_compiler::pipeline::{Program, Target};
+use module::{Function, JitOption, Module};
 use staging::{Downloads, Uploads};
 
 use super::info::{Feature, Info, Limits};
-use super::{Allocation, Backend, Download, Handle, Launch, Opened, Span, no_such_device, own};
+use super::{
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, no_such_device, own, own_mut,
+};
 use crate::{Error, ErrorKind, Result};
 
 pub fn open(number: usize) -> Result<Opened> {
@@ -60,21 +63,18 @@ pub fn open(number: usize) -> Result<Opened> {
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
         ],
+        dlpack: Some([2, number as i32]),
     };
-    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads: Downloads::new(&context), context }), info))
+    let (downloads, capability) = (Downloads::new(&context), 10 * major + minor);
+    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads, context, capability }), info))
 }
 
-struct Cuda {
-    context: Arc<Context>,
+pub struct Cuda {
+    pub context: Arc<Context>,
+    /// As in `sm_90`.
+    pub capability: u32,
     uploads: Uploads,
     downloads: Arc<Downloads>,
-}
-
-impl Cuda {
-    fn timestamp(&self) -> Result<Arc<Event>> {
-        let event = Event::new(&self.context, true)?;
-        event.record().map(|()| Arc::new(event))
-    }
 }
 
 impl Backend for Cuda {
@@ -87,6 +87,21 @@ impl Backend for Cuda {
     fn free(&mut self, allocation: Allocation) {
         // SAFETY: it came from `cuMemAlloc`, and the stream has finished.
         self.context.release(|| unsafe { sys::cuMemFree_v2(allocation.0) });
+    }
+
+    fn disown(&mut self, allocation: Allocation, owned: bool) {
+        if owned {
+            _ = self.wait_for_others();
+            self.free(allocation);
+        } else {
+            self.context.release(|| sys::CUresult::CUDA_SUCCESS);
+        }
+    }
+
+    fn wait_for_others(&mut self) -> Result<()> {
+        let _entered = self.context.enter()?;
+        // SAFETY: the context is current.
+        unsafe { call!(cuCtxSynchronize()) }
     }
 
     fn clear(&mut self, span: Span) -> Result<()> {
@@ -111,50 +126,39 @@ impl Backend for Cuda {
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
         let (_entered, (address, len)) =
             (self.context.enter()?, span.map_or((0, 0), |span| (self.address(span), span.len)));
-        self.downloads.fetch(address, len, None)
+        self.downloads.fetch(address, len, vec![])
     }
 
     fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {
-        let _entered = self.context.enter()?;
-        Ok(Box::new(Module::new(
-            &self.context,
-            ptx::emit(kernel),
-            ptx::entry_name(kernel),
-            kernel.workgroup_threads(),
-        )?))
+        let (module, _) =
+            Module::load(&self.context, (ptx::emit(kernel) + "\0").as_bytes(), &[JitOption::LineInfo])?;
+        Ok(Box::new((module.function(&ptx::entry_name(kernel))?, kernel.workgroup_threads())))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let (_entered, Module { function, threads, .. }) = (self.context.enter()?, own(launch.code)?);
-        let ([x, y, z], mut block) = (launch.grid, launch.words.as_ptr().cast_mut().cast());
-        // SAFETY: the kernel's one parameter is the block of words, which the driver copies, and
-        // the compiler has guarded every access that it makes.
+        let (function, threads) = own::<(Function, u32)>(launch.code)?;
+        // SAFETY: the kernel's one parameter is the block of words, and the compiler has guarded every
+        // access that it makes.
         unsafe {
-            call!(cuLaunchKernel(
-                *function,
-                x,
-                y,
-                z,
-                *threads,
-                1,
-                1,
-                0,
-                self.context.stream,
-                &mut block,
-                null_mut()
-            ))?
-        };
-        Ok(None)
+            function.launch(launch.grid, [*threads, 1, 1], 0, &mut [launch.words.as_ptr().cast_mut().cast()])
+        }
+        .map(|()| None)
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {
-        let _entered = self.context.enter()?;
-        Ok(Some(Box::new(self.timestamp()?)))
+        let mut timer: Handle = Box::<Vec<Event>>::default();
+        self.lap(&mut timer, Edge::Before).map(|()| Some(timer))
     }
 
-    fn stop_timer(&mut self, timer: Handle) -> Result<Arc<dyn Download>> {
+    fn lap(&mut self, timer: &mut Handle, _: Edge) -> Result<()> {
+        let (_entered, events) = (self.context.enter()?, own_mut::<Vec<Event>>(timer)?);
+        events.push_mut(Event::new(&self.context, true)?).record()
+    }
+
+    fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
         let _entered = self.context.enter()?;
-        self.downloads.fetch(0, 0, Some([own::<Arc<Event>>(&timer)?.clone(), self.timestamp()?]))
+        self.lap(&mut timer, Edge::After)?;
+        self.downloads.fetch(0, 0, std::mem::take(own_mut(&mut timer)?))
     }
 
     fn trim(&mut self) {

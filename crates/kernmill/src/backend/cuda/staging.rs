@@ -87,13 +87,8 @@ impl Downloads {
         lock(&self.idle).clear();
     }
 
-    /// With `timer`, the bytes are the time between its two events.
-    pub fn fetch(
-        self: &Arc<Self>,
-        address: u64,
-        len: usize,
-        timer: Option<[Arc<Event>; 2]>,
-    ) -> Result<Arc<dyn Download>> {
+    /// With a `timer`, the bytes are the seconds from its first event to each of the others.
+    pub fn fetch(self: &Arc<Self>, address: u64, len: usize, timer: Vec<Event>) -> Result<Arc<dyn Download>> {
         let size = len.next_power_of_two().max(4096);
         let mut idle = lock(&self.idle);
         let stage = idle.iter().rposition(|stage| stage.memory.len == size).map(|k| idle.swap_remove(k));
@@ -114,7 +109,7 @@ struct Fetch {
     owner: Arc<Downloads>,
     stage: Option<Stage>,
     len: usize,
-    timer: Option<[Arc<Event>; 2]>,
+    timer: Vec<Event>,
     outcome: OnceLock<Result<()>>,
 }
 
@@ -146,9 +141,14 @@ impl Download for Fetch {
 
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.settle(|done| Some(done.wait())).cloned().transpose()?;
-        if let Some([start, end]) = &self.timer {
-            let _entered = self.owner.context.enter()?;
-            take(&end.seconds_since(start)?.to_ne_bytes());
+        if !self.timer.is_empty() {
+            let (_entered, mut seconds, mut bytes) = (self.owner.context.enter()?, 0.0, vec![]);
+            // The driver gives `f32`s, which over a long time would blur a short kernel.
+            for pair in self.timer.windows(2) {
+                seconds += pair[1].seconds_since(&pair[0])?;
+                bytes.extend(seconds.to_ne_bytes());
+            }
+            take(&bytes);
         } else if let Some(stage) = &self.stage {
             // SAFETY: the copy of these bytes has finished, and nothing else has the stage.
             take(unsafe { std::slice::from_raw_parts(stage.memory.start, self.len) });

@@ -12,6 +12,17 @@ use crate::{Error, ErrorKind, Result};
 /// The most that one launch's arguments may take, with their header.
 pub const ARGUMENT_BLOCK: usize = 4096;
 
+/// The library's own `f64` code works on bits, so it needs 64-bit integers too.
+const OPTIONAL: [(Feature, Features); 4] = [
+    (Feature::F64, Features::SHADER_F64.union(Features::SHADER_INT64)),
+    (Feature::Int64, Features::SHADER_INT64),
+    (Feature::Atomic64, Features::SHADER_INT64.union(Features::SHADER_INT64_ATOMIC_ALL_OPS)),
+    (Feature::Subgroups, Features::SUBGROUP),
+];
+/// What timers and users' own WGSL may need.
+const FOR_OTHERS: Features =
+    Features::TIMESTAMP_QUERY.union(Features::SHADER_F16).union(Features::SHADER_FLOAT32_ATOMIC);
+
 pub async fn count(with_emulated: bool) -> usize {
     adapters()
         .await
@@ -49,7 +60,7 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     adapters
 }
 
-pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Info)> {
+pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue)> {
     let adapters = adapters().await;
     if adapters.is_empty() {
         let message = "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal, Direct3D 12 or WebGPU; \
@@ -57,34 +68,30 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Info)> {
         return Err(Error::new(ErrorKind::Unavailable, message));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
-    // The library's own `f64` code works on bits, so it needs 64-bit integers too.
-    let optional = [
-        (Feature::F64, Features::SHADER_F64 | Features::SHADER_INT64),
-        (Feature::Int64, Features::SHADER_INT64),
-        (Feature::Atomic64, Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS),
-        (Feature::Subgroups, Features::SUBGROUP),
-    ];
-    let present = || optional.into_iter().filter(|(_, flags)| adapter.features().contains(*flags));
-    let required_features =
-        present().fold(adapter.features() & Features::TIMESTAMP_QUERY, |all, (_, flags)| all | flags);
-    let (limits, about) = (adapter.limits(), adapter.get_info());
+    let wanted = OPTIONAL.into_iter().fold(FOR_OTHERS, |all, (_, flags)| all | flags);
+    let (required_features, limits, about) =
+        (adapter.features() & wanted, adapter.limits(), adapter.get_info());
     let descriptor =
-        wgpu::DeviceDescriptor { required_features, required_limits: limits.clone(), ..Default::default() };
-    let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
+        wgpu::DeviceDescriptor { required_features, required_limits: limits, ..Default::default() };
+    adapter.request_device(&descriptor).await.map_err(|error| {
         Error::new(
             ErrorKind::Unavailable,
             format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name),
         )
-    })?;
+    })
+}
 
+pub fn describe(device: &wgpu::Device, name: String) -> Info {
+    let (limits, about) = (device.limits(), device.adapter_info());
+    let present = OPTIONAL.into_iter().filter(|(_, flags)| device.features().contains(*flags));
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
         .into_iter()
         .filter(|part| !part.is_empty());
-    let info = Info {
-        name: format!("wgpu:{number}"),
+    Info {
+        name,
         description: format!("{} ({})", about.name, driver.collect::<Vec<_>>().join(", ")),
         emulated: about.device_type == DeviceType::Cpu,
-        features: present().map(|(feature, _)| feature).collect(),
+        features: present.map(|(feature, _)| feature).collect(),
         limits: Limits {
             // A range's offset is 32 bits.
             buffer_bytes: limits
@@ -105,6 +112,6 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Info)> {
         checks: false,
         copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,
         grid: [limits.max_compute_workgroups_per_dimension; 3],
-    };
-    Ok((device, queue, info))
+        dlpack: None,
+    }
 }

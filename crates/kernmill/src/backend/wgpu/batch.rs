@@ -8,7 +8,7 @@ use super::download::{Fetch, Shared, lost};
 use crate::Result;
 
 /// The bytes of arguments and small uploads that one batch carries.
-const CARRIED: usize = 256 << 10;
+pub const CARRIED: usize = 256 << 10;
 /// A batch is submitted when its commands weigh this much, so that the device can start.
 const FULL: u64 = 1 << 16;
 /// What the smallest command weighs. A larger one weighs about as many words as it moves.
@@ -24,7 +24,9 @@ pub struct Batch {
     /// Where `carried` will be when the batch runs.
     pub carrier: wgpu::Buffer,
     carried: Vec<u8>,
-    alignment: usize,
+    pub alignment: usize,
+    /// A launch is being timed, so its last timestamp must be submitted with it.
+    pub held: bool,
     weight: u64,
     fetches: Vec<Arc<Fetch>>,
     submitted: VecDeque<wgpu::SubmissionIndex>,
@@ -49,6 +51,7 @@ impl Batch {
             carrier,
             carried,
             alignment,
+            held: false,
             weight,
             fetches,
             submitted,
@@ -87,10 +90,15 @@ impl Batch {
         self.fetches.push(fetch);
     }
 
+    pub fn dispatch(&mut self, [x, y, z]: [u32; 3]) -> Result<()> {
+        self.pass().dispatch_workgroups(x, y, z);
+        self.weigh((u64::from(x) * u64::from(y)).saturating_mul(u64::from(z) * 16).min(FULL))
+    }
+
     /// Notes a command that has been recorded.
     pub fn weigh(&mut self, weight: u64) -> Result<()> {
         self.weight += weight.max(LIGHTEST);
-        if self.weight >= FULL { self.submit() } else { self.shared.health() }
+        if self.weight >= FULL && !self.held { self.submit() } else { self.shared.health() }
     }
 
     pub fn submit(&mut self) -> Result<()> {

@@ -46,7 +46,7 @@ pub struct Fetch {
     pub staging: wgpu::Buffer,
     /// The part that was asked for, since copies go by whole words.
     wanted: Range<usize>,
-    /// If set, the bytes are two timestamps in units of this many seconds.
+    /// If set, the bytes are timestamps in units of this many seconds.
     tick: Option<f64>,
     submission: OnceLock<Option<wgpu::SubmissionIndex>>,
     mapping: Arc<Mapping>,
@@ -121,8 +121,11 @@ impl Download for Fetch {
         let bytes = &view[self.wanted.clone()];
         match self.tick {
             Some(tick) => {
-                let [start, end]: [u64; 2] = bytemuck::pod_read_unaligned(bytes);
-                take(&(end.saturating_sub(start) as f64 * tick).to_ne_bytes());
+                let stamps: Vec<_> =
+                    bytes.as_chunks().0.iter().map(|stamp| u64::from_le_bytes(*stamp)).collect();
+                let seconds: Vec<_> =
+                    stamps[1..].iter().map(|stamp| stamp.saturating_sub(stamps[0]) as f64 * tick).collect();
+                take(bytemuck::cast_slice(&seconds));
             }
             None => take(bytes),
         }

@@ -2,8 +2,13 @@
 
 mod adapter;
 mod batch;
+mod bind_groups;
 mod download;
 mod pipeline;
+pub mod raw;
+#[cfg(feature = "wgpu-31")]
+mod sharing;
+mod timer;
 
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
@@ -11,31 +16,41 @@ use std::task::{Context, Poll, Waker};
 
 pub use adapter::count;
 use batch::Batch;
+use bind_groups::BindGroups;
 use download::{Fetch, Shared, lost};
 use kernmill_compiler::ir::Space;
 use kernmill_compiler::pipeline::Program;
 use pipeline::Pipeline;
 use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+#[cfg(feature = "wgpu-31")]
+pub use sharing::adopt;
+use timer::Timer;
 use wgpu::BufferUsages as Usage;
 
-use super::{Allocation, Backend, Download, Handle, Launch, Opened, Span, lock, own};
+use super::{Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, lock, own, own_mut};
 use crate::{Error, ErrorKind, Result};
 
-const MOST_BIND_GROUPS: usize = 4096;
 /// A large upload goes in pieces, so that its staging is bounded.
 const UPLOAD_PIECE: usize = 4 << 20;
 
 pub async fn open(number: usize) -> Result<Opened> {
-    let (device, queue, info) = adapter::open(number).await?;
+    let (device, queue) = adapter::open(number).await?;
     let failure = Arc::new(OnceLock::new());
     let (on_error, on_loss) = (failure.clone(), failure.clone());
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(lost(error))));
     device.set_device_lost_callback(move |_, reason| _ = on_loss.set(lost(reason)));
-    let shared = Arc::new(Shared { device, failure, idle: Default::default(), waiter: Default::default() });
-    let (buffers, bind_groups) = Default::default();
-    let batch = Batch::new(&shared, queue);
-    let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0 };
+    start(
+        Shared { device, failure, idle: Default::default(), waiter: Default::default() },
+        queue,
+        format!("wgpu:{number}"),
+        true,
+    )
+}
+
+fn start(shared: Shared, queue: wgpu::Queue, name: String, owned: bool) -> Result<Opened> {
+    let (info, shared) = (adapter::describe(&shared.device, name), Arc::new(shared));
+    let (batch, (buffers, bind_groups)) = (Batch::new(&shared, queue), Default::default());
+    let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0, owned };
     backend.allocate(16)?;
     Ok((Box::new(backend), info))
 }
@@ -43,13 +58,14 @@ pub async fn open(number: usize) -> Result<Opened> {
 /// The first allocation, which an empty read copies from so as to wait its turn.
 const SPARE: Allocation = Allocation(1);
 
-struct Wgpu {
+pub struct Wgpu {
     shared: Arc<Shared>,
     batch: Batch,
     buffers: FxHashMap<Allocation, wgpu::Buffer>,
-    /// By the pipeline's address, which is kept as long as the device, and what is bound.
-    bind_groups: FxHashMap<(usize, SmallVec<[Allocation; 8]>), wgpu::BindGroup>,
+    bind_groups: BindGroups,
     allocations: u64,
+    /// The device is not a user's.
+    owned: bool,
 }
 
 /// The whole words that hold a span, as a start and a length.
@@ -101,31 +117,34 @@ impl Wgpu {
         Ok(fetch)
     }
 
-    fn timestamp(&mut self, query_set: &wgpu::QuerySet, index: u32) {
-        let writes = wgpu::ComputePassTimestampWrites {
-            query_set,
-            beginning_of_pass_write_index: None,
-            end_of_pass_write_index: Some(index),
-        };
-        self.batch
-            .encoder()
-            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes: Some(writes) });
+    fn register(&mut self, buffer: wgpu::Buffer) -> Allocation {
+        self.allocations += 1;
+        self.buffers.insert(Allocation(self.allocations), buffer);
+        Allocation(self.allocations)
+    }
+
+    fn unregister(&mut self, allocation: Allocation) -> Option<wgpu::Buffer> {
+        self.bind_groups.forget(allocation);
+        // A failure here has lost the device, which the next call will say.
+        _ = self.batch.submit();
+        self.buffers.remove(&allocation)
     }
 }
 
 impl Backend for Wgpu {
     fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
-        let buffer = self.buffer(bytes as u64, Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)?;
-        self.allocations += 1;
-        self.buffers.insert(Allocation(self.allocations), buffer);
-        Ok(Allocation(self.allocations))
+        // Any buffer may be exported to a renderer.
+        let usage = Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST | Usage::VERTEX | Usage::INDEX;
+        self.buffer(bytes as u64, usage).map(|buffer| self.register(buffer))
     }
 
     fn free(&mut self, allocation: Allocation) {
-        self.bind_groups.retain(|(_, bound), _| !bound.contains(&allocation));
-        // A failure here has lost the device, which the next call will say.
-        _ = self.batch.submit();
-        self.buffers.remove(&allocation).inspect(wgpu::Buffer::destroy);
+        self.unregister(allocation).inspect(wgpu::Buffer::destroy);
+    }
+
+    /// wgpu frees it with its last handle.
+    fn disown(&mut self, allocation: Allocation, _owned: bool) {
+        self.unregister(allocation);
     }
 
     fn address(&self, span: Span) -> u64 {
@@ -177,73 +196,60 @@ impl Backend for Wgpu {
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
-        let mut complaints = String::new();
+        let mut said = String::new();
         let compiled = self.catching(ErrorKind::Compile, |device| {
             let (pipeline, module) = Pipeline::new(device, program);
-            let messages = at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
-            complaints.extend(messages.map(|message| format!("\n{}", message.message)));
+            said = pipeline::complaints(&module);
             pipeline
         });
-        Ok(Box::new(compiled.map_err(|error| Error::new(error.kind(), format!("{error}{complaints}")))?))
+        let pipeline = compiled.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
+        Ok(Box::new((pipeline, self.bind_groups.new_layout())))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let code: &Pipeline = own(launch.code)?;
-        let allocation = |space: &Space| match space {
-            Space::Buffer { binding, .. } => launch.buffers[*binding as usize],
-            _ => launch.page.unwrap_or(SPARE),
+        let (code, number) = own::<(Pipeline, usize)>(launch.code)?;
+        let whole = |space: &Space| match space {
+            Space::Buffer { binding, .. } => {
+                Span { allocation: launch.buffers[*binding as usize], start: 0, len: 0 }
+            }
+            _ => Span { allocation: launch.page.unwrap_or(SPARE), start: 0, len: 0 },
         };
-        if self.bind_groups.len() >= MOST_BIND_GROUPS {
-            self.bind_groups.clear();
-        }
-        let key = (std::ptr::from_ref(code).addr(), code.bindings.iter().map(allocation).collect());
-        let group = self.bind_groups.entry(key).or_insert_with_key(|(_, bound)| {
-            let size = wgpu::BufferSize::new((4 * launch.words.len()).next_multiple_of(16) as u64);
-            let arguments = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
-                buffer: &self.batch.carrier,
-                offset: 0,
-                size,
-            });
-            let resources = [arguments]
-                .into_iter()
-                .chain(bound.iter().map(|allocation| self.buffers[allocation].as_entire_binding()));
-            let entries: Vec<_> = (0..)
-                .zip(resources)
-                .map(|(binding, resource)| wgpu::BindGroupEntry { binding, resource })
-                .collect();
-            self.shared.device.create_bind_group(&wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &code.layout,
-                entries: &entries,
-            })
-        });
-        let (offset, [x, y, z]) = (self.batch.carry(bytemuck::cast_slice(launch.words))?, launch.grid);
+        let arguments =
+            Span { allocation: SPARE, start: 0, len: (4 * launch.words.len()).next_multiple_of(16) };
+        let bound = (0..).zip([arguments].into_iter().chain(code.bindings.iter().map(whole))).collect();
+        let buffer = |binding, span: Span| {
+            if binding == 0 { &self.batch.carrier } else { &self.buffers[&span.allocation] }
+        };
+        let group = self.bind_groups.get(&self.shared.device, (*number, &code.layout), bound, buffer);
+        let offset = self.batch.carry(bytemuck::cast_slice(launch.words))?;
         let pass = self.batch.pass();
         pass.set_pipeline(&code.pipeline);
-        pass.set_bind_group(0, &*group, &[offset]);
-        pass.dispatch_workgroups(x, y, z);
-        self.batch.weigh(u64::from(x) * u64::from(y) * u64::from(z) * 16).map(|()| None)
+        pass.set_bind_group(0, group, &[offset]);
+        self.batch.dispatch(launch.grid).map(|()| None)
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {
         if !self.shared.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Ok(None);
         }
-        let queries = self.shared.device.create_query_set(&wgpu::QuerySetDescriptor {
-            label: None,
-            ty: wgpu::QueryType::Timestamp,
-            count: 2,
-        });
-        self.timestamp(&queries, 0);
-        Ok(Some(Box::new(queries)))
+        let mut timer = Timer::default();
+        self.stamp(&mut timer);
+        Ok(Some(Box::new(timer)))
     }
 
-    fn stop_timer(&mut self, timer: Handle) -> Result<Arc<dyn Download>> {
-        let (queries, resolved) = (own(&timer)?, self.buffer(16, Usage::QUERY_RESOLVE | Usage::COPY_SRC)?);
-        self.timestamp(queries, 1);
-        self.batch.encoder().resolve_query_set(queries, 0..2, &resolved, 0);
-        let tick = f64::from(self.batch.queue.get_timestamp_period()) / 1e9;
-        self.fetch(&resolved, Span { allocation: SPARE, start: 0, len: 16 }, Some(tick))
+    /// A timed launch has a submit to itself, or the host's pauses would count as the kernel's time.
+    fn lap(&mut self, timer: &mut Handle, edge: Edge) -> Result<()> {
+        if edge == Edge::Before && !self.batch.held {
+            self.batch.submit()?;
+        }
+        self.stamp(own_mut(timer)?);
+        self.batch.held = edge == Edge::Before;
+        if self.batch.held { Ok(()) } else { self.batch.submit() }
+    }
+
+    fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
+        self.stamp(own_mut(&mut timer)?);
+        self.resolve(own(&timer)?)
     }
 
     fn trim(&mut self) {
@@ -254,6 +260,8 @@ impl Backend for Wgpu {
 
     fn destroy(&mut self) {
         self.shared.failure.get_or_init(|| lost("it was destroyed"));
-        self.shared.device.destroy();
+        if self.owned {
+            self.shared.device.destroy();
+        }
     }
 }

@@ -37,12 +37,7 @@ impl Pipeline {
             read_only: matches!(space, Space::Buffer { writable: false, .. }),
         };
         let types = [BufferBindingType::Uniform].into_iter().chain(bindings.iter().map(storage));
-        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: binding == 0, min_binding_size: None },
-            count: None,
-        };
+        let entry = |(binding, ty)| buffer_entry(binding, ty, binding == 0);
         let entries: Vec<_> = (0..).zip(types).map(entry).collect();
         let layout =
             device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
@@ -62,4 +57,19 @@ impl Pipeline {
         });
         (Self { pipeline, layout, bindings }, module)
     }
+}
+
+pub fn buffer_entry(
+    binding: u32,
+    ty: BufferBindingType,
+    has_dynamic_offset: bool,
+) -> wgpu::BindGroupLayoutEntry {
+    let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
+    wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
+}
+
+/// What was wrong with a shader, which wgpu's own error leaves out.
+pub fn complaints(module: &wgpu::ShaderModule) -> String {
+    let messages = super::at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
+    messages.map(|message| format!("\n{}", message.message)).collect()
 }

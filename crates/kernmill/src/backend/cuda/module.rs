@@ -1,0 +1,187 @@
+//! Loaded code: ours, and users' own.
+
+use std::ffi::{CString, c_void};
+use std::ptr::{null_mut, without_provenance_mut};
+use std::sync::Arc;
+
+use cudarc::driver::sys::CUdevice_attribute::*;
+use cudarc::driver::sys::CUfunction_attribute::*;
+use cudarc::driver::sys::CUjit_option::*;
+use cudarc::driver::sys::{self, CUjit_option};
+
+use super::driver::{Context, call, text, thread_safe};
+use crate::{Error, ErrorKind, Result};
+
+const LOG_BYTES: usize = 256 << 10;
+
+/// An option for the driver's compiler, which turns PTX into machine code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum JitOption {
+    /// The most registers that a thread may use.
+    MaxRegisters(u32),
+    /// From 0 to 4, which is the default.
+    OptimizationLevel(u32),
+    /// Keeps line numbers, for profilers.
+    LineInfo,
+    /// Keeps all that a debugger needs.
+    DebugInfo,
+    /// Adds the compiler's account of registers and memory to the warnings.
+    Verbose,
+}
+
+impl JitOption {
+    fn encoded(self) -> (CUjit_option, usize) {
+        match self {
+            Self::MaxRegisters(count) => (CU_JIT_MAX_REGISTERS, count as usize),
+            Self::OptimizationLevel(level) => (CU_JIT_OPTIMIZATION_LEVEL, level as usize),
+            Self::LineInfo => (CU_JIT_GENERATE_LINE_INFO, 1),
+            Self::DebugInfo => (CU_JIT_GENERATE_DEBUG_INFO, 1),
+            Self::Verbose => (CU_JIT_LOG_VERBOSE, 1),
+        }
+    }
+}
+
+pub struct Module {
+    context: Arc<Context>,
+    module: sys::CUmodule,
+}
+
+impl Module {
+    /// `image` is a CUBIN, or PTX that ends in NUL. The compiler's remarks come too.
+    pub fn load(context: &Arc<Context>, image: &[u8], options: &[JitOption]) -> Result<(Arc<Self>, String)> {
+        let (_entered, mut module) = (context.enter()?, null_mut());
+        let (mut errors, mut remarks) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
+        let logs = [
+            (CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().cast()),
+            (CU_JIT_INFO_LOG_BUFFER, remarks.as_mut_ptr().cast()),
+        ];
+        let sizes =
+            [(CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, LOG_BYTES), (CU_JIT_INFO_LOG_BUFFER_SIZE_BYTES, LOG_BYTES)];
+        let numbers = options.iter().map(|option| option.encoded()).chain(sizes);
+        let (mut keys, mut values): (Vec<_>, Vec<*mut c_void>) =
+            numbers.map(|(key, number)| (key, without_provenance_mut(number))).chain(logs).unzip();
+        // SAFETY: the image is whole, and the logs have the length given.
+        unsafe {
+            call!(cuModuleLoadDataEx(
+                &mut module,
+                image.as_ptr().cast(),
+                keys.len() as u32,
+                keys.as_mut_ptr(),
+                values.as_mut_ptr()
+            ))
+        }
+        .map_err(|error| {
+            let error = context.unless_fatal(error, ErrorKind::Compile);
+            Error::new(error.kind(), format!("{error}\n{}", text(&errors)).trim_end())
+        })?;
+        Ok((Arc::new(Self { context: context.clone(), module }), text(&errors) + &text(&remarks)))
+    }
+
+    pub fn function(self: &Arc<Self>, symbol: &str) -> Result<Function> {
+        let (_entered, name, mut function) =
+            (self.context.enter()?, CString::new(symbol).unwrap_or_default(), null_mut());
+        // SAFETY: the name ends in NUL, and the pointer is to a local.
+        unsafe { call!(cuModuleGetFunction(&mut function, self.module, name.as_ptr())) }
+            .map_err(|error| self.context.unless_fatal(error, ErrorKind::Compile))?;
+        let mut own =
+            Function { module: self.clone(), function, registers: 0, most_threads: 0, most_shared: 0 };
+        (own.registers, own.most_threads) = (
+            own.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
+            own.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+        );
+        Ok(own)
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        // SAFETY: the stream has finished with its kernels.
+        self.context.release(|| unsafe { sys::cuModuleUnload(self.module) });
+    }
+}
+
+pub struct Function {
+    module: Arc<Module>,
+    function: sys::CUfunction,
+    pub registers: usize,
+    most_threads: usize,
+    /// The bytes of dynamic shared memory.
+    most_shared: usize,
+}
+
+impl Function {
+    fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<usize> {
+        let mut value = 0;
+        // SAFETY: the function is alive, and the pointer is to a local.
+        unsafe { call!(cuFuncGetAttribute(&mut value, attribute, self.function)).map(|()| value as usize) }
+    }
+
+    /// A kernel has to ask for more than 48 KiB.
+    pub fn with_all_shared_memory(mut self) -> Result<Self> {
+        let (context, _entered) = (&self.module.context, self.module.context.enter()?);
+        let usual = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
+        let most = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(usual);
+        self.most_shared =
+            (most as usize).saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        if most > usual {
+            // SAFETY: the function is alive.
+            unsafe {
+                call!(cuFuncSetAttribute(
+                    self.function,
+                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                    self.most_shared as i32
+                ))?
+            };
+        }
+        Ok(self)
+    }
+
+    /// The limits that the driver would report only as an invalid value.
+    pub fn admit(&self, size: [u32; 3], shared_bytes: usize) -> Result<()> {
+        let needs = [
+            (size.iter().product::<u32>() as usize, self.most_threads, "threads"),
+            (size[2] as usize, 64, "threads along z"),
+            (shared_bytes, self.most_shared, "bytes of dynamic shared memory"),
+        ];
+        match needs.into_iter().find(|(needed, most, _)| needed > most) {
+            Some((needed, most, what)) => Err(Error::new(
+                ErrorKind::Limit,
+                format!("a workgroup of {needed} {what} is beyond its limit of {most}"),
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// # Safety
+    /// `parameters` point to what the kernel takes, and it keeps to its own memory.
+    pub unsafe fn launch(
+        &self,
+        [x, y, z]: [u32; 3],
+        size: [u32; 3],
+        shared_bytes: usize,
+        parameters: &mut [*mut c_void],
+    ) -> Result<()> {
+        let (context, _entered, [width, height, depth]) =
+            (&self.module.context, self.module.context.enter()?, size);
+        // SAFETY: by the caller. The driver copies the parameters.
+        unsafe {
+            call!(cuLaunchKernel(
+                self.function,
+                x,
+                y,
+                z,
+                width,
+                height,
+                depth,
+                shared_bytes as u32,
+                context.stream,
+                parameters.as_mut_ptr(),
+                null_mut()
+            ))
+        }
+        .map_err(|error| context.unless_fatal(error, ErrorKind::InvalidArgument))
+    }
+}
+
+thread_safe!(Module, Function);

@@ -1,0 +1,157 @@
+//! Users' own shaders, which keep all of wgpu's checks.
+
+use smallvec::SmallVec;
+use wgpu::BufferBindingType;
+
+use super::batch::CARRIED;
+use super::pipeline::{buffer_entry, complaints};
+use super::{SPARE, Wgpu};
+use crate::backend::Span;
+use crate::{Error, ErrorKind, Result};
+
+/// A binding that the entry point uses.
+pub struct Slot {
+    /// Its group and binding.
+    pub place: (u32, u32),
+    /// The bytes of a uniform.
+    pub uniform: Option<usize>,
+    pub writable: bool,
+}
+
+pub enum Resource<'a> {
+    Storage(Span),
+    Uniform(&'a [u8]),
+}
+
+pub struct Shader {
+    pipeline: wgpu::ComputePipeline,
+    /// Each group's layout, under the number by which its bind groups are cached.
+    groups: Vec<(usize, wgpu::BindGroupLayout)>,
+    /// In order of place, each with whether its offset is dynamic.
+    slots: Vec<(Slot, bool)>,
+    pub offset_alignment: usize,
+}
+
+impl Wgpu {
+    pub fn compile_raw(
+        &mut self,
+        source: &str,
+        entry: &str,
+        constants: &[(String, f64)],
+        slots: Vec<Slot>,
+    ) -> Result<Shader> {
+        let limits = self.shared.device.limits();
+        let count = slots.last().map_or(0, |slot| u64::from(slot.place.0) + 1);
+        let uniform_bytes =
+            || slots.iter().filter_map(|slot| slot.uniform).map(|bytes| bytes.next_multiple_of(256) as u64);
+        let needs = [
+            (count, limits.max_bind_groups.into(), "bind groups"),
+            (
+                uniform_bytes().max().unwrap_or(0),
+                limits.max_uniform_buffer_binding_size,
+                "bytes in one uniform",
+            ),
+            (uniform_bytes().sum(), CARRIED as u64, "bytes of uniforms"),
+        ];
+        if let Some((needed, most, what)) = needs.into_iter().find(|(needed, most, _)| needed > most) {
+            return Err(Error::new(
+                ErrorKind::Limit,
+                format!("it needs {needed} {what}, beyond the limit of {most}"),
+            ));
+        }
+        let mut uniforms = 0;
+        let with_kind = |slot: Slot| {
+            uniforms += u32::from(slot.uniform.is_some());
+            let dynamic =
+                slot.uniform.is_some() && uniforms <= limits.max_dynamic_uniform_buffers_per_pipeline_layout;
+            (slot, dynamic)
+        };
+        let slots: Vec<_> = slots.into_iter().map(with_kind).collect();
+
+        let (label, mut said) = (Some(entry), String::new());
+        let made = self.catching(ErrorKind::Compile, |device| {
+            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
+                label,
+                source: wgpu::ShaderSource::Wgsl(source.into()),
+            });
+            said = complaints(&module);
+            let entry_of = |(slot, dynamic): &(Slot, bool)| match slot.uniform {
+                Some(_) => buffer_entry(slot.place.1, BufferBindingType::Uniform, *dynamic),
+                None => buffer_entry(
+                    slot.place.1,
+                    BufferBindingType::Storage { read_only: !slot.writable },
+                    false,
+                ),
+            };
+            let layout = |group| {
+                let entries: Vec<_> =
+                    slots.iter().filter(|(slot, _)| slot.place.0 == group).map(entry_of).collect();
+                device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries })
+            };
+            let layouts: Vec<_> = (0..count as u32).map(layout).collect();
+            let bind_group_layouts = &layouts.iter().map(Some).collect::<Vec<_>>();
+            let constants = &constants.iter().map(|(key, value)| (key.as_str(), *value)).collect::<Vec<_>>();
+            let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                    label,
+                    bind_group_layouts,
+                    immediate_size: 0,
+                })),
+                module: &module,
+                entry_point: Some(entry),
+                compilation_options: wgpu::PipelineCompilationOptions { constants, ..Default::default() },
+                cache: None,
+            });
+            (pipeline, layouts)
+        });
+        let (pipeline, layouts) = made.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
+        let groups = layouts.into_iter().map(|layout| (self.bind_groups.new_layout(), layout)).collect();
+        Ok(Shader {
+            pipeline,
+            groups,
+            slots,
+            offset_alignment: limits.min_storage_buffer_offset_alignment as usize,
+        })
+    }
+
+    /// `resources` has one for each of the shader's slots.
+    pub fn launch_raw(&mut self, shader: &Shader, resources: &[Resource], grid: [u32; 3]) -> Result<()> {
+        // The uniforms go as one, since a submit between two would leave the first behind.
+        let (mut uniforms, mut spans) = (SmallVec::<[u8; 256]>::new(), SmallVec::<[Span; 8]>::new());
+        for ((slot, _), resource) in shader.slots.iter().zip(resources) {
+            spans.push(match *resource {
+                Resource::Storage(span) => span,
+                Resource::Uniform(bytes) => {
+                    let (start, len) = (
+                        uniforms.len().next_multiple_of(self.batch.alignment),
+                        slot.uniform.unwrap_or(0).next_multiple_of(16),
+                    );
+                    uniforms.resize(start, 0);
+                    uniforms.extend_from_slice(bytes);
+                    uniforms.resize(start + len, 0);
+                    Span { allocation: SPARE, start, len }
+                }
+            });
+        }
+        let base = self.batch.carry(&uniforms)? as usize;
+        self.batch.pass().set_pipeline(&shader.pipeline);
+        for (group, (number, layout)) in (0..).zip(&shader.groups) {
+            let (mut bound, mut offsets) = (SmallVec::new(), SmallVec::<[u32; 4]>::new());
+            for ((slot, dynamic), &span) in
+                shader.slots.iter().zip(&spans).filter(|((slot, _), _)| slot.place.0 == group)
+            {
+                let start = span.start + slot.uniform.map_or(0, |_| base);
+                offsets.extend(dynamic.then_some(start as u32));
+                bound.push((slot.place.1, Span { start: if *dynamic { 0 } else { start }, ..span }));
+            }
+            let resolve = |span: Span| {
+                if span.allocation == SPARE { &self.batch.carrier } else { &self.buffers[&span.allocation] }
+            };
+            let bind_group =
+                self.bind_groups.get(&self.shared.device, (*number, layout), bound, |_, span| resolve(span));
+            self.batch.pass().set_bind_group(group, bind_group, &offsets);
+        }
+        self.batch.dispatch(grid)
+    }
+}

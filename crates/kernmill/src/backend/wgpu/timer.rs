@@ -1,0 +1,51 @@
+//! Timestamp queries.
+
+use std::sync::Arc;
+
+use wgpu::BufferUsages as Usage;
+
+use super::{SPARE, Wgpu};
+use crate::Result;
+use crate::backend::{Download, Span};
+
+const QUERIES_IN_A_SET: u32 = 256;
+
+#[derive(Default)]
+pub struct Timer {
+    sets: Vec<wgpu::QuerySet>,
+    stamps: u32,
+}
+
+impl Wgpu {
+    pub(super) fn stamp(&mut self, timer: &mut Timer) {
+        let index = timer.stamps % QUERIES_IN_A_SET;
+        if index == 0 {
+            let descriptor = wgpu::QuerySetDescriptor {
+                label: None,
+                ty: wgpu::QueryType::Timestamp,
+                count: QUERIES_IN_A_SET,
+            };
+            timer.sets.push(self.shared.device.create_query_set(&descriptor));
+        }
+        timer.stamps += 1;
+        let timestamp_writes = timer.sets.last().map(|query_set| wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: None,
+            end_of_pass_write_index: Some(index),
+        });
+        self.batch
+            .encoder()
+            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+    }
+
+    pub(super) fn resolve(&mut self, Timer { sets, stamps }: &Timer) -> Result<Arc<dyn Download>> {
+        let len = 8 * *stamps as usize;
+        let resolved = self.buffer(len as u64, Usage::QUERY_RESOLVE | Usage::COPY_SRC)?;
+        for (set, first) in sets.iter().zip((0..).step_by(QUERIES_IN_A_SET as usize)) {
+            let count = QUERIES_IN_A_SET.min(stamps - first);
+            self.batch.encoder().resolve_query_set(set, 0..count, &resolved, 8 * u64::from(first));
+        }
+        let tick = f64::from(self.batch.queue.get_timestamp_period()) / 1e9;
+        self.fetch(&resolved, Span { allocation: SPARE, start: 0, len }, Some(tick))
+    }
+}

@@ -1,0 +1,119 @@
+//! A raw kernel's arguments.
+
+use std::fmt;
+
+use kernmill_compiler::lang::data::{Data, Words};
+use kernmill_compiler::lang::types::Type;
+use smallvec::SmallVec;
+
+use crate::backend::Span;
+use crate::runtime::buffer::Storage;
+use crate::{Buffer, Element, Result, Slice, SliceMut, SliceRef};
+
+/// One argument of a raw kernel. `&buffer`, `&mut buffer`, a number or an
+/// [`Element`](trait@Element) converts to one.
+pub struct Argument<'a> {
+    pub(super) ty: &'static Type,
+    pub(super) held: Held<'a>,
+}
+
+pub(super) enum Held<'a> {
+    /// As the host lays it out, with zeros for padding.
+    Value(SmallVec<[u8; 32]>),
+    Buffer {
+        storage: &'a Storage,
+        span: Result<Span>,
+        writable: bool,
+    },
+}
+
+impl<T: Data> From<T> for Argument<'_> {
+    fn from(value: T) -> Self {
+        let (ty, mut words) = (const { &T::TYPE }, Words::new());
+        value.encode(&mut words);
+        let (mut bytes, mut words) = (SmallVec::from_elem(0, ty.size()), words.iter());
+        ty.leaves(0, &mut |leaf, offset| {
+            for (part, word) in bytes[offset..][..leaf.size()].chunks_mut(4).zip(&mut words) {
+                part.copy_from_slice(&word.to_le_bytes()[..part.len()]);
+            }
+        });
+        Self { ty, held: Held::Value(bytes) }
+    }
+}
+
+impl<'a> Argument<'a> {
+    fn buffer<T: Element>(slice: &'a Slice<T>, writable: bool) -> Self {
+        let held = Held::Buffer { storage: slice.storage(), span: slice.span(), writable };
+        Self { ty: const { &T::TYPE }, held }
+    }
+}
+
+macro_rules! buffers {
+    ($($ty:ty: $writable:literal),*) => {$(
+        impl<'a, T: Element> From<$ty> for Argument<'a> {
+            fn from(slice: $ty) -> Self {
+                Self::buffer::<T>(slice, $writable)
+            }
+        }
+    )*};
+}
+
+buffers!(&'a Slice<T>: false, &'a Buffer<T>: false, &'a SliceRef<'_, T>: false, &'a SliceMut<'_, T>: false);
+buffers!(&'a mut Slice<T>: true, &'a mut Buffer<T>: true, &'a mut SliceMut<'_, T>: true);
+
+impl fmt::Debug for Argument<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.held {
+            Held::Value(_) => write!(f, "{}", self.ty),
+            Held::Buffer { writable, .. } => {
+                write!(f, "&{}[{}]", if writable { "mut " } else { "" }, self.ty)
+            }
+        }
+    }
+}
+
+/// All of a raw kernel's arguments: a tuple of up to 24, or a `Vec<Argument>` built at run time.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a raw kernel's arguments",
+    note = "pass a tuple such as `(&x, &mut y, 2.0f32)` or `(&mut x,)`, or a `Vec<Argument>`"
+)]
+pub trait Arguments<'a>: sealed::Listed<'a> {}
+
+pub(super) type List<'a> = SmallVec<[Argument<'a>; 6]>;
+
+mod sealed {
+    pub trait Listed<'a> {
+        fn list(self) -> super::List<'a>;
+    }
+}
+
+impl<'a> Arguments<'a> for Vec<Argument<'a>> {}
+
+impl<'a> sealed::Listed<'a> for Vec<Argument<'a>> {
+    fn list(self) -> List<'a> {
+        self.into()
+    }
+}
+
+macro_rules! tuples {
+    () => {
+        tuples!(@one);
+    };
+    ($first:ident $($rest:ident)*) => {
+        tuples!(@one $first $($rest)*);
+        tuples!($($rest)*);
+    };
+    (@one $($part:ident)*) => {
+        impl<'a, $($part: Into<Argument<'a>>),*> Arguments<'a> for ($($part,)*) {}
+
+        impl<'a, $($part: Into<Argument<'a>>),*> sealed::Listed<'a> for ($($part,)*) {
+            #[allow(non_snake_case, reason = "each part is named for its type")]
+            fn list(self) -> List<'a> {
+                let ($($part,)*) = self;
+                List::from_iter([$($part.into()),*])
+            }
+        }
+    };
+}
+
+tuples!(A B C D E F G H I J K L M N O P Q R S T U V W X);

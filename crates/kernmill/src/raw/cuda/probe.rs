@@ -1,0 +1,105 @@
+//! A CUDA C kernel's parameters: their types from the compiler, and their names from the text.
+
+use kernmill_compiler::lang::types::Scalar::*;
+
+use super::ptx::without_comments;
+use crate::raw::form::{Cell, Contents, Form};
+use crate::raw::signature::{Parameter, Passing};
+
+pub const SOURCE: &str = include_str!("probe.cuh");
+const PREFIX: &str = "__kernmill_";
+
+/// The user's source with the probe after it, where it moves none of their lines.
+pub fn after(source: &str) -> String {
+    format!("{source}\n\n#line 1 \"kernmill\"\n{}", SOURCE.replace('$', PREFIX))
+}
+
+/// The name whose symbol describes `entry`.
+pub fn expression(entry: &str) -> String {
+    format!("{PREFIX}signature<decltype({PREFIX}describe(&{entry}))>")
+}
+
+/// `symbol` holds each of the probe's numbers as `Ly52E`.
+pub fn parameters(symbol: &str, source: &str, entry: &str) -> Option<Vec<Parameter>> {
+    let number = |text: &str| text.split_once('E')?.0.parse().ok();
+    let numbers: Vec<usize> =
+        symbol.split_once(PREFIX)?.1.split("Ly").skip(1).map(number).collect::<Option<_>>()?;
+    let (mut rest, mut found) = (&numbers[..], vec![]);
+    while let [passing, size, alignment, count, after @ ..] = rest {
+        let (codes, after) = after.split_at_checked(*count)?;
+        found.push((
+            *[Passing::Value, Passing::Reads, Passing::Writes].get(*passing)?,
+            form(*size, *alignment, codes),
+        ));
+        rest = after;
+    }
+    let names = names(source, entry, found.len());
+    let parameter = |(k, (passing, form)): (usize, _)| {
+        Parameter::new(names.as_ref().map_or(format!("{k}"), |names| names[k].clone()), passing, form)
+    };
+    Some(found.into_iter().enumerate().map(parameter).collect())
+}
+
+fn cell(code: usize) -> Option<Cell> {
+    let scalars: &[_] = match code / 16 {
+        1 => &[U8, U16, U32, U64],
+        2 => &[I8, I16, I32, I64],
+        3 => &[F16, F32, F64],
+        4 => return Some(Cell::Integer(code % 16)),
+        5 => &[Bf16],
+        6 => &[Bool],
+        _ => &[],
+    };
+    scalars.iter().find(|scalar| scalar.size() == code % 16).copied().map(Cell::Is)
+}
+
+fn form(size: usize, alignment: usize, codes: &[usize]) -> Form {
+    let cells: Vec<_> = codes.iter().map(|&code| cell(code)).collect::<Option<_>>().unwrap_or_default();
+    let end = cells.iter().fold(0, |end: usize, cell| end.next_multiple_of(cell.size()) + cell.size());
+    let natural = end.next_multiple_of(cells.iter().map(|cell| cell.size()).max().unwrap_or(1));
+    let names: Vec<_> = cells.iter().map(|cell| cell.scalar().to_string()).collect();
+    let (name, contents) = match &names[..] {
+        _ if size == 0 => ("any".into(), Contents::Unknown),
+        // Bit-fields, extra alignment or very many members: the scalars are not the whole story.
+        _ if natural != size => (format!("{size} bytes"), Contents::Opaque),
+        [only] => (only.clone(), Contents::Sequence(cells)),
+        _ => (format!("{{{}}}", names.join(", ")), Contents::Sequence(cells)),
+    };
+    Form { name, size, alignment, contents }
+}
+
+/// The last word of each parameter, in the last declaration of `entry` that has `count` of them.
+fn names(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {
+    let is_word = |c: char| c.is_alphanumeric() || c == '_';
+    let (source, entry) = (without_comments(source), entry.split('<').next()?.rsplit("::").next()?.trim());
+    let declaration = |(at, _): (usize, &str)| {
+        let before = source[..at].rsplit([';', '{', '}']).next()?;
+        let list = source[at + entry.len()..].trim_start().strip_prefix('(')?;
+        if !before.contains("__global__") || before.ends_with(is_word) {
+            return None;
+        }
+        let (mut parts, mut depth) = (vec![String::new()], 0);
+        for (at, c) in list.char_indices() {
+            match c {
+                '(' | '<' | '[' | '{' => depth += 1,
+                ')' if depth == 0 => break,
+                ')' | '>' | ']' | '}' => depth -= 1,
+                ',' if depth == 0 => parts.push(String::new()),
+                // The name in `float (*rows)[4]` is within the parentheses.
+                '*' if depth == 1 && list[..at].ends_with('(') => {
+                    *parts.last_mut()? += list[at..].split(')').next()?
+                }
+                _ if depth == 0 => parts.last_mut()?.push(c),
+                _ => {}
+            }
+        }
+        let name = |part: &String| {
+            let mut words = part.split('=').next()?.rsplit(|c| !is_word(c)).filter(|word| !word.is_empty());
+            words.next().filter(|_| words.next().is_some()).map(String::from)
+        };
+        let names: Vec<_> = parts.iter().map(name).collect::<Option<_>>()?;
+        let distinct = names.iter().enumerate().all(|(k, name)| !names[..k].contains(name));
+        (names.len() == count && distinct).then_some(names)
+    };
+    source.rmatch_indices(entry).find_map(declaration)
+}

@@ -1,0 +1,201 @@
+//! All of a raw CUDA launch that comes before the driver, with the real NVRTC and the CPU's buffers.
+
+use super::*;
+use crate::{Complex, Element, bf16, f16};
+
+/// `None`, and says so, if there is no NVRTC.
+fn cpu() -> Option<Device> {
+    let required = std::env::var("KERNMILL_REQUIRE").is_ok_and(|names| names.contains("nvrtc"));
+    match locate::Location::find() {
+        Err(reason) if !required => eprintln!("skipped: {reason}"),
+        _ => return Some(Device::open("cpu").unwrap()),
+    }
+    None
+}
+
+fn parameters(source: &CudaSource, entry: &str) -> Vec<Parameter> {
+    source.compile(&[entry]).unwrap().entries.remove(0).parameters
+}
+
+#[track_caller]
+fn complaint<'a>(device: &Device, parameters: &[Parameter], arguments: impl Arguments<'a>) -> String {
+    addresses(parameters, &arguments.list(), device).err().map_or(String::new(), |error| error.to_string())
+}
+
+#[test]
+fn types_come_from_the_compiler_through_typedefs_macros_and_templates() {
+    let Some(device) = cpu() else { return };
+    let source = device.cuda_c(
+        "#include <cuda_fp16.h>
+        #include <cuda_bf16.h>
+        #define T REAL
+        #define N(x) x
+        typedef const unsigned short *Shorts;
+        enum Mode { A };
+        struct Body { float at[2]; struct { int id; unsigned char kind; } tag; double *next; };
+        struct Bits { int low : 3; int high : 5; };
+        namespace ops { template <class V, int K> __global__ void __launch_bounds__(64) scale(
+            const T *__restrict__ x /* in, out */, V (*rows)[K], Shorts s, volatile long long *flag, void *any,
+            const float4 *v, half *h, __nv_bfloat162 b, Body body, Bits bits, Mode mode, size_t n, bool on, char c) {} }
+        __global__ void hidden(int N(a), float) {}",
+    );
+    let source = source.option("-DREAL=double");
+    assert_eq!(
+        format!("{:?}", parameters(&source, "ops::scale<int, 2>")),
+        "[x: &[f64], rows: &mut [{i32, i32}], s: &[u16], flag: &mut [i64], any: &mut [any], v: &[{f32, f32, f32, f32}], \
+         h: &mut [f16], b: {bf16, bf16}, body: {f32, f32, i32, u8, u64}, bits: 4 bytes, mode: i32, n: u64, on: bool, c: u8]"
+    );
+    assert_eq!(format!("{:?}", parameters(&source, "hidden")), "[0: i32, 1: f32]");
+}
+
+#[test]
+fn count_types_and_constness_are_checked() {
+    let Some(device) = cpu() else { return };
+    let add = parameters(&device.cuda_c("__global__ void add(const float *a, float *b, int n) {}"), "add");
+    let (a, mut b, mut wide) =
+        (device.zeros::<f32>(4).unwrap(), device.zeros::<f32>(4).unwrap(), device.zeros::<f64>(4).unwrap());
+    let mut elsewhere = Device::open("cpu").unwrap().zeros::<f32>(4).unwrap();
+    assert_eq!(complaint(&device, &add, (&a, &mut b.slice_mut(1..), 4)), "");
+    for (found, expected) in [
+        (
+            complaint(&device, &add, (&a, &mut b)),
+            "takes 3 arguments but was given 2: (a: &[f32], b: &mut [f32], n: i32)",
+        ),
+        (complaint(&device, &add, (&a, &mut b, 4.0f32)), "`n: i32` cannot take `f32`"),
+        (complaint(&device, &add, (&a, &mut b, 4u32)), "`n: i32` cannot take `u32`"),
+        (complaint(&device, &add, (&a, &mut b, 4usize)), "it has 8 bytes, where `i32` has 4"),
+        (complaint(&device, &add, (&a, &mut b, (4,))), "a tuple"),
+        (complaint(&device, &add, (&a, &b, 4)), "pass `&mut`"),
+        (complaint(&device, &add, (&a, &mut wide, 4)), "`b: &mut [f32]` cannot take `&mut [f64]`"),
+        (complaint(&device, &add, (0u64, &mut b, 4)), "pass a buffer"),
+        (complaint(&device, &add, (&a, &mut b, &a)), "pass a value"),
+        (complaint(&device, &add, (&a.slice(..9), &mut b, 4)), "0..9"),
+        (complaint(&device, &add, (&a, &mut elsewhere, 4)), "another device"),
+    ] {
+        assert!(found.contains(expected), "`{expected}` is not in `{found}`");
+    }
+}
+
+#[test]
+fn structs_and_vectors_must_match_scalar_for_scalar() {
+    #[derive(Clone, Copy, Element)]
+    #[repr(C)]
+    struct Pair<A: Element, B: Element>(A, B);
+    let Some(device) = cpu() else { return };
+    let source = device
+        .cuda_c("struct P { int n; float x; }; __global__ void k(P p, const float4 *v, const float *f) {}");
+    let (k, good) = (parameters(&source, "k"), Pair(1, 1.0f32));
+    let (floats, fours) = (device.zeros::<f32>(9).unwrap(), device.zeros::<[f32; 4]>(2).unwrap());
+    let (complex, halves) =
+        (device.zeros::<Complex<f32>>(2).unwrap(), device.zeros::<Pair<f16, bf16>>(2).unwrap());
+    assert_eq!(
+        complaint(&device, &k, (good, &floats, &complex)) + &complaint(&device, &k, (good, &fours, &fours)),
+        ""
+    );
+    assert!(
+        complaint(&device, &k, (Pair(1.0f32, 1), &fours, &floats))
+            .contains("at byte 0 it has `f32`, where the kernel has `i32`")
+    );
+    assert!(complaint(&device, &k, (good, &floats.slice(1..), &floats)).contains("aligned to 16 bytes"));
+    assert!(complaint(&device, &k, (good, &complex, &floats)).contains("it has 8 bytes"));
+    assert!(complaint(&device, &k, (good, &fours, &halves)).contains("2 scalars"));
+}
+
+#[test]
+fn the_image_is_machine_code_unless_the_driver_must_finish_it() {
+    let Some(device) = cpu() else { return };
+    let source = device.cuda_c("__global__ void k() {}");
+    let image = |source: CudaSource| source.compile(&["k"]).unwrap().image;
+    assert!(image(source.clone()).starts_with(b"\x7fELF"));
+    assert!(
+        String::from_utf8(image(source.clone().jit(JitOption::LineInfo))).unwrap().contains(".target sm_80")
+    );
+    assert!(String::from_utf8(image(source.option("-arch=compute_90"))).unwrap().contains(".target sm_90"));
+    let choose = |capability| compile::architecture(&[75, 80, 90], capability, "libnvrtc".as_ref());
+    assert_eq!([choose(80).unwrap(), choose(121).unwrap()], ["-arch=sm_80", "-arch=compute_90"]);
+    assert!(choose(61).unwrap_err().to_string().contains("too new for a GPU of compute capability 6.1"));
+}
+
+#[test]
+fn the_short_form_counts_lines_from_its_body() {
+    let Some(device) = cpu() else { return };
+    let inline = |body| {
+        let mut source = device.cuda_c("__device__ float twice(float x) { return 2 * x; } // no newline");
+        source.unit.append_kernel("k", "float *x, int n // the length", body);
+        source
+    };
+    assert_eq!(format!("{:?}", parameters(&inline("x[0] = twice(n);"), "k")), "[x: &mut [f32], n: i32]");
+    assert!(inline("x[0] = 1;\nx[1] = m;").check("k").unwrap_err().to_string().starts_with("body(2): error"));
+}
+
+#[test]
+fn every_input_is_part_of_the_key() {
+    let Some(device) = cpu() else { return };
+    let folder = tempfile::tempdir().unwrap();
+    let cache = DiskCache { folder: folder.path().join("cache"), limit: 1 << 30 };
+    let write = |name: &str, text: &str| {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).and_then(|()| std::fs::write(path, text)).unwrap();
+    };
+    write("second/outer.h", "#  include \\\n \"deep/inner.h\"");
+    write("second/deep/inner.h", "#include \"../outer2.h\"");
+    write("second/outer2.h", "typedef float A;");
+    let base = device
+        .cuda_c("#include <outer.h>\n#include \"b.h\"\n__global__ void k(A a, B b, C c) {}")
+        .header("b.h", "typedef int B;");
+    let base = base
+        .include_path(folder.path().join("first"))
+        .option(format!("-I{}", folder.path().join("second").display()));
+    let build = |source: &CudaSource, c: &str, capability| {
+        let compiled = source
+            .clone()
+            .option(format!("-DC={c}"))
+            .unit
+            .compile(&["k"], capability, false, Some(&cache))
+            .unwrap();
+        (format!("{:?}", compiled.entries[0].parameters), cache.usage().unwrap().0)
+    };
+    let expect = |found: (String, usize), text: &str, entries| assert_eq!(found, (text.into(), entries));
+    expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);
+    expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);
+    expect(build(&base, "bool", 90), "[a: f32, b: i32, c: bool]", 2);
+    expect(build(&base, "short", 80), "[a: f32, b: i32, c: i16]", 3);
+    expect(
+        build(&base.clone().header("b.h", "typedef double B;"), "bool", 80),
+        "[a: f32, b: f64, c: bool]",
+        4,
+    );
+    write("second/outer2.h", "typedef short A;");
+    expect(build(&base, "bool", 80), "[a: i16, b: i32, c: bool]", 5);
+    write("first/outer.h", "typedef unsigned A;");
+    expect(build(&base, "bool", 80), "[a: u32, b: i32, c: bool]", 6);
+    // What a macro names cannot be followed, so it is never kept.
+    write("first/outer.h", "#define NAME \"outer2.h\"\n#include NAME");
+    expect(build(&base, "bool", 80), "[a: i16, b: i32, c: bool]", 6);
+}
+
+#[test]
+fn ptx_gives_sizes_and_kinds() {
+    let device = Device::open("cpu").unwrap();
+    let source = device.ptx(
+        "// .entry not_this(.param .u8 x) é\n.visible .entry _ZN3ops3addEPfif(\n.param .u64 .ptr.global .align 4 to, /* , */
+         .param .u32 n, .param .f32 a, .param .align 8 .b8 pair[16])\n{ ret; }\n.entry bare { ret; }",
+    );
+    let add = parameters(&source, "ops::add");
+    assert_eq!(
+        format!("{add:?} {:?}", parameters(&source, "bare")),
+        "[to: i64, n: i32, a: f32, pair: 16 bytes] []"
+    );
+    let mut x = device.zeros::<f32>(4).unwrap();
+    assert_eq!(
+        complaint(&device, &add, (&mut x, 1u32, 1f32, [0u64; 2]))
+            + &complaint(&device, &add, (9u64, -1, 1f32, [0f32; 4])),
+        ""
+    );
+    assert!(complaint(&device, &add, (&mut x, 1f32, 1f32, [0u64; 2])).contains("`n: i32` cannot take `f32`"));
+    assert!(source.check("add").unwrap_err().to_string().ends_with("which has `ops::add`, `bare`"));
+    assert!(source.compile(&[]).unwrap().image.is_ascii());
+    let text = &source.unit.text;
+    let cuts = text.char_indices().map(|(at, _)| device.ptx(&text[..at]).check("bare"));
+    assert!(cuts.take(text.find("bare").unwrap()).all(|cut| cut.is_err()));
+}

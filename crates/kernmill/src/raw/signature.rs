@@ -1,0 +1,144 @@
+//! A raw kernel's parameters, and what every raw launch does with its arguments.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use kernmill_compiler::lang::types::Type;
+
+use super::argument::{Argument, Held};
+use super::form::Form;
+use crate::backend::Backend;
+use crate::runtime::ledger::Entry;
+use crate::{Device, Error, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Passing {
+    Value,
+    Reads,
+    Writes,
+    /// PTX's 64-bit integer, which may be an address.
+    Either,
+}
+
+/// A parameter of a CUDA kernel, or a binding of a WGSL one.
+pub struct Parameter {
+    name: String,
+    pub(super) passing: Passing,
+    pub(super) form: Form,
+    /// The first type that matched, so that a launch need not compare it again.
+    matched: OnceLock<&'static Type>,
+}
+
+impl Parameter {
+    pub(super) fn new(name: String, passing: Passing, form: Form) -> Self {
+        Self { name, passing, form, matched: OnceLock::new() }
+    }
+
+    /// Its name in the source. Where macros hide that, it is its position, counted from 0.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Whether it can take a buffer.
+    pub fn is_buffer(&self) -> bool {
+        self.passing != Passing::Value
+    }
+
+    /// Whether it needs `&mut`.
+    pub fn is_writable(&self) -> bool {
+        self.passing == Passing::Writes
+    }
+
+    /// The Rust scalar, such as `f32`, of which the value or each element consists, if there is one.
+    pub fn scalar(&self) -> Option<String> {
+        self.form.sole_cell().map(|cell| cell.scalar().to_string())
+    }
+
+    /// The bytes of the value, or of each element.
+    pub fn size(&self) -> usize {
+        self.form.size
+    }
+
+    pub(super) fn admit(&self, argument: &Argument, device: &Device) -> Result<()> {
+        let refuse =
+            |reason: &str| Err(Error::invalid(format!("`{self:?}` cannot take `{argument:?}`: {reason}")));
+        if let Held::Buffer { storage, span, .. } = &argument.held {
+            if let Err(error) = span {
+                return refuse(&error.to_string());
+            }
+            if storage.device != *device {
+                let (own, other) = (device.name(), storage.device.name());
+                return refuse(&format!("the kernel is on {own}, and the buffer on another device, {other}"));
+            }
+        }
+        match (self.passing, &argument.held) {
+            (Passing::Either, Held::Buffer { .. }) => return Ok(()),
+            (Passing::Value, Held::Buffer { .. }) => return refuse("pass a value"),
+            (Passing::Reads | Passing::Writes, Held::Value(_)) => return refuse("pass a buffer"),
+            (Passing::Writes, Held::Buffer { writable: false, .. }) => {
+                return refuse("the kernel may write it, so pass `&mut`, or declare it read-only there");
+            }
+            _ => {}
+        }
+        if self.matched.get().is_none_or(|&matched| !std::ptr::eq(matched, argument.ty)) {
+            self.form
+                .admit(argument.ty, matches!(argument.held, Held::Buffer { .. }))
+                .or_else(|reason| refuse(&reason))?;
+            _ = self.matched.set(argument.ty);
+        }
+        Ok(())
+    }
+}
+
+/// As a Rust kernel would declare it.
+impl fmt::Debug for Parameter {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, form: Form { name: ty, .. }, .. } = self;
+        match self.passing {
+            Passing::Value | Passing::Either => write!(f, "{name}: {ty}"),
+            Passing::Reads => write!(f, "{name}: &[{ty}]"),
+            Passing::Writes => write!(f, "{name}: &mut [{ty}]"),
+        }
+    }
+}
+
+pub fn wrong_count(parameters: &[Parameter], given: usize) -> Error {
+    let listed: Vec<_> = parameters.iter().map(|parameter| format!("{parameter:?}")).collect();
+    Error::invalid(format!(
+        "it takes {} arguments but was given {given}: ({})",
+        listed.len(),
+        listed.join(", ")
+    ))
+}
+
+pub fn blame(kernel: &str, error: Error) -> Error {
+    match error.kind() {
+        ErrorKind::DeviceLost => error,
+        kind => Error::new(kind, format!("kernel `{kernel}`: {error}")),
+    }
+}
+
+/// Does `launch` on the device's back end. A raw kernel reports no faults, but it passes them on from
+/// what it reads to what it writes.
+pub fn enqueue<B: Backend>(
+    device: &Device,
+    kernel: &str,
+    arguments: &[Argument],
+    launch: impl FnOnce(&mut B) -> Result<()>,
+) -> Result<()> {
+    device.with_queue(|queue| {
+        queue.launches.run(&mut *queue.backend, kernel, |backend| launch(backend.downcast()?))?;
+        if !queue.ledger.is_tracking() {
+            return Ok(());
+        }
+        let mut entry = Entry::default();
+        for argument in arguments {
+            match argument.held {
+                Held::Buffer { storage, writable: true, .. } => entry.writes.push(storage.spoilage.clone()),
+                Held::Buffer { storage, .. } => entry.reads.push(storage.spoilage.clone()),
+                Held::Value(_) => {}
+            }
+        }
+        queue.ledger.note(&mut *queue.backend, entry, None)
+    })
+}

@@ -1,0 +1,230 @@
+//! What an entry point takes, as naga reads it.
+
+use std::error::Error as _;
+
+use kernmill_compiler::lang::types::Scalar;
+use naga::back::pipeline_constants::process_overrides;
+use naga::common::wgsl::TypeContext;
+use naga::valid::{Capabilities, ValidationFlags, Validator};
+use naga::{
+    AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, ShaderStage, StorageAccess,
+    TypeInner,
+};
+
+use crate::backend::Span;
+use crate::raw::form::{Cell, Contents, Form};
+use crate::raw::signature::{Parameter, Passing};
+use crate::raw::{listed, no_such_entry};
+use crate::{Error, ErrorKind, Result};
+
+/// A larger element is passed as its words.
+const LARGEST_ELEMENT: usize = 1 << 20;
+
+pub struct Interface {
+    /// In order of group, and then binding.
+    pub parameters: Vec<Parameter>,
+    pub bindings: Vec<Binding>,
+    pub workgroup: [usize; 3],
+    /// The overrides, under the keys that a pipeline knows them by.
+    pub constants: Vec<(String, f64)>,
+}
+
+pub struct Binding {
+    /// Its group and binding.
+    pub place: (u32, u32),
+    pub used: bool,
+    pub least_bytes: usize,
+    /// What its bytes must be a multiple of.
+    stride: usize,
+}
+
+impl Binding {
+    /// Says why exactly this span cannot be bound, if it cannot.
+    pub fn admit(&self, Span { start, len, .. }: Span, offset_alignment: usize) -> Result<(), String> {
+        if !start.is_multiple_of(offset_alignment) {
+            Err(format!(
+                "the slice starts at byte {start} of its buffer, and this device binds only from multiples of {offset_alignment}"
+            ))
+        } else if len < self.least_bytes {
+            Err(format!("the slice has {len} bytes, and the binding needs at least {}", self.least_bytes))
+        } else if !len.is_multiple_of(self.stride) || !len.is_multiple_of(4) {
+            Err(format!(
+                "the slice has {len} bytes, which must be a multiple of 4 and of the element's {}",
+                self.stride
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Interface {
+    pub fn read(name: &str, text: &str, entry: &str, constants: &[(String, f64)]) -> Result<Self> {
+        let refused = |message: String| Error::new(ErrorKind::Compile, message.trim_end());
+        let module = naga::front::wgsl::parse_str(text)
+            .map_err(|error| refused(error.emit_to_string_with_path(text, name)))?;
+        let info = Validator::new(ValidationFlags::all(), Capabilities::all())
+            .validate(&module)
+            .map_err(|error| refused(error.emit_to_string_with_path(text, name)))?;
+        let kernels = || {
+            module.entry_points.iter().enumerate().filter(|(_, point)| point.stage == ShaderStage::Compute)
+        };
+        let Some((number, _)) = kernels().find(|(_, point)| point.name == entry) else {
+            return Err(no_such_entry(
+                entry,
+                &kernels().map(|(_, point)| point.name.clone()).collect::<Vec<_>>(),
+            ));
+        };
+
+        let constants = constants
+            .iter()
+            .map(|(name, value)| constant(&module, name, *value))
+            .collect::<Result<Vec<_>>>()?;
+        let values = constants.iter().cloned().collect();
+        let (settled, _) = process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &values)
+            .map_err(|error| {
+                let causes = std::iter::successors(error.source(), |&cause| cause.source());
+                refused(causes.fold(format!("{name}: {error}"), |text, cause| format!("{text}: {cause}")))
+            })?;
+        let workgroup = settled.entry_points[0].workgroup_size.map(|len| len as usize);
+
+        let uses = info.get_entry_point(number);
+        let mut globals = vec![];
+        for (handle, global) in module.global_variables.iter() {
+            let used = !uses[handle].is_empty();
+            match (global.space, &global.binding) {
+                (AddressSpace::Uniform | AddressSpace::Storage { .. }, Some(at))
+                    if !is_binding_array(&module, global) =>
+                {
+                    globals.push(((at.group, at.binding), used, global));
+                }
+                (AddressSpace::Private | AddressSpace::WorkGroup, _) => {}
+                _ if used => {
+                    let line = module.global_variables.get_span(handle).location(text).line_number;
+                    let message =
+                        format!("{name}:{line}: a raw kernel can take only `storage` and `uniform` buffers");
+                    return Err(Error::new(ErrorKind::Unsupported, message));
+                }
+                _ => {}
+            }
+        }
+        // Entry points may each have their own variable at one binding.
+        globals.sort_by_key(|&(place, used, _)| (place, !used));
+        globals.dedup_by_key(|&mut (place, ..)| place);
+        let (parameters, bindings) =
+            globals.into_iter().map(|(place, used, global)| describe(&module, global, place, used)).unzip();
+        Ok(Self { parameters, bindings, workgroup, constants })
+    }
+}
+
+fn is_binding_array(module: &Module, global: &GlobalVariable) -> bool {
+    matches!(module.types[global.ty].inner, TypeInner::BindingArray { .. })
+}
+
+/// An override's key, and its value if that fits: naga would truncate a fraction.
+fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
+    let overrides = || module.overrides.iter().map(|(_, own)| own);
+    let named = |own: &&naga::Override| {
+        own.name.as_deref() == Some(name) || own.id.is_some_and(|id| name.parse() == Ok(id))
+    };
+    let Some(own) = overrides().find(named) else {
+        let known: Vec<_> = overrides().filter_map(|own| own.name.clone()).collect();
+        return Err(Error::invalid(format!(
+            "there is no override `{name}` in the source, which has {}",
+            listed(&known)
+        )));
+    };
+    let range = match module.types[own.ty].inner.scalar_kind() {
+        Some(ScalarKind::Bool) => Some(0.0..=1.0),
+        Some(ScalarKind::Uint) => Some(0.0..=u32::MAX.into()),
+        Some(ScalarKind::Sint) => Some(i32::MIN.into()..=i32::MAX.into()),
+        _ => None,
+    };
+    if range.is_some_and(|range| !range.contains(&value) || value.fract() != 0.0) {
+        let ty = module.to_ctx().type_to_string(own.ty);
+        return Err(Error::invalid(format!("the override `{name}` is `{ty}`, which cannot hold {value}")));
+    }
+    Ok((own.id.map_or(name.into(), |id| id.to_string()), value))
+}
+
+fn describe(module: &Module, global: &GlobalVariable, place: (u32, u32), used: bool) -> (Parameter, Binding) {
+    let passing = match global.space {
+        AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => Passing::Writes,
+        AddressSpace::Storage { .. } => Passing::Reads,
+        _ => Passing::Value,
+    };
+    let (inner, mut ty) = (|ty: Handle<naga::Type>| &module.types[ty].inner, global.ty);
+    let least_bytes = inner(ty).size(module.to_ctx()) as usize;
+    while let TypeInner::Struct { members, .. } = inner(ty)
+        && let [only] = &members[..]
+        && matches!(inner(only.ty), TypeInner::Array { .. })
+    {
+        ty = only.ty;
+    }
+    let (form, stride) = match *inner(ty) {
+        TypeInner::Array { base, stride, .. } if passing != Passing::Value => {
+            (form(module, base, stride as usize), stride as usize)
+        }
+        // A header and an array are no one element, so they are passed as their scalars or words.
+        ref whole if whole.is_dynamically_sized(&module.types) => {
+            (Form::of_cell(form(module, ty, least_bytes).sole_cell().unwrap_or(Cell::Is(Scalar::U32))), 4)
+        }
+        _ => (form(module, global.ty, least_bytes), 4),
+    };
+    (
+        Parameter::new(global.name.clone().unwrap_or_default(), passing, form),
+        Binding { place, used, least_bytes, stride },
+    )
+}
+
+fn form(module: &Module, ty: Handle<naga::Type>, size: usize) -> Form {
+    if size > LARGEST_ELEMENT {
+        return Form::of_cell(Cell::Is(Scalar::U32));
+    }
+    let (mut scalars, mut names) = (vec![], vec![]);
+    place(module, ty, 0, &mut scalars);
+    if let TypeInner::Struct { members, .. } = &module.types[ty].inner {
+        names
+            .extend(members.iter().filter_map(|member| Some((member.name.clone()?, member.offset as usize))));
+    }
+    Form {
+        name: module.to_ctx().type_to_string(ty),
+        size,
+        alignment: 1,
+        contents: Contents::Placed(scalars, names),
+    }
+}
+
+/// Lists the scalars of a `ty` at `offset`. An array of run-time length counts as one element.
+fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut Vec<(Scalar, usize)>) {
+    let (scalar, columns, rows) = match module.types[ty].inner {
+        TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => (scalar, 1, 1),
+        TypeInner::Vector { size, scalar } => (scalar, 1, size as usize),
+        TypeInner::Matrix { columns, rows, scalar } => (scalar, columns as usize, rows as usize),
+        TypeInner::Array { base, size, stride } => {
+            let len = if let ArraySize::Constant(len) = size { len.get() } else { 1 };
+            return (0..len as usize)
+                .for_each(|k| place(module, base, offset + k * stride as usize, scalars));
+        }
+        TypeInner::Struct { ref members, .. } => {
+            return members
+                .iter()
+                .for_each(|member| place(module, member.ty, offset + member.offset as usize, scalars));
+        }
+        _ => return,
+    };
+    let scalar = match (scalar.kind, scalar.width) {
+        (ScalarKind::Float, 2) => Scalar::F16,
+        (ScalarKind::Float, 4) => Scalar::F32,
+        (ScalarKind::Float, _) => Scalar::F64,
+        (ScalarKind::Sint, 2) => Scalar::I16,
+        (ScalarKind::Sint, 4) => Scalar::I32,
+        (ScalarKind::Sint, _) => Scalar::I64,
+        (_, 2) => Scalar::U16,
+        (_, 4) => Scalar::U32,
+        _ => Scalar::U64,
+    };
+    let cells =
+        (0..columns).flat_map(|column| (0..rows).map(move |row| column * rows.next_power_of_two() + row));
+    scalars.extend(cells.map(|cell| (scalar, offset + cell * scalar.size())));
+}

@@ -1,0 +1,161 @@
+//! The disk cache, for what is slow to compile.
+//!
+//! An entry is one file, named for its key: a checksum of the key and the rest, then each part after
+//! its length. It appears by a rename, so no reader sees half of one, and no lock is needed. Whatever
+//! goes wrong here is a miss.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::hash::{Hash, Hasher};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use twox_hash::XxHash3_128;
+
+use super::file::{UNFINISHED, replace};
+
+const ENDING: &str = ".kernmill";
+const LIMIT: u64 = 256 << 20;
+/// What the smallest file takes on a disk.
+const BLOCK: u64 = 4096;
+/// No write takes this long, so its process is dead.
+const ABANDONED: Duration = Duration::from_secs(3600);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Key(u128);
+
+impl Key {
+    /// `inputs` is all that shapes the entry, but for this crate's version.
+    pub fn of(inputs: impl Hash) -> Self {
+        struct Bytes(Vec<u8>);
+        impl Hasher for Bytes {
+            fn write(&mut self, bytes: &[u8]) {
+                self.0.extend_from_slice(bytes);
+            }
+
+            fn finish(&self) -> u64 {
+                XxHash3_128::oneshot(&self.0) as u64
+            }
+        }
+        let mut bytes = Bytes(vec![]);
+        (env!("CARGO_PKG_VERSION"), inputs).hash(&mut bytes);
+        Self(XxHash3_128::oneshot(&bytes.0))
+    }
+
+    fn checksum(self, body: &[u8]) -> [u8; 16] {
+        (self.0 ^ XxHash3_128::oneshot(body)).to_le_bytes()
+    }
+}
+
+/// A folder of compiled kernels, of which the least recently used are dropped.
+pub struct DiskCache {
+    /// Where it is. Files of others may be there too.
+    pub folder: PathBuf,
+    /// The most bytes that it keeps.
+    pub limit: u64,
+}
+
+impl DiskCache {
+    /// `None` if it is turned off, or the platform has no place for it.
+    pub fn from_environment() -> Option<Self> {
+        let folder = match std::env::var_os("KERNMILL_CACHE_DIR") {
+            Some(folder) if folder.is_empty() || folder.eq_ignore_ascii_case("off") => return None,
+            Some(folder) => folder.into(),
+            None => dirs::cache_dir()?.join("kernmill"),
+        };
+        Some(Self { folder, limit: LIMIT })
+    }
+
+    fn path(&self, key: Key) -> PathBuf {
+        self.folder.join(format!("{:032x}{ENDING}", key.0))
+    }
+
+    pub(crate) fn get(&self, key: Key) -> Option<Vec<Vec<u8>>> {
+        let path = self.path(key);
+        path.metadata().ok().filter(|about| about.is_file() && about.len() <= self.limit)?;
+        let bytes = fs::read(&path).ok()?;
+        let (_, mut rest) = bytes.split_first_chunk().filter(|(sum, body)| **sum == key.checksum(body))?;
+        let mut parts = vec![];
+        while let Some((len, after)) = rest.split_first_chunk() {
+            let (part, after) = after.split_at_checked(usize::try_from(u64::from_le_bytes(*len)).ok()?)?;
+            parts.push(part.to_vec());
+            rest = after;
+        }
+        _ = File::options().append(true).open(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        Some(parts)
+    }
+
+    pub(crate) fn put(&self, key: Key, parts: &[Vec<u8>]) {
+        let body: Vec<u8> = parts
+            .iter()
+            .flat_map(|part| (part.len() as u64).to_le_bytes().into_iter().chain(part.iter().copied()))
+            .collect();
+        let written = fs::create_dir_all(&self.folder).and_then(|()| {
+            replace(&self.path(key), |file| {
+                file.write_all(&key.checksum(&body)).and_then(|()| file.write_all(&body))
+            })
+        });
+        if let Err(error) = written.and_then(|()| self.trim()) {
+            tracing::debug!("the disk cache in {} cannot be written: {error}", self.folder.display());
+        }
+    }
+
+    fn trim(&self) -> io::Result<()> {
+        let (mut files, mut kept) = (self.files()?, 0);
+        files.sort_by_key(|&(_, _, used)| std::cmp::Reverse(used));
+        for (path, bytes, used) in files {
+            kept += bytes.next_multiple_of(BLOCK);
+            if kept > self.limit || !is_entry(&path) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+
+    /// Our own files, finished or not, with their bytes and their last use.
+    fn files(&self) -> io::Result<Vec<(PathBuf, u64, SystemTime)>> {
+        let listing = match self.folder.read_dir() {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(vec![]),
+            listing => listing?,
+        };
+        let is_ours = |name: &OsStr| {
+            let parts = name.to_str().and_then(|name| name.split_once(ENDING));
+            parts.is_some_and(|(key, rest)| {
+                key.len() == 32
+                    && u128::from_str_radix(key, 16).is_ok()
+                    && (rest.is_empty() || rest.ends_with(UNFINISHED))
+            })
+        };
+        let file = |entry: fs::DirEntry| {
+            let about =
+                entry.metadata().ok().filter(|about| about.is_file() && is_ours(&entry.file_name()))?;
+            Some((entry.path(), about.len(), about.modified().ok()?))
+        };
+        Ok(listing.flatten().filter_map(file).collect())
+    }
+
+    /// How many entries it has, and the bytes of its files.
+    pub fn usage(&self) -> io::Result<(usize, u64)> {
+        let files = self.files()?;
+        Ok((
+            files.iter().filter(|(path, ..)| is_entry(path)).count(),
+            files.iter().map(|(_, bytes, _)| bytes).sum(),
+        ))
+    }
+
+    /// Removes its own files, and no others.
+    pub fn clear(&self) -> io::Result<()> {
+        let mut outcomes = self.files()?.into_iter().map(|(path, ..)| fs::remove_file(path));
+        outcomes
+            .find(|outcome| outcome.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::NotFound))
+            .unwrap_or(Ok(()))
+    }
+}
+
+fn is_entry(path: &Path) -> bool {
+    path.as_os_str().as_encoded_bytes().ends_with(ENDING.as_bytes())
+}
+
+#[cfg(test)]
+mod tests;

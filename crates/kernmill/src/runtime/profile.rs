@@ -1,0 +1,190 @@
+//! Timing work by the device's own clock.
+
+use std::fmt::{self, Write};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use web_time::Instant;
+
+use crate::backend::waiter::Wait;
+use crate::backend::{Backend, Edge, Handle, lock};
+use crate::{Device, Error, ErrorKind, Result};
+
+/// A timer, and the kernel between each two of its laps.
+type Recording = Mutex<Option<(Handle, Vec<String>)>>;
+
+/// What every launch goes through.
+#[derive(Default)]
+pub struct Launches {
+    pub count: u64,
+    /// A profile whose closure has panicked leaves a dead one.
+    recordings: Vec<Weak<Recording>>,
+}
+
+impl Launches {
+    pub fn run<T>(
+        &mut self,
+        backend: &mut dyn Backend,
+        kernel: &str,
+        launch: impl FnOnce(&mut dyn Backend) -> Result<T>,
+    ) -> Result<T> {
+        let _span = tracing::trace_span!("launch", kernel).entered();
+        self.count += 1;
+        if self.recordings.is_empty() {
+            return launch(backend);
+        }
+        self.recordings.retain(|recording| recording.strong_count() > 0);
+        let lap = |backend: &mut dyn Backend, edge| {
+            self.recordings.iter().filter_map(Weak::upgrade).try_for_each(|recording| {
+                let Some((timer, kernels)) = &mut *lock(&recording) else { return Ok(()) };
+                kernels.extend((edge == Edge::Before).then(|| kernel.to_string()));
+                backend.lap(timer, edge)
+            })
+        };
+        lap(backend, Edge::Before)?;
+        let launched = launch(backend);
+        lap(backend, Edge::After).and(launched)
+    }
+}
+
+impl Device {
+    /// How long the device takes over the work that `enqueue` gives it, by the device's own clock if
+    /// it has one. Gaps while the host is busy count too, so compile kernels beforehand.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        pollster::block_on(self.measure(Wait::Blocking, enqueue))
+    }
+
+    /// As `time`.
+    pub async fn time_async(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        self.measure(Wait::Async, enqueue).await
+    }
+
+    /// Times each kernel that is launched on this device, from any thread, while `work` runs.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        pollster::block_on(self.record(Wait::Blocking, work))
+    }
+
+    /// As `profile`.
+    pub async fn profile_async(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        self.record(Wait::Async, work).await
+    }
+
+    async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        let timer = self.with_queue(|queue| queue.backend.start_timer())?;
+        if timer.is_none() {
+            self.stop(wait, None).await?;
+        }
+        let start = Instant::now();
+        enqueue()?;
+        Ok(self.stop(wait, timer).await?.pop().unwrap_or_else(|| start.elapsed()))
+    }
+
+    async fn record(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        let recording = self.with_queue(|queue| {
+            let clockless =
+                || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));
+            let recording =
+                Arc::new(Mutex::new(Some((queue.backend.start_timer()?.ok_or_else(clockless)?, vec![]))));
+            queue.launches.recordings.push(Arc::downgrade(&recording));
+            Ok(recording)
+        })?;
+        work()?;
+        let (timer, kernels) = self.with_queue(|_| Ok(lock(&recording).take().unzip()))?;
+        let laps = self.stop(wait, timer).await?;
+        let launch =
+            |(kernel, &[start, end]): (String, &[Duration; 2])| (kernel, start, end.saturating_sub(start));
+        let launches = kernels.into_iter().flatten().zip(laps.as_chunks().0).map(launch).collect();
+        Ok(Profile { device: self.name().into(), launches })
+    }
+
+    /// Waits for the work so far, and gives the time from the timer's start to each lap and to its end.
+    async fn stop(&self, wait: Wait, timer: Option<Handle>) -> Result<Vec<Duration>> {
+        let download = self.with_queue(|queue| {
+            let download = match timer {
+                Some(timer) => queue.backend.stop_timer(timer)?,
+                None => queue.backend.read(None)?,
+            };
+            queue.backend.flush().map(|()| download)
+        })?;
+        let (mut laps, lap) = (vec![], |bytes: &[u8; 8]| {
+            Duration::try_from_secs_f64(f64::from_ne_bytes(*bytes)).unwrap_or_default()
+        });
+        self.receive(wait, &download, &mut |bytes| laps.extend(bytes.as_chunks().0.iter().map(lap))).await?;
+        Ok(laps)
+    }
+}
+
+/// The launches that [`Device::profile`] saw. It displays as a table.
+#[derive(Clone, Debug)]
+pub struct Profile {
+    device: String,
+    /// Each one's kernel, start and length.
+    launches: Vec<(String, Duration, Duration)>,
+}
+
+/// One row of a [`Profile`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelTime {
+    /// The kernel's name.
+    pub name: String,
+    /// How often it was launched.
+    pub count: usize,
+    /// The device's time over all of those launches.
+    pub time: Duration,
+}
+
+impl Profile {
+    /// Each kernel that ran, the one that took longest first.
+    pub fn kernels(&self) -> Vec<KernelTime> {
+        let mut launches: Vec<_> = self.launches.iter().collect();
+        launches.sort();
+        let row = |same: &[&(String, Duration, Duration)]| KernelTime {
+            name: same[0].0.clone(),
+            count: same.len(),
+            time: same.iter().map(|(_, _, length)| length).sum(),
+        };
+        let mut rows: Vec<_> = launches.chunk_by(|a, b| a.0 == b.0).map(row).collect();
+        rows.sort_by_key(|row| std::cmp::Reverse(row.time));
+        rows
+    }
+
+    /// Every launch, as JSON for Perfetto or `chrome://tracing`.
+    pub fn chrome_trace(&self) -> String {
+        let quoted = |text: &str| {
+            let escape = |c: char| {
+                if c < ' ' || c == '"' || c == '\\' { format!("\\u{:04x}", c as u32) } else { c.into() }
+            };
+            format!("\"{}\"", text.chars().map(escape).collect::<String>())
+        };
+        let mut json = format!(
+            r#"{{"traceEvents":[{{"ph":"M","pid":0,"name":"process_name","args":{{"name":{}}}}}"#,
+            quoted(&self.device)
+        );
+        for (kernel, start, length) in &self.launches {
+            let (name, [start, length]) =
+                (quoted(kernel), [start, length].map(|time| time.as_secs_f64() * 1e6));
+            _ = write!(
+                json,
+                ",\n{{\"ph\":\"X\",\"pid\":0,\"tid\":0,\"name\":{name},\"ts\":{start:.3},\"dur\":{length:.3}}}"
+            );
+        }
+        json + "]}\n"
+    }
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let rows = self.kernels();
+        let width = rows.iter().map(|row| row.name.chars().count()).fold(6, usize::max);
+        let total = rows.iter().map(|row| row.time.as_secs_f64()).sum::<f64>().max(f64::MIN_POSITIVE);
+        write!(f, "{:width$}{:>9}{:>12}{:>12}{:>8}", "kernel", "count", "total", "mean", "share")?;
+        for KernelTime { name, count, time } in rows {
+            let (mean, share) = (time.div_f64(count as f64), 100.0 * time.as_secs_f64() / total);
+            write!(f, "\n{name:width$}{count:>9}{time:>12.2?}{mean:>12.2?}{share:>7.1}%")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+use kernmill::prelude::*;
+use kernmill::{Result, wgpu_31 as wgpu};
+use wgpu::BufferUsages as Usage;
+
+use crate::{fails, open};
+
+#[kernel]
+fn add(x: &mut [u32], amount: u32) {
+    x[thread::index()] += amount;
+}
+
+/// A device as a renderer makes it: with the default limits and no features.
+fn renderers() -> Option<(wgpu::Device, wgpu::Queue)> {
+    open("wgpu")?;
+    let adapter = pollster::block_on(wgpu::Instance::default().request_adapter(&Default::default())).unwrap();
+    Some(pollster::block_on(adapter.request_device(&Default::default())).unwrap())
+}
+
+fn buffer(device: &wgpu::Device, size: u64, usage: Usage, mapped_at_creation: bool) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation })
+}
+
+fn read(device: &wgpu::Device, source: &wgpu::Buffer, start: u64) -> [u32; 4] {
+    let (staging, mut encoder) = (
+        buffer(device, 16, Usage::MAP_READ | Usage::COPY_DST, false),
+        device.create_command_encoder(&Default::default()),
+    );
+    encoder.copy_buffer_to_buffer(source, start, &staging, 0, 16);
+    device.queue().submit([encoder.finish()]);
+    staging.map_async(wgpu::MapMode::Read, .., Result::unwrap);
+    device.poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    bytemuck::pod_read_unaligned(&staging.get_mapped_range(..).unwrap())
+}
+
+const USAGE: Usage = Usage::STORAGE.union(Usage::COPY_SRC).union(Usage::COPY_DST);
+
+#[test]
+fn buffers_cross_both_ways_and_outlive_us() -> Result<()> {
+    let Some((theirs, queue)) = renderers() else { return Ok(()) };
+    let (device, own) = (Device::from_wgpu(&theirs, &queue)?, buffer(&theirs, 16, USAGE, false));
+    assert!(device.to_wgpu()? == (theirs.clone(), queue.clone()) && !device.supports(Feature::F64));
+    queue.write_buffer(&own, 0, bytemuck::bytes_of(&[1u32, 2, 3, 4]));
+    let mut x = device.import_wgpu::<u32>(&own)?;
+    add(&mut x, 10).launch_each()?;
+    device.flush()?;
+    assert_eq!(read(&theirs, &own, 0), [11, 12, 13, 14]);
+
+    let mut y = device.upload(&[0u32, 5, 6, 7, 8])?;
+    let (exported, bytes) = y.slice(1..).to_wgpu()?;
+    add(&mut y, 1).launch_each()?;
+    drop((x, y));
+    device.upload(&[9u32; 5])?.read()?;
+    device.destroy();
+    drop(device);
+    assert_eq!((read(&theirs, &exported, bytes.start), bytes), ([6, 7, 8, 9], 4..20));
+    assert_eq!(read(&theirs, &own, 0), [11, 12, 13, 14]);
+    Ok(())
+}
+
+#[test]
+fn a_buffer_that_cannot_be_used_is_refused_at_once() -> Result<()> {
+    let (Some((theirs, queue)), Some((stranger, strangers_queue))) = (renderers(), renderers()) else {
+        return Ok(());
+    };
+    let device = Device::from_wgpu(&theirs, &queue)?;
+    let import = |buffer: wgpu::Buffer| device.import_wgpu::<[u32; 2]>(&buffer);
+    fails(import(buffer(&theirs, 16, Usage::VERTEX | Usage::COPY_DST, false)), &["lacks", "STORAGE"]);
+    fails(import(buffer(&theirs, 20, USAGE, false)), &["20 bytes"]);
+    fails(import(buffer(&theirs, 16, USAGE, true)), &["import_wgpu", "mapped"]);
+    fails(import(buffer(&stranger, 16, USAGE, false)), &["import_wgpu", "Device"]);
+    let mut x = device.upload(&[1u32; 4])?;
+    fails(import(x.to_wgpu()?.0), &["already"]);
+    fails(Device::from_wgpu(&theirs, &strangers_queue), &["another device's"]);
+    fails(Device::open("cpu")?.import_wgpu::<u32>(&x.to_wgpu()?.0), &["needs a `wgpu` device"]);
+    add(&mut x, 1).launch_each()?;
+    assert_eq!(x.read()?, [2; 4]);
+    Ok(())
+}
