@@ -21,7 +21,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -35,7 +35,7 @@ pack() {
 }
 
 step_tests() {
-  for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu,nvrtc "$test" --quiet; done
+  for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy "$test" --quiet; done
 }
 
 step_examples() {
@@ -56,6 +56,7 @@ step_bench() {
 
 step_peers() {
   python3 "$root/bench/nbody.py"
+  for peer in torch numpy; do python3 "$root/bench/arrays.py" $peer; done
   [ -d baselines ] || { echo "skipped the other peers: no BASELINES were packed"; return; }
   nvcc -O3 -arch=native baselines/cuda_floor.cu -lcuda -lnvrtc -o cuda-floor
   ./cuda-floor

@@ -3,6 +3,7 @@
 mod bench;
 mod cache;
 mod devices;
+mod run;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -11,7 +12,7 @@ use clap::Parser;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-/// Lists and measures the devices that kernmill can run kernels on.
+/// Lists and measures devices, and runs kernels on them.
 #[derive(Parser)]
 #[command(name = "kernmill", version)]
 enum Command {
@@ -23,6 +24,8 @@ enum Command {
     },
     /// Run benchmarks, check their results, and compare them with plain Rust
     Bench(bench::Options),
+    /// Run a WGSL or CUDA kernel on .npy files
+    Run(run::Options),
     /// Show the disk cache of compiled kernels, or clear it
     Cache {
         #[command(subcommand)]
@@ -37,6 +40,7 @@ fn main() -> ExitCode {
     let text = match Command::parse() {
         Command::Devices { json } => devices::list(json),
         Command::Bench(options) => bench::run(&options),
+        Command::Run(options) => run::run(&options),
         Command::Cache { action } => cache::run(action),
         Command::FirstBuild { device } => bench::raw::first_build(&device),
     };

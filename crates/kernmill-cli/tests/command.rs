@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use kernmill::{Array, Device};
 use serde_json::Value;
 
 /// Whether it succeeded, and what it printed and complained of.
@@ -71,7 +72,7 @@ fn every_benchmark_is_right_at_a_ragged_size() {
     assert!(succeeded, "{complaint}");
     let report: Value = serde_json::from_str(&text).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 13);
+    assert_eq!(results.len(), 22);
     assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
     assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
 }
@@ -120,4 +121,71 @@ fn the_cache_is_shown_and_cleared_of_its_own_files_only() {
     assert!(cache(&["cache"], "off".as_ref()).1.contains("is off"));
     let (succeeded, _, complaint) = cache(&["cache", "clear"], &notes);
     assert!(!succeeded && complaint.contains("notes.txt"), "{complaint}");
+}
+
+/// The same kernel in each language, run by name with files, numbers and zeros.
+#[test]
+fn a_kernel_runs_from_its_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_string();
+    let wgsl = "struct Line { slope: f32, len: u32 }
+        @group(0) @binding(0) var<storage> x: array<f32>;
+        @group(0) @binding(1) var<storage, read_write> y: array<f32>;
+        @group(0) @binding(2) var<uniform> line: Line;
+        @group(0) @binding(3) var<uniform> shift: i32;
+        @group(1) @binding(0) var<storage> idle: array<f32>;
+        @compute @workgroup_size(4) fn main(@builtin(global_invocation_id) id: vec3u) {
+            if id.x < line.len { y[id.x] = line.slope * x[id.x] + f32(shift); } }";
+    let cuda = "struct Line { float slope; unsigned len; };
+        __global__ void scale(const float *x, float *y, Line line, int shift) {
+            int i = blockIdx.x * 4 + threadIdx.x; if (i < line.len) y[i] = line.slope * x[i] + shift; }";
+    let cpu = Device::open("cpu").unwrap();
+    cpu.array(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]).save(path("x.npy")).unwrap();
+    cpu.array(&[1.0f64], [1]).save(path("wide.npy")).unwrap();
+    for (backend, file, source) in [("wgpu", "scale.wgsl", wgsl), ("cuda", "scale.cu", cuda)] {
+        std::fs::write(path(file), source).unwrap();
+        let with = |arguments: &str| {
+            let rest = Vec::from_iter(arguments.split(' ').map(|argument| argument.replace('@', &path(""))));
+            run(
+                &[
+                    &["run", &path(file), "--workgroups", "2", "--size", "4,1"][..],
+                    &Vec::from_iter(rest.iter().map(String::as_str)),
+                ]
+                .concat(),
+                &[],
+            )
+        };
+        if let Err(reason) = Device::open(backend) {
+            assert!(with("x=1").2.contains(&reason.to_string()));
+            println!("skipped {backend}: {reason}");
+            continue;
+        }
+        assert_eq!(
+            with("x=@x.npy y=zeros:6 line=0.5,5 shift=-1").1,
+            "y =\n[-0.5  0.   0.5  1.   1.5  0. ]\n"
+        );
+        assert!(with("shift=0 line=2,6 y=@x.npy x=@x.npy --save y=@y.npy").0);
+        let saved = Array::<f32>::load(&cpu, path("y.npy")).unwrap();
+        assert_eq!(
+            (saved.shape(), saved.to_vec().unwrap()),
+            (&[2, 3][..], vec![2.0, 4.0, 6.0, 8.0, 10.0, 12.0])
+        );
+        for (arguments, expected) in [
+            ("x=@x.npy y=zeros:6 line=1,1", "`shift` needs a value"),
+            ("z=1", "there is no `z`: the kernel takes `x: &[f32]`"),
+            ("x=@x.npy x=@x.npy", "given twice"),
+            ("x=@absent.npy", "absent.npy"),
+            ("x=@x.npy y=zeros:many", "a count"),
+            ("x=@x.npy y=zeros:6 line=1", "expected 2 numbers"),
+            ("x=@x.npy y=zeros:6 line=1,1 shift=1.5", "`1.5` is not a `i32`"),
+            ("x=@wide.npy y=zeros:6 line=1,1 shift=1", "cannot take `&mut [f64]`"),
+            ("x=1 y=zeros:6 line=1,1 shift=1", "pass a buffer"),
+            ("x=@x.npy y=zeros:6 line=1,1 shift=1 --save shift=@s.npy", "cannot be saved"),
+            ("--entry other", "there is no kernel `other`"),
+            ("--device cpu", "cannot run on cpu:0"),
+        ] {
+            let (succeeded, _, complaint) = with(arguments);
+            assert!(!succeeded && complaint.contains(expected), "{arguments}: {complaint}");
+        }
+    }
 }

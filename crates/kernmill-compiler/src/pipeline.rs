@@ -5,6 +5,7 @@
 
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lang::arguments::Arguments;
+use crate::lower::stage::Generator;
 use crate::lower::{self, Lowered, Narrowed, Shape};
 use crate::passes::ranges::{self, Proofs};
 use crate::passes::uniformity::Uniformity;
@@ -60,9 +61,9 @@ pub struct Program {
 }
 
 impl Prepared {
-    pub fn new(arguments: &Arguments, shape: Shape) -> Result<Self> {
+    pub fn new(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Self> {
         with_deep_stack(|| {
-            let Lowered { kernel, narrowed, axes } = lower::kernel(arguments, shape)?;
+            let Lowered { kernel, narrowed, axes } = lower::kernel(arguments, shape, generator)?;
             let mut kernel = optimise(kernel);
             Uniformity::of(&kernel).check()?;
             let proofs = ranges::prove(&kernel, None);

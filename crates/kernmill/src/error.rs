@@ -14,7 +14,7 @@ pub struct Error(Arc<(ErrorKind, String)>);
 pub enum ErrorKind {
     /// There is no such device, or its driver is missing.
     Unavailable,
-    /// A bad range, shape, length, grid or name, or a buffer of another device.
+    /// A bad range, shape, length, grid or name, a buffer of another device, or a malformed file.
     InvalidArgument,
     /// Something is larger than the device's [`Limits`](crate::Limits).
     Limit,
@@ -28,6 +28,8 @@ pub enum ErrorKind {
     Fault,
     /// The device is gone, and every later call on it fails.
     DeviceLost,
+    /// The system could not read or write a file.
+    Io,
 }
 
 impl Error {

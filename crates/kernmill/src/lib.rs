@@ -28,18 +28,23 @@
 // The macros name `::kernmill`, and the library's own kernels use them.
 extern crate self as kernmill;
 
+pub mod array;
 mod backend;
 mod error;
 mod interop;
+#[cfg(all(feature = "files", not(target_family = "wasm")))]
+mod io;
 pub mod raw;
 mod runtime;
 
+pub use array::Array;
 pub use backend::info::{Feature, Limits};
 pub use error::{Error, ErrorKind, Result};
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
 pub use interop::dlpack::DlPack;
 pub use kernmill_compiler::lang::atomic::Atomic;
+pub use kernmill_compiler::lang::convert::{Cast, Numeric};
 pub use kernmill_compiler::lang::data::Element;
 pub use kernmill_compiler::lang::device_fn::DeviceFn;
 pub use kernmill_compiler::lang::float::Float;
@@ -63,9 +68,10 @@ pub use wgpu as wgpu_31;
 
 /// What most programs need: `use kernmill::prelude::*;`.
 pub mod prelude {
+    pub use crate::array::{Keep, RandomKey, Step, eval};
     pub use crate::{
-        Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Rng, Slice, Target, View,
-        ViewMut, bf16, device, device_fn, f16, fast, kernel, subgroup, thread, workgroup,
+        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Rng, Slice, Target,
+        View, ViewMut, bf16, device, device_fn, f16, fast, kernel, subgroup, thread, workgroup,
     };
 }
 

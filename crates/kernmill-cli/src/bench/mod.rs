@@ -1,5 +1,6 @@
 //! `kernmill bench`.
 
+mod arrays;
 mod compute;
 mod measure;
 mod nbody;
@@ -56,6 +57,8 @@ enum Name {
     Transfer,
     /// Launching WGSL or CUDA C, and building CUDA C from the disk cache
     Raw,
+    /// Fused chains, sums, transposes, softmax and random numbers
+    Arrays,
 }
 
 /// What each benchmark is given.
@@ -121,6 +124,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Compile => overhead::compile,
             Name::Transfer => overhead::transfer,
             Name::Raw => raw::run,
+            Name::Arrays => arrays::run,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

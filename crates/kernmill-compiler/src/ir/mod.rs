@@ -201,6 +201,8 @@ pub struct Memory {
     pub space: Space,
     /// Unknown, and so zero, for a buffer.
     pub bytes: u64,
+    /// Shared memory may be read before it is written.
+    pub zeroed: bool,
     pub position: &'static Position,
 }
 

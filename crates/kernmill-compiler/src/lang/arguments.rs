@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::data::{Data, Words};
 use super::description::{Callee, Describer};
-use super::device_fn::DeviceFn;
+use super::device_fn::Erased;
 use super::types::Type;
 
 /// Where each part of the header starts.
@@ -58,7 +58,7 @@ pub struct Arguments {
     pub parameters: SmallVec<[Parameter; 4]>,
     pub words: Words,
     /// All that shapes the compiled code: the kernel, its function arguments and its constants.
-    pub identity: SmallVec<[usize; 4]>,
+    pub identity: SmallVec<[usize; 16]>,
 }
 
 impl Arguments {
@@ -85,8 +85,7 @@ impl Arguments {
         self.identity.extend(self.words[start..].iter().map(|&word| word as usize));
     }
 
-    pub fn function<F>(&mut self, name: &'static str, function: &DeviceFn<F>) {
-        let closure = &function.closure;
+    pub fn function(&mut self, name: &'static str, closure: &Erased) {
         self.add(name, ParameterKind::Function(closure.name, closure.callee));
         self.words.extend_from_slice(&closure.captured);
         self.identity.extend(match closure.callee {

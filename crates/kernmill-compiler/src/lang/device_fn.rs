@@ -3,6 +3,8 @@
 use std::fmt;
 use std::marker::PhantomData;
 
+use smallvec::SmallVec;
+
 use super::data::{Data, Referent, Words};
 use super::description::{Callee, Describe, Description, TwinOf, describer};
 use super::probe::Probe;
@@ -25,6 +27,21 @@ impl<F> Clone for DeviceFn<F> {
 impl<F> fmt::Debug for DeviceFn<F> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "DeviceFn<{}>", std::any::type_name::<F>())
+    }
+}
+
+/// A function whose signature is known only to whoever made it.
+#[derive(Clone)]
+pub struct Erased {
+    pub(super) callee: Callee,
+    pub(super) name: &'static str,
+    pub captured: SmallVec<[u32; 4]>,
+}
+
+impl Erased {
+    #[inline]
+    pub fn new<F>(DeviceFn { closure, .. }: &DeviceFn<F>) -> Self {
+        Self { callee: closure.callee, name: closure.name, captured: SmallVec::from_slice(&closure.captured) }
     }
 }
 

@@ -22,7 +22,11 @@ macro_rules! float {
         /// `f16`, `bf16`, `f32` or `f64`.
         ///
         /// Its methods are those of `f32`, and `erf`. The two 16-bit types compute in `f32` and round.
-        pub trait Float: Number + twin::Neg<Output = Self> + Bits {
+        pub trait Float: Number<Total = Self> + twin::Neg<Output = Self> + Bits {
+            /// `f32` for the 16-bit types, and otherwise the type itself.
+            #[doc(hidden)]
+            type Working: Float;
+
             /// Infinity.
             const INFINITY: Self;
             /// Negative infinity.
@@ -81,6 +85,7 @@ macro_rules! float {
         }
 
         impl Float for $ty {
+            type Working = $wide;
             const INFINITY: Self = $ty::INFINITY;
             const NEG_INFINITY: Self = $ty::NEG_INFINITY;
             const NAN: Self = $ty::NAN;

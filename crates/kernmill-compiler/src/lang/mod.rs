@@ -2,6 +2,7 @@
 
 pub mod arguments;
 pub mod atomic;
+pub mod convert;
 pub mod data;
 pub mod description;
 pub mod device_fn;

@@ -4,14 +4,15 @@ use std::fmt::{Debug, Display};
 
 use half::{bf16, f16};
 
-use super::data::{Data, Element};
+use super::convert::Numeric;
+use super::data::Data;
 use super::operators::{self as twin, Primitive};
 
 /// An integer of fixed width, or a float.
 ///
 /// Generic code gets from it arithmetic, comparisons, the constants `ZERO`, `ONE`, `MIN` and `MAX`,
 /// and `min`, `max` and `clamp`.
-pub trait Number: Arithmetic + Element {
+pub trait Number: Arithmetic + Numeric {
     /// `self as T`, for generic code and for `f16` and `bf16`, which convert by way of `f32`.
     fn cast<T: Arithmetic>(self) -> T {
         T::narrow(self.widen())

@@ -167,6 +167,12 @@ None => self.borrow(chain.swap_remove(0), mutable),
         arguments: Vec<Val>,
         captured: &[Place],
     ) -> Flow<Val> {
+        let frame = self.frame_of(function, captured)?;
+        let parameters = frame.description.function.parameters;
+        self.enter(frame, parameters, arguments)
+    }
+
+    pub(super) fn frame_of(&mut self, function: Describer, captured: &[Place]) -> Flow<Frame> {
         let description = self.describe(function);
         let tree = description.function;
         if description.shadowed {
@@ -175,16 +181,15 @@ None => self.borrow(chain.swap_remove(0), mutable),
                 tree.name
             ));
         }
-        let pinned = (tree.track_caller || self.trusted).then_some(self.b.position);
-        let frame = Frame {
+        let pinned = (tree.track_caller || self.trusted || self.pins).then_some(self.b.position);
+        Ok(Frame {
             description,
             locals: FxHashMap::default(),
             captured: captured.to_vec(),
             exits: vec![],
             pinned,
             body: &tree.body,
-        };
-        self.enter(frame, tree.parameters, arguments)
+        })
     }
 
     fn enter(&mut self, frame: Frame, parameters: &'static [Pattern], arguments: Vec<Val>) -> Flow<Val> {

@@ -158,7 +158,7 @@ impl<'b> Lower<'b> {
         result
     }
 
-    fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Flow<T>) -> Flow<Body> {
+    pub(super) fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Flow<T>) -> Flow<Body> {
         let mark = self.b.begin();
         self.nesting += 1;
         let result = reached(lower(self));

@@ -20,6 +20,7 @@ mod parameters;
 mod pattern;
 mod reference;
 mod sequence;
+pub mod stage;
 mod storage;
 mod value;
 
@@ -27,6 +28,7 @@ use std::rc::Rc;
 
 use call::Frame;
 use rustc_hash::FxHashMap;
+use stage::Generator;
 use value::{Num, Val};
 
 use crate::ir::{self, Builder, Kernel, Position, Report, ReportId, Stmt, Ty, Value};
@@ -63,10 +65,11 @@ pub struct Lowered {
     pub axes: usize,
 }
 
-pub fn kernel(arguments: &Arguments, shape: Shape) -> Result<Lowered> {
+/// A `generator` takes the place of the kernel's own body.
+pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Lowered> {
     let function = (arguments.kernel)().function;
     let mut b = Builder::new(Kernel {
-        name: function.name,
+        name: generator.map_or(function.name, Generator::name),
         position: &function.body.position,
         index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
         workgroup: shape.workgroup,
@@ -81,7 +84,14 @@ pub fn kernel(arguments: &Arguments, shape: Shape) -> Result<Lowered> {
         body: vec![],
     });
     let mut lower = Lower::new(&mut b, shape);
-    let result = lower.parameters(arguments).and_then(|values| lower.inline(arguments.kernel, values, &[]));
+    let result = lower.parameters(arguments).and_then(|values| match generator {
+        Some(generator) => {
+            let frame = lower.frame_of(arguments.kernel, &[])?;
+            lower.frames.push(frame);
+            stage::staged(&mut lower, &values, &mut |stage| generator.write(stage))
+        }
+        None => lower.inline(arguments.kernel, values, &[]).map(drop),
+    });
     reached(result)?;
     let Lower { narrowed, axes, loans, .. } = lower;
     let mut kernel = b.finish();
@@ -138,6 +148,8 @@ struct Lower<'a> {
     shape: Shape,
     /// The library's own code, whose guards stay but which reports nothing and has no lines.
     trusted: bool,
+    /// Every function is as if it had `#[track_caller]`.
+    pins: bool,
     frames: Vec<Frame>,
     descriptions: FxHashMap<usize, Rc<Description>>,
     /// How many branches and loops enclose this point.
@@ -164,6 +176,7 @@ impl<'a> Lower<'a> {
             b,
             shape,
             trusted: false,
+            pins: false,
             frames,
             descriptions,
             nesting: 0,

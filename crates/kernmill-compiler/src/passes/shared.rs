@@ -7,7 +7,7 @@ pub struct Zero;
 impl Pass for Zero {
     fn kernel(&mut self, r: &mut Rewriter) {
         let mut shared = r.old.accessed();
-        shared.retain(|&memory| r.old[memory].space == Space::Shared);
+        shared.retain(|&memory| r.old[memory].space == Space::Shared && r.old[memory].zeroed);
         for &memory in &shared {
             let ty = r.old.cell_ty(memory);
             let (size, threads) = (ty.bits() / 8, u64::from(r.old.workgroup_threads()));

@@ -15,6 +15,8 @@ use crate::{Buffer, Element, Result, Slice, SliceMut, SliceRef};
 pub struct Argument<'a> {
     pub(super) ty: &'static Type,
     pub(super) held: Held<'a>,
+    /// Only its size is known.
+    pub(super) untyped: bool,
 }
 
 pub(super) enum Held<'a> {
@@ -37,14 +39,20 @@ impl<T: Data> From<T> for Argument<'_> {
                 part.copy_from_slice(&word.to_le_bytes()[..part.len()]);
             }
         });
-        Self { ty, held: Held::Value(bytes) }
+        Self { ty, held: Held::Value(bytes), untyped: false }
     }
 }
 
 impl<'a> Argument<'a> {
+    /// A value whose type is known only at run time, laid out as [`Parameter::scalars`](super::Parameter::scalars)
+    /// says. Only its size is checked.
+    pub fn from_bytes(bytes: &[u8]) -> Self {
+        Self { ty: &u8::TYPE, held: Held::Value(bytes.into()), untyped: true }
+    }
+
     fn buffer<T: Element>(slice: &'a Slice<T>, writable: bool) -> Self {
         let held = Held::Buffer { storage: slice.storage(), span: slice.span(), writable };
-        Self { ty: const { &T::TYPE }, held }
+        Self { ty: const { &T::TYPE }, held, untyped: false }
     }
 }
 
@@ -64,6 +72,7 @@ buffers!(&'a mut Slice<T>: true, &'a mut Buffer<T>: true, &'a mut SliceMut<'_, T
 impl fmt::Debug for Argument<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.held {
+            Held::Value(ref bytes) if self.untyped => write!(f, "{} bytes", bytes.len()),
             Held::Value(_) => write!(f, "{}", self.ty),
             Held::Buffer { writable, .. } => {
                 write!(f, "&{}[{}]", if writable { "mut " } else { "" }, self.ty)

@@ -77,6 +77,19 @@ impl Form {
         (cells.iter().all(|&cell| cell == first) && cells.len() * first.size() == self.size).then_some(first)
     }
 
+    /// Its scalars at their offsets, if they are known.
+    pub fn scalars(&self) -> Vec<(Scalar, usize)> {
+        let place = |end: &mut usize, cell: &Cell| {
+            *end = end.next_multiple_of(cell.size()) + cell.size();
+            Some((cell.scalar(), *end - cell.size()))
+        };
+        match &self.contents {
+            Contents::Sequence(cells) => cells.iter().scan(0, place).collect(),
+            Contents::Placed(scalars, _) => scalars.clone(),
+            Contents::Unknown | Contents::Opaque => vec![],
+        }
+    }
+
     /// Says how `ty` differs, if it does. As a buffer's element, a bare scalar also matches a run of
     /// such scalars, so that `f32`s can be seen as `float4`s, and `Complex<f32>`s as floats.
     pub fn admit(&self, ty: &Type, in_buffer: bool) -> Result<(), String> {
@@ -92,6 +105,10 @@ impl Form {
             && (cell.size() == self.size || scalars.len() == 1)
             && scalars.iter().all(|&(scalar, _)| cell.holds(scalar))
         {
+            return Ok(());
+        }
+        // A struct whose type is known only at run time can come as its bytes.
+        if in_buffer && matches!(ty, Type::Scalar(Scalar::U8)) && self.sole_cell().is_none() {
             return Ok(());
         }
         let sizes = || format!("it has {} bytes, where `{}` has {}", ty.size(), self.name, self.size);

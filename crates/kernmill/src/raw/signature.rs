@@ -25,13 +25,14 @@ pub struct Parameter {
     name: String,
     pub(super) passing: Passing,
     pub(super) form: Form,
+    pub(super) used: bool,
     /// The first type that matched, so that a launch need not compare it again.
     matched: OnceLock<&'static Type>,
 }
 
 impl Parameter {
     pub(super) fn new(name: String, passing: Passing, form: Form) -> Self {
-        Self { name, passing, form, matched: OnceLock::new() }
+        Self { name, passing, form, used: true, matched: OnceLock::new() }
     }
 
     /// Its name in the source. Where macros hide that, it is its position, counted from 0.
@@ -49,9 +50,15 @@ impl Parameter {
         self.passing == Passing::Writes
     }
 
-    /// The Rust scalar, such as `f32`, of which the value or each element consists, if there is one.
-    pub fn scalar(&self) -> Option<String> {
-        self.form.sole_cell().map(|cell| cell.scalar().to_string())
+    /// Whether the entry point uses it. WGSL's unused bindings may be left out of a call.
+    pub fn is_used(&self) -> bool {
+        self.used
+    }
+
+    /// The Rust type, such as `f32`, and the offset of each scalar in the value or in one element. It is
+    /// empty if those are not known.
+    pub fn scalars(&self) -> Vec<(String, usize)> {
+        self.form.scalars().into_iter().map(|(scalar, offset)| (scalar.to_string(), offset)).collect()
     }
 
     /// The bytes of the value, or of each element.
@@ -77,6 +84,13 @@ impl Parameter {
             (Passing::Reads | Passing::Writes, Held::Value(_)) => return refuse("pass a buffer"),
             (Passing::Writes, Held::Buffer { writable: false, .. }) => {
                 return refuse("the kernel may write it, so pass `&mut`, or declare it read-only there");
+            }
+            (_, Held::Value(bytes)) if argument.untyped => {
+                return if bytes.len() == self.form.size {
+                    Ok(())
+                } else {
+                    refuse(&format!("it has {}", self.form.size))
+                };
             }
             _ => {}
         }

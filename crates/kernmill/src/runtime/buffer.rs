@@ -8,6 +8,8 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use kernmill_compiler::lang::types::Type;
+
 use super::ledger::Spoilage;
 use super::pool::Block;
 use crate::backend::{Allocation, Span};
@@ -62,6 +64,7 @@ impl Drop for Storage {
 #[repr(transparent)]
 pub struct Slice<T>(PhantomData<T>, [Part]);
 
+#[derive(Clone)]
 struct Part {
     storage: Arc<Storage>,
     /// In bytes.
@@ -108,8 +111,13 @@ impl Device {
 
     /// The caller must write all of it, since its contents are another buffer's or nobody's.
     fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
-        let (limit, wanted) = (self.limits().buffer_bytes, len as u128 * size_of::<T>() as u128);
-        let what = || format!("a buffer of {len} `{}`, which is {wanted} bytes,", T::TYPE);
+        self.allocate_bytes(const { &T::TYPE }, len).map(|bytes| bytes.retyped_as(len))
+    }
+
+    /// As `allocate`, for a type that is known only at run time.
+    pub(crate) fn allocate_bytes(&self, element: &Type, len: usize) -> Result<Buffer<u8>> {
+        let (limit, wanted) = (self.limits().buffer_bytes, len as u128 * element.size() as u128);
+        let what = || format!("a buffer of {len} `{element}`, which is {wanted} bytes,");
         if wanted > limit.min(isize::MAX as u64).into() {
             return Err(Error::new(
                 ErrorKind::Limit,
@@ -126,11 +134,30 @@ impl Device {
                 _ => error,
             })
         })?;
-        Ok(Buffer::over(self, block.allocation, 0, len, Origin::Pool(block)))
+        Ok(Buffer::over(self, block.allocation, 0, bytes, Origin::Pool(block)))
     }
 }
 
 impl<T> Buffer<T> {
+    /// The same bytes, which the caller knows to be `len` of `U`.
+    pub(crate) fn retyped_as<U>(self, len: usize) -> Buffer<U> {
+        Buffer(Part { len, ..self.0 }, PhantomData)
+    }
+
+    /// Another handle to the same memory, which must not be written while both live.
+    pub(crate) fn alias(&self) -> Self {
+        Self(self.0.clone(), PhantomData)
+    }
+
+    /// Whether no other handle has its memory.
+    pub(crate) fn is_alone(&self) -> bool {
+        Arc::strong_count(&self.0.storage) == 1
+    }
+
+    pub(crate) fn into_ref<'a>(self) -> SliceRef<'a, T> {
+        SliceRef(self.0, PhantomData)
+    }
+
     pub(crate) fn over(
         device: &Device,
         allocation: Allocation,
@@ -226,16 +253,7 @@ impl<T: Element> Slice<T> {
 
     #[track_caller]
     fn range(&self, range: impl RangeBounds<usize>) -> Part {
-        let start = match range.start_bound() {
-            Bound::Included(&start) => start as u128,
-            Bound::Excluded(&start) => start as u128 + 1,
-            Bound::Unbounded => 0,
-        };
-        let end = match range.end_bound() {
-            Bound::Included(&end) => end as u128 + 1,
-            Bound::Excluded(&end) => end as u128,
-            Bound::Unbounded => self.part().len as u128,
-        };
+        let (start, end) = ends(range, self.part().len);
         self.derived(match start <= end && end <= self.part().len as u128 {
             true => Ok((self.part().start + start as usize * size_of::<T>(), (end - start) as usize)),
             false => {
@@ -278,6 +296,21 @@ impl<T: Element> Slice<T> {
         };
         self.part().error.clone().map_or(Ok(span), Err)
     }
+}
+
+/// The start and end of `range` among `len` elements, which may be beyond them.
+pub fn ends(range: impl RangeBounds<usize>, len: usize) -> (u128, u128) {
+    let start = match range.start_bound() {
+        Bound::Included(&start) => start as u128,
+        Bound::Excluded(&start) => start as u128 + 1,
+        Bound::Unbounded => 0,
+    };
+    let end = match range.end_bound() {
+        Bound::Included(&end) => end as u128 + 1,
+        Bound::Excluded(&end) => end as u128,
+        Bound::Unbounded => len as u128,
+    };
+    (start, end)
 }
 
 macro_rules! derefs {

@@ -10,6 +10,7 @@ use kernmill_compiler::emit::needs::{Need, needs};
 use kernmill_compiler::ir::{Kernel, Space};
 use kernmill_compiler::lang::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
+use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::passes::ranges::Proofs;
 use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
 use rustc_hash::FxHashMap;
@@ -26,7 +27,9 @@ const MOST_REMEMBERED_LAUNCHES: usize = 1024;
 
 #[derive(Default)]
 pub struct Cache {
-    kernels: FxHashMap<(SmallVec<[usize; 4]>, Shape), Result<Cached>>,
+    /// By the arguments' identity and then the shape.
+    numbers: FxHashMap<Vec<usize>, FxHashMap<Shape, usize>>,
+    kernels: Vec<Result<Cached>>,
     pub compilations: u64,
 }
 
@@ -52,13 +55,25 @@ pub fn refused(refusal: Refusal) -> Error {
 
 impl Cache {
     /// The kernel, and the count to add its compilations to.
-    pub fn kernel(&mut self, arguments: &Arguments, shape: Shape) -> Result<(&mut Cached, &mut u64)> {
-        let cached = self.kernels.entry((arguments.identity.clone(), shape)).or_insert_with(|| {
+    pub fn kernel(
+        &mut self,
+        arguments: &Arguments,
+        shape: Shape,
+        generator: Option<&dyn Generator>,
+    ) -> Result<(&mut Cached, &mut u64)> {
+        let known = self.numbers.get(&arguments.identity[..]).and_then(|shapes| shapes.get(&shape)).copied();
+        let number = known.unwrap_or_else(|| {
             let _span = tracing::debug_span!("lower", kernel = (arguments.kernel)().function.name).entered();
-            let prepared = Prepared::new(arguments, shape).map_err(refused)?;
-            Ok(Cached { prepared, variants: vec![], chosen: FxHashMap::default() })
+            let prepared = Prepared::new(arguments, shape, generator).map_err(refused);
+            self.numbers.entry(arguments.identity.to_vec()).or_default().insert(shape, self.kernels.len());
+            self.kernels.push(prepared.map(|prepared| Cached {
+                prepared,
+                variants: vec![],
+                chosen: FxHashMap::default(),
+            }));
+            self.kernels.len() - 1
         });
-        Ok((cached.as_mut().map_err(|error| error.clone())?, &mut self.compilations))
+        Ok((self.kernels[number].as_mut().map_err(|error| error.clone())?, &mut self.compilations))
     }
 }
 

@@ -3,6 +3,7 @@
 use kernmill_compiler::lang::arguments::{Arguments, double_word, header, set_double_word};
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
+use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::pipeline::Prepared;
 use smallvec::SmallVec;
 
@@ -16,12 +17,14 @@ use crate::backend::{Launch, Span};
 use crate::{Device, Element, Error, ErrorKind, Feature, Result, Slice};
 
 /// From here on indices have 64 bits, which leaves narrow ones room to step past the end.
-const NARROW_INDICES: u64 = 1 << 31;
+pub const NARROW_INDICES: u64 = 1 << 31;
 
 /// A kernel with its arguments, ready to be launched on the device that its buffers are on.
 #[must_use = "a kernel runs only when it is launched"]
 pub struct Call<'a> {
-    arguments: Arguments,
+    pub(crate) arguments: Arguments,
+    /// It counts beyond its buffers and its grid.
+    pub(crate) wide: bool,
     /// The size in the kernel's attribute.
     workgroup: Option<Axes>,
     buffers: SmallVec<[Bound<'a>; 4]>,
@@ -54,18 +57,20 @@ impl<'a> Call<'a> {
     /// Enqueues the kernel on a grid: `n` threads, `[width, height]`, or a [`Grid`]. It does not
     /// wait, so a fault in the kernel comes from a later read.
     pub fn launch(mut self, grid: impl Into<Grid>) -> Result<()> {
-        self.submit(grid.into(), true).map_err(|error| self.blame(error))
+        self.submit(grid.into(), true, None).map_err(|error| self.blame(error))
     }
 
     /// Launches a thread for each element of the kernel's `&mut` slices, which must be of one length.
     /// For a `ViewMut` the grid has its shape, with x along the last axis.
     pub fn launch_each(mut self) -> Result<()> {
-        self.grid_of_outputs().and_then(|grid| self.submit(grid, true)).map_err(|error| self.blame(error))
+        self.grid_of_outputs()
+            .and_then(|grid| self.submit(grid, true, None))
+            .map_err(|error| self.blame(error))
     }
 
     /// Compiles all that launching on `grid` would, and runs nothing.
     pub fn compile(&mut self, grid: impl Into<Grid>) -> Result<()> {
-        self.submit(grid.into(), false).map_err(|error| self.blame(error))
+        self.submit(grid.into(), false, None).map_err(|error| self.blame(error))
     }
 
     /// The kernel's generated source, with every check in it. It needs no such device, and runs nothing.
@@ -132,7 +137,7 @@ impl<'a> Call<'a> {
                 (span.len / smallest) as u64 >= NARROW_INDICES
             }
         };
-        let wide = (geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
+        let wide = (self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
             && info.features.contains(&Feature::WideIndices);
         Shape { rank: geometry.rank, workgroup: geometry.size.unwrap_or([1; 3]), wide, checked: info.checks }
     }
@@ -160,14 +165,15 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    fn submit(&mut self, grid: Grid, run: bool) -> Result<()> {
+    pub(crate) fn submit(&mut self, grid: Grid, run: bool, generator: Option<&dyn Generator>) -> Result<()> {
         self.error.clone().map_or(Ok(()), Err)?;
         let device = self.device()?;
         let info = device.info();
         let geometry = grid.resolve(self.workgroup, info)?;
         let shape = self.shape(&geometry, info);
         device.with_queue(|Queue { cache, ledger, backend, launches, .. }| {
-            let (backend, (cached, compilations)) = (&mut **backend, cache.kernel(&self.arguments, shape)?);
+            let (backend, (cached, compilations)) =
+                (&mut **backend, cache.kernel(&self.arguments, shape, generator)?);
             self.admit(&cached.prepared, &geometry)?;
             if geometry.threads == 0 {
                 return Ok(());
@@ -250,6 +256,29 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Adds a buffer whose type is known only at run time.
+    pub(crate) fn bind_bytes(
+        &mut self,
+        bytes: &'a Slice<u8>,
+        element: &'static Type,
+        writable: bool,
+    ) -> Result<()> {
+        let (word, usage) = (
+            self.arguments.buffer("array", element, writable, 0, None),
+            if writable { Use::Write } else { Use::Read },
+        );
+        self.buffers.push(Bound {
+            name: "array",
+            storage: bytes.storage(),
+            span: bytes.span()?,
+            element,
+            usage,
+            word,
+            each: 0.into(),
+        });
+        Ok(())
+    }
+
     fn reject(&mut self, name: &str, problem: impl std::fmt::Display) {
         self.error.get_or_insert_with(|| Error::invalid(format!("`{name}`: {problem}")));
     }
@@ -268,6 +297,7 @@ pub mod for_macros {
     use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
     use kernmill_compiler::lang::data::Data;
     use kernmill_compiler::lang::description::{Description, describer};
+    use kernmill_compiler::lang::device_fn::Erased;
 
     use super::super::buffer::Shaped;
     use super::*;
@@ -279,6 +309,7 @@ pub mod for_macros {
     pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axes>) -> Call<'a> {
         Call {
             arguments: Arguments::new(describer(describe)),
+            wide: false,
             workgroup,
             buffers: SmallVec::new(),
             device: None,
@@ -300,7 +331,7 @@ pub mod for_macros {
     }
 
     pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
-        call.arguments.function(name, &function);
+        call.arguments.function(name, &Erased::new(&function));
     }
 
     pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {

@@ -36,7 +36,7 @@ pub struct Axes {
 }
 
 impl Axes {
-    pub(super) fn new(counts: &[usize]) -> Self {
+    pub(crate) fn new(counts: &[usize]) -> Self {
         Self {
             lens: std::array::from_fn(|axis| counts.get(axis).map_or(1, |&count| count as u64)),
             rank: counts.len(),
@@ -69,7 +69,7 @@ macro_rules! counts {
 counts!(usize => |n| &[n]; [usize; 1] => |n| &n; [usize; 2] => |n| &n; [usize; 3] => |n| &n;);
 
 impl Grid {
-    pub(super) fn threads(counts: Axes) -> Self {
+    pub(crate) fn threads(counts: Axes) -> Self {
         Self { unit: Unit::Threads, counts, size: None }
     }
 

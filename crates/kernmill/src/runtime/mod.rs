@@ -1,7 +1,7 @@
 //! Devices, buffers and launches, the same on every back end.
 
 pub mod buffer;
-mod bytes;
+pub mod bytes;
 mod cache;
 pub mod call;
 pub mod device;

@@ -44,7 +44,8 @@ pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target)
     }
     let workgroup = size.lens.map(|len| len as u32);
     let prepare = |rank| {
-        Prepared::new(arguments, Shape { rank, workgroup, wide: false, checked: false }).map_err(refused)
+        Prepared::new(arguments, Shape { rank, workgroup, wide: false, checked: false }, None)
+            .map_err(refused)
     };
     let mut prepared = prepare(size.rank)?;
     if prepared.axes > size.rank {

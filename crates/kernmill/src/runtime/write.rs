@@ -70,7 +70,7 @@ impl<T: Element> Slice<T> {
         self.write(&source.read_async().await?)
     }
 
-    pub(super) fn clear(&mut self) -> Result<()> {
+    pub(crate) fn clear(&mut self) -> Result<()> {
         match self.is_copyable()? {
             true => self.replace(None, |backend, span| backend.clear(span)),
             false => fill(0, &mut self.raw()).launch_each(),

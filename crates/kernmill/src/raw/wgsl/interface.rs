@@ -32,7 +32,6 @@ pub struct Interface {
 pub struct Binding {
     /// Its group and binding.
     pub place: (u32, u32),
-    pub used: bool,
     pub least_bytes: usize,
     /// What its bytes must be a multiple of.
     stride: usize,
@@ -171,10 +170,9 @@ fn describe(module: &Module, global: &GlobalVariable, place: (u32, u32), used: b
         }
         _ => (form(module, global.ty, least_bytes), 4),
     };
-    (
-        Parameter::new(global.name.clone().unwrap_or_default(), passing, form),
-        Binding { place, used, least_bytes, stride },
-    )
+    let mut parameter = Parameter::new(global.name.clone().unwrap_or_default(), passing, form);
+    parameter.used = used;
+    (parameter, Binding { place, least_bytes, stride })
 }
 
 fn form(module: &Module, ty: Handle<naga::Type>, size: usize) -> Form {

@@ -67,7 +67,7 @@ impl WgslSource {
         with_deep_stack(|| {
             let Interface { parameters, bindings, workgroup, constants } =
                 Interface::read(&self.name, text, entry, &self.constants)?;
-            let used = || parameters.iter().zip(&bindings).filter(|(_, binding)| binding.used);
+            let used = || parameters.iter().zip(&bindings).filter(|(parameter, _)| parameter.used);
             let slot = |(parameter, binding): (&Parameter, &Binding)| Slot {
                 place: binding.place,
                 uniform: (parameter.passing == Passing::Value).then_some(binding.least_bytes),
@@ -120,7 +120,8 @@ impl WgslKernel {
 
     fn launch(&self, arguments: &[Argument], grid: Grid) -> Result<()> {
         let all = arguments.len() == self.parameters.len();
-        let wanted = || self.parameters.iter().zip(&self.bindings).filter(|(_, binding)| all || binding.used);
+        let wanted =
+            || self.parameters.iter().zip(&self.bindings).filter(|(parameter, _)| all || parameter.used);
         if wanted().count() != arguments.len() {
             return Err(wrong_count(&self.parameters, arguments.len()));
         }
@@ -129,7 +130,7 @@ impl WgslKernel {
         for ((parameter, binding), argument) in wanted().zip(arguments) {
             parameter.admit(argument, &self.device)?;
             match &argument.held {
-                _ if !binding.used || groups.contains(&0) => {}
+                _ if !parameter.used || groups.contains(&0) => {}
                 Held::Value(bytes) => resources.push(Resource::Uniform(bytes)),
                 Held::Buffer { span, .. } => {
                     let span = span.clone()?;

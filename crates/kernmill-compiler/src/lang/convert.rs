@@ -1,0 +1,98 @@
+//! What arrays need of their elements. It is here, beside `Number`, since only that trait's crate can
+//! say that `bool` and `Complex` are not numbers.
+
+use half::{bf16, f16};
+use kernmill_macros::device_fn;
+use num_complex::Complex;
+
+use super::data::Element;
+use super::device_fn::DeviceFn;
+use super::float::Float;
+use super::number::Number;
+use super::operators as twin;
+
+/// An element that an array can be cast from, to `U`.
+///
+/// Numbers convert as by `as`. A `bool` is 0 or 1, and any number but 0 is `true`. A number is the real
+/// part of a `Complex`; the other way, take `re`.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot be cast to `{U}`")]
+pub trait Cast<U>: Element {
+    #[doc(hidden)]
+    fn conversion() -> DeviceFn<fn(Self) -> U>;
+}
+
+macro_rules! casts {
+    ($([$($generics:tt)*] $from:ty => $to:ty, $function:expr;)*) => {$(
+        impl<$($generics)*> Cast<$to> for $from {
+            fn conversion() -> DeviceFn<fn(Self) -> $to> {
+                device_fn!($function)
+            }
+        }
+    )*};
+}
+
+casts! {
+    [T: Number, U: Number] T => U, |x: T| x.cast::<U>();
+    [T: Number] T => bool, |x: T| x != T::ZERO;
+    [U: Number] bool => U, |x: bool| if x { U::ONE } else { U::ZERO };
+    [] bool => bool, |x: bool| x;
+    [T: Number, U: Float] T => Complex<U>, |x: T| Complex { re: x.cast::<U>(), im: U::ZERO };
+    [T: Float, U: Float] Complex<T> => Complex<U>, |x: Complex<T>| Complex { re: x.re.cast::<U>(), im: x.im.cast::<U>() };
+}
+
+/// A number, a `bool`, or a `Complex` of `f32` or `f64`: what NumPy has too.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not a number, a `bool` or a `Complex`")]
+pub trait Numeric: Element {
+    /// The type of a sum or product. For `bool` and integers of under 32 bits it has 32, and for the rest
+    /// it is the type itself.
+    type Total: Numeric;
+
+    /// What a sum is accumulated in.
+    #[doc(hidden)]
+    type Wide: Element + twin::Add<Output = Self::Wide> + twin::Mul<Output = Self::Wide>;
+
+    /// Zero and one.
+    #[doc(hidden)]
+    const UNITS: ([Self; 2], [Self::Wide; 2]);
+
+    #[doc(hidden)]
+    fn widening() -> DeviceFn<fn(Self) -> Self::Wide>;
+
+    #[doc(hidden)]
+    fn totalling() -> DeviceFn<fn(Self::Wide) -> Self::Total>;
+
+    #[doc(hidden)]
+    fn equality() -> DeviceFn<fn(Self, Self) -> bool>;
+}
+
+macro_rules! numeric {
+    ($($($ty:ty),+: $units:expr, in $wide:ty: $wide_units:expr, to $total:ty;)*) => {$($(
+        impl Numeric for $ty {
+            type Total = $total;
+            type Wide = $wide;
+            const UNITS: ([Self; 2], [Self::Wide; 2]) = ($units, $wide_units);
+
+            fn widening() -> DeviceFn<fn(Self) -> Self::Wide> {
+                Cast::conversion()
+            }
+
+            fn totalling() -> DeviceFn<fn(Self::Wide) -> Self::Total> {
+                Cast::conversion()
+            }
+
+            fn equality() -> DeviceFn<fn(Self, Self) -> bool> {
+                device_fn!(|a: $ty, b: $ty| a == b)
+            }
+        }
+    )+)*};
+}
+
+numeric! {
+    bool: [false, true], in u32: [0, 1], to u32;
+    u8, u16, u32: [0, 1], in u32: [0, 1], to u32;
+    i8, i16, i32: [0, 1], in i32: [0, 1], to i32;
+    u64, i64: [0, 1], in Self: [0, 1], to Self;
+    f16, bf16: [Self::ZERO, Self::ONE], in f32: [0.0, 1.0], to Self;
+    f32, f64: [0.0, 1.0], in Self: [0.0, 1.0], to Self;
+    Complex<f32>, Complex<f64>: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], in Self: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], to Self;
+}

@@ -1,0 +1,167 @@
+//! Kernels that are put together at run time, out of device functions and plain IR.
+
+use super::storage::{Stored, laid_out};
+use super::value::{Num, Place, Val};
+use super::{Flow, Lower, Stop};
+use crate::ir::{Builder, MemoryId, Position, Space, Stmt, Value};
+use crate::lang::types::{Scalar, Type};
+
+/// What stands in for a kernel's body. The arguments' identity must cover all that it depends on.
+pub trait Generator: Sync {
+    fn name(&self) -> &'static str;
+
+    fn write(&self, stage: &mut Stage) -> Staged<()>;
+}
+
+/// Writing stops at a refusal, and after a call that never returns.
+pub type Staged<T> = Result<T, Halt>;
+
+pub struct Halt(pub(super) Stop);
+
+impl From<Stop> for Halt {
+    fn from(stop: Stop) -> Self {
+        Self(stop)
+    }
+}
+
+/// A value of any type of the language.
+#[derive(Clone)]
+pub struct Item(Val);
+
+/// A buffer or shared memory. Nothing checks its indices.
+#[derive(Clone)]
+pub struct Elements(Stored);
+
+pub struct Variable(Stored);
+
+pub struct Stage<'a, 'b> {
+    pub(super) lower: &'a mut Lower<'b>,
+    pub(super) parameters: &'a [Val],
+}
+
+impl Stage<'_, '_> {
+    pub fn b(&mut self) -> &mut Builder {
+        self.lower.b
+    }
+
+    pub fn item(&self, scalar: Scalar, value: Value) -> Item {
+        Item(Num::new(scalar, value).into())
+    }
+
+    /// An integer as an index.
+    pub fn index(&mut self, item: &Item) -> Staged<Value> {
+        let number = self.lower.num(&item.0)?.value;
+        Ok(self.b().to_index(number))
+    }
+
+    /// Calls the function that is this parameter. With a `line`, its faults are blamed on that.
+    pub fn call(
+        &mut self,
+        parameter: usize,
+        arguments: impl IntoIterator<Item = Item>,
+        line: Option<&'static Position>,
+    ) -> Staged<Item> {
+        let (function, arguments) = (
+            Place::Fixed(self.parameters[parameter].clone()),
+            arguments.into_iter().map(|item| item.0).collect(),
+        );
+        self.lower.pins = line.is_some();
+        Ok(Item(
+            self.lower
+                .at(line.unwrap_or(self.lower.b.position), |lower| lower.invoke(function, arguments))?,
+        ))
+    }
+
+    /// The launch's buffer of this number.
+    pub fn buffer(&mut self, number: usize, element: &Type) -> Elements {
+        let is_it =
+            |space: &Space| matches!(space, Space::Buffer { binding, .. } if *binding as usize == number);
+        let memory = self
+            .b()
+            .kernel
+            .memories
+            .iter()
+            .position(|memory| is_it(&memory.space))
+            .expect("the generator bound it");
+        self.elements(MemoryId(memory as u32), element)
+    }
+
+    /// Shared memory that is not zeroed, so each element must be written before it is read.
+    pub fn shared(&mut self, element: &Type, len: usize) -> Elements {
+        let memory = self.b().memory(Space::Shared, (element.size() * len) as u64);
+        self.b().kernel.memories[memory.index()].zeroed = false;
+        self.elements(memory, element)
+    }
+
+    fn elements(&mut self, memory: MemoryId, element: &Type) -> Elements {
+        Elements(self.lower.whole(laid_out(element, memory, 0, &[element.size()])))
+    }
+
+    pub fn load(&mut self, elements: &Elements, index: Value) -> Staged<Item> {
+        Ok(Item(self.lower.load(&Stored { indices: vec![index], ..elements.0.clone() })?))
+    }
+
+    pub fn store(&mut self, elements: &Elements, index: Value, guard: Value, item: &Item) -> Staged<()> {
+        Ok(self.lower.store(&Stored { indices: vec![index], guard, ..elements.0.clone() }, &item.0)?)
+    }
+
+    pub fn variable(&mut self, first: &Item) -> Staged<Variable> {
+        Ok(Variable(self.lower.spill(&first.0)?))
+    }
+
+    pub fn get(&mut self, variable: &Variable) -> Staged<Item> {
+        Ok(Item(self.lower.load(&variable.0)?))
+    }
+
+    pub fn set(&mut self, variable: &Variable, item: &Item) -> Staged<()> {
+        Ok(self.lower.store(&variable.0, &item.0)?)
+    }
+
+    /// Between two elements of one type.
+    pub fn select(&mut self, condition: Value, then: &Item, otherwise: &Item) -> Item {
+        fn select(b: &mut Builder, condition: Value, then: &Val, otherwise: &Val) -> Val {
+            let mut parts = || {
+                then.parts().iter().zip(otherwise.parts()).map(|(x, y)| select(b, condition, x, y)).collect()
+            };
+            match (then, otherwise) {
+                (Val::Record(form, _), _) => Val::Record(form.clone(), parts()),
+                (Val::Array(_), _) => Val::Array(parts()),
+                (Val::Num(x), Val::Num(y)) => x.with(b.select(condition, x.value, y.value)).into(),
+                _ => then.clone(),
+            }
+        }
+        Item(select(self.b(), condition, &then.0, &otherwise.0))
+    }
+
+    pub fn barrier(&mut self) {
+        let position = self.b().position;
+        self.b().push(Stmt::Barrier(position));
+    }
+
+    pub fn when(&mut self, condition: Value, write: &mut dyn FnMut(&mut Stage) -> Staged<()>) -> Staged<()> {
+        let parameters = self.parameters;
+        let then = self.lower.nested(|lower| staged(lower, parameters, write))?;
+        self.b().push(Stmt::If(condition, then, vec![]));
+        Ok(())
+    }
+
+    /// A loop over `0..count`.
+    pub fn repeat(
+        &mut self,
+        count: Value,
+        write: &mut dyn FnMut(&mut Stage, Value) -> Staged<()>,
+    ) -> Staged<()> {
+        let (parameters, zero) = (self.parameters, self.b().index(0));
+        Ok(self.lower.count(zero, count, false, &mut |lower, turn| {
+            staged(lower, parameters, &mut |stage| write(stage, turn))
+        })?)
+    }
+}
+
+pub(super) fn staged(
+    lower: &mut Lower,
+    parameters: &[Val],
+    write: &mut dyn FnMut(&mut Stage) -> Staged<()>,
+) -> Flow<()> {
+    write(&mut Stage { lower, parameters }).map_err(|halt| halt.0)
+}

@@ -1,0 +1,203 @@
+//! Reading and adding at the places that another array names.
+
+use std::any::Any;
+use std::fmt;
+
+use super::map::broadcast;
+use super::node::Op;
+use super::strided::{Dims, Strided};
+use super::{Array, Integer, Made, Operand, admit};
+use crate::{Atomic, Element, Number, Slice, device_fn, kernel, thread};
+
+/// What a fault says of the operation and the array.
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Subject {
+    operation: u32,
+    axis: u32,
+    rank: u32,
+    shape: [u32; super::MOST_AXES],
+}
+
+const OPERATIONS: [&str; 3] = ["take", "gather", "scatter_add"];
+
+impl fmt::Display for Subject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (operation, shape) = (
+            OPERATIONS.get(self.operation as usize).unwrap_or(&""),
+            self.shape.get(..self.rank as usize).unwrap_or_default(),
+        );
+        write!(f, "{operation}: {shape:?}: axis {}", self.axis)
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// The elements at `indices` along `axis`, whose place the axes of `indices` take, as NumPy's `take`. A
+    /// negative index counts from the end.
+    ///
+    /// An index out of range is a fault, which a read of the result returns with this call's line.
+    #[track_caller]
+    pub fn take<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
+        self.fetch(0, indices, |rank| {
+            let axis = self.axis(axis)?;
+            let (before, after, dense) =
+                (&self.shape()[..axis], &self.shape()[axis + 1..], Strided::dense(self.shape()).strides);
+            let shape = [before, indices.shape(), after].concat();
+            admit(&shape)?;
+            let strides = [&dense[..axis], &vec![0; rank], &dense[axis + 1..]].concat();
+            Ok((
+                axis,
+                shape.into(),
+                strides.into(),
+                indices.reshaped(&[indices.shape(), &vec![1; after.len()]].concat()),
+            ))
+        })
+    }
+
+    /// For each index, the element at that place along `axis` and at the index's own place along the others,
+    /// as NumPy's `take_along_axis`. An index out of range is a fault, as for [`take`](Self::take).
+    #[track_caller]
+    pub fn gather<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
+        self.fetch(1, indices, |_| self.alongside(indices, axis))
+    }
+
+    fn alongside<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Result<Layout<I>, String> {
+        let (axis, mut shape, mut strides) =
+            (self.axis(axis)?, self.node.shape.clone(), Strided::dense(self.shape()).strides);
+        if indices.rank() != self.rank() {
+            return Err("the indices must have as many axes as the array".into());
+        }
+        (shape[axis], strides[axis]) = (1, 0);
+        Ok((axis, broadcast(shape, indices.shape())?, strides, indices.clone()))
+    }
+
+    #[track_caller]
+    fn fetch<I: Integer>(
+        &self,
+        operation: usize,
+        indices: &Array<I>,
+        layout: impl FnOnce(usize) -> Result<Layout<I>, String>,
+    ) -> Self {
+        let line = std::panic::Location::caller();
+        Self::attempt(OPERATIONS[operation], self.device(), &[&self.node, &indices.node], || {
+            let layout = layout(indices.rank())?;
+            let places = match self.len() <= u32::MAX as usize {
+                true => self.flat_indices::<I, u32>(operation, layout, line)?.node,
+                false => self.flat_indices::<I, u64>(operation, layout, line)?.node,
+            };
+            Ok(Self::lazy(self.device(), &places.shape.clone(), Op::Fetch, [self.node.clone(), places]))
+        })
+    }
+
+    /// A bad index is a fault, and stands for the first element along the axis.
+    fn flat_indices<I: Integer, P: Integer>(
+        &self,
+        operation: usize,
+        (axis, shape, strides, indices): Layout<I>,
+        line: super::node::Line,
+    ) -> Made<P> {
+        let (len, stride) = (self.shape()[axis], Strided::dense(self.shape()).strides[axis] as u64);
+        if len == 0 && !shape.contains(&0) {
+            return Err(format!("axis {axis} has no elements to index").into());
+        }
+        let lens = std::array::from_fn(|axis| {
+            self.shape().get(axis).map_or(0, |&len| len.try_into().unwrap_or(u32::MAX))
+        });
+        let subject =
+            Subject { operation: operation as u32, axis: axis as u32, rank: self.rank() as u32, shape: lens };
+        // An index is compared in its own type, which may be too narrow for the length.
+        let (most, least) = ((len as f64 - 1.0).cast::<I>(), (-(len as f64)).cast::<I>());
+        let (len, stride) = ((len as u64).cast::<P>(), stride.cast::<P>());
+        let function = device_fn!(|first: P, index: I| {
+            let inside = least <= index && index <= most;
+            assert!(inside, "{subject} has no index {index}");
+            let along = if index < I::ZERO { len - P::ONE - (!index).cast::<P>() } else { index.cast::<P>() };
+            first + stride * if inside { along } else { P::ZERO }
+        });
+        let firsts =
+            Array::<P>::places(self.device(), self.shape()).view(&shape, &Strided { offset: 0, strides });
+        let op = Op::Map(kernmill_compiler::lang::device_fn::Erased::new(&function), Some(line));
+        Ok(Array::lazy(self.device(), &shape, op, [firsts.node, indices.stretched(&shape)?.node]))
+    }
+}
+
+/// The axis, the shape of the result, the array's strides over that shape, and the indices to broadcast to it.
+type Layout<I> = (usize, Dims, super::strided::Strides, Array<I>);
+
+impl<T: Number> Array<T> {
+    /// A copy with each of `values` added at the place that [`gather`](Self::gather) would read for its index.
+    /// The values are broadcast to the shape of that.
+    ///
+    /// Repeated places add up, in no fixed order, so a float's last bits may differ between runs. The 64-bit
+    /// types need [`Feature::Atomic64`](crate::Feature).
+    #[track_caller]
+    pub fn scatter_add<I: Integer>(&self, indices: &Array<I>, values: impl Operand<T>, axis: isize) -> Self {
+        let (values, line) = (values.into_array(self.device(), &[]), std::panic::Location::caller());
+        Self::attempt("scatter_add", self.device(), &[&self.node, &indices.node, &values.node], || {
+            let layout = self.alongside(indices, axis)?;
+            let values = values.stretched(&layout.1)?;
+            Ok(match self.len() <= u32::MAX as usize {
+                true => self.add_at(&self.flat_indices::<I, u32>(2, layout, line)?, &values),
+                false => self.add_at(&self.flat_indices::<I, u64>(2, layout, line)?, &values),
+            })
+        })
+    }
+
+    fn add_at<P: Integer>(&self, places: &Array<P>, values: &Self) -> Self {
+        /// Adds in `W`, for which `launch` has a kernel.
+        fn within<T: Number, P: Integer, W: Number>(
+            base: &Array<T>,
+            places: &Array<P>,
+            values: &Array<T>,
+            launch: Adder<P, W>,
+        ) -> Array<T> {
+            let sums = Array::custom(
+                "scatter_add",
+                (&base.cast(), places, &values.cast()),
+                base.shape(),
+                move |(base, places, values), sums| {
+                    sums.copy_from(base).and_then(|()| launch(places, values, sums))
+                },
+            );
+            sums.cast()
+        }
+        let wide: &dyn Any = &T::UNITS.1[0];
+        macro_rules! atomically {
+            ($($ty:ty),*) => {$(
+                if wide.is::<$ty>() {
+                    return within::<T, P, $ty>(self, places, values, |places, values, sums| add(places, values, sums).launch(places.len()));
+                }
+            )*};
+        }
+        atomically!(u32, i32, f32, u64, i64);
+        within(self, places, values, |places, values, sums| {
+            add_doubles(places, values, &mut sums.reinterpret_mut()).launch(places.len())
+        })
+    }
+}
+
+type Adder<P, W> = fn(&Slice<P>, &Slice<W>, &mut Slice<W>) -> crate::Result<()>;
+
+#[kernel]
+fn add<P: Integer, T: kernmill_compiler::lang::atomic::AtomicNumber>(
+    places: &[P],
+    values: &[T],
+    sums: &[Atomic<T>],
+) {
+    let i = thread::index();
+    sums[places[i].cast::<usize>()].fetch_add(values[i]);
+}
+
+#[kernel]
+fn add_doubles<P: Integer>(places: &[P], values: &[f64], sums: &[Atomic<u64>]) {
+    let i = thread::index();
+    let sum = &sums[places[i].cast::<usize>()];
+    let mut seen = sum.load();
+    loop {
+        let found = sum.compare_and_swap(seen, (f64::from_bits(seen) + values[i]).to_bits());
+        if found == seen {
+            break;
+        }
+        seen = found;
+    }
+}

@@ -1,0 +1,231 @@
+//! Elementwise functions, and broadcasting.
+
+use std::panic::Location;
+use std::sync::Arc;
+
+use kernmill_compiler::lang::device_fn::Erased;
+use smallvec::SmallVec;
+
+use super::node::{Node, Op};
+use super::strided::{Dims, Strided, View};
+use super::{Array, admit};
+use crate::{Cast, Device, DeviceFn, Element, Result, Slice, SliceRef};
+
+/// The other side of an operation: an array, a reference to one, or a scalar.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be combined with an `Array<{T}>`",
+    note = "both sides must have one element type: convert one with `.cast()`"
+)]
+pub trait Operand<T>: sealed::Operand<T> {}
+
+/// An `&Array`, or a tuple of up to six.
+pub trait Arrays: sealed::Arrays {}
+
+pub(super) type Nodes<'a> = SmallVec<[&'a Arc<Node>; 6]>;
+
+pub(super) mod sealed {
+    use super::*;
+
+    pub trait Operand<T> {
+        /// A scalar takes this device and shape.
+        fn into_array(self, device: &Device, shape: &[usize]) -> Array<T>;
+    }
+
+    pub trait Arrays {
+        /// A function of one element of each.
+        type Function<U>;
+        type Slices<'s>;
+
+        fn nodes(&self) -> Nodes<'_>;
+
+        /// Lends the evaluated nodes' elements.
+        fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()>;
+    }
+}
+
+macro_rules! operands {
+    ($($ty:ty: |$own:ident, $device:pat_param, $shape:pat_param| $array:expr;)*) => {$(
+        impl<T: Element> Operand<T> for $ty {}
+
+        impl<T: Element> sealed::Operand<T> for $ty {
+            fn into_array(self, $device: &Device, $shape: &[usize]) -> Array<T> {
+                let $own = self;
+                $array
+            }
+        }
+    )*};
+}
+
+operands! {
+    T: |value, device, shape| Array::constant(device, shape, value);
+    Array<T>: |array, _, _| array;
+    &Array<T>: |array, _, _| array.clone();
+}
+
+impl Node {
+    /// For once it has been evaluated, as the type that it has.
+    pub(super) fn elements<T>(&self) -> Result<SliceRef<'_, T>> {
+        Ok(self.bytes()?.alias().retyped_as(self.len).into_ref())
+    }
+}
+
+impl<A: Element> Arrays for &Array<A> {}
+
+impl<A: Element> sealed::Arrays for &Array<A> {
+    type Function<U> = fn(A) -> U;
+    type Slices<'s> = &'s Slice<A>;
+
+    fn nodes(&self) -> Nodes<'_> {
+        [&self.node].into_iter().collect()
+    }
+
+    fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
+        to(&nodes[0].elements()?)
+    }
+}
+
+macro_rules! tuples {
+    ($(($($part:ident $k:tt),*))*) => {$(
+        impl<$($part: Element),*> Arrays for ($(&Array<$part>,)*) {}
+
+        impl<$($part: Element),*> sealed::Arrays for ($(&Array<$part>,)*) {
+            type Function<U> = fn($($part),*) -> U;
+            type Slices<'s> = ($(&'s Slice<$part>,)*);
+
+            fn nodes(&self) -> Nodes<'_> {
+                [$(&self.$k.node),*].into_iter().collect()
+            }
+
+            fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
+                to(($(&*nodes[$k].elements::<$part>()?,)*))
+            }
+        }
+    )*};
+}
+
+tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+
+/// `function` of each element of several arrays, which are broadcast together.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// # let device = Device::best()?;
+/// let (x, n) = (device.array(&[2.0f32, 3.0], [2]), device.array(&[3], []));
+/// let cubes = kernmill::array::map((&x, &n), device_fn!(|x: f32, n: i32| x.powi(n)));
+/// assert_eq!(cubes.to_vec()?, [8.0, 27.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[track_caller]
+pub fn map<A: Arrays, U: Element>(arrays: A, function: DeviceFn<A::Function<U>>) -> Array<U> {
+    apply("map", &arrays.nodes(), Erased::new(&function), false)
+}
+
+/// If the function `faults`, that is blamed on the caller.
+#[track_caller]
+pub(super) fn apply<U: Element>(
+    operation: &str,
+    inputs: &[&Arc<Node>],
+    function: Erased,
+    faults: bool,
+) -> Array<U> {
+    let (device, line) = (&inputs[0].device, Some(Location::caller()).filter(|_| faults));
+    Array::attempt(operation, device, inputs, || {
+        let shape = inputs[1..]
+            .iter()
+            .try_fold(inputs[0].shape.clone(), |shape, input| broadcast(shape, &input.shape))?;
+        Ok(Array::lazy(
+            device,
+            &shape,
+            Op::Map(function, line),
+            inputs.iter().map(|input| stretch(input, &shape)),
+        ))
+    })
+}
+
+/// The shape that both stretch to.
+pub(super) fn broadcast(mut shape: Dims, other: &[usize]) -> Result<Dims, String> {
+    if shape[..] == *other {
+        return Ok(shape);
+    }
+    shape.insert_many(0, std::iter::repeat_n(1, other.len().saturating_sub(shape.len())));
+    for (own, &other) in shape.iter_mut().rev().zip(other.iter().rev()) {
+        if *own != other && *own != 1 && other != 1 {
+            return Err(format!(
+                "the lengths {own} and {other} do not broadcast: counted from the last axis, they must match or be 1"
+            ));
+        }
+        *own = if *own == 1 { other } else { *own };
+    }
+    admit(&shape).map(|_| shape)
+}
+
+/// `node` broadcasts to `shape`.
+pub(super) fn stretch(node: &Arc<Node>, shape: &[usize]) -> Arc<Node> {
+    if node.shape[..] == *shape {
+        return node.clone();
+    }
+    let mut map = Strided::dense(&node.shape);
+    map.strides.insert_many(0, std::iter::repeat_n(0, shape.len() - node.shape.len()));
+    node.view(shape, &map)
+}
+
+impl Node {
+    pub(super) fn view(self: &Arc<Self>, shape: &[usize], map: &Strided) -> Arc<Self> {
+        let pending = super::node::Pending { inputs: [self.clone()].into_iter().collect(), custom: None };
+        Self::new(&self.device, shape.into(), self.ty, Op::View(View::new(shape, map)), pending)
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// `function` of each element. It fuses like any other operation.
+    #[track_caller]
+    pub fn map<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
+        apply("map", &[&self.node], Erased::new(&function), false)
+    }
+
+    /// Each element as another type. [`Cast`] has the rules.
+    #[track_caller]
+    pub fn cast<U: Element>(&self) -> Array<U>
+    where
+        T: Cast<U>,
+    {
+        self.converted(T::conversion())
+    }
+
+    /// As `map`, for a function that changes nothing if the types are the same.
+    #[track_caller]
+    pub(super) fn converted<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
+        (self as &dyn std::any::Any).downcast_ref().cloned().unwrap_or_else(|| self.map(function))
+    }
+
+    pub(super) fn operand<U>(&self, operand: impl Operand<U>) -> Array<U> {
+        operand.into_array(self.device(), self.shape())
+    }
+
+    #[track_caller]
+    pub(super) fn zip<U: Element, R: Element>(
+        &self,
+        operation: &str,
+        other: impl Operand<U>,
+        function: DeviceFn<fn(T, U) -> R>,
+        faults: bool,
+    ) -> Array<R> {
+        apply(operation, &[&self.node, &self.operand(other).node], Erased::new(&function), faults)
+    }
+
+    #[track_caller]
+    pub(super) fn zip_two<U: Element>(
+        &self,
+        operation: &str,
+        second: impl Operand<U>,
+        third: impl Operand<U>,
+        function: DeviceFn<fn(T, U, U) -> U>,
+    ) -> Array<U> {
+        apply(
+            operation,
+            &[&self.node, &self.operand(second).node, &self.operand(third).node],
+            Erased::new(&function),
+            false,
+        )
+    }
+}

@@ -1,0 +1,229 @@
+//! Arrays with NumPy's rules, which are computed when they are read, in as few kernels as will do.
+//!
+//! ```
+//! use kernmill::prelude::*;
+//!
+//! let device = Device::best()?;
+//! let x = device.array(&[1.0f32, 2.0, 3.0, 5.0], [2, 2]);
+//! let centred = &x - x.mean_axis(Keep(-1));
+//! assert_eq!((&centred * 2.0).to_vec()?, [-1.0, 1.0, -2.0, 2.0]);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
+
+mod assemble;
+mod compare;
+mod custom;
+mod display;
+mod fuse;
+mod indexing;
+mod make;
+mod map;
+mod math;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod node;
+mod numbers;
+mod operators;
+mod random;
+mod read;
+mod reduce;
+mod selection;
+mod shape;
+mod statistics;
+mod strided;
+pub(crate) mod value;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+#[cfg(not(target_family = "wasm"))]
+pub use compare::assert_allclose;
+pub use map::{Arrays, Operand, map};
+use node::{Inputs, Node, Op, Pending};
+pub use numbers::Integer;
+pub use random::RandomKey;
+pub use read::eval;
+pub use reduce::{Axes, Keep};
+pub use selection::{Selection, Step};
+
+#[cfg(all(feature = "files", not(target_family = "wasm")))]
+pub use crate::io::{Archive, ArchiveWriter};
+use crate::{Buffer, Device, Element, Error, Result};
+
+const MOST_AXES: usize = 8;
+/// Beyond this, strides could overflow. No device has a hundredth of it.
+const MOST_ELEMENTS: usize = if usize::BITS == 64 { 1 << (usize::BITS - 16) } else { usize::MAX / 2 };
+
+/// Elements on a device, with up to eight axes, the last fastest.
+///
+/// An array never changes, and a clone is the same array. Operations only build a graph, which a read or
+/// [`eval`] runs. They return no `Result`: a bad shape, axis or index gives an array that carries the error,
+/// as does all that is made from it, and a read returns that error with the line that caused it.
+#[must_use = "an array is computed only when it is read"]
+pub struct Array<T> {
+    node: Arc<Node>,
+    element: PhantomData<T>,
+}
+
+impl<T> Clone for Array<T> {
+    fn clone(&self) -> Self {
+        Self::of(self.node.clone())
+    }
+}
+
+/// Why an array cannot be made.
+enum Refusal {
+    /// An input carries this.
+    Inherited(Error),
+    /// The operation's own complaint, to which its name, the shapes and the line are added.
+    Rule(String),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Inherited(error)
+    }
+}
+
+impl From<String> for Refusal {
+    fn from(rule: String) -> Self {
+        Self::Rule(rule)
+    }
+}
+
+type Made<T> = Result<Array<T>, Refusal>;
+
+impl<T> Array<T> {
+    fn of(node: Arc<Node>) -> Self {
+        Self { node, element: PhantomData }
+    }
+
+    /// The length of each axis. An array that carries an error has none.
+    pub fn shape(&self) -> &[usize] {
+        &self.node.shape
+    }
+
+    /// How many axes it has.
+    pub fn rank(&self) -> usize {
+        self.node.shape.len()
+    }
+
+    /// How many elements it has.
+    pub fn len(&self) -> usize {
+        self.node.len
+    }
+
+    /// Whether it has none.
+    pub fn is_empty(&self) -> bool {
+        self.node.len == 0
+    }
+
+    /// The device that it is on.
+    pub fn device(&self) -> &Device {
+        &self.node.device
+    }
+
+    /// The error that it carries, if it does. This runs nothing, and so knows of no fault.
+    pub fn check(&self) -> Result<()> {
+        self.node.error().cloned().map_or(Ok(()), Err)
+    }
+
+    /// The axis that `axis` means, which counts from the end if it is negative.
+    fn axis(&self, axis: isize) -> Result<usize, String> {
+        axis_among(axis, self.rank())
+    }
+}
+
+fn axis_among(axis: isize, rank: usize) -> Result<usize, String> {
+    let found = if axis < 0 { rank.checked_add_signed(axis) } else { Some(axis as usize) };
+    found.filter(|&axis| axis < rank).ok_or_else(|| format!("there is no axis {axis} among {rank}"))
+}
+
+/// How many elements a shape has, if it is allowed.
+pub(crate) fn admit(shape: &[usize]) -> Result<usize, String> {
+    if shape.len() > MOST_AXES {
+        return Err(format!("the shape {shape:?} has more than {MOST_AXES} axes"));
+    }
+    let reach = shape
+        .iter()
+        .try_fold(1usize, |len, &axis| len.checked_mul(axis.max(1)))
+        .filter(|&len| len <= MOST_ELEMENTS);
+    reach.map(|_| shape.iter().product()).ok_or_else(|| format!("the shape {shape:?} has too many elements"))
+}
+
+impl<T: Element> Array<T> {
+    /// The way in which every operation starts. `make` runs only if the inputs are sound and on `device`.
+    #[track_caller]
+    fn attempt(
+        operation: &str,
+        device: &Device,
+        inputs: &[&Arc<Node>],
+        make: impl FnOnce() -> Made<T>,
+    ) -> Self {
+        let made = match (
+            inputs.iter().find_map(|input| input.error()),
+            inputs.iter().find(|input| input.device != *device),
+        ) {
+            (Some(error), _) => Err(error.clone().into()),
+            (_, Some(other)) => {
+                let apart = if other.device.name() == device.name() { ", opened separately" } else { "" };
+                Err(format!(
+                    "they are on {} and on another device, {}{apart}: move one with `to_device`",
+                    device.name(),
+                    other.device.name()
+                )
+                .into())
+            }
+            _ => make(),
+        };
+        match made {
+            Ok(array) => array,
+            Err(Refusal::Inherited(error)) => Self::failed(device, error),
+            Err(Refusal::Rule(rule)) => Self::failed(device, complaint(operation, inputs, &rule)),
+        }
+    }
+
+    /// As `attempt`, with this array as the one input.
+    #[track_caller]
+    fn then<U: Element>(&self, operation: &str, make: impl FnOnce() -> Made<U>) -> Array<U> {
+        Array::attempt(operation, self.device(), &[&self.node], make)
+    }
+
+    fn failed(device: &Device, error: Error) -> Self {
+        Self::of(Node::given(device, [].as_slice().into(), const { &T::TYPE }, Err(error)))
+    }
+
+    /// `buffer` has as many elements as the shape, which is allowed.
+    fn stored(buffer: Buffer<T>, shape: &[usize]) -> Self {
+        let (device, bytes) = (buffer.device().clone(), buffer.len() * size_of::<T>());
+        Self::of(Node::given(&device, shape.into(), const { &T::TYPE }, Ok(buffer.retyped_as(bytes))))
+    }
+
+    fn lazy(device: &Device, shape: &[usize], op: Op, inputs: impl IntoIterator<Item = Arc<Node>>) -> Self {
+        let pending = Pending { inputs: Inputs::from_iter(inputs), custom: None };
+        Self::of(Node::new(device, shape.into(), const { &T::TYPE }, op, pending))
+    }
+}
+
+#[cold]
+#[track_caller]
+fn complaint(operation: &str, inputs: &[&Arc<Node>], rule: &str) -> Error {
+    const MOST_SHOWN: usize = 8;
+    let mut shapes: Vec<_> =
+        inputs.iter().take(MOST_SHOWN).map(|input| format!("{:?}", input.shape)).collect();
+    shapes.extend((inputs.len() > MOST_SHOWN).then(|| "more".into()));
+    let colon = if shapes.is_empty() { "" } else { ": " };
+    Error::invalid(format!("{operation}: {}{colon}{rule} ({})", shapes.join(" and "), Location::caller()))
+}
+
+/// Its type, shape and device. `Display` shows its elements.
+impl<T> fmt::Debug for Array<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.node.error() {
+            Some(error) => write!(f, "Array<{}>({error})", self.node.ty),
+            None => write!(f, "Array<{}>{:?} on {}", self.node.ty, self.shape(), self.device().name()),
+        }
+    }
+}

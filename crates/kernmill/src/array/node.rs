@@ -1,0 +1,171 @@
+//! The graph. A node never changes its meaning; once it has a value, it forgets its inputs.
+
+use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_compiler::lang::types::Type;
+use smallvec::SmallVec;
+
+use super::strided::{Dims, Strided, View};
+use crate::backend::lock;
+use crate::{Buffer, Device, Error, Result};
+
+/// A node with a longer line of unevaluated ancestors is evaluated when it is made.
+const DEEPEST: u32 = 128;
+
+pub type Line = &'static Location<'static>;
+pub type Inputs = SmallVec<[Arc<Node>; 2]>;
+/// Fills the second from the first.
+pub type Custom = Arc<dyn Fn(&[Arc<Node>], Buffer<u8>) -> Result<()> + Send + Sync>;
+
+pub enum Op {
+    /// It has had its value from the start.
+    Given,
+    /// A function of one element of each input, all of which have the node's shape. If there is a line,
+    /// the function's faults are blamed on it.
+    Map(Erased, Option<Line>),
+    /// A function of the element's flat index, which it takes as `index / 4` and `index % 4` so that four
+    /// neighbours can share work.
+    Generate {
+        function: Erased,
+        costly: bool,
+    },
+    View(View),
+    /// The elements of the first input at the flat indices in the second, which are in range.
+    Fetch,
+    Reduce(Box<Reduce>),
+    /// Each input written to its own place, in order. Together they cover all.
+    Assemble(Vec<Strided>),
+    Custom,
+}
+
+pub struct Reduce {
+    pub combine: Erased,
+    pub identity: Erased,
+    /// The operator need not commute.
+    pub ordered: bool,
+    /// The lengths of the input's axes that are reduced, and their strides in it.
+    pub reduced: (Dims, Strided),
+    /// From the node's flat index to that of the first element that it takes.
+    pub kept: View,
+    /// The node has an axis of partial results, each over this many elements.
+    pub parts: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Pending {
+    pub inputs: Inputs,
+    pub custom: Option<Custom>,
+}
+
+pub struct Node {
+    pub device: Device,
+    pub shape: Dims,
+    pub len: usize,
+    pub ty: &'static Type,
+    pub op: Op,
+    pub value: OnceLock<Result<Buffer<u8>>>,
+    pending: Mutex<Option<Pending>>,
+    /// The longest line of unevaluated nodes that ends in it, when that was last counted.
+    depth: AtomicU32,
+    /// The most elements in anything that it comes from. A node with more is a broadcast, which may be
+    /// far too large to store.
+    extent: usize,
+    /// It has been computed within some kernel, and not kept.
+    pub recurs: AtomicBool,
+}
+
+impl Node {
+    fn bare(device: &Device, shape: Dims, ty: &'static Type, op: Op) -> Self {
+        let (len, (value, pending, recurs)) = (shape.iter().product(), Default::default());
+        Self {
+            device: device.clone(),
+            shape,
+            len,
+            ty,
+            op,
+            value,
+            pending,
+            depth: 0.into(),
+            extent: len,
+            recurs,
+        }
+    }
+
+    pub fn given(device: &Device, shape: Dims, ty: &'static Type, value: Result<Buffer<u8>>) -> Arc<Self> {
+        let node = Self::bare(device, shape, ty, Op::Given);
+        _ = node.value.set(value);
+        Arc::new(node)
+    }
+
+    /// The shape has been checked, and no input has failed.
+    pub fn new(device: &Device, shape: Dims, ty: &'static Type, op: Op, pending: Pending) -> Arc<Self> {
+        let mut node = Self::bare(device, shape, ty, op);
+        let extent = |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
+        let depth = node.measure(&pending);
+        if matches!(node.op, Op::Map(..) | Op::View(_)) {
+            node.extent = pending.inputs.iter().map(extent).max().unwrap_or(1);
+        }
+        node.pending = Mutex::new(Some(pending));
+        let node = Arc::new(node);
+        if depth > if node.is_worth_storing() { DEEPEST } else { 8 * DEEPEST }
+            && let Err(error) = super::fuse::evaluate(&[&node])
+        {
+            node.settle(Err(error));
+        }
+        node
+    }
+
+    /// Counts its depth again, from that of its inputs.
+    pub fn measure(&self, pending: &Pending) -> u32 {
+        let unevaluated = pending.inputs.iter().filter(|input| input.value.get().is_none());
+        let depth = 1 + unevaluated.map(|input| input.depth.load(Relaxed)).max().unwrap_or(0);
+        self.depth.store(depth, Relaxed);
+        depth
+    }
+
+    pub fn is_worth_storing(&self) -> bool {
+        self.len <= self.extent.max(1 << 20)
+    }
+
+    pub fn error(&self) -> Option<&Error> {
+        self.value.get()?.as_ref().err()
+    }
+
+    /// `None` once it has a value.
+    pub fn pending(&self) -> Option<Pending> {
+        self.value.get().map_or_else(|| lock(&self.pending).clone(), |_| None)
+    }
+
+    /// If two threads evaluate it at once, the first value stays.
+    pub fn settle(&self, value: Result<Buffer<u8>>) {
+        _ = self.value.set(value);
+        let inputs = lock(&self.pending).take();
+        drop(inputs);
+    }
+
+    /// For once it has been evaluated.
+    pub fn bytes(&self) -> Result<&Buffer<u8>> {
+        self.value
+            .get()
+            .ok_or_else(|| Error::invalid("an array was used before it was evaluated"))?
+            .as_ref()
+            .map_err(Error::clone)
+    }
+
+    fn take_inputs(&mut self) -> Inputs {
+        self.pending.get_mut().ok().and_then(Option::take).map(|pending| pending.inputs).unwrap_or_default()
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut orphans = self.take_inputs();
+        while let Some(mut node) = orphans.pop() {
+            orphans.extend(Arc::get_mut(&mut node).map(Self::take_inputs).unwrap_or_default());
+        }
+    }
+}

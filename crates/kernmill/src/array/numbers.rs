@@ -1,0 +1,57 @@
+//! What the operations need of generic numbers, beyond `Number`.
+
+use kernmill_compiler::lang::number;
+use kernmill_compiler::lang::types::{Scalar, Type};
+
+use crate::{Element, Number};
+
+/// An integer of fixed width.
+pub trait Integer: Number + number::Integer {}
+
+impl<T: Number + number::Integer> Integer for T {}
+
+/// What a generic operation computes a type in, if it must tell integers from floats.
+#[derive(PartialEq)]
+pub enum Class {
+    /// Of at most 32 bits.
+    Integer,
+    WideInteger,
+    /// Of at most 32 bits, or anything else.
+    Float,
+    WideFloat,
+}
+
+pub const fn class<T: Element>() -> Class {
+    match T::TYPE {
+        Type::Scalar(Scalar::U64 | Scalar::I64) => Class::WideInteger,
+        Type::Scalar(Scalar::F64) => Class::WideFloat,
+        Type::Scalar(Scalar::F16 | Scalar::Bf16 | Scalar::F32) => Class::Float,
+        Type::Scalar(_) => Class::Integer,
+        _ => Class::Float,
+    }
+}
+
+pub const fn is_integer<T: Element>() -> bool {
+    matches!(class::<T>(), Class::Integer | Class::WideInteger)
+}
+
+/// The host's side of the built-in `is_unordered`, which is `is_nan` for any number.
+pub trait Unordered: PartialOrd + Sized {
+    #[allow(clippy::wrong_self_convention, reason = "as the built-in takes it")]
+    fn is_unordered(self) -> bool {
+        self.partial_cmp(&self).is_none()
+    }
+}
+
+impl<T: Number> Unordered for T {}
+
+/// The host's side of the built-in `cast`, on an index.
+pub trait CastIndex {
+    fn cast<T: Number>(self) -> T;
+}
+
+impl CastIndex for usize {
+    fn cast<T: Number>(self) -> T {
+        (self as u64).cast()
+    }
+}

@@ -1,0 +1,162 @@
+//! Random arrays. Each element depends only on the key and its own flat index.
+
+use std::f32::consts::FRAC_PI_4;
+use std::ops::Range;
+
+use kernmill_compiler::lang::number::Wide;
+
+use super::{Array, Integer, admit};
+use crate::{Device, DeviceFn, Float, Number, Rng, device, device_fn};
+
+/// What a random array is a function of. One key always gives the same numbers, so use each once, and
+/// derive more with [`split`](Self::split) or [`fold`](Self::fold).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct RandomKey(u64);
+
+impl RandomKey {
+    /// The key of this seed.
+    pub fn new(seed: u64) -> Self {
+        Self(seed)
+    }
+
+    /// A key that is independent of this one, and of those for other numbers, such as other steps of a loop.
+    #[must_use]
+    pub fn fold(self, number: u64) -> Self {
+        // No array is long enough to reach these streams.
+        let mut rng = Rng::new(self.0, u64::MAX - (number >> 32));
+        Self(Rng::new(rng.next_u64(), u64::MAX - (number & 0xFFFF_FFFF)).next_u64())
+    }
+
+    /// The keys that [`fold`](Self::fold) gives for `0..N`.
+    pub fn split<const N: usize>(self) -> [Self; N] {
+        std::array::from_fn(|number| self.fold(number as u64))
+    }
+}
+
+#[device]
+fn pick<T: Copy>(place: usize, first: T, second: T, third: T, fourth: T) -> T {
+    let (even, odd) = if place < 2 { (first, second) } else { (third, fourth) };
+    if place.is_multiple_of(2) { even } else { odd }
+}
+
+/// The `place`th word of a stream.
+#[device]
+fn word(seed: u64, stream: usize, place: usize) -> u32 {
+    let mut rng = Rng::new(seed, stream as u64);
+    pick(place, rng.next_u32(), rng.next_u32(), rng.next_u32(), rng.next_u32())
+}
+
+/// Box and Muller's method, in which each two words give two numbers. The angle is drawn within a quarter turn,
+/// where short series are enough, and two more bits swap and negate its sides.
+#[device]
+fn normal(seed: u64, quad: usize, rest: usize) -> f32 {
+    let (radial, angular) = (word(seed, quad, rest & 2), word(seed, quad, rest | 1));
+    let radius = (-2.0 * ((radial as f32 + 0.5) * (1.0 / 4_294_967_296.0)).ln()).sqrt();
+    let x = (angular as i32 >> 8) as f32 * (FRAC_PI_4 / 8_388_608.0) + FRAC_PI_4 / 16_777_216.0;
+    let xx = x * x;
+    let sine = x + x * xx * (-1.0 / 6.0 + xx * (1.0 / 120.0 + xx * (-1.0 / 5040.0 + xx * (1.0 / 362_880.0))));
+    let cosine = 1.0 + xx * (-0.5 + xx * (1.0 / 24.0 + xx * (-1.0 / 720.0 + xx * (1.0 / 40_320.0))));
+    let side = if (angular as usize ^ rest).is_multiple_of(2) { sine } else { cosine };
+    side * if angular & 2 == 0 { radius } else { -radius }
+}
+
+/// The high and low words of a product.
+#[device]
+fn multiply(a: u32, b: u32) -> (u32, u32) {
+    let (a_low, a_high, b_low, b_high) = (a & 0xFFFF, a >> 16, b & 0xFFFF, b >> 16);
+    let middle = a_high * b_low + ((a_low * b_low) >> 16);
+    (a_high * b_high + (middle >> 16) + ((a_low * b_high + (middle & 0xFFFF)) >> 16), a.wrapping_mul(b))
+}
+
+/// `count` times a random fraction of 96 bits, rounded down, in words that any device has.
+#[device]
+fn below(rng: &mut Rng, count: [u32; 2]) -> [u32; 2] {
+    let mut product = [0u32; 2];
+    for _ in 0..3 {
+        let word = rng.next_u32();
+        let ((low_carry, low), (high_carry, high)) = (multiply(word, count[0]), multiply(word, count[1]));
+        let low_carry = low_carry + low.overflowing_add(product[0]).1 as u32;
+        let (sum, first) = high.overflowing_add(low_carry);
+        let (sum, second) = sum.overflowing_add(product[1]);
+        product = [sum, high_carry + first as u32 + second as u32];
+    }
+    product
+}
+
+impl<T: Float> Array<T> {
+    /// Uniform in `0.0..1.0`, and the same on every device.
+    #[track_caller]
+    pub fn uniform(device: &Device, shape: impl AsRef<[usize]>, RandomKey(seed): RandomKey) -> Self {
+        // With no more bits than the type has, none rounds up to 1.
+        let bits = (1.0 - T::EPSILON.cast::<f64>().log2()) as u32;
+        let unit = 0.5f32.powi(bits as i32);
+        let function = match size_of::<T>() {
+            8 => device_fn!(|quad: usize, rest: usize| Rng::new(seed, (4 * quad + rest) as u64)
+                .next_f64()
+                .cast::<T>()),
+            _ => device_fn!(|quad: usize, rest: usize| ((word(seed, quad, rest) >> (32 - bits)) as f32
+                * unit)
+                .cast::<T>()),
+        };
+        Self::random("uniform", device, shape.as_ref(), function)
+    }
+
+    /// Normal, with mean 0 and variance 1. Devices draw the same bits, and agree to within rounding.
+    #[track_caller]
+    pub fn normal(device: &Device, shape: impl AsRef<[usize]>, RandomKey(seed): RandomKey) -> Self {
+        let function = match size_of::<T>() {
+            8 => device_fn!(|quad: usize, rest: usize| Rng::new(seed, (4 * quad + rest) as u64)
+                .normal_f64()
+                .cast::<T>()),
+            _ => device_fn!(|quad: usize, rest: usize| self::normal(seed, quad, rest).cast::<T>()),
+        };
+        Self::random("normal", device, shape.as_ref(), function)
+    }
+}
+
+impl<T: Number> Array<T> {
+    #[track_caller]
+    fn random(
+        operation: &str,
+        device: &Device,
+        shape: &[usize],
+        function: DeviceFn<fn(usize, usize) -> T>,
+    ) -> Self {
+        Self::attempt(operation, device, &[], || {
+            Ok(admit(shape).map(|_| Self::generate(device, shape, function, true))?)
+        })
+    }
+}
+
+impl<T: Integer> Array<T> {
+    /// Uniform within `range`, and the same on every device.
+    #[track_caller]
+    pub fn integers(
+        device: &Device,
+        shape: impl AsRef<[usize]>,
+        range: Range<T>,
+        RandomKey(seed): RandomKey,
+    ) -> Self {
+        let (start, count) = match [range.start, range.end].map(T::widen) {
+            [Wide::Integer(start), Wide::Integer(end)] if start < end => (start as u64, (end - start) as u64),
+            _ => {
+                return Self::attempt("integers", device, &[], || {
+                    Err(format!("the range {range:?} is empty").into())
+                });
+            }
+        };
+        let count = [count as u32, (count >> 32) as u32];
+        let function = match size_of::<T>() {
+            8 => device_fn!(|quad: usize, rest: usize| {
+                let [low, high] = below(&mut Rng::new(seed, (4 * quad + rest) as u64), count);
+                start.wrapping_add((high as u64) << 32 | low as u64).cast::<T>()
+            }),
+            _ => device_fn!(|quad: usize, rest: usize| {
+                (start as u32)
+                    .wrapping_add(below(&mut Rng::new(seed, (4 * quad + rest) as u64), count)[0])
+                    .cast::<T>()
+            }),
+        };
+        Self::random("integers", device, shape.as_ref(), function)
+    }
+}

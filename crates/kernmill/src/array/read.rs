@@ -1,0 +1,78 @@
+//! Evaluating arrays, and taking their elements elsewhere.
+
+use super::{Array, Arrays, complaint, fuse};
+use crate::{Buffer, Device, Element, Result, SliceRef};
+
+/// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
+/// what they share is computed once. It takes an `&Array`, or a tuple of them.
+pub fn eval(arrays: impl Arrays) -> Result<()> {
+    fuse::evaluate(&arrays.nodes())
+}
+
+impl<T: Element> Array<T> {
+    /// Enqueues its work, and lends its elements in row-major order, for a kernel to read.
+    pub fn buffer(&self) -> Result<SliceRef<'_, T>> {
+        eval(self).and_then(|()| self.node.elements())
+    }
+
+    /// Enqueues its work, and gives its elements in row-major order. It copies them only if another array has
+    /// them too.
+    pub fn into_buffer(self) -> Result<Buffer<T>> {
+        let buffer = eval(&self).and_then(|()| self.node.bytes())?.alias().retyped_as(self.len());
+        drop(self);
+        if buffer.is_alone() { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }
+    }
+
+    /// Waits for it, and returns its elements in row-major order, or the error that it carries.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.buffer()?.read()
+    }
+
+    /// As `to_vec`. Its work is enqueued by this call, and the future borrows nothing.
+    pub fn to_vec_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        let reading = self.buffer().map(|buffer| buffer.read_async());
+        async move { reading?.await }
+    }
+
+    /// Waits for it, and returns its one element.
+    #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
+    pub fn item(&self) -> Result<T> {
+        Ok(self.single()?.to_vec()?[0])
+    }
+
+    /// As `item`.
+    #[track_caller]
+    pub fn item_async(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
+        let reading = self.single().map(Self::to_vec_async);
+        async move { Ok(reading?.await?[0]) }
+    }
+
+    #[track_caller]
+    fn single(&self) -> Result<&Self> {
+        if self.len() == 1 {
+            Ok(self)
+        } else {
+            Err(complaint("item", &[&self.node], "it must have exactly one element"))
+        }
+    }
+
+    /// The same array on `device`. From another device it waits, and goes by way of the host.
+    #[cfg(not(target_family = "wasm"))]
+    pub fn to_device(&self, device: &Device) -> Self {
+        if device == self.device() { self.clone() } else { self.arrived(device, self.to_vec()) }
+    }
+
+    /// As `to_device`.
+    pub async fn to_device_async(&self, device: &Device) -> Self {
+        if device == self.device() { self.clone() } else { self.arrived(device, self.to_vec_async().await) }
+    }
+
+    fn arrived(&self, device: &Device, elements: Result<Vec<T>>) -> Self {
+        match elements.and_then(|elements| device.upload(&elements)) {
+            Ok(buffer) => Self::stored(buffer, self.shape()),
+            Err(error) => Self::failed(device, error),
+        }
+    }
+}

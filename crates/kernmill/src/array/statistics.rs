@@ -1,0 +1,180 @@
+//! The named reductions, and softmax and its kin.
+
+use super::map::sealed::Operand as _;
+use super::math::{maximum, minimum};
+use super::numbers::Unordered;
+use super::reduce::Chosen;
+use super::reduce::sealed::Axes as _;
+use super::{Array, Axes, Keep, Made};
+use crate::{DeviceFn, Element, Float, Number, Numeric, device, device_fn};
+
+/// Declares each reduction over everything, and along axes.
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident, $along:ident($($extra:ident: $ty:ty),*) -> $result:ty = |$x:ident, $axes:ident| $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self, $($extra: $ty),*) -> Array<$result> {
+            self.$along(.., $($extra),*)
+        }
+
+        #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), along these axes.")]
+        #[track_caller]
+        pub fn $along(&self, axes: impl Axes, $($extra: $ty),*) -> Array<$result> {
+            self.then(stringify!($name), || {
+                let ($x, $axes) = (self, axes.among(self.rank())?);
+                Ok($body)
+            })
+        }
+    )*};
+}
+
+impl<T: Numeric> Array<T> {
+    reductions! {
+        /// The sum. Narrow types accumulate in 32 bits, and it is the same from run to run.
+        sum, sum_axis() -> T::Total = |x, axes| x.total(axes);
+        /// The product. Narrow types accumulate in 32 bits.
+        product, product_axis() -> T::Total = |x, axes| x.accumulate(axes, 1, device_fn!(|a: T::Wide, b: T::Wide| a * b));
+    }
+
+    fn total(&self, axes: Chosen) -> Array<T::Total> {
+        self.accumulate(axes, 0, device_fn!(|a: T::Wide, b: T::Wide| a + b))
+    }
+
+    fn accumulate(&self, axes: Chosen, unit: usize, operator: Operator<T::Wide>) -> Array<T::Total> {
+        self.converted(T::widening()).fold(axes, T::UNITS.1[unit], &operator, false).converted(T::totalling())
+    }
+}
+
+type Operator<T> = DeviceFn<fn(T, T) -> T>;
+
+/// An element, and its place among those that are reduced.
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
+struct Placed<T: Element> {
+    value: T,
+    place: u32,
+}
+
+/// A NaN beats all, and the first of equals wins.
+#[device]
+fn better<T: Number>(a: Placed<T>, b: Placed<T>, ahead: bool) -> Placed<T> {
+    let (a_nan, b_nan) = (a.value.is_unordered(), b.value.is_unordered());
+    let level = if a_nan || b_nan { a_nan == b_nan } else { a.value == b.value };
+    let wins = if level { a.place < b.place } else { a_nan || !b_nan && ahead };
+    if wins { a } else { b }
+}
+
+impl<T: Number> Array<T> {
+    reductions! {
+        /// The greatest element, or NaN if there is one. There must be some.
+        max, max_axis() -> T = |x, axes| x.some(axes)?.greatest(axes);
+        /// The least element, or NaN if there is one. There must be some.
+        min, min_axis() -> T = |x, axes| x.some(axes)?.fold(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), false);
+        /// The flat index of the first greatest element, or of the first NaN.
+        argmax, argmax_axis() -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
+        /// The flat index of the first least element, or of the first NaN.
+        argmin, argmin_axis() -> u32 = |x, axes| x.place_of(axes, f64::INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value < b.value)))?;
+    }
+
+    fn greatest(&self, axes: Chosen) -> Self {
+        self.fold(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), false)
+    }
+
+    fn some(&self, axes: Chosen) -> Result<&Self, String> {
+        if axes.count(self.shape()) > 0 {
+            Ok(self)
+        } else {
+            Err("there are no elements to choose among".into())
+        }
+    }
+
+    fn place_of(&self, axes: Chosen, worst: f64, operator: Operator<Placed<T>>) -> Made<u32> {
+        if self.some(axes).map(|_| axes.count(self.shape()))? > u32::MAX as usize {
+            return Err("its indices would not fit a `u32`".to_string().into());
+        }
+        let along: Vec<_> =
+            (0..self.rank()).map(|axis| if axes.has(axis) { self.shape()[axis] } else { 1 }).collect();
+        let placed = self.zip(
+            "argmax",
+            Array::<u32>::places(self.device(), &along),
+            device_fn!(|value: T, place: u32| Placed { value, place }),
+            false,
+        );
+        let best = placed.fold(axes, Placed { value: worst.cast(), place: u32::MAX }, &operator, false);
+        Ok(best.map(device_fn!(|best: Placed<T>| best.place)))
+    }
+}
+
+impl Array<bool> {
+    reductions! {
+        /// Whether any element is true.
+        any, any_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 0, &device_fn!(|a: u32, b: u32| a | b), false).cast();
+        /// Whether every element is true.
+        all, all_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 1, &device_fn!(|a: u32, b: u32| a & b), false).cast();
+    }
+}
+
+impl<T: Float> Array<T> {
+    reductions! {
+        /// The mean, which is NaN if there are no elements.
+        mean, mean_axis() -> T = |x, axes| x.working().average(axes, 0).cast();
+        /// The sum of squares about the mean, over the count less `correction`: 0 for a whole population, as is
+        /// NumPy's default, and 1 for a sample.
+        variance, variance_axis(correction: usize) -> T = |x, axes| x.working().spread(axes, correction).cast();
+        /// The square root of the [`variance`](Self::variance).
+        std, std_axis(correction: usize) -> T = |x, axes| x.working().spread(axes, correction).sqrt().cast();
+        /// `ln(sum(exp(x)))`, with no overflow on the way.
+        logsumexp, logsumexp_axis() -> T = |x, axes| {
+            let (top, shifted) = x.working().shifted(axes.kept());
+            (shifted.exp().total(axes.kept()).ln() + top).reshape(axes.result(x.shape())).cast()
+        };
+    }
+
+    /// `exp(x) / sum(exp(x))` along `axis`, with no overflow on the way.
+    #[track_caller]
+    pub fn softmax(&self, axis: isize) -> Self {
+        self.then("softmax", || {
+            let axes = Keep(axis).among(self.rank())?;
+            let powers = self.working().shifted(axes).1.exp();
+            Ok((&powers * powers.total(axes).recip()).cast())
+        })
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that is tiny.
+    #[track_caller]
+    pub fn log_softmax(&self, axis: isize) -> Self {
+        self.then("log_softmax", || {
+            let axes = Keep(axis).among(self.rank())?;
+            let shifted = self.working().shifted(axes).1;
+            Ok((&shifted - shifted.exp().total(axes).ln()).cast())
+        })
+    }
+
+    fn working(&self) -> Array<T::Working> {
+        self.cast()
+    }
+
+    fn average(&self, axes: Chosen, correction: usize) -> Self {
+        let (total, count) = (self.total(axes), axes.count(self.shape()).saturating_sub(correction) as u64);
+        // A driver need not honour a division by zero.
+        match count {
+            0 if self.is_empty() => T::NAN.into_array(self.device(), total.shape()),
+            0 => total.map(device_fn!(|total: T| if total > T::ZERO && !total.is_nan() {
+                T::INFINITY
+            } else {
+                T::NAN
+            })),
+            _ => total / count.cast::<T>(),
+        }
+    }
+
+    fn spread(&self, axes: Chosen, correction: usize) -> Self {
+        (self - self.average(axes.kept(), 0)).square().average(axes, correction)
+    }
+
+    /// The greatest element if it is finite, or else zero, and each element less that.
+    fn shifted(&self, axes: Chosen) -> (Self, Self) {
+        let top = self.greatest(axes).map(device_fn!(|top: T| if top.is_finite() { top } else { T::ZERO }));
+        (top.clone(), self - top)
+    }
+}

@@ -1,0 +1,73 @@
+//! Arrays in files: NumPy's npy and npz, and safetensors.
+
+mod archive;
+mod npy;
+mod stored;
+mod writer;
+
+use std::path::Path;
+
+pub use archive::Archive;
+pub use writer::ArchiveWriter;
+
+use crate::{Array, Device, Error, ErrorKind, Numeric, Result};
+
+impl<T: Numeric> Array<T> {
+    /// Reads an npy file, or an npz or safetensors file that holds one array. Its elements must be `T`s.
+    pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let mut archive = Archive::open(path)?;
+        archive.load(device, &archive.only()?)
+    }
+
+    /// As [`load`](Self::load), and converts other elements as [`cast`](Self::cast) would, on the host.
+    pub fn load_converting(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let mut archive = Archive::open(path)?;
+        archive.load_converting(device, &archive.only()?)
+    }
+
+    /// Waits for it, and writes it as an npy file, or as `arr_0` if the name ends in `.npz` or `.safetensors`.
+    /// A file that is there is replaced all at once, or after a failure not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        ArchiveWriter::new().add("arr_0", self).write(path.as_ref(), true)
+    }
+}
+
+/// Why a file cannot be read or written, before its name is added.
+struct Problem(ErrorKind, String);
+
+impl Problem {
+    fn at(self, path: &Path) -> Error {
+        Error::new(self.0, format!("{}: {}", path.display(), self.1))
+    }
+}
+
+fn malformed(reason: impl ToString) -> Problem {
+    Problem(ErrorKind::InvalidArgument, reason.to_string())
+}
+
+impl From<std::io::Error> for Problem {
+    fn from(error: std::io::Error) -> Self {
+        use std::io::ErrorKind::*;
+        match error.kind() {
+            UnexpectedEof => malformed("the file is cut short"),
+            InvalidData | InvalidInput => malformed(format!("the file is damaged: {error}")),
+            OutOfMemory => Self(ErrorKind::OutOfMemory, "the host has no memory for it".into()),
+            _ => Self(ErrorKind::Io, error.to_string()),
+        }
+    }
+}
+
+impl From<zip::result::ZipError> for Problem {
+    fn from(error: zip::result::ZipError) -> Self {
+        match error {
+            zip::result::ZipError::Io(error) => error.into(),
+            error => malformed(format!("the file is damaged or cut short: {error}")),
+        }
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        Self(error.kind(), error.to_string())
+    }
+}

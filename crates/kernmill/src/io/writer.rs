@@ -1,0 +1,145 @@
+//! Writing a file of named arrays.
+
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::Path;
+
+use safetensors::tensor::{Metadata, TensorInfo};
+use zip::write::SimpleFileOptions;
+use zip::{CompressionMethod, ZipWriter};
+
+use super::stored::names;
+use super::{Problem, malformed, npy};
+use crate::array::value::Kind;
+use crate::runtime::file::replace;
+use crate::{Array, Numeric, Result};
+
+/// Named arrays, of any types, that are to be saved in one file.
+///
+/// ```no_run
+/// # use kernmill::prelude::*;
+/// # let (x, labels) = (Array::<f32>::zeros(&Device::best()?, [9]), Array::<u8>::zeros(&Device::best()?, [9]));
+/// kernmill::array::ArchiveWriter::new().add("x", &x).add("labels", &labels).compressed().save("data.npz")?;
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct ArchiveWriter {
+    entries: Vec<Entry>,
+    compressed: bool,
+}
+
+struct Entry {
+    name: String,
+    kind: Kind,
+    shape: Vec<usize>,
+    /// Waits for the array, and writes its elements.
+    #[allow(clippy::type_complexity, reason = "it is used once")]
+    write: Box<dyn Fn(&mut dyn Write) -> Result<(), Problem> + Send + Sync>,
+}
+
+impl ArchiveWriter {
+    /// One with no arrays yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds an array under a name that no other has.
+    pub fn add<T: Numeric>(mut self, name: impl Into<String>, array: &Array<T>) -> Self {
+        let (shape, array) = (array.shape().into(), array.clone());
+        let write = Box::new(move |out: &mut dyn Write| {
+            Ok(out.write_all(&crate::runtime::bytes::of(&array.to_vec()?))?)
+        });
+        self.entries.extend(Kind::of::<T>().map(|kind| Entry { name: name.into(), kind, shape, write }));
+        self
+    }
+
+    /// Deflates an npz file, as NumPy's `savez_compressed` does.
+    pub fn compressed(self) -> Self {
+        Self { compressed: true, ..self }
+    }
+
+    /// Waits for the arrays, and writes them in the format that the name ends with: `.npz` or `.safetensors`.
+    /// A file that is there is replaced all at once, or after a failure not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        self.write(path.as_ref(), false)
+    }
+
+    pub(super) fn write(&self, path: &Path, may_be_npy: bool) -> Result<()> {
+        let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+        // A link stays a link, and the file keeps its permissions.
+        let target = path.canonicalize().unwrap_or_else(|_| path.into());
+        let write = |file: &mut File| {
+            let mut out = BufWriter::new(&mut *file);
+            match ending.to_str() {
+                Some("npz") => self.write_npz(&mut out)?,
+                Some("safetensors") if self.compressed => {
+                    return Err(malformed("safetensors cannot be compressed"));
+                }
+                Some("safetensors") => self.write_safetensors(&mut out)?,
+                _ if may_be_npy => self.entries.iter().try_for_each(|entry| entry.write_npy(&mut out))?,
+                _ => return Err(malformed("the name must end in `.npz` or `.safetensors`")),
+            }
+            out.into_inner().map_err(|error| error.into_error())?;
+            target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
+            Ok(file.sync_all()?)
+        };
+        let mut names: Vec<_> = self.entries.iter().map(|entry| &entry.name).collect();
+        names.sort();
+        let outcome = match names.windows(2).find(|pair| pair[0] == pair[1]) {
+            Some(twice) => Err(malformed(format!("two arrays are named `{}`", twice[0]))),
+            None if target.metadata().is_ok_and(|old| !old.is_file()) => {
+                Err(Problem(crate::ErrorKind::Io, "it is not a plain file".into()))
+            }
+            None => replace(&target, write),
+        };
+        outcome.map_err(|problem| problem.at(path))
+    }
+
+    fn write_npz(&self, out: &mut BufWriter<&mut File>) -> Result<(), Problem> {
+        let method = if self.compressed { CompressionMethod::Deflated } else { CompressionMethod::Stored };
+        let (mut zip, options) =
+            (ZipWriter::new(out), SimpleFileOptions::default().compression_method(method).large_file(true));
+        for entry in &self.entries {
+            zip.start_file(format!("{}.npy", entry.name), options)?;
+            entry.write_npy(&mut zip)?;
+        }
+        Ok(zip.finish().map(drop)?)
+    }
+
+    /// The widest elements go first, so that all are aligned.
+    fn write_safetensors(&self, out: &mut dyn Write) -> Result<(), Problem> {
+        let (mut entries, mut index, mut end) = (Vec::from_iter(&self.entries), vec![], 0);
+        entries.sort_by_key(|entry| std::cmp::Reverse(entry.kind.size()));
+        for Entry { name, kind, shape, .. } in &entries {
+            let dtype = names(*kind).1.ok_or_else(|| {
+                malformed(format!("safetensors has no `{kind}`: cast `{name}`, or save it as npz"))
+            })?;
+            if name == "__metadata__" {
+                return Err(malformed("safetensors keeps the name `__metadata__` for itself"));
+            }
+            let start = end;
+            end += kind.size() * shape.iter().product::<usize>();
+            index
+                .push((name.clone(), TensorInfo { dtype, shape: shape.clone(), data_offsets: (start, end) }));
+        }
+        let mut index =
+            serde_json::to_vec(&Metadata::new(None, index).map_err(malformed)?).map_err(malformed)?;
+        index.resize(index.len().next_multiple_of(8), b' ');
+        out.write_all(&[&(index.len() as u64).to_le_bytes()[..], &index].concat())?;
+        entries.iter().try_for_each(|entry| (entry.write)(out))
+    }
+}
+
+impl Entry {
+    fn write_npy(&self, out: &mut dyn Write) -> Result<(), Problem> {
+        out.write_all(&npy::header(self.kind, &self.shape)?)?;
+        (self.write)(out)
+    }
+}
+
+impl std::fmt::Debug for ArchiveWriter {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.entries.iter().map(|entry| &entry.name)).finish()
+    }
+}
