@@ -109,9 +109,12 @@ fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
     }
     if Path::new(text).is_file() || text.ends_with(".npy") {
         let mut archive = Archive::open(text)?;
-        let name = archive.names().pop().unwrap_or_default();
-        return Ok(Value::Buffer(with_type!(&*archive.element_type(&name)?, |T| {
+        let element = archive.element_type(&archive.names().pop().ok_or("it has no arrays")?)?;
+        return Ok(Value::Buffer(with_type!(&*element, |T| {
             let array = Array::<T>::load(device, text)?;
+            if !parameter.is_buffer() && scalars.iter().all(|(scalar, _)| *scalar == element) {
+                return Ok(Value::Bytes(array.buffer()?.reinterpret::<u8>().read()?));
+            }
             let shape = array.shape().to_vec();
             Box::new((array.into_buffer()?, shape))
         }; bool, Complex<f32>, Complex<f64>)));
@@ -120,7 +123,7 @@ fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
         let wanted = if parameter.is_buffer() {
             "an .npy file or `zeros:N`".into()
         } else {
-            format!("{} numbers", scalars.len())
+            format!("{} number{}", scalars.len(), if scalars.len() == 1 { "" } else { "s" })
         };
         return Err(format!("expected {wanted}").into());
     }

@@ -141,6 +141,7 @@ fn a_kernel_runs_from_its_file() {
             int i = blockIdx.x * 4 + threadIdx.x; if (i < line.len) y[i] = line.slope * x[i] + shift; }";
     let cpu = Device::open("cpu").unwrap();
     cpu.array(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]).save(path("x.npy")).unwrap();
+    cpu.array(&[0], []).save(path("zero.npy")).unwrap();
     cpu.array(&[1.0f64], [1]).save(path("wide.npy")).unwrap();
     for (backend, file, source) in [("wgpu", "scale.wgsl", wgsl), ("cuda", "scale.cu", cuda)] {
         std::fs::write(path(file), source).unwrap();
@@ -164,7 +165,7 @@ fn a_kernel_runs_from_its_file() {
             with("x=@x.npy y=zeros:6 line=0.5,5 shift=-1").1,
             "y =\n[-0.5  0.   0.5  1.   1.5  0. ]\n"
         );
-        assert!(with("shift=0 line=2,6 y=@x.npy x=@x.npy --save y=@y.npy").0);
+        assert!(with("shift=@zero.npy line=2,6 y=@x.npy x=@x.npy --save y=@y.npy").0);
         let saved = Array::<f32>::load(&cpu, path("y.npy")).unwrap();
         assert_eq!(
             (saved.shape(), saved.to_vec().unwrap()),

@@ -39,7 +39,7 @@ mod single;
 #[cfg(test)]
 mod tests;
 
-pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS};
+pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS, TANH as TANH_COEFFICIENTS};
 
 use crate::ir::{Kernel, Op, Pass, Rewriter, Stmt, Ty};
 use crate::lang::description::{Callee, Describe, TwinOf};

@@ -28,9 +28,6 @@ impl<T: Element + Debug> Array<T> {
                 .map(|start| shown.slice_axis(axis as isize, start..start + EDGE));
             Self::concatenate(self.device(), ends, axis as isize)
         };
-        if self.node.is_worth_storing() {
-            super::eval(self)?;
-        }
         let shown = (0..self.rank()).filter(|&axis| cut[axis]).fold(self.clone(), ends);
         let elements = shown.to_vec_async().await?;
         let words = match Kind::of::<T>() {

@@ -35,6 +35,7 @@ impl<T: Element> Array<T> {
     /// The elements at `indices` along `axis`, whose place the axes of `indices` take, as NumPy's `take`. A
     /// negative index counts from the end.
     ///
+    /// The array itself is stored first, even if it is a view.
     /// An index out of range is a fault, which a read of the result returns with this call's line.
     #[track_caller]
     pub fn take<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {

@@ -126,6 +126,9 @@ impl<T: Number> Array<T> {
                 [Wide::Integer(start), Wide::Integer(stop), Wide::Integer(step)] => {
                     ((stop - start + step - step.signum()) / step) as f64
                 }
+                _ if size_of::<T>() < 8 => {
+                    ((stop.cast::<f32>() - start.cast::<f32>()) / step.cast::<f32>()).ceil().into()
+                }
                 _ => ((stop.cast::<f64>() - start.cast::<f64>()) / step.cast::<f64>()).ceil(),
             };
             if count.is_nan() {

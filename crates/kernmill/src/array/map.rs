@@ -19,7 +19,10 @@ use crate::{Cast, Device, DeviceFn, Element, Result, Slice, SliceRef};
 pub trait Operand<T>: sealed::Operand<T> {}
 
 /// An `&Array`, or a tuple of up to six.
-pub trait Arrays: sealed::Arrays {}
+pub trait Arrays: sealed::Arrays + AnyArrays {}
+
+/// [`Arrays`], or a reference to any number of one type, in a slice, an array or a `Vec`.
+pub trait AnyArrays: sealed::Listed {}
 
 pub(super) type Nodes<'a> = SmallVec<[&'a Arc<Node>; 6]>;
 
@@ -31,12 +34,14 @@ pub(super) mod sealed {
         fn into_array(self, device: &Device, shape: &[usize]) -> Array<T>;
     }
 
+    pub trait Listed {
+        fn nodes(&self) -> Nodes<'_>;
+    }
+
     pub trait Arrays {
         /// A function of one element of each.
         type Function<U>;
         type Slices<'s>;
-
-        fn nodes(&self) -> Nodes<'_>;
 
         /// Lends the evaluated nodes' elements.
         fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()>;
@@ -69,15 +74,31 @@ impl Node {
     }
 }
 
+macro_rules! listed {
+    ($([$($generics:tt)*] $ty:ty: |$own:ident| $nodes:expr),*) => {$(
+        impl<$($generics)*> AnyArrays for $ty {}
+
+        impl<$($generics)*> sealed::Listed for $ty {
+            fn nodes(&self) -> Nodes<'_> {
+                let $own = self;
+                Nodes::from_iter($nodes)
+            }
+        }
+    )*};
+}
+
+listed! {
+    [T] &Array<T>: |own| [&own.node],
+    [T] &[Array<T>]: |own| own.iter().map(|array| &array.node),
+    [T] &Vec<Array<T>>: |own| own.iter().map(|array| &array.node),
+    [T, const N: usize] &[Array<T>; N]: |own| own.iter().map(|array| &array.node)
+}
+
 impl<A: Element> Arrays for &Array<A> {}
 
 impl<A: Element> sealed::Arrays for &Array<A> {
     type Function<U> = fn(A) -> U;
     type Slices<'s> = &'s Slice<A>;
-
-    fn nodes(&self) -> Nodes<'_> {
-        [&self.node].into_iter().collect()
-    }
 
     fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
         to(&nodes[0].elements()?)
@@ -86,15 +107,13 @@ impl<A: Element> sealed::Arrays for &Array<A> {
 
 macro_rules! tuples {
     ($(($($part:ident $k:tt),*))*) => {$(
+        listed!([$($part),*] ($(&Array<$part>,)*): |own| [$(&own.$k.node),*]);
+
         impl<$($part: Element),*> Arrays for ($(&Array<$part>,)*) {}
 
         impl<$($part: Element),*> sealed::Arrays for ($(&Array<$part>,)*) {
             type Function<U> = fn($($part),*) -> U;
             type Slices<'s> = ($(&'s Slice<$part>,)*);
-
-            fn nodes(&self) -> Nodes<'_> {
-                [$(&self.$k.node),*].into_iter().collect()
-            }
 
             fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
                 to(($(&*nodes[$k].elements::<$part>()?,)*))

@@ -47,6 +47,19 @@ fn overshoots<T: Number>(remainder: T, divisor: T) -> bool {
     remainder != T::ZERO && (remainder < T::ZERO) != (divisor < T::ZERO)
 }
 
+#[device]
+fn remainder<T: Number>(a: T, b: T) -> T {
+    let remainder = a % b;
+    let zero = 0f32.copysign(b.cast()).cast();
+    if overshoots(remainder, b) {
+        remainder + b
+    } else if remainder == T::ZERO {
+        zero
+    } else {
+        remainder
+    }
+}
+
 /// `(a / b).floor()` would be one too high where the quotient rounds up to a whole number.
 #[device]
 fn floor_divide<T: Float>(a: T, b: T) -> T {
@@ -101,7 +114,7 @@ impl<T: Number> Array<T> {
         /// The lesser of each pair. A NaN gives way to the other, as in Rust's `min`.
         fmin -> T = |a, b| a.min(b);
         /// The remainder with the divisor's sign, as NumPy's `%`. Rust's `%` has the dividend's.
-        remainder -> T, is_integer = |a, b| if overshoots(a % b, b) { a % b + b } else { a % b };
+        remainder -> T, is_integer = |a, b| self::remainder(a, b);
     }
 
     /// The quotient rounded down, as NumPy's `//`. Between integers, Rust's `/` rounds toward zero.

@@ -40,7 +40,7 @@ use std::sync::Arc;
 
 #[cfg(not(target_family = "wasm"))]
 pub use compare::assert_allclose;
-pub use map::{Arrays, Operand, map};
+pub use map::{AnyArrays, Arrays, Operand, map};
 use node::{Inputs, Node, Op, Pending};
 pub use numbers::Integer;
 pub use random::RandomKey;

@@ -42,11 +42,19 @@ pub enum Op {
     Custom,
 }
 
+/// What is known of a reduction's operator.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Operator {
+    Associative,
+    /// It is associative too, as is the next.
+    Commutative,
+    Add,
+}
+
 pub struct Reduce {
     pub combine: Erased,
     pub identity: Erased,
-    /// The operator need not commute.
-    pub ordered: bool,
+    pub operator: Operator,
     /// The lengths of the input's axes that are reduced, and their strides in it.
     pub reduced: (Dims, Strided),
     /// From the node's flat index to that of the first element that it takes.
@@ -71,8 +79,8 @@ pub struct Node {
     pending: Mutex<Option<Pending>>,
     /// The longest line of unevaluated nodes that ends in it, when that was last counted.
     depth: AtomicU32,
-    /// The most elements in anything that it comes from. A node with more is a broadcast, which may be
-    /// far too large to store.
+    /// The most elements in any stored array that it comes from. A node with more is a broadcast or is
+    /// generated, and may be far too large to store.
     extent: usize,
     /// It has been computed within some kernel, and not kept.
     pub recurs: AtomicBool,
@@ -106,7 +114,7 @@ impl Node {
         let mut node = Self::bare(device, shape, ty, op);
         let extent = |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
         let depth = node.measure(&pending);
-        if matches!(node.op, Op::Map(..) | Op::View(_)) {
+        if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate { .. }) {
             node.extent = pending.inputs.iter().map(extent).max().unwrap_or(1);
         }
         node.pending = Mutex::new(Some(pending));
@@ -128,7 +136,9 @@ impl Node {
     }
 
     pub fn is_worth_storing(&self) -> bool {
-        self.len <= self.extent.max(1 << 20)
+        let (bytes, limit) =
+            ((self.len as u64).saturating_mul(self.ty.size() as u64), self.device.limits().buffer_bytes());
+        bytes <= if self.len <= self.extent { limit } else { limit / 16 }
     }
 
     pub fn error(&self) -> Option<&Error> {

@@ -1,11 +1,11 @@
 //! Evaluating arrays, and taking their elements elsewhere.
 
-use super::{Array, Arrays, complaint, fuse};
+use super::{AnyArrays, Array, complaint, fuse};
 use crate::{Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
-/// what they share is computed once. It takes an `&Array`, or a tuple of them.
-pub fn eval(arrays: impl Arrays) -> Result<()> {
+/// what they share is computed once. It takes an `&Array`, or a tuple or slice of them.
+pub fn eval(arrays: impl AnyArrays) -> Result<()> {
     fuse::evaluate(&arrays.nodes())
 }
 

@@ -5,9 +5,9 @@ use std::ops::RangeFull;
 use kernmill_compiler::lang::device_fn::Erased;
 
 use super::make::giving;
-use super::node::{Op, Reduce};
+use super::node::{Op, Operator, Reduce};
 use super::strided::{Dims, Strided, Strides, View};
-use super::{Array, MOST_AXES, axis_among};
+use super::{Array, axis_among};
 use crate::{DeviceFn, Element};
 
 /// One axis as an `isize`, several in an array, a slice or a `Vec`, or `..` for all. A negative one counts
@@ -98,8 +98,7 @@ impl Chosen {
 /// adds in a chain, which keeps a long sum accurate. It depends on the shape alone, so a sum is repeatable.
 fn part_len(total: usize, side_by_side: usize, ordered: bool) -> usize {
     const WORKGROUPS: usize = 4096;
-    let per_workgroup =
-        (total / super::fuse::tune("WG", WORKGROUPS)).next_power_of_two().clamp(1 << 15, 1 << 18);
+    let per_workgroup = (total / WORKGROUPS).next_power_of_two().clamp(1 << 15, 1 << 18);
     if ordered { 256 } else { per_workgroup / side_by_side.next_power_of_two().min(128) }
 }
 
@@ -113,7 +112,9 @@ impl<T: Element> Array<T> {
     /// As [`reduce`](Self::reduce), along these axes, in row-major order.
     #[track_caller]
     pub fn reduce_axis(&self, axes: impl Axes, identity: T, operator: DeviceFn<fn(T, T) -> T>) -> Self {
-        self.then("reduce", || Ok(self.fold(axes.among(self.rank())?, identity, &operator, true)))
+        self.then("reduce", || {
+            Ok(self.fold(axes.among(self.rank())?, identity, &operator, Operator::Associative))
+        })
     }
 
     pub(super) fn fold(
@@ -121,7 +122,7 @@ impl<T: Element> Array<T> {
         axes: Chosen,
         identity: T,
         operator: &DeviceFn<fn(T, T) -> T>,
-        ordered: bool,
+        kind: Operator,
     ) -> Self {
         let (shape, count, dense) =
             (axes.result(self.shape()), axes.count(self.shape()), Strided::dense(self.shape()));
@@ -137,7 +138,7 @@ impl<T: Element> Array<T> {
         };
         let ((mut kept, mut strides), reduced) = (part(false), part(true));
         let side_by_side = *reduced.1.last().unwrap_or(&1) as usize;
-        let len = part_len(self.len(), side_by_side, ordered);
+        let len = part_len(self.len(), side_by_side, kind == Operator::Associative);
         // The parts stand where the last reduced axis did, so that the second step reads as the first does.
         let parts = (count > 2 * len)
             .then(|| (strides.iter().filter(|&&stride| stride as usize > side_by_side).count(), len));
@@ -148,7 +149,7 @@ impl<T: Element> Array<T> {
         let reduce = Reduce {
             combine: Erased::new(operator),
             identity: giving(identity),
-            ordered,
+            operator: kind,
             reduced: (reduced.0, Strided { offset: 0, strides: reduced.1 }),
             kept: View::new(&kept, &Strided { offset: 0, strides }),
             parts,
@@ -159,9 +160,8 @@ impl<T: Element> Array<T> {
             Op::Reduce(Box::new(reduce)),
             [self.node.clone()],
         );
-        const { assert!(MOST_AXES <= u32::BITS as usize) };
         parts.map_or(result.clone(), |(axis, _)| {
-            result.fold(Chosen { mask: 1 << axis, keep: false }, identity, operator, ordered).reshaped(&shape)
+            result.fold(Chosen { mask: 1 << axis, keep: false }, identity, operator, kind).reshaped(&shape)
         })
     }
 }

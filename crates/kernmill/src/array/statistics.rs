@@ -2,10 +2,11 @@
 
 use super::map::sealed::Operand as _;
 use super::math::{maximum, minimum};
+use super::node::Operator::{Add, Commutative};
 use super::numbers::Unordered;
 use super::reduce::Chosen;
 use super::reduce::sealed::Axes as _;
-use super::{Array, Axes, Keep, Made};
+use super::{Array, Axes, Keep, Made, node};
 use crate::{DeviceFn, Element, Float, Number, Numeric, device, device_fn};
 
 /// Declares each reduction over everything, and along axes.
@@ -30,18 +31,21 @@ macro_rules! reductions {
 
 impl<T: Numeric> Array<T> {
     reductions! {
-        /// The sum. Narrow types accumulate in 32 bits, and it is the same from run to run.
+        /// The sum, which is the same from run to run. Narrow types accumulate in 32 bits. An integer sum
+        /// wraps as Rust's does, so where NumPy's 64 bits are needed, [`cast`](Self::cast) first.
         sum, sum_axis() -> T::Total = |x, axes| x.total(axes);
         /// The product. Narrow types accumulate in 32 bits.
-        product, product_axis() -> T::Total = |x, axes| x.accumulate(axes, 1, device_fn!(|a: T::Wide, b: T::Wide| a * b));
+        product, product_axis() -> T::Total = |x, axes| x.accumulate(axes, Commutative, device_fn!(|a: T::Wide, b: T::Wide| a * b));
     }
 
     fn total(&self, axes: Chosen) -> Array<T::Total> {
-        self.accumulate(axes, 0, device_fn!(|a: T::Wide, b: T::Wide| a + b))
+        self.accumulate(axes, Add, device_fn!(|a: T::Wide, b: T::Wide| a + b))
     }
 
-    fn accumulate(&self, axes: Chosen, unit: usize, operator: Operator<T::Wide>) -> Array<T::Total> {
-        self.converted(T::widening()).fold(axes, T::UNITS.1[unit], &operator, false).converted(T::totalling())
+    fn accumulate(&self, axes: Chosen, kind: node::Operator, operator: Operator<T::Wide>) -> Array<T::Total> {
+        self.converted(T::widening())
+            .fold(axes, T::UNITS.1[usize::from(kind != Add)], &operator, kind)
+            .converted(T::totalling())
     }
 }
 
@@ -69,7 +73,7 @@ impl<T: Number> Array<T> {
         /// The greatest element, or NaN if there is one. There must be some.
         max, max_axis() -> T = |x, axes| x.some(axes)?.greatest(axes);
         /// The least element, or NaN if there is one. There must be some.
-        min, min_axis() -> T = |x, axes| x.some(axes)?.fold(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), false);
+        min, min_axis() -> T = |x, axes| x.some(axes)?.fold(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative);
         /// The flat index of the first greatest element, or of the first NaN.
         argmax, argmax_axis() -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
         /// The flat index of the first least element, or of the first NaN.
@@ -77,7 +81,7 @@ impl<T: Number> Array<T> {
     }
 
     fn greatest(&self, axes: Chosen) -> Self {
-        self.fold(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), false)
+        self.fold(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), Commutative)
     }
 
     fn some(&self, axes: Chosen) -> Result<&Self, String> {
@@ -100,7 +104,7 @@ impl<T: Number> Array<T> {
             device_fn!(|value: T, place: u32| Placed { value, place }),
             false,
         );
-        let best = placed.fold(axes, Placed { value: worst.cast(), place: u32::MAX }, &operator, false);
+        let best = placed.fold(axes, Placed { value: worst.cast(), place: u32::MAX }, &operator, Commutative);
         Ok(best.map(device_fn!(|best: Placed<T>| best.place)))
     }
 }
@@ -108,9 +112,9 @@ impl<T: Number> Array<T> {
 impl Array<bool> {
     reductions! {
         /// Whether any element is true.
-        any, any_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 0, &device_fn!(|a: u32, b: u32| a | b), false).cast();
+        any, any_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 0, &device_fn!(|a: u32, b: u32| a | b), Commutative).cast();
         /// Whether every element is true.
-        all, all_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 1, &device_fn!(|a: u32, b: u32| a & b), false).cast();
+        all, all_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 1, &device_fn!(|a: u32, b: u32| a & b), Commutative).cast();
     }
 }
 

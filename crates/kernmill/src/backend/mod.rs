@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use info::Info;
+use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::pipeline::Program;
 
 use crate::{Error, ErrorKind, Result};
@@ -95,6 +96,17 @@ pub struct Launch<'a> {
     pub page: Option<Allocation>,
 }
 
+/// Adds an input of the shape `[outer, len, inner]` along its middle axis, `part` elements to each result.
+pub struct Sum {
+    /// It has 32 or 64 bits.
+    pub scalar: Scalar,
+    pub input: Span,
+    pub output: Span,
+    pub len: usize,
+    pub inner: usize,
+    pub part: usize,
+}
+
 /// The two ends of a launch that is being timed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Edge {
@@ -146,6 +158,11 @@ pub trait Backend: Any + Send {
 
     /// Gives a fault that the back end found by itself.
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>>;
+
+    /// For a device on which this is quicker than a kernel.
+    fn sum(&mut self, _sum: &Sum) -> Result<()> {
+        Err(foreign())
+    }
 
     /// `None` if the device has no clock.
     fn start_timer(&mut self) -> Result<Option<Handle>>;

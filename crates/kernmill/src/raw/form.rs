@@ -45,6 +45,8 @@ pub struct Form {
     pub size: usize,
     /// What a buffer's address must be a multiple of.
     pub alignment: usize,
+    /// By habit a uniform is padded to 16 bytes, on either side.
+    pub loose: bool,
     pub contents: Contents,
 }
 
@@ -54,40 +56,31 @@ pub enum Contents {
     Unknown,
     /// Any type of its size will do.
     Opaque,
-    /// C's scalars in order. They are laid out as `repr(C)` lays them out.
-    Sequence(Vec<Cell>),
-    /// WGSL's scalars at their offsets, and the offsets of a struct's own members.
-    Placed(Vec<(Scalar, usize)>, Vec<(String, usize)>),
+    /// Its scalars at their offsets, and the offsets of its members, as `lights.0.colour`, if they are known.
+    Placed(Vec<(Cell, usize)>, Vec<(String, usize)>),
 }
 
 impl Form {
     pub fn of_cell(cell: Cell) -> Self {
         let (name, size) = (cell.scalar().to_string(), cell.size());
-        Self { name, size, alignment: size, contents: Contents::Sequence(vec![cell]) }
+        Self {
+            name,
+            size,
+            alignment: size,
+            loose: false,
+            contents: Contents::Placed(vec![(cell, 0)], vec![]),
+        }
+    }
+
+    pub fn cells(&self) -> &[(Cell, usize)] {
+        if let Contents::Placed(cells, _) = &self.contents { cells } else { &[] }
     }
 
     /// The scalar that it is made of, if it is all of one kind with no padding.
     pub fn sole_cell(&self) -> Option<Cell> {
-        let cells = match &self.contents {
-            Contents::Sequence(cells) => cells.clone(),
-            Contents::Placed(scalars, _) => scalars.iter().map(|&(scalar, _)| Cell::Is(scalar)).collect(),
-            Contents::Unknown | Contents::Opaque => return None,
-        };
-        let first = *cells.first()?;
-        (cells.iter().all(|&cell| cell == first) && cells.len() * first.size() == self.size).then_some(first)
-    }
-
-    /// Its scalars at their offsets, if they are known.
-    pub fn scalars(&self) -> Vec<(Scalar, usize)> {
-        let place = |end: &mut usize, cell: &Cell| {
-            *end = end.next_multiple_of(cell.size()) + cell.size();
-            Some((cell.scalar(), *end - cell.size()))
-        };
-        match &self.contents {
-            Contents::Sequence(cells) => cells.iter().scan(0, place).collect(),
-            Contents::Placed(scalars, _) => scalars.clone(),
-            Contents::Unknown | Contents::Opaque => vec![],
-        }
+        let (cells, first) = (self.cells(), self.cells().first()?.0);
+        (cells.iter().all(|&(cell, _)| cell == first) && cells.len() * first.size() == self.size)
+            .then_some(first)
     }
 
     /// Says how `ty` differs, if it does. As a buffer's element, a bare scalar also matches a run of
@@ -111,64 +104,52 @@ impl Form {
         if in_buffer && matches!(ty, Type::Scalar(Scalar::U8)) && self.sole_cell().is_none() {
             return Ok(());
         }
-        let sizes = || format!("it has {} bytes, where `{}` has {}", ty.size(), self.name, self.size);
+        let fits = match ty {
+            _ if in_buffer || !self.loose => ty.size() == self.size,
+            Type::Struct(_) => ty.size() <= self.size.next_multiple_of(16),
+            _ => ty.size() <= self.size,
+        };
         match &self.contents {
             Contents::Unknown => Ok(()),
-            Contents::Placed(own, members) => {
-                compare_placed(own, &scalars)?;
-                compare_names(members, ty)?;
-                // By habit a uniform is padded to 16 bytes, on either side.
-                let fits = if in_buffer {
-                    ty.size() == self.size
-                } else {
-                    ty.size() <= self.size.next_multiple_of(16)
-                };
-                let spare = matches!(ty, Type::Struct(_)) || ty.size() <= self.size;
-                if fits && spare { Ok(()) } else { Err(sizes()) }
-            }
-            _ if ty.size() != self.size => Err(sizes()),
+            _ if !fits => Err(format!("it has {} bytes, where `{}` has {}", ty.size(), self.name, self.size)),
             Contents::Opaque => Ok(()),
-            Contents::Sequence(cells) if cells.len() != scalars.len() => {
-                Err(format!("it has {} scalars, where `{}` has {}", scalars.len(), self.name, cells.len()))
-            }
-            Contents::Sequence(cells) => {
-                match cells.iter().zip(&scalars).find(|(cell, (own, _))| !cell.holds(*own)) {
-                    Some((cell, (own, offset))) => Err(mismatch(*offset, Some(*own), cell.scalar())),
-                    None => Ok(()),
-                }
+            Contents::Placed(cells, members) => {
+                compare_cells(cells, &scalars).and_then(|()| compare_names(members, ty, "", 0))
             }
         }
     }
 }
 
-fn mismatch(offset: usize, found: Option<Scalar>, wanted: Scalar) -> String {
-    let found = found.map_or("no scalar".into(), |scalar| format!("`{scalar}`"));
-    format!("at byte {offset} it has {found}, where the kernel has `{wanted}`")
-}
-
-/// Rust's fields may lie in WGSL's padding, since that is how one pads by hand.
-fn compare_placed(foreign: &[(Scalar, usize)], rust: &[(Scalar, usize)]) -> Result<(), String> {
+/// Rust's fields may lie in the other's padding, since that is how one pads by hand.
+fn compare_cells(foreign: &[(Cell, usize)], rust: &[(Scalar, usize)]) -> Result<(), String> {
     for &(wanted, offset) in foreign {
         let found = rust.binary_search_by_key(&offset, |&(_, offset)| offset).ok().map(|k| rust[k].0);
-        if found != Some(wanted) {
-            return Err(mismatch(offset, found, wanted));
-        }
-    }
-    Ok(())
-}
-
-/// Two fields of one type that have changed places would pass every other test.
-fn compare_names(members: &[(String, usize)], ty: &Type) -> Result<(), String> {
-    let Type::Struct(layout) = ty else { return Ok(()) };
-    for field in layout.fields.iter().filter(|field| !field.name.starts_with('_')) {
-        if let Some((name, offset)) =
-            members.iter().find(|(name, offset)| name == field.name && *offset != field.offset)
-        {
+        if !found.is_some_and(|found| wanted.holds(found)) {
+            let found = found.map_or("no scalar".into(), |scalar| format!("`{scalar}`"));
             return Err(format!(
-                "its `{name}` is at byte {}, where the kernel's is at byte {offset}",
-                field.offset
+                "at byte {offset} it has {found}, where the kernel has `{}`",
+                wanted.scalar()
             ));
         }
     }
     Ok(())
+}
+
+/// A field that has moved onto another of its type would pass every other test. `ty` is at `path` and `start`.
+fn compare_names(members: &[(String, usize)], ty: &Type, path: &str, start: usize) -> Result<(), String> {
+    match ty {
+        Type::Array(element, _) => compare_names(members, element, &format!("{path}0."), start),
+        Type::Struct(layout) => {
+            layout.fields.iter().filter(|field| !field.name.starts_with('_')).try_for_each(|field| {
+                let (name, own) = (format!("{path}{}", field.name), start + field.offset);
+                match members.iter().find(|member| member.0 == name && member.1 != own) {
+                    Some((_, offset)) => {
+                        Err(format!("its `{name}` is at byte {own}, where the kernel's is at byte {offset}"))
+                    }
+                    None => compare_names(members, &field.ty, &(name + "."), own),
+                }
+            })
+        }
+        _ => Ok(()),
+    }
 }

@@ -22,7 +22,7 @@ pub enum Passing {
 
 /// A parameter of a CUDA kernel, or a binding of a WGSL one.
 pub struct Parameter {
-    name: String,
+    pub(super) name: String,
     pub(super) passing: Passing,
     pub(super) form: Form,
     pub(super) used: bool,
@@ -58,7 +58,7 @@ impl Parameter {
     /// The Rust type, such as `f32`, and the offset of each scalar in the value or in one element. It is
     /// empty if those are not known.
     pub fn scalars(&self) -> Vec<(String, usize)> {
-        self.form.scalars().into_iter().map(|(scalar, offset)| (scalar.to_string(), offset)).collect()
+        self.form.cells().iter().map(|(cell, offset)| (cell.scalar().to_string(), *offset)).collect()
     }
 
     /// The bytes of the value, or of each element.

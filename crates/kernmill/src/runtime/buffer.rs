@@ -33,6 +33,14 @@ pub enum Origin {
 }
 
 impl Storage {
+    /// Whether its last 16 bytes can be reached as one, which where memory is bound and not addressed needs
+    /// padding.
+    pub fn ends_whole(&self) -> bool {
+        matches!(self.origin, Origin::Pool(_))
+            || self.bytes.is_multiple_of(16)
+            || self.device.info().dlpack.is_some()
+    }
+
     pub fn mark_exported(&self) {
         self.exported.store(true, Ordering::Relaxed);
     }

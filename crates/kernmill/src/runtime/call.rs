@@ -180,7 +180,9 @@ impl<'a> Call<'a> {
             }
             let layout = geometry.layout(
                 &cached.prepared,
-                self.buffers.iter().all(|bound| bound.span.start.is_multiple_of(16)),
+                self.buffers
+                    .iter()
+                    .all(|bound| bound.span.start.is_multiple_of(16) && bound.storage.ends_whole()),
                 info,
             );
             let words = &mut self.arguments.words[..];

@@ -99,10 +99,9 @@ impl Grid {
         if declared.or(self.size).is_none() {
             return Err(Error::invalid("its workgroups have no size: give the grid `.of_size(256)`"));
         }
-        let Geometry { extent, size, threads, .. } = self.resolve(declared, info)?;
-        let size = size.unwrap_or([1; 3]);
-        let groups =
-            [0, 1, 2].map(|axis| if threads == 0 { 0 } else { extent[axis] / u64::from(size[axis]) });
+        let size = Self { counts: 0.into(), ..self }.resolve(declared, info)?.size.unwrap_or([1; 3]);
+        let per_group = if self.unit == Unit::Workgroups { [1; 3] } else { size };
+        let groups = [0, 1, 2].map(|axis| self.counts.lens[axis].div_ceil(per_group[axis].into()));
         if groups.iter().zip(info.grid).any(|(&count, most)| count > most.into()) {
             let message = format!(
                 "a grid of {groups:?} workgroups is beyond the limit of {:?} on {}",

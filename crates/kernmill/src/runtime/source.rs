@@ -26,7 +26,8 @@ fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String
     Ok(match target {
         Target::Ptx => ptx::emit(&prepared.program(variant, pipeline::Target::Ptx).map_err(refused)?.kernel),
         Target::Wgsl => {
-            wgsl::emit(&prepared.program(variant, pipeline::Target::Wgsl).map_err(refused)?, true).source
+            wgsl::emit(&prepared.program(variant, pipeline::Target::Wgsl).map_err(refused)?, true, false)
+                .source
         }
     })
 }

@@ -15,6 +15,8 @@ cases![
     rounding_and_remainders_have_both_meanings,
     gather_and_scatter,
     scatter_in_64_bits if |device| has(Feature::Atomic64)(device) && has(Feature::F64)(device),
+    views_may_pass_through_vast_shapes,
+    many_pieces_and_many_reads,
     indices_beyond_32_bits if |device: &Device| device.name().starts_with("cuda"),
 ];
 
@@ -69,6 +71,13 @@ async fn a_sum_of_more_arrays_than_can_be_bound(device: Device) -> Result<()> {
     for count in [40, 300] {
         let arrays = Vec::from_iter((1..=count).map(|k| device.array(&[k], [1])));
         let chained = arrays.iter().fold(Array::zeros(&device, []), |sum, x| sum + x);
+        let taken = Array::arange(&device, 0, 9, 1).take(&device.array(&[0], [1]), 0);
+        for len in [6, 29, 30, 31] {
+            assert_eq!(
+                arrays[..len].iter().fold(&taken + 0, |sum, x| sum + x).item_async().await?,
+                (len * (len + 1) / 2) as i32
+            );
+        }
         let mut tree = arrays;
         while tree.len() > 1 {
             tree = tree.chunks(2).map(|pair| pair[1..].iter().fold(pair[0].clone(), |a, b| a + b)).collect();
@@ -110,6 +119,9 @@ async fn rounding_and_remainders_have_both_meanings(device: Device) -> Result<()
         [(&whole / -2).to_vec_async().await?, whole.floor_divide(-2).to_vec_async().await?],
         [[3, -3], [3, -4]]
     );
+    let zeros =
+        device.array(&[-4.0f32, 4.0], [2]).remainder(device.array(&[2.0, -2.0], [2])).to_vec_async().await?;
+    assert_eq!(format!("{zeros:?}"), "[0.0, -0.0]");
     assert_eq!(device.array(&[-200.0f32, 0.0, 200.0], [3]).sigmoid().to_vec_async().await?, [0.0, 0.5, 1.0]);
     Ok(())
 }
@@ -157,5 +169,31 @@ async fn indices_beyond_32_bits(device: Device) -> Result<()> {
     let x = Array::arange(&device, 0u64, len, 1);
     assert_eq!(x.sum().item_async().await?, (len - 1) * (len / 2));
     assert_eq!(x.flip(0).slice(..2).to_vec_async().await?, [len - 1, len - 2]);
+    Ok(())
+}
+
+async fn views_may_pass_through_vast_shapes(device: Device) -> Result<()> {
+    let vast = Array::arange(&device, 0u32, 70_000, 1).broadcast_to([70_000, 70_000]).flatten();
+    match vast.slice(4_899_929_998..4_899_930_002).to_vec_async().await {
+        read if device.supports(Feature::WideIndices) => assert_eq!(read?, [69_998, 69_999, 0, 1]),
+        read => fails(read, ErrorKind::Limit, &["2^31"]),
+    }
+    Ok(())
+}
+
+async fn many_pieces_and_many_reads(device: Device) -> Result<()> {
+    let x = Array::arange(&device, 0, 20_000, 1) * 2;
+    let pieces = Vec::from_iter((0..20_000).rev().map(|k| x.slice(k)));
+    eval(&pieces[..9])?;
+    assert_eq!(
+        Array::stack(&device, &pieces, 0).to_vec_async().await?,
+        Vec::from_iter((0..20_000).rev().map(|k| 2 * k))
+    );
+    // What is too large to store is computed for each read.
+    let len = device.limits().buffer_bytes() as usize / 4 + 4;
+    if len < 1 << 26 {
+        let generated = Array::<u32>::ones(&device, [len]) + 1;
+        assert_eq!([generated.max().item_async().await?, generated.min().item_async().await?], [2, 2]);
+    }
     Ok(())
 }

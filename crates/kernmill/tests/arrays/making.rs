@@ -19,6 +19,10 @@ async fn ranges_and_constants(device: Device) -> Result<()> {
     assert_eq!(Array::arange(&device, 100i8, -128, -75).to_vec_async().await?, [100, 25, -50, -125]);
     assert_eq!(Array::arange(&device, 5u32, 2, 1).shape(), [0]);
     assert_eq!(Array::arange(&device, 1.0f32, 2.1, 0.25).to_vec_async().await?, [1.0, 1.25, 1.5, 1.75, 2.0]);
+    assert_eq!(
+        [(1.0f32, 0.01), (0.3, 0.1)].map(|(stop, step)| Array::arange(&device, 0.0, stop, step).len()),
+        [100, 3]
+    );
     assert_eq!(Array::arange(&device, 0, 2051, 1).to_vec_async().await?, Vec::from_iter(0..2051));
     assert_eq!(Array::linspace(&device, 2.0f32, -2.0, 5).to_vec_async().await?, [2.0, 1.0, 0.0, -1.0, -2.0]);
     assert_eq!(

@@ -268,6 +268,17 @@ async fn layouts_are_checked_against_wgsls(device: Device) -> Result<()> {
         InvalidArgument,
         &["at least 8"],
     );
+
+    let nested =
+        "struct L { at: vec3f, colour: vec3f } @group(0) @binding(0) var<uniform> lights: array<L, 2>;
+        @compute @workgroup_size(1) fn main() { _ = lights[1].at; }";
+    let light =
+        element!(L { at: [f32; 3] = [0.0; 3], colour: [f32; 3] = [0.0; 3], _pad: [f32; 2] = [0.0; 2] });
+    fails(
+        device.wgsl(nested).build("main")?.call(([light; 2],)).launch(one),
+        InvalidArgument,
+        &["`0.colour` is at byte 12"],
+    );
     Ok(())
 }
 
@@ -293,6 +304,7 @@ async fn what_the_device_refuses_does_not_lose_it(device: Device) -> Result<()> 
     fails(with("@group(900) @binding(0) var<storage> x: array<vec4f>"), Limit, &["901 bind groups"]);
     fails(with("@group(0) @binding(1) var<uniform> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes"]);
     fails(with("var<workgroup> x: array<vec4f, 1000000>"), Compile, &["16000000"]);
+    fails(with("var<private> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes of variables"]);
     let long = format!(
         "@group(0) @binding(0) var<storage, read_write> y: f32; @compute @workgroup_size(1) fn main() {{ y = y{}; }}",
         " + y".repeat(3000)

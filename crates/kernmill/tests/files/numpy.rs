@@ -20,7 +20,10 @@ fn operations_files_and_text_agree_with_numpy() -> Result<()> {
         .output()
         .is_ok_and(|output| output.status.success());
     if !found && !std::env::var("KERNMILL_REQUIRE").is_ok_and(|names| names.contains("numpy")) {
-        _ = std::io::Write::write_all(&mut std::io::stderr(), b"skipped numpy: python3 lacks numpy or safetensors\n");
+        _ = std::io::Write::write_all(
+            &mut std::io::stderr(),
+            b"skipped numpy: python3 lacks numpy or safetensors\n",
+        );
         return Ok(());
     }
     let folder = tempfile::tempdir().unwrap();

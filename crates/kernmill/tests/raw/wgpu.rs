@@ -45,6 +45,10 @@ fn buffers_cross_both_ways_and_outlive_us() -> Result<()> {
     device.flush()?;
     assert_eq!(read(&theirs, &own, 0), [11, 12, 13, 14]);
 
+    let mut ragged = device.import_wgpu::<u32>(&buffer(&theirs, (4 << 18) + 4, USAGE, false))?;
+    add(&mut ragged, 3).launch_each()?;
+    assert!(ragged.read()?.iter().all(|&element| element == 3));
+
     let mut y = device.upload(&[0u32, 5, 6, 7, 8])?;
     let (exported, bytes) = y.slice(1..).to_wgpu()?;
     add(&mut y, 1).launch_each()?;

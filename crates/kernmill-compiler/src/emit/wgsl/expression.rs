@@ -181,6 +181,9 @@ impl Writer<'_> {
             BinOp::Eq => "==",
             BinOp::Lt => "<",
             BinOp::Le => "<=",
+            BinOp::MulHigh if ty == Ty::U32 && self.has_int64 => {
+                return format!("u32((u64({a}) * u64({b})) >> 32u)");
+            }
             BinOp::MulHigh => {
                 self.helpers.insert(if ty == Ty::U32 { MUL_HIGH_U32 } else { MUL_HIGH_U64 });
                 return format!("mul_high_{}({a}, {b})", type_name(ty));

@@ -30,7 +30,7 @@ pub struct Shader {
 }
 
 /// Browsers require `enable subgroups;`, and naga rejects it.
-pub fn emit(program: &Program, for_browser: bool) -> Shader {
+pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
     let kernel = &program.kernel;
     let mut writer = Writer {
         kernel,
@@ -40,6 +40,7 @@ pub fn emit(program: &Program, for_browser: bool) -> Shader {
             .map(|memory| (memory, Declared::of(program, memory)))
             .collect(),
         orders_buffers: trust::revisits_a_buffer(kernel),
+        has_int64,
         helpers: BTreeSet::new(),
         open: vec![],
         text: String::new(),
@@ -72,6 +73,7 @@ struct Writer<'a> {
     memories: BTreeMap<MemoryId, Declared>,
     /// Barriers must order buffers too, which costs a second one.
     orders_buffers: bool,
+    has_int64: bool,
     helpers: BTreeSet<&'static str>,
     /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
     open: Vec<(Label, BTreeSet<Label>)>,

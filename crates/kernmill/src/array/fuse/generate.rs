@@ -10,9 +10,6 @@ use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
 
 use super::plan::{Action, Number, Pattern, Plan, Same, Teams};
 
-/// How many partial results one thread combines between barriers.
-const RADIX: usize = 16;
-
 /// A thread's coordinate on each axis, which counts whole sets of lanes.
 type Point = Vec<Value>;
 /// For each slot, its item in each lane of each point.
@@ -114,7 +111,7 @@ impl Plan {
         let (Teams { size, across, columns, .. }, lens) =
             (self.teams, self.axes[..self.outer].iter().map(|&(len, _)| len));
         let (index, zero, always) = (b.builtin(Builtin::Index), b.index(0), b.bool(true));
-        if size == 0 && self.outer > 1 {
+        if size <= 1 && self.outer > 1 {
             let [x, y, z] = [0, 1, 2].map(|axis| b.builtin(Builtin::Position(axis)));
             return ([unflatten(b, z, lens.take(self.outer - 2)), vec![y, x]].concat(), zero, always);
         }
@@ -352,7 +349,7 @@ impl Writer<'_> {
 
     /// Combines the totals of a team's threads, through shared memory.
     fn pool(&self, stage: &mut Stage, ty: &Type, function: usize, totals: &[Item]) -> Staged<Vec<Item>> {
-        let Teams { size, across, columns, .. } = self.plan.teams;
+        let Teams { size, across, columns, radix, .. } = self.plan.teams;
         let (threads, step, b) = (size * across, if columns { across } else { 1 }, stage.b());
         let (local, always) = (b.builtin(Builtin::Local), b.bool(true));
         let (own, behind) = (b.to_index(local), b.with(BinOp::Mul, self.member, step as u64));
@@ -380,8 +377,8 @@ impl Writer<'_> {
         put(stage, totals)?;
         stage.barrier();
         let mut left = size;
-        while left > RADIX / 2 {
-            let count = (left / 4).min(RADIX);
+        while left > 8 {
+            let count = (left / 4).min(radix);
             left /= count;
             let takes_part = stage.b().with(BinOp::Lt, self.member, left as u64);
             stage.when(takes_part, &mut |stage| {

@@ -64,7 +64,8 @@ pub struct Group {
     pub parts: Option<(Strided, usize)>,
     /// Each step with its slot and node. A step comes before its operands.
     pub steps: SmallVec<[(u16, Arc<Node>, Step); 4]>,
-    pub slots: u16,
+    /// For each slot, which node the scheduler wants there, and which of that node's uses it is.
+    pub slots: SmallVec<[(usize, usize); 4]>,
     pub reductions: usize,
     /// At most how many buffers, and how many words of arguments, it takes so far.
     pub buffers: usize,

@@ -11,11 +11,14 @@ mod schedule;
 
 use std::sync::Arc;
 
-pub use plan::tune;
+use group::{Group, Step};
+use kernmill_compiler::lang::types::Type;
 use schedule::{Task, Work};
 
-use super::node::Node;
-use crate::Result;
+use super::node::{Node, Op, Operator};
+use super::strided::{Strided, View};
+use crate::backend::Sum;
+use crate::{Buffer, Result, Slice};
 
 /// Enqueues all that `roots` need. Each temporary goes back to the pool after its last use.
 pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
@@ -30,17 +33,48 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     roots.iter().try_for_each(|root| root.bytes().map(drop))
 }
 
-fn perform(node: &Node, work: Work) -> Result<crate::Buffer<u8>> {
+fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {
     let allocate = || node.device.allocate_bytes(node.ty, node.len);
     match work {
         Work::Alias(input) => Ok(input.bytes()?.alias()),
         Work::Kernels(groups) => {
             let output = allocate()?;
-            groups.into_iter().try_for_each(|group| plan::launch(&group, node, &output)).map(|()| output)
+            let run = |group| {
+                add_natively(&group, node, &output).unwrap_or_else(|| plan::launch(&group, node, &output))
+            };
+            groups.into_iter().try_for_each(run).map(|()| output)
         }
         Work::Custom(custom, inputs) => {
             let mut output = allocate()?;
             output.clear().and_then(|()| custom(&inputs, output.alias())).map(|()| output)
         }
     }
+}
+
+/// Hands the back end a sum of stored elements along neighbouring axes, if it is that and the device wants it.
+fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result<()>> {
+    let (Op::Reduce(reduce), &Type::Scalar(scalar), [_, (_, input, Step::Load(access))]) =
+        (&node.op, node.ty, &group.steps[..])
+    else {
+        return None;
+    };
+    if reduce.operator != Operator::Add || !node.device.info().sums {
+        return None;
+    }
+    let reduced = View::new(&reduce.reduced.0, &reduce.reduced.1);
+    let in_order = Group { space: node.shape.clone(), ..Group::default() }
+        .admit(reduce, &Strided::dense(&node.shape).into());
+    let (&[len], &[inner], true) =
+        (&reduced.shape[..], &reduced.map.strides[..], in_order.as_ref() == Some(access))
+    else {
+        return None;
+    };
+    let (inner, part) = (inner as usize, reduce.parts.map_or(len, |(_, part)| part));
+    Some(input.bytes().and_then(|input| {
+        let sum = Sum { scalar, input: input.span()?, output: output.span()?, len, inner, part };
+        node.device.with_queue(|queue| {
+            queue.launches.run(&mut *queue.backend, "array::reduce", |backend| backend.sum(&sum))?;
+            queue.note_copy(Some(&input.storage().spoilage), &output.storage().spoilage, true)
+        })
+    }))
 }

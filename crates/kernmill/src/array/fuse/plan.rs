@@ -14,7 +14,7 @@ use kernmill_compiler::pipeline::Target;
 use smallvec::SmallVec;
 
 use super::group::{Access, Group, Slots, Step};
-use crate::array::node::{Node, Op};
+use crate::array::node::{Node, Op, Operator};
 use crate::array::strided::{Dims, Strided};
 use crate::runtime::call::{Call, NARROW_INDICES};
 use crate::runtime::grid::Axes;
@@ -75,6 +75,8 @@ pub struct Teams {
     pub across: usize,
     /// Neighbouring threads have neighbouring rows, and not neighbouring parts of one.
     pub columns: bool,
+    /// How many partial results one thread combines between barriers.
+    pub radix: usize,
     /// How many times the body is written out.
     pub turns: usize,
     /// Those turns cover the row, so values stay in registers from one reduction to the next.
@@ -177,6 +179,7 @@ fn array() {}
 /// Runs `group`, which writes some or all of `node` to `output`.
 pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
     let mut call = array();
+    call.arguments.identity.reserve(96);
     call.bind_bytes(output, node.ty, true)?;
     let (store, part) =
         (Access::from(group.store.clone()), group.parts.as_ref().map(|(part, _)| Access::from(part.clone())));
@@ -186,10 +189,12 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
 
     let unsplit =
         (0..group.space.len()).filter(|&axis| part.as_ref().is_none_or(|part| part.first.stride(axis) == 0));
+    let staged = accesses.iter().flat_map(|access| &access.stages).map(|view| view.shape.iter().product());
     let largest = group
         .steps
         .iter()
         .map(|(_, node, _)| node.len)
+        .chain(staged)
         .fold(unsplit.map(|axis| group.space[axis]).product(), usize::max);
     call.wide = largest as u64 >= NARROW_INDICES;
     if call.wide && !node.device.supports(Feature::WideIndices) {
@@ -200,7 +205,9 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
 
     let reductions = || {
         group.steps.iter().filter_map(|(_, node, step)| match (&node.op, step) {
-            (Op::Reduce(reduce), Step::Reduce(_)) => Some((reduce.ordered, node.ty.size())),
+            (Op::Reduce(reduce), Step::Reduce(_)) => {
+                Some((reduce.operator == Operator::Associative, node.ty.size()))
+            }
             _ => None,
         })
     };
@@ -299,20 +306,22 @@ fn lay_elements(space: &mut Space, lanes: &mut [usize], group: &Group, node: &No
             .take_while(|&axis| space.lens[axis].is_multiple_of(4))
             .for_each(|axis| lanes[axis] = 4);
     }
-    let mut extent = space.lens.iter().zip(&*lanes).rev().map(|(len, lanes)| len / lanes);
-    let extent = [extent.next().unwrap_or(1), extent.next().unwrap_or(1), extent.product()];
-    let grid = Grid::threads(Axes::new(&extent[..rank.clamp(1, 3)]));
+    let (grid, width) = positions(&space.lens, lanes);
     let threads = node.device.limits().workgroup_threads().min(256);
     match rank {
         ..2 => grid,
-        _ if transposes => grid.of_size([tune("TW", 16), threads / tune("TW", 16)]),
-        _ if extent[0].is_multiple_of(threads) || extent[0] >= 8 * threads => grid.of_size(threads),
+        _ if transposes => grid.of_size([16, threads / 16]),
+        _ if width.is_multiple_of(threads) || width >= 8 * threads => grid.of_size(threads),
         _ => grid,
     }
 }
 
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|text| text.parse().ok()).unwrap_or(default)
+/// A thread for each point: the last axis along x, the one before along y, and the rest along z. The width
+/// comes too.
+fn positions(lens: &[usize], lanes: &[usize]) -> (Grid, usize) {
+    let mut extent = lens.iter().zip(lanes).rev().map(|(len, lanes)| len / lanes);
+    let extent = [extent.next().unwrap_or(1), extent.next().unwrap_or(1), extent.product()];
+    (Grid::threads(Axes::new(&extent[..lens.len().clamp(1, 3)])), extent[0])
 }
 
 /// `bytes` is the size of all the accumulators together.
@@ -343,10 +352,9 @@ fn lay_rows(
     let len = group.parts.as_ref().map_or(whole, |(_, len)| len / if columns { 1 } else { per_turn });
     let mut size = match columns {
         _ if ordered || threads * bytes > limits.shared_bytes() => 1,
-        true => (threads
-            / count(along..along + 1).next_power_of_two().min(if gpu { tune("CA", 32) } else { threads }))
-        .min((len / 4).next_power_of_two()),
-        false if gpu => len.div_ceil(tune("RP", 16) / per_turn).next_power_of_two().min(threads),
+        true => (threads / count(along..along + 1).next_power_of_two().min(if gpu { 32 } else { threads }))
+            .min((len / 4).next_power_of_two()),
+        false if gpu => len.div_ceil(16 / per_turn).next_power_of_two().min(threads),
         // A team of the CPU's is a whole number of its vectors, or else it gathers.
         false if len < 32 => 1,
         false => len.div_ceil(16).next_power_of_two().clamp(16, threads),
@@ -367,13 +375,14 @@ fn lay_rows(
     let turns = if resident {
         turns
     } else if short {
-        (tune("UN", 16) / per_turn).min(8)
+        (16 / per_turn).min(8)
     } else {
         1
     };
     let teams = Teams {
         size,
-        across: (threads / size).max(1),
+        across: if gpu || columns || size < 64 { (threads / size).max(1) } else { 1 },
+        radix: if gpu { 16 } else { 4 },
         columns,
         turns,
         resident,
@@ -382,7 +391,7 @@ fn lay_rows(
     (
         teams,
         if size == 1 {
-            rows.into()
+            positions(&space.lens[..space.outer], lanes).0
         } else {
             Grid::workgroups(rows.div_ceil(teams.across)).of_size(size * teams.across)
         },

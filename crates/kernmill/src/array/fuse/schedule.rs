@@ -14,7 +14,7 @@ use crate::array::node::{Custom, Inputs, Node, Op, Pending};
 use crate::array::strided::Strided;
 
 /// A kernel's steps, buffers and words of arguments are capped, since its compile time grows with them.
-const MOST_STEPS: u16 = 64;
+const MOST_STEPS: usize = 64;
 const MOST_BUFFERS: usize = 32;
 const MOST_WORDS: usize = 640;
 const MOST_REDUCTIONS: usize = 4;
@@ -64,7 +64,8 @@ struct Schedule {
 
 /// In the order in which to run them.
 pub fn tasks(roots: &[&Arc<Node>]) -> impl Iterator<Item = Task> + use<> {
-    let mut schedule = Schedule::default();
+    let mut schedule =
+        Schedule { entries: Vec::with_capacity(3), groups: Vec::with_capacity(1), ..Schedule::default() };
     for root in roots {
         let number = schedule.visit(root);
         schedule.entries[number].stored = true;
@@ -143,14 +144,17 @@ impl Schedule {
         if entry.is_constant() {
             access = Access::default();
         }
-        if let Some(known) = entry.uses.iter().find(|known| known.group == group && known.access == access) {
+        let earlier =
+            || own.slots.iter().filter(|&&(wanted, _)| wanted == number).map(|&(_, k)| &entry.uses[k]);
+        if let Some(known) = earlier().find(|known| known.access == access) {
             return known.slot;
         }
-        own.buffers +=
-            usize::from(entry.may_be_bound() && entry.uses.iter().all(|known| known.group != group));
-        (own.slots, own.words) = (own.slots + 1, own.words + access.words() + 4);
-        entry.uses.push(Use { group, slot: own.slots - 1, access });
-        own.slots - 1
+        let (slot, is_new) = (own.slots.len() as u16, earlier().next().is_none());
+        own.buffers += usize::from(entry.may_be_bound() && is_new);
+        own.words += access.words() + 4;
+        own.slots.push((number, entry.uses.len()));
+        entry.uses.push(Use { group, slot, access });
+        slot
     }
 
     /// Gives each use of an entry its step, and returns the work that stores it, if it is stored.
@@ -158,8 +162,10 @@ impl Schedule {
         let (fuses, uses) = (self.fuses(number), std::mem::take(&mut self.entries[number].uses));
         let mut stored = self.entries[number].stored;
         for (k, Use { group, slot, access }) in uses.iter().enumerate() {
-            let (last, entry) =
-                (uses[k + 1..].iter().all(|later| later.group != *group), &self.entries[number]);
+            let (last, entry) = (
+                self.groups[*group].0.slots.iter().all(|&(wanted, other)| wanted != number || other <= k),
+                &self.entries[number],
+            );
             let bound = usize::from(last && entry.may_be_bound());
             if fuses && self.expand(number, *group, *slot, access) {
                 let own = &mut self.groups[*group].0;
@@ -184,12 +190,14 @@ impl Schedule {
             return entry.pending.is_some();
         }
         let most_buffers = node.device.limits().buffers().min(MOST_BUFFERS);
-        let bound = inputs.iter().filter(|&&input| self.entries[input].may_be_bound()).count();
+        let is_bound =
+            |k: &usize| self.entries[inputs[*k]].may_be_bound() || *k == 0 && matches!(node.op, Op::Fetch);
+        let bound = (0..inputs.len()).filter(is_bound).count();
         let has_room = |Use { group, .. }: &Use| {
             let (own, root_recurs) = &self.groups[*group];
             // What a second evaluation needs again may be needed by many, as is a loop's state.
             let again = node.recurs.load(Relaxed) && !root_recurs && *weight > 0 && node.is_worth_storing();
-            own.slots < MOST_STEPS
+            own.slots.len() < MOST_STEPS
                 && own.words < MOST_WORDS
                 && own.buffers + bound <= most_buffers + 1
                 && !again
@@ -271,7 +279,7 @@ impl Schedule {
             }
             (op, _) => {
                 let group = self.open_group(&node.shape, dense.clone(), recurs);
-                self.groups[group].0.slots = 1;
+                self.groups[group].0.slots.push((number, 0));
                 if let Op::Reduce(reduce) = op
                     && let Some((axis, len)) = reduce.parts
                 {

@@ -123,17 +123,26 @@ impl Operands {
     #[allow(clippy::unnecessary_cast)]
     fn function(self, name: &str, ty: Ty) -> Option<Operation> {
         #[cfg(target_arch = "x86_64")]
-        if (name, ty, self.simd) == ("exp", Ty::F32, Simd::Avx512) {
-            let Self { result, inputs: [a, ..], .. } = self;
-            return Some(self.simd.operation(
-                #[inline(always)]
-                move |scratch, span| {
-                    each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a], {
-                        // SAFETY: the instruction set is present.
-                        result.set(k, unsafe { super::simd::exp_avx512(a.get(k)) });
-                    });
-                },
-            ));
+        if (ty, self.simd) == (Ty::F32, Simd::Avx512) {
+            macro_rules! by_chunks {
+                ($function:path) => {{
+                    let Self { result, inputs: [a, ..], .. } = self;
+                    return Some(self.simd.operation(
+                        #[inline(always)]
+                        move |scratch, span| {
+                            each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a], {
+                                // SAFETY: the instruction set is present.
+                                result.set(k, unsafe { $function(a.get(k)) });
+                            });
+                        },
+                    ));
+                }};
+            }
+            match name {
+                "exp" => by_chunks!(super::simd::exp_avx512),
+                "tanh" => by_chunks!(super::simd::tanh_avx512),
+                _ => {}
+            }
         }
         let general = math::on_host(name, ty, self)?;
         let Some((row, limit)) = math::without_branch(name, ty) else { return Some(general) };

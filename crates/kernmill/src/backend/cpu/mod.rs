@@ -12,6 +12,7 @@ mod memory;
 mod plan;
 mod registers;
 mod simd;
+mod sums;
 mod windows;
 
 use std::alloc::{self, Layout};
@@ -21,6 +22,7 @@ use std::task::Waker;
 
 use batch::Batches;
 use check::Checker;
+use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::pipeline::{Program, Target};
 use plan::Plan;
 use rustc_hash::FxHashMap;
@@ -29,14 +31,16 @@ use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, lock, no_such_device, own, own_mut,
-    parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, Sum, lock, no_such_device, own,
+    own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
 const SHARES_PER_THREAD: u64 = 32;
 const SPARE_COPIES: usize = 4;
+#[cfg(target_os = "linux")]
+const HUGE_PAGE: usize = 2 << 20;
 
 pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
@@ -69,6 +73,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         copy_alignment: 1,
         grid: [u32::MAX; 3],
         dlpack: Some([1, 0]),
+        sums: !checks,
     };
     Ok((
         Box::new(Cpu {
@@ -124,6 +129,15 @@ impl Backend for Cpu {
         let layout = Layout::from_size_align(bytes, 64).map_err(|_| full())?;
         // SAFETY: the runtime never asks for no bytes.
         let start = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(full)?;
+        // Huge pages save a large buffer most of its page faults and misses.
+        #[cfg(target_os = "linux")]
+        if bytes >= 2 * HUGE_PAGE {
+            let skipped = start.align_offset(HUGE_PAGE);
+            // SAFETY: it is only advice, about memory that is ours.
+            unsafe {
+                libc::madvise(start.as_ptr().add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE)
+            };
+        }
         let allocation = Allocation(start.as_ptr().expose_provenance() as u64);
         self.layouts.insert(allocation, layout);
         Ok(allocation)
@@ -179,6 +193,34 @@ impl Backend for Cpu {
             batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
         });
         Ok(None)
+    }
+
+    fn sum(&mut self, sum: &Sum) -> Result<()> {
+        macro_rules! with {
+            ($ty:ty, $add:expr) => {{
+                let output = self.pointer(sum.output).cast::<$ty>();
+                // SAFETY: the output is new, and any bytes are a number.
+                let output = unsafe {
+                    output.write_bytes(0, sum.output.len / size_of::<$ty>());
+                    std::slice::from_raw_parts_mut(output, sum.output.len / size_of::<$ty>())
+                };
+                sums::add_up(
+                    self.simd,
+                    self.threads,
+                    sum,
+                    bytemuck::cast_slice(self.bytes(sum.input)),
+                    output,
+                    $add,
+                )
+            }};
+        }
+        match sum.scalar {
+            Scalar::F32 => with!(f32, |a, b| a + b),
+            Scalar::F64 => with!(f64, |a, b| a + b),
+            Scalar::U64 | Scalar::I64 => with!(u64, u64::wrapping_add),
+            _ => with!(u32, u32::wrapping_add),
+        }
+        Ok(())
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {

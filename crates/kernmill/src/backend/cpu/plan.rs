@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::collections::BTreeMap;
 
 use kernmill_compiler::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
+use kernmill_compiler::lang::arguments::header;
 use kernmill_compiler::pipeline::Program;
 
 use super::analysis::{Lifetimes, Variation};
@@ -179,9 +180,8 @@ impl Plan {
 
 fn sharing(kernel: &Kernel, memory: usize, lanes: usize) -> Sharing {
     let strays = |stmt: &Stmt| {
-        stmt.access().is_some_and(|access| {
-            access.memory.index() == memory && kernel[access.at].op != Op::Builtin(Builtin::Index)
-        })
+        stmt.access()
+            .is_some_and(|access| access.memory.index() == memory && !is_own_index(kernel, access.at))
     };
     match kernel.memories[memory].space {
         Space::Private => Sharing::Private { lanes },
@@ -190,6 +190,26 @@ fn sharing(kernel: &Kernel, memory: usize, lanes: usize) -> Sharing {
         }
         _ => Sharing::Alone,
     }
+}
+
+/// The thread's flat index, which over rows is `(z * height + y) * width + x`.
+fn is_own_index(kernel: &Kernel, at: Value) -> bool {
+    let outer = |at: Value, axis: u8| match kernel[at].op {
+        Op::Binary(BinOp::Add, product, position)
+            if let Op::Binary(BinOp::Mul, outer, extent) = kernel[product].op =>
+        {
+            let own = [
+                Op::Builtin(Builtin::Position(axis)),
+                Op::Param(header::EXTENT as u32 + 2 * u32::from(axis)),
+            ];
+            ([kernel[position].op, kernel[extent].op] == own).then_some(outer)
+        }
+        _ => None,
+    };
+    kernel[at].op == Op::Builtin(Builtin::Index)
+        || outer(at, 0)
+            .and_then(|row| outer(row, 1))
+            .is_some_and(|layer| kernel[layer].op == Op::Builtin(Builtin::Position(2)))
 }
 
 struct Planner<'a> {

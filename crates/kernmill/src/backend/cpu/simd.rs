@@ -210,6 +210,33 @@ pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
     unsafe { std::mem::transmute::<__m512, Chunk<f32>>(_mm512_scalef_ps(sum, k)) }
 }
 
+/// The library's `tanh`, by way of that `exp`.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+#[target_feature(enable = "avx512f")]
+pub fn tanh_avx512(x: Chunk<f32>) -> Chunk<f32> {
+    let all = _mm512_set1_ps;
+    // SAFETY: both types are 16 floats.
+    let (vector, chunk) = (
+        |x| unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) },
+        |x| unsafe { std::mem::transmute::<__m512, Chunk<f32>>(x) },
+    );
+    let (sign, a) = (
+        _mm512_and_si512(_mm512_castps_si512(vector(x)), _mm512_set1_epi32(i32::MIN)),
+        _mm512_abs_ps(vector(x)),
+    );
+    let z = _mm512_mul_ps(a, a);
+    let series = kernmill_compiler::math::TANH_COEFFICIENTS
+        .iter()
+        .rev()
+        .fold(all(0.0), |sum, &term| _mm512_fmadd_ps(sum, z, all(term)));
+    let near = _mm512_fmadd_ps(a, _mm512_mul_ps(z, series), a);
+    let power = vector(exp_avx512(chunk(_mm512_add_ps(a, a))));
+    let far = _mm512_sub_ps(all(1.0), _mm512_div_ps(all(2.0), _mm512_add_ps(power, all(1.0))));
+    let magnitude = _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, all(0.625)), far, near);
+    chunk(_mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(magnitude), sign)))
+}
+
 /// Asks for the memory some way after an address, which a later batch will want. Any address will do.
 #[inline(always)]
 pub fn prefetch_after(_address: *const u8) {

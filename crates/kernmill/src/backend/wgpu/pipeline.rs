@@ -15,8 +15,11 @@ pub struct Pipeline {
 impl Pipeline {
     /// The module comes too, since only it can tell what was wrong with a shader.
     pub fn new(device: &wgpu::Device, program: &Program) -> (Self, wgpu::ShaderModule) {
-        let wgsl::Shader { source, bindings, loops_end, indices_hold } =
-            wgsl::emit(program, cfg!(target_family = "wasm"));
+        let wgsl::Shader { source, bindings, loops_end, indices_hold } = wgsl::emit(
+            program,
+            cfg!(target_family = "wasm"),
+            device.features().contains(wgpu::Features::SHADER_INT64),
+        );
         let label = Some(program.kernel.name);
         let checks = wgpu::ShaderRuntimeChecks {
             bounds_checks: !indices_hold,

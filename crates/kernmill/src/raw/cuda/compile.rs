@@ -5,7 +5,7 @@ use std::path::Path;
 use super::locate::Location;
 use super::nvrtc::{Nvrtc, Program};
 use super::{includes, probe, ptx};
-use crate::raw::{Parameter, admit, no_such_entry};
+use crate::raw::{Parameter, admit};
 use crate::runtime::disk::{DiskCache, Key};
 use crate::{Error, ErrorKind, Result};
 
@@ -88,7 +88,7 @@ impl Unit {
             text,
             headers,
             options,
-            includes::files(self)?,
+            includes::files(self, &location.includes)?,
             entries,
             capability,
             as_ptx,
@@ -96,7 +96,7 @@ impl Unit {
         )))
     }
 
-    /// The image, the warnings, and for each entry its symbol and the probe's.
+    /// The image, the warnings, and for each entry its symbol, and the probe's or else its list of parameters in PTX.
     fn run(
         &self,
         entries: &[&str],
@@ -119,23 +119,31 @@ impl Unit {
         let attempt = |text: &str, names: &[String]| {
             Program::compile(nvrtc, &self.name, text, &self.headers, &options, names)
         };
-        let program = match attempt(&probe::after(&self.text), &names) {
-            Ok(program) => program,
-            // The probe's own complaints would bury the user's, so find what is wrong without it.
-            Err(error) => {
-                let known = ptx::entry_names(&String::from_utf8_lossy(&attempt(&self.text, &[])?.ptx()));
-                for entry in entries {
-                    attempt(&self.text, &[format!("&{entry}")]).map_err(|complaint| {
-                        Error::invalid(format!("{}\n{complaint}", no_such_entry(entry, &known)))
+        let (program, symbols): (_, Vec<Vec<u8>>) = match attempt(&probe::after(&self.text), &names) {
+            Ok(program) => {
+                let symbols = names.iter().map(|name| program.symbol(name)).collect();
+                (program, symbols)
+            }
+            // The probe's own complaints would bury the user's, so find what is wrong without it. It may be
+            // nothing: a kernel called `min` has no one address, and then its PTX has to describe it.
+            Err(_) => {
+                let program = attempt(&self.text, &[])?;
+                let text = String::from_utf8_lossy(&program.ptx()).into_owned();
+                let describe = |entry: &&str| {
+                    let (symbol, list) = ptx::find(&text, entry).map_err(|error| {
+                        match attempt(&self.text, &[format!("&{entry}")]) {
+                            Err(complaint) => Error::invalid(format!("{error}\n{complaint}")),
+                            Ok(_) => error,
+                        }
                     })?;
-                }
-                return Err(error);
+                    Ok([symbol.into_bytes(), format!("({list}").into_bytes()])
+                };
+                (program, entries.iter().map(describe).collect::<Result<Vec<_>>>()?.concat())
             }
         };
         let image = Some(program.cubin())
             .filter(|cubin| !as_ptx && !cubin.is_empty())
             .unwrap_or_else(|| program.ptx());
-        let symbols = names.iter().map(|name| program.symbol(name));
         Ok([image, program.log().into()].into_iter().chain(symbols).collect())
     }
 
@@ -143,11 +151,25 @@ impl Unit {
         let mut parts = parts.into_iter();
         let image = parts.next()?;
         let mut text = || String::from_utf8(parts.next()?).ok();
-        let warnings = text()?;
-        let entry = |entry: &&str| {
-            Some(Entry { symbol: text()?, parameters: probe::parameters(&text()?, &self.text, entry)? })
-        };
-        Some(Compiled { image, entries: entries.iter().map(entry).collect::<Option<_>>()?, warnings })
+        let (mut warnings, mut found) = (text()?, vec![]);
+        for entry in entries {
+            let (symbol, description) = (text()?, text()?);
+            let mut parameters = match description.strip_prefix('(') {
+                Some(list) => {
+                    warnings += &format!(
+                        "\nwarning: C++ cannot name the type of `{entry}`, so its arguments are checked only as PTX's are"
+                    );
+                    ptx::parameters(entry, list).ok()?
+                }
+                None => probe::parameters(&description)?,
+            };
+            let names = probe::names(&self.text, entry, parameters.len());
+            parameters.iter_mut().enumerate().for_each(|(k, parameter)| {
+                parameter.name = names.as_ref().map_or(k.to_string(), |names| names[k].clone())
+            });
+            found.push(Entry { symbol, parameters });
+        }
+        Some(Compiled { image, entries: found, warnings: warnings.trim_start().into() })
     }
 }
 

@@ -1,7 +1,6 @@
 //! The files that a source may include, which NVRTC does not report.
 //!
 //! This errs on the side of too many: it ignores `#if`, and takes a name from every folder that has it.
-//! CUDA's own headers are left out, since they change only with the compiler.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -11,19 +10,24 @@ use super::compile::Unit;
 const MOST_FILES: usize = 4096;
 const LARGEST_FILE: u64 = 16 << 20;
 
-/// Their contents. `None` if a macro names one, or if there are too many.
-pub fn files(unit: &Unit) -> Option<BTreeMap<PathBuf, String>> {
+/// Where each name leads, in order, and the contents of each such file.
+pub type Files = (Vec<(PathBuf, PathBuf)>, BTreeMap<PathBuf, String>);
+
+/// `None` if a macro names one, or if there are too many. In `toolkit`, CUDA's own folders, macros name only
+/// what comes with the rest.
+pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
     let mut folders: Vec<PathBuf> = values(unit, &["--include-path", "-I"]).map(PathBuf::from).collect();
-    folders.push(PathBuf::new());
+    folders.extend(toolkit.iter().cloned().chain([PathBuf::new()]));
+    let toolkit: Vec<_> = toolkit.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
     let beside = |file: &Path| file.parent().map(Path::to_path_buf).unwrap_or_default();
     let mut wanted: Vec<_> = values(unit, &["--pre-include", "-include"])
         .map(|name| (beside(unit.name.as_ref()), name.to_string()))
         .collect();
     for (name, text) in unit.headers.iter().map(|(name, text)| (name, text)).chain([(&unit.name, &unit.text)])
     {
-        wanted.extend(included(text)?.into_iter().map(|included| (beside(name.as_ref()), included)));
+        wanted.extend(included(text, false)?.into_iter().map(|included| (beside(name.as_ref()), included)));
     }
-    let mut files = BTreeMap::new();
+    let (mut found, mut files) = (vec![], BTreeMap::new());
     while let Some((own, name)) = wanted.pop() {
         for path in folders.iter().chain([&own]).map(|folder| folder.join(&name)) {
             let Some(len) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
@@ -32,7 +36,8 @@ pub fn files(unit: &Unit) -> Option<BTreeMap<PathBuf, String>> {
             };
             // The folder is resolved and the file is not, since a link's includes lie beside the link.
             let folder = Path::new(".").join(beside(&path)).canonicalize().ok()?;
-            let path = folder.join(path.file_name()?);
+            let (spelt, path) = (path.clone(), folder.join(path.file_name()?));
+            found.push((spelt, path.clone()));
             if files.contains_key(&path) {
                 continue;
             }
@@ -40,11 +45,15 @@ pub fn files(unit: &Unit) -> Option<BTreeMap<PathBuf, String>> {
                 return None;
             }
             let text = std::fs::read(&path).ok()?.into_iter().map(char::from).collect::<String>();
-            wanted.extend(included(&text)?.into_iter().map(|included| (folder.clone(), included)));
+            wanted.extend(
+                included(&text, toolkit.iter().any(|own| folder.starts_with(own)))?
+                    .into_iter()
+                    .map(|included| (folder.clone(), included)),
+            );
             files.insert(path, text);
         }
     }
-    Some(files)
+    Some((found, files))
 }
 
 /// The values of an option, however it is spelt: `-Ix`, `-I x`, `-I=x`, or `-I` and then `x`.
@@ -57,22 +66,18 @@ fn values<'a>(unit: &'a Unit, spellings: &'a [&str]) -> impl Iterator<Item = &'a
 }
 
 /// The names after `#include` and `__has_include`.
-fn included(text: &str) -> Option<Vec<String>> {
+fn included(text: &str, lenient: bool) -> Option<Vec<String>> {
     let (text, mut names) = (text.replace("\\\r\n", "").replace("\\\n", ""), vec![]);
     for (at, word) in text.match_indices("include") {
         let (before, after) = (text[..at].trim_end_matches([' ', '\t']), &text[at + word.len()..]);
         let after = after.trim_start_matches("_next").trim_start_matches([' ', '\t', '(']);
+        let is_directive = ["#", "%:", "*/", "__has_"].iter().any(|start| before.ends_with(start))
+            && !after.starts_with([')', '\r', '\n']);
         match after.strip_prefix(['"', '<']).and_then(|rest| rest.split(['"', '>', '\n']).next()) {
             // A file's bytes are read as Latin-1, so another name would not be found.
             Some(name) if name.is_ascii() => names.push(name.to_string()),
-            Some(_) => return None,
-            None if before.ends_with(['#'])
-                || before.ends_with("*/")
-                || before.ends_with("__has_") && !after.starts_with([')', '\r', '\n']) =>
-            {
-                return None;
-            }
-            None => {}
+            name if !lenient && (name.is_some() || is_directive) => return None,
+            _ => {}
         }
     }
     Some(names)

@@ -4,7 +4,13 @@
 // It is C++11, and a type that it cannot take apart is never an error.
 //
 // A parameter is: its passing (0 by value, 1 pointer to const, 2 pointer), the size and alignment of
-// the value or pointee, a count, and that many scalars. A scalar is 16 * kind + size.
+// the value or pointee, a count, and that many scalars. A scalar is 16 * kind + size, plus
+// 256 times the alignment of the struct that starts there, which for a union is 255.
+#undef float
+#undef double
+#undef int
+#undef long
+#undef bool
 struct __half;
 struct __half2;
 struct __nv_bfloat16;
@@ -42,18 +48,24 @@ template <> struct $Scalar<bool> : $Code<6, 1> {};
 // Brace elision hands each initialiser to the next scalar, through nested structs and arrays.
 struct $Any { template <class $T, class = typename $If<$Scalar<$T>::$code != 0>::$t> __device__ operator $T() const; };
 template <int $C> struct $Only { template <class $T, class = typename $If<$Scalar<$T>::$code == $C>::$t> __device__ operator $T() const; };
+template <class $T, bool = __is_class($T)> struct $Start { static const int $code = __is_union($T) ? 255 : 0; };
+template <class $T> struct $Start<$T, true> { static const int $code = alignof($T); };
+template <int $C> struct $Opens { template <class $T, class = typename $If<$Start<$T>::$code == $C>::$t> __device__ operator $T() const; };
 template <class... $A> struct $Pack {};
 template <class $T, class $P, class = void> struct $Takes { static const bool $yes = false; };
 template <class $T, class... $A> struct $Takes<$T, $Pack<$A...>, decltype(void($T{$A()...}))> { static const bool $yes = true; };
-template <class $T, class $L, class... $A> struct $Next { static const int $code = 0; };
-template <class $T, unsigned long long $C, unsigned long long... $R, class... $A> struct $Next<$T, $List<$C, $R...>, $A...> {
-    static const int $code = $Takes<$T, $Pack<$A..., $Only<$C>>>::$yes ? $C : $Next<$T, $List<$R...>, $A...>::$code;
+template <class $T, template <int> class $Test, class $L, class... $A> struct $Next { static const int $code = 0; };
+template <class $T, template <int> class $Test, unsigned long long $C, unsigned long long... $R, class... $A>
+struct $Next<$T, $Test, $List<$C, $R...>, $A...> {
+    static const int $code = $Takes<$T, $Pack<$A..., $Test<$C>>>::$yes ? $C : $Next<$T, $Test, $List<$R...>, $A...>::$code;
 };
 typedef $List<52, 36, 20, 56, 24, 40, 17, 33, 18, 34, 65, 66, 68, 72, 97> $Codes;
+typedef $List<255, 16, 8, 4, 2> $Starts;
 template <class $T, bool $More, class... $A> struct $Members { typedef $List<> $t; };
 template <class $T, class... $A> struct $Members<$T, true, $A...> {
     static const bool $more = sizeof...($A) < 31 && $Takes<$T, $Pack<$Any, $Any, $A...>>::$yes;
-    typedef typename $Join<$List<$Next<$T, $Codes, $A...>::$code>, typename $Members<$T, $more, $Any, $A...>::$t>::$t $t;
+    static const int $code = $Next<$T, $Only, $Codes, $A...>::$code + 256 * $Next<$T, $Opens, $Starts, $A...>::$code;
+    typedef typename $Join<$List<$code>, typename $Members<$T, $more, $Any, $A...>::$t>::$t $t;
 };
 
 template <class $T, class = void> struct $Scalars { typedef $List<$Scalar<$T>::$code> $t; };

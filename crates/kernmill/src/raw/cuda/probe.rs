@@ -7,6 +7,7 @@ use crate::raw::form::{Cell, Contents, Form};
 use crate::raw::signature::{Parameter, Passing};
 
 pub const SOURCE: &str = include_str!("probe.cuh");
+const UNION: usize = 255;
 const PREFIX: &str = "__kernmill_";
 
 /// The user's source with the probe after it, where it moves none of their lines.
@@ -20,7 +21,7 @@ pub fn expression(entry: &str) -> String {
 }
 
 /// `symbol` holds each of the probe's numbers as `Ly52E`.
-pub fn parameters(symbol: &str, source: &str, entry: &str) -> Option<Vec<Parameter>> {
+pub fn parameters(symbol: &str) -> Option<Vec<Parameter>> {
     let number = |text: &str| text.split_once('E')?.0.parse().ok();
     let numbers: Vec<usize> =
         symbol.split_once(PREFIX)?.1.split("Ly").skip(1).map(number).collect::<Option<_>>()?;
@@ -33,11 +34,7 @@ pub fn parameters(symbol: &str, source: &str, entry: &str) -> Option<Vec<Paramet
         ));
         rest = after;
     }
-    let names = names(source, entry, found.len());
-    let parameter = |(k, (passing, form)): (usize, _)| {
-        Parameter::new(names.as_ref().map_or(format!("{k}"), |names| names[k].clone()), passing, form)
-    };
-    Some(found.into_iter().enumerate().map(parameter).collect())
+    Some(found.into_iter().map(|(passing, form)| Parameter::new(String::new(), passing, form)).collect())
 }
 
 fn cell(code: usize) -> Option<Cell> {
@@ -54,22 +51,28 @@ fn cell(code: usize) -> Option<Cell> {
 }
 
 fn form(size: usize, alignment: usize, codes: &[usize]) -> Form {
-    let cells: Vec<_> = codes.iter().map(|&code| cell(code)).collect::<Option<_>>().unwrap_or_default();
-    let end = cells.iter().fold(0, |end: usize, cell| end.next_multiple_of(cell.size()) + cell.size());
-    let natural = end.next_multiple_of(cells.iter().map(|cell| cell.size()).max().unwrap_or(1));
-    let names: Vec<_> = cells.iter().map(|cell| cell.scalar().to_string()).collect();
+    let (mut cells, mut end, mut widest) = (vec![], 0usize, 1);
+    for code in codes {
+        let Some(cell) = cell(code % 256).filter(|_| code / 256 != UNION) else { break };
+        let alignment = cell.size().max(code / 256);
+        cells.push((cell, end.next_multiple_of(alignment)));
+        (end, widest) = (end.next_multiple_of(alignment) + cell.size(), widest.max(alignment));
+    }
+    let names: Vec<_> = cells.iter().map(|(cell, _)| cell.scalar().to_string()).collect();
     let (name, contents) = match &names[..] {
         _ if size == 0 => ("any".into(), Contents::Unknown),
-        // Bit-fields, extra alignment or very many members: the scalars are not the whole story.
-        _ if natural != size => (format!("{size} bytes"), Contents::Opaque),
-        [only] => (only.clone(), Contents::Sequence(cells)),
-        _ => (format!("{{{}}}", names.join(", ")), Contents::Sequence(cells)),
+        // Extra alignment, a union or very many members: the scalars are not the whole story.
+        _ if cells.len() < codes.len() || end.next_multiple_of(widest) != size => {
+            (format!("{size} bytes"), Contents::Opaque)
+        }
+        [only] => (only.clone(), Contents::Placed(cells, vec![])),
+        _ => (format!("{{{}}}", names.join(", ")), Contents::Placed(cells, vec![])),
     };
-    Form { name, size, alignment, contents }
+    Form { name, size, alignment, loose: false, contents }
 }
 
 /// The last word of each parameter, in the last declaration of `entry` that has `count` of them.
-fn names(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {
+pub fn names(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let (source, entry) = (without_comments(source), entry.split('<').next()?.rsplit("::").next()?.trim());
     let declaration = |(at, _): (usize, &str)| {

@@ -9,32 +9,41 @@ use crate::raw::signature::{Parameter, Passing};
 use crate::{Error, ErrorKind, Result};
 
 pub fn read(text: &str, wanted: &[&str]) -> Result<Compiled> {
-    let code = without_comments(text);
-    let entry = |&name: &&str| {
-        let mut named = entries(&code).filter(|(symbol, _)| *symbol == name || demangled(symbol) == name);
-        let (symbol, list) = named.next().ok_or_else(|| no_such_entry(name, &entry_names(text)))?;
-        if let Some((other, _)) = named.find(|(other, _)| *other != symbol) {
-            return Err(Error::invalid(format!("`{name}` may be `{symbol}` or `{other}`: name one of them")));
-        }
-        let parameter = |text: &str| {
-            parameter(text).ok_or_else(|| {
-                Error::new(
-                    ErrorKind::Compile,
-                    format!("`{name}` has a parameter that cannot be passed: `{}`", text.trim()),
-                )
-            })
-        };
-        let parameters =
-            list.split(',').filter(|text| !text.trim().is_empty()).map(parameter).collect::<Result<_>>()?;
-        Ok(Entry { symbol: symbol.into(), parameters })
+    let entry = |name: &&str| {
+        let (symbol, list) = find(text, name)?;
+        Ok(Entry { symbol, parameters: parameters(name, &list)? })
     };
     // The driver refuses anything but ASCII, even in a comment.
     let image = text.bytes().map(|byte| if byte.is_ascii() { byte } else { b'?' }).chain([0]).collect();
     Ok(Compiled { image, entries: wanted.iter().map(entry).collect::<Result<_>>()?, warnings: String::new() })
 }
 
-pub fn entry_names(text: &str) -> Vec<String> {
-    entries(&without_comments(text)).map(|(symbol, _)| demangled(symbol)).collect()
+/// An entry's symbol and its list of parameters.
+pub fn find(text: &str, name: &str) -> Result<(String, String)> {
+    let code = without_comments(text);
+    let mut named = entries(&code).filter(|(symbol, _)| *symbol == name || demangled(symbol) == name);
+    let (symbol, list) = named.next().ok_or_else(|| {
+        no_such_entry(name, &Vec::from_iter(entries(&code).map(|(symbol, _)| demangled(symbol))))
+    })?;
+    match named.find(|(other, _)| *other != symbol) {
+        Some((other, _)) => {
+            Err(Error::invalid(format!("`{name}` may be `{symbol}` or `{other}`: name one of them")))
+        }
+        None => Ok((symbol.into(), list.into())),
+    }
+}
+
+pub fn parameters(name: &str, list: &str) -> Result<Vec<Parameter>> {
+    let refuse = |text: &str| {
+        Error::new(
+            ErrorKind::Compile,
+            format!("`{name}` has a parameter that cannot be passed: `{}`", text.trim()),
+        )
+    };
+    list.split(',')
+        .filter(|text| !text.trim().is_empty())
+        .map(|text| parameter(text).ok_or_else(|| refuse(text)))
+        .collect()
 }
 
 /// The comments of C and of PTX are the same.
@@ -98,8 +107,13 @@ fn parameter(text: &str) -> Option<Parameter> {
         let (kind, bits) = word.split_at_checked(1).filter(|(kind, _)| "usbf".contains(kind))?;
         bits.parse::<usize>().ok().filter(|bits| [8, 16, 32, 64].contains(bits)).map(|bits| (kind, bits / 8))
     })?;
-    let opaque =
-        |size| Form { name: format!("{size} bytes"), size, alignment: 1, contents: Contents::Opaque };
+    let opaque = |size| Form {
+        name: format!("{size} bytes"),
+        size,
+        alignment: 1,
+        loose: false,
+        contents: Contents::Opaque,
+    };
     let form = match (kind, size, len) {
         (.., Some(len)) => opaque(size * usize::from(len)),
         ("f", 4, _) => Form::of_cell(Cell::Is(Scalar::F32)),

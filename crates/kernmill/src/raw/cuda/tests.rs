@@ -98,7 +98,7 @@ fn structs_and_vectors_must_match_scalar_for_scalar() {
     );
     assert!(complaint(&device, &k, (good, &floats.slice(1..), &floats)).contains("aligned to 16 bytes"));
     assert!(complaint(&device, &k, (good, &complex, &floats)).contains("it has 8 bytes"));
-    assert!(complaint(&device, &k, (good, &fours, &halves)).contains("2 scalars"));
+    assert!(complaint(&device, &k, (good, &fours, &halves)).contains("at byte 0 it has `f16`"));
 }
 
 #[test]
@@ -198,4 +198,29 @@ fn ptx_gives_sizes_and_kinds() {
     let text = &source.unit.text;
     let cuts = text.char_indices().map(|(at, _)| device.ptx(&text[..at]).check("bare"));
     assert!(cuts.take(text.find("bare").unwrap()).all(|cut| cut.is_err()));
+}
+
+#[test]
+fn aligned_members_move_the_offsets_and_unions_hide_them() {
+    #[derive(Clone, Copy, Default, Element)]
+    #[repr(C)]
+    struct Spaced(i32, [u32; 1], [f32; 2], u64);
+    #[derive(Clone, Copy, Default, Element)]
+    #[repr(C)]
+    struct Tight(i32, [f32; 2], u64);
+    let Some(device) = cpu() else { return };
+    let source = device.cuda_c("struct P { int n; float2 c; float *q; }; struct U { union { int i; double f; } u; double n; }; __global__ void k(P p, U u) {}");
+    let k = parameters(&source, "k");
+    assert_eq!(complaint(&device, &k, (Spaced::default(), [0f64; 2])), "");
+    assert!(complaint(&device, &k, (Tight::default(), [0f64; 2])).contains("at byte 12 it has no scalar"));
+}
+
+#[test]
+fn a_kernel_whose_type_cpp_cannot_name_still_builds() {
+    let Some(device) = cpu() else { return };
+    let source = device.cuda_c("__global__ void norm(float *x, int n) {}");
+    assert_eq!(format!("{:?}", parameters(&source, "norm")), "[x: i64, n: i32]");
+    assert!(source.check("norm").unwrap().contains("checked only as PTX's are"));
+    let single = device.cuda_c("#define double float\n__global__ void k(double *x) {}");
+    assert_eq!(format!("{:?}", parameters(&single, "k")), "[x: &mut [f32]]");
 }

@@ -20,6 +20,9 @@ use crate::{Error, ErrorKind, Result};
 /// A larger element is passed as its words.
 const LARGEST_ELEMENT: usize = 1 << 20;
 
+/// No GPU gives a thread more, and a driver may take minutes to say so.
+const MOST_LOCAL_BYTES: u64 = 512 << 10;
+
 pub struct Interface {
     /// In order of group, and then binding.
     pub parameters: Vec<Parameter>,
@@ -86,6 +89,24 @@ impl Interface {
                 refused(causes.fold(format!("{name}: {error}"), |text, cause| format!("{text}: {cause}")))
             })?;
         let workgroup = settled.entry_points[0].workgroup_size.map(|len| len as usize);
+
+        let functions =
+            settled.functions.iter().map(|(_, function)| function).chain([&settled.entry_points[0].function]);
+        let locals =
+            functions.flat_map(|function| function.local_variables.iter().map(|(_, local)| local.ty));
+        let privates = settled
+            .global_variables
+            .iter()
+            .filter(|(_, global)| global.space == AddressSpace::Private)
+            .map(|(_, global)| global.ty);
+        let bytes: u64 =
+            locals.chain(privates).map(|ty| u64::from(settled.types[ty].inner.size(settled.to_ctx()))).sum();
+        if bytes > MOST_LOCAL_BYTES {
+            let message = format!(
+                "{name}: each thread has {bytes} bytes of variables, beyond the limit of {MOST_LOCAL_BYTES}"
+            );
+            return Err(Error::new(ErrorKind::Limit, message));
+        }
 
         let uses = info.get_entry_point(number);
         let mut globals = vec![];
@@ -181,20 +202,31 @@ fn form(module: &Module, ty: Handle<naga::Type>, size: usize) -> Form {
     }
     let (mut scalars, mut names) = (vec![], vec![]);
     place(module, ty, 0, &mut scalars);
-    if let TypeInner::Struct { members, .. } = &module.types[ty].inner {
-        names
-            .extend(members.iter().filter_map(|member| Some((member.name.clone()?, member.offset as usize))));
-    }
-    Form {
-        name: module.to_ctx().type_to_string(ty),
-        size,
-        alignment: 1,
-        contents: Contents::Placed(scalars, names),
+    name(module, ty, "", 0, &mut names);
+    let contents = Contents::Placed(scalars, names);
+    Form { name: module.to_ctx().type_to_string(ty), size, alignment: 1, loose: true, contents }
+}
+
+/// Lists the members of a `ty` at `path` and `start`. An array's first element stands for all.
+fn name(module: &Module, ty: Handle<naga::Type>, path: &str, start: usize, names: &mut Vec<(String, usize)>) {
+    match &module.types[ty].inner {
+        TypeInner::Array { base, .. } => name(module, *base, &format!("{path}0."), start, names),
+        TypeInner::Struct { members, .. } => {
+            for member in members {
+                let (path, offset) = (
+                    format!("{path}{}", member.name.as_deref().unwrap_or_default()),
+                    start + member.offset as usize,
+                );
+                name(module, member.ty, &format!("{path}."), offset, names);
+                names.push((path, offset));
+            }
+        }
+        _ => {}
     }
 }
 
 /// Lists the scalars of a `ty` at `offset`. An array of run-time length counts as one element.
-fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut Vec<(Scalar, usize)>) {
+fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut Vec<(Cell, usize)>) {
     let (scalar, columns, rows) = match module.types[ty].inner {
         TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => (scalar, 1, 1),
         TypeInner::Vector { size, scalar } => (scalar, 1, size as usize),
@@ -224,5 +256,5 @@ fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut V
     };
     let cells =
         (0..columns).flat_map(|column| (0..rows).map(move |row| column * rows.next_power_of_two() + row));
-    scalars.extend(cells.map(|cell| (scalar, offset + cell * scalar.size())));
+    scalars.extend(cells.map(|cell| (Cell::Is(scalar), offset + cell * scalar.size())));
 }
