@@ -39,8 +39,8 @@ def write(folder: Path) -> None:
     np.savez(given / "printed.npz", *printed)
 
     i, j = rng.integers(-9, 9, (2, 4, 5), "i4")
-    x, y, k = sample((5, 6, 7), "f4", 1), sample((6, 1), "f4", 1), rng.integers(-6, 6, (5, 1, 9), "i4")
-    np.savez(folder / "inputs.npz", x=x, y=y, s=np.array(SPECIAL, "f4"), i=i, j=j | 1, k=k)
+    x, y, places = sample((5, 6, 7), "f4", 1), sample((6, 1), "f4", 1), rng.integers(-6, 6, (5, 1, 9), "i4")
+    np.savez(folder / "inputs.npz", x=x, y=y, s=np.array(SPECIAL, "f4"), i=i, j=j | 1, k=places)
 
 
 def load(path: Path) -> dict[str, Any]:
