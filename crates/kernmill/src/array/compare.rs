@@ -1,8 +1,6 @@
 //! Whether two arrays are close. It is worked out on the host, in `f64`, so that it means the same on every
 //! device.
 
-use std::fmt::Debug;
-
 use super::map::broadcast;
 use super::value::{Value, values};
 use super::{Array, Operand};
@@ -63,7 +61,7 @@ fn pairs<T: Numeric>(actual: &[T], expected: &[T]) -> impl Iterator<Item = (Valu
 /// If they are not close, with the worst element, or if either carries an error.
 #[cfg(not(target_family = "wasm"))]
 #[track_caller]
-pub fn assert_allclose<T: Numeric + Debug>(
+pub fn assert_allclose<T: Numeric + std::fmt::Debug>(
     actual: &Array<T>,
     expected: &Array<T>,
     relative: f64,

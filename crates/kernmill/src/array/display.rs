@@ -1,6 +1,6 @@
 //! Arrays as text, in the form that NumPy's `print` gives.
 
-use std::fmt::{self, Debug};
+use std::fmt::Debug;
 
 use kernmill_compiler::lang::types::Scalar;
 
@@ -41,8 +41,8 @@ impl<T: Element + Debug> Array<T> {
 /// It waits for the array, and shows an error in place of its elements. A precision, as in `{:.3}`, is the
 /// most digits to show after the point.
 #[cfg(not(target_family = "wasm"))]
-impl<T: Element + Debug> fmt::Display for Array<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl<T: Element + Debug> std::fmt::Display for Array<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(
             &pollster::block_on(self.text(f.precision().unwrap_or(PRECISION)))
                 .unwrap_or_else(|error| format!("<error: {error}>")),
