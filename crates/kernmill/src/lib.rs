@@ -34,6 +34,7 @@ mod error;
 mod interop;
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 mod io;
+pub mod ops;
 pub mod raw;
 mod runtime;
 

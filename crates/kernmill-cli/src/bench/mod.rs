@@ -2,6 +2,7 @@
 
 mod arrays;
 mod compute;
+mod gemm;
 mod measure;
 mod nbody;
 mod overhead;
@@ -59,6 +60,8 @@ enum Name {
     Raw,
     /// Fused chains, sums, transposes, softmax and random numbers
     Arrays,
+    /// The library's own matrix product, in f32
+    Gemm,
 }
 
 /// What each benchmark is given.
@@ -125,6 +128,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Transfer => overhead::transfer,
             Name::Raw => raw::run,
             Name::Arrays => arrays::run,
+            Name::Gemm => gemm::run,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

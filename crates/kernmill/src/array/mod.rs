@@ -19,6 +19,7 @@ mod indexing;
 mod make;
 mod map;
 mod math;
+mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod node;

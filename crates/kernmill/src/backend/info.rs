@@ -98,8 +98,8 @@ pub struct Info {
     pub copy_alignment: usize,
     /// The most workgroups along each axis of an unfolded grid.
     pub grid: [u32; 3],
-    /// It has a [`Backend::sum`](super::Backend::sum).
-    pub sums: bool,
+    /// It has its own [`sum`](super::Backend::sum) and [`multiply`](super::Backend::multiply).
+    pub overrides: bool,
     /// Its type and number in DLPack, if its memory has addresses.
     pub dlpack: Option<[i32; 2]>,
 }

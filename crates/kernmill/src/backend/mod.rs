@@ -107,6 +107,17 @@ pub struct Sum {
     pub part: usize,
 }
 
+/// `c = alpha * a * b + beta * c`, in `f32` or `f64`.
+pub struct Product {
+    pub scalar: Scalar,
+    /// The batch, the output's rows and columns, and the inner size.
+    pub sizes: [usize; 4],
+    pub spans: [Span; 3],
+    /// For each matrix, along the batch, the rows and the columns.
+    pub strides: [[usize; 3]; 3],
+    pub factors: [f64; 2],
+}
+
 /// The two ends of a launch that is being timed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Edge {
@@ -161,6 +172,11 @@ pub trait Backend: Any + Send {
 
     /// For a device on which this is quicker than a kernel.
     fn sum(&mut self, _sum: &Sum) -> Result<()> {
+        Err(foreign())
+    }
+
+    /// The same.
+    fn multiply(&mut self, _product: &Product) -> Result<()> {
         Err(foreign())
     }
 

@@ -11,6 +11,7 @@ mod fusion;
 mod host;
 mod known;
 mod making;
+mod products;
 mod programs;
 mod reductions;
 #[path = "../conformance/runner.rs"]
@@ -23,6 +24,7 @@ fn main() -> std::process::ExitCode {
         fusion::CASES,
         known::CASES,
         making::CASES,
+        products::CASES,
         programs::CASES,
         reductions::CASES,
     ])

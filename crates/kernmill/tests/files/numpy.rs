@@ -127,6 +127,9 @@ fn operations(device: &Device, inputs: &mut Archive) -> Result<ArchiveWriter> {
         x.argmax_axis(1) => "x.argmax(1).astype(uint32)";
         i.argmin() => "i.argmin().astype(uint32)";
         x.less(y).any_axis(2) => "(x < y).any(2)";
+        x.matmul(&x.slice(0).transpose()) => "x @ x[0].T";
+        y.flatten().matmul(x) => "y.ravel() @ x";
+        i.transpose().matmul(j) => "i.T @ j";
         x.softmax(1) => "exp(x) / exp(x).sum(1, keepdims=True)";
         x.logsumexp_axis(0) => "logaddexp.reduce(x, 0)";
         Array::arange(device, -3.0f32, 1.1, 0.3) => "arange(-3, 1.1, 0.3, float32)";

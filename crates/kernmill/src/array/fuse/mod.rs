@@ -58,7 +58,7 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     else {
         return None;
     };
-    if reduce.operator != Operator::Add || !node.device.info().sums {
+    if reduce.operator != Operator::Add || !node.device.info().overrides {
         return None;
     }
     let reduced = View::new(&reduce.reduced.0, &reduce.reduced.1);

@@ -10,6 +10,7 @@ mod check;
 mod fusion;
 mod memory;
 mod plan;
+mod products;
 mod registers;
 mod simd;
 mod sums;
@@ -31,8 +32,8 @@ use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, Sum, lock, no_such_device, own,
-    own_mut, parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Product, Span, Sum, lock, no_such_device,
+    own, own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -73,7 +74,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         copy_alignment: 1,
         grid: [u32::MAX; 3],
         dlpack: Some([1, 0]),
-        sums: !checks,
+        overrides: !checks,
     };
     Ok((
         Box::new(Cpu {
@@ -220,6 +221,14 @@ impl Backend for Cpu {
             Scalar::U64 | Scalar::I64 => with!(u64, u64::wrapping_add),
             _ => with!(u32, u32::wrapping_add),
         }
+        Ok(())
+    }
+
+    fn multiply(&mut self, product: &Product) -> Result<()> {
+        // SAFETY: the runtime has checked the matrices.
+        unsafe {
+            products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
+        };
         Ok(())
     }
 

@@ -63,7 +63,7 @@ pub fn open(number: usize) -> Result<Opened> {
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
         ],
-        sums: false,
+        overrides: false,
         dlpack: Some([2, number as i32]),
     };
     let (downloads, capability) = (Downloads::new(&context), 10 * major + minor);

@@ -112,7 +112,7 @@ pub fn describe(device: &wgpu::Device, name: String) -> Info {
         checks: false,
         copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,
         grid: [limits.max_compute_workgroups_per_dimension; 3],
-        sums: false,
+        overrides: false,
         dlpack: None,
     }
 }

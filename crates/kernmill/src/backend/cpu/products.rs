@@ -1,0 +1,82 @@
+//! Matrix products, by the `matrixmultiply` crate, with the output's tiles spread over the cores.
+
+use kernmill_compiler::lang::types::Scalar;
+
+use crate::backend::{Product, parallel};
+
+/// A tile is not halved below this many multiply-adds.
+const SMALLEST: usize = 1 << 18;
+
+/// `starts` are the addresses of the three matrices.
+///
+/// # Safety
+/// Each lies within its memory, and no two of the output's elements are the same.
+pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) {
+    let &Product { scalar, sizes: [batches, m, n, k], strides, factors: [alpha, beta], .. } = product;
+    let (mut rows, mut columns) = (m, n);
+    // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
+    while batches * m.div_ceil(rows) * n.div_ceil(columns) < threads
+        && (rows * columns).saturating_mul(k) > SMALLEST
+        && rows.max(columns) > 32
+    {
+        let longer = if rows >= columns { &mut rows } else { &mut columns };
+        *longer = longer.div_ceil(2).next_multiple_of(16);
+    }
+    let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+    parallel::for_each(batches * down * across, threads, &|tile| {
+        let (batch, row, column) =
+            (tile / across / down, tile / across % down * rows, tile % across * columns);
+        let places = [[batch, row, 0], [batch, 0, column], [batch, row, column]];
+        let offset = |side: usize| {
+            (0..3).fold(0usize, |offset, axis| {
+                offset.wrapping_add(places[side][axis].wrapping_mul(strides[side][axis]))
+            })
+        };
+        let [a, b, c] = [0, 1, 2].map(|side| {
+            std::ptr::with_exposed_provenance_mut::<u8>(starts[side])
+                .wrapping_add(offset(side).wrapping_mul(scalar.size()))
+        });
+        let ([[_, ar, ac], [_, br, bc], [_, cr, cc]], m, n) = (
+            strides.map(|side| side.map(|stride| stride as isize)),
+            rows.min(m - row),
+            columns.min(n - column),
+        );
+        // SAFETY: by the caller, and each tile has its own part of the output.
+        unsafe {
+            match scalar {
+                Scalar::F32 => matrixmultiply::sgemm(
+                    m,
+                    k,
+                    n,
+                    alpha as f32,
+                    a.cast(),
+                    ar,
+                    ac,
+                    b.cast(),
+                    br,
+                    bc,
+                    beta as f32,
+                    c.cast(),
+                    cr,
+                    cc,
+                ),
+                _ => matrixmultiply::dgemm(
+                    m,
+                    k,
+                    n,
+                    alpha,
+                    a.cast(),
+                    ar,
+                    ac,
+                    b.cast(),
+                    br,
+                    bc,
+                    beta,
+                    c.cast(),
+                    cr,
+                    cc,
+                ),
+            }
+        }
+    });
+}

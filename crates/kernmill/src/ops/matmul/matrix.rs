@@ -1,0 +1,91 @@
+//! A slice seen as matrices.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::{Element, Slice};
+
+/// A slice seen as one matrix, or as a batch of them. One that leaves its slice is an error when it is used.
+#[derive(Clone, Copy)]
+pub struct Matrix<S> {
+    pub(super) slice: S,
+    /// Both are of the batch, the rows and the columns.
+    pub(super) shape: [usize; 3],
+    pub(super) strides: [usize; 3],
+}
+
+impl<'a, T> Matrix<&'a Slice<T>> {
+    /// The start of `slice` as `[rows, columns]`, in row-major order.
+    pub fn new(slice: &'a Slice<T>, shape: [usize; 2]) -> Self {
+        Self::over(slice, shape)
+    }
+}
+
+impl<'a, T> Matrix<&'a mut Slice<T>> {
+    /// As [`new`](Matrix::new), for an output.
+    pub fn new_mut(slice: &'a mut Slice<T>, shape: [usize; 2]) -> Self {
+        Self::over(slice, shape)
+    }
+}
+
+impl<S> Matrix<S> {
+    fn over(slice: S, [rows, columns]: [usize; 2]) -> Self {
+        Self { slice, shape: [1, rows, columns], strides: [0, columns, 1] }
+    }
+
+    /// How many elements lie from one row to the next, and from one column to the next.
+    #[must_use]
+    pub fn strides(self, [rows, columns]: [usize; 2]) -> Self {
+        Self { strides: [self.strides[0], rows, columns], ..self }
+    }
+
+    /// Its rows as columns.
+    #[must_use]
+    pub fn transposed(mut self) -> Self {
+        self.shape.swap(1, 2);
+        self.strides.swap(1, 2);
+        self
+    }
+
+    /// `count` such matrices, each `stride` elements after the last.
+    #[must_use]
+    pub fn batch(mut self, count: usize, stride: usize) -> Self {
+        (self.shape[0], self.strides[0]) = (count, stride);
+        self
+    }
+
+    /// It cannot overlap if each axis steps over all that those with shorter strides reach.
+    pub(super) fn may_overlap(&self) -> bool {
+        let mut axes: Vec<_> = self.strides.into_iter().zip(self.shape).filter(|&(_, len)| len > 1).collect();
+        axes.sort_unstable();
+        !self.shape.contains(&0)
+            && axes
+                .into_iter()
+                .try_fold(0, |reach, (stride, len)| (stride > reach).then(|| reach + stride * (len - 1)))
+                .is_none()
+    }
+}
+
+impl<T: Element, S: Deref<Target = Slice<T>>> Matrix<S> {
+    pub(super) fn admit(&self, name: &str) -> Result<(), String> {
+        self.slice.span().map_err(|error| format!("`{name}`: {error}"))?;
+        let last = self.shape.iter().zip(self.strides).try_fold(0usize, |last, (len, stride)| {
+            last.checked_add(len.saturating_sub(1).checked_mul(stride)?)
+        });
+        match self.shape.contains(&0) || last.is_some_and(|last| last < self.slice.len()) {
+            true => Ok(()),
+            false => Err(format!(
+                "with the strides {:?}, `{name}` leaves its slice of {} elements",
+                &self.strides[usize::from(self.shape[0] == 1)..],
+                self.slice.len()
+            )),
+        }
+    }
+}
+
+/// Its shape.
+impl<S> fmt::Debug for Matrix<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?}", &self.shape[usize::from(self.shape[0] == 1)..])
+    }
+}

@@ -1,0 +1,5 @@
+//! Operations on slices, written in the kernel language. Arrays have each of them too.
+
+pub(crate) mod matmul;
+
+pub use matmul::{Gemm, Matrix};
