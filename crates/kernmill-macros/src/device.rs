@@ -1,11 +1,11 @@
 //! `#[device]`: where the twins of a function, an impl or a trait go.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, format_ident, quote};
-
+use quote::{format_ident, quote};
 use syn::*;
 
 use crate::body::is_primitive;
+use crate::hiding;
 use crate::twin::{self, Twin};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
@@ -13,9 +13,10 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         return Err(Error::new_spanned(options, "`#[device]` takes no options"));
     }
     let mut item: Item = parse2(item)?;
+    let mut outside = None;
     let beside = match &mut item {
         Item::Fn(function) => function_twin(function),
-        Item::Impl(block) => impl_twins(block),
+        Item::Impl(block) => impl_twins(block, &mut outside),
         Item::Trait(definition) => trait_twins(definition),
         Item::Struct(definition) => crate::derived::twins(definition),
         other => Err(Error::new_spanned(other, "`#[device]` goes on a `fn`, an `impl` block or a `trait`")),
@@ -23,7 +24,8 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     // The item stays even when it is refused, so that its users get no errors of their own.
     let beside = beside.unwrap_or_else(Error::into_compile_error);
     // Kernels call the twins, so rustc would take the originals for dead code.
-    Ok(quote!(#[allow(dead_code)] #item #beside))
+    let all = quote!(#[allow(dead_code)] #item #beside);
+    Ok(outside.map_or(all.clone(), |outside| quote!(const _: () = { #outside #all };)))
 }
 
 /// A function's twin lives in a type of the same name, which follows the function through `use`.
@@ -38,16 +40,15 @@ fn function_twin(function: &mut ItemFn) -> Result<TokenStream> {
     Ok(quote!(#[doc(hidden)] #quiet #vis enum #name {} impl #name { #twin }))
 }
 
-fn impl_twins(block: &mut ItemImpl) -> Result<TokenStream> {
+/// `outside` takes items that the impl needs and nothing else should see.
+fn impl_twins(block: &mut ItemImpl, outside: &mut Option<TokenStream>) -> Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path.clone());
     let std_trait = implemented.as_ref().map(twin_trait).transpose()?.flatten();
     let user_trait = implemented.as_ref().filter(|_| std_trait.is_none());
     let bounds = twin::twin_bounds(&block.generics);
     let on_primitive = matches!(crate::body::peel_type(&block.self_ty), Type::Path(ty)
         if ty.path.get_ident().is_some_and(is_primitive));
-
-    let self_ty = block.self_ty.to_token_stream().to_string();
-    let is_blanket = block.generics.type_params().any(|param| param.ident == self_ty);
+    let answer = user_trait.map(|path| hiding::answer(block, path, on_primitive));
 
     let mut twins = TokenStream::new();
     for item in &mut block.items {
@@ -56,9 +57,11 @@ fn impl_twins(block: &mut ItemImpl) -> Result<TokenStream> {
         twin.on_primitive = on_primitive;
         if implemented.is_none() {
             twin.bounds = bounds.clone();
+            twins.extend(hiding::mark(method));
         }
-        twin.shadowed =
-            user_trait.filter(|_| !on_primitive && !is_blanket).and_then(|path| shadowed(path, &method.sig));
+        if let (Some(path), Some(hiding::Answer { can_tell: true, .. })) = (user_trait, &answer) {
+            twin.shadowed = Some(hiding::is_hidden(path, &method.sig.ident));
+        }
         twins.extend(twin.expand(&method.vis)?);
         twin::real_body(&mut method.block);
     }
@@ -69,11 +72,10 @@ fn impl_twins(block: &mut ItemImpl) -> Result<TokenStream> {
         let ((parameters, _, clause), ty) = (generics.split_for_impl(), &block.self_ty);
         return Ok(quote!(impl #parameters #twin_trait for #ty #clause { #twins }));
     }
-    if user_trait.is_some() {
+    if let Some(answer) = answer {
         block.generics.make_where_clause().predicates.extend(bounds);
-        twins.extend(quote!(
-            fn this_impl_needs_the_device_attribute() {}
-        ));
+        twins.extend(answer.method);
+        *outside = answer.outside;
     }
     block.items.push(ImplItem::Verbatim(twins));
     Ok(TokenStream::new())
@@ -100,29 +102,9 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
     }
 }
 
-/// An inherent method hides a trait's method of the same name from the host. If it is unmarked, it
-/// has no twin to hide the trait's twin with. Two functions' types differ in name where one is hidden.
-fn shadowed(implemented: &Path, sig: &Signature) -> Option<TokenStream> {
-    // For these, `Self::name` may be ambiguous with a trait of std.
-    const AMBIGUOUS: &str = "add sub mul div rem neg not min max clamp clone eq ne lt le gt ge cmp default \
-        from into try_from try_into next fmt hash borrow partial_cmp as_ref as_mut to_owned to_string";
-    let name = &sig.ident;
-    let generic = sig.generics.params.iter().any(|param| !matches!(param, GenericParam::Lifetime(_)))
-        || sig.inputs.to_token_stream().to_string().contains("impl ");
-    let checkable = !generic
-        && implemented.get_ident().is_some()
-        && !AMBIGUOUS.split_whitespace().any(|other| name == other);
-    checkable.then(|| {
-        let [original, twin] = [name.clone(), twin::name(name)].map(|name| {
-            quote!((::core::any::type_name_of_val(&Self::#name)
-                != ::core::any::type_name_of_val(&<Self as #implemented>::#name)))
-        });
-        quote!(#original && !#twin)
-    })
-}
-
 fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
-    let mut twins = TokenStream::new();
+    let (name, (_, generics, _)) = (&definition.ident, definition.generics.split_for_impl());
+    let (itself, mut twins) = (quote!(#name #generics), TokenStream::new());
     for item in &mut definition.items {
         if let TraitItem::Type(associated) = item {
             twin::add_std_bounds(&mut associated.bounds);
@@ -132,17 +114,12 @@ fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
         // This keeps the trait usable as `dyn`.
         twin.bounds.push(parse_quote!(Self: Sized));
         twin.bounds.extend(twin::twin_bounds(&definition.generics));
+        twin.shadowed = Some(hiding::is_hidden(&itself, &method.sig.ident));
         twins.extend(twin.expand(&Visibility::Inherited)?);
         method.default.iter_mut().for_each(twin::real_body);
     }
-    // Without this, an unmarked impl that overrides a default method would get the default's twin.
-    twins.extend(quote!(
-        #[doc(hidden)]
-        fn this_impl_needs_the_device_attribute()
-        where
-            Self: Sized;
-    ));
-    definition.items.push(TraitItem::Verbatim(twins));
+    let (question, tests) = (hiding::question(), hiding::tests(definition));
+    definition.items.push(TraitItem::Verbatim(quote!(#twins #[doc(hidden)] #question;)));
     twin::add_std_bounds(&mut definition.supertraits);
-    Ok(TokenStream::new())
+    Ok(tests)
 }

@@ -9,6 +9,7 @@ mod derived;
 mod device;
 mod device_fn;
 mod element;
+mod hiding;
 mod kernel;
 mod library;
 mod twin;

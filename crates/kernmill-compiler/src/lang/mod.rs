@@ -26,7 +26,7 @@ pub mod for_macros {
     pub use super::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
     pub use super::description::{Builtin, Called, Describe, Description, Typed, Unmarked};
     pub use super::device_fn::constructors::*;
-    pub use super::probe::{InKernel, Probe, id, name, never};
+    pub use super::probe::{InKernel, Named, Probe, Unless, id, name, never};
     pub use super::std_twins::{functions, methods};
     pub use super::types::{Enum, Field, Struct, Type, enum_type};
     pub use super::{note, note::fallbacks, operators, tree};

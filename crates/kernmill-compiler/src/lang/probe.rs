@@ -101,3 +101,19 @@ pub(super) fn conjure<F: Copy>() -> F {
     // since it is `Copy`, one more value of it means nothing.
     unsafe { std::mem::zeroed() }
 }
+
+/// Names a type where its own name is out of scope.
+pub trait Named {
+    type Is: ?Sized;
+}
+
+/// Names `T`, or if `NOT` a type with no methods.
+pub struct Unless<const NOT: bool, T: ?Sized>(PhantomData<T>);
+
+impl<T: ?Sized> Named for Unless<false, T> {
+    type Is = T;
+}
+
+impl<T: ?Sized> Named for Unless<true, T> {
+    type Is = ();
+}
