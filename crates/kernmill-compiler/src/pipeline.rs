@@ -103,11 +103,11 @@ impl Prepared {
             .iter()
             .for_each(|&(memory, bytes)| kernel.memories[memory.index()].bytes = bytes.min(1 << 40));
         let kernel = optimise(match target {
-            Target::Ptx => math::expand(&kernel, emit::ptx::has_function)?,
+            Target::Ptx => math::expand(&kernel, &|name| emit::ptx::has_function(name, kernel.units))?,
             Target::Wgsl => {
-                emit::wgsl::AddFloatsInLoops.run(&math::expand(&kernel, emit::wgsl::has_function)?)
+                emit::wgsl::AddFloatsInLoops.run(&math::expand(&kernel, &emit::wgsl::has_function)?)
             }
-            Target::Batches => math::expand(&kernel, |_| true)?,
+            Target::Batches => math::expand(&kernel, &|name| name != "to_bf16")?,
         });
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
@@ -125,6 +125,7 @@ impl Prepared {
             combine::combine(&mut kernel, layout.aligned);
         }
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
+        emit::wgsl::roles(&kernel)?;
         Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints })
     }
 }

@@ -23,9 +23,7 @@ fn compile<F, A, D: Describe>(
     arguments.buffer("x", &f32::TYPE, false, lens[0], None);
     arguments.buffer("y", &f32::TYPE, true, lens[1], None);
     set_double_word(&mut arguments.words, header::THREADS, threads);
-    let prepared =
-        Prepared::new(&arguments, Shape { rank: 1, workgroup: [1; 3], wide: false, checked: false }, None)
-            .unwrap();
+    let prepared = Prepared::new(&arguments, Shape::plain(1, [1; 3]), None).unwrap();
     let layout =
         Layout { workgroup: [256, 1, 1], flat: true, folded: false, aligned: true, large: threads > 1 << 18 };
     prepared.program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, Target::Ptx).unwrap()

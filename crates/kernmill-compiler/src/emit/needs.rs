@@ -8,12 +8,24 @@ pub enum Need {
     Int64(Ty),
     Atomic64,
     Subgroups,
+    Ptx(Architecture),
+    Cooperative,
 }
 
 /// Each need, with the first place that has it.
 pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
     let mut needs: Vec<(Need, _)> = vec![];
     walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Inline(inline) = stmt {
+            let need = match inline.kind {
+                InlineKind::Cooperative(_) => Need::Cooperative,
+                InlineKind::Require(architecture) => Need::Ptx(architecture),
+                _ => Need::Ptx(super::ptx::OLDEST),
+            };
+            if needs.iter().all(|(known, _)| *known != need) {
+                needs.push((need, inline.position));
+            }
+        }
         let own = stmt
             .access()
             .map(|access| access.position)

@@ -140,7 +140,7 @@ impl Builder {
     }
 
     pub fn memory(&mut self, space: Space, bytes: u64) -> MemoryId {
-        self.kernel.memories.push(Memory { space, bytes, zeroed: true, position: self.position });
+        self.kernel.memories.push(Memory { space, bytes, zeroed: true, align: 16, position: self.position });
         MemoryId(self.kernel.memories.len() as u32 - 1)
     }
 

@@ -10,6 +10,7 @@
 
 mod builder;
 mod fold;
+mod inline;
 mod print;
 mod rewrite;
 mod ty;
@@ -18,11 +19,13 @@ mod verify;
 use std::sync::Arc;
 
 pub use builder::{Builder, Mark};
+pub use inline::{Architecture, Inline, InlineKind, Piece};
 pub use rewrite::{Pass, Rewriter};
 use smallvec::SmallVec;
 pub use ty::Ty;
 pub use verify::verify;
 
+use crate::lang::fragment::Units;
 use crate::lang::note::Render;
 pub use crate::lang::tree::Position;
 
@@ -203,6 +206,8 @@ pub struct Memory {
     pub bytes: u64,
     /// Shared memory may be read before it is written.
     pub zeroed: bool,
+    /// Shared memory starts on a multiple of this.
+    pub align: u64,
     pub position: &'static Position,
 }
 
@@ -210,6 +215,10 @@ impl Memory {
     /// Whether other threads may write it during the launch.
     pub fn is_volatile(&self) -> bool {
         matches!(self.space, Space::Buffer { writable: true, .. } | Space::Page | Space::Shared)
+    }
+
+    pub fn padded_bytes(&self) -> u64 {
+        self.bytes.next_multiple_of(self.align)
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -258,6 +267,9 @@ pub enum Stmt {
     /// The `U32` value of another thread in the subgroup: result, value, lane.
     Shuffle(Value, Value, Value),
     Ballot([Value; 4], Value),
+    /// Does nothing, but the whole workgroup must reach it together.
+    Together(&'static Position),
+    Inline(Box<Inline>),
 
     /// A fault with these words, unless the value is true. The thread goes on either way.
     Check(Value, ReportId, Vec<Value>),
@@ -297,6 +309,7 @@ pub struct Kernel {
     pub workgroup: [u32; 3],
     /// Where it first uses its workgroup, if it does.
     pub cooperates: Option<&'static Position>,
+    pub units: Units,
     pub argument_words: usize,
     pub buffers: u32,
     pub values: Vec<Def>,
@@ -350,6 +363,7 @@ impl Kernel {
             Stmt::For(range) => uses.extend([range.start, range.end]),
             Stmt::Check(ok, _, words) => uses.extend([*ok].into_iter().chain(words.iter().copied())),
             Stmt::Print(_, words) => uses.extend_from_slice(words),
+            Stmt::Inline(inline) => uses.extend(inline.inputs.iter().chain(&inline.seeds).copied()),
             _ => {}
         }
         uses
@@ -377,10 +391,13 @@ impl Kernel {
     pub fn cell_ty(&self, memory: MemoryId) -> Ty {
         let mut types = vec![];
         walk(&self.body, &mut |stmt| {
-            if stmt.access().is_some_and(|access| access.memory == memory) {
-                let moved = if let Stmt::Store(_, values) = stmt { values } else { stmt.results() };
-                types.push(self[moved[0]].ty);
-            }
+            types.extend(stmt.access().filter(|access| access.memory == memory).map(|access| match stmt {
+                // A cooperative matrix is stored as floats.
+                Stmt::Inline(_) if access.size == 4 => Ty::F32,
+                Stmt::Inline(_) => Ty::U32,
+                Stmt::Store(_, values) => self[values[0]].ty,
+                _ => self[stmt.results()[0]].ty,
+            }));
         });
         types.dedup();
         if let [only] = types[..] { only } else { Ty::U32 }
@@ -406,7 +423,7 @@ impl Kernel {
 
     pub fn bytes_in(&self, space: &Space) -> u64 {
         let memories = self.accessed().into_iter().map(|memory| &self[memory]);
-        memories.filter(|memory| memory.space == *space).map(|memory| memory.bytes.next_multiple_of(16)).sum()
+        memories.filter(|memory| memory.space == *space).map(Memory::padded_bytes).sum()
     }
 }
 
@@ -422,6 +439,7 @@ impl Stmt {
             Self::For(range) => std::slice::from_ref(&range.index),
             Self::Load(values, _) => values,
             Self::Ballot(values, _) => values,
+            Self::Inline(inline) => &inline.outputs,
             _ => &[],
         }
     }
@@ -432,6 +450,7 @@ impl Stmt {
             | Self::Store(access, _)
             | Self::Atomic(_, _, access, _)
             | Self::LoadUniform(_, access) => Some(access),
+            Self::Inline(inline) => inline.access.as_ref(),
             _ => None,
         }
     }
@@ -450,7 +469,14 @@ impl Stmt {
 
     /// Whether the whole workgroup must reach it together.
     pub fn is_collective(&self) -> bool {
-        matches!(self, Self::Barrier(_) | Self::LoadUniform(..) | Self::Shuffle(..) | Self::Ballot(..))
+        matches!(
+            self,
+            Self::Barrier(_)
+                | Self::LoadUniform(..)
+                | Self::Shuffle(..)
+                | Self::Ballot(..)
+                | Self::Together(_)
+        )
     }
 
     pub fn bodies(&self) -> impl Iterator<Item = &Body> {

@@ -75,6 +75,8 @@ impl Kernel {
             Stmt::Shuffle(..) => "shuffle".into(),
             Stmt::Ballot(..) => "ballot".into(),
             Stmt::Check(_, report, _) => format!("check {:?}", self.reports[report.index()].title),
+            Stmt::Together(_) => "together".into(),
+            Stmt::Inline(inline) => format!("inline {:?}", inline.kind),
             Stmt::Faulted(_) => "faulted".into(),
             Stmt::Print(..) => "print".into(),
             Stmt::Reserve(memory, ..) => format!("reserve m{}", memory.0),

@@ -148,6 +148,15 @@ pub trait Pass: Sized {
                 let vote = self.value(r, *vote);
                 Stmt::Ballot(results.map(|result| r.result(result)), vote)
             }
+            Stmt::Together(position) => Stmt::Together(position),
+            Stmt::Inline(old) => Stmt::Inline(Box::new(Inline {
+                text: old.text.clone(),
+                inputs: self.values(r, &old.inputs),
+                seeds: self.values(r, &old.seeds),
+                access: old.access.map(|access| self.access(r, &access)),
+                outputs: old.outputs.iter().map(|&output| r.result(output)).collect(),
+                ..**old
+            })),
             Stmt::Check(ok, report, words) => Stmt::Check(self.value(r, *ok), *report, self.values(r, words)),
             Stmt::Faulted(value) => Stmt::Faulted(r.result(*value)),
             Stmt::Print(report, words) => Stmt::Print(*report, self.values(r, words)),

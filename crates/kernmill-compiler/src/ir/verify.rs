@@ -75,7 +75,13 @@ impl Verifier<'_> {
             }
             Stmt::Check(ok, _, words) => ty(ok) == Ty::Bool && words.iter().all(|word| ty(word) == Ty::U32),
             Stmt::Print(_, words) => words.iter().all(|word| ty(word) == Ty::U32),
-            Stmt::Block(..) | Stmt::Loop(..) | Stmt::Break(_) | Stmt::Barrier(_) | Stmt::Reserve(..) => true,
+            Stmt::Inline(inline) => inline.seeds.iter().map(ty).eq(inline.outputs.iter().map(ty)),
+            Stmt::Block(..)
+            | Stmt::Loop(..)
+            | Stmt::Break(_)
+            | Stmt::Barrier(_)
+            | Stmt::Together(_)
+            | Stmt::Reserve(..) => true,
         }
     }
 

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::data::{Data, Words};
 use super::description::{Callee, Describer};
-use super::device_fn::Erased;
+use super::device_fn::{DeviceFn, Erased, Operands};
 use super::types::Type;
 
 /// Where each part of the header starts.
@@ -51,6 +51,13 @@ pub enum ParameterKind {
     },
     /// Its captured values.
     Function(&'static str, Callee),
+    /// The same for one step of a chain. The steps up to the `last` are one parameter.
+    Step {
+        function: &'static str,
+        callee: Callee,
+        operands: Operands,
+        last: bool,
+    },
 }
 
 pub struct Arguments {
@@ -75,6 +82,10 @@ impl Arguments {
     }
 
     pub fn value<T: Data>(&mut self, name: &'static str, value: &T) {
+        // A tensor map is read in place.
+        if align_of::<T>() >= 64 {
+            self.words.resize(self.words.len().next_multiple_of(16), 0);
+        }
         self.add(name, ParameterKind::Value(const { &T::TYPE }));
         value.encode(&mut self.words);
     }
@@ -86,7 +97,28 @@ impl Arguments {
     }
 
     pub fn function(&mut self, name: &'static str, closure: &Erased) {
-        self.add(name, ParameterKind::Function(closure.name, closure.callee));
+        self.add_function(name, ParameterKind::Function(closure.name, closure.callee), closure);
+    }
+
+    /// As [`Self::function`], for one that may be a chain.
+    pub fn device_fn<F>(&mut self, name: &'static str, function: &DeviceFn<F>) {
+        if function.steps.is_empty() {
+            self.function(name, &Erased::new(function));
+        }
+        for (k, &(ref step, operands)) in function.steps.iter().enumerate() {
+            let last = k + 1 == function.steps.len();
+            // No function has this address, so a chain's identity is no plain function's.
+            self.identity.extend([usize::from(last)].into_iter().chain(operands.map(usize::from)));
+            self.add_function(
+                name,
+                ParameterKind::Step { function: step.name, callee: step.callee, operands, last },
+                step,
+            );
+        }
+    }
+
+    fn add_function(&mut self, name: &'static str, kind: ParameterKind, closure: &Erased) {
+        self.add(name, kind);
         self.words.extend_from_slice(&closure.captured);
         self.identity.extend(match closure.callee {
             Callee::Function(describe) => [describe as usize, 0],

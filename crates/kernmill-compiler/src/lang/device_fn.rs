@@ -15,12 +15,14 @@ use super::probe::Probe;
 /// captured, and borrows nothing.
 pub struct DeviceFn<F> {
     pub(super) closure: constructors::Closure,
+    /// What stands in for the closure, in a [`chain`].
+    pub(super) steps: Vec<(Erased, Operands)>,
     signature: PhantomData<fn() -> F>,
 }
 
 impl<F> Clone for DeviceFn<F> {
     fn clone(&self) -> Self {
-        Self { closure: self.closure.clone(), signature: PhantomData }
+        Self { closure: self.closure.clone(), steps: self.steps.clone(), signature: PhantomData }
     }
 }
 
@@ -43,6 +45,22 @@ impl Erased {
     pub fn new<F>(DeviceFn { closure, .. }: &DeviceFn<F>) -> Self {
         Self { callee: closure.callee, name: closure.name, captured: SmallVec::from_slice(&closure.captured) }
     }
+}
+
+/// Which values a step takes, up to the first [`NO_OPERAND`]. The chain's own parameters are numbered first,
+/// and then each step's result.
+pub type Operands = [u8; 6];
+pub const NO_OPERAND: u8 = u8::MAX;
+
+/// The function that runs `steps` in order and gives the last one's result, or `otherwise` if there are none.
+/// The caller has made sure that their types fit.
+pub fn chain<F>(steps: Vec<(Erased, Operands)>, otherwise: DeviceFn<F>) -> DeviceFn<F> {
+    DeviceFn { steps, ..otherwise }
+}
+
+pub fn operands(values: impl IntoIterator<Item = u8>) -> Operands {
+    let mut values = values.into_iter();
+    std::array::from_fn(|_| values.next().unwrap_or(NO_OPERAND))
 }
 
 pub mod constructors {
@@ -86,6 +104,7 @@ pub mod constructors {
     {
         DeviceFn {
             closure: Closure { callee: D::callee(), name, captured: Words::new() },
+            steps: vec![],
             signature: PhantomData,
         }
     }
@@ -106,7 +125,7 @@ pub mod constructors {
                 _as_written: impl Fn($($a),*) -> R,
                 describe: impl FnOnce($(Probe<$a>,)* Probe<R>) -> Closure,
             ) -> DeviceFn<fn($($a),*) -> R> {
-                DeviceFn { closure: describe($(Probe::<$a>::new(),)* Probe::new()), signature: PhantomData }
+                DeviceFn { closure: describe($(Probe::<$a>::new(),)* Probe::new()), steps: vec![], signature: PhantomData }
             }
         )*};
     }

@@ -5,13 +5,13 @@
 macro_rules! intrinsics {
     ($(
         $(#[$doc:meta])*
-        $vis:vis fn $module:ident::$name:ident[$($generics:tt)*]($($argument:ident: $ty:ty),*) -> $result:ty $(=> $noted:ty)? $(= $on_host:expr)?;
+        $vis:vis $([$unsafe:tt])? fn $module:ident::$name:ident[$($generics:tt)*]($($argument:ident: $ty:ty),*) -> $result:ty $(=> $noted:ty)? $(= $on_host:expr)?;
     )*) => {$(
         $(#[$doc])*
         #[inline]
         #[track_caller]
         #[allow(unused_variables, clippy::unused_unit, dead_code, unreachable_code)]
-        $vis fn $name<$($generics)*>($($argument: $ty),*) -> $result {
+        $vis $($unsafe)? fn $name<$($generics)*>($($argument: $ty),*) -> $result {
             $(return $on_host;)?
             panic!(concat!("`", stringify!($module), "::", stringify!($name), "` can only be called in a kernel"))
         }
@@ -23,7 +23,7 @@ macro_rules! intrinsics {
         impl $name {
             #[doc(hidden)]
             #[allow(unused_variables)]
-            $vis fn twin<$($generics)*>(
+            $vis $($unsafe)? fn twin<$($generics)*>(
                 $($argument: $ty),*
             ) -> $crate::__private::Called<$result, impl $crate::__private::Describe> {
                 use $crate::lang::description::{Callee, Describe};

@@ -198,6 +198,9 @@ impl Lower<'_> {
             }
             ("math::opaque", [x]) => self.num(x).map(|x| x.with(self.b.unary(UnOp::Opaque, x.value)).into()),
             (_, [x]) if name.starts_with("fast::") => self.num(x).map(|x| self.math(name, &[x]).into()),
+            _ if name.starts_with("ptx::") || name.starts_with("fragment::") => {
+                self.in_target(name, arguments)
+            }
             _ => self.geometry(name, result, arguments),
         }
     }

@@ -10,6 +10,7 @@ use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::Position;
 use crate::lang::description::{Callee, Describer, Description};
+use crate::lang::device_fn::Operands;
 use crate::lang::note::leading_references;
 use crate::lang::tree::{Closure, Name, Node, Nodes, NoteId, Pattern};
 
@@ -33,6 +34,8 @@ pub struct FunctionValue {
     pub name: Name,
     pub callee: Callee,
     pub captured: Vec<Place>,
+    /// If there are any, it is a chain of these.
+    pub steps: Vec<(Val, Operands)>,
 }
 
 impl FunctionValue {
@@ -243,6 +246,15 @@ None => self.borrow(chain.swap_remove(0), mutable),
     pub(super) fn invoke(&mut self, callee: Place, arguments: Vec<Val>) -> Flow<Val> {
         let callee = self.referent(callee)?;
         let (code, fields) = match self.fields(&callee)? {
+            Some((Form::Function(function), _)) if !function.steps.is_empty() => {
+                let mut values = arguments;
+                for (step, operands) in &function.steps {
+                    let operands =
+                        operands.iter().map_while(|&k| values.get(usize::from(k)).cloned()).collect();
+                    values.push(self.invoke(Place::Fixed(step.clone()), operands)?);
+                }
+                return Ok(values.pop().unwrap_or(Val::Unset));
+            }
             Some((Form::Function(function), _)) => {
                 return self.call(function.name, function.callee, arguments, &function.captured);
             }

@@ -79,14 +79,7 @@ impl Lower<'_> {
     pub(super) fn narrow_half(&mut self, scalar: Scalar, x: Value) -> Num {
         let value = match scalar {
             Scalar::F16 => self.b.op(Ty::U32, Op::Math("to_f16", x, x)),
-            Scalar::Bf16 => {
-                let (bits, is_nan) = (self.b.bitcast(Ty::U32, x), self.b.unary(UnOp::IsNan, x));
-                let top = self.b.with(BinOp::Shr, bits, 16);
-                let (odd, biased) = (self.b.with(BinOp::And, top, 1), self.b.with(BinOp::Add, bits, 0x7FFF));
-                let sum = self.b.add(biased, odd);
-                let (rounded, quiet) = (self.b.with(BinOp::Shr, sum, 16), self.b.with(BinOp::Or, top, 0x40));
-                self.b.select(is_nan, quiet, rounded)
-            }
+            Scalar::Bf16 => self.b.op(Ty::U32, Op::Math("to_bf16", x, x)),
             _ => x,
         };
         Num::new(scalar, value)

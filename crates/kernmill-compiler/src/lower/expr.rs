@@ -87,7 +87,12 @@ impl Lower<'_> {
                 self.constant(constant, *comparable)?
             }
             Kind::Function(name, note) => Val::record(
-                Form::Function(Rc::new(FunctionValue { name, callee: self.callee(note)?, captured: vec![] })),
+                Form::Function(Rc::new(FunctionValue {
+                    name,
+                    callee: self.callee(note)?,
+                    captured: vec![],
+                    steps: vec![],
+                })),
                 [],
             ),
             Kind::Closure(closure) => self.closure(closure)?,

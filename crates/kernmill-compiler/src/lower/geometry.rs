@@ -29,12 +29,17 @@ impl Lower<'_> {
                 return Ok(Val::unit());
             }
             ("workgroup::shared", Some(ty), _) => {
-                let memory = self.shared(&ty)?;
+                let memory = self.admit_type(&ty).and_then(|()| self.shared(ty.size() as u64))?;
                 return Ok(Val::reference(Place::Stored(self.whole(laid_out(&ty, memory, 0, &[])))));
             }
             ("workgroup::shared_slice", Some(ty), [len]) => {
-                let (memory, len) = (self.shared(&ty)?, self.num(len)?.value);
-                self.b.push(Stmt::Reserve(memory, len, ty.size() as u32));
+                let len = self.num(len)?.value;
+                let known =
+                    self.b.kernel.constant(len).map(|len| len.saturating_mul(ty.size() as u64).min(1 << 40));
+                let memory = self.shared(known.unwrap_or(ty.size() as u64))?;
+                if known.is_none() {
+                    self.b.push(Stmt::Reserve(memory, len, ty.size() as u32));
+                }
                 return self.slice_of(&ty, memory, len);
             }
             ("workgroup::broadcast", _, [value]) => {
@@ -86,14 +91,14 @@ impl Lower<'_> {
         Ok(Val::Array((0..axes).map(along).collect()))
     }
 
-    fn shared(&mut self, ty: &Type) -> Flow<MemoryId> {
-        self.admit_type(ty)?;
+    pub(super) fn shared(&mut self, bytes: u64) -> Flow<MemoryId> {
+        self.b.kernel.cooperates.get_or_insert(self.b.position);
         if self.nesting > 0 {
             return self.refuse(
                 "shared memory must be declared outside loops and branches: move it up, and pass it down",
             );
         }
-        Ok(self.b.memory(Space::Shared, ty.size() as u64))
+        Ok(self.b.memory(Space::Shared, bytes))
     }
 
     fn shuffle(&mut self, word: Value, lane: Value) -> Value {

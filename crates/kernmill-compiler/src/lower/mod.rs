@@ -13,6 +13,7 @@ mod control;
 mod drive;
 mod expr;
 mod geometry;
+mod inline;
 mod iterate;
 mod literal;
 mod loans;
@@ -34,6 +35,7 @@ use value::{Num, Val};
 use crate::ir::{self, Builder, Kernel, Position, Report, ReportId, Stmt, Ty, Value};
 use crate::lang::arguments::Arguments;
 use crate::lang::description::{Describer, Description};
+use crate::lang::fragment::Units;
 use crate::lang::note::{Comparable, Render};
 use crate::lang::types::Scalar;
 use crate::{Refusal, Result};
@@ -48,6 +50,14 @@ pub struct Shape {
     pub wide: bool,
     /// Overflow and `debug_assert!` are faults, as in a debug build.
     pub checked: bool,
+    pub units: Units,
+}
+
+impl Shape {
+    /// With narrow indices, as in a release build, and with no matrix units.
+    pub fn plain(rank: usize, workgroup: [u32; 3]) -> Self {
+        Self { rank, workgroup, wide: false, checked: false, units: Units::default() }
+    }
 }
 
 /// An argument of which the kernel reads only the low 32 bits.
@@ -74,6 +84,7 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
         index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
         workgroup: shape.workgroup,
         cooperates: None,
+        units: shape.units,
         argument_words: arguments.words.len(),
         buffers: 0,
         values: vec![],
@@ -102,7 +113,7 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
 
 /// Inlines a function from scalars to a scalar, such as those of [`crate::math`].
 pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
-    let shape = Shape { rank: 1, workgroup: [1; 3], wide: b.kernel.index_ty == Ty::U64, checked: false };
+    let shape = Shape { wide: b.kernel.index_ty == Ty::U64, ..Shape::plain(1, [1; 3]) };
     let scalar = |ty| match ty {
         Ty::Bool => Scalar::Bool,
         Ty::U32 => Scalar::U32,

@@ -13,12 +13,26 @@ use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
     pub(super) fn parameters(&mut self, arguments: &Arguments) -> Flow<Vec<Val>> {
-        arguments.parameters.iter().map(|parameter| self.parameter(parameter, &arguments.words)).collect()
+        let (mut values, mut steps) = (vec![], vec![]);
+        for parameter in &arguments.parameters {
+            let value = self.parameter(parameter, &arguments.words)?;
+            let ParameterKind::Step { function: name, callee, operands, last } = parameter.kind else {
+                values.push(value);
+                continue;
+            };
+            steps.push((value, operands));
+            if last {
+                let chain =
+                    FunctionValue { name, callee, captured: vec![], steps: std::mem::take(&mut steps) };
+                values.push(Val::record(Form::Function(Rc::new(chain)), []));
+            }
+        }
+        Ok(values)
     }
 
     fn parameter(&mut self, &Parameter { name, mut word, kind }: &Parameter, words: &[u32]) -> Flow<Val> {
         match kind {
-            ParameterKind::Value(ty) => self.argument(name, ty, &mut word),
+            ParameterKind::Value(ty) => self.argument(name, ty, &mut word).map(|value| self.with_maps_in_place(value)),
             ParameterKind::Constant(ty) => self.decode(ty, &words[word..]),
             ParameterKind::Buffer { element, writable, rank } => {
                 let binding = self.b.kernel.buffers;
@@ -32,7 +46,7 @@ impl Lower<'_> {
                     self.argument(name, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
                 Ok(Val::record(Form::View, [elements, shape]))
             }
-            ParameterKind::Function(function, callee) => {
+            ParameterKind::Function(function, callee) | ParameterKind::Step { function, callee, .. } => {
                 let types =
                     if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
                 let mut captured = vec![];
@@ -42,7 +56,12 @@ impl Lower<'_> {
                     captured.push(self.local(value, false)?);
                 }
                 Ok(Val::record(
-                    Form::Function(Rc::new(FunctionValue { name: function, callee, captured })),
+                    Form::Function(Rc::new(FunctionValue {
+                        name: function,
+                        callee,
+                        captured,
+                        steps: vec![],
+                    })),
                     [],
                 ))
             }

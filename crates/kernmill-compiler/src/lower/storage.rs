@@ -82,7 +82,7 @@ impl Stored {
         self.slot.shape.borrow().clone()
     }
 
-    fn item(&self, slot: &Slot, index: Value) -> Self {
+    pub fn item(&self, slot: &Slot, index: Value) -> Self {
         let mut item = self.child(slot);
         item.indices.push(index);
         item
@@ -95,6 +95,16 @@ impl Stored {
 
 pub fn slot(shape: Shape) -> Slot {
     Rc::new(Node { shape: RefCell::new(shape), lens: vec![], born: 0 })
+}
+
+/// The memory that `slot` is in, and the first byte of an element that it has there.
+pub fn origin(slot: &Slot) -> Option<(MemoryId, usize)> {
+    match &*slot.shape.borrow() {
+        Shape::Cell(cell) => Some((cell.memory, cell.offset * usize::from(cell.size))),
+        Shape::Array(_, item) => origin(item),
+        Shape::Record(_, slots) => slots.iter().filter_map(origin).min(),
+        _ => None,
+    }
 }
 
 /// The shape of a `ty` that lies at `offset` bytes in `memory`, under arrays of these byte `strides`.

@@ -1,4 +1,4 @@
-//! Conversions of `f16`, by bits: WGSL's own leave rounding and overflow to the driver.
+//! Conversions of `f16` and `bf16`, by bits: WGSL's own leave rounding and overflow to the driver.
 
 use kernmill_macros::device;
 
@@ -28,9 +28,16 @@ pub fn to_f16(x: f32) -> u32 {
     sign | if magnitude > 0x7F80_0000 { 0x7E00 | (magnitude >> 13 & 0x3FF) } else { rounded.min(0x7C00) }
 }
 
+#[device]
+#[inline(always)]
+pub fn to_bf16(x: f32) -> u32 {
+    let (bits, top) = (x.to_bits(), x.to_bits() >> 16);
+    if bits & 0x7FFF_FFFF > 0x7F80_0000 { top | 0x40 } else { (bits + 0x7FFF + (top & 1)) >> 16 }
+}
+
 #[cfg(test)]
 mod tests {
-    use half::f16;
+    use half::{bf16, f16};
 
     use super::*;
 
@@ -46,6 +53,7 @@ mod tests {
         for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
             let x = f32::from_bits(bits);
             assert_eq!(to_f16(x), f16::from_f32(x).to_bits().into(), "{bits:#x}");
+            assert_eq!(to_bf16(x), bf16::from_f32(x).to_bits().into(), "{bits:#x}");
         }
     }
 }

@@ -92,6 +92,7 @@ macro_rules! table {
 table! {
     "from_f16" 1: U32 half::from_f16;
     "to_f16" 1: F32 half::to_f16;
+    "to_bf16" 1: F32 half::to_bf16;
 
     "rem" 2: F32 single::exact::rem, F64 double::exact::rem;
     "rem_euclid" 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
@@ -159,18 +160,18 @@ pub fn without_branch(name: &str, ty: Ty) -> Option<(&'static str, f64)> {
 }
 
 /// Inlines each function that the target does not have.
-pub fn expand(kernel: &Kernel, native: fn(&str) -> bool) -> Result<Kernel> {
+pub fn expand(kernel: &Kernel, native: &dyn Fn(&str) -> bool) -> Result<Kernel> {
     let mut expand = Expand { native, refusal: None };
     let expanded = expand.run(kernel);
     expand.refusal.map_or(Ok(expanded), Err)
 }
 
-struct Expand {
-    native: fn(&str) -> bool,
+struct Expand<'a> {
+    native: &'a dyn Fn(&str) -> bool,
     refusal: Option<Refusal>,
 }
 
-impl Pass for Expand {
+impl Pass for Expand<'_> {
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         let (value, name, operands) = match *stmt {
             Stmt::Let(value) if let Op::Math(name, a, b) = r.old[value].op => (value, name, [a, b]),

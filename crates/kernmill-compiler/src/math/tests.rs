@@ -11,6 +11,7 @@ fn inlined(name: &'static str, ty: Ty) -> Kernel {
         index_ty: Ty::U32,
         workgroup: [1; 3],
         cooperates: None,
+        units: Default::default(),
         argument_words: 8,
         buffers: 1,
         values: vec![],

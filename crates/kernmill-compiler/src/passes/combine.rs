@@ -55,7 +55,10 @@ fn neighbours(kernel: &Kernel, body: &[Stmt], count: u64, aligned: bool) -> Opti
     }
     let mut group = vec![0];
     for (offset, stmt) in body.iter().enumerate().take(WINDOW).skip(1) {
-        if stmt.bodies().next().is_some() || stmt.is_collective() || matches!(stmt, Stmt::Atomic(..)) {
+        if stmt.bodies().next().is_some()
+            || stmt.is_collective()
+            || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_))
+        {
             return None;
         }
         if stmt.access().is_none_or(|access| access.memory != first.memory) {

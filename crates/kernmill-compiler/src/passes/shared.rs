@@ -30,7 +30,7 @@ impl Pass for Zero {
     }
 
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
-        if !matches!(stmt, Stmt::Reserve(..)) {
+        if !matches!(stmt, Stmt::Reserve(..) | Stmt::Together(_)) {
             self.copy(r, stmt);
         }
     }

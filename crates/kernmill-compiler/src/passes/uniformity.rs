@@ -90,7 +90,9 @@ impl Walker<'_> {
         let varies = match stmt {
             Stmt::Get(_, var) => self.state.stored[var.index()],
             Stmt::Load(_, access) => kernel[access.memory].is_volatile() || self.state.stored[array(access)],
-            Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Ballot(..) | Stmt::Faulted(_) => true,
+            Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Ballot(..) | Stmt::Faulted(_) | Stmt::Inline(_) => {
+                true
+            }
             _ => false,
         };
         let varies = varies || varying.is_some() || (apart.is_some() && !matches!(stmt, Stmt::Let(_)));
@@ -151,6 +153,7 @@ impl Walker<'_> {
 fn violation(kernel: &Kernel, stmt: &Stmt, cause: &Position) -> Refusal {
     let (what, position) = match stmt {
         Stmt::Barrier(position) => ("barrier", *position),
+        Stmt::Together(position) => ("operation on fragments", *position),
         Stmt::LoadUniform(_, access) => ("broadcast", access.position),
         _ => ("subgroup operation", kernel[stmt.results()[0]].position),
     };

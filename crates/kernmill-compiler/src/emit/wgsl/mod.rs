@@ -3,12 +3,14 @@
 //! Binding 0 is the block of arguments. The memories in [`Shader::bindings`] follow from 1, each
 //! bound whole: a range's offset in bytes travels as its address.
 
+mod cooperative;
 mod expression;
 mod memory;
 mod trust;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use cooperative::roles;
 pub use expression::has_function;
 use expression::type_name;
 use memory::Declared;
@@ -39,6 +41,7 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
             .into_iter()
             .map(|memory| (memory, Declared::of(program, memory)))
             .collect(),
+        roles: roles(kernel).unwrap_or_default(),
         orders_buffers: trust::revisits_a_buffer(kernel),
         has_int64,
         helpers: BTreeSet::new(),
@@ -71,6 +74,7 @@ impl Pass for AddFloatsInLoops {
 struct Writer<'a> {
     kernel: &'a Kernel,
     memories: BTreeMap<MemoryId, Declared>,
+    roles: cooperative::Roles,
     /// Barriers must order buffers too, which costs a second one.
     orders_buffers: bool,
     has_int64: bool,
@@ -92,6 +96,13 @@ impl Writer<'_> {
         if has(Need::Subgroups) && for_browser {
             put!(self, "enable subgroups;");
         }
+        if has(Need::Cooperative) {
+            // naga takes every variable to differ between threads, and we have checked for ourselves.
+            put!(
+                self,
+                "enable f16;\nenable wgpu_cooperative_matrix;\ndiagnostic(off, derivative_uniformity);"
+            );
+        }
         put!(
             self,
             "@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, {}>;",
@@ -110,7 +121,11 @@ impl Writer<'_> {
         put!(self, "let zero = {};", expression::word(header::ZERO as u32));
         self.declare_inside();
         for (k, &ty) in kernel.vars.iter().enumerate() {
-            put!(self, "var x{k}: {};", type_name(ty));
+            put!(
+                self,
+                "var x{k}: {};",
+                self.matrix_type(kernel.values.len() + k).unwrap_or(type_name(ty).into())
+            );
         }
         kernel.body.iter().for_each(|stmt| self.stmt(stmt));
         self.text += "}\n";
@@ -129,6 +144,14 @@ impl Writer<'_> {
 
     fn stmt(&mut self, stmt: &Stmt) {
         match stmt {
+            Stmt::Let(value) if let Some(ty) = self.matrix_type(value.index()) => {
+                self.select_matrix(*value, &ty)
+            }
+            Stmt::Set(var, value)
+                if let Some(ty) = self.matrix_type(self.kernel.values.len() + var.index()) =>
+            {
+                put!(self, "x{} = {};", var.0, self.matrix(*value, &ty));
+            }
             Stmt::Let(value) => {
                 let text = self.operation(*value);
                 put!(self, "let v{} = {text};", value.0);
@@ -198,7 +221,8 @@ impl Writer<'_> {
                     .enumerate()
                     .for_each(|(k, word)| put!(self, "let v{} = votes{}[{k}];", word.0, words[0].0));
             }
-            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) => {
+            Stmt::Inline(inline) => self.inline(inline),
+            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) | Stmt::Together(_) => {
                 unreachable!("the passes remove {stmt:?}")
             }
         }

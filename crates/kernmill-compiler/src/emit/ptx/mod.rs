@@ -3,11 +3,21 @@
 //! Values get registers of their own, and the driver allocates the real ones and predicates the short
 //! branches. Its time grows with each instruction, so there are no moves that a name can save.
 
+mod homes;
+mod inline;
+
+use homes::Homes;
+pub use inline::OLDEST;
+
 use super::{plain_name, put};
 use crate::ir::*;
+use crate::lang::fragment::Units;
+
+/// The most shared memory that a kernel can declare.
+const STATIC_SHARED: u64 = 48 << 10;
 
 /// The functions of `math` that are one instruction.
-const FUNCTIONS: [(&str, &str); 8] = [
+const FUNCTIONS: [(&str, &str); 9] = [
     ("fast::exp2", "ex2.approx.ftz.f32 $0, $1;"),
     ("fast::log2", "lg2.approx.ftz.f32 $0, $1;"),
     ("fast::sin", "sin.approx.ftz.f32 $0, $1;"),
@@ -16,10 +26,16 @@ const FUNCTIONS: [(&str, &str); 8] = [
     ("fast::recip_sqrt", "rsqrt.approx.ftz.f32 $0, $1;"),
     ("from_f16", "cvt.u16.u32 %half, $1; cvt.f32.f16 $0, %half;"),
     ("to_f16", "cvt.rn.f16.f32 %half, $1; cvt.u32.u16 $0, %half;"),
+    ("to_bf16", "cvt.rn.bf16x2.f32 $0, 0f00000000, $1;"),
 ];
 
-pub fn has_function(name: &str) -> bool {
-    FUNCTIONS.iter().any(|(known, _)| *known == name)
+pub fn has_function(name: &str, units: Units) -> bool {
+    FUNCTIONS.iter().any(|(known, _)| *known == name) && (name != "to_bf16" || units.mma > 0)
+}
+
+/// The bytes of shared memory that each launch must ask for.
+pub fn dynamic_shared(kernel: &Kernel) -> u64 {
+    Some(kernel.bytes_in(&Space::Shared)).filter(|&bytes| bytes > STATIC_SHARED).unwrap_or(0)
 }
 
 /// The name under which the driver and its tools know the kernel.
@@ -44,8 +60,11 @@ pub fn emit(kernel: &Kernel) -> String {
                 !takes_constants || kernel.constant(value).is_none() || kernel[value].ty == Ty::Bool;
         }
     });
+    let mut homes = Homes::default();
+    homes.find(&kernel.body, &mut uses);
     let mut writer = Writer {
         kernel,
+        homes,
         unfused,
         uses,
         in_register,
@@ -70,6 +89,7 @@ pub fn emit(kernel: &Kernel) -> String {
 
 struct Writer<'a> {
     kernel: &'a Kernel,
+    homes: Homes,
     /// The operations that must round by themselves.
     unfused: Vec<bool>,
     uses: Vec<u32>,
@@ -142,8 +162,15 @@ impl Writer<'_> {
     }
 
     fn module(&mut self) {
-        let (kernel, memories) = (self.kernel, self.kernel.accessed());
-        put!(self, ".version 6.0\n.target sm_50\n.address_size 64\n");
+        let (kernel, mut memories) = (self.kernel, self.kernel.accessed());
+        let needed @ Architecture { version: [major, minor], .. } = inline::architecture(kernel);
+        put!(self, ".version {major}.{minor}\n.target {}\n.address_size 64\n", needed.target());
+        // In one pool, the most aligned come first and so need no padding.
+        let mut pooled = (dynamic_shared(kernel) > 0).then_some(0);
+        memories.sort_by_key(|&memory| std::cmp::Reverse(kernel[memory].align));
+        if pooled.is_some() {
+            put!(self, ".extern .shared .align {} .b8 pool[];", kernel[memories[0]].align);
+        }
         for &memory in &memories {
             if let Space::Table(table) = &kernel[memory].space {
                 let size = kernel[memory].bytes / table.len() as u64;
@@ -151,19 +178,23 @@ impl Writer<'_> {
                 put!(self, ".global .align 8 .b{} m{}[] = {{{}}};", 8 * size, memory.0, entries.join(", "));
             }
         }
+        let in_place = |stmt: &Stmt| matches!(stmt, Stmt::Inline(own) if inline::names_an_argument(own));
         put!(
             self,
-            ".visible .entry {}(.param .align 8 .b8 arguments[{}])",
+            ".visible .entry {}(.param .align {} .b8 arguments[{}])",
             entry_name(kernel),
+            if contains(&kernel.body, &in_place) { 64 } else { 8 },
             4 * kernel.argument_words
         );
-        put!(self, ".reqntid {}\n{{", kernel.workgroup_threads());
+        put!(self, ".reqntid {}", kernel.workgroup_threads());
+        self.directives();
+        put!(self, "{{");
         self.depth = 1;
         let count = kernel.values.len() + kernel.vars.len() + 1;
         put!(self, ".reg .pred %p<{count}>, %test;\n  .reg .b16 %half;");
         put!(self, ".reg .b32 %r<{count}>, %low, %high, %near;\n  .reg .b64 %d<{count}>, %far;");
         self.locate(kernel.position);
-        memories.iter().for_each(|&memory| self.memory(memory));
+        memories.iter().for_each(|&memory| self.memory(memory, &mut pooled));
         for k in 0..kernel.values.len() {
             if self.in_register[k] {
                 self.global(Value(k as u32));
@@ -193,15 +224,20 @@ impl Writer<'_> {
         }
     }
 
-    /// Declares `memory`, and puts its address in a register.
-    fn memory(&mut self, memory: MemoryId) {
-        let (k, bytes) = (memory.0, self.kernel[memory].bytes.max(1).next_multiple_of(16));
+    /// Declares `memory`, and puts its address in a register. `pooled` counts the dynamic shared memory so far.
+    fn memory(&mut self, memory: MemoryId, pooled: &mut Option<u64>) {
+        let (k, own @ Memory { align, .. }) = (memory.0, &self.kernel[memory]);
+        let bytes = own.padded_bytes().max(16);
         let from_word = |word| format!(".reg .b64 %m{k}; ld.param.u64 %m{k}, [arguments+{}];", 4 * word);
         let text = match self.kernel[memory].space {
             Space::Buffer { word, .. } => from_word(word as usize),
             Space::Page => from_word(crate::lang::arguments::header::PAGE),
+            Space::Shared if let Some(used) = pooled => {
+                let offset = std::mem::replace(used, *used + own.padded_bytes());
+                format!(".reg .b32 %m{k}; mov.u32 %m{k}, pool; add.u32 %m{k}, %m{k}, {offset};")
+            }
             Space::Shared => {
-                format!(".shared .align 16 .b8 m{k}[{bytes}]; .reg .b32 %m{k}; mov.u32 %m{k}, m{k};")
+                format!(".shared .align {align} .b8 m{k}[{bytes}]; .reg .b32 %m{k}; mov.u32 %m{k}, m{k};")
             }
             Space::Private => {
                 format!(".local .align 16 .b8 m{k}[{bytes}]; .reg .b64 %m{k}; mov.u64 %m{k}, m{k};")
@@ -253,6 +289,8 @@ impl Writer<'_> {
                 let text = self.operation(*value);
                 put!(self, "{text}");
             }
+            Stmt::Get(value, _) if self.uses[value.index()] == 0 => {}
+            Stmt::Set(..) if self.homes.done.contains(&std::ptr::from_ref(stmt)) => {}
             Stmt::Get(value, var) => {
                 put!(self, "mov.{} {}, {};", self.var(*var).1, self.value(*value), self.var(*var).0)
             }
@@ -318,7 +356,8 @@ impl Writer<'_> {
                 );
                 words[1..].iter().for_each(|&word| put!(self, "mov.b32 {}, 0;", self.value(word)));
             }
-            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) => {
+            Stmt::Inline(inline) => self.inline(inline),
+            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) | Stmt::Together(_) => {
                 unreachable!("the passes remove {stmt:?}")
             }
         }
