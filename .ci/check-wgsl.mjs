@@ -5,8 +5,8 @@ import { join } from "node:path";
 import process from "node:process";
 import { create } from "webgpu";
 
-/** Browsers have no 64-bit types, so kernmill refuses these kernels there before they get this far. */
-const NATIVE_ONLY = /\b[uif]64\b|\dl[ui]\b/;
+/** Browsers have no 64-bit types and no cooperative matrices, so kernmill never gives them these shaders. */
+const NATIVE_ONLY = /\b[uif]64\b|\dl[ui]\b|wgpu_cooperative_matrix/;
 
 /**
  * @param {GPUDevice} device

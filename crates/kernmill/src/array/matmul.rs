@@ -1,34 +1,90 @@
 //! Matrix products of arrays.
 
+use std::panic::Location;
+use std::sync::Arc;
+
+use super::fuse::Following;
 use super::map::broadcast;
-use super::node::Op;
+use super::node::{Node, Op, Product};
 use super::strided::{Dims, Strided, View};
 use super::{Array, admit};
-use crate::ops::{Gemm, Matrix};
-use crate::{Cast, Number, Slice};
+use crate::ops::{Gemm, Matrix, Precision};
+use crate::{Buffer, Cast, Number, Result, Slice, SliceRef};
 
 /// Where a batch of matrices lies in a stored array.
 #[derive(Clone, Copy)]
-struct Place {
+pub struct Place {
     offset: usize,
     shape: [usize; 3],
     strides: [usize; 3],
 }
 
 impl Place {
+    /// For a `shape` of at least two axes, if `map` takes its batch in even steps and goes nowhere backwards.
+    pub fn of(shape: &[usize], map: &Strided) -> Option<Self> {
+        let (last, batch) = (shape.len() - 1, View::new(&shape[..shape.len() - 2], map));
+        let strides = [batch.map.stride(0), map.stride(last - 1), map.stride(last)];
+        (batch.shape.len() <= 1 && strides.iter().all(|&stride| stride >= 0)).then(|| Self {
+            offset: map.offset as usize,
+            shape: [batch.shape.iter().product(), shape[last - 1], shape[last]],
+            strides: strides.map(|stride| stride as usize),
+        })
+    }
+
+    fn dense(shape @ [_, rows, columns]: [usize; 3]) -> Self {
+        Self { offset: 0, shape, strides: [rows * columns, columns, 1] }
+    }
+
+    /// The whole batch as one tall matrix, if its rows are evenly spaced.
+    fn stacked(self) -> Option<Self> {
+        let Self { shape: [count, rows, columns], strides: [apart, down, _], .. } = self;
+        (apart == rows * down).then_some(Self { shape: [1, count * rows, columns], ..self })
+    }
+
     fn within<T>(self, slice: &Slice<T>) -> Matrix<&Slice<T>> {
         let Self { shape: [count, rows, columns], strides: [apart, down, across], .. } = self;
         Matrix::new(slice, [rows, columns]).strides([down, across]).batch(count, apart)
     }
+
+    fn start<T: Number>(self, node: &Node) -> Result<SliceRef<'_, T>> {
+        Ok(node.bytes()?.alias().retyped_as::<T>(node.len).into_range(self.offset))
+    }
+}
+
+fn product<T: Number>([left, right]: [Place; 2], precision: Precision, line: &'static Location) -> Product {
+    Box::new(move |inputs: &[Arc<Node>], Following { steps, bias }, output: Buffer<u8>| {
+        let shape = [left.shape[0], left.shape[1], right.shape[2]];
+        let mut places = [left, right, bias.as_ref().map_or(Place::dense(shape), |(_, place)| *place)];
+        if right.strides[0] == 0
+            && let (Some(left), Some(bias)) = (places[0].stacked(), places[2].stacked())
+        {
+            places = [left, Place { shape: [1, right.shape[1], right.shape[2]], ..right }, bias];
+        }
+        let ([left, right, beside], mut output) = (places, output.retyped_as::<T>(shape.iter().product()));
+        let (a, b) = (left.start(&inputs[0])?, right.start(&inputs[1])?);
+        let bias = bias.as_ref().map(|(node, _)| beside.start(node)).transpose()?;
+        let gemm = Gemm::new(left.within(&a), right.within(&b)).precision(precision).followed_by(steps);
+        let (gemm, [count, m, n]) =
+            (bias.iter().fold(gemm, |gemm, bias| gemm.bias(beside.within(bias))), beside.shape);
+        gemm.launch_for("matmul", line, Matrix::new_mut(&mut output, [m, n]).batch(count, m * n))
+    })
 }
 
 impl<T: Number> Array<T> {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with those before them broadcast. A
     /// vector is a row on the left and a column on the right, and its axis is dropped.
     ///
-    /// The 16-bit floats accumulate in `f32`, and integers wrap.
+    /// The 16-bit floats accumulate in `f32`, and integers wrap. Elementwise operations that follow, with
+    /// scalars and at most one other array, are done within the product's kernel.
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
+        self.matmul_with(other, Precision::Full)
+    }
+
+    /// As [`matmul`](Self::matmul), with a choice of how `f32`s are multiplied.
+    #[track_caller]
+    pub fn matmul_with(&self, other: &Self, precision: Precision) -> Self {
+        let line = Location::caller();
         Self::attempt("matmul", self.device(), &[&self.node, &other.node], || {
             let a = if self.rank() == 1 { self.expanded(0)? } else { self.clone() };
             let b = if other.rank() == 1 { other.expanded(1)? } else { other.clone() };
@@ -58,16 +114,10 @@ impl<T: Number> Array<T> {
                     dot(&a?, &b?.swap_axes(-1, -2), -1)
                 }
                 .reshaped(&shape),
-                len => {
+                _ => {
                     let ((a, left), (b, right)) = (a?.matrices(), b?.matrices());
-                    Self::custom("matmul", (&a, &b), &shape, move |(a, b), c| {
-                        let c = Matrix::new_mut(c, [m, n]).batch(len / (m * n), m * n);
-                        Gemm::new(
-                            left.within(&a.slice(left.offset..)),
-                            right.within(&b.slice(right.offset..)),
-                        )
-                        .launch(c)
-                    })
+                    let op = Op::Product(product::<T>([left, right], precision, line));
+                    Self::lazy(self.device(), &shape, op, [a.node, b.node])
                 }
             })
         })
@@ -76,26 +126,14 @@ impl<T: Number> Array<T> {
     /// An array in which these matrices lie at fixed strides, so that views of it need not be stored.
     fn matrices(&self) -> (Self, Place) {
         let (shape, last) = (self.shape(), self.rank() - 1);
-        let place = |map: &Strided| {
-            let batch = View::new(&shape[..last - 1], map);
-            let strides = [batch.map.stride(0), map.stride(last - 1), map.stride(last)];
-            let shape = [batch.shape.iter().product(), shape[last - 1], shape[last]];
-            let is_plain = batch.shape.len() <= 1 && strides.iter().all(|&stride| stride >= 0);
-            is_plain.then(|| Place {
-                offset: map.offset as usize,
-                shape,
-                strides: strides.map(|stride| stride as usize),
-            })
-        };
         let (mut node, mut map) = (self.node.clone(), Strided::dense(shape));
         let dense = [self.len() / (shape[last - 1] * shape[last]), shape[last - 1], shape[last]];
-        let mut found =
-            (self.clone(), Place { offset: 0, shape: dense, strides: [dense[1] * dense[2], dense[2], 1] });
+        let mut found = (self.clone(), Place::dense(dense));
         while let (Op::View(view), Some(pending)) = (&node.op, node.pending())
             && let Some(both) = map.then(shape, view)
         {
             (node, map) = (pending.inputs[0].clone(), both);
-            found = place(&map).map_or(found, |place| (Self::of(node.clone()), place));
+            found = Place::of(shape, &map).map_or(found, |place| (Self::of(node.clone()), place));
         }
         found
     }

@@ -9,6 +9,7 @@ use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::types::Type;
 use smallvec::SmallVec;
 
+use super::fuse::Following;
 use super::strided::{Dims, Strided, View};
 use crate::backend::lock;
 use crate::{Buffer, Device, Error, Result};
@@ -20,6 +21,8 @@ pub type Line = &'static Location<'static>;
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
 /// Fills the second from the first.
 pub type Custom = Arc<dyn Fn(&[Arc<Node>], Buffer<u8>) -> Result<()> + Send + Sync>;
+/// The same, with the steps that follow.
+pub type Product = Box<dyn Fn(&[Arc<Node>], Following, Buffer<u8>) -> Result<()> + Send + Sync>;
 
 pub enum Op {
     /// It has had its value from the start.
@@ -39,6 +42,8 @@ pub enum Op {
     Reduce(Box<Reduce>),
     /// Each input written to its own place, in order. Together they cover all.
     Assemble(Vec<Strided>),
+    /// Of two stored inputs.
+    Product(Product),
     Custom,
 }
 

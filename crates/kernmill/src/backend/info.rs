@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::Target;
 
 /// Something that not every device has.
@@ -20,12 +22,21 @@ pub enum Feature {
     WideIndices,
     /// A thread may wait in a loop for an atomic that an earlier workgroup will write.
     ForwardProgress,
+    /// [Fragments](crate::fragment) of `f16` run on matrix units, and not as plain code.
+    MatrixUnits,
 }
 
 impl Feature {
     /// Every feature.
-    pub const ALL: &[Self] =
-        &[Self::F64, Self::Int64, Self::Atomic64, Self::Subgroups, Self::WideIndices, Self::ForwardProgress];
+    pub const ALL: &[Self] = &[
+        Self::F64,
+        Self::Int64,
+        Self::Atomic64,
+        Self::Subgroups,
+        Self::WideIndices,
+        Self::ForwardProgress,
+        Self::MatrixUnits,
+    ];
 }
 
 impl fmt::Display for Feature {
@@ -37,6 +48,7 @@ impl fmt::Display for Feature {
             Self::Subgroups => "subgroups",
             Self::WideIndices => "wide-indices",
             Self::ForwardProgress => "forward-progress",
+            Self::MatrixUnits => "matrix-units",
         })
     }
 }
@@ -50,6 +62,7 @@ pub struct Limits {
     pub(crate) shared_bytes: usize,
     pub(crate) local_bytes: usize,
     pub(crate) argument_bytes: usize,
+    pub(crate) multiprocessors: Option<usize>,
 }
 
 impl Limits {
@@ -82,6 +95,11 @@ impl Limits {
     pub fn argument_bytes(&self) -> usize {
         self.argument_bytes
     }
+
+    /// How many multiprocessors run its workgroups, if it says.
+    pub fn multiprocessors(&self) -> Option<usize> {
+        self.multiprocessors
+    }
 }
 
 pub struct Info {
@@ -93,6 +111,9 @@ pub struct Info {
     pub features: Vec<Feature>,
     pub limits: Limits,
     pub target: Target,
+    pub units: Units,
+    /// Its compute capability and its driver's newest PTX.
+    pub ptx: Option<Architecture>,
     /// Kernels are compiled as for a debug build.
     pub checks: bool,
     pub copy_alignment: usize,

@@ -118,6 +118,17 @@ pub struct Product {
     pub factors: [f64; 2],
 }
 
+/// What a tensor map describes. The runtime has checked it.
+pub struct Tensor<'a> {
+    pub span: Span,
+    /// Its bytes.
+    pub element: usize,
+    pub shape: &'a [usize],
+    pub strides: &'a [usize],
+    pub tile: &'a [usize],
+    pub swizzled: bool,
+}
+
 /// The two ends of a launch that is being timed.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Edge {
@@ -177,6 +188,10 @@ pub trait Backend: Any + Send {
 
     /// The same.
     fn multiply(&mut self, _product: &Product) -> Result<()> {
+        Err(foreign())
+    }
+
+    fn tensor_map(&mut self, _tensor: &Tensor) -> Result<[u32; 32]> {
         Err(foreign())
     }
 

@@ -2,4 +2,4 @@
 
 pub(crate) mod matmul;
 
-pub use matmul::{Gemm, Matrix};
+pub use matmul::{Gemm, Matrix, Path, Precision};

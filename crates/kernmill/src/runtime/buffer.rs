@@ -118,7 +118,7 @@ impl Device {
     }
 
     /// The caller must write all of it, since its contents are another buffer's or nobody's.
-    fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+    pub(crate) fn allocate<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         self.allocate_bytes(const { &T::TYPE }, len).map(|bytes| bytes.retyped_as(len))
     }
 
@@ -164,6 +164,12 @@ impl<T> Buffer<T> {
 
     pub(crate) fn into_ref<'a>(self) -> SliceRef<'a, T> {
         SliceRef(self.0, PhantomData)
+    }
+
+    /// Its elements from `first` on, which is within it.
+    pub(crate) fn into_range<'a>(self, first: usize) -> SliceRef<'a, T> {
+        let (start, len) = (self.0.start + first * size_of::<T>(), self.0.len - first);
+        SliceRef(Part { start, len, ..self.0 }, PhantomData)
     }
 
     pub(crate) fn over(

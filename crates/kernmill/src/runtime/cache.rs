@@ -200,13 +200,16 @@ fn check_limits(kernel: &Kernel, Info { name, limits, .. }: &Info) -> Result<()>
 
 fn check_features(kernel: &Kernel, info: &Info) -> Result<()> {
     for (need, position) in needs(kernel) {
-        let (feature, what) = match need {
-            Need::F64 => (Feature::F64, "`f64`"),
-            Need::Int64(ty) => (Feature::Int64, if ty.is_signed() { "`i64`" } else { "`u64`" }),
-            Need::Atomic64 => (Feature::Atomic64, "a 64-bit atomic"),
-            Need::Subgroups => (Feature::Subgroups, "a subgroup operation"),
+        let has = |feature, what: &str| (info.features.contains(&feature), what.to_string());
+        let (present, what) = match need {
+            Need::F64 => has(Feature::F64, "`f64`"),
+            Need::Int64(ty) => has(Feature::Int64, if ty.is_signed() { "`i64`" } else { "`u64`" }),
+            Need::Atomic64 => has(Feature::Atomic64, "a 64-bit atomic"),
+            Need::Subgroups => has(Feature::Subgroups, "a subgroup operation"),
+            Need::Cooperative => has(Feature::MatrixUnits, "a cooperative matrix"),
+            Need::Ptx(code) => (info.ptx.is_some_and(|own| own.runs(code)), format!("inline {code}")),
         };
-        if !info.features.contains(&feature) {
+        if !present {
             let message = format!(
                 "it uses {what}, which {}, {}, does not have\n  --> {position}",
                 info.name, info.description

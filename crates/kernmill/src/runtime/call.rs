@@ -139,7 +139,13 @@ impl<'a> Call<'a> {
         };
         let wide = (self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
             && info.features.contains(&Feature::WideIndices);
-        Shape { rank: geometry.rank, workgroup: geometry.size.unwrap_or([1; 3]), wide, checked: info.checks }
+        Shape {
+            rank: geometry.rank,
+            workgroup: geometry.size.unwrap_or([1; 3]),
+            wide,
+            checked: info.checks,
+            units: info.units,
+        }
     }
 
     fn admit(&self, prepared: &Prepared, geometry: &Geometry) -> Result<()> {
@@ -299,7 +305,6 @@ pub mod for_macros {
     use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
     use kernmill_compiler::lang::data::Data;
     use kernmill_compiler::lang::description::{Description, describer};
-    use kernmill_compiler::lang::device_fn::Erased;
 
     use super::super::buffer::Shaped;
     use super::*;
@@ -333,7 +338,7 @@ pub mod for_macros {
     }
 
     pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
-        call.arguments.function(name, &Erased::new(&function));
+        call.arguments.device_fn(name, &function);
     }
 
     pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {

@@ -4,6 +4,7 @@ pub mod buffer;
 pub mod bytes;
 mod cache;
 pub mod call;
+pub mod choices;
 pub mod device;
 mod discovery;
 #[cfg(not(target_family = "wasm"))]

@@ -1,6 +1,7 @@
 //! All of a device's state that changes, which one lock guards.
 
 use super::cache::Cache;
+use super::choices::Choices;
 use super::ledger::{Entry, Ledger, Spoilage};
 use super::pool::Pool;
 use super::profile::Launches;
@@ -9,6 +10,7 @@ use crate::{Error, Result};
 
 pub struct Queue {
     pub cache: Cache,
+    pub choices: Choices,
     pub ledger: Ledger,
     pub pool: Pool,
     pub backend: Box<dyn Backend>,
@@ -39,6 +41,7 @@ impl Queue {
     pub fn new(backend: Box<dyn Backend>) -> Self {
         Self {
             cache: Cache::default(),
+            choices: Choices::default(),
             ledger: Ledger::default(),
             pool: Pool::default(),
             backend,

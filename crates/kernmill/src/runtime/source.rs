@@ -3,14 +3,16 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
+use kernmill_compiler::emit::needs::{Need, needs};
 use kernmill_compiler::emit::{plain_name, ptx, wgsl};
 use kernmill_compiler::lang::arguments::Arguments;
+use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::pipeline::{self, Layout, Prepared, Variant};
 
 use super::cache::refused;
 use super::grid::Axes;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// A language that kernels are compiled to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,12 +25,23 @@ pub enum Target {
 }
 
 fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String> {
-    Ok(match target {
-        Target::Ptx => ptx::emit(&prepared.program(variant, pipeline::Target::Ptx).map_err(refused)?.kernel),
-        Target::Wgsl => {
-            wgsl::emit(&prepared.program(variant, pipeline::Target::Wgsl).map_err(refused)?, true, false)
-                .source
-        }
+    let own = if target == Target::Ptx { pipeline::Target::Ptx } else { pipeline::Target::Wgsl };
+    let program = prepared.program(variant, own).map_err(refused)?;
+    let is_foreign = |(need, _): &(Need, _)| match need {
+        Need::Ptx(_) => target != Target::Ptx,
+        Need::Cooperative => target != Target::Wgsl,
+        _ => false,
+    };
+    if let Some((_, position)) = needs(&program.kernel).into_iter().find(is_foreign) {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            format!("it has inline code that is not {target:?}\n  --> {position}"),
+        ));
+    }
+    Ok(if target == Target::Ptx {
+        ptx::emit(&program.kernel)
+    } else {
+        wgsl::emit(&program, true, false).source
     })
 }
 
@@ -44,9 +57,10 @@ pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target)
         return Err(Error::invalid(format!("a workgroup of {size:?} must have from 1 to 1024 threads")));
     }
     let workgroup = size.lens.map(|len| len as u32);
+    // PTX has the instructions of Ampere, and WGSL only what browsers take.
+    let units = Units { mma: if target == Target::Ptx { 80 } else { 0 }, cooperative: 0 };
     let prepare = |rank| {
-        Prepared::new(arguments, Shape { rank, workgroup, wide: false, checked: false }, None)
-            .map_err(refused)
+        Prepared::new(arguments, Shape { units, ..Shape::plain(rank, workgroup) }, None).map_err(refused)
     };
     let mut prepared = prepare(size.rank)?;
     if prepared.axes > size.rank {

@@ -11,7 +11,7 @@ mod fusion;
 mod host;
 mod known;
 mod making;
-mod products;
+mod matmul;
 mod programs;
 mod reductions;
 #[path = "../conformance/runner.rs"]
@@ -24,7 +24,7 @@ fn main() -> std::process::ExitCode {
         fusion::CASES,
         known::CASES,
         making::CASES,
-        products::CASES,
+        matmul::CASES,
         programs::CASES,
         reductions::CASES,
     ])

@@ -8,6 +8,8 @@ mod buffers;
 mod control;
 mod cooperation;
 mod faults;
+mod fragments;
+mod inline_ptx;
 mod iterators;
 mod launches;
 mod names;
@@ -32,6 +34,8 @@ const CASES: &[&[Case]] = &[
     control::CASES,
     cooperation::CASES,
     faults::CASES,
+    fragments::CASES,
+    inline_ptx::CASES,
     iterators::CASES,
     launches::CASES,
     names::CASES,

@@ -4,6 +4,7 @@
 //! group on a device's threads, and `generate` writes its IR, which happens only if no earlier plan was the
 //! same.
 
+mod follow;
 mod generate;
 mod group;
 mod plan;
@@ -11,6 +12,7 @@ mod schedule;
 
 use std::sync::Arc;
 
+pub use follow::Following;
 use group::{Group, Step};
 use kernmill_compiler::lang::types::Type;
 use schedule::{Task, Work};
@@ -24,7 +26,7 @@ use crate::{Buffer, Result, Slice};
 pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     if roots.iter().any(|root| root.value.get().is_none()) {
         for Task { node, work } in schedule::tasks(roots) {
-            if node.value.get().is_none() {
+            if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
                 let bytes = perform(&node, work)?;
                 node.settle(Ok(bytes));
             }
@@ -37,7 +39,11 @@ fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {
     let allocate = || node.device.allocate_bytes(node.ty, node.len);
     match work {
         Work::Alias(input) => Ok(input.bytes()?.alias()),
+        Work::Product { .. } => follow::store(node).and_then(|()| node.bytes().map(Buffer::alias)),
         Work::Kernels(groups) => {
+            if let Some(output) = follow::products(&groups, node)? {
+                return Ok(output);
+            }
             let output = allocate()?;
             let run = |group| {
                 add_natively(&group, node, &output).unwrap_or_else(|| plan::launch(&group, node, &output))

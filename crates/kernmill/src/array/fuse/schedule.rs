@@ -34,6 +34,10 @@ pub enum Work {
     Alias(Arc<Node>),
     Kernels(Vec<Group>),
     Custom(Custom, Inputs),
+    /// A matrix product. If one kernel alone loads it, it is left for that to compute.
+    Product {
+        is_left: bool,
+    },
 }
 
 struct Entry {
@@ -180,7 +184,13 @@ impl Schedule {
                 stored = true;
             }
         }
-        let pending = self.entries[number].pending.take().filter(|_| stored)?;
+        let entry = &mut self.entries[number];
+        let is_left = uses.len() == 1 && !entry.stored && !entry.node.recurs.load(Relaxed);
+        let pending = entry.pending.take().filter(|_| stored)?;
+        if let Op::Product(_) = entry.node.op {
+            entry.inputs.clone().into_iter().for_each(|input| self.entries[input].stored = true);
+            return Some(Work::Product { is_left });
+        }
         Some(self.store(number, pending))
     }
 

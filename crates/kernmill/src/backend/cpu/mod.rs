@@ -59,7 +59,9 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         features: Feature::ALL
             .iter()
             .copied()
-            .filter(|&feature| feature != Feature::WideIndices || usize::BITS == 64)
+            .filter(|&feature| {
+                feature != Feature::MatrixUnits && (feature != Feature::WideIndices || usize::BITS == 64)
+            })
             .collect(),
         limits: Limits {
             buffer_bytes: physical_memory().unwrap_or(u64::MAX).min(isize::MAX as u64 / 2),
@@ -68,7 +70,10 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             shared_bytes: 64 << 10,
             local_bytes: 64 << 10,
             argument_bytes: 4000,
+            multiprocessors: None,
         },
+        units: Default::default(),
+        ptx: None,
         target: Target::Batches,
         checks,
         copy_alignment: 1,

@@ -393,7 +393,12 @@ impl Planner<'_> {
             Stmt::Ballot(words, vote) => {
                 Step::Ballot(words.map(|word| self.result(word)), self.register(*vote))
             }
-            Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) => {
+            Stmt::Check(..)
+            | Stmt::Faulted(_)
+            | Stmt::Print(..)
+            | Stmt::Reserve(..)
+            | Stmt::Together(_)
+            | Stmt::Inline(_) => {
                 unreachable!("the passes remove {stmt:?}")
             }
         };

@@ -41,42 +41,27 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) {
             rows.min(m - row),
             columns.min(n - column),
         );
-        // SAFETY: by the caller, and each tile has its own part of the output.
-        unsafe {
-            match scalar {
-                Scalar::F32 => matrixmultiply::sgemm(
+        macro_rules! call {
+            ($gemm:ident, $ty:ty) => {
+                matrixmultiply::$gemm(
                     m,
                     k,
                     n,
-                    alpha as f32,
+                    alpha as $ty,
                     a.cast(),
                     ar,
                     ac,
                     b.cast(),
                     br,
                     bc,
-                    beta as f32,
+                    beta as $ty,
                     c.cast(),
                     cr,
                     cc,
-                ),
-                _ => matrixmultiply::dgemm(
-                    m,
-                    k,
-                    n,
-                    alpha,
-                    a.cast(),
-                    ar,
-                    ac,
-                    b.cast(),
-                    br,
-                    bc,
-                    beta,
-                    c.cast(),
-                    cr,
-                    cc,
-                ),
-            }
+                )
+            };
         }
+        // SAFETY: by the caller, and each tile has its own part of the output.
+        unsafe { if scalar == Scalar::F32 { call!(sgemm, f32) } else { call!(dgemm, f64) } }
     });
 }

@@ -81,6 +81,14 @@ pub fn count() -> Result<usize> {
     COUNT.clone()
 }
 
+/// The version of PTX that came with the driver's CUDA. A few late releases of a major version added none.
+pub fn newest_ptx() -> Result<[u32; 2]> {
+    let mut version = 0;
+    // SAFETY: the pointer is to a local.
+    unsafe { call!(cuDriverGetVersion(&mut version))? };
+    Ok([version as u32 / 1000 - 4, version as u32 % 1000 / 10])
+}
+
 /// A device's primary context, which other libraries share, and a stream of our own.
 pub struct Context {
     device: sys::CUdevice,
@@ -121,6 +129,14 @@ impl Context {
         let mut value = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, self.device)).map(|()| value as u32) }
+    }
+
+    /// The bytes of shared memory that a workgroup can have, if its kernel asks.
+    pub fn most_shared(&self) -> Result<usize> {
+        let usual = self.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
+        Ok(self
+            .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+            .max(usual) as usize)
     }
 
     /// The device's name, and its bytes of memory.

@@ -3,6 +3,7 @@
 mod driver;
 pub mod module;
 mod staging;
+mod tensor;
 
 use std::sync::Arc;
 
@@ -10,13 +11,15 @@ use cudarc::driver::sys::{self, CUdevice_attribute::*};
 pub use driver::count;
 use driver::{Context, Event, call};
 use kernmill_compiler::emit::ptx;
+use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::{Program, Target};
 use module::{Function, JitOption, Module};
 use staging::{Downloads, Uploads};
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, no_such_device, own, own_mut,
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, Tensor, no_such_device, own, own_mut,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -46,15 +49,19 @@ pub fn open(number: usize) -> Result<Opened> {
             .iter()
             .copied()
             .filter(|&feature| feature != Feature::ForwardProgress || major >= 7)
+            .filter(|&feature| feature != Feature::MatrixUnits || major >= 8)
             .collect(),
         limits: Limits {
             buffer_bytes: bytes as u64,
             buffers: 128,
             workgroup_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as usize,
-            shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+            shared_bytes: context.most_shared()?,
             local_bytes: 64 << 10,
             argument_bytes: 4000,
+            multiprocessors: Some(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
         },
+        units: Units { mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 }, cooperative: 0 },
+        ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx()?)),
         target: Target::Ptx,
         checks: false,
         copy_alignment: 1,
@@ -133,17 +140,30 @@ impl Backend for Cuda {
     fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {
         let (module, _) =
             Module::load(&self.context, (ptx::emit(kernel) + "\0").as_bytes(), &[JitOption::LineInfo])?;
-        Ok(Box::new((module.function(&ptx::entry_name(kernel))?, kernel.workgroup_threads())))
+        let (function, shared) =
+            (module.function(&ptx::entry_name(kernel))?, ptx::dynamic_shared(kernel) as usize);
+        let function = if shared > 0 { function.with_all_shared_memory()? } else { function };
+        Ok(Box::new((function, kernel.workgroup_threads(), shared)))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let (function, threads) = own::<(Function, u32)>(launch.code)?;
+        let (function, threads, shared) = own::<(Function, u32, usize)>(launch.code)?;
         // SAFETY: the kernel's one parameter is the block of words, and the compiler has guarded every
         // access that it makes.
         unsafe {
-            function.launch(launch.grid, [*threads, 1, 1], 0, &mut [launch.words.as_ptr().cast_mut().cast()])
+            function.launch(
+                launch.grid,
+                [*threads, 1, 1],
+                *shared,
+                &mut [launch.words.as_ptr().cast_mut().cast()],
+            )
         }
         .map(|()| None)
+    }
+
+    fn tensor_map(&mut self, tensor: &Tensor) -> Result<[u32; 32]> {
+        let _entered = self.context.enter()?;
+        tensor::encode(self.address(tensor.span), tensor)
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {

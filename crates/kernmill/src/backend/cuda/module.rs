@@ -120,10 +120,11 @@ impl Function {
     /// A kernel has to ask for more than 48 KiB.
     pub fn with_all_shared_memory(mut self) -> Result<Self> {
         let (context, _entered) = (&self.module.context, self.module.context.enter()?);
-        let usual = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
-        let most = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(usual);
-        self.most_shared =
-            (most as usize).saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
+        let (usual, most) = (
+            context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+            context.most_shared()?,
+        );
+        self.most_shared = most.saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
         if most > usual {
             // SAFETY: the function is alive.
             unsafe {

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::Target;
-use wgpu::{DeviceType, Features};
+use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use crate::backend::info::{Feature, Info, Limits};
 use crate::backend::no_such_device;
@@ -60,7 +61,24 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     adapters
 }
 
-pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue)> {
+/// The side of the cooperative matrices that fragments of `f16` can use, or 0. They are loaded from words, which
+/// only SPIR-V allows, and a subgroup must lie within a team.
+fn cooperative_side(adapter: &wgpu::Adapter) -> u8 {
+    let (about, kinds) = (adapter.get_info(), adapter.cooperative_matrix_properties());
+    let has = |side: &u8| {
+        kinds.iter().any(|kind| {
+            [kind.m_size, kind.n_size, kind.k_size] == [u32::from(*side); 3]
+                && (kind.ab_type, kind.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+                && !kind.saturating_accumulation
+        })
+    };
+    let suits = about.backend == wgpu::Backend::Vulkan
+        && about.subgroup_max_size <= 32
+        && adapter.features().contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16);
+    [16, 8].into_iter().find(has).filter(|_| suits).unwrap_or(0)
+}
+
+pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     let adapters = adapters().await;
     if adapters.is_empty() {
         let message = "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal, Direct3D 12 or WebGPU; \
@@ -68,12 +86,22 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue)> {
         return Err(Error::new(ErrorKind::Unavailable, message));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
-    let wanted = OPTIONAL.into_iter().fold(FOR_OTHERS, |all, (_, flags)| all | flags);
+    let (mut wanted, units) = (
+        OPTIONAL.into_iter().fold(FOR_OTHERS, |all, (_, flags)| all | flags),
+        Units { mma: 0, cooperative: cooperative_side(adapter) },
+    );
+    wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, units.cooperative > 0);
+    // SAFETY: the one experimental feature is cooperative matrices, whose loads and stores we keep in range.
+    let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     let (required_features, limits, about) =
         (adapter.features() & wanted, adapter.limits(), adapter.get_info());
-    let descriptor =
-        wgpu::DeviceDescriptor { required_features, required_limits: limits, ..Default::default() };
-    adapter.request_device(&descriptor).await.map_err(|error| {
+    let descriptor = wgpu::DeviceDescriptor {
+        required_features,
+        required_limits: limits,
+        experimental_features,
+        ..Default::default()
+    };
+    adapter.request_device(&descriptor).await.map(|(device, queue)| (device, queue, units)).map_err(|error| {
         Error::new(
             ErrorKind::Unavailable,
             format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name),
@@ -81,7 +109,7 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue)> {
     })
 }
 
-pub fn describe(device: &wgpu::Device, name: String) -> Info {
+pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
     let (limits, about) = (device.limits(), device.adapter_info());
     let present = OPTIONAL.into_iter().filter(|(_, flags)| device.features().contains(*flags));
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
@@ -91,7 +119,10 @@ pub fn describe(device: &wgpu::Device, name: String) -> Info {
         name,
         description: format!("{} ({})", about.name, driver.collect::<Vec<_>>().join(", ")),
         emulated: about.device_type == DeviceType::Cpu,
-        features: present.map(|(feature, _)| feature).collect(),
+        features: present
+            .map(|(feature, _)| feature)
+            .chain((units.cooperative > 0).then_some(Feature::MatrixUnits))
+            .collect(),
         limits: Limits {
             // A range's offset is 32 bits.
             buffer_bytes: limits
@@ -107,7 +138,10 @@ pub fn describe(device: &wgpu::Device, name: String) -> Info {
             shared_bytes: limits.max_compute_workgroup_storage_size as usize,
             local_bytes: if cfg!(target_family = "wasm") { 8 << 10 } else { 64 << 10 },
             argument_bytes: 4000,
+            multiprocessors: None,
         },
+        units,
+        ptx: None,
         target: Target::Wgsl,
         checks: false,
         copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,

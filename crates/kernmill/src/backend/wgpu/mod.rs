@@ -19,6 +19,7 @@ use batch::Batch;
 use bind_groups::BindGroups;
 use download::{Fetch, Shared, lost};
 use kernmill_compiler::ir::Space;
+use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::Program;
 use pipeline::Pipeline;
 use rustc_hash::FxHashMap;
@@ -34,7 +35,7 @@ use crate::{Error, ErrorKind, Result};
 const UPLOAD_PIECE: usize = 4 << 20;
 
 pub async fn open(number: usize) -> Result<Opened> {
-    let (device, queue) = adapter::open(number).await?;
+    let (device, queue, units) = adapter::open(number).await?;
     let failure = Arc::new(OnceLock::new());
     let (on_error, on_loss) = (failure.clone(), failure.clone());
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(lost(error))));
@@ -43,14 +44,16 @@ pub async fn open(number: usize) -> Result<Opened> {
         Shared { device, failure, idle: Default::default(), waiter: Default::default() },
         queue,
         format!("wgpu:{number}"),
-        true,
+        Some(units),
     )
 }
 
-fn start(shared: Shared, queue: wgpu::Queue, name: String, owned: bool) -> Result<Opened> {
-    let (info, shared) = (adapter::describe(&shared.device, name), Arc::new(shared));
+/// Only a device of our own has known `units`.
+fn start(shared: Shared, queue: wgpu::Queue, name: String, units: Option<Units>) -> Result<Opened> {
+    let (info, shared) =
+        (adapter::describe(&shared.device, name, units.unwrap_or_default()), Arc::new(shared));
     let (batch, (buffers, bind_groups)) = (Batch::new(&shared, queue), Default::default());
-    let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0, owned };
+    let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0, owned: units.is_some() };
     backend.allocate(16)?;
     Ok((Box::new(backend), info))
 }

@@ -54,6 +54,23 @@ impl<S> Matrix<S> {
         self
     }
 
+    /// The same layout in another slice.
+    pub(super) fn over_other<O>(&self, slice: O) -> Matrix<O> {
+        Matrix { slice, shape: self.shape, strides: self.strides }
+    }
+
+    /// Its strides, with zero for an axis of one.
+    pub(super) fn steps(&self) -> [usize; 3] {
+        [0, 1, 2].map(|axis| if self.shape[axis] == 1 { 0 } else { self.strides[axis] })
+    }
+
+    /// Whether its elements lie side by side `along` that axis, in whole fours that start on multiples of four.
+    pub(super) fn lies_in_fours(&self, along: usize) -> bool {
+        let steps = self.steps();
+        steps[along] == 1
+            && [self.shape[along], steps[0], steps[3 - along]].iter().all(|len| len.is_multiple_of(4))
+    }
+
     /// It cannot overlap if each axis steps over all that those with shorter strides reach.
     pub(super) fn may_overlap(&self) -> bool {
         let mut axes: Vec<_> = self.strides.into_iter().zip(self.shape).filter(|&(_, len)| len > 1).collect();

@@ -1,17 +1,38 @@
 //! Matrix products.
+//!
+//! `plan` chooses a way, and `job` carries it out with the kernel of one path. All kernels share `input` and
+//! `output`.
 
 mod blocked;
+mod fragments;
+mod hopper;
+mod input;
+mod job;
+mod launch;
 mod matrix;
+mod options;
+mod output;
+mod pack;
+mod plan;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
+#[cfg(not(target_family = "wasm"))]
+mod tune;
+mod vector;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
+pub use options::{Path, Precision};
+use plan::Plan;
 
-use crate::backend::Product;
-use crate::{Error, Number, Result, Slice};
+use crate::{DeviceFn, Number, Slice, device_fn};
 
-/// `c = alpha * a * b + beta * c`, for each matrix of a batch.
+/// The scratch memory that a product may take, unless it is told otherwise.
+const SCRATCH: u64 = 4 << 30;
+
+/// `c = activation(alpha * a * b + beta * c + bias)`, for each matrix of a batch.
 ///
-/// The 16-bit floats accumulate in `f32`, and integers wrap.
+/// The 16-bit floats accumulate in `f32`, and are rounded before the bias is added. Integers wrap.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -19,24 +40,46 @@ use crate::{Error, Number, Result, Slice};
 ///
 /// let device = Device::best()?;
 /// let (a, mut c) = (device.upload(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?, device.zeros(4)?);
-/// let a = Matrix::new(&a, [2, 3]);
-/// Gemm::new(a, a.transposed()).alpha(0.5).launch(Matrix::new_mut(&mut c, [2, 2]))?;
-/// assert_eq!(c.read()?, [7.0, 16.0, 16.0, 38.5]);
+/// let (a, bias) = (Matrix::new(&a, [2, 3]), device.upload(&[-10.0, 0.5])?);
+/// Gemm::new(a, a.transposed())
+///     .alpha(0.5)
+///     .bias(Matrix::new(&bias, [1, 2]))
+///     .activation(device_fn!(|x: f32| x.max(0.0)))
+///     .launch(Matrix::new_mut(&mut c, [2, 2]))?;
+/// assert_eq!(c.read()?, [0.0, 16.5, 6.0, 39.0]);
 /// # Ok::<(), kernmill::Error>(())
 /// ```
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 #[must_use = "a product is computed only when it is launched"]
 pub struct Gemm<'a, T> {
     a: Matrix<&'a Slice<T>>,
     b: Matrix<&'a Slice<T>>,
     alpha: T,
     beta: T,
+    bias: Option<Matrix<&'a Slice<T>>>,
+    finish: Finish,
+    precision: Precision,
+    path: Option<Path>,
+    scratch: usize,
+    /// The one way that it may go.
+    plan: Option<Plan>,
+}
+
+/// What follows the product.
+#[derive(Clone)]
+enum Finish {
+    /// After the bias, if there is one.
+    Activation(Option<Erased>),
+    /// A chain, of the product and the bias.
+    Steps(Vec<(Erased, Operands)>),
 }
 
 impl<'a, T: Number> Gemm<'a, T> {
-    /// A batch of one stands for as many as the other side has.
+    /// A batch of one stands for as many as the output has.
     pub fn new(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
-        Self { a, b, alpha: T::ONE, beta: T::ZERO }
+        let (bias, precision, path, plan) = Default::default();
+        let (finish, scratch) = (Finish::Activation(None), SCRATCH.try_into().unwrap_or(usize::MAX));
+        Self { a, b, alpha: T::ONE, beta: T::ZERO, bias, finish, precision, path, scratch, plan }
     }
 
     /// The product's factor, in place of one.
@@ -49,69 +92,69 @@ impl<'a, T: Number> Gemm<'a, T> {
         Self { beta, ..self }
     }
 
-    /// Enqueues it. No two elements of `c` may be the same.
-    #[track_caller]
-    pub fn launch(mut self, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        let line = std::panic::Location::caller();
-        self.admit(&c).map_err(|rule| {
-            Error::invalid(format!("gemm: {:?} by {:?} into {c:?}: {rule} ({line})", self.a, self.b))
-        })?;
-        if c.shape.contains(&0) {
-            return Ok(());
-        }
-        for side in [&mut self.a, &mut self.b].into_iter().filter(|side| side.shape[0] == 1) {
-            side.strides[0] = 0;
-        }
-        match T::TYPE {
-            Type::Scalar(scalar @ (Scalar::F32 | Scalar::F64)) if c.slice.device().info().overrides => {
-                self.hand_over(scalar, c)
+    /// What is added within the same kernel. An axis of length one stands for the output's, so one row has a
+    /// value for each column.
+    pub fn bias(self, bias: Matrix<&'a Slice<T>>) -> Self {
+        Self { bias: Some(bias), ..self }
+    }
+
+    /// What each element goes through last, within the same kernel.
+    pub fn activation(self, activation: DeviceFn<fn(T) -> T>) -> Self {
+        Self { finish: Finish::Activation(Some(Erased::new(&activation))), ..self }
+    }
+
+    /// How `f32`s are multiplied, in place of [`Precision::Full`].
+    pub fn precision(self, precision: Precision) -> Self {
+        Self { precision, ..self }
+    }
+
+    /// Forces a path. One that cannot do this product on this device is an error.
+    pub fn path(self, path: Path) -> Self {
+        Self { path: Some(path), ..self }
+    }
+
+    /// The most scratch memory that it may take, in place of 4 GiB. If the fastest way needs more, or more than
+    /// the device has free, it goes a way that needs none.
+    pub fn scratch_limit(self, bytes: usize) -> Self {
+        Self { scratch: bytes, ..self }
+    }
+
+    /// A copy for each way that it could go, which goes only that way. It is for tests, and not an interface.
+    #[doc(hidden)]
+    pub fn ways(&self) -> Vec<Self> {
+        let is_empty = self.shape().contains(&0) || self.a.shape[2] == 0;
+        let plans = if is_empty { vec![] } else { self.upright().problem().plans(self.a.slice.device()) };
+        plans.into_iter().map(|plan| Self { plan: Some(plan), ..self.clone() }).collect()
+    }
+
+    /// In place of adding the bias and an activation.
+    pub(crate) fn followed_by(self, steps: Vec<(Erased, Operands)>) -> Self {
+        Self { finish: Finish::Steps(steps), ..self }
+    }
+
+    fn steps(&self) -> Vec<(Erased, Operands)> {
+        match &self.finish {
+            Finish::Steps(steps) => steps.clone(),
+            Finish::Activation(activation) => {
+                let add =
+                    self.bias.map(|_| (Erased::new(&device_fn!(|x: T, bias: T| x + bias)), operands([0, 1])));
+                let last = operands([if add.is_some() { 2 } else { 0 }]);
+                add.into_iter().chain(activation.clone().map(|activation| (activation, last))).collect()
             }
-            Type::Scalar(Scalar::F64) => blocked::launch::<T, f64>(self, c),
-            Type::Scalar(Scalar::U64 | Scalar::I64) => blocked::launch::<T, i64>(self, c),
-            Type::Scalar(scalar) if scalar.is_float() => blocked::launch::<T, f32>(self, c),
-            _ => blocked::launch::<T, i32>(self, c),
         }
     }
 
-    fn admit(&self, c: &Matrix<&mut Slice<T>>) -> Result<(), String> {
-        let (Self { a, b, .. }, [batch, m, n]) = (self, c.shape);
-        a.admit("a").and(b.admit("b")).and(c.admit("c"))?;
-        if [a, b].iter().any(|side| side.slice.device() != c.slice.device()) {
-            Err("they must be on one device".into())
-        } else if a.shape[2] != b.shape[1] {
-            Err(format!("the inner sizes {} and {} must match", a.shape[2], b.shape[1]))
-        } else if [a.shape[1], b.shape[2]] != [m, n] {
-            Err(format!("the output must be {} by {}", a.shape[1], b.shape[2]))
-        } else if [a, b].iter().any(|side| ![1, batch].contains(&side.shape[0])) {
-            Err(format!("each side's batch must be 1 or the output's {batch}"))
-        } else if c.may_overlap() {
-            Err(format!("the output's strides {:?} may give two elements one place", c.strides))
-        } else {
-            Ok(())
-        }
-    }
-
-    /// To a back end that has its own.
-    fn hand_over(self, scalar: Scalar, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        let (Self { a, b, alpha, beta }, [batch, m, n]) = (self, c.shape);
-        let product = Product {
-            scalar,
-            sizes: [batch, m, n, a.shape[2]],
-            spans: [a.slice.span()?, b.slice.span()?, c.slice.span()?],
-            strides: [a.strides, b.strides, c.strides],
-            factors: [alpha.cast(), beta.cast()],
-        };
-        c.slice.device().with_queue(|queue| {
-            queue.launches.run(&mut *queue.backend, "matmul", |backend| backend.multiply(&product))?;
-            [a, b].iter().try_for_each(|side| {
-                queue.note_copy(Some(&side.slice.storage().spoilage), &c.slice.storage().spoilage, false)
-            })
-        })
+    /// The smallest output that it can have.
+    fn shape(&self) -> [usize; 3] {
+        let batches =
+            [self.a, self.b].into_iter().chain(self.bias).map(|side| side.shape[0]).find(|&count| count != 1);
+        [batches.unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
 }
 
 impl<T: Number> std::fmt::Debug for Gemm<'_, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} * {:?} * {:?} + {} * c", self.alpha, self.a, self.b, self.beta)
+        write!(f, "{} * {:?} * {:?} + {} * c", self.alpha, self.a, self.b, self.beta)?;
+        self.plan.map_or(Ok(()), |plan| write!(f, " by {plan:?}"))
     }
 }

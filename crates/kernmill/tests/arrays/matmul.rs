@@ -17,6 +17,7 @@ cases![
     known_products,
     special_values_stay_in_their_rows_and_columns,
     views_and_vectors_need_no_copies,
+    what_follows_fuses_into_the_product,
     alpha_beta_and_strides,
     mistakes_name_the_sizes,
 ];
@@ -145,6 +146,38 @@ async fn views_and_vectors_need_no_copies(device: Device) -> Result<()> {
     Ok(())
 }
 
+async fn what_follows_fuses_into_the_product(device: Device) -> Result<()> {
+    let [x, w, bias, other] =
+        [&[3, 9, 20][..], &[20, 12], &[12], &[3, 9, 12]].map(|shape| random::<i32>(shape, shape.len()));
+    let exact = product(&x.mapv(f64::from), &w.mapv(f64::from).insert_axis(Axis(0))).mapv(|sum| sum as i32);
+    let [x, w, on_device, beside] = [&x, &w, &bias, &other].map(|host| Array::from_ndarray(&device, host));
+    let reversed = exact.slice(ndarray::s![.., .., ..;-1]).into_dyn();
+    for (launches, actual, expected) in [
+        (1, (x.matmul(&w) + &on_device).relu(), (&exact + &bias).mapv(|x| x.max(0))),
+        (1, 3 - x.matmul(&w).square() * &beside, 3 - &exact * &exact * &other),
+        (
+            1,
+            x.matmul(&w) - beside.slice((.., .., ..1)),
+            &exact - &other.slice(ndarray::s![.., .., ..1]).into_dyn(),
+        ),
+        (2, x.matmul(&w) + x.matmul(&w), 2 * &exact),
+        (2, x.matmul(&w) + &on_device + &beside, &exact + &bias + &other),
+        (2, x.matmul(&w).slice((.., .., Step(.., -1))) + 1, &reversed + 1),
+        (
+            2,
+            x.matmul(&w).cast::<f32>().cast::<u32>().cast::<i32>().sum_axis(0),
+            exact.mapv(|x| x.max(0)).sum_axis(Axis(0)),
+        ),
+    ] {
+        assert_eq!((kernels(&actual), actual.to_ndarray_async().await?), (launches, expected));
+    }
+    // What is needed again is computed once more, and then kept.
+    let kept = x.matmul(&w);
+    assert_eq!([1, 2, 3].map(|factor| kernels(&(&kept * factor))), [1, 2, 1]);
+    assert_eq!(kept.to_ndarray_async().await?, exact);
+    Ok(())
+}
+
 async fn alpha_beta_and_strides(device: Device) -> Result<()> {
     let (a, nan) = (device.upload(&[9.0f32, 1.0, 2.0, 9.0, 3.0, 4.0])?, f32::NAN);
     let (shifted, mut c) = (a.slice(1..), device.upload(&[nan, 7.0, nan, nan, 7.0, nan])?);
@@ -168,7 +201,7 @@ async fn mistakes_name_the_sizes(device: Device) -> Result<()> {
     fails(
         of(&[3, 4]).matmul(&of(&[5, 2])).check(),
         InvalidArgument,
-        &["matmul: [3, 4] and [5, 2]: the inner sizes 4 and 5", "products.rs"],
+        &["matmul: [3, 4] and [5, 2]: the inner sizes 4 and 5", "matmul.rs"],
     );
     fails(of(&[2, 3, 3]).matmul(&of(&[4, 3, 3])).check(), InvalidArgument, &["2 and 4 do not broadcast"]);
     fails(of(&[]).matmul(&of(&[1])).check(), InvalidArgument, &["at least one axis"]);
@@ -179,7 +212,7 @@ async fn mistakes_name_the_sizes(device: Device) -> Result<()> {
     fails(
         with(a, a, [2, 1]),
         InvalidArgument,
-        &["gemm: [2, 3] by [2, 3] into [2, 2]: the inner sizes 3 and 2", "products.rs"],
+        &["gemm: [2, 3] by [2, 3] into [2, 2]: the inner sizes 3 and 2", "matmul.rs"],
     );
     fails(with(b, a, [2, 1]), InvalidArgument, &["must be 3 by 3"]);
     fails(with(a.strides([4, 1]), b, [2, 1]), InvalidArgument, &["`a` leaves its slice of 6"]);

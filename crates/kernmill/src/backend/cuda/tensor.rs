@@ -1,0 +1,71 @@
+//! Tensor maps, which came with CUDA 12 and so are not in the bindings for our oldest driver.
+
+use std::sync::LazyLock;
+
+use cudarc::driver::sys;
+
+use crate::backend::Tensor;
+use crate::{Error, Result};
+
+#[repr(C, align(128))]
+struct Map([u32; 32]);
+
+/// `cuTensorMapEncodeTiled`.
+type Encode = unsafe extern "C" fn(
+    map: *mut Map,
+    element: u32,
+    rank: u32,
+    address: u64,
+    shape: *const u64,
+    strides: *const u64,
+    tile: *const u32,
+    steps: *const u32,
+    interleave: u32,
+    swizzle: u32,
+    promotion: u32,
+    fill: u32,
+) -> u32;
+
+/// Has L2 fetch 128 bytes at a time.
+const PROMOTION: u32 = 2;
+
+/// The context is current.
+pub fn encode(
+    address: u64,
+    &Tensor { element, shape, strides, tile, swizzled, .. }: &Tensor,
+) -> Result<[u32; 32]> {
+    // SAFETY: the driver is loaded and stays so, and this is the symbol's type.
+    static ENCODE: LazyLock<Option<Encode>> =
+        LazyLock::new(|| unsafe { sys::culib().get(b"cuTensorMapEncodeTiled\0").ok().map(|symbol| *symbol) });
+    let encode = ENCODE.ok_or_else(|| Error::invalid("the CUDA driver has no tensor maps"))?;
+    let padded =
+        |lens: &[usize]| std::array::from_fn::<_, 5, _>(|k| lens.get(k).map_or(0, |&len| len as u64));
+    let (lens, bytes) =
+        (padded(shape), padded(&strides[1..]).map(|stride| stride.saturating_mul(element as u64)));
+    let (kind, swizzle) =
+        ([0, 1, 2, 4][element.ilog2() as usize], if swizzled { (tile[0] * element / 16).ilog2() } else { 0 });
+    let (mut map, tile, rank) = (Map([0; 32]), padded(tile).map(|side| side as u32), shape.len() as u32);
+    // SAFETY: the pointers are to locals, with an entry for each axis.
+    let status = unsafe {
+        encode(
+            &mut map,
+            kind,
+            rank,
+            address,
+            lens.as_ptr(),
+            bytes.as_ptr(),
+            tile.as_ptr(),
+            [1; 5].as_ptr(),
+            0,
+            swizzle,
+            PROMOTION,
+            0,
+        )
+    };
+    match status {
+        0 => Ok(map.0),
+        _ => Err(Error::invalid(format!(
+            "the CUDA driver refuses a tensor map of {shape:?} with the strides {strides:?}: error {status}"
+        ))),
+    }
+}

@@ -1,0 +1,247 @@
+//! The ways to do a product, and which is likely to be the fastest.
+
+use kernmill_compiler::lang::types::Scalar;
+
+use super::{Path, Precision, fragments, hopper, vector};
+use crate::runtime::choices::{self, Way};
+use crate::{Device, Feature};
+
+/// Splitting is as accurate as multiply-adds from this inner size on. Below it they have too little to round.
+const SHORTEST_SPLIT: usize = 256;
+/// A part of the inner axis is a multiple of this, which suits every kernel.
+const STEP: usize = 64;
+/// No problem has more parts.
+const MOST_PARTS: usize = 1024;
+/// For a GPU that does not say.
+const MULTIPROCESSORS: usize = 128;
+
+/// All that the choice depends on.
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub scalar: Scalar,
+    /// The batch, the output's rows and columns, and the inner size.
+    pub sizes: [usize; 4],
+    pub sides: [Layout; 2],
+    pub precision: Precision,
+    pub path: Option<Path>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub inward: bool,
+    /// The copy engine can read it in place.
+    pub aligned: bool,
+    /// It has one matrix for the whole batch.
+    pub shared: bool,
+}
+
+/// What the kernel multiplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Factors {
+    Given,
+    Split,
+    Tf32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub path: Path,
+    pub factors: Factors,
+    /// The rows and columns that one workgroup makes.
+    pub tile: [usize; 2],
+    pub cluster: usize,
+    /// The length of each part of the inner axis.
+    pub part: usize,
+}
+
+impl Plan {
+    pub fn pieces(&self) -> usize {
+        if self.factors == Factors::Split { 3 } else { 1 }
+    }
+
+    /// Whether it copies a side first.
+    pub fn packs(&self, side: Layout) -> bool {
+        self.factors == Factors::Split
+            || self.path == Path::Hopper && (self.factors == Factors::Tf32 || !side.aligned)
+    }
+
+    pub fn encode(&self) -> Way {
+        [self.path as usize, self.factors as usize, self.tile[0], self.tile[1], self.cluster, self.part]
+            .map(|n| n as u64)
+    }
+
+    fn decode(way: Way) -> Option<Self> {
+        let [path, factors, height, width, cluster, part] = way.map(|n| n as usize);
+        Some(Self {
+            path: *Path::ALL.get(path)?,
+            factors: *[Factors::Given, Factors::Split, Factors::Tf32].get(factors)?,
+            tile: [height, width],
+            cluster,
+            part,
+        })
+    }
+}
+
+impl Problem {
+    pub fn encode(&self) -> choices::Problem {
+        let flags = self.sides.iter().flat_map(|side| [side.inward, side.aligned, side.shared]);
+        let kinds =
+            [self.scalar as u8, self.precision as u8, self.path.map_or(u8::MAX, |path| path as u8), 0];
+        let [batches, m, n, k] = self.sizes.map(|size| size as u64);
+        [
+            batches,
+            m,
+            n,
+            k,
+            u32::from_le_bytes(kinds).into(),
+            flags.fold(0, |bits, flag| 2 * bits + u64::from(flag)),
+        ]
+    }
+
+    /// The tuned plan, or else the one with the least estimate. `None` if the forced path cannot do it.
+    pub fn choose(&self, device: &Device) -> Option<Plan> {
+        let way = device.way(self.encode(), |tuned| {
+            let plans = self.plans(device);
+            let tuned = plans.iter().find(|plan| Some(plan.encode()) == tuned);
+            tuned.or(self.best(device, plans.iter())).map(Plan::encode)
+        });
+        way.and_then(Plan::decode)
+    }
+
+    pub fn without_scratch(&self, device: &Device) -> Option<Plan> {
+        let is_bare =
+            |plan: &&Plan| plan.part >= self.sizes[3] && !self.sides.iter().any(|&side| plan.packs(side));
+        self.best(device, self.plans(device).iter().filter(is_bare)).copied()
+    }
+
+    fn best<'a>(&self, device: &Device, plans: impl Iterator<Item = &'a Plan>) -> Option<&'a Plan> {
+        plans.min_by(|a, b| self.estimate(device, a).total_cmp(&self.estimate(device, b)))
+    }
+
+    /// Every way that gives the precision asked for.
+    pub fn plans(&self, device: &Device) -> Vec<Plan> {
+        let (mut plans, [batches, m, n, k]) = (vec![], self.sizes);
+        for &path in Path::ALL.iter().filter(|&&path| self.path.is_none_or(|forced| forced == path)) {
+            let Some(factors) = self.factors(device, path) else { continue };
+            for (tile, cluster) in self.tiles(device, path, factors) {
+                // So many parts would give each multiprocessor one workgroup.
+                let filling = multiprocessors(device) as f64
+                    / (batches * m.div_ceil(tile[0]) * n.div_ceil(tile[1])) as f64;
+                let shares: &[f64] = match path {
+                    Path::Cpu => &[0.0],
+                    Path::Hopper => &[0.0, 0.5, 1.0],
+                    Path::Vector => &[0.0, 2.0, 4.0, 8.0],
+                    _ => &[0.0, 1.0, 2.0, 4.0],
+                };
+                for share in shares {
+                    let part =
+                        k.div_ceil(((share * filling) as usize).clamp(1, MOST_PARTS)).next_multiple_of(STEP);
+                    let plan = Plan { path, factors, tile, cluster, part };
+                    plans.extend(Some(plan).filter(|plan| plans.last() != Some(plan)));
+                }
+            }
+        }
+        plans
+    }
+
+    /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
+    fn factors(&self, device: &Device, path: Path) -> Option<Factors> {
+        let (forced, [batches, m, n, k], scalar) = (self.path.is_some(), self.sizes, self.scalar);
+        let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
+        let on_tensor_cores = match (scalar, self.precision) {
+            (Scalar::F32, Precision::Full) => (forced || k >= SHORTEST_SPLIT).then_some(Factors::Split),
+            (Scalar::F32, Precision::Tf32) => Some(Factors::Tf32),
+            (Scalar::F32, _) => None,
+            _ => scalar.is_float().then_some(Factors::Given),
+        };
+        let has_units =
+            device.runs_ptx("sm_80", "7.0") || scalar == Scalar::F16 && device.supports(Feature::MatrixUnits);
+        // The copy engine's coordinates are signed, and a tile reaches beyond the matrix.
+        let is_within_reach = [3 * batches, m, n, k].iter().all(|&size| size < 1 << 30);
+        match path {
+            Path::Cpu => is_native.then_some(Factors::Given),
+            _ if is_native && !forced => None,
+            Path::Blocked => Some(Factors::Given),
+            Path::Vector => (m == 1).then_some(Factors::Given),
+            Path::Fragments => on_tensor_cores.filter(|_| forced || has_units),
+            Path::Hopper => {
+                on_tensor_cores.filter(|_| scalar != Scalar::F64 && is_within_reach && hopper::is_on(device))
+            }
+        }
+    }
+
+    /// Each with the size of its cluster.
+    fn tiles(&self, device: &Device, path: Path, factors: Factors) -> Vec<([usize; 2], usize)> {
+        let (bytes, is_split) = (self.scalar.size(), factors == Factors::Split);
+        let alone = |tiles: &[[usize; 2]]| Vec::from_iter(tiles.iter().map(|&tile| (tile, 1)));
+        match path {
+            Path::Cpu => alone(&[[1, 1]]),
+            Path::Vector => alone(&[[1, vector::width(self.sides[1].inward)]]),
+            // Sums of 64 bits, or two sets of them, would leave a large tile too few registers.
+            Path::Blocked => alone(&[[64, 64], [128, 128]][..if bytes == 8 { 1 } else { 2 }]),
+            Path::Fragments => {
+                let sizes = [if is_split { 2 } else { bytes }, bytes.max(4)];
+                let mut tiles = alone(&[[64, 64], [64, 128], [128, 128]][..if is_split { 2 } else { 3 }]);
+                tiles.retain(|&(tile, _)| {
+                    fragments::shared_bytes(tile, sizes, 1) <= device.limits().shared_bytes()
+                });
+                tiles
+            }
+            Path::Hopper => {
+                let mut tiles =
+                    alone(&[[64, 64], [64, 128], [128, 128], [128, 256]][..if is_split { 3 } else { 4 }]);
+                tiles.push((tiles[tiles.len() - 1].0, 2));
+                tiles
+            }
+        }
+    }
+
+    /// Its microseconds, by rates measured on an H100. Only the order matters, so they serve for other GPUs too.
+    pub fn estimate(&self, device: &Device, plan: &Plan) -> f64 {
+        const LAUNCH: f64 = 2.5;
+        const BYTES_A_MICROSECOND: f64 = 2.5e6;
+        let ([batches, m, n, k], [height, width], bytes) = (self.sizes, plan.tile, self.scalar.size() as f64);
+        let (parts, area) = (k.div_ceil(plan.part), (height * width) as f64);
+        let workgroups =
+            batches * parts * m.div_ceil(height * plan.cluster) * plan.cluster * n.div_ceil(width);
+        let each = workgroups.div_ceil(multiprocessors(device)) as f64;
+        // Thousands of multiply-adds a microsecond on a full multiprocessor, and how many workgroups fill it.
+        let (rate, filled_by) = match (plan.path, height, width) {
+            (Path::Blocked, 128, _) => (175.0, 1.2),
+            (Path::Blocked, ..) => (130.0 * (4.0 / bytes).min(1.0), 1.5),
+            (Path::Fragments, 128, _) => (900.0, 1.0),
+            (Path::Fragments, _, 128) => (700.0, 1.3),
+            (Path::Fragments, ..) => (550.0, 2.0),
+            (Path::Hopper, 64, 64) => (1300.0, 1.0),
+            (Path::Hopper, 64, _) => (1800.0, 1.0),
+            (Path::Hopper, _, 128) => (2300.0 + 100.0 * plan.cluster as f64, 1.0),
+            (Path::Hopper, ..) => (2600.0 + 100.0 * plan.cluster as f64, 1.0),
+            _ => (24.0 / bytes, 4.0),
+        };
+        let slowdown = match plan.factors {
+            Factors::Split => 6.0,
+            Factors::Tf32 => 2.0,
+            Factors::Given if plan.path == Path::Fragments && bytes == 8.0 => 5.0,
+            Factors::Given => 1.0,
+        };
+        let tile = area * plan.part.min(k.next_multiple_of(STEP / 4)) as f64 * slowdown / (1000.0 * rate)
+            + area / 16384.0;
+        let mut total = LAUNCH + each.max(filled_by) * tile;
+        for (side, outer) in self.sides.into_iter().zip([m, n]).filter(|&(side, _)| plan.packs(side)) {
+            let elements = if side.shared { 1.0 } else { batches as f64 } * outer as f64 * k as f64;
+            total += LAUNCH + elements * bytes * 2.5 / BYTES_A_MICROSECOND;
+        }
+        if plan.factors == Factors::Split {
+            total += 2.0 * LAUNCH;
+        }
+        if parts > 1 {
+            total += LAUNCH
+                + parts as f64 * (0.03 + (batches * m * n) as f64 * bytes.max(4.0) / BYTES_A_MICROSECOND);
+        }
+        total
+    }
+}
+
+fn multiprocessors(device: &Device) -> usize {
+    device.limits().multiprocessors().unwrap_or(MULTIPROCESSORS)
+}

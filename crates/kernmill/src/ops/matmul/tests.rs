@@ -1,0 +1,153 @@
+//! The plans and the PTX for NVIDIA's GPUs, on a stand-in that compiles and runs nothing. With `KERNMILL_DUMP`
+//! these leave every kernel for an assembler to check.
+
+use std::sync::{Arc, Mutex};
+
+use kernmill_compiler::emit::ptx;
+use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::lang::fragment::Units;
+use kernmill_compiler::pipeline::{Program, Target};
+
+use super::{Gemm, Matrix, Path, Precision};
+use crate::backend::info::{Info, Limits};
+use crate::backend::{self, Allocation, Backend, Download, Edge, Handle, Launch, Span, Tensor};
+use crate::{Device, Error, ErrorKind, Number, Result, bf16, f16};
+
+/// The PTX of each launch.
+type Log = Arc<Mutex<Vec<Arc<str>>>>;
+
+struct StandIn {
+    log: Log,
+    free_bytes: usize,
+}
+
+impl Backend for StandIn {
+    fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
+        self.free_bytes =
+            self.free_bytes.checked_sub(bytes).ok_or(Error::new(ErrorKind::OutOfMemory, "it is full"))?;
+        Ok(Allocation(self.free_bytes as u64))
+    }
+
+    fn free(&mut self, _: Allocation) {}
+
+    fn clear(&mut self, _: Span) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, _: Span, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn copy(&mut self, _: Span, _: Span) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(&mut self, _: Option<Span>) -> Result<Arc<dyn Download>> {
+        Err(Error::invalid("it holds nothing"))
+    }
+
+    fn compile(&mut self, program: &Program) -> Result<Handle> {
+        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel))))
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
+        self.log.lock().unwrap().extend(launch.code.downcast_ref().cloned());
+        Ok(None)
+    }
+
+    fn tensor_map(&mut self, _: &Tensor) -> Result<[u32; 32]> {
+        Ok([0; 32])
+    }
+
+    fn start_timer(&mut self) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    fn lap(&mut self, _: &mut Handle, _: Edge) -> Result<()> {
+        Ok(())
+    }
+
+    fn stop_timer(&mut self, _: Handle) -> Result<Arc<dyn Download>> {
+        self.read(None)
+    }
+}
+
+fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
+    let ((_, cpu), log) = (pollster::block_on(backend::open("cpu", 0)).unwrap(), Log::default());
+    let info = Info {
+        description: format!("a stand-in for sm_{capability} with {free_bytes} bytes"),
+        target: Target::Ptx,
+        units: Units { mma: if capability >= 80 { capability as u8 } else { 0 }, cooperative: 0 },
+        ptx: Some(Architecture::new(capability, [9, 0])),
+        limits: Limits { shared_bytes: 227 << 10, multiprocessors: Some(132), ..cpu.limits },
+        overrides: false,
+        ..cpu
+    };
+    (Device::new((Box::new(StandIn { log: log.clone(), free_bytes }), info)), log)
+}
+
+/// The PTX that a square product launches in each of `ways`.
+fn launched<T: Number>(
+    (device, log): &(Device, Log),
+    n: usize,
+    ways: impl Fn(Gemm<T>) -> Vec<Gemm<T>>,
+) -> Vec<String> {
+    let (x, mut c) = (device.zeros::<T>(n * n).unwrap(), device.zeros(n * n).unwrap());
+    let launch = |way: Gemm<T>| {
+        way.launch(Matrix::new_mut(&mut c, [n, n])).unwrap();
+        std::mem::take(&mut *log.lock().unwrap()).concat()
+    };
+    ways(Gemm::new(Matrix::new(&x, [n, n]), Matrix::new(&x, [n, n]))).into_iter().map(launch).collect()
+}
+
+fn uses<T: Number>(gpu: &(Device, Log), n: usize, precision: Precision, instruction: &str) -> bool {
+    launched::<T>(gpu, n, |gemm| vec![gemm.precision(precision)])[0].contains(instruction)
+}
+
+#[test]
+fn each_generation_gets_its_own_instructions() {
+    let [volta, ampere, hopper] = [70, 80, 90].map(|capability| gpu(capability, 1 << 40));
+    assert!(!uses::<f16>(&volta, 4096, Precision::Full, "mma."));
+    assert!(uses::<f16>(&ampere, 4096, Precision::Full, "m16n8k16.row.col.f32.f16"));
+    assert!(uses::<f32>(&ampere, 4096, Precision::Tf32, "m16n8k8.row.col.f32.tf32"));
+    assert!(uses::<f64>(&ampere, 4096, Precision::Full, "m8n8k4.row.col.f64"));
+    assert!(uses::<f64>(&hopper, 4096, Precision::Full, "m16n8k8.row.col.f64"));
+    assert!(uses::<f16>(&hopper, 4096, Precision::Full, "m64n256k16.f32.f16"));
+    assert!(uses::<bf16>(&hopper, 4097, Precision::Full, "k16.f32.bf16"));
+    assert!(uses::<f32>(&hopper, 4096, Precision::Full, "m64n128k16.f32.bf16"));
+    assert!(uses::<f32>(&hopper, 4096, Precision::Tf32, "k8.f32.tf32"));
+    assert!(!uses::<f32>(&hopper, 4096, Precision::Fma, "mma."));
+    assert!(!uses::<f32>(&hopper, 100, Precision::Full, "mma."));
+}
+
+#[test]
+fn a_device_with_no_room_for_scratch_goes_without() {
+    assert!(!uses::<f32>(&gpu(90, 140 << 20), 4096, Precision::Full, "mma."));
+    assert!(uses::<bf16>(&gpu(90, 70 << 20), 4097, Precision::Full, "m16n8k16"));
+}
+
+#[test]
+fn no_kernel_on_tensor_cores_keeps_an_array_in_local_memory() {
+    let hopper = gpu(90, 1 << 40);
+    for path in [Path::Fragments, Path::Hopper] {
+        let narrow = launched::<bf16>(&hopper, 2048, |gemm| gemm.path(path).ways());
+        let split = launched::<f32>(&hopper, 2048, |gemm| gemm.path(path).ways());
+        assert!(narrow.iter().chain(&split).all(|text| text.contains("mma") && !text.contains(".local")));
+    }
+}
+
+#[test]
+fn a_tuned_way_replaces_the_estimate_on_the_next_device_too() {
+    let first = gpu(90, 1 << 41);
+    let x = first.0.zeros::<f16>(1 << 20).unwrap();
+    let gemm = Gemm::new(Matrix::new(&x, [1024; 2]), Matrix::new(&x, [1024; 2]));
+    let blocked = gemm.ways()[0].plan.unwrap();
+    assert_eq!(blocked.path, Path::Blocked);
+    first.0.keep_way(gemm.problem().encode(), blocked.encode());
+    for gpu in [first.clone(), gpu(90, 1 << 41)] {
+        assert!(
+            !uses::<f16>(&gpu, 1024, Precision::Full, "mma.")
+                && uses::<f16>(&gpu, 1032, Precision::Full, "mma.")
+        );
+    }
+}

@@ -1,0 +1,93 @@
+//! Every path over ragged shapes and layouts.
+
+use kernmill::Result;
+use kernmill::ops::{Path, Precision};
+use kernmill::prelude::*;
+use proptest::prelude::{Strategy, any, prop};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+
+use crate::problem::{Layout, Problem, has_path, is_gpu};
+use crate::support::has;
+
+macro_rules! properties {
+    ($($name:ident: $path:ident $ty:ident $precision:ident $(if $feature:ident)?,)*) => {
+        cases![$($name if |device| has_path(Path::$path)(device) $(&& has(Feature::$feature)(device))?),*];
+
+        $(async fn $name(device: Device) -> Result<()> {
+            each_way::<$ty>(&device, Path::$path, Precision::$precision).await?;
+            at_random::<$ty>(&device, Path::$path, Precision::$precision);
+            Ok(())
+        })*
+    };
+}
+
+properties! {
+    blocked_f32: Blocked f32 Fma,
+    blocked_f16: Blocked f16 Full,
+    blocked_i32: Blocked i32 Full,
+    blocked_f64: Blocked f64 Full if F64,
+    vector_f32: Vector f32 Full,
+    vector_bf16: Vector bf16 Full,
+    fragments_f16: Fragments f16 Full,
+    fragments_bf16: Fragments bf16 Full,
+    fragments_split: Fragments f32 Full,
+    fragments_tf32: Fragments f32 Tf32,
+    fragments_f64: Fragments f64 Full if F64,
+    hopper_f16: Hopper f16 Full,
+    hopper_bf16: Hopper bf16 Full,
+    hopper_split: Hopper f32 Full,
+    hopper_tf32: Hopper f32 Tf32,
+    cpu_f32: Cpu f32 Full,
+    cpu_f64: Cpu f64 Full,
+}
+
+/// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
+/// tiles than multiprocessors too, and more steps than stages.
+async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
+    let (small, large) = ([1, 136, 72, 136], [40, 264, 264, 72]);
+    let shapes = if is_gpu(device) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
+    for (first, &[batches, m, n, k]) in shapes.iter().enumerate() {
+        let (sizes, mut count) = ([batches, if path == Path::Vector { 1 } else { m }, n, k], 0);
+        for turn in 0..4 {
+            let layouts = [1, 2, 4].map(|bit| Layout { transposed: turn & bit != 0, ..Layout::default() });
+            let problem = Problem { sizes, layouts, precision, finished: false };
+            count += problem.check::<T>(device, path, |way, _| (first + way) % 4 == turn).await?;
+        }
+        assert!(count > 0, "{path:?} has no way");
+    }
+    Ok(())
+}
+
+/// `PRODUCTS` asks for more, and `PROPTEST_RNG_SEED` for others.
+fn at_random<T: Number>(device: &Device, path: Path, precision: Precision) {
+    let usual = if is_gpu(device) || path == Path::Cpu { 16 } else { 4 };
+    let cases = std::env::var("PRODUCTS").map_or(usual, |count| count.parse().unwrap());
+    let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
+    if config.rng_seed == RngSeed::Random {
+        config.rng_seed =
+            RngSeed::Fixed((path as usize + 8 * size_of::<T>() + 100 * precision as usize) as u64);
+    }
+    let most = if is_gpu(device) { 300usize } else { 90 };
+    // Half of the sizes are whole words, which can be read wide.
+    let size = || (1..most, 0..6usize).prop_map(|(len, kind)| [1, len, len, len.next_multiple_of(8)][kind.min(3)]);
+    let gaps = prop::sample::select(vec![[0, 0, 0], [0, 0, 0], [8, 8, 0], [1, 0, 0], [0, 3, 0], [2, 1, 1]]);
+    let layout = (any::<bool>(), gaps, any::<bool>()).prop_map(|(transposed, gaps, shared)| Layout {
+        transposed,
+        gaps,
+        shared,
+    });
+    let strategy = (
+        1..4usize,
+        [size(), size(), size()],
+        [layout.clone(), layout.clone(), layout],
+        any::<bool>(),
+        0..64usize,
+    );
+    let outcome = TestRunner::new(config).run(&strategy, |(batches, [m, n, k], layouts, finished, way)| {
+        let [m, n] = if path == Path::Vector { [[1, n], [m, 1]][way % 2] } else { [m, n] };
+        let problem = Problem { sizes: [batches, m, n, k], layouts, finished, precision };
+        assert_eq!(pollster::block_on(problem.check::<T>(device, path, |own, count| own == way % count))?, 1);
+        Ok(())
+    });
+    outcome.unwrap_or_else(|failure| panic!("{failure}"));
+}
