@@ -37,6 +37,7 @@ pub fn list(json: bool) -> Result<String> {
                     "shared_bytes": limits.shared_bytes(),
                     "local_bytes": limits.local_bytes(),
                     "argument_bytes": limits.argument_bytes(),
+                    "multiprocessors": limits.multiprocessors(),
                 },
             })
         });

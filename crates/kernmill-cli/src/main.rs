@@ -3,6 +3,7 @@
 mod bench;
 mod cache;
 mod devices;
+mod matmul;
 mod run;
 
 use std::io::{self, Write};
@@ -26,6 +27,8 @@ enum Command {
     Bench(bench::Options),
     /// Run a WGSL or CUDA kernel on .npy files
     Run(run::Options),
+    /// Multiply the matrices in two .npy files
+    Matmul(matmul::Options),
     /// Show the disk cache of compiled kernels, or clear it
     Cache {
         #[command(subcommand)]
@@ -41,6 +44,7 @@ fn main() -> ExitCode {
         Command::Devices { json } => devices::list(json),
         Command::Bench(options) => bench::run(&options),
         Command::Run(options) => run::run(&options),
+        Command::Matmul(options) => matmul::run(&options),
         Command::Cache { action } => cache::run(action),
         Command::FirstBuild { device } => bench::raw::first_build(&device),
     };

@@ -72,7 +72,7 @@ fn every_benchmark_is_right_at_a_ragged_size() {
     assert!(succeeded, "{complaint}");
     let report: Value = serde_json::from_str(&text).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 23);
+    assert_eq!(results.len(), 25);
     assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
     assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
 }
@@ -189,4 +189,36 @@ fn a_kernel_runs_from_its_file() {
             assert!(!succeeded && complaint.contains(expected), "{arguments}: {complaint}");
         }
     }
+}
+
+#[test]
+fn matrices_are_multiplied_from_their_files() {
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), Device::open("cpu").unwrap());
+    let path = |name: &str| folder.path().join(format!("{name}.npy")).to_str().unwrap().to_string();
+    let matmul = |a: &str, b: &str, more: &[&str]| {
+        run(&[&["matmul", &path(a), &path(b), "-o", &path("c")], more].concat(), &[])
+    };
+    cpu.array(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0], [2, 3]).save(path("a")).unwrap();
+    cpu.array(&[7.0f32, 8.0, 9.0, 10.0, 11.0, 12.0], [3, 2]).save(path("b")).unwrap();
+    cpu.array(&[1, -2, 3], [3]).save(path("whole")).unwrap();
+    cpu.array(&[true], [1, 1]).save(path("flags")).unwrap();
+    for (a, b, expected) in [
+        ("a", "a", "the inner sizes 3 and 2 must match"),
+        ("a", "whole", "whole.npy has `i32`"),
+        ("flags", "flags", "the types are f16"),
+        ("a", "absent", "absent.npy"),
+    ] {
+        let (succeeded, _, complaint) = matmul(a, b, &[]);
+        assert!(!succeeded && complaint.contains(expected) && !complaint.contains(".rs"), "{complaint}");
+        assert_eq!(folder.path().read_dir().unwrap().count(), 4);
+    }
+    for device in Device::all() {
+        let (succeeded, text, complaint) = matmul("a", "b", &["--device", device.name(), "--precision", "fma"]);
+        assert!(succeeded, "{complaint}");
+        assert!([device.name(), "kernel  ", "with transfers"].iter().all(|part| text.contains(part)), "{text}");
+        let c = Array::<f32>::load(&cpu, path("c")).unwrap();
+        assert_eq!((c.shape(), c.to_vec().unwrap()), (&[2, 2][..], vec![58.0, 64.0, 139.0, 154.0]));
+    }
+    assert!(matmul("whole", "whole", &[]).0);
+    assert_eq!(Array::<i32>::load(&cpu, path("c")).unwrap().item().unwrap(), 14);
 }

@@ -1,33 +1,124 @@
-//! The library's matrix product. `bench/arrays.py` times the same in cuBLAS and NumPy.
+//! The library's matrix products, beside cuBLAS's. `bench/arrays.py` times NumPy's.
 
-use kernmill::ops::{Gemm, Matrix};
+use kernmill::ops::Precision::{self, Fma, Full, Tf32};
 use kernmill::prelude::*;
 
-use super::measure::{Row, on_device};
-use super::{Bench, check, random};
+use super::Bench;
+use super::cublas::Cublas;
+use super::measure::{Row, in_a_row, on_device, on_host};
+use super::operands::{Draw, Operands};
 use crate::Result;
 
-/// About so many elements of the result are compared with the host's.
-const CHECKED: usize = 500;
+/// A sample has as many launches as make about so many operations.
+const SAMPLE: f64 = 1e11;
+
+struct Contest<'a> {
+    device: &'a Device,
+    cublas: Option<Cublas>,
+}
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.size(4096, 2048));
-    let mut c = device.zeros::<f32>(n.saturating_mul(n))?;
-    let (x, y) = (random(1, n * n), random(2, n * n));
-    let (a, b) = (device.upload(&x)?, device.upload(&y)?);
-    let product = Gemm::new(Matrix::new(&a, [n, n]), Matrix::new(&b, [n, n]));
-    let row = Row::measure(
-        "gemm",
-        n,
-        &mut || on_device(device, || product.launch(Matrix::new_mut(&mut c, [n, n]))),
-        None,
-    )?;
+    let (device, n, mut rows) = (&bench.device, bench.size(4096, 2048), vec![]);
+    let cublas = Cublas::beside(device);
+    let reason = cublas.as_ref().err().map(|reason| format!("; skipped cuBLAS: {reason}"));
+    let (contest, cube) = (Contest { device, cublas: cublas.ok() }, |n: usize| [1, n, n, n]);
+    let is_cuda = device.name().starts_with("cuda");
+    let has_series = is_cuda && bench.size.is_none();
+    let sides = if has_series { &[256, 512, 1024, 2048, 4096, 4097, 8192][..] } else { &[n] };
+    for &side in sides {
+        rows.push(contest.row::<f32, f32>("gemm-f32", cube(side), Full)?);
+    }
+    if is_cuda {
+        for &side in sides {
+            rows.push(contest.row::<bf16, bf16>("gemm-bf16", cube(side), Full)?);
+        }
+        for &side in sides.iter().filter(|&&side| side % n == 0) {
+            rows.push(contest.row::<f16, f16>("gemm-f16", cube(side), Full)?);
+        }
+        rows.push(contest.row::<f32, f32>("gemm-fma", cube(n), Fma)?);
+        rows.push(contest.row::<f32, f32>("gemm-tf32", cube(n), Tf32)?);
+        rows.push(contest.row::<f64, f64>("gemm-f64", cube(n), Full)?);
+    } else if device.supports(Feature::MatrixUnits) {
+        rows.push(contest.row::<f16, f32>("gemm-f16", cube(n), Full)?);
+    }
+    if has_series {
+        let (batch, layer) = ([64, 256, 256, 256], [1, 256, 512, 784]);
+        rows.push(contest.row::<f32, f32>("gemm-batch-f32", batch, Full)?);
+        rows.push(contest.row::<bf16, bf16>("gemm-batch-bf16", batch, Full)?);
+        rows.push(contest.row::<f32, f32>("gemm-layer-f32", layer, Full)?);
+        rows.push(contest.row::<bf16, bf16>("gemm-layer-bf16", layer, Full)?);
+    }
+    let n = bench.size(16384, 4096).min((device.limits().buffer_bytes() as usize / 4).isqrt());
+    rows.push(vector(device, "gemm-matrix-vector", [1, n, 1, n])?);
+    rows.push(vector(device, "gemm-vector-matrix", [1, 1, n, n])?);
+    rows[0].note.get_or_insert_default().extend(reason);
+    Ok(rows)
+}
 
-    let step = (n * n / CHECKED) | 1;
-    let element = |at: usize| {
-        (0..n).map(|k| f64::from(x[at / n * n + k]) * f64::from(y[k * n + at % n])).sum::<f64>() as f32
+fn launch<T: Float>(operands: &mut Operands<T>, precision: Precision) -> kernmill::Result<()> {
+    let (gemm, c) = operands.product();
+    gemm.precision(precision).launch(c)
+}
+
+fn checked_error<T: Float>(name: &str, operands: &mut Operands<T>, precision: Precision) -> Result<f64> {
+    let most = match size_of::<T>() {
+        8 => 1e-13,
+        4 if precision != Tf32 => 1e-5,
+        _ => 1e-2,
     };
-    let actual = c.into_array([n * n]).slice(Step(.., step as isize)).to_vec()?;
-    check("gemm", &actual, &Vec::from_iter((0..n * n).step_by(step).map(element)), 1e-3)?;
-    Ok(vec![row.rate(2.0 * (n as f64).powi(3), "GFLOP/s")])
+    let error = operands.take_error()?;
+    if error <= most { Ok(error) } else { Err(format!("{name} is wrong: its error is {error:e}").into()) }
+}
+
+impl Contest<'_> {
+    /// cuBLAS multiplies `P`s.
+    fn row<T: Float, P: Float>(&self, name: &'static str, sizes: [usize; 4], precision: Precision) -> Result<Row> {
+        let work = 2.0 * sizes.iter().map(|&size| size as f64).product::<f64>();
+        let count = if self.cublas.is_some() { ((SAMPLE / work) as u32).clamp(5, 100) } else { 5 };
+        // Normal values come last, and are timed.
+        let draws = [("positive", Draw::Positive), ("scaled", Draw::Scaled), ("normal", Draw::Normal)];
+        let (mut first, mut errors, mut row) = (None, vec![], None);
+        for (label, draw) in &draws[if name == "gemm-f32" { 0 } else { 2 }..] {
+            let mut ours = Operands::<T>::new(self.device, sizes, *draw)?;
+            self.device.sync()?;
+            first.get_or_insert(on_host(|| launch(&mut ours, precision).and_then(|()| self.device.sync()))?);
+            let mut error = format!("{label} {:.1e}", checked_error(name, &mut ours, precision)?);
+            let (mut kept, mut sample) = (None, None);
+            if let Some(cublas) = &self.cublas {
+                let theirs = kept.insert(Operands::<P>::new(&cublas.device, sizes, *draw)?);
+                let addresses = [theirs.a.cuda_pointer()?, theirs.b.cuda_pointer()?, theirs.c.cuda_pointer()?];
+                // SAFETY: `kept` holds them until it has been timed.
+                let multiply = move || unsafe { cublas.multiply::<P>(addresses, sizes, precision == Tf32) };
+                multiply()?;
+                error += &format!(" ({:.1e})", checked_error("cuBLAS", theirs, precision)?);
+                sample = Some(move || {
+                    let mut outcome = Ok(());
+                    let seconds = in_a_row(&cublas.device, count, || {
+                        outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| multiply());
+                        Ok(())
+                    });
+                    outcome.and(seconds)
+                });
+            }
+            errors.push(error);
+            if matches!(draw, Draw::Normal) {
+                let peer = if size_of::<T>() == size_of::<P>() { "cuBLAS" } else { "cuBLAS in f32" };
+                let own = &mut || in_a_row(self.device, count, || launch(&mut ours, precision));
+                row = Some(Row::measure(name, sizes[1], own, sample.as_mut().map(|sample| (peer, sample as _)))?);
+            }
+        }
+        let note = format!("first call {:.0} ms; error: {}", 1e3 * first.unwrap_or(0.0), errors.join(", "));
+        Ok(Row { note: Some(note), ..row.ok_or("nothing was timed")?.rate(work, "GFLOP/s") })
+    }
+}
+
+/// A copy of half of the matrix moves as many bytes.
+fn vector(device: &Device, name: &'static str, sizes @ [.., n]: [usize; 4]) -> Result<Row> {
+    let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal)?;
+    let (from, mut to) = (Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3)), device.zeros(n * n / 2)?);
+    let from = from.into_buffer()?;
+    let own = &mut || on_device(device, || launch(&mut ours, Full));
+    let row = Row::measure(name, n, own, Some(("a copy", &mut || on_device(device, || to.copy_from(&from)))))?;
+    checked_error(name, &mut ours, Full)?;
+    Ok(row.rate(4.0 * (n * n) as f64, "GB/s"))
 }

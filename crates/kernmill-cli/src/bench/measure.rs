@@ -106,9 +106,13 @@ pub fn on_host(work: impl FnOnce() -> kernmill::Result<()>) -> Result<f64> {
 }
 
 /// The device's seconds for one launch, among several in a row so that it does not wait for the host.
-pub fn on_device(device: &Device, mut launch: impl FnMut() -> kernmill::Result<()>) -> Result<f64> {
-    const LAUNCHES: u32 = 5;
-    Ok(device.time(|| (0..LAUNCHES).try_for_each(|_| launch()))?.as_secs_f64() / f64::from(LAUNCHES))
+pub fn on_device(device: &Device, launch: impl FnMut() -> kernmill::Result<()>) -> Result<f64> {
+    in_a_row(device, 5, launch)
+}
+
+/// As [`on_device`], among `count`.
+pub fn in_a_row(device: &Device, count: u32, mut launch: impl FnMut() -> kernmill::Result<()>) -> Result<f64> {
+    Ok(device.time(|| (0..count).try_for_each(|_| launch()))?.as_secs_f64() / f64::from(count))
 }
 
 /// The seconds of a baseline that cannot fail.

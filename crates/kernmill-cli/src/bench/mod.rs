@@ -2,9 +2,11 @@
 
 mod arrays;
 mod compute;
+mod cublas;
 mod gemm;
 mod measure;
 mod nbody;
+mod operands;
 mod overhead;
 pub mod raw;
 
@@ -60,7 +62,7 @@ enum Name {
     Raw,
     /// Fused chains, sums, transposes, softmax and random numbers
     Arrays,
-    /// The library's own matrix product, in f32
+    /// The library's own matrix products, beside cuBLAS's where that is installed
     Gemm,
 }
 
