@@ -64,8 +64,9 @@ pub struct Arguments {
     pub kernel: Describer,
     pub parameters: SmallVec<[Parameter; 4]>,
     pub words: Words,
-    /// All that shapes the compiled code: the kernel, its function arguments and its constants.
-    pub identity: SmallVec<[usize; 16]>,
+    /// All that shapes the compiled code: the kernel, its arguments' types, its functions and its constants. The
+    /// kernel does not stand for the types, since an optimiser merges instances whose bodies do not name them.
+    pub identity: SmallVec<[usize; 24]>,
 }
 
 impl Arguments {
@@ -77,6 +78,14 @@ impl Arguments {
 
     #[inline]
     fn add(&mut self, name: &'static str, kind: ParameterKind) -> usize {
+        match kind {
+            ParameterKind::Value(ty) | ParameterKind::Constant(ty) => ty.identify(&mut self.identity),
+            ParameterKind::Buffer { element, rank, .. } => {
+                element.identify(&mut self.identity);
+                self.identity.extend(rank);
+            }
+            ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
+        }
         self.parameters.push(Parameter { name, word: self.words.len(), kind });
         self.words.len()
     }
@@ -120,10 +129,14 @@ impl Arguments {
     fn add_function(&mut self, name: &'static str, kind: ParameterKind, closure: &Erased) {
         self.add(name, kind);
         self.words.extend_from_slice(&closure.captured);
-        self.identity.extend(match closure.callee {
-            Callee::Function(describe) => [describe as usize, 0],
-            Callee::Builtin { .. } => [closure.name.as_ptr().addr(), closure.name.len()],
-        });
+        match closure.callee {
+            Callee::Function(describe) => self.identity.extend([describe as usize, 0]),
+            Callee::Builtin { name, result } => {
+                let name = name.unwrap_or(closure.name);
+                self.identity.extend([name.as_ptr().addr(), name.len(), result.is_some().into()]);
+                result.inspect(|result| result.identify(&mut self.identity));
+            }
+        }
     }
 
     /// Returns where the buffer's address belongs, which the back end knows.

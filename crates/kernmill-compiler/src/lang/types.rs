@@ -123,6 +123,23 @@ impl Type {
         }
     }
 
+    /// Adds numbers that no other type adds, and that start no other's.
+    pub fn identify(&self, numbers: &mut impl Extend<usize>) {
+        let (head, parts): (&[usize], &[Self]) = match *self {
+            Self::Scalar(scalar) => (&[8 * scalar as usize], &[]),
+            Self::Atomic(scalar) => (&[8 * scalar as usize + 1], &[]),
+            Self::Array(element, len) => (&[2, len], std::slice::from_ref(element)),
+            Self::Struct(layout) => (&[3, std::ptr::from_ref(layout).addr()], &[]),
+            Self::Enum(about, scalar, values) => {
+                (&[8 * scalar as usize + 4, std::ptr::from_ref(about).addr(), values.as_ptr().addr()], &[])
+            }
+            Self::Tuple(parts) => (&[5, parts.len()], parts),
+            Self::Option(inner) => (&[6], std::slice::from_ref(inner)),
+        };
+        numbers.extend(head.iter().copied());
+        parts.iter().for_each(|part| part.identify(numbers));
+    }
+
     /// Calls `visit` with each scalar or enum in a value at `offset`, and its own offset.
     pub fn leaves(&self, offset: usize, visit: &mut dyn FnMut(&Type, usize)) {
         match self {
