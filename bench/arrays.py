@@ -37,12 +37,6 @@ def report(works: dict[str, tuple[int, Work]], count: int, timer: Callable[[Work
         print(f"{name:28}{seconds * 1e6:12.1f} us{moved * count / seconds / 1e9:10.1f} GB/s")
 
 
-def report_product(a: Any, b: Any, side: int, timer: Callable[[Work], float]) -> None:
-    left, right = (x[: side * side].reshape(side, side) for x in (a, b))
-    seconds = median_seconds(lambda: timer(lambda: left @ right))
-    print(f"{f'gemm, {side}':28}{seconds * 1e6:12.1f} us{2 * side**3 / seconds / 1e9:10.1f} GFLOP/s")
-
-
 def sums(x: Any, side: int) -> dict[str, tuple[int, Work]]:
     matrix = x.reshape(side, side)
     return {"sum": (4, x.sum), "sum-axis-0": (4, lambda: matrix.sum(0)), "sum-axis-1": (4, lambda: matrix.sum(1))}
@@ -52,7 +46,9 @@ def with_numpy(side: int = 4096) -> None:
     numpy = importlib.import_module("numpy")
     a, b = 2 * numpy.random.default_rng(0).random((2, side * side), "float32") - 1
     report({"chain": (12, lambda: chain(numpy, a, b)), **sums(a, side)}, side * side, on_host)
-    report_product(a, b, 2048, on_host)
+    left, right = (x[: 2048 * 2048].reshape(2048, 2048) for x in (a, b))
+    seconds = median_seconds(lambda: on_host(lambda: left @ right))
+    print(f"{'gemm, 2048':28}{seconds * 1e6:12.1f} us{2 * 2048**3 / seconds / 1e9:10.1f} GFLOP/s")
 
 
 def with_torch(side: int = 16384) -> None:
@@ -78,7 +74,6 @@ def with_torch(side: int = 16384) -> None:
         "normal": (4, out.normal_),
     }
     report(works, side * side, on_device)
-    report_product(a, b, 4096, on_device)
 
     small = torch.zeros(256, device="cuda")
 

@@ -4,8 +4,8 @@
 #   bench/gpu.sh pack [BASELINES]   where cargo is: builds everything into dist/
 #   bench/gpu.sh run [STEP..]       on the GPU machine, with dist/ copied there
 #
-# The steps are tests, examples, bench and peers; all by default. BASELINES is a folder with the peers'
-# programs: gpu_peers.py, cuda_floor.cu and the crate wgpu_floor.
+# The steps are tests, sanitizer, examples, bench, matmul and peers; all by default. matmul leaves its JSON in
+# dist/run. BASELINES is a folder with the peers' programs: gpu_peers.py, cuda_floor.cu and the crate wgpu_floor.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -21,7 +21,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -38,6 +38,12 @@ step_tests() {
   for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy "$test" --quiet; done
 }
 
+step_sanitizer() {
+  for tool in memcheck racecheck synccheck; do
+    compute-sanitizer --tool $tool --error-exitcode 1 tests/products --quiet cuda:0::ragged
+  done
+}
+
 step_examples() {
   for device in cuda wgpu cpu; do
     for example in examples/*; do KERNMILL_DEVICE=$device "$example"; done
@@ -46,12 +52,20 @@ step_examples() {
 }
 
 step_bench() {
-  ./kernmill bench --device cuda
-  ./kernmill bench --device wgpu
+  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays)
+  for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))
-  ./kernmill bench --device cpu
   for device in cpu check; do RAYON_NUM_THREADS=1 ./kernmill bench --device $device matmul --size 256; done
+}
+
+step_matmul() {
+  # PyTorch brings cuBLAS, where the toolkit is not on the library path.
+  local cublas
+  cublas=$(python3 -c 'import nvidia; print(nvidia.__path__[0])' || true)/cu13/lib
+  for device in cuda wgpu cpu; do
+    LD_LIBRARY_PATH=${LD_LIBRARY_PATH:-}:$cublas ./kernmill bench --device $device gemm --json >matmul-$device.json
+  done
 }
 
 step_peers() {
@@ -72,7 +86,7 @@ case ${1:-} in
     tar -C dist/run -xf dist/kernmill.tar.xz
     cd dist/run
     shift
-    [ $# -gt 0 ] || set -- tests examples bench peers
+    [ $# -gt 0 ] || set -- tests sanitizer examples bench matmul peers
     for step; do "step_$step"; done
     ;;
   *) sed -n '2,8s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;

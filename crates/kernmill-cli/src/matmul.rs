@@ -52,7 +52,9 @@ pub fn run(options: &Options) -> Result<String> {
     let (left, right) = (element_type(&options.a)?, element_type(&options.b)?);
     let (a, b) = (options.a.display(), options.b.display());
     match &*left {
-        _ if left != right => Err(format!("the types must match: {a} has `{left}` and {b} has `{right}`").into()),
+        _ if left != right => {
+            Err(format!("the types must match: {a} has `{left}` and {b} has `{right}`").into())
+        }
         "f16" => multiply::<f16>(options, &left),
         "bf16" => multiply::<bf16>(options, &left),
         "f32" => multiply::<f32>(options, &left),
@@ -64,8 +66,10 @@ pub fn run(options: &Options) -> Result<String> {
 }
 
 fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
-    let (device, host) = (options.device.as_deref().map_or_else(Device::best, Device::open)?, Device::open("cpu")?);
-    let load = |path| Array::<T>::load(&host, path).and_then(|side| Ok((side.to_vec()?, side.shape().to_vec())));
+    let (device, host) =
+        (options.device.as_deref().map_or_else(Device::best, Device::open)?, Device::open("cpu")?);
+    let load =
+        |path| Array::<T>::load(&host, path).and_then(|side| Ok((side.to_vec()?, side.shape().to_vec())));
     let ((a, left), (b, right)) = (load(&options.a)?, load(&options.b)?);
     let precision = match options.precision {
         Choice::Full => Precision::Full,

@@ -213,9 +213,13 @@ fn matrices_are_multiplied_from_their_files() {
         assert_eq!(folder.path().read_dir().unwrap().count(), 4);
     }
     for device in Device::all() {
-        let (succeeded, text, complaint) = matmul("a", "b", &["--device", device.name(), "--precision", "fma"]);
+        let (succeeded, text, complaint) =
+            matmul("a", "b", &["--device", device.name(), "--precision", "fma"]);
         assert!(succeeded, "{complaint}");
-        assert!([device.name(), "kernel  ", "with transfers"].iter().all(|part| text.contains(part)), "{text}");
+        assert!(
+            [device.name(), "kernel  ", "with transfers"].iter().all(|part| text.contains(part)),
+            "{text}"
+        );
         let c = Array::<f32>::load(&cpu, path("c")).unwrap();
         assert_eq!((c.shape(), c.to_vec().unwrap()), (&[2, 2][..], vec![58.0, 64.0, 139.0, 154.0]));
     }

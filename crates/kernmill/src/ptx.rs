@@ -86,7 +86,9 @@ impl TensorMap {
             "its slice must start on a multiple of 16 bytes"
         } else {
             let tensor = Tensor { span, element, shape: &shape, strides: &strides, tile: &tile, swizzled };
-            return device.with_queue(|queue| queue.backend.tensor_map(&tensor)).map(|words| Self { __opaque: words });
+            return device
+                .with_queue(|queue| queue.backend.tensor_map(&tensor))
+                .map(|words| Self { __opaque: words });
         };
         Err(Error::invalid(format!(
             "a tensor map of {shape:?} with the strides {strides:?} and the tile {tile:?}: {rule}"

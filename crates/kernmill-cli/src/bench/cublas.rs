@@ -19,11 +19,22 @@ type Multiply = unsafe extern "C" fn(
     c_int, c_int, c_int,
 ) -> c_int;
 
+/// `cublasGemmEx`, which takes one matrix of each.
+#[rustfmt::skip]
+type MultiplyOne = unsafe extern "C" fn(
+    Handle, c_int, c_int, c_int, c_int, c_int, *const c_void,
+    u64, c_int, c_int,
+    u64, c_int, c_int, *const c_void,
+    u64, c_int, c_int,
+    c_int, c_int,
+) -> c_int;
+
 pub struct Cublas {
     /// Its work is on this device's stream.
     pub device: Device,
     handle: Handle,
     multiply: Multiply,
+    multiply_one: MultiplyOne,
     library: Library,
 }
 
@@ -46,11 +57,15 @@ impl Cublas {
             let library = names.into_iter().find_map(|name| Library::new(name).ok());
             let library = library.ok_or("cuBLAS 12 or 13 is not on the library path")?;
             let (stream, mut handle) = (device.cuda_stream()?, null_mut());
-            succeeded(library.get::<unsafe extern "C" fn(&mut Handle) -> c_int>("cublasCreate_v2")?(&mut handle))?;
-            let set_stream = library.get::<unsafe extern "C" fn(Handle, Handle) -> c_int>("cublasSetStream_v2")?;
+            succeeded(library.get::<unsafe extern "C" fn(&mut Handle) -> c_int>("cublasCreate_v2")?(
+                &mut handle,
+            ))?;
+            let set_stream =
+                library.get::<unsafe extern "C" fn(Handle, Handle) -> c_int>("cublasSetStream_v2")?;
             succeeded(set_stream(handle, stream))?;
             let multiply = *library.get("cublasGemmStridedBatchedEx")?;
-            Ok(Self { device, handle, multiply, library })
+            let multiply_one = *library.get("cublasGemmEx")?;
+            Ok(Self { device, handle, multiply, multiply_one, library })
         }
     }
 
@@ -58,7 +73,12 @@ impl Cublas {
     ///
     /// # Safety
     /// The addresses are those of such batches of `T` on its device.
-    pub unsafe fn multiply<T: Float>(&self, [a, b, c]: [u64; 3], sizes: [usize; 4], tf32: bool) -> Result<()> {
+    pub unsafe fn multiply<T: Float>(
+        &self,
+        [a, b, c]: [u64; 3],
+        sizes: [usize; 4],
+        tf32: bool,
+    ) -> Result<()> {
         let (kind, arithmetic) = match size_of::<T>() {
             8 => (1, 70),
             4 => (0, if tf32 { 77 } else { 68 }),
@@ -69,17 +89,23 @@ impl Cublas {
             _ => [&1f32, &0f32].map(|factor| std::ptr::from_ref(factor).cast()),
         };
         let [batches, m, n, k] = sizes.map(|size| size as c_int);
-        let [in_a, in_b, in_c] = [[m, k], [k, n], [m, n]].map(|[rows, columns]| i64::from(rows) * i64::from(columns));
+        let [in_a, in_b, in_c] =
+            [[m, k], [k, n], [m, n]].map(|[rows, columns]| i64::from(rows) * i64::from(columns));
         // SAFETY: as the caller says. Its matrices are column-major, so it is given the transposed product.
         #[rustfmt::skip]
         let status = unsafe {
-            (self.multiply)(
-                self.handle, 0, 0, n, m, k, one,
-                b, kind, n, in_b,
-                a, kind, k, in_a, zero,
-                c, kind, n, in_c,
-                batches, arithmetic, -1,
-            )
+            match batches {
+                1 => (self.multiply_one)(
+                    self.handle, 0, 0, n, m, k, one,
+                    b, kind, n, a, kind, k, zero, c, kind, n,
+                    arithmetic, -1,
+                ),
+                _ => (self.multiply)(
+                    self.handle, 0, 0, n, m, k, one,
+                    b, kind, n, in_b, a, kind, k, in_a, zero, c, kind, n, in_c,
+                    batches, arithmetic, -1,
+                ),
+            }
         };
         succeeded(status)
     }
@@ -90,7 +116,7 @@ impl Drop for Cublas {
         // SAFETY: the handle is not used again.
         unsafe {
             let destroy = self.library.get::<unsafe extern "C" fn(Handle) -> c_int>("cublasDestroy_v2");
-            destroy.map_or(0, |destroy| destroy(self.handle))
-        };
+            _ = destroy.map(|destroy| destroy(self.handle));
+        }
     }
 }

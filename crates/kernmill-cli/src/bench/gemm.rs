@@ -72,7 +72,12 @@ fn checked_error<T: Float>(name: &str, operands: &mut Operands<T>, precision: Pr
 
 impl Contest<'_> {
     /// cuBLAS multiplies `P`s.
-    fn row<T: Float, P: Float>(&self, name: &'static str, sizes: [usize; 4], precision: Precision) -> Result<Row> {
+    fn row<T: Float, P: Float>(
+        &self,
+        name: &'static str,
+        sizes: [usize; 4],
+        precision: Precision,
+    ) -> Result<Row> {
         let work = 2.0 * sizes.iter().map(|&size| size as f64).product::<f64>();
         let count = if self.cublas.is_some() { ((SAMPLE / work) as u32).clamp(5, 100) } else { 5 };
         // Normal values come last, and are timed.
@@ -86,7 +91,8 @@ impl Contest<'_> {
             let (mut kept, mut sample) = (None, None);
             if let Some(cublas) = &self.cublas {
                 let theirs = kept.insert(Operands::<P>::new(&cublas.device, sizes, *draw)?);
-                let addresses = [theirs.a.cuda_pointer()?, theirs.b.cuda_pointer()?, theirs.c.cuda_pointer()?];
+                let addresses =
+                    [theirs.a.cuda_pointer()?, theirs.b.cuda_pointer()?, theirs.c.cuda_pointer()?];
                 // SAFETY: `kept` holds them until it has been timed.
                 let multiply = move || unsafe { cublas.multiply::<P>(addresses, sizes, precision == Tf32) };
                 multiply()?;
@@ -104,7 +110,12 @@ impl Contest<'_> {
             if matches!(draw, Draw::Normal) {
                 let peer = if size_of::<T>() == size_of::<P>() { "cuBLAS" } else { "cuBLAS in f32" };
                 let own = &mut || in_a_row(self.device, count, || launch(&mut ours, precision));
-                row = Some(Row::measure(name, sizes[1], own, sample.as_mut().map(|sample| (peer, sample as _)))?);
+                row = Some(Row::measure(
+                    name,
+                    sizes[1],
+                    own,
+                    sample.as_mut().map(|sample| (peer, sample as _)),
+                )?);
             }
         }
         let note = format!("first call {:.0} ms; error: {}", 1e3 * first.unwrap_or(0.0), errors.join(", "));
@@ -115,10 +126,12 @@ impl Contest<'_> {
 /// A copy of half of the matrix moves as many bytes.
 fn vector(device: &Device, name: &'static str, sizes @ [.., n]: [usize; 4]) -> Result<Row> {
     let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal)?;
-    let (from, mut to) = (Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3)), device.zeros(n * n / 2)?);
+    let (from, mut to) =
+        (Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3)), device.zeros(n * n / 2)?);
     let from = from.into_buffer()?;
     let own = &mut || on_device(device, || launch(&mut ours, Full));
-    let row = Row::measure(name, n, own, Some(("a copy", &mut || on_device(device, || to.copy_from(&from)))))?;
+    let row =
+        Row::measure(name, n, own, Some(("a copy", &mut || on_device(device, || to.copy_from(&from)))))?;
     checked_error(name, &mut ours, Full)?;
     Ok(row.rate(4.0 * (n * n) as f64, "GB/s"))
 }

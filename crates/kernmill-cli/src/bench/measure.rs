@@ -111,7 +111,11 @@ pub fn on_device(device: &Device, launch: impl FnMut() -> kernmill::Result<()>) 
 }
 
 /// As [`on_device`], among `count`.
-pub fn in_a_row(device: &Device, count: u32, mut launch: impl FnMut() -> kernmill::Result<()>) -> Result<f64> {
+pub fn in_a_row(
+    device: &Device,
+    count: u32,
+    mut launch: impl FnMut() -> kernmill::Result<()>,
+) -> Result<f64> {
     Ok(device.time(|| (0..count).try_for_each(|_| launch()))?.as_secs_f64() / f64::from(count))
 }
 

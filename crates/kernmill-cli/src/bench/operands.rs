@@ -31,7 +31,8 @@ impl<T: Float> Operands<T> {
         let c = device.zeros(batches.saturating_mul(m).saturating_mul(n))?;
         let side = |shape: [usize; 3], seed: u64| {
             let [first, second] = RandomKey::new(seed).split();
-            let (normal, uniform) = (Array::<f32>::normal(device, shape, first), Array::uniform(device, shape, second));
+            let (normal, uniform) =
+                (Array::<f32>::normal(device, shape, first), Array::uniform(device, shape, second));
             let values = match draw {
                 Draw::Normal => normal,
                 Draw::Positive => uniform,

@@ -192,10 +192,18 @@ impl Lower<'_> {
             _ if let Some(Val::Num(first)) = tensor_map(&value).and_then(|words| words.parts().first())
                 && let (Op::Param(word), Val::Record(form, _)) = (self.b.kernel[first.value].op, &value) =>
             {
-                Val::record(form.clone(), [Num::new(Scalar::U64, self.address(Piece::Argument(word), None)).into()])
+                Val::record(
+                    form.clone(),
+                    [Num::new(Scalar::U64, self.address(Piece::Argument(word), None)).into()],
+                )
             }
-            Val::Record(form, parts) => Val::Record(form.clone(), parts.iter().map(|part| self.with_maps_in_place(part.clone())).collect()),
-            Val::Array(parts) => Val::Array(parts.iter().map(|part| self.with_maps_in_place(part.clone())).collect()),
+            Val::Record(form, parts) => Val::Record(
+                form.clone(),
+                parts.iter().map(|part| self.with_maps_in_place(part.clone())).collect(),
+            ),
+            Val::Array(parts) => {
+                Val::Array(parts.iter().map(|part| self.with_maps_in_place(part.clone())).collect())
+            }
             _ => value,
         }
     }

@@ -32,7 +32,9 @@ impl Lower<'_> {
 
     fn parameter(&mut self, &Parameter { name, mut word, kind }: &Parameter, words: &[u32]) -> Flow<Val> {
         match kind {
-            ParameterKind::Value(ty) => self.argument(name, ty, &mut word).map(|value| self.with_maps_in_place(value)),
+            ParameterKind::Value(ty) => {
+                self.argument(name, ty, &mut word).map(|value| self.with_maps_in_place(value))
+            }
             ParameterKind::Constant(ty) => self.decode(ty, &words[word..]),
             ParameterKind::Buffer { element, writable, rank } => {
                 let binding = self.b.kernel.buffers;

@@ -71,7 +71,8 @@ impl<T: Number> Held<T> {
     }
 
     fn at(&self, place: [usize; 3]) -> usize {
-        self.start + (0..3).map(|axis| place[axis] % self.shape[axis] * self.strides[axis]).sum::<usize>()
+        let step = |axis: usize| if self.shape[axis] == 1 { 0 } else { place[axis] * self.strides[axis] };
+        self.start + step(0) + step(1) + step(2)
     }
 
     fn get(&self, place: [usize; 3]) -> f64 {
@@ -118,8 +119,11 @@ impl Problem {
         );
         let c = Held::new([batches, m, n], Layout { shared, ..self.layouts[2] }, element);
         let bias = Held::new([1, 1, n], Layout::default(), element);
+        let rows = Vec::from_iter(places([batches, m, k]).map(|place| a.get(place)));
+        let columns = Vec::from_iter(places([batches, n, k]).map(|[z, j, k]| b.get([z, k, j])));
         let expected = Vec::from_iter(places(c.shape).map(|[z, i, j]| {
-            let terms = (0..k).map(|k| a.get([z, i, k]) * b.get([z, k, j]));
+            let (row, column) = (&rows[(z * m + i) * k..][..k], &columns[(z * n + j) * k..][..k]);
+            let terms = row.iter().zip(column).map(|(x, y)| x * y);
             let (sum, size) = terms.fold((0.0, 0.0), |(sum, size), term| (sum + term, size + term.abs()));
             let [summing, storing] = [size_of::<T>().max(4), size_of::<T>()].map(|bytes| match bytes {
                 _ if !is_float::<T>() => 0.0,

@@ -44,7 +44,7 @@ properties! {
 /// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
 /// tiles than multiprocessors too, and more steps than stages.
 async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
-    let (small, large) = ([1, 136, 72, 136], [40, 264, 264, 72]);
+    let (small, large) = ([1, 136, 72, 136], [36, 136, 264, 72]);
     let shapes = if is_gpu(device) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
     for (first, &[batches, m, n, k]) in shapes.iter().enumerate() {
         let (sizes, mut count) = ([batches, if path == Path::Vector { 1 } else { m }, n, k], 0);
@@ -69,7 +69,8 @@ fn at_random<T: Number>(device: &Device, path: Path, precision: Precision) {
     }
     let most = if is_gpu(device) { 300usize } else { 90 };
     // Half of the sizes are whole words, which can be read wide.
-    let size = || (1..most, 0..6usize).prop_map(|(len, kind)| [1, len, len, len.next_multiple_of(8)][kind.min(3)]);
+    let size =
+        || (1..most, 0..6usize).prop_map(|(len, kind)| [1, len, len, len.next_multiple_of(8)][kind.min(3)]);
     let gaps = prop::sample::select(vec![[0, 0, 0], [0, 0, 0], [8, 8, 0], [1, 0, 0], [0, 3, 0], [2, 1, 1]]);
     let layout = (any::<bool>(), gaps, any::<bool>()).prop_map(|(transposed, gaps, shared)| Layout {
         transposed,

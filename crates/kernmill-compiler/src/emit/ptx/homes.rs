@@ -26,10 +26,13 @@ impl Homes {
                     for next in &body[k + 1..] {
                         let &Stmt::Set(var, value) = next else { break };
                         let place = inline.outputs.iter().position(|&output| output == value);
-                        let (true, Some(place), false) = (taken.insert(var), place, self.of.contains_key(&value)) else {
+                        let (true, Some(place), false) =
+                            (taken.insert(var), place, self.of.contains_key(&value))
+                        else {
                             continue;
                         };
-                        let (seed, is_held) = (inline.seeds[place], holds.get(&var) == Some(&inline.seeds[place]));
+                        let (seed, is_held) =
+                            (inline.seeds[place], holds.get(&var) == Some(&inline.seeds[place]));
                         uses[seed.index()] -= u32::from(is_held);
                         uses[value.index()] -= 1;
                         self.of.insert(value, (var, is_held));

@@ -47,7 +47,13 @@ impl Writer<'_> {
         self.locate(inline.position);
         for (&output, &seed) in inline.outputs.iter().zip(&inline.seeds) {
             if !matches!(self.homes.of.get(&output), Some((_, true))) {
-                put!(self, "mov.{} {}, {};", untyped(self.kernel[seed].ty), self.home(output), self.value(seed));
+                put!(
+                    self,
+                    "mov.{} {}, {};",
+                    untyped(self.kernel[seed].ty),
+                    self.home(output),
+                    self.value(seed)
+                );
             }
         }
         let text = self.spliced(inline);
@@ -55,7 +61,13 @@ impl Writer<'_> {
         put!(self, "{{ {text}\n  }}");
         for &output in &inline.outputs {
             if self.homes.of.contains_key(&output) && self.uses[output.index()] > 0 {
-                put!(self, "mov.{} {}, {};", untyped(self.kernel[output].ty), self.value(output), self.home(output));
+                put!(
+                    self,
+                    "mov.{} {}, {};",
+                    untyped(self.kernel[output].ty),
+                    self.value(output),
+                    self.home(output)
+                );
             }
         }
     }

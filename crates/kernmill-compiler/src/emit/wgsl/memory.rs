@@ -20,6 +20,8 @@ enum Form {
     Atomic,
     /// An array of `vec4`.
     Quads,
+    /// Words that are declared as two `f16`s, since a cooperative matrix has the type of what it is loaded from.
+    Halves,
 }
 
 impl Declared {
@@ -41,6 +43,9 @@ impl Declared {
         let quads = any(&wide) && owned && matches!(kernel[memory].space, Space::Buffer { .. });
         match kernel.cell_ty(memory) {
             cell if atomic => Self { cell: if cell.is_float() { Ty::U32 } else { cell }, form: Form::Atomic },
+            cell if any(&|stmt, size| matches!(stmt, Stmt::Inline(_)) && size == 2) => {
+                Self { cell, form: Form::Halves }
+            }
             cell => Self { cell, form: if quads { Form::Quads } else { Form::Plain } },
         }
     }
@@ -50,6 +55,7 @@ impl Declared {
             Form::Plain => type_name(self.cell).into(),
             Form::Atomic => format!("atomic<{}>", type_name(self.cell)),
             Form::Quads => format!("vec4<{}>", type_name(self.cell)),
+            Form::Halves => "vec2<f16>".into(),
         }
     }
 
@@ -127,15 +133,19 @@ impl Writer<'_> {
 
     fn read_cell(&self, memory: MemoryId, index: &str) -> String {
         let cell = self.cell(memory, index);
-        if self.memories[&memory].form == Form::Atomic { format!("atomicLoad(&{cell})") } else { cell }
+        match self.memories[&memory].form {
+            Form::Atomic => format!("atomicLoad(&{cell})"),
+            Form::Halves => format!("bitcast<u32>({cell})"),
+            _ => cell,
+        }
     }
 
     fn write_cell(&self, memory: MemoryId, index: &str, value: &str) -> String {
         let cell = self.cell(memory, index);
-        if self.memories[&memory].form == Form::Atomic {
-            format!("atomicStore(&{cell}, {value});")
-        } else {
-            format!("{cell} = {value};")
+        match self.memories[&memory].form {
+            Form::Atomic => format!("atomicStore(&{cell}, {value});"),
+            Form::Halves => format!("{cell} = bitcast<vec2<f16>>({value});"),
+            _ => format!("{cell} = {value};"),
         }
     }
 

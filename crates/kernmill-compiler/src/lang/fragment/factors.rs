@@ -102,7 +102,7 @@ fn load<T: Factor>(panel: &Panel<T>, block: [usize; 2], left: bool, by_rows: boo
     side
 }
 
-/// The panel is an array of words to WGSL, and SPIR-V counts in those.
+/// The panel is an array of pairs to WGSL, and SPIR-V counts in those.
 #[device]
 #[track_caller]
 fn load_pieces<T: Factor>(panel: &Panel<T>, corner: usize, left: bool, by_rows: bool) -> [u32; 4] {

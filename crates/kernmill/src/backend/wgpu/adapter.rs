@@ -61,7 +61,7 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     adapters
 }
 
-/// The side of the cooperative matrices that fragments of `f16` can use, or 0. They are loaded from words, which
+/// The side of the cooperative matrices that fragments of `f16` can use, or 0. They are loaded from pairs, which
 /// only SPIR-V allows, and a subgroup must lie within a team.
 fn cooperative_side(adapter: &wgpu::Adapter) -> u8 {
     let (about, kinds) = (adapter.get_info(), adapter.cooperative_matrix_properties());

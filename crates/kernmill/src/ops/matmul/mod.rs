@@ -1,9 +1,10 @@
 //! Matrix products.
 //!
-//! `plan` chooses a way, and `job` carries it out with the kernel of one path. All kernels share `input` and
+//! `plan` chooses a way by `estimate`, and `job` carries it out with the kernel of one path. All kernels share `input` and
 //! `output`.
 
 mod blocked;
+mod estimate;
 mod fragments;
 mod hopper;
 mod input;

@@ -9,7 +9,7 @@ use crate::{Device, Feature};
 /// Splitting is as accurate as multiply-adds from this inner size on. Below it they have too little to round.
 const SHORTEST_SPLIT: usize = 256;
 /// A part of the inner axis is a multiple of this, which suits every kernel.
-const STEP: usize = 64;
+pub const STEP: usize = 64;
 /// No problem has more parts.
 const MOST_PARTS: usize = 1024;
 /// For a GPU that does not say.
@@ -173,75 +173,33 @@ impl Problem {
     /// Each with the size of its cluster.
     fn tiles(&self, device: &Device, path: Path, factors: Factors) -> Vec<([usize; 2], usize)> {
         let (bytes, is_split) = (self.scalar.size(), factors == Factors::Split);
-        let alone = |tiles: &[[usize; 2]]| Vec::from_iter(tiles.iter().map(|&tile| (tile, 1)));
+        // Sums of 64 bits, or two sets of them, would leave the largest tile too few registers.
+        let alone = |tiles: &[[usize; 2]]| {
+            Vec::from_iter(
+                tiles[..tiles.len() - usize::from(is_split || bytes == 8)].iter().map(|&tile| (tile, 1)),
+            )
+        };
         match path {
-            Path::Cpu => alone(&[[1, 1]]),
-            Path::Vector => alone(&[[1, vector::width(self.sides[1].inward)]]),
-            // Sums of 64 bits, or two sets of them, would leave a large tile too few registers.
-            Path::Blocked => alone(&[[64, 64], [128, 128]][..if bytes == 8 { 1 } else { 2 }]),
+            Path::Cpu => vec![([1, 1], 1)],
+            Path::Vector => vec![([1, vector::width(self.sides[1].inward)], 1)],
+            Path::Blocked => alone(&[[64, 64], [128, 128]]),
             Path::Fragments => {
                 let sizes = [if is_split { 2 } else { bytes }, bytes.max(4)];
-                let mut tiles = alone(&[[64, 64], [64, 128], [128, 128]][..if is_split { 2 } else { 3 }]);
+                let mut tiles = alone(&[[64, 64], [64, 128], [128, 128]]);
                 tiles.retain(|&(tile, _)| {
                     fragments::shared_bytes(tile, sizes, 1) <= device.limits().shared_bytes()
                 });
                 tiles
             }
             Path::Hopper => {
-                let mut tiles =
-                    alone(&[[64, 64], [64, 128], [128, 128], [128, 256]][..if is_split { 3 } else { 4 }]);
+                let mut tiles = alone(&[[64, 64], [64, 128], [128, 128], [128, 256]]);
                 tiles.push((tiles[tiles.len() - 1].0, 2));
                 tiles
             }
         }
     }
-
-    /// Its microseconds, by rates measured on an H100. Only the order matters, so they serve for other GPUs too.
-    pub fn estimate(&self, device: &Device, plan: &Plan) -> f64 {
-        const LAUNCH: f64 = 2.5;
-        const BYTES_A_MICROSECOND: f64 = 2.5e6;
-        let ([batches, m, n, k], [height, width], bytes) = (self.sizes, plan.tile, self.scalar.size() as f64);
-        let (parts, area) = (k.div_ceil(plan.part), (height * width) as f64);
-        let workgroups =
-            batches * parts * m.div_ceil(height * plan.cluster) * plan.cluster * n.div_ceil(width);
-        let each = workgroups.div_ceil(multiprocessors(device)) as f64;
-        // Thousands of multiply-adds a microsecond on a full multiprocessor, and how many workgroups fill it.
-        let (rate, filled_by) = match (plan.path, height, width) {
-            (Path::Blocked, 128, _) => (175.0, 1.2),
-            (Path::Blocked, ..) => (130.0 * (4.0 / bytes).min(1.0), 1.5),
-            (Path::Fragments, 128, _) => (900.0, 1.0),
-            (Path::Fragments, _, 128) => (700.0, 1.3),
-            (Path::Fragments, ..) => (550.0, 2.0),
-            (Path::Hopper, 64, 64) => (1300.0, 1.0),
-            (Path::Hopper, 64, _) => (1800.0, 1.0),
-            (Path::Hopper, _, 128) => (2300.0 + 100.0 * plan.cluster as f64, 1.0),
-            (Path::Hopper, ..) => (2600.0 + 100.0 * plan.cluster as f64, 1.0),
-            _ => (24.0 / bytes, 4.0),
-        };
-        let slowdown = match plan.factors {
-            Factors::Split => 6.0,
-            Factors::Tf32 => 2.0,
-            Factors::Given if plan.path == Path::Fragments && bytes == 8.0 => 5.0,
-            Factors::Given => 1.0,
-        };
-        let tile = area * plan.part.min(k.next_multiple_of(STEP / 4)) as f64 * slowdown / (1000.0 * rate)
-            + area / 16384.0;
-        let mut total = LAUNCH + each.max(filled_by) * tile;
-        for (side, outer) in self.sides.into_iter().zip([m, n]).filter(|&(side, _)| plan.packs(side)) {
-            let elements = if side.shared { 1.0 } else { batches as f64 } * outer as f64 * k as f64;
-            total += LAUNCH + elements * bytes * 2.5 / BYTES_A_MICROSECOND;
-        }
-        if plan.factors == Factors::Split {
-            total += 2.0 * LAUNCH;
-        }
-        if parts > 1 {
-            total += LAUNCH
-                + parts as f64 * (0.03 + (batches * m * n) as f64 * bytes.max(4.0) / BYTES_A_MICROSECOND);
-        }
-        total
-    }
 }
 
-fn multiprocessors(device: &Device) -> usize {
+pub fn multiprocessors(device: &Device) -> usize {
     device.limits().multiprocessors().unwrap_or(MULTIPROCESSORS)
 }
