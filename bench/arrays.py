@@ -26,6 +26,17 @@ def on_host(work: Work) -> float:
     return time.perf_counter() - start
 
 
+def on_device(work: Work) -> float:
+    torch = importlib.import_module("torch")
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    for _ in range(5):
+        work()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 5e3
+
+
 def chain(library: Any, a: Any, b: Any) -> Any:
     return library.tanh(a * b + 1) * library.exp(-a * a) + 0.5 * b
 
@@ -55,15 +66,6 @@ def with_torch(side: int = 16384) -> None:
     torch = importlib.import_module("torch")
     a, b, out = (2 * torch.rand(side * side, device="cuda") - 1 for _ in range(3))
     matrix, rows, fused = a.view(side, side), a.view(-1, 4096), torch.compile(lambda a, b: chain(torch, a, b))
-
-    def on_device(work: Work) -> float:
-        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        start.record()
-        for _ in range(5):
-            work()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) / 5e3
 
     works: dict[str, tuple[int, Work]] = {
         "chain, by torch.compile": (12, lambda: fused(a, b)),

@@ -8,6 +8,7 @@ mod measure;
 mod nbody;
 mod operands;
 mod overhead;
+mod primitives;
 pub mod raw;
 
 use std::fmt::Write;
@@ -64,6 +65,12 @@ enum Name {
     Arrays,
     /// The library's own matrix products, beside cuBLAS's where that is installed
     Gemm,
+    /// A running sum
+    Scan,
+    /// Sorting keys that are random, sorted and all equal, and with their indices
+    Sort,
+    /// Fourier transforms of rows
+    Fft,
 }
 
 /// What each benchmark is given.
@@ -131,6 +138,9 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Raw => raw::run,
             Name::Arrays => arrays::run,
             Name::Gemm => gemm::run,
+            Name::Scan => primitives::scan,
+            Name::Sort => primitives::sort,
+            Name::Fft => primitives::fft,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

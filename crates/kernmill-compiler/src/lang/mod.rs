@@ -21,6 +21,7 @@ pub mod thread;
 pub mod tree;
 pub mod types;
 pub mod view;
+pub mod words;
 pub mod workgroup;
 
 /// All that generated code names.

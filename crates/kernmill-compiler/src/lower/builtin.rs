@@ -196,6 +196,7 @@ impl Lower<'_> {
                 let range = self.owned(range)?;
                 Ok(Val::record(Form::Tuple, self.inclusive_ends(range.parts())?))
             }
+            ("words::map_words", [value, function]) => self.map_words(value, function),
             ("math::opaque", [x]) => self.num(x).map(|x| x.with(self.b.unary(UnOp::Opaque, x.value)).into()),
             (_, [x]) if name.starts_with("fast::") => self.num(x).map(|x| self.math(name, &[x]).into()),
             _ if name.starts_with("ptx::") || name.starts_with("fragment::") => {

@@ -107,6 +107,22 @@ impl Lower<'_> {
         result
     }
 
+    pub(super) fn map_words(&mut self, value: &Val, function: &Val) -> Flow<Val> {
+        let mut outcome = Ok(());
+        let mapped = self.exchange(value, &mut |lower, words| {
+            let call = |&word: &Value| {
+                let result =
+                    lower.invoke(Place::Fixed(function.clone()), vec![Num::new(Scalar::U32, word).into()])?;
+                lower.num(&result).map(|result| result.value)
+            };
+            words.iter().map(call).collect::<Flow<_>>().unwrap_or_else(|stop| {
+                outcome = Err(stop);
+                words.to_vec()
+            })
+        });
+        outcome.map(|()| mapped)
+    }
+
     /// Passes each scalar of `value` between threads, as words.
     fn exchange(&mut self, value: &Val, pass: &mut dyn FnMut(&mut Self, &[Value]) -> Vec<Value>) -> Val {
         let mut parts =

@@ -41,8 +41,7 @@ impl Walker {
         }
         self.uses_thread |= is_thread_function(&path.path);
         let (note, copy) = if is_std_function(path) {
-            let (note, function) = self.tied(path, at);
-            (note, quote_spanned!(at=> #function(#copies)))
+            self.tied(path, quote_spanned!(at=> (#copies)), at)
         } else {
             let (probe, note) = self.noted(at, "callee");
             let called = with_twin(path, Some(call.args.len()), |twin| quote_spanned!(at=> #twin(#copies)));
@@ -81,14 +80,16 @@ impl Walker {
 
     /// A function that is named but not called.
     pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both {
-        let ((note, copy), name) = (self.tied(path, at), last_name(&path.path).unraw().to_string());
+        let ((note, copy), name) =
+            (self.tied(path, TokenStream::new(), at), last_name(&path.path).unraw().to_string());
         Both { tree: quote!(K::Function(#name, #note)), copy }
     }
 
-    /// The function itself, with its twin tied to the same types.
-    fn tied(&mut self, path: &ExprPath, at: Span) -> (usize, TokenStream) {
+    /// The function itself, with its twin tied to the same types. Any `call` goes within the block, since from
+    /// outside it rustc infers no closure's parameters.
+    fn tied(&mut self, path: &ExprPath, call: TokenStream, at: Span) -> (usize, TokenStream) {
         let (probe, note) = self.noted(at, "function");
-        (note, with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin))))
+        (note, with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin) #call)))
     }
 }
 

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use super::node::{Custom, Node, Op, Pending};
 use super::{Array, Arrays, admit};
-use crate::{Element, Error, ErrorKind, Result, Slice};
+use crate::ops::blame;
+use crate::{Buffer, Element, Result, Slice};
 
 impl<T: Element> Array<T> {
     /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
@@ -33,19 +34,45 @@ impl<T: Element> Array<T> {
         shape: impl AsRef<[usize]>,
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let (nodes, shape, line) = (inputs.nodes(), shape.as_ref(), Location::caller());
-        Self::attempt(name, &nodes[0].device, &nodes, || {
-            let len = admit(shape)?;
-            let custom: Custom = Arc::new(move |inputs, output| {
-                let mut output = output.retyped_as(len);
-                A::lend(inputs, |slices| launch(slices, &mut output)).map_err(|error| match error.kind() {
-                    ErrorKind::DeviceLost => error,
-                    kind => Error::new(kind, format!("{name}: {error} ({line})")),
-                })
+        Self::filled(name, inputs, shape.as_ref(), move |inputs, output| {
+            output.clear().and_then(|()| launch(inputs, output))
+        })
+    }
+
+    /// As `custom`, for a `launch` that writes the whole output.
+    #[track_caller]
+    pub(super) fn filled<A: Arrays>(
+        name: &'static str,
+        inputs: A,
+        shape: &[usize],
+        launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let len = admit(shape).unwrap_or(0);
+        Self::computed(name, &inputs.nodes(), shape, move |inputs| {
+            let mut output = inputs[0].device.allocate(len)?;
+            A::lend(inputs, |slices| launch(slices, &mut output)).map(|()| output)
+        })
+    }
+
+    /// As `custom`, for a function that gives the buffer.
+    #[track_caller]
+    pub(super) fn computed(
+        name: &'static str,
+        inputs: &[&Arc<Node>],
+        shape: &[usize],
+        compute: impl Fn(&[Arc<Node>]) -> Result<Buffer<T>> + Send + Sync + 'static,
+    ) -> Self {
+        let (device, line) = (&inputs[0].device, Location::caller());
+        Self::attempt(name, device, inputs, || {
+            let bytes = admit(shape)?.saturating_mul(size_of::<T>());
+            let custom: Custom = Arc::new(move |inputs| {
+                compute(inputs)
+                    .map(|output| output.retyped_as(bytes))
+                    .map_err(|error| blame(name, line, error))
             });
             let pending =
-                Pending { inputs: nodes.iter().map(|&node| node.clone()).collect(), custom: Some(custom) };
-            Ok(Self::of(Node::new(&nodes[0].device, shape.into(), const { &T::TYPE }, Op::Custom, pending)))
+                Pending { inputs: inputs.iter().map(|&node| node.clone()).collect(), custom: Some(custom) };
+            Ok(Self::of(Node::new(device, shape.into(), const { &T::TYPE }, Op::Custom, pending)))
         })
     }
 }

@@ -4,8 +4,8 @@ use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::number::Wide;
 
 use super::node::Op;
-use super::numbers::{CastIndex, Class, class};
 use super::{Array, admit};
+use crate::ops::numbers::{CastIndex, Class, class};
 use crate::{Buffer, Device, DeviceFn, Element, Float, Number, Numeric, device_fn};
 
 impl Device {

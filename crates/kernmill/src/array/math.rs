@@ -1,8 +1,9 @@
 //! Elementwise methods. A name that Rust has means what it means in Rust, and one that only NumPy has
 //! means what it means there.
 
-use super::numbers::{Class, Unordered, class, is_integer};
 use super::{Array, Operand};
+use crate::ops::numbers::{Class, class, is_integer};
+use crate::ops::numbers::{maximum, minimum};
 use crate::{Complex, Element, Float, Number, Numeric, device, device_fn};
 
 macro_rules! of_one {
@@ -28,17 +29,6 @@ macro_rules! of_two {
     ($($name:ident)*) => {
         of_two! { $(#[doc = concat!("[`Float::", stringify!($name), "`] of each pair of elements.")] $name -> T = |a, b| a.$name(b);)* }
     };
-}
-
-/// The greater, or NaN if either is.
-#[device]
-pub fn maximum<T: Number>(a: T, b: T) -> T {
-    if a > b || a.is_unordered() { a } else { b }
-}
-
-#[device]
-pub fn minimum<T: Number>(a: T, b: T) -> T {
-    if a < b || a.is_unordered() { a } else { b }
 }
 
 /// Whether Rust's remainder lacks the divisor's sign, which Python's has.

@@ -148,7 +148,7 @@ fn dot<T: Number>(a: &Array<T>, b: &Array<T>, axis: isize) -> Array<T> {
     ) -> Array<T> {
         (a.cast::<S>() * b.cast::<S>()).sum_axis(axis).cast()
     }
-    use super::numbers::{Class, class};
+    use crate::ops::numbers::{Class, class};
     match const { class::<T>() } {
         Class::Integer => within::<T, i32>(a, b, axis),
         Class::WideInteger => within::<T, i64>(a, b, axis),

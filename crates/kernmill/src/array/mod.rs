@@ -10,10 +10,31 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 
+/// As `?`, in a function that gives an array, or with `twice` a pair.
+macro_rules! carry {
+    ($array:expr, $result:expr) => {
+        match $result {
+            Ok(value) => value,
+            Err(error) => return Array::failed($array.device(), error),
+        }
+    };
+    ($array:expr, $result:expr, twice) => {
+        match $result {
+            Ok(value) => value,
+            Err(error) => {
+                return (Array::failed($array.device(), error.clone()), Array::failed($array.device(), error))
+            }
+        }
+    };
+}
+
 mod assemble;
+mod bins;
 mod compare;
+mod compress;
 mod custom;
 mod display;
+mod fourier;
 mod fuse;
 mod indexing;
 mod make;
@@ -23,13 +44,14 @@ mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod node;
-mod numbers;
 mod operators;
 mod random;
 mod read;
 mod reduce;
+mod scan;
 mod selection;
 mod shape;
+mod sort;
 mod statistics;
 mod strided;
 pub(crate) mod value;
@@ -39,11 +61,11 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
+pub use crate::ops::numbers::Integer;
 #[cfg(not(target_family = "wasm"))]
 pub use compare::assert_allclose;
 pub use map::{AnyArrays, Arrays, Operand, map};
 use node::{Inputs, Node, Op, Pending};
-pub use numbers::Integer;
 pub use random::RandomKey;
 pub use read::eval;
 pub use reduce::{Axes, Keep};
@@ -190,6 +212,22 @@ impl<T: Element> Array<T> {
     #[track_caller]
     fn then<U: Element>(&self, operation: &str, make: impl FnOnce() -> Made<U>) -> Array<U> {
         Array::attempt(operation, self.device(), &[&self.node], make)
+    }
+
+    /// For an operation whose own line must reach what it builds, as it would not from within `attempt`.
+    #[track_caller]
+    fn vet<R>(
+        &self,
+        operation: &str,
+        others: &[&Arc<Node>],
+        rule: impl FnOnce() -> Result<R, String>,
+    ) -> Result<R> {
+        let (inputs, mut found) = ([&[&self.node], others].concat(), None);
+        let checked = Self::attempt(operation, self.device(), &inputs, || {
+            found = Some(rule()?);
+            Ok(self.clone())
+        });
+        found.ok_or_else(|| checked.node.error().cloned().unwrap_or_else(|| Error::invalid(operation)))
     }
 
     fn failed(device: &Device, error: Error) -> Self {

@@ -19,9 +19,9 @@ const DEEPEST: u32 = 128;
 
 pub type Line = &'static Location<'static>;
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
-/// Fills the second from the first.
-pub type Custom = Arc<dyn Fn(&[Arc<Node>], Buffer<u8>) -> Result<()> + Send + Sync>;
-/// The same, with the steps that follow.
+/// Computes a node's bytes from its inputs.
+pub type Custom = Arc<dyn Fn(&[Arc<Node>]) -> Result<Buffer<u8>> + Send + Sync>;
+/// Fills the buffer from the inputs, with the steps that follow.
 pub type Product = Box<dyn Fn(&[Arc<Node>], Following, Buffer<u8>) -> Result<()> + Send + Sync>;
 
 pub enum Op {

@@ -4,8 +4,8 @@ use std::ops;
 
 use kernmill_compiler::lang::operators as twin;
 
-use super::numbers::is_integer;
 use super::{Array, Operand};
+use crate::ops::numbers::is_integer;
 use crate::{Complex, Element, bf16, device_fn, f16};
 
 macro_rules! binary {

@@ -58,6 +58,28 @@ impl<T: Element> Array<T> {
         })
     }
 
+    /// With `axis` and the last in each other's place, which is how operations on rows reach any axis.
+    pub(super) fn swapped_last(&self, axis: usize) -> Self {
+        if axis + 1 >= self.rank() { self.clone() } else { self.swap_axes(axis as isize, -1) }
+    }
+
+    /// With `axes` moved to the end, and the order that moves them back.
+    pub(super) fn with_last_axes<const N: usize>(
+        &self,
+        axes: [isize; N],
+    ) -> Result<(Self, Vec<isize>), String> {
+        let chosen = super::reduce::sealed::Axes::among(&axes, self.rank())?;
+        let mut order = Vec::from_iter((0..self.rank()).filter(|&axis| !chosen.has(axis)));
+        order.extend(axes.iter().filter_map(|&axis| self.axis(axis).ok()));
+        let mut back = Vec::from_iter(0..self.rank() as isize);
+        back.sort_by_key(|&place| order[place as usize]);
+        Ok((self.restored(&Vec::from_iter(order.into_iter().map(|axis| axis as isize))), back))
+    }
+
+    pub(super) fn restored(&self, order: &[isize]) -> Self {
+        if order.is_sorted() { self.clone() } else { self.permute(order) }
+    }
+
     fn permuted(&self, axes: &[usize]) -> Self {
         let (shape, dense) =
             (axes.iter().map(|&axis| self.shape()[axis]).collect::<Dims>(), Strided::dense(self.shape()));

@@ -1,12 +1,12 @@
 //! The named reductions, and softmax and its kin.
 
 use super::map::sealed::Operand as _;
-use super::math::{maximum, minimum};
 use super::node::Operator::{Add, Commutative};
-use super::numbers::Unordered;
 use super::reduce::Chosen;
 use super::reduce::sealed::Axes as _;
 use super::{Array, Axes, Keep, Made, node};
+use crate::ops::numbers::Unordered;
+use crate::ops::numbers::{maximum, minimum};
 use crate::{DeviceFn, Element, Float, Number, Numeric, device, device_fn};
 
 /// Declares each reduction over everything, and along axes.

@@ -119,7 +119,7 @@ pub struct Info {
     pub copy_alignment: usize,
     /// The most workgroups along each axis of an unfolded grid.
     pub grid: [u32; 3],
-    /// It has its own [`sum`](super::Backend::sum) and [`multiply`](super::Backend::multiply).
+    /// It has its own [`sum`](super::Backend::sum), and the other operations that a back end may have.
     pub overrides: bool,
     /// Its type and number in DLPack, if its memory has addresses.
     pub dlpack: Option<[i32; 2]>,

@@ -9,6 +9,7 @@ mod cpu;
 pub mod cuda;
 pub mod info;
 pub mod parallel;
+pub mod ranking;
 pub mod waiter;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;
@@ -20,6 +21,8 @@ use std::task::Waker;
 use info::Info;
 use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::pipeline::Program;
+
+use ranking::Ranking;
 
 use crate::{Error, ErrorKind, Result};
 
@@ -118,6 +121,28 @@ pub struct Product {
     pub factors: [f64; 2],
 }
 
+/// A stable sort of each row of `len` keys, of `size` bytes.
+pub struct Sorting {
+    pub keys: Span,
+    pub sorted: Span,
+    /// Where each key came from in its row, unless this is empty.
+    pub indices: Span,
+    pub size: usize,
+    pub len: usize,
+    pub ranking: Ranking<u64>,
+}
+
+/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart, and whose parts have `size`
+/// bytes. An inverse divides by `len`.
+pub struct Transform {
+    /// The input and the output.
+    pub spans: [Span; 2],
+    pub size: usize,
+    pub len: usize,
+    pub stride: usize,
+    pub inverse: bool,
+}
+
 /// What a tensor map describes. The runtime has checked it.
 pub struct Tensor<'a> {
     pub span: Span,
@@ -186,8 +211,16 @@ pub trait Backend: Any + Send {
         Err(foreign())
     }
 
-    /// The same.
+    /// The same, as are the next two.
     fn multiply(&mut self, _product: &Product) -> Result<()> {
+        Err(foreign())
+    }
+
+    fn sort(&mut self, _sorting: &Sorting) -> Result<()> {
+        Err(foreign())
+    }
+
+    fn transform(&mut self, _transform: &Transform) -> Result<()> {
         Err(foreign())
     }
 

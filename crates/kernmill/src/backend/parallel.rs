@@ -86,6 +86,12 @@ mod pool {
     }
 }
 
+/// Calls `work` with each of `items`, on at most `threads` threads.
+pub fn for_each_of<T: Send>(items: impl Iterator<Item = T>, threads: usize, work: impl Fn(T) + Sync) {
+    let items = Vec::from_iter(items.map(|item| std::sync::Mutex::new(Some(item))));
+    for_each(items.len(), threads, &|k| super::lock(&items[k]).take().into_iter().for_each(&work));
+}
+
 /// One core cannot copy as fast as a GPU's bus.
 pub fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) {
     const PIECE: usize = 256 << 10;
@@ -94,8 +100,6 @@ pub fn copy(from: &[u8], to: &mut [MaybeUninit<u8>]) {
         to.write_copy_of_slice(from);
         return;
     }
-    let pieces: Vec<_> = from.chunks(PIECE).zip(to.chunks_mut(PIECE).map(std::sync::Mutex::new)).collect();
-    for_each(pieces.len(), threads().min(THREADS), &|k| {
-        _ = super::lock(&pieces[k].1).write_copy_of_slice(pieces[k].0)
-    });
+    let pieces = from.chunks(PIECE).zip(to.chunks_mut(PIECE));
+    for_each_of(pieces, threads().min(THREADS), |(from, to)| _ = to.write_copy_of_slice(from));
 }

@@ -12,6 +12,7 @@ use kernmill_compiler::lang::types::Type;
 
 use super::ledger::Spoilage;
 use super::pool::Block;
+use super::tables::let_go;
 use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
 
@@ -28,6 +29,8 @@ pub struct Storage {
 
 pub enum Origin {
     Pool(Block),
+    /// The pool's too, but others may hold it. It is `None` only as it is dropped.
+    Table(Option<Arc<Block>>),
     /// What keeps another library's memory alive. It is dropped outside the device's lock.
     Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
 }
@@ -36,7 +39,7 @@ impl Storage {
     /// Whether its last 16 bytes can be reached as one, which where memory is bound and not addressed needs
     /// padding.
     pub fn ends_whole(&self) -> bool {
-        matches!(self.origin, Origin::Pool(_))
+        !matches!(self.origin, Origin::Imported(_))
             || self.bytes.is_multiple_of(16)
             || self.device.info().dlpack.is_some()
     }
@@ -55,10 +58,16 @@ impl Drop for Storage {
                 queue.backend.disown(self.allocation, true);
             }
             Origin::Pool(block) => queue.pool.give_back(&mut *queue.backend, block),
+            Origin::Table(ref mut block) => {
+                block
+                    .take()
+                    .into_iter()
+                    .for_each(|block| let_go(block, &mut queue.pool, &mut *queue.backend));
+            }
             Origin::Imported(_) => queue.backend.disown(self.allocation, false),
         }
         if queue.lost.is_some() {
-            queue.pool.release(&mut *queue.backend);
+            queue.release();
         }
     }
 }
@@ -155,6 +164,15 @@ impl<T> Buffer<T> {
     /// Another handle to the same memory, which must not be written while both live.
     pub(crate) fn alias(&self) -> Self {
         Self(self.0.clone(), PhantomData)
+    }
+
+    /// Lets others hold its block, if it has one to itself.
+    pub(super) fn share(&mut self) -> Option<Arc<Block>> {
+        let origin = &mut Arc::get_mut(&mut self.0.storage)?.origin;
+        let &mut Origin::Pool(block) = origin else { return None };
+        let block = Arc::new(block);
+        *origin = Origin::Table(Some(block.clone()));
+        Some(block)
     }
 
     /// Whether no other handle has its memory.

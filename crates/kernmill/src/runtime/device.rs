@@ -83,15 +83,14 @@ impl Device {
 
     /// Gives the driver back the memory that is kept for reuse.
     pub fn release_memory(&self) {
-        let queue = &mut *self.queue();
-        queue.pool.release(&mut *queue.backend);
+        self.queue().release();
     }
 
     /// Ends the device for all of its clones. Pending reads and every later call fail with
     /// [`ErrorKind::DeviceLost`]. Its memory is freed as its buffers are dropped.
     pub fn destroy(&self) {
         let queue = &mut *self.queue();
-        queue.pool.release(&mut *queue.backend);
+        queue.release();
         queue.backend.destroy();
         queue.lost.get_or_insert_with(|| {
             Error::new(ErrorKind::DeviceLost, format!("the device {} is lost: it was destroyed", self.name()))

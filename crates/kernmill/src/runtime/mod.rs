@@ -19,4 +19,5 @@ pub mod queue;
 mod read;
 mod report;
 pub mod source;
+mod tables;
 mod write;

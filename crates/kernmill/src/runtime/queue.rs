@@ -1,18 +1,21 @@
 //! All of a device's state that changes, which one lock guards.
 
+use super::buffer::Storage;
 use super::cache::Cache;
 use super::choices::Choices;
 use super::ledger::{Entry, Ledger, Spoilage};
 use super::pool::Pool;
 use super::profile::Launches;
+use super::tables::Tables;
 use crate::backend::Backend;
-use crate::{Error, Result};
+use crate::{Device, Error, Result};
 
 pub struct Queue {
     pub cache: Cache,
     pub choices: Choices,
     pub ledger: Ledger,
     pub pool: Pool,
+    pub tables: Tables,
     pub backend: Box<dyn Backend>,
     pub launches: Launches,
     /// What every call returns from now on.
@@ -44,6 +47,7 @@ impl Queue {
             choices: Choices::default(),
             ledger: Ledger::default(),
             pool: Pool::default(),
+            tables: Tables::default(),
             backend,
             launches: Launches::default(),
             lost: None,
@@ -96,10 +100,29 @@ impl Queue {
     }
 }
 
+impl Device {
+    /// Runs an operation that the back end has its own code for, and notes what it reads and writes.
+    pub(crate) fn run_own(
+        &self,
+        name: &'static str,
+        inputs: &[&Storage],
+        outputs: &[&Storage],
+        work: impl FnOnce(&mut dyn Backend) -> Result<()>,
+    ) -> Result<()> {
+        self.with_queue(|queue| {
+            queue.launches.run(&mut *queue.backend, name, work)?;
+            let mut pairs = inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output)));
+            pairs.try_for_each(|(input, output)| {
+                queue.note_copy(Some(&input.spoilage), &output.spoilage, false)
+            })
+        })
+    }
+}
+
 impl Drop for Queue {
     fn drop(&mut self) {
         _ = self.wind_up();
-        self.pool.release(&mut *self.backend);
+        self.release();
         self.ledger.page.into_iter().for_each(|page| self.backend.free(page));
     }
 }

@@ -50,10 +50,7 @@ fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {
             };
             groups.into_iter().try_for_each(run).map(|()| output)
         }
-        Work::Custom(custom, inputs) => {
-            let mut output = allocate()?;
-            output.clear().and_then(|()| custom(&inputs, output.alias())).map(|()| output)
-        }
+        Work::Custom(custom, inputs) => custom(&inputs),
     }
 }
 
@@ -78,9 +75,7 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     let (inner, part) = (inner as usize, reduce.parts.map_or(len, |(_, part)| part));
     Some(input.bytes().and_then(|input| {
         let sum = Sum { scalar, input: input.span()?, output: output.span()?, len, inner, part };
-        node.device.with_queue(|queue| {
-            queue.launches.run(&mut *queue.backend, "array::reduce", |backend| backend.sum(&sum))?;
-            queue.note_copy(Some(&input.storage().spoilage), &output.storage().spoilage, true)
-        })
+        node.device
+            .run_own("array::reduce", &[input.storage()], &[output.storage()], |backend| backend.sum(&sum))
     }))
 }

@@ -13,7 +13,9 @@ mod plan;
 mod products;
 mod registers;
 mod simd;
+mod sorts;
 mod sums;
+mod transforms;
 mod windows;
 
 use std::alloc::{self, Layout};
@@ -28,12 +30,13 @@ use kernmill_compiler::pipeline::{Program, Target};
 use plan::Plan;
 use rustc_hash::FxHashMap;
 use simd::Simd;
+use transforms::Planner;
 use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Product, Span, Sum, lock, no_such_device,
-    own, own_mut, parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Product, Sorting, Span, Sum, Transform,
+    lock, no_such_device, own, own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -89,6 +92,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             checks,
             layouts: FxHashMap::default(),
             spare: Arc::default(),
+            planners: (Planner::NEW, Planner::NEW),
         }),
         info,
     ))
@@ -107,6 +111,7 @@ struct Cpu {
     checks: bool,
     layouts: FxHashMap<Allocation, Layout>,
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
+    planners: (Planner<f32>, Planner<f64>),
 }
 
 impl Cpu {
@@ -117,6 +122,25 @@ impl Cpu {
     fn bytes(&self, span: Span) -> &[u8] {
         // SAFETY: the runtime has checked the span, and reads only what it has written.
         unsafe { std::slice::from_raw_parts(self.pointer(span), span.len) }
+    }
+
+    /// # Safety
+    /// It has been written, holds `T`s, and is not written while the slice lives.
+    unsafe fn input<'a, T>(&self, span: Span) -> &'a [T] {
+        // SAFETY: by the caller.
+        unsafe { std::slice::from_raw_parts(self.pointer(span).cast(), span.len / size_of::<T>()) }
+    }
+
+    /// Its elements, cleared, since they may never have been written.
+    ///
+    /// # Safety
+    /// It is aligned for `T`, of which zeros are a value, and nothing else reaches it while the slice lives.
+    unsafe fn output<'a, T>(&self, span: Span) -> &'a mut [T] {
+        // SAFETY: by the caller.
+        unsafe {
+            self.pointer(span).write_bytes(0, span.len);
+            std::slice::from_raw_parts_mut(self.pointer(span).cast(), span.len / size_of::<T>())
+        }
     }
 
     /// # Safety
@@ -204,20 +228,9 @@ impl Backend for Cpu {
     fn sum(&mut self, sum: &Sum) -> Result<()> {
         macro_rules! with {
             ($ty:ty, $add:expr) => {{
-                let output = self.pointer(sum.output).cast::<$ty>();
-                // SAFETY: the output is new, and any bytes are a number.
-                let output = unsafe {
-                    output.write_bytes(0, sum.output.len / size_of::<$ty>());
-                    std::slice::from_raw_parts_mut(output, sum.output.len / size_of::<$ty>())
-                };
-                sums::add_up(
-                    self.simd,
-                    self.threads,
-                    sum,
-                    bytemuck::cast_slice(self.bytes(sum.input)),
-                    output,
-                    $add,
-                )
+                // SAFETY: the output is new, and both hold these numbers.
+                let (input, output) = unsafe { (self.input::<$ty>(sum.input), self.output(sum.output)) };
+                sums::add_up(self.simd, self.threads, sum, input, output, $add)
             }};
         }
         match sum.scalar {
@@ -234,6 +247,46 @@ impl Backend for Cpu {
         unsafe {
             products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
         };
+        Ok(())
+    }
+
+    fn sort(&mut self, job: &Sorting) -> Result<()> {
+        macro_rules! with {
+            ($ty:ty) => {
+                // SAFETY: they are different buffers of such numbers.
+                unsafe {
+                    sorts::sort::<$ty>(
+                        self.threads,
+                        job,
+                        self.input(job.keys),
+                        self.output(job.sorted),
+                        self.output(job.indices),
+                    )
+                }
+            };
+        }
+        match job.size {
+            1 => with!(u8),
+            2 => with!(u16),
+            4 => with!(u32),
+            _ => with!(u64),
+        }
+        Ok(())
+    }
+
+    fn transform(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) -> Result<()> {
+        macro_rules! with {
+            ($planner:tt) => {{
+                // SAFETY: they are different buffers of such numbers.
+                let (x, out) = unsafe { (self.input(x), self.output(out)) };
+                self.planners.$planner.transform(self.threads, job, x, out)
+            }};
+        }
+        if job.size == 4 {
+            with!(0)
+        } else {
+            with!(1)
+        }
         Ok(())
     }
 
@@ -254,6 +307,7 @@ impl Backend for Cpu {
 
     fn trim(&mut self) {
         lock(&self.spare).clear();
+        self.planners = (Planner::NEW, Planner::NEW);
     }
 }
 

@@ -146,11 +146,7 @@ impl<'a, T: Number> Gemm<'a, T> {
             strides: [a.steps(), b.steps(), c.steps()],
             factors: [alpha.cast(), beta.cast()],
         };
-        c.slice.device().with_queue(|queue| {
-            queue.launches.run(&mut *queue.backend, "matmul_cpu", |backend| backend.multiply(&product))?;
-            [a, b].iter().try_for_each(|side| {
-                queue.note_copy(Some(&side.slice.storage().spoilage), &c.slice.storage().spoilage, false)
-            })
-        })
+        let (inputs, device) = ([&**a.slice.storage(), b.slice.storage()], c.slice.device());
+        device.run_own("matmul_cpu", &inputs, &[c.slice.storage()], |backend| backend.multiply(&product))
     }
 }

@@ -11,6 +11,8 @@ pub struct Form {
     wide: bool,
     /// `beta` is not zero.
     reads: bool,
+    /// The bias is not empty.
+    biased: bool,
 }
 
 /// The rows and columns; the strides of the output and of the bias; `alpha` and `beta`.
@@ -35,7 +37,7 @@ impl<S: Number, U: Number> Output<'_, S, U> {
         let strides = self.c.steps().map(|stride| if wide { stride / 4 } else { stride });
         (
             ([m, n], [strides, self.bias.steps()], self.factors),
-            Form { wide, reads: self.factors[1] != S::ZERO },
+            Form { wide, reads: self.factors[1] != S::ZERO, biased: !self.bias.slice.is_empty() },
         )
     }
 
@@ -92,14 +94,12 @@ impl<S: Number, U: Number, F: Fn(U, U) -> U> Sink<'_, S, U, F> {
 
     fn result(&self, at: usize, [z, row, column]: [usize; 3], sum: S) -> U {
         let (_, [_, strides], [alpha, beta]) = self.place;
-        // SAFETY: both are within their matrices. A bias that is not used is not loaded.
-        let (before, bias) = unsafe {
-            (
-                *self.c.get_unchecked(at),
-                *self.bias.get_unchecked(z * strides[0] + row * strides[1] + column * strides[2]),
-            )
-        };
-        let scaled = if self.form.reads { alpha * sum + beta * before.cast::<S>() } else { alpha * sum };
+        let beside = z * strides[0] + row * strides[1] + column * strides[2];
+        // SAFETY: it is within the bias, which the host has found to be within its slice.
+        let bias = if self.form.biased { unsafe { *self.bias.get_unchecked(beside) } } else { U::ZERO };
+        // SAFETY: it is within the output.
+        let before = || unsafe { *self.c.get_unchecked(at) }.cast::<S>();
+        let scaled = if self.form.reads { alpha * sum + beta * before() } else { alpha * sum };
         (self.finish)(scaled.cast(), bias)
     }
 }

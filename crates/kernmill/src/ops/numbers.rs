@@ -3,7 +3,7 @@
 use kernmill_compiler::lang::number;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::{Element, Number};
+use crate::{Element, Number, device};
 
 /// An integer of fixed width.
 pub trait Integer: Number + number::Integer {}
@@ -54,4 +54,15 @@ impl CastIndex for usize {
     fn cast<T: Number>(self) -> T {
         (self as u64).cast()
     }
+}
+
+/// The greater, or NaN if either is.
+#[device]
+pub fn maximum<T: Number>(a: T, b: T) -> T {
+    if a > b || a.is_unordered() { a } else { b }
+}
+
+#[device]
+pub fn minimum<T: Number>(a: T, b: T) -> T {
+    if a < b || a.is_unordered() { a } else { b }
 }

@@ -1,0 +1,98 @@
+//! Operations whose shape depends on the data, and which therefore wait for it.
+
+use super::{Array, Made};
+use crate::ops::compress::compress_indices;
+use crate::{Element, Numeric, Result, device_fn};
+
+/// Declares each operation, and its twin that does not block.
+macro_rules! waiting {
+    ($($(#[$doc:meta])* $name:ident, $twin:ident(&$own:ident $(, $argument:ident: $ty:ty)*) -> $result:ty $body:block)*) => {$(
+        $(#[$doc])*
+        ///
+        /// It waits for the device, to learn its shape.
+        #[cfg(not(target_family = "wasm"))]
+        #[track_caller]
+        pub fn $name(&$own $(, $argument: $ty)*) -> Array<$result> {
+            pollster::block_on($own.$twin($($argument),*))
+        }
+
+        #[doc = concat!("As `", stringify!($name), "`.")]
+        #[track_caller]
+        pub fn $twin(&$own $(, $argument: $ty)*) -> impl Future<Output = Array<$result>> + Send + use<T> $body
+    )*};
+}
+
+impl<T: Element> Array<T> {
+    waiting! {
+        /// Its slices along `axis` at which `mask`, which has one axis of that length, is true.
+        compress, compress_async(&self, mask: &Array<bool>, axis: isize) -> T {
+            let fits = self.vet("compress", &[&mask.node], || match self.shape()[self.axis(axis)?] {
+                len if mask.shape() == [len] => Ok(()),
+                len => Err(format!("the mask must have the shape [{len}]")),
+            });
+            let (own, places) = (self.clone(), mask.places_of_true("compress", fits));
+            async move { own.take(&places.await, axis) }
+        }
+
+        /// Its elements at which `mask`, which has its shape, is true, along one axis: NumPy's `x[mask]`.
+        extract, extract_async(&self, mask: &Array<bool>) -> T {
+            let fits = self.vet("extract", &[&mask.node], || match mask.shape() == self.shape() {
+                true => Ok(()),
+                false => Err("the mask must have the array's shape".into()),
+            });
+            let (own, places) = (self.flatten(), mask.places_of_true("extract", fits));
+            async move {
+                let places = places.await;
+                places.then("extract", || Ok(own.take(&places, 0)))
+            }
+        }
+    }
+}
+
+impl<T: Numeric> Array<T> {
+    waiting! {
+        /// The indices of its elements that are not zero, in row-major order, with a row for each axis.
+        nonzero, nonzero_async(&self) -> u32 {
+            let (shape, places) = (self.node.shape.clone(), self.not_equal(T::UNITS.0[0]).places_of_true("nonzero", Ok(())));
+            async move {
+                let places = places.await;
+                let column = |part: &dyn Fn(usize) -> usize| {
+                    let parts = Vec::from_iter((0..shape.len()).map(|axis| part(axis).max(1) as u32));
+                    places.device().array(&parts, [shape.len(), 1])
+                };
+                let (strides, lens) = (column(&|axis| shape[axis + 1..].iter().product()), column(&|axis| shape[axis]));
+                super::map((&places, &strides, &lens), device_fn!(|place: u32, stride: u32, len: u32| place / stride % len))
+            }
+        }
+    }
+}
+
+impl Array<bool> {
+    /// The flat indices, unless the operation is already `refused`.
+    #[track_caller]
+    fn places_of_true(
+        &self,
+        name: &'static str,
+        refused: Result<()>,
+    ) -> impl Future<Output = Array<u32>> + Send + use<> {
+        let fits = self.vet(name, &[], || match u32::try_from(self.len()) {
+            Ok(_) => Ok(()),
+            Err(_) => Err("its indices would not fit a `u32`".into()),
+        });
+        let mask =
+            refused.and(fits).map_or_else(|error| Self::failed(self.device(), error), |()| self.flatten());
+        let counts = mask.cumsum(0);
+        let last = super::eval((&mask, &counts))
+            .map(|()| counts.slice(counts.len().saturating_sub(1)..).to_vec_async());
+        async move {
+            let places = async {
+                let shape = [last?.await?.first().map_or(0, |&count| count as usize)];
+                Made::Ok(Array::filled(name, (&mask, &counts), &shape, |(mask, counts), out| {
+                    compress_indices(mask, counts, out).launch(mask.len())
+                }))
+            };
+            let places = places.await;
+            Array::attempt(name, mask.device(), &[], || places)
+        }
+    }
+}

@@ -1,0 +1,51 @@
+//! Keeping the elements that a mask names.
+
+use super::Scan;
+use super::rules::{attempt, countable};
+use crate::{Buffer, Element, Result, Slice, device_fn, kernel, thread};
+
+/// Moves the elements of `x` at which `mask` is true to the start of `out`, in order, and writes how many they
+/// are to the one element of `count`. The rest of `out`, which is as long as `x`, stays as it was.
+#[track_caller]
+pub fn compress<T: Element>(
+    x: &Slice<T>,
+    mask: &Slice<bool>,
+    out: &mut Slice<T>,
+    count: &mut Slice<u32>,
+) -> Result<()> {
+    attempt("compress", || {
+        mask.admit("mask", x.device(), x.checked_len()?)?;
+        compress_elements(x, mask, &counted(mask, out, count)?, out).launch(x.len())
+    })
+}
+
+/// As [`compress`], for the indices at which `mask` is true.
+#[track_caller]
+pub fn nonzero(mask: &Slice<bool>, out: &mut Slice<u32>, count: &mut Slice<u32>) -> Result<()> {
+    attempt("nonzero", || compress_indices(mask, &counted(mask, out, count)?, out).launch(mask.len()))
+}
+
+fn counted<T: Element>(mask: &Slice<bool>, out: &Slice<T>, count: &mut Slice<u32>) -> Result<Buffer<u32>> {
+    let (device, len) = (mask.device(), countable(mask.checked_len()?)?);
+    out.admit("out", device, len).and(count.admit("count", device, 1))?;
+    let mut counts = device.allocate(len)?;
+    Scan::sum().run((Some(mask), device_fn!(|is_kept: bool| u32::from(is_kept))), &mut counts)?;
+    if len == 0 { count.fill(0) } else { count.copy_from(&counts.slice(len - 1..)) }.map(|()| counts)
+}
+
+/// `counts` is the running sum of `mask`.
+#[kernel]
+fn compress_elements<T: Element>(x: &[T], mask: &[bool], counts: &[u32], out: &mut [T]) {
+    let i = thread::index();
+    if mask[i] {
+        out[counts[i] as usize - 1] = x[i];
+    }
+}
+
+#[kernel]
+pub fn compress_indices(mask: &[bool], counts: &[u32], out: &mut [u32]) {
+    let i = thread::index();
+    if mask[i] {
+        out[counts[i] as usize - 1] = i as u32;
+    }
+}

@@ -1,0 +1,254 @@
+//! Stable sorting.
+//!
+//! Kernels see a key as its bits, and order it by a [`Ranking`]. Rows that fit in shared memory go to `merge`,
+//! and longer ones to `radix`.
+
+mod merge;
+mod radix;
+
+use kernmill_compiler::lang::types::{Scalar, Type};
+
+use super::numbers::Integer;
+use super::rules::{attempt, countable, rows};
+use crate::backend::Sorting;
+use crate::backend::ranking::Ranking;
+use crate::{Element, Error, Number, Result, Slice, kernel, thread};
+
+/// Which way a sort goes. Either way equal keys keep their order, `-0.0` equals `0.0`, and NaN comes last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Order {
+    /// The least first.
+    #[default]
+    Ascending,
+    /// The greatest first.
+    Descending,
+}
+
+/// A stable sort of numbers, which may take values along.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// use kernmill::ops::{Order, Sort};
+///
+/// let device = Device::best()?;
+/// let (keys, values) = (device.upload(&[0.5f32, 2.0, -1.0])?, device.upload(&[[1u8, 2], [3, 4], [5, 6]])?);
+/// let (mut sorted, mut moved) = (device.zeros(3)?, device.zeros(3)?);
+/// Sort::new(Order::Descending).by_key(&keys, &values, &mut sorted, &mut moved)?;
+/// assert_eq!(sorted.read()?, [2.0, 0.5, -1.0]);
+/// assert_eq!(moved.read()?, [[3, 4], [1, 2], [5, 6]]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Sort {
+    order: Order,
+    row: Option<usize>,
+}
+
+/// What moves with the keys.
+pub enum Values<'a, V> {
+    None,
+    Given(&'a Slice<V>),
+    /// Each key's index in its row, as a `u32`.
+    Indices,
+}
+
+impl Sort {
+    /// Of a whole slice.
+    pub fn new(order: Order) -> Self {
+        Self { order, row: None }
+    }
+
+    /// Sorts each `len` elements by themselves.
+    #[must_use]
+    pub fn rows(self, len: usize) -> Self {
+        Self { row: Some(len), ..self }
+    }
+
+    /// Enqueues the sort of `keys` into `sorted`, which has as many elements.
+    #[track_caller]
+    pub fn keys<K: Number>(&self, keys: &Slice<K>, sorted: &mut Slice<K>) -> Result<()> {
+        attempt("sort", || self.run::<K, u32>(keys, Values::None, sorted, &mut keys.device().allocate(0)?))
+    }
+
+    /// As [`keys`](Self::keys), and puts each of `values` in `moved` where its key is in `sorted`.
+    #[track_caller]
+    pub fn by_key<K: Number, V: Element>(
+        &self,
+        keys: &Slice<K>,
+        values: &Slice<V>,
+        sorted: &mut Slice<K>,
+        moved: &mut Slice<V>,
+    ) -> Result<()> {
+        attempt("sort", || {
+            values.admit("values", keys.device(), keys.checked_len()?)?;
+            moved.admit("moved", keys.device(), keys.len())?;
+            self.run(keys, Values::Given(values), sorted, moved)
+        })
+    }
+
+    /// As [`keys`](Self::keys), with the index in its row that each sorted key came from.
+    #[track_caller]
+    pub fn with_indices<K: Number>(
+        &self,
+        keys: &Slice<K>,
+        sorted: &mut Slice<K>,
+        indices: &mut Slice<u32>,
+    ) -> Result<()> {
+        attempt("sort", || {
+            indices.admit("indices", keys.device(), keys.checked_len()?)?;
+            self.run(keys, Values::Indices, sorted, indices)
+        })
+    }
+
+    /// As [`with_indices`](Self::with_indices), for only the first `k` of each row.
+    #[track_caller]
+    pub fn top_k<K: Number>(
+        &self,
+        keys: &Slice<K>,
+        k: usize,
+        sorted: &mut Slice<K>,
+        indices: &mut Slice<u32>,
+    ) -> Result<()> {
+        attempt("top_k", || {
+            let (device, len) = (keys.device(), self.row.unwrap_or(keys.checked_len()?));
+            if k > len {
+                return Err(Error::invalid(format!("k is {k}, but a row has only {len} elements")));
+            }
+            let total = rows(keys.checked_len()?, len)? * k;
+            sorted.admit("sorted", device, total).and(indices.admit("indices", device, total))?;
+            let (mut all, mut places) = (device.allocate(keys.len())?, device.allocate(keys.len())?);
+            self.run(keys, Values::Indices, &mut all, &mut places)?;
+            keep_first(&all, &places, [len, k], sorted, indices).launch_each()
+        })
+    }
+
+    pub(crate) fn run<K: Number, V: Element>(
+        &self,
+        keys: &Slice<K>,
+        values: Values<V>,
+        sorted: &mut Slice<K>,
+        moved: &mut Slice<V>,
+    ) -> Result<()> {
+        sorted.admit("sorted", keys.device(), keys.checked_len()?)?;
+        let (len, descends) = (countable(self.row.unwrap_or(keys.len()))?, self.order == Order::Descending);
+        let scalar = if let Type::Scalar(scalar) = K::TYPE { scalar } else { Scalar::U32 };
+        let ranking = Ranking::new(scalar, descends);
+        macro_rules! as_bits {
+            ($bits:ty, $word:ty) => {
+                on_kernels::<$bits, $word, V>(
+                    &keys.reinterpret(),
+                    values,
+                    &mut sorted.reinterpret_mut(),
+                    moved,
+                    len,
+                    ranking.narrowed(),
+                )
+            };
+        }
+        if rows(keys.len(), len)? == 0 {
+            Ok(())
+        } else if keys.device().info().overrides {
+            hand_over(keys, values, sorted, moved, len, ranking)
+        } else if const { size_of::<K>() == 1 } {
+            as_bits!(u8, u32)
+        } else if const { size_of::<K>() == 2 } {
+            as_bits!(u16, u32)
+        } else if const { size_of::<K>() == 4 } {
+            as_bits!(u32, u32)
+        } else {
+            as_bits!(u64, u64)
+        }
+    }
+}
+
+/// One trip of the keys, as `B`s that are ranked in `W`s, and of their values if there are any.
+struct Trip<'a, B, W: Element, V> {
+    keys: &'a Slice<B>,
+    values: &'a Slice<V>,
+    sorted: &'a mut Slice<B>,
+    moved: &'a mut Slice<V>,
+    len: usize,
+    ranking: Ranking<W>,
+}
+
+/// Trips go to and fro between the outputs and one copy, so that the last ends in the outputs.
+fn on_kernels<B: Integer, W: Integer, V: Element>(
+    keys: &Slice<B>,
+    values: Values<V>,
+    sorted: &mut Slice<B>,
+    moved: &mut Slice<V>,
+    len: usize,
+    ranking: Ranking<W>,
+) -> Result<()> {
+    let (device, merges) = (keys.device(), len <= merge::longest::<W>(keys.device()));
+    let trips = if merges { 1 } else { size_of::<B>() };
+    let mut other_keys = device.allocate(if trips > 1 { keys.len() } else { 0 })?;
+    let has_room = trips > 1 || matches!(values, Values::Indices);
+    let mut other_values = device.allocate(if has_room { moved.len() } else { 0 })?;
+    let (mut to, mut from) = ((sorted, moved), (&mut *other_keys, &mut *other_values));
+    if trips % 2 == 0 {
+        std::mem::swap(&mut from, &mut to);
+    }
+    if let Values::Indices = values {
+        number_rows(len, &mut from.1.reinterpret_mut()).launch_each()?;
+    }
+    for byte in 0..trips {
+        let (keys, values) = match values {
+            Values::Given(values) if byte == 0 => (keys, values),
+            _ => (if byte == 0 { keys } else { &*from.0 }, &*from.1),
+        };
+        let trip = Trip { keys, values, sorted: to.0, moved: to.1, len, ranking };
+        if merges { merge::launch(trip) } else { radix::launch(trip, byte) }?;
+        std::mem::swap(&mut from, &mut to);
+    }
+    Ok(())
+}
+
+/// To a back end that has its own, which gives indices for the values to follow.
+fn hand_over<K: Number, V: Element>(
+    keys: &Slice<K>,
+    values: Values<V>,
+    sorted: &mut Slice<K>,
+    moved: &mut Slice<V>,
+    len: usize,
+    ranking: Ranking<u64>,
+) -> Result<()> {
+    let device = keys.device();
+    let places = device.allocate::<u32>(if let Values::Given(_) = values { keys.len() } else { 0 })?;
+    let (indices, storage) = match values {
+        Values::Indices => (moved.span()?, moved.storage()),
+        _ => (places.span()?, places.storage()),
+    };
+    let sorting =
+        Sorting { keys: keys.span()?, sorted: sorted.span()?, indices, size: size_of::<K>(), len, ranking };
+    device.run_own("sort_cpu", &[keys.storage()], &[sorted.storage(), storage], |backend| {
+        backend.sort(&sorting)
+    })?;
+    match values {
+        Values::Given(values) => follow_keys(values, &places, len, moved).launch_each(),
+        _ => Ok(()),
+    }
+}
+
+#[kernel]
+fn number_rows(len: usize, indices: &mut [u32]) {
+    indices[thread::index()] = (thread::index() % len) as u32;
+}
+
+#[kernel]
+fn follow_keys<V: Element>(values: &[V], indices: &[u32], len: usize, moved: &mut [V]) {
+    let i = thread::index();
+    moved[i] = values[i / len * len + indices[i] as usize];
+}
+
+#[kernel]
+fn keep_first<K: Number>(
+    all: &[K],
+    places: &[u32],
+    [len, k]: [usize; 2],
+    sorted: &mut [K],
+    indices: &mut [u32],
+) {
+    let i = thread::index();
+    (sorted[i], indices[i]) = (all[i / k * len + i % k], places[i / k * len + i % k]);
+}

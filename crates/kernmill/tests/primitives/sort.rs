@@ -1,0 +1,195 @@
+//! Sorts, against std's stable one.
+
+use std::cmp::Ordering;
+
+use kernmill::Result;
+use kernmill::ops::Order::{self, Ascending, Descending};
+use kernmill::ops::Sort;
+use kernmill::prelude::*;
+use proptest::prelude::prop;
+
+use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
+use crate::support::{has, sentinel};
+
+cases![
+    lengths_on_both_sides_of_every_tile,
+    any_rows_of_floats,
+    narrow_keys,
+    wide_keys if has(Feature::Int64),
+    values_of_any_type_follow_their_keys,
+    falling_ramps_and_many_pairs,
+    along_each_axis,
+    the_greatest_few,
+    scratch_is_one_copy_and_a_little,
+];
+
+/// The indices that sort `row`.
+fn on_host<K: Number>(row: &[K], order: Order) -> Vec<u32> {
+    let mut indices = Vec::from_iter(0..row.len() as u32);
+    indices.sort_by(|&a, &b| {
+        let (a, b) = (row[a as usize], row[b as usize]);
+        let is_nan = |key: K| key.partial_cmp(&key).is_none();
+        let ordering = a.partial_cmp(&b).map(if order == Descending { Ordering::reverse } else { |own| own });
+        ordering.unwrap_or(is_nan(a).cmp(&is_nan(b)))
+    });
+    indices
+}
+
+/// Keys of any bits, with repeats and a float's special values among them.
+async fn keys<K: Number>(device: &Device, len: usize) -> Result<Buffer<K>> {
+    let bytes = device.upload(&drawn(len * size_of::<K>(), |rng| rng.next_u32() as u8))?;
+    let (mut keys, mut rng) = (bytes.reinterpret::<K>().read_async().await?, Rng::new(1, 1));
+    let special = [0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, -f64::NAN];
+    for key in &mut keys {
+        *key = special.get(rng.next_u32() as usize % 32).map_or(*key, |special| special.cast());
+    }
+    device.upload(&keys)
+}
+
+/// With indices and without. Keys are compared by their bits.
+async fn agrees<K: Number>(device: &Device, case @ (rows, len, order): (usize, usize, Order)) -> Result<()> {
+    let (keys, sort) = (keys::<K>(device, rows * len).await?, Sort::new(order).rows(len));
+    let (host, bytes) = (keys.read_async().await?, keys.reinterpret::<u8>().read_async().await?);
+    let expected = Vec::from_iter(host.chunks(len.max(1)).flat_map(|row| on_host(row, order)));
+    let key = |(k, &index): (usize, &u32)| {
+        &bytes[(k / len * len + index as usize) * size_of::<K>()..][..size_of::<K>()]
+    };
+    let (bits, case) = (
+        Vec::from_iter(expected.iter().enumerate().flat_map(key).copied()),
+        (case, std::any::type_name::<K>()),
+    );
+    let (mut alone, mut sorted) = (sentinel::<K>(device, keys.len())?, sentinel::<K>(device, keys.len())?);
+    let mut indices = sentinel(device, keys.len())?;
+    sort.keys(&keys, &mut alone)?;
+    sort.with_indices(&keys, &mut sorted, &mut indices)?;
+    assert_same(&indices.read_async().await?, &expected, case);
+    for result in [alone, sorted] {
+        assert_same(&result.reinterpret::<u8>().read_async().await?, &bits, case);
+    }
+    Ok(())
+}
+
+async fn lengths_on_both_sides_of_every_tile(device: Device) -> Result<()> {
+    for len in [0, 1, 2, 3, 255, 257, 1024, 1025, 2048, 2049, 4096, 4097, 8191, 8192, 8193, 12_289] {
+        agrees::<u32>(&device, (if len < 5000 { 3 } else { 1 }, len, Ascending)).await?;
+    }
+    Ok(())
+}
+
+async fn any_rows_of_floats(device: Device) -> Result<()> {
+    let (most, order) =
+        (if is_gpu(&device) { 1 << 20 } else { 20_000 }, prop::sample::select(vec![Ascending, Descending]));
+    for_any(8, (rows_and_len(most), order), async |((rows, len), order)| {
+        agrees::<f32>(&device, (rows, len, order)).await
+    })?;
+    agrees::<f32>(&device, (2, most / 2 + 3, Descending)).await
+}
+
+async fn narrow_keys(device: Device) -> Result<()> {
+    agrees::<i32>(&device, (1, 5000, Descending)).await?;
+    agrees::<u8>(&device, (1, 33_000, Descending)).await?;
+    agrees::<i8>(&device, (7, 33, Ascending)).await?;
+    agrees::<i16>(&device, (1, 4999, Ascending)).await?;
+    agrees::<u16>(&device, (3, 5, Descending)).await?;
+    agrees::<f16>(&device, (1, 4999, Ascending)).await?;
+    agrees::<bf16>(&device, (2, 301, Descending)).await
+}
+
+async fn wide_keys(device: Device) -> Result<()> {
+    agrees::<f64>(&device, (1, 4500, Ascending)).await?;
+    agrees::<i64>(&device, (2, 700, Descending)).await?;
+    agrees::<u64>(&device, (5, 9, Ascending)).await
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(C)]
+struct Record {
+    is_odd: bool,
+    place: [f32; 3],
+    tag: u16,
+}
+
+async fn values_of_any_type_follow_their_keys(device: Device) -> Result<()> {
+    async fn follow<V: Element + PartialEq + std::fmt::Debug>(
+        device: &Device,
+        value: fn(u32) -> V,
+    ) -> Result<()> {
+        for len in [50, 9000] {
+            let (keys, values) =
+                (drawn(len, |rng| rng.next_u32() as u16 % 999), Vec::from_iter((0..len as u32).map(value)));
+            let (sorted, moved) =
+                device.array(&keys, [len]).sort_with_values(&device.array(&values, [len]), 0, Descending);
+            let order = on_host(&keys, Descending);
+            assert_same(
+                &sorted.to_vec_async().await?,
+                &Vec::from_iter(order.iter().map(|&k| keys[k as usize])),
+                len,
+            );
+            assert_same(&moved.to_vec_async().await?, &Vec::from_iter(order.into_iter().map(value)), len);
+        }
+        Ok(())
+    }
+    follow(&device, |k| Record { is_odd: k % 2 == 1, place: [k as f32; 3], tag: k as u16 }).await?;
+    follow(&device, |k| [k as u16, 1, 2, !k as u16]).await?;
+    follow(&device, |k| k % 3 == 0).await
+}
+
+async fn falling_ramps_and_many_pairs(device: Device) -> Result<()> {
+    for len in [1025, 8193] {
+        let ramp = Array::arange(&device, len as f32, 0.0, -1.0);
+        assert_same(&ramp.argsort(0).to_vec_async().await?, &Vec::from_iter((0..len).rev()), len);
+    }
+    let pairs = drawn(70_000, |rng| [rng.next_f32(), rng.next_f32()]);
+    let sorted = device.array(pairs.as_flattened(), [70_000, 2]).sort(1).to_vec_async().await?;
+    assert_same(&sorted, &Vec::from_iter(pairs.iter().flat_map(|&[a, b]| [a.min(b), a.max(b)])), "pairs");
+    Ok(())
+}
+
+async fn along_each_axis(device: Device) -> Result<()> {
+    for shape in [[4, 9, 6], [3, 0, 2]] {
+        let x = drawn(shape.iter().product(), |rng| (rng.next_u32() % 7) as f32);
+        for axis in 0..3 {
+            let (array, line) = (device.array(&x, shape), (axis, shape[axis]));
+            let sorted = |order| {
+                along(&x, &shape, line, |row| on_host(&row, order).iter().map(|&k| row[k as usize]).collect())
+            };
+            let (keys, indices) = array.sort_with_indices(axis as isize, Descending);
+            assert_eq!([keys.shape(), indices.shape()], [shape; 2]);
+            assert_same(&keys.to_vec_async().await?, &sorted(Descending), line);
+            assert_same(
+                &indices.to_vec_async().await?,
+                &along(&x, &shape, line, |row| on_host(&row, Descending)),
+                line,
+            );
+            assert_same(&array.sort(axis as isize - 3).to_vec_async().await?, &sorted(Ascending), line);
+        }
+    }
+    Ok(())
+}
+
+async fn the_greatest_few(device: Device) -> Result<()> {
+    let x = [3.0, f32::NAN, 5.0, 3.0, -1.0, 0.0, 9.0, 2.0];
+    let (values, indices) = device.array(&x, [2, 4]).top_k(3, 1);
+    assert_eq!(values.to_vec_async().await?, [5.0, 3.0, 3.0, 9.0, 2.0, 0.0]);
+    assert_eq!((indices.shape(), indices.to_vec_async().await?), (&[2, 3][..], vec![2, 0, 3, 2, 3, 1]));
+    assert_eq!(device.array(&x, [2, 4]).top_k(0, 0).0.shape(), [0, 4]);
+
+    let (mut least, mut places) = (sentinel(&device, 4)?, sentinel(&device, 4)?);
+    Sort::new(Ascending).rows(4).top_k(&device.upload(&x)?, 2, &mut least, &mut places)?;
+    assert_eq!(
+        (least.read_async().await?, places.read_async().await?),
+        (vec![3.0, 3.0, -1.0, 0.0], vec![0, 3, 0, 1])
+    );
+    Ok(())
+}
+
+async fn scratch_is_one_copy_and_a_little(device: Device) -> Result<()> {
+    let len = if is_gpu(&device) { 1 << 24 } else { 1 << 16 };
+    let (keys, mut sorted) = (device.upload(&drawn(len, Rng::next_u32))?, device.zeros(len)?);
+    let before = device.statistics().bytes_in_use;
+    Sort::default().keys(&keys, &mut sorted)?;
+    assert!(sorted.read_async().await?.is_sorted());
+    let scratch = (device.statistics().peak_bytes - before) as f64 / (4 * len) as f64;
+    assert!(scratch <= 1.045, "{scratch}");
+    Ok(())
+}
