@@ -118,3 +118,19 @@ fn an_iterator_chain_is_no_longer_than_its_loop() {
     );
     assert!(ir::size(&chain.body) <= ir::size(&plain.body), "{chain}\n{plain}");
 }
+
+/// A struct's fields are loaded in the order of their names, which is often backwards.
+#[device]
+fn pairs_backwards(x: &[f32], y: &mut [f32]) {
+    let at = 2 * thread::index();
+    let (second, first) = (x[at + 1], x[at]);
+    (y[at + 1], y[at]) = (first, second);
+}
+
+#[test]
+fn neighbours_are_joined_in_any_order() {
+    let kernel = compile(pairs_backwards, pairs_backwards::twin, 9, [18, 18]).kernel;
+    let of_two =
+        |stmt: &Stmt| matches!(stmt, Stmt::Load(values, _) | Stmt::Store(_, values) if values.len() == 2);
+    assert_eq!((count(&kernel, of_two), count(&kernel, |stmt| stmt.access().is_some())), (2, 2));
+}

@@ -48,7 +48,12 @@ fn workgroup_threads() -> usize {
 #[device]
 fn threads() -> usize {
     let total = workgroup_threads();
-    if total.is_multiple_of(size()) { size() } else { size().min(total - index() * size()) }
+    // The first test is known when the kernel is compiled, which the size is not.
+    if total.is_multiple_of(128) || total.is_multiple_of(size()) {
+        size()
+    } else {
+        size().min(total - index() * size())
+    }
 }
 
 /// The `value` of the subgroup's thread `from`. It is a fault if there is no such thread.

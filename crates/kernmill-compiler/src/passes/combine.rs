@@ -17,7 +17,8 @@ fn within(kernel: &Kernel, body: &mut Body, aligned: bool) {
     let mut k = 0;
     while k < body.len() {
         body[k].bodies_mut().for_each(|inner| within(kernel, inner, aligned));
-        let Some(group) = [4, 2].into_iter().find_map(|count| neighbours(kernel, &body[k..], count, aligned))
+        let Some(mut group) =
+            [4, 2].into_iter().find_map(|count| neighbours(kernel, &body[k..], count, aligned))
         else {
             k += 1;
             continue;
@@ -25,11 +26,14 @@ fn within(kernel: &Kernel, body: &mut Body, aligned: bool) {
         let values: Values =
             group.iter().filter_map(|&offset| single(&body[k + offset])).map(|(value, _)| value).collect();
         // A load goes where the first stood, and a store where the last did.
-        let (joined, kept) = match &body[k] {
+        let (joined, kept) = match &body[k + group[0]] {
             Stmt::Load(_, access) => (Stmt::Load(values, *access), 0),
-            Stmt::Store(access, _) => (Stmt::Store(*access, values), group[group.len() - 1]),
+            Stmt::Store(access, _) => {
+                (Stmt::Store(*access, values), group.iter().copied().fold(0, usize::max))
+            }
             _ => return,
         };
+        group.sort_unstable();
         body[k + kept] = joined;
         group.iter().rev().filter(|&&offset| offset != kept).for_each(|offset| drop(body.remove(k + offset)));
     }
@@ -44,16 +48,17 @@ fn single(stmt: &Stmt) -> Option<(Value, &Access)> {
     }
 }
 
-/// Where `count` accesses stand that start with the first statement and can be joined.
+/// Where `count` accesses stand that can be joined, by their addresses. The first statement is any one of them.
 fn neighbours(kernel: &Kernel, body: &[Stmt], count: u64, aligned: bool) -> Option<Vec<usize>> {
     let (value, first) = single(&body[0])?;
     let space = &kernel[first.memory].space;
     let address = Affine::of(kernel, first.at);
     let placed = *space == Space::Shared || (aligned && matches!(space, Space::Buffer { .. }));
-    if !placed || !(4..=16).contains(&(count * u64::from(first.size))) || !address.is_multiple_of(count) {
+    if !placed || !(4..=16).contains(&(count * u64::from(first.size))) || !address.steps_by(count) {
         return None;
     }
-    let mut group = vec![0];
+    let (mut group, lowest) = (vec![None; count as usize], address.constant - address.constant % count);
+    group[(address.constant % count) as usize] = Some(0);
     for (offset, stmt) in body.iter().enumerate().take(WINDOW).skip(1) {
         if stmt.bodies().next().is_some()
             || stmt.is_collective()
@@ -65,16 +70,20 @@ fn neighbours(kernel: &Kernel, body: &[Stmt], count: u64, aligned: bool) -> Opti
             continue;
         }
         let same_kind = std::mem::discriminant(stmt) == std::mem::discriminant(&body[0]);
-        let is_next = single(stmt).is_some_and(|(other, access)| {
+        let place = single(stmt).and_then(|(other, access)| {
             let at = Affine::of(kernel, access.at);
-            (access.size, access.guard, kernel[other].ty) == (first.size, first.guard, kernel[value].ty)
-                && at.terms == address.terms
-                && at.constant == address.constant.wrapping_add(group.len() as u64)
+            let is_alike =
+                (access.size, access.guard, kernel[other].ty) == (first.size, first.guard, kernel[value].ty);
+            Some(at.constant.wrapping_sub(lowest))
+                .filter(|&place| is_alike && at.terms == address.terms && place < count)
         });
-        if same_kind && is_next {
-            group.push(offset);
-            if group.len() as u64 == count {
-                return Some(group);
+        if let Some(place) = place.filter(|&place| same_kind && group[place as usize].is_none()) {
+            group[place as usize] = Some(offset);
+            if let Some(group) = group.iter().copied().collect::<Option<Vec<_>>>() {
+                // A load moves up, and cannot pass the making of its address.
+                let at = body[group[0]].access()?.at;
+                let is_late = body[..group[0]].iter().any(|stmt| stmt.results().contains(&at));
+                return (matches!(stmt, Stmt::Store(..)) || !is_late).then_some(group);
             }
         } else if !(same_kind && matches!(stmt, Stmt::Load(..))) {
             return None;
@@ -101,6 +110,10 @@ impl Affine {
     fn add(&mut self, kernel: &Kernel, value: Value, factor: u64, depth: u32) {
         match kernel[value].op {
             Op::Const(bits) => self.constant = self.constant.wrapping_add(bits.wrapping_mul(factor)),
+            // Neighbours differ by such a step, so it must not change how deep their terms go.
+            Op::Binary(BinOp::Add, a, b) if kernel.constant(b).is_some() => {
+                [a, b].into_iter().for_each(|part| self.add(kernel, part, factor, depth))
+            }
             Op::Binary(BinOp::Add, a, b) if depth > 0 => {
                 [a, b].into_iter().for_each(|part| self.add(kernel, part, factor, depth - 1))
             }
@@ -114,8 +127,7 @@ impl Affine {
         }
     }
 
-    fn is_multiple_of(&self, count: u64) -> bool {
-        self.constant.is_multiple_of(count)
-            && self.terms.iter().all(|(_, factor)| factor.is_multiple_of(count))
+    fn steps_by(&self, count: u64) -> bool {
+        self.terms.iter().all(|(_, factor)| factor.is_multiple_of(count))
     }
 }

@@ -167,7 +167,7 @@ fn slice_methods([a, len]: [u32; 2]) -> [[u32; 5]; 4] {
         edited,
         sorted,
         [first, last, part.is_empty() as u32, part.contains(&9) as u32, below],
-        std::array::from_fn(|k| k as u32 * a),
+        std::array::from_fn(|k| k.pow(2) as u32 * a),
     ]
 }
 

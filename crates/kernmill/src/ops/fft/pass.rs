@@ -36,7 +36,10 @@ fn fft_pass<T: Float>(
         let (line, member) =
             if across[is_last as usize] { (t % lines, t / lines) } else { (t / team, t % team) };
         let (number, apart) = (workgroup::index() * lines + line, len / radix);
-        let slot = |point: usize| line * pitch + point + point / 16;
+        // Whole sixteens of the constant `step` become the instruction's own offset.
+        let slot = |point: usize, step: usize| {
+            line * pitch + point + step % 16 + (point + step % 16) / 16 + step / 16 * 17
+        };
         let place = |side: usize, point: usize| {
             let (number, stride) =
                 (number.min(count - 1), if across[side] { strides[side].max(1) } else { 1 });
@@ -53,9 +56,9 @@ fn fft_pass<T: Float>(
                 own[k] = unsafe {
                     match (stage, k) {
                         (0, _) => scaled(*x.get_unchecked(place(0, j + k * apart)), T::ONE, sign),
-                        (_, 0) => *shared.get_unchecked(slot(j)),
+                        (_, 0) => *shared.get_unchecked(slot(j, 0)),
                         _ => times(
-                            *shared.get_unchecked(slot(j + k * apart)),
+                            *shared.get_unchecked(slot(j, k * apart)),
                             *twists.get_unchecked(k * done + j % done),
                         ),
                     }
@@ -80,13 +83,14 @@ fn fft_pass<T: Float>(
             if j < apart && (!is_last || number < count) {
                 #[unroll]
                 for k in 0..radix {
-                    let (point, value) =
-                        (j / done * done * radix + j % done + k * done, points[round * radix + k]);
+                    let (first, value) = (j / done * done * radix + j % done, points[round * radix + k]);
                     // SAFETY: as above.
                     unsafe {
                         match is_last {
-                            true => *out.get_unchecked_mut(place(1, point)) = scaled(value, re, im),
-                            false => *shared.get_unchecked_mut(slot(point)) = value,
+                            true => {
+                                *out.get_unchecked_mut(place(1, first + k * done)) = scaled(value, re, im)
+                            }
+                            false => *shared.get_unchecked_mut(slot(first, k * done)) = value,
                         }
                     }
                 }

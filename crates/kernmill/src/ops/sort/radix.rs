@@ -98,7 +98,7 @@ fn seat_by_masks(next: &[Atomic<u32>; 256], masks: &[Atomic<u32>; 32], digit: us
 }
 
 /// Each team has one stretch of a tile, and each thread keeps the books of one digit. The end of the last tile is
-/// filled with keys that come last.
+/// filled with keys that come last. A full tile has code of its own, without a branch for each key.
 #[kernel(workgroup = 256)]
 #[allow(clippy::needless_range_loop)]
 fn sort_scatter<B: Integer, W: Integer, V: Element>(
@@ -124,19 +124,23 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
         let start = (span * turns + turn) * 256 * items;
         let (first, count, at) =
             (row * len + start, len - start, |item: usize| 32 * (team * items + item) + t % 32);
-        let own: [W; MOST_ITEMS] = std::array::from_fn(|item| match item < items && at(item) < count {
-            // SAFETY: it is within the row.
-            true => unsafe { *keys.get_unchecked(first + at(item)) }.cast(),
-            false => ranking.last,
-        });
-        let mut carried = [tile_values[0]; MOST_ITEMS];
-        #[unroll]
-        for item in 0..items {
-            if matches!(cargo, Cargo::Values) && at(item) < count {
-                // SAFETY: as above.
-                carried[item] = unsafe { *values.get_unchecked(first + at(item)) };
+        let load = |is_full: bool| {
+            let (mut own, mut carried) = ([ranking.last; MOST_ITEMS], [tile_values[0]; MOST_ITEMS]);
+            #[unroll]
+            for item in 0..items {
+                if is_full || at(item) < count {
+                    // SAFETY: it is within the row.
+                    unsafe {
+                        own[item] = keys.get_unchecked(first + at(item)).cast();
+                        if matches!(cargo, Cargo::Values) {
+                            carried[item] = *values.get_unchecked(first + at(item));
+                        }
+                    }
+                }
             }
-        }
+            (own, carried)
+        };
+        let (own, carried) = if count >= 256 * items { load(true) } else { load(false) };
         #[unroll]
         for item in 0..items {
             next[team][digit(own[item], ranking, shift)].fetch_add(1);
@@ -178,23 +182,31 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
         }
         workgroup::barrier();
 
-        #[unroll]
-        for item in 0..items {
-            let seat = 256 * item + t;
-            let to = row * len + shifts[digit(tile[seat], ranking, shift)].wrapping_add(seat as u32) as usize;
-            if seat < count {
-                // SAFETY: `places` were counted from these keys, so each has its own place in the row.
-                unsafe {
-                    *sorted.get_unchecked_mut(to) = tile[seat].cast();
-                    match cargo {
-                        Cargo::None => {}
-                        Cargo::Values => *moved.get_unchecked_mut(to) = tile_values[seat],
-                        Cargo::Indices => {
-                            *moved.get_unchecked_mut(to) = values[first + tile_indices[seat] as usize]
+        let mut store = |is_full: bool| {
+            #[unroll]
+            for item in 0..items {
+                let seat = 256 * item + t;
+                let to =
+                    row * len + shifts[digit(tile[seat], ranking, shift)].wrapping_add(seat as u32) as usize;
+                if is_full || seat < count {
+                    // SAFETY: `places` were counted from these keys, so each has its own place in the row.
+                    unsafe {
+                        *sorted.get_unchecked_mut(to) = tile[seat].cast();
+                        match cargo {
+                            Cargo::None => {}
+                            Cargo::Values => *moved.get_unchecked_mut(to) = tile_values[seat],
+                            Cargo::Indices => {
+                                *moved.get_unchecked_mut(to) = values[first + tile_indices[seat] as usize]
+                            }
                         }
                     }
                 }
             }
+        };
+        if count >= 256 * items {
+            store(true)
+        } else {
+            store(false)
         }
         #[unroll]
         for team in 0..8 {
