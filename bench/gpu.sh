@@ -34,13 +34,20 @@ pack() {
   rm -r "$stage"
 }
 
+# Runs the command for each of matmul's cases that matches. A driver compiles one kernel at a time in a process.
+for_products() {
+  tests/products --list "$1" | sed -n 's/: test$//p' | xargs -P "$(nproc)" -n 1 "${@:2}" tests/products --quiet --exact
+}
+
 step_tests() {
-  for test in tests/*; do KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy "$test" --quiet; done
+  export KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy
+  for test in tests/*; do [ "$test" = tests/products ] || "$test" --quiet; done
+  for_products ::
 }
 
 step_sanitizer() {
   for tool in memcheck racecheck synccheck; do
-    compute-sanitizer --tool $tool --error-exitcode 1 tests/products --quiet cuda:0::ragged
+    PRODUCTS=2 for_products cuda:0::ragged compute-sanitizer --tool $tool --error-exitcode 1
   done
 }
 

@@ -112,9 +112,9 @@ impl Prepared {
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        let kernel = shared::Zero.run(&faults::lower(&kernel, self.shape.rank));
-        let mut kernel = tidy(schedule::Flatten(layout.flat).run(&kernel));
         let gpu = target != Target::Batches;
+        let kernel = shared::Zero { on_gpu: gpu }.run(&faults::lower(&kernel, self.shape.rank));
+        let mut kernel = tidy(schedule::Flatten(layout.flat).run(&kernel));
         let by_four =
             gpu && layout.flat && layout.large && layout.aligned && schedule::suits_four_at_a_time(&kernel);
         if gpu {

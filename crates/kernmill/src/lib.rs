@@ -125,8 +125,3 @@ pub mod __private {
     #[cfg(not(target_family = "wasm"))]
     pub use crate::runtime::disk::DiskCache;
 }
-
-// TEMPORARY
-pub(crate) fn knob(name: &str, usual: usize) -> usize {
-    std::env::var(format!("KNOB_{name}")).map_or(usual, |text| text.parse().unwrap())
-}

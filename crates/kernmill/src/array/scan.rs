@@ -29,7 +29,7 @@ impl<T: Element> Array<T> {
         if inner > 1 && len > 0 && (len <= SHORT_LINE || self.len() / len >= MANY_LINES) {
             let shape = [self.len() / len / inner, len, inner];
             return Array::filled(name, self, self.shape(), move |x, out| {
-                scan.run_down((x, widen.clone()), shape, out)
+                scan.run_down(x, widen.clone(), shape, out)
             });
         }
         let (rows, scan) = (self.swapped_last(axis), scan.rows(len));

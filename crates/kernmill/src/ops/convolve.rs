@@ -2,7 +2,7 @@
 
 use super::fft::{Direction, Fft, Signal, quick_len};
 use super::rules::{attempt, rows};
-use crate::{Buffer, Complex, Element, Error, Float, Result, Slice, kernel, thread};
+use crate::{Complex, Element, Error, Float, Result, Slice, kernel, thread};
 
 /// Transforms take about as long as so many multiply-adds for each padded element, and so many in all to launch.
 const TRANSFORM_COST: [f64; 2] = [100.0, 2e7];
@@ -124,21 +124,20 @@ impl<const N: usize> Convolution<N> {
                 .launch_each();
         }
         let (fft, is_real) = (Fft::new(&padded[2 - N..]), size_of::<T>() == size_of::<T::Real>());
-        let spectrum =
-            |x: &Slice<T>, shape: Plane, batch: usize| -> Result<(Buffer<T>, Buffer<Complex<T::Real>>)> {
-                let mut whole = device.allocate(batch.saturating_mul(area(padded)))?;
-                let mut spectrum = device.allocate(if is_real {
-                    batch * padded[0] * (padded[1] / 2 + 1)
-                } else {
-                    whole.len()
-                })?;
-                convolve_window(x, [shape, padded, [0; 2]], zero, &mut whole).launch_each()?;
-                match is_real {
-                    true => fft.of_real(&whole.reinterpret(), &mut spectrum),
-                    false => fft.complex(&whole.reinterpret(), &mut spectrum, Direction::Forward),
-                }?;
-                Ok((whole, spectrum))
-            };
+        let spectrum = |x: &Slice<T>, shape: Plane, batch: usize| -> Result<_> {
+            let mut whole = device.allocate::<T>(batch.saturating_mul(area(padded)))?;
+            let mut spectrum = device.allocate::<Complex<T::Real>>(if is_real {
+                batch * padded[0] * (padded[1] / 2 + 1)
+            } else {
+                whole.len()
+            })?;
+            convolve_window(x, [shape, padded, [0; 2]], zero, &mut whole).launch_each()?;
+            match is_real {
+                true => fft.of_real(&whole.reinterpret(), &mut spectrum),
+                false => fft.complex(&whole.reinterpret(), &mut spectrum, Direction::Forward),
+            }?;
+            Ok((whole, spectrum))
+        };
         let ((_, response), (mut whole, mut spectra)) =
             (spectrum(filter, taps, 1)?, spectrum(x, signal, batch)?);
         convolve_spectra(&response, &mut spectra).launch_each()?;

@@ -32,10 +32,12 @@ fn on_host<T: Copy>(x: &[T], identity: T, operator: impl Fn(T, T) -> T, exclusiv
     x.iter().map(step).collect()
 }
 
+type Operator<T> = fn(T, T) -> T;
+
 /// The output is a range that starts `offset` into its buffer, whose other elements must stay.
 async fn agrees<T: Element + PartialEq + Debug>(
     device: &Device,
-    (scan, identity, operator): (Scan<T>, T, fn(T, T) -> T),
+    (scan, identity, operator): (Scan<T>, T, Operator<T>),
     x: &[T],
     case @ (len, exclusive, offset): (usize, bool, usize),
 ) -> Result<()> {

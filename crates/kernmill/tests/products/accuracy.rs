@@ -3,6 +3,7 @@
 use kernmill::Result;
 use kernmill::ops::{Gemm, Matrix, Path, Precision};
 use kernmill::prelude::*;
+use rayon::prelude::*;
 
 use crate::problem::{has_path, is_gpu};
 
@@ -34,10 +35,14 @@ async fn product(
 
 fn on_host<S: Float>([a, b]: [&[f32]; 2], k: usize) -> Vec<S> {
     let n = b.len() / k;
-    let element = |at: usize| {
-        (0..k).fold(S::ZERO, |sum, j| a[at / n * k + j].cast::<S>().mul_add(b[j * n + at % n].cast(), sum))
+    let row = |row: &[f32]| {
+        let mut sums = vec![S::ZERO; n];
+        for (x, line) in row.iter().zip(b.chunks(n)) {
+            sums.iter_mut().zip(line).for_each(|(sum, y)| *sum = x.cast::<S>().mul_add(y.cast(), *sum));
+        }
+        sums
     };
-    (0..a.len() / k * n).map(element).collect()
+    a.par_chunks(k).flat_map(row).collect()
 }
 
 fn drawn(len: usize, seed: u64, draw: fn(&mut Rng) -> f32) -> Vec<f32> {

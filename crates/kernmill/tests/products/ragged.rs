@@ -41,11 +41,18 @@ properties! {
     cpu_f64: Cpu f64 Full,
 }
 
+/// Fragments in plain code take a driver seconds to compile.
+fn is_quick<T: Number>(device: &Device, path: Path) -> bool {
+    let has_units = device.name().starts_with("cuda") || std::any::type_name::<T>().ends_with("::f16");
+    is_gpu(device) && (path != Path::Fragments || has_units)
+}
+
 /// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
 /// tiles than multiprocessors too, and more steps than stages.
 async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
     let (small, large) = ([1, 136, 72, 136], [36, 136, 264, 72]);
-    let shapes = if is_gpu(device) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
+    let shapes =
+        if is_quick::<T>(device, path) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
     for (first, &[batches, m, n, k]) in shapes.iter().enumerate() {
         let (sizes, mut count) = ([batches, if path == Path::Vector { 1 } else { m }, n, k], 0);
         for turn in 0..4 {
@@ -60,7 +67,7 @@ async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) 
 
 /// `PRODUCTS` asks for more, and `PROPTEST_RNG_SEED` for others.
 fn at_random<T: Number>(device: &Device, path: Path, precision: Precision) {
-    let usual = if is_gpu(device) || path == Path::Cpu { 16 } else { 4 };
+    let usual = if is_quick::<T>(device, path) || path == Path::Cpu { 16 } else { 4 };
     let cases = std::env::var("PRODUCTS").map_or(usual, |count| count.parse().unwrap());
     let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
     if config.rng_seed == RngSeed::Random {

@@ -18,10 +18,15 @@ pub struct Declared {
 enum Form {
     Plain,
     Atomic,
-    /// An array of `vec4`.
-    Quads,
+    /// An array of vectors of so many cells.
+    Vectors(usize),
     /// Words that are declared as two `f16`s, since a cooperative matrix has the type of what it is loaded from.
     Halves,
+}
+
+/// Whether scalars of `size` bytes make up exactly one vector of `width` words.
+fn fills(values: &[Value], size: u8, width: usize) -> bool {
+    size <= 4 && values.len() * usize::from(size) == 4 * width
 }
 
 impl Declared {
@@ -36,17 +41,19 @@ impl Declared {
             Stmt::Store(_, values) => values.len() * usize::from(size) < 4,
             _ => matches!(stmt, Stmt::Atomic(..)),
         });
-        let wide = |stmt: &Stmt, size| matches!(stmt, Stmt::Load(values, _) | Stmt::Store(_, values) if values.len() == 4 && size == 4);
-        // Storing one part of a vector may rewrite the others, so the thread must own them too.
-        let owned =
-            program.by_four || !any(&|stmt, size| matches!(stmt, Stmt::Store(..)) && !wide(stmt, size));
-        let quads = any(&wide) && owned && matches!(kernel[memory].space, Space::Buffer { .. });
+        let suits = |&width: &usize| {
+            let wide = |stmt: &Stmt, size| matches!(stmt, Stmt::Load(values, _) | Stmt::Store(_, values) if fills(values, size, width));
+            // Storing one part of a vector may rewrite the others, so the thread must own them too.
+            let owned =
+                program.by_four || !any(&|stmt, size| matches!(stmt, Stmt::Store(..)) && !wide(stmt, size));
+            any(&wide) && owned && matches!(kernel[memory].space, Space::Buffer { .. })
+        };
         match kernel.cell_ty(memory) {
             cell if atomic => Self { cell: if cell.is_float() { Ty::U32 } else { cell }, form: Form::Atomic },
             cell if any(&|stmt, size| matches!(stmt, Stmt::Inline(_)) && size == 2) => {
                 Self { cell, form: Form::Halves }
             }
-            cell => Self { cell, form: if quads { Form::Quads } else { Form::Plain } },
+            cell => Self { cell, form: [4, 2].into_iter().find(suits).map_or(Form::Plain, Form::Vectors) },
         }
     }
 
@@ -54,7 +61,7 @@ impl Declared {
         match self.form {
             Form::Plain => type_name(self.cell).into(),
             Form::Atomic => format!("atomic<{}>", type_name(self.cell)),
-            Form::Quads => format!("vec4<{}>", type_name(self.cell)),
+            Form::Vectors(width) => format!("vec{width}<{}>", type_name(self.cell)),
             Form::Halves => "vec2<f16>".into(),
         }
     }
@@ -126,7 +133,7 @@ impl Writer<'_> {
 
     fn cell(&self, memory: MemoryId, index: &str) -> String {
         match self.memories[&memory].form {
-            Form::Quads => format!("m{}[{index} / 4u][{index} % 4u]", memory.0),
+            Form::Vectors(width) => format!("m{}[{index} / {width}u][{index} % {width}u]", memory.0),
             _ => format!("m{}[{index}]", memory.0),
         }
     }
@@ -163,14 +170,14 @@ impl Writer<'_> {
             put!(self, "let at{first} = select(0u, {index}, {guard});");
             index = format!("at{first}");
         }
-        let quad = form == Form::Quads && values.len() == 4 && size == 4;
-        if quad {
-            put!(self, "let quad{first} = m{}[{index} / 4u];", memory.0);
+        let is_vector = matches!(form, Form::Vectors(width) if fills(values, access.size, width));
+        if is_vector {
+            put!(self, "let vector{first} = m{}[{index} / {}u];", memory.0, values.len());
         }
         for (k, value) in (0..).zip(values) {
             let at = if k == 0 { index.clone() } else { format!("({index} + {k}u)") };
             let loaded = match size {
-                _ if quad => bitcast(ty, cell, &format!("quad{first}[{k}]")),
+                4 if is_vector => bitcast(ty, cell, &format!("vector{first}[{k}]")),
                 1 | 2 => {
                     // Those that are loaded together start at a word's start.
                     let (per_word, mask) = (4 / size, (1u32 << (8 * size)) - 1);
@@ -183,7 +190,12 @@ impl Writer<'_> {
                             format!("{}u", k % per_word * 8 * size),
                         ),
                     };
-                    format!("(({} >> {shift}) & {mask:#x}u)", self.read_cell(memory, &word))
+                    let word = if is_vector {
+                        format!("vector{first}[{}]", k / per_word)
+                    } else {
+                        self.read_cell(memory, &word)
+                    };
+                    format!("(({word} >> {shift}) & {mask:#x}u)")
                 }
                 8 if cell.bits() == 32 => {
                     let [low, high] =
@@ -207,11 +219,12 @@ impl Writer<'_> {
         let (ty, size) = (self.kernel[values[0]].ty, usize::from(access.size));
         let x: Vec<_> = values.iter().map(|&value| self.value(value)).collect();
         let (per_word, mask) = (4 / size, (1u64 << (8 * size.min(4))) - 1);
+        let is_vector = matches!(form, Form::Vectors(width) if fills(values, access.size, width));
+        let vector = |parts: Vec<String>| {
+            format!("m{}[{index} / {}u] = vec{}({});", memory.0, x.len(), parts.len(), parts.join(", "))
+        };
         let statements: Vec<_> = match size {
-            4 if form == Form::Quads && x.len() == 4 => {
-                let parts: Vec<_> = x.iter().map(|value| bitcast(cell, ty, value)).collect();
-                vec![format!("m{}[{index} / 4u] = vec4({});", memory.0, parts.join(", "))]
-            }
+            4 if is_vector => vec![vector(x.iter().map(|value| bitcast(cell, ty, value)).collect())],
             // Clearing and setting bits apart leaves neighbours alone, and lets threads that all
             // store one value succeed.
             1 | 2 if x.len() == 1 => {
@@ -232,12 +245,14 @@ impl Writer<'_> {
                         .map(|(k, part)| format!("(({part} & {mask:#x}u) << {}u)", 8 * size * k));
                     shifted.collect::<Vec<_>>().join(" | ")
                 });
-                packed
-                    .enumerate()
-                    .map(|(k, word)| {
-                        self.write_cell(memory, &format!("({index} / {per_word}u + {k}u)"), &word)
-                    })
-                    .collect()
+                let write = |(k, word): (usize, String)| {
+                    self.write_cell(memory, &format!("({index} / {per_word}u + {k}u)"), &word)
+                };
+                if is_vector {
+                    vec![vector(packed.collect())]
+                } else {
+                    packed.enumerate().map(write).collect()
+                }
             }
             8 if cell.bits() == 32 => {
                 let halves = x.iter().flat_map(|value| {

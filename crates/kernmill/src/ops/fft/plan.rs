@@ -13,6 +13,9 @@ const PRIMES: [usize; 6] = [13, 11, 7, 5, 3, 2];
 const MOST_BYTES: usize = 64 << 10;
 /// Lines that are strided are taken side by side, at least so many bytes wide.
 const WIDTH: usize = 64;
+/// Short lines share a workgroup of about so many threads, if they are whole rows and if not.
+const THREADS: [usize; 2] = [64, 256];
+const MOST_THREADS: usize = 512;
 
 type Factors = SmallVec<[usize; MOST_STAGES]>;
 
@@ -58,18 +61,15 @@ fn divide(len: usize, mut count: usize, most: usize) -> Option<Factors> {
 pub fn passes([len, stride]: [usize; 2], size: usize, limits: &Limits) -> Option<Vec<Pass>> {
     // A line in shared memory has a gap after every 16 points, and up to 16 more at its end.
     let padded = |len: usize| len + len / 16;
-    let (room, narrowest) = (limits.shared_bytes() / size, crate::knob("WIDTH", WIDTH) / size);
-    let longest =
-        |lines: usize| (crate::knob("BYTES", MOST_BYTES) / size / lines).min((room / lines - 16) * 16 / 17);
+    let (room, narrowest) = (limits.shared_bytes() / size, WIDTH / size);
+    let longest = |lines: usize| (MOST_BYTES / size / lines).min((room / lines - 16) * 16 / 17);
     let is_whole = stride == 1 && len <= longest(1);
     let pass = |len: usize| {
         // With one stage, a thread would have a whole row and its neighbours would read far apart.
         let radices = divide(len, if is_whole && len >= 8 { 2 } else { 1 }, RADIX)?;
         let team = len / radices[0];
-        let mut lines = 1
-            << (crate::knob(if is_whole { "ROW" } else { "COL" }, if is_whole { 128 } else { 256 }) / team)
-                .max(if is_whole { 1 } else { narrowest })
-                .ilog2();
+        let (threads, least) = if is_whole { (THREADS[0], 1) } else { (THREADS[1], narrowest) };
+        let mut lines = 1 << (threads / team).max(least).ilog2();
         // Neighbouring lines start in different banks.
         let pitch = |lines: usize| {
             padded(len).next_multiple_of(16) + if is_whole { team } else { (16 / lines).max(1) } % 16
@@ -77,7 +77,7 @@ pub fn passes([len, stride]: [usize; 2], size: usize, limits: &Limits) -> Option
         while lines > 1 && lines * pitch(lines) > room {
             lines /= 2;
         }
-        let team = team.min(limits.workgroup_threads().min(crate::knob("THREADS", 512)) / lines);
+        let team = team.min(limits.workgroup_threads().min(MOST_THREADS) / lines);
         Some(Pass { len, radices, lines, team, pitch: pitch(lines).min(room / lines) })
     };
     divide(len, 1, if is_whole { len } else { longest(narrowest) })?.into_iter().map(pass).collect()

@@ -65,6 +65,8 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         workgroup::barrier();
         let ahead = start + (turn + 1) * depth;
         fetched = [next(a, 0, row, ahead), next(b, 1, column, ahead)];
+        // The smaller tile has the registers to sum each turn by itself, which rounds less.
+        let mut own = if N == 4 { [[S::ZERO; N]; N] } else { sums };
         #[unroll]
         for k in 0..depth {
             let down: [S; N] = std::array::from_fn(|i| left[4 * y + k * side + i / 4 * 64 + i % 4]);
@@ -73,9 +75,14 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
             for i in 0..N {
                 #[unroll]
                 for j in 0..N {
-                    sums[i][j] += down[i] * across[j];
+                    own[i][j] += down[i] * across[j];
                 }
             }
+        }
+        #[unroll]
+        for k in 0..N * N {
+            let (i, j) = (k / N, k % N);
+            sums[i][j] = if N == 4 { sums[i][j] + own[i][j] } else { own[i][j] };
         }
     }
     let mut sink = Sink { c, bias, finish, place, form };

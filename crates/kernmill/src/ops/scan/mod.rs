@@ -158,7 +158,8 @@ impl<T: Element> Scan<T> {
     /// Along the middle axis of `shape`, with a thread for each line.
     pub(crate) fn run_down<X: Element>(
         &self,
-        (x, widen): (&Slice<X>, DeviceFn<fn(X) -> T>),
+        x: &Slice<X>,
+        widen: DeviceFn<fn(X) -> T>,
         [outer, len, inner]: [usize; 3],
         out: &mut Slice<T>,
     ) -> Result<()> {

@@ -3,6 +3,9 @@
 use super::chain::look_back;
 use crate::{Atomic, Element, device, kernel, workgroup};
 
+/// No thread has more fours.
+const MOST_ROUNDS: usize = 8;
+
 /// What a tile does about those before it in its row.
 #[derive(Clone, Copy, PartialEq, Element)]
 #[repr(u8)]
@@ -38,14 +41,18 @@ pub fn scan_threads<T: Element>(
     operator: impl Fn(T, T) -> T,
 ) -> (T, T) {
     let ([threads], t) = (workgroup::size(), workgroup::thread_index());
-    let levels = threads.trailing_zeros() as usize;
+    let levels = threads.trailing_zeros().div_ceil(2) as usize;
     #[unroll]
     for level in 0..levels {
-        let (half, distance) = (level % 2 * threads, 1 << level);
+        let (half, distance) = (level % 2 * threads, 1 << (2 * level));
         shared[half + t] = own;
         workgroup::barrier();
-        if distance <= reach {
-            own = operator(shared[half + t.max(distance) - distance], own);
+        #[unroll]
+        for k in 1..4 {
+            let earlier = shared[half + t.max(k * distance) - k * distance];
+            if k * distance <= reach {
+                own = operator(earlier, own);
+            }
         }
     }
     let half = levels % 2 * threads;
@@ -89,7 +96,7 @@ pub fn scan_tiles<X: Element, T: Element>(
     let load = |at: usize| unsafe {
         if form.in_place { *out.get_unchecked(first + at) } else { widen(*x.get_unchecked(first + at)) }
     };
-    let mut fours = [[identity; 4]; 8];
+    let mut fours = [[identity; 4]; MOST_ROUNDS];
     if is_whole {
         #[unroll]
         for round in 0..rounds {
@@ -116,7 +123,8 @@ pub fn scan_tiles<X: Element, T: Element>(
     }
     workgroup::barrier();
 
-    let sums: [T; 8] = std::array::from_fn(|k| if k < rounds { shared[rounds * t + k] } else { identity });
+    let sums: [T; MOST_ROUNDS] =
+        std::array::from_fn(|k| if k < rounds { shared[rounds * t + k] } else { identity });
     let mut own = sums[0];
     #[unroll]
     for k in 1..rounds {

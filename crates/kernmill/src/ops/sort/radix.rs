@@ -46,8 +46,8 @@ fn sort_count<B: Integer, W: Integer>(
     for turn in 0..turns {
         let at = |item: usize| ((span * turns + turn) * items + item) * 256 + t;
         let own: [B; MOST_ITEMS] = std::array::from_fn(|item| {
-            // SAFETY: it is within the row.
             if item < items {
+                // SAFETY: it is within the row.
                 unsafe { *keys.get_unchecked(row * len + at(item).min(len - 1)) }
             } else {
                 B::ZERO
@@ -224,8 +224,7 @@ pub fn launch<B: Integer, W: Integer, V: Element>(trip: Trip<B, W, V>, byte: usi
         _ => (Cargo::Indices, 4),
     };
     let (device, bytes, shift) = (keys.device(), size_of::<W>() + bytes, 8 * byte as u32);
-    let items = ((device.limits().shared_bytes().min(48 << 10) - TABLES) / (256 * bytes))
-        .min(crate::knob("ITEMS", 16));
+    let items = ((device.limits().shared_bytes().min(48 << 10) - TABLES) / (256 * bytes)).min(MOST_ITEMS);
     let turns = (SPAN / size_of::<B>()).div_ceil(256 * items);
     let (spans, rows) = (len.div_ceil(256 * items * turns), keys.len() / len);
     let (mut places, grid) = (device.allocate(256 * spans * rows)?, Grid::workgroups([spans, rows]));

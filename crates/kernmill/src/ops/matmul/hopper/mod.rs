@@ -198,7 +198,7 @@ fn matmul_hopper<U: Number>(
                     write(&mut sink, scratch, &sums, blocks, [z, row + 16 * warp, column]);
                 }
             }
-        } else if workgroup::thread_index() % 32 == 0 {
+        } else if workgroup::thread_index().is_multiple_of(32) {
             for round in 0..total.div_ceil(clusters) {
                 let (exists, [z, row, column]) = tile(round);
                 if !exists {
