@@ -14,16 +14,19 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
         Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be an `Element`")),
     };
     let (name, (parameters, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
+    // Unless told otherwise, rustc offers every derived type as a remedy, the library's private ones too.
     Ok(quote! {
         const _: () = {
             use ::kernmill::__private as __km;
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #parameters __km::Data for #name #arguments #clause { #body }
             // SAFETY: `TYPE` gives the offset of every field, each of which is an `Element`, or
             // lists every variant, one of which is zero.
             #[automatically_derived]
             unsafe impl #parameters __km::Layout for #name #arguments #clause {}
             #[automatically_derived]
+            #[diagnostic::do_not_recommend]
             impl #parameters ::kernmill::Element for #name #arguments #clause {}
         };
     })
