@@ -23,6 +23,8 @@ async function compile(device, code) {
 const folder = process.argv[2];
 const gpu = create([]);
 const adapter = await gpu.requestAdapter();
+// Dawn crashes if these are collected while the device is in use.
+Object.assign(globalThis, { gpu, adapter });
 if (!adapter) throw new Error("Dawn found no adapter");
 const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
 
