@@ -42,7 +42,8 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
             .map(|memory| (memory, Declared::of(program, memory)))
             .collect(),
         roles: roles(kernel).unwrap_or_default(),
-        orders_buffers: trust::revisits_a_buffer(kernel),
+        revisits_a_buffer: trust::revisits_a_buffer(kernel),
+        orders_buffers: false,
         has_int64,
         helpers: BTreeSet::new(),
         open: vec![],
@@ -75,7 +76,8 @@ struct Writer<'a> {
     kernel: &'a Kernel,
     memories: BTreeMap<MemoryId, Declared>,
     roles: cooperative::Roles,
-    /// Barriers must order buffers too, which costs a second one.
+    revisits_a_buffer: bool,
+    /// Barriers from here on must order buffers too, which costs a second one.
     orders_buffers: bool,
     has_int64: bool,
     helpers: BTreeSet<&'static str>,
@@ -143,6 +145,7 @@ impl Writer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        self.orders_buffers |= self.revisits_a_buffer && trust::visits_a_buffer(self.kernel, stmt);
         match stmt {
             Stmt::Let(value) if let Some(ty) = self.matrix_type(value.index()) => {
                 self.select_matrix(*value, &ty)

@@ -31,13 +31,21 @@ pub fn indices_hold(kernel: &Kernel) -> bool {
     holds
 }
 
+fn writable_buffer(kernel: &Kernel, stmt: &Stmt) -> Option<MemoryId> {
+    stmt.access()
+        .map(|access| access.memory)
+        .filter(|&memory| matches!(kernel[memory].space, Space::Buffer { writable: true, .. }))
+}
+
+/// Whether it accesses a writable buffer, or is a loop whose earlier turns may have.
+pub fn visits_a_buffer(kernel: &Kernel, stmt: &Stmt) -> bool {
+    let visits = |stmt: &Stmt| writable_buffer(kernel, stmt).is_some();
+    visits(stmt) || stmt.is_loop() && stmt.bodies().any(|body| contains(body, &visits))
+}
+
 /// Whether a writable buffer may be accessed on both sides of a barrier.
 pub fn revisits_a_buffer(kernel: &Kernel) -> bool {
-    let buffer = |stmt: &Stmt| {
-        stmt.access()
-            .map(|access| access.memory)
-            .filter(|&memory| matches!(kernel[memory].space, Space::Buffer { writable: true, .. }))
-    };
+    let buffer = |stmt: &Stmt| writable_buffer(kernel, stmt);
     let is_barrier = |stmt: &Stmt| matches!(stmt, Stmt::Barrier(_));
     let (mut before, mut since, mut revisits) = (vec![], vec![], false);
     walk(&kernel.body, &mut |stmt| {
