@@ -8,10 +8,16 @@ use super::Real;
 use super::axis::Factors;
 use super::plan::{MOST_STAGES, Pass, RADIX};
 use super::roots::{Circle, circle, root, scaled, short_transform, times, turn};
-use crate::{Complex, Float, Grid, Result, Slice, kernel, workgroup};
+use crate::{Complex, Float, Grid, Result, Slice, device, kernel, workgroup};
 
 /// No thread has more points.
 const MOST_POINTS: usize = 64;
+
+/// Any other twist is the product of two that are, which is quicker than loading it.
+#[device]
+fn is_loaded(k: usize) -> bool {
+    k < 4 || k.is_multiple_of(4)
+}
 
 /// The points of a line are `strides` apart in `x` and in `out`, and there neighbouring threads take neighbouring
 /// lines if they go `across`.
@@ -46,21 +52,37 @@ fn fft_pass<T: Float>(
             number / stride * stride * len + number % stride + point * stride
         };
         let mut points = [Complex { re: T::ZERO, im: T::ZERO }; MOST_POINTS];
+        // Twists wait in `points`. They are loaded ahead of the barrier, which hides the time that takes.
+        if stage > 0 {
+            #[unroll]
+            for round in 0..apart.div_ceil(team) {
+                let j = (member + round * team).min(apart - 1);
+                #[unroll]
+                for k in 1..radix {
+                    if is_loaded(k) {
+                        // SAFETY: `twists` has `len`.
+                        points[round * radix + k] = unsafe { *twists.get_unchecked(k * done + j % done) };
+                    }
+                }
+            }
+            workgroup::barrier();
+        }
         #[unroll]
         for round in 0..apart.div_ceil(team) {
             let j = (member + round * team).min(apart - 1);
             let mut own = [points[0]; RADIX];
             #[unroll]
             for k in 0..radix {
-                // SAFETY: the point is within the line, whose number is below `count`. `twists` has `len`.
+                let at = round * radix + k;
+                if stage > 0 && !is_loaded(k) {
+                    points[at] = times(points[at - k % 4], points[round * radix + k % 4]);
+                }
+                // SAFETY: the point is within the line, whose number is below `count`.
                 own[k] = unsafe {
                     match (stage, k) {
                         (0, _) => scaled(*x.get_unchecked(place(0, j + k * apart)), T::ONE, sign),
                         (_, 0) => *shared.get_unchecked(slot(j, 0)),
-                        _ => times(
-                            *shared.get_unchecked(slot(j, k * apart)),
-                            *twists.get_unchecked(k * done + j % done),
-                        ),
+                        _ => times(*shared.get_unchecked(slot(j, k * apart)), points[at]),
                     }
                 };
                 if stage == 0 && is_twisted {
@@ -95,9 +117,6 @@ fn fft_pass<T: Float>(
                     }
                 }
             }
-        }
-        if !is_last {
-            workgroup::barrier();
         }
     }
 }
