@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::f64::consts::{FRAC_PI_2, LN_2};
 use std::fmt;
 
-use astro_float::{BigFloat, Consts, RoundingMode};
+use astro_float_num::{BigFloat, Consts, RoundingMode};
 
 /// A function, and the most units in the last place that it may err by. Zero means the bits of std.
 #[derive(Clone, Copy, Debug)]

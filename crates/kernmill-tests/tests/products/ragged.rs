@@ -14,6 +14,9 @@ macro_rules! properties {
         cases![$($name if |device| has_path(Path::$path)(device) $(&& has(Feature::$feature)(device))?),*];
 
         $(async fn $name(device: Device) -> Result<()> {
+            if Path::$path == Path::Fragments && device.name().starts_with("wgpu") && !is_gpu(&device) {
+                return smallest_way::<$ty>(&device, Path::$path, Precision::$precision).await;
+            }
             each_way::<$ty>(&device, Path::$path, Precision::$precision).await?;
             at_random::<$ty>(&device, Path::$path, Precision::$precision);
             Ok(())
@@ -45,6 +48,14 @@ properties! {
 fn is_quick<T: Number>(device: &Device, path: Path) -> bool {
     let has_units = device.name().starts_with("cuda") || std::any::type_name::<T>().ends_with("::f16");
     is_gpu(device) && (path != Path::Fragments || has_units)
+}
+
+/// A software driver takes minutes to compile every way with fragments. `cpu` and `check` run them all.
+async fn smallest_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
+    let layouts = [Layout::default(); 3];
+    let problem = Problem { sizes: [2, 75, 69, 41], layouts, precision, finished: true };
+    assert_eq!(problem.check::<T>(device, path, |way, _| way == 0).await?, 1);
+    Ok(())
 }
 
 /// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
