@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 use super::data::{Data, Words};
 use super::description::{Callee, Describer};
-use super::device_fn::{DeviceFn, Erased, Operands};
+use super::device_fn::{DeviceFn, Erased, Named, Operands};
 use super::types::Type;
 
 /// Where each part of the header starts.
@@ -50,11 +50,10 @@ pub enum ParameterKind {
         rank: Option<usize>,
     },
     /// Its captured values.
-    Function(&'static str, Callee),
+    Function(Named),
     /// The same for one step of a chain. The steps up to the `last` are one parameter.
     Step {
-        function: &'static str,
-        callee: Callee,
+        function: Named,
         operands: Operands,
         last: bool,
     },
@@ -106,7 +105,7 @@ impl Arguments {
     }
 
     pub fn function(&mut self, name: &'static str, closure: &Erased) {
-        self.add_function(name, ParameterKind::Function(closure.name, closure.callee), closure);
+        self.add_function(name, ParameterKind::Function(closure.function), closure);
     }
 
     /// As [`Self::function`], for one that may be a chain.
@@ -118,21 +117,19 @@ impl Arguments {
             let last = k + 1 == function.steps.len();
             // No function has this address, so a chain's identity is no plain function's.
             self.identity.extend([usize::from(last)].into_iter().chain(operands.map(usize::from)));
-            self.add_function(
-                name,
-                ParameterKind::Step { function: step.name, callee: step.callee, operands, last },
-                step,
-            );
+            self.add_function(name, ParameterKind::Step { function: step.function, operands, last }, step);
         }
     }
 
     fn add_function(&mut self, name: &'static str, kind: ParameterKind, closure: &Erased) {
         self.add(name, kind);
         self.words.extend_from_slice(&closure.captured);
-        match closure.callee {
+        let Named { name: own_name, callee, pulls } = closure.function;
+        pulls.arguments().iter().for_each(|&argument| self.identity.extend([2, argument.into()]));
+        match callee {
             Callee::Function(describe) => self.identity.extend([describe as usize, 0]),
             Callee::Builtin { name, result } => {
-                let name = name.unwrap_or(closure.name);
+                let name = name.unwrap_or(own_name);
                 self.identity.extend([name.as_ptr().addr(), name.len(), result.is_some().into()]);
                 result.inspect(|result| result.identify(&mut self.identity));
             }

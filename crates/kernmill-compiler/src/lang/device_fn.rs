@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::data::{Data, Referent, Words};
 use super::description::{Callee, Describe, Description, TwinOf, describer};
 use super::probe::Probe;
+use super::types::{Scalar, Type};
 
 /// A function that can be passed to a kernel, made by `device_fn!`.
 ///
@@ -35,15 +36,68 @@ impl<F> fmt::Debug for DeviceFn<F> {
 /// A function whose signature is known only to whoever made it.
 #[derive(Clone)]
 pub struct Erased {
-    pub(super) callee: Callee,
-    pub(super) name: &'static str,
+    pub(crate) function: Named,
     pub captured: SmallVec<[u32; 4]>,
+}
+
+/// All of an [`Erased`] that shapes code.
+#[derive(Clone, Copy)]
+pub struct Named {
+    pub name: &'static str,
+    pub callee: Callee,
+    pub pulls: Pulls,
+}
+
+/// The arguments to which a function has been pulled back, in order.
+#[derive(Clone, Copy, Default)]
+pub struct Pulls {
+    arguments: [u8; Self::MOST],
+    len: u8,
+}
+
+impl Pulls {
+    pub const MOST: usize = 7;
+
+    pub fn arguments(&self) -> &[u8] {
+        &self.arguments[..self.len.into()]
+    }
 }
 
 impl Erased {
     #[inline]
     pub fn new<F>(DeviceFn { closure, .. }: &DeviceFn<F>) -> Self {
-        Self { callee: closure.callee, name: closure.name, captured: SmallVec::from_slice(&closure.captured) }
+        let function = Named { name: closure.name, callee: closure.callee, pulls: Pulls::default() };
+        Self { function, captured: SmallVec::from_slice(&closure.captured) }
+    }
+
+    /// The function that takes this one's arguments and then a gradient of its result, and gives the gradient of
+    /// one `argument`. `None` beyond [`Pulls::MOST`] orders.
+    pub fn pulled_back(&self, argument: usize) -> Option<Self> {
+        let mut pulled = self.clone();
+        let Pulls { arguments, len } = &mut pulled.function.pulls;
+        *arguments.get_mut(usize::from(*len))? = argument as u8;
+        *len += 1;
+        Some(pulled)
+    }
+
+    fn builtin(name: &'static str, result: Option<Type>) -> Self {
+        let callee = Callee::Builtin { name: Some(name), result };
+        Self { function: Named { name, callee, pulls: Pulls::default() }, captured: SmallVec::new() }
+    }
+
+    /// Takes nothing, and gives a `ty` of zeros.
+    pub fn zero(ty: Type) -> Self {
+        Self::builtin("gradient::zero", Some(ty))
+    }
+
+    /// Adds the floats of two elements of any one type.
+    pub fn sum() -> Self {
+        Self::builtin("gradient::add", None)
+    }
+
+    /// Takes an element and a `u32`, and gives the element's float of that number as a `scalar`.
+    pub fn float(scalar: Scalar) -> Self {
+        Self::builtin("gradient::float", Some(Type::Scalar(scalar)))
     }
 }
 

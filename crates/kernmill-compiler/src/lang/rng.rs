@@ -22,12 +22,7 @@ impl Rng {
     /// The start of a stream. It needs no 64-bit integers of the device if `seed` and `stream` are
     /// arguments, constants or casts of unsigned numbers.
     pub fn new(seed: u64, stream: u64) -> Self {
-        Self {
-            key: [seed as u32, (seed >> 32) as u32],
-            counter: [0, 0, stream as u32, (stream >> 32) as u32],
-            block: (0, 0, 0, 0),
-            left: 0,
-        }
+        started([seed as u32, (seed >> 32) as u32], [stream as u32, (stream >> 32) as u32])
     }
 
     /// 32 random bits.
@@ -68,6 +63,12 @@ impl Rng {
     pub fn normal_f64(&mut self) -> f64 {
         (-2.0 * (1.0 - self.next_f64()).ln()).sqrt() * (std::f64::consts::TAU * self.next_f64()).cos()
     }
+}
+
+/// As [`Rng::new`], from words with the low one first.
+#[device]
+pub fn started(seed: [u32; 2], stream: [u32; 2]) -> Rng {
+    Rng { key: seed, counter: [0, 0, stream[0], stream[1]], block: (0, 0, 0, 0), left: 0 }
 }
 
 #[device]

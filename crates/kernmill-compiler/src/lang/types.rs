@@ -153,6 +153,16 @@ impl Type {
         }
     }
 
+    /// Whether there is a float in it, which is what has a gradient.
+    pub fn has_floats(&self) -> bool {
+        match self {
+            Self::Scalar(scalar) => scalar.is_float(),
+            Self::Array(element, len) => *len > 0 && element.has_floats(),
+            Self::Struct(layout) => layout.fields.iter().any(|field| field.ty.has_floats()),
+            _ => false,
+        }
+    }
+
     pub const fn has_padding(&self) -> bool {
         match self {
             Self::Array(element, _) => element.has_padding(),

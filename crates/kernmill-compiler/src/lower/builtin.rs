@@ -199,6 +199,7 @@ impl Lower<'_> {
             ("words::map_words", [value, function]) => self.map_words(value, function),
             ("math::opaque", [x]) => self.num(x).map(|x| x.with(self.b.unary(UnOp::Opaque, x.value)).into()),
             (_, [x]) if name.starts_with("fast::") => self.num(x).map(|x| self.math(name, &[x]).into()),
+            _ if name.starts_with("gradient::") => self.on_gradients(name, result, arguments),
             _ if name.starts_with("ptx::") || name.starts_with("fragment::") => {
                 self.in_target(name, arguments)
             }

@@ -10,7 +10,7 @@ use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::Position;
 use crate::lang::description::{Callee, Describer, Description};
-use crate::lang::device_fn::Operands;
+use crate::lang::device_fn::{Operands, Pulls};
 use crate::lang::note::leading_references;
 use crate::lang::tree::{Closure, Name, Node, Nodes, NoteId, Pattern};
 
@@ -34,6 +34,7 @@ pub struct FunctionValue {
     pub name: Name,
     pub callee: Callee,
     pub captured: Vec<Place>,
+    pub pulls: Pulls,
     /// If there are any, it is a chain of these.
     pub steps: Vec<(Val, Operands)>,
 }
@@ -256,7 +257,7 @@ None => self.borrow(chain.swap_remove(0), mutable),
                 return Ok(values.pop().unwrap_or(Val::Unset));
             }
             Some((Form::Function(function), _)) => {
-                return self.call(function.name, function.callee, arguments, &function.captured);
+                return self.pull_back(&function, function.pulls.arguments(), arguments);
             }
             Some((Form::Closure(code), fields)) => (code, fields),
             _ => {

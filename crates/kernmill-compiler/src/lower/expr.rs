@@ -88,6 +88,7 @@ impl Lower<'_> {
             }
             Kind::Function(name, note) => Val::record(
                 Form::Function(Rc::new(FunctionValue {
+                    pulls: Default::default(),
                     name,
                     callee: self.callee(note)?,
                     captured: vec![],

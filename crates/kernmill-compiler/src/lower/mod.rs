@@ -19,6 +19,7 @@ mod literal;
 mod loans;
 mod parameters;
 mod pattern;
+mod pullback;
 mod reference;
 mod sequence;
 pub mod stage;

@@ -9,6 +9,7 @@ use super::{Flow, Lower, Narrowed};
 use crate::ir::{MemoryId, Space, Ty, Value};
 use crate::lang::arguments::{Arguments, Parameter, ParameterKind};
 use crate::lang::description::Callee;
+use crate::lang::device_fn::Named;
 use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
@@ -16,14 +17,21 @@ impl Lower<'_> {
         let (mut values, mut steps) = (vec![], vec![]);
         for parameter in &arguments.parameters {
             let value = self.parameter(parameter, &arguments.words)?;
-            let ParameterKind::Step { function: name, callee, operands, last } = parameter.kind else {
+            let ParameterKind::Step { function: Named { name, callee, pulls }, operands, last } =
+                parameter.kind
+            else {
                 values.push(value);
                 continue;
             };
             steps.push((value, operands));
             if last {
-                let chain =
-                    FunctionValue { name, callee, captured: vec![], steps: std::mem::take(&mut steps) };
+                let chain = FunctionValue {
+                    name,
+                    callee,
+                    captured: vec![],
+                    pulls,
+                    steps: std::mem::take(&mut steps),
+                };
                 values.push(Val::record(Form::Function(Rc::new(chain)), []));
             }
         }
@@ -48,7 +56,8 @@ impl Lower<'_> {
                     self.argument(name, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
                 Ok(Val::record(Form::View, [elements, shape]))
             }
-            ParameterKind::Function(function, callee) | ParameterKind::Step { function, callee, .. } => {
+            ParameterKind::Function(function) | ParameterKind::Step { function, .. } => {
+                let Named { name: function, callee, pulls } = function;
                 let types =
                     if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
                 let mut captured = vec![];
@@ -62,6 +71,7 @@ impl Lower<'_> {
                         name: function,
                         callee,
                         captured,
+                        pulls,
                         steps: vec![],
                     })),
                     [],

@@ -94,3 +94,10 @@ pub fn to_degrees(x: Real) -> Real {
     const RADIAN: Real = Real::to_degrees(1.0);
     x * RADIAN
 }
+
+/// The chain rule's product, in which a slope of zero stays zero, even beside an infinity or a NaN.
+#[device]
+#[inline(always)]
+pub fn unless_zero_times(slope: Real, factor: Real) -> Real {
+    if magnitude(slope) == 0 { 0.0 } else { slope * factor }
+}

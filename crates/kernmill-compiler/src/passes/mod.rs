@@ -8,6 +8,7 @@ pub mod ranges;
 pub mod schedule;
 pub mod shared;
 mod simplify;
+pub mod tangents;
 pub mod uniformity;
 mod untangle;
 
