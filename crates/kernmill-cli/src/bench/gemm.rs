@@ -11,6 +11,8 @@ use crate::Result;
 
 /// A sample has as many launches as make about so many operations.
 const SAMPLE: f64 = 1e11;
+/// A few elements make most of a widely scaled product's norm, so its error needs several draws.
+const SEEDS: u64 = 8;
 
 struct Contest<'a> {
     device: &'a Device,
@@ -80,52 +82,75 @@ impl Contest<'_> {
     ) -> Result<Row> {
         let work = 2.0 * sizes.iter().map(|&size| size as f64).product::<f64>();
         let count = if self.cublas.is_some() { ((SAMPLE / work) as u32).clamp(5, 100) } else { 5 };
-        // Normal values come last, and are timed.
+        let mut ours = Operands::<T>::new(self.device, sizes, Draw::Normal, 0)?;
+        self.device.sync()?;
+        let first = on_host(|| launch(&mut ours, precision).and_then(|()| self.device.sync()))?;
         let draws = [("positive", Draw::Positive), ("scaled", Draw::Scaled), ("normal", Draw::Normal)];
-        let (mut first, mut errors, mut row) = (None, vec![], None);
-        for (label, draw) in &draws[if name == "gemm-f32" { 0 } else { 2 }..] {
-            let mut ours = Operands::<T>::new(self.device, sizes, *draw)?;
-            self.device.sync()?;
-            first.get_or_insert(on_host(|| launch(&mut ours, precision).and_then(|()| self.device.sync()))?);
-            let mut error = format!("{label} {:.1e}", checked_error(name, &mut ours, precision)?);
-            let (mut kept, mut sample) = (None, None);
-            if let Some(cublas) = &self.cublas {
-                let theirs = kept.insert(Operands::<P>::new(&cublas.device, sizes, *draw)?);
-                let addresses =
-                    [theirs.a.cuda_pointer()?, theirs.b.cuda_pointer()?, theirs.c.cuda_pointer()?];
-                // SAFETY: `kept` holds them until it has been timed.
-                let multiply = move || unsafe { cublas.multiply::<P>(addresses, sizes, precision == Tf32) };
-                multiply()?;
-                error += &format!(" ({:.1e})", checked_error("cuBLAS", theirs, precision)?);
-                sample = Some(move || {
+        let (draws, seeds) = if name == "gemm-f32" { (&draws[..], SEEDS) } else { (&draws[2..], 1) };
+        let mut errors = vec![];
+        for &(label, draw) in draws {
+            let own = |operands: &mut _| Ok(launch::<T>(operands, precision)?);
+            let error = pooled_error(name, (self.device, sizes, draw, seeds), precision, own)?;
+            errors.push(format!("{label} {error:.2e}"));
+            if let (Some(cublas), Some(text)) = (&self.cublas, errors.last_mut()) {
+                let theirs = |operands: &mut _| by_cublas::<P>(cublas, operands, precision)?();
+                let error = pooled_error("cuBLAS", (&cublas.device, sizes, draw, seeds), precision, theirs)?;
+                *text += &format!(" ({error:.2e})");
+            }
+        }
+        let own = &mut || in_a_row(self.device, count, || launch(&mut ours, precision));
+        let row = match &self.cublas {
+            Some(cublas) => {
+                let mut theirs = Operands::<P>::new(&cublas.device, sizes, Draw::Normal, 0)?;
+                let multiply = by_cublas(cublas, &mut theirs, precision)?;
+                let sample = &mut || {
                     let mut outcome = Ok(());
                     let seconds = in_a_row(&cublas.device, count, || {
                         outcome = std::mem::replace(&mut outcome, Ok(())).and_then(|()| multiply());
                         Ok(())
                     });
                     outcome.and(seconds)
-                });
-            }
-            errors.push(error);
-            if matches!(draw, Draw::Normal) {
+                };
                 let peer = if size_of::<T>() == size_of::<P>() { "cuBLAS" } else { "cuBLAS in f32" };
-                let own = &mut || in_a_row(self.device, count, || launch(&mut ours, precision));
-                row = Some(Row::measure(
-                    name,
-                    sizes[1],
-                    own,
-                    sample.as_mut().map(|sample| (peer, sample as _)),
-                )?);
+                Row::measure(name, sizes[1], own, Some((peer, sample)))?
             }
-        }
-        let note = format!("first call {:.0} ms; error: {}", 1e3 * first.unwrap_or(0.0), errors.join(", "));
-        Ok(Row { note: Some(note), ..row.ok_or("nothing was timed")?.rate(work, "GFLOP/s") })
+            None => Row::measure(name, sizes[1], own, None)?,
+        };
+        checked_error(name, &mut ours, precision)?;
+        let note = format!("first call {:.0} ms; error: {}", 1e3 * first, errors.join(", "));
+        Ok(Row { note: Some(note), ..row.rate(work, "GFLOP/s") })
     }
+}
+
+/// What enqueues cuBLAS's product of these operands.
+fn by_cublas<'a, T: Float>(
+    cublas: &'a Cublas,
+    Operands { sizes, a, b, c }: &'a mut Operands<T>,
+    precision: Precision,
+) -> Result<impl Fn() -> Result<()> + 'a> {
+    let (addresses, sizes) = ([a.cuda_pointer()?, b.cuda_pointer()?, c.cuda_pointer()?], *sizes);
+    // SAFETY: the closure borrows the operands.
+    Ok(move || unsafe { cublas.multiply::<T>(addresses, sizes, precision == Tf32) })
+}
+
+/// The root mean square of the errors of so many draws.
+fn pooled_error<T: Float>(
+    name: &str,
+    (device, sizes, draw, seeds): (&Device, [usize; 4], Draw, u64),
+    precision: Precision,
+    multiply: impl Fn(&mut Operands<T>) -> Result<()>,
+) -> Result<f64> {
+    let square = |seed| {
+        let mut operands = Operands::new(device, sizes, draw, seed)?;
+        multiply(&mut operands)?;
+        Ok(checked_error(name, &mut operands, precision)?.powi(2))
+    };
+    Ok(((0..seeds).map(square).sum::<Result<f64>>()? / seeds as f64).sqrt())
 }
 
 /// A copy of half of the matrix moves as many bytes.
 fn vector(device: &Device, name: &'static str, sizes @ [.., n]: [usize; 4]) -> Result<Row> {
-    let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal)?;
+    let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal, 0)?;
     let (from, mut to) =
         (Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3)), device.zeros(n * n / 2)?);
     let from = from.into_buffer()?;

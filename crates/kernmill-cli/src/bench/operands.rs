@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use crate::Result;
 
 /// About so many rows of the result, at as many columns, are compared with the host's.
-const CHECKED: usize = 64;
+const CHECKED: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Draw {
@@ -27,10 +27,11 @@ pub struct Operands<T> {
 }
 
 impl<T: Float> Operands<T> {
-    pub fn new(device: &Device, sizes @ [batches, m, n, k]: [usize; 4], draw: Draw) -> Result<Self> {
+    pub fn new(device: &Device, sizes: [usize; 4], draw: Draw, seed: u64) -> Result<Self> {
+        let [batches, m, n, k] = sizes;
         let c = device.zeros(batches.saturating_mul(m).saturating_mul(n))?;
-        let side = |shape: [usize; 3], seed: u64| {
-            let [first, second] = RandomKey::new(seed).split();
+        let side = |shape: [usize; 3], which: u64| {
+            let [first, second] = RandomKey::new(seed).fold(which).split();
             let (normal, uniform) =
                 (Array::<f32>::normal(device, shape, first), Array::uniform(device, shape, second));
             let values = match draw {

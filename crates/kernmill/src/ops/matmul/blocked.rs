@@ -3,7 +3,7 @@
 
 use super::input::{Fetch, Inner, Side, describe, fetch, locate};
 use super::job::Job;
-use super::output::{Form, Output, Place, Sink};
+use super::output::{Form, Output, Place, Sink, corrected};
 use super::pack::suits_splitting;
 use crate::{Grid, Number, Result, Slice, device, kernel, workgroup};
 
@@ -56,7 +56,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
     };
     // A subgroup of 32 covers eight fours by four, so that it reads few distinct ones.
     let (x, y) = (t % 8 + t / 32 % 2 * 8, t / 8 % 4 + t / 64 * 4);
-    let mut sums = [[S::ZERO; N]; N];
+    let (mut sums, mut lost) = ([[S::ZERO; N]; N], [[S::ZERO; N]; N]);
     let mut fetched = [next(a, 0, row, start), next(b, 1, column, start)];
     for turn in 0..(end - start).div_ceil(depth) {
         let [left, right] = &mut panels[turn % 2];
@@ -65,7 +65,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         workgroup::barrier();
         let ahead = start + (turn + 1) * depth;
         fetched = [next(a, 0, row, ahead), next(b, 1, column, ahead)];
-        // The smaller tile has the registers to sum each turn by itself, which rounds less.
+        // The smaller tile has the registers to sum each turn by itself, and to keep what adding it rounds away.
         let mut own = if N == 4 { [[S::ZERO; N]; N] } else { sums };
         #[unroll]
         for k in 0..depth {
@@ -82,6 +82,9 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         #[unroll]
         for k in 0..N * N {
             let (i, j) = (k / N, k % N);
+            if N == 4 {
+                lost[i][j] += own[i][j] - ((sums[i][j] + own[i][j]) - sums[i][j]);
+            }
             sums[i][j] = if N == 4 { sums[i][j] + own[i][j] } else { own[i][j] };
         }
     }
@@ -91,7 +94,8 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         #[unroll]
         for j in 0..N / 4 {
             let place = [z, row * side + 4 * y + i / 4 * 64 + i % 4, column * side / 4 + x + 16 * j];
-            sink.put(place, std::array::from_fn(|k| sums[i][4 * j + k]));
+            let sum = |k: usize| if N == 4 { corrected(sums[i][k], lost[i][k]) } else { sums[i][k] };
+            sink.put(place, std::array::from_fn(|k| sum(4 * j + k)));
         }
     }
 }

@@ -1,6 +1,7 @@
 //! How kernels turn their sums into the output.
 
 use super::Matrix;
+use crate::ops::numbers::Unordered;
 use crate::{DeviceFn, Element, Number, Result, Slice, device, device_fn, kernel, thread};
 
 /// What is compiled in of an output.
@@ -104,7 +105,20 @@ impl<S: Number, U: Number, F: Fn(U, U) -> U> Sink<'_, S, U, F> {
     }
 }
 
-/// Adds up the parts, in order.
+/// Knuth's two-sum. It is NaN unless `a + b` is finite.
+#[device]
+fn rounded_away<S: Number>(a: S, b: S) -> S {
+    let from_b = (a + b) - a;
+    (a - ((a + b) - from_b)) + (b - from_b)
+}
+
+/// A sum with what its additions rounded away, which means nothing once the sum has left the finite numbers.
+#[device]
+pub fn corrected<S: Number>(sum: S, lost: S) -> S {
+    if (sum + lost).is_unordered() { sum } else { sum + lost }
+}
+
+/// Adds up the parts in order, keeping what each addition rounds away, so that parts cost one rounding in all.
 #[kernel]
 fn matmul_parts<S: Number, U: Number>(
     parts: &[S],
@@ -116,11 +130,14 @@ fn matmul_parts<S: Number, U: Number>(
     #[constant] form: Form,
 ) {
     let ([four, row, batch], [width, height, batches]) = (thread::position(), thread::extent());
-    let mut sums = [S::ZERO; 4];
+    let (mut sums, mut lost) = ([S::ZERO; 4], [S::ZERO; 4]);
     for part in 0..count {
         let at = 4 * (((part * batches + batch) * height + row) * width + four);
         // SAFETY: each part has a four for each thread.
-        sums = std::array::from_fn(|j| sums[j] + unsafe { *parts.get_unchecked(at + j) });
+        let terms: [S; 4] = std::array::from_fn(|j| unsafe { *parts.get_unchecked(at + j) });
+        lost = std::array::from_fn(|j| lost[j] + rounded_away(sums[j], terms[j]));
+        sums = std::array::from_fn(|j| sums[j] + terms[j]);
     }
+    let sums = std::array::from_fn(|j| corrected(sums[j], lost[j]));
     Sink { c, bias, finish, place, form }.put([batch, row, four], sums);
 }

@@ -7,7 +7,9 @@ use crate::runtime::choices::{self, Way};
 use crate::{Device, Feature};
 
 /// Splitting is as accurate as multiply-adds from this inner size on. Below it they have too little to round.
-const SHORTEST_SPLIT: usize = 256;
+const SHORTEST_SPLIT: usize = 512;
+/// A smaller output does not fill a GPU, so SGEMMs cut its inner axis into parts, which makes them more accurate.
+const FILLING: usize = 1 << 20;
 /// A part of the inner axis is a multiple of this, which suits every kernel.
 pub const STEP: usize = 64;
 /// No problem has more parts.
@@ -144,12 +146,20 @@ impl Problem {
         plans
     }
 
+    /// About how many terms an SGEMM adds in a chain. The default `f32` must round no more than that does.
+    fn sgemm_chain(&self) -> usize {
+        let [batches, m, n, k] = self.sizes;
+        if batches * m * n >= FILLING { k } else { k / (4 * FILLING / (batches * m * n).max(1)) }
+    }
+
     /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
     fn factors(&self, device: &Device, path: Path) -> Option<Factors> {
         let (forced, [batches, m, n, k], scalar) = (self.path.is_some(), self.sizes, self.scalar);
         let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
         let on_tensor_cores = match (scalar, self.precision) {
-            (Scalar::F32, Precision::Full) => (forced || k >= SHORTEST_SPLIT).then_some(Factors::Split),
+            (Scalar::F32, Precision::Full) => {
+                (forced || self.sgemm_chain() >= SHORTEST_SPLIT).then_some(Factors::Split)
+            }
             (Scalar::F32, Precision::Tf32) => Some(Factors::Tf32),
             (Scalar::F32, _) => None,
             _ => scalar.is_float().then_some(Factors::Given),
@@ -173,6 +183,7 @@ impl Problem {
     /// Each with the size of its cluster.
     fn tiles(&self, device: &Device, path: Path, factors: Factors) -> Vec<([usize; 2], usize)> {
         let (bytes, is_split) = (self.scalar.size(), factors == Factors::Split);
+        let is_full = self.scalar == Scalar::F32 && self.precision == Precision::Full && self.path.is_none();
         // Sums of 64 bits, or two sets of them, would leave the largest tile too few registers.
         let alone = |tiles: &[[usize; 2]]| {
             Vec::from_iter(
@@ -182,6 +193,7 @@ impl Problem {
         match path {
             Path::Cpu => vec![([1, 1], 1)],
             Path::Vector => vec![([1, vector::width(self.sides[1].inward)], 1)],
+            Path::Blocked if is_full && self.sgemm_chain() < self.sizes[3] => vec![([64, 64], 1)],
             Path::Blocked => alone(&[[64, 64], [128, 128]]),
             Path::Fragments => {
                 let sizes = [if is_split { 2 } else { bytes }, bytes.max(4)];
