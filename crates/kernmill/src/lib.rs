@@ -102,6 +102,7 @@ pub use runtime::device::Device;
 pub use runtime::grid::Grid;
 pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
+pub use runtime::recording::Recording;
 pub use runtime::source::Target;
 /// The version of wgpu whose types are in the interface.
 #[cfg(feature = "wgpu-31")]

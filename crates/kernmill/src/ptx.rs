@@ -86,6 +86,7 @@ impl TensorMap {
             "its slice must start on a multiple of 16 bytes"
         } else {
             let tensor = Tensor { span, element, shape: &shape, strides: &strides, tile: &tile, swizzled };
+            crate::runtime::recording::recorder::pin(slice.storage());
             return device
                 .with_queue(|queue| queue.backend.tensor_map(&tensor))
                 .map(|words| Self { __opaque: words });

@@ -206,6 +206,15 @@ pub trait Backend: Any + Send {
     /// Gives a fault that the back end found by itself.
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>>;
 
+    /// With `together`, the launches up to the next [`release`](Self::release) start as one.
+    fn hold(&mut self, _together: bool) {}
+
+    /// Starts them. Each need wait only for the earlier ones that `after` lists. `graph` is for the back end to keep
+    /// what it will need when the same launches come again, perhaps with other arguments.
+    fn release(&mut self, _graph: &mut Option<Handle>, _after: &[Vec<usize>]) -> Result<()> {
+        Ok(())
+    }
+
     /// For a device on which this is quicker than a kernel.
     fn sum(&mut self, _sum: &Sum) -> Result<()> {
         Err(foreign())

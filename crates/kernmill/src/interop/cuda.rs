@@ -4,12 +4,15 @@ use std::ffi::c_void;
 
 use super::needs;
 use crate::backend::cuda::Cuda;
+use crate::runtime::recording::recorder;
 use crate::{Device, Element, Result, Slice};
 
 impl Device {
     /// The `CUstream` that all of this device's work is on. Work that another library puts on it
     /// takes its turn with ours. It lives as long as the device.
+    #[track_caller]
     pub fn cuda_stream(&self) -> Result<*mut c_void> {
+        recorder::refuse("cuda_stream")?;
         self.with_queue(|queue| {
             let cuda = queue
                 .backend
@@ -23,7 +26,9 @@ impl Device {
 impl<T: Element> Slice<T> {
     /// The `CUdeviceptr` of its first element, which holds until its buffer is dropped. Use it on
     /// [`Device::cuda_stream`], or else between two waits.
+    #[track_caller]
     pub fn cuda_pointer(&self) -> Result<u64> {
+        recorder::refuse("cuda_pointer")?;
         let (device, span) = (self.device(), self.span()?);
         device.with_queue(|queue| {
             queue.backend.downcast::<Cuda>().map_err(|_| needs("cuda_pointer", "a `cuda` device", device))?;

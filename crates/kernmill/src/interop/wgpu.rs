@@ -60,7 +60,9 @@ impl Device {
 impl<T: Element> Slice<T> {
     /// wgpu's own buffer, and this slice's bytes in it. It can be storage, vertices, indices, or either
     /// end of a copy, and it stays valid after this is dropped.
+    #[track_caller]
     pub fn to_wgpu(&self) -> Result<(wgpu::Buffer, Range<u64>)> {
+        crate::runtime::recording::recorder::refuse("to_wgpu")?;
         let span = self.span()?;
         let buffer = self.device().with_wgpu("to_wgpu", |wgpu| Ok(wgpu.export(span.allocation)))?;
         self.storage().mark_exported();

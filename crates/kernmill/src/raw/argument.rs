@@ -1,6 +1,7 @@
 //! A raw kernel's arguments.
 
 use std::fmt;
+use std::sync::Arc;
 
 use kernmill_compiler::lang::data::{Data, Words};
 use kernmill_compiler::lang::types::Type;
@@ -8,6 +9,7 @@ use smallvec::SmallVec;
 
 use crate::backend::Span;
 use crate::runtime::buffer::Storage;
+use crate::runtime::recording::Touch;
 use crate::{Buffer, Element, Result, Slice, SliceMut, SliceRef};
 
 /// One argument of a raw kernel. `&buffer`, `&mut buffer`, a number or an
@@ -23,7 +25,7 @@ pub(super) enum Held<'a> {
     /// As the host lays it out, with zeros for padding.
     Value(SmallVec<[u8; 32]>),
     Buffer {
-        storage: &'a Storage,
+        storage: &'a Arc<Storage>,
         span: Result<Span>,
         writable: bool,
     },
@@ -48,6 +50,14 @@ impl<'a> Argument<'a> {
     /// says. Only its size is checked.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         Self { ty: &u8::TYPE, held: Held::Value(bytes.into()), untyped: true }
+    }
+
+    /// What it reads or writes, if it is a sound buffer.
+    pub(super) fn touch(&self) -> Option<Touch<&'a Arc<Storage>>> {
+        let Held::Buffer { storage: buffer, span: Ok(span), writable: writes } = self.held else {
+            return None;
+        };
+        Some(Touch { buffer, span, writes })
     }
 
     fn buffer<T: Element>(slice: &'a Slice<T>, writable: bool) -> Self {

@@ -7,8 +7,6 @@ use kernmill_compiler::lang::types::Type;
 
 use super::argument::{Argument, Held};
 use super::form::Form;
-use crate::backend::Backend;
-use crate::runtime::ledger::Entry;
 use crate::{Device, Error, ErrorKind, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -130,29 +128,4 @@ pub fn blame(kernel: &str, error: Error) -> Error {
         ErrorKind::DeviceLost => error,
         kind => Error::new(kind, format!("kernel `{kernel}`: {error}")),
     }
-}
-
-/// Does `launch` on the device's back end. A raw kernel reports no faults, but it passes them on from
-/// what it reads to what it writes.
-pub fn enqueue<B: Backend>(
-    device: &Device,
-    kernel: &str,
-    arguments: &[Argument],
-    launch: impl FnOnce(&mut B) -> Result<()>,
-) -> Result<()> {
-    device.with_queue(|queue| {
-        queue.launches.run(&mut *queue.backend, kernel, |backend| launch(backend.downcast()?))?;
-        if !queue.ledger.is_tracking() {
-            return Ok(());
-        }
-        let mut entry = Entry::default();
-        for argument in arguments {
-            match argument.held {
-                Held::Buffer { storage, writable: true, .. } => entry.writes.push(storage.spoilage.clone()),
-                Held::Buffer { storage, .. } => entry.reads.push(storage.spoilage.clone()),
-                Held::Value(_) => {}
-            }
-        }
-        queue.ledger.note(&mut *queue.backend, entry, None)
-    })
 }

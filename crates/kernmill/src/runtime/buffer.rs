@@ -11,18 +11,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use kernmill_compiler::lang::types::Type;
 
 use super::ledger::Spoilage;
-use super::pool::Block;
-use super::tables::let_go;
+use super::pool::{Block, Lent};
+use super::recording::recorder;
 use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
 
 /// One allocation on a device, which goes back to the pool in queue order.
 pub struct Storage {
     pub device: Device,
-    allocation: Allocation,
+    pub allocation: Allocation,
     origin: Origin,
     /// Another library has seen it, and may use it after we have finished.
     exported: AtomicBool,
+    /// A recording writes it, and so may change it at any time.
+    pub is_rewritten: AtomicBool,
     pub bytes: usize,
     pub spoilage: Spoilage,
 }
@@ -30,7 +32,9 @@ pub struct Storage {
 pub enum Origin {
     Pool(Block),
     /// The pool's too, but others may hold it. It is `None` only as it is dropped.
-    Table(Option<Arc<Block>>),
+    Lent(Option<Arc<Lent>>),
+    /// Another buffer's, for which it stands in a trace.
+    Borrowed(#[allow(dead_code, reason = "it is only held")] Arc<Storage>),
     /// What keeps another library's memory alive. It is dropped outside the device's lock.
     Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
 }
@@ -51,19 +55,14 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let queue = &mut *self.device.queue();
+        let (queue, exported) = (&mut *self.device.queue(), *self.exported.get_mut());
         match self.origin {
-            Origin::Pool(block) if *self.exported.get_mut() => {
-                queue.pool.forget(block);
-                queue.backend.disown(self.allocation, true);
-            }
-            Origin::Pool(block) => queue.pool.give_back(&mut *queue.backend, block),
-            Origin::Table(ref mut block) => {
-                block
-                    .take()
-                    .into_iter()
-                    .for_each(|block| let_go(block, &mut queue.pool, &mut *queue.backend));
-            }
+            Origin::Pool(block) => queue.give_back(block, exported),
+            Origin::Lent(ref mut lent) => lent.take().into_iter().for_each(|lent| {
+                lent.exported.fetch_or(exported, Ordering::Relaxed);
+                queue.let_go(lent);
+            }),
+            Origin::Borrowed(_) => {}
             Origin::Imported(_) => queue.backend.disown(self.allocation, false),
         }
         if queue.lost.is_some() {
@@ -142,7 +141,8 @@ impl Device {
             ));
         }
         let bytes = wanted as usize;
-        let block = self.with_queue(|queue| {
+        let take = || {
+            self.with_queue(|queue| {
             queue.pool.take(&mut *queue.backend, bytes, limit.min(isize::MAX as u64) as usize).map_err(|error| match error.kind() {
                 kind @ ErrorKind::OutOfMemory => {
                     let (name, used) = (self.name(), queue.pool.in_use);
@@ -150,8 +150,14 @@ impl Device {
                 }
                 _ => error,
             })
-        })?;
-        Ok(Buffer::over(self, block.allocation, 0, bytes, Origin::Pool(block)))
+        })
+        };
+        let Some(lent) = recorder::lend(self, bytes, take).transpose()? else {
+            return take().map(|block| Buffer::over(self, block.allocation, 0, bytes, Origin::Pool(block)));
+        };
+        let buffer = Buffer::over(self, lent.block.allocation, 0, bytes, Origin::Lent(Some(lent)));
+        recorder::note_made(buffer.storage());
+        Ok(buffer)
     }
 }
 
@@ -167,17 +173,22 @@ impl<T> Buffer<T> {
     }
 
     /// Lets others hold its block, if it has one to itself.
-    pub(super) fn share(&mut self) -> Option<Arc<Block>> {
+    pub(super) fn share(&mut self) -> Option<Arc<Lent>> {
         let origin = &mut Arc::get_mut(&mut self.0.storage)?.origin;
         let &mut Origin::Pool(block) = origin else { return None };
-        let block = Arc::new(block);
-        *origin = Origin::Table(Some(block.clone()));
+        let block = Lent::new(block);
+        *origin = Origin::Lent(Some(block.clone()));
         Some(block)
     }
 
     /// Whether no other handle has its memory.
     pub(crate) fn is_alone(&self) -> bool {
         Arc::strong_count(&self.0.storage) == 1
+    }
+
+    /// Whether it may be written as a new one would be.
+    pub(crate) fn is_reusable(&self) -> bool {
+        self.is_alone() && !self.0.storage.exported.load(Ordering::Relaxed)
     }
 
     pub(crate) fn into_ref<'a>(self) -> SliceRef<'a, T> {
@@ -197,12 +208,13 @@ impl<T> Buffer<T> {
         len: usize,
         origin: Origin,
     ) -> Self {
-        let (exported, spoilage) = Default::default();
+        let (exported, is_rewritten, spoilage) = Default::default();
         let storage = Storage {
             device: device.clone(),
             allocation,
             origin,
             exported,
+            is_rewritten,
             bytes: len * size_of::<T>(),
             spoilage,
         };

@@ -16,6 +16,7 @@ use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::recording::Reports;
 use super::report::Reporter;
 use crate::backend::info::Info;
 use crate::backend::{Backend, Handle};
@@ -42,11 +43,10 @@ pub struct Cached {
 
 pub struct Compiled {
     variant: Variant,
-    pub code: Handle,
+    pub name: &'static str,
+    pub code: Arc<Handle>,
     pub by_four: bool,
-    pub can_fault: bool,
-    pub prints: bool,
-    pub reporter: Arc<Reporter>,
+    pub reports: Option<Reports>,
 }
 
 pub fn refused(refusal: Refusal) -> Error {
@@ -145,14 +145,9 @@ fn compile(
     let Kernel { name: kernel, reports, .. } = program.kernel;
     let reporter =
         Arc::new(Reporter { kernel, device: info.name.clone(), rank: prepared.shape.rank, reports });
-    Ok(Compiled {
-        variant,
-        code,
-        by_four: program.by_four,
-        can_fault: program.can_fault,
-        prints: program.prints,
-        reporter,
-    })
+    let (can_fault, prints) = (program.can_fault, program.prints);
+    let reports = (can_fault || prints).then_some(Reports { reporter, can_fault, prints });
+    Ok(Compiled { variant, name: kernel, code: Arc::new(code), by_four: program.by_four, reports })
 }
 
 fn check_limits(kernel: &Kernel, Info { name, limits, .. }: &Info) -> Result<()> {

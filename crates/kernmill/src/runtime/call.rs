@@ -1,6 +1,10 @@
 //! A kernel with its arguments, and launching it.
 
+use std::sync::Arc;
+
+use kernmill_compiler::ir::{self, Stmt};
 use kernmill_compiler::lang::arguments::{Arguments, double_word, header, set_double_word};
+use kernmill_compiler::lang::data::Words;
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
@@ -9,11 +13,12 @@ use smallvec::SmallVec;
 
 use super::buffer::Storage;
 use super::grid::{Axes, Geometry, Grid};
-use super::ledger::Entry;
+use super::ledger::{Entry, Reserved};
 use super::queue::Queue;
+use super::recording::{Command, Reports, Touch, recorder};
 use super::source::{self, Target};
 use crate::backend::info::Info;
-use crate::backend::{Launch, Span};
+use crate::backend::{Backend, Handle, Launch, Span};
 use crate::{Device, Element, Error, ErrorKind, Feature, Result, Slice};
 
 /// From here on indices have 64 bits, which leaves narrow ones room to step past the end.
@@ -43,7 +48,7 @@ enum Use {
 
 struct Bound<'a> {
     name: &'static str,
-    storage: &'a Storage,
+    storage: &'a Arc<Storage>,
     span: Span,
     element: &'static Type,
     usage: Use,
@@ -51,6 +56,39 @@ struct Bound<'a> {
     word: usize,
     /// The grid with a thread for each element.
     each: Axes,
+}
+
+impl<'a> Bound<'a> {
+    fn touch(&self) -> Touch<&'a Arc<Storage>> {
+        Touch { buffer: self.storage, span: self.span, writes: self.usage != Use::Read }
+    }
+}
+
+/// Launches `code`. Each buffer comes with where its address goes among the `words`.
+fn start(
+    backend: &mut dyn Backend,
+    code: &Handle,
+    words: &mut [u32],
+    grid: [u32; 3],
+    buffers: impl Iterator<Item = (usize, Span)>,
+    reserved: Option<Reserved>,
+) -> Result<Option<Error>> {
+    let mut allocations = SmallVec::<[_; 8]>::new();
+    for (word, span) in buffers {
+        set_double_word(words, word, backend.address(span));
+        allocations.push(span.allocation);
+    }
+    if let Some((allocation, slot, ticket)) = reserved {
+        set_double_word(words, header::PAGE, backend.address(Span { allocation, start: 0, len: 0 }));
+        (words[header::SLOT], words[header::TICKET]) = (slot as u32, ticket);
+    }
+    backend.launch(&Launch {
+        code,
+        words,
+        grid,
+        buffers: &allocations,
+        page: reserved.map(|(page, ..)| page),
+    })
 }
 
 impl<'a> Call<'a> {
@@ -177,12 +215,12 @@ impl<'a> Call<'a> {
         let info = device.info();
         let geometry = grid.resolve(self.workgroup, info)?;
         let shape = self.shape(&geometry, info);
-        device.with_queue(|Queue { cache, ledger, backend, launches, .. }| {
+        let command = device.with_queue(|Queue { cache, ledger, backend, launches, .. }| {
             let (backend, (cached, compilations)) =
                 (&mut **backend, cache.kernel(&self.arguments, shape, generator)?);
             self.admit(&cached.prepared, &geometry)?;
             if geometry.threads == 0 {
-                return Ok(());
+                return Ok(None);
             }
             let layout = geometry.layout(
                 &cached.prepared,
@@ -193,53 +231,45 @@ impl<'a> Call<'a> {
             );
             let words = &mut self.arguments.words[..];
             let mut grid = geometry.write(&layout, false, words)?;
+            let is_inline = |stmt: &Stmt| matches!(stmt, Stmt::Inline(_));
+            let is_opaque = recorder::is_on().then(|| ir::contains(&cached.prepared.kernel.body, &is_inline));
             let compiled = cached.variant(words, layout, info, backend, compilations)?;
             if !run {
-                return Ok(());
+                return Ok(None);
             }
             if compiled.by_four {
                 grid = geometry.write(&layout, true, words)?;
             }
-            self.buffers
-                .iter()
-                .for_each(|bound| set_double_word(words, bound.word, backend.address(bound.span)));
-            let reserved =
-                (compiled.can_fault || compiled.prints).then(|| ledger.reserve(backend)).transpose()?;
-            if let Some((allocation, slot, ticket)) = reserved {
-                set_double_word(words, header::PAGE, backend.address(Span { allocation, start: 0, len: 0 }));
-                (words[header::SLOT], words[header::TICKET]) = (slot as u32, ticket);
+            let (buffers, reports) = (self.buffers.iter(), compiled.reports.as_ref());
+            if let Some(is_opaque) = is_opaque {
+                let (code, words) = (compiled.code.clone(), Words::from_slice(words));
+                let places = Vec::from_iter(buffers.clone().map(|bound| bound.word));
+                return Ok(Some(Command {
+                    name: compiled.name.into(),
+                    work: Box::new(move |backend, spans, reserved| {
+                        let buffers = places.iter().copied().zip(spans.iter().copied());
+                        start(backend, &code, &mut words.clone(), grid, buffers, reserved)
+                    }),
+                    touches: buffers.map(Bound::touch).collect(),
+                    replaces: self.replaces,
+                    is_opaque,
+                    reports: reports.cloned(),
+                }));
             }
-            let buffers: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.span.allocation).collect();
-            let launch = Launch {
-                code: &compiled.code,
-                words,
-                grid,
-                buffers: &buffers,
-                page: reserved.map(|(page, ..)| page),
-            };
-            let found = launches.run(backend, compiled.reporter.kernel, |backend| backend.launch(&launch))?;
-
-            if reserved.is_none() && found.is_none() && !ledger.is_tracking() {
-                return Ok(());
+            let reserved = reports.map(|_| ledger.reserve(backend)).transpose()?;
+            let spans = buffers.clone().map(|bound| (bound.word, bound.span));
+            let found = launches.run(backend, compiled.name, |backend| {
+                start(backend, &compiled.code, words, grid, spans, reserved)
+            })?;
+            if reserved.is_some() || found.is_some() || ledger.is_tracking() {
+                let touched = buffers.map(|bound| (&bound.storage.spoilage, bound.usage != Use::Read));
+                let record = reports.and_then(|reports| reports.record(reserved));
+                let entry = Entry { replaces: self.replaces, record, found, ..Entry::of(touched) };
+                ledger.note(backend, [entry], reports.and_then(Reports::printer))?;
             }
-            let spoilage = |read| {
-                self.buffers
-                    .iter()
-                    .filter(move |bound| (bound.usage == Use::Read) == read)
-                    .map(|bound| bound.storage.spoilage.clone())
-            };
-            let record = reserved
-                .filter(|_| compiled.can_fault)
-                .map(|(_, slot, ticket)| (compiled.reporter.clone(), slot, ticket));
-            let entry = Entry {
-                reads: spoilage(true).collect(),
-                writes: spoilage(false).collect(),
-                replaces: self.replaces,
-                record,
-                found,
-            };
-            ledger.note(backend, entry, compiled.prints.then(|| compiled.reporter.clone()))
-        })
+            Ok(None)
+        })?;
+        command.map_or(Ok(()), |command| recorder::add(device, command))
     }
 
     fn bind<T: Element>(

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use super::queue::{Queue, Statistics};
+use super::recording::recorder;
 use crate::backend::info::{Feature, Info, Limits};
 use crate::backend::waiter::Wait;
 use crate::backend::{Download, Opened, lock};
@@ -105,20 +106,24 @@ impl Device {
 
     /// Waits for all work so far, and returns the oldest fault that no call has yet returned.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn sync(&self) -> Result<()> {
         pollster::block_on(self.synchronise(Wait::Blocking))
     }
 
     /// As `sync`, for the work so far at the time of the call.
+    #[track_caller]
     pub fn sync_async(&self) -> impl Future<Output = Result<()>> + Send + use<> {
         self.synchronise(Wait::Async)
     }
 
+    #[track_caller]
     fn synchronise(&self, wait: Wait) -> impl Future<Output = Result<()>> + Send + use<> {
-        let started = self.with_queue(|queue| {
+        let start = |queue: &mut Queue| {
             let started = (queue.ledger.close(&mut *queue.backend, None)?, queue.backend.read(None)?);
             queue.backend.flush().map(|()| started)
-        });
+        };
+        let started = recorder::refuse("sync").and_then(|()| self.with_queue(start));
         let device = self.clone();
         async move {
             let (last, fence) = started?;

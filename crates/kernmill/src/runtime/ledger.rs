@@ -21,6 +21,14 @@ const MOST_CLOSED: usize = 8;
 /// Beyond this many faults that no one has asked for, the oldest is logged and forgotten.
 const MOST_UNREPORTED: usize = 64;
 
+/// The ticket of every replayed launch, whose arguments then stay the same. Its slot is cleared first.
+pub const REPLAYED: u32 = u32::MAX;
+
+/// The page, and a slot and ticket in it.
+pub type Reserved = (Allocation, usize, u32);
+/// What reads a launch's slot, and its slot and ticket.
+pub type Record = (Arc<Reporter>, usize, u32);
+
 pub struct Fault {
     error: Error,
     seen: AtomicBool,
@@ -44,6 +52,11 @@ impl Fault {
 pub struct Spoilage(Arc<Mutex<Option<Arc<Fault>>>>);
 
 impl Spoilage {
+    /// What tells its buffer from all others, for as long as this lives.
+    pub fn address(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
     /// Returns the fault, which counts as reporting it.
     pub fn report(&self) -> Result<()> {
         let Some(fault) = &*lock(&self.0) else { return Ok(()) };
@@ -59,10 +72,20 @@ pub struct Entry {
     pub writes: SmallVec<[Spoilage; 2]>,
     /// It replaces all that it writes, so what spoiled that no longer counts.
     pub replaces: bool,
-    /// Its slot and ticket.
-    pub record: Option<(Arc<Reporter>, usize, u32)>,
+    pub record: Option<Record>,
     /// A fault that the back end found.
     pub found: Option<Error>,
+}
+
+impl Entry {
+    /// Each buffer comes with whether it is written.
+    pub fn of<'a>(touched: impl Iterator<Item = (&'a Spoilage, bool)>) -> Self {
+        let mut entry = Self::default();
+        for (spoilage, writes) in touched {
+            if writes { entry.writes.push(spoilage.clone()) } else { entry.reads.push(spoilage.clone()) }
+        }
+        entry
+    }
 }
 
 /// Entries whose page is on its way.
@@ -96,20 +119,27 @@ fn words(allocation: Allocation, start: usize, len: usize) -> Span {
 }
 
 impl Ledger {
-    /// The page, and a slot and ticket for the next launch.
-    pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<(Allocation, usize, u32)> {
+    /// For the next launch.
+    pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<Reserved> {
         let page = match self.page {
             Some(page) => page,
             None => *self.page.insert(backend.allocate(4 * page::WORDS)?),
         };
         // Slots are never cleared between launches, so an old ticket must not come round again.
-        if self.ticket.wrapping_add(1) <= 1 {
+        if [0, REPLAYED - 1].contains(&self.ticket) {
             self.close(backend, None)?;
             backend.clear(words(page, 0, page::WORDS))?;
             self.ticket = 0;
         }
         self.ticket += 1;
         Ok((page, self.slots, self.ticket))
+    }
+
+    /// The page, with its first `count` slots free for the next launches.
+    pub fn clear_slots(&mut self, backend: &mut dyn Backend, count: usize) -> Result<Allocation> {
+        let (page, ..) = self.reserve(backend)?;
+        self.close(backend, None)?;
+        backend.clear(words(page, 0, count * page::SLOT_WORDS)).map(|()| page)
     }
 
     /// Whether an entry that cannot fault would change anything.
@@ -121,24 +151,31 @@ impl Ledger {
         !self.open.is_empty() || !self.closed.is_empty()
     }
 
-    /// `prints` is for a launch that may have printed.
+    /// `prints` is for when the last of them may have printed.
     pub fn note(
         &mut self,
         backend: &mut dyn Backend,
-        entry: Entry,
+        entries: impl IntoIterator<Item = Entry>,
         prints: Option<Arc<Reporter>>,
     ) -> Result<()> {
-        if entry.record.is_none() && prints.is_none() && !self.is_waiting() {
-            self.replay(entry, &[]);
-            return Ok(());
+        for entry in entries {
+            if entry.record.is_none() && prints.is_none() && !self.is_waiting() {
+                self.replay(entry, &[]);
+            } else {
+                self.slots += usize::from(entry.record.is_some());
+                self.open.push(entry);
+            }
         }
-        self.slots += usize::from(entry.record.is_some());
-        self.open.push(entry);
         if prints.is_none() && self.slots < page::SLOTS && self.open.len() < LONGEST_LOG {
             return Ok(());
         }
-        let last = self.close(backend, prints)?;
-        backend.flush()?;
+        self.close(backend, prints)?;
+        backend.flush().and_then(|()| self.catch_up())
+    }
+
+    /// Replays what has come back, and waits if too much has not. All of that has been flushed.
+    pub fn catch_up(&mut self) -> Result<()> {
+        let last = self.replayed + self.closed.len() as u64;
         while let Some(download) =
             self.settle(last)?.filter(|_| self.closed.len() > MOST_CLOSED && !cfg!(target_family = "wasm"))
         {

@@ -17,6 +17,7 @@ mod pool;
 pub mod profile;
 pub mod queue;
 mod read;
+pub mod recording;
 mod report;
 pub mod source;
 mod tables;

@@ -2,6 +2,8 @@
 //! while work that used it is still in flight.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use crate::backend::{Allocation, Backend};
 use crate::{ErrorKind, Result};
@@ -13,7 +15,20 @@ const MOST_IDLE_BLOCKS: usize = 4096;
 #[derive(Clone, Copy)]
 pub struct Block {
     pub allocation: Allocation,
-    bytes: usize,
+    pub bytes: usize,
+}
+
+/// A block with several holders, which goes back to the pool with the last of them.
+pub struct Lent {
+    pub block: Block,
+    /// Another library has seen it.
+    pub exported: AtomicBool,
+}
+
+impl Lent {
+    pub fn new(block: Block) -> Arc<Self> {
+        Arc::new(Self { block, exported: false.into() })
+    }
 }
 
 #[derive(Default)]

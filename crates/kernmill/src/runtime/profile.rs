@@ -6,22 +6,27 @@ use std::time::Duration;
 
 use web_time::Instant;
 
+use super::recording::recorder;
 use crate::backend::waiter::Wait;
 use crate::backend::{Backend, Edge, Handle, lock};
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A timer, and the kernel between each two of its laps.
-type Recording = Mutex<Option<(Handle, Vec<String>)>>;
+type Timing = Mutex<Option<(Handle, Vec<String>)>>;
 
 /// What every launch goes through.
 #[derive(Default)]
 pub struct Launches {
     pub count: u64,
     /// A profile whose closure has panicked leaves a dead one.
-    recordings: Vec<Weak<Recording>>,
+    timings: Vec<Weak<Timing>>,
 }
 
 impl Launches {
+    pub fn are_timed(&self) -> bool {
+        self.timings.iter().any(|timing| timing.strong_count() > 0)
+    }
+
     pub fn run<T>(
         &mut self,
         backend: &mut dyn Backend,
@@ -30,13 +35,13 @@ impl Launches {
     ) -> Result<T> {
         let _span = tracing::trace_span!("launch", kernel).entered();
         self.count += 1;
-        if self.recordings.is_empty() {
+        if self.timings.is_empty() {
             return launch(backend);
         }
-        self.recordings.retain(|recording| recording.strong_count() > 0);
+        self.timings.retain(|timing| timing.strong_count() > 0);
         let lap = |backend: &mut dyn Backend, edge| {
-            self.recordings.iter().filter_map(Weak::upgrade).try_for_each(|recording| {
-                let Some((timer, kernels)) = &mut *lock(&recording) else { return Ok(()) };
+            self.timings.iter().filter_map(Weak::upgrade).try_for_each(|timing| {
+                let Some((timer, kernels)) = &mut *lock(&timing) else { return Ok(()) };
                 kernels.extend((edge == Edge::Before).then(|| kernel.to_string()));
                 backend.lap(timer, edge)
             })
@@ -63,15 +68,16 @@ impl Device {
     /// Times each kernel that is launched on this device, from any thread, while `work` runs.
     #[cfg(not(target_family = "wasm"))]
     pub fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        pollster::block_on(self.record(Wait::Blocking, work))
+        pollster::block_on(self.time_each(Wait::Blocking, work))
     }
 
     /// As `profile`.
     pub async fn profile_async(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        self.record(Wait::Async, work).await
+        self.time_each(Wait::Async, work).await
     }
 
     async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        recorder::refuse("time")?;
         let timer = self.with_queue(|queue| queue.backend.start_timer())?;
         if timer.is_none() {
             self.stop(wait, None).await?;
@@ -81,17 +87,18 @@ impl Device {
         Ok(self.stop(wait, timer).await?.pop().unwrap_or_else(|| start.elapsed()))
     }
 
-    async fn record(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        let recording = self.with_queue(|queue| {
+    async fn time_each(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        recorder::refuse("profile")?;
+        let timing = self.with_queue(|queue| {
             let clockless =
                 || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));
-            let recording =
+            let timing =
                 Arc::new(Mutex::new(Some((queue.backend.start_timer()?.ok_or_else(clockless)?, vec![]))));
-            queue.launches.recordings.push(Arc::downgrade(&recording));
-            Ok(recording)
+            queue.launches.timings.push(Arc::downgrade(&timing));
+            Ok(timing)
         })?;
         work()?;
-        let (timer, kernels) = self.with_queue(|_| Ok(lock(&recording).take().unzip()))?;
+        let (timer, kernels) = self.with_queue(|_| Ok(lock(&timing).take().unzip()))?;
         let laps = self.stop(wait, timer).await?;
         let launch =
             |(kernel, &[start, end]): (String, &[Duration; 2])| (kernel, start, end.saturating_sub(start));

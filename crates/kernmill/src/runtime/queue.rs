@@ -1,14 +1,15 @@
 //! All of a device's state that changes, which one lock guards.
 
-use super::buffer::Storage;
+use std::sync::Arc;
+
 use super::cache::Cache;
 use super::choices::Choices;
 use super::ledger::{Entry, Ledger, Spoilage};
-use super::pool::Pool;
+use super::pool::{Block, Lent, Pool};
 use super::profile::Launches;
 use super::tables::Tables;
 use crate::backend::Backend;
-use crate::{Device, Error, Result};
+use crate::{Error, Result};
 
 pub struct Queue {
     pub cache: Cache,
@@ -72,6 +73,22 @@ impl Queue {
         (self.pool.peak, self.pool.allocations, self.cache.compilations, self.launches.count) = (0, 0, 0, 0);
     }
 
+    /// An `exported` block is not handed out again, since another library may go on using it.
+    pub fn give_back(&mut self, block: Block, exported: bool) {
+        if exported {
+            self.pool.forget(block);
+            self.backend.disown(block.allocation, true);
+        } else {
+            self.pool.give_back(&mut *self.backend, block);
+        }
+    }
+
+    pub fn let_go(&mut self, lent: Arc<Lent>) {
+        if let Some(Lent { block, exported }) = Arc::into_inner(lent) {
+            self.give_back(block, exported.into_inner());
+        }
+    }
+
     /// Notes that `to` was written from `from`, or from the host, and whether all of it was.
     pub fn note_copy(&mut self, from: Option<&Spoilage>, to: &Spoilage, replaces: bool) -> Result<()> {
         if !self.ledger.is_tracking() {
@@ -83,7 +100,7 @@ impl Queue {
             replaces,
             ..Entry::default()
         };
-        self.ledger.note(&mut *self.backend, entry, None)
+        self.ledger.note(&mut *self.backend, [entry], None)
     }
 
     /// Shows what is left to show: printed lines, and faults that nobody asked for.
@@ -97,25 +114,6 @@ impl Queue {
         }
         self.ledger.log_unseen();
         Ok(())
-    }
-}
-
-impl Device {
-    /// Runs an operation that the back end has its own code for, and notes what it reads and writes.
-    pub(crate) fn run_own(
-        &self,
-        name: &'static str,
-        inputs: &[&Storage],
-        outputs: &[&Storage],
-        work: impl FnOnce(&mut dyn Backend) -> Result<()>,
-    ) -> Result<()> {
-        self.with_queue(|queue| {
-            queue.launches.run(&mut *queue.backend, name, work)?;
-            let mut pairs = inputs.iter().flat_map(|input| outputs.iter().map(move |output| (input, output)));
-            pairs.try_for_each(|(input, output)| {
-                queue.note_copy(Some(&input.spoilage), &output.spoilage, false)
-            })
-        })
     }
 }
 

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::bytes;
 use super::ledger::Spoilage;
 use super::queue::Queue;
+use super::recording::recorder;
 use crate::backend::waiter::Wait;
 use crate::backend::{Download, Span, parallel};
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
@@ -19,12 +20,14 @@ const PIECES_AHEAD: usize = 3;
 impl<T: Element> Slice<T> {
     /// Waits for the work before it, and returns its elements, or the fault that spoiled them.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn read(&self) -> Result<Vec<T>> {
         pollster::block_on(Reading::start(self, Wait::Blocking)?.into_vec())
     }
 
     /// As `read`, into memory of the same length. After a fault, `out` is as it was.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn read_into(&self, out: &mut [T]) -> Result<()> {
         self.expect_len("read_into", out.len())?;
         pollster::block_on(Reading::start(self, Wait::Blocking)?.into_slice(out))
@@ -32,18 +35,22 @@ impl<T: Element> Slice<T> {
 
     /// As `read`. The copy is enqueued by this call, so later work does not change the result. The
     /// future borrows nothing, runs on any executor, and may be dropped.
+    #[track_caller]
     pub fn read_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let reading = Reading::start(self, Wait::Async);
         async move { reading?.into_vec().await }
     }
 
     /// As `read_into`, and enqueued by this call.
+    #[track_caller]
     pub fn read_into_async<'out>(
         &self,
         out: &'out mut [T],
     ) -> impl Future<Output = Result<()>> + Send + use<'out, T> {
-        let reading =
-            self.expect_len("read_into", out.len()).and_then(|()| Reading::start(self, Wait::Async));
+        let reading = match self.expect_len("read_into", out.len()) {
+            Ok(()) => Reading::start(self, Wait::Async),
+            Err(error) => Err(error),
+        };
         async move { reading?.into_slice(out).await }
     }
 
@@ -72,7 +79,9 @@ struct Reading<T> {
 }
 
 impl<T: Element> Reading<T> {
+    #[track_caller]
     fn start(slice: &Slice<T>, wait: Wait) -> Result<Self> {
+        recorder::refuse("read")?;
         let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
         let mut reading = Self {

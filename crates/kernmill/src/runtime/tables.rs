@@ -6,9 +6,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::buffer::Origin;
-use super::pool::{Block, Pool};
+use super::pool::Lent;
 use super::queue::Queue;
-use crate::backend::Backend;
+use super::recording::recorder;
 use crate::{Buffer, Device, Element, Result};
 
 /// Beyond either, the least recently used go. The latest few stay whatever their size.
@@ -21,14 +21,7 @@ pub type Key = (&'static str, usize, Vec<usize>);
 
 /// Each with its bytes, the latest first.
 #[derive(Default)]
-pub struct Tables(VecDeque<(Key, Arc<Block>, usize)>);
-
-/// A block goes back to the pool with the last of its holders.
-pub fn let_go(block: Arc<Block>, pool: &mut Pool, backend: &mut dyn Backend) {
-    if let Some(block) = Arc::into_inner(block) {
-        pool.give_back(backend, block);
-    }
-}
+pub struct Tables(VecDeque<(Key, Arc<Lent>, usize)>);
 
 impl Queue {
     /// Drops the tables, and gives all idle memory back to the driver.
@@ -38,8 +31,8 @@ impl Queue {
     }
 
     fn keep_tables(&mut self, count: usize) {
-        for (_, block, _) in self.tables.0.drain(count.min(self.tables.0.len())..) {
-            let_go(block, &mut self.pool, &mut *self.backend);
+        for (_, block, _) in self.tables.0.split_off(count.min(self.tables.0.len())) {
+            self.let_go(block);
         }
     }
 }
@@ -58,17 +51,17 @@ impl Device {
         let (key, block, bytes) = match known {
             Some(known) => known,
             None => {
-                let mut made = make()?;
+                let mut made = recorder::unrecorded(make)?;
                 let Some(block) = made.share() else { return Ok(made) };
                 (key, block, made.len() * size_of::<T>())
             }
         };
         let table = Buffer::over(
             self,
-            block.allocation,
+            block.block.allocation,
             0,
             bytes / size_of::<T>(),
-            Origin::Table(Some(block.clone())),
+            Origin::Lent(Some(block.clone())),
         );
         let (queue, mut total) = (&mut *self.queue(), 0);
         queue.tables.0.push_front((key, block, bytes));

@@ -1,8 +1,10 @@
 //! Writing a slice: from the host, from another slice, or with one value.
 //!
-//! Where a device copies only whole words and the slice's ends are not on them, a kernel does it.
+//! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does in a
+//! recording.
 
 use super::bytes;
+use super::recording::recorder;
 use crate::backend::{Backend, Span};
 use crate::{Element, Result, Slice, kernel, thread};
 
@@ -12,9 +14,13 @@ fn fill<T: Element>(value: T, out: &mut [T]) {
 }
 
 #[kernel]
-fn copy(from: &[u8], to: &mut [u8]) {
+fn copy<T: Element>(from: &[T], to: &mut [T]) {
     let i = thread::index();
     to[i] = from[i];
+}
+
+fn is_in_words(span: Span) -> bool {
+    (span.start | span.len).is_multiple_of(4)
 }
 
 impl<T: Element> Slice<T> {
@@ -27,7 +33,7 @@ impl<T: Element> Slice<T> {
         let bytes = bytes::of(elements);
         match self.is_copyable()? {
             true => self.replace(None, |backend, span| backend.write(span, &bytes)),
-            false => copy(&self.device().upload(&bytes)?, &mut self.raw()).launch(bytes.len()),
+            false => self.copy_by_kernel(&recorder::unrecorded(|| self.device().upload(&bytes))?),
         }
     }
 
@@ -58,7 +64,7 @@ impl<T: Element> Slice<T> {
         if self.is_copyable()? && from.start.is_multiple_of(self.device().info().copy_alignment) {
             return self.replace(Some(source), |backend, to| backend.copy(from, to));
         }
-        copy(&source.raw(), &mut self.raw()).replacing(self.is_whole()?).launch_each()
+        self.copy_by_kernel(&source.raw())
     }
 
     /// As `copy_from`.
@@ -71,9 +77,23 @@ impl<T: Element> Slice<T> {
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
+        let (whole, mut bytes) = (self.is_whole()?, self.raw());
         match self.is_copyable()? {
             true => self.replace(None, |backend, span| backend.clear(span)),
-            false => fill(0, &mut self.raw()).launch_each(),
+            false if is_in_words(bytes.span()?) => {
+                fill(0u32, &mut bytes.reinterpret_mut()).replacing(whole).launch_each()
+            }
+            false => fill(0, &mut bytes).replacing(whole).launch_each(),
+        }
+    }
+
+    fn copy_by_kernel(&mut self, from: &Slice<u8>) -> Result<()> {
+        let (whole, mut to) = (self.is_whole()?, self.raw());
+        match is_in_words(from.span()?) && is_in_words(to.span()?) {
+            true => {
+                copy::<u32>(&from.reinterpret(), &mut to.reinterpret_mut()).replacing(whole).launch_each()
+            }
+            false => copy(from, &mut to).replacing(whole).launch_each(),
         }
     }
 
@@ -85,12 +105,13 @@ impl<T: Element> Slice<T> {
     fn is_copyable(&self) -> Result<bool> {
         let (Span { start, len, .. }, alignment) = (self.span()?, self.device().info().copy_alignment);
         Ok(len == 0
-            || start.is_multiple_of(alignment)
+            || !recorder::is_on()
+                && start.is_multiple_of(alignment)
                 && (len.is_multiple_of(alignment) || start + len == self.storage().bytes))
     }
 
     fn replace(
-        &mut self,
+        &self,
         source: Option<&Self>,
         write: impl FnOnce(&mut dyn Backend, Span) -> Result<()>,
     ) -> Result<()> {

@@ -74,8 +74,12 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     };
     let (inner, part) = (inner as usize, reduce.parts.map_or(len, |(_, part)| part));
     Some(input.bytes().and_then(|input| {
-        let sum = Sum { scalar, input: input.span()?, output: output.span()?, len, inner, part };
-        node.device
-            .run_own("array::reduce", &[input.storage()], &[output.storage()], |backend| backend.sum(&sum))
+        node.device.run_own(
+            "array::reduce",
+            &[input.touch(false)?, output.touch(true)?],
+            move |backend, spans| {
+                backend.sum(&Sum { scalar, input: spans[0], output: spans[1], len, inner, part })
+            },
+        )
     }))
 }

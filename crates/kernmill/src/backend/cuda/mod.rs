@@ -1,6 +1,7 @@
 //! NVIDIA GPUs, through the driver alone: it compiles our PTX, so no toolkit is needed.
 
 mod driver;
+mod graph;
 pub mod module;
 mod staging;
 mod tensor;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 use cudarc::driver::sys::{self, CUdevice_attribute::*};
 pub use driver::count;
 use driver::{Context, Event, call};
+use graph::{Graph, Node};
 use kernmill_compiler::emit::ptx;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
@@ -74,7 +76,7 @@ pub fn open(number: usize) -> Result<Opened> {
         dlpack: Some([2, number as i32]),
     };
     let (downloads, capability) = (Downloads::new(&context), 10 * major + minor);
-    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads, context, capability }), info))
+    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads, context, capability, held: None }), info))
 }
 
 pub struct Cuda {
@@ -83,6 +85,21 @@ pub struct Cuda {
     pub capability: u32,
     uploads: Uploads,
     downloads: Arc<Downloads>,
+    /// The launches that are to start as one graph.
+    held: Option<Vec<Node>>,
+}
+
+impl Cuda {
+    /// # Safety
+    /// As for [`module::Launch::start`], for as long as a graph that it is in may run.
+    pub unsafe fn start(&mut self, launch: module::Launch, parameters: &[&[u8]]) -> Result<()> {
+        let Some(held) = &mut self.held else {
+            // SAFETY: by the caller.
+            return unsafe { launch.start(&self.context, parameters) };
+        };
+        held.push(Node::new(launch, parameters));
+        Ok(())
+    }
 }
 
 impl Backend for Cuda {
@@ -151,14 +168,25 @@ impl Backend for Cuda {
         // SAFETY: the kernel's one parameter is the block of words, and the compiler has guarded every
         // access that it makes.
         unsafe {
-            function.launch(
-                launch.grid,
-                [*threads, 1, 1],
-                *shared,
-                &mut [launch.words.as_ptr().cast_mut().cast()],
+            self.start(
+                function.on(launch.grid, [*threads, 1, 1], *shared),
+                &[bytemuck::cast_slice(launch.words)],
             )
         }
         .map(|()| None)
+    }
+
+    fn hold(&mut self, together: bool) {
+        self.held = together.then(Vec::new);
+    }
+
+    fn release(&mut self, graph: &mut Option<Handle>, after: &[Vec<usize>]) -> Result<()> {
+        let Some(nodes) = self.held.take().filter(|nodes| nodes.len() == after.len()) else { return Ok(()) };
+        own_mut::<Graph>(graph.get_or_insert_with(|| Box::<Graph>::default()))?.launch(
+            &self.context,
+            nodes,
+            after,
+        )
     }
 
     fn tensor_map(&mut self, tensor: &Tensor) -> Result<[u32; 32]> {

@@ -8,6 +8,7 @@ use cudarc::driver::sys::CUdevice_attribute::*;
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
 use cudarc::driver::sys::{self, CUjit_option};
+use smallvec::SmallVec;
 
 use super::driver::{Context, call, text, thread_safe};
 use crate::{Error, ErrorKind, Result};
@@ -154,21 +155,32 @@ impl Function {
         }
     }
 
+    pub fn on(&self, grid: [u32; 3], size: [u32; 3], shared_bytes: usize) -> Launch {
+        Launch { function: self.function, grid, size, shared_bytes }
+    }
+}
+
+/// All of a launch but its parameters.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Launch {
+    pub function: sys::CUfunction,
+    pub grid: [u32; 3],
+    pub size: [u32; 3],
+    pub shared_bytes: usize,
+}
+
+impl Launch {
     /// # Safety
-    /// `parameters` point to what the kernel takes, and it keeps to its own memory.
-    pub unsafe fn launch(
-        &self,
-        [x, y, z]: [u32; 3],
-        size: [u32; 3],
-        shared_bytes: usize,
-        parameters: &mut [*mut c_void],
-    ) -> Result<()> {
-        let (context, _entered, [width, height, depth]) =
-            (&self.module.context, self.module.context.enter()?, size);
+    /// The function is alive, `parameters` are what it takes, and it keeps to its own memory.
+    pub unsafe fn start(self, context: &Context, parameters: &[&[u8]]) -> Result<()> {
+        let (Self { function, grid: [x, y, z], size: [width, height, depth], shared_bytes }, _entered) =
+            (self, context.enter()?);
+        let mut pointers: SmallVec<[*mut c_void; 16]> =
+            parameters.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
         // SAFETY: by the caller. The driver copies the parameters.
         unsafe {
             call!(cuLaunchKernel(
-                self.function,
+                function,
                 x,
                 y,
                 z,
@@ -177,7 +189,7 @@ impl Function {
                 depth,
                 shared_bytes as u32,
                 context.stream,
-                parameters.as_mut_ptr(),
+                pointers.as_mut_ptr(),
                 null_mut()
             ))
         }

@@ -231,6 +231,15 @@ impl Backend for Wgpu {
         self.batch.dispatch(launch.grid).map(|()| None)
     }
 
+    fn hold(&mut self, together: bool) {
+        self.batch.held = together;
+    }
+
+    fn release(&mut self, _: &mut Option<Handle>, _: &[Vec<usize>]) -> Result<()> {
+        self.batch.held = false;
+        self.batch.submit()
+    }
+
     fn start_timer(&mut self) -> Result<Option<Handle>> {
         if !self.shared.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Ok(None);

@@ -18,11 +18,6 @@ pub struct Slot {
     pub writable: bool,
 }
 
-pub enum Resource<'a> {
-    Storage(Span),
-    Uniform(&'a [u8]),
-}
-
 pub struct Shader {
     pipeline: wgpu::ComputePipeline,
     /// Each group's layout, under the number by which its bind groups are cached.
@@ -115,24 +110,26 @@ impl Wgpu {
         })
     }
 
-    /// `resources` has one for each of the shader's slots.
-    pub fn launch_raw(&mut self, shader: &Shader, resources: &[Resource], grid: [u32; 3]) -> Result<()> {
+    /// `storage` and `values` have one for each of the shader's slots of that kind.
+    pub fn launch_raw<'a>(
+        &mut self,
+        shader: &Shader,
+        mut storage: &[Span],
+        mut values: impl Iterator<Item = &'a [u8]>,
+        grid: [u32; 3],
+    ) -> Result<()> {
         // The uniforms go as one, since a submit between two would leave the first behind.
         let (mut uniforms, mut spans) = (SmallVec::<[u8; 256]>::new(), SmallVec::<[Span; 8]>::new());
-        for ((slot, _), resource) in shader.slots.iter().zip(resources) {
-            spans.push(match *resource {
-                Resource::Storage(span) => span,
-                Resource::Uniform(bytes) => {
-                    let (start, len) = (
-                        uniforms.len().next_multiple_of(self.batch.alignment),
-                        slot.uniform.unwrap_or(0).next_multiple_of(16),
-                    );
-                    uniforms.resize(start, 0);
-                    uniforms.extend_from_slice(bytes);
-                    uniforms.resize(start + len, 0);
-                    Span { allocation: SPARE, start, len }
-                }
-            });
+        for (slot, _) in &shader.slots {
+            let Some(len) = slot.uniform.map(|len| len.next_multiple_of(16)) else {
+                spans.extend(storage.split_off_first().copied());
+                continue;
+            };
+            let start = uniforms.len().next_multiple_of(self.batch.alignment);
+            uniforms.resize(start, 0);
+            uniforms.extend_from_slice(values.next().unwrap_or_default());
+            uniforms.resize(start + len, 0);
+            spans.push(Span { allocation: SPARE, start, len });
         }
         let base = self.batch.carry(&uniforms)? as usize;
         self.batch.pass().set_pipeline(&shader.pipeline);

@@ -50,10 +50,10 @@ pub fn transform<T: Real>(
     if countable(len)? == 1 {
         return out.copy_from(x);
     } else if device.info().overrides {
-        let (spans, inverse) = ([x.span()?, out.span()?], direction == Direction::Inverse);
-        let transform = Transform { spans, size: size_of::<T>(), len, stride, inverse };
-        return device
-            .run_own("fft_cpu", &[x.storage()], &[out.storage()], |backend| backend.transform(&transform));
+        let (size, inverse) = (size_of::<T>(), direction == Direction::Inverse);
+        return device.run_own("fft_cpu", &[x.touch(false)?, out.touch(true)?], move |backend, spans| {
+            backend.transform(&Transform { spans: [spans[0], spans[1]], size, len, stride, inverse })
+        });
     }
     let Some(passes) = plan::passes(axis, size_of::<Complex<T>>(), &device.limits()) else {
         return chirp::transform(x, axis, direction, out);

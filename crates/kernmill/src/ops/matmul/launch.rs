@@ -139,14 +139,17 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// To a back end that has its own.
     fn hand_over(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
         let (&Self { a, b, alpha, beta, .. }, [batch, m, n]) = (self, c.shape);
-        let product = Product {
-            scalar: scalar::<T>(),
-            sizes: [batch, m, n, a.shape[2]],
-            spans: [a.slice.span()?, b.slice.span()?, c.slice.span()?],
-            strides: [a.steps(), b.steps(), c.steps()],
-            factors: [alpha.cast(), beta.cast()],
-        };
-        let (inputs, device) = ([&**a.slice.storage(), b.slice.storage()], c.slice.device());
-        device.run_own("matmul_cpu", &inputs, &[c.slice.storage()], |backend| backend.multiply(&product))
+        let touches = [a.slice.touch(false)?, b.slice.touch(false)?, c.slice.touch(true)?];
+        let (sizes, strides) = ([batch, m, n, a.shape[2]], [a.steps(), b.steps(), c.steps()]);
+        let (scalar, factors) = (scalar::<T>(), [alpha.cast(), beta.cast()]);
+        c.slice.device().run_own("matmul_cpu", &touches, move |backend, spans| {
+            backend.multiply(&Product {
+                scalar,
+                sizes,
+                spans: [spans[0], spans[1], spans[2]],
+                strides,
+                factors,
+            })
+        })
     }
 }

@@ -215,15 +215,15 @@ fn hand_over<K: Number, V: Element>(
 ) -> Result<()> {
     let device = keys.device();
     let places = device.allocate::<u32>(if let Values::Given(_) = values { keys.len() } else { 0 })?;
-    let (indices, storage) = match values {
-        Values::Indices => (moved.span()?, moved.storage()),
-        _ => (places.span()?, places.storage()),
-    };
-    let sorting =
-        Sorting { keys: keys.span()?, sorted: sorted.span()?, indices, size: size_of::<K>(), len, ranking };
-    device.run_own("sort_cpu", &[keys.storage()], &[sorted.storage(), storage], |backend| {
-        backend.sort(&sorting)
-    })?;
+    let indices = if let Values::Indices = values { moved.touch(true)? } else { places.touch(true)? };
+    device.run_own(
+        "sort_cpu",
+        &[keys.touch(false)?, sorted.touch(true)?, indices],
+        move |backend, spans| {
+            let (keys, sorted, indices) = (spans[0], spans[1], spans[2]);
+            backend.sort(&Sorting { keys, sorted, indices, size: size_of::<K>(), len, ranking })
+        },
+    )?;
     match values {
         Values::Given(values) => follow_keys(values, &places, len, moved).launch_each(),
         _ => Ok(()),

@@ -18,7 +18,7 @@ use kernmill_compiler::pipeline::Target;
 use smallvec::SmallVec;
 
 use super::argument::{Held, List};
-use super::signature::{blame, enqueue, wrong_count};
+use super::signature::{blame, wrong_count};
 use super::{Argument, Arguments, Parameter, admit, wrong_device};
 use crate::backend::cuda::Cuda;
 pub use crate::backend::cuda::module::JitOption;
@@ -114,7 +114,7 @@ impl CudaSource {
                 Ok(CudaKernel {
                     name: name.into(),
                     parameters,
-                    function,
+                    function: function.into(),
                     warnings: warnings.clone(),
                     device: self.device.clone(),
                 })
@@ -157,7 +157,7 @@ impl CudaSource {
 pub struct CudaKernel {
     name: String,
     parameters: Vec<Parameter>,
-    function: Function,
+    function: Arc<Function>,
     warnings: Arc<str>,
     device: Device,
 }
@@ -219,36 +219,37 @@ impl CudaCall<'_> {
 
     unsafe fn submit(&self, grid: Grid) -> Result<()> {
         let CudaKernel { name, parameters, function, device, .. } = self.kernel;
-        let addresses = addresses(parameters, &self.arguments, device)?;
+        admit_arguments(parameters, &self.arguments, device)?;
         let (groups, size) = grid.unfolded(None, device.info())?;
         function.admit(size, self.shared_bytes)?;
         if groups.contains(&0) {
             return device.with_queue(|_| Ok(()));
         }
-        let pointer = |(argument, address): (&Argument, &u64)| match &argument.held {
-            Held::Value(bytes) => bytes.as_ptr().cast_mut().cast(),
-            Held::Buffer { .. } => std::ptr::from_ref(address).cast_mut().cast(),
+        let value = |argument: &Argument| {
+            if let Held::Value(bytes) = &argument.held { Some(bytes.clone()) } else { None }
         };
-        let mut pointers: SmallVec<[_; 16]> = self.arguments.iter().zip(&addresses).map(pointer).collect();
-        enqueue(device, name, &self.arguments, |_: &mut Cuda| {
+        let values: SmallVec<[_; 8]> = self.arguments.iter().map(value).collect();
+        let touches: SmallVec<[_; 8]> = self.arguments.iter().filter_map(Argument::touch).collect();
+        let (function, shared_bytes) = (function.clone(), self.shared_bytes);
+        device.run_own(name, &touches, move |backend, spans| {
+            let addresses: SmallVec<[_; 8]> =
+                spans.iter().map(|&span| backend.address(span).to_ne_bytes()).collect();
+            let mut addresses = addresses.iter().map(|address| &address[..]);
+            let parameters: SmallVec<[_; 8]> =
+                values.iter().filter_map(|value| value.as_deref().or_else(|| addresses.next())).collect();
             // SAFETY: each parameter has a value of its size, and the caller vouches for the code.
-            unsafe { function.launch(groups, size, self.shared_bytes, &mut pointers) }
+            unsafe { backend.downcast::<Cuda>()?.start(function.on(groups, size, shared_bytes), &parameters) }
         })
     }
 }
 
-/// Checks the arguments, and gives each buffer's address.
-fn addresses(
-    parameters: &[Parameter],
-    arguments: &[Argument],
-    device: &Device,
-) -> Result<SmallVec<[u64; 16]>> {
+fn admit_arguments(parameters: &[Parameter], arguments: &[Argument], device: &Device) -> Result<()> {
     if parameters.len() != arguments.len() {
         return Err(wrong_count(parameters, arguments.len()));
     }
-    let address = |(parameter, argument): (&Parameter, &Argument)| {
+    let admit = |(parameter, argument): (&Parameter, &Argument)| {
         parameter.admit(argument, device)?;
-        let Held::Buffer { span: Ok(span), .. } = &argument.held else { return Ok(0) };
+        let Held::Buffer { span: Ok(span), .. } = &argument.held else { return Ok(()) };
         let (address, alignment) = (span.allocation.0 + span.start as u64, parameter.form.alignment);
         if !address.is_multiple_of(alignment as u64) {
             let start = span.start;
@@ -256,7 +257,7 @@ fn addresses(
                 "`{parameter:?}` must be aligned to {alignment} bytes, but the slice starts at byte {start} of its buffer"
             )));
         }
-        Ok(address)
+        Ok(())
     };
-    parameters.iter().zip(arguments).map(address).collect()
+    parameters.iter().zip(arguments).try_for_each(admit)
 }

@@ -3,16 +3,17 @@
 mod interface;
 
 use std::fmt;
+use std::sync::Arc;
 
 use interface::{Binding, Interface};
 use kernmill_compiler::pipeline::{Target, with_deep_stack};
 use smallvec::SmallVec;
 
 use super::argument::{Held, List};
-use super::signature::{Passing, blame, enqueue, wrong_count};
+use super::signature::{Passing, blame, wrong_count};
 use super::{Argument, Arguments, Parameter, admit, wrong_device};
 use crate::backend::wgpu::Wgpu;
-use crate::backend::wgpu::raw::{Resource, Shader, Slot};
+use crate::backend::wgpu::raw::{Shader, Slot};
 use crate::{Device, Error, Grid, Result};
 
 /// WGSL that is about to be built, from [`Device::wgsl`].
@@ -89,7 +90,7 @@ impl WgslSource {
                 parameters,
                 bindings,
                 workgroup,
-                shader,
+                shader: shader.into(),
             })
         })
     }
@@ -102,7 +103,7 @@ pub struct WgslKernel {
     parameters: Vec<Parameter>,
     bindings: Vec<Binding>,
     workgroup: [usize; 3],
-    shader: Shader,
+    shader: Arc<Shader>,
 }
 
 impl WgslKernel {
@@ -126,26 +127,32 @@ impl WgslKernel {
             return Err(wrong_count(&self.parameters, arguments.len()));
         }
         let (groups, _) = grid.unfolded(Some(self.workgroup.into()), self.device.info())?;
-        let mut resources = SmallVec::<[_; 8]>::new();
+        let (mut uniforms, mut touches) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 8]>::new());
         for ((parameter, binding), argument) in wanted().zip(arguments) {
             parameter.admit(argument, &self.device)?;
             match &argument.held {
                 _ if !parameter.used || groups.contains(&0) => {}
-                Held::Value(bytes) => resources.push(Resource::Uniform(bytes)),
+                Held::Value(bytes) => uniforms.push(bytes.clone()),
                 Held::Buffer { span, .. } => {
                     let span = span.clone()?;
                     binding.admit(span, self.shader.offset_alignment).map_err(|reason| {
                         Error::invalid(format!("`{parameter:?}` cannot be bound: {reason}"))
                     })?;
-                    resources.push(Resource::Storage(span));
+                    touches.extend(argument.touch());
                 }
             }
         }
         if groups.contains(&0) {
             return self.device.with_queue(|_| Ok(()));
         }
-        enqueue(&self.device, &self.name, arguments, |wgpu: &mut Wgpu| {
-            wgpu.launch_raw(&self.shader, &resources, groups)
+        let shader = self.shader.clone();
+        self.device.run_own(&self.name, &touches, move |backend, spans| {
+            backend.downcast::<Wgpu>()?.launch_raw(
+                &shader,
+                spans,
+                uniforms.iter().map(|bytes| &bytes[..]),
+                groups,
+            )
         })
     }
 }
