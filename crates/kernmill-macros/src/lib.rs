@@ -12,6 +12,7 @@ mod element;
 mod hiding;
 mod kernel;
 mod library;
+mod params;
 mod twin;
 
 use proc_macro::TokenStream;
@@ -57,6 +58,12 @@ pub fn device_fn(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Element)]
 pub fn element(item: TokenStream) -> TokenStream {
     finish(element::expand(item.into()))
+}
+
+/// Lets gradients, optimisers and `compile` take a struct whose fields are all `Params`.
+#[proc_macro_derive(Params)]
+pub fn params(item: TokenStream) -> TokenStream {
+    finish(params::expand(item.into()))
 }
 
 /// Gives twins to the methods of a type that is defined elsewhere.

@@ -38,8 +38,14 @@ pub mod ops;
 pub mod ptx;
 pub mod raw;
 mod runtime;
+pub mod train;
 
 pub use array::Array;
+pub use array::compile::compile;
+#[cfg(not(target_family = "wasm"))]
+pub use array::grad::check_gradient;
+pub use array::grad::{check_gradient_async, grad, value_and_grad, vjp};
+pub use array::params::Params;
 pub use backend::info::{Feature, Limits};
 pub use error::{Error, ErrorKind, Result};
 /// Matrices of 16 by 16 that 32 threads hold and multiply together.
@@ -94,7 +100,7 @@ pub use kernmill_compiler::lang::rng::Rng;
 pub use kernmill_compiler::lang::view::{View, ViewMut};
 pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
 pub use kernmill_compiler::math::fast;
-pub use kernmill_macros::{Element, device, device_fn, kernel};
+pub use kernmill_macros::{Element, Params, device, device_fn, kernel};
 pub use num_complex::Complex;
 pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
 pub use runtime::call::Call;
@@ -110,10 +116,11 @@ pub use wgpu as wgpu_31;
 
 /// What most programs need: `use kernmill::prelude::*;`.
 pub mod prelude {
-    pub use crate::array::{Keep, RandomKey, Step, eval};
+    pub use crate::array::{Keep, RandomKey, Setting, Step, eval};
     pub use crate::{
-        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Rng, Slice, Target,
-        View, ViewMut, bf16, device, device_fn, f16, fast, kernel, subgroup, thread, workgroup,
+        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params, Rng, Slice,
+        Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad, kernel, subgroup, thread,
+        value_and_grad, vjp, workgroup,
     };
 }
 
@@ -122,6 +129,7 @@ pub mod prelude {
 pub mod __private {
     pub use kernmill_compiler::__private::*;
 
+    pub use crate::array::params::{Change, Parts};
     pub use crate::runtime::call::for_macros::*;
     #[cfg(not(target_family = "wasm"))]
     pub use crate::runtime::disk::DiskCache;

@@ -1,8 +1,9 @@
 //! Arrays that are put together from pieces. Each piece is computed straight into its place.
 
 use std::borrow::Borrow;
+use std::sync::Arc;
 
-use super::node::Op;
+use super::node::{Node, Op};
 use super::selection::sealed::Selection as _;
 use super::strided::{Dims, Strided};
 use super::{Array, Made, Operand, Selection, admit};
@@ -83,8 +84,27 @@ impl<T: Element> Array<T> {
     }
 
     fn overlaid(&self, piece: &Self, place: Strided) -> Self {
-        let op = Op::Assemble(vec![Strided::dense(self.shape()), place]);
-        Self::lazy(self.device(), self.shape(), op, [self.node.clone(), piece.node.clone()])
+        Self::of(self.node.overlaid(&piece.node, place))
+    }
+}
+
+impl Node {
+    pub fn overlaid(self: &Arc<Self>, piece: &Arc<Self>, place: Strided) -> Arc<Self> {
+        self.like(
+            &self.shape,
+            Op::Assemble(vec![Strided::dense(&self.shape), place]),
+            [self.clone(), piece.clone()],
+        )
+    }
+}
+
+/// The gradient of piece `k`. Pieces overlap only when a second is laid over a first that covers all.
+pub(super) fn slope(places: &[Strided], pieces: &[Arc<Node>], k: usize, seed: &Arc<Node>) -> Arc<Node> {
+    match pieces {
+        [whole, over] if k == 0 && whole.len == seed.len && over.len > 0 => {
+            seed.overlaid(&over.zeros(&over.shape), places[1].clone())
+        }
+        _ => seed.view(&pieces[k].shape, &places[k]),
     }
 }
 

@@ -36,8 +36,9 @@ impl<T: Numeric> Array<T> {
         absolute: f64,
     ) -> impl Future<Output = Result<bool>> + Send + use<T, E> {
         let expected = self.operand(expected);
-        let [actual, wanted] = [self, &expected]
-            .map(|own| || Ok(own.stretched(&broadcast(self.node.shape.clone(), expected.shape())?)?));
+        let [actual, wanted] = [self, &expected].map(|own| {
+            || Ok(own.stop_gradient().stretched(&broadcast(self.node.shape.clone(), expected.shape())?)?)
+        });
         let actual =
             Self::attempt("allclose", self.device(), &[&self.node, &expected.node], actual).to_vec_async();
         let expected =
@@ -67,7 +68,7 @@ pub fn assert_allclose<T: Numeric + std::fmt::Debug>(
     relative: f64,
     absolute: f64,
 ) {
-    let (found, wanted) = match (actual.to_vec(), expected.to_vec()) {
+    let (found, wanted) = match (actual.stop_gradient().to_vec(), expected.stop_gradient().to_vec()) {
         (Ok(found), Ok(wanted)) => (found, wanted),
         (Err(error), _) | (_, Err(error)) => panic!("assert_allclose: {error}"),
     };

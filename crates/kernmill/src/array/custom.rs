@@ -3,16 +3,19 @@
 use std::panic::Location;
 use std::sync::Arc;
 
+use super::grad::tape::launching;
 use super::node::{Custom, Node, Op, Pending};
+use super::params::Parts;
 use super::{Array, Arrays, admit};
 use crate::ops::blame;
-use crate::{Buffer, Element, Result, Slice};
+use crate::{Buffer, Element, Error, Result, Slice};
 
 impl<T: Element> Array<T> {
     /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
     ///
     /// `launch` gets each input's elements in row-major order, and the output's, which start as zeros. It
-    /// may make any launches, Rust or raw. Nothing fuses with it.
+    /// may make any launches, Rust or raw. Nothing fuses with it, and a gradient through it is an error unless it is
+    /// made by [`custom_with_backward`](Self::custom_with_backward).
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -35,8 +38,61 @@ impl<T: Element> Array<T> {
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self::filled(name, inputs, shape.as_ref(), move |inputs, output| {
-            output.clear().and_then(|()| launch(inputs, output))
+            output.clear().and_then(|()| launching(|| launch(inputs, output)))
         })
+    }
+
+    /// As [`custom`](Self::custom), with a gradient.
+    ///
+    /// `backward` takes the inputs, the result and the result's gradient, and gives the inputs' gradients, each in its
+    /// input's shape. For an input with no floats it may give anything. It may use any operations, and has a gradient
+    /// itself if they have.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn cube(x: &[f32], out: &mut [f32]) {
+    ///     out[thread::index()] = x[thread::index()].powi(3);
+    /// }
+    ///
+    /// fn cubed(x: &Array<f32>) -> Array<f32> {
+    ///     let backward = |x: &Array<f32>, _: &_, seed: &Array<f32>| x.square() * seed * 3.0;
+    ///     Array::custom_with_backward("cube", x, x.shape(), |x, out| cube(x, out).launch_each(), backward)
+    /// }
+    ///
+    /// kernmill::check_gradient(&Device::best()?.array(&[1.0f32, 2.0], [2]), cubed)?;
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn custom_with_backward<A: Arrays>(
+        name: &'static str,
+        inputs: A,
+        shape: impl AsRef<[usize]>,
+        launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
+        backward: impl Fn(&A::Owned, &Self, &Self) -> A::Owned + Send + Sync + 'static,
+    ) -> Self {
+        let (owned, line) = (inputs.owned(), Location::caller());
+        let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
+        let result = Self::custom(name, inputs, shape, launch).node;
+        Self::of(result.with_rule(&Vec::from_iter(&nodes), move |output, seed| {
+            let slopes = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
+            let vetted = |(k, (input, slope)): (usize, (&Arc<Node>, &Arc<Node>))| {
+                if slope.is_alike(input) || slope.error().is_some() {
+                    return slope.clone();
+                }
+                let rule = format!(
+                    "its backward function gives {slope} for input {k}, which is {input}: they must match"
+                );
+                input.failed(blame(name, line, Error::invalid(rule)))
+            };
+            Parts::of(&owned)
+                .nodes
+                .into_iter()
+                .zip(Parts::of(&slopes).nodes)
+                .enumerate()
+                .map(vetted)
+                .collect()
+        }))
     }
 
     /// As `custom`, for a `launch` that writes the whole output.
@@ -72,7 +128,7 @@ impl<T: Element> Array<T> {
             });
             let pending =
                 Pending { inputs: inputs.iter().map(|&node| node.clone()).collect(), custom: Some(custom) };
-            Ok(Self::of(Node::new(device, shape.into(), const { &T::TYPE }, Op::Custom, pending)))
+            Ok(Self::of(Node::new(device, shape.into(), const { &T::TYPE }, Op::Custom(name, line), pending)))
         })
     }
 }

@@ -28,7 +28,7 @@ impl<T: Element + Debug> Array<T> {
                 .map(|start| shown.slice_axis(axis as isize, start..start + EDGE));
             Self::concatenate(self.device(), ends, axis as isize)
         };
-        let shown = (0..self.rank()).filter(|&axis| cut[axis]).fold(self.clone(), ends);
+        let shown = (0..self.rank()).filter(|&axis| cut[axis]).fold(self.stop_gradient(), ends);
         let elements = shown.to_vec_async().await?;
         let words = match Kind::of::<T>() {
             Some(kind) => words(kind, &values(&elements), precision, self.rank() == 0),

@@ -1,9 +1,13 @@
 //! Fourier transforms, convolution and correlation.
 
+use std::sync::Arc;
+
+use super::node::Node;
+use super::reduce::Chosen;
 use super::{Array, Axes};
-use crate::Complex;
 use crate::ops::fft::{self, Direction};
 use crate::ops::{Convolution, Fft, Mode, Real, Signal};
+use crate::{Complex, Number, device_fn};
 
 impl<T: Signal> Array<T> {
     /// The discrete Fourier transform along one axis or several, as NumPy's: `fft(-1)`, or `fft([-2, -1])` for its
@@ -26,14 +30,8 @@ impl<T: Signal> Array<T> {
         axes: impl Axes,
         direction: Direction,
     ) -> Array<Complex<T::Real>> {
-        let (chosen, shape) = (carry!(self, self.vet(name, &[], || axes.among(self.rank()))), self.shape());
-        let axes = (0..self.rank()).filter(|&axis| chosen.has(axis));
-        let (axes, x) =
-            (Vec::from_iter(axes.map(|axis| [shape[axis], shape[axis + 1..].iter().product()])), self.cast());
-        if axes.is_empty() || self.is_empty() {
-            return x;
-        }
-        Array::filled(name, &x, shape, move |x, out| fft::along(x, &axes, direction, out))
+        let chosen = carry!(self, self.vet(name, &[], || axes.among(self.rank())));
+        self.cast().along(name, chosen, direction)
     }
 
     /// The convolution of each line along `axis` with `filter`, which has one axis, as NumPy's. It goes by
@@ -82,8 +80,42 @@ impl<T: Signal> Array<T> {
         let job = Convolution::new(std::array::from_fn(|axis| signal[axis]), taps, mode);
         let (job, shape) =
             (if correlates { job.correlating() } else { job }, [batch, &job.shape()[..]].concat());
-        Self::filled(name, (&x, filter), &shape, move |(x, filter), out| job.run(x, filter, out))
+        let result =
+            Self::filled(name, (&x, filter), &shape, move |(x, filter), out| job.run(x, filter, out));
+        let (x, filter) = (x.clone(), filter.clone());
+        let inputs = [&x.node.clone(), &filter.node.clone()];
+        result
+            .with_slopes(inputs, move |_, seed| seed.unfiltered(&x, &filter, job.start(), correlates))
             .restored(&back)
+    }
+
+    /// The gradients of `x` and `filter`, from that of the part of their full convolution that begins at `start`.
+    fn unfiltered<const N: usize>(
+        &self,
+        x: &Self,
+        filter: &Self,
+        start: [usize; N],
+        correlates: bool,
+    ) -> [Arc<Node>; 2] {
+        let (first, taps, zero) = (x.rank() - N, filter.shape(), T::UNITS.0[0]);
+        let (signal, axes) =
+            (&x.shape()[first..], std::array::from_fn::<_, N, _>(|k| k as isize - N as isize));
+        let full: [usize; N] = std::array::from_fn(|k| signal[k] + taps[k] - 1);
+        // With the batch as one axis, so that there is room to pad.
+        let padded = |own: &Self, widths: &dyn Fn(usize, usize) -> (usize, usize)| {
+            let lens = &own.shape()[first..];
+            let widths = [(0, 0)].into_iter().chain((0..N).map(|k| widths(k, lens[k])));
+            own.reshape([&[x.shape()[..first].iter().product()], lens].concat())
+                .pad(Vec::from_iter(widths), zero)
+        };
+        let turned = |own: &Self| if correlates { own.flip(..).map(T::conjugate()) } else { own.clone() };
+        let whole = padded(self, &|k, len| (start[k], full[k] - start[k] - len));
+        let of_x = whole.filtered("correlate", &turned(filter), axes, Mode::Valid, true).reshape(x.shape());
+        // The signals lie end to end, far enough apart that one correlation adds up all of theirs.
+        let joined = |own: Self| own.reshape([&[own.shape()[0] * full[0]], &own.shape()[2..]].concat());
+        let signals = joined(padded(x, &|k, len| (0, if k == 0 { full[0] - len } else { 0 })));
+        let signals = signals.slice(..signals.shape()[0] + 1 - taps[0]);
+        [of_x.node, turned(&joined(whole).filtered("correlate", &signals, axes, Mode::Valid, true)).node]
     }
 }
 
@@ -113,11 +145,47 @@ impl<T: Real> Array<T> {
                 &shape,
                 move |x, out| if x.is_empty() { out.clear() } else { fft.of_real(x, out) },
             );
+        let halves = halves.with_slope(&x, move |x, _, seed| {
+            let axes = Chosen::those(x.rank(), |axis| axis + N >= x.rank());
+            let widths = x.shape().iter().zip(seed.shape()).map(|(whole, half)| (0, whole - half));
+            let whole = seed.pad(Vec::from_iter(widths), Complex::new(T::ZERO, T::ZERO));
+            whole.adjoint(name, axes, Direction::Forward).re()
+        });
         halves.restored(&back)
     }
 }
 
 impl<T: Real> Array<Complex<T>> {
+    #[track_caller]
+    fn along(&self, name: &'static str, chosen: Chosen, direction: Direction) -> Self {
+        let (shape, axes) = (self.shape(), (0..self.rank()).filter(|&axis| chosen.has(axis)));
+        let axes = Vec::from_iter(axes.map(|axis| [shape[axis], shape[axis + 1..].iter().product()]));
+        if axes.is_empty() || self.is_empty() {
+            return self.clone();
+        }
+        Self::filled(name, self, shape, move |x, out| fft::along(x, &axes, direction, out))
+            .with_slope(self, move |_, _, seed| seed.adjoint(name, chosen, direction))
+    }
+
+    /// The conjugate transpose of a transform, which is its gradient.
+    fn adjoint(&self, name: &'static str, chosen: Chosen, direction: Direction) -> Self {
+        let count = chosen.count(self.shape()) as f64;
+        let (back, scale) = match direction {
+            Direction::Forward => (Direction::Inverse, count),
+            Direction::Inverse => (Direction::Forward, count.recip()),
+        };
+        self.along(name, chosen, back).scaled(&self.device().scalar(scale.cast()))
+    }
+
+    fn scaled(&self, by: &Array<T>) -> Self {
+        self.zip(
+            "fft",
+            by,
+            device_fn!(|z: Complex<T>, by: T| Complex { re: z.re * by, im: z.im * by }),
+            false,
+        )
+    }
+
     /// The inverse of [`rfft`](Array::rfft), with `len` elements along `axis`, where this has `len / 2 + 1`.
     #[track_caller]
     pub fn irfft(&self, len: usize, axis: isize) -> Array<T> {
@@ -149,6 +217,15 @@ impl<T: Real> Array<Complex<T>> {
             &shape,
             move |x, out| if out.is_empty() { Ok(()) } else { fft.to_real(x, out) },
         )
+        .with_slope(&x, move |_, signal, seed| {
+            // Each frequency stands for its mirror image too, unless it is its own.
+            let count: usize = signal.shape()[signal.rank() - N..].iter().product();
+            let [once, twice]: [T; 2] = [1.0, 2.0].map(|times| (times / count as f64).cast());
+            let weight = device_fn!(|k: u32| if k == 0 || 2 * k as usize == len { once } else { twice });
+            let spectrum =
+                seed.half_spectrum(name, std::array::from_fn::<_, N, _>(|k| k as isize - N as isize));
+            spectrum.scaled(&Array::places(seed.device(), &[len / 2 + 1]).map(weight))
+        })
         .restored(&back)
     }
 }

@@ -2,9 +2,13 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::Arc;
+
+use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_compiler::lang::types::{Scalar, Type};
 
 use super::map::broadcast;
-use super::node::Op;
+use super::node::{Node, Op};
 use super::strided::{Dims, Strided};
 use super::{Array, Integer, Made, Operand, admit};
 use crate::{Atomic, Element, Number, Slice, device_fn, kernel, thread};
@@ -117,7 +121,7 @@ impl<T: Element> Array<T> {
         });
         let firsts =
             Array::<P>::places(self.device(), self.shape()).view(&shape, &Strided { offset: 0, strides });
-        let op = Op::Map(kernmill_compiler::lang::device_fn::Erased::new(&function), Some(line));
+        let op = Op::Map(Erased::new(&function), Some(line));
         Ok(Array::lazy(self.device(), &shape, op, [firsts.node, indices.stretched(&shape)?.node]))
     }
 }
@@ -160,7 +164,10 @@ impl<T: Number> Array<T> {
                     sums.copy_from(base).and_then(|()| launch(places, values, sums))
                 },
             );
-            sums.cast()
+            let places = places.node.clone();
+            sums.cast().with_slopes([&base.node, &values.node], move |_, Array { node: seed, .. }| {
+                [seed.clone(), seed.like(&places.shape, Op::Fetch, [seed.clone(), places.clone()])]
+            })
         }
         let wide: &dyn Any = &T::UNITS.1[0];
         macro_rules! atomically {
@@ -175,6 +182,37 @@ impl<T: Number> Array<T> {
             add_doubles(places, values, &mut sums.reinterpret_mut()).launch(places.len())
         })
     }
+}
+
+/// The gradient of the `source` of a fetch. Each float of an element is added up by itself.
+pub(super) fn slope(source: &Node, places: &Arc<Node>, seed: &Arc<Node>) -> Arc<Node> {
+    fn scattered<W: Number>(source: &Node, places: &Arc<Node>, seed: &Arc<Node>, which: u32) -> Arc<Node> {
+        let (device, float) =
+            (&source.device, Erased::float(if size_of::<W>() == 8 { Scalar::F64 } else { Scalar::F32 }));
+        let number = |shape| Array::constant(device, shape, which).node;
+        let values = Array::lazy(
+            device,
+            &seed.shape,
+            Op::Map(float.clone(), None),
+            [seed.clone(), number(&seed.shape)],
+        );
+        let zeros = Array::constant(device, &source.shape, W::ZERO);
+        let sums = match places.ty.size() {
+            4 => zeros.add_at::<u32>(&Array::of(places.clone()), &values),
+            _ => zeros.add_at::<u64>(&Array::of(places.clone()), &values),
+        };
+        // Pulling the float's choice back gives an element with that float alone.
+        let placing = Op::Map(float.pulled_back(0).expect("it is of the first order"), None);
+        source.like(&source.shape, placing, [source.zeros(&source.shape), number(&source.shape), sums.node])
+    }
+    let mut parts = vec![];
+    source.ty.leaves(0, &mut |leaf, _| match leaf {
+        Type::Scalar(Scalar::F64) => parts.push(scattered::<f64>(source, places, seed, parts.len() as u32)),
+        _ if leaf.has_floats() => parts.push(scattered::<f32>(source, places, seed, parts.len() as u32)),
+        _ => {}
+    });
+    let add = |sum, part| source.like(&source.shape, Op::Map(Erased::sum(), None), [sum, part]);
+    parts.into_iter().reduce(add).unwrap_or_else(|| source.zeros(&source.shape))
 }
 
 type Adder<P, W> = fn(&Slice<P>, &Slice<W>, &mut Slice<W>) -> crate::Result<()>;

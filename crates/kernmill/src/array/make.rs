@@ -1,11 +1,14 @@
 //! New arrays.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::number::Wide;
 
 use super::node::Op;
 use super::{Array, admit};
 use crate::ops::numbers::{CastIndex, Class, class};
+use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, DeviceFn, Element, Float, Number, Numeric, device_fn};
 
 impl Device {
@@ -14,18 +17,30 @@ impl Device {
     pub fn array<T: Element>(&self, elements: &[T], shape: impl AsRef<[usize]>) -> Array<T> {
         Array::attempt("array", self, &[], || {
             fit(elements.len(), shape.as_ref())?;
-            Ok(Array::stored(self.upload(elements)?, shape.as_ref()))
+            Ok(Array::stored(recorder::unrecorded(|| self.upload(elements))?, shape.as_ref()))
         })
+    }
+
+    /// An array with no axes. This is how a number or a random key goes into a [`compile`](crate::compile)d function.
+    pub fn scalar<T: Element>(&self, value: T) -> Array<T> {
+        Array::constant(self, &[], value)
     }
 }
 
 impl<T: Element> Buffer<T> {
-    /// Its elements as an array, in row-major order, with no copy.
+    /// Its elements as an array, in row-major order. They are copied only if a [`Recording`](crate::Recording)
+    /// writes them, since an array never changes.
     #[track_caller]
     pub fn into_array(self, shape: impl AsRef<[usize]>) -> Array<T> {
         Array::attempt("into_array", &self.device().clone(), &[], || {
             fit(self.len(), shape.as_ref())?;
-            Ok(Array::stored(self, shape.as_ref()))
+            let changes = self.storage().is_rewritten.load(Relaxed) && !recorder::is_traced(self.storage());
+            if changes && recorder::is_on() {
+                return Err("a recording writes it, and arrays are computed at once: use `compile`"
+                    .to_string()
+                    .into());
+            }
+            Ok(Array::stored(if changes { self.to_buffer(self.device())? } else { self }, shape.as_ref()))
         })
     }
 }
@@ -70,9 +85,8 @@ impl<T: Element> Array<T> {
         device: &Device,
         shape: &[usize],
         function: DeviceFn<fn(usize, usize) -> T>,
-        costly: bool,
     ) -> Self {
-        Self::lazy(device, shape, Op::Generate { function: Erased::new(&function), costly }, [])
+        Self::lazy(device, shape, Op::Generate(Erased::new(&function)), [])
     }
 }
 
@@ -108,13 +122,8 @@ impl<T: Numeric> Array<T> {
 
 impl<T: Number> Array<T> {
     /// Each element's own flat index.
-    pub(super) fn places(device: &Device, shape: &[usize]) -> Self {
-        Self::generate(
-            device,
-            shape,
-            device_fn!(|quad: usize, rest: usize| (4 * quad + rest).cast::<T>()),
-            false,
-        )
+    pub(crate) fn places(device: &Device, shape: &[usize]) -> Self {
+        Self::generate(device, shape, device_fn!(|quad: usize, rest: usize| (4 * quad + rest).cast::<T>()))
     }
 
     /// `start`, `start + step` and so on, up to but not including `stop`.
@@ -139,7 +148,7 @@ impl<T: Number> Array<T> {
             }
             let shape = [count as usize];
             admit(&shape)?;
-            Ok(Self::generate(device, &shape, stepping(start, step), false))
+            Ok(Self::generate(device, &shape, stepping(start, step)))
         })
     }
 }
@@ -179,7 +188,7 @@ impl<T: Float> Array<T> {
             (end.cast::<T::Working>() + steps * step).cast::<T>()
         });
         Self::attempt("linspace", device, &[], || {
-            Ok(admit(&[count]).map(|_| Self::generate(device, &[count], function, false))?)
+            Ok(admit(&[count]).map(|_| Self::generate(device, &[count], function))?)
         })
     }
 }

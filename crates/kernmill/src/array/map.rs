@@ -7,8 +7,9 @@ use kernmill_compiler::lang::device_fn::Erased;
 use smallvec::SmallVec;
 
 use super::node::{Node, Op};
-use super::strided::{Dims, Strided, View};
-use super::{Array, admit};
+use super::params::Parts;
+use super::strided::{Dims, Strided};
+use super::{Array, Params, admit};
 use crate::{Cast, Device, DeviceFn, Element, Result, Slice, SliceRef};
 
 /// The other side of an operation: an array, a reference to one, or a scalar.
@@ -21,10 +22,10 @@ pub trait Operand<T>: sealed::Operand<T> {}
 /// An `&Array`, or a tuple of up to six.
 pub trait Arrays: sealed::Arrays + AnyArrays {}
 
-/// [`Arrays`], or a reference to any number of one type, in a slice, an array or a `Vec`.
+/// [`Arrays`], a slice of arrays, or a reference to any [`Params`].
 pub trait AnyArrays: sealed::Listed {}
 
-pub(super) type Nodes<'a> = SmallVec<[&'a Arc<Node>; 6]>;
+pub(crate) type Nodes<'a> = SmallVec<[&'a Arc<Node>; 6]>;
 
 pub(super) mod sealed {
     use super::*;
@@ -42,6 +43,10 @@ pub(super) mod sealed {
         /// A function of one element of each.
         type Function<U>;
         type Slices<'s>;
+        /// The arrays themselves, in place of references.
+        type Owned: Params + Send + Sync + 'static;
+
+        fn owned(&self) -> Self::Owned;
 
         /// Lends the evaluated nodes' elements.
         fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()>;
@@ -88,10 +93,8 @@ macro_rules! listed {
 }
 
 listed! {
-    [T] &Array<T>: |own| [&own.node],
-    [T] &[Array<T>]: |own| own.iter().map(|array| &array.node),
-    [T] &Vec<Array<T>>: |own| own.iter().map(|array| &array.node),
-    [T, const N: usize] &[Array<T>; N]: |own| own.iter().map(|array| &array.node)
+    [P: Params] &P: |own| Parts::of(*own).nodes,
+    [T] &[Array<T>]: |own| own.iter().map(|array| &array.node)
 }
 
 impl<A: Element> Arrays for &Array<A> {}
@@ -99,6 +102,11 @@ impl<A: Element> Arrays for &Array<A> {}
 impl<A: Element> sealed::Arrays for &Array<A> {
     type Function<U> = fn(A) -> U;
     type Slices<'s> = &'s Slice<A>;
+    type Owned = Array<A>;
+
+    fn owned(&self) -> Array<A> {
+        (*self).clone()
+    }
 
     fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
         to(&nodes[0].elements()?)
@@ -114,6 +122,11 @@ macro_rules! tuples {
         impl<$($part: Element),*> sealed::Arrays for ($(&Array<$part>,)*) {
             type Function<U> = fn($($part),*) -> U;
             type Slices<'s> = ($(&'s Slice<$part>,)*);
+            type Owned = ($(Array<$part>,)*);
+
+            fn owned(&self) -> Self::Owned {
+                ($(self.$k.clone(),)*)
+            }
 
             fn lend(nodes: &[Arc<Node>], to: impl FnOnce(Self::Slices<'_>) -> Result<()>) -> Result<()> {
                 to(($(&*nodes[$k].elements::<$part>()?,)*))
@@ -141,7 +154,7 @@ pub fn map<A: Arrays, U: Element>(arrays: A, function: DeviceFn<A::Function<U>>)
 
 /// If the function `faults`, that is blamed on the caller.
 #[track_caller]
-pub(super) fn apply<U: Element>(
+pub(crate) fn apply<U: Element>(
     operation: &str,
     inputs: &[&Arc<Node>],
     function: Erased,
@@ -188,13 +201,6 @@ pub(super) fn stretch(node: &Arc<Node>, shape: &[usize]) -> Arc<Node> {
     node.view(shape, &map)
 }
 
-impl Node {
-    pub(super) fn view(self: &Arc<Self>, shape: &[usize], map: &Strided) -> Arc<Self> {
-        let pending = super::node::Pending { inputs: [self.clone()].into_iter().collect(), custom: None };
-        Self::new(&self.device, shape.into(), self.ty, Op::View(View::new(shape, map)), pending)
-    }
-}
-
 impl<T: Element> Array<T> {
     /// `function` of each element. It fuses like any other operation.
     #[track_caller]
@@ -217,7 +223,7 @@ impl<T: Element> Array<T> {
         (self as &dyn std::any::Any).downcast_ref().cloned().unwrap_or_else(|| self.map(function))
     }
 
-    pub(super) fn operand<U>(&self, operand: impl Operand<U>) -> Array<U> {
+    pub(crate) fn operand<U>(&self, operand: impl Operand<U>) -> Array<U> {
         operand.into_array(self.device(), self.shape())
     }
 

@@ -65,9 +65,10 @@ fn floor_divide<T: Float>(a: T, b: T) -> T {
     }
 }
 
+/// `-x.abs()` would have no slope at zero.
 #[device]
 fn sigmoid<T: Float>(x: T) -> T {
-    let small = (-x.abs()).exp();
+    let small = (if x < T::ZERO { x } else { -x }).exp();
     (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
 }
 
@@ -96,9 +97,9 @@ impl<T: Number> Array<T> {
         /// Where it is greater or equal.
         greater_equal -> bool = |a, b| a >= b;
         /// The greater of each pair, or NaN if either is, as in NumPy.
-        maximum -> T = |a, b| self::maximum(a, b);
+        maximum -> T = |a, b| if a == b { a.max(b) } else { self::maximum(a, b) };
         /// The lesser of each pair, or NaN if either is, as in NumPy.
-        minimum -> T = |a, b| self::minimum(a, b);
+        minimum -> T = |a, b| if a == b { a.min(b) } else { self::minimum(a, b) };
         /// The greater of each pair. A NaN gives way to the other, as in Rust's `max`.
         fmax -> T = |a, b| a.max(b);
         /// The lesser of each pair. A NaN gives way to the other, as in Rust's `min`.
@@ -134,8 +135,14 @@ impl<T: Number> Array<T> {
     of_one! {
         /// Each element times itself.
         square -> T = |x: T| x * x;
-        /// Zero in place of each negative element. A NaN stays.
-        relu -> T = |x: T| self::maximum(x, T::ZERO);
+    }
+
+    /// Zero in place of each negative element. A NaN stays.
+    pub fn relu(&self) -> Self {
+        // The slope is told from the result, so that the input need never be stored.
+        self.map(device_fn!(|x: T| self::maximum(x, T::ZERO))).with_slope(self, |_, y, seed| {
+            y.zip("relu", seed, device_fn!(|y: T, seed: T| if y == T::ZERO { T::ZERO } else { seed }), false)
+        })
     }
 
     /// Each element within `min..=max`, as NumPy's `clip`: a NaN stays, and `max` wins if they cross.

@@ -97,6 +97,7 @@ impl<T: Number> Array<T> {
                 return Err(format!("the inner sizes {k} and {inner} must match").into());
             }
             let batch = broadcast(left.into(), right)?;
+            let matrix = b.clone();
             let [a, b] =
                 [(&a, [m, k]), (&b, [k, n])].map(|(side, own)| side.stretched(&[&batch[..], &own].concat()));
             let shape: Dims = batch
@@ -115,11 +116,25 @@ impl<T: Number> Array<T> {
                 }
                 .reshaped(&shape),
                 _ => {
-                    let ((a, left), (b, right)) = (a?.matrices(), b?.matrices());
+                    let (a, b) = (a?, b?);
+                    let ((first, left), (second, right)) = (a.matrices(), b.matrices());
                     let op = Op::Product(product::<T>([left, right], precision, line));
-                    Self::lazy(self.device(), &shape, op, [a.node, b.node])
+                    let result = Self::lazy(self.device(), &shape, op, [first.node, second.node]);
+                    result.product_of(a, if matrix.rank() == 2 { matrix } else { b }, precision)
                 }
             })
+        })
+    }
+
+    /// Gives it the gradient of a product. `b` has the batch of `a`, or none.
+    fn product_of(self, a: Self, b: Self, precision: Precision) -> Self {
+        self.with_slopes([&a.node.clone(), &b.node.clone()], move |_, seed| {
+            let stacked = |own: &Self| match *own.shape() {
+                [_, .., _, columns] if b.rank() == 2 => own.reshaped(&[own.len() / columns, columns]),
+                _ => own.clone(),
+            };
+            [(seed.clone(), b.swap_axes(-1, -2)), (stacked(&a).swap_axes(-1, -2), stacked(seed))]
+                .map(|(left, right)| left.matmul_with(&right, precision).node)
         })
     }
 

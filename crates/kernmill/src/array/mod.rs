@@ -31,11 +31,13 @@ macro_rules! carry {
 mod assemble;
 mod bins;
 mod compare;
+pub(crate) mod compile;
 mod compress;
 mod custom;
 mod display;
 mod fourier;
 mod fuse;
+pub(crate) mod grad;
 mod indexing;
 mod make;
 mod map;
@@ -43,8 +45,9 @@ mod math;
 mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
-mod node;
+pub(crate) mod node;
 mod operators;
+pub(crate) mod params;
 mod random;
 mod read;
 mod reduce;
@@ -64,8 +67,11 @@ use std::sync::Arc;
 pub use crate::ops::numbers::Integer;
 #[cfg(not(target_family = "wasm"))]
 pub use compare::assert_allclose;
+pub(crate) use map::apply;
 pub use map::{AnyArrays, Arrays, Operand, map};
-use node::{Inputs, Node, Op, Pending};
+use node::{Node, Op, Pending};
+pub(crate) use params::Params;
+pub use params::Setting;
 pub use random::RandomKey;
 pub use read::eval;
 pub use reduce::{Axes, Keep};
@@ -86,7 +92,7 @@ const MOST_ELEMENTS: usize = if usize::BITS == 64 { 1 << (usize::BITS - 16) } el
 /// as does all that is made from it, and a read returns that error with the line that caused it.
 #[must_use = "an array is computed only when it is read"]
 pub struct Array<T> {
-    node: Arc<Node>,
+    pub(crate) node: Arc<Node>,
     element: PhantomData<T>,
 }
 
@@ -119,7 +125,7 @@ impl From<String> for Refusal {
 type Made<T> = Result<Array<T>, Refusal>;
 
 impl<T> Array<T> {
-    fn of(node: Arc<Node>) -> Self {
+    pub(crate) fn of(node: Arc<Node>) -> Self {
         Self { node, element: PhantomData }
     }
 
@@ -150,7 +156,7 @@ impl<T> Array<T> {
 
     /// The error that it carries, if it does. This runs nothing, and so knows of no fault.
     pub fn check(&self) -> Result<()> {
-        self.node.error().cloned().map_or(Ok(()), Err)
+        self.node.check()
     }
 
     /// The axis that `axis` means, which counts from the end if it is negative.
@@ -216,7 +222,7 @@ impl<T: Element> Array<T> {
 
     /// For an operation whose own line must reach what it builds, as it would not from within `attempt`.
     #[track_caller]
-    fn vet<R>(
+    pub(crate) fn vet<R>(
         &self,
         operation: &str,
         others: &[&Arc<Node>],
@@ -230,7 +236,7 @@ impl<T: Element> Array<T> {
         found.ok_or_else(|| checked.node.error().cloned().unwrap_or_else(|| Error::invalid(operation)))
     }
 
-    fn failed(device: &Device, error: Error) -> Self {
+    pub(crate) fn failed(device: &Device, error: Error) -> Self {
         Self::of(Node::given(device, [].as_slice().into(), const { &T::TYPE }, Err(error)))
     }
 
@@ -241,8 +247,7 @@ impl<T: Element> Array<T> {
     }
 
     fn lazy(device: &Device, shape: &[usize], op: Op, inputs: impl IntoIterator<Item = Arc<Node>>) -> Self {
-        let pending = Pending { inputs: Inputs::from_iter(inputs), custom: None };
-        Self::of(Node::new(device, shape.into(), const { &T::TYPE }, op, pending))
+        Self::of(Node::new(device, shape.into(), const { &T::TYPE }, op, Pending::of(inputs)))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The graph. A node never changes its meaning; once it has a value, it forgets its inputs.
 
+use std::fmt;
 use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
@@ -10,8 +11,10 @@ use kernmill_compiler::lang::types::Type;
 use smallvec::SmallVec;
 
 use super::fuse::Following;
+use super::grad::tape::Tapes;
 use super::strided::{Dims, Strided, View};
 use crate::backend::lock;
+use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Error, Result};
 
 /// A node with a longer line of unevaluated ancestors is evaluated when it is made.
@@ -31,11 +34,8 @@ pub enum Op {
     /// the function's faults are blamed on it.
     Map(Erased, Option<Line>),
     /// A function of the element's flat index, which it takes as `index / 4` and `index % 4` so that four
-    /// neighbours can share work.
-    Generate {
-        function: Erased,
-        costly: bool,
-    },
+    /// neighbours can share work. If there is an input, that is a random key, which comes first.
+    Generate(Erased),
     View(View),
     /// The elements of the first input at the flat indices in the second, which are in range.
     Fetch,
@@ -44,7 +44,7 @@ pub enum Op {
     Assemble(Vec<Strided>),
     /// Of two stored inputs.
     Product(Product),
-    Custom,
+    Custom(&'static str, Line),
 }
 
 /// What is known of a reduction's operator.
@@ -74,6 +74,12 @@ pub struct Pending {
     pub custom: Option<Custom>,
 }
 
+impl Pending {
+    pub fn of(inputs: impl IntoIterator<Item = Arc<Node>>) -> Self {
+        Self { inputs: inputs.into_iter().collect(), custom: None }
+    }
+}
+
 pub struct Node {
     pub device: Device,
     pub shape: Dims,
@@ -89,11 +95,14 @@ pub struct Node {
     extent: usize,
     /// It has been computed within some kernel, and not kept.
     pub recurs: AtomicBool,
+    pub tapes: Tapes,
+    /// The number of the trace from whose inputs it is made, or zero. One that is made from two has `u64::MAX`.
+    pub trace: u64,
 }
 
 impl Node {
     fn bare(device: &Device, shape: Dims, ty: &'static Type, op: Op) -> Self {
-        let (len, (value, pending, recurs)) = (shape.iter().product(), Default::default());
+        let (len, (value, pending, recurs, tapes)) = (shape.iter().product(), Default::default());
         Self {
             device: device.clone(),
             shape,
@@ -105,21 +114,66 @@ impl Node {
             depth: 0.into(),
             extent: len,
             recurs,
+            tapes,
+            trace: 0,
         }
     }
 
     pub fn given(device: &Device, shape: Dims, ty: &'static Type, value: Result<Buffer<u8>>) -> Arc<Self> {
-        let node = Self::bare(device, shape, ty, Op::Given);
-        _ = node.value.set(value);
+        let is_traced = value.as_ref().is_ok_and(|bytes| recorder::is_traced(bytes.storage()));
+        Self::traced(device, shape, ty, value, if is_traced { recorder::trace() } else { 0 })
+    }
+
+    pub fn traced(
+        device: &Device,
+        shape: Dims,
+        ty: &'static Type,
+        value: Result<Buffer<u8>>,
+        trace: u64,
+    ) -> Arc<Self> {
+        let mut node = Self::bare(device, shape, ty, Op::Given);
+        (node.value, node.trace) = (value.into(), trace);
         Arc::new(node)
+    }
+
+    /// One of its type and device that carries `error`.
+    pub fn failed(&self, error: Error) -> Arc<Self> {
+        Self::given(&self.device, Dims::new(), self.ty, Err(error))
     }
 
     /// The shape has been checked, and no input has failed.
     pub fn new(device: &Device, shape: Dims, ty: &'static Type, op: Op, pending: Pending) -> Arc<Self> {
-        let mut node = Self::bare(device, shape, ty, op);
+        let tapes = Some(Tapes::of(&pending.inputs)).filter(|tapes| !tapes.is_empty() && ty.has_floats());
+        let inputs = tapes.is_some().then(|| pending.inputs.clone());
+        let node = Self::bare(device, shape, ty, op).made_from(pending, tapes.unwrap_or_default());
+        inputs.inspect(|inputs| node.tapes.note(&node, inputs, None));
+        node
+    }
+
+    /// One of its type and device.
+    pub fn like(&self, shape: &[usize], op: Op, inputs: impl IntoIterator<Item = Arc<Self>>) -> Arc<Self> {
+        Self::new(&self.device, shape.into(), self.ty, op, Pending::of(inputs))
+    }
+
+    pub fn zeros(&self, shape: &[usize]) -> Arc<Self> {
+        self.like(shape, Op::Map(Erased::zero(*self.ty), None), [])
+    }
+
+    /// The same elements, which claim these tapes and have been noted on none.
+    pub fn alias(self: &Arc<Self>, tapes: Tapes) -> Arc<Self> {
+        let view = Op::View(View::new(&self.shape, &Strided::dense(&self.shape)));
+        Self::bare(&self.device, self.shape.clone(), self.ty, view)
+            .made_from(Pending::of([self.clone()]), tapes)
+    }
+
+    fn made_from(self, pending: Pending, tapes: Tapes) -> Arc<Self> {
+        let mut node = self;
+        let traces = pending.inputs.iter().map(|input| input.trace).filter(|&trace| trace != 0);
+        (node.trace, node.tapes) =
+            (traces.reduce(|a, b| if a == b { a } else { u64::MAX }).unwrap_or(0), tapes);
         let extent = |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
         let depth = node.measure(&pending);
-        if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate { .. }) {
+        if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate(_)) {
             node.extent = pending.inputs.iter().map(extent).max().unwrap_or(1);
         }
         node.pending = Mutex::new(Some(pending));
@@ -150,6 +204,22 @@ impl Node {
         self.value.get()?.as_ref().err()
     }
 
+    pub fn check(&self) -> Result<()> {
+        self.error().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Whether it has the same shape, type and device.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        // One type may be described at several addresses.
+        let is_same_type = match (self.ty, other.ty) {
+            (Type::Scalar(own), Type::Scalar(other)) => own == other,
+            (own, other) => {
+                std::ptr::eq(own, other) || own.size() == other.size() && own.to_string() == other.to_string()
+            }
+        };
+        is_same_type && self.shape == other.shape && self.device == other.device
+    }
+
     /// `None` once it has a value.
     pub fn pending(&self) -> Option<Pending> {
         self.value.get().map_or_else(|| lock(&self.pending).clone(), |_| None)
@@ -173,6 +243,12 @@ impl Node {
 
     fn take_inputs(&mut self) -> Inputs {
         self.pending.get_mut().ok().and_then(Option::take).map(|pending| pending.inputs).unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} of `{}` on {}", self.shape, self.ty, self.device.name())
     }
 }
 

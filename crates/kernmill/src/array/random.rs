@@ -3,34 +3,68 @@
 use std::f32::consts::FRAC_PI_4;
 use std::ops::Range;
 
+use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::number::Wide;
+use kernmill_compiler::lang::rng::started;
 
-use super::{Array, Integer, admit};
-use crate::{Device, DeviceFn, Float, Number, Rng, device, device_fn};
+use super::map::stretch;
+use super::node::Op;
+use super::{Array, Integer, Operand, admit};
+use crate::runtime::recording::recorder;
+use crate::{Device, DeviceFn, Element, Float, Number, Rng, device, device_fn};
 
 /// What a random array is a function of. One key always gives the same numbers, so use each once, and
 /// derive more with [`split`](Self::split) or [`fold`](Self::fold).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct RandomKey(u64);
+///
+/// An `Array<RandomKey>` with no axes serves as its key does. A [`compile`](crate::compile)d function takes that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
+#[repr(C)]
+pub struct RandomKey {
+    words: [u32; 2],
+}
 
 impl RandomKey {
     /// The key of this seed.
     pub fn new(seed: u64) -> Self {
-        Self(seed)
+        Self { words: [seed as u32, (seed >> 32) as u32] }
     }
 
     /// A key that is independent of this one, and of those for other numbers, such as other steps of a loop.
     #[must_use]
     pub fn fold(self, number: u64) -> Self {
-        // No array is long enough to reach these streams.
-        let mut rng = Rng::new(self.0, u64::MAX - (number >> 32));
-        Self(Rng::new(rng.next_u64(), u64::MAX - (number & 0xFFFF_FFFF)).next_u64())
+        folded(self, number as u32, (number >> 32) as u32)
     }
 
     /// The keys that [`fold`](Self::fold) gives for `0..N`.
     pub fn split<const N: usize>(self) -> [Self; N] {
         std::array::from_fn(|number| self.fold(number as u64))
     }
+}
+
+impl Array<RandomKey> {
+    /// [`RandomKey::fold`] of each key.
+    #[track_caller]
+    pub fn fold(&self, number: impl Operand<u32>) -> Self {
+        self.zip("fold", number, device_fn!(|key: RandomKey, number: u32| folded(key, number, 0)), false)
+    }
+
+    /// [`RandomKey::split`] of each key.
+    pub fn split<const N: usize>(&self) -> [Self; N] {
+        std::array::from_fn(|number| self.fold(number as u32))
+    }
+}
+
+/// No array is long enough to reach these streams.
+#[device]
+fn folded(key: RandomKey, low: u32, high: u32) -> RandomKey {
+    let mut first = started(key.words, [!high, u32::MAX]);
+    let mut second = started([first.next_u32(), first.next_u32()], [!low, u32::MAX]);
+    RandomKey { words: [second.next_u32(), second.next_u32()] }
+}
+
+#[device]
+fn stream(key: RandomKey, number: usize) -> Rng {
+    started(key.words, [number as u32, (number as u64 >> 32) as u32])
 }
 
 #[device]
@@ -41,16 +75,16 @@ fn pick<T: Copy>(place: usize, first: T, second: T, third: T, fourth: T) -> T {
 
 /// The `place`th word of a stream.
 #[device]
-fn word(seed: u64, stream: usize, place: usize) -> u32 {
-    let mut rng = Rng::new(seed, stream as u64);
+fn word(key: RandomKey, number: usize, place: usize) -> u32 {
+    let mut rng = stream(key, number);
     pick(place, rng.next_u32(), rng.next_u32(), rng.next_u32(), rng.next_u32())
 }
 
 /// Box and Muller's method, in which each two words give two numbers. The angle is drawn within a quarter turn,
 /// where short series are enough, and two more bits swap and negate its sides.
 #[device]
-fn normal(seed: u64, quad: usize, rest: usize) -> f32 {
-    let (radial, angular) = (word(seed, quad, rest & 2), word(seed, quad, rest | 1));
+fn normal(key: RandomKey, quad: usize, rest: usize) -> f32 {
+    let (radial, angular) = (word(key, quad, rest & 2), word(key, quad, rest | 1));
     let radius = (-2.0 * ((radial as f32 + 0.5) * (1.0 / 4_294_967_296.0)).ln()).sqrt();
     let x = (angular as i32 >> 8) as f32 * (FRAC_PI_4 / 8_388_608.0) + FRAC_PI_4 / 16_777_216.0;
     let xx = x * x;
@@ -86,31 +120,36 @@ fn below(rng: &mut Rng, count: [u32; 2]) -> [u32; 2] {
 impl<T: Float> Array<T> {
     /// Uniform in `0.0..1.0`, and the same on every device.
     #[track_caller]
-    pub fn uniform(device: &Device, shape: impl AsRef<[usize]>, RandomKey(seed): RandomKey) -> Self {
+    pub fn uniform(device: &Device, shape: impl AsRef<[usize]>, key: impl Operand<RandomKey>) -> Self {
         // With no more bits than the type has, none rounds up to 1.
         let bits = (1.0 - T::EPSILON.cast::<f64>().log2()) as u32;
         let unit = 0.5f32.powi(bits as i32);
         let function = match size_of::<T>() {
-            8 => device_fn!(|quad: usize, rest: usize| Rng::new(seed, (4 * quad + rest) as u64)
+            8 => device_fn!(|key: RandomKey, quad: usize, rest: usize| stream(key, 4 * quad + rest)
                 .next_f64()
                 .cast::<T>()),
-            _ => device_fn!(|quad: usize, rest: usize| ((word(seed, quad, rest) >> (32 - bits)) as f32
-                * unit)
-                .cast::<T>()),
+            _ => {
+                device_fn!(|key: RandomKey, quad: usize, rest: usize| ((word(key, quad, rest) >> (32 - bits))
+                    as f32
+                    * unit)
+                    .cast::<T>())
+            }
         };
-        Self::random("uniform", device, shape.as_ref(), function)
+        Self::random("uniform", device, shape.as_ref(), key, function)
     }
 
     /// Normal, with mean 0 and variance 1. Devices draw the same bits, and agree to within rounding.
     #[track_caller]
-    pub fn normal(device: &Device, shape: impl AsRef<[usize]>, RandomKey(seed): RandomKey) -> Self {
+    pub fn normal(device: &Device, shape: impl AsRef<[usize]>, key: impl Operand<RandomKey>) -> Self {
         let function = match size_of::<T>() {
-            8 => device_fn!(|quad: usize, rest: usize| Rng::new(seed, (4 * quad + rest) as u64)
+            8 => device_fn!(|key: RandomKey, quad: usize, rest: usize| stream(key, 4 * quad + rest)
                 .normal_f64()
                 .cast::<T>()),
-            _ => device_fn!(|quad: usize, rest: usize| self::normal(seed, quad, rest).cast::<T>()),
+            _ => device_fn!(
+                |key: RandomKey, quad: usize, rest: usize| self::normal(key, quad, rest).cast::<T>()
+            ),
         };
-        Self::random("normal", device, shape.as_ref(), function)
+        Self::random("normal", device, shape.as_ref(), key, function)
     }
 }
 
@@ -120,10 +159,21 @@ impl<T: Number> Array<T> {
         operation: &str,
         device: &Device,
         shape: &[usize],
-        function: DeviceFn<fn(usize, usize) -> T>,
+        key: impl Operand<RandomKey>,
+        function: DeviceFn<fn(RandomKey, usize, usize) -> T>,
     ) -> Self {
-        Self::attempt(operation, device, &[], || {
-            Ok(admit(shape).map(|_| Self::generate(device, shape, function, true))?)
+        let key = key.into_array(device, &[]).node;
+        Self::attempt(operation, device, &[&key], || {
+            admit(shape)?;
+            if !key.shape.is_empty() {
+                return Err("the key must have no axes".to_string().into());
+            }
+            if key.trace != recorder::trace() && key.trace == 0 {
+                let rule = "every call of a compiled function would draw the same numbers: \
+                            make the key one of its inputs, by `device.scalar(key)`";
+                return Err(rule.to_string().into());
+            }
+            Ok(Self::lazy(device, shape, Op::Generate(Erased::new(&function)), [stretch(&key, shape)]))
         })
     }
 }
@@ -135,7 +185,7 @@ impl<T: Integer> Array<T> {
         device: &Device,
         shape: impl AsRef<[usize]>,
         range: Range<T>,
-        RandomKey(seed): RandomKey,
+        key: impl Operand<RandomKey>,
     ) -> Self {
         let (start, count) = match [range.start, range.end].map(T::widen) {
             [Wide::Integer(start), Wide::Integer(end)] if start < end => (start as u64, (end - start) as u64),
@@ -147,16 +197,14 @@ impl<T: Integer> Array<T> {
         };
         let count = [count as u32, (count >> 32) as u32];
         let function = match size_of::<T>() {
-            8 => device_fn!(|quad: usize, rest: usize| {
-                let [low, high] = below(&mut Rng::new(seed, (4 * quad + rest) as u64), count);
+            8 => device_fn!(|key: RandomKey, quad: usize, rest: usize| {
+                let [low, high] = below(&mut stream(key, 4 * quad + rest), count);
                 start.wrapping_add((high as u64) << 32 | low as u64).cast::<T>()
             }),
-            _ => device_fn!(|quad: usize, rest: usize| {
-                (start as u32)
-                    .wrapping_add(below(&mut Rng::new(seed, (4 * quad + rest) as u64), count)[0])
-                    .cast::<T>()
+            _ => device_fn!(|key: RandomKey, quad: usize, rest: usize| {
+                (start as u32).wrapping_add(below(&mut stream(key, 4 * quad + rest), count)[0]).cast::<T>()
             }),
         };
-        Self::random("integers", device, shape.as_ref(), function)
+        Self::random("integers", device, shape.as_ref(), key, function)
     }
 }

@@ -1,37 +1,58 @@
 //! Evaluating arrays, and taking their elements elsewhere.
 
+use std::sync::Arc;
+
+use super::node::Node;
 use super::{AnyArrays, Array, complaint, fuse};
 use crate::{Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
-/// what they share is computed once. It takes an `&Array`, or a tuple or slice of them.
+/// what they share is computed once. It takes an `&Array`, a tuple or slice of them, or any `&Params`.
 pub fn eval(arrays: impl AnyArrays) -> Result<()> {
     fuse::evaluate(&arrays.nodes())
 }
 
+impl Node {
+    /// Enqueues its work, and lends its bytes to something outside the graph.
+    #[track_caller]
+    pub fn read(self: &Arc<Self>) -> Result<&Buffer<u8>> {
+        if let Err(reason) = self.admit_reading() {
+            return Err(complaint("read", &[self], reason));
+        }
+        fuse::evaluate(&[self]).and_then(|()| self.bytes())
+    }
+}
+
 impl<T: Element> Array<T> {
     /// Enqueues its work, and lends its elements in row-major order, for a kernel to read.
+    #[track_caller]
     pub fn buffer(&self) -> Result<SliceRef<'_, T>> {
-        eval(self).and_then(|()| self.node.elements())
+        self.node.read().and_then(|_| self.node.elements())
     }
 
     /// Enqueues its work, and gives its elements in row-major order. It copies them only if another array has
     /// them too.
+    #[track_caller]
     pub fn into_buffer(self) -> Result<Buffer<T>> {
-        let buffer = eval(&self).and_then(|()| self.node.bytes())?.alias().retyped_as(self.len());
+        let buffer = self.node.read()?.alias().retyped_as(self.len());
         drop(self);
         if buffer.is_alone() { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }
     }
 
     /// Waits for it, and returns its elements in row-major order, or the error that it carries.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
         self.buffer()?.read()
     }
 
     /// As `to_vec`. Its work is enqueued by this call, and the future borrows nothing.
+    #[track_caller]
     pub fn to_vec_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
-        let reading = self.buffer().map(|buffer| buffer.read_async());
+        let reading = match self.buffer() {
+            Ok(buffer) => Ok(buffer.read_async()),
+            Err(error) => Err(error),
+        };
         async move { reading?.await }
     }
 
@@ -45,7 +66,10 @@ impl<T: Element> Array<T> {
     /// As `item`.
     #[track_caller]
     pub fn item_async(&self) -> impl Future<Output = Result<T>> + Send + use<T> {
-        let reading = self.single().map(Self::to_vec_async);
+        let reading = match self.single() {
+            Ok(own) => Ok(own.to_vec_async()),
+            Err(error) => Err(error),
+        };
         async move { Ok(reading?.await?[0]) }
     }
 
@@ -60,6 +84,7 @@ impl<T: Element> Array<T> {
 
     /// The same array on `device`. From another device it waits, and goes by way of the host.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn to_device(&self, device: &Device) -> Self {
         if device == self.device() { self.clone() } else { self.arrived(device, self.to_vec()) }
     }

@@ -1,14 +1,17 @@
 //! Reductions by an operator, and choosing their axes.
 
 use std::ops::RangeFull;
+use std::sync::Arc;
 
 use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_compiler::lang::types::{Scalar, Type};
 
 use super::make::giving;
-use super::node::{Op, Operator, Reduce};
+use super::map::stretch;
+use super::node::{Inputs, Node, Op, Operator, Reduce};
 use super::strided::{Dims, Strided, Strides, View};
-use super::{Array, axis_among};
-use crate::{DeviceFn, Element};
+use super::{Array, Step, axis_among};
+use crate::{DeviceFn, Element, Float, bf16, f16};
 
 /// One axis as an `isize`, several in an array, a slice or a `Vec`, or `..` for all. A negative one counts
 /// from the end.
@@ -64,6 +67,10 @@ impl Chosen {
         }
     }
 
+    pub(super) fn those(rank: usize, test: impl Fn(usize) -> bool) -> Self {
+        Self { mask: (0..rank).map(|axis| u32::from(test(axis)) << axis).sum(), keep: false }
+    }
+
     pub(super) fn kept(self) -> Self {
         Self { keep: true, ..self }
     }
@@ -113,32 +120,84 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn reduce_axis(&self, axes: impl Axes, identity: T, operator: DeviceFn<fn(T, T) -> T>) -> Self {
         self.then("reduce", || {
-            Ok(self.fold(axes.among(self.rank())?, identity, &operator, Operator::Associative))
+            Ok(self.combined(axes.among(self.rank())?, identity, &operator, Operator::Associative))
         })
     }
 
-    pub(super) fn fold(
+    pub(super) fn combined(
         &self,
         axes: Chosen,
         identity: T,
         operator: &DeviceFn<fn(T, T) -> T>,
         kind: Operator,
     ) -> Self {
+        if self.node.is_tracked() && kind != Operator::Add && !self.is_empty() {
+            return self.by_pairs(axes, operator);
+        }
+        self.then("reduce", || {
+            Ok(Self::of(self.node.combined(axes, &giving(identity), &Erased::new(operator), kind)))
+        })
+    }
+
+    /// The same reduction out of elementwise steps, which have gradients whatever the operator is.
+    fn by_pairs(&self, axes: Chosen, operator: &DeviceFn<fn(T, T) -> T>) -> Self {
+        let (mut order, count) = (Dims::from_iter(0..self.rank()), axes.count(self.shape()));
+        order.sort_by_key(|&axis| !axes.has(axis));
+        let mut rows = Self::of(self.node.permuted(&order).reshaped(&[count, self.len() / count]));
+        while let &[len @ (2..), _] = rows.shape() {
+            let pairs = rows.slice(Step(..len - 1, 2)).zip(
+                "reduce",
+                rows.slice(Step(1.., 2)),
+                operator.clone(),
+                false,
+            );
+            rows = if len % 2 == 0 {
+                pairs
+            } else {
+                Self::concatenate(self.device(), [pairs, rows.slice(len - 1..)], 0)
+            };
+        }
+        rows.reshape(axes.result(self.shape()))
+    }
+}
+
+impl Node {
+    /// The sums of its floats, whatever its type.
+    pub fn summed(self: &Arc<Self>, axes: Chosen) -> Arc<Self> {
+        fn widely<T: Float>(node: &Arc<Node>, axes: Chosen) -> Arc<Node> {
+            Array::<f32>::of(Array::<T>::of(node.clone()).cast::<f32>().node.summed(axes)).cast::<T>().node
+        }
+        match self.ty {
+            _ if axes.count(&self.shape) == 1 => self.reshaped(&axes.result(&self.shape)),
+            Type::Scalar(Scalar::F16) => widely::<f16>(self, axes),
+            Type::Scalar(Scalar::Bf16) => widely::<bf16>(self, axes),
+            _ => self.combined(axes, &Erased::zero(*self.ty), &Erased::sum(), Operator::Add),
+        }
+    }
+
+    /// Only a sum has a gradient.
+    fn combined(
+        self: &Arc<Self>,
+        axes: Chosen,
+        identity: &Erased,
+        combine: &Erased,
+        kind: Operator,
+    ) -> Arc<Self> {
         let (shape, count, dense) =
-            (axes.result(self.shape()), axes.count(self.shape()), Strided::dense(self.shape()));
-        if self.is_empty() || self.node.error().is_some() {
-            return self.then("reduce", || Ok(Self::constant(self.device(), &shape, identity)));
+            (axes.result(&self.shape), axes.count(&self.shape), Strided::dense(&self.shape));
+        if self.len == 0 {
+            return self.like(&shape, Op::Map(identity.clone(), None), []);
         }
         if count == 1 {
             return self.reshaped(&shape);
         }
         let part = |reduced: bool| -> (Dims, Strides) {
-            let own = (0..self.rank()).filter(|&axis| axes.has(axis) == reduced && self.shape()[axis] > 1);
-            own.map(|axis| (self.shape()[axis], dense.strides[axis])).unzip()
+            let own = (0..self.shape.len()).filter(|&axis| axes.has(axis) == reduced && self.shape[axis] > 1);
+            own.map(|axis| (self.shape[axis], dense.strides[axis])).unzip()
         };
         let ((mut kept, mut strides), reduced) = (part(false), part(true));
         let side_by_side = *reduced.1.last().unwrap_or(&1) as usize;
-        let len = part_len(self.len(), side_by_side, kind == Operator::Associative);
+        let len = part_len(self.len, side_by_side, kind == Operator::Associative);
         // The parts stand where the last reduced axis did, so that the second step reads as the first does.
         let parts = (count > 2 * len)
             .then(|| (strides.iter().filter(|&&stride| stride as usize > side_by_side).count(), len));
@@ -147,21 +206,26 @@ impl<T: Element> Array<T> {
             strides.insert(axis, 0);
         }
         let reduce = Reduce {
-            combine: Erased::new(operator),
-            identity: giving(identity),
+            combine: combine.clone(),
+            identity: identity.clone(),
             operator: kind,
             reduced: (reduced.0, Strided { offset: 0, strides: reduced.1 }),
             kept: View::new(&kept, &Strided { offset: 0, strides }),
             parts,
         };
-        let result = Self::lazy(
-            self.device(),
+        let mut result = self.like(
             if parts.is_some() { &kept } else { &shape },
             Op::Reduce(Box::new(reduce)),
-            [self.node.clone()],
+            [self.clone()],
         );
-        parts.map_or(result.clone(), |(axis, _)| {
-            result.fold(Chosen { mask: 1 << axis, keep: false }, identity, operator, kind).reshaped(&shape)
+        if let Some((axis, _)) = parts {
+            result = result
+                .combined(Chosen { mask: 1 << axis, keep: false }, identity, combine, kind)
+                .reshaped(&shape);
+        }
+        let whole = self.shape.clone();
+        result.with_rule(&[self], move |_, seed| {
+            Inputs::from_iter([stretch(&seed.reshaped(&axes.kept().result(&whole)), &whole)])
         })
     }
 }

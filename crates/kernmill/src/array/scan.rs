@@ -1,6 +1,8 @@
 //! Running totals along an axis.
 
-use super::Array;
+use super::node::Op;
+use super::selection::sealed::Selection as _;
+use super::{Array, Step};
 use crate::ops::Scan;
 use crate::ops::scan::unchanged;
 use crate::{DeviceFn, Element, Number, Numeric, device_fn};
@@ -25,6 +27,19 @@ impl<T: Element> Array<T> {
         scan: Scan<U>,
     ) -> Array<U> {
         let axis = carry!(self, self.vet(name, &[], || self.axis(axis)));
+        if self.node.is_tracked() && !self.is_empty() && !scan.is_sum {
+            let lines = self.converted(widen).swap_axes(0, axis as isize);
+            let [start, end] = [
+                Array::constant(self.device(), &[&[1], &lines.shape()[1..]].concat(), scan.identity),
+                lines.slice(..lines.shape()[0] - 1),
+            ];
+            let lines =
+                if scan.exclusive { Array::concatenate(self.device(), [start, end], 0) } else { lines };
+            return lines.scanned_by_pairs(&scan.operator).swap_axes(0, axis as isize);
+        }
+        if self.node.is_tracked() && scan.is_sum {
+            return self.converted(widen).summed_along(name, axis, scan);
+        }
         let (len, inner) = (self.shape()[axis], self.shape()[axis + 1..].iter().product::<usize>());
         if inner > 1 && len > 0 && (len <= SHORT_LINE || self.len() / len >= MANY_LINES) {
             let shape = [self.len() / len / inner, len, inner];
@@ -36,13 +51,45 @@ impl<T: Element> Array<T> {
         Array::filled(name, &rows, rows.shape(), move |x, out| scan.run((Some(x), widen.clone()), out))
             .swapped_last(axis)
     }
+
+    /// A running sum, whose gradient is the running sum from the other end.
+    #[track_caller]
+    fn summed_along(&self, name: &'static str, axis: usize, scan: Scan<T>) -> Self {
+        let axis = axis as isize;
+        let sums = self.stop_gradient().scanned(name, axis, unchanged(), scan.clone());
+        sums.with_slope(self, move |_, _, seed| {
+            seed.flip(axis).scanned(name, axis, unchanged(), scan.clone()).flip(axis)
+        })
+    }
+
+    /// A scan along the first axis out of elementwise steps, which have gradients whatever the operator is. Scanning
+    /// the pairs gives every second result, and each of the others is one step on.
+    fn scanned_by_pairs(&self, operator: &DeviceFn<fn(T, T) -> T>) -> Self {
+        let &[len @ (2..), ..] = self.shape() else { return self.clone() };
+        let combine = |left: Self, right: Self| left.zip("scan", right, operator.clone(), false);
+        let odd =
+            combine(self.slice(Step(..len - 1, 2)), self.slice(Step(1.., 2))).scanned_by_pairs(operator);
+        let even = combine(odd.slice(..(len - 1) / 2), self.slice(Step(2.., 2)));
+        Self::attempt("scan", self.device(), &[&odd.node, &even.node], || {
+            let places =
+                [0..1, 1..len, 2..len].map(|range| Step(range, 2).locate(self.shape(), 0).map(|own| own.1));
+            let op = Op::Assemble(places.into_iter().collect::<Result<_, _>>()?);
+            Ok(Self::lazy(
+                self.device(),
+                self.shape(),
+                op,
+                [self.slice(..1).node, odd.node.clone(), even.node.clone()],
+            ))
+        })
+    }
 }
 
 impl<T: Numeric> Array<T> {
     /// The running sum along `axis`. Narrow types accumulate as in [`sum`](Self::sum).
     #[track_caller]
     pub fn cumsum(&self, axis: isize) -> Array<T::Total> {
-        let scan = Scan::new(T::UNITS.1[0], device_fn!(|a: T::Wide, b: T::Wide| a + b));
+        let scan =
+            Scan { is_sum: true, ..Scan::new(T::UNITS.1[0], device_fn!(|a: T::Wide, b: T::Wide| a + b)) };
         self.scanned("cumsum", axis, T::widening(), scan).converted(T::totalling())
     }
 

@@ -1,18 +1,60 @@
 //! Views: other shapes and orders of the same elements. They cost only index arithmetic.
 
+use std::sync::Arc;
+
 use super::map::{broadcast, stretch};
-use super::strided::{Dims, Strided};
+use super::node::{Node, Op};
+use super::reduce::Chosen;
+use super::strided::{Dims, Strided, View};
 use super::{Array, Axes, Selection, admit, axis_among};
 use crate::Element;
+
+impl Node {
+    pub fn view(self: &Arc<Self>, shape: &[usize], map: &Strided) -> Arc<Self> {
+        self.like(shape, Op::View(View::new(shape, map)), [self.clone()])
+    }
+
+    /// `shape` has as many elements.
+    pub fn reshaped(self: &Arc<Self>, shape: &[usize]) -> Arc<Self> {
+        if self.shape[..] == *shape { self.clone() } else { self.view(shape, &Strided::dense(shape)) }
+    }
+
+    pub fn permuted(self: &Arc<Self>, axes: &[usize]) -> Arc<Self> {
+        let dense = Strided::dense(&self.shape).strides;
+        let (shape, strides): (Dims, _) = axes.iter().map(|&axis| (self.shape[axis], dense[axis])).unzip();
+        self.view(&shape, &Strided { offset: 0, strides })
+    }
+}
+
+/// The gradient of a view's `input`. A view repeats elements only along axes of stride 0.
+pub(super) fn slope(View { shape, map }: &View, input: &Node, seed: &Arc<Node>) -> Arc<Node> {
+    let repeated = Chosen::those(shape.len(), |axis| map.stride(axis) == 0);
+    if repeated.count(shape) == 1 && seed.len == input.len && shape.len() <= 1 && map.offset == 0 {
+        return seed.reshaped(&input.shape);
+    }
+    let (sums, strides) = (seed.reshaped(shape).summed(repeated), map.strides.iter().copied());
+    let place = Strided { offset: map.offset, strides: strides.filter(|&stride| stride != 0).collect() };
+    if sums.len < input.len {
+        return input.zeros(&input.shape).overlaid(&sums, place);
+    }
+    let (mut order, dense) = (Dims::from_iter(0..sums.shape.len()), Strided::dense(&sums.shape).strides);
+    order.sort_by_key(|&axis| -place.strides[axis].abs());
+    let backwards = order.iter().filter(|&&axis| place.strides[axis] < 0);
+    let back = Strided {
+        offset: backwards.map(|&axis| dense[axis] * (sums.shape[axis] as i64 - 1)).sum(),
+        strides: order.iter().map(|&axis| dense[axis] * place.strides[axis].signum()).collect(),
+    };
+    let view = View::new(&Dims::from_iter(order.iter().map(|&axis| sums.shape[axis])), &back);
+    input.like(&input.shape, Op::View(view), [sums])
+}
 
 impl<T: Element> Array<T> {
     pub(super) fn view(&self, shape: &[usize], map: &Strided) -> Self {
         Self::of(self.node.view(shape, map))
     }
 
-    /// `shape` has as many elements.
     pub(super) fn reshaped(&self, shape: &[usize]) -> Self {
-        if self.shape() == shape { self.clone() } else { self.view(shape, &Strided::dense(shape)) }
+        Self::of(self.node.reshaped(shape))
     }
 
     /// The same elements in the same order, in a shape with as many.
@@ -81,12 +123,7 @@ impl<T: Element> Array<T> {
     }
 
     fn permuted(&self, axes: &[usize]) -> Self {
-        let (shape, dense) =
-            (axes.iter().map(|&axis| self.shape()[axis]).collect::<Dims>(), Strided::dense(self.shape()));
-        self.view(
-            &shape,
-            &Strided { offset: 0, strides: axes.iter().map(|&axis| dense.strides[axis]).collect() },
-        )
+        Self::of(self.node.permuted(axes))
     }
 
     /// Repeats it along new leading axes, and along those of length 1.

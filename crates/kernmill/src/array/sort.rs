@@ -19,6 +19,9 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn sort_with(&self, axis: isize, order: Order) -> Self {
         let axis = carry!(self, self.vet("sort", &[], || self.axis(axis)));
+        if self.node.is_tracked() {
+            return self.with_values::<u32>("sort", None, axis as isize, order).0;
+        }
         let (rows, sort) = (self.swapped_last(axis), Sort::new(order).rows(self.shape()[axis]));
         let sorted = Self::filled("sort", &rows, rows.shape(), move |keys, sorted| {
             sort.run::<T, u32>(keys, Values::None, sorted, &mut keys.device().allocate(0)?)
@@ -77,6 +80,14 @@ impl<T: Number> Array<T> {
             _ => self.axis(axis),
         });
         let axis = carry!(self, axis, twice);
+        // Gathering has a gradient.
+        if self.node.is_tracked() || values.is_some_and(|values| values.node.is_tracked()) {
+            let (axis, keys) = (axis as isize, self.stop_gradient());
+            let indices = keys.with_values::<u32>(name, None, axis, order).1;
+            let moved = values
+                .map_or_else(|| Array::of(indices.node.clone()), |values| values.gather(&indices, axis));
+            return (self.gather(&indices, axis), moved);
+        }
         let (keys, values) = (self.swapped_last(axis), values.map(|values| values.swapped_last(axis)));
         let inputs =
             Vec::from_iter([&keys.node].into_iter().chain(values.as_ref().map(|values| &values.node)));

@@ -44,7 +44,7 @@ impl<T: Numeric> Array<T> {
 
     fn accumulate(&self, axes: Chosen, kind: node::Operator, operator: Operator<T::Wide>) -> Array<T::Total> {
         self.converted(T::widening())
-            .fold(axes, T::UNITS.1[usize::from(kind != Add)], &operator, kind)
+            .combined(axes, T::UNITS.1[usize::from(kind != Add)], &operator, kind)
             .converted(T::totalling())
     }
 }
@@ -71,17 +71,32 @@ fn better<T: Number>(a: Placed<T>, b: Placed<T>, ahead: bool) -> Placed<T> {
 impl<T: Number> Array<T> {
     reductions! {
         /// The greatest element, or NaN if there is one. There must be some.
-        max, max_axis() -> T = |x, axes| x.some(axes)?.greatest(axes);
+        max, max_axis() -> T = |x, axes| x.some(axes)?.greatest(axes).chosen_from(x, axes);
         /// The least element, or NaN if there is one. There must be some.
-        min, min_axis() -> T = |x, axes| x.some(axes)?.fold(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative);
+        min, min_axis() -> T = |x, axes| x.some(axes)?.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative).chosen_from(x, axes);
         /// The flat index of the first greatest element, or of the first NaN.
         argmax, argmax_axis() -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
         /// The flat index of the first least element, or of the first NaN.
         argmin, argmin_axis() -> u32 = |x, axes| x.place_of(axes, f64::INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value < b.value)))?;
     }
 
+    /// It is a constant to gradients.
     fn greatest(&self, axes: Chosen) -> Self {
-        self.fold(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), Commutative)
+        self.stop_gradient().combined(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), Commutative)
+    }
+
+    /// The elements of `all` that tie for it share its gradient equally.
+    fn chosen_from(self, all: &Self, axes: Chosen) -> Self {
+        self.with_slope(all, move |all, best, seed| {
+            let [best, seed] = [best, seed].map(|own| own.reshaped(&axes.kept().result(all.shape())));
+            let ties = all.zip("max", best, device_fn!(|x: T, best: T| x == best || x.is_unordered()), false);
+            let share = device_fn!(|ties: bool, count: u32, seed: T| match ties {
+                true if const { size_of::<T>() == 8 } => seed / count.cast::<T>(),
+                true => (seed.cast::<f32>() / count as f32).cast::<T>(),
+                false => T::ZERO,
+            });
+            super::map((&ties, &ties.total(axes.kept()), &seed), share)
+        })
     }
 
     fn some(&self, axes: Chosen) -> Result<&Self, String> {
@@ -98,13 +113,14 @@ impl<T: Number> Array<T> {
         }
         let along: Vec<_> =
             (0..self.rank()).map(|axis| if axes.has(axis) { self.shape()[axis] } else { 1 }).collect();
-        let placed = self.zip(
+        let placed = self.stop_gradient().zip(
             "argmax",
             Array::<u32>::places(self.device(), &along),
             device_fn!(|value: T, place: u32| Placed { value, place }),
             false,
         );
-        let best = placed.fold(axes, Placed { value: worst.cast(), place: u32::MAX }, &operator, Commutative);
+        let best =
+            placed.combined(axes, Placed { value: worst.cast(), place: u32::MAX }, &operator, Commutative);
         Ok(best.map(device_fn!(|best: Placed<T>| best.place)))
     }
 }
@@ -112,9 +128,9 @@ impl<T: Number> Array<T> {
 impl Array<bool> {
     reductions! {
         /// Whether any element is true.
-        any, any_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 0, &device_fn!(|a: u32, b: u32| a | b), Commutative).cast();
+        any, any_axis() -> bool = |x, axes| x.cast::<u32>().combined(axes, 0, &device_fn!(|a: u32, b: u32| a | b), Commutative).cast();
         /// Whether every element is true.
-        all, all_axis() -> bool = |x, axes| x.cast::<u32>().fold(axes, 1, &device_fn!(|a: u32, b: u32| a & b), Commutative).cast();
+        all, all_axis() -> bool = |x, axes| x.cast::<u32>().combined(axes, 1, &device_fn!(|a: u32, b: u32| a & b), Commutative).cast();
     }
 }
 

@@ -24,7 +24,11 @@ pub enum Value {
 
 impl Kind {
     pub fn of<T: Element>() -> Option<Self> {
-        match T::TYPE {
+        Self::of_type(&T::TYPE)
+    }
+
+    pub fn of_type(ty: &Type) -> Option<Self> {
+        match *ty {
             Type::Scalar(scalar) => Some(Self { scalar, complex: false }),
             Type::Struct(layout) if layout.name == "Complex" => match layout.fields {
                 [re, im] if let (Type::Scalar(scalar), Type::Scalar(other)) = (re.ty, im.ty) => {

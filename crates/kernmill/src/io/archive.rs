@@ -3,12 +3,15 @@
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use kernmill_compiler::lang::types::Type;
 use safetensors::tensor::Metadata;
 use zip::ZipArchive;
 
 use super::stored::{Header, find};
 use super::{Problem, malformed, npy};
+use crate::array::node::Node;
 use crate::{Array, Device, ErrorKind, Numeric, Result};
 
 const LIMIT: u64 = 16 << 30;
@@ -74,12 +77,12 @@ impl Archive {
 
     /// One of its arrays, whose elements must be `T`s.
     pub fn load<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
-        self.read(device, name, false)
+        self.read(device, const { &T::TYPE }, name, false).map(Array::of)
     }
 
     /// As [`load`](Self::load), and converts other elements as [`Array::cast`] would, on the host.
     pub fn load_converting<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
-        self.read(device, name, true)
+        self.read(device, const { &T::TYPE }, name, true).map(Array::of)
     }
 
     /// The Rust type of an array's elements, such as `f32` or `Complex<f64>`.
@@ -96,10 +99,16 @@ impl Archive {
         }
     }
 
-    fn read<T: Numeric>(&mut self, device: &Device, name: &str, converts: bool) -> Result<Array<T>> {
+    pub(super) fn read(
+        &mut self,
+        device: &Device,
+        ty: &'static Type,
+        name: &str,
+        converts: bool,
+    ) -> Result<Arc<Node>> {
         let limit = self.limit;
         self.visit(name, true, |header, reader, available| {
-            header.load(device, reader, available, limit, converts)
+            header.load((device, ty), reader, available, limit, converts)
         })
     }
 

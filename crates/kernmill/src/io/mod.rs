@@ -2,6 +2,7 @@
 
 mod archive;
 mod npy;
+pub mod params;
 mod stored;
 mod writer;
 

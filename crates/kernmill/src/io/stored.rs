@@ -1,13 +1,16 @@
 //! One array in a file, whatever the format.
 
 use std::io::Read;
+use std::sync::Arc;
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_compiler::lang::types::{Scalar, Type};
 use safetensors::Dtype;
 
 use super::{Problem, malformed};
+use crate::array::node::Node;
 use crate::array::value::Kind;
-use crate::{Array, Device, ErrorKind, Numeric};
+use crate::runtime::recording::recorder;
+use crate::{Device, ErrorKind};
 
 /// Each type, with its name in NumPy and in safetensors.
 pub const TYPES: [(Scalar, bool, Option<&str>, Option<Dtype>); 15] = [
@@ -50,17 +53,17 @@ pub struct Header {
 
 impl Header {
     /// Reads the elements that follow it. At most `available` bytes do.
-    pub fn load<T: Numeric>(
+    pub fn load(
         &self,
-        device: &Device,
+        (device, ty): (&Device, &'static Type),
         reader: &mut dyn Read,
         available: u64,
         limit: u64,
         converts: bool,
-    ) -> Result<Array<T>, Problem> {
+    ) -> Result<Arc<Node>, Problem> {
         let Self { kind, shape, .. } = self;
         let (wanted, len) =
-            (Kind::of::<T>().unwrap_or(*kind), crate::array::admit(shape).map_err(malformed)?);
+            (Kind::of_type(ty).unwrap_or(*kind), crate::array::admit(shape).map_err(malformed)?);
         if wanted != *kind && (!converts || kind.complex && !wanted.complex) {
             let advice = if converts {
                 "load it as it is, and take `re` or `norm`"
@@ -107,11 +110,12 @@ impl Header {
             kind.values(&elements).for_each(|value| wanted.write(value, &mut converted));
             elements = converted;
         }
-        let buffer = device.upload(&elements)?.retyped_as::<T>(len);
-        Ok(if self.fortran {
-            buffer.into_array(Vec::from_iter(shape.iter().rev().copied())).transpose()
-        } else {
-            buffer.into_array(shape)
-        })
+        let mut axes = Vec::from_iter(0..shape.len());
+        if self.fortran {
+            axes.reverse();
+        }
+        let bytes = recorder::unrecorded(|| device.upload(&elements))?;
+        let stored = Node::given(device, axes.iter().map(|&axis| shape[axis]).collect(), ty, Ok(bytes));
+        Ok(if self.fortran { stored.permuted(&axes) } else { stored })
     }
 }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use safetensors::tensor::{Metadata, TensorInfo};
 use zip::write::SimpleFileOptions;
@@ -10,6 +11,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::stored::names;
 use super::{Problem, malformed, npy};
+use crate::array::node::Node;
 use crate::array::value::Kind;
 use crate::runtime::file::replace;
 use crate::{Array, Numeric, Result};
@@ -32,10 +34,7 @@ pub struct ArchiveWriter {
 struct Entry {
     name: String,
     kind: Kind,
-    shape: Vec<usize>,
-    /// Waits for the array, and writes its elements.
-    #[allow(clippy::type_complexity, reason = "it is used once")]
-    write: Box<dyn Fn(&mut dyn Write) -> Result<(), Problem> + Send + Sync>,
+    node: Arc<Node>,
 }
 
 impl ArchiveWriter {
@@ -45,12 +44,15 @@ impl ArchiveWriter {
     }
 
     /// Adds an array under a name that no other has.
-    pub fn add<T: Numeric>(mut self, name: impl Into<String>, array: &Array<T>) -> Self {
-        let (shape, array) = (array.shape().into(), array.clone());
-        let write = Box::new(move |out: &mut dyn Write| {
-            Ok(out.write_all(&crate::runtime::bytes::of(&array.to_vec()?))?)
-        });
-        self.entries.extend(Kind::of::<T>().map(|kind| Entry { name: name.into(), kind, shape, write }));
+    pub fn add<T: Numeric>(self, name: impl Into<String>, array: &Array<T>) -> Self {
+        match Kind::of::<T>() {
+            Some(kind) => self.with(name.into(), kind, &array.node),
+            None => self,
+        }
+    }
+
+    pub(super) fn with(mut self, name: String, kind: Kind, node: &Arc<Node>) -> Self {
+        self.entries.push(Entry { name, kind, node: node.clone() });
         self
     }
 
@@ -111,7 +113,7 @@ impl ArchiveWriter {
     fn write_safetensors(&self, out: &mut dyn Write) -> Result<(), Problem> {
         let (mut entries, mut index, mut end) = (Vec::from_iter(&self.entries), vec![], 0);
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.kind.size()));
-        for Entry { name, kind, shape, .. } in &entries {
+        for Entry { name, kind, node } in &entries {
             let dtype = names(*kind).1.ok_or_else(|| {
                 malformed(format!("safetensors has no `{kind}`: cast `{name}`, or save it as npz"))
             })?;
@@ -119,22 +121,29 @@ impl ArchiveWriter {
                 return Err(malformed("safetensors keeps the name `__metadata__` for itself"));
             }
             let start = end;
-            end += kind.size() * shape.iter().product::<usize>();
-            index
-                .push((name.clone(), TensorInfo { dtype, shape: shape.clone(), data_offsets: (start, end) }));
+            end += kind.size() * node.len;
+            index.push((
+                name.clone(),
+                TensorInfo { dtype, shape: node.shape.to_vec(), data_offsets: (start, end) },
+            ));
         }
         let mut index =
             serde_json::to_vec(&Metadata::new(None, index).map_err(malformed)?).map_err(malformed)?;
         index.resize(index.len().next_multiple_of(8), b' ');
         out.write_all(&[&(index.len() as u64).to_le_bytes()[..], &index].concat())?;
-        entries.iter().try_for_each(|entry| (entry.write)(out))
+        entries.iter().try_for_each(|entry| entry.write(out))
     }
 }
 
 impl Entry {
     fn write_npy(&self, out: &mut dyn Write) -> Result<(), Problem> {
-        out.write_all(&npy::header(self.kind, &self.shape)?)?;
-        (self.write)(out)
+        out.write_all(&npy::header(self.kind, &self.node.shape)?)?;
+        self.write(out)
+    }
+
+    /// Waits for the array, and writes its elements.
+    fn write(&self, out: &mut dyn Write) -> Result<(), Problem> {
+        Ok(out.write_all(&self.node.read()?.read()?)?)
     }
 }
 

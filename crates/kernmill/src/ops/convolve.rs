@@ -84,6 +84,17 @@ impl<const N: usize> Convolution<N> {
         })
     }
 
+    /// Where a result that is not empty begins within the full convolution.
+    pub(crate) fn start(&self) -> [usize; N] {
+        std::array::from_fn(|axis| match (self.signal[axis].min(self.filter[axis]), self.mode) {
+            (_, Mode::Full) => 0,
+            // NumPy correlates with a longer filter by swapping the sides and reversing the result.
+            (shorter, Mode::Same) if self.correlates && self.filter[axis] > self.signal[axis] => shorter / 2,
+            (shorter, Mode::Same) => (shorter - 1) / 2,
+            (shorter, Mode::Valid) => shorter - 1,
+        })
+    }
+
     /// Enqueues it. `out` has a result for each signal in `x`.
     #[track_caller]
     pub fn launch<T: Signal>(&self, x: &Slice<T>, filter: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
@@ -103,13 +114,8 @@ impl<const N: usize> Convolution<N> {
         if out.is_empty() {
             return Ok(());
         }
-        let start = [0, 1].map(|axis| match (signal[axis].min(taps[axis]), self.mode) {
-            (_, Mode::Full) => 0,
-            // NumPy correlates with a longer filter by swapping the sides and reversing the result.
-            (shorter, Mode::Same) if self.correlates && taps[axis] > signal[axis] => shorter / 2,
-            (shorter, Mode::Same) => (shorter - 1) / 2,
-            (shorter, Mode::Valid) => shorter - 1,
-        });
+        let start = self.start();
+        let start = [if N == 2 { start[0] } else { 0 }, start[N - 1]];
         let mut reversed = device.allocate(if self.correlates { filter.len() } else { 0 })?;
         correlate_reverse(filter, T::conjugate(), &mut reversed).launch_each()?;
         let (filter, zero) = (if self.correlates { &*reversed } else { filter }, T::UNITS.0[0]);

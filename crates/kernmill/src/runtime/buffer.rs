@@ -186,6 +186,11 @@ impl<T> Buffer<T> {
         Arc::strong_count(&self.0.storage) == 1
     }
 
+    /// Whether it lies as one of our own does.
+    pub(crate) fn is_plain(&self) -> bool {
+        self.0.start == 0 && !matches!(self.0.storage.origin, Origin::Imported(_))
+    }
+
     /// Whether it may be written as a new one would be.
     pub(crate) fn is_reusable(&self) -> bool {
         self.is_alone() && !self.0.storage.exported.load(Ordering::Relaxed)

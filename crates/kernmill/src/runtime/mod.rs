@@ -2,7 +2,7 @@
 
 pub mod buffer;
 pub mod bytes;
-mod cache;
+pub mod cache;
 pub mod call;
 pub mod choices;
 pub mod device;

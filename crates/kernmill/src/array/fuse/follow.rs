@@ -42,7 +42,7 @@ pub fn products(groups: &[Group], root: &Node) -> Result<Option<Buffer<u8>>> {
 
 /// Gives a product its value.
 pub fn store(product: &Node) -> Result<()> {
-    multiply(product, Following::default())
+    super::on_behalf_of(product, || multiply(product, Following::default()))
         .map_or(Ok(()), |output| output.map(|bytes| product.settle(Ok(bytes))))
 }
 
@@ -72,7 +72,9 @@ fn following(group: &Group, root: &Node, product: &Arc<Node>) -> Option<Followin
                 found.bias = Some((node.clone(), Place::of(&product.shape, &access.first)?));
                 1
             }
-            (Step::Map(slots), Op::Map(function, None)) if found.steps.len() < MOST_STEPS => {
+            (Step::Map(slots), Op::Map(function, None))
+                if found.steps.len() < MOST_STEPS && slots.len() <= size_of::<Operands>() =>
+            {
                 found
                     .steps
                     .push((function.clone(), operands(slots.iter().map(|&slot| values[usize::from(slot)]))));

@@ -24,7 +24,7 @@ impl Generator for Plan {
         let mut along_rows = vec![false; self.actions.len()];
         for (slot, _, action) in &self.actions {
             along_rows[usize::from(*slot)] = match action {
-                Action::Load(_, pattern) | Action::Generate(_, pattern) => self.runs_along_rows(*pattern),
+                Action::Load(_, pattern) | Action::Generate(_, pattern, _) => self.runs_along_rows(*pattern),
                 Action::Reduce(..) => false,
                 _ => action.operands().iter().any(|&operand| along_rows[usize::from(operand)]),
             };
@@ -49,9 +49,9 @@ impl Generator for Plan {
 impl Action {
     fn operands(&self) -> &[u16] {
         match self {
-            Self::Map(_, operands, _) => operands,
+            Self::Map(_, operands, _) | Self::Generate(.., operands) => operands,
             Self::Fetch(_, operand) | Self::Reduce(_, operand) => std::slice::from_ref(operand),
-            Self::Load(..) | Self::Generate(..) => &[],
+            Self::Load(..) => &[],
         }
     }
 }
@@ -226,9 +226,15 @@ impl Writer<'_> {
                     let (buffer, index) = (stage.buffer(buffer, ty), stage.index(&operand(slot.into(), k))?);
                     stage.load(&buffer, index)?
                 }
-                Action::Generate(function, pattern) => {
+                Action::Generate(function, pattern, ref key) => {
                     let [_, quad, rest] = index(stage, pattern);
-                    stage.call(function, [quad, rest].map(|part| stage.item(Scalar::Usize, part)), None)?
+                    // There is one key, and taking it from one lane lets four neighbours share their work.
+                    let key = key.iter().map(|&slot| operand(slot.into(), 0));
+                    stage.call(
+                        function,
+                        key.chain([quad, rest].map(|part| stage.item(Scalar::Usize, part))),
+                        None,
+                    )?
                 }
                 Action::Map(function, ..) | Action::Reduce(function, _) => stage.call(
                     function,

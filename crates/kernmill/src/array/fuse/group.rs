@@ -45,7 +45,7 @@ pub type Slots = SmallVec<[u16; 3]>;
 /// One node at one access. Its operands are the slots of other steps.
 pub enum Step {
     Load(Access),
-    Generate(Access),
+    Generate(Access, Slots),
     Map(Slots),
     /// Its node is the source.
     Fetch(u16),

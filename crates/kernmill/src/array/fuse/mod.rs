@@ -20,19 +20,30 @@ use schedule::{Task, Work};
 use super::node::{Node, Op, Operator};
 use super::strided::{Strided, View};
 use crate::backend::Sum;
-use crate::{Buffer, Result, Slice};
+use crate::runtime::recording::recorder;
+use crate::{Buffer, Error, Result, Slice};
 
 /// Enqueues all that `roots` need. Each temporary goes back to the pool after its last use.
 pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
+    if roots.iter().any(|root| root.trace != 0 && root.trace != recorder::trace()) {
+        return Err(Error::invalid(
+            "an array that was made within a compiled function was used outside it: return it",
+        ));
+    }
     if roots.iter().any(|root| root.value.get().is_none()) {
         for Task { node, work } in schedule::tasks(roots) {
             if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
-                let bytes = perform(&node, work)?;
+                let bytes = on_behalf_of(&node, || perform(&node, work))?;
                 node.settle(Ok(bytes));
             }
         }
     }
     roots.iter().try_for_each(|root| root.bytes().map(drop))
+}
+
+/// A node that does not come from a trace's inputs keeps its value, so its work is done now, and never recorded.
+fn on_behalf_of<T>(node: &Node, work: impl FnOnce() -> T) -> T {
+    if node.trace == 0 { recorder::unrecorded(work) } else { work() }
 }
 
 fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {

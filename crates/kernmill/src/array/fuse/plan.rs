@@ -55,8 +55,8 @@ pub struct Pattern {
 pub enum Action {
     /// A buffer and a pattern.
     Load(usize, usize),
-    /// A function and a pattern.
-    Generate(usize, usize),
+    /// A function, a pattern, and the slot of any key.
+    Generate(usize, usize, Slots),
     Map(usize, Slots, Option<Same<Location<'static>>>),
     /// A buffer, and the slot of the index.
     Fetch(usize, u16),
@@ -268,9 +268,9 @@ fn actions<'a: 'b, 'b>(
         let action = match (step, &node.op) {
             (Step::Load(access), _) => Action::Load(buffer(call)?, pattern(access)),
             (Step::Fetch(index), _) => Action::Fetch(buffer(call)?, *index),
-            (Step::Generate(access), Op::Generate { function, .. }) => {
+            (Step::Generate(access, key), Op::Generate(function)) => {
                 call.arguments.function("generate", function);
-                Action::Generate(parameter, pattern(access))
+                Action::Generate(parameter, pattern(access), key.clone())
             }
             (Step::Map(operands), Op::Map(function, line)) => {
                 call.arguments.function("map", function);

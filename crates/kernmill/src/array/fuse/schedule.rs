@@ -123,7 +123,7 @@ impl Schedule {
                 _ if entry.pending.is_none() => 0,
                 Op::View(_) => below,
                 Op::Map(..) | Op::Fetch if !entry.inputs.is_empty() => (1 + below).min(MOST_REPEATED),
-                Op::Generate { costly: true, .. } => MOST_REPEATED,
+                Op::Generate(_) if !entry.inputs.is_empty() => MOST_REPEATED,
                 _ => 0,
             };
             if self.entries.len() >= FEW {
@@ -213,7 +213,7 @@ impl Schedule {
                 && !again
         };
         let suits = match &node.op {
-            Op::Map(..) | Op::Generate { .. } | Op::Fetch => {
+            Op::Map(..) | Op::Generate(_) | Op::Fetch => {
                 uses.len() == 1 || uses.len() * weight <= MOST_REPEATED
             }
             Op::Reduce(reduce) => {
@@ -248,7 +248,8 @@ impl Schedule {
             }
             _ => {
                 self.groups[group].0.words += access.words() + 8;
-                Step::Generate(access.clone())
+                let key = inputs.iter().map(|&input| self.want(group, input, access.clone())).collect();
+                Step::Generate(access.clone(), key)
             }
         };
         self.groups[group].0.steps.push((slot, node, step));
@@ -314,7 +315,8 @@ impl Entry {
 
     /// Whether a kernel may have to read it from a buffer.
     fn may_be_bound(&self) -> bool {
-        !(self.is_constant()
-            || self.pending.is_some() && matches!(self.node.op, Op::Generate { costly: false, .. }))
+        !(self.pending.is_some()
+            && self.inputs.is_empty()
+            && matches!(self.node.op, Op::Map(..) | Op::Generate(_)))
     }
 }

@@ -34,16 +34,17 @@ const SHARE: usize = 128;
 #[derive(Clone, Debug)]
 #[must_use = "a scan is computed only when it is launched"]
 pub struct Scan<T> {
-    identity: T,
-    operator: DeviceFn<fn(T, T) -> T>,
-    exclusive: bool,
-    row: Option<usize>,
+    pub(crate) identity: T,
+    pub(crate) operator: DeviceFn<fn(T, T) -> T>,
+    pub(crate) exclusive: bool,
+    pub(crate) row: Option<usize>,
+    pub(crate) is_sum: bool,
 }
 
 impl<T: Number> Scan<T> {
     /// By `+`, in `T` itself.
     pub fn sum() -> Self {
-        Self::new(T::ZERO, device_fn!(|a: T, b: T| a + b))
+        Self { is_sum: true, ..Self::new(T::ZERO, device_fn!(|a: T, b: T| a + b)) }
     }
 
     /// By `*`, in `T` itself.
@@ -72,7 +73,7 @@ pub fn unchanged<T: Element>() -> DeviceFn<fn(T) -> T> {
 impl<T: Element> Scan<T> {
     /// By an associative `operator`, which need not commute. `identity` must change nothing.
     pub fn new(identity: T, operator: DeviceFn<fn(T, T) -> T>) -> Self {
-        Self { identity, operator, exclusive: false, row: None }
+        Self { identity, operator, exclusive: false, row: None, is_sum: false }
     }
 
     /// Leaves each element out of its own result, so that the first is the identity.

@@ -1,0 +1,247 @@
+//! A function of arrays as a recording for each set of shapes.
+//!
+//! A trace runs the function on stand-ins for its inputs, while the launches that evaluate its results are written
+//! down. A replay puts the call's inputs, and buffers for its results, in place of those of the trace.
+
+use std::collections::VecDeque;
+use std::panic::Location;
+use std::sync::{Arc, Mutex};
+
+use super::node::{Line, Node};
+use super::params::{AnySetting, Parts, replaced};
+use super::{Params, fuse};
+use crate::backend::lock;
+use crate::ops::blame;
+use crate::runtime::buffer::{Origin, Storage};
+use crate::runtime::recording::recorder::{self, Recorder};
+use crate::{Buffer, Error, Recording, Result};
+
+/// Beyond this many, the one that was used longest ago goes.
+const MOST_TRACES: usize = 16;
+/// A result's latest buffers are used again when nothing else has them. A loop's state then goes back and forth between
+/// two, and a CUDA graph need not be changed.
+const SPARES: usize = 2;
+
+/// Gives a function that does what `function` does, as one CUDA graph or one wgpu submit.
+///
+/// It traces `function` once for each set of shapes and [`Setting`](crate::array::Setting)s, and otherwise does not
+/// call it. So `function` may capture nothing, which could change unnoticed: a rate or a random key is an input, made
+/// by [`Device::scalar`](crate::Device::scalar). A read within it is an error. The results, and a `Result` around them, carry any error.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let descend = compile(|(x, rate): (Array<f32>, Array<f32>)| &x - grad(&x, |x| x.square().sum()) * rate);
+/// let mut x = device.array(&[8.0f32, 16.0], [2]);
+/// for rate in [0.25, 0.125] {
+///     x = descend((x, device.scalar(rate)));
+/// }
+/// assert_eq!(x.to_vec()?, [3.0, 6.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[track_caller]
+pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
+    let (line, traces) = (Location::caller(), Mutex::new(VecDeque::<(Trace, R)>::new()));
+    move |inputs| {
+        let parts = Parts::of(&inputs);
+        if !is_traceable(&parts) {
+            drop(parts);
+            return function(inputs);
+        }
+        let known = {
+            let traces = &mut *lock(&traces);
+            traces.iter().position(|(trace, _)| trace.key.fits(&parts)).and_then(|at| traces.remove(at))
+        };
+        let run = |stand_ins| function(replaced(&inputs, stand_ins));
+        let (mut trace, form) = match known.map_or_else(|| Trace::new(&parts, &run, line), Ok) {
+            Ok(found) => found,
+            Err(spoiled) => return spoiled,
+        };
+        let results = match trace.replay(&parts.nodes) {
+            Ok(nodes) => replaced(&form, nodes),
+            Err(error) => form.spoiled(&blame("compile", line, error)),
+        };
+        let traces = &mut *lock(&traces);
+        traces.push_front((trace, form));
+        traces.truncate(MOST_TRACES);
+        results
+    }
+}
+
+/// If it is not, the function's arrays join the caller's trace or gradient, or carry the inputs' error.
+fn is_traceable(parts: &Parts) -> bool {
+    !recorder::is_on()
+        && !parts.nodes.is_empty()
+        && !parts.nodes.iter().any(|node| node.is_tracked())
+        && parts.check().and_then(|()| fuse::evaluate(&parts.nodes)).is_ok()
+}
+
+/// All of the inputs that a trace depends on.
+struct Key {
+    nodes: Vec<Arc<Node>>,
+    lens: Vec<usize>,
+    settings: Vec<Box<dyn AnySetting>>,
+}
+
+impl Key {
+    fn of(parts: &Parts) -> Self {
+        Self {
+            nodes: parts.nodes.iter().map(|node| hollow(node)).collect(),
+            lens: parts.lens.to_vec(),
+            settings: parts.settings.iter().map(|setting| setting.boxed()).collect(),
+        }
+    }
+
+    fn fits(&self, Parts { nodes, lens, settings, .. }: &Parts) -> bool {
+        self.lens[..] == lens[..]
+            && self.nodes.iter().zip(nodes).all(|(own, other)| own.is_alike(other))
+            && self.settings.iter().zip(settings).all(|(own, other)| own.equals(*other))
+    }
+}
+
+/// A node like this one that holds no memory.
+fn hollow(node: &Arc<Node>) -> Arc<Node> {
+    node.zeros(&node.shape)
+}
+
+struct Trace {
+    key: Key,
+    recording: Recording,
+    /// For each input that must be at a fixed place, such as one that a tensor map describes, a buffer to copy it to.
+    homes: Vec<Option<Buffer<u8>>>,
+    /// Each result, and where its elements come from.
+    results: Vec<(Arc<Node>, Source)>,
+}
+
+enum Source {
+    Input(usize),
+    /// The result of this number has them too.
+    Earlier(usize),
+    /// They do not depend on the inputs.
+    Constant(Buffer<u8>),
+    /// A replay always leaves them here.
+    Fixed(Buffer<u8>),
+    /// A replay writes them where it is told. The latest such places are first.
+    Moved(VecDeque<Buffer<u8>>),
+}
+
+impl Trace {
+    /// With the results' form. On failure it gives the results, which carry the error.
+    fn new<R: Params>(inputs: &Parts, run: &dyn Fn(Vec<Arc<Node>>) -> R, line: Line) -> Result<(Self, R), R> {
+        let mut homes = Vec::from_iter(inputs.nodes.iter().map(|_| None));
+        loop {
+            let (device, mut stand_ins) = (&inputs.nodes[0].device, vec![]);
+            let ((results, evaluated), recorder) = Recorder::new(device, true).during(|| {
+                stand_ins.extend(
+                    inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref())),
+                );
+                let results = run(stand_ins.clone());
+                let parts = Parts::of(&results);
+                let evaluated = parts.check().and_then(|()| fuse::evaluate(&parts.nodes));
+                drop(parts);
+                (results, evaluated)
+            });
+            let outcome = evaluated.and_then(|()| {
+                Self::finish(inputs, &stand_ins, &Parts::of(&results).nodes, &mut homes, recorder)
+                    .map_err(|error| blame("compile", line, error))
+            });
+            match outcome {
+                Ok(Some(trace)) => return Ok((trace, results.changed(&mut hollow))),
+                Ok(None) => {}
+                Err(error) => return Err(results.spoiled(&error)),
+            }
+        }
+    }
+
+    /// `None` if it has had to give an input a home, with which the function must be traced again.
+    fn finish(
+        inputs: &Parts,
+        stand_ins: &[Arc<Node>],
+        results: &[&Arc<Node>],
+        homes: &mut Vec<Option<Buffer<u8>>>,
+        recorder: Recorder,
+    ) -> Result<Option<Self>> {
+        let device = &stand_ins[0].device;
+        if let Some(other) = stand_ins.iter().find(|node| node.device != *device) {
+            let (own, other) = (device.name(), other.device.name());
+            return Err(Error::invalid(format!("the inputs are on {own} and on another device, {other}")));
+        }
+        let (mut movable, mut is_settled) = (vec![], true);
+        for (node, home) in stand_ins.iter().zip(&mut *homes) {
+            let storage = node.bytes()?.storage();
+            if recorder.is_pinned(storage) && home.is_none() {
+                (*home, is_settled) = (Some(device.allocate_bytes(node.ty, node.len)?), false);
+            }
+            movable.push(storage);
+        }
+        let mut sources = vec![];
+        for (number, node) in results.iter().enumerate() {
+            let bytes = node.bytes()?;
+            let is_same =
+                |other: &Node| other.bytes().is_ok_and(|other| Arc::ptr_eq(other.storage(), bytes.storage()));
+            let source = if let Some(input) = stand_ins.iter().position(|other| is_same(other)) {
+                Source::Input(input)
+            } else if let Some(earlier) = results[..number].iter().position(|other| is_same(other)) {
+                Source::Earlier(earlier)
+            } else if !recorder.has_made(bytes.storage()) {
+                Source::Constant(bytes.alias())
+            } else if recorder.is_pinned(bytes.storage()) {
+                Source::Fixed(bytes.alias())
+            } else {
+                movable.push(bytes.storage());
+                Source::Moved(VecDeque::new())
+            };
+            sources.push((hollow(node), source));
+        }
+        let recording = recorder.finish(&movable)?;
+        Ok(is_settled.then(|| Self {
+            key: Key::of(inputs),
+            recording,
+            homes: std::mem::take(homes),
+            results: sources,
+        }))
+    }
+
+    fn replay(&mut self, inputs: &[&Arc<Node>]) -> Result<Vec<Arc<Node>>> {
+        let (device, mut moved) = (&inputs[0].device, Vec::with_capacity(inputs.len() + self.results.len()));
+        for (node, home) in inputs.iter().zip(&mut self.homes) {
+            let bytes = node.bytes()?;
+            moved.push(match home {
+                Some(home) => home.copy_from(bytes).map(|()| home.alias())?,
+                None if bytes.is_plain() => bytes.alias(),
+                None => bytes.to_buffer(device)?,
+            });
+        }
+        for (node, source) in &mut self.results {
+            let Source::Moved(spares) = source else { continue };
+            let free = spares.iter().position(Buffer::is_reusable).and_then(|at| spares.remove(at));
+            let bytes = free.map_or_else(|| device.allocate_bytes(node.ty, node.len), Ok)?;
+            spares.truncate(SPARES - 1);
+            spares.push_front(bytes.alias());
+            moved.push(bytes);
+        }
+        self.recording.replay(&Vec::from_iter(moved.iter().map(|bytes| bytes.storage())))?;
+        let mut results = Vec::<Arc<Node>>::with_capacity(self.results.len());
+        for (node, source) in &self.results {
+            let bytes = match source {
+                &Source::Input(input) => inputs[input].bytes()?.alias(),
+                &Source::Earlier(earlier) => results[earlier].bytes()?.alias(),
+                Source::Constant(bytes) => bytes.alias(),
+                Source::Fixed(bytes) => bytes.to_buffer(device)?,
+                Source::Moved(spares) => spares[0].alias(),
+            };
+            results.push(Node::given(&node.device, node.shape.clone(), node.ty, Ok(bytes)));
+        }
+        Ok(results)
+    }
+}
+
+/// What stands for an evaluated input in this thread's trace. Nothing runs on it, so it needs no memory of its own.
+fn stand_in(node: &Node, home: Option<&Buffer<u8>>) -> Arc<Node> {
+    let over = |storage: &Arc<Storage>| {
+        let len = node.len * node.ty.size();
+        Buffer::over(&node.device, storage.allocation, 0, len, Origin::Borrowed(storage.clone()))
+    };
+    let bytes = home.map_or_else(|| node.bytes().map(|bytes| over(bytes.storage())), |home| Ok(home.alias()));
+    Node::traced(&node.device, node.shape.clone(), node.ty, bytes, recorder::trace())
+}

@@ -1,0 +1,157 @@
+//! Gradients, as graphs that are made from graphs. Each operation's rule is beside the operation.
+
+mod check;
+mod pullback;
+pub(super) mod tape;
+
+use std::panic::Location;
+use std::sync::Arc;
+
+#[cfg(not(target_family = "wasm"))]
+pub use check::check_gradient;
+pub use check::check_gradient_async;
+use tape::Tape;
+
+use super::node::{Inputs, Line, Node};
+use super::params::{Parts, name_among, replaced};
+use super::strided::Strided;
+use super::{Array, Params};
+use crate::ops::blame;
+use crate::{Element, Error, Float, Result};
+
+/// The gradient of a scalar `loss` with respect to each array of `params`, in their place.
+///
+/// It is as lazy as any array, and carries any error. It may be taken within another's function.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let x = Device::best()?.array(&[1.0f32, 2.0], [2]);
+/// assert_eq!(grad(&x, |x| x.powi(3).sum()).to_vec()?, [3.0, 12.0]);
+/// assert_eq!(grad(&x, |x| grad(x, |x| x.powi(3).sum()).sum()).to_vec()?, [6.0, 12.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[track_caller]
+pub fn grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) -> P {
+    of_loss("grad", Location::caller(), params, loss).1
+}
+
+/// Both the loss and its [`grad`].
+#[track_caller]
+pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) -> (Array<T>, P) {
+    of_loss("value_and_grad", Location::caller(), params, loss)
+}
+
+/// The result of `function`, which may be any arrays, and the [`grad`] of their sum when each element is weighted by
+/// its own in `seed`: the vector-Jacobian product.
+#[track_caller]
+pub fn vjp<P: Params, R: Params>(params: &P, seed: &R, function: impl FnOnce(&P) -> R) -> (R, P) {
+    pull("vjp", Location::caller(), params, function, |result| {
+        Parts::of(seed).check()?;
+        admit_alike(("result", result), ("seed", seed)).map(|()| seed.changed(&mut Arc::clone))
+    })
+}
+
+fn of_loss<P: Params, T: Float>(
+    name: &str,
+    line: Line,
+    params: &P,
+    loss: impl FnOnce(&P) -> Array<T>,
+) -> (Array<T>, P) {
+    pull(name, line, params, loss, |loss| match loss.shape() {
+        [] => Ok(Array::constant(loss.device(), &[], T::ONE)),
+        shape => Err(Error::invalid(format!(
+            "the loss has the shape {shape:?}, and must be a scalar: take its `sum` or `mean`, or use `vjp`"
+        ))),
+    })
+}
+
+fn pull<P: Params, R: Params>(
+    name: &str,
+    line: Line,
+    params: &P,
+    function: impl FnOnce(&P) -> R,
+    seed: impl FnOnce(&R) -> Result<R>,
+) -> (R, P) {
+    let tape = Arc::<Tape>::default();
+    let is_fit = |node: &Node| node.ty.has_floats() && node.error().is_none();
+    let watched = params.changed(&mut |node| if is_fit(node) { tape.watch(node) } else { node.clone() });
+    let result = function(&watched);
+    let (parameters, results) = (Parts::of(&watched), Parts::of(&result));
+    let walk = || {
+        if let Some(k) = parameters.nodes.iter().position(|node| !is_fit(node)) {
+            let (which, ty) = (name_among(params, k), parameters.nodes[k].ty);
+            return Err(Error::invalid(format!(
+                "{which} among the parameters is of `{ty}`, and only floats have gradients: cast it, or leave it out"
+            )));
+        }
+        let seed = seed(&result)?;
+        tape.walk(results.nodes.iter().copied().zip(Parts::of(&seed).nodes), &parameters.nodes)
+    };
+    // What comes back is on the outer tapes alone.
+    let mut freed = |node: &Arc<Node>| {
+        if node.tapes.is_empty() {
+            node.clone()
+        } else {
+            node.view(&node.shape, &Strided::dense(&node.shape))
+        }
+    };
+    match parameters
+        .check()
+        .and(results.check())
+        .and_then(|()| walk().map_err(|error| blame(name, line, error)))
+    {
+        Ok(slopes) => (result.changed(&mut freed), replaced(params, slopes)),
+        Err(error) => (result.spoiled(&error), params.spoiled(&error)),
+    }
+}
+
+/// Each comes with what a message calls it. The second must have the first's arrays, in shape, type and device.
+pub(crate) fn admit_alike(first: (&str, &impl Params), second: (&str, &impl Params)) -> Result<()> {
+    let ((own, wanted), (other, found)) = ((first.0, Parts::of(first.1)), (second.0, Parts::of(second.1)));
+    if wanted.nodes.len() != found.nodes.len() {
+        let [wanted, found] = [wanted, found].map(|parts| parts.nodes.len());
+        return Err(Error::invalid(format!(
+            "there are {found} arrays in the {other}, and {wanted} in the {own}"
+        )));
+    }
+    match wanted.nodes.iter().zip(&found.nodes).position(|(wanted, found)| !wanted.is_alike(found)) {
+        None if wanted.lens == found.lens => Ok(()),
+        None => {
+            Err(Error::invalid(format!("the {other} and the {own} hold their arrays in different places")))
+        }
+        Some(k) => Err(Error::invalid(format!(
+            "{} is {} in the {other}, and {} in the {own}: they must match",
+            name_among(first.1, k),
+            found.nodes[k],
+            wanted.nodes[k]
+        ))),
+    }
+}
+
+impl<T: Element> Array<T> {
+    /// The same elements, as a constant to every gradient.
+    pub fn stop_gradient(&self) -> Self {
+        Self::of(self.node.detached())
+    }
+
+    /// This, as a function of `input` alone. `rule` takes that, this and its gradient to the input's.
+    pub(crate) fn with_slope<U: Element>(
+        self,
+        input: &Array<U>,
+        rule: impl Fn(&Array<U>, &Self, &Self) -> Array<U> + Send + Sync + 'static,
+    ) -> Self {
+        let own = input.clone();
+        self.with_slopes([&input.node], move |output, seed| [rule(&own, output, seed).node])
+    }
+
+    /// As `with_slope`, for several inputs, which `rule` has captured if it needs them.
+    pub(super) fn with_slopes<const N: usize>(
+        self,
+        inputs: [&Arc<Node>; N],
+        rule: impl Fn(&Self, &Self) -> [Arc<Node>; N] + Send + Sync + 'static,
+    ) -> Self {
+        Self::of(self.node.with_rule(&inputs, move |output, seed| {
+            Inputs::from_iter(rule(&Self::of(output.clone()), &Self::of(seed.clone())))
+        }))
+    }
+}

@@ -1,0 +1,185 @@
+//! Values that hold arrays.
+
+use std::any::Any;
+use std::fmt::{Display, Write};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::Array;
+use super::map::Nodes;
+use super::node::Node;
+use crate::{Error, Result};
+
+/// A value that holds arrays: an [`Array`], a struct with `#[derive(Params)]`, or a tuple, array, `Vec`, `Option` or
+/// [`Result`] of such values.
+///
+/// Gradients, optimisers, [`compile`](crate::compile) and [`eval`](crate::array::eval) take these.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[derive(Params)]
+/// struct Layer {
+///     weights: Array<f32>,
+///     bias: Option<Array<f32>>,
+///     is_last: Setting<bool>,
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `Params`",
+    note = "a struct of arrays needs `#[derive(Params)]`",
+    note = "a number that changes goes in an array, by `device.scalar(..)`, and any other value in a `Setting`"
+)]
+pub trait Params: Sized {
+    #[doc(hidden)]
+    fn visit<'a>(&'a self, parts: &mut Parts<'a>);
+
+    /// The same value with each array changed, in the order of `visit`.
+    #[doc(hidden)]
+    fn changed(&self, change: &mut Change) -> Self;
+
+    /// The same value, carrying `error`.
+    #[doc(hidden)]
+    fn spoiled(&self, error: &Error) -> Self {
+        self.changed(&mut |node| node.failed(error.clone()))
+    }
+}
+
+/// Gives the array that takes one's place.
+pub type Change<'a> = dyn FnMut(&Arc<Node>) -> Arc<Node> + 'a;
+
+/// A part of some [`Params`] that is not an array, such as a count of steps.
+///
+/// A gradient has a copy of it, no file has it, and [`compile`](crate::compile) traces again for each value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Setting<T>(pub T);
+
+pub trait AnySetting: Any + Send + Sync {
+    fn equals(&self, other: &dyn AnySetting) -> bool;
+
+    fn boxed(&self) -> Box<dyn AnySetting>;
+}
+
+impl<T: Clone + PartialEq + Send + Sync + 'static> AnySetting for Setting<T> {
+    fn equals(&self, other: &dyn AnySetting) -> bool {
+        (other as &dyn Any).downcast_ref() == Some(self)
+    }
+
+    fn boxed(&self) -> Box<dyn AnySetting> {
+        Box::new(self.clone())
+    }
+}
+
+/// What some [`Params`] hold.
+#[derive(Default)]
+pub struct Parts<'a> {
+    pub(crate) nodes: Nodes<'a>,
+    /// How many items each `Vec` and `Option` has.
+    pub(crate) lens: SmallVec<[usize; 4]>,
+    pub(crate) settings: Vec<&'a dyn AnySetting>,
+    /// That of the first `Err`.
+    pub(crate) error: Option<&'a Error>,
+    /// Each node's, such as `layers.0.bias`, if they were asked for.
+    pub(crate) names: Vec<String>,
+    path: Option<String>,
+}
+
+impl<'a> Parts<'a> {
+    pub(crate) fn of(params: &'a impl Params) -> Self {
+        let mut parts = Self::default();
+        params.visit(&mut parts);
+        parts
+    }
+
+    pub(crate) fn named(params: &'a impl Params) -> Self {
+        let mut parts = Self { path: Some(String::new()), ..Self::default() };
+        params.visit(&mut parts);
+        parts
+    }
+
+    /// The first error that they carry.
+    pub(crate) fn check(&self) -> Result<()> {
+        self.error.or(self.nodes.iter().find_map(|node| node.error())).cloned().map_or(Ok(()), Err)
+    }
+
+    /// Visits a field or an item.
+    pub fn add<P: Params>(&mut self, name: impl Display, part: &'a P) {
+        let len = self.path.as_mut().map(|path| {
+            let len = path.len();
+            _ = write!(path, "{}{name}", if len == 0 { "" } else { "." });
+            len
+        });
+        part.visit(self);
+        self.path.iter_mut().zip(len).for_each(|(path, len)| path.truncate(len));
+    }
+
+    fn add_all<P: Params>(&mut self, items: &'a [P]) {
+        self.lens.push(items.len());
+        items.iter().enumerate().for_each(|(number, item)| self.add(number, item));
+    }
+}
+
+/// `params` with `nodes`, which are as many, in place of its own.
+pub fn replaced<P: Params>(params: &P, nodes: impl IntoIterator<Item = Arc<Node>>) -> P {
+    let mut nodes = nodes.into_iter();
+    params.changed(&mut |own| nodes.next().unwrap_or_else(|| own.clone()))
+}
+
+/// How a message speaks of the array of this number.
+pub fn name_among(params: &impl Params, number: usize) -> String {
+    match &Parts::named(params).names[number][..] {
+        "" => "the array".into(),
+        name => format!("the array `{name}`"),
+    }
+}
+
+macro_rules! params {
+    ($($(#[$meta:meta])* [$($generics:tt)*] $ty:ty: |$own:pat_param, $parts:pat_param, $change:pat_param| $visit:expr, $changed:expr;)*) => {$(
+        $(#[$meta])*
+        #[diagnostic::do_not_recommend]
+        impl<$($generics)*> Params for $ty {
+            fn visit<'a>(&'a self, $parts: &mut Parts<'a>) {
+                let $own = self;
+                $visit;
+            }
+
+            fn changed(&self, $change: &mut Change) -> Self {
+                let $own = self;
+                $changed
+            }
+        }
+    )*};
+    ($(($($part:ident $k:tt),*))*) => {
+        params! { $([$($part: Params),*] ($($part,)*): |own, parts, change| ($(parts.add($k, &own.$k),)*), ($(own.$k.changed(change),)*);)* }
+    };
+}
+
+params! {
+    #[doc(hidden)]
+    [] Arc<Node>: |node, parts, change| (parts.nodes.push(node), parts.names.extend(parts.path.clone())), change(node);
+    [T] Array<T>: |array, parts, change| array.node.visit(parts), Self::of(change(&array.node));
+    [P: Params] Vec<P>: |items, parts, change| parts.add_all(items), items.iter().map(|item| item.changed(change)).collect();
+    [P: Params, const N: usize] [P; N]: |items, parts, change| parts.add_all(items), items.each_ref().map(|item| item.changed(change));
+    [P: Params] Option<P>: |own, parts, change| (parts.lens.push(own.iter().len()), own.iter().for_each(|item| item.visit(parts))), own.as_ref().map(|item| item.changed(change));
+    [T: Clone + PartialEq + Send + Sync + 'static] Setting<T>: |own, parts, _| parts.settings.push(own), own.clone();
+}
+params!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+params!((A 0, B 1, C 2, D 3, E 4, F 5, G 6) (A 0, B 1, C 2, D 3, E 4, F 5, G 6, H 7));
+
+#[diagnostic::do_not_recommend]
+impl<P: Params> Params for Result<P> {
+    fn visit<'a>(&'a self, parts: &mut Parts<'a>) {
+        match self {
+            Ok(params) => params.visit(parts),
+            Err(error) => _ = parts.error.get_or_insert(error),
+        }
+    }
+
+    fn changed(&self, change: &mut Change) -> Self {
+        self.as_ref().map(|params| params.changed(change)).map_err(Error::clone)
+    }
+
+    fn spoiled(&self, error: &Error) -> Self {
+        Err(self.as_ref().err().unwrap_or(error).clone())
+    }
+}

@@ -1,0 +1,51 @@
+//! Files of [`Params`].
+
+use std::path::Path;
+
+use super::{Archive, ArchiveWriter, malformed};
+use crate::array::params::{Parts, replaced};
+use crate::array::value::Kind;
+use crate::{Params, Result};
+
+/// Each array's name and type in a file.
+fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, Kind)>> {
+    parts.check()?;
+    let entry = |(k, name): (usize, &String)| {
+        let (name, ty) = (if name.is_empty() { "arr_0" } else { name }, parts.nodes[k].ty);
+        let kind =
+            Kind::of_type(ty).ok_or_else(|| malformed(format!("`{name}`: no file can hold `{ty}`")).at(path));
+        Ok((name.into(), kind?))
+    };
+    parts.names.iter().enumerate().map(entry).collect()
+}
+
+/// Waits for the arrays of `params`, and writes them as [`ArchiveWriter::save`] does, to a `.safetensors` or `.npz`
+/// file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
+pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
+    let parts = Parts::named(params);
+    let entries = entries(&parts, path.as_ref())?.into_iter().zip(parts.nodes);
+    entries
+        .fold(ArchiveWriter::new(), |writer, ((name, kind), node)| writer.with(name, kind, node))
+        .save(path)
+}
+
+/// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it keeps.
+/// The file must have those arrays, and no others.
+pub fn load<P: Params>(like: &P, path: impl AsRef<Path>) -> Result<P> {
+    let (parts, path) = (Parts::named(like), path.as_ref());
+    let (entries, mut archive) = (entries(&parts, path)?, Archive::open(path)?);
+    if let Some(other) = archive.names().iter().find(|&name| entries.iter().all(|(own, _)| own != name)) {
+        return Err(malformed(format!("it has `{other}`, for which the parameters have no place")).at(path));
+    }
+    let mut nodes = vec![];
+    for ((name, _), like) in entries.iter().zip(&parts.nodes) {
+        let node = nodes.push_mut(archive.read(&like.device, like.ty, name, false)?);
+        if node.shape != like.shape {
+            let (found, wanted) = (&node.shape, &like.shape);
+            return Err(
+                malformed(format!("`{name}`: its shape is {found:?}, and must be {wanted:?}")).at(path)
+            );
+        }
+    }
+    Ok(replaced(like, nodes))
+}

@@ -1,0 +1,60 @@
+//! Losses, as means over a batch.
+
+use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_compiler::lang::number::Arithmetic;
+
+use crate::array::{Integer, apply, map};
+use crate::{Array, Float, Number, device_fn};
+
+/// The mean of `-ln(softmax(logits)[label])`. The classes are along the last axis of `logits`, and `labels` has the
+/// other axes. A label that is no class is a fault, on this call's line.
+#[track_caller]
+pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>) -> Array<T> {
+    let classes = logits.vet("cross_entropy", &[&labels.node], || match logits.shape().split_last() {
+        Some((&classes, batch))
+            if batch == labels.shape() && classes > 0 && u32::try_from(classes).is_ok() =>
+        {
+            Ok(classes)
+        }
+        _ => Err("the logits must have the labels' axes, and then one of classes".into()),
+    });
+    let classes = match classes {
+        Ok(classes) => classes,
+        Err(error) => return Array::failed(logits.device(), error),
+    };
+    let (count, last) = (classes as u32, (classes as f64 - 1.0).cast::<I>());
+    let is_chosen = Erased::new(&device_fn!(|label: I, class: u32| {
+        assert!(
+            I::ZERO <= label && label <= last,
+            "cross_entropy: there are {count} classes, and no class {label}"
+        );
+        label.cast::<u32>() == class
+    }));
+    let [labels, classes] =
+        [labels.expand_dims(-1).node, Array::<u32>::places(logits.device(), &[classes]).node];
+    let (chosen, wide) =
+        (apply::<bool>("cross_entropy", &[&labels, &classes], is_chosen, true), logits.cast::<T::Working>());
+    let loss = chosen.select(wide.log_softmax(-1), T::Working::ZERO).sum_axis(-1).mean();
+    let rows: T::Working = (labels.len as u64).cast();
+    let slope = device_fn!(|share: T::Working, chosen: bool, seed: T::Working| {
+        (if chosen { share - T::Working::ONE } else { share }) * (seed / rows)
+    });
+    (-loss)
+        .with_slope(&wide, move |wide, _, seed| map((&wide.softmax(-1), &chosen, seed), slope.clone()))
+        .cast()
+}
+
+/// The mean of the squared differences. The shapes must be the same, since broadcasting here is nearly always a mistake.
+#[track_caller]
+pub fn mean_squared_error<T: Float>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
+    let fits = predictions.vet("mean_squared_error", &[&targets.node], || {
+        match predictions.shape() == targets.shape() {
+            true => Ok(()),
+            false => Err("their shapes must be the same".into()),
+        }
+    });
+    match fits {
+        Ok(()) => (predictions.cast::<T::Working>() - targets.cast::<T::Working>()).square().mean().cast(),
+        Err(error) => Array::failed(predictions.device(), error),
+    }
+}

@@ -1,0 +1,26 @@
+//! Enough to fit a model: two losses, two optimisers, and files of parameters.
+//!
+//! ```
+//! use kernmill::prelude::*;
+//! use kernmill::train::{Adam, mean_squared_error};
+//!
+//! let device = Device::best()?;
+//! let (x, y) = (device.array(&[1.0f32, 2.0, 3.0], [3]), device.array(&[3.0f32, 5.0, 7.0], [3]));
+//! let mut line = (device.scalar(0.0f32), device.scalar(0.0f32));
+//! let mut adam = Adam::new(&line);
+//! for _ in 0..300 {
+//!     let slopes = grad(&line, |(slope, offset)| mean_squared_error(&(&x * slope + offset), &y));
+//!     adam.step(&mut line, &slopes, 0.2)?;
+//! }
+//! assert!(line.0.allclose(2.0, 0.0, 0.01)? && line.1.allclose(1.0, 0.0, 0.01)?);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
+
+mod loss;
+mod optimiser;
+
+pub use loss::{cross_entropy, mean_squared_error};
+pub use optimiser::{Adam, Sgd};
+
+#[cfg(all(feature = "files", not(target_family = "wasm")))]
+pub use crate::io::params::{load, save};
