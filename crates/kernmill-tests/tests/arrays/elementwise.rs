@@ -1,4 +1,5 @@
-//! One table of the elementwise operations, each beside what it means on the host.
+//! One table of the elementwise operations, each beside what it means on the host. In `f64` it checks their
+//! gradients too.
 
 use kernmill::Result;
 use kernmill::array::Integer;
@@ -6,6 +7,7 @@ use kernmill::prelude::*;
 use ndarray::{ArrayD, Zip};
 
 use crate::host::{Sample, close, random, viewed};
+use crate::smooth::has_gradients;
 use crate::support::has;
 
 cases![
@@ -51,6 +53,13 @@ impl Table {
             .map_collect(|&a, &b| meaning(a, b));
         let actual =
             operation(&viewed(&self.device, &a, self.turn), &viewed(&self.device, &b, self.turn / 3));
+        if T::STEP == f64::EPSILON && U::STEP > 0.0 {
+            let pairs = random::<T>(&[40], 1).into_iter().zip(random::<T>(&[40], 2));
+            let (a, b): (Vec<_>, Vec<_>) =
+                pairs.filter(|&(a, b)| meaning(a, b).parts()[0].is_finite()).take(5).unzip();
+            let params = [a, b].map(|own| self.device.array(&own, [5]));
+            has_gradients(&self.device, name, &params, |[a, b]| operation(a, b)).await;
+        }
         close(name, &actual.broadcast_to(expected.shape()), &expected, 8.0, 0.25).await
     }
 }
@@ -178,6 +187,8 @@ per_type! {
     }
     of_complex_f64: Complex<f64>, any, |a, b| {
         a * b => a * b; a / b => a / b; a.cast::<Complex<f32>>() => Complex::new(a.re as f32, a.im as f32);
+        -a.conj() => -a.conj(); a.norm() => a.norm(); a.norm_sqr() => a.norm_sqr(); a.arg() => a.arg();
+        Array::<Complex<f64>>::from_parts(&a.im(), b.re()) => Complex::new(a.im, b.re);
     }
 }
 

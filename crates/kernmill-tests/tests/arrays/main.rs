@@ -16,6 +16,8 @@ mod programs;
 mod reductions;
 #[path = "../conformance/runner.rs"]
 mod runner;
+#[path = "../gradients/smooth.rs"]
+mod smooth;
 
 fn main() -> std::process::ExitCode {
     runner::run(&[

@@ -7,6 +7,7 @@ use kernmill::prelude::*;
 use ndarray::{ArrayD, Axis, Ix2};
 
 use crate::host::{LAYOUTS, Sample, close, kernels, random, viewed};
+use crate::smooth::has_gradients;
 use crate::support::{fails, has, unchecked};
 
 cases![
@@ -86,6 +87,12 @@ async fn of_halves_and_integers(device: Device) -> Result<()> {
 async fn of_f64(device: Device) -> Result<()> {
     for shapes in &SHAPES[..4] {
         check::<f64>(&device, *shapes, [0, 1]).await?;
+    }
+    let unequal: [[&[usize]; 2]; 4] =
+        [[&[2, 3, 4], &[4, 5]], [&[3, 4], &[2, 4, 5]], [&[4], &[4, 5]], [&[4], &[4]]];
+    for shapes in [0, 4, 6, 7].map(|k| SHAPES[k]).into_iter().chain(unequal) {
+        let sides = [0, 1].map(|side| viewed(&device, &random::<f64>(shapes[side], side), side));
+        has_gradients(&device, shapes, &sides, |[a, b]| a.matmul(b)).await;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Random programs give the same fused, one step at a time, and in ndarray.
+//! Random programs give the same fused, one step at a time, and in ndarray, and have gradients.
 
 use kernmill::Result;
 use kernmill::prelude::*;
@@ -7,8 +7,15 @@ use proptest::prelude::{Strategy, prop};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::host::random;
+use crate::smooth::has_gradients;
+use crate::support::has;
 
-cases![fused_and_unfused_agree_on_integers, fused_and_unfused_agree_on_floats];
+cases![
+    fused_and_unfused_agree_on_integers,
+    fused_and_unfused_agree_on_floats,
+    each_operation_has_gradients if has(Feature::F64),
+    whole_programs_have_gradients if has(Feature::F64),
+];
 
 const LENS: [usize; 10] = [1, 2, 3, 4, 5, 8, 12, 33, 64, 260];
 const LARGEST: usize = 150_000;
@@ -18,8 +25,8 @@ const OPERATIONS: usize = 17;
 type Instruction = (usize, [usize; 2], [usize; 2]);
 
 /// `ARRAY_PROGRAMS` asks for more, and `PROPTEST_RNG_SEED` for others.
-fn for_programs(test: impl Fn(Vec<usize>, Vec<Instruction>) -> Result<()>) {
-    let cases = std::env::var("ARRAY_PROGRAMS").map_or(40, |count| count.parse().unwrap());
+fn for_programs(cases: u32, test: impl Fn(Vec<usize>, Vec<Instruction>) -> Result<()>) {
+    let cases = std::env::var("ARRAY_PROGRAMS").map_or(cases, |count| count.parse().unwrap());
     let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 300, ..Config::default() };
     config.rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
     let shape = prop::collection::vec(prop::sample::select(&LENS[..]), 1..5)
@@ -126,34 +133,66 @@ fn step<T: Number<Total = T>>(
     })
 }
 
+/// The last two arrays that it makes, the latest first.
+fn run<T: Number<Total = T>>(
+    first: (Array<T>, ArrayD<T>),
+    program: &[Instruction],
+    fused: bool,
+) -> Vec<(Array<T>, ArrayD<T>)> {
+    let mut arrays = vec![first];
+    for &(operation, earlier, numbers) in program {
+        let [x, y] = earlier.map(|back| &arrays[(arrays.len() - 1).saturating_sub(back)]);
+        if let Some(next) = step(x, y, operation, numbers) {
+            if !fused {
+                eval(&next.0).unwrap();
+            }
+            arrays.push(next);
+        }
+    }
+    arrays.into_iter().rev().take(2).collect()
+}
+
 /// The numbers stay small and whole, so that even floats are exact.
 fn agree<T: Number<Total = T>>(device: &Device, shape: &[usize], program: &[Instruction]) -> Result<()> {
     for fused in [true, false] {
         let first = random::<i32>(shape, program.len()).mapv(Number::cast::<T>);
-        let mut arrays = vec![(Array::from_ndarray(device, &first), first)];
-        for &(operation, earlier, numbers) in program {
-            let [x, y] = earlier.map(|back| &arrays[(arrays.len() - 1).saturating_sub(back)]);
-            if let Some(next) = step(x, y, operation, numbers) {
-                if !fused {
-                    eval(&next.0)?;
-                }
-                arrays.push(next);
-            }
-        }
-        for (array, expected) in arrays.iter().rev().take(2) {
+        for (array, expected) in run((Array::from_ndarray(device, &first), first), program, fused) {
             assert!(array.to_ndarray()? == expected, "{array:?} differs, with fused = {fused}");
         }
     }
     Ok(())
 }
 
+async fn differentiate(device: &Device, shape: &[usize], program: &[Instruction]) {
+    let first = random::<f64>(shape, program.len());
+    let last = |x: &Array<f64>| run((x.clone(), first.clone()), program, true).swap_remove(0).0;
+    has_gradients(device, (shape, program), &Array::from_ndarray(device, &first), last).await;
+}
+
+async fn each_operation_has_gradients(device: Device) -> Result<()> {
+    for operation in 0..OPERATIONS {
+        differentiate(&device, &[3, 5, 2], &[(operation, [0, 0], [1, 2 + operation % 2])]).await;
+    }
+    Ok(())
+}
+
+async fn whole_programs_have_gradients(device: Device) -> Result<()> {
+    // Among many elements, some step of the checker's would cross a kink.
+    for_programs(4, |shape, program| {
+        let shape = Vec::from_iter(shape.iter().take(3).map(|len| 1 + len % 5));
+        pollster::block_on(differentiate(&device, &shape, &program[..program.len().min(7)]));
+        Ok(())
+    });
+    Ok(())
+}
+
 async fn fused_and_unfused_agree_on_integers(device: Device) -> Result<()> {
-    for_programs(|shape, program| agree::<i32>(&device, &shape, &program));
+    for_programs(40, |shape, program| agree::<i32>(&device, &shape, &program));
     Ok(())
 }
 
 async fn fused_and_unfused_agree_on_floats(device: Device) -> Result<()> {
-    for_programs(|mut shape, program| {
+    for_programs(40, |mut shape, program| {
         shape.reverse();
         agree::<f32>(&device, &shape, &program)
     });

@@ -5,6 +5,7 @@ use kernmill::prelude::*;
 use ndarray::{ArrayD, IxDyn};
 
 use crate::host::{Sample, close, random, viewed};
+use crate::smooth::has_gradients;
 use crate::support::has;
 
 cases![
@@ -67,6 +68,10 @@ macro_rules! rows {
             let expected = by_rows(&host, $axes, |$x: &[$ty]| $meaning);
             close(&what, &$operation, &expected, 8.0, (host.len() as f64 / expected.len() as f64).sqrt()).await?;
         }
+        if <$ty as Sample>::STEP == f64::EPSILON {
+            let (x, $axes) = (viewed($device, &random::<$ty>(&[3, 2, 3], 0), *$turn), [&[1][..], &[0, 2]][*$turn / 2 % 2]);
+            has_gradients($device, stringify!($operation), &x, |$x| $operation).await;
+        }
     )*};
 }
 
@@ -112,6 +117,11 @@ async fn floats<T: Float + Sample>(device: &Device, turn: &mut usize) -> Result<
         x.variance_axis(axes, 0) => (squares(x) / x.len() as f64).cast::<T>();
         x.std_axis(axes, 1) => (squares(x) / (x.len() - 1) as f64).sqrt().cast::<T>();
         x.logsumexp_axis(axes) => sum(wide(x).map(f64::exp)).ln().cast::<T>();
+    }
+    if T::STEP == f64::EPSILON {
+        let x = viewed(device, &random::<T>(&[7, 3], 0), 1);
+        has_gradients(device, "products", &x, |x| (x.product_axis(0), x.product())).await;
+        has_gradients(device, "softmax", &x, |x| (x.softmax(0), x.log_softmax(1))).await;
     }
     numbers::<T>(device, turn).await
 }

@@ -7,6 +7,7 @@ use kernmill::prelude::*;
 use proptest::prelude::{any, prop};
 
 use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
+use crate::smooth::has_gradients;
 use crate::support::sentinel;
 
 cases![as_numpy_has_them, any_planes_by_either_method, the_method_suits_the_size, along_any_axes];
@@ -74,6 +75,12 @@ async fn any_planes_by_either_method(device: Device) -> Result<()> {
                 job.method(method).launch(&device.upload(&x)?, &device.upload(&filter)?, &mut out)?;
                 assert!(relative_error(&widened(&out.read_async().await?), &expected) < 1e-6, "{method:?}");
             }
+            let sides = (device.array(&planes, [2, signal[0], signal[1]]), device.array(&weights, taps));
+            let filtered = if correlates { Array::correlate2 } else { Array::convolve2 };
+            has_gradients(&device, job, &sides, |(x, filter)| filtered(x, filter, [1, 2], mode)).await;
+            let lines = (sides.0.re(), sides.1.im().slice(0));
+            let filtered = if correlates { Array::correlate } else { Array::convolve };
+            has_gradients(&device, job, &lines, |(x, filter)| filtered(x, filter, 1, mode)).await;
             Ok(())
         },
     )

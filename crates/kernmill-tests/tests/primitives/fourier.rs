@@ -6,6 +6,7 @@ use kernmill::prelude::*;
 use rustfft::FftPlanner;
 
 use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
+use crate::smooth::has_gradients;
 use crate::support::{has, sentinel, unchecked};
 
 cases![
@@ -16,6 +17,7 @@ cases![
     a_million_points_keep_their_accuracy if unchecked,
     real_rows,
     along_any_axes,
+    gradients if has(Feature::F64),
     known_spectra,
     plans_are_kept,
 ];
@@ -144,6 +146,14 @@ async fn along_any_axes(device: Device) -> Result<()> {
     for back in [one.irfft(shape[1], 1), two.irfft2(shape[1], [2, 1])] {
         assert_near(&complex(&back.to_vec_async().await?), &real, "back");
     }
+    Ok(())
+}
+
+async fn gradients(device: Device) -> Result<()> {
+    let x = device.array(&signal::<f64>(24), [2, 3, 4]);
+    has_gradients(&device, "fft", &x, |x| (x.fft(1), x.ifft([1, 2]), x.re().fft(-1))).await;
+    has_gradients(&device, "rfft", &x.re(), |x| (x.rfft(1), x.rfft(2), x.rfft2([2, 1]))).await;
+    has_gradients(&device, "irfft", &x, |x| (x.irfft(4, 1), x.irfft(3, 0), x.irfft2(4, [2, 1]))).await;
     Ok(())
 }
 

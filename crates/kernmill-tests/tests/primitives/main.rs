@@ -13,6 +13,8 @@ mod fourier;
 #[path = "../conformance/runner.rs"]
 mod runner;
 mod scan;
+#[path = "../gradients/smooth.rs"]
+mod smooth;
 mod sort;
 
 fn main() -> std::process::ExitCode {

@@ -3,11 +3,13 @@
 use std::fmt::Debug;
 
 use kernmill::Result;
+use kernmill::array::assert_allclose;
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use proptest::prelude::any;
 
 use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
+use crate::smooth::has_gradients;
 use crate::support::{fails, has, marked, sentinel};
 
 cases![
@@ -18,6 +20,7 @@ cases![
     wide_numbers if has(Feature::Int64),
     a_float_sum_is_accurate_and_repeatable,
     the_named_operators_along_each_axis,
+    gradients if has(Feature::F64),
     narrow_types_accumulate_as_in_sums,
     a_fault_in_the_operator_names_its_line,
 ];
@@ -130,6 +133,34 @@ async fn a_float_sum_is_accurate_and_repeatable(device: Device) -> Result<()> {
     Ok(())
 }
 
+fn named<T: Number<Total = T>>(x: &Array<T>, factors: &Array<T>, axis: isize) -> [Array<T>; 4] {
+    [x.cumsum(axis), factors.cumprod(axis), x.cummin(axis - 3), x.scan(axis, Scan::max().exclusive())]
+}
+
+async fn gradients(device: Device) -> Result<()> {
+    let x = device.array(&drawn(42, |rng| rng.next_f64() + 0.5), [2, 7, 3]);
+    for k in 0..4 {
+        has_gradients(&device, k, &x, |x| named(x, x, 1)[k].maximum(0.0)).await;
+    }
+    has_gradients(&device, "exclusive sum", &x, |x| x.scan(-1, Scan::sum().exclusive())).await;
+    let compose = device_fn!(|a: [f64; 2], b: [f64; 2]| [a[0] * b[0], a[1] * b[0] + b[1]]);
+    let maps = device.array(&drawn(6, |rng| [rng.next_f64(), rng.next_f64()]), [6]);
+    let composed = |x: &Array<_>| {
+        (x.scan(0, Scan::new([1.0, 0.0], compose.clone())), x.reduce([1.0, 0.0], compose.clone()))
+    };
+    has_gradients(&device, "an operator that does not commute", &maps, composed).await;
+
+    // Under a gradient the values come by another way.
+    let all = |x: &Array<f64>| named(x, x, 1);
+    let (tracked, plain) = (vjp(&x, &all(&x), all).0, all(&x));
+    tracked.iter().zip(&plain).for_each(|(tracked, plain)| assert_allclose(tracked, plain, 1e-14, 0.0));
+    let ((scanned, total), parts) =
+        (vjp(&maps, &composed(&maps), composed).0, device_fn!(|x: [f64; 2]| x[1]));
+    assert_allclose(&scanned.map(parts.clone()), &composed(&maps).0.map(parts.clone()), 1e-14, 0.0);
+    assert_allclose(&total.map(parts.clone()), &composed(&maps).1.map(parts), 1e-14, 0.0);
+    Ok(())
+}
+
 async fn the_named_operators_along_each_axis(device: Device) -> Result<()> {
     for shape in [[3, 70, 5], [2, 0, 3]] {
         let x = drawn(shape.iter().product(), |rng| (rng.next_u32() % 19) as i32 - 9);
@@ -139,12 +170,15 @@ async fn the_named_operators_along_each_axis(device: Device) -> Result<()> {
                 along(x, &shape, (axis, shape[axis]), |line| on_host(&line, identity, operator, exclusive))
             };
             let axis = axis as isize;
-            for (actual, expected) in [
-                (array.cumsum(axis), scanned(&x, 0, |a, b| a + b, false)),
-                (device.array(&signs, shape).cumprod(axis), scanned(&signs, 1, |a, b| a * b, false)),
-                (array.cummin(axis - 3), scanned(&x, i32::MAX, Ord::min, false)),
-                (array.scan(axis, Scan::max().exclusive()), scanned(&x, i32::MIN, Ord::max, true)),
-            ] {
+            let expected = [
+                scanned(&x, 0, |a, b| a + b, false),
+                scanned(&signs, 1, |a, b| a * b, false),
+                scanned(&x, i32::MAX, Ord::min, false),
+                scanned(&x, i32::MIN, Ord::max, true),
+            ];
+            for (actual, expected) in
+                named(&array, &device.array(&signs, shape), axis).into_iter().zip(expected)
+            {
                 assert_eq!(actual.shape(), shape);
                 assert_same(&actual.to_vec_async().await?, &expected, (shape, axis));
             }

@@ -9,6 +9,7 @@ use kernmill::prelude::*;
 use proptest::prelude::prop;
 
 use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
+use crate::smooth::has_gradients;
 use crate::support::{has, sentinel};
 
 cases![
@@ -20,6 +21,7 @@ cases![
     falling_ramps_and_many_pairs,
     along_each_axis,
     the_greatest_few,
+    gradients if has(Feature::F64),
     scratch_is_one_copy_and_a_little,
 ];
 
@@ -180,6 +182,19 @@ async fn the_greatest_few(device: Device) -> Result<()> {
         (least.read_async().await?, places.read_async().await?),
         (vec![3.0, 3.0, -1.0, 0.0], vec![0, 3, 0, 1])
     );
+    Ok(())
+}
+
+async fn gradients(device: Device) -> Result<()> {
+    let x = device.array(&drawn(12, Rng::next_f64), [3, 4]);
+    let sorts = |x: &Array<f64>| {
+        let (keys, values) = x.sort_with_values(&x.sin(), 1, Descending);
+        [x.sort(0), x.top_k(2, 1).0, keys, values, x.argsort(0).sort_with_values(x, 0, Ascending).1]
+    };
+    has_gradients(&device, "sorts", &x, sorts).await;
+    for (tracked, plain) in vjp(&x, &sorts(&x), sorts).0.iter().zip(sorts(&x)) {
+        assert_eq!(tracked.to_vec_async().await?, plain.to_vec_async().await?);
+    }
     Ok(())
 }
 
