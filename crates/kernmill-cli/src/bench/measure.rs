@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use indicatif::BinaryBytes;
 use kernmill::Device;
 use serde::Serialize;
 
@@ -124,4 +125,15 @@ pub fn plainly(work: impl FnOnce()) -> Result<f64> {
     let start = Instant::now();
     work();
     Ok(start.elapsed().as_secs_f64())
+}
+
+/// The process's resident bytes, where the system tells.
+pub fn resident() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    Some(status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+pub fn growth_since(before: Option<u64>) -> String {
+    let growth = before.zip(resident()).map(|(before, after)| BinaryBytes(after.saturating_sub(before)));
+    growth.map_or("unknown".into(), |bytes| bytes.to_string())
 }

@@ -10,6 +10,7 @@ mod operands;
 mod overhead;
 mod primitives;
 pub mod raw;
+mod train;
 
 use std::fmt::Write;
 
@@ -71,6 +72,10 @@ enum Name {
     Sort,
     /// Fourier transforms of rows
     Fft,
+    /// A training step with Adam, as it is and compiled
+    Train,
+    /// Replaying small launches, beside launching them
+    Recording,
 }
 
 /// What each benchmark is given.
@@ -80,10 +85,13 @@ pub struct Bench {
 }
 
 impl Bench {
+    fn is_on_cpu(&self) -> bool {
+        self.device.is_emulated() || ["cpu:0", "check:0"].contains(&self.device.name())
+    }
+
     /// The size that was asked for, or one that suits a GPU or the CPU.
     fn size(&self, gpu: usize, cpu: usize) -> usize {
-        let on_cpu = self.device.is_emulated() || ["cpu:0", "check:0"].contains(&self.device.name());
-        self.size.unwrap_or(if on_cpu { cpu } else { gpu })
+        self.size.unwrap_or(if self.is_on_cpu() { cpu } else { gpu })
     }
 
     /// As [`Self::size`], for a count of `f32`s that must fit in one buffer.
@@ -141,6 +149,8 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Scan => primitives::scan,
             Name::Sort => primitives::sort,
             Name::Fft => primitives::fft,
+            Name::Train => train::run,
+            Name::Recording => overhead::recording,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

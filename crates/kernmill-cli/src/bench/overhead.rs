@@ -2,10 +2,9 @@
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use indicatif::BinaryBytes;
 use kernmill::prelude::*;
 
-use super::measure::{Row, on_host, plainly};
+use super::measure::{Row, growth_since, on_host, plainly, resident};
 use super::{Bench, check, random};
 use crate::Result;
 
@@ -55,12 +54,6 @@ impl Counter<'_> {
     }
 }
 
-/// The process's resident bytes, where the system tells.
-fn resident() -> Option<u64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    Some(status.split_once("VmRSS:")?.1.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
-}
-
 pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.size(20_000, 2000));
     both(bench, ["launch", "launch-may-fault"], |name, counter| {
@@ -74,15 +67,35 @@ pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
             device.statistics().launches - start.launches,
             device.statistics().allocations - start.allocations,
         );
-        let growth = before.zip(resident()).map_or("unknown".into(), |(before, after)| {
-            BinaryBytes(after.saturating_sub(before)).to_string()
-        });
+        let growth = growth_since(before);
         Ok(Row {
             note: Some(format!(
                 "over {launches} launches: {allocations} device allocations, host growth {growth}"
             )),
             ..row
         })
+    })
+}
+
+/// Each launch waits for the one before, since they all write one buffer.
+pub fn recording(bench: &Bench) -> Result<Vec<Row>> {
+    let (device, n, repeats) = (&bench.device, bench.size(100, 100), 100);
+    both(bench, ["recording", "recording-may-fault"], |name, counter| {
+        let launch_all = |counter: &mut Counter| (0..n).try_for_each(|_| counter.launch());
+        let (recording, mut replays) = (device.record(|| launch_all(counter))?, 0);
+        let timed = |work: &mut dyn FnMut() -> kernmill::Result<()>| {
+            Ok(on_host(|| (0..repeats).try_for_each(|_| work()).and_then(|()| device.sync()))?
+                / f64::from(repeats))
+        };
+        let replay = &mut || timed(&mut || recording.launch().inspect(|()| replays += 1));
+        let row = Row::measure(
+            name,
+            n,
+            replay,
+            Some(("launching them", &mut || timed(&mut || launch_all(counter)))),
+        );
+        counter.launches += (replays - 1) * n as u32;
+        row
     })
 }
 

@@ -12,7 +12,7 @@ pub async fn has_gradients<P: Params, R: Params>(
 ) {
     if device.supports(Feature::F64) && device.supports(Feature::Atomic64) {
         // With the result as the seed, even a linear function's rule is differentiated.
-        let gradient = |params: &P| vjp(params, &function(params), &function).1;
+        let gradient = |params: &P| vjp(params, &function(params), &function);
         check_gradient_async(params, &function).await.unwrap_or_else(|error| panic!("{what:?}: {error}"));
         check_gradient_async(params, gradient)
             .await

@@ -19,7 +19,9 @@ fn parameters(source: &CudaSource, entry: &str) -> Vec<Parameter> {
 
 #[track_caller]
 fn complaint<'a>(device: &Device, parameters: &[Parameter], arguments: impl Arguments<'a>) -> String {
-    addresses(parameters, &arguments.list(), device).err().map_or(String::new(), |error| error.to_string())
+    admit_arguments(parameters, &arguments.list(), device)
+        .err()
+        .map_or(String::new(), |error| error.to_string())
 }
 
 #[test]
