@@ -21,7 +21,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -59,7 +59,7 @@ step_examples() {
 }
 
 step_bench() {
-  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft)
+  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))
@@ -78,6 +78,7 @@ step_matmul() {
 step_peers() {
   python3 "$root/bench/nbody.py"
   python3 "$root/bench/primitives.py"
+  python3 "$root/bench/train.py"
   for peer in torch numpy; do python3 "$root/bench/arrays.py" $peer; done
   [ -d baselines ] || { echo "skipped the other peers: no BASELINES were packed"; return; }
   nvcc -O3 -arch=native baselines/cuda_floor.cu -lcuda -lnvrtc -o cuda-floor
