@@ -11,8 +11,8 @@ use crate::Result;
 
 /// A sample has as many launches as make about so many operations.
 const SAMPLE: f64 = 1e11;
-/// A few elements make most of a widely scaled product's norm, so its error needs several draws.
-const SEEDS: u64 = 8;
+/// A few elements make most of a widely scaled product's norm, so its error needs several draws, and many if it is small.
+const SEEDS: [usize; 2] = [8, 256];
 
 struct Contest<'a> {
     device: &'a Device,
@@ -86,7 +86,8 @@ impl Contest<'_> {
         self.device.sync()?;
         let first = on_host(|| launch(&mut ours, precision).and_then(|()| self.device.sync()))?;
         let draws = [("positive", Draw::Positive), ("scaled", Draw::Scaled), ("normal", Draw::Normal)];
-        let (draws, seeds) = if name == "gemm-f32" { (&draws[..], SEEDS) } else { (&draws[2..], 1) };
+        let seeds = (SEEDS[0] * (512 / sizes[1]).pow(2)).clamp(SEEDS[0], SEEDS[1]) as u64;
+        let (draws, seeds) = if name.ends_with("-f32") { (&draws[..], seeds) } else { (&draws[2..], 1) };
         let mut errors = vec![];
         for &(label, draw) in draws {
             let own = |operands: &mut _| Ok(launch::<T>(operands, precision)?);

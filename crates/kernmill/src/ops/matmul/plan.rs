@@ -135,9 +135,12 @@ impl Problem {
                     Path::Vector => &[0.0, 2.0, 4.0, 8.0],
                     _ => &[0.0, 1.0, 2.0, 4.0],
                 };
+                // An SGEMM may still cut an output of a few waves into parts, and two of ours round less than those.
+                let is_halved =
+                    factors == Factors::Split && self.path.is_none() && batches * m * n < 4 * FILLING;
                 for share in shares {
-                    let part =
-                        k.div_ceil(((share * filling) as usize).clamp(1, MOST_PARTS)).next_multiple_of(STEP);
+                    let parts = ((share * filling) as usize).clamp(1 + usize::from(is_halved), MOST_PARTS);
+                    let part = k.div_ceil(parts).next_multiple_of(STEP);
                     let plan = Plan { path, factors, tile, cluster, part };
                     plans.extend(Some(plan).filter(|plan| plans.last() != Some(plan)));
                 }
