@@ -28,8 +28,12 @@ pub enum ErrorKind {
     Fault,
     /// The device is gone, and every later call on it fails.
     DeviceLost,
-    /// The system could not read or write a file.
+    /// The system could not read or write a file or a stream.
     Io,
+    /// A pipeline has ended, or its other end has gone.
+    Closed,
+    /// It is your own, from [`Error::other`].
+    Other,
 }
 
 impl Error {
@@ -39,6 +43,11 @@ impl Error {
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
+    }
+
+    /// One of your own, for a pipeline's stage or a custom operation to return.
+    pub fn other(message: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Other, message.to_string())
     }
 
     /// Its kind.

@@ -38,6 +38,7 @@ pub mod ops;
 pub mod ptx;
 pub mod raw;
 mod runtime;
+pub mod stream;
 pub mod train;
 
 pub use array::Array;
@@ -110,6 +111,7 @@ pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
 pub use runtime::recording::Recording;
 pub use runtime::source::Target;
+pub use stream::Pipeline;
 /// The version of wgpu whose types are in the interface.
 #[cfg(feature = "wgpu-31")]
 pub use wgpu as wgpu_31;
@@ -118,9 +120,9 @@ pub use wgpu as wgpu_31;
 pub mod prelude {
     pub use crate::array::{Keep, RandomKey, Setting, Step, eval};
     pub use crate::{
-        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params, Rng, Slice,
-        Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad, kernel, subgroup, thread,
-        value_and_grad, vjp, workgroup,
+        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params, Pipeline, Rng,
+        Slice, Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad, kernel, subgroup,
+        thread, value_and_grad, vjp, workgroup,
     };
 }
 

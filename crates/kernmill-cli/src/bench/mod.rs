@@ -10,6 +10,7 @@ mod operands;
 mod overhead;
 mod primitives;
 pub mod raw;
+mod stream;
 mod train;
 
 use std::fmt::Write;
@@ -76,6 +77,8 @@ enum Name {
     Train,
     /// Replaying small launches, beside launching them
     Recording,
+    /// A pipeline's throughput and latency
+    Stream,
 }
 
 /// What each benchmark is given.
@@ -151,6 +154,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Fft => primitives::fft,
             Name::Train => train::run,
             Name::Recording => overhead::recording,
+            Name::Stream => stream::run,
         };
         rows.extend(benchmark(&bench).inspect_err(|_| progress.finish_and_clear())?);
         bench.device.release_memory();

@@ -196,6 +196,15 @@ pub trait Backend: Any + Send {
     /// Even an empty span's download is ready only when the work before it is done.
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
+    /// Host memory of at least `bytes` for [`shuttle`](Self::shuttle), zeroed and aligned to 8 bytes or more.
+    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>>;
+
+    /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may change. Later
+    /// work waits for a copy up, and a copy down for earlier work, but otherwise it may run beside that. So the span
+    /// must be older than `mapped`, and have no other use under way. `mapped` may be opened once the download, if any, is
+    /// ready, and after a copy up once some later copy down is done too.
+    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
+
     /// Starts all that has been recorded. Downloads do not finish without it.
     fn flush(&mut self) -> Result<()> {
         Ok(())
@@ -255,6 +264,26 @@ pub trait Backend: Any + Send {
 impl dyn Backend {
     /// For what only one back end can do.
     pub fn downcast<B: Backend>(&mut self) -> Result<&mut B> {
+        (self as &mut dyn Any).downcast_mut().ok_or_else(foreign)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Up,
+    Down,
+}
+
+/// Host memory that the device copies from, or to, directly. Dropping it waits for any copy that needs that.
+pub trait Mapped: Any + Send + Sync {
+    /// Its first byte, which holds until `close`. Only that of [`Way::Up`] may be written.
+    fn open(&mut self) -> Result<*mut u8>;
+
+    fn close(&mut self) {}
+}
+
+impl dyn Mapped {
+    fn downcast<M: Mapped>(&mut self) -> Result<&mut M> {
         (self as &mut dyn Any).downcast_mut().ok_or_else(foreign)
     }
 }

@@ -17,6 +17,6 @@ pub use compress::{compress, nonzero};
 pub use convolve::{Convolution, Method, Mode};
 pub use fft::{Fft, Real, Signal};
 pub use matmul::{Gemm, Matrix, Path, Precision};
-pub(crate) use rules::blame;
+pub(crate) use rules::{attempt, blame};
 pub use scan::Scan;
 pub use sort::{Order, Sort};

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::Element;
+use crate::{Element, Error, ErrorKind, Result};
 
 /// Padding, which Rust leaves uninitialised, comes out as zeros.
 pub fn of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
@@ -26,9 +26,9 @@ pub fn of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
     Cow::Owned(bytes)
 }
 
-/// Whether `bytes`, which are whole elements, hold only valid `bool`s and enums. A race between
+/// `bytes`, which are whole elements, must hold only valid `bool`s and enums. A race between
 /// narrow stores can leave others.
-pub fn are_valid<T: Element>(bytes: &[u8]) -> bool {
+pub fn admit<T: Element>(bytes: &[u8]) -> Result<()> {
     let mut valid = true;
     if T::TYPE.has_invalid_values() {
         T::TYPE.leaves(0, &mut |ty, offset| {
@@ -42,7 +42,8 @@ pub fn are_valid<T: Element>(bytes: &[u8]) -> bool {
                 bytes.chunks_exact(size_of::<T>()).all(|element| is_allowed(&element[offset..][..ty.size()]));
         });
     }
-    valid
+    let message = || format!("a race has left bytes that are not a valid `{}` in a buffer", T::TYPE);
+    if valid { Ok(()) } else { Err(Error::new(ErrorKind::Fault, message())) }
 }
 
 pub fn uninitialised<T>(elements: &mut [MaybeUninit<T>]) -> &mut [MaybeUninit<u8>] {

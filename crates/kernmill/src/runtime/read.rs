@@ -124,18 +124,14 @@ impl<T: Element> Reading<T> {
             if self.rest.len > 0 {
                 device.with_queue(|queue| self.ask(queue))?;
             }
-            let mut valid = true;
-            let mut take = |bytes: &[u8]| match out.split_off_mut(..bytes.len()) {
-                Some(part) if bytes::are_valid::<T>(bytes) => parallel::copy(bytes, part),
-                _ => valid = false,
+            let mut outcome = Ok(());
+            let mut take = |bytes: &[u8]| {
+                let part = out
+                    .split_off_mut(..bytes.len())
+                    .ok_or_else(|| Error::invalid("a read gave too many bytes"));
+                outcome = bytes::admit::<T>(bytes).and(part).map(|part| parallel::copy(bytes, part));
             };
-            device.receive(self.wait, &piece, &mut take).await?;
-            if !valid {
-                return Err(Error::new(
-                    ErrorKind::Fault,
-                    format!("a race has left bytes that are not a valid `{}` in a buffer", T::TYPE),
-                ));
-            }
+            device.receive(self.wait, &piece, &mut take).await.and(outcome)?;
         }
         Ok(())
     }

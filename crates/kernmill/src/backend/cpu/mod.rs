@@ -35,8 +35,8 @@ use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Product, Sorting, Span, Sum, Transform,
-    lock, no_such_device, own, own_mut, parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Product, Sorting, Span, Sum,
+    Transform, Way, lock, no_such_device, own, own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -153,6 +153,14 @@ impl Cpu {
     }
 }
 
+struct Ferried(Vec<MaybeUninit<u128>>, Way);
+
+impl Mapped for Ferried {
+    fn open(&mut self) -> Result<*mut u8> {
+        Ok(self.0.as_mut_ptr().cast())
+    }
+}
+
 impl Backend for Cpu {
     fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
         let full = || Error::new(ErrorKind::OutOfMemory, "the allocator refused");
@@ -203,6 +211,24 @@ impl Backend for Cpu {
         copy.clear();
         copy.extend_from_slice(span.map_or(&[], |span| self.bytes(span)));
         Ok(Arc::new(Copied(copy, self.spare.clone())))
+    }
+
+    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
+        let (mut words, len) = (vec![], bytes.div_ceil(16));
+        words
+            .try_reserve_exact(len)
+            .map_err(|error| Error::new(ErrorKind::OutOfMemory, error.to_string()))?;
+        words.resize(len, MaybeUninit::new(0));
+        Ok(Box::new(Ferried(words, way)))
+    }
+
+    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        let (host, device) = (mapped.open()?, self.pointer(span));
+        let (from, to) =
+            if mapped.downcast::<Ferried>()?.1 == Way::Up { (host, device) } else { (device, host) };
+        // SAFETY: the runtime has checked the span, and the mapped memory is apart from it and as long.
+        unsafe { to.copy_from_nonoverlapping(from, span.len) };
+        Ok(None)
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {

@@ -204,8 +204,18 @@ impl Event {
     }
 
     pub fn record(&self) -> Result<()> {
+        self.record_on(self.context.stream)
+    }
+
+    pub(super) fn record_on(&self, stream: sys::CUstream) -> Result<()> {
         // SAFETY: the event and the stream are alive.
-        unsafe { call!(cuEventRecord(self.event, self.context.stream)) }
+        unsafe { call!(cuEventRecord(self.event, stream)) }
+    }
+
+    /// Has `stream` wait for it, as it was last recorded.
+    pub(super) fn hold_up(&self, stream: sys::CUstream) -> Result<()> {
+        // SAFETY: the event and the stream are alive.
+        unsafe { call!(cuStreamWaitEvent(stream, self.event, 0)) }
     }
 
     /// `None` while the stream has not come this far.

@@ -3,6 +3,7 @@
 mod driver;
 mod graph;
 pub mod module;
+mod shuttle;
 mod staging;
 mod tensor;
 
@@ -17,11 +18,13 @@ use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::{Program, Target};
 use module::{Function, JitOption, Module};
+use shuttle::{Lane, Shuttle};
 use staging::{Downloads, Uploads};
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, Tensor, no_such_device, own, own_mut,
+    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor, Way, no_such_device,
+    own, own_mut,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -76,7 +79,17 @@ pub fn open(number: usize) -> Result<Opened> {
         dlpack: Some([2, number as i32]),
     };
     let (downloads, capability) = (Downloads::new(&context), 10 * major + minor);
-    Ok((Box::new(Cuda { uploads: Uploads::default(), downloads, context, capability, held: None }), info))
+    Ok((
+        Box::new(Cuda {
+            uploads: Uploads::default(),
+            downloads,
+            context,
+            capability,
+            held: None,
+            lanes: [None, None],
+        }),
+        info,
+    ))
 }
 
 pub struct Cuda {
@@ -87,6 +100,8 @@ pub struct Cuda {
     downloads: Arc<Downloads>,
     /// The launches that are to start as one graph.
     held: Option<Vec<Node>>,
+    /// For each [`Way`], once it has been needed.
+    lanes: [Option<Arc<Lane>>; 2],
 }
 
 impl Cuda {
@@ -152,6 +167,17 @@ impl Backend for Cuda {
         let (_entered, (address, len)) =
             (self.context.enter()?, span.map_or((0, 0), |span| (self.address(span), span.len)));
         self.downloads.fetch(address, len, vec![])
+    }
+
+    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
+        let (_entered, place) = (self.context.enter()?, &mut self.lanes[way as usize]);
+        let lane = place.take().map_or_else(|| Lane::new(&self.context), Ok)?;
+        Ok(Box::new(Shuttle::new(place.insert(lane), bytes, way)?))
+    }
+
+    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        let _entered = self.context.enter()?;
+        mapped.downcast::<Shuttle>()?.run(&self.downloads, self.address(span), span.len)
     }
 
     fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {

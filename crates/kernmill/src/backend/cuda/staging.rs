@@ -87,13 +87,23 @@ impl Downloads {
         lock(&self.idle).clear();
     }
 
-    /// With a `timer`, the bytes are the seconds from its first event to each of the others.
-    pub fn fetch(self: &Arc<Self>, address: u64, len: usize, timer: Vec<Event>) -> Result<Arc<dyn Download>> {
-        let size = len.next_power_of_two().max(4096);
-        let mut idle = lock(&self.idle);
+    fn stage(&self, len: usize) -> Result<Stage> {
+        let (size, mut idle) = (len.next_power_of_two().max(4096), lock(&self.idle));
         let stage = idle.iter().rposition(|stage| stage.memory.len == size).map(|k| idle.swap_remove(k));
         drop(idle);
-        let stage = stage.map_or_else(|| Stage::new(&self.context, size), Ok)?;
+        stage.map_or_else(|| Stage::new(&self.context, size), Ok)
+    }
+
+    /// It has no bytes, and is ready when `stream` has done what it has now.
+    pub fn fence(self: &Arc<Self>, stream: cudarc::driver::sys::CUstream) -> Result<Arc<dyn Download>> {
+        let (stage, (len, timer, outcome)) = (self.stage(0)?, Default::default());
+        stage.done.record_on(stream)?;
+        Ok(Arc::new(Fetch { owner: self.clone(), stage: Some(stage), len, timer, outcome }))
+    }
+
+    /// With a `timer`, the bytes are the seconds from its first event to each of the others.
+    pub fn fetch(self: &Arc<Self>, address: u64, len: usize, timer: Vec<Event>) -> Result<Arc<dyn Download>> {
+        let stage = self.stage(len)?;
         if len > 0 {
             // SAFETY: the stage is large enough, and outlives the copy.
             unsafe {

@@ -18,9 +18,16 @@ pub struct Shared {
     pub failure: Arc<OnceLock<Error>>,
     pub idle: Mutex<Vec<wgpu::Buffer>>,
     pub waiter: Waiter,
+    /// How many of the shuttles are open.
+    pub views: Mutex<usize>,
 }
 
 impl Shared {
+    pub fn new(device: wgpu::Device, failure: Arc<OnceLock<Error>>) -> Self {
+        let (idle, waiter, views) = Default::default();
+        Self { device, failure, idle, waiter, views }
+    }
+
     pub fn health(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
@@ -48,6 +55,8 @@ pub struct Fetch {
     wanted: Range<usize>,
     /// If set, the bytes are timestamps in units of this many seconds.
     tick: Option<f64>,
+    /// If set, it has no bytes, and only maps a buffer that is another's.
+    only_maps: Option<wgpu::MapMode>,
     submission: OnceLock<Option<wgpu::SubmissionIndex>>,
     mapping: Arc<Mapping>,
 }
@@ -59,21 +68,20 @@ impl Fetch {
         wanted: Range<usize>,
         tick: Option<f64>,
     ) -> Arc<Self> {
-        Arc::new(Self {
-            shared: shared.clone(),
-            staging,
-            wanted,
-            tick,
-            submission: OnceLock::new(),
-            mapping: Arc::default(),
-        })
+        let (shared, (submission, mapping)) = (shared.clone(), Default::default());
+        Arc::new(Self { shared, staging, wanted, tick, only_maps: None, submission, mapping })
+    }
+
+    pub fn mapping(shared: &Arc<Shared>, staging: wgpu::Buffer, mode: wgpu::MapMode) -> Arc<Self> {
+        let (shared, (wanted, tick, submission, mapping)) = (shared.clone(), Default::default());
+        Arc::new(Self { shared, staging, wanted, tick, only_maps: Some(mode), submission, mapping })
     }
 
     /// For once its copy has been submitted.
     pub fn map(&self, submission: Option<wgpu::SubmissionIndex>) {
         self.submission.get_or_init(|| submission);
         let mapping = self.mapping.clone();
-        self.staging.map_async(wgpu::MapMode::Read, .., move |outcome| {
+        self.staging.map_async(self.only_maps.unwrap_or(wgpu::MapMode::Read), .., move |outcome| {
             mapping.outcome.get_or_init(|| outcome.map_err(lost));
             let wakers = std::mem::take(&mut *lock(&mapping.wakers));
             wakers.into_iter().for_each(Waker::wake);
@@ -117,6 +125,9 @@ impl Download for Fetch {
         self.wait();
         self.shared.health()?;
         self.mapping.outcome.get().cloned().transpose()?;
+        if self.only_maps.is_some() {
+            return Ok(());
+        }
         let view = self.staging.get_mapped_range(..).map_err(lost)?;
         let bytes = &view[self.wanted.clone()];
         match self.tick {
@@ -135,7 +146,10 @@ impl Download for Fetch {
 
 impl Drop for Fetch {
     fn drop(&mut self) {
-        if matches!(self.mapping.outcome.get(), Some(Ok(()))) && self.shared.health().is_ok() {
+        if self.only_maps.is_none()
+            && matches!(self.mapping.outcome.get(), Some(Ok(())))
+            && self.shared.health().is_ok()
+        {
             self.staging.unmap();
             let mut idle = lock(&self.shared.idle);
             if idle.iter().map(wgpu::Buffer::size).sum::<u64>() < KEPT {

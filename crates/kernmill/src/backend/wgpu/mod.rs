@@ -8,6 +8,7 @@ mod pipeline;
 pub mod raw;
 #[cfg(feature = "wgpu-31")]
 mod sharing;
+mod shuttle;
 mod timer;
 
 use std::pin::pin;
@@ -28,7 +29,9 @@ pub use sharing::adopt;
 use timer::Timer;
 use wgpu::BufferUsages as Usage;
 
-use super::{Allocation, Backend, Download, Edge, Handle, Launch, Opened, Span, lock, own, own_mut};
+use super::{
+    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Way, lock, own, own_mut,
+};
 use crate::{Error, ErrorKind, Result};
 
 /// A large upload goes in pieces, so that its staging is bounded.
@@ -40,12 +43,7 @@ pub async fn open(number: usize) -> Result<Opened> {
     let (on_error, on_loss) = (failure.clone(), failure.clone());
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(lost(error))));
     device.set_device_lost_callback(move |_, reason| _ = on_loss.set(lost(reason)));
-    start(
-        Shared { device, failure, idle: Default::default(), waiter: Default::default() },
-        queue,
-        format!("wgpu:{number}"),
-        Some(units),
-    )
+    start(Shared::new(device, failure), queue, format!("wgpu:{number}"), Some(units))
 }
 
 /// Only a device of our own has known `units`.
@@ -194,6 +192,14 @@ impl Backend for Wgpu {
         self.fetch(&self.buffers[&span.allocation].clone(), span, None)
     }
 
+    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
+        Ok(Box::new(self.new_shuttle(bytes, way)?))
+    }
+
+    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        Ok(Some(self.run_shuttle(mapped.downcast()?, span)))
+    }
+
     fn flush(&mut self) -> Result<()> {
         self.batch.submit()
     }
@@ -272,7 +278,8 @@ impl Backend for Wgpu {
 
     fn destroy(&mut self) {
         self.shared.failure.get_or_init(|| lost("it was destroyed"));
-        if self.owned {
+        // wgpu would panic under a view, and there can be no new one.
+        if self.owned && *lock(&self.shared.views) == 0 {
             self.shared.device.destroy();
         }
     }

@@ -18,8 +18,7 @@ pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Opened> {
     if device.queue() != queue {
         return Err(Error::invalid("from_wgpu: the queue is another device's"));
     }
-    let (failure, idle, waiter) = Default::default();
-    start(Shared { device, failure, idle, waiter }, queue, "wgpu:shared".into(), None)
+    start(Shared::new(device, Default::default()), queue, "wgpu:shared".into(), None)
 }
 
 impl Wgpu {

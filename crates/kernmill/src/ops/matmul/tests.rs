@@ -10,7 +10,7 @@ use kernmill_compiler::pipeline::{Program, Target};
 
 use super::{Gemm, Matrix, Path, Precision};
 use crate::backend::info::{Info, Limits};
-use crate::backend::{self, Allocation, Backend, Download, Edge, Handle, Launch, Span, Tensor};
+use crate::backend::{self, Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Span, Tensor, Way};
 use crate::{Device, Error, ErrorKind, Number, Result, bf16, f16};
 
 /// The PTX of each launch.
@@ -44,6 +44,14 @@ impl Backend for StandIn {
 
     fn read(&mut self, _: Option<Span>) -> Result<Arc<dyn Download>> {
         Err(Error::invalid("it holds nothing"))
+    }
+
+    fn mapped(&mut self, _: usize, _: Way) -> Result<Box<dyn Mapped>> {
+        Err(Error::invalid("it holds nothing"))
+    }
+
+    fn shuttle(&mut self, _: &mut dyn Mapped, _: Span) -> Result<Option<Arc<dyn Download>>> {
+        Ok(None)
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {

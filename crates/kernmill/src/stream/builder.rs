@@ -1,0 +1,148 @@
+//! A pipeline's options, and its memory.
+
+use std::time::Duration;
+
+use super::ring::{Ring, Stage};
+use super::slot::Slot;
+use super::{Consumer, Pipeline, Producer};
+use crate::backend::Way;
+use crate::ops::attempt;
+use crate::runtime::recording::recorder;
+use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
+
+/// More would only take memory.
+const MOST_SLOTS: usize = 1024;
+
+/// The options of a [`Pipeline`]. It takes a chunk of host memory and one of the device's for each slot, and no more
+/// as it runs.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    device: Device,
+    chunk: usize,
+    output_chunk: Option<usize>,
+    slots: [usize; 2],
+    history: usize,
+    flush_after: Option<Duration>,
+}
+
+impl Builder {
+    pub(super) fn new(device: &Device) -> Self {
+        Self {
+            device: device.clone(),
+            chunk: 1 << 16,
+            output_chunk: None,
+            slots: [4; 2],
+            history: 0,
+            flush_after: None,
+        }
+    }
+
+    /// The most new items that the stage gets at once, in place of 65,536. It gets fewer only from a flush, a slot
+    /// that is sent part-filled, or the end.
+    pub fn chunk(self, chunk: usize) -> Self {
+        Self { chunk, ..self }
+    }
+
+    /// The most items that the stage makes of a chunk, where that is not as many as a chunk has.
+    pub fn output_chunk(self, len: usize) -> Self {
+        Self { output_chunk: Some(len), ..self }
+    }
+
+    /// The slots of each ring, in place of 4. With one, nothing overlaps.
+    pub fn in_flight(self, slots: usize) -> Self {
+        Self { slots: [slots; 2], ..self }
+    }
+
+    /// The slots of the input's ring alone. More let the producer run ahead.
+    pub fn input_slots(self, slots: usize) -> Self {
+        Self { slots: [slots, self.slots[1]], ..self }
+    }
+
+    /// The slots of the output's ring alone. More let the consumer fall behind.
+    pub fn output_slots(self, slots: usize) -> Self {
+        Self { slots: [self.slots[0], slots], ..self }
+    }
+
+    /// Puts the last so many earlier items before each chunk, or as many as there have been. So a filter of
+    /// `history + 1` taps makes `input.len().saturating_sub(history)` items.
+    pub fn history(self, history: usize) -> Self {
+        Self { history, ..self }
+    }
+
+    /// Sends a part-filled chunk once its first item has waited this long.
+    pub fn flush_after(self, patience: Duration) -> Self {
+        Self { flush_after: Some(patience), ..self }
+    }
+
+    /// `stage` makes any launches on each chunk in turn, and says how many items it has put at the start of its
+    /// output, which may be none. The output starts with what an earlier chunk left in it.
+    #[track_caller]
+    pub fn build<'a, I: Element, O: Element>(
+        self,
+        mut stage: impl FnMut(&Slice<I>, &mut Slice<O>) -> Result<usize> + Send + 'a,
+    ) -> Result<Pipeline<'a, I, O>> {
+        recorder::refuse("building a pipeline")?;
+        let Self { device, chunk, output_chunk, slots, history, flush_after } = self;
+        let (room, mut rings, mut window) = (output_chunk.unwrap_or(chunk), [vec![], vec![]], None);
+        attempt("pipeline", || {
+            let counts = [
+                ("`chunk`", chunk),
+                ("`output_chunk`", room),
+                ("an item's size", size_of::<I>().min(size_of::<O>())),
+            ];
+            let counts = counts
+                .into_iter()
+                .chain(["the count of input slots", "the count of output slots"].into_iter().zip(slots));
+            if let Some((name, _)) = { counts }.find(|&(_, count)| count == 0) {
+                return Err(Error::invalid(format!("{name} is 0, and must be 1 or more")));
+            }
+            if slots[0].max(slots[1]) > MOST_SLOTS {
+                return Err(Error::new(ErrorKind::Limit, format!("a ring has at most {MOST_SLOTS} slots")));
+            }
+            rings[0] =
+                (0..slots[0]).map(|_| Slot::new::<I>(&device, chunk, Way::Up)).collect::<Result<_>>()?;
+            rings[1] =
+                (0..slots[1]).map(|_| Slot::new::<O>(&device, room, Way::Down)).collect::<Result<_>>()?;
+            window = (history > 0).then(|| Window::<I>::new(&device, history, chunk)).transpose()?;
+            Ok(())
+        })?;
+        let stage: Stage = Box::new(move |input, len, output| {
+            let (fresh, mut output) = (input.elements(len), output.elements(room));
+            let input = window.as_mut().map(|window| window.advance(&fresh)).transpose()?;
+            match stage(input.as_ref().unwrap_or(&fresh), &mut output)? {
+                made if made <= room => Ok(made),
+                made => Err(Error::invalid(format!(
+                    "the stage says that it made {made} items, but its output has room for {room}: set `output_chunk`"
+                ))),
+            }
+        });
+        let ring = Ring::new(device, stage, rings, (chunk, flush_after));
+        Ok(Pipeline { producer: Producer::new(ring.clone()), consumer: Consumer::new(ring) })
+    }
+}
+
+/// The history and then a chunk, side by side on the device.
+struct Window<T> {
+    /// They take turns, since a buffer cannot be copied within itself.
+    buffers: [Buffer<T>; 2],
+    /// That of the last window, which is in the first.
+    len: usize,
+    history: usize,
+}
+
+impl<T: Element> Window<T> {
+    fn new(device: &Device, history: usize, chunk: usize) -> Result<Self> {
+        let len = history.saturating_add(chunk);
+        Ok(Self { buffers: [device.zeros(len)?, device.zeros(len)?], len: 0, history })
+    }
+
+    fn advance(&mut self, fresh: &Slice<T>) -> Result<Buffer<T>> {
+        let ([last, next], kept) = (&mut self.buffers, self.len.min(self.history));
+        next.slice_mut(..kept).copy_from(&last.slice(self.len - kept..self.len))?;
+        self.len = kept + fresh.len();
+        next.slice_mut(kept..self.len).copy_from(fresh)?;
+        self.buffers.swap(0, 1);
+        Ok(self.buffers[0].alias().retyped_as(self.len))
+    }
+}

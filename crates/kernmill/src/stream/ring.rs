@@ -1,0 +1,332 @@
+//! What a pipeline's two ends share.
+//!
+//! An input slot goes from `free` to being filled, to `queued`, and with an output slot to `flying`. When its chunk has
+//! landed it is free again, and the output slot is in `landed` until the consumer has finished with it. Whichever end
+//! makes a step possible takes it. Nothing waits, and the stage does not run, under the lock.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use web_time::Instant;
+
+use super::alarm::Alarm;
+use super::counters::{Counters, Meter};
+use super::slot::{Fence, Slot};
+use crate::backend::lock;
+use crate::backend::waiter::Wait;
+use crate::runtime::recording::recorder;
+use crate::{Device, Error, ErrorKind, Result};
+
+/// Takes an input with so many items, and an output.
+pub type Stage<'a> = Box<dyn FnMut(&Slot, usize, &Slot) -> Result<usize> + Send + 'a>;
+
+/// Whose waiting it counts as.
+#[derive(Clone, Copy)]
+pub enum End {
+    Producer,
+    Consumer,
+    Neither,
+}
+
+pub struct Input {
+    pub slot: Slot,
+    pub len: usize,
+    /// When its first item came.
+    pub since: Instant,
+}
+
+pub struct Output {
+    pub slot: Slot,
+    /// The places in the two streams of its chunk's items.
+    pub inputs: Range<u64>,
+    pub outputs: Range<u64>,
+    /// How many of them the consumer has had.
+    pub taken: usize,
+}
+
+struct Flight {
+    input: Input,
+    output: Slot,
+    made: usize,
+    fence: Fence,
+}
+
+pub struct Ring<'a> {
+    device: Device,
+    pub chunk: usize,
+    pub flush_after: Option<Duration>,
+    state: Mutex<State<'a>>,
+    alarm: Alarm,
+}
+
+#[derive(Default)]
+pub struct State<'a> {
+    free: VecDeque<Slot>,
+    pub filling: Option<Input>,
+    queued: VecDeque<Input>,
+    flying: VecDeque<Flight>,
+    pub landed: VecDeque<Output>,
+    spare: VecDeque<Slot>,
+    /// Slots that a failure has put out of use. Their copies may still be under way.
+    grounded: Vec<Flight>,
+    /// Nothing more may land.
+    is_grounded: bool,
+    /// It is `None` while a thread runs it.
+    stage: Option<Stage<'a>>,
+    /// No input will be added. The consumer gets this after all that is on its way.
+    ending: Option<Result<()>>,
+    wakers: Vec<Waker>,
+    pub meter: Meter,
+}
+
+/// The lock, which wakes whoever waits when it has been let go.
+struct Change<'r, 'a>(Option<MutexGuard<'r, State<'a>>>);
+
+impl<'a> std::ops::Deref for Change<'_, 'a> {
+    type Target = State<'a>;
+
+    fn deref(&self) -> &State<'a> {
+        self.0.as_ref().expect("it is held until it is dropped")
+    }
+}
+
+impl std::ops::DerefMut for Change<'_, '_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        self.0.as_mut().expect("it is held until it is dropped")
+    }
+}
+
+impl Drop for Change<'_, '_> {
+    fn drop(&mut self) {
+        let wakers = self.0.take().map(|mut state| std::mem::take(&mut state.wakers));
+        wakers.into_iter().flatten().for_each(Waker::wake);
+    }
+}
+
+impl State<'_> {
+    /// What the producer gets, once it may add nothing.
+    pub fn admit(&self) -> Result<()> {
+        let finished = || Error::new(ErrorKind::Closed, "the pipeline has been finished");
+        self.failure().and_then(|()| if self.ending.is_some() { Err(finished()) } else { Ok(()) })
+    }
+
+    pub fn failure(&self) -> Result<()> {
+        self.ending.clone().unwrap_or(Ok(()))
+    }
+
+    /// Queues an input, unless it is empty or too late.
+    pub fn send(&mut self, input: Input) {
+        if input.len > 0 && self.ending.is_none() {
+            self.queued.push_back(input)
+        } else {
+            self.free.push_front(input.slot)
+        }
+    }
+
+    pub fn flush(&mut self) {
+        self.filling.take().into_iter().for_each(|input| self.send(input));
+    }
+
+    /// Ends it after the input so far.
+    pub fn end(&mut self, ending: Result<()>) {
+        self.flush();
+        self.ending.get_or_insert(ending);
+    }
+
+    /// Ends it after the chunks that the stage has had.
+    pub fn abandon(&mut self, error: Error) {
+        let dropped = self.queued.drain(..).chain(self.filling.take());
+        self.free.extend(dropped.map(|input| input.slot));
+        self.ending = Some(Err(error));
+    }
+
+    /// Ends it after the chunks that have landed.
+    pub fn ground(&mut self, error: Error) {
+        self.abandon(error);
+        self.grounded.extend(self.flying.drain(..));
+        self.is_grounded = true;
+    }
+
+    pub fn release(&mut self, slot: Slot) {
+        self.spare.push_back(slot);
+    }
+
+    fn land(&mut self) {
+        let Some(Flight { input, output: slot, made, .. }) = self.flying.pop_front() else { return };
+        let [inputs, outputs] = self.meter.count([input.len, made], input.since);
+        self.free.push_back(input.slot);
+        if made > 0 {
+            self.landed.push_back(Output { slot, inputs, outputs, taken: 0 })
+        } else {
+            self.release(slot)
+        }
+    }
+
+    /// How it has ended, once nothing more can land.
+    fn outcome(&self) -> Option<Result<()>> {
+        self.ending
+            .clone()
+            .filter(|_| self.queued.is_empty() && self.flying.is_empty() && self.stage.is_some())
+    }
+
+    pub fn has_room(&self) -> bool {
+        !self.free.is_empty() || self.filling.is_some() || self.ending.is_some()
+    }
+
+    pub fn has_output(&self) -> bool {
+        !self.landed.is_empty() || self.outcome().is_some()
+    }
+
+    /// Whether anything that has been sent has yet to land.
+    pub fn is_busy(&self) -> bool {
+        !self.flying.is_empty() || !self.queued.is_empty()
+    }
+
+    pub fn take_input(&mut self) -> Option<Result<Input>> {
+        let fresh = |slot| Input { slot, len: 0, since: Instant::now() };
+        self.admit().map(|()| self.filling.take().or_else(|| self.free.pop_front().map(fresh))).transpose()
+    }
+
+    pub fn take_output(&mut self) -> Option<Result<Option<Output>>> {
+        self.landed
+            .pop_front()
+            .map(|output| Ok(Some(output)))
+            .or_else(|| self.outcome().map(|own| own.map(|()| None)))
+    }
+}
+
+impl<'a> Ring<'a> {
+    pub fn new(
+        device: Device,
+        stage: Stage<'a>,
+        [free, spare]: [Vec<Slot>; 2],
+        (chunk, flush_after): (usize, Option<Duration>),
+    ) -> Arc<Self> {
+        let state = State { free: free.into(), spare: spare.into(), stage: Some(stage), ..State::default() };
+        Arc::new(Self { device, chunk, flush_after, state: Mutex::new(state), alarm: Alarm::default() })
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.look(|state| state.meter.counters)
+    }
+
+    pub fn look<T>(&self, look: impl FnOnce(&State<'a>) -> T) -> T {
+        look(&lock(&self.state))
+    }
+
+    /// Makes a change, and then runs the stage on all that it can.
+    pub fn change<T>(&self, change: impl FnOnce(&mut State<'a>) -> T) -> T {
+        let mut state = Change(Some(lock(&self.state)));
+        let changed = change(&mut state);
+        while !state.queued.is_empty()
+            && !state.spare.is_empty()
+            && state.stage.is_some()
+            && let (Some(input), Some(output)) = (state.queued.pop_front(), state.spare.pop_front())
+        {
+            let mut run = Run { ring: self, stage: state.stage.take() };
+            let (mut flight, start) =
+                (Flight { input, output, made: 0, fence: Fence::default() }, Instant::now());
+            drop(state);
+            let outcome =
+                run.stage.as_mut().map_or(Ok(()), |stage| recorder::unrecorded(|| flight.launch(stage)));
+            state = Change(Some(lock(&self.state)));
+            state.stage = run.stage.take();
+            state.meter.counters.launching += start.elapsed();
+            // An earlier chunk may have failed meanwhile, and its error stands.
+            if let Some(error) = outcome.clone().err().filter(|_| !state.is_grounded) {
+                state.abandon(error);
+            }
+            if outcome.is_ok() && !state.is_grounded {
+                state.flying.push_back(flight)
+            } else {
+                state.grounded.push(flight)
+            }
+        }
+        changed
+    }
+
+    pub fn land_what_is_done(&self) {
+        let is_idle = |state: &mut State| state.flying.is_empty().then_some(());
+        _ = self.poll((End::Neither, &Context::from_waker(Waker::noop()), None), is_idle);
+    }
+
+    /// Lands chunks until `take` gives something. With no way to `wait`, it lands only those that are done.
+    pub fn poll<T>(
+        &self,
+        (end, context, wait): (End, &Context, Option<Wait>),
+        mut take: impl FnMut(&mut State<'a>) -> Option<T>,
+    ) -> Poll<T> {
+        loop {
+            let mut state = lock(&self.state);
+            let deadline = state
+                .filling
+                .as_ref()
+                .zip(self.flush_after)
+                .and_then(|(own, after)| own.since.checked_add(after));
+            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                drop(state);
+                self.change(State::flush);
+                continue;
+            }
+            if let Some(taken) = take(&mut state) {
+                state.meter.resume(end);
+                return Poll::Ready(taken);
+            }
+            state.meter.stall(end);
+            let (first, landed) =
+                (state.flying.front().map(|flight| flight.fence.clone()), state.meter.counters.chunks);
+            let suspends = wait == Some(Wait::Async) || wait.is_some() && first.is_none();
+            if suspends && !state.wakers.iter().any(|waker| waker.will_wake(context.waker())) {
+                state.wakers.push(context.waker().clone());
+            }
+            let Some(fence) = first else {
+                deadline
+                    .filter(|_| suspends)
+                    .inspect(|&deadline| self.alarm.set(deadline, state.wakers.clone()));
+                return Poll::Pending;
+            };
+            drop(state);
+            let outcome = ready!(fence.poll(&self.device, context, wait));
+            // The other end may have landed it meanwhile.
+            self.change(|state| match outcome {
+                _ if state.meter.counters.chunks != landed || state.flying.is_empty() => {}
+                Ok(()) => state.land(),
+                Err(error) => state.ground(error),
+            });
+        }
+    }
+}
+
+impl Flight {
+    fn launch(&mut self, stage: &mut Stage) -> Result<()> {
+        let Self { input, output, made, fence } = self;
+        input.slot.shuttle(input.len, fence)?;
+        *made = stage(&input.slot, input.len, output)?;
+        output.shuttle(*made, fence).and_then(|()| output.seal(fence))
+    }
+}
+
+/// Puts the stage back if it panics, so that the other end is not left waiting.
+struct Run<'r, 'a> {
+    ring: &'r Ring<'a>,
+    stage: Option<Stage<'a>>,
+}
+
+impl Drop for Run<'_, '_> {
+    fn drop(&mut self) {
+        if let Some(stage) = self.stage.take() {
+            let mut state = Change(Some(lock(&self.ring.state)));
+            state.abandon(Error::new(ErrorKind::Closed, "the pipeline's stage has panicked"));
+            state.stage = Some(stage);
+        }
+    }
+}
+
+impl std::fmt::Debug for Ring<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "chunks of {} on {}", self.chunk, self.device.name())
+    }
+}
