@@ -21,10 +21,11 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test streams --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
+  strip -o "$stage/examples/fir" "$(executables build --release --manifest-path integrations/futuresdr/Cargo.toml --example fir)"
   if [ $# -gt 0 ]; then
     cp -r --no-preserve=mode "$1" "$stage/baselines"
     cargo build --release --manifest-path "$stage/baselines/wgpu_floor/Cargo.toml" --target-dir target/peers
@@ -59,7 +60,7 @@ step_examples() {
 }
 
 step_bench() {
-  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording)
+  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))
