@@ -10,6 +10,7 @@ use super::measure::{Row, growth_since, on_host, resident};
 use super::{Bench, check, random};
 use crate::Result;
 
+const SLOTS: usize = 16;
 /// A core copies so many items at a time.
 const PIECE: usize = 1 << 16;
 
@@ -26,7 +27,8 @@ struct Ends {
 impl Ends {
     fn new(device: &Device, chunk: usize) -> Result<Self> {
         let stage = |x: &Slice<f32>, y: &mut Slice<f32>| times_twelve(x, y).launch(x.len()).map(|()| x.len());
-        let (producer, consumer) = Pipeline::builder(device).chunk(chunk).in_flight(8).build(stage)?.split();
+        let (producer, consumer) =
+            Pipeline::builder(device).chunk(chunk).in_flight(SLOTS).build(stage)?.split();
         Ok(Self { producer, consumer })
     }
 
@@ -62,7 +64,7 @@ fn copy(from: &[f32], to: &mut [f32]) {
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (mut rows, total) = (vec![], if bench.is_on_cpu() { 1 << 23 } else { 1 << 26 });
     for chunk in bench.size.map_or(vec![1 << 12, 1 << 16, 1 << 20], |size| vec![size]) {
-        let (mut ends, count) = (Ends::new(&bench.device, chunk)?, (total / chunk).clamp(8, 1024));
+        let (mut ends, count) = (Ends::new(&bench.device, chunk)?, (total / chunk).clamp(SLOTS, 1024));
         let (x, mut y) = (random(1, count * chunk), vec![0.0; count * chunk]);
         let part = |k: usize| k * chunk..(k + 1) * chunk;
         let mut copying = || {

@@ -68,6 +68,8 @@ pub struct State<'a> {
     pub filling: Option<Input>,
     queued: VecDeque<Input>,
     flying: VecDeque<Flight>,
+    /// How many of the latest of those the device may be holding back.
+    unstarted: usize,
     pub landed: VecDeque<Output>,
     spare: VecDeque<Slot>,
     /// Slots that a failure has put out of use. Their copies may still be under way.
@@ -240,10 +242,21 @@ impl<'a> Ring<'a> {
                 state.abandon(error);
             }
             if outcome.is_ok() && !state.is_grounded {
-                state.flying.push_back(flight)
+                state.flying.push_back(flight);
+                state.unstarted += 1;
             } else {
                 state.grounded.push(flight)
             }
+        }
+        // Starting work costs wgpu more than a small chunk does, so chunks gather while more than as many are under way.
+        let starts = state.unstarted > 0 && 2 * state.unstarted >= state.flying.len();
+        state.unstarted *= usize::from(!starts);
+        drop(state);
+        if starts {
+            let start = Instant::now();
+            // A failure has lost the device, which the chunks' fences will say.
+            _ = self.device.flush();
+            lock(&self.state).meter.counters.launching += start.elapsed();
         }
         changed
     }

@@ -68,7 +68,7 @@ impl Slot {
         Ok(())
     }
 
-    /// Has `fence` give any fault that has spoiled it so far, and starts all the work.
+    /// Has `fence` give any fault that has spoiled it so far.
     pub fn seal(&self, fence: &mut Fence) -> Result<()> {
         self.buffer.device().with_queue(|queue| {
             queue.note_copy(Some(&self.buffer.storage().spoilage), &fence.spoilage, true)?;
@@ -77,7 +77,7 @@ impl Slot {
                 .is_waiting()
                 .then(|| queue.ledger.close(&mut *queue.backend, None))
                 .transpose()?;
-            queue.backend.flush()
+            Ok(())
         })
     }
 }

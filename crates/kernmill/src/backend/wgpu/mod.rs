@@ -4,6 +4,8 @@ mod adapter;
 mod batch;
 mod bind_groups;
 mod download;
+#[cfg(any(windows, target_os = "linux"))]
+mod pinned;
 mod pipeline;
 pub mod raw;
 #[cfg(feature = "wgpu-31")]
@@ -193,10 +195,28 @@ impl Backend for Wgpu {
     }
 
     fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
-        Ok(Box::new(self.new_shuttle(bytes, way)?))
+        let size = bytes.next_multiple_of(16) as u64;
+        #[cfg(any(windows, target_os = "linux"))]
+        if let Some(pinned) =
+            (way == Way::Up).then(|| pinned::Pinned::new(&self.shared.device, size)).flatten()
+        {
+            return Ok(Box::new(pinned));
+        }
+        Ok(Box::new(self.new_shuttle(size, way)?))
     }
 
     fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        #[cfg(any(windows, target_os = "linux"))]
+        if let Some(pinned::Pinned { buffer, .. }) = (mapped as &dyn std::any::Any).downcast_ref() {
+            self.batch.encoder().copy_buffer_to_buffer(
+                buffer,
+                0,
+                &self.buffers[&span.allocation],
+                0,
+                words(span).1,
+            );
+            return Ok(None);
+        }
         Ok(Some(self.run_shuttle(mapped.downcast()?, span)))
     }
 

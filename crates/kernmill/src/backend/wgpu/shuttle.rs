@@ -67,8 +67,8 @@ impl Drop for Shuttle {
 }
 
 impl Wgpu {
-    pub(super) fn new_shuttle(&self, bytes: usize, way: Way) -> Result<Shuttle> {
-        let (size, is_mapped) = (bytes.next_multiple_of(16) as u64, way == Way::Up);
+    pub(super) fn new_shuttle(&self, size: u64, way: Way) -> Result<Shuttle> {
+        let is_mapped = way == Way::Up;
         let usage =
             if is_mapped { Usage::MAP_WRITE | Usage::COPY_SRC } else { Usage::MAP_READ | Usage::COPY_DST };
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: is_mapped };
