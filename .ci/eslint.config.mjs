@@ -1,3 +1,8 @@
 import js from "@eslint/js";
+import globals from "globals";
 
-export default [js.configs.recommended];
+export default [
+  { ignores: ["**/pkg/", "**/target/"] },
+  js.configs.recommended,
+  { files: ["web/page/**"], languageOptions: { globals: globals.browser } },
+];

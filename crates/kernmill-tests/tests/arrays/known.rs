@@ -15,7 +15,7 @@ cases![
     rounding_and_remainders_have_both_meanings,
     gather_and_scatter,
     scatter_in_64_bits if |device| has(Feature::Atomic64)(device) && has(Feature::F64)(device),
-    views_may_pass_through_vast_shapes,
+    views_may_pass_through_vast_shapes if |_| usize::BITS == 64,
     many_pieces_and_many_reads,
     indices_beyond_32_bits if |device: &Device| device.name().starts_with("cuda"),
 ];
@@ -174,7 +174,7 @@ async fn indices_beyond_32_bits(device: Device) -> Result<()> {
 
 async fn views_may_pass_through_vast_shapes(device: Device) -> Result<()> {
     let vast = Array::arange(&device, 0u32, 70_000, 1).broadcast_to([70_000, 70_000]).flatten();
-    match vast.slice(4_899_929_998..4_899_930_002).to_vec_async().await {
+    match vast.slice(vast.len() - 70_002..vast.len() - 69_998).to_vec_async().await {
         read if device.supports(Feature::WideIndices) => assert_eq!(read?, [69_998, 69_999, 0, 1]),
         read => fails(read, ErrorKind::Limit, &["2^31"]),
     }

@@ -156,7 +156,7 @@ async fn overrides_reach_values_and_the_workgroup(device: Device) -> Result<()> 
     fails(with("gian", 1.0), InvalidArgument, &["`gian`", "`width`, `gain`, `on`"]);
     fails(with("width", 1.5), InvalidArgument, &["`u32`, which cannot hold 1.5"]);
     fails(with("width", 0.0), Compile, &["workgroup_size"]);
-    fails(with("width", 1000.0), Compile, &["2000"]);
+    fails(with("width", 1000.0), Limit, &["2000"]);
     device.sync_async().await
 }
 
@@ -303,7 +303,9 @@ async fn what_the_device_refuses_does_not_lose_it(device: Device) -> Result<()> 
     };
     fails(with("@group(900) @binding(0) var<storage> x: array<vec4f>"), Limit, &["901 bind groups"]);
     fails(with("@group(0) @binding(1) var<uniform> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes"]);
-    fails(with("var<workgroup> x: array<vec4f, 1000000>"), Compile, &["16000000"]);
+    fails(with("var<workgroup> x: array<vec4f, 1000000>"), Limit, &["16000000"]);
+    // Shared memory that the entry point never uses does not count.
+    device.wgsl(format!("var<workgroup> spare: array<vec4f, 1000000>; {COPY}")).build("main")?;
     fails(with("var<private> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes of variables"]);
     let long = format!(
         "@group(0) @binding(0) var<storage, read_write> y: f32; @compute @workgroup_size(1) fn main() {{ y = y{}; }}",

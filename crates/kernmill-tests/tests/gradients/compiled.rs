@@ -127,8 +127,11 @@ fn accumulate(x: &[f32], sums: &mut [f32]) {
 
 async fn kernels_may_be_launched_within_it(device: Device) -> Result<()> {
     let thrice = compile(|x: Floats| {
-        let (mut zeros, mut ones, mut own) =
-            (x.device().zeros(2)?, x.device().upload(&[1.0; 2])?, x.clone().into_buffer()?);
+        let (mut zeros, mut ones, mut own) = (
+            Array::zeros(x.device(), [2]).into_buffer()?,
+            x.device().upload(&[1.0; 2])?,
+            x.clone().into_buffer()?,
+        );
         for sums in [&mut zeros, &mut ones, &mut own] {
             accumulate(&x.buffer()?, sums).launch_each()?;
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::node::Node;
 use super::{AnyArrays, Array, complaint, fuse};
+use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
@@ -36,7 +37,9 @@ impl<T: Element> Array<T> {
     pub fn into_buffer(self) -> Result<Buffer<T>> {
         let buffer = self.node.read()?.alias().retyped_as(self.len());
         drop(self);
-        if buffer.is_alone() { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }
+        // Each replay of a recording must start from the same elements.
+        let is_fresh = !recorder::is_on() || recorder::is_traced(buffer.storage());
+        if buffer.is_alone() && is_fresh { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }
     }
 
     /// Waits for it, and returns its elements in row-major order, or the error that it carries.

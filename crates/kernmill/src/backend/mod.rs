@@ -224,24 +224,6 @@ pub trait Backend: Any + Send {
         Ok(())
     }
 
-    /// For a device on which this is quicker than a kernel.
-    fn sum(&mut self, _sum: &Sum) -> Result<()> {
-        Err(foreign())
-    }
-
-    /// The same, as are the next two.
-    fn multiply(&mut self, _product: &Product) -> Result<()> {
-        Err(foreign())
-    }
-
-    fn sort(&mut self, _sorting: &Sorting) -> Result<()> {
-        Err(foreign())
-    }
-
-    fn transform(&mut self, _transform: &Transform) -> Result<()> {
-        Err(foreign())
-    }
-
     fn tensor_map(&mut self, _tensor: &Tensor) -> Result<[u32; 32]> {
         Err(foreign())
     }
@@ -267,6 +249,23 @@ impl dyn Backend {
         (self as &mut dyn Any).downcast_mut().ok_or_else(foreign)
     }
 }
+
+/// The operations of a device that [`Info::overrides`] kernels. They are outside the trait so that a program which never
+/// uses one does not link its code.
+macro_rules! overrides {
+    ($($name:ident($job:ty)),*) => {
+        impl dyn Backend {$(
+            pub fn $name(&mut self, _job: &$job) -> Result<()> {
+                #[cfg(feature = "cpu")]
+                return self.downcast::<cpu::Cpu>().map(|cpu| cpu.$name(_job));
+                #[cfg(not(feature = "cpu"))]
+                Err(foreign())
+            }
+        )*}
+    };
+}
+
+overrides!(sum(Sum), multiply(Product), sort(Sorting), transform(Transform));
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Way {

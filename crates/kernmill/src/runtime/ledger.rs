@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use kernmill_compiler::passes::faults::page;
 use smallvec::SmallVec;
 
+use super::host;
 use super::report::Reporter;
 use crate::backend::{Allocation, Backend, Download, Span, lock};
 use crate::{Error, Result};
@@ -42,7 +43,7 @@ impl Fault {
         }
         tracing::error!("a fault was never reported: {}", self.error);
         if tracing::dispatcher::get_default(|current| current.is::<tracing::subscriber::NoSubscriber>()) {
-            eprintln!("kernmill: a fault was never reported: {}", self.error);
+            host::complain(&format!("kernmill: a fault was never reported: {}", self.error));
         }
     }
 }
@@ -215,7 +216,7 @@ impl Ledger {
                 .iter()
                 .try_for_each(|download| download.with_bytes(&mut |bytes| slots = to_words(bytes)))?;
             if let Some((reporter, log)) = &self.closed[0].printed {
-                log.with_bytes(&mut |bytes| print!("{}", reporter.printed(&to_words(bytes))))?;
+                log.with_bytes(&mut |bytes| host::print(&reporter.printed(&to_words(bytes))))?;
             }
             self.closed
                 .pop_front()

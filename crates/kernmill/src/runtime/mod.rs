@@ -12,6 +12,7 @@ pub mod disk;
 #[cfg(not(target_family = "wasm"))]
 pub mod file;
 pub mod grid;
+pub mod host;
 pub mod ledger;
 mod pool;
 pub mod profile;

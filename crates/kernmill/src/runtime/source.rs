@@ -75,6 +75,10 @@ pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target)
 
 /// Saves a variant in each language, whatever the device.
 pub(super) fn dump(prepared: &Prepared, variant: &Variant) {
+    // A browser has no folders, and would carry the other emitter for nothing.
+    if cfg!(target_family = "wasm") {
+        return;
+    }
     let name = prepared.kernel.name;
     dump_text(name, "ptx", || text(prepared, variant, Target::Ptx).ok());
     // WGSL has no 64-bit indices.

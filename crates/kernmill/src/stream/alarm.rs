@@ -1,36 +1,59 @@
 //! Waking tasks at a time, with no executor's timer.
 
-use std::sync::OnceLock;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::task::Waker;
 
 use web_time::Instant;
 
-/// A thread that starts when it is first needed, and ends with this. Where there are none, it never rings.
+#[cfg(target_family = "wasm")]
 #[derive(Default)]
-pub struct Alarm(OnceLock<mpsc::Sender<(Instant, Vec<Waker>)>>);
+pub struct Alarm(());
 
+#[cfg(target_family = "wasm")]
 impl Alarm {
-    /// It takes the place of any earlier setting.
     pub fn set(&self, time: Instant, wakers: Vec<Waker>) {
-        let sender = self.0.get_or_init(|| {
-            let (sender, settings) = mpsc::channel();
-            drop(std::thread::Builder::new().name("kernmill-alarm".into()).spawn(move || watch(&settings)));
-            sender
-        });
-        _ = sender.send((time, wakers));
+        let delay = time.saturating_duration_since(Instant::now());
+        crate::runtime::host::call_after(delay, || wakers.into_iter().for_each(Waker::wake));
     }
 }
 
-fn watch(settings: &mpsc::Receiver<(Instant, Vec<Waker>)>) {
-    let mut setting = settings.recv().ok();
-    while let Some((time, wakers)) = setting {
-        setting = match settings.recv_timeout(time.saturating_duration_since(Instant::now())) {
-            Err(RecvTimeoutError::Timeout) => {
-                wakers.into_iter().for_each(Waker::wake);
-                settings.recv().ok()
-            }
-            next => next.ok(),
-        };
+#[cfg(not(target_family = "wasm"))]
+pub use on_a_thread::Alarm;
+
+#[cfg(not(target_family = "wasm"))]
+mod on_a_thread {
+    use std::sync::OnceLock;
+    use std::sync::mpsc::{self, RecvTimeoutError};
+
+    use super::*;
+
+    /// Its thread starts when it is first needed, and ends with it.
+    #[derive(Default)]
+    pub struct Alarm(OnceLock<mpsc::Sender<(Instant, Vec<Waker>)>>);
+
+    impl Alarm {
+        /// It takes the place of any earlier setting.
+        pub fn set(&self, time: Instant, wakers: Vec<Waker>) {
+            let sender = self.0.get_or_init(|| {
+                let (sender, settings) = mpsc::channel();
+                drop(
+                    std::thread::Builder::new().name("kernmill-alarm".into()).spawn(move || watch(&settings)),
+                );
+                sender
+            });
+            _ = sender.send((time, wakers));
+        }
+    }
+
+    fn watch(settings: &mpsc::Receiver<(Instant, Vec<Waker>)>) {
+        let mut setting = settings.recv().ok();
+        while let Some((time, wakers)) = setting {
+            setting = match settings.recv_timeout(time.saturating_duration_since(Instant::now())) {
+                Err(RecvTimeoutError::Timeout) => {
+                    wakers.into_iter().for_each(Waker::wake);
+                    settings.recv().ok()
+                }
+                next => next.ok(),
+            };
+        }
     }
 }

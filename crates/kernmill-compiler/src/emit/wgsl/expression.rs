@@ -158,6 +158,10 @@ impl Writer<'_> {
                     [usize::from(from.is_signed())];
                 return bitcast(to, resized, &format!("{}({a})", type_name(resized)));
             }
+            // Chromium's software adapter rounds twice from 2^31 on. Halving keeps the last bit, to break a tie.
+            UnOp::Convert if (from, to) == (Ty::U32, Ty::F32) && self.for_browser => {
+                return format!("select(f32({a}), 2.0 * f32(({a} >> 1u) | ({a} & 1u)), {a} >= 0x80000000u)");
+            }
             UnOp::Convert => type_name(to),
         };
         format!("{function}({a})")

@@ -44,13 +44,14 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
         roles: roles(kernel).unwrap_or_default(),
         revisits_a_buffer: trust::revisits_a_buffer(kernel),
         orders_buffers: false,
+        for_browser,
         has_int64,
         helpers: BTreeSet::new(),
         open: vec![],
         text: String::new(),
         depth: 0,
     };
-    let bindings = writer.module(for_browser);
+    let bindings = writer.module();
     let helpers: String = writer.helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]).collect();
     let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop(..)));
     Shader { source: writer.text + &helpers, bindings, loops_end, indices_hold: trust::indices_hold(kernel) }
@@ -79,6 +80,7 @@ struct Writer<'a> {
     revisits_a_buffer: bool,
     /// Barriers from here on must order buffers too, which costs a second one.
     orders_buffers: bool,
+    for_browser: bool,
     has_int64: bool,
     helpers: BTreeSet<&'static str>,
     /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
@@ -88,14 +90,14 @@ struct Writer<'a> {
 }
 
 impl Writer<'_> {
-    fn module(&mut self, for_browser: bool) -> Vec<Space> {
+    fn module(&mut self) -> Vec<Space> {
         let kernel = self.kernel;
         let has = |need| needs(kernel).iter().any(|(known, _)| *known == need);
         put!(self, "// {}", plain_name(kernel.name));
         if has(Need::F64) {
             put!(self, "enable wgpu_f64;");
         }
-        if has(Need::Subgroups) && for_browser {
+        if has(Need::Subgroups) && self.for_browser {
             put!(self, "enable subgroups;");
         }
         if has(Need::Cooperative) {

@@ -9,6 +9,7 @@ mod batch;
 mod check;
 mod fusion;
 mod memory;
+mod overrides;
 mod plan;
 mod products;
 mod registers;
@@ -25,7 +26,6 @@ use std::task::Waker;
 
 use batch::Batches;
 use check::Checker;
-use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::pipeline::{Program, Target};
 use plan::Plan;
 use rustc_hash::FxHashMap;
@@ -35,8 +35,8 @@ use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Product, Sorting, Span, Sum,
-    Transform, Way, lock, no_such_device, own, own_mut, parallel,
+    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Way, lock, no_such_device,
+    own, own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -56,7 +56,9 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         name: format!("{name}:0"),
         description: match checks {
             true => "the CPU on one thread, watching for races, overflow and runaway loops".into(),
-            false => format!("the CPU ({threads} threads, {})", simd.name()),
+            false => {
+                format!("the CPU ({threads} thread{}, {})", if threads > 1 { "s" } else { "" }, simd.name())
+            }
         },
         emulated: false,
         features: Feature::ALL
@@ -104,7 +106,7 @@ fn physical_memory() -> Option<u64> {
     Some(text.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
-struct Cpu {
+pub struct Cpu {
     name: String,
     simd: Simd,
     threads: usize,
@@ -249,71 +251,6 @@ impl Backend for Cpu {
             batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
         });
         Ok(None)
-    }
-
-    fn sum(&mut self, sum: &Sum) -> Result<()> {
-        macro_rules! with {
-            ($ty:ty, $add:expr) => {{
-                // SAFETY: the output is new, and both hold these numbers.
-                let (input, output) = unsafe { (self.input::<$ty>(sum.input), self.output(sum.output)) };
-                sums::add_up(self.simd, self.threads, sum, input, output, $add)
-            }};
-        }
-        match sum.scalar {
-            Scalar::F32 => with!(f32, |a, b| a + b),
-            Scalar::F64 => with!(f64, |a, b| a + b),
-            Scalar::U64 | Scalar::I64 => with!(u64, u64::wrapping_add),
-            _ => with!(u32, u32::wrapping_add),
-        }
-        Ok(())
-    }
-
-    fn multiply(&mut self, product: &Product) -> Result<()> {
-        // SAFETY: the runtime has checked the matrices.
-        unsafe {
-            products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
-        };
-        Ok(())
-    }
-
-    fn sort(&mut self, job: &Sorting) -> Result<()> {
-        macro_rules! with {
-            ($ty:ty) => {
-                // SAFETY: they are different buffers of such numbers.
-                unsafe {
-                    sorts::sort::<$ty>(
-                        self.threads,
-                        job,
-                        self.input(job.keys),
-                        self.output(job.sorted),
-                        self.output(job.indices),
-                    )
-                }
-            };
-        }
-        match job.size {
-            1 => with!(u8),
-            2 => with!(u16),
-            4 => with!(u32),
-            _ => with!(u64),
-        }
-        Ok(())
-    }
-
-    fn transform(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) -> Result<()> {
-        macro_rules! with {
-            ($planner:tt) => {{
-                // SAFETY: they are different buffers of such numbers.
-                let (x, out) = unsafe { (self.input(x), self.output(out)) };
-                self.planners.$planner.transform(self.threads, job, x, out)
-            }};
-        }
-        if job.size == 4 {
-            with!(0)
-        } else {
-            with!(1)
-        }
-        Ok(())
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {

@@ -28,6 +28,9 @@ pub enum Simd {
     Avx2,
     #[cfg(target_arch = "aarch64")]
     Neon,
+    /// The portable loops, which the compiler was allowed to vectorise.
+    #[cfg(target_feature = "simd128")]
+    Simd128,
     Portable,
 }
 
@@ -49,6 +52,8 @@ impl Simd {
         }
         #[cfg(target_arch = "aarch64")]
         present.push(Self::Neon);
+        #[cfg(target_feature = "simd128")]
+        present.push(Self::Simd128);
         present.extend([Self::Portable]);
         let Some(wanted) = std::env::var("KERNMILL_SIMD").ok().filter(|name| !name.is_empty()) else {
             return Ok(present[0]);
@@ -146,7 +151,7 @@ impl Simd {
                     let [a, b, c, d] = std::mem::transmute::<Chunk<u32>, [uint32x4_t; 4]>(weights);
                     vaddvq_u32(vorrq_u32(vorrq_u32(a, b), vorrq_u32(c, d))) as u16
                 }
-                Self::Portable => (0..CHUNK).fold(0, |bits, lane| bits | truths[lane] & 1 << lane) as u16,
+                _ => (0..CHUNK).fold(0, |bits, lane| bits | truths[lane] & 1 << lane) as u16,
             }
         }
     }

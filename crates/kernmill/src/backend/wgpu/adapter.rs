@@ -81,8 +81,12 @@ fn cooperative_side(adapter: &wgpu::Adapter) -> u8 {
 pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     let adapters = adapters().await;
     if adapters.is_empty() {
-        let message = "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal, Direct3D 12 or WebGPU; \
-                       on Linux, install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver";
+        let message = if cfg!(target_family = "wasm") {
+            "this browser offers no WebGPU here. It needs a GPU that the browser accepts, and a page from https or this computer"
+        } else {
+            "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal or Direct3D 12; \
+             on Linux, install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver"
+        };
         return Err(Error::new(ErrorKind::Unavailable, message));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
@@ -115,9 +119,10 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
         .into_iter()
         .filter(|part| !part.is_empty());
+    let title = if about.name.is_empty() { "an unnamed adapter" } else { &about.name };
     Info {
         name,
-        description: format!("{} ({})", about.name, driver.collect::<Vec<_>>().join(", ")),
+        description: format!("{title} ({})", driver.collect::<Vec<_>>().join(", ")),
         emulated: about.device_type == DeviceType::Cpu,
         features: present
             .map(|(feature, _)| feature)

@@ -33,13 +33,31 @@ impl Wgpu {
         source: &str,
         entry: &str,
         constants: &[(String, f64)],
+        (workgroup, shared_bytes): ([usize; 3], u64),
         slots: Vec<Slot>,
     ) -> Result<Shader> {
         let limits = self.shared.device.limits();
         let count = slots.last().map_or(0, |slot| u64::from(slot.place.0) + 1);
         let uniform_bytes =
             || slots.iter().filter_map(|slot| slot.uniform).map(|bytes| bytes.next_multiple_of(256) as u64);
+        let (uniforms, [x, y, z]) = (uniform_bytes().count() as u64, workgroup.map(|len| len as u64));
+        // A browser would refuse these too late, and lose the device.
         let needs = [
+            (
+                x.saturating_mul(y).saturating_mul(z),
+                limits.max_compute_invocations_per_workgroup.into(),
+                "threads in a workgroup",
+            ),
+            (x, limits.max_compute_workgroup_size_x.into(), "threads along x"),
+            (y, limits.max_compute_workgroup_size_y.into(), "threads along y"),
+            (z, limits.max_compute_workgroup_size_z.into(), "threads along z"),
+            (shared_bytes, limits.max_compute_workgroup_storage_size.into(), "bytes of shared memory"),
+            (
+                slots.len() as u64 - uniforms,
+                limits.max_storage_buffers_per_shader_stage.into(),
+                "storage buffers",
+            ),
+            (uniforms, limits.max_uniform_buffers_per_shader_stage.into(), "uniforms"),
             (count, limits.max_bind_groups.into(), "bind groups"),
             (
                 uniform_bytes().max().unwrap_or(0),

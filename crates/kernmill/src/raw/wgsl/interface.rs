@@ -28,6 +28,7 @@ pub struct Interface {
     pub parameters: Vec<Parameter>,
     pub bindings: Vec<Binding>,
     pub workgroup: [usize; 3],
+    pub shared_bytes: u64,
     /// The overrides, under the keys that a pipeline knows them by.
     pub constants: Vec<(String, f64)>,
 }
@@ -83,11 +84,13 @@ impl Interface {
             .map(|(name, value)| constant(&module, name, *value))
             .collect::<Result<Vec<_>>>()?;
         let values = constants.iter().cloned().collect();
-        let (settled, _) = process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &values)
-            .map_err(|error| {
-                let causes = std::iter::successors(error.source(), |&cause| cause.source());
-                refused(causes.fold(format!("{name}: {error}"), |text, cause| format!("{text}: {cause}")))
-            })?;
+        let (settled, settled_info) =
+            process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &values).map_err(
+                |error| {
+                    let causes = std::iter::successors(error.source(), |&cause| cause.source());
+                    refused(causes.fold(format!("{name}: {error}"), |text, cause| format!("{text}: {cause}")))
+                },
+            )?;
         let workgroup = settled.entry_points[0].workgroup_size.map(|len| len as usize);
 
         let functions =
@@ -133,7 +136,14 @@ impl Interface {
         globals.dedup_by_key(|&mut (place, ..)| place);
         let (parameters, bindings) =
             globals.into_iter().map(|(place, used, global)| describe(&module, global, place, used)).unzip();
-        Ok(Self { parameters, bindings, workgroup, constants })
+        let is_used = |handle| !settled_info.get_entry_point(0)[handle].is_empty();
+        let shared = settled
+            .global_variables
+            .iter()
+            .filter(|&(handle, own)| own.space == AddressSpace::WorkGroup && is_used(handle));
+        let sizes = shared.map(|(_, global)| settled.types[global.ty].inner.size(settled.to_ctx()));
+        let shared_bytes = sizes.map(|size| u64::from(size).next_multiple_of(16)).sum();
+        Ok(Self { parameters, bindings, workgroup, shared_bytes, constants })
     }
 }
 

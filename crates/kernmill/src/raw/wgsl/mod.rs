@@ -66,7 +66,7 @@ impl WgslSource {
         }
         // naga recurses as deeply as the source's expressions nest.
         with_deep_stack(|| {
-            let Interface { parameters, bindings, workgroup, constants } =
+            let Interface { parameters, bindings, workgroup, shared_bytes, constants } =
                 Interface::read(&self.name, text, entry, &self.constants)?;
             let used = || parameters.iter().zip(&bindings).filter(|(parameter, _)| parameter.used);
             let slot = |(parameter, binding): (&Parameter, &Binding)| Slot {
@@ -80,6 +80,7 @@ impl WgslSource {
                     text,
                     entry,
                     &constants,
+                    (workgroup, shared_bytes),
                     used().map(slot).collect(),
                 )
             });

@@ -1,0 +1,65 @@
+//! The operations for which the CPU has plain code, which is quicker than their kernels.
+
+use kernmill_compiler::lang::types::Scalar;
+
+use super::{Cpu, products, sorts, sums};
+use crate::backend::{Backend, Product, Sorting, Sum, Transform};
+
+impl Cpu {
+    pub fn sum(&mut self, sum: &Sum) {
+        macro_rules! with {
+            ($ty:ty, $add:expr) => {{
+                // SAFETY: the output is new, and both hold these numbers.
+                let (input, output) = unsafe { (self.input::<$ty>(sum.input), self.output(sum.output)) };
+                sums::add_up(self.simd, self.threads, sum, input, output, $add)
+            }};
+        }
+        match sum.scalar {
+            Scalar::F32 => with!(f32, |a, b| a + b),
+            Scalar::F64 => with!(f64, |a, b| a + b),
+            Scalar::U64 | Scalar::I64 => with!(u64, u64::wrapping_add),
+            _ => with!(u32, u32::wrapping_add),
+        }
+    }
+
+    pub fn multiply(&mut self, product: &Product) {
+        // SAFETY: the runtime has checked the matrices.
+        unsafe {
+            products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
+        };
+    }
+
+    pub fn sort(&mut self, job: &Sorting) {
+        macro_rules! with {
+            ($ty:ty) => {
+                // SAFETY: they are different buffers of such numbers.
+                unsafe {
+                    sorts::sort::<$ty>(
+                        self.threads,
+                        job,
+                        self.input(job.keys),
+                        self.output(job.sorted),
+                        self.output(job.indices),
+                    )
+                }
+            };
+        }
+        match job.size {
+            1 => with!(u8),
+            2 => with!(u16),
+            4 => with!(u32),
+            _ => with!(u64),
+        }
+    }
+
+    pub fn transform(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) {
+        macro_rules! with {
+            ($planner:tt) => {{
+                // SAFETY: they are different buffers of such numbers.
+                let (x, out) = unsafe { (self.input(x), self.output(out)) };
+                self.planners.$planner.transform(self.threads, job, x, out)
+            }};
+        }
+        if job.size == 4 { with!(0) } else { with!(1) }
+    }
+}

@@ -1,0 +1,81 @@
+//! Builds the page and serves it on 127.0.0.1. `build CRATE..` and `serve PORT` each do only one of those.
+
+use std::path::{Component, Path};
+use std::process::Command;
+
+use tiny_http::{Header, Response, Server};
+
+type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+
+const TARGET: &str = "wasm32-unknown-unknown";
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Leaves a crate's module and its bindings in `page/pkg`.
+fn build(name: &str) -> Result<()> {
+    let folder = std::env::var_os("CARGO_TARGET_DIR")
+        .map_or(Ok(Path::new(ROOT).join("target")), std::path::absolute)?;
+    let mut cargo = Command::new("cargo");
+    cargo.args(["build", "--release", "--target", TARGET, "--package", name, "--target-dir"]).arg(&folder);
+    if !cargo.current_dir(ROOT).status()?.success() {
+        return Err(format!(
+            "cannot build `{name}`. If the target is missing, run `rustup target add {TARGET}`"
+        )
+        .into());
+    }
+    let module = folder.join(format!("{TARGET}/release/{name}.wasm"));
+    let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
+    Ok(bindings
+        .input_path(module)
+        .web(true)?
+        .typescript(true)
+        .remove_name_section(true)
+        .omit_default_module_path(false)
+        .generate(Path::new(ROOT).join("page/pkg"))?)
+}
+
+/// The type and contents of one of the page's files.
+fn file(url: &str) -> Option<(&'static str, Vec<u8>)> {
+    let name = url.split('?').next()?.strip_prefix('/')?;
+    let name = Path::new(if name.is_empty() { "index.html" } else { name });
+    let kind = match name.extension()?.to_str()? {
+        _ if !name.components().all(|part| matches!(part, Component::Normal(_))) => return None,
+        "html" => "text/html; charset=utf-8",
+        "css" => "text/css",
+        "js" => "text/javascript",
+        "wasm" => "application/wasm",
+        _ => return None,
+    };
+    Some((kind, std::fs::read(Path::new(ROOT).join("page").join(name)).ok()?))
+}
+
+fn serve(port: u16) -> Result<()> {
+    let server = Server::http(("127.0.0.1", port)).map_err(|error| format!("port {port}: {error}"))?;
+    println!("open http://{}/", server.server_addr());
+    for request in server.incoming_requests() {
+        let (status, (kind, bytes)) =
+            file(request.url()).map_or((404, ("text/plain", "not found".into())), |found| (200, found));
+        // With the last two, a page's clock counts in 5 microseconds and not 100.
+        let headers = [
+            ("Content-Type", kind),
+            ("Cache-Control", "no-cache"),
+            ("Cross-Origin-Opener-Policy", "same-origin"),
+            ("Cross-Origin-Embedder-Policy", "require-corp"),
+        ];
+        let headers = headers.into_iter().filter_map(|(name, value)| Header::from_bytes(name, value).ok());
+        // A visitor may leave before the answer.
+        _ = request.respond(
+            headers.fold(Response::from_data(bytes).with_status_code(status), Response::with_header),
+        );
+    }
+    Ok(())
+}
+
+fn main() -> Result<()> {
+    let words = Vec::from_iter(std::env::args().skip(1));
+    match Vec::from_iter(words.iter().map(String::as_str))[..] {
+        [] => build("demo").and_then(|()| serve(8080)),
+        ["build", ref names @ ..] => names.iter().try_for_each(|name| build(name)),
+        ["serve", port] => serve(port.parse().map_err(|_| format!("`{port}` is not a port"))?),
+        _ => Err("it takes nothing, `build CRATE..` or `serve PORT`".into()),
+    }
+}
