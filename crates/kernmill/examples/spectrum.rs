@@ -63,7 +63,7 @@ fn made_up(len: usize) -> Vec<u8> {
     let sample = |k: usize| {
         let time = k as f32 / len as f32;
         let frequencies = [0.04, 0.02 + 0.21 * time, 0.19 + 0.015 * (4.0 * TAU * time).sin(), -0.15];
-        let strengths = [if (time * 30.0) as u32 % 3 == 0 { 0.0 } else { 0.1 }, 0.05, 0.2, 0.4];
+        let strengths = [if (time * 10.0).fract() < 0.33 { 0.0 } else { 0.1 }, 0.05, 0.2, 0.4];
         let mut sum = Complex::new(rng.normal_f32(), rng.normal_f32()) * 0.015;
         for ((phase, frequency), strength) in phases.iter_mut().zip(frequencies).zip(strengths) {
             *phase = (*phase + frequency).fract();

@@ -279,11 +279,11 @@ impl Pass for Tangents {
                     .for_each(|(own, slope)| r.b.store(own, slope));
             }
             Stmt::Store(access, _) if r.old[access.memory].space == Space::Private => {}
-            Stmt::Store(..) | Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Inline(_) => {
-                if r.old.uses(stmt).iter().any(|value| self.reach[value.index()] != Reach::None) {
-                    let position = stmt.access().map_or(r.b.position, |access| access.position);
-                    self.refuse(position, "shared memory, a subgroup operation or inline PTX");
-                }
+            Stmt::Store(..) | Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Inline(_)
+                if r.old.uses(stmt).iter().any(|value| self.reach[value.index()] != Reach::None) =>
+            {
+                let position = stmt.access().map_or(r.b.position, |access| access.position);
+                self.refuse(position, "shared memory, a subgroup operation or inline PTX");
             }
             _ => {}
         }

@@ -136,7 +136,7 @@ impl Interface {
         globals.dedup_by_key(|&mut (place, ..)| place);
         let (parameters, bindings) =
             globals.into_iter().map(|(place, used, global)| describe(&module, global, place, used)).unzip();
-        let is_used = |handle| !settled_info.get_entry_point(0)[handle].is_empty();
+        let is_used = |handle: Handle<GlobalVariable>| !settled_info.get_entry_point(0)[handle].is_empty();
         let shared = settled
             .global_variables
             .iter()
