@@ -10,27 +10,26 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 const TARGET: &str = "wasm32-unknown-unknown";
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// Leaves a crate's module and its bindings in `page/pkg`.
-fn build(name: &str) -> Result<()> {
+/// Leaves each crate's module and its bindings in `page/pkg`.
+fn build(names: &[&str]) -> Result<()> {
     let folder = std::env::var_os("CARGO_TARGET_DIR")
         .map_or(Ok(Path::new(ROOT).join("target")), std::path::absolute)?;
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--release", "--target", TARGET, "--package", name, "--target-dir"]).arg(&folder);
-    if !cargo.current_dir(ROOT).status()?.success() {
-        return Err(format!(
-            "cannot build `{name}`. If the target is missing, run `rustup target add {TARGET}`"
-        )
-        .into());
+    cargo.args(["build", "--release", "--target", TARGET, "--target-dir"]).arg(&folder);
+    if !cargo.args(names.iter().flat_map(|name| ["--package", name])).current_dir(ROOT).status()?.success() {
+        return Err(
+            format!("the build failed. If the target is missing, run `rustup target add {TARGET}`").into()
+        );
     }
-    let module = folder.join(format!("{TARGET}/release/{name}.wasm"));
-    let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
-    Ok(bindings
-        .input_path(module)
-        .web(true)?
-        .typescript(true)
-        .remove_name_section(true)
-        .omit_default_module_path(false)
-        .generate(Path::new(ROOT).join("page/pkg"))?)
+    for name in names {
+        let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
+        bindings.input_path(folder.join(format!("{TARGET}/release/{name}.wasm"))).web(true)?.typescript(true);
+        bindings
+            .remove_name_section(true)
+            .omit_default_module_path(false)
+            .generate(Path::new(ROOT).join("page/pkg"))?;
+    }
+    Ok(())
 }
 
 /// The type and contents of one of the page's files.
@@ -73,8 +72,8 @@ fn serve(port: u16) -> Result<()> {
 fn main() -> Result<()> {
     let words = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(words.iter().map(String::as_str))[..] {
-        [] => build("demo").and_then(|()| serve(8080)),
-        ["build", ref names @ ..] => names.iter().try_for_each(|name| build(name)),
+        [] => build(&["demo"]).and_then(|()| serve(8080)),
+        ["build", ref names @ ..] => build(names),
         ["serve", port] => serve(port.parse().map_err(|_| format!("`{port}` is not a port"))?),
         _ => Err("it takes nothing, `build CRATE..` or `serve PORT`".into()),
     }

@@ -32,6 +32,8 @@ const SHAPES: [[&[usize]; 2]; 7] = [
     [&[48, 24], &[48, 24]],
 ];
 
+type Operation<'a, T, U> = &'a dyn Fn(&Array<T>, &Array<T>) -> Array<U>;
+
 /// Takes each row over the next shapes and layouts in turn.
 struct Table {
     device: Device,
@@ -42,8 +44,8 @@ impl Table {
     async fn row<T: Sample, U: Sample>(
         &mut self,
         name: &str,
-        operation: impl Fn(&Array<T>, &Array<T>) -> Array<U>,
-        meaning: impl Fn(T, T) -> U,
+        operation: Operation<'_, T, U>,
+        meaning: &dyn Fn(T, T) -> U,
     ) -> Result<()> {
         self.turn += 1;
         let [a, b] = [0, 1].map(|k| random::<T>(SHAPES[self.turn % SHAPES.len()][k], 2 * self.turn + k));
@@ -53,7 +55,7 @@ impl Table {
             .map_collect(|&a, &b| meaning(a, b));
         let actual =
             operation(&viewed(&self.device, &a, self.turn), &viewed(&self.device, &b, self.turn / 3));
-        if T::STEP == f64::EPSILON && U::STEP > 0.0 {
+        if const { T::STEP == f64::EPSILON && U::STEP > 0.0 } {
             let pairs = random::<T>(&[40], 1).into_iter().zip(random::<T>(&[40], 2));
             let (a, b): (Vec<_>, Vec<_>) =
                 pairs.filter(|&(a, b)| meaning(a, b).parts()[0].is_finite()).take(5).unzip();
@@ -68,7 +70,7 @@ impl Table {
 macro_rules! rows {
     ($table:ident, |$a:ident, $b:ident: $ty:ty| $($operation:expr => $meaning:expr;)*) => {$(
         #[allow(unused_variables)]
-        $table.row(stringify!($operation), |$a: &Array<$ty>, $b: &Array<$ty>| $operation, |$a: $ty, $b: $ty| $meaning).await?;
+        $table.row(stringify!($operation), &|$a: &Array<$ty>, $b: &Array<$ty>| $operation, &|$a: $ty, $b: $ty| $meaning).await?;
     )*};
     ($table:ident, in $wide:ty, |$a:ident, $b:ident: $ty:ty| $($operation:expr => $meaning:expr;)*) => {
         rows! { $table, |$a, $b: $ty| $($operation => { let [$a, $b] = [$a, $b].map(Number::cast::<$wide>); $meaning }.cast::<$ty>();)* }

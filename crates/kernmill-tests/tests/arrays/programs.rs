@@ -7,14 +7,13 @@ use proptest::prelude::{Strategy, prop};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::host::random;
-use crate::smooth::has_gradients;
-use crate::support::has;
+use crate::smooth::{can_check, has_gradients};
 
 cases![
     fused_and_unfused_agree_on_integers,
     fused_and_unfused_agree_on_floats,
-    each_operation_has_gradients if has(Feature::F64),
-    whole_programs_have_gradients if has(Feature::F64),
+    each_operation_has_gradients if can_check,
+    whole_programs_have_gradients if can_check,
 ];
 
 const LENS: [usize; 10] = [1, 2, 3, 4, 5, 8, 12, 33, 64, 260];

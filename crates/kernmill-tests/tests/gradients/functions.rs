@@ -4,12 +4,11 @@ use kernmill::array::map;
 use kernmill::prelude::*;
 use kernmill::{Result, check_gradient_async};
 
-use crate::smooth::has_gradients;
-use crate::support::has;
+use crate::smooth::{can_check, has_gradients};
 
 cases![
     a_loop_of_run_time_length,
-    branches_structs_and_calls if has(Feature::F64),
+    branches_structs_and_calls if can_check,
     fast_functions_and_captures,
     a_kernel_joins_with_its_backward_function,
     a_layer_needs_few_kernels,

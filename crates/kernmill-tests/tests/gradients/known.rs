@@ -3,8 +3,8 @@
 use kernmill::Result;
 use kernmill::prelude::*;
 
-use crate::smooth::has_gradients;
-use crate::support::{has, unchecked};
+use crate::smooth::{can_check, has_gradients};
+use crate::support::unchecked;
 
 cases![
     broadcasts_add_up,
@@ -14,7 +14,7 @@ cases![
     gradients_nest,
     a_seed_weighs_each_result,
     halves_add_up_in_f32,
-    gathers_and_scatters if has(Feature::F64),
+    gathers_and_scatters if can_check,
     a_long_chain_needs_no_deep_stack if unchecked,
     memory_stays_flat if unchecked,
 ];

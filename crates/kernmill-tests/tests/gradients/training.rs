@@ -6,13 +6,13 @@ use kernmill::array::assert_allclose;
 use kernmill::prelude::*;
 use kernmill::train::{Adam, Sgd, cross_entropy, load, mean_squared_error, save};
 
-use crate::smooth::has_gradients;
-use crate::support::{fails, has, marked, unchecked};
+use crate::smooth::{can_check, has_gradients};
+use crate::support::{fails, marked, unchecked};
 
 cases![
     a_network_has_pytorchs_gradient,
     optimisers_take_pytorchs_steps,
-    losses_have_gradients if has(Feature::F64),
+    losses_have_gradients if can_check,
     halves_keep_their_state_in_f32,
     mistakes_change_nothing,
     files_must_fit_the_parameters,

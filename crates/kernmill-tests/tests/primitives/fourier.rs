@@ -6,7 +6,7 @@ use kernmill::prelude::*;
 use rustfft::FftPlanner;
 
 use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
-use crate::smooth::has_gradients;
+use crate::smooth::{can_check, has_gradients};
 use crate::support::{has, sentinel, unchecked};
 
 cases![
@@ -17,7 +17,7 @@ cases![
     a_million_points_keep_their_accuracy if unchecked,
     real_rows,
     along_any_axes,
-    gradients if has(Feature::F64),
+    gradients if can_check,
     known_spectra,
     plans_are_kept,
 ];

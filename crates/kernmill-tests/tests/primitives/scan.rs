@@ -9,7 +9,7 @@ use kernmill::prelude::*;
 use proptest::prelude::any;
 
 use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
-use crate::smooth::has_gradients;
+use crate::smooth::{can_check, has_gradients};
 use crate::support::{fails, has, marked, sentinel};
 
 cases![
@@ -20,7 +20,7 @@ cases![
     wide_numbers if has(Feature::Int64),
     a_float_sum_is_accurate_and_repeatable,
     the_named_operators_along_each_axis,
-    gradients if has(Feature::F64),
+    gradients if can_check,
     narrow_types_accumulate_as_in_sums,
     a_fault_in_the_operator_names_its_line,
 ];

@@ -9,7 +9,7 @@ use kernmill::prelude::*;
 use proptest::prelude::prop;
 
 use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
-use crate::smooth::has_gradients;
+use crate::smooth::{can_check, has_gradients};
 use crate::support::{has, sentinel};
 
 cases![
@@ -21,7 +21,7 @@ cases![
     falling_ramps_and_many_pairs,
     along_each_axis,
     the_greatest_few,
-    gradients if has(Feature::F64),
+    gradients if can_check,
     scratch_is_one_copy_and_a_little,
 ];
 

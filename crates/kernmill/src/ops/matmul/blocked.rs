@@ -7,6 +7,9 @@ use super::output::{Form, Output, Place, Sink, corrected};
 use super::pack::suits_splitting;
 use crate::{Grid, Number, Result, Slice, device, kernel, workgroup};
 
+/// A shorter part of the inner axis rounds too little to be worth compensating, which takes a sixth longer.
+const LONG_PART: usize = 320;
+
 /// Where a thread's four are in a panel that is `side` wide: along the outer axis, and along the inner one.
 #[device]
 fn share(fetch: Fetch, side: usize) -> (usize, usize) {
@@ -27,7 +30,7 @@ fn stash<S: Number>(panel: &mut [S; 1024], four: [S; 4], how: Fetch, side: usize
 }
 
 /// A thread has `N` rows and columns of a tile, in fours that are 64 apart. If it `stands_by`, it does only
-/// what a split product has left.
+/// what a split product has left. If it `compensates`, it keeps what adding each turn rounds away.
 #[kernel(workgroup = 256)]
 #[allow(clippy::needless_range_loop)]
 fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
@@ -38,6 +41,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
     inner: Inner,
     ranges: &[u32],
     #[constant] stands_by: bool,
+    #[constant] compensates: bool,
     c: &mut [U],
     bias: &[U],
     finish: impl Fn(U, U) -> U,
@@ -65,7 +69,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         workgroup::barrier();
         let ahead = start + (turn + 1) * depth;
         fetched = [next(a, 0, row, ahead), next(b, 1, column, ahead)];
-        // The smaller tile has the registers to sum each turn by itself, and to keep what adding it rounds away.
+        // The smaller tile has the registers to sum each turn by itself, which rounds less.
         let mut own = if N == 4 { [[S::ZERO; N]; N] } else { sums };
         #[unroll]
         for k in 0..depth {
@@ -82,7 +86,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         #[unroll]
         for k in 0..N * N {
             let (i, j) = (k / N, k % N);
-            if N == 4 {
+            if compensates {
                 lost[i][j] += own[i][j] - ((sums[i][j] + own[i][j]) - sums[i][j]);
             }
             sums[i][j] = if N == 4 { sums[i][j] + own[i][j] } else { own[i][j] };
@@ -94,7 +98,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         #[unroll]
         for j in 0..N / 4 {
             let place = [z, row * side + 4 * y + i / 4 * 64 + i % 4, column * side / 4 + x + 16 * j];
-            let sum = |k: usize| if N == 4 { corrected(sums[i][k], lost[i][k]) } else { sums[i][k] };
+            let sum = |k: usize| if compensates { corrected(sums[i][k], lost[i][k]) } else { sums[i][k] };
             sink.put(place, std::array::from_fn(|k| sum(4 * j + k)));
         }
     }
@@ -111,6 +115,21 @@ pub fn launch<T: Number, S: Number, U: Number>(
     let grid = Grid::workgroups([b.shape[1].div_ceil(side), a.shape[1].div_ceil(side), job.layers()]);
     let kernel = if side == 128 { matmul_blocked::<T, S, U, 8> } else { matmul_blocked::<T, S, U, 4> };
     let (c, bias, finish) = (&mut *out.c.slice, out.bias.slice, out.finish.clone());
-    kernel(a.slice, b.slice, sides, how, job.inner, ranges, !ranges.is_empty(), c, bias, finish, place, form)
-        .launch(grid)
+    let compensates = side < 128 && job.inner[1] >= job.inner[0].min(LONG_PART);
+    kernel(
+        a.slice,
+        b.slice,
+        sides,
+        how,
+        job.inner,
+        ranges,
+        !ranges.is_empty(),
+        compensates,
+        c,
+        bias,
+        finish,
+        place,
+        form,
+    )
+    .launch(grid)
 }
