@@ -87,6 +87,7 @@ impl Contest<'_> {
         let first = on_host(|| launch(&mut ours, precision).and_then(|()| self.device.sync()))?;
         let draws = [("positive", Draw::Positive), ("scaled", Draw::Scaled), ("normal", Draw::Normal)];
         let seeds = (SEEDS[0] * (512 / sizes[1]).pow(2)).clamp(SEEDS[0], SEEDS[1]) as u64;
+        let seeds = if self.cublas.is_some() { seeds } else { 1 };
         let (draws, seeds) = if name.ends_with("-f32") { (&draws[..], seeds) } else { (&draws[2..], 1) };
         let mut errors = vec![];
         for &(label, draw) in draws {

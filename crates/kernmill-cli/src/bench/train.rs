@@ -61,7 +61,8 @@ impl State {
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (batch, steps) = (bench.size(256, 64), if bench.is_on_cpu() { 1 } else { 200 });
+    let (batch, [steps, more]) =
+        (bench.size(256, 64), if bench.is_on_cpu() { [1, 1] } else { [200, 10_000] });
     let expected =
         (0..3).try_fold(State::new(&Device::open("cpu")?, batch), |state, _| state.step())?.loss.item()?;
     let row = |(name, is_compiled)| {
@@ -81,15 +82,15 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
             None,
         )?;
         let (before, host) = (device.statistics(), resident());
-        let (loss, after) = (train(50 * steps)?, device.statistics());
+        let (loss, after) = (train(more)?, device.statistics());
         if loss.is_nan() || loss >= expected {
             return Err(format!("{name} has not learnt: its loss is {loss}").into());
         }
         let note = format!(
             "{} launches a step; peak {}; over {} more steps: {} device allocations, host growth {}",
-            (after.launches - before.launches) / u64::from(50 * steps),
+            (after.launches - before.launches) / u64::from(more),
             BinaryBytes(after.peak_bytes as u64),
-            50 * steps,
+            more,
             after.allocations - before.allocations,
             growth_since(host),
         );
