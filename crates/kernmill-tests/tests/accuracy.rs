@@ -85,10 +85,20 @@ fn fit_for_wgpu<T: Float + Real>(function: &Function, input: Input<T>) -> bool {
     !(flushed || function.name == "div_euclid" && (doubtful || extreme))
 }
 
+/// Whether the driver's own `trunc` does, as lavapipe's of `f64` can.
+fn loses_negative_zero<T: Float + Real>(device: &Device) -> Result<bool> {
+    let input = Input { x: T::nearest(-0.25), y: T::nearest(0.0), n: 0 };
+    let zero: f64 = run(device, device_fn!(|x: T, _: T, _: i32| x.trunc()), &[input])?[0].into();
+    Ok(zero.is_sign_positive())
+}
+
 fn measure<T: Float + Real>(device: &Device, function: &Function) -> Result<Measured<T>> {
     let mut inputs = function.inputs::<T>(samples());
     if is_wgpu(device) {
         inputs.retain(|&input| fit_for_wgpu(function, input));
+    }
+    if device.is_emulated() && loses_negative_zero::<T>(device)? {
+        inputs.retain(|&input| function.worst(&[input], &[input.x]).expected.into() != 0.0);
     }
     Ok(function.worst(&inputs, &run(device, code(function.name), &inputs)?))
 }

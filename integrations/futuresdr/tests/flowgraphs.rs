@@ -33,13 +33,16 @@ impl Kernel for Ramp {
     }
 }
 
+/// Each tag's place and number.
+type Marks = Vec<(usize, u64)>;
+
 /// Keeps its items and tags, a few at a time.
 #[derive(Block, Default)]
 struct Keeper {
     #[input]
     input: DefaultCpuReader<u32>,
     items: Vec<u32>,
-    tags: Vec<(usize, u64)>,
+    tags: Marks,
 }
 
 impl Kernel for Keeper {
@@ -87,11 +90,7 @@ fn devices() -> Vec<Device> {
     devices
 }
 
-fn through(
-    block: PipelineBlock<u32, u32>,
-    len: u32,
-    tagged: &[u32],
-) -> Result<(Vec<u32>, Vec<(usize, u64)>)> {
+fn through(block: PipelineBlock<u32, u32>, len: u32, tagged: &[u32]) -> Result<(Vec<u32>, Marks)> {
     let (mut flowgraph, keeper) = (Flowgraph::new(), Keeper::default());
     let ramp = Ramp { output: Default::default(), rest: 0..len, tagged: tagged.into() };
     connect!(flowgraph, ramp > block > keeper);
