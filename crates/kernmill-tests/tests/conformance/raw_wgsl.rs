@@ -311,7 +311,10 @@ async fn what_the_device_refuses_does_not_lose_it(device: Device) -> Result<()> 
         "@group(0) @binding(0) var<storage, read_write> y: f32; @compute @workgroup_size(1) fn main() {{ y = y{}; }}",
         " + y".repeat(3000)
     );
-    _ = device.wgsl(long).check("main");
+    // A browser has no larger stack to give naga.
+    if !cfg!(target_family = "wasm") {
+        _ = device.wgsl(long).check("main");
+    }
     device.sync_async().await
 }
 
