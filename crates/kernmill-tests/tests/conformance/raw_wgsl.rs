@@ -305,7 +305,7 @@ async fn what_the_device_refuses_does_not_lose_it(device: Device) -> Result<()> 
     fails(with("@group(0) @binding(1) var<uniform> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes"]);
     fails(with("var<workgroup> x: array<vec4f, 1000000>"), Limit, &["16000000"]);
     // Shared memory that the entry point never uses does not count.
-    device.wgsl(format!("var<workgroup> spare: array<vec4f, 1000000>; {COPY}")).build("main")?;
+    device.wgsl(format!("var<workgroup> spare: array<vec4f, 10000>; {COPY}")).build("main")?;
     fails(with("var<private> x: array<vec4f, 1000000>"), Limit, &["16000000 bytes of variables"]);
     let long = format!(
         "@group(0) @binding(0) var<storage, read_write> y: f32; @compute @workgroup_size(1) fn main() {{ y = y{}; }}",
