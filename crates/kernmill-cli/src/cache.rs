@@ -7,7 +7,7 @@ use crate::Result;
 
 #[derive(clap::Subcommand)]
 pub enum Action {
-    /// Remove every cached kernel, and no other file
+    /// Remove every cached kernel and tuned choice, and no other file
     Clear,
 }
 

@@ -3,13 +3,16 @@
 use std::fmt::Write;
 
 use indicatif::BinaryBytes;
-use kernmill::{Device, Feature};
+use kernmill::{Device, ErrorKind, Feature};
 use serde_json::json;
 
 use crate::Result;
 
 pub fn list(json: bool) -> Result<String> {
-    let best = Device::best()?;
+    let best = match Device::best() {
+        Err(error) if error.kind() == ErrorKind::Unavailable => None,
+        best => Some(best?.name().to_string()),
+    };
     let mut devices = Device::all();
     devices.extend(Device::open("check"));
     let is_absent = |name: &&str| devices.iter().all(|device| !device.name().starts_with(*name));
@@ -27,7 +30,7 @@ pub fn list(json: bool) -> Result<String> {
             json!({
                 "name": device.name(),
                 "description": device.description(),
-                "best": device.name() == best.name(),
+                "best": Some(device.name()) == best.as_deref(),
                 "emulated": device.is_emulated(),
                 "features": features(device),
                 "limits": {
@@ -50,7 +53,8 @@ pub fn list(json: bool) -> Result<String> {
 
     let mut text = String::new();
     for device in &devices {
-        let tags = [(device.name() == best.name(), " [best]"), (device.is_emulated(), " [software]")];
+        let tags =
+            [(Some(device.name()) == best.as_deref(), " [best]"), (device.is_emulated(), " [software]")];
         let (tags, limits): (String, _) =
             (tags.iter().filter(|tag| tag.0).map(|tag| tag.1).collect(), device.limits());
         let [shared, local] =

@@ -81,9 +81,14 @@ fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
         let (a, b) = (device.upload(&a)?.into_array(&left), device.upload(&b)?.into_array(&right));
         let c = a.matmul_with(&b, precision);
         c.check().map_err(without_line)?;
-        let profile = device.profile(|| eval(&c)).map_err(without_line)?;
+        let kernels = match device.profile(|| eval(&c)) {
+            Ok(profile) => Ok(profile.kernels().iter().map(|kernel| kernel.time()).sum()),
+            Err(error) if error.kind() == kernmill::ErrorKind::Unsupported => device.time(|| eval(&c)),
+            Err(error) => Err(error),
+        };
+        let kernels: Duration = kernels.map_err(without_line)?;
         c.to_vec()?;
-        Ok((c, profile.kernels().iter().map(|kernel| kernel.time).sum::<Duration>(), start.elapsed()))
+        Ok((c, kernels, start.elapsed()))
     };
     let (c, kernels, whole) = match once()? {
         (c, _, first) if first < BRIEF => {

@@ -107,7 +107,8 @@ fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
         let (shape, len) = (if count == 1 { vec![len] } else { vec![len, count] }, len.saturating_mul(count));
         return Ok(Value::Buffer(with_type!(sole, |T| Box::new((device.zeros::<T>(len)?, shape)); bool)));
     }
-    if Path::new(text).is_file() || text.ends_with(".npy") {
+    let is_numbers = text.split(',').all(|number| number.trim().parse::<f64>().is_ok());
+    if !is_numbers && Path::new(text).is_file() || text.ends_with(".npy") {
         let mut archive = Archive::open(text)?;
         let element = archive.element_type(&archive.names().pop().ok_or("it has no arrays")?)?;
         return Ok(Value::Buffer(with_type!(&*element, |T| {
@@ -122,6 +123,8 @@ fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
     if text.split(',').count() != scalars.len() {
         let wanted = if parameter.is_buffer() {
             "an .npy file or `zeros:N`".into()
+        } else if scalars.is_empty() {
+            format!("an .npy file of {} bytes", parameter.size())
         } else {
             format!("{} number{}", scalars.len(), if scalars.len() == 1 { "" } else { "s" })
         };

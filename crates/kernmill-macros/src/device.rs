@@ -1,4 +1,4 @@
-//! `#[device]`: where the twins of a function, an impl or a trait go.
+//! `#[device]`: where the twins of a function, an impl, a trait or a struct's derives go.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};

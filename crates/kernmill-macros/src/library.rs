@@ -42,7 +42,7 @@ pub fn expand(target: TokenStream, item: TokenStream) -> Result<TokenStream> {
     }
     let (parameters, arguments, clause) = generics.split_for_impl();
     Ok(quote! {
-        #(#attrs)* #vis trait #ident #generics: #supertraits #clause { #twins }
-        impl #parameters #ident #arguments for #target #clause {}
+        #(#attrs)* #[doc(hidden)] #vis trait #ident #generics: #supertraits #clause { #twins }
+        #[doc(hidden)] impl #parameters #ident #arguments for #target #clause {}
     })
 }

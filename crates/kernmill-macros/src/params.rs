@@ -2,7 +2,6 @@
 
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
-use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::*;
 
@@ -13,12 +12,9 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     };
     let (mut visits, mut changes) = (vec![], vec![]);
     for (member, Field { ty, .. }) in fields.members().zip(&fields) {
-        let label = match &member {
-            Member::Named(name) => name.unraw().to_string(),
-            Member::Unnamed(number) => number.index.to_string(),
-        };
+        let label = crate::body::member_name(&member);
         visits.push(quote_spanned!(ty.span()=> __parts.add::<#ty>(#label, &self.#member);));
-        changes.push(quote_spanned!(ty.span()=> #member: <#ty as ::kernmill::Params>::changed(&self.#member, __change)));
+        changes.push(quote_spanned!(ty.span()=> #member: <#ty as ::kernmill::Params>::__changed(&self.#member, __change)));
         if !generics.params.is_empty() {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: ::kernmill::Params));
         }
@@ -28,11 +24,11 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
         #[automatically_derived]
         #[diagnostic::do_not_recommend]
         impl #parameters ::kernmill::Params for #name #arguments #clause {
-            fn visit<'__own>(&'__own self, __parts: &mut ::kernmill::__private::Parts<'__own>) {
+            fn __visit<'__own>(&'__own self, __parts: &mut ::kernmill::__private::Parts<'__own>) {
                 #(#visits)*
             }
 
-            fn changed(&self, __change: &mut ::kernmill::__private::Change) -> Self {
+            fn __changed(&self, __change: &mut ::kernmill::__private::Change) -> Self {
                 Self { #(#changes),* }
             }
         }

@@ -85,14 +85,6 @@ fn fit_for_wgpu<T: Float + Real>(function: &Function, input: Input<T>) -> bool {
     !(flushed || function.name == "div_euclid" && (doubtful || extreme))
 }
 
-/// Whether it is a software driver whose own `trunc` is wrong, as lavapipe's of `f64` can be.
-fn cannot_truncate<T: Float + Real>(device: &Device) -> bool {
-    let input = Input { x: T::nearest(1e9 + 0.5), y: T::nearest(0.0), n: 0 };
-    let is_wrong = |whole: Vec<T>| whole[0].into() != 1e9;
-    device.is_emulated()
-        && run(device, device_fn!(|x: T, _: T, _: i32| x.trunc()), &[input]).is_ok_and(is_wrong)
-}
-
 fn measure<T: Float + Real>(device: &Device, function: &Function) -> Result<Measured<T>> {
     let mut inputs = function.inputs::<T>(samples());
     if is_wgpu(device) {
@@ -125,9 +117,6 @@ impl Table {
         let title = format!("{} of {} on {}", function.name, std::any::type_name::<T>(), device.name());
         if size_of::<T>() == 8 && !device.supports(Feature::F64) {
             return self.cell("skipped");
-        }
-        if ["round", "fract", "div_euclid", "powf"].contains(&function.name) && cannot_truncate::<T>(device) {
-            return self.cell("skipped: the driver's `trunc` is wrong");
         }
         let bound = if is_wgpu(device) { WGPU_BOUND } else { function.bound };
         match measure::<T>(device, function) {

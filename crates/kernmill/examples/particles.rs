@@ -89,7 +89,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         starts.fill(0)?;
         assign(&particles, &mut buckets, &mut starts).launch(len)?;
         Scan::sum().exclusive().launch_in_place(&mut starts)?;
-        Sort::default().by_key(&buckets, &particles, &mut keys, &mut sorted)?;
+        Sort::default().with_values(&buckets, &particles, &mut keys, &mut sorted)?;
         search(&sorted, &starts, &mut found).launch(len)
     };
     // The first time compiles.

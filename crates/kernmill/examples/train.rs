@@ -93,7 +93,7 @@ struct State {
 
 /// One step on a random batch. The noise keeps the network from learning its examples by heart.
 fn step((mut state, digits, rate): (State, Digits, Array<f32>)) -> kernmill::Result<State> {
-    let (device, [key, rows, noise]) = (rate.device(), state.key.split());
+    let (device, [key, rows, noise]) = (rate.device(), state.key.split_keys());
     let batch = digits.take(&Array::integers(device, [BATCH], 0..digits.labels.len() as u32, rows));
     let images = &batch.images + 0.1 * Array::<f32>::normal(device, batch.images.shape(), noise);
     let (loss, slopes) =

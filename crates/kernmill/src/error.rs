@@ -5,6 +5,23 @@ use std::sync::Arc;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong, in words that name the cause and, for a kernel, the line.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// use kernmill::ErrorKind;
+///
+/// #[kernel]
+/// fn mark(x: &mut [u32]) {
+///     x[thread::index()] = 1;
+/// }
+///
+/// let mut x = Device::best()?.zeros::<u32>(2)?;
+/// mark(&mut x).launch(3)?;
+/// let error = x.read().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::Fault);
+/// assert!(error.to_string().contains("the len is 2 but the index is 2"));
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Error(Arc<(ErrorKind, String)>);
 
@@ -45,6 +62,11 @@ impl Error {
         Self::new(ErrorKind::InvalidArgument, message)
     }
 
+    /// The same kind in other words. A lost device's error keeps its own, since no one call is to blame.
+    pub(crate) fn reworded(self, words: impl FnOnce(&Self) -> String) -> Self {
+        if self.kind() == ErrorKind::DeviceLost { self } else { Self::new(self.kind(), words(&self)) }
+    }
+
     /// One of your own, for a pipeline's stage or a custom operation to return.
     pub fn other(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Other, message.to_string())
@@ -70,3 +92,9 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error.to_string())
+    }
+}

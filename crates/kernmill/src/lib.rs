@@ -19,6 +19,14 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! Start at [`Device`], [`kernel`] and [`Array`].
+//!
+//! | Cargo feature | Default | Gives |
+//! |---|---|---|
+//! | `cpu`, `cuda`, `wgpu` | On | That back end |
+//! | `files` | On | npy, npz and safetensors |
+//! | `wgpu-31`, `ndarray-17` | Off | That version of that crate's types in the interface |
 // What only some back ends use is dead without them.
 #![cfg_attr(
     not(all(feature = "cpu", feature = "cuda", feature = "wgpu", not(target_family = "wasm"))),
@@ -27,6 +35,18 @@
 
 // The macros name `::kernmill`, and the library's own kernels use them.
 extern crate self as kernmill;
+
+/// A struct of figures, each read by a method of its name.
+macro_rules! figures {
+    ($(#[$meta:meta])* pub struct $name:ident { $($(#[$doc:meta])* $field:ident: $ty:ty,)* }) => {
+        $(#[$meta])*
+        pub struct $name { $(pub(crate) $field: $ty,)* }
+
+        impl $name {
+            $($(#[$doc])* pub fn $field(&self) -> $ty { self.$field })*
+        }
+    };
+}
 
 pub mod array;
 mod backend;
@@ -41,6 +61,7 @@ mod runtime;
 pub mod stream;
 pub mod train;
 
+#[doc(inline)]
 pub use array::Array;
 pub use array::compile::compile;
 #[cfg(not(target_family = "wasm"))]
@@ -91,7 +112,7 @@ pub mod fragment {
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
 pub use interop::dlpack::DlPack;
-pub use kernmill_compiler::lang::atomic::Atomic;
+pub use kernmill_compiler::lang::atomic::{Atomic, AtomicNumber};
 pub use kernmill_compiler::lang::convert::{Cast, Numeric};
 pub use kernmill_compiler::lang::data::Element;
 pub use kernmill_compiler::lang::device_fn::DeviceFn;
@@ -101,8 +122,113 @@ pub use kernmill_compiler::lang::rng::Rng;
 pub use kernmill_compiler::lang::view::{View, ViewMut};
 pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
 pub use kernmill_compiler::math::fast;
-pub use kernmill_macros::{Element, Params, device, device_fn, kernel};
+/// Lets buffers hold, and kernels take, a `#[repr(C)]` struct or a field-less enum with an integer
+/// `repr`.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[derive(Clone, Copy, Element)]
+/// #[repr(C)]
+/// struct Particle {
+///     position: f32,
+///     velocity: f32,
+/// }
+///
+/// #[kernel]
+/// fn drift(particles: &mut [Particle], time: f32) {
+///     let i = thread::index();
+///     particles[i].position += time * particles[i].velocity;
+/// }
+///
+/// let mut particles = Device::best()?.upload(&[Particle { position: 1.0, velocity: 4.0 }])?;
+/// drift(&mut particles, 0.5).launch_each()?;
+/// assert_eq!(particles.read()?[0].position, 3.0);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+pub use kernmill_macros::Element;
+/// Lets gradients, optimisers and `compile` take a struct whose fields are all `Params`.
+pub use kernmill_macros::Params;
+/// Makes a function, an `impl` block or a trait callable from kernels. The host can still call it.
+///
+/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[device]
+/// fn collatz(n: u32) -> u32 {
+///     if n % 2 == 0 { n / 2 } else { 3 * n + 1 }
+/// }
+///
+/// #[kernel]
+/// fn advance(x: &mut [u32]) {
+///     let i = thread::index();
+///     x[i] = collatz(x[i]);
+/// }
+///
+/// let mut x = Device::best()?.upload(&[6u32, 7])?;
+/// advance(&mut x).launch_each()?;
+/// assert_eq!(x.read()?, [collatz(6), collatz(7)]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+pub use kernmill_macros::device;
+/// Makes a kernel's function argument from a `#[device]` function or a closure.
+///
+/// What the closure captures is copied, and travels with the launch as the other arguments do.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn apply(x: &mut [f32], f: impl Fn(f32) -> f32) {
+///     let i = thread::index();
+///     x[i] = f(x[i]);
+/// }
+///
+/// let mut x = Device::best()?.upload(&[1.0f32, 2.0])?;
+/// let gain = 3.0f32;
+/// apply(&mut x, device_fn!(|value: f32| value * gain)).launch_each()?;
+/// assert_eq!(x.read()?, [3.0, 6.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+pub use kernmill_macros::device_fn;
+/// Turns a function into a kernel.
+///
+/// Calling it on the host gives a `Call`, which runs when it is launched. Each parameter takes its
+/// counterpart on the host:
+///
+/// | In the kernel | Pass |
+/// |---|---|
+/// | `&[T]`; `&mut [T]` | `&buffer`; `&mut buffer`, or a range of one |
+/// | `&[Atomic<T>]` | `&mut buffer` |
+/// | `View<T, N>`; `ViewMut<T, N>` | `buffer.view(shape)`; `buffer.view_mut(shape)` |
+/// | `impl Fn(A) -> R` | `device_fn!(..)` |
+/// | A number, array, tuple, `Option` or `Element` | the value |
+///
+/// `#[kernel(workgroup = 256)]` or `#[kernel(workgroup = [16, 16])]` fixes the workgroup's size.
+/// `#[constant]` on a value parameter compiles its value in, and `#[unroll]` on a loop unrolls it.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn sum_runs(x: &[u32], out: &mut [u32], #[constant] run: usize) {
+///     let i = thread::index();
+///     #[unroll]
+///     for k in 0..run {
+///         out[i] += x[i * run + k];
+///     }
+/// }
+///
+/// let device = Device::best()?;
+/// let (x, mut out) = (device.upload(&[1u32, 2, 3, 4])?, device.zeros::<u32>(2)?);
+/// sum_runs(&x, &mut out, 2).launch_each()?;
+/// assert_eq!(out.read()?, [3, 7]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+pub use kernmill_macros::kernel;
+/// The version of ndarray whose types are in the interface.
+#[cfg(feature = "ndarray-17")]
+pub use ndarray as ndarray_17;
 pub use num_complex::Complex;
+pub use ops::numbers::Integer;
 pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
 pub use runtime::call::Call;
 pub use runtime::device::Device;
@@ -111,6 +237,7 @@ pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
 pub use runtime::recording::Recording;
 pub use runtime::source::Target;
+#[doc(inline)]
 pub use stream::Pipeline;
 /// The version of wgpu whose types are in the interface.
 #[cfg(feature = "wgpu-31")]
@@ -126,13 +253,18 @@ pub mod prelude {
     };
 }
 
-/// What the macros' output and the `kernmill` command name. It is not an interface.
+/// What the macros' output, the `kernmill` command and `kernmill-mpi` name. It is not an interface.
 #[doc(hidden)]
 pub mod __private {
     pub use kernmill_compiler::__private::*;
 
     pub use crate::array::params::{Change, Parts};
+    #[cfg(not(target_family = "wasm"))]
+    pub use crate::interop::erased;
+    pub use crate::ops::matmul::ways;
     pub use crate::runtime::call::for_macros::*;
+    #[cfg(not(target_family = "wasm"))]
+    pub use crate::runtime::discovery::best_in_turn;
     #[cfg(not(target_family = "wasm"))]
     pub use crate::runtime::disk::DiskCache;
 }

@@ -49,9 +49,8 @@ pub struct TensorMap {
 }
 
 impl TensorMap {
-    /// `slice` as a tensor of up to five axes, the fastest first, that is copied a `tile` at a time. What
-    /// lies outside `shape` reads as zero. If `swizzled`, a tile's rows have 32, 64 or 128 bytes, and are
-    /// swizzled by that many in shared memory.
+    /// `slice` as a tensor of up to five axes, **the fastest first**, that is copied a `tile` at a time. What
+    /// lies outside `shape` reads as zero.
     ///
     /// `strides` count elements. The first is 1. The others, the slice's start and a tile's rows are multiples
     /// of 16 bytes, and no side of a tile is above 256.
@@ -60,6 +59,23 @@ impl TensorMap {
         shape: [usize; N],
         strides: [usize; N],
         tile: [usize; N],
+    ) -> Result<Self> {
+        Self::encode(slice, [shape, strides, tile], false)
+    }
+
+    /// As [`new`](Self::new). A tile's rows have 32, 64 or 128 bytes, and are swizzled by that many in shared memory.
+    pub fn swizzled<T: Number, const N: usize>(
+        slice: &Slice<T>,
+        shape: [usize; N],
+        strides: [usize; N],
+        tile: [usize; N],
+    ) -> Result<Self> {
+        Self::encode(slice, [shape, strides, tile], true)
+    }
+
+    fn encode<T: Number, const N: usize>(
+        slice: &Slice<T>,
+        [shape, strides, tile]: [[usize; N]; 3],
         swizzled: bool,
     ) -> Result<Self> {
         let (device, span, element) = (slice.device(), slice.span()?, size_of::<T>());

@@ -26,15 +26,15 @@ fn total<'a>(elements: impl IntoIterator<Item = &'a f32>, function: impl Fn(f64)
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (device, side) = (&bench.device, bench.len(1 << 28, 1 << 24).isqrt());
     let (n, width) = (side * side, if (side * side).is_multiple_of(ROW) { ROW } else { side });
-    let (x, y) = (random(1, n), random(2, n));
+    let (x, y) = (random(1, n)?, random(2, n)?);
     let (a, b) = (device.array(&x, [n]), device.array(&y, [n]));
     let (matrix, rows) = (a.reshape([side, side]), a.reshape([n / width, width]));
 
     // This is a first compilation only if the driver's own cache is off or new.
     device.sync()?;
-    let before = device.statistics().bytes_in_use;
+    let before = device.statistics().bytes_in_use();
     let first = on_host(|| chain(&a, &b).buffer()?.slice(..1).read().map(drop))?;
-    let peak = device.statistics().peak_bytes as f64 / (before + 4 * n) as f64;
+    let peak = device.statistics().peak_bytes() as f64 / (before + 4 * n) as f64;
 
     let row = |k: usize| &x[k / width * width..][..width];
     let (mean, powers) = (|k| total(row(k), |x| x) / width as f64, |k| total(row(k), f64::exp));
@@ -80,12 +80,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let normal = || Array::<f32>::normal(device, [n], RandomKey::new(3));
     let drawn = normal();
     eval(&drawn)?;
-    check(
-        "array-normal",
-        &[drawn.mean().item()?, drawn.variance(0).item()?],
-        &[0.0, 1.0],
-        6.0 / side as f32,
-    )?;
+    check("array-normal", &[drawn.mean().item()?, drawn.variance().item()?], &[0.0, 1.0], 6.0 / side as f32)?;
     results.push(
         Row::measure("array-normal", n, &mut || on_device(device, || eval(&normal())), None)?
             .rate(4.0 * n as f64, "GB/s"),

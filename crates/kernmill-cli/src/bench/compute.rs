@@ -20,7 +20,7 @@ fn add_scaled(a: f32, x: &[f32], y: &mut [f32]) {
 pub fn saxpy(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.len(1 << 28, 1 << 24));
     let (mut x, mut y) = (device.zeros(n)?, device.zeros(n)?);
-    let (host_x, mut host_y) = (random(1, n), random(2, n));
+    let (host_x, mut host_y) = (random(1, n)?, random(2, n)?);
     x.write(&host_x).and(y.write(&host_y))?;
     let plain = |y: &mut [f32]| {
         y.par_chunks_mut(RUN)
@@ -60,7 +60,7 @@ fn multiply_tiles(n: usize, a: &[f32], b: &[f32], c: &mut [f32]) {
 pub fn matmul(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.size(4096, 512));
     let mut c = device.zeros(n.saturating_mul(n))?;
-    let (host_a, host_b, mut expected) = (random(1, n * n), random(2, n * n), vec![0.0; n * n]);
+    let (host_a, host_b, mut expected) = (random(1, n * n)?, random(2, n * n)?, vec![0.0; n * n]);
     let (a, b, grid) = (device.upload(&host_a)?, device.upload(&host_b)?, Grid::covering([n, n]));
     let plain = |c: &mut [f32]| {
         c.par_chunks_mut(n).zip(host_a.par_chunks(n)).for_each(|(out, row)| {
@@ -129,7 +129,7 @@ fn map_chain(x: &[f32], y: &[f32], out: &mut [f32]) {
 pub fn exp(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.len(1 << 26, 1 << 24));
     let (mut out, host_x, host_y, mut expected) =
-        (device.zeros(n)?, random(1, n), random(2, n), vec![0.0; n]);
+        (device.zeros(n)?, random(1, n)?, random(2, n)?, vec![0.0; n]);
     let (x, y) = (device.upload(&host_x)?, device.upload(&host_y)?);
     let plain = |out: &mut [f32]| {
         (out, &host_x, &host_y).into_par_iter().with_min_len(RUN).for_each(|(out, &x, &y)| *out = chain(x, y))
@@ -163,7 +163,7 @@ pub fn iterators(bench: &Bench) -> Result<Vec<Row>> {
     const TAPS: usize = 255;
     let (device, n) = (&bench.device, bench.size(1 << 22, 1 << 17));
     let (mut first, mut second) = (device.zeros(n)?, device.zeros(n)?);
-    let (host_x, host_taps) = (random(1, n + TAPS - 1), random(2, TAPS));
+    let (host_x, host_taps) = (random(1, n + TAPS - 1)?, random(2, TAPS)?);
     let (x, taps) = (device.upload(&host_x)?, device.upload(&host_taps)?);
     let expected: Vec<f32> =
         host_x.par_windows(TAPS).map(|x| x.iter().zip(&host_taps).map(|(x, tap)| x * tap).sum()).collect();

@@ -105,13 +105,15 @@ impl Bench {
 }
 
 /// Uniform in `-1.0..1.0`.
-fn random(seed: u64, len: usize) -> Vec<f32> {
-    let mut values = vec![0.0; len];
+fn random(seed: u64, len: usize) -> Result<Vec<f32>> {
+    let mut values = vec![];
+    values.try_reserve_exact(len).map_err(|_| format!("the host has no memory for {len} numbers"))?;
+    values.resize(len, 0.0);
     values.par_chunks_mut(1 << 16).enumerate().for_each(|(stream, chunk)| {
         let mut rng = Rng::new(seed, stream as u64);
         chunk.fill_with(|| 2.0 * rng.next_f32() - 1.0);
     });
-    values
+    Ok(values)
 }
 
 fn check(name: &str, actual: &[f32], expected: &[f32], tolerance: f32) -> Result<()> {

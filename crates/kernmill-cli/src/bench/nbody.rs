@@ -80,7 +80,7 @@ fn attract(
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.size(1 << 17, 1 << 12));
     let (mut first, mut second, grid) = (device.zeros(n)?, device.zeros(n)?, Grid::covering(n));
-    let host: Vec<_> = random(1, 4 * n)
+    let host: Vec<_> = random(1, 4 * n)?
         .as_chunks()
         .0
         .iter()

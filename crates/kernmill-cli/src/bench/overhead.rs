@@ -64,8 +64,8 @@ pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
         let (before, start) = (resident(), device.statistics());
         let row = Row::measure(name, n, &mut sample, None)?;
         let (launches, allocations) = (
-            device.statistics().launches - start.launches,
-            device.statistics().allocations - start.allocations,
+            device.statistics().launches() - start.launches(),
+            device.statistics().allocations() - start.allocations(),
         );
         let growth = growth_since(before);
         Ok(Row {
@@ -133,7 +133,7 @@ pub fn transfer(bench: &Bench) -> Result<Vec<Row>> {
     const COPY: &str = "a copy in host memory";
     let (device, n) = (&bench.device, bench.len(1 << 26, 1 << 24));
     let (mut buffer, host, mut back, mut spare) =
-        (device.zeros(n)?, random(1, n), vec![1.0; n], vec![1.0; n]);
+        (device.zeros(n)?, random(1, n)?, vec![1.0; n], vec![1.0; n]);
     let mut copy = || plainly(|| std::hint::black_box(&mut spare).copy_from_slice(&host));
     let write = Row::measure(
         "write",

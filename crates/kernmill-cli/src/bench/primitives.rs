@@ -22,7 +22,7 @@ fn with_series(bench: &Bench, len: usize) -> Vec<usize> {
 pub fn scan(bench: &Bench) -> Result<Vec<Row>> {
     let device = &bench.device;
     let row = |n: usize| {
-        let mut host = random(1, n);
+        let mut host = random(1, n)?;
         host.par_iter_mut().for_each(|x| *x = x.abs());
         let (x, mut out) = (device.upload(&host)?, device.zeros(n)?);
         let row =
@@ -61,7 +61,7 @@ pub fn sort(bench: &Bench) -> Result<Vec<Row>> {
         }
     }
 
-    let host = random(2, n);
+    let host = random(2, n)?;
     let (keys, mut sorted, mut indices) = (device.upload(&host)?, device.zeros(n)?, device.zeros(n)?);
     let sample = &mut || on_device(device, || Sort::default().with_indices(&keys, &mut sorted, &mut indices));
     rows.push(Row::measure("sort-indices", n, sample, None)?.rate(n as f64, "Gkey/s"));
@@ -73,7 +73,7 @@ pub fn sort(bench: &Bench) -> Result<Vec<Row>> {
 
 pub fn fft(bench: &Bench) -> Result<Vec<Row>> {
     let (device, points) = (&bench.device, bench.len(1 << 28, 1 << 23).div_ceil(2));
-    let host = random(3, 2 * points);
+    let host = random(3, 2 * points)?;
     let (all, mut out) = (device.upload(&host)?, device.zeros::<Complex<f32>>(points)?);
     let row = |len: usize| {
         let (len, all) = (len.min(points), all.reinterpret());

@@ -65,7 +65,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (mut rows, total) = (vec![], if bench.is_on_cpu() { 1 << 23 } else { 1 << 26 });
     for chunk in bench.size.map_or(vec![1 << 12, 1 << 16, 1 << 20], |size| vec![size]) {
         let (mut ends, count) = (Ends::new(&bench.device, chunk)?, (total / chunk).clamp(SLOTS, 1024));
-        let (x, mut y) = (random(1, count * chunk), vec![0.0; count * chunk]);
+        let (x, mut y) = (random(1, count * chunk)?, vec![0.0; count * chunk]);
         let part = |k: usize| k * chunk..(k + 1) * chunk;
         let mut copying = || {
             on_host(|| {
@@ -88,9 +88,9 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         };
         let mut row = Row::measure("stream-in-place", chunk, &mut || in_place(count), None)?;
         if chunk >= 1 << 20 && !bench.is_on_cpu() {
-            let (before, host) = (bench.device.statistics().allocations, resident());
+            let (before, host) = (bench.device.statistics().allocations(), resident());
             in_place((25e9 / chunk as f64).ceil() as usize)?;
-            let allocations = bench.device.statistics().allocations - before;
+            let allocations = bench.device.statistics().allocations() - before;
             row.note = Some(format!(
                 "over 100 GB more: {allocations} device allocations, host growth {}",
                 growth_since(host)
@@ -107,7 +107,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
 
 fn latency(device: &Device, chunk: usize) -> Result<Row> {
     let (x, mut y, Ends { mut producer, mut consumer }) =
-        (random(1, chunk), vec![0.0; chunk], Ends::new(device, chunk)?);
+        (random(1, chunk)?, vec![0.0; chunk], Ends::new(device, chunk)?);
     let (input, mut output) = (device.upload(&x)?, device.zeros(chunk)?);
     let through = &mut || on_host(|| producer.push(&x).and_then(|()| consumer.pull(&mut y).map(drop)));
     let plainly = &mut || {

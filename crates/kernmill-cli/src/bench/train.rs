@@ -88,10 +88,10 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         }
         let note = format!(
             "{} launches a step; peak {}; over {} more steps: {} device allocations, host growth {}",
-            (after.launches - before.launches) / u64::from(more),
-            BinaryBytes(after.peak_bytes as u64),
+            (after.launches() - before.launches()) / u64::from(more),
+            BinaryBytes(after.peak_bytes() as u64),
             more,
-            after.allocations - before.allocations,
+            after.allocations() - before.allocations(),
             growth_since(host),
         );
         Ok(Row { note: Some(note), ..row })

@@ -14,13 +14,29 @@ use super::types::{Scalar, Type};
 /// A kernel takes `&[Atomic<T>]`, for which the host passes `&mut buffer`, or declares atomics in
 /// shared memory. Every operation is relaxed, and those named `fetch_` return the previous value.
 /// Integers wrap.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn tally(x: &[u32], bins: &[Atomic<u32>]) {
+///     bins[x[thread::index()] as usize].fetch_add(1);
+/// }
+///
+/// let device = Device::best()?;
+/// let (x, mut bins) = (device.upload(&[2u32, 0, 2, 2])?, device.zeros::<u32>(3)?);
+/// tally(&x, &mut bins).launch(x.len())?;
+/// assert_eq!(bins.read()?, [1, 0, 3]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 pub struct Atomic<T>(Infallible, PhantomData<T>);
 
+/// What an [`Atomic`] can hold: `u32`, `i32`, `u64`, `i64` or `f32`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be atomic",
     label = "not `u32`, `i32`, `u64`, `i64` or `f32`"
 )]
 pub trait AtomicNumber: Number + Element {
+    #[doc(hidden)]
     const SCALAR: Scalar;
 }
 

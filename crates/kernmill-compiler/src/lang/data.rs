@@ -41,10 +41,11 @@ pub trait Data: Copy {
 
 /// # Safety
 /// `TYPE` describes the type's memory exactly, and zero bytes are a value of it.
+#[doc(hidden)]
 pub unsafe trait Layout: Data {}
 
 /// A type that buffers can hold: numbers other than `usize` and `isize`, `bool`, arrays of
-/// elements, `Complex`, and types with `#[derive(Element)]`.
+/// elements, `Complex`, and types with `#[derive(Element)]`. An impl by hand is not supported.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an element of a buffer",
     label = "not a fixed-width number, `bool`, array or `#[derive(Element)]` type"

@@ -9,9 +9,12 @@ use super::probe::InKernel;
 
 /// A float's bits, for the library's own generic code.
 pub trait Bits {
+    #[doc(hidden)]
     type Bits: Integer;
     /// The bits of the sign.
+    #[doc(hidden)]
     const SIGN: Self::Bits;
+    #[doc(hidden)]
     const MIN_POSITIVE: Self;
 }
 
@@ -22,6 +25,20 @@ macro_rules! float {
         /// `f16`, `bf16`, `f32` or `f64`.
         ///
         /// Its methods are those of `f32`, and `erf`. The two 16-bit types compute in `f32` and round.
+        ///
+        /// ```
+        /// # use kernmill::prelude::*;
+        /// #[kernel]
+        /// fn round_down<T: Float>(x: &mut [T]) {
+        ///     let i = thread::index();
+        ///     x[i] = if x[i].is_finite() { x[i].floor() } else { T::ZERO };
+        /// }
+        ///
+        /// let mut x = Device::best()?.upload(&[2.5f32, -0.5])?;
+        /// round_down(&mut x).launch_each()?;
+        /// assert_eq!(x.read()?, [2.0, -1.0]);
+        /// # Ok::<(), kernmill::Error>(())
+        /// ```
         pub trait Float: Number<Total = Self> + twin::Neg<Output = Self> + Bits {
             /// `f32` for the 16-bit types, and otherwise the type itself.
             #[doc(hidden)]

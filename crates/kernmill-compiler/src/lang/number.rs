@@ -12,6 +12,21 @@ use super::operators::{self as twin, Primitive};
 ///
 /// Generic code gets from it arithmetic, comparisons, the constants `ZERO`, `ONE`, `MIN` and `MAX`,
 /// and `min`, `max` and `clamp`.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn ramp<T: Number>(x: &[T], out: &mut [f32]) {
+///     let i = thread::index();
+///     out[i] = x[i].max(T::ZERO).cast::<f32>();
+/// }
+///
+/// let device = Device::best()?;
+/// let (x, mut out) = (device.upload(&[-1i32, 2])?, device.zeros::<f32>(2)?);
+/// ramp(&x, &mut out).launch_each()?;
+/// assert_eq!(out.read()?, [0.0, 2.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 pub trait Number: Arithmetic + Numeric {
     /// `self as T`, for generic code and for `f16` and `bf16`, which convert by way of `f32`.
     fn cast<T: Arithmetic>(self) -> T {
@@ -87,8 +102,11 @@ pub trait Integer:
     + twin::Shl<u32, Output = Self>
     + twin::Shr<u32, Output = Self>
 {
+    #[doc(hidden)]
     type Unsigned: Integer;
+    #[doc(hidden)]
     type Signed: Integer;
+    #[doc(hidden)]
     const SIGNED: bool;
 }
 

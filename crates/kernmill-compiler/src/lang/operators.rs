@@ -175,11 +175,13 @@ impl<T: Primitive + Data + convert::From<S>, S: Primitive> From<S> for T {
     message = "the conversion from `{Self}` to `{T}` cannot be used in a kernel",
     label = "its impl is not marked `#[device]`"
 )]
+#[doc(hidden)]
 pub trait Into<T>: convert::Into<T> {
     fn into__in_kernels(self) -> Called<T, impl Describe>;
 }
 
 #[diagnostic::do_not_recommend]
+#[doc(hidden)]
 impl<S, T: From<S>> Into<T> for S {
     fn into__in_kernels(self) -> Called<T, impl Describe> {
         T::from__in_kernels(self)

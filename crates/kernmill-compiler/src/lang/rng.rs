@@ -7,6 +7,21 @@ use kernmill_macros::device;
 ///
 /// Each seed and stream gives an independent sequence, so give each thread its own stream. The
 /// integers and uniform floats are the same everywhere, the host included. It is not for cryptography.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn draw(seed: u64, out: &mut [u32]) {
+///     let i = thread::index();
+///     let mut rng = Rng::new(seed, i as u64);
+///     out[i] = rng.next_u32();
+/// }
+///
+/// let mut out = Device::best()?.zeros::<u32>(4)?;
+/// draw(7, &mut out).launch_each()?;
+/// assert_eq!(out.read()?[3], Rng::new(7, 3).next_u32());
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Rng {
     key: [u32; 2],

@@ -1,8 +1,26 @@
 //! Threads of a workgroup that run in step and can exchange values without memory.
 //!
+//! They need `Feature::Subgroups`.
 //! A subgroup has from 4 to 128 threads, as the device chooses; a workgroup's last may have fewer.
 //! Like a barrier, each exchange must be reached by the whole workgroup together. These functions
 //! mean something only in a kernel, and panic on the host.
+//!
+//! ```
+//! # use kernmill::prelude::*;
+//! #[kernel(workgroup = 128)]
+//! fn add_up(x: &[u32], total: &[Atomic<u32>]) {
+//!     let part = subgroup::sum(x[thread::index()]);
+//!     if subgroup::thread_index() == 0 {
+//!         total[0].fetch_add(part);
+//!     }
+//! }
+//!
+//! let device = Device::best_with(Feature::Subgroups)?;
+//! let (x, mut total) = (device.upload(&[2u32; 128])?, device.zeros::<u32>(1)?);
+//! add_up(&x, &mut total).launch(Grid::workgroups(1))?;
+//! assert_eq!(total.read()?, [256]);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
 
 use kernmill_macros::device;
 

@@ -112,6 +112,17 @@ impl Type {
         }
     }
 
+    /// The type of both parts, if it is a complex number.
+    pub fn complex_part(&self) -> Option<Scalar> {
+        let Self::Struct(Struct { name: "Complex", fields: [re, im], .. }) = self else { return None };
+        match (re.ty, im.ty) {
+            (Self::Scalar(part @ (Scalar::F32 | Scalar::F64)), Self::Scalar(other)) if part == other => {
+                Some(part)
+            }
+            _ => None,
+        }
+    }
+
     /// The 32-bit words that [`Data::encode`](super::data::Data::encode) writes.
     pub fn words(&self) -> usize {
         match self {

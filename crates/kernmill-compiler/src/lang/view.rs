@@ -55,6 +55,21 @@ macro_rules! view {
 
 view! {
     /// A read-only slice with `N` axes, the last fastest. `m[[row, col]]` checks each axis.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn transpose(x: View<u32, 2>, mut out: ViewMut<u32, 2>) {
+    ///     let [column, row] = thread::position();
+    ///     out[[row, column]] = x[[column, row]];
+    /// }
+    ///
+    /// let device = Device::best()?;
+    /// let (x, mut out) = (device.upload(&[1u32, 2, 3, 4, 5, 6])?, device.zeros::<u32>(6)?);
+    /// transpose(x.view([2, 3]), out.view_mut([3, 2])).launch_each()?;
+    /// assert_eq!(out.read()?, [1, 4, 2, 5, 3, 6]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[derive(Clone, Copy, Debug)]
     View ViewMethods: &'a [T]
 }

@@ -2,6 +2,23 @@
 //!
 //! A kernel that uses this module runs whole workgroups, so it is launched with a `Grid`. These
 //! functions mean something only in a kernel, and panic on the host.
+//!
+//! ```
+//! # use kernmill::prelude::*;
+//! #[kernel(workgroup = 4)]
+//! fn reverse_fours(x: &mut [u32]) {
+//!     let tile = workgroup::shared::<[u32; 4]>();
+//!     let (i, t) = (thread::index(), workgroup::thread_index());
+//!     tile[t] = x[i];
+//!     workgroup::barrier();
+//!     x[i] = tile[3 - t];
+//! }
+//!
+//! let mut x = Device::best()?.upload(&[1u32, 2, 3, 4, 5, 6, 7, 8])?;
+//! reverse_fours(&mut x).launch(Grid::workgroups(2))?;
+//! assert_eq!(x.read()?, [4, 3, 2, 1, 8, 7, 6, 5]);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
 
 use super::atomic::Shareable;
 use super::data::Data;

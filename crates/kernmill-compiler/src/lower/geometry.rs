@@ -125,17 +125,10 @@ impl Lower<'_> {
 
     /// Passes each scalar of `value` between threads, as words.
     fn exchange(&mut self, value: &Val, pass: &mut dyn FnMut(&mut Self, &[Value]) -> Vec<Value>) -> Val {
-        let mut parts =
-            |lower: &mut Self| value.parts().iter().map(|part| lower.exchange(part, pass)).collect();
-        match value {
-            Val::Record(form, _) => Val::Record(form.clone(), parts(self)),
-            Val::Array(_) => Val::Array(parts(self)),
-            Val::Num(num) => {
-                let words = self.b.words(num.value);
-                let words = pass(self, &words);
-                num.with(self.b.join(self.b.ty(num.value), &words)).into()
-            }
-            _ => value.clone(),
-        }
+        value.map_numbers(&mut |num| {
+            let words = self.b.words(num.value);
+            let words = pass(self, &words);
+            self.b.join(self.b.ty(num.value), &words)
+        })
     }
 }

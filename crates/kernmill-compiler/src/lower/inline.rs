@@ -93,7 +93,7 @@ impl Lower<'_> {
         let mut outputs = inline.outputs.clone().into_iter();
         self.b.push(Stmt::Inline(Box::new(inline)));
         for (place, before) in written {
-            self.store(&place, &renewed(&before, &mut outputs))?;
+            self.store(&place, &before.map_numbers(&mut |num| outputs.next().unwrap_or(num.value)))?;
         }
         Ok(Val::unit())
     }
@@ -239,11 +239,4 @@ fn gather(value: &Val, numbers: &mut Vec<Num>) -> bool {
         _ => return false,
     }
     true
-}
-
-fn renewed(value: &Val, outputs: &mut impl Iterator<Item = Value>) -> Val {
-    match value {
-        Val::Num(num) => num.with(outputs.next().unwrap_or(num.value)).into(),
-        _ => Val::Array(value.parts().iter().map(|part| renewed(part, outputs)).collect()),
-    }
 }

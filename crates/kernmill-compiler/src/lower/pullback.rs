@@ -2,8 +2,6 @@
 //!
 //! A value's gradient has its type, with a slope in place of each float and zero elsewhere.
 
-use std::rc::Rc;
-
 use super::call::FunctionValue;
 use super::value::{Num, Val};
 use super::{Flow, Lower, Stop, reached};
@@ -15,17 +13,6 @@ fn floats(value: &Val) -> Vec<Num> {
     match value {
         Val::Num(num) if num.scalar.is_float() => vec![*num],
         _ => value.parts().iter().flat_map(floats).collect(),
-    }
-}
-
-/// `value`, with each of its numbers changed in turn.
-fn changed(value: &Val, change: &mut dyn FnMut(Num) -> Value) -> Val {
-    let mut parts = || value.parts().iter().map(|part| changed(part, change)).collect::<Rc<_>>();
-    match value {
-        Val::Record(form, _) => Val::Record(form.clone(), parts()),
-        Val::Array(_) => Val::Array(parts()),
-        Val::Num(num) => num.with(change(*num)).into(),
-        _ => value.clone(),
     }
 }
 
@@ -43,7 +30,7 @@ impl Lower<'_> {
         let seeds = floats(&arguments.pop().unwrap_or(Val::Unset));
         let (argument, mark, mut inputs) = (arguments[usize::from(which)].clone(), self.b.begin(), vec![]);
         // Stand-ins keep the argument apart from constants, and from other arguments that have its value.
-        arguments[usize::from(which)] = changed(&argument, &mut |num| match num.scalar.is_float() {
+        arguments[usize::from(which)] = argument.map_numbers(&mut |num| match num.scalar.is_float() {
             true => inputs.push_mut([self.b.result(self.b.ty(num.value)), num.value])[0],
             false => num.value,
         });
@@ -52,7 +39,7 @@ impl Lower<'_> {
         let outputs =
             tangents::write(self.b, &body, &inputs, &Vec::from_iter(outputs.iter().map(|num| num.value)))?;
         let (_, mut direction) = (result.ok_or(Stop::Diverged)?, 0..);
-        Ok(changed(&argument, &mut |num| match num.scalar.is_float().then(|| direction.next()).flatten() {
+        Ok(argument.map_numbers(&mut |num| match num.scalar.is_float().then(|| direction.next()).flatten() {
             Some(k) => self.weighted(
                 num.scalar,
                 seeds.iter().zip(&outputs).map(|(&seed, (_, slopes))| (seed, slopes[k])),
@@ -86,10 +73,12 @@ impl Lower<'_> {
         match (name, result, arguments) {
             ("gradient::add", _, [first, second]) => {
                 let mut others = floats(second).into_iter();
-                Ok(changed(first, &mut |num| match num.scalar.is_float().then(|| others.next()).flatten() {
-                    Some(other) => self.in_float(&[num, other], |lower, x| lower.b.add(x[0], x[1])).value,
-                    None => self.b.constant(self.b.ty(num.value), 0),
-                }))
+                Ok(first.map_numbers(
+                    &mut |num| match num.scalar.is_float().then(|| others.next()).flatten() {
+                        Some(other) => self.in_float(&[num, other], |lower, x| lower.b.add(x[0], x[1])).value,
+                        None => self.b.constant(self.b.ty(num.value), 0),
+                    },
+                ))
             }
             ("gradient::float", Some(Type::Scalar(to)), [element, which]) => {
                 let (which, mut chosen) = (self.num(which)?.value, self.b.constant(self.ty(to), 0));

@@ -114,6 +114,17 @@ impl From<Num> for Val {
 }
 
 impl Val {
+    /// The same, with each of its numbers changed in turn.
+    pub fn map_numbers(&self, change: &mut dyn FnMut(Num) -> Value) -> Self {
+        let mut parts = || self.parts().iter().map(|part| part.map_numbers(change)).collect();
+        match self {
+            Self::Record(form, _) => Self::Record(form.clone(), parts()),
+            Self::Array(_) => Self::Array(parts()),
+            Self::Num(num) => num.with(change(*num)).into(),
+            _ => self.clone(),
+        }
+    }
+
     pub fn record(form: Form, fields: impl IntoIterator<Item = Val>) -> Self {
         Self::Record(form, fields.into_iter().collect())
     }

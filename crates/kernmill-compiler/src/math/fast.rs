@@ -2,6 +2,13 @@
 //!
 //! GPUs use their own special units, so results differ between devices, and subnormal, infinite and
 //! NaN inputs give unspecified values. The CPU and the host use the accurate functions.
+//!
+//! ```
+//! # use kernmill::prelude::*;
+//! let x = Device::best()?.array(&[0.0f32, 1.0], [2]);
+//! assert!(x.map(device_fn!(|x: f32| fast::exp(x))).allclose(x.exp(), 1e-5, 0.0)?);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
 
 use kernmill_macros::device;
 

@@ -52,8 +52,8 @@ mod tests {
     fn floats_around_every_tie_round_as_in_the_half_crate() {
         for bits in (0..=u32::MAX).step_by(1 << 12).flat_map(|tie| [tie.wrapping_sub(1), tie, tie + 1]) {
             let x = f32::from_bits(bits);
-            assert_eq!(to_f16(x), f16::from_f32(x).to_bits().into(), "{bits:#x}");
-            assert_eq!(to_bf16(x), bf16::from_f32(x).to_bits().into(), "{bits:#x}");
+            assert_eq!(to_f16(x), u32::from(f16::from_f32(x).to_bits()), "{bits:#x}");
+            assert_eq!(to_bf16(x), u32::from(bf16::from_f32(x).to_bits()), "{bits:#x}");
         }
     }
 }

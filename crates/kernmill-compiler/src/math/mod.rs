@@ -1,7 +1,8 @@
 //! Float functions, written once in the kernel language.
 //!
 //! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges, so [`Expand`] inlines
-//! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction.
+//! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction, but for
+//! `exp` and `tanh` of `f32` on AVX-512.
 //!
 //! Those for `f32` use neither a fused multiply-add nor 64-bit integers, which a wgpu adapter may
 //! lack, and find special cases by bits, since its driver may assume that there are none. Each step

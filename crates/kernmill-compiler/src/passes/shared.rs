@@ -1,4 +1,4 @@
-//! Zeroes shared memory, with all of the workgroup's threads.
+//! Zeroes shared memory, with all of the workgroup's threads, and drops the statements that only marked it.
 
 use crate::ir::*;
 

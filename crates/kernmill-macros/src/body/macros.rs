@@ -43,6 +43,8 @@ impl Walker {
                     ("panic", false) => "",
                     ("unreachable", true) => "entered unreachable code",
                     ("unreachable", false) => "entered unreachable code: ",
+                    ("todo", true) => "not yet implemented",
+                    ("todo", false) => "not yet implemented: ",
                     (_, true) => "not implemented",
                     (_, false) => "not implemented: ",
                 };

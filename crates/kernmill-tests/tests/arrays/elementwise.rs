@@ -1,8 +1,8 @@
 //! One table of the elementwise operations, each beside what it means on the host. In `f64` it checks their
 //! gradients too.
 
+use kernmill::Integer;
 use kernmill::Result;
-use kernmill::array::Integer;
 use kernmill::prelude::*;
 use ndarray::{ArrayD, Zip};
 

@@ -80,7 +80,7 @@ async fn an_error_passes_through_all_that_follows(device: Device) -> Result<()> 
     for later in [
         (&x + bad.exp()).softmax(0).sum(),
         bad.flatten().transpose().squeeze(),
-        bad.variance(0),
+        bad.variance(),
         bad.take(&indices, 5),
         bad.to_device_async(&device).await,
     ] {

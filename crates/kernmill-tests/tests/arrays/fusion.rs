@@ -41,7 +41,7 @@ async fn chains_and_views_are_one_kernel(device: Device) -> Result<()> {
         (chain(&a, &a).transpose().sum_axis(0) * 2.0).sqrt(),
         a.mean_axis(0) + a.max_axis(0),
         a.argmax_axis(1).cast(),
-        a.variance_axis(1, 0),
+        a.variance_axis(1),
         a.take(&(&rows + 1), 0).relu().sum_axis(1),
         Array::normal(&device, [9, 60], RandomKey::new(0)) * Array::linspace(&device, 0.0, 1.0, 60)
             + Array::eye(&device, 60).slice(..9),
@@ -85,9 +85,9 @@ async fn what_is_costly_is_computed_once(device: Device) -> Result<()> {
     assert_eq!(kernels(&u), 30);
 
     let shared = chain(&u, &u);
-    let (before, [top, sum]) = (device.statistics().launches, [shared.max(), shared.sum()]);
+    let (before, [top, sum]) = (device.statistics().launches(), [shared.max(), shared.sum()]);
     eval((&top, &sum))?;
-    assert_eq!((device.statistics().launches - before, kernels(&shared)), (3, 0));
+    assert_eq!((device.statistics().launches() - before, kernels(&shared)), (3, 0));
     Ok(())
 }
 
@@ -95,12 +95,12 @@ async fn a_hundred_shapes_take_a_handful_of_compilations(device: Device) -> Resu
     type Work = fn(&Array<f32>) -> Array<f32>;
     let works: [(Work, u64); 3] = [(|x| chain(x, x), 3), (|x| x + x.slice(0), 4), (|x| x.sum_axis(1), 12)];
     for (work, most) in works {
-        let before = device.statistics().compilations;
+        let before = device.statistics().compilations();
         (0..100).try_for_each(|k| eval(&work(&matrix(&device, 2 + k % 7, 100 + 3 * k))))?;
         assert!(
-            device.statistics().compilations - before <= most,
+            device.statistics().compilations() - before <= most,
             "{}",
-            device.statistics().compilations - before
+            device.statistics().compilations() - before
         );
     }
     Ok(())
@@ -115,22 +115,22 @@ async fn a_steady_loop_compiles_and_allocates_nothing(device: Device) -> Result<
         let now = device.statistics();
         if turn > 5 {
             assert_eq!(
-                *settled.get_or_insert((now.compilations, now.allocations)),
-                (now.compilations, now.allocations)
+                *settled.get_or_insert((now.compilations(), now.allocations())),
+                (now.compilations(), now.allocations())
             );
         }
     }
-    assert!(device.statistics().launches <= 600);
+    assert!(device.statistics().launches() <= 600);
     Ok(())
 }
 
 async fn temporaries_share_memory(device: Device) -> Result<()> {
     let (a, b, bytes) = (matrix(&device, 256, 256), matrix(&device, 256, 256), 4 << 16);
     eval(&chain(&a, &b))?;
-    assert_eq!(device.statistics().peak_bytes, 3 * bytes);
+    assert_eq!(device.statistics().peak_bytes(), 3 * bytes);
     let many = (0..20).fold(b, |x, _| x.slice_update(0, 1.0) + &a);
     assert!(kernels(&many) >= 20);
-    assert_eq!(device.statistics().peak_bytes, 3 * bytes);
+    assert_eq!(device.statistics().peak_bytes(), 3 * bytes);
     Ok(())
 }
 
@@ -165,14 +165,14 @@ async fn a_users_kernel_joins_the_graph(device: Device) -> Result<()> {
 
     let mut out = device.zeros(8)?;
     spread(&x.buffer()?, &places.buffer()?, &mut out).launch(4)?;
-    let (array, allocations) = (out.into_array([8]), device.statistics().allocations);
+    let (array, allocations) = (out.into_array([8]), device.statistics().allocations());
     let mut copy = array.clone().into_buffer()?;
     copy.fill(0.0)?;
-    assert!(device.statistics().allocations <= allocations + 1);
-    let before = device.statistics().bytes_in_use;
+    assert!(device.statistics().allocations() <= allocations + 1);
+    let before = device.statistics().bytes_in_use();
     let moved = array.into_buffer()?;
     assert_eq!(
-        (moved.read_async().await?, device.statistics().bytes_in_use),
+        (moved.read_async().await?, device.statistics().bytes_in_use()),
         (vec![1.0, 0.0, 2.0, 0.0, 3.0, 0.0, 4.0, 0.0], before)
     );
     Ok(())

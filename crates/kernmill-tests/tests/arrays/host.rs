@@ -97,7 +97,7 @@ pub async fn close<T: Sample>(
 
 /// How many kernels it takes to evaluate `array`.
 pub fn kernels<T: Element>(array: &Array<T>) -> u64 {
-    let before = array.device().statistics().launches;
+    let before = array.device().statistics().launches();
     eval(array).unwrap();
-    array.device().statistics().launches - before
+    array.device().statistics().launches() - before
 }

@@ -46,7 +46,7 @@ async fn reductions_of_nothing(device: Device) -> Result<()> {
         [none.is_nan().any().item_async().await?, none.is_nan().all().item_async().await?],
         [false, true]
     );
-    assert!(none.mean().item_async().await?.is_nan() && none.variance(0).item_async().await?.is_nan());
+    assert!(none.mean().item_async().await?.is_nan() && none.variance().item_async().await?.is_nan());
     assert_eq!(none.logsumexp().item_async().await?, f32::NEG_INFINITY);
     assert_eq!(
         (none.softmax(1).transpose().flip(..).exp().to_vec_async().await?, none.max_axis(0).shape()),

@@ -32,7 +32,7 @@ async fn ranges_and_constants(device: Device) -> Result<()> {
     assert_eq!(Array::linspace(&device, 3.0f32, 9.0, 1).to_vec_async().await?, [3.0]);
     assert_eq!(Array::<u8>::eye(&device, 3).to_vec_async().await?, [1, 0, 0, 0, 1, 0, 0, 0, 1]);
     assert_eq!(Array::<bool>::ones(&device, [1; 8]).to_vec_async().await?, [true]);
-    assert_eq!(Array::from_vec(&device, vec![7u16], []).item_async().await?, 7);
+    assert_eq!(device.array(&[7u16], []).item_async().await?, 7);
     Ok(())
 }
 

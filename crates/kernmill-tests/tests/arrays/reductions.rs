@@ -114,8 +114,8 @@ async fn floats<T: Float + Sample>(device: &Device, turn: &mut usize) -> Result<
     let squares = |row: &[T]| Some(mean(row)).map(|mean| sum(wide(row).map(|x| (x - mean).powi(2)))).unwrap();
     rows! { device, turn, |x: T, axes|
         x.mean_axis(axes) => mean(x).cast::<T>();
-        x.variance_axis(axes, 0) => (squares(x) / x.len() as f64).cast::<T>();
-        x.std_axis(axes, 1) => (squares(x) / (x.len() - 1) as f64).sqrt().cast::<T>();
+        x.variance_axis(axes) => (squares(x) / x.len() as f64).cast::<T>();
+        x.sample_std_axis(axes) => (squares(x) / (x.len() - 1) as f64).sqrt().cast::<T>();
         x.logsumexp_axis(axes) => sum(wide(x).map(f64::exp)).ln().cast::<T>();
     }
     if T::STEP == f64::EPSILON {
@@ -229,7 +229,7 @@ async fn a_long_sum_is_accurate_and_repeatable(device: Device) -> Result<()> {
         assert_eq!(x.sum().item_async().await?.to_bits(), first.to_bits());
     }
     let far = device.array(&[1e4f32 + 1.0, 1e4 + 2.0, 1e4 + 3.0], [3]);
-    assert_eq!(far.variance(1).item_async().await?, 1.0);
+    assert_eq!(far.sample_variance().item_async().await?, 1.0);
     Ok(())
 }
 

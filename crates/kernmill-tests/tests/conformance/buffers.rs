@@ -110,7 +110,7 @@ async fn a_write_does_not_overtake_a_launch(device: Device) -> Result<()> {
 async fn reused_memory_starts_as_zeros(device: Device) -> Result<()> {
     drop(device.upload(&[0xFFu8; 1001])?);
     assert_eq!(device.zeros::<u8>(1001)?.read_async().await?, [0; 1001]);
-    assert_eq!(device.statistics().allocations, 1);
+    assert_eq!(device.statistics().allocations(), 1);
     Ok(())
 }
 
@@ -168,7 +168,7 @@ async fn memory_levels_off_without_reads(device: Device) -> Result<()> {
         double(&device.upload(&[turn; 4])?, &mut out).launch_each()?;
     }
     assert_eq!(out.read_async().await?, [199_998; 4]);
-    assert_eq!(device.statistics().allocations, 2);
+    assert_eq!(device.statistics().allocations(), 2);
     Ok(())
 }
 
@@ -178,9 +178,9 @@ async fn memory_levels_off_under_rising_sizes(device: Device) -> Result<()> {
     }
     let statistics = device.statistics();
     // Without reuse or eviction it would hold 2 GB.
-    assert!(statistics.bytes_in_use == 0 && statistics.bytes_pooled < 40 << 20, "{statistics:?}");
+    assert!(statistics.bytes_in_use() == 0 && statistics.bytes_pooled() < 40 << 20, "{statistics:?}");
     device.release_memory();
-    assert_eq!(device.statistics().bytes_pooled, 0);
+    assert_eq!(device.statistics().bytes_pooled(), 0);
     device.sync_async().await
 }
 
@@ -192,7 +192,7 @@ async fn a_steady_loop_allocates_nothing(device: Device) -> Result<()> {
             double(&x, &mut out).launch_each()?;
             assert_eq!(out.read_async().await?, vec![6; len]);
         }
-        counts.push((device.statistics().allocations, device.statistics().compilations));
+        counts.push((device.statistics().allocations(), device.statistics().compilations()));
     }
     assert_eq!(counts, [counts[0]; 4]);
     Ok(())

@@ -63,10 +63,9 @@ fn corner(first: u32, map: TensorMap, _x: &[u32], out: &mut [u32]) {
 
 async fn the_copy_engine_fills_with_zeros(device: Device) -> Result<()> {
     let (x, mut out) = (device.upload(&Vec::from_iter(0..24))?, device.zeros(8)?);
-    corner(4, TensorMap::new(&x, [7, 3], [1, 8], [4, 2], false)?, &x, &mut out)
-        .launch(Grid::workgroups(1))?;
+    corner(4, TensorMap::new(&x, [7, 3], [1, 8], [4, 2])?, &x, &mut out).launch(Grid::workgroups(1))?;
     assert_eq!(out.read_async().await?, [12, 13, 14, 0, 20, 21, 22, 0]);
-    let map = |slice: &Slice<u32>, shape, stride, tile| TensorMap::new(slice, shape, [1, stride], tile, true);
+    let map = |slice: &Slice<u32>, shape, stride, tile| TensorMap::swizzled(slice, shape, [1, stride], tile);
     fails(map(&x, [7, 4], 8, [8, 2]), ErrorKind::InvalidArgument, &["leave its slice"]);
     fails(map(&x, [7, 3], 7, [8, 2]), ErrorKind::InvalidArgument, &["multiples of 16 bytes"]);
     fails(map(&x, [7, 3], 8, [8, 0]), ErrorKind::InvalidArgument, &["from 1 to 256"]);
@@ -93,7 +92,7 @@ async fn a_device_without_the_target_is_named(device: Device) -> Result<()> {
             ErrorKind::Unsupported,
             &[&line("first")],
         );
-        fails(TensorMap::new(&x, [4], [1], [4], false), ErrorKind::Unsupported, &[device.name()]);
+        fails(TensorMap::new(&x, [4], [1], [4]), ErrorKind::Unsupported, &[device.name()]);
     }
     Ok(())
 }

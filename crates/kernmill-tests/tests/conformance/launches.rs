@@ -117,7 +117,7 @@ async fn new_scalars_and_shapes_need_few_compilations(device: Device) -> Result<
         saxpy(len as f32, &x, &mut y).launch_each()?;
         assert_eq!(y.read_async().await?, vec![len as f32; 37 * len]);
     }
-    assert_eq!(device.statistics().compilations, 1);
+    assert_eq!(device.statistics().compilations(), 1);
     Ok(())
 }
 
@@ -146,9 +146,9 @@ async fn kernels_of_one_name_stay_apart(device: Device) -> Result<()> {
 async fn compiling_ahead_runs_nothing(device: Device) -> Result<()> {
     let mut x = device.zeros(9)?;
     increment(&mut x).compile(9)?;
-    assert_eq!((x.read_async().await?, device.statistics().compilations), (vec![0; 9], 1));
+    assert_eq!((x.read_async().await?, device.statistics().compilations()), (vec![0; 9], 1));
     increment(&mut x).launch(9)?;
-    assert_eq!((x.read_async().await?, device.statistics().compilations), (vec![1; 9], 1));
+    assert_eq!((x.read_async().await?, device.statistics().compilations()), (vec![1; 9], 1));
     Ok(())
 }
 

@@ -46,7 +46,7 @@ async fn each_panic_shows_its_values_and_line(device: Device) -> Result<()> {
         "called `Option::unwrap()` on a `None` value",
         "a hundred or more",
         "entered unreachable code",
-        "not implemented:   9",
+        "not yet implemented:   9",
         "min is 10 and max is 2",
         "logarithm must be positive",
         "the step of `step_by` is zero",

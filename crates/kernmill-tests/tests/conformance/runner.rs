@@ -9,6 +9,10 @@ use libtest_mimic::{Arguments, Failed, Trial};
 use crate::support::Case;
 
 pub fn run(cases: &'static [&[Case]]) -> std::process::ExitCode {
+    run_with(Arguments::from_args(), cases)
+}
+
+pub fn run_with(arguments: Arguments, cases: &'static [&[Case]]) -> std::process::ExitCode {
     let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();
     let mut devices = Device::all();
     devices.extend(Device::open("check"));
@@ -34,7 +38,7 @@ pub fn run(cases: &'static [&[Case]]) -> std::process::ExitCode {
                 .with_ignored_flag(optional),
         );
     }
-    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+    libtest_mimic::run(&arguments, trials).exit_code()
 }
 
 /// Each case gets the device afresh, so that it sees no other's faults or memory.

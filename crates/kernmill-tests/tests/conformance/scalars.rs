@@ -11,6 +11,7 @@ cases!(
     narrow_integers_wrap_and_shift_as_in_a_release_build if unchecked,
     wide_integers_wrap_and_shift_as_in_a_release_build if |device| unchecked(device) && has(Feature::Int64)(device),
     division_truncates,
+    doubles_round_as_on_the_host if has(Feature::F64),
     floats_saturate_when_cast,
     narrow_casts_agree_with_the_host,
     wide_casts_agree_with_the_host if has(Feature::F64),
@@ -187,6 +188,25 @@ async fn exact_float_methods_agree_with_the_host(device: Device) -> Result<()> {
             (b * b).sqrt().round(),
         ]
     });
+    Ok(())
+}
+
+async fn doubles_round_as_on_the_host(device: Device) -> Result<()> {
+    let sizes = [
+        0.0,
+        0.25,
+        0.5,
+        0.49999999999999994,
+        1.0,
+        1.5,
+        2.5,
+        1e9 + 0.5,
+        4503599627370495.5,
+        9007199254740991.0,
+        1e300,
+    ];
+    let inputs = sizes.map(|x: f64| [x, -x]).concat();
+    agree!(device, inputs, |x: f64| [x.trunc(), x.floor(), x.ceil(), x.round(), x.round_ties_even()]);
     Ok(())
 }
 

@@ -1,5 +1,6 @@
 //! Arrays in files, and beside real NumPy.
 
+mod fuzz;
 mod numpy;
 
 use std::io::Write;
@@ -52,6 +53,7 @@ fn lying_and_foreign_files_are_refused() {
         (npy("'|O'", "(1,)", b"\x80\x04"), "pickled"),
         (npy("'<f8'", "(1,)", &[0; 8]), "its elements are `f64`, and `f32` was asked for"),
         (npy("'<U3'", "(1,)", &[0; 12]), "`<U3`"),
+        (npy("'<M8[ns]'", "(1,)", &[0; 8]), "dates"),
         (npy("[('a', '<f4')]", "(1,)", &[0; 4]), "records"),
         (npy(&"[".repeat(5000), "(1,)", &[]), "damaged"),
         (npy(f4, "(1000000000000,)", &[0; 8]), "cut short"),
@@ -151,6 +153,10 @@ fn a_save_that_fails_leaves_the_old_file() -> Result<()> {
         std::os::unix::fs::symlink(&path, &link).unwrap();
         (x + 1).save(&link)?;
         assert!(link.is_symlink() && Array::<i32>::load(&device, &path)?.to_vec()? == [2, 1]);
+        std::fs::remove_file(&path)?;
+        device.scalar(5).save(&link)?;
+        assert!(link.is_symlink() && Array::<i32>::load(&device, &path)?.item()? == 5);
+        device.scalar(5).save(folder.path().join("é".repeat(125) + ".npy"))?;
     }
     Ok(())
 }

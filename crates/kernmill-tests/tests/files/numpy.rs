@@ -121,8 +121,8 @@ fn operations(device: &Device, inputs: &mut Archive) -> Result<ArchiveWriter> {
         i.sum_axis(Keep(1)) => "i.sum(1, int32, keepdims=True)";
         x.product_axis(0) => "x.prod(0)";
         x.mean() => "x.mean()";
-        x.variance_axis(1, 1) => "x.var(1, ddof=1)";
-        x.std(0) => "x.std()";
+        x.sample_variance_axis(1) => "x.var(1, ddof=1)";
+        x.std() => "x.std()";
         s.maximum(t).min_axis(0) => "maximum(s, t).min(0)";
         x.argmax_axis(1) => "x.argmax(1).astype(uint32)";
         i.argmin() => "i.argmin().astype(uint32)";

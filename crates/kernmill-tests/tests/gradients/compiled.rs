@@ -145,7 +145,7 @@ async fn kernels_may_be_launched_within_it(device: Device) -> Result<()> {
 
 async fn random_keys_are_inputs(device: Device) -> Result<()> {
     let draw = compile(|key: Array<RandomKey>| {
-        let [next, own] = key.split();
+        let [next, own] = key.split_keys();
         (next, Array::<f32>::uniform(key.device(), [2052], own))
     });
     let (mut key, mut on_host) = (device.scalar(RandomKey::new(5)), RandomKey::new(5));
@@ -228,9 +228,9 @@ async fn temporaries_share_memory(device: Device) -> Result<()> {
         chain(Array::arange(&device, 0.0, (bytes / 4) as f32, 1.0)).min().item_async().await?,
         262_143.0
     );
-    assert!(device.statistics().peak_bytes < 6 * bytes, "{:?}", device.statistics());
+    assert!(device.statistics().peak_bytes() < 6 * bytes, "{:?}", device.statistics());
     drop(chain);
-    assert_eq!(device.statistics().bytes_in_use, 0);
+    assert_eq!(device.statistics().bytes_in_use(), 0);
     Ok(())
 }
 

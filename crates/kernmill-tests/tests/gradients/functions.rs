@@ -150,10 +150,10 @@ async fn a_layer_needs_few_kernels(device: Device) -> Result<()> {
         (device.array(&[0.5f32; 64], [8, 8]), device.array(&[0.5f32; 8], [8])),
     );
     let slopes = grad(&params, |(weights, bias)| (x.matmul(weights) + bias).relu().square().sum());
-    let before = device.statistics().launches;
+    let before = device.statistics().launches();
     eval(&slopes)?;
     // The layer, its result's gradient, and one for each parameter. The CPU's products fuse nothing.
-    let launches = device.statistics().launches - before;
+    let launches = device.statistics().launches() - before;
     assert!(launches <= if device.name() == "cpu:0" { 5 } else { 4 }, "{launches}");
     assert_eq!(slopes.1.to_vec_async().await?, [72.0; 8]);
     Ok(())

@@ -165,7 +165,7 @@ async fn memory_stays_flat(device: Device) -> Result<()> {
     for pass in 0..10_000 {
         let loss = |w: &Array<f32>| (w * w).tanh().sum();
         eval(&if pass % 10 == 0 { value_and_grad(&w, loss).0 } else { loss(&w) })?;
-        used.push((device.statistics().bytes_in_use, device.statistics().allocations));
+        used.push((device.statistics().bytes_in_use(), device.statistics().allocations()));
     }
     assert_eq!(used[100], used[9999]);
     Ok(())

@@ -36,7 +36,7 @@ async fn nothing_runs_until_it_is_launched(device: Device) -> Result<()> {
     drop(from);
     recording.launch()?;
     assert_eq!(to.read_async().await?, [36, 68]);
-    assert_eq!(device.profile_async(|| recording.launch()).await?.kernels()[0].name, "mix");
+    assert_eq!(device.profile_async(|| recording.launch()).await?.kernels()[0].name(), "mix");
     device.record(|| Ok(()))?.launch()
 }
 

@@ -182,7 +182,7 @@ async fn memory_is_level(device: Device) -> Result<()> {
         for _ in 0..100 {
             state = step((known.clone(), state.0, state.1, device.scalar(0.01)))?;
             let now = device.statistics();
-            used.push((now.bytes_in_use, now.peak_bytes, now.allocations, now.compilations));
+            used.push((now.bytes_in_use(), now.peak_bytes(), now.allocations(), now.compilations()));
         }
         assert_eq!(used[9], used[99]);
     }

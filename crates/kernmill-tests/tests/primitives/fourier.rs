@@ -178,9 +178,9 @@ async fn plans_are_kept(device: Device) -> Result<()> {
     let (x, mut out) = (device.upload(&signal::<f32>(17))?, device.zeros(17)?);
     let mut counts = || Fft::new([17]).forward(&x, &mut out).map(|()| device.statistics());
     let (before, [first, second, third]) = (device.statistics(), [counts()?, counts()?, counts()?]);
-    assert_eq!((first.compilations, first.bytes_in_use), (third.compilations, third.bytes_in_use));
-    assert!(third.launches - second.launches <= 5 && third.allocations == second.allocations);
+    assert_eq!((first.compilations(), first.bytes_in_use()), (third.compilations(), third.bytes_in_use()));
+    assert!(third.launches() - second.launches() <= 5 && third.allocations() == second.allocations());
     device.release_memory();
-    assert_eq!(device.statistics().bytes_in_use, before.bytes_in_use);
+    assert_eq!(device.statistics().bytes_in_use(), before.bytes_in_use());
     Ok(())
 }

@@ -44,7 +44,7 @@ async fn agrees<T: Element + PartialEq + Debug>(
     x: &[T],
     case @ (len, exclusive, offset): (usize, bool, usize),
 ) -> Result<()> {
-    let scan = if exclusive { scan.exclusive() } else { scan }.rows(len);
+    let scan = if exclusive { scan.exclusive() } else { scan }.row_len(len);
     let mut out = sentinel(device, offset + x.len() + 1)?;
     let mut expected = out.read_async().await?;
     scan.launch(&device.upload(x)?, &mut out.slice_mut(offset..offset + x.len()))?;

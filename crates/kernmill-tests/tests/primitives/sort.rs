@@ -50,7 +50,7 @@ async fn keys<K: Number>(device: &Device, len: usize) -> Result<Buffer<K>> {
 
 /// With indices and without. Keys are compared by their bits.
 async fn agrees<K: Number>(device: &Device, case @ (rows, len, order): (usize, usize, Order)) -> Result<()> {
-    let (keys, sort) = (keys::<K>(device, rows * len).await?, Sort::new(order).rows(len));
+    let (keys, sort) = (keys::<K>(device, rows * len).await?, Sort::new(order).row_len(len));
     let (host, bytes) = (keys.read_async().await?, keys.reinterpret::<u8>().read_async().await?);
     let expected = Vec::from_iter(host.chunks(len.max(1)).flat_map(|row| on_host(row, order)));
     let key = |(k, &index): (usize, &u32)| {
@@ -177,7 +177,7 @@ async fn the_greatest_few(device: Device) -> Result<()> {
     assert_eq!(device.array(&x, [2, 4]).top_k(0, 0).0.shape(), [0, 4]);
 
     let (mut least, mut places) = (sentinel(&device, 4)?, sentinel(&device, 4)?);
-    Sort::new(Ascending).rows(4).top_k(&device.upload(&x)?, 2, &mut least, &mut places)?;
+    Sort::new(Ascending).row_len(4).top_k(&device.upload(&x)?, 2, &mut least, &mut places)?;
     assert_eq!(
         (least.read_async().await?, places.read_async().await?),
         (vec![3.0, 3.0, -1.0, 0.0], vec![0, 3, 0, 1])
@@ -201,10 +201,10 @@ async fn gradients(device: Device) -> Result<()> {
 async fn scratch_is_one_copy_and_a_little(device: Device) -> Result<()> {
     let len = if is_gpu(&device) { 1 << 24 } else { 1 << 16 };
     let (keys, mut sorted) = (device.upload(&drawn(len, Rng::next_u32))?, device.zeros(len)?);
-    let before = device.statistics().bytes_in_use;
+    let before = device.statistics().bytes_in_use();
     Sort::default().keys(&keys, &mut sorted)?;
     assert!(sorted.read_async().await?.is_sorted());
-    let scratch = (device.statistics().peak_bytes - before) as f64 / (4 * len) as f64;
+    let scratch = (device.statistics().peak_bytes() - before) as f64 / (4 * len) as f64;
     assert!(scratch <= 1.045, "{scratch}");
     Ok(())
 }

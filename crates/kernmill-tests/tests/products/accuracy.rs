@@ -1,7 +1,7 @@
 //! A split `f32` product against plain multiply-adds on the host.
 
 use kernmill::Result;
-use kernmill::ops::{Gemm, Matrix, Path, Precision};
+use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
 use rayon::prelude::*;
 
@@ -15,13 +15,13 @@ cases![
 ];
 
 /// The paths that split.
-fn splitting(device: &Device) -> Vec<Path> {
-    [Path::Fragments, Path::Hopper].into_iter().filter(|&path| has_path(path)(device)).collect()
+fn splitting(device: &Device) -> Vec<GemmPath> {
+    [GemmPath::Fragments, GemmPath::Hopper].into_iter().filter(|&path| has_path(path)(device)).collect()
 }
 
 async fn product(
     device: &Device,
-    path: Path,
+    path: GemmPath,
     precision: Precision,
     sides: [&[f32]; 2],
     k: usize,

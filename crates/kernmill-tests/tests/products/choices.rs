@@ -2,7 +2,7 @@
 
 use kernmill::ErrorKind::*;
 use kernmill::Result;
-use kernmill::ops::{Gemm, Matrix, Path, Precision};
+use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
 
 use crate::problem::{has_path, is_gpu};
@@ -29,9 +29,9 @@ async fn of_ones<T: Number>(
         (options(Gemm::new(Matrix::new(&a, [m, k]), Matrix::new(&b, [k, n]))), device.statistics());
     let profile = device.profile_async(|| gemm.launch(Matrix::new_mut(&mut c, [m, n]))).await?;
     assert!(c.read_async().await? == vec![(k as u32).cast::<T>(); m * n]);
-    let mut names = Vec::from_iter(profile.kernels().into_iter().map(|kernel| kernel.name));
+    let mut names = Vec::from_iter(profile.kernels().into_iter().map(|kernel| kernel.name().to_string()));
     names.sort();
-    Ok((names, device.statistics().peak_bytes - before.bytes_in_use))
+    Ok((names, device.statistics().peak_bytes() - before.bytes_in_use()))
 }
 
 async fn a_long_inner_axis_is_split_unless_there_is_no_scratch(device: Device) -> Result<()> {
@@ -48,7 +48,7 @@ async fn without_scratch_a_large_product_goes_another_way(device: Device) -> Res
     let (bare, added) = of_ones::<f32>(&device, [2048; 3], |gemm| gemm.scratch_limit(1 << 20)).await?;
     assert!(bare == ["matmul_blocked"] && added < 1024, "{bare:?} took {added} bytes");
     let (usual, added) = of_ones::<f32>(&device, [2048; 3], |gemm| gemm).await?;
-    assert_eq!(usual.contains(&"matmul_hopper".into()), has_path(Path::Hopper)(&device));
+    assert_eq!(usual.contains(&"matmul_hopper".into()), has_path(GemmPath::Hopper)(&device));
     assert!(added <= 49 << 20, "it took {added} bytes");
     Ok(())
 }
@@ -56,21 +56,22 @@ async fn without_scratch_a_large_product_goes_another_way(device: Device) -> Res
 async fn a_path_that_cannot_do_it_is_an_error(device: Device) -> Result<()> {
     let sizes = [4, 5, 6];
     fails(
-        of_ones::<i32>(&device, sizes, |gemm| gemm.path(Path::Fragments)).await,
+        of_ones::<i32>(&device, sizes, |gemm| gemm.path(GemmPath::Fragments)).await,
         Unsupported,
         &["Fragments", "`i32`", "choices.rs"],
     );
     fails(
-        of_ones::<f32>(&device, sizes, |gemm| gemm.path(Path::Vector)).await,
+        of_ones::<f32>(&device, sizes, |gemm| gemm.path(GemmPath::Vector)).await,
         Unsupported,
         &["Vector", "[4, 6] by [6, 5]"],
     );
     let plainly =
-        of_ones::<f32>(&device, sizes, |gemm| gemm.path(Path::Fragments).precision(Precision::Fma)).await;
+        of_ones::<f32>(&device, sizes, |gemm| gemm.path(GemmPath::Fragments).precision(Precision::Fma)).await;
     fails(plainly, Unsupported, &["Fma"]);
-    let cramped = of_ones::<f32>(&device, sizes, |gemm| gemm.path(Path::Fragments).scratch_limit(8)).await;
+    let cramped =
+        of_ones::<f32>(&device, sizes, |gemm| gemm.path(GemmPath::Fragments).scratch_limit(8)).await;
     fails(cramped, Limit, &["scratch memory, beyond its limit of 8"]);
-    for path in [Path::Hopper, Path::Cpu].into_iter().filter(|&path| !has_path(path)(&device)) {
+    for path in [GemmPath::Hopper, GemmPath::Cpu].into_iter().filter(|&path| !has_path(path)(&device)) {
         fails(of_ones::<f32>(&device, sizes, |gemm| gemm.path(path)).await, Unsupported, &[device.name()]);
     }
     let (x, mut c) = (device.zeros::<f32>(6)?, device.zeros(4)?);
@@ -93,7 +94,7 @@ fn positive(x: f32) -> f32 {
 async fn a_fault_in_the_activation_names_its_line(device: Device) -> Result<()> {
     let side = if is_gpu(&device) { 3000 } else { 20 };
     let (x, mut c) = (device.zeros::<f32>(side * 8)?, device.zeros(side * side)?);
-    for &path in Path::ALL.iter().filter(|&&path| path != Path::Vector && has_path(path)(&device)) {
+    for &path in GemmPath::ALL.iter().filter(|&&path| path != GemmPath::Vector && has_path(path)(&device)) {
         let gemm = Gemm::new(Matrix::new(&x, [side, 8]), Matrix::new(&x, [8, side]))
             .activation(device_fn!(positive));
         gemm.path(path).launch(Matrix::new_mut(&mut c, [side, side]))?;
@@ -111,7 +112,7 @@ fn overrun(x: &mut [f32]) {
 async fn a_spoiled_side_spoils_the_product(device: Device) -> Result<()> {
     let (mut x, sound) = (device.zeros(64)?, device.zeros(64)?);
     overrun(&mut x).launch_each()?;
-    for &path in Path::ALL.iter().filter(|&&path| path != Path::Vector && has_path(path)(&device)) {
+    for &path in GemmPath::ALL.iter().filter(|&&path| path != GemmPath::Vector && has_path(path)(&device)) {
         let mut c = device.zeros(64)?;
         Gemm::new(Matrix::new(&sound, [8, 8]), Matrix::new(&x, [8, 8]))
             .path(path)
@@ -124,10 +125,10 @@ async fn a_spoiled_side_spoils_the_product(device: Device) -> Result<()> {
 async fn a_tuned_way_is_kept(device: Device) -> Result<()> {
     let sizes @ [m, n, k] = [3, 9, 700];
     let x = device.zeros::<i32>(n * k)?;
-    assert_eq!(Gemm::new(Matrix::new(&x, [m, k]), Matrix::new(&x, [k, n])).tune()?, Path::Blocked);
+    assert_eq!(Gemm::new(Matrix::new(&x, [m, k]), Matrix::new(&x, [k, n])).tune()?, GemmPath::Blocked);
     let (compilations, tuned) =
-        (device.statistics().compilations, of_ones::<i32>(&device, sizes, |gemm| gemm).await?);
-    assert_eq!(device.statistics().compilations, compilations);
+        (device.statistics().compilations(), of_ones::<i32>(&device, sizes, |gemm| gemm).await?);
+    assert_eq!(device.statistics().compilations(), compilations);
     let again = Device::open_async(device.name()).await?;
     assert_eq!(of_ones::<i32>(&again, sizes, |gemm| gemm).await?.0, tuned.0);
     Ok(())

@@ -1,7 +1,7 @@
 //! A product with any layout, and its check.
 
 use kernmill::Result;
-use kernmill::ops::{Gemm, Matrix, Path, Precision};
+use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
 
 /// How a batch of matrices lies in its buffer.
@@ -25,10 +25,10 @@ pub struct Problem {
     pub precision: Precision,
 }
 
-pub fn has_path(path: Path) -> impl Fn(&Device) -> bool {
+pub fn has_path(path: GemmPath) -> impl Fn(&Device) -> bool {
     move |device| match path {
-        Path::Hopper => device.runs_ptx("sm_90a", "8.0"),
-        Path::Cpu => device.name().starts_with("cpu"),
+        GemmPath::Hopper => device.runs_ptx("sm_90a", "8.0"),
+        GemmPath::Cpu => device.name().starts_with("cpu"),
         _ => true,
     }
 }
@@ -95,7 +95,7 @@ impl Problem {
     pub async fn check<T: Number>(
         &self,
         device: &Device,
-        path: Path,
+        path: GemmPath,
         pick: impl Fn(usize, usize) -> bool,
     ) -> Result<usize> {
         let ([batches, m, n, k], mut rng) =
@@ -151,7 +151,7 @@ impl Problem {
             gemm = gemm.alpha(2.cast()).beta(floor).bias(Matrix::new(&buffers[2], [1, n]));
             gemm = gemm.activation(device_fn!(|x: T| x.max(floor)));
         }
-        let (ways, mut count) = (gemm.precision(self.precision).path(path).ways(), 0);
+        let (ways, mut count) = (kernmill::__private::ways(&gemm.precision(self.precision).path(path)), 0);
         for (_, way) in ways.iter().enumerate().filter(|(number, _)| pick(*number, ways.len())) {
             let mut out = device.upload(&c.elements)?;
             let mut range = out.slice_mut(c.start..);

@@ -1,7 +1,7 @@
 //! Every path over ragged shapes and layouts.
 
 use kernmill::Result;
-use kernmill::ops::{Path, Precision};
+use kernmill::ops::{GemmPath, Precision};
 use kernmill::prelude::*;
 use proptest::prelude::{Strategy, any, prop};
 use proptest::test_runner::{Config, RngSeed, TestRunner};
@@ -11,14 +11,14 @@ use crate::support::has;
 
 macro_rules! properties {
     ($($name:ident: $path:ident $ty:ident $precision:ident $(if $feature:ident)?,)*) => {
-        cases![$($name if |device| has_path(Path::$path)(device) $(&& has(Feature::$feature)(device))?),*];
+        cases![$($name if |device| has_path(GemmPath::$path)(device) $(&& has(Feature::$feature)(device))?),*];
 
         $(async fn $name(device: Device) -> Result<()> {
-            if Path::$path == Path::Fragments && device.name().starts_with("wgpu") && !is_gpu(&device) {
-                return smallest_way::<$ty>(&device, Path::$path, Precision::$precision).await;
+            if GemmPath::$path == GemmPath::Fragments && device.name().starts_with("wgpu") && !is_gpu(&device) {
+                return smallest_way::<$ty>(&device, GemmPath::$path, Precision::$precision).await;
             }
-            each_way::<$ty>(&device, Path::$path, Precision::$precision).await?;
-            at_random::<$ty>(&device, Path::$path, Precision::$precision);
+            each_way::<$ty>(&device, GemmPath::$path, Precision::$precision).await?;
+            at_random::<$ty>(&device, GemmPath::$path, Precision::$precision);
             Ok(())
         })*
     };
@@ -45,13 +45,13 @@ properties! {
 }
 
 /// Fragments in plain code take a driver seconds to compile.
-fn is_quick<T: Number>(device: &Device, path: Path) -> bool {
+fn is_quick<T: Number>(device: &Device, path: GemmPath) -> bool {
     let has_units = device.name().starts_with("cuda") || std::any::type_name::<T>().ends_with("::f16");
-    is_gpu(device) && (path != Path::Fragments || has_units)
+    is_gpu(device) && (path != GemmPath::Fragments || has_units)
 }
 
 /// A software driver takes minutes to compile every way with fragments. `cpu` and `check` run them all.
-async fn smallest_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
+async fn smallest_way<T: Number>(device: &Device, path: GemmPath, precision: Precision) -> Result<()> {
     let layouts = [Layout::default(); 3];
     let problem = Problem { sizes: [2, 75, 69, 41], layouts, precision, finished: true };
     assert_eq!(problem.check::<T>(device, path, |way, _| way == 0).await?, 1);
@@ -60,12 +60,12 @@ async fn smallest_way<T: Number>(device: &Device, path: Path, precision: Precisi
 
 /// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
 /// tiles than multiprocessors too, and more steps than stages.
-async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) -> Result<()> {
+async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precision) -> Result<()> {
     let (small, large) = ([1, 136, 72, 136], [36, 136, 264, 72]);
     let shapes =
         if is_quick::<T>(device, path) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
     for (first, &[batches, m, n, k]) in shapes.iter().enumerate() {
-        let (sizes, mut count) = ([batches, if path == Path::Vector { 1 } else { m }, n, k], 0);
+        let (sizes, mut count) = ([batches, if path == GemmPath::Vector { 1 } else { m }, n, k], 0);
         for turn in 0..4 {
             let layouts = [1, 2, 4].map(|bit| Layout { transposed: turn & bit != 0, ..Layout::default() });
             let problem = Problem { sizes, layouts, precision, finished: false };
@@ -77,8 +77,8 @@ async fn each_way<T: Number>(device: &Device, path: Path, precision: Precision) 
 }
 
 /// `PRODUCTS` asks for more, and `PROPTEST_RNG_SEED` for others.
-fn at_random<T: Number>(device: &Device, path: Path, precision: Precision) {
-    let usual = if is_quick::<T>(device, path) || path == Path::Cpu { 16 } else { 4 };
+fn at_random<T: Number>(device: &Device, path: GemmPath, precision: Precision) {
+    let usual = if is_quick::<T>(device, path) || path == GemmPath::Cpu { 16 } else { 4 };
     let cases = std::env::var("PRODUCTS").map_or(usual, |count| count.parse().unwrap());
     let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
     if config.rng_seed == RngSeed::Random {
@@ -103,7 +103,7 @@ fn at_random<T: Number>(device: &Device, path: Path, precision: Precision) {
         0..64usize,
     );
     let outcome = TestRunner::new(config).run(&strategy, |(batches, [m, n, k], layouts, finished, way)| {
-        let [m, n] = if path == Path::Vector { [[1, n], [m, 1]][way % 2] } else { [m, n] };
+        let [m, n] = if path == GemmPath::Vector { [[1, n], [m, 1]][way % 2] } else { [m, n] };
         let problem = Problem { sizes: [batches, m, n, k], layouts, finished, precision };
         assert_eq!(pollster::block_on(problem.check::<T>(device, path, |own, count| own == way % count))?, 1);
         Ok(())

@@ -102,7 +102,7 @@ fn an_exported_slice_outlives_its_buffer_and_is_never_pooled() -> Result<()> {
         double(&mut y).launch_each()?;
         assert_eq!(y.read()?, Vec::from_iter((1..300_001).map(|k| 2.0 * k as f32)));
         drop((y, _other));
-        assert_eq!(device.statistics().bytes_in_use, 0);
+        assert_eq!(device.statistics().bytes_in_use(), 0);
 
         let mut spoiled = device.zeros::<f32>(1)?;
         double(&mut spoiled).launch(2)?;

@@ -80,3 +80,15 @@ fn a_buffer_that_cannot_be_used_is_refused_at_once() -> Result<()> {
     assert_eq!(x.read()?, [2; 4]);
     Ok(())
 }
+
+#[test]
+fn a_submit_that_wgpu_refuses_is_an_error_even_if_the_owner_ignores_it() -> Result<()> {
+    let Some((theirs, queue)) = renderers() else { return Ok(()) };
+    theirs.on_uncaptured_error(std::sync::Arc::new(drop));
+    let (device, own) = (Device::from_wgpu(&theirs, &queue)?, buffer(&theirs, 16, USAGE, false));
+    let (mut shared, other) = (device.import_wgpu::<u32>(&own)?, device.upload(&[7u32; 4])?);
+    add(&mut shared, 1).launch_each()?;
+    own.destroy();
+    fails(other.read(), &["refused a submit"]);
+    Ok(())
+}

@@ -33,13 +33,15 @@ async fn the_rings_bound_what_is_taken_in(device: Device) -> Result<()> {
     producer.push(&ramp(10))?;
     assert_eq!(producer.try_push(&[0.0])?, 0);
     let counters = producer.counters();
-    assert_eq!((counters.chunks, counters.items_out), (4, 40));
+    assert_eq!((counters.chunks(), counters.items_out()), (4, 40));
     assert!(
         counters.throughput() > 0.0
-            && counters.producer_waiting > Duration::ZERO
-            && counters.launching > Duration::ZERO
+            && counters.producer_waiting() > Duration::ZERO
+            && counters.launching() > Duration::ZERO
     );
-    assert!(counters.mean_latency <= counters.worst_latency && counters.worst_latency <= counters.elapsed);
+    assert!(
+        counters.mean_latency() <= counters.worst_latency() && counters.worst_latency() <= counters.elapsed()
+    );
     Ok(())
 }
 
@@ -97,7 +99,7 @@ async fn a_live_reader_gets_its_answer_before_it_goes_on(device: Device) -> Resu
             assert_eq!(f32::from_ne_bytes(answer), 12.0 * x);
         }
         drop(asking);
-        assert_eq!(serving.join().unwrap()?.items_out, 3);
+        assert_eq!(serving.join().unwrap()?.items_out(), 3);
     }
     Ok(())
 }
@@ -150,12 +152,12 @@ async fn memory_is_level_and_comes_back(device: Device) -> Result<()> {
     let mut after = |count| {
         (
             outputs.nth(count).unwrap().unwrap(),
-            device.statistics().bytes_in_use,
-            device.statistics().allocations,
+            device.statistics().bytes_in_use(),
+            device.statistics().allocations(),
         )
     };
     assert_eq!(after(50), after(3000));
     drop(outputs);
-    assert_eq!(device.statistics().bytes_in_use, 0);
+    assert_eq!(device.statistics().bytes_in_use(), 0);
     Ok(())
 }

@@ -103,7 +103,7 @@ async fn bad_options_are_refused(device: Device) -> Result<()> {
         &["size is 0"],
     );
     let mut patient = Pipeline::builder(&device).flush_after(std::time::Duration::MAX).build(twelvefold)?;
-    assert_eq!(patient.run(bytes(3), vec![])?.items_out, 3);
+    assert_eq!(patient.run(bytes(3), vec![])?.items_out(), 3);
     fails(patient.run(bytes(3), vec![]), Closed, &["finished"]);
     Ok(())
 }

@@ -65,7 +65,7 @@ async fn lengths_around_a_chunk(device: Device) -> Result<()> {
             .run(reader, &mut bytes)?;
         assert_same(&bytes, bytemuck::cast_slice(&Vec::from_iter(x.iter().map(|x| 12.0 * x))), (len, slots));
         assert_eq!(
-            [counters.items_in, counters.items_out, counters.chunks],
+            [counters.items_in(), counters.items_out(), counters.chunks()],
             [len, len, len.div_ceil(4096)].map(|own| own as u64)
         );
     }

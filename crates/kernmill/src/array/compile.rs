@@ -59,7 +59,7 @@ pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
         };
         let results = match trace.replay(&parts.nodes) {
             Ok(nodes) => replaced(&form, nodes),
-            Err(error) => form.spoiled(&blame("compile", line, error)),
+            Err(error) => form.__spoiled(&blame("compile", line, error)),
         };
         let traces = &mut *lock(&traces);
         traces.push_front((trace, form));
@@ -146,9 +146,9 @@ impl Trace {
                     .map_err(|error| blame("compile", line, error))
             });
             match outcome {
-                Ok(Some(trace)) => return Ok((trace, results.changed(&mut hollow))),
+                Ok(Some(trace)) => return Ok((trace, results.__changed(&mut hollow))),
                 Ok(None) => {}
-                Err(error) => return Err(results.spoiled(&error)),
+                Err(error) => return Err(results.__spoiled(&error)),
             }
         }
     }
@@ -163,8 +163,8 @@ impl Trace {
     ) -> Result<Option<Self>> {
         let device = &stand_ins[0].device;
         if let Some(other) = stand_ins.iter().find(|node| node.device != *device) {
-            let (own, other) = (device.name(), other.device.name());
-            return Err(Error::invalid(format!("the inputs are on {own} and on another device, {other}")));
+            let (own, other) = (device.name(), other.device.in_place_of(device));
+            return Err(Error::invalid(format!("the inputs are on {own} and on {other}")));
         }
         let (mut movable, mut is_settled) = (vec![], true);
         for (node, home) in stand_ins.iter().zip(&mut *homes) {

@@ -30,7 +30,7 @@ impl<T: Signal> Array<T> {
         axes: impl Axes,
         direction: Direction,
     ) -> Array<Complex<T::Real>> {
-        let chosen = carry!(self, self.vet(name, &[], || axes.among(self.rank())));
+        let chosen = carry!(self, self.vet(name, &[], || axes.unkept_among(self.rank())));
         self.cast().along(name, chosen, direction)
     }
 

@@ -53,12 +53,6 @@ fn fit(len: usize, shape: &[usize]) -> Result<(), String> {
 }
 
 impl<T: Element> Array<T> {
-    /// As [`Device::array`].
-    #[track_caller]
-    pub fn from_vec(device: &Device, elements: Vec<T>, shape: impl AsRef<[usize]>) -> Self {
-        device.array(&elements, shape)
-    }
-
     /// Every element is `value`. It takes no memory until it is read.
     #[track_caller]
     pub fn full(device: &Device, shape: impl AsRef<[usize]>, value: T) -> Self {

@@ -20,6 +20,9 @@ use crate::{Cast, Device, DeviceFn, Element, Result, Slice, SliceRef};
 pub trait Operand<T>: sealed::Operand<T> {}
 
 /// An `&Array`, or a tuple of up to six.
+///
+/// For arrays of `A` and `B`, its `Function` is `fn(A, B) -> _`, its `Slices` are `(&Slice<A>, &Slice<B>)`, and its
+/// `Owned` is `(Array<A>, Array<B>)`.
 pub trait Arrays: sealed::Arrays + AnyArrays {}
 
 /// [`Arrays`], a slice of arrays, or a reference to any [`Params`].
@@ -203,6 +206,14 @@ pub(super) fn stretch(node: &Arc<Node>, shape: &[usize]) -> Arc<Node> {
 
 impl<T: Element> Array<T> {
     /// `function` of each element. It fuses like any other operation.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let x = Device::best()?.array(&[1.5f32, 4.0], [2]);
+    /// let gain = 2.0f32;
+    /// assert_eq!(x.map(device_fn!(|x: f32| (x * gain) as u32)).to_vec()?, [3, 8]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[track_caller]
     pub fn map<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
         apply("map", &[&self.node], Erased::new(&function), false)

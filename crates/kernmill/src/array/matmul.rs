@@ -76,6 +76,15 @@ impl<T: Number> Array<T> {
     ///
     /// The 16-bit floats accumulate in `f32`, and integers wrap. Elementwise operations that follow, with
     /// scalars and at most one other array, are done within the product's kernel.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let device = Device::best()?;
+    /// let x = device.array(&[1.0f32, 2.0, 3.0, 4.0], [2, 2]);
+    /// let bias = device.array(&[-10.0f32, 0.0], [2]);
+    /// assert_eq!((x.matmul(&x) + &bias).relu().to_vec()?, [0.0, 10.0, 5.0, 22.0]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[track_caller]
     pub fn matmul(&self, other: &Self) -> Self {
         self.matmul_with(other, Precision::Full)

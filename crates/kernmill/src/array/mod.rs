@@ -43,7 +43,7 @@ mod make;
 mod map;
 mod math;
 mod matmul;
-#[cfg(feature = "ndarray")]
+#[cfg(feature = "ndarray-17")]
 mod ndarray;
 pub(crate) mod node;
 mod operators;
@@ -64,7 +64,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-pub use crate::ops::numbers::Integer;
+use crate::Integer;
 #[cfg(not(target_family = "wasm"))]
 pub use compare::assert_allclose;
 pub(crate) use map::apply;
@@ -90,6 +90,17 @@ const MOST_ELEMENTS: usize = if usize::BITS == 64 { 1 << (usize::BITS - 16) } el
 /// An array never changes, and a clone is the same array. Operations only build a graph, which a read or
 /// [`eval`] runs. They return no `Result`: a bad shape, axis or index gives an array that carries the error,
 /// as does all that is made from it, and a read returns that error with the line that caused it.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let x = device.array(&[1.0f32, 2.0, 3.0, 4.0], [2, 2]);
+/// assert_eq!((x.transpose() + 1.0).sum_axis(-1).to_vec()?, [6.0, 8.0]);
+///
+/// let mismatched = (&x + Array::<f32>::ones(&device, [3])).sum();
+/// assert!(mismatched.item().is_err());
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[must_use = "an array is computed only when it is read"]
 pub struct Array<T> {
     pub(crate) node: Arc<Node>,
@@ -197,13 +208,8 @@ impl<T: Element> Array<T> {
         ) {
             (Some(error), _) => Err(error.clone().into()),
             (_, Some(other)) => {
-                let apart = if other.device.name() == device.name() { ", opened separately" } else { "" };
-                Err(format!(
-                    "they are on {} and on another device, {}{apart}: move one with `to_device`",
-                    device.name(),
-                    other.device.name()
-                )
-                .into())
+                let (own, other) = (device.name(), other.device.in_place_of(device));
+                Err(format!("they are on {own} and on {other}: move one with `to_device`").into())
             }
             _ => make(),
         };

@@ -14,7 +14,8 @@ use crate::{Error, Result};
 /// A value that holds arrays: an [`Array`], a struct with `#[derive(Params)]`, or a tuple, array, `Vec`, `Option` or
 /// [`Result`] of such values.
 ///
-/// Gradients, optimisers, [`compile`](crate::compile) and [`eval`](crate::array::eval) take these.
+/// Gradients, optimisers, [`compile`](crate::compile) and [`eval`](crate::array::eval) take these. Derive it: an
+/// impl by hand is not supported.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -32,16 +33,16 @@ use crate::{Error, Result};
 )]
 pub trait Params: Sized {
     #[doc(hidden)]
-    fn visit<'a>(&'a self, parts: &mut Parts<'a>);
+    fn __visit<'a>(&'a self, parts: &mut Parts<'a>);
 
     /// The same value with each array changed, in the order of `visit`.
     #[doc(hidden)]
-    fn changed(&self, change: &mut Change) -> Self;
+    fn __changed(&self, change: &mut Change) -> Self;
 
     /// The same value, carrying `error`.
     #[doc(hidden)]
-    fn spoiled(&self, error: &Error) -> Self {
-        self.changed(&mut |node| node.failed(error.clone()))
+    fn __spoiled(&self, error: &Error) -> Self {
+        self.__changed(&mut |node| node.failed(error.clone()))
     }
 }
 
@@ -87,13 +88,13 @@ pub struct Parts<'a> {
 impl<'a> Parts<'a> {
     pub(crate) fn of(params: &'a impl Params) -> Self {
         let mut parts = Self::default();
-        params.visit(&mut parts);
+        params.__visit(&mut parts);
         parts
     }
 
     pub(crate) fn named(params: &'a impl Params) -> Self {
         let mut parts = Self { path: Some(String::new()), ..Self::default() };
-        params.visit(&mut parts);
+        params.__visit(&mut parts);
         parts
     }
 
@@ -109,7 +110,7 @@ impl<'a> Parts<'a> {
             _ = write!(path, "{}{name}", if len == 0 { "" } else { "." });
             len
         });
-        part.visit(self);
+        part.__visit(self);
         self.path.iter_mut().zip(len).for_each(|(path, len)| path.truncate(len));
     }
 
@@ -122,7 +123,7 @@ impl<'a> Parts<'a> {
 /// `params` with `nodes`, which are as many, in place of its own.
 pub fn replaced<P: Params>(params: &P, nodes: impl IntoIterator<Item = Arc<Node>>) -> P {
     let mut nodes = nodes.into_iter();
-    params.changed(&mut |own| nodes.next().unwrap_or_else(|| own.clone()))
+    params.__changed(&mut |own| nodes.next().unwrap_or_else(|| own.clone()))
 }
 
 /// How a message speaks of the array of this number.
@@ -138,29 +139,29 @@ macro_rules! params {
         $(#[$meta])*
         #[diagnostic::do_not_recommend]
         impl<$($generics)*> Params for $ty {
-            fn visit<'a>(&'a self, $parts: &mut Parts<'a>) {
+            fn __visit<'a>(&'a self, $parts: &mut Parts<'a>) {
                 let $own = self;
                 $visit;
             }
 
-            fn changed(&self, $change: &mut Change) -> Self {
+            fn __changed(&self, $change: &mut Change) -> Self {
                 let $own = self;
                 $changed
             }
         }
     )*};
     ($(($($part:ident $k:tt),*))*) => {
-        params! { $([$($part: Params),*] ($($part,)*): |own, parts, change| ($(parts.add($k, &own.$k),)*), ($(own.$k.changed(change),)*);)* }
+        params! { $([$($part: Params),*] ($($part,)*): |own, parts, change| ($(parts.add($k, &own.$k),)*), ($(own.$k.__changed(change),)*);)* }
     };
 }
 
 params! {
     #[doc(hidden)]
     [] Arc<Node>: |node, parts, change| (parts.nodes.push(node), parts.names.extend(parts.path.clone())), change(node);
-    [T] Array<T>: |array, parts, change| array.node.visit(parts), Self::of(change(&array.node));
-    [P: Params] Vec<P>: |items, parts, change| parts.add_all(items), items.iter().map(|item| item.changed(change)).collect();
-    [P: Params, const N: usize] [P; N]: |items, parts, change| parts.add_all(items), items.each_ref().map(|item| item.changed(change));
-    [P: Params] Option<P>: |own, parts, change| (parts.lens.push(own.iter().len()), own.iter().for_each(|item| item.visit(parts))), own.as_ref().map(|item| item.changed(change));
+    [T] Array<T>: |array, parts, change| array.node.__visit(parts), Self::of(change(&array.node));
+    [P: Params] Vec<P>: |items, parts, change| parts.add_all(items), items.iter().map(|item| item.__changed(change)).collect();
+    [P: Params, const N: usize] [P; N]: |items, parts, change| parts.add_all(items), items.each_ref().map(|item| item.__changed(change));
+    [P: Params] Option<P>: |own, parts, change| (parts.lens.push(own.iter().len()), own.iter().for_each(|item| item.__visit(parts))), own.as_ref().map(|item| item.__changed(change));
     [T: Clone + PartialEq + Send + Sync + 'static] Setting<T>: |own, parts, _| parts.settings.push(own), own.clone();
 }
 params!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
@@ -168,18 +169,18 @@ params!((A 0, B 1, C 2, D 3, E 4, F 5, G 6) (A 0, B 1, C 2, D 3, E 4, F 5, G 6, 
 
 #[diagnostic::do_not_recommend]
 impl<P: Params> Params for Result<P> {
-    fn visit<'a>(&'a self, parts: &mut Parts<'a>) {
+    fn __visit<'a>(&'a self, parts: &mut Parts<'a>) {
         match self {
-            Ok(params) => params.visit(parts),
+            Ok(params) => params.__visit(parts),
             Err(error) => _ = parts.error.get_or_insert(error),
         }
     }
 
-    fn changed(&self, change: &mut Change) -> Self {
-        self.as_ref().map(|params| params.changed(change)).map_err(Error::clone)
+    fn __changed(&self, change: &mut Change) -> Self {
+        self.as_ref().map(|params| params.__changed(change)).map_err(Error::clone)
     }
 
-    fn spoiled(&self, error: &Error) -> Self {
+    fn __spoiled(&self, error: &Error) -> Self {
         Err(self.as_ref().err().unwrap_or(error).clone())
     }
 }

@@ -17,6 +17,16 @@ use crate::{Device, DeviceFn, Element, Float, Number, Rng, device, device_fn};
 /// derive more with [`split`](Self::split) or [`fold`](Self::fold).
 ///
 /// An `Array<RandomKey>` with no axes serves as its key does. A [`compile`](crate::compile)d function takes that.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let [first, second] = RandomKey::new(7).split();
+/// let draw = |key: RandomKey| Array::<f32>::uniform(&device, [4], key).to_vec();
+/// assert_eq!(draw(first)?, draw(first)?);
+/// assert_ne!(draw(first)?, draw(second)?);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Element)]
 #[repr(C)]
 pub struct RandomKey {
@@ -44,13 +54,13 @@ impl RandomKey {
 impl Array<RandomKey> {
     /// [`RandomKey::fold`] of each key.
     #[track_caller]
-    pub fn fold(&self, number: impl Operand<u32>) -> Self {
-        self.zip("fold", number, device_fn!(|key: RandomKey, number: u32| folded(key, number, 0)), false)
+    pub fn fold_keys(&self, number: impl Operand<u32>) -> Self {
+        self.zip("fold_keys", number, device_fn!(|key: RandomKey, number: u32| folded(key, number, 0)), false)
     }
 
     /// [`RandomKey::split`] of each key.
-    pub fn split<const N: usize>(&self) -> [Self; N] {
-        std::array::from_fn(|number| self.fold(number as u32))
+    pub fn split_keys<const N: usize>(&self) -> [Self; N] {
+        std::array::from_fn(|number| self.fold_keys(number as u32))
     }
 }
 

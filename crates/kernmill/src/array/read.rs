@@ -9,6 +9,15 @@ use crate::{Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
 /// what they share is computed once. It takes an `&Array`, a tuple or slice of them, or any `&Params`.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let x = Device::best()?.array(&[1.0f32, 3.0], [2]).square();
+/// let (least, greatest) = (x.min(), x.max());
+/// eval((&least, &greatest))?;
+/// assert_eq!((least.item()?, greatest.item()?), (1.0, 9.0));
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 pub fn eval(arrays: impl AnyArrays) -> Result<()> {
     fuse::evaluate(&arrays.nodes())
 }
@@ -33,6 +42,19 @@ impl<T: Element> Array<T> {
 
     /// Enqueues its work, and gives its elements in row-major order. It copies them only if another array has
     /// them too.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn double(x: &mut [u32]) {
+    ///     x[thread::index()] *= 2;
+    /// }
+    ///
+    /// let mut x = (Device::best()?.array(&[1u32, 2], [2]) + 1).into_buffer()?;
+    /// double(&mut x).launch_each()?;
+    /// assert_eq!(x.into_array([2]).sum().item()?, 10);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[track_caller]
     pub fn into_buffer(self) -> Result<Buffer<T>> {
         let buffer = self.node.read()?.alias().retyped_as(self.len());

@@ -18,6 +18,14 @@ use crate::{DeviceFn, Element, Float, bf16, f16};
 pub trait Axes: sealed::Axes {}
 
 /// Has a reduction keep these axes, with length 1, so that its result broadcasts against its input.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let x = Array::<f32>::ones(&Device::best()?, [2, 3]);
+/// assert_eq!(x.sum_axis(-1).shape(), [2]);
+/// assert_eq!(x.sum_axis(Keep(-1)).shape(), [2, 1]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Keep<A>(pub A);
 
@@ -31,6 +39,12 @@ pub struct Chosen {
 pub(super) mod sealed {
     pub trait Axes {
         fn among(&self, rank: usize) -> Result<super::Chosen, String>;
+
+        /// For what is not a reduction.
+        fn unkept_among(&self, rank: usize) -> Result<super::Chosen, String> {
+            let chosen = self.among(rank)?;
+            if chosen.keep { Err("only a reduction takes `Keep`".into()) } else { Ok(chosen) }
+        }
     }
 }
 

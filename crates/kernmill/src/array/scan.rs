@@ -47,7 +47,7 @@ impl<T: Element> Array<T> {
                 scan.run_down(x, widen.clone(), shape, out)
             });
         }
-        let (rows, scan) = (self.swapped_last(axis), scan.rows(len));
+        let (rows, scan) = (self.swapped_last(axis), scan.row_len(len));
         Array::filled(name, &rows, rows.shape(), move |x, out| scan.run((Some(x), widen.clone()), out))
             .swapped_last(axis)
     }

@@ -173,7 +173,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn flip(&self, axes: impl Axes) -> Self {
         self.then("flip", || {
-            let (chosen, mut map) = (axes.among(self.rank())?, Strided::dense(self.shape()));
+            let (chosen, mut map) = (axes.unkept_among(self.rank())?, Strided::dense(self.shape()));
             for (axis, stride) in map.strides.iter_mut().enumerate().filter(|(axis, _)| chosen.has(*axis)) {
                 map.offset += *stride * (self.shape()[axis] as i64 - 1);
                 *stride = -*stride;
@@ -191,7 +191,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn squeeze_axis(&self, axes: impl Axes) -> Self {
         self.then("squeeze_axis", || {
-            let chosen = axes.among(self.rank())?;
+            let chosen = axes.unkept_among(self.rank())?;
             match (0..self.rank()).find(|&axis| chosen.has(axis) && self.shape()[axis] != 1) {
                 Some(axis) => Err(format!("axis {axis} must have length 1").into()),
                 None => Ok(self.reshaped(&chosen.without(self.shape()))),

@@ -22,7 +22,7 @@ impl<T: Number> Array<T> {
         if self.node.is_tracked() {
             return self.with_values::<u32>("sort", None, axis as isize, order).0;
         }
-        let (rows, sort) = (self.swapped_last(axis), Sort::new(order).rows(self.shape()[axis]));
+        let (rows, sort) = (self.swapped_last(axis), Sort::new(order).row_len(self.shape()[axis]));
         let sorted = Self::filled("sort", &rows, rows.shape(), move |keys, sorted| {
             sort.run::<T, u32>(keys, Values::None, sorted, &mut keys.device().allocate(0)?)
         });
@@ -93,7 +93,7 @@ impl<T: Number> Array<T> {
             Vec::from_iter([&keys.node].into_iter().chain(values.as_ref().map(|values| &values.node)));
         // A node has one result, so the sort leaves its keys here for a second one.
         let (sort, left) =
-            (Sort::new(order).rows(self.shape()[axis]), Arc::new(OnceLock::<Buffer<T>>::new()));
+            (Sort::new(order).row_len(self.shape()[axis]), Arc::new(OnceLock::<Buffer<T>>::new()));
         let leave = left.clone();
         let moved = Array::computed(name, &inputs, keys.shape(), move |inputs: &[Arc<Node>]| {
             let (keys, values) =

@@ -11,16 +11,16 @@ use crate::{DeviceFn, Element, Float, Number, Numeric, device, device_fn};
 
 /// Declares each reduction over everything, and along axes.
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident, $along:ident($($extra:ident: $ty:ty),*) -> $result:ty = |$x:ident, $axes:ident| $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident, $along:ident -> $result:ty = |$x:ident, $axes:ident| $body:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
-        pub fn $name(&self, $($extra: $ty),*) -> Array<$result> {
-            self.$along(.., $($extra),*)
+        pub fn $name(&self) -> Array<$result> {
+            self.$along(..)
         }
 
         #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), along these axes.")]
         #[track_caller]
-        pub fn $along(&self, axes: impl Axes, $($extra: $ty),*) -> Array<$result> {
+        pub fn $along(&self, axes: impl Axes) -> Array<$result> {
             self.then(stringify!($name), || {
                 let ($x, $axes) = (self, axes.among(self.rank())?);
                 Ok($body)
@@ -33,9 +33,9 @@ impl<T: Numeric> Array<T> {
     reductions! {
         /// The sum, which is the same from run to run. Narrow types accumulate in 32 bits. An integer sum
         /// wraps as Rust's does, so where NumPy's 64 bits are needed, [`cast`](Self::cast) first.
-        sum, sum_axis() -> T::Total = |x, axes| x.total(axes);
+        sum, sum_axis -> T::Total = |x, axes| x.total(axes);
         /// The product. Narrow types accumulate in 32 bits.
-        product, product_axis() -> T::Total = |x, axes| x.accumulate(axes, Commutative, device_fn!(|a: T::Wide, b: T::Wide| a * b));
+        product, product_axis -> T::Total = |x, axes| x.accumulate(axes, Commutative, device_fn!(|a: T::Wide, b: T::Wide| a * b));
     }
 
     fn total(&self, axes: Chosen) -> Array<T::Total> {
@@ -71,13 +71,13 @@ fn better<T: Number>(a: Placed<T>, b: Placed<T>, ahead: bool) -> Placed<T> {
 impl<T: Number> Array<T> {
     reductions! {
         /// The greatest element, or NaN if there is one. There must be some.
-        max, max_axis() -> T = |x, axes| x.some(axes)?.greatest(axes).chosen_from(x, axes);
+        max, max_axis -> T = |x, axes| x.some(axes)?.greatest(axes).chosen_from(x, axes);
         /// The least element, or NaN if there is one. There must be some.
-        min, min_axis() -> T = |x, axes| x.some(axes)?.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative).chosen_from(x, axes);
+        min, min_axis -> T = |x, axes| x.some(axes)?.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative).chosen_from(x, axes);
         /// The flat index of the first greatest element, or of the first NaN.
-        argmax, argmax_axis() -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
+        argmax, argmax_axis -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
         /// The flat index of the first least element, or of the first NaN.
-        argmin, argmin_axis() -> u32 = |x, axes| x.place_of(axes, f64::INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value < b.value)))?;
+        argmin, argmin_axis -> u32 = |x, axes| x.place_of(axes, f64::INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value < b.value)))?;
     }
 
     /// It is a constant to gradients.
@@ -128,23 +128,26 @@ impl<T: Number> Array<T> {
 impl Array<bool> {
     reductions! {
         /// Whether any element is true.
-        any, any_axis() -> bool = |x, axes| x.cast::<u32>().combined(axes, 0, &device_fn!(|a: u32, b: u32| a | b), Commutative).cast();
+        any, any_axis -> bool = |x, axes| x.cast::<u32>().combined(axes, 0, &device_fn!(|a: u32, b: u32| a | b), Commutative).cast();
         /// Whether every element is true.
-        all, all_axis() -> bool = |x, axes| x.cast::<u32>().combined(axes, 1, &device_fn!(|a: u32, b: u32| a & b), Commutative).cast();
+        all, all_axis -> bool = |x, axes| x.cast::<u32>().combined(axes, 1, &device_fn!(|a: u32, b: u32| a & b), Commutative).cast();
     }
 }
 
 impl<T: Float> Array<T> {
     reductions! {
         /// The mean, which is NaN if there are no elements.
-        mean, mean_axis() -> T = |x, axes| x.working().average(axes, 0).cast();
-        /// The sum of squares about the mean, over the count less `correction`: 0 for a whole population, as is
-        /// NumPy's default, and 1 for a sample.
-        variance, variance_axis(correction: usize) -> T = |x, axes| x.working().spread(axes, correction).cast();
+        mean, mean_axis -> T = |x, axes| x.working().average(axes, 0).cast();
+        /// The mean of the squares about the mean, as is NumPy's default.
+        variance, variance_axis -> T = |x, axes| x.working().spread(axes, 0).cast();
         /// The square root of the [`variance`](Self::variance).
-        std, std_axis(correction: usize) -> T = |x, axes| x.working().spread(axes, correction).sqrt().cast();
+        std, std_axis -> T = |x, axes| x.working().spread(axes, 0).sqrt().cast();
+        /// The sum of the squares about the mean, over the count less one: NumPy's `ddof=1`.
+        sample_variance, sample_variance_axis -> T = |x, axes| x.working().spread(axes, 1).cast();
+        /// The square root of the [`sample_variance`](Self::sample_variance).
+        sample_std, sample_std_axis -> T = |x, axes| x.working().spread(axes, 1).sqrt().cast();
         /// `ln(sum(exp(x)))`, with no overflow on the way.
-        logsumexp, logsumexp_axis() -> T = |x, axes| {
+        logsumexp, logsumexp_axis -> T = |x, axes| {
             let (top, shifted) = x.working().shifted(axes.kept());
             (shifted.exp().total(axes.kept()).ln() + top).reshape(axes.result(x.shape())).cast()
         };

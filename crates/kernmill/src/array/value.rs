@@ -30,14 +30,7 @@ impl Kind {
     pub fn of_type(ty: &Type) -> Option<Self> {
         match *ty {
             Type::Scalar(scalar) => Some(Self { scalar, complex: false }),
-            Type::Struct(layout) if layout.name == "Complex" => match layout.fields {
-                [re, im] if let (Type::Scalar(scalar), Type::Scalar(other)) = (re.ty, im.ty) => {
-                    (scalar == other && matches!(scalar, Scalar::F32 | Scalar::F64))
-                        .then_some(Self { scalar, complex: true })
-                }
-                _ => None,
-            },
-            _ => None,
+            _ => ty.complex_part().map(|scalar| Self { scalar, complex: true }),
         }
     }
 

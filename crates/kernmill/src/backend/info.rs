@@ -71,7 +71,7 @@ impl Limits {
         self.buffer_bytes
     }
 
-    /// The buffers that one kernel uses. At least 7.
+    /// The buffers that one kernel uses. 7 are portable.
     pub fn buffers(&self) -> usize {
         self.buffers
     }
@@ -81,7 +81,7 @@ impl Limits {
         self.workgroup_threads
     }
 
-    /// The bytes of one workgroup's shared memory. At least 16 KiB.
+    /// The bytes of one workgroup's shared memory. 16 KiB is portable.
     pub fn shared_bytes(&self) -> usize {
         self.shared_bytes
     }

@@ -8,6 +8,7 @@ mod cpu;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub mod cuda;
 pub mod info;
+mod overrides;
 pub mod parallel;
 pub mod ranking;
 pub mod waiter;
@@ -19,10 +20,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use info::Info;
-use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::pipeline::Program;
-
-use ranking::Ranking;
+pub use overrides::{Product, Sorting, Sum, Transform};
 
 use crate::{Error, ErrorKind, Result};
 
@@ -99,50 +98,6 @@ pub struct Launch<'a> {
     pub page: Option<Allocation>,
 }
 
-/// Adds an input of the shape `[outer, len, inner]` along its middle axis, `part` elements to each result.
-pub struct Sum {
-    /// It has 32 or 64 bits.
-    pub scalar: Scalar,
-    pub input: Span,
-    pub output: Span,
-    pub len: usize,
-    pub inner: usize,
-    pub part: usize,
-}
-
-/// `c = alpha * a * b + beta * c`, in `f32` or `f64`.
-pub struct Product {
-    pub scalar: Scalar,
-    /// The batch, the output's rows and columns, and the inner size.
-    pub sizes: [usize; 4],
-    pub spans: [Span; 3],
-    /// For each matrix, along the batch, the rows and the columns.
-    pub strides: [[usize; 3]; 3],
-    pub factors: [f64; 2],
-}
-
-/// A stable sort of each row of `len` keys, of `size` bytes.
-pub struct Sorting {
-    pub keys: Span,
-    pub sorted: Span,
-    /// Where each key came from in its row, unless this is empty.
-    pub indices: Span,
-    pub size: usize,
-    pub len: usize,
-    pub ranking: Ranking<u64>,
-}
-
-/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart, and whose parts have `size`
-/// bytes. An inverse divides by `len`.
-pub struct Transform {
-    /// The input and the output.
-    pub spans: [Span; 2],
-    pub size: usize,
-    pub len: usize,
-    pub stride: usize,
-    pub inverse: bool,
-}
-
 /// What a tensor map describes. The runtime has checked it.
 pub struct Tensor<'a> {
     pub span: Span,
@@ -197,7 +152,7 @@ pub trait Backend: Any + Send {
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
     /// Host memory of at least `bytes` for [`shuttle`](Self::shuttle), zeroed and aligned to 8 bytes or more.
-    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>>;
+    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>>;
 
     /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may change. Later
     /// work waits for a copy up, and a copy down for earlier work, but otherwise it may run beside that. So the span
@@ -250,32 +205,15 @@ impl dyn Backend {
     }
 }
 
-/// The operations of a device that [`Info::overrides`] kernels. They are outside the trait so that a program which never
-/// uses one does not link its code.
-macro_rules! overrides {
-    ($($name:ident($job:ty)),*) => {
-        impl dyn Backend {$(
-            pub fn $name(&mut self, _job: &$job) -> Result<()> {
-                #[cfg(feature = "cpu")]
-                return self.downcast::<cpu::Cpu>().map(|cpu| cpu.$name(_job));
-                #[cfg(not(feature = "cpu"))]
-                Err(foreign())
-            }
-        )*}
-    };
-}
-
-overrides!(sum(Sum), multiply(Product), sort(Sorting), transform(Transform));
-
 #[derive(Clone, Copy, PartialEq)]
-pub enum Way {
+pub enum Direction {
     Up,
     Down,
 }
 
 /// Host memory that the device copies from, or to, directly. Dropping it waits for any copy that needs that.
 pub trait Mapped: Any + Send + Sync {
-    /// Its first byte, which holds until `close`. Only that of [`Way::Up`] may be written.
+    /// Its first byte, which holds until `close`. Only that of [`Direction::Up`] may be written.
     fn open(&mut self) -> Result<*mut u8>;
 
     fn close(&mut self) {}

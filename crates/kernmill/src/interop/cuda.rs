@@ -25,7 +25,7 @@ impl Device {
 
 impl<T: Element> Slice<T> {
     /// The `CUdeviceptr` of its first element, which holds until its buffer is dropped. Use it on
-    /// [`Device::cuda_stream`], or else between two waits.
+    /// [`Device::cuda_stream`], or else between two waits. Do not write through it if the slice is an array's.
     #[track_caller]
     pub fn cuda_pointer(&self) -> Result<u64> {
         recorder::refuse("cuda_pointer")?;

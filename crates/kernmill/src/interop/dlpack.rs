@@ -57,6 +57,21 @@ struct Versioned {
 }
 
 /// A tensor that is shared with another library. It keeps its memory alive, as do its clones.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// use kernmill::DlPack;
+///
+/// let device = Device::open("cpu")?;
+/// let pointer = device.upload(&[1.0f32, 2.0, 3.0, 4.0])?.to_dlpack([2, 2])?.into_raw();
+/// // SAFETY: the pointer is valid, and is taken over once.
+/// let tensor = unsafe { DlPack::from_raw(pointer)? };
+/// assert_eq!(tensor.shape(), [2, 2]);
+/// // SAFETY: nothing else uses its memory.
+/// let x = unsafe { device.import_dlpack::<f32>(&tensor)? };
+/// assert_eq!(x.read()?, [1.0, 2.0, 3.0, 4.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct DlPack(Arc<Shared>);
 
@@ -214,12 +229,7 @@ impl DataType {
             Type::Scalar(Scalar::Bf16) => 4,
             Type::Scalar(scalar) if scalar.is_float() => 2,
             Type::Scalar(scalar) => u8::from(!scalar.is_signed()),
-            Type::Struct(layout)
-                if layout.name == "Complex"
-                    && matches!(layout.fields, [part, _] if matches!(part.ty, Type::Scalar(Scalar::F32 | Scalar::F64))) =>
-            {
-                5
-            }
+            ty if ty.complex_part().is_some() => 5,
             other => {
                 return Err(Error::invalid(format!(
                     "DLPack has no type for `{other}`: `reinterpret` it as numbers"

@@ -4,6 +4,8 @@
 mod cuda;
 #[cfg(not(target_family = "wasm"))]
 pub mod dlpack;
+#[cfg(not(target_family = "wasm"))]
+pub mod erased;
 #[cfg(feature = "wgpu-31")]
 mod wgpu;
 

@@ -28,6 +28,17 @@ impl<T: Numeric> Array<T> {
 
     /// Waits for it, and writes it as an npy file, or as `arr_0` if the name ends in `.npz` or `.safetensors`.
     /// A file that is there is replaced all at once, or after a failure not at all.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// # let folder = tempfile::tempdir()?;
+    /// # let path = folder.path().join("x.npy");
+    /// let device = Device::best()?;
+    /// device.array(&[1u8, 2], [2]).save(&path)?;
+    /// assert!(Array::<f32>::load(&device, &path).is_err());
+    /// assert_eq!(Array::<f32>::load_converting(&device, &path)?.to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         ArchiveWriter::new().add("arr_0", self).write(path.as_ref(), true)
     }

@@ -65,6 +65,9 @@ const RECORDS: &str =
 /// npyz takes exponential time over nested brackets, and overflows on a vast shape.
 fn screen(text: &[u8]) -> Result<(), Problem> {
     let count = |bytes: &[u8]| text.iter().filter(|byte| bytes.contains(byte)).count();
+    if text.windows(3).any(|code| code.eq_ignore_ascii_case(b"m8[")) {
+        return Err(malformed("its elements are NumPy's dates or times: save them as `int64`"));
+    }
     if count(b"[({") > 2 || count(b"+-*") > 2 {
         return Err(malformed(RECORDS));
     }

@@ -31,6 +31,19 @@ pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
 
 /// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it keeps.
 /// The file must have those arrays, and no others.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// use kernmill::train;
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("model.safetensors");
+/// let device = Device::best()?;
+/// train::save(&vec![device.array(&[1.0f32, 2.0], [2])], &path)?;
+/// let model = train::load(&vec![Array::<f32>::zeros(&device, [2])], &path)?;
+/// assert_eq!(model[0].to_vec()?, [1.0, 2.0]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 pub fn load<P: Params>(like: &P, path: impl AsRef<Path>) -> Result<P> {
     let (parts, path) = (Parts::named(like), path.as_ref());
     let (entries, mut archive) = (entries(&parts, path)?, Archive::open(path)?);

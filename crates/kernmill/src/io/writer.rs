@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use safetensors::tensor::{Metadata, TensorInfo};
@@ -70,8 +70,10 @@ impl ArchiveWriter {
     pub(super) fn write(&self, path: &Path, may_be_npy: bool) -> Result<()> {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
         // A link stays a link, and the file keeps its permissions.
-        let target = path.canonicalize().unwrap_or_else(|_| path.into());
+        let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
+        let target = std::iter::successors(Some(path.into()), follow).take(40).last().unwrap_or_default();
         let write = |file: &mut File| {
+            target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
             let mut out = BufWriter::new(&mut *file);
             match ending.to_str() {
                 Some("npz") => self.write_npz(&mut out)?,
@@ -83,14 +85,13 @@ impl ArchiveWriter {
                 _ => return Err(malformed("the name must end in `.npz` or `.safetensors`")),
             }
             out.into_inner().map_err(|error| error.into_error())?;
-            target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
             Ok(file.sync_all()?)
         };
         let mut names: Vec<_> = self.entries.iter().map(|entry| &entry.name).collect();
         names.sort();
         let outcome = match names.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(twice) => Err(malformed(format!("two arrays are named `{}`", twice[0]))),
-            None if target.metadata().is_ok_and(|old| !old.is_file()) => {
+            None if target.symlink_metadata().is_ok_and(|old| !old.is_file()) => {
                 Err(Problem(crate::ErrorKind::Io, "it is not a plain file".into()))
             }
             None => replace(&target, write),

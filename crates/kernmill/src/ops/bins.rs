@@ -11,6 +11,7 @@ const SHARE: usize = 256 * 64;
 
 /// Which end of a run of equal elements a search gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Side {
     /// The first of them.
     Left,

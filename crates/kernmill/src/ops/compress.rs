@@ -6,6 +6,17 @@ use crate::{Buffer, Element, Result, Slice, device_fn, kernel, thread};
 
 /// Moves the elements of `x` at which `mask` is true to the start of `out`, in order, and writes how many they
 /// are to the one element of `count`. The rest of `out`, which is as long as `x`, stays as it was.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let (x, mask) = (device.upload(&[7u32, 8, 9])?, device.upload(&[true, false, true])?);
+/// let (mut out, mut count) = (device.zeros::<u32>(3)?, device.zeros::<u32>(1)?);
+/// kernmill::ops::compress(&x, &mask, &mut out, &mut count)?;
+/// assert_eq!(out.read()?, [7, 9, 0]);
+/// assert_eq!(count.read()?, [2]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[track_caller]
 pub fn compress<T: Element>(
     x: &Slice<T>,

@@ -11,6 +11,7 @@ const MOST_TAPS: usize = 4096;
 
 /// How much of a convolution is kept along an axis on which the two sides have `m` and `n` elements, as in NumPy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Mode {
     /// Wherever they overlap: `m + n - 1`.
     Full,

@@ -1,4 +1,14 @@
 //! Operations on slices, written in the kernel language. Arrays have each of them too.
+//!
+//! ```
+//! # use kernmill::prelude::*;
+//! let device = Device::best()?;
+//! let (x, edges) = (device.upload(&[0.5f32, 1.5, 2.0, 9.0])?, device.upload(&[0.0f32, 1.0, 2.0])?);
+//! let mut counts = device.zeros::<u32>(2)?;
+//! kernmill::ops::histogram(&x, &edges, &mut counts)?;
+//! assert_eq!(counts.read()?, [1, 2]);
+//! # Ok::<(), kernmill::Error>(())
+//! ```
 
 pub(crate) mod bins;
 pub(crate) mod compress;
@@ -16,7 +26,7 @@ pub use bins::{Side, bincount, histogram, searchsorted};
 pub use compress::{compress, nonzero};
 pub use convolve::{Convolution, Method, Mode};
 pub use fft::{Fft, Real, Signal};
-pub use matmul::{Gemm, Matrix, Path, Precision};
+pub use matmul::{Gemm, GemmPath, Matrix, Precision};
 pub(crate) use rules::{attempt, blame};
 pub use scan::Scan;
 pub use sort::{Order, Sort};

@@ -8,10 +8,7 @@ use crate::{Device, Element, Error, ErrorKind, Result, Slice};
 
 /// Adds the operation and the caller's line.
 pub fn blame(name: &str, line: &Location, error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::DeviceLost => error,
-        kind => Error::new(kind, format!("{name}: {error} ({line})")),
-    }
+    error.reworded(|error| format!("{name}: {error} ({line})"))
 }
 
 #[track_caller]

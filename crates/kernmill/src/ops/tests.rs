@@ -29,7 +29,7 @@ fn drawn(len: usize) -> Vec<u32> {
 fn a_scan_needs_no_forward_progress() {
     let (device, x) = (poorest(), Vec::from_iter(drawn(3 * 8193).into_iter().map(|x| x % 100)));
     let mut out = device.upload(&x).unwrap();
-    Scan::sum().rows(8193).launch_in_place(&mut out).unwrap();
+    Scan::sum().row_len(8193).launch_in_place(&mut out).unwrap();
     let sums =
         x.chunks(8193).flat_map(|row| row.iter().scan(0, |sum, x| Some(*sum + x).inspect(|new| *sum = *new)));
     assert!(out.read().unwrap().into_iter().eq(sums));

@@ -7,7 +7,7 @@ use kernmill_compiler::lang::types::Type;
 
 use super::argument::{Argument, Held};
 use super::form::Form;
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Device, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Passing {
@@ -72,8 +72,8 @@ impl Parameter {
                 return refuse(&error.to_string());
             }
             if storage.device != *device {
-                let (own, other) = (device.name(), storage.device.name());
-                return refuse(&format!("the kernel is on {own}, and the buffer on another device, {other}"));
+                let (own, other) = (device.name(), storage.device.in_place_of(device));
+                return refuse(&format!("the kernel is on {own}, and the buffer on {other}"));
             }
         }
         match (self.passing, &argument.held) {
@@ -124,8 +124,5 @@ pub fn wrong_count(parameters: &[Parameter], given: usize) -> Error {
 }
 
 pub fn blame(kernel: &str, error: Error) -> Error {
-    match error.kind() {
-        ErrorKind::DeviceLost => error,
-        kind => Error::new(kind, format!("kernel `{kernel}`: {error}")),
-    }
+    error.reworded(|error| format!("kernel `{kernel}`: {error}"))
 }

@@ -75,6 +75,20 @@ impl Drop for Storage {
 ///
 /// Kernels and library functions take `&Slice<T>` and `&mut Slice<T>`, to which buffers and their
 /// ranges deref. A bad range is empty, and gives its error when it is first used.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// fn clear_first(x: &mut Slice<u32>) -> kernmill::Result<()> {
+///     x.slice_mut(..1).fill(0)
+/// }
+///
+/// let mut x = Device::best()?.upload(&[1u32, 2, 3, 4])?;
+/// clear_first(&mut x)?;
+/// clear_first(&mut x.slice_mut(2..))?;
+/// assert_eq!(x.read()?, [0, 2, 0, 4]);
+/// assert!(x.slice(3..9).read().is_err());
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 // It is unsized, with always one `Part`, so that it cannot be swapped out of its owner, and so that
 // rustc coerces `&device.upload(..)?` to it.
 #[repr(transparent)]
@@ -90,19 +104,31 @@ struct Part {
 }
 
 /// Memory on a device, which it frees when dropped. It derefs to a [`Slice`].
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let (x, mut y) = (device.upload(&[1u32, 2])?, device.zeros::<u32>(4)?);
+/// y.slice_mut(..2).copy_from(&x)?;
+/// y.slice_mut(3..).write(&[9])?;
+/// assert_eq!(y.read()?, [1, 2, 0, 9]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 pub struct Buffer<T>(Part, PhantomData<T>);
 
 /// A range of a buffer, which derefs to a [`Slice`].
+#[derive(Clone)]
 pub struct SliceRef<'a, T>(Part, PhantomData<&'a T>);
 
 /// A writable range of a buffer, which derefs to a [`Slice`].
 pub struct SliceMut<'a, T>(Part, PhantomData<&'a mut T>);
 
 /// A slice with a shape: the argument for a kernel's [`View`](crate::View) parameter.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub struct SliceView<'a, T, const N: usize>(pub(super) Shaped<'a, T, N>);
 
 /// A slice with a shape: the argument for a kernel's [`ViewMut`](crate::ViewMut) parameter.
+#[derive(Debug)]
 pub struct SliceViewMut<'a, T, const N: usize>(pub(super) Shaped<'a, T, N>);
 
 #[derive(Clone, Copy)]
@@ -110,6 +136,12 @@ pub(super) struct Shaped<'a, T, const N: usize> {
     pub slice: &'a Slice<T>,
     pub shape: [usize; N],
     pub caller: &'static Location<'static>,
+}
+
+impl<T, const N: usize> fmt::Debug for Shaped<'_, T, N> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.shape.fmt(f)
+    }
 }
 
 impl Device {
@@ -227,6 +259,13 @@ impl<T> Buffer<T> {
     }
 }
 
+impl<'a, T> SliceMut<'a, T> {
+    #[cfg(not(target_family = "wasm"))]
+    pub(crate) fn into_ref(self) -> SliceRef<'a, T> {
+        SliceRef(self.0, PhantomData)
+    }
+}
+
 impl<T: Element> Slice<T> {
     /// How many elements it has.
     pub fn len(&self) -> usize {
@@ -289,6 +328,12 @@ impl<T: Element> Slice<T> {
         buffer.copy_from(self).map(|()| buffer)
     }
 
+    /// As `to_buffer`.
+    pub async fn to_buffer_async(&self, device: &Device) -> Result<Buffer<T>> {
+        let mut buffer = device.allocate(self.part().len)?;
+        buffer.copy_from_async(self).await.map(|()| buffer)
+    }
+
     #[track_caller]
     fn derived(&self, part: std::result::Result<(usize, usize), String>) -> Part {
         let caller = Location::caller();
@@ -324,7 +369,7 @@ impl<T: Element> Slice<T> {
     }
 
     /// Its bytes, for the library's own kernels.
-    pub(super) fn raw(&self) -> SliceMut<'_, u8> {
+    pub(crate) fn raw(&self) -> SliceMut<'_, u8> {
         SliceMut(self.derived(Ok((self.part().start, self.part().len * size_of::<T>()))), PhantomData)
     }
 

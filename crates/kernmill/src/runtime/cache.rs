@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 use kernmill_compiler::Refusal;
 use kernmill_compiler::emit::needs::{Need, needs};
-use kernmill_compiler::ir::{Kernel, Space};
+use kernmill_compiler::ir::{Kernel, MemoryId, Space, Stmt};
 use kernmill_compiler::lang::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::passes::ranges::Proofs;
-use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::pipeline::{Layout, Prepared, Target, Variant};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -150,7 +150,19 @@ fn compile(
     Ok(Compiled { variant, name: kernel, code: Arc::new(code), by_four: program.by_four, reports })
 }
 
-fn check_limits(kernel: &Kernel, Info { name, limits, .. }: &Info) -> Result<()> {
+/// As WGSL's compilers count it: a branch is a statement and its braces.
+fn nesting(body: &[Stmt]) -> u64 {
+    let own = |stmt: &Stmt| if matches!(stmt, Stmt::Block(..)) { 3 } else { 2 };
+    body.iter().flat_map(|stmt| stmt.bodies().map(move |inner| own(stmt) + nesting(inner))).max().unwrap_or(0)
+}
+
+fn check_limits(kernel: &Kernel, Info { name, limits, target, .. }: &Info) -> Result<()> {
+    // A browser would refuse these too late, and lose the device.
+    let [deepest, longest] = match *target {
+        Target::Wgsl if cfg!(target_family = "wasm") => [120, 32768],
+        Target::Wgsl => [240, usize::MAX],
+        _ => [usize::MAX; 2],
+    };
     let accessed = kernel.accessed();
     let largest = |space: Space| {
         let memories = accessed.iter().map(|&memory| &kernel[memory]).filter(|memory| memory.space == space);
@@ -158,7 +170,21 @@ fn check_limits(kernel: &Kernel, Info { name, limits, .. }: &Info) -> Result<()>
     };
     let buffers =
         accessed.iter().filter(|&&memory| matches!(kernel[memory].space, Space::Buffer { .. })).count();
+    let entries =
+        |memory: &MemoryId| if let Space::Table(table) = &kernel[*memory].space { table.len() } else { 0 };
     let needs = [
+        (
+            nesting(&kernel.body),
+            deepest,
+            "levels of nesting, at two for each branch or loop",
+            kernel.position,
+        ),
+        (
+            accessed.iter().map(entries).max().unwrap_or(0) as u64,
+            longest,
+            "entries in a constant table",
+            kernel.position,
+        ),
         (
             kernel.bytes_in(&Space::Shared),
             limits.shared_bytes,

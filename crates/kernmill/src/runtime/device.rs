@@ -15,6 +15,19 @@ use crate::{Error, ErrorKind, Result};
 ///
 /// Clones are the same device, and may be used from any thread. Launches and writes return without
 /// waiting; reads and [`sync`](Self::sync) wait, and each has an `_async` twin.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// println!("{device} takes buffers of up to {} bytes", device.limits().buffer_bytes());
+/// assert_eq!(device, Device::best()?);
+///
+/// let cpu = Device::open("cpu")?;
+/// assert!(cpu.supports(Feature::F64));
+/// let x = device.upload(&[1u32, 2])?.to_buffer(&cpu)?;
+/// assert_eq!(x.read()?, [1, 2]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone)]
 pub struct Device(Arc<Inner>);
 
@@ -39,6 +52,15 @@ impl Device {
         &self.0.info
     }
 
+    /// How a message speaks of it, where `own` was expected.
+    pub(crate) fn in_place_of(&self, own: &Self) -> String {
+        format!(
+            "another device, {}{}",
+            self.name(),
+            if self.name() == own.name() { ", opened separately" } else { "" }
+        )
+    }
+
     pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
         lock(&self.0.queue)
     }
@@ -52,7 +74,7 @@ impl Device {
         })
     }
 
-    /// The name that [`open`](Self::open) takes, such as `cuda:0`, or else `wgpu:shared`.
+    /// The name that [`open`](Self::open) takes, such as `cuda:0`. One from `from_wgpu` is `wgpu:shared`.
     pub fn name(&self) -> &str {
         &self.0.info.name
     }
@@ -169,6 +191,12 @@ impl PartialEq for Device {
 }
 
 impl Eq for Device {}
+
+impl std::hash::Hash for Device {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -37,12 +37,12 @@ impl Device {
 impl Device {
     /// As `best`.
     pub async fn best_async() -> Result<Self> {
-        best(None).await
+        best(None, 0).await
     }
 
     /// As `best_with`.
     pub async fn best_with_async(feature: Feature) -> Result<Self> {
-        best(Some(feature)).await
+        best(Some(feature), 0).await
     }
 
     /// As `all`.
@@ -83,13 +83,22 @@ fn parse(name: &str) -> Result<(&str, usize)> {
     })
 }
 
-async fn best(feature: Option<Feature>) -> Result<Device> {
+/// As [`Device::best`], for one of several processes, among which a back end's devices are dealt in turn.
+#[cfg(not(target_family = "wasm"))]
+pub fn best_in_turn(turn: usize) -> Result<Device> {
+    pollster::block_on(best(None, turn))
+}
+
+async fn best(feature: Option<Feature>, turn: usize) -> Result<Device> {
     let suits = |device: &Device| feature.is_none_or(|feature| device.supports(feature));
     let wanted = feature.map_or(String::new(), |feature| format!(" with the feature {feature}"));
     if let Some(name) = std::env::var_os("KERNMILL_DEVICE").filter(|name| !name.is_empty()) {
         let explain = |error: Error| Error::new(error.kind(), format!("KERNMILL_DEVICE: {error}"));
         let name = name.to_string_lossy();
-        let (backend, number) = parse(&name).map_err(explain)?;
+        let (backend, mut number) = parse(&name).map_err(explain)?;
+        if turn > 0 && !name.contains(':') {
+            number = turn % backend::count(backend, false).await.max(1);
+        }
         let device = kept(format!("{backend}:{number}")).await.map_err(explain)?;
         let lacking =
             || explain(Error::new(ErrorKind::Unsupported, format!("{device} is not a device{wanted}")));
@@ -97,7 +106,8 @@ async fn best(feature: Option<Feature>) -> Result<Device> {
     }
     let mut reasons = String::new();
     for name in &NAMES[..3] {
-        for number in 0..backend::count(name, false).await {
+        let count = backend::count(name, false).await;
+        for number in (0..count).map(|k| (k + turn) % count) {
             match kept(format!("{name}:{number}")).await {
                 Ok(device) if suits(&device) => return Ok(device),
                 Ok(_) => {}

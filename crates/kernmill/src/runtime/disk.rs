@@ -1,4 +1,4 @@
-//! The disk cache, for what is slow to compile.
+//! The disk cache, for what is slow to compile or to tune.
 //!
 //! An entry is one file, named for its key: a checksum of the key and the rest, then each part after
 //! its length. It appears by a rename, so no reader sees half of one, and no lock is needed. Whatever
@@ -48,7 +48,7 @@ impl Key {
     }
 }
 
-/// A folder of compiled kernels, of which the least recently used are dropped.
+/// A folder of compiled kernels and tuned choices, of which the least recently used are dropped.
 pub struct DiskCache {
     /// Where it is. Files of others may be there too.
     pub folder: PathBuf,
@@ -59,8 +59,8 @@ pub struct DiskCache {
 impl DiskCache {
     /// `None` if it is turned off, or the platform has no place for it.
     pub fn from_environment() -> Option<Self> {
-        let folder = match std::env::var_os("KERNMILL_CACHE_DIR") {
-            Some(folder) if folder.is_empty() || folder.eq_ignore_ascii_case("off") => return None,
+        let folder = match std::env::var_os("KERNMILL_CACHE_DIR").filter(|folder| !folder.is_empty()) {
+            Some(folder) if folder.eq_ignore_ascii_case("off") => return None,
             Some(folder) => folder.into(),
             None => dirs::cache_dir()?.join("kernmill"),
         };

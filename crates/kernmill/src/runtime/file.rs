@@ -14,8 +14,10 @@ pub fn replace<E: From<io::Error>>(
     path: &Path,
     write: impl FnOnce(&mut File) -> Result<(), E>,
 ) -> Result<(), E> {
-    let mut unfinished = path.as_os_str().to_owned();
-    unfinished.push(format!(".{:016x}{UNFINISHED}", RandomState::new().hash_one(path)));
+    // A file's name has at most 255 bytes.
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let (name, tag) = (&name[..name.floor_char_boundary(200)], RandomState::new().hash_one(path));
+    let unfinished = path.with_file_name(format!("{name}.{tag:016x}{UNFINISHED}"));
     let mut file = File::create_new(&unfinished)?;
     let written = write(&mut file);
     drop(file);

@@ -11,9 +11,25 @@ use crate::{Error, ErrorKind, Feature, Result};
 
 /// The threads of a launch, along up to three axes, x first.
 ///
-/// `n` and `[width, height]` convert to a grid of exactly that many threads. A kernel that uses
+/// Every count is `n`, `[x, y]` or `[x, y, z]`, and converts to a grid of exactly that many threads. A kernel that uses
 /// [`workgroup`](crate::workgroup) or [`subgroup`](crate::subgroup) runs whole workgroups instead,
 /// whose size comes from its attribute or from [`of_size`](Self::of_size).
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn label(out: &mut [u32]) {
+///     let i = thread::index();
+///     if i < out.len() {
+///         out[i] = workgroup::index() as u32;
+///     }
+/// }
+///
+/// let mut out = Device::best()?.zeros::<u32>(6)?;
+/// label(&mut out).launch(Grid::covering(6).of_size(4))?;
+/// assert_eq!(out.read()?, [0, 0, 0, 0, 1, 1]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
     unit: Unit,

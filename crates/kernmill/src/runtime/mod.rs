@@ -6,7 +6,7 @@ pub mod cache;
 pub mod call;
 pub mod choices;
 pub mod device;
-mod discovery;
+pub mod discovery;
 #[cfg(not(target_family = "wasm"))]
 pub mod disk;
 #[cfg(not(target_family = "wasm"))]

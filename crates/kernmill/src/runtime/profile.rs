@@ -66,6 +66,22 @@ impl Device {
     }
 
     /// Times each kernel that is launched on this device, from any thread, while `work` runs.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn double(x: &mut [u32]) {
+    ///     x[thread::index()] *= 2;
+    /// }
+    ///
+    /// let device = Device::open("cpu")?;
+    /// let mut x = device.upload(&[1u32, 2])?;
+    /// let profile = device.profile(|| (0..3).try_for_each(|_| double(&mut x).launch_each()))?;
+    /// let kernels = profile.kernels();
+    /// assert_eq!((kernels[0].name(), kernels[0].count()), ("double", 3));
+    /// println!("{profile}");
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[cfg(not(target_family = "wasm"))]
     pub fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
         pollster::block_on(self.time_each(Wait::Blocking, work))
@@ -133,14 +149,27 @@ pub struct Profile {
 
 /// One row of a [`Profile`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct KernelTime {
+    name: String,
+    count: usize,
+    time: Duration,
+}
+
+impl KernelTime {
     /// The kernel's name.
-    pub name: String,
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// How often it was launched.
-    pub count: usize,
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// The device's time over all of those launches.
-    pub time: Duration,
+    pub fn time(&self) -> Duration {
+        self.time
+    }
 }
 
 impl Profile {

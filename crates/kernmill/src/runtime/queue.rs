@@ -23,22 +23,23 @@ pub struct Queue {
     pub lost: Option<Error>,
 }
 
-/// What a device has done, and the memory that it holds for buffers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Statistics {
-    /// The bytes of live buffers, as rounded up by the pool.
-    pub bytes_in_use: usize,
-    /// The most that `bytes_in_use` has been.
-    pub peak_bytes: usize,
-    /// The bytes of dropped buffers that are kept for reuse.
-    pub bytes_pooled: usize,
-    /// How often the pool had to ask the driver for memory.
-    pub allocations: u64,
-    /// How many kernels, and variants of them, have been compiled.
-    pub compilations: u64,
-    /// How many kernels have been launched.
-    pub launches: u64,
+figures! {
+    /// What a device has done, and the memory that it holds for buffers.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Statistics {
+        /// The bytes of live buffers, as rounded up by the pool.
+        bytes_in_use: usize,
+        /// The most that `bytes_in_use` has been.
+        peak_bytes: usize,
+        /// The bytes of dropped buffers that are kept for reuse.
+        bytes_pooled: usize,
+        /// How often the pool had to ask the driver for memory.
+        allocations: u64,
+        /// How many kernels, and variants of them, have been compiled.
+        compilations: u64,
+        /// How many kernels have been launched.
+        launches: u64,
+    }
 }
 
 impl Queue {

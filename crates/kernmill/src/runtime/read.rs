@@ -35,6 +35,18 @@ impl<T: Element> Slice<T> {
 
     /// As `read`. The copy is enqueued by this call, so later work does not change the result. The
     /// future borrows nothing, runs on any executor, and may be dropped.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// # pollster::block_on(async {
+    /// let mut x = Device::best_async().await?.upload(&[1u32, 2])?;
+    /// let before = x.read_async();
+    /// x.fill(0)?;
+    /// assert_eq!(before.await?, [1, 2]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// # })?;
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     #[track_caller]
     pub fn read_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let reading = Reading::start(self, Wait::Async);

@@ -17,6 +17,19 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
     ///
     /// One thread cannot watch the clock while a read blocks. So with [`flush_after`](super::Builder::flush_after), what
     /// each read gives is written before the next. For both speed and a bound on latency, give each end a thread.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let stage = |input: &Slice<u8>, output: &mut Slice<u8>| {
+    ///     output.slice_mut(..input.len()).copy_from(input).map(|()| input.len())
+    /// };
+    /// let mut pipeline = Pipeline::builder(&Device::best()?).chunk(4).build(stage)?;
+    /// let mut written = Vec::<u8>::new();
+    /// let counters = pipeline.run("any reader".as_bytes(), &mut written)?;
+    /// assert_eq!(written, b"any reader");
+    /// assert_eq!(counters.items_out(), 10);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     pub fn run(&mut self, reader: impl Read, mut writer: impl Write) -> Result<Counters> {
         self.producer.ring.look(State::admit)?;
         let (mut source, is_prompt) = (Source::new::<I>(reader)?, self.producer.ring.flush_after.is_some());

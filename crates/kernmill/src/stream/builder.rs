@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ring::{Ring, Stage};
 use super::slot::Slot;
 use super::{Consumer, Pipeline, Producer};
-use crate::backend::Way;
+use crate::backend::Direction;
 use crate::ops::attempt;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
@@ -66,6 +66,25 @@ impl Builder {
 
     /// Puts the last so many earlier items before each chunk, or as many as there have been. So a filter of
     /// `history + 1` taps makes `input.len().saturating_sub(history)` items.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn differences(x: &[u32], out: &mut [u32]) {
+    ///     let i = thread::index();
+    ///     out[i] = x[i + 1] - x[i];
+    /// }
+    ///
+    /// let pipeline = Pipeline::builder(&Device::best()?).chunk(2).history(1).build(
+    ///     |input: &Slice<u32>, output: &mut Slice<u32>| {
+    ///         let made = input.len().saturating_sub(1);
+    ///         differences(input, output).launch(made)?;
+    ///         Ok(made)
+    ///     },
+    /// )?;
+    /// assert_eq!(pipeline.process([1, 4, 9, 16]).collect::<kernmill::Result<Vec<u32>>>()?, [3, 5, 7]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     pub fn history(self, history: usize) -> Self {
         Self { history, ..self }
     }
@@ -100,10 +119,12 @@ impl Builder {
             if slots[0].max(slots[1]) > MOST_SLOTS {
                 return Err(Error::new(ErrorKind::Limit, format!("a ring has at most {MOST_SLOTS} slots")));
             }
-            rings[0] =
-                (0..slots[0]).map(|_| Slot::new::<I>(&device, chunk, Way::Up)).collect::<Result<_>>()?;
-            rings[1] =
-                (0..slots[1]).map(|_| Slot::new::<O>(&device, room, Way::Down)).collect::<Result<_>>()?;
+            rings[0] = (0..slots[0])
+                .map(|_| Slot::new::<I>(&device, chunk, Direction::Up))
+                .collect::<Result<_>>()?;
+            rings[1] = (0..slots[1])
+                .map(|_| Slot::new::<O>(&device, room, Direction::Down))
+                .collect::<Result<_>>()?;
             window = (history > 0).then(|| Window::<I>::new(&device, history, chunk)).transpose()?;
             Ok(())
         })?;

@@ -8,28 +8,29 @@ use web_time::Instant;
 
 use super::ring::End;
 
-/// What a pipeline has done, counting the chunks that have come back from the device. Times are the host's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Counters {
-    /// How many chunks.
-    pub chunks: u64,
-    /// The items that they had.
-    pub items_in: u64,
-    /// The items that the stage made of them.
-    pub items_out: u64,
-    /// From the first chunk's first item until the latest came back.
-    pub elapsed: Duration,
-    /// The mean time from a chunk's first item until its output was found ready.
-    pub mean_latency: Duration,
-    /// The longest such time.
-    pub worst_latency: Duration,
-    /// The time in the stage, and in enqueuing copies.
-    pub launching: Duration,
-    /// The time for which the producer found no room. If it is most, the device or the consumer sets the pace.
-    pub producer_waiting: Duration,
-    /// The time for which the consumer found nothing. If it is most, the device or the producer sets the pace.
-    pub consumer_waiting: Duration,
+figures! {
+    /// What a pipeline has done, counting the chunks that have come back from the device. Times are the host's.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Counters {
+        /// How many chunks.
+        chunks: u64,
+        /// The items that they had.
+        items_in: u64,
+        /// The items that the stage made of them.
+        items_out: u64,
+        /// From the first chunk's first item until the latest came back.
+        elapsed: Duration,
+        /// The mean time from a chunk's first item until its output was found ready.
+        mean_latency: Duration,
+        /// The longest such time.
+        worst_latency: Duration,
+        /// The time in the stage, and in enqueuing copies.
+        launching: Duration,
+        /// The time for which the producer found no room. If it is most, the device or the consumer sets the pace.
+        producer_waiting: Duration,
+        /// The time for which the consumer found nothing. If it is most, the device or the producer sets the pace.
+        consumer_waiting: Duration,
+    }
 }
 
 impl Counters {

@@ -55,6 +55,25 @@ impl Pipeline<'_, (), ()> {
 
 impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
     /// Its two ends, which may go to different threads or tasks.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let stage = |input: &Slice<u32>, output: &mut Slice<u32>| {
+    ///     output.slice_mut(..input.len()).copy_from(input).map(|()| input.len())
+    /// };
+    /// let (mut producer, mut consumer) = Pipeline::builder(&Device::best()?).chunk(2).build(stage)?.split();
+    /// let feeder = std::thread::spawn(move || {
+    ///     producer.push(&[1, 2, 3])?;
+    ///     producer.finish()
+    /// });
+    /// let mut items = Vec::<u32>::new();
+    /// while let Some(slot) = consumer.slot()? {
+    ///     items.extend_from_slice(&slot);
+    /// }
+    /// feeder.join().unwrap()?;
+    /// assert_eq!(items, [1, 2, 3]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     pub fn split(self) -> (Producer<'a, I>, Consumer<'a, O>) {
         (self.producer, self.consumer)
     }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use smallvec::SmallVec;
 
 use crate::backend::waiter::Wait;
-use crate::backend::{Download, Mapped, Way};
+use crate::backend::{Direction, Download, Mapped};
 use crate::runtime::ledger::Spoilage;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result};
 
@@ -28,9 +28,9 @@ unsafe impl Send for Start {}
 unsafe impl Sync for Start {}
 
 impl Slot {
-    pub fn new<T: Element>(device: &Device, len: usize, way: Way) -> Result<Self> {
+    pub fn new<T: Element>(device: &Device, len: usize, direction: Direction) -> Result<Self> {
         let (size, buffer) = (size_of::<T>(), device.zeros::<T>(len)?);
-        let mapped = device.with_queue(|queue| queue.backend.mapped(len * size, way))?;
+        let mapped = device.with_queue(|queue| queue.backend.mapped(len * size, direction))?;
         Ok(Self { mapped, buffer: buffer.retyped_as(len * size), size, start: Start(std::ptr::null_mut()) })
     }
 

@@ -3,11 +3,20 @@
 use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::number::Arithmetic;
 
-use crate::array::{Integer, apply, map};
+use crate::Integer;
+use crate::array::{apply, map};
 use crate::{Array, Float, Number, device_fn};
 
 /// The mean of `-ln(softmax(logits)[label])`. The classes are along the last axis of `logits`, and `labels` has the
 /// other axes. A label that is no class is a fault, on this call's line.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let (logits, labels) = (Array::<f32>::zeros(&device, [3, 2]), device.array(&[0u32, 1, 1], [3]));
+/// assert!(kernmill::train::cross_entropy(&logits, &labels).allclose(std::f32::consts::LN_2, 1e-5, 0.0)?);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[track_caller]
 pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>) -> Array<T> {
     let classes = logits.vet("cross_entropy", &[&labels.node], || match logits.shape().split_last() {

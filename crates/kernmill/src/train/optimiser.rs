@@ -15,6 +15,16 @@ use crate::{Array, Error, Float, Number, Params, Result, bf16, device_fn, f16};
 /// Gradient descent with momentum: `velocity = momentum * velocity + slope`, and a step of `-rate * velocity`.
 ///
 /// It is [`Params`] itself, so it can go through a [`compile`](crate::compile)d function, and be saved.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let mut x = Device::best()?.array(&[4.0f32], [1]);
+/// let mut sgd = kernmill::train::Sgd::new(&x, 0.9);
+/// let slopes = grad(&x, |x| x.square().sum());
+/// sgd.step(&mut x, &slopes, 0.25)?;
+/// assert_eq!(x.to_vec()?, [2.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[derive(Clone, Params)]
 pub struct Sgd {
     velocity: Vec<Arc<Node>>,

@@ -3,9 +3,12 @@
 //! Values get registers of their own, and the driver allocates the real ones and predicates the short
 //! branches. Its time grows with each instruction, so there are no moves that a name can save.
 
+mod expression;
 mod homes;
 mod inline;
+mod memory;
 
+pub use expression::has_function;
 use homes::Homes;
 pub use inline::OLDEST;
 
@@ -15,23 +18,6 @@ use crate::lang::fragment::Units;
 
 /// The most shared memory that a kernel can declare.
 const STATIC_SHARED: u64 = 48 << 10;
-
-/// The functions of `math` that are one instruction.
-const FUNCTIONS: [(&str, &str); 9] = [
-    ("fast::exp2", "ex2.approx.ftz.f32 $0, $1;"),
-    ("fast::log2", "lg2.approx.ftz.f32 $0, $1;"),
-    ("fast::sin", "sin.approx.ftz.f32 $0, $1;"),
-    ("fast::cos", "cos.approx.ftz.f32 $0, $1;"),
-    ("fast::recip", "rcp.approx.ftz.f32 $0, $1;"),
-    ("fast::recip_sqrt", "rsqrt.approx.ftz.f32 $0, $1;"),
-    ("from_f16", "cvt.u16.u32 %half, $1; cvt.f32.f16 $0, %half;"),
-    ("to_f16", "cvt.rn.f16.f32 %half, $1; cvt.u32.u16 $0, %half;"),
-    ("to_bf16", "cvt.rn.bf16x2.f32 $0, 0f00000000, $1;"),
-];
-
-pub fn has_function(name: &str, units: Units) -> bool {
-    FUNCTIONS.iter().any(|(known, _)| *known == name) && (name != "to_bf16" || units.mma > 0)
-}
 
 /// The bytes of shared memory that each launch must ask for.
 pub fn dynamic_shared(kernel: &Kernel) -> u64 {
@@ -224,29 +210,6 @@ impl Writer<'_> {
         }
     }
 
-    /// Declares `memory`, and puts its address in a register. `pooled` counts the dynamic shared memory so far.
-    fn memory(&mut self, memory: MemoryId, pooled: &mut Option<u64>) {
-        let (k, own @ Memory { align, .. }) = (memory.0, &self.kernel[memory]);
-        let bytes = own.padded_bytes().max(16);
-        let from_word = |word| format!(".reg .b64 %m{k}; ld.param.u64 %m{k}, [arguments+{}];", 4 * word);
-        let text = match self.kernel[memory].space {
-            Space::Buffer { word, .. } => from_word(word as usize),
-            Space::Page => from_word(crate::lang::arguments::header::PAGE),
-            Space::Shared if let Some(used) = pooled => {
-                let offset = std::mem::replace(used, *used + own.padded_bytes());
-                format!(".reg .b32 %m{k}; mov.u32 %m{k}, pool; add.u32 %m{k}, %m{k}, {offset};")
-            }
-            Space::Shared => {
-                format!(".shared .align {align} .b8 m{k}[{bytes}]; .reg .b32 %m{k}; mov.u32 %m{k}, m{k};")
-            }
-            Space::Private => {
-                format!(".local .align 16 .b8 m{k}[{bytes}]; .reg .b64 %m{k}; mov.u64 %m{k}, m{k};")
-            }
-            Space::Table(_) => format!(".reg .b64 %m{k}; mov.u64 %m{k}, m{k};"),
-        };
-        put!(self, "{text}");
-    }
-
     fn global(&mut self, value: Value) {
         let (Def { ty, op, .. }, d) = (self.kernel[value], self.value(value));
         match op {
@@ -364,139 +327,5 @@ impl Writer<'_> {
         if let Some(label) = stmt.label() {
             put!(self, "end{}:", label.0);
         }
-    }
-
-    /// Computes the address and zeroes the `results` that a guard may skip. Gives the instruction's
-    /// predicate, space and operand.
-    fn address(&mut self, access: &Access, results: &[Value]) -> (String, &'static str, &'static str) {
-        let (k, size, at, wide) =
-            (access.memory.0, access.size, self.value(access.at), self.kernel.index_ty == Ty::U64);
-        let space = match self.kernel[access.memory].space {
-            Space::Shared => "shared",
-            Space::Private => "local",
-            _ => "global",
-        };
-        match (space, wide) {
-            ("shared", true) => {
-                put!(self, "cvt.u32.u64 %near, {at}; mad.lo.u32 %near, %near, {size}, %m{k};")
-            }
-            ("shared", false) => put!(self, "mad.lo.u32 %near, {at}, {size}, %m{k};"),
-            (_, true) => put!(self, "mad.lo.u64 %far, {at}, {size}, %m{k};"),
-            (_, false) => put!(self, "mad.wide.u32 %far, {at}, {size}, %m{k};"),
-        }
-        let mut guard = String::new();
-        if self.kernel.constant(access.guard) != Some(1) {
-            guard = format!("@{} ", self.value(access.guard));
-            results.iter().for_each(|&value| {
-                put!(self, "mov.{} {}, 0;", untyped(self.kernel[value].ty), self.value(value))
-            });
-        }
-        (guard, space, if space == "shared" { "[%near]" } else { "[%far]" })
-    }
-
-    fn vector(&self, values: &[Value], access: &Access) -> (String, String) {
-        let (names, bits) =
-            (values.iter().map(|&value| self.value(value)).collect::<Vec<_>>().join(", "), 8 * access.size);
-        match values.len() {
-            1 => (format!("u{bits}"), names),
-            count => (format!("v{count}.u{bits}"), format!("{{{names}}}")),
-        }
-    }
-
-    fn load(&mut self, values: &[Value], access: &Access) {
-        let ((guard, space, address), (ty, results)) =
-            (self.address(access, values), self.vector(values, access));
-        let cache = if self.kernel[access.memory].is_read_only() { ".nc" } else { "" };
-        put!(self, "{guard}ld.{space}{cache}.{ty} {results}, {address};");
-    }
-
-    fn atomic(&mut self, previous: Value, op: AtomicOp, access: &Access, operand: Value) {
-        let (guard, space, address) = self.address(access, &[previous]);
-        let (ty, d, a) = (self.kernel[operand].ty, self.value(previous), self.value(operand));
-        let bits = untyped(ty);
-        let (name, ty, operands) = match op {
-            AtomicOp::Load => return put!(self, "{guard}ld.volatile.{space}.{bits} {d}, {address};"),
-            AtomicOp::Store => return put!(self, "{guard}st.volatile.{space}.{bits} {address}, {a};"),
-            AtomicOp::Swap => ("exch", bits, a),
-            AtomicOp::CompareSwap(expected) => ("cas", bits, format!("{}, {a}", self.value(expected))),
-            AtomicOp::Add => ("add", typed(if ty.is_float() { ty } else { ty.unsigned() }), a),
-            AtomicOp::Min => ("min", typed(ty), a),
-            AtomicOp::Max => ("max", typed(ty), a),
-            AtomicOp::And => ("and", bits, a),
-            AtomicOp::Or => ("or", bits, a),
-            AtomicOp::Xor => ("xor", bits, a),
-        };
-        put!(self, "{guard}atom.{space}.{name}.{ty} {d}, {address}, {operands};");
-    }
-
-    fn operation(&self, value: Value) -> String {
-        let Def { ty: to, op, .. } = self.kernel[value];
-        let (d, operands) = (self.value(value), op.operands());
-        let from = self.kernel[operands[0]].ty;
-        let name = |&operand: &Value| {
-            if matches!(op, Op::Unary(..) | Op::Math(..)) {
-                self.value(operand)
-            } else {
-                self.operand(operand)
-            }
-        };
-        let x: Vec<_> = operands.iter().map(name).collect();
-        if let Some(product) = self.product_in(value) {
-            let factors: Vec<_> = self.kernel[product].op.operands().iter().map(name).collect();
-            return format!(
-                "fma.rn.{} {d}, {}, {};",
-                typed(to),
-                factors.join(", "),
-                x[usize::from(operands[0] == product)]
-            );
-        }
-        let (ty, bits) = (typed(from), untyped(from));
-        // With no rounding named, the driver may fuse a product into a sum.
-        let rounding = if self.unfused[value.index()] { ".rn" } else { "" };
-        let instruction = match op {
-            Op::Unary(op, _) => match op {
-                UnOp::Not => format!("not.{bits}"),
-                UnOp::Neg => format!("neg.{ty}"),
-                UnOp::Abs => format!("abs.{ty}"),
-                UnOp::Sqrt => format!("sqrt.rn.{ty}"),
-                UnOp::Floor => format!("cvt.rmi.{ty}.{ty}"),
-                UnOp::Ceil => format!("cvt.rpi.{ty}.{ty}"),
-                UnOp::Trunc => format!("cvt.rzi.{ty}.{ty}"),
-                UnOp::RoundEven => format!("cvt.rni.{ty}.{ty}"),
-                UnOp::IsNan => return format!("setp.nan.{ty} {d}, {0}, {0};", x[0]),
-                UnOp::CountOnes => "popc.b32".into(),
-                UnOp::LeadingZeros => "clz.b32".into(),
-                UnOp::ReverseBits => "brev.b32".into(),
-                UnOp::Bitcast | UnOp::Opaque => format!("mov.{bits}"),
-                UnOp::Convert if to.is_float() && from != Ty::F32 => format!("cvt.rn.{}.{ty}", typed(to)),
-                UnOp::Convert if from.is_float() && !to.is_float() => format!("cvt.rzi.{}.{ty}", typed(to)),
-                UnOp::Convert => format!("cvt.{}.{ty}", typed(to)),
-            },
-            Op::Binary(op, ..) => match op {
-                BinOp::Add => format!("add{rounding}.{ty}"),
-                BinOp::Sub => format!("sub{rounding}.{ty}"),
-                BinOp::Mul if from.is_float() => format!("mul{rounding}.{ty}"),
-                BinOp::Mul => format!("mul.lo.{ty}"),
-                BinOp::MulHigh => format!("mul.hi.{ty}"),
-                BinOp::Div if from.is_float() => format!("div.rn.{ty}"),
-                BinOp::Div | BinOp::Rem | BinOp::Shr | BinOp::Min | BinOp::Max => {
-                    format!("{op:?}.{ty}").to_lowercase()
-                }
-                BinOp::And | BinOp::Or | BinOp::Xor | BinOp::Shl => format!("{op:?}.{bits}").to_lowercase(),
-                BinOp::Eq | BinOp::Lt | BinOp::Le => format!("setp.{op:?}.{ty}").to_lowercase(),
-            },
-            Op::Select(..) if to == Ty::Bool => {
-                return format!("mov.pred {d}, {}; @{} mov.pred {d}, {};", x[2], x[0], x[1]);
-            }
-            Op::Select(..) => return format!("selp.{} {d}, {}, {}, {};", typed(to), x[1], x[2], x[0]),
-            Op::Fma(..) => format!("fma.rn.{ty}"),
-            Op::Math(name, ..)
-                if let Some((_, text)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>
-            {
-                return text.replace("$0", &d).replace("$1", &x[0]);
-            }
-            _ => unreachable!("{op:?} is not an instruction"),
-        };
-        format!("{instruction} {d}, {};", x.join(", "))
     }
 }

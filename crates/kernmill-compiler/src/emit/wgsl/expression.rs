@@ -33,6 +33,21 @@ const MUL_HIGH_U64: &str = "fn mul_high_u64(a: u64, b: u64) -> u64 {
   return (a >> 32u) * (b >> 32u) + (first >> 32u) + (second >> 32u);
 }";
 
+// Without AVX-512, lavapipe leaves a large `f64` as it is, and loses a zero's sign.
+const ROUND_F64: &str = "fn trunc_f64(x: f64) -> f64 {
+  let exponent = u32(bitcast<u64>(x) >> 52u) & 0x7ffu;
+  let fraction = 0xffffffffffffflu >> (clamp(exponent, 1023u, 1075u) - 1023u);
+  return bitcast<f64>(bitcast<u64>(x) & ~select(fraction, 0x7ffffffffffffffflu, exponent < 1023u));
+}
+fn floor_f64(x: f64) -> f64 { let whole = trunc_f64(x); return select(whole, whole - 1.0, whole > x); }
+fn ceil_f64(x: f64) -> f64 { let whole = trunc_f64(x); return select(whole, whole + 1.0, whole < x); }
+fn round_f64(x: f64) -> f64 {
+  let whole = trunc_f64(x);
+  let rest = abs(x - whole);
+  let away = (rest > 0.5) | ((rest == 0.5) & (trunc_f64(0.5 * whole) != 0.5 * whole));
+  return select(whole, whole + sign(x), away);
+}";
+
 pub fn type_name(ty: Ty) -> &'static str {
     ["bool", "u32", "i32", "u64", "i64", "f32", "f64"][ty as usize]
 }
@@ -164,6 +179,10 @@ impl Writer<'_> {
             }
             UnOp::Convert => type_name(to),
         };
+        if from == Ty::F64 && matches!(op, UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::RoundEven) {
+            self.helpers.insert(ROUND_F64);
+            return format!("{function}_f64({a})");
+        }
         format!("{function}({a})")
     }
 

@@ -7,6 +7,7 @@
 mod follow;
 mod generate;
 mod group;
+mod layout;
 mod plan;
 mod schedule;
 

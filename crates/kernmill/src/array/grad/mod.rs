@@ -36,6 +36,22 @@ pub fn grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) 
 }
 
 /// Both the loss and its [`grad`].
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[derive(Params)]
+/// struct Line {
+///     slope: Array<f32>,
+///     offset: Array<f32>,
+/// }
+///
+/// let device = Device::best()?;
+/// let x = device.array(&[1.0f32, 2.0], [2]);
+/// let line = Line { slope: device.scalar(3.0), offset: device.scalar(1.0) };
+/// let (total, gradient) = value_and_grad(&line, |line| (&x * &line.slope + &line.offset).sum());
+/// assert_eq!((total.item()?, gradient.slope.item()?, gradient.offset.item()?), (11.0, 3.0, 2.0));
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[track_caller]
 pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) -> (Array<T>, P) {
     of_loss("value_and_grad", Location::caller(), params, loss)
@@ -43,11 +59,21 @@ pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> 
 
 /// The result of `function`, which may be any arrays, and the [`grad`] of their sum when each element is weighted by
 /// its own in `seed`: the vector-Jacobian product.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let (x, seed) = (device.array(&[1.0f32, 2.0], [2]), device.array(&[1.0f32, 10.0], [2]));
+/// let (squares, gradient) = vjp(&x, &seed, |x| x.square());
+/// assert_eq!(squares.to_vec()?, [1.0, 4.0]);
+/// assert_eq!(gradient.to_vec()?, [2.0, 40.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[track_caller]
 pub fn vjp<P: Params, R: Params>(params: &P, seed: &R, function: impl FnOnce(&P) -> R) -> (R, P) {
     pull("vjp", Location::caller(), params, function, |result| {
         Parts::of(seed).check()?;
-        admit_alike(("result", result), ("seed", seed)).map(|()| seed.changed(&mut Arc::clone))
+        admit_alike(("result", result), ("seed", seed)).map(|()| seed.__changed(&mut Arc::clone))
     })
 }
 
@@ -74,7 +100,7 @@ fn pull<P: Params, R: Params>(
 ) -> (R, P) {
     let tape = Arc::<Tape>::default();
     let is_fit = |node: &Node| node.ty.has_floats() && node.error().is_none();
-    let watched = params.changed(&mut |node| if is_fit(node) { tape.watch(node) } else { node.clone() });
+    let watched = params.__changed(&mut |node| if is_fit(node) { tape.watch(node) } else { node.clone() });
     let result = function(&watched);
     let (parameters, results) = (Parts::of(&watched), Parts::of(&result));
     let walk = || {
@@ -100,8 +126,8 @@ fn pull<P: Params, R: Params>(
         .and(results.check())
         .and_then(|()| walk().map_err(|error| blame(name, line, error)))
     {
-        Ok(slopes) => (result.changed(&mut freed), replaced(params, slopes)),
-        Err(error) => (result.spoiled(&error), params.spoiled(&error)),
+        Ok(slopes) => (result.__changed(&mut freed), replaced(params, slopes)),
+        Err(error) => (result.__spoiled(&error), params.__spoiled(&error)),
     }
 }
 

@@ -8,6 +8,7 @@ mod arithmetic;
 mod batch;
 mod check;
 mod fusion;
+mod heap;
 mod memory;
 mod overrides;
 mod plan;
@@ -19,7 +20,6 @@ mod sums;
 mod transforms;
 mod windows;
 
-use std::alloc::{self, Layout};
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
@@ -35,16 +35,14 @@ use web_time::Instant;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Way, lock, no_such_device,
-    own, own_mut, parallel,
+    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
+    no_such_device, own, own_mut, parallel,
 };
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
 const SHARES_PER_THREAD: u64 = 32;
 const SPARE_COPIES: usize = 4;
-#[cfg(target_os = "linux")]
-const HUGE_PAGE: usize = 2 << 20;
 
 pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
@@ -69,7 +67,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             })
             .collect(),
         limits: Limits {
-            buffer_bytes: physical_memory().unwrap_or(u64::MAX).min(isize::MAX as u64 / 2),
+            buffer_bytes: heap::capacity() as u64,
             buffers: 128,
             workgroup_threads: registers::MOST_LANES,
             shared_bytes: 64 << 10,
@@ -92,7 +90,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             simd,
             threads,
             checks,
-            layouts: FxHashMap::default(),
+            blocks: FxHashMap::default(),
             spare: Arc::default(),
             planners: (Planner::NEW, Planner::NEW),
         }),
@@ -100,18 +98,12 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
     ))
 }
 
-/// Linux would grant more than there is, and kill the process when it is touched.
-fn physical_memory() -> Option<u64> {
-    let text = std::fs::read_to_string("/proc/meminfo").ok()?;
-    Some(text.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
-}
-
 pub struct Cpu {
     name: String,
     simd: Simd,
     threads: usize,
     checks: bool,
-    layouts: FxHashMap<Allocation, Layout>,
+    blocks: FxHashMap<Allocation, heap::Block>,
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
     planners: (Planner<f32>, Planner<f64>),
 }
@@ -122,7 +114,7 @@ impl Cpu {
     }
 
     fn bytes(&self, span: Span) -> &[u8] {
-        // SAFETY: the runtime has checked the span, and reads only what it has written.
+        // SAFETY: the runtime has checked the span, and a block starts as zeros.
         unsafe { std::slice::from_raw_parts(self.pointer(span), span.len) }
     }
 
@@ -155,7 +147,7 @@ impl Cpu {
     }
 }
 
-struct Ferried(Vec<MaybeUninit<u128>>, Way);
+struct Ferried(Vec<MaybeUninit<u128>>, Direction);
 
 impl Mapped for Ferried {
     fn open(&mut self) -> Result<*mut u8> {
@@ -165,29 +157,14 @@ impl Mapped for Ferried {
 
 impl Backend for Cpu {
     fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
-        let full = || Error::new(ErrorKind::OutOfMemory, "the allocator refused");
-        let layout = Layout::from_size_align(bytes, 64).map_err(|_| full())?;
-        // SAFETY: the runtime never asks for no bytes.
-        let start = std::ptr::NonNull::new(unsafe { alloc::alloc(layout) }).ok_or_else(full)?;
-        // Huge pages save a large buffer most of its page faults and misses.
-        #[cfg(target_os = "linux")]
-        if bytes >= 2 * HUGE_PAGE {
-            let skipped = start.align_offset(HUGE_PAGE);
-            // SAFETY: it is only advice, about memory that is ours.
-            unsafe {
-                libc::madvise(start.as_ptr().add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE)
-            };
-        }
-        let allocation = Allocation(start.as_ptr().expose_provenance() as u64);
-        self.layouts.insert(allocation, layout);
+        let block = heap::Block::new(bytes)?;
+        let allocation = Allocation(block.start().expose_provenance() as u64);
+        self.blocks.insert(allocation, block);
         Ok(allocation)
     }
 
     fn free(&mut self, allocation: Allocation) {
-        if let Some(layout) = self.layouts.remove(&allocation) {
-            // SAFETY: it was allocated with this layout.
-            unsafe { alloc::dealloc(self.pointer(Span { allocation, start: 0, len: 0 }), layout) };
-        }
+        self.blocks.remove(&allocation);
     }
 
     fn clear(&mut self, span: Span) -> Result<()> {
@@ -211,23 +188,26 @@ impl Backend for Cpu {
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
         let mut copy = lock(&self.spare).pop().unwrap_or_default();
         copy.clear();
-        copy.extend_from_slice(span.map_or(&[], |span| self.bytes(span)));
+        let bytes = span.map_or(&[][..], |span| self.bytes(span));
+        copy.try_reserve(bytes.len())
+            .map_err(|_| Error::new(ErrorKind::OutOfMemory, "the host has no memory for a read"))?;
+        copy.extend_from_slice(bytes);
         Ok(Arc::new(Copied(copy, self.spare.clone())))
     }
 
-    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
+    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
         let (mut words, len) = (vec![], bytes.div_ceil(16));
         words
             .try_reserve_exact(len)
             .map_err(|error| Error::new(ErrorKind::OutOfMemory, error.to_string()))?;
         words.resize(len, MaybeUninit::new(0));
-        Ok(Box::new(Ferried(words, way)))
+        Ok(Box::new(Ferried(words, direction)))
     }
 
     fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
         let (host, device) = (mapped.open()?, self.pointer(span));
         let (from, to) =
-            if mapped.downcast::<Ferried>()?.1 == Way::Up { (host, device) } else { (device, host) };
+            if mapped.downcast::<Ferried>()?.1 == Direction::Up { (host, device) } else { (device, host) };
         // SAFETY: the runtime has checked the span, and the mapped memory is apart from it and as long.
         unsafe { to.copy_from_nonoverlapping(from, span.len) };
         Ok(None)

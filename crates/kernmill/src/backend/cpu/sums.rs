@@ -1,10 +1,8 @@
 //! Sums of stored elements, as plain loops. One addition for each load leaves an interpreter nothing to hide
 //! its own cost behind.
 
-use std::sync::Mutex;
-
 use super::simd::Simd;
-use crate::backend::{Sum, lock, parallel};
+use crate::backend::{Sum, parallel};
 
 /// How many columns one task adds, and into how many a row is folded.
 const WIDE: usize = 1024;
@@ -24,9 +22,8 @@ pub fn add_up<T: Copy + Default + Send + Sync>(
 ) {
     let &Sum { len, inner, part, .. } = sum;
     let (parts, share) = (len.div_ceil(part), TASK.div_ceil(part).max(WIDE.min(inner)));
-    let tasks: Vec<_> = output.chunks_mut(share).map(Mutex::new).collect();
-    parallel::for_each(tasks.len(), threads, &|task| {
-        let (mut at, mut totals) = (task * share, &mut **lock(&tasks[task]));
+    parallel::for_each_of(output.chunks_mut(share).enumerate(), threads, |(task, mut totals)| {
+        let mut at = task * share;
         while !totals.is_empty() {
             let (outer, first, column) = (at / inner / parts, at / inner % parts * part, at % inner);
             let (elements, rows) = (&input[(outer * len + first) * inner + column..], part.min(len - first));

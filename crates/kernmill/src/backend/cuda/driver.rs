@@ -1,14 +1,10 @@
 //! The CUDA driver: loading it, its errors, and owners for its objects.
-//!
-//! This uses cudarc's raw layer, since its safe one hides the compiler's log and hands one thread's
-//! errors to another.
 
 use std::ffi::CStr;
 use std::ptr::null_mut;
 use std::sync::{Arc, LazyLock};
 
-use cudarc::driver::sys::{self, CUdevice_attribute, CUresult};
-
+use super::sys::{self, CUresult};
 use crate::{Error, ErrorKind, Result};
 
 /// As the driver numbers its versions.
@@ -17,7 +13,7 @@ const OLDEST_DRIVER: i32 = 11040;
 /// Calls the driver, and turns its status into a `Result` that names the call.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        $crate::backend::cuda::driver::checked(stringify!($function), cudarc::driver::sys::$function($($argument),*))
+        $crate::backend::cuda::driver::checked(stringify!($function), $crate::backend::cuda::sys::$function($($argument),*))
     };
 }
 
@@ -25,24 +21,27 @@ pub(super) use call;
 
 pub fn checked(function: &str, status: CUresult) -> Result<()> {
     let kind = match status {
-        CUresult::CUDA_SUCCESS => return Ok(()),
-        CUresult::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
-        CUresult::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => ErrorKind::Limit,
-        CUresult::CUDA_ERROR_INVALID_PTX | CUresult::CUDA_ERROR_JIT_COMPILER_NOT_FOUND => ErrorKind::Compile,
+        sys::CUDA_SUCCESS => return Ok(()),
+        sys::CUDA_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+        sys::CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES => ErrorKind::Limit,
+        sys::CUDA_ERROR_INVALID_PTX | sys::CUDA_ERROR_JIT_COMPILER_NOT_FOUND => ErrorKind::Compile,
         // Nothing else should happen, and after it the queue's contents cannot be trusted.
         _ => ErrorKind::DeviceLost,
     };
-    let failure =
-        format!("the CUDA driver's `{function}` failed with error {}{}", status as u32, describe(status));
-    // A bad address, a timeout, an assertion, a bad stack or instruction, or a trap.
-    if matches!(status as u32, 700 | 702 | 710 | 714..=719) {
-        let advice = "CUDA cannot be used again in this process. Look to raw kernels and `unsafe` code; compute-sanitizer names the line";
-        return Err(Error::new(
-            kind,
-            format!("a kernel has destroyed the CUDA context: {failure}. {advice}"),
-        ));
-    }
-    Err(Error::new(kind, failure))
+    let failure = format!("the CUDA driver's `{function}` failed with error {status}{}", describe(status));
+    // After these the driver's documents say that the process must end.
+    let (cause, advice) = match status {
+        702 => ("a kernel", ". It ran past the GPU's time limit: split the launch"),
+        700 | 710 | 714..=719 | 721 => {
+            ("a kernel", ". Look to raw kernels and `unsafe` code; compute-sanitizer names the line")
+        }
+        226 | 810 | 911 => ("the system", ""),
+        _ => return Err(Error::new(kind, failure)),
+    };
+    let message = format!(
+        "{cause} has destroyed the CUDA context: {failure}. CUDA cannot be used again in this process{advice}"
+    );
+    Err(Error::new(kind, message))
 }
 
 fn describe(status: CUresult) -> String {
@@ -60,9 +59,9 @@ pub fn count() -> Result<usize> {
         let unavailable =
             |reason: String| Error::new(ErrorKind::Unavailable, format!("`cuda` is unavailable: {reason}"));
         let (mut version, mut count) = (0, 0);
-        // SAFETY: cudarc panics on a missing library or symbol, so presence and version come first.
+        // SAFETY: the pointers are to locals.
         unsafe {
-            if !sys::is_culib_present() {
+            if !sys::is_present() {
                 let reason = "no NVIDIA driver was found (libcuda.so.1 or nvcuda.dll). Install one; the CUDA toolkit is not needed";
                 return Err(unavailable(reason.into()));
             }
@@ -81,12 +80,17 @@ pub fn count() -> Result<usize> {
     COUNT.clone()
 }
 
-/// The version of PTX that came with the driver's CUDA. A few late releases of a major version added none.
-pub fn newest_ptx() -> Result<[u32; 2]> {
+/// The driver's version of CUDA, as in `[12, 8]`.
+pub fn version() -> Result<[u32; 2]> {
     let mut version = 0;
     // SAFETY: the pointer is to a local.
     unsafe { call!(cuDriverGetVersion(&mut version))? };
-    Ok([version as u32 / 1000 - 4, version as u32 % 1000 / 10])
+    Ok([version as u32 / 1000, version as u32 % 1000 / 10])
+}
+
+/// The PTX that came with a version of CUDA. 12.6 brought none, so the rest of 12 is one behind.
+pub fn newest_ptx([major, minor]: [u32; 2]) -> [u32; 2] {
+    [major - 4, minor - u32::from(major == 12 && minor >= 6)]
 }
 
 /// A device's primary context, which other libraries share, and a stream of our own.
@@ -115,7 +119,7 @@ impl Context {
             call!(cuDevicePrimaryCtxRetain(&mut context, device))?;
             let mut own = Self { device, context, stream: null_mut() };
             let _entered = own.enter()?;
-            call!(cuStreamCreate(&mut own.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))?;
+            call!(cuStreamCreate(&mut own.stream, sys::CU_STREAM_NON_BLOCKING))?;
             Ok(Arc::new(own))
         }
     }
@@ -125,7 +129,7 @@ impl Context {
         unsafe { call!(cuCtxPushCurrent_v2(self.context)).map(|()| Entered(())) }
     }
 
-    pub fn attribute(&self, attribute: CUdevice_attribute) -> Result<u32> {
+    pub fn attribute(&self, attribute: u32) -> Result<u32> {
         let mut value = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuDeviceGetAttribute(&mut value, attribute, self.device)).map(|()| value as u32) }
@@ -133,10 +137,8 @@ impl Context {
 
     /// The bytes of shared memory that a workgroup can have, if its kernel asks.
     pub fn most_shared(&self) -> Result<usize> {
-        let usual = self.attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
-        Ok(self
-            .attribute(CUdevice_attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
-            .max(usual) as usize)
+        let usual = self.attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)?;
+        Ok(self.attribute(sys::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?.max(usual) as usize)
     }
 
     /// The device's name, and its bytes of memory.
@@ -155,9 +157,7 @@ impl Context {
     pub fn unless_fatal(&self, error: Error, kind: ErrorKind) -> Error {
         // SAFETY: the stream lives as long as `self`.
         match unsafe { sys::cuStreamQuery(self.stream) } {
-            CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NOT_READY
-                if error.kind() == ErrorKind::DeviceLost =>
-            {
+            sys::CUDA_SUCCESS | sys::CUDA_ERROR_NOT_READY if error.kind() == ErrorKind::DeviceLost => {
                 Error::new(kind, error.to_string())
             }
             _ => error,
@@ -196,8 +196,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(context: &Arc<Context>, timed: bool) -> Result<Self> {
-        let (mut event, flags) =
-            (null_mut(), if timed { 0 } else { sys::CUevent_flags::CU_EVENT_DISABLE_TIMING as u32 });
+        let (mut event, flags) = (null_mut(), if timed { 0 } else { sys::CU_EVENT_DISABLE_TIMING });
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuEventCreate(&mut event, flags))? };
         Ok(Self { context: context.clone(), event })
@@ -222,7 +221,7 @@ impl Event {
     pub fn outcome(&self) -> Option<Result<()>> {
         // SAFETY: the event is alive.
         let status = unsafe { sys::cuEventQuery(self.event) };
-        (status != CUresult::CUDA_ERROR_NOT_READY).then(|| checked("cuEventQuery", status))
+        (status != sys::CUDA_ERROR_NOT_READY).then(|| checked("cuEventQuery", status))
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -282,3 +281,15 @@ macro_rules! thread_safe {
 pub(super) use thread_safe;
 
 thread_safe!(Context, Event, Pinned);
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_cuda_has_the_ptx_of_its_release_notes() {
+        let cuda = [[11, 4], [11, 8], [12, 0], [12, 5], [12, 6], [12, 8], [12, 9], [13, 0]];
+        assert_eq!(
+            cuda.map(super::newest_ptx),
+            [[7, 4], [7, 8], [8, 0], [8, 5], [8, 5], [8, 7], [8, 8], [9, 0]]
+        );
+    }
+}

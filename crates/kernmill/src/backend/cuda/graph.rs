@@ -5,11 +5,11 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys;
 use smallvec::SmallVec;
 
 use super::driver::{Context, call, thread_safe};
 use super::module::Launch;
+use super::sys;
 use crate::Result;
 
 /// A loop's state goes back and forth between two sets of buffers, so with two instances neither has to change.
@@ -34,15 +34,11 @@ impl Node {
         let pointer = |&start: &usize| self.bytes[start..].as_ptr().cast_mut().cast();
         let mut pointers: SmallVec<[*mut c_void; 16]> = self.starts.iter().map(pointer).collect();
         work(&sys::CUDA_KERNEL_NODE_PARAMS {
-            func: function,
-            gridDimX: grid[0],
-            gridDimY: grid[1],
-            gridDimZ: grid[2],
-            blockDimX: size[0],
-            blockDimY: size[1],
-            blockDimZ: size[2],
-            sharedMemBytes: shared_bytes as u32,
-            kernelParams: pointers.as_mut_ptr(),
+            function,
+            grid,
+            size,
+            shared_bytes: shared_bytes as u32,
+            parameters: pointers.as_mut_ptr(),
             extra: null_mut(),
         })
     }
@@ -61,9 +57,9 @@ struct Instance {
 }
 
 impl Graph {
-    /// `nodes` differ from those of earlier calls only in their parameters, and their functions are alive.
+    /// `nodes` differ from those of earlier calls only in their parameters, and their functions are alive. The context
+    /// is current.
     pub fn launch(&mut self, context: &Arc<Context>, nodes: Vec<Node>, after: &[Vec<usize>]) -> Result<()> {
-        let _entered = context.enter()?;
         let same = self.0.iter().position(|instance| instance.nodes == nodes);
         let instance =
             match same.or((self.0.len() == INSTANCES).then_some(0)).and_then(|at| self.0.remove(at)) {

@@ -5,26 +5,27 @@ mod graph;
 pub mod module;
 mod shuttle;
 mod staging;
+mod sys;
 mod tensor;
 
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUdevice_attribute::*};
-pub use driver::count;
 use driver::{Context, Event, call};
+pub use driver::{count, version};
 use graph::{Graph, Node};
 use kernmill_compiler::emit::ptx;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::{Program, Target};
 use module::{Function, JitOption, Module};
-use shuttle::{Lane, Shuttle};
+use shuttle::{CopyStream, Shuttle};
 use staging::{Downloads, Uploads};
+use sys::*;
 
 use super::info::{Feature, Info, Limits};
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor, Way, no_such_device,
-    own, own_mut,
+    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor,
+    no_such_device, own, own_mut,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -66,7 +67,7 @@ pub fn open(number: usize) -> Result<Opened> {
             multiprocessors: Some(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
         },
         units: Units { mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 }, cooperative: 0 },
-        ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx()?)),
+        ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx(version()?))),
         target: Target::Ptx,
         checks: false,
         copy_alignment: 1,
@@ -86,7 +87,7 @@ pub fn open(number: usize) -> Result<Opened> {
             context,
             capability,
             held: None,
-            lanes: [None, None],
+            copy_streams: [None, None],
         }),
         info,
     ))
@@ -100,8 +101,8 @@ pub struct Cuda {
     downloads: Arc<Downloads>,
     /// The launches that are to start as one graph.
     held: Option<Vec<Node>>,
-    /// For each [`Way`], once it has been needed.
-    lanes: [Option<Arc<Lane>>; 2],
+    /// For each [`Direction`], once it has been needed.
+    copy_streams: [Option<Arc<CopyStream>>; 2],
 }
 
 impl Cuda {
@@ -134,7 +135,7 @@ impl Backend for Cuda {
             _ = self.wait_for_others();
             self.free(allocation);
         } else {
-            self.context.release(|| sys::CUresult::CUDA_SUCCESS);
+            self.context.release(|| sys::CUDA_SUCCESS);
         }
     }
 
@@ -169,10 +170,10 @@ impl Backend for Cuda {
         self.downloads.fetch(address, len, vec![])
     }
 
-    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
-        let (_entered, place) = (self.context.enter()?, &mut self.lanes[way as usize]);
-        let lane = place.take().map_or_else(|| Lane::new(&self.context), Ok)?;
-        Ok(Box::new(Shuttle::new(place.insert(lane), bytes, way)?))
+    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
+        let (_entered, place) = (self.context.enter()?, &mut self.copy_streams[direction as usize]);
+        let stream = place.take().map_or_else(|| CopyStream::new(&self.context), Ok)?;
+        Ok(Box::new(Shuttle::new(place.insert(stream), bytes, direction)?))
     }
 
     fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
@@ -208,11 +209,9 @@ impl Backend for Cuda {
 
     fn release(&mut self, graph: &mut Option<Handle>, after: &[Vec<usize>]) -> Result<()> {
         let Some(nodes) = self.held.take().filter(|nodes| nodes.len() == after.len()) else { return Ok(()) };
-        own_mut::<Graph>(graph.get_or_insert_with(|| Box::<Graph>::default()))?.launch(
-            &self.context,
-            nodes,
-            after,
-        )
+        let (_entered, graph) = (self.context.enter()?, graph.get_or_insert_with(|| Box::<Graph>::default()));
+        let launched = own_mut::<Graph>(graph)?.launch(&self.context, nodes, after);
+        launched.map_err(|error| self.context.unless_fatal(error, ErrorKind::InvalidArgument))
     }
 
     fn tensor_map(&mut self, tensor: &Tensor) -> Result<[u32; 32]> {

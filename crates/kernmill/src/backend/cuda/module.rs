@@ -4,13 +4,10 @@ use std::ffi::{CString, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::Arc;
 
-use cudarc::driver::sys::CUdevice_attribute::*;
-use cudarc::driver::sys::CUfunction_attribute::*;
-use cudarc::driver::sys::CUjit_option::*;
-use cudarc::driver::sys::{self, CUjit_option};
 use smallvec::SmallVec;
 
 use super::driver::{Context, call, text, thread_safe};
+use super::sys::{self, *};
 use crate::{Error, ErrorKind, Result};
 
 const LOG_BYTES: usize = 256 << 10;
@@ -32,7 +29,7 @@ pub enum JitOption {
 }
 
 impl JitOption {
-    fn encoded(self) -> (CUjit_option, usize) {
+    fn encoded(self) -> (u32, usize) {
         match self {
             Self::MaxRegisters(count) => (CU_JIT_MAX_REGISTERS, count as usize),
             Self::OptimizationLevel(level) => (CU_JIT_OPTIMIZATION_LEVEL, level as usize),
@@ -112,7 +109,7 @@ pub struct Function {
 }
 
 impl Function {
-    fn attribute(&self, attribute: sys::CUfunction_attribute) -> Result<usize> {
+    fn attribute(&self, attribute: u32) -> Result<usize> {
         let mut value = 0;
         // SAFETY: the function is alive, and the pointer is to a local.
         unsafe { call!(cuFuncGetAttribute(&mut value, attribute, self.function)).map(|()| value as usize) }

@@ -3,29 +3,28 @@
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use cudarc::driver::sys::{self, CUstream};
-
 use super::driver::{Context, Event, Pinned, call, thread_safe};
 use super::staging::Downloads;
+use super::sys::{self, CUstream};
 use crate::Result;
-use crate::backend::{Download, Mapped, Way};
+use crate::backend::{Direction, Download, Mapped};
 
 /// A smaller copy takes less time than handing over from one stream to another does.
 const SMALLEST_APART: usize = 64 << 10;
 
-/// The stream for one way.
-pub struct Lane {
+/// The stream for one direction.
+pub struct CopyStream {
     context: Arc<Context>,
     stream: CUstream,
     handover: Event,
 }
 
-impl Lane {
+impl CopyStream {
     /// This and the rest are for when the context has been entered.
     pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
         let (mut stream, handover) = (null_mut(), Event::new(context, false)?);
         // SAFETY: the pointer is to a local.
-        unsafe { call!(cuStreamCreate(&mut stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32))? };
+        unsafe { call!(cuStreamCreate(&mut stream, sys::CU_STREAM_NON_BLOCKING))? };
         Ok(Arc::new(Self { context: context.clone(), stream, handover }))
     }
 
@@ -39,7 +38,7 @@ impl Lane {
     }
 }
 
-impl Drop for Lane {
+impl Drop for CopyStream {
     fn drop(&mut self) {
         // SAFETY: the driver keeps a stream until its work is done.
         self.context.release(|| unsafe { sys::cuStreamDestroy_v2(self.stream) });
@@ -47,18 +46,22 @@ impl Drop for Lane {
 }
 
 pub struct Shuttle {
-    lane: Arc<Lane>,
+    copies: Arc<CopyStream>,
     memory: Pinned,
-    way: Way,
+    direction: Direction,
 }
 
 impl Shuttle {
-    pub fn new(lane: &Arc<Lane>, bytes: usize, way: Way) -> Result<Self> {
-        let memory = Pinned::new(&lane.context, bytes)?;
+    pub fn new(copies: &Arc<CopyStream>, bytes: usize, direction: Direction) -> Result<Self> {
+        let memory = Pinned::new(&copies.context, bytes)?;
         // SAFETY: it has that many bytes.
         unsafe { memory.start.write_bytes(0, bytes) };
         // The buffers' last owners may still have work in flight.
-        lane.hand_over(lane.context.stream, lane.stream).map(|()| Self { lane: lane.clone(), memory, way })
+        copies.hand_over(copies.context.stream, copies.stream).map(|()| Self {
+            copies: copies.clone(),
+            memory,
+            direction,
+        })
     }
 
     pub fn run(
@@ -67,14 +70,14 @@ impl Shuttle {
         address: u64,
         len: usize,
     ) -> Result<Option<Arc<dyn Download>>> {
-        let (main, host) = (self.lane.context.stream, self.memory.start.cast());
-        let stream = if len < SMALLEST_APART { main } else { self.lane.stream };
-        if self.way == Way::Up {
+        let (main, host) = (self.copies.context.stream, self.memory.start.cast());
+        let stream = if len < SMALLEST_APART { main } else { self.copies.stream };
+        if self.direction == Direction::Up {
             // SAFETY: both sides are that long, and outlive the copy.
             unsafe { call!(cuMemcpyHtoDAsync_v2(address, host, len, stream))? };
-            return self.lane.hand_over(stream, main).map(|()| None);
+            return self.copies.hand_over(stream, main).map(|()| None);
         }
-        self.lane.hand_over(main, stream)?;
+        self.copies.hand_over(main, stream)?;
         // SAFETY: as above.
         unsafe { call!(cuMemcpyDtoHAsync_v2(host, address, len, stream))? };
         downloads.fence(stream).map(Some)
@@ -90,8 +93,8 @@ impl Mapped for Shuttle {
 impl Drop for Shuttle {
     fn drop(&mut self) {
         // SAFETY: the stream is alive.
-        self.lane.context.release(|| unsafe { sys::cuStreamSynchronize(self.lane.stream) });
+        self.copies.context.release(|| unsafe { sys::cuStreamSynchronize(self.copies.stream) });
     }
 }
 
-thread_safe!(Lane);
+thread_safe!(CopyStream);

@@ -95,7 +95,7 @@ impl Downloads {
     }
 
     /// It has no bytes, and is ready when `stream` has done what it has now.
-    pub fn fence(self: &Arc<Self>, stream: cudarc::driver::sys::CUstream) -> Result<Arc<dyn Download>> {
+    pub fn fence(self: &Arc<Self>, stream: super::sys::CUstream) -> Result<Arc<dyn Download>> {
         let (stage, (len, timer, outcome)) = (self.stage(0)?, Default::default());
         stage.done.record_on(stream)?;
         Ok(Arc::new(Fetch { owner: self.clone(), stage: Some(stage), len, timer, outcome }))

@@ -1,30 +1,11 @@
-//! Tensor maps, which came with CUDA 12 and so are not in the bindings for our oldest driver.
+//! Tensor maps, which came with CUDA 12.
 
-use std::sync::LazyLock;
-
-use cudarc::driver::sys;
-
+use super::sys;
 use crate::backend::Tensor;
 use crate::{Error, Result};
 
 #[repr(C, align(128))]
 struct Map([u32; 32]);
-
-/// `cuTensorMapEncodeTiled`.
-type Encode = unsafe extern "C" fn(
-    map: *mut Map,
-    element: u32,
-    rank: u32,
-    address: u64,
-    shape: *const u64,
-    strides: *const u64,
-    tile: *const u32,
-    steps: *const u32,
-    interleave: u32,
-    swizzle: u32,
-    promotion: u32,
-    fill: u32,
-) -> u32;
 
 /// Has L2 fetch 128 bytes at a time.
 const PROMOTION: u32 = 2;
@@ -34,10 +15,6 @@ pub fn encode(
     address: u64,
     &Tensor { element, shape, strides, tile, swizzled, .. }: &Tensor,
 ) -> Result<[u32; 32]> {
-    // SAFETY: the driver is loaded and stays so, and this is the symbol's type.
-    static ENCODE: LazyLock<Option<Encode>> =
-        LazyLock::new(|| unsafe { sys::culib().get(b"cuTensorMapEncodeTiled\0").ok().map(|symbol| *symbol) });
-    let encode = ENCODE.ok_or_else(|| Error::invalid("the CUDA driver has no tensor maps"))?;
     let padded =
         |lens: &[usize]| std::array::from_fn::<_, 5, _>(|k| lens.get(k).map_or(0, |&len| len as u64));
     let (lens, bytes) =
@@ -47,8 +24,8 @@ pub fn encode(
     let (mut map, tile, rank) = (Map([0; 32]), padded(tile).map(|side| side as u32), shape.len() as u32);
     // SAFETY: the pointers are to locals, with an entry for each axis.
     let status = unsafe {
-        encode(
-            &mut map,
+        sys::cuTensorMapEncodeTiled(
+            (&raw mut map).cast(),
             kind,
             rank,
             address,

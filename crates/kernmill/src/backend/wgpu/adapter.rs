@@ -49,7 +49,8 @@ async fn adapters() -> Vec<wgpu::Adapter> {
         };
         return instance.request_adapter(&options).await.into_iter().collect();
     }
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    // Another crate may turn on OpenGL, whose adapters need have no compute shaders.
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::PRIMARY).await;
     let kinds = [
         DeviceType::DiscreteGpu,
         DeviceType::IntegratedGpu,
@@ -119,6 +120,12 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
         .into_iter()
         .filter(|part| !part.is_empty());
+    // Metal counts the arguments' uniform among its buffers.
+    let slots = if about.backend == wgpu::Backend::Metal {
+        limits.max_buffers_and_acceleration_structures_per_shader_stage
+    } else {
+        u32::MAX
+    };
     let title = if about.name.is_empty() { "an unnamed adapter" } else { &about.name };
     Info {
         name,
@@ -136,7 +143,9 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
                 .min(u32::MAX.into())
                 & !15,
             // One binding is kept for the page of reports.
-            buffers: (limits.max_storage_buffers_per_shader_stage as usize).clamp(1, 129) - 1,
+            buffers: (limits.max_storage_buffers_per_shader_stage.min(slots.saturating_sub(1)) as usize)
+                .clamp(1, 129)
+                - 1,
             workgroup_threads: limits
                 .max_compute_invocations_per_workgroup
                 .min(limits.max_compute_workgroup_size_x) as usize,

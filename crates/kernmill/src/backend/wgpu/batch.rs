@@ -108,16 +108,20 @@ impl Batch {
             self.queue.write_buffer(&self.carrier, 0, &self.carried);
         }
         let submission = self.queue.submit([encoder.finish()]);
+        // A shared device's errors go to its owner, so only this shows that the batch never ran. A browser gives no index.
+        if submission.is_none() && !cfg!(target_family = "wasm") {
+            _ = self
+                .shared
+                .failure
+                .set(lost("wgpu refused a submit, as it does if a shared buffer is destroyed or mapped"));
+        }
         self.carried.clear();
         self.weight = 0;
         self.fetches.drain(..).for_each(|fetch| fetch.map(submission.clone()));
         self.submitted.extend(submission);
         if self.submitted.len() > IN_FLIGHT {
             let submission_index = self.submitted.pop_front();
-            self.shared
-                .device
-                .poll(wgpu::PollType::Wait { submission_index, timeout: None })
-                .map_err(lost)?;
+            self.shared.poll(wgpu::PollType::Wait { submission_index, timeout: None });
         }
         self.shared.health()
     }

@@ -1,6 +1,7 @@
 //! Reading buffers back, through staging buffers that are mapped and used again.
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
@@ -30,6 +31,15 @@ impl Shared {
 
     pub fn health(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// wgpu panics if the driver reports a loss here, and holds no lock by then.
+    pub fn poll(&self, how: wgpu::PollType) {
+        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(how)));
+        if let Err(error) = polled.map_err(|_| lost("its driver failed")).and_then(|done| done.map_err(lost))
+        {
+            _ = self.failure.set(error);
+        }
     }
 
     pub fn idle_staging(&self, size: u64) -> Option<wgpu::Buffer> {
@@ -95,17 +105,16 @@ impl Fetch {
 
 impl Download for Fetch {
     fn is_ready(&self) -> bool {
-        self.is_settled() || (self.shared.device.poll(wgpu::PollType::Poll).is_ok() && self.is_settled())
+        if !self.is_settled() {
+            self.shared.poll(wgpu::PollType::Poll);
+        }
+        self.is_settled()
     }
 
     fn wait(&self) {
         while !self.is_settled() {
             let submission_index = self.submission.get().cloned().flatten();
-            if let Err(error) =
-                self.shared.device.poll(wgpu::PollType::Wait { submission_index, timeout: None })
-            {
-                self.shared.failure.get_or_init(|| lost(error));
-            }
+            self.shared.poll(wgpu::PollType::Wait { submission_index, timeout: None });
             // Another thread's poll may be about to run the callback.
             if !self.is_settled() {
                 std::thread::yield_now();

@@ -32,7 +32,7 @@ use timer::Timer;
 use wgpu::BufferUsages as Usage;
 
 use super::{
-    Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Opened, Span, Way, lock, own, own_mut,
+    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock, own, own_mut,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -194,15 +194,15 @@ impl Backend for Wgpu {
         self.fetch(&self.buffers[&span.allocation].clone(), span, None)
     }
 
-    fn mapped(&mut self, bytes: usize, way: Way) -> Result<Box<dyn Mapped>> {
+    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
         let size = bytes.next_multiple_of(16) as u64;
         #[cfg(any(windows, target_os = "linux"))]
         if let Some(pinned) =
-            (way == Way::Up).then(|| pinned::Pinned::new(&self.shared.device, size)).flatten()
+            (direction == Direction::Up).then(|| pinned::Pinned::new(&self.shared.device, size)).flatten()
         {
             return Ok(Box::new(pinned));
         }
-        Ok(Box::new(self.new_shuttle(size, way)?))
+        Ok(Box::new(self.new_shuttle(size, direction)?))
     }
 
     fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
@@ -271,7 +271,7 @@ impl Backend for Wgpu {
             return Ok(None);
         }
         let mut timer = Timer::default();
-        self.stamp(&mut timer);
+        self.stamp(&mut timer)?;
         Ok(Some(Box::new(timer)))
     }
 
@@ -280,20 +280,24 @@ impl Backend for Wgpu {
         if edge == Edge::Before && !self.batch.held {
             self.batch.submit()?;
         }
-        self.stamp(own_mut(timer)?);
+        self.stamp(own_mut(timer)?)?;
         self.batch.held = edge == Edge::Before;
         if self.batch.held { Ok(()) } else { self.batch.submit() }
     }
 
     fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
-        self.stamp(own_mut(&mut timer)?);
+        self.stamp(own_mut(&mut timer)?)?;
         self.resolve(own(&timer)?)
     }
 
     fn trim(&mut self) {
         lock(&self.shared.idle).clear();
-        // Destroyed buffers are freed only once the work that uses them is seen to be done.
-        _ = self.shared.device.poll(wgpu::PollType::wait_indefinitely());
+        // wgpu frees a destroyed buffer only once a submit has followed its making, and is seen to be done.
+        if self.shared.health().is_ok() {
+            self.batch.encoder();
+            _ = self.batch.submit();
+        }
+        self.shared.poll(wgpu::PollType::wait_indefinitely());
     }
 
     fn destroy(&mut self) {

@@ -58,6 +58,11 @@ impl Wgpu {
                 "storage buffers",
             ),
             (uniforms, limits.max_uniform_buffers_per_shader_stage.into(), "uniforms"),
+            (
+                slots.iter().map(|slot| u64::from(slot.place.1) + 1).max().unwrap_or(0),
+                limits.max_bindings_per_bind_group.into(),
+                "binding numbers",
+            ),
             (count, limits.max_bind_groups.into(), "bind groups"),
             (
                 uniform_bytes().max().unwrap_or(0),

@@ -15,6 +15,13 @@ pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Opened> {
             "from_wgpu: the device's limits allow no compute shaders",
         ));
     }
+    // This is what wgpu's own limits for older hardware allow.
+    if device.limits().max_compute_workgroup_storage_size < 16352 {
+        return Err(Error::new(
+            ErrorKind::Unsupported,
+            "from_wgpu: the device's limits must allow 16352 bytes of workgroup storage",
+        ));
+    }
     if device.queue() != queue {
         return Err(Error::invalid("from_wgpu: the queue is another device's"));
     }

@@ -6,13 +6,13 @@ use wgpu::{BufferUsages as Usage, BufferView, BufferViewMut, MapMode};
 
 use super::download::{Fetch, Shared, lost};
 use super::{Wgpu, words};
-use crate::backend::{Download, Mapped, Span, Way, lock};
+use crate::backend::{Direction, Download, Mapped, Span, lock};
 use crate::{ErrorKind, Result};
 
 pub struct Shuttle {
     shared: Arc<Shared>,
     buffer: wgpu::Buffer,
-    way: Way,
+    direction: Direction,
     is_mapped: bool,
     view: Option<View>,
 }
@@ -34,12 +34,12 @@ impl Mapped for Shuttle {
     fn open(&mut self) -> Result<*mut u8> {
         let mut views = lock(&self.shared.views);
         self.shared.health()?;
-        let view = match (&mut self.view, self.way) {
+        let view = match (&mut self.view, self.direction) {
             (Some(view), _) => view,
-            (none, way) => {
-                let view = match way {
-                    Way::Up => self.buffer.get_mapped_range_mut(..).map(View::Up),
-                    Way::Down => self.buffer.get_mapped_range(..).map(View::Down),
+            (none, direction) => {
+                let view = match direction {
+                    Direction::Up => self.buffer.get_mapped_range_mut(..).map(View::Up),
+                    Direction::Down => self.buffer.get_mapped_range(..).map(View::Down),
                 };
                 let view = none.insert(view.map_err(lost)?);
                 *views += 1;
@@ -67,13 +67,13 @@ impl Drop for Shuttle {
 }
 
 impl Wgpu {
-    pub(super) fn new_shuttle(&self, size: u64, way: Way) -> Result<Shuttle> {
-        let is_mapped = way == Way::Up;
+    pub(super) fn new_shuttle(&self, size: u64, direction: Direction) -> Result<Shuttle> {
+        let is_mapped = direction == Direction::Up;
         let usage =
             if is_mapped { Usage::MAP_WRITE | Usage::COPY_SRC } else { Usage::MAP_READ | Usage::COPY_DST };
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: is_mapped };
         let buffer = self.catching(ErrorKind::OutOfMemory, |device| device.create_buffer(&descriptor))?;
-        Ok(Shuttle { shared: self.shared.clone(), buffer, way, is_mapped, view: None })
+        Ok(Shuttle { shared: self.shared.clone(), buffer, direction, is_mapped, view: None })
     }
 
     pub(super) fn run_shuttle(&mut self, shuttle: &mut Shuttle, span: Span) -> Arc<dyn Download> {
@@ -82,9 +82,9 @@ impl Wgpu {
             shuttle.buffer.unmap();
         }
         let (host, device) = (&shuttle.buffer, &self.buffers[&span.allocation]);
-        let (from, to, mode) = match shuttle.way {
-            Way::Up => (host, device, MapMode::Write),
-            Way::Down => (device, host, MapMode::Read),
+        let (from, to, mode) = match shuttle.direction {
+            Direction::Up => (host, device, MapMode::Write),
+            Direction::Down => (device, host, MapMode::Read),
         };
         // Even an empty copy down must wait its turn.
         self.batch.encoder().copy_buffer_to_buffer(from, 0, to, 0, words(span).1.max(4));

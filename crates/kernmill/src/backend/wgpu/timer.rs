@@ -5,10 +5,12 @@ use std::sync::Arc;
 use wgpu::BufferUsages as Usage;
 
 use super::{SPARE, Wgpu};
-use crate::Result;
 use crate::backend::{Download, Span};
+use crate::{Error, ErrorKind, Result};
 
-const QUERIES_IN_A_SET: u32 = 256;
+const QUERIES_IN_A_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES;
+/// Metal has 32 for all users of a device, and wgpu takes the lack of another for a loss.
+const MOST_SETS_ON_METAL: usize = 24;
 
 #[derive(Default)]
 pub struct Timer {
@@ -17,15 +19,25 @@ pub struct Timer {
 }
 
 impl Wgpu {
-    pub(super) fn stamp(&mut self, timer: &mut Timer) {
+    pub(super) fn stamp(&mut self, timer: &mut Timer) -> Result<()> {
         let index = timer.stamps % QUERIES_IN_A_SET;
         if index == 0 {
+            if timer.sets.len() == MOST_SETS_ON_METAL
+                && self.shared.device.adapter_info().backend == wgpu::Backend::Metal
+            {
+                return Err(Error::new(
+                    ErrorKind::Limit,
+                    format!("Metal can time only {} launches at once", timer.stamps / 2 - 1),
+                ));
+            }
             let descriptor = wgpu::QuerySetDescriptor {
                 label: None,
                 ty: wgpu::QueryType::Timestamp,
                 count: QUERIES_IN_A_SET,
             };
-            timer.sets.push(self.shared.device.create_query_set(&descriptor));
+            timer
+                .sets
+                .push(self.catching(ErrorKind::OutOfMemory, |device| device.create_query_set(&descriptor))?);
         }
         timer.stamps += 1;
         let timestamp_writes = timer.sets.last().map(|query_set| wgpu::ComputePassTimestampWrites {
@@ -36,6 +48,7 @@ impl Wgpu {
         self.batch
             .encoder()
             .begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
+        Ok(())
     }
 
     pub(super) fn resolve(&mut self, Timer { sets, stamps }: &Timer) -> Result<Arc<dyn Download>> {

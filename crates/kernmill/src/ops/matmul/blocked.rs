@@ -115,7 +115,8 @@ pub fn launch<T: Number, S: Number, U: Number>(
     let grid = Grid::workgroups([b.shape[1].div_ceil(side), a.shape[1].div_ceil(side), job.layers()]);
     let kernel = if side == 128 { matmul_blocked::<T, S, U, 8> } else { matmul_blocked::<T, S, U, 4> };
     let (c, bias, finish) = (&mut *out.c.slice, out.bias.slice, out.finish.clone());
-    let compensates = side < 128 && job.inner[1] >= job.inner[0].min(LONG_PART);
+    // Three or more short parts are accurate enough as they are.
+    let compensates = side < 128 && job.inner[1] >= (job.inner[0] / 2).min(LONG_PART);
     kernel(
         a.slice,
         b.slice,

@@ -1,7 +1,7 @@
 //! How long a plan is likely to take, by rates measured on an H100. Only the order of the estimates matters, so
 //! they serve for other GPUs too. All times are in microseconds.
 
-use super::Path;
+use super::GemmPath;
 use super::plan::{Factors, Plan, Problem, STEP, multiprocessors};
 use crate::Device;
 
@@ -12,25 +12,25 @@ const BYTES_A_MICROSECOND: f64 = 2.2e6;
 /// Thousands of multiply-adds a microsecond on a full multiprocessor, and how many workgroups fill it.
 fn rate(plan: &Plan, bytes: f64) -> (f64, f64) {
     let (rate, filled_by) = match (plan.path, plan.tile, plan.factors) {
-        (Path::Blocked, [128, _], _) => (183.0, 1.1),
-        (Path::Blocked, ..) => (if bytes == 8.0 { 40.0 } else { 120.0 }, 1.1),
-        (Path::Fragments, [128, _], _) => (830.0, 1.2),
-        (Path::Fragments, [_, 128], _) => (640.0, 1.8),
-        (Path::Fragments, ..) => (570.0, 2.6),
+        (GemmPath::Blocked, [128, _], _) => (183.0, 1.1),
+        (GemmPath::Blocked, ..) => (if bytes == 8.0 { 40.0 } else { 120.0 }, 1.1),
+        (GemmPath::Fragments, [128, _], _) => (830.0, 1.2),
+        (GemmPath::Fragments, [_, 128], _) => (640.0, 1.8),
+        (GemmPath::Fragments, ..) => (570.0, 2.6),
         // Pieces are copied once and multiplied twice.
-        (Path::Hopper, [64, 64], Factors::Split) => (2280.0, 1.0),
-        (Path::Hopper, [64, _], Factors::Split) => (2890.0, 1.0),
-        (Path::Hopper, _, Factors::Split) => (3270.0, 1.0),
-        (Path::Hopper, [64, 64], _) => (1330.0, 1.0),
-        (Path::Hopper, [64, _], _) => (1860.0, 1.0),
-        (Path::Hopper, [_, 128], _) => (2520.0, 1.0),
-        (Path::Hopper, ..) => (3140.0 + 50.0 * plan.cluster as f64, 1.0),
+        (GemmPath::Hopper, [64, 64], Factors::Split) => (2280.0, 1.0),
+        (GemmPath::Hopper, [64, _], Factors::Split) => (2890.0, 1.0),
+        (GemmPath::Hopper, _, Factors::Split) => (3270.0, 1.0),
+        (GemmPath::Hopper, [64, 64], _) => (1330.0, 1.0),
+        (GemmPath::Hopper, [64, _], _) => (1860.0, 1.0),
+        (GemmPath::Hopper, [_, 128], _) => (2520.0, 1.0),
+        (GemmPath::Hopper, ..) => (3140.0 + 50.0 * plan.cluster as f64, 1.0),
         _ => (24.0 / bytes, 4.0),
     };
     let slowdown = match plan.factors {
         Factors::Split => 6.0,
         Factors::Tf32 => 2.2,
-        Factors::Given if plan.path == Path::Fragments && bytes == 8.0 => 3.7,
+        Factors::Given if plan.path == GemmPath::Fragments && bytes == 8.0 => 3.7,
         Factors::Given => 1.0,
     };
     (rate / slowdown, filled_by)

@@ -7,7 +7,7 @@ use super::input::{Inner, Input};
 use super::output::{Output, unfinished};
 use super::pack::Packing;
 use super::plan::{Factors, Plan, Problem};
-use super::{Matrix, Path, blocked, hopper, vector};
+use super::{GemmPath, Matrix, blocked, hopper, vector};
 use crate::{Buffer, Device, Element, Error, ErrorKind, Number, Result, Slice, bf16, f16};
 
 /// What a kernel multiplies.
@@ -98,7 +98,7 @@ pub fn run<T: Number, S: Number, K: Family<T, S>>(
 impl<T: Number> Work<'_, T> {
     fn without_tensor_cores<S: Number, U: Number>(&self, out: &mut Output<S, U>) -> Result<()> {
         match self.plan.path {
-            Path::Vector => vector::launch(&self.job, out),
+            GemmPath::Vector => vector::launch(&self.job, out),
             _ => blocked::launch(&self.job, self.plan.tile[0], self.ranges, out),
         }
     }
@@ -128,7 +128,7 @@ impl<T: Number> Work<'_, T> {
     fn on_tensor_cores<F: Multiply<Sum = f32>, U: Number>(&mut self, out: &mut Output<f32, U>) -> Result<()> {
         let plan = self.plan;
         self.packed::<F>(|job, ranges| match plan.path {
-            Path::Hopper => hopper::launch(job, plan, ranges, out),
+            GemmPath::Hopper => hopper::launch(job, plan, ranges, out),
             _ => fragments::launch(job, plan.tile, plan.pieces(), ranges, out),
         })
     }
@@ -148,7 +148,7 @@ impl<T: Number, S: Number> Family<T, S> for Integers {
 impl<T: Number> Family<T, f64> for Doubles {
     fn multiply<U: Number>(mut work: Work<T>, out: &mut Output<f64, U>) -> Result<()> {
         match *work.plan {
-            Plan { path: Path::Fragments, tile, .. } => {
+            Plan { path: GemmPath::Fragments, tile, .. } => {
                 work.packed::<f64>(|job, ranges| fragments::launch(job, tile, 1, ranges, out))
             }
             _ => work.without_tensor_cores(out),
@@ -158,7 +158,7 @@ impl<T: Number> Family<T, f64> for Doubles {
 
 impl<T: Number> Family<T, f32> for Floats {
     fn multiply<U: Number>(mut work: Work<T>, out: &mut Output<f32, U>) -> Result<()> {
-        if matches!(work.plan.path, Path::Blocked | Path::Vector) {
+        if matches!(work.plan.path, GemmPath::Blocked | GemmPath::Vector) {
             work.without_tensor_cores(out)
         } else if const { matches!(T::TYPE, Type::Scalar(Scalar::F16)) } {
             work.on_tensor_cores::<f16, U>(out)

@@ -9,7 +9,7 @@ use super::input::Input;
 use super::job::{self, Doubles, Family, Floats, Integers, Scratch};
 use super::output::{Output, unfinished};
 use super::plan::{Layout, Problem};
-use super::{Gemm, Matrix, Path, hopper};
+use super::{Gemm, GemmPath, Matrix, hopper};
 use crate::backend::Product;
 use crate::runtime::call::NARROW_INDICES;
 use crate::{Error, ErrorKind, Number, Result, Slice};
@@ -21,8 +21,8 @@ const fn scalar<T: Number>() -> Scalar {
 impl<'a, T: Number> Gemm<'a, T> {
     /// Enqueues it. No two elements of `c` may be the same.
     #[track_caller]
-    pub fn launch(self, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        self.launch_for("gemm", Location::caller(), c)
+    pub fn launch(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
+        self.clone().launch_for("gemm", Location::caller(), c)
     }
 
     /// Errors name this operation and line.
@@ -42,12 +42,10 @@ impl<'a, T: Number> Gemm<'a, T> {
                 gemm => gemm.run::<i32, Integers>(c),
             }
         });
-        launched.map_err(|error| match error.kind() {
-            ErrorKind::DeviceLost => error,
-            kind => Error::new(
-                kind,
-                format!("{name}: {:?} by {:?} into {shape:?}: {error} ({line})", self.a, self.b),
-            ),
+        launched.map_err(|error| {
+            error.reworded(|error| {
+                format!("{name}: {:?} by {:?} into {shape:?}: {error} ({line})", self.a, self.b)
+            })
         })
     }
 
@@ -115,14 +113,14 @@ impl<'a, T: Number> Gemm<'a, T> {
             return out.gather(&device.allocate(0)?, 0);
         }
         let mut plan = self.plan.or_else(|| problem.choose(device)).ok_or_else(|| {
-            let (path, precision) = (self.path.unwrap_or(Path::Blocked), self.precision);
+            let (path, precision) = (self.path.unwrap_or(GemmPath::Blocked), self.precision);
             let message = format!(
                 "the path {path:?} cannot do it in `{}` at {precision:?} precision on {device}",
                 problem.scalar
             );
             Error::new(ErrorKind::Unsupported, message)
         })?;
-        if plan.path == Path::Cpu {
+        if plan.path == GemmPath::Cpu {
             self.hand_over(&out.c)?;
             out.factors = [S::ZERO, S::ONE];
             return if is_finished { Ok(()) } else { out.gather(&device.allocate(0)?, 0) };

@@ -23,7 +23,7 @@ mod vector;
 
 use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
-pub use options::{Path, Precision};
+pub use options::{GemmPath, Precision};
 use plan::Plan;
 
 use crate::{DeviceFn, Number, Slice, device_fn};
@@ -60,7 +60,7 @@ pub struct Gemm<'a, T> {
     bias: Option<Matrix<&'a Slice<T>>>,
     finish: Finish,
     precision: Precision,
-    path: Option<Path>,
+    path: Option<GemmPath>,
     scratch: usize,
     /// The one way that it may go.
     plan: Option<Plan>,
@@ -76,7 +76,7 @@ enum Finish {
 }
 
 impl<'a, T: Number> Gemm<'a, T> {
-    /// A batch of one stands for as many as the output has.
+    /// The product of `a` and `b`. A batch of one stands for as many as the output has.
     pub fn new(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
         let (bias, precision, path, plan) = Default::default();
         let (finish, scratch) = (Finish::Activation(None), SCRATCH.try_into().unwrap_or(usize::MAX));
@@ -110,7 +110,7 @@ impl<'a, T: Number> Gemm<'a, T> {
     }
 
     /// Forces a path. One that cannot do this product on this device is an error.
-    pub fn path(self, path: Path) -> Self {
+    pub fn path(self, path: GemmPath) -> Self {
         Self { path: Some(path), ..self }
     }
 
@@ -120,9 +120,8 @@ impl<'a, T: Number> Gemm<'a, T> {
         Self { scratch: bytes, ..self }
     }
 
-    /// A copy for each way that it could go, which goes only that way. It is for tests, and not an interface.
-    #[doc(hidden)]
-    pub fn ways(&self) -> Vec<Self> {
+    /// A copy for each way that it could go, which goes only that way.
+    fn ways(&self) -> Vec<Self> {
         let is_empty = self.shape().contains(&0) || self.a.shape[2] == 0;
         let plans = if is_empty { vec![] } else { self.upright().problem().plans(self.a.slice.device()) };
         plans.into_iter().map(|plan| Self { plan: Some(plan), ..self.clone() }).collect()
@@ -151,6 +150,11 @@ impl<'a, T: Number> Gemm<'a, T> {
             [self.a, self.b].into_iter().chain(self.bias).map(|side| side.shape[0]).find(|&count| count != 1);
         [batches.unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
+}
+
+/// For tests: a copy for each way that it could go.
+pub fn ways<'a, T: Number>(gemm: &Gemm<'a, T>) -> Vec<Gemm<'a, T>> {
+    gemm.ways()
 }
 
 impl<T: Number> std::fmt::Debug for Gemm<'_, T> {

@@ -16,7 +16,7 @@ pub enum Precision {
 /// A family of kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Path {
+pub enum GemmPath {
     /// Multiply-adds on blocks in registers, for any type on any device.
     Blocked,
     /// The same, for an output of one row or one column.
@@ -25,11 +25,11 @@ pub enum Path {
     Fragments,
     /// The tensor cores and copy engine of compute capability 9.0, for floats of up to 32 bits.
     Hopper,
-    /// The `matrixmultiply` crate, for `f32` and `f64` on `cpu`.
+    /// The host's own code, for `f32` and `f64` on `cpu`.
     Cpu,
 }
 
-impl Path {
+impl GemmPath {
     /// Every path.
     pub const ALL: &[Self] = &[Self::Blocked, Self::Vector, Self::Fragments, Self::Hopper, Self::Cpu];
 }

@@ -2,7 +2,7 @@
 
 use kernmill_compiler::lang::types::Scalar;
 
-use super::{Path, Precision, fragments, hopper, vector};
+use super::{GemmPath, Precision, fragments, hopper, vector};
 use crate::runtime::choices::{self, Way};
 use crate::{Device, Feature};
 
@@ -25,7 +25,7 @@ pub struct Problem {
     pub sizes: [usize; 4],
     pub sides: [Layout; 2],
     pub precision: Precision,
-    pub path: Option<Path>,
+    pub path: Option<GemmPath>,
 }
 
 #[derive(Clone, Copy)]
@@ -47,7 +47,7 @@ pub enum Factors {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Plan {
-    pub path: Path,
+    pub path: GemmPath,
     pub factors: Factors,
     /// The rows and columns that one workgroup makes.
     pub tile: [usize; 2],
@@ -64,7 +64,7 @@ impl Plan {
     /// Whether it copies a side first.
     pub fn packs(&self, side: Layout) -> bool {
         self.factors == Factors::Split
-            || self.path == Path::Hopper && (self.factors == Factors::Tf32 || !side.aligned)
+            || self.path == GemmPath::Hopper && (self.factors == Factors::Tf32 || !side.aligned)
     }
 
     pub fn encode(&self) -> Way {
@@ -75,7 +75,7 @@ impl Plan {
     fn decode(way: Way) -> Option<Self> {
         let [path, factors, height, width, cluster, part] = way.map(|n| n as usize);
         Some(Self {
-            path: *Path::ALL.get(path)?,
+            path: *GemmPath::ALL.get(path)?,
             factors: *[Factors::Given, Factors::Split, Factors::Tf32].get(factors)?,
             tile: [height, width],
             cluster,
@@ -123,16 +123,16 @@ impl Problem {
     /// Every way that gives the precision asked for.
     pub fn plans(&self, device: &Device) -> Vec<Plan> {
         let (mut plans, [batches, m, n, k]) = (vec![], self.sizes);
-        for &path in Path::ALL.iter().filter(|&&path| self.path.is_none_or(|forced| forced == path)) {
+        for &path in GemmPath::ALL.iter().filter(|&&path| self.path.is_none_or(|forced| forced == path)) {
             let Some(factors) = self.factors(device, path) else { continue };
             for (tile, cluster) in self.tiles(device, path, factors) {
                 // So many parts would give each multiprocessor one workgroup.
                 let filling = multiprocessors(device) as f64
                     / (batches * m.div_ceil(tile[0]) * n.div_ceil(tile[1])) as f64;
                 let shares: &[f64] = match path {
-                    Path::Cpu => &[0.0],
-                    Path::Hopper => &[0.0, 0.5, 1.0],
-                    Path::Vector => &[0.0, 2.0, 4.0, 8.0],
+                    GemmPath::Cpu => &[0.0],
+                    GemmPath::Hopper => &[0.0, 0.5, 1.0],
+                    GemmPath::Vector => &[0.0, 2.0, 4.0, 8.0],
                     _ => &[0.0, 1.0, 2.0, 4.0],
                 };
                 // An SGEMM may still cut an output of a few waves into parts, and two of ours round less than those.
@@ -156,7 +156,7 @@ impl Problem {
     }
 
     /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
-    fn factors(&self, device: &Device, path: Path) -> Option<Factors> {
+    fn factors(&self, device: &Device, path: GemmPath) -> Option<Factors> {
         let (forced, [batches, m, n, k], scalar) = (self.path.is_some(), self.sizes, self.scalar);
         let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
         let on_tensor_cores = match (scalar, self.precision) {
@@ -172,19 +172,19 @@ impl Problem {
         // The copy engine's coordinates are signed, and a tile reaches beyond the matrix.
         let is_within_reach = [3 * batches, m, n, k].iter().all(|&size| size < 1 << 30);
         match path {
-            Path::Cpu => is_native.then_some(Factors::Given),
+            GemmPath::Cpu => is_native.then_some(Factors::Given),
             _ if is_native && !forced => None,
-            Path::Blocked => Some(Factors::Given),
-            Path::Vector => (m == 1).then_some(Factors::Given),
-            Path::Fragments => on_tensor_cores.filter(|_| forced || has_units),
-            Path::Hopper => {
+            GemmPath::Blocked => Some(Factors::Given),
+            GemmPath::Vector => (m == 1).then_some(Factors::Given),
+            GemmPath::Fragments => on_tensor_cores.filter(|_| forced || has_units),
+            GemmPath::Hopper => {
                 on_tensor_cores.filter(|_| scalar != Scalar::F64 && is_within_reach && hopper::is_on(device))
             }
         }
     }
 
     /// Each with the size of its cluster.
-    fn tiles(&self, device: &Device, path: Path, factors: Factors) -> Vec<([usize; 2], usize)> {
+    fn tiles(&self, device: &Device, path: GemmPath, factors: Factors) -> Vec<([usize; 2], usize)> {
         let (bytes, is_split) = (self.scalar.size(), factors == Factors::Split);
         let is_full = self.scalar == Scalar::F32 && self.precision == Precision::Full && self.path.is_none();
         // Sums of 64 bits, or two sets of them, would leave the largest tile too few registers.
@@ -194,11 +194,11 @@ impl Problem {
             )
         };
         match path {
-            Path::Cpu => vec![([1, 1], 1)],
-            Path::Vector => vec![([1, vector::width(self.sides[1].inward)], 1)],
-            Path::Blocked if is_full && self.sgemm_chain() < self.sizes[3] => vec![([64, 64], 1)],
-            Path::Blocked => alone(&[[64, 64], [128, 128]]),
-            Path::Fragments => {
+            GemmPath::Cpu => vec![([1, 1], 1)],
+            GemmPath::Vector => vec![([1, vector::width(self.sides[1].inward)], 1)],
+            GemmPath::Blocked if is_full && self.sgemm_chain() < self.sizes[3] => vec![([64, 64], 1)],
+            GemmPath::Blocked => alone(&[[64, 64], [128, 128]]),
+            GemmPath::Fragments => {
                 let sizes = [if is_split { 2 } else { bytes }, bytes.max(4)];
                 let mut tiles = alone(&[[64, 64], [64, 128], [128, 128]]);
                 tiles.retain(|&(tile, _)| {
@@ -206,7 +206,7 @@ impl Problem {
                 });
                 tiles
             }
-            Path::Hopper => {
+            GemmPath::Hopper => {
                 let mut tiles = alone(&[[64, 64], [64, 128], [128, 128], [128, 256]]);
                 tiles.push((tiles[tiles.len() - 1].0, 2));
                 tiles

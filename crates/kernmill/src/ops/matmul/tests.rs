@@ -8,9 +8,11 @@ use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::{Program, Target};
 
-use super::{Gemm, Matrix, Path, Precision};
+use super::{Gemm, GemmPath, Matrix, Precision};
 use crate::backend::info::{Info, Limits};
-use crate::backend::{self, Allocation, Backend, Download, Edge, Handle, Launch, Mapped, Span, Tensor, Way};
+use crate::backend::{
+    self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span, Tensor,
+};
 use crate::{Device, Error, ErrorKind, Number, Result, bf16, f16};
 
 /// The PTX of each launch.
@@ -46,7 +48,7 @@ impl Backend for StandIn {
         Err(Error::invalid("it holds nothing"))
     }
 
-    fn mapped(&mut self, _: usize, _: Way) -> Result<Box<dyn Mapped>> {
+    fn mapped(&mut self, _: usize, _: Direction) -> Result<Box<dyn Mapped>> {
         Err(Error::invalid("it holds nothing"))
     }
 
@@ -137,7 +139,7 @@ fn a_device_with_no_room_for_scratch_goes_without() {
 #[test]
 fn no_kernel_on_tensor_cores_keeps_an_array_in_local_memory() {
     let hopper = gpu(90, 1 << 40);
-    for path in [Path::Fragments, Path::Hopper] {
+    for path in [GemmPath::Fragments, GemmPath::Hopper] {
         let narrow = launched::<bf16>(&hopper, 2048, |gemm| gemm.path(path).ways());
         let split = launched::<f32>(&hopper, 2048, |gemm| gemm.path(path).ways());
         assert!(narrow.iter().chain(&split).all(|text| text.contains("mma") && !text.contains(".local")));
@@ -150,7 +152,7 @@ fn a_tuned_way_replaces_the_estimate_on_the_next_device_too() {
     let x = first.0.zeros::<f16>(1 << 20).unwrap();
     let gemm = Gemm::new(Matrix::new(&x, [1024; 2]), Matrix::new(&x, [1024; 2]));
     let blocked = gemm.ways()[0].plan.unwrap();
-    assert_eq!(blocked.path, Path::Blocked);
+    assert_eq!(blocked.path, GemmPath::Blocked);
     first.0.keep_way(gemm.problem().encode(), blocked.encode());
     for gpu in [first.clone(), gpu(90, 1 << 41)] {
         assert!(

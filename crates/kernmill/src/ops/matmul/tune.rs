@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{Gemm, Matrix, Path};
+use super::{Gemm, GemmPath, Matrix};
 use crate::{ErrorKind, Number, Result};
 
 /// A way whose estimate is so many times the best one is not tried.
@@ -17,7 +17,7 @@ impl<T: Number> Gemm<'_, T> {
     ///
     /// It waits, compiles up to twenty kernels, and writes to an output of its own.
     #[track_caller]
-    pub fn tune(&self) -> Result<Path> {
+    pub fn tune(&self) -> Result<GemmPath> {
         let (device, shape @ [batches, m, n]) = (self.a.slice.device(), self.shape());
         let mut c = device.zeros(shape.into_iter().fold(1, usize::saturating_mul))?;
         let mut time = |gemm: &Self, count: u32| {
@@ -44,6 +44,6 @@ impl<T: Number> Gemm<'_, T> {
         }
         let fastest = timed.into_iter().min_by_key(|(_, time)| *time).and_then(|(way, _)| way.plan);
         fastest.inspect(|plan| device.keep_way(problem.encode(), plan.encode()));
-        Ok(fastest.map_or(Path::Blocked, |plan| plan.path))
+        Ok(fastest.map_or(GemmPath::Blocked, |plan| plan.path))
     }
 }

@@ -27,7 +27,7 @@ const SHARE: usize = 128;
 ///
 /// let device = Device::best()?;
 /// let (x, mut out) = (device.upload(&[3, 1, 4, 1, 5, 9])?, device.zeros(6)?);
-/// Scan::sum().exclusive().rows(3).launch(&x, &mut out)?;
+/// Scan::sum().exclusive().row_len(3).launch(&x, &mut out)?;
 /// assert_eq!(out.read()?, [0, 3, 4, 0, 1, 6]);
 /// # Ok::<(), kernmill::Error>(())
 /// ```
@@ -82,7 +82,7 @@ impl<T: Element> Scan<T> {
     }
 
     /// Starts afresh after each `len` elements.
-    pub fn rows(self, len: usize) -> Self {
+    pub fn row_len(self, len: usize) -> Self {
         Self { row: Some(len), ..self }
     }
 
@@ -151,7 +151,7 @@ impl<T: Element> Scan<T> {
         };
         if carry == Carry::Given {
             launch(Form { carry: Carry::Wanted, ..form }, &mut carries)?;
-            self.clone().exclusive().rows(tiles).run::<T>((None, unchanged()), &mut carries)?;
+            self.clone().exclusive().row_len(tiles).run::<T>((None, unchanged()), &mut carries)?;
         }
         launch(form, &mut carries)
     }

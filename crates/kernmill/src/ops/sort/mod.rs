@@ -16,6 +16,7 @@ use crate::{Element, Error, Number, Result, Slice, kernel, thread};
 
 /// Which way a sort goes. Either way equal keys keep their order, `-0.0` equals `0.0`, and NaN comes last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Order {
     /// The least first.
     #[default]
@@ -33,7 +34,7 @@ pub enum Order {
 /// let device = Device::best()?;
 /// let (keys, values) = (device.upload(&[0.5f32, 2.0, -1.0])?, device.upload(&[[1u8, 2], [3, 4], [5, 6]])?);
 /// let (mut sorted, mut moved) = (device.zeros(3)?, device.zeros(3)?);
-/// Sort::new(Order::Descending).by_key(&keys, &values, &mut sorted, &mut moved)?;
+/// Sort::new(Order::Descending).with_values(&keys, &values, &mut sorted, &mut moved)?;
 /// assert_eq!(sorted.read()?, [2.0, 0.5, -1.0]);
 /// assert_eq!(moved.read()?, [[3, 4], [1, 2], [5, 6]]);
 /// # Ok::<(), kernmill::Error>(())
@@ -60,7 +61,7 @@ impl Sort {
 
     /// Sorts each `len` elements by themselves.
     #[must_use]
-    pub fn rows(self, len: usize) -> Self {
+    pub fn row_len(self, len: usize) -> Self {
         Self { row: Some(len), ..self }
     }
 
@@ -72,7 +73,7 @@ impl Sort {
 
     /// As [`keys`](Self::keys), and puts each of `values` in `moved` where its key is in `sorted`.
     #[track_caller]
-    pub fn by_key<K: Number, V: Element>(
+    pub fn with_values<K: Number, V: Element>(
         &self,
         keys: &Slice<K>,
         values: &Slice<V>,

@@ -186,10 +186,11 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
             #[unroll]
             for item in 0..items {
                 let seat = 256 * item + t;
-                let to =
-                    row * len + shifts[digit(tile[seat], ranking, shift)].wrapping_add(seat as u32) as usize;
+                // Another thread's recording may have changed the keys since they were counted.
+                let place = shifts[digit(tile[seat], ranking, shift)].wrapping_add(seat as u32) as usize;
+                let to = row * len + place.min(len - 1);
                 if is_full || seat < count {
-                    // SAFETY: `places` were counted from these keys, so each has its own place in the row.
+                    // SAFETY: it is within the row.
                     unsafe {
                         *sorted.get_unchecked_mut(to) = tile[seat].cast();
                         match cargo {
@@ -229,7 +230,7 @@ pub fn launch<B: Integer, W: Integer, V: Element>(trip: Trip<B, W, V>, byte: usi
     let (spans, rows) = (len.div_ceil(256 * items * turns), keys.len() / len);
     let (mut places, grid) = (device.allocate(256 * spans * rows)?, Grid::workgroups([spans, rows]));
     sort_count(keys, &mut places, [len, turns], shift, ranking, items).launch(grid)?;
-    Scan::sum().exclusive().rows(256 * spans).run::<u32>((None, unchanged()), &mut places)?;
+    Scan::sum().exclusive().row_len(256 * spans).run::<u32>((None, unchanged()), &mut places)?;
     let form = (items, cargo, device.supports(Feature::Subgroups));
     sort_scatter(keys, values, &places, sorted, moved, [len, turns], shift, ranking, form).launch(grid)
 }

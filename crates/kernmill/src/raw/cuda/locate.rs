@@ -36,8 +36,12 @@ impl Location {
             return Ok(found);
         }
         let found = Self::search().ok_or_else(|| {
-            let message = "CUDA C needs NVRTC, which is not on the loader's path, under CUDA_HOME or CUDA_PATH, or among Python's \
-                packages. Run `pip install nvidia-cuda-nvrtc nvidia-cuda-runtime`, or install the CUDA toolkit. Rust kernels and PTX need neither";
+            let ending = ["", "-cu12", "-cu11"][too_new()];
+            let message = format!(
+                "CUDA C needs NVRTC, no newer than the driver's CUDA, and that is not on the loader's path, under CUDA_HOME or CUDA_PATH, \
+                or among Python's packages. Run `pip install nvidia-cuda-nvrtc{ending} nvidia-cuda-runtime{ending}`, or install the CUDA \
+                toolkit. Rust kernels and PTX need neither"
+            );
             Error::new(ErrorKind::Unavailable, message)
         })?;
         Ok(FOUND.get_or_init(|| found))
@@ -51,10 +55,11 @@ impl Location {
             || within(likely_packages(), &WHEELS),
             || within(pythons_packages(), &WHEELS),
         ];
-        let file = searches.iter().flat_map(|search| within(search(), NAMES)).find(|file| file.is_file());
+        let names = &NAMES[too_new()..];
+        let file = searches.iter().flat_map(|search| within(search(), names)).find(|file| file.is_file());
         // SAFETY: NVRTC's initialisers are harmless.
         let loads = |name: &&&str| unsafe { libloading::Library::new(**name) }.is_ok();
-        let bare = || NAMES.iter().find(loads).map(PathBuf::from);
+        let bare = || names.iter().find(loads).map(PathBuf::from);
         let Some(library) = file else {
             return bare().map(|library| Self { library, stamp: None, includes: vec![] });
         };
@@ -74,6 +79,11 @@ impl Location {
         let beside = self.stamp.iter().filter_map(|(real, ..)| real.parent()).flat_map(listing);
         beside.filter(|file| file_name(file).contains("nvrtc-builtins") && !file_name(file).ends_with(".a"))
     }
+}
+
+/// How many of [`NAMES`] make code that the driver, if there is one, cannot load.
+fn too_new() -> usize {
+    crate::backend::cuda::version().map_or(0, |[major, _]| 13 - major.clamp(11, 13) as usize)
 }
 
 fn paths(variable: &str) -> Vec<PathBuf> {

@@ -41,6 +41,21 @@ pub struct CudaSource {
 
 impl Device {
     /// Starts on a kernel in CUDA C, which a `cuda` device runs. Only this needs NVRTC.
+    ///
+    /// ```no_run
+    /// # use kernmill::prelude::*;
+    /// let source = "__global__ void scale(float *x, float a, int n) {
+    ///     int i = blockIdx.x * blockDim.x + threadIdx.x;
+    ///     if (i < n) x[i] *= a;
+    /// }";
+    /// let device = Device::open("cuda")?;
+    /// let scale = device.cuda_c(source).build("scale")?;
+    /// let mut x = device.upload(&[1.0f32, 2.0])?;
+    /// // SAFETY: it writes only the `n` elements of `x`.
+    /// unsafe { scale.call((&mut x, 3.0f32, 2i32)).launch(Grid::covering(2).of_size(64))? };
+    /// assert_eq!(x.read()?, [3.0, 6.0]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
     pub fn cuda_c(&self, source: impl Into<String>) -> CudaSource {
         let unit = Unit { name: "source.cu".into(), text: source.into(), ..Unit::default() };
         CudaSource { device: self.clone(), unit, is_ptx: false, jit: vec![] }

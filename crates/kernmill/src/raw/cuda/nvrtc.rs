@@ -1,4 +1,4 @@
-//! NVRTC's C interface. cudarc's bindings can load it only by name, and panic if that fails.
+//! NVRTC's C interface.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::{null, null_mut};

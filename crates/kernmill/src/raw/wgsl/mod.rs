@@ -50,10 +50,20 @@ impl WgslSource {
         self
     }
 
-    /// Finds the errors that [`build`](Self::build) would find in the source, on any device.
-    pub fn check(&self, entry: &str) -> Result<()> {
+    /// Finds the errors that [`build`](Self::build) would find in the source, on any device. It returns the warnings,
+    /// as CUDA C's does, but naga has none.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let source = Device::best()?.wgsl("@compute @workgroup_size(64) fn main() {}");
+    /// source.check("main")?;
+    /// assert!(source.check("other").is_err());
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    pub fn check(&self, entry: &str) -> Result<String> {
         with_deep_stack(|| {
-            Interface::read(&self.name, admit(&self.name, &self.text)?, entry, &self.constants).map(drop)
+            Interface::read(&self.name, admit(&self.name, &self.text)?, entry, &self.constants)
+                .map(|_| String::new())
         })
     }
 

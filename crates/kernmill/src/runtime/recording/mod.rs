@@ -194,8 +194,8 @@ impl fmt::Debug for Recording {
 
 fn elsewhere(recorded: &Device, other: &Device) -> Error {
     Error::invalid(format!(
-        "a recording on {} cannot hold work on another device, {}",
+        "a recording on {} cannot hold work on {}",
         recorded.name(),
-        other.name()
+        other.in_place_of(recorded)
     ))
 }

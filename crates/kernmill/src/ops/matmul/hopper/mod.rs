@@ -261,7 +261,7 @@ pub fn launch<F: Number, U: Number>(
 ) -> Result<()> {
     let [a, b] = job.inputs.map(|input| {
         let (shape, strides) = tensor(input);
-        TensorMap::new(input.slice, shape, strides, [128 / size_of::<F>(), 64, 1], true)
+        TensorMap::swizzled(input.slice, shape, strides, [128 / size_of::<F>(), 64, 1])
     });
     let (maps, [left, right]) = ([a?, b?], job.inputs.map(|input| input.slice.reinterpret()));
     let (multiprocessors, &Plan { tile: [height, width], cluster, .. }) =

@@ -1,5 +1,7 @@
 //! A kernel with its arguments, and launching it.
 
+pub mod for_macros;
+
 use std::sync::Arc;
 
 use kernmill_compiler::ir::{self, Stmt};
@@ -19,12 +21,28 @@ use super::recording::{Command, Reports, Touch, recorder};
 use super::source::{self, Target};
 use crate::backend::info::Info;
 use crate::backend::{Backend, Handle, Launch, Span};
-use crate::{Device, Element, Error, ErrorKind, Feature, Result, Slice};
+use crate::{Device, Element, Error, Feature, Result, Slice};
 
 /// From here on indices have 64 bits, which leaves narrow ones room to step past the end.
 pub const NARROW_INDICES: u64 = 1 << 31;
 
 /// A kernel with its arguments, ready to be launched on the device that its buffers are on.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[kernel]
+/// fn double(x: &mut [u32]) {
+///     x[thread::index()] *= 2;
+/// }
+///
+/// let mut x = Device::best()?.upload(&[1u32, 2, 3])?;
+/// let mut call = double(&mut x);
+/// assert!(call.source(Target::Wgsl)?.contains("@compute"));
+/// call.compile(2)?;
+/// call.launch(2)?;
+/// assert_eq!(x.read()?, [2, 4, 3]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
 #[must_use = "a kernel runs only when it is launched"]
 pub struct Call<'a> {
     pub(crate) arguments: Arguments,
@@ -128,10 +146,7 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn blame(&self, error: Error) -> Error {
-        if error.kind() == ErrorKind::DeviceLost {
-            return error;
-        }
-        Error::new(error.kind(), format!("kernel `{}`: {error}", (self.arguments.kernel)().function.name))
+        error.reworded(|error| format!("kernel `{}`: {error}", (self.arguments.kernel)().function.name))
     }
 
     fn grid_of_outputs(&self) -> Result<Grid> {
@@ -157,10 +172,9 @@ impl<'a> Call<'a> {
             .ok_or_else(|| Error::invalid("it has no buffer to say where it runs: add `.on(&device)`"))?;
         for Bound { name, storage, .. } in &self.buffers {
             if storage.device != *device {
-                let (own, other) = (device.name(), storage.device.name());
-                let apart = if own == other { ", opened separately" } else { "" };
+                let (own, other) = (device.name(), storage.device.in_place_of(device));
                 return Err(Error::invalid(format!(
-                    "it runs on {own}, but `{name}` is on another device, {other}{apart}: copy it with `to_buffer`"
+                    "it runs on {own}, but `{name}` is on {other}: copy it with `to_buffer`"
                 )));
             }
         }
@@ -325,96 +339,5 @@ impl<'a> Call<'a> {
 impl std::fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Call").field(&(self.arguments.kernel)().function.name).finish()
-    }
-}
-
-/// What `#[kernel]` builds a call with.
-pub mod for_macros {
-    #![allow(missing_docs)]
-
-    use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
-    use kernmill_compiler::lang::data::Data;
-    use kernmill_compiler::lang::description::{Description, describer};
-
-    use super::super::buffer::Shaped;
-    use super::*;
-    use crate::{Atomic, DeviceFn, SliceView, SliceViewMut};
-
-    type Name = &'static str;
-
-    #[inline]
-    pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axes>) -> Call<'a> {
-        Call {
-            arguments: Arguments::new(describer(describe)),
-            wide: false,
-            workgroup,
-            buffers: SmallVec::new(),
-            device: None,
-            error: None,
-            replaces: false,
-        }
-    }
-
-    pub fn workgroup_size(size: impl Into<Axes>) -> Option<Axes> {
-        Some(size.into())
-    }
-
-    pub fn pass_value<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
-        call.arguments.value(name, &value);
-    }
-
-    pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
-        call.arguments.constant(name, &value);
-    }
-
-    pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
-        call.arguments.device_fn(name, &function);
-    }
-
-    pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {
-        call.bind(name, slice, const { &T::TYPE }, Use::Read, None);
-    }
-
-    pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
-        call.bind(name, slice, const { &T::TYPE }, Use::Write, None);
-    }
-
-    pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
-        call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, Use::Atomic, None);
-    }
-
-    pub fn pass_view<'a, T: Element, const N: usize>(
-        call: &mut Call<'a>,
-        name: Name,
-        view: SliceView<'a, T, N>,
-    ) {
-        pass_shaped(call, name, view.0, Use::Read);
-    }
-
-    pub fn pass_view_mut<'a, T: Element, const N: usize>(
-        call: &mut Call<'a>,
-        name: Name,
-        view: SliceViewMut<'a, T, N>,
-    ) {
-        pass_shaped(call, name, view.0, Use::Write);
-    }
-
-    fn pass_shaped<'a, T: Element, const N: usize>(
-        call: &mut Call<'a>,
-        name: Name,
-        view: Shaped<'a, T, N>,
-        usage: Use,
-    ) {
-        let Shaped { slice, shape, caller } = view;
-        call.bind(name, slice, const { &T::TYPE }, usage, Some(&shape));
-        if shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis)) != Some(slice.len()) {
-            call.reject(
-                name,
-                format!(
-                    "view: the shape {shape:?} must have the slice's {} elements ({caller})",
-                    slice.len()
-                ),
-            );
-        }
     }
 }

@@ -1,0 +1,51 @@
+"""Prints the public interface of some crates, a line to each item, from rustdoc's pages."""
+
+import html
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+DECLARATION = r'<pre class="rust item-decl">(.*?)</pre>'
+HEADER = r'<(h[34]) class="code-header">(.*?)</h[34]>'
+AUTOMATIC = re.compile(r"impl.* (!?Send|!?Sync|!?Unpin) for ")
+
+
+def plain(markup: str) -> str:
+    markup = re.sub(r"<summary.*?</summary>|<a href=\"#\" class=\"tooltip\".*?</a>", "", markup)
+    text = html.unescape(re.sub(r"<[^>]*>", "", re.sub(r"</?div[^>]*>", " ", markup)))
+    text = re.sub(r"([(<]) ", r"\1", " ".join(text.split()))
+    return re.sub(r", ([)>])", r"\1", text).rstrip(",")
+
+
+def items(page: str) -> Iterator[str]:
+    """Declarations, inherent methods with their impls' bounds, and the traits that are implemented."""
+    for declaration in re.findall(DECLARATION, page, re.DOTALL):
+        # A trait has a line for each of its members.
+        text = plain(declaration)
+        yield from text.split("; ") if " trait " in text else [text]
+    yield from map(plain, re.findall(r"<dt id=\"reexport.*?>(.*?)</dt>", page))
+    for name, section in re.findall(r'<h2 id="([\w-]+)" class="section-header">(.*?)(?=<h2 |\Z)', page, re.DOTALL):
+        owner = ""
+        for level, markup in re.findall(HEADER, section, re.DOTALL):
+            text = plain(markup)
+            if name == "implementations":
+                owner = text if level == "h3" else owner
+                yield from [f"{owner}: {text}"] if level == "h4" else []
+            elif name in ("trait-implementations", "foreign-impls", "implementors"):
+                yield from [text] if level == "h3" else []
+            elif name == "synthetic-implementations" and AUTOMATIC.match(text):
+                yield text
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    for crate in sys.argv[2:]:
+        for path in sorted((folder / crate).rglob("*.html")):
+            *modules, name = path.relative_to(folder).with_suffix("").parts
+            if found := sorted(set(items(path.read_text()))):
+                print(f"# {'::'.join(modules)} {name.replace('.', ' ')}", *found, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

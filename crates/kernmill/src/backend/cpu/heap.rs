@@ -1,0 +1,71 @@
+//! The host's memory, as buffers take it.
+
+use std::alloc::{self, Layout};
+use std::ptr::NonNull;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::{Error, ErrorKind, Result};
+
+const ALIGNMENT: usize = 64;
+
+/// The bytes of every device's blocks.
+static HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// The machine's memory, or its container's. Linux would grant more, and kill the process when that is touched.
+pub fn capacity() -> usize {
+    static BYTES: LazyLock<usize> = LazyLock::new(|| {
+        let number = |path: &str, label: &str| {
+            let text = std::fs::read_to_string(path).ok()?;
+            text.strip_prefix(label)?.split_whitespace().next()?.parse::<usize>().ok()
+        };
+        let machine = number("/proc/meminfo", "MemTotal:").map(|kib| kib.saturating_mul(1024));
+        machine
+            .into_iter()
+            .chain(number("/sys/fs/cgroup/memory.max", ""))
+            .fold(isize::MAX as usize / 2, usize::min)
+    });
+    *BYTES
+}
+
+/// It starts as zeros, since no kernel writes a struct's padding.
+pub struct Block(NonNull<u8>, Layout);
+
+// SAFETY: it owns its memory.
+unsafe impl Send for Block {}
+
+impl Block {
+    pub fn new(bytes: usize) -> Result<Self> {
+        let full = |reason: &str| Error::new(ErrorKind::OutOfMemory, reason);
+        // With a greater alignment the allocator would write the zeros, and not take pages that already have them.
+        let layout =
+            Layout::array::<u8>(bytes.saturating_add(ALIGNMENT)).map_err(|_| full("it is too large"))?;
+        HELD.fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|&all| all <= capacity()))
+            .map_err(|_| full("the host has no more"))?;
+        // SAFETY: the layout is not empty.
+        let Some(base) = NonNull::new(unsafe { alloc::alloc_zeroed(layout) }) else {
+            HELD.fetch_sub(bytes, Relaxed);
+            return Err(full("the allocator refused"));
+        };
+        // Huge pages save a large buffer most of its page faults and misses.
+        #[cfg(target_os = "linux")]
+        if bytes >= 4 << 20 {
+            let skipped = base.align_offset(2 << 20);
+            // SAFETY: it is only advice, about memory that is ours.
+            unsafe { libc::madvise(base.as_ptr().add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE) };
+        }
+        Ok(Self(base, layout))
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        self.0.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+    }
+}
+
+impl Drop for Block {
+    fn drop(&mut self) {
+        HELD.fetch_sub(self.1.size() - ALIGNMENT, Relaxed);
+        // SAFETY: it was allocated with this layout.
+        unsafe { alloc::dealloc(self.0.as_ptr(), self.1) };
+    }
+}

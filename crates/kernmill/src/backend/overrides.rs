@@ -1,0 +1,68 @@
+//! Operations that a back end may do in place of the library's kernels.
+
+use kernmill_compiler::lang::types::Scalar;
+
+use super::ranking::Ranking;
+use super::{Backend, Span};
+use crate::Result;
+
+/// Adds an input of the shape `[outer, len, inner]` along its middle axis, `part` elements to each result.
+pub struct Sum {
+    /// It has 32 or 64 bits.
+    pub scalar: Scalar,
+    pub input: Span,
+    pub output: Span,
+    pub len: usize,
+    pub inner: usize,
+    pub part: usize,
+}
+
+/// `c = alpha * a * b + beta * c`, in `f32` or `f64`.
+pub struct Product {
+    pub scalar: Scalar,
+    /// The batch, the output's rows and columns, and the inner size.
+    pub sizes: [usize; 4],
+    pub spans: [Span; 3],
+    /// For each matrix, along the batch, the rows and the columns.
+    pub strides: [[usize; 3]; 3],
+    pub factors: [f64; 2],
+}
+
+/// A stable sort of each row of `len` keys, of `size` bytes.
+pub struct Sorting {
+    pub keys: Span,
+    pub sorted: Span,
+    /// Where each key came from in its row, unless this is empty.
+    pub indices: Span,
+    pub size: usize,
+    pub len: usize,
+    pub ranking: Ranking<u64>,
+}
+
+/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart, and whose parts have `size`
+/// bytes. An inverse divides by `len`.
+pub struct Transform {
+    /// The input and the output.
+    pub spans: [Span; 2],
+    pub size: usize,
+    pub len: usize,
+    pub stride: usize,
+    pub inverse: bool,
+}
+
+/// The operations of a device that [`Info::overrides`] kernels. They are outside the trait so that a program which never
+/// uses one does not link its code.
+macro_rules! overrides {
+    ($($name:ident($job:ty)),*) => {
+        impl dyn Backend {$(
+            pub fn $name(&mut self, _job: &$job) -> Result<()> {
+                #[cfg(feature = "cpu")]
+                return self.downcast::<super::cpu::Cpu>().map(|cpu| cpu.$name(_job));
+                #[cfg(not(feature = "cpu"))]
+                Err(super::foreign())
+            }
+        )*}
+    };
+}
+
+overrides!(sum(Sum), multiply(Product), sort(Sorting), transform(Transform));

@@ -1,0 +1,81 @@
+//! What `#[kernel]` builds a call with.
+#![allow(missing_docs)]
+
+use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
+use kernmill_compiler::lang::data::Data;
+use kernmill_compiler::lang::description::{Description, describer};
+
+use super::super::buffer::Shaped;
+use super::*;
+use crate::{Atomic, DeviceFn, SliceView, SliceViewMut};
+
+type Name = &'static str;
+
+#[inline]
+pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axes>) -> Call<'a> {
+    Call {
+        arguments: Arguments::new(describer(describe)),
+        wide: false,
+        workgroup,
+        buffers: SmallVec::new(),
+        device: None,
+        error: None,
+        replaces: false,
+    }
+}
+
+pub fn workgroup_size(size: impl Into<Axes>) -> Option<Axes> {
+    Some(size.into())
+}
+
+pub fn pass_value<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+    call.arguments.value(name, &value);
+}
+
+pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+    call.arguments.constant(name, &value);
+}
+
+pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
+    call.arguments.device_fn(name, &function);
+}
+
+pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {
+    call.bind(name, slice, const { &T::TYPE }, Use::Read, None);
+}
+
+pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+    call.bind(name, slice, const { &T::TYPE }, Use::Write, None);
+}
+
+pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+    call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, Use::Atomic, None);
+}
+
+pub fn pass_view<'a, T: Element, const N: usize>(call: &mut Call<'a>, name: Name, view: SliceView<'a, T, N>) {
+    pass_shaped(call, name, view.0, Use::Read);
+}
+
+pub fn pass_view_mut<'a, T: Element, const N: usize>(
+    call: &mut Call<'a>,
+    name: Name,
+    view: SliceViewMut<'a, T, N>,
+) {
+    pass_shaped(call, name, view.0, Use::Write);
+}
+
+fn pass_shaped<'a, T: Element, const N: usize>(
+    call: &mut Call<'a>,
+    name: Name,
+    view: Shaped<'a, T, N>,
+    usage: Use,
+) {
+    let Shaped { slice, shape, caller } = view;
+    call.bind(name, slice, const { &T::TYPE }, usage, Some(&shape));
+    if shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis)) != Some(slice.len()) {
+        call.reject(
+            name,
+            format!("view: the shape {shape:?} must have the slice's {} elements ({caller})", slice.len()),
+        );
+    }
+}

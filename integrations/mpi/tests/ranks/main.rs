@@ -1,0 +1,51 @@
+//! Runs every case under `mpirun` with 1, 2 and 4 ranks, on the device that `KERNMILL_DEVICE` names.
+
+mod agreeing;
+mod disagreeing;
+#[allow(dead_code, reason = "its `main` is the example's")]
+#[path = "../../examples/heat.rs"]
+mod heat;
+#[allow(dead_code, reason = "its `main` is the example's")]
+#[path = "../../examples/train.rs"]
+mod train;
+
+use std::process::Command;
+
+use kernmill::Result;
+use kernmill_mpi::mpi_0_8::{self as mpi, topology::SimpleCommunicator};
+
+type Case = (&'static str, fn(&SimpleCommunicator) -> Result<()>);
+
+fn main() -> Result<()> {
+    if std::env::args().all(|argument| argument != "--as-rank") {
+        for ranks in ["1", "2", "4"] {
+            let mut mpirun = Command::new("mpirun");
+            mpirun.args(["--oversubscribe", "--timeout", "300", "-n", ranks]);
+            let status = mpirun.arg(std::env::current_exe().unwrap()).arg("--as-rank").status();
+            assert!(status.expect("Open MPI's `mpirun` is needed").success(), "{ranks} ranks failed");
+        }
+        return Ok(());
+    }
+    let (universe, _) = mpi::initialize_with_threading(mpi::Threading::Funneled).unwrap();
+    let group = kernmill_mpi::Group::from_communicator(&universe.world());
+    for (name, case) in [agreeing::CASES, disagreeing::CASES].concat() {
+        // A rank that unwinds would wait for the others, and hide its failure behind the timeout.
+        std::panic::set_hook(Box::new(move |panic| {
+            eprintln!("{name}: {panic}");
+            std::process::exit(1);
+        }));
+        case(&universe.world()).unwrap();
+        if group.rank() == 0 {
+            println!("{} ranks on {}: {name} ... ok", group.size(), group.device()?.name());
+        }
+    }
+    Ok(())
+}
+
+#[macro_export]
+#[doc(hidden)]
+macro_rules! cases {
+    ($($name:ident),* $(,)?) => {
+        pub const CASES: &[$crate::Case] = &[$((stringify!($name), $name)),*];
+    };
+}
