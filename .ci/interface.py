@@ -8,7 +8,9 @@ from pathlib import Path
 
 DECLARATION = r'<pre class="rust item-decl">(.*?)</pre>'
 HEADER = r'<(h[34]) class="code-header">(.*?)</h[34]>'
-AUTOMATIC = re.compile(r"impl.* (!?Send|!?Sync|!?Unpin) for ")
+AUTOMATIC = re.compile(r"impl.* !?(Send|Sync) for ")
+# Other crates answer for these.
+FOREIGN = ("struct.Complex", "struct.f16", "struct.bf16")
 
 
 def plain(markup: str) -> str:
@@ -33,9 +35,19 @@ def items(page: str) -> Iterator[str]:
                 owner = text if level == "h3" else owner
                 yield from [f"{owner}: {text}"] if level == "h4" else []
             elif name in ("trait-implementations", "foreign-impls", "implementors"):
-                yield from [text] if level == "h3" else []
+                yield from [text] if level == "h3" and "StructuralPartialEq" not in text else []
             elif name == "synthetic-implementations" and AUTOMATIC.match(text):
                 yield text
+
+
+def merged(lines: set[str]) -> list[str]:
+    """Puts the plain traits of one type on one line."""
+    traits: dict[tuple[str, str], list[str]] = {}
+    for line in sorted(lines):
+        if parts := re.fullmatch(r"(impl(?:<.*>)?) (\w+) (for .*)", line):
+            traits.setdefault((parts[1], parts[3]), []).append(parts[2])
+            lines.remove(line)
+    return sorted([*lines, *(f"{start} {' + '.join(names)} {end}" for (start, end), names in traits.items())])
 
 
 def main() -> None:
@@ -43,8 +55,10 @@ def main() -> None:
     for crate in sys.argv[2:]:
         for path in sorted((folder / crate).rglob("*.html")):
             *modules, name = path.relative_to(folder).with_suffix("").parts
-            if found := sorted(set(items(path.read_text()))):
-                print(f"# {'::'.join(modules)} {name.replace('.', ' ')}", *found, sep="\n")
+            if found := merged(set(items(path.read_text()))):
+                print(f"# {'::'.join(modules)} {name.replace('.', ' ')}")
+                if name not in FOREIGN and ("prelude" not in modules or name == "index"):
+                    print(*found, sep="\n")
 
 
 if __name__ == "__main__":

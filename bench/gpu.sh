@@ -4,15 +4,16 @@
 #   bench/gpu.sh pack [BASELINES]   where cargo is: builds everything into dist/
 #   bench/gpu.sh run [STEP..]       on the GPU machine, with dist/ copied there
 #
-# The steps are tests, sanitizer, examples, bench, matmul and peers; all by default. matmul leaves its JSON in
-# dist/run. BASELINES is a folder with the peers' programs: gpu_peers.py, cuda_floor.cu and the crate wgpu_floor.
+# The steps are tests, sanitizer, stress, examples, bench, matmul, mpi and peers; all by default. matmul leaves its JSON
+# in dist/run, and mpi needs Open MPI on both machines. BASELINES is a folder with the peers' programs: gpu_peers.py,
+# cuda_floor.cu and the crate wgpu_floor.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 pack() {
   local stage
   stage=$(mktemp -d)
-  mkdir -p dist "$stage/tests" "$stage/examples"
+  mkdir -p dist "$stage/tests" "$stage/examples" "$stage/mpi"
   executables() { cargo "$@" --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'; }
   for file in $(executables build --release -p kernmill -p kernmill-cli --bins --examples); do
     case $file in
@@ -21,11 +22,14 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test streams --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test streams --test stress --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
-  strip -o "$stage/examples/fir" "$(executables build --release --manifest-path integrations/futuresdr/Cargo.toml --example fir)"
+  for file in $(executables build --release --manifest-path integrations/Cargo.toml --features gpu,mpi-0_8 --examples --test ranks); do
+    name=${file##*/}
+    if [ "$name" = fir ]; then strip -o "$stage/examples/fir" "$file"; else strip -o "$stage/mpi/${name%-*}" "$file"; fi
+  done
   if [ $# -gt 0 ]; then
     cp -r --no-preserve=mode "$1" "$stage/baselines"
     cargo build --release --manifest-path "$stage/baselines/wgpu_floor/Cargo.toml" --target-dir target/peers
@@ -35,21 +39,36 @@ pack() {
   rm -r "$stage"
 }
 
-# Runs the command for each of matmul's cases that matches. A driver compiles one kernel at a time in a process.
-for_products() {
-  tests/products --list "$1" | sed -n 's/: test$//p' | xargs -P "$(nproc)" -n 1 "${@:2}" tests/products --quiet --exact
+# Prints a job for each module of a suite that matches, and for matmul each case. A driver compiles one kernel at a
+# time in a process, so these run side by side.
+jobs_of() {
+  for suite in arrays primitives gradients streams conformance; do
+    tests/$suite --list | sed -En "/^$1/s|(.*::).*: test$|tests/$suite \1|p" | uniq
+  done
+  tests/products --list | sed -En "/^$1/s|(.*): test$|tests/products --exact \1|p"
+}
+
+# Runs each job within the command, if there is one, and shows the end of its output, or all of it after a failure.
+run_jobs() {
+  # shellcheck disable=SC2016 # The inner shell expands these.
+  xargs -P "$(nproc)" -L 1 sh -c 'said=$("$@" 2>&1) && echo "ok: $*:" $(echo "$said" | grep "SUMMARY\|result") || ! echo "FAILED: $*: $said"' - "$@"
 }
 
 step_tests() {
   export KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy
-  for test in tests/*; do [ "$test" = tests/products ] || "$test" --quiet; done
-  for_products ::
+  { printf 'tests/%s\n' differential accuracy raw host files; jobs_of '(cuda|wgpu)'; } | run_jobs
 }
 
 step_sanitizer() {
-  for tool in memcheck racecheck synccheck; do
-    PRODUCTS=2 for_products cuda:0::ragged compute-sanitizer --tool $tool --error-exitcode 1
+  jobs_of cuda | PRODUCTS=2 PRIMITIVES=2 ARRAY_PROGRAMS=10 run_jobs compute-sanitizer --error-exitcode 1 --report-api-errors no
+  for tool in racecheck synccheck; do
+    jobs_of 'cuda:0::(ragged|workgroups|cooperation|fragments|scan|sort)' |
+      PRODUCTS=2 PRIMITIVES=2 run_jobs compute-sanitizer --error-exitcode 1 --tool $tool
   done
+}
+
+step_stress() {
+  for device in cuda wgpu; do STRESS_WHOLE_GPU=1 STRESS_SECONDS=600 tests/stress $device; done
 }
 
 step_examples() {
@@ -76,6 +95,13 @@ step_matmul() {
   done
 }
 
+step_mpi() {
+  for device in cuda wgpu; do KERNMILL_DEVICE=$device mpi/ranks; done
+  for device in cpu cuda; do
+    for ranks in 2 4; do KERNMILL_DEVICE=$device mpirun --bind-to none -n $ranks mpi/all_reduce; done
+  done
+}
+
 step_peers() {
   python3 "$root/bench/nbody.py"
   python3 "$root/bench/primitives.py"
@@ -96,8 +122,8 @@ case ${1:-} in
     tar -C dist/run -xf dist/kernmill.tar.xz
     cd dist/run
     shift
-    [ $# -gt 0 ] || set -- tests sanitizer examples bench matmul peers
+    [ $# -gt 0 ] || set -- tests sanitizer stress examples bench matmul mpi peers
     for step; do "step_$step"; done
     ;;
-  *) sed -n '2,8s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,9s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
 esac

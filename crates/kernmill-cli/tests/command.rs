@@ -65,6 +65,12 @@ fn bad_names_are_errors_that_list_the_good_ones() {
     }
 }
 
+#[test]
+fn devices_are_listed_even_if_the_one_that_was_asked_for_is_absent() {
+    let (succeeded, text, _) = run(&["devices"], &[("KERNMILL_DEVICE", "cpu:9")]);
+    assert!(succeeded && text.contains("cpu:0") && !text.contains("[best]"), "{text}");
+}
+
 /// Each benchmark checks its own result, and here the `check` device watches it too.
 #[test]
 fn every_benchmark_is_right_at_a_ragged_size() {

@@ -59,8 +59,14 @@ pub struct PipelineBlock<I: CpuSample + Element, O: CpuSample + Element> {
     tags: VecDeque<(u64, Tag)>,
 }
 
+impl<I: CpuSample + Element, O: CpuSample + Element> std::fmt::Debug for PipelineBlock<I, O> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("PipelineBlock").field("pushed", &self.pushed).finish_non_exhaustive()
+    }
+}
+
 impl<I: CpuSample + Element, O: CpuSample + Element> PipelineBlock<I, O> {
-    /// For a live source, give the pipeline a `flush_after`.
+    /// A block that runs `pipeline`. For a live source, give that a `flush_after`.
     pub fn new(pipeline: Pipeline<'static, I, O>) -> Self {
         let (mut input, mut output) = (DefaultCpuReader::default(), DefaultCpuWriter::default());
         input.set_min_buffer_size_in_items(LEAST_BUFFER);

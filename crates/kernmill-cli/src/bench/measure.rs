@@ -1,6 +1,7 @@
 //! Timing, and the rows that it gives.
 
 use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use indicatif::BinaryBytes;
@@ -13,6 +14,9 @@ use crate::Result;
 const ROUNDS: usize = 3;
 /// Each turn warms up for this long, since an idle GPU slows its clock, and then measures as long.
 const TURN: Duration = Duration::from_millis(150);
+
+/// Set for the `check` device, which is there to check results, so that each turn is one sample.
+pub static ONLY_CHECKS: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy, Serialize)]
 pub struct Timing {
@@ -86,6 +90,9 @@ impl Row {
 }
 
 fn turn(sample: Sample) -> Result<Vec<f64>> {
+    if ONLY_CHECKS.load(Ordering::Relaxed) {
+        return Ok(vec![sample()?]);
+    }
     let mut repeat = || {
         let (start, mut seconds) = (Instant::now(), vec![sample()?]);
         while start.elapsed() < TURN {

@@ -128,6 +128,7 @@ fn check(name: &str, actual: &[f32], expected: &[f32], tolerance: f32) -> Result
 
 pub fn run(options: &Options) -> Result<String> {
     let device = options.device.as_deref().map_or_else(Device::best, Device::open)?;
+    measure::ONLY_CHECKS.store(device.name() == "check:0", std::sync::atomic::Ordering::Relaxed);
     let bench = Bench { device, size: options.size.map(|size| size as usize) };
     let names = if options.names.is_empty() { Name::value_variants() } else { &options.names };
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;

@@ -42,6 +42,7 @@ async fn bad_shapes_and_axes(device: Device) -> Result<()> {
         x.sum_axis(2) => "sum: [3, 4]: there is no axis 2 among 2";
         x.mean_axis([1, -1]) => "mean: [3, 4]: the axes [1, -1] name one twice";
         x.softmax(isize::MIN) => "softmax: [3, 4]: there is no axis";
+        x.flip(Keep(0)) => "flip: [3, 4]: only a reduction takes `Keep`";
         x.permute([0, 0]) => "must name each axis once";
         x.squeeze_axis(0) => "axis 0 must have length 1";
         x.expand_dims(3) => "expand_dims: [3, 4]: there is no axis 3";

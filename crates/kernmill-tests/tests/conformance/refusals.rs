@@ -19,6 +19,7 @@ cases!(
     constants_that_cannot_be_read_are_refused,
     run_time_choices_of_memory_are_refused,
     what_depends_on_the_width_of_usize_is_refused,
+    nesting_beyond_wgsls_limit_is_refused,
 );
 
 /// Asserts that a function of `u32` is refused with `message`, on the line where it is written.
@@ -390,6 +391,37 @@ async fn what_depends_on_the_width_of_usize_is_refused(device: Device) -> Result
         let mut out = device.zeros(1)?;
         let result = store_index(NOWHERE, &mut out).launch(1);
         fails(result, ErrorKind::InvalidArgument, &["`index`"]);
+    }
+    Ok(())
+}
+
+/// Calls `rest` within ten branches.
+#[device]
+#[rustfmt::skip]
+fn deeper(x: &mut [u32], rest: impl Fn(&mut [u32])) {
+    x[0] += 1;
+    if x[1] == 1 { x[1] = 0 } else if x[1] == 2 { x[2] = 0 } else if x[1] == 3 { x[3] = 0 } else if x[1] == 4 { x[1] = 1 }
+    else if x[1] == 5 { x[2] = 1 } else if x[1] == 6 { x[3] = 1 } else if x[1] == 7 { x[1] = 2 } else if x[1] == 8 { x[2] = 2 }
+    else if x[1] == 9 { x[3] = 2 } else if x[1] == 10 { x[1] = 3 } else { rest(x) }
+}
+
+#[kernel]
+#[rustfmt::skip]
+fn nested(x: &mut [u32], #[constant] goes_on: bool) {
+    deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| if goes_on {
+        deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| x[2] = 7))))))))
+    })))));
+}
+
+async fn nesting_beyond_wgsls_limit_is_refused(device: Device) -> Result<()> {
+    let mut x = device.zeros(4)?;
+    nested(&mut x, false).launch(1)?;
+    assert_eq!(x.read_async().await?, [5, 0, 0, 0]);
+    match nested(&mut x, true).launch(1) {
+        refused if support::runs("wgpu")(&device) => {
+            fails(refused, ErrorKind::Limit, &["levels of nesting", "refusals.rs"])
+        }
+        launched => assert_eq!(launched.and(x.read_async().await)?, [18, 0, 7, 0]),
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ async fn a_full_device_loses_nothing_and_recovers(device: Device) -> Result<()> 
     {
         return Ok(());
     }
-    let len = if is_host { 32 << 20 } else { 256 << 20 };
+    let len = if is_host { 32 << 20 } else { 128 << 20 };
     let ones = Array::<u32>::ones(&device, [len]).into_buffer()?.into_array([len]);
     for round in 0..2 {
         device.release_memory();

@@ -10,7 +10,8 @@ use super::{Array, Made, Operand, Selection, admit};
 use crate::{Device, Element};
 
 impl<T: Element> Array<T> {
-    /// The pieces one after another along `axis`. Their other axes must match.
+    /// The pieces one after another along `axis`. There must be at least one, on `device`, and their other axes
+    /// must match.
     #[track_caller]
     pub fn concatenate(device: &Device, pieces: impl IntoIterator<Item: Borrow<Self>>, axis: isize) -> Self {
         Self::joined("concatenate", device, pieces, |pieces| concatenate(pieces, axis))

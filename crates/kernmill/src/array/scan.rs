@@ -12,7 +12,7 @@ const MANY_LINES: usize = 1 << 14;
 const SHORT_LINE: usize = 64;
 
 impl<T: Element> Array<T> {
-    /// `scan` along `axis`, in place of any rows that it has.
+    /// The running results of `scan` along `axis`. Its row length is ignored.
     #[track_caller]
     pub fn scan(&self, axis: isize, scan: Scan<T>) -> Self {
         self.scanned("scan", axis, unchanged(), scan)

@@ -59,7 +59,7 @@ impl Device {
 
 impl<T: Element> Slice<T> {
     /// wgpu's own buffer, and this slice's bytes in it. It can be storage, vertices, indices, or either
-    /// end of a copy, and it stays valid after this is dropped.
+    /// end of a copy, and it stays valid after this is dropped. Do not write it if the slice is an array's.
     #[track_caller]
     pub fn to_wgpu(&self) -> Result<(wgpu::Buffer, Range<u64>)> {
         crate::runtime::recording::recorder::refuse("to_wgpu")?;

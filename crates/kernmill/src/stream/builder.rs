@@ -94,6 +94,8 @@ impl Builder {
         Self { flush_after: Some(patience), ..self }
     }
 
+    /// Makes the pipeline, and takes its memory.
+    ///
     /// `stage` makes any launches on each chunk in turn, and says how many items it has put at the start of its
     /// output, which may be none. The output starts with what an earlier chunk left in it.
     #[track_caller]

@@ -50,7 +50,7 @@ impl<'a, O: Element> Consumer<'a, O> {
         poll_fn(|context| OutputSlot::poll(&self.ring, context, Some(Wait::Async))).await
     }
 
-    /// As `slot`, if that need not wait.
+    /// As `slot`, if that need not wait. `Pending` wakes nothing: wait with [`progress`](Self::progress).
     pub fn try_slot(&mut self) -> Poll<Result<Option<OutputSlot<'_, 'a, O>>>> {
         OutputSlot::poll(&self.ring, &Context::from_waker(Waker::noop()), None)
     }
@@ -70,7 +70,7 @@ impl<'a, O: Element> Consumer<'a, O> {
         }
     }
 
-    /// As `pull`, if that need not wait.
+    /// As `pull`, if that need not wait. `Pending` wakes nothing: wait with [`progress`](Self::progress).
     pub fn try_pull(&mut self, out: &mut [O]) -> Poll<Result<usize>> {
         Poll::Ready(if out.is_empty() {
             Err(nowhere())

@@ -52,7 +52,7 @@ impl<'a, I: Element> Producer<'a, I> {
         self.empty_slot(Wait::Async).await
     }
 
-    /// As `slot`, if there is one now.
+    /// As `slot`, if there is one now. `Pending` wakes nothing.
     pub fn try_slot(&mut self) -> Poll<Result<InputSlot<'_, 'a, I>>> {
         let context = Context::from_waker(Waker::noop());
         ready!(self.poll_accepted(&context, None))?;

@@ -7,7 +7,7 @@ use kernmill::prelude::*;
 use kernmill_mpi::mpi_0_8::topology::SimpleCommunicator;
 use kernmill_mpi::{Group, Reduction};
 
-use crate::{heat, train};
+use crate::{data_parallel, halo};
 
 crate::cases![
     every_type_reduces_as_in_rust,
@@ -148,7 +148,7 @@ fn a_ring_of_large_messages_does_not_deadlock(world: &SimpleCommunicator) -> Res
 fn the_heat_example_matches_a_loop_on_the_host(world: &SimpleCommunicator) -> Result<()> {
     const SIDE: usize = 24;
     let mut plate: [[f32; SIDE]; SIDE] =
-        std::array::from_fn(|row| std::array::from_fn(|column| heat::start(row as u32, column as u32)));
+        std::array::from_fn(|row| std::array::from_fn(|column| halo::start(row as u32, column as u32)));
     for _ in 0..20 {
         let at =
             |row: usize, column: usize| plate.get(row).and_then(|row| row.get(column)).map_or(0.0, |&x| x);
@@ -161,15 +161,16 @@ fn the_heat_example_matches_a_loop_on_the_host(world: &SimpleCommunicator) -> Re
         };
         plate = std::array::from_fn(|row| std::array::from_fn(|column| next(row, column)));
     }
-    let actual = heat::simulate(&Group::from_communicator(world), SIDE, 20)?;
+    let actual = halo::simulate(&Group::from_communicator(world), SIDE, 20)?;
     let expected = actual.device().array(plate.as_flattened(), [SIDE, SIDE]);
     kernmill::array::assert_allclose(&actual, &expected, 1e-5, 1e-9);
     Ok(())
 }
 
 fn the_training_example_matches_one_process(world: &SimpleCommunicator) -> Result<()> {
-    let (together, loss) = train::train(&Group::from_communicator(world), 30)?;
-    let (alone, own_loss) = train::train(&Group::from_communicator(&SimpleCommunicator::self_comm()), 30)?;
+    let (together, loss) = data_parallel::train(&Group::from_communicator(world), 30)?;
+    let (alone, own_loss) =
+        data_parallel::train(&Group::from_communicator(&SimpleCommunicator::self_comm()), 30)?;
     assert!(loss < 0.5 && (loss - own_loss).abs() < 1e-4, "{loss} and {own_loss}");
     for (together, alone) in together.weights.iter().zip(&alone.weights) {
         kernmill::array::assert_allclose(together, alone, 1e-3, 1e-3);

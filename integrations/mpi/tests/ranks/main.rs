@@ -1,13 +1,13 @@
 //! Runs every case under `mpirun` with 1, 2 and 4 ranks, on the device that `KERNMILL_DEVICE` names.
 
 mod agreeing;
+#[allow(dead_code, reason = "its `main` is the example's")]
+#[path = "../../examples/data_parallel.rs"]
+mod data_parallel;
 mod disagreeing;
 #[allow(dead_code, reason = "its `main` is the example's")]
-#[path = "../../examples/heat.rs"]
-mod heat;
-#[allow(dead_code, reason = "its `main` is the example's")]
-#[path = "../../examples/train.rs"]
-mod train;
+#[path = "../../examples/halo.rs"]
+mod halo;
 
 use std::process::Command;
 

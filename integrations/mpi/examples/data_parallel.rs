@@ -1,4 +1,4 @@
-//! `mpirun -n 4 train` teaches a small network which quarter of a twisted plane a point is in. Each rank takes a share
+//! `mpirun -n 4 data_parallel` teaches a small network which quarter of a twisted plane a point is in. Each rank takes a share
 //! of every batch, and all step by the mean of their gradients.
 
 use kernmill::Result;

@@ -1,4 +1,4 @@
-//! `mpirun -n 4 heat [SIDE [STEPS]]` lets heat spread over a plate. Each rank has a band of rows, and swaps its
+//! `mpirun -n 4 halo [SIDE [STEPS]]` lets heat spread over a plate. Each rank has a band of rows, and swaps its
 //! first and last with its neighbours at every step.
 
 use kernmill::Result;
