@@ -395,22 +395,30 @@ async fn what_depends_on_the_width_of_usize_is_refused(device: Device) -> Result
     Ok(())
 }
 
-/// Calls `rest` within ten branches.
+/// Calls `rest` within eleven branches.
 #[device]
 #[rustfmt::skip]
 fn deeper(x: &mut [u32], rest: impl Fn(&mut [u32])) {
     x[0] += 1;
     if x[1] == 1 { x[1] = 0 } else if x[1] == 2 { x[2] = 0 } else if x[1] == 3 { x[3] = 0 } else if x[1] == 4 { x[1] = 1 }
     else if x[1] == 5 { x[2] = 1 } else if x[1] == 6 { x[3] = 1 } else if x[1] == 7 { x[1] = 2 } else if x[1] == 8 { x[2] = 2 }
-    else if x[1] == 9 { x[3] = 2 } else if x[1] == 10 { x[1] = 3 } else { rest(x) }
+    else if x[1] == 9 { x[3] = 2 } else if x[1] == 10 { x[1] = 3 } else if x[1] == 11 { x[2] = 3 } else { rest(x) }
+}
+
+#[device]
+fn deep(x: &mut [u32]) {
+    deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| x[2] = 7))));
+}
+
+#[device]
+fn very_deep(x: &mut [u32]) {
+    deeper(x, |x| deeper(x, |x| deeper(x, deep)));
 }
 
 #[kernel]
 #[rustfmt::skip]
 fn nested(x: &mut [u32], #[constant] goes_on: bool) {
-    deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| if goes_on {
-        deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| x[2] = 7))))))))
-    })))));
+    deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| deeper(x, |x| if goes_on { very_deep(x) })))));
 }
 
 async fn nesting_beyond_wgsls_limit_is_refused(device: Device) -> Result<()> {
@@ -421,7 +429,7 @@ async fn nesting_beyond_wgsls_limit_is_refused(device: Device) -> Result<()> {
         refused if support::runs("wgpu")(&device) => {
             fails(refused, ErrorKind::Limit, &["levels of nesting", "refusals.rs"])
         }
-        launched => assert_eq!(launched.and(x.read_async().await)?, [18, 0, 7, 0]),
+        launched => assert_eq!(launched.and(x.read_async().await)?, [17, 0, 7, 0]),
     }
     Ok(())
 }
