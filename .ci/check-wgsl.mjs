@@ -7,6 +7,8 @@ import { create } from "webgpu";
 
 /** Browsers have no 64-bit types and no cooperative matrices, so kernmill never gives them these shaders. */
 const NATIVE_ONLY = /\b[uif]64\b|\dl[ui]\b|wgpu_cooperative_matrix/;
+/** Nor one that nests 120 deep, which it refuses. */
+const TOO_DEEP = /^ {240}/m;
 
 /**
  * @param {GPUDevice} device
@@ -31,7 +33,7 @@ const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
 const counts = { passed: 0, failed: 0, skipped: 0 };
 for (const name of readdirSync(folder).filter((name) => name.endsWith(".wgsl"))) {
   const code = readFileSync(join(folder, name), "utf8");
-  if (NATIVE_ONLY.test(code)) {
+  if (NATIVE_ONLY.test(code) || TOO_DEEP.test(code)) {
     counts.skipped += 1;
     continue;
   }

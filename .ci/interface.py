@@ -52,12 +52,15 @@ def merged(lines: set[str]) -> list[str]:
 
 def main() -> None:
     folder = Path(sys.argv[1])
+    shown: list[list[str]] = []
     for crate in sys.argv[2:]:
         for path in sorted((folder / crate).rglob("*.html")):
             *modules, name = path.relative_to(folder).with_suffix("").parts
             if found := merged(set(items(path.read_text()))):
                 print(f"# {'::'.join(modules)} {name.replace('.', ' ')}")
-                if name not in FOREIGN and ("prelude" not in modules or name == "index"):
+                is_copy = found in shown or ("prelude" in modules and name != "index")
+                if name not in FOREIGN and not is_copy:
+                    shown.append(found)
                     print(*found, sep="\n")
 
 

@@ -68,7 +68,7 @@ fn main() -> Result<()> {
     let (network, loss) = train(&group, 300)?;
     if group.rank() == 0 {
         let points = Array::normal(&group.device()?, [1000, 2], RandomKey::new(7));
-        let right = network.logits(&points).argmax_axis(-1).equal(&labels(&points)).sum().item()?;
+        let right = network.logits(&points).argmax_axis(-1).equal(labels(&points)).sum().item()?;
         println!(
             "{} ranks on {}: the loss is {loss:.4}, and {right} of 1000 new points are right",
             group.size(),

@@ -15,7 +15,12 @@ use crate::passes::faults::page;
 
 impl Lower<'_> {
     pub(super) fn value(&mut self, expr: Node) -> Flow<Val> {
-        self.at(&expr.position, |lower| lower.evaluate(expr))
+        self.at(&expr.position, |lower| {
+            if is_short_of_stack() {
+                return lower.refuse("this has too many levels of nesting to compile on this module's stack");
+            }
+            lower.evaluate(expr)
+        })
     }
 
     pub(super) fn values(&mut self, exprs: Nodes) -> Flow<Vec<Val>> {
@@ -231,4 +236,10 @@ impl Lower<'_> {
         }
         Ok(fields)
     }
+}
+
+/// On wasm the stack comes first in memory and grows down, so a local's address is the room that is left.
+fn is_short_of_stack() -> bool {
+    let local = 0u8;
+    cfg!(target_family = "wasm") && (&raw const local).addr() < 128 << 10
 }

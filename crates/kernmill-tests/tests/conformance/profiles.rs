@@ -35,7 +35,7 @@ async fn a_profile_has_each_launch_once_and_in_order(device: Device) -> Result<(
     assert!(kernels.is_sorted_by(|a, b| a.time() >= b.time()) && !kernels[0].time().is_zero());
     kernels.sort_by_key(|kernel| kernel.count());
     assert_eq!(
-        Vec::from_iter(kernels.iter().map(|kernel| (&*kernel.name(), kernel.count()))),
+        Vec::from_iter(kernels.iter().map(|kernel| (kernel.name(), kernel.count()))),
         [("größe", 1), ("step", 300)]
     );
     assert!(

@@ -426,6 +426,9 @@ async fn nesting_beyond_wgsls_limit_is_refused(device: Device) -> Result<()> {
     nested(&mut x, false).launch(1)?;
     assert_eq!(x.read_async().await?, [5, 0, 0, 0]);
     match nested(&mut x, true).launch(1) {
+        Err(refusal) if cfg!(target_family = "wasm") => {
+            assert!(refusal.to_string().contains("levels of nesting"), "{refusal}")
+        }
         refused if support::runs("wgpu")(&device) => {
             fails(refused, ErrorKind::Limit, &["levels of nesting", "refusals.rs"])
         }

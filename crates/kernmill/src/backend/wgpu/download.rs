@@ -33,8 +33,12 @@ impl Shared {
         self.failure.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// wgpu panics if the driver reports a loss here, and holds no lock by then.
     pub fn poll(&self, how: wgpu::PollType) {
+        // A browser polls by itself, and refuses to wait.
+        if cfg!(target_family = "wasm") {
+            return;
+        }
+        // wgpu panics if the driver reports a loss here, and holds no lock by then.
         let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(how)));
         if let Err(error) = polled.map_err(|_| lost("its driver failed")).and_then(|done| done.map_err(lost))
         {
