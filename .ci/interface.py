@@ -58,7 +58,7 @@ def main() -> None:
             *modules, name = path.relative_to(folder).with_suffix("").parts
             if found := merged(set(items(path.read_text()))):
                 print(f"# {'::'.join(modules)} {name.replace('.', ' ')}")
-                is_copy = found in shown or ("prelude" in modules and name != "index")
+                is_copy = (len(found) > 1 and found in shown) or ("prelude" in modules and name != "index")
                 if name not in FOREIGN and not is_copy:
                     shown.append(found)
                     print(*found, sep="\n")
