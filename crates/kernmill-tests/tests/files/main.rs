@@ -19,7 +19,10 @@ fn fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
 }
 
 fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n");
+    with_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n"), data)
+}
+
+fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
     [b"\x93NUMPY\x01\0", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
 
@@ -40,6 +43,17 @@ fn load(folder: &Path, bytes: &[u8]) -> Result<Vec<f32>> {
 }
 
 #[test]
+fn other_writers_headers_are_read() {
+    let (folder, data) = (tempfile::tempdir().unwrap(), [1f32, 2.0, 3.0, 4.0].map(f32::to_be_bytes).concat());
+    for header in [
+        r#"{"shape":(2,2),"fortran_order":True,"descr":">f4"}"#,
+        "{ 'fortran_order' : True , 'shape' : ( 2L, 2L, ) , 'descr' : '>f4' , }  \n",
+    ] {
+        assert_eq!(load(folder.path(), &with_header(header, &data)).unwrap(), [1.0, 3.0, 2.0, 4.0]);
+    }
+}
+
+#[test]
 fn lying_and_foreign_files_are_refused() {
     let (folder, f4) = (tempfile::tempdir().unwrap(), "'<f4'");
     let tensor = |shape: &str, end: u64| {
@@ -57,7 +71,11 @@ fn lying_and_foreign_files_are_refused() {
         (npy("[('a', '<f4')]", "(1,)", &[0; 4]), "records"),
         (npy(&"[".repeat(5000), "(1,)", &[]), "damaged"),
         (npy(f4, "(1000000000000,)", &[0; 8]), "cut short"),
-        (npy(f4, "(4294967296, 4294967296)", &[]), "too large"),
+        (npy(f4, "(4294967296, 4294967296)", &[]), "too many elements"),
+        (npy(f4, "(18446744073709551616,)", &[]), "damaged"),
+        (npy(f4, "(1,,)", &[0; 4]), "damaged"),
+        (npy(f4, "(1,), 'shape': (1,)", &[0; 4]), "damaged"),
+        (npy("'|f4'", "(1,)", &[0; 4]), "`|f4`"),
         (npy(f4, "(0, 4294967296, 4294967295)", &[]), "too many elements"),
         (npy(f4, "(-1,)", &[]), "damaged"),
         (npy(f4, "(1, 1, 1, 1, 1, 1, 1, 1, 1)", &[0; 4]), "more than 8 axes"),

@@ -1,8 +1,7 @@
-//! The header of NumPy's npy format.
+//! The header of NumPy's npy format. The crates for it bring a parser of Python's literals, which needs a C toolchain
+//! and takes exponential time over nested brackets.
 
 use std::io::Read;
-
-use npyz::{DType, Endianness, NpyHeader, Order};
 
 use super::stored::{Header, find, names};
 use super::{Problem, malformed};
@@ -36,57 +35,58 @@ pub fn read(reader: &mut dyn Read) -> Result<(Header, u64), Problem> {
     }
     bytes.resize(start + len, 0);
     reader.read_exact(&mut bytes[start..])?;
-    screen(&bytes[start..])?;
-
-    let header = NpyHeader::from_reader(&bytes[..])
-        .map_err(|error| malformed(format!("its header is damaged: {error}")))?;
-    let DType::Plain(ty) = header.dtype() else { return Err(malformed(RECORDS)) };
-    if header.uses_pickled_array() {
-        return Err(malformed("it holds pickled Python objects, which are never loaded"));
-    }
-    let name = ty.to_string();
-    let kind = find(|numpy, _| numpy == name.get(1..))
-        .ok_or_else(|| malformed(format!("its elements are NumPy's `{name}`, which no array has")))?;
-    let shape = header.shape().iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX)).collect();
-    Ok((
-        Header {
-            kind,
-            shape,
-            big_endian: ty.endianness() == Endianness::Big,
-            fortran: header.order() == Order::Fortran,
-        },
-        bytes.len() as u64,
-    ))
+    Ok((parse(&String::from_utf8_lossy(&bytes[start..]))?, bytes.len() as u64))
 }
 
-const RECORDS: &str =
-    "its elements are records or its header is damaged: save each field as an array of its own";
+fn parse(text: &str) -> Result<Header, Problem> {
+    if text.contains("[(") {
+        return Err(malformed("its elements are records: save each field as an array of its own"));
+    }
+    let damaged =
+        || malformed(format!("its header is damaged: {:.200}", text.trim().escape_debug().to_string()));
+    let [name, order, shape] = values(text, ["descr", "fortran_order", "shape"]).ok_or_else(damaged)?;
+    let name = unquoted(name).ok_or_else(damaged)?;
+    let (byte_order, code) = name.split_at_checked(1).ok_or_else(damaged)?;
+    let is_ordered = |kind: &Kind| matches!((byte_order, kind.size()), ("<" | ">", _) | ("|", 1));
+    let Some(kind) = find(|numpy, _| numpy == Some(code)).filter(is_ordered) else {
+        return Err(malformed(match code.chars().next() {
+            Some('O') => "it holds pickled Python objects, which are never loaded".into(),
+            Some('M' | 'm') => "its elements are NumPy's dates or times: save them as `int64`".into(),
+            _ => format!("its elements are NumPy's `{name:.200}`, which no array has"),
+        }));
+    };
+    let fortran = match order {
+        "True" => true,
+        "False" => false,
+        _ => return Err(damaged()),
+    };
+    Ok(Header { kind, shape: lens(shape).ok_or_else(damaged)?, big_endian: byte_order == ">", fortran })
+}
 
-/// npyz takes exponential time over nested brackets, and overflows on a vast shape.
-fn screen(text: &[u8]) -> Result<(), Problem> {
-    let count = |bytes: &[u8]| text.iter().filter(|byte| bytes.contains(byte)).count();
-    if text.windows(3).any(|code| code.eq_ignore_ascii_case(b"m8[")) {
-        return Err(malformed("its elements are NumPy's dates or times: save them as `int64`"));
+/// The text of each value in a Python dictionary that has just these keys, and nests nothing but a tuple.
+fn values<'a, const N: usize>(text: &'a str, keys: [&str; N]) -> Option<[&'a str; N]> {
+    let (mut rest, mut values) = (text.trim().strip_prefix('{')?.strip_suffix('}')?.trim(), [""; N]);
+    for _ in 0..N {
+        let (key, after) =
+            rest.split_once(':').map(|(key, after)| (unquoted(key.trim()), after.trim_start()))?;
+        let (value, after) = after.split_at(match after.starts_with('(') {
+            true => after.find(')')? + 1,
+            false => after.find(',').unwrap_or(after.len()),
+        });
+        values[keys.iter().position(|&own| Some(own) == key)?] = value.trim_end();
+        rest = if after.is_empty() { after } else { after.trim_start().strip_prefix(',')? };
     }
-    if count(b"[({") > 2 || count(b"+-*") > 2 {
-        return Err(malformed(RECORDS));
-    }
-    let shape = text
-        .split(|&byte| byte == b'(')
-        .nth(1)
-        .and_then(|rest| rest.split(|&byte| byte == b')').next())
-        .unwrap_or_default();
-    let mut lens = shape.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|len| !len.is_empty());
-    let product = lens.try_fold(1u64, |product, len| {
-        product.checked_mul(str::from_utf8(len).ok()?.parse::<u64>().ok()?.max(1))
-    });
-    match product.filter(|_| count(b"(") == 1 && count(b"[") == 0) {
-        Some(_) => Ok(()),
-        None => Err(malformed(format!(
-            "its shape ({}) is damaged or too large",
-            String::from_utf8_lossy(&shape[..shape.len().min(200)])
-        ))),
-    }
+    (rest.is_empty() && !values.contains(&"")).then_some(values)
+}
+
+fn unquoted(text: &str) -> Option<&str> {
+    ['\'', '"'].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+}
+
+/// Python 2 wrote an `L` after each.
+fn lens(tuple: &str) -> Option<Vec<usize>> {
+    let lens = tuple.strip_prefix('(')?.strip_suffix(')')?.trim().split_terminator(',').map(str::trim);
+    lens.map(|len| len.strip_suffix('L').unwrap_or(len).parse().ok()).collect()
 }
 
 /// Version 1, padded as NumPy pads it.
