@@ -39,19 +39,21 @@ pack() {
   rm -r "$stage"
 }
 
-# Prints a job for each module of a suite that matches, and for matmul each case. A driver compiles one kernel at a
-# time in a process, so these run side by side.
+# Prints a job for each module of a suite that matches, and for matmul and the primitives each case. A driver
+# compiles one kernel at a time in a process, so these run side by side. Scans that share a process can stall racecheck.
 jobs_of() {
-  for suite in arrays primitives gradients streams conformance; do
+  for suite in arrays gradients streams conformance; do
     tests/$suite --list | sed -En "/^$1/s|(.*::).*: test$|tests/$suite \1|p" | uniq
   done
-  tests/products --list | sed -En "/^$1/s|(.*): test$|tests/products --exact \1|p"
+  for suite in products primitives; do
+    tests/$suite --list | sed -En "/^$1/s|(.*): test$|tests/$suite --exact \1|p"
+  done
 }
 
 # Runs each job within the command, if there is one, and shows the end of its output, or all of it after a failure.
 run_jobs() {
   # shellcheck disable=SC2016 # The inner shell expands these.
-  xargs -P "$(nproc)" -L 1 sh -c 'said=$("$@" 2>&1) && echo "ok: $*:" $(echo "$said" | grep "SUMMARY\|result") || ! echo "FAILED: $*: $said"' - "$@"
+  xargs -P "$(nproc)" -L 1 sh -c 'said=$(timeout 900 "$@" 2>&1) && echo "ok: $*:" $(echo "$said" | grep "SUMMARY\|result") || ! echo "FAILED: $*: $said"' - "$@"
 }
 
 step_tests() {
