@@ -28,36 +28,35 @@ pub struct Product {
     pub factors: [f64; 2],
 }
 
-/// A stable sort of each row of `len` keys, of `size` bytes.
+/// A stable sort of each row of `len` keys.
 pub struct Sorting {
     pub keys: Span,
     pub sorted: Span,
     /// Where each key came from in its row, unless this is empty.
     pub indices: Span,
-    pub size: usize,
     pub len: usize,
     pub ranking: Ranking<u64>,
 }
 
-/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart, and whose parts have `size`
-/// bytes. An inverse divides by `len`.
+/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart. An inverse divides by `len`.
 pub struct Transform {
     /// The input and the output.
     pub spans: [Span; 2],
-    pub size: usize,
     pub len: usize,
     pub stride: usize,
     pub inverse: bool,
 }
 
 /// The operations of a device that [`Info::overrides`] kernels. They are outside the trait so that a program which never
-/// uses one does not link its code.
+/// uses one does not link its code. Those that are slow to build take the type of the keys or of a number's parts, so
+/// that they are built only for the types in use.
 macro_rules! overrides {
-    ($($name:ident($job:ty)),*) => {
+    ($($name:ident$(<$T:ident>)?($job:ty)),*) => {
+        #[cfg_attr(not(feature = "cpu"), allow(clippy::extra_unused_type_parameters))]
         impl dyn Backend {$(
-            pub fn $name(&mut self, _job: &$job) -> Result<()> {
+            pub fn $name$(<$T>)?(&mut self, _job: &$job) -> Result<()> {
                 #[cfg(feature = "cpu")]
-                return self.downcast::<super::cpu::Cpu>().map(|cpu| cpu.$name(_job));
+                return self.downcast::<super::cpu::Cpu>().map(|cpu| cpu.$name$(::<$T>)?(_job));
                 #[cfg(not(feature = "cpu"))]
                 Err(super::foreign())
             }
@@ -65,4 +64,4 @@ macro_rules! overrides {
     };
 }
 
-overrides!(sum(Sum), multiply(Product), sort(Sorting), transform(Transform));
+overrides!(sum(Sum), multiply(Product), sort<T>(Sorting), transform<T>(Transform));

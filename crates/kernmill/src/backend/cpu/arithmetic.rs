@@ -156,7 +156,7 @@ impl Operands {
                         near &= scratch.get_lane::<T>(input, block * BLOCK + lane).abs() < limit as T;
                     }
                 }
-                if near { usual(scratch, span) } else { general(scratch, span) }
+                if near { usual.run(scratch, span) } else { general.run(scratch, span) }
             }
         )))
     }

@@ -264,7 +264,7 @@ impl<'a, const W: usize> Worker<'a, W> {
                     continue;
                 }
                 Step::Compute(operation) => {
-                    operation(self.scratch, span);
+                    operation.run(self.scratch, span);
                     continue;
                 }
                 // The test at the top of a loop, which mostly lets every thread pass.

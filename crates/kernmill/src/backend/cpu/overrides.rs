@@ -29,7 +29,7 @@ impl Cpu {
         };
     }
 
-    pub fn sort(&mut self, job: &Sorting) {
+    pub fn sort<T>(&mut self, job: &Sorting) {
         macro_rules! with {
             ($ty:ty) => {
                 // SAFETY: they are different buffers of such numbers.
@@ -44,7 +44,7 @@ impl Cpu {
                 }
             };
         }
-        match job.size {
+        match const { size_of::<T>() } {
             1 => with!(u8),
             2 => with!(u16),
             4 => with!(u32),
@@ -52,7 +52,7 @@ impl Cpu {
         }
     }
 
-    pub fn transform(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) {
+    pub fn transform<T>(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) {
         macro_rules! with {
             ($planner:tt) => {{
                 // SAFETY: they are different buffers of such numbers.
@@ -60,6 +60,6 @@ impl Cpu {
                 self.planners.$planner.transform(self.threads, job, x, out)
             }};
         }
-        if job.size == 4 { with!(0) } else { with!(1) }
+        if const { size_of::<T>() == 4 } { with!(0) } else { with!(1) }
     }
 }

@@ -12,7 +12,50 @@ use super::registers::{Blocks, Scratch};
 use crate::{Error, Result};
 
 /// A loop over some blocks of a batch.
-pub type Operation = Box<dyn Fn(Scratch, Blocks) + Send + Sync>;
+pub struct Operation(Box<dyn Compiled>);
+
+impl Operation {
+    /// For a loop that gains nothing from wider instructions.
+    pub fn new(work: impl Work) -> Self {
+        Self(Box::new(Plain(work)))
+    }
+
+    #[inline(always)]
+    pub fn run(&self, scratch: Scratch, span: Blocks) {
+        // SAFETY: `Simd::operation` uses only an instruction set that `Simd::choose` has detected.
+        unsafe { self.0.run(scratch, span) }
+    }
+}
+
+pub trait Work: Fn(Scratch, Blocks) + Send + Sync + 'static {}
+
+impl<F: Fn(Scratch, Blocks) + Send + Sync + 'static> Work for F {}
+
+/// A `dyn Fn` would hold a second copy of each loop, as its `FnOnce`.
+trait Compiled: Send + Sync {
+    /// # Safety
+    /// The processor has the instructions.
+    unsafe fn run(&self, scratch: Scratch, span: Blocks);
+}
+
+macro_rules! compiled {
+    ($name:ident $(, $features:literal)?) => {
+        struct $name<F>(F);
+
+        impl<F: Work> Compiled for $name<F> {
+            $(#[target_feature(enable = $features)])?
+            unsafe fn run(&self, scratch: Scratch, span: Blocks) {
+                (self.0)(scratch, span)
+            }
+        }
+    };
+}
+
+compiled!(Plain);
+#[cfg(target_arch = "x86_64")]
+compiled!(WithAvx2, "avx2,fma,bmi1,lzcnt,popcnt");
+#[cfg(target_arch = "x86_64")]
+compiled!(WithAvx512, "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt");
 
 pub const CHUNK: usize = 16;
 
@@ -104,31 +147,14 @@ impl Simd {
     }
 
     /// As [`Self::run`], chosen once, so that each call costs one jump.
-    #[allow(clippy::redundant_closure)]
-    pub fn operation(self, work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
+    pub fn operation(self, work: impl Work) -> Operation {
         #[cfg(target_arch = "x86_64")]
-        {
-            // A closure has the features of the function that it is written in.
-            #[target_feature(
-                enable = "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt"
-            )]
-            fn avx512(work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
-                Box::new(move |scratch, span| work(scratch, span))
-            }
-            #[target_feature(enable = "avx2,fma,bmi1,lzcnt,popcnt")]
-            fn avx2(work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
-                Box::new(move |scratch, span| work(scratch, span))
-            }
-            // SAFETY: as in `run`.
-            unsafe {
-                match self {
-                    Self::Avx512 => return avx512(work),
-                    Self::Avx2 => return avx2(work),
-                    Self::Portable => {}
-                }
-            }
+        match self {
+            Self::Avx512 => return Operation(Box::new(WithAvx512(work))),
+            Self::Avx2 => return Operation(Box::new(WithAvx2(work))),
+            _ => {}
         }
-        Box::new(work)
+        Operation::new(work)
     }
 
     /// One bit for each truth.

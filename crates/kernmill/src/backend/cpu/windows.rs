@@ -7,7 +7,7 @@ use kernmill_compiler::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
 
 use super::analysis::Lifetimes;
 use super::memory::Sharing;
-use super::registers::{BLOCK, Blocks, Register};
+use super::registers::{BLOCK, Blocks, Register, Scratch};
 use super::simd::{Operation, prefetch_after};
 
 /// A buffer that is seen through a register, and the bytes of its elements.
@@ -64,14 +64,14 @@ pub fn prefetching(operation: Operation, registers: &[Register], lanes: usize) -
     if windows.is_empty() {
         return operation;
     }
-    Box::new(move |scratch, _| {
+    Operation::new(move |scratch: Scratch, _| {
         for first in (0..lanes / BLOCK).step_by(BLOCKS) {
             for &window in &windows {
                 let start = scratch.lane::<u8>(window, first * BLOCK);
                 (0..BLOCKS * window.stride / 64)
                     .for_each(|line| prefetch_after(start.wrapping_add(64 * line)));
             }
-            operation(scratch, Blocks::run(first, BLOCKS));
+            operation.run(scratch, Blocks::run(first, BLOCKS));
         }
     })
 }

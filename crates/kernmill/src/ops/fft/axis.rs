@@ -50,9 +50,9 @@ pub fn transform<T: Real>(
     if countable(len)? == 1 {
         return out.copy_from(x);
     } else if device.info().overrides {
-        let (size, inverse) = (size_of::<T>(), direction == Direction::Inverse);
+        let inverse = direction == Direction::Inverse;
         return device.run_own("fft_cpu", &[x.touch(false)?, out.touch(true)?], move |backend, spans| {
-            backend.transform(&Transform { spans: [spans[0], spans[1]], size, len, stride, inverse })
+            backend.transform::<T>(&Transform { spans: [spans[0], spans[1]], len, stride, inverse })
         });
     }
     let Some(passes) = plan::passes(axis, size_of::<Complex<T>>(), &device.limits()) else {

@@ -222,7 +222,7 @@ fn hand_over<K: Number, V: Element>(
         &[keys.touch(false)?, sorted.touch(true)?, indices],
         move |backend, spans| {
             let (keys, sorted, indices) = (spans[0], spans[1], spans[2]);
-            backend.sort(&Sorting { keys, sorted, indices, size: size_of::<K>(), len, ranking })
+            backend.sort::<K>(&Sorting { keys, sorted, indices, len, ranking })
         },
     )?;
     match values {
