@@ -211,19 +211,22 @@ impl Hasher for Discriminant {
     }
 }
 
+/// Asked as `(&&probe)`, which finds these impls in order. Data needs none, and most constants are data.
 pub trait Compares {
     fn comparable(&self) -> Option<Comparable> {
         None
     }
 }
 
-impl<T: PartialEq, F: Fn() -> T + Copy> Compares for Probe<(T, F)> {
+impl<T: Data, F> Compares for &Probe<(T, F)> {}
+
+impl<T: PartialEq, F: Fn() -> T + Copy> Compares for &&Probe<(T, F)> {
     fn comparable(&self) -> Option<Comparable> {
         Some(Comparable::new::<T, F>())
     }
 }
 
-impl<T> Compares for &Probe<T> {}
+impl<T> Compares for Probe<T> {}
 
 pub trait Derefs {
     fn derefs(&self) -> bool {

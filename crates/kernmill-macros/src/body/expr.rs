@@ -174,7 +174,7 @@ impl Walker {
     pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (usize, TokenStream) {
         let (probe, argument) = self.probe(at);
         let note = self.note(quote_spanned!(at=>
-            __km::note::constant((&#argument).read_constant(), (&#argument).comparable())));
+            __km::note::constant((&#argument).read_constant(), (&&#argument).comparable())));
         (note, quote_spanned!(at=> #probe.constant(|| #expr)))
     }
 

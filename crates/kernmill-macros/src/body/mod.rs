@@ -108,6 +108,7 @@ pub fn describe(source: Source) -> Described {
     let (name, notes, locals, files) =
         (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
     let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
+    let count = notes.len();
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*};
         #thread
@@ -119,7 +120,9 @@ pub fn describe(source: Source) -> Described {
             t::Function { name: #name, parameters: &[#(#patterns),*], body: #body, locals: __LOCALS, track_caller: #track_caller }
         };
         const __LOCALS: &[u32] = &#locals;
-        __km::Description::new(&__FUNCTION, ::std::vec![#(#notes),*]) #(#receiver)* #(#shadowed)* #(#captures)*
+        let mut __description = __km::Description::new(&__FUNCTION, #count);
+        #(__description.note(#notes);)*
+        __description #(#receiver)* #(#shadowed)* #(#captures)*
     });
     Described { description, captured }
 }

@@ -68,7 +68,9 @@ impl<T: Numeric> Array<T> {
 }
 
 impl Array<bool> {
-    /// The flat indices, unless the operation is already `refused`.
+    /// The flat indices, unless the operation is already `refused`. It is inline so that only a program which uses it builds
+    /// its scan.
+    #[inline]
     #[track_caller]
     fn places_of_true(
         &self,

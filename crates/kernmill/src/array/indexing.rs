@@ -1,9 +1,9 @@
 //! Reading and adding at the places that another array names.
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use kernmill_compiler::lang::data::Data;
 use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
@@ -169,15 +169,14 @@ impl<T: Number> Array<T> {
                 [seed.clone(), seed.like(&places.shape, Op::Fetch, [seed.clone(), places.clone()])]
             })
         }
-        let wide: &dyn Any = &T::UNITS.1[0];
         macro_rules! atomically {
-            ($($ty:ty),*) => {$(
-                if wide.is::<$ty>() {
+            ($($ty:ty: $scalar:ident),*) => {$(
+                if const { matches!(T::Wide::TYPE, Type::Scalar(Scalar::$scalar)) } {
                     return within::<T, P, $ty>(self, places, values, |places, values, sums| add(places, values, sums).launch(places.len()));
                 }
             )*};
         }
-        atomically!(u32, i32, f32, u64, i64);
+        atomically!(u32: U32, i32: I32, f32: F32, u64: U64, i64: I64);
         within(self, places, values, |places, values, sums| {
             add_doubles(places, values, &mut sums.reinterpret_mut()).launch(places.len())
         })

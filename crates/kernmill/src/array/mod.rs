@@ -181,6 +181,13 @@ fn axis_among(axis: isize, rank: usize) -> Result<usize, String> {
     found.filter(|&axis| axis < rank).ok_or_else(|| format!("there is no axis {axis} among {rank}"))
 }
 
+fn expect_sound(device: &Device, inputs: &[&Arc<Node>]) -> Result<(), Refusal> {
+    inputs.iter().try_for_each(|input| input.check())?;
+    let Some(other) = inputs.iter().find(|input| input.device != *device) else { return Ok(()) };
+    let (own, other) = (device.name(), other.device.in_place_of(device));
+    Err(format!("they are on {own} and on {other}: move one with `to_device`").into())
+}
+
 /// How many elements a shape has, if it is allowed.
 pub(crate) fn admit(shape: &[usize]) -> Result<usize, String> {
     if shape.len() > MOST_AXES {
@@ -202,18 +209,7 @@ impl<T: Element> Array<T> {
         inputs: &[&Arc<Node>],
         make: impl FnOnce() -> Made<T>,
     ) -> Self {
-        let made = match (
-            inputs.iter().find_map(|input| input.error()),
-            inputs.iter().find(|input| input.device != *device),
-        ) {
-            (Some(error), _) => Err(error.clone().into()),
-            (_, Some(other)) => {
-                let (own, other) = (device.name(), other.device.in_place_of(device));
-                Err(format!("they are on {own} and on {other}: move one with `to_device`").into())
-            }
-            _ => make(),
-        };
-        match made {
+        match expect_sound(device, inputs).and_then(|()| make()) {
             Ok(array) => array,
             Err(Refusal::Inherited(error)) => Self::failed(device, error),
             Err(Refusal::Rule(rule)) => Self::failed(device, complaint(operation, inputs, &rule)),

@@ -27,40 +27,42 @@ pub(super) mod sealed {
 
         /// The shape of the part, and where its elements are. The choices start at the axis `first`.
         fn locate(&self, whole: &[usize], first: usize) -> Result<(Dims, Strided), String> {
-            let (mut choices, dense) = (vec![], Strided::dense(whole));
+            let mut choices = vec![];
             (0..first).for_each(|_| (..).choices(&mut choices));
             self.choices(&mut choices);
-            if choices.len() > whole.len() {
-                return Err(format!(
-                    "the selection reaches {} axes, and there are {}",
-                    choices.len(),
-                    whole.len()
-                ));
-            }
-            (choices.len()..whole.len()).for_each(|_| (..).choices(&mut choices));
-            let (mut shape, mut map) = (Dims::new(), Strided::default());
-            for (axis, Choice { ends, step }) in choices.into_iter().enumerate() {
-                let (start, end) = crate::runtime::buffer::ends(ends, whole[axis]);
-                if start > end || end > whole[axis] as u128 {
-                    let what = step.map_or(format!("index {start}"), |_| format!("range {start}..{end}"));
-                    return Err(format!(
-                        "the {what} is not within the {} elements of axis {axis}",
-                        whole[axis]
-                    ));
-                }
-                let (start, end, stride) = (start as usize, end as usize, dense.strides[axis]);
-                map.offset +=
-                    stride * if step.is_some_and(isize::is_negative) { end as i64 - 1 } else { start as i64 };
-                let Some(step) = step else { continue };
-                if step == 0 {
-                    return Err(format!("the step along axis {axis} is zero"));
-                }
-                let len = (end - start).div_ceil(step.unsigned_abs());
-                shape.push(len);
-                map.strides.push(if len > 1 { stride * step as i64 } else { 0 });
-            }
-            Ok((shape, map))
+            locate(choices, whole)
         }
+    }
+
+    fn locate(mut choices: Vec<Choice>, whole: &[usize]) -> Result<(Dims, Strided), String> {
+        let dense = Strided::dense(whole);
+        if choices.len() > whole.len() {
+            return Err(format!(
+                "the selection reaches {} axes, and there are {}",
+                choices.len(),
+                whole.len()
+            ));
+        }
+        (choices.len()..whole.len()).for_each(|_| (..).choices(&mut choices));
+        let (mut shape, mut map) = (Dims::new(), Strided::default());
+        for (axis, Choice { ends, step }) in choices.into_iter().enumerate() {
+            let (start, end) = crate::runtime::buffer::ends(ends, whole[axis]);
+            if start > end || end > whole[axis] as u128 {
+                let what = step.map_or(format!("index {start}"), |_| format!("range {start}..{end}"));
+                return Err(format!("the {what} is not within the {} elements of axis {axis}", whole[axis]));
+            }
+            let (start, end, stride) = (start as usize, end as usize, dense.strides[axis]);
+            map.offset +=
+                stride * if step.is_some_and(isize::is_negative) { end as i64 - 1 } else { start as i64 };
+            let Some(step) = step else { continue };
+            if step == 0 {
+                return Err(format!("the step along axis {axis} is zero"));
+            }
+            let len = (end - start).div_ceil(step.unsigned_abs());
+            shape.push(len);
+            map.strides.push(if len > 1 { stride * step as i64 } else { 0 });
+        }
+        Ok((shape, map))
     }
 }
 

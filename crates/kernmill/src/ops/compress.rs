@@ -31,6 +31,8 @@ pub fn compress<T: Element>(
 }
 
 /// As [`compress`], for the indices at which `mask` is true.
+// Inline, so that only a program which uses it builds its scan.
+#[inline]
 #[track_caller]
 pub fn nonzero(mask: &Slice<bool>, out: &mut Slice<u32>, count: &mut Slice<u32>) -> Result<()> {
     attempt("nonzero", || compress_indices(mask, &counted(mask, out, count)?, out).launch(mask.len()))
