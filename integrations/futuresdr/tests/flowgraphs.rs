@@ -189,7 +189,7 @@ fn a_slow_stage_holds_no_executor_thread() -> Result<()> {
     let (other, head) = (ChannelSource::<usize>::new(start), Head::<usize>::new(1));
     let answer = Sink::<_, usize>::new(move |&made: &usize| finished.send(made).unwrap());
     connect!(flowgraph, source > block > sink; other > head > answer);
-    assert_eq!(runtime().run(flowgraph)?.block(&block)?.counters().chunks, 1);
+    assert_eq!(runtime().run(flowgraph)?.block(&block)?.counters().chunks(), 1);
     Ok(())
 }
 
