@@ -21,8 +21,8 @@ pub struct Description {
 }
 
 impl Description {
-    pub fn new(function: &'static Function, notes: usize) -> Self {
-        Self { function, notes: Vec::with_capacity(notes), receiver: None, captured: vec![], shadowed: false }
+    pub fn new(function: &'static Function) -> Self {
+        Self { function, notes: vec![], receiver: None, captured: vec![], shadowed: false }
     }
 
     /// A call for each note is quicker to build than one `vec!`, which must be able to drop every prefix of itself.

@@ -108,7 +108,6 @@ pub fn describe(source: Source) -> Described {
     let (name, notes, locals, files) =
         (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
     let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
-    let count = notes.len();
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*};
         #thread
@@ -120,7 +119,7 @@ pub fn describe(source: Source) -> Described {
             t::Function { name: #name, parameters: &[#(#patterns),*], body: #body, locals: __LOCALS, track_caller: #track_caller }
         };
         const __LOCALS: &[u32] = &#locals;
-        let mut __description = __km::Description::new(&__FUNCTION, #count);
+        let mut __description = __km::Description::new(&__FUNCTION);
         #(__description.note(#notes);)*
         __description #(#receiver)* #(#shadowed)* #(#captures)*
     });

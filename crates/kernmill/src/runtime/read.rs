@@ -1,6 +1,7 @@
 //! From the device to the host.
 
 use std::collections::VecDeque;
+use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
@@ -76,7 +77,7 @@ impl<T: Element> Slice<T> {
     }
 }
 
-struct Reading {
+struct Reading<T> {
     device: Device,
     wait: Wait,
     len: usize,
@@ -86,14 +87,12 @@ struct Reading {
     pieces: VecDeque<Arc<dyn Download>>,
     /// Not yet asked for. Only a blocking read leaves any, since it keeps the slice borrowed.
     rest: Span,
-    /// The bytes of an element, and what vets them.
-    size: usize,
-    admit: fn(&[u8]) -> Result<()>,
+    element: PhantomData<T>,
 }
 
-impl Reading {
+impl<T: Element> Reading<T> {
     #[track_caller]
-    fn start<T: Element>(slice: &Slice<T>, wait: Wait) -> Result<Self> {
+    fn start(slice: &Slice<T>, wait: Wait) -> Result<Self> {
         recorder::refuse("read")?;
         let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
@@ -105,8 +104,7 @@ impl Reading {
             last: 0,
             pieces: VecDeque::new(),
             rest,
-            size: size_of::<T>(),
-            admit: bytes::admit::<T>,
+            element: PhantomData,
         };
         slice.device().with_queue(|queue| {
             queue.note_copy(Some(&slice.storage().spoilage), &reading.spoilage, true)?;
@@ -117,7 +115,7 @@ impl Reading {
     }
 
     fn ask(&mut self, queue: &mut Queue) -> Result<()> {
-        let piece = (PIECE / self.size.max(1)).max(1) * self.size;
+        let piece = (PIECE / size_of::<T>().max(1)).max(1) * size_of::<T>();
         while self.rest.len > 0 && (self.wait == Wait::Async || self.pieces.len() < PIECES_AHEAD) {
             let len = self.rest.len.min(piece);
             self.pieces.push_back(queue.backend.read(Some(self.rest.part(0, len)))?);
@@ -127,8 +125,8 @@ impl Reading {
     }
 
     /// Writes all of `out`, with valid elements only, unless it fails.
-    async fn fill(mut self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
-        let (device, admit) = (self.device.clone(), self.admit);
+    async fn fill(mut self, out: &mut [MaybeUninit<T>]) -> Result<()> {
+        let (device, mut out) = (self.device.clone(), bytes::uninitialised(out));
         if let Some(first) = self.pieces.front() {
             self.wait.until_ready(first).await;
         }
@@ -143,15 +141,14 @@ impl Reading {
                 let part = out
                     .split_off_mut(..bytes.len())
                     .ok_or_else(|| Error::invalid("a read gave too many bytes"));
-                outcome = admit(bytes).and(part).map(|part| parallel::copy(bytes, part));
+                outcome = bytes::admit::<T>(bytes).and(part).map(|part| parallel::copy(bytes, part));
             };
             device.receive(self.wait, &piece, &mut take).await.and(outcome)?;
         }
         Ok(())
     }
 
-    /// `T` is the type that it was started with, here and below.
-    async fn into_vec<T: Element>(self) -> Result<Vec<T>> {
+    async fn into_vec(self) -> Result<Vec<T>> {
         let (mut elements, len) = (Vec::new(), self.len);
         let full = |_| {
             Error::new(
@@ -160,16 +157,16 @@ impl Reading {
             )
         };
         elements.try_reserve_exact(len).map_err(full)?;
-        self.fill(bytes::uninitialised(&mut elements.spare_capacity_mut()[..len])).await?;
+        self.fill(&mut elements.spare_capacity_mut()[..len]).await?;
         // SAFETY: `fill` has written this many valid elements.
         unsafe { elements.set_len(len) };
         Ok(elements)
     }
 
-    async fn into_slice<T: Element>(self, out: &mut [T]) -> Result<()> {
+    async fn into_slice(self, out: &mut [T]) -> Result<()> {
         // SAFETY: the layouts are the same, and `fill` writes only whole, valid elements.
         let out =
             unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().cast::<MaybeUninit<T>>(), out.len()) };
-        self.fill(bytes::uninitialised(out)).await
+        self.fill(out).await
     }
 }

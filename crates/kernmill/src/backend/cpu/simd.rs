@@ -15,21 +15,12 @@ use crate::{Error, Result};
 pub struct Operation(Box<dyn Compiled>);
 
 impl Operation {
-    /// For a loop that gains nothing from wider instructions.
-    pub fn new(work: impl Work) -> Self {
-        Self(Box::new(Plain(work)))
-    }
-
     #[inline(always)]
     pub fn run(&self, scratch: Scratch, span: Blocks) {
         // SAFETY: `Simd::operation` uses only an instruction set that `Simd::choose` has detected.
         unsafe { self.0.run(scratch, span) }
     }
 }
-
-pub trait Work: Fn(Scratch, Blocks) + Send + Sync + 'static {}
-
-impl<F: Fn(Scratch, Blocks) + Send + Sync + 'static> Work for F {}
 
 /// A `dyn Fn` would hold a second copy of each loop, as its `FnOnce`.
 trait Compiled: Send + Sync {
@@ -42,7 +33,7 @@ macro_rules! compiled {
     ($name:ident $(, $features:literal)?) => {
         struct $name<F>(F);
 
-        impl<F: Work> Compiled for $name<F> {
+        impl<F: Fn(Scratch, Blocks) + Send + Sync> Compiled for $name<F> {
             $(#[target_feature(enable = $features)])?
             unsafe fn run(&self, scratch: Scratch, span: Blocks) {
                 (self.0)(scratch, span)
@@ -147,14 +138,14 @@ impl Simd {
     }
 
     /// As [`Self::run`], chosen once, so that each call costs one jump.
-    pub fn operation(self, work: impl Work) -> Operation {
-        #[cfg(target_arch = "x86_64")]
-        match self {
-            Self::Avx512 => return Operation(Box::new(WithAvx512(work))),
-            Self::Avx2 => return Operation(Box::new(WithAvx2(work))),
-            _ => {}
-        }
-        Operation::new(work)
+    pub fn operation(self, work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
+        Operation(match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => Box::new(WithAvx512(work)),
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => Box::new(WithAvx2(work)),
+            _ => Box::new(Plain(work)),
+        })
     }
 
     /// One bit for each truth.

@@ -7,8 +7,8 @@ use kernmill_compiler::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
 
 use super::analysis::Lifetimes;
 use super::memory::Sharing;
-use super::registers::{BLOCK, Blocks, Register, Scratch};
-use super::simd::{Operation, prefetch_after};
+use super::registers::{BLOCK, Blocks, Register};
+use super::simd::{Operation, Simd, prefetch_after};
 
 /// A buffer that is seen through a register, and the bytes of its elements.
 #[derive(Clone, Copy, PartialEq)]
@@ -64,7 +64,7 @@ pub fn prefetching(operation: Operation, registers: &[Register], lanes: usize) -
     if windows.is_empty() {
         return operation;
     }
-    Operation::new(move |scratch: Scratch, _| {
+    Simd::Portable.operation(move |scratch, _| {
         for first in (0..lanes / BLOCK).step_by(BLOCKS) {
             for &window in &windows {
                 let start = scratch.lane::<u8>(window, first * BLOCK);
