@@ -80,7 +80,14 @@ step_examples() {
   python3 "$root/crates/kernmill/examples/dlpack/round_trip.py" libdlpack.so
 }
 
+# So that a first call compiles, whatever ran before.
+empty_caches() {
+  CUDA_CACHE_PATH=$(mktemp -d -p "$PWD")
+  export CUDA_CACHE_PATH __GL_SHADER_DISK_CACHE_PATH=$CUDA_CACHE_PATH
+}
+
 step_bench() {
+  empty_caches
   local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
@@ -89,6 +96,7 @@ step_bench() {
 }
 
 step_matmul() {
+  empty_caches
   # PyTorch brings cuBLAS, where the toolkit is not on the library path.
   local cublas
   cublas=$(python3 -c 'import nvidia; print(nvidia.__path__[0])' || true)/cu13/lib
