@@ -19,6 +19,7 @@ pub mod math;
 pub mod passes;
 pub mod pipeline;
 mod refusal;
+pub mod sorting;
 
 #[doc(hidden)]
 pub use lang::for_macros as __private;

@@ -1,6 +1,7 @@
 //! Questions about a kernel, and walks over its statements.
 
 use super::*;
+use crate::sorting::sort;
 
 impl Kernel {
     pub fn constant(&self, value: Value) -> Option<u64> {
@@ -48,7 +49,7 @@ impl Kernel {
     pub fn accessed(&self) -> Vec<MemoryId> {
         let mut accessed = vec![];
         walk(&self.body, &mut |stmt| accessed.extend(stmt.access().map(|access| access.memory)));
-        accessed.sort_unstable();
+        sort(&mut accessed);
         accessed.dedup();
         accessed
     }

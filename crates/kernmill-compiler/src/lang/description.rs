@@ -49,7 +49,10 @@ impl Description {
 pub type Describer = fn() -> Description;
 
 pub fn describer<F: Fn() -> Description + Copy>(_: F) -> Describer {
-    || conjure::<F>()()
+    fn describe<F: Fn() -> Description + Copy>() -> Description {
+        conjure::<F>()()
+    }
+    describe::<F>
 }
 
 #[derive(Clone, Copy)]

@@ -96,10 +96,12 @@ pub fn never<T>() -> T {
 
 /// The one value of a closure that captures nothing but probes.
 pub(super) fn conjure<F: Copy>() -> F {
-    const { assert!(size_of::<F>() == 0, "a capitalised name in a kernel must be a constant") };
-    // SAFETY: `F` has no bytes. Every caller gives it a closure's type, which is inhabited, and
-    // since it is `Copy`, one more value of it means nothing.
-    unsafe { std::mem::zeroed() }
+    const {
+        assert!(size_of::<F>() == 0, "a capitalised name in a kernel must be a constant");
+        // SAFETY: `F` has no bytes. Every caller gives it a closure's type, which is inhabited, and
+        // since it is `Copy`, one more value of it means nothing.
+        unsafe { std::mem::zeroed() }
+    }
 }
 
 /// Names a type where its own name is out of scope.

@@ -13,6 +13,7 @@ use crate::lang::description::{Callee, Describer, Description};
 use crate::lang::device_fn::{Operands, Pulls};
 use crate::lang::note::leading_references;
 use crate::lang::tree::{Closure, Name, Node, Nodes, NoteId, Pattern};
+use crate::sorting::sort;
 
 /// A function may be inside itself by way of closures and generics, but not this often.
 const MOST_REENTRIES: usize = 12;
@@ -223,7 +224,7 @@ None => self.borrow(chain.swap_remove(0), mutable),
         let Frame { description, captured, pinned, locals, .. } = self.frame();
         let mut captures = description.function.locals[tree.mentions.clone()].to_vec();
         captures.retain(|key| (*key as usize) < tree.mentions.start && locals.contains_key(key));
-        captures.sort_unstable();
+        sort(&mut captures);
         captures.dedup();
         let is_rebound =
             |key| tree.rebinds.iter().any(|&mention| description.function.locals[mention] == key);

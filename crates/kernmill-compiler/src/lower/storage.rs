@@ -12,6 +12,7 @@ use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, BinOp, MemoryId, Space, Ty, Value, Var};
 use crate::lang::types::{Scalar, Type};
+use crate::sorting::sort_by_key;
 
 /// The most scalars that one array value may have.
 pub const LARGEST_ARRAY: usize = 1 << 16;
@@ -122,7 +123,7 @@ pub fn laid_out(ty: &Type, memory: MemoryId, offset: usize, strides: &[usize]) -
         }
         Type::Struct(layout) => {
             let mut fields: Vec<_> = layout.fields.iter().collect();
-            fields.sort_by_key(|field| field.name);
+            sort_by_key(&mut fields, |field| field.name);
             let names = fields.iter().map(|field| field.name.to_string()).collect();
             let form =
                 Form::Struct(Rc::new(super::value::Fields { type_name: layout.name, written: None, names }));

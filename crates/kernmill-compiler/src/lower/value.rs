@@ -7,6 +7,7 @@ use super::iterate::Adaptor;
 use super::storage::Stored;
 use crate::ir::Value;
 use crate::lang::types::Scalar;
+use crate::sorting::sort_by;
 
 #[derive(Clone, Copy)]
 pub struct Num {
@@ -154,7 +155,7 @@ impl Val {
         written: Option<&'static str>,
         mut fields: Vec<(String, Val)>,
     ) -> Self {
-        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        sort_by(&mut fields, |a, b| a.0.cmp(&b.0));
         let (names, values): (_, Vec<_>) = fields.into_iter().unzip();
         Self::record(Form::Struct(Rc::new(Fields { type_name, written, names })), values)
     }

@@ -1,6 +1,7 @@
 //! Joins loads or stores of neighbouring scalars into one access of up to 16 bytes.
 
 use crate::ir::*;
+use crate::sorting::sort;
 
 /// `aligned` says that every buffer starts on a multiple of 16 bytes.
 pub fn combine(kernel: &mut Kernel, aligned: bool) {
@@ -33,7 +34,7 @@ fn within(kernel: &Kernel, body: &mut Body, aligned: bool) {
             }
             _ => return,
         };
-        group.sort_unstable();
+        sort(&mut group);
         body[k + kept] = joined;
         group.iter().rev().filter(|&&offset| offset != kept).for_each(|offset| drop(body.remove(k + offset)));
     }
@@ -103,7 +104,7 @@ impl Affine {
     fn of(kernel: &Kernel, value: Value) -> Self {
         let mut sum = Self::default();
         sum.add(kernel, value, 1, 6);
-        sum.terms.sort_unstable();
+        sort(&mut sum.terms);
         sum
     }
 

@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::*;
+use crate::sorting::sort;
 
 /// How far a loop is unrolled: in turns, and in statements written.
 #[derive(Clone, Copy)]
@@ -272,7 +273,7 @@ fn assigned<'a>(bodies: impl IntoIterator<Item = &'a Body>) -> Vec<Var> {
     for body in bodies {
         walk(body, &mut |stmt| vars.extend(if let Stmt::Set(var, _) = stmt { Some(*var) } else { None }));
     }
-    vars.sort_unstable();
+    sort(&mut vars);
     vars.dedup();
     vars
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::sorting::sort_by_key;
 
 use super::make::giving;
 use super::map::stretch;
@@ -156,7 +157,7 @@ impl<T: Element> Array<T> {
     /// The same reduction out of elementwise steps, which have gradients whatever the operator is.
     fn by_pairs(&self, axes: Chosen, operator: &DeviceFn<fn(T, T) -> T>) -> Self {
         let (mut order, count) = (Dims::from_iter(0..self.rank()), axes.count(self.shape()));
-        order.sort_by_key(|&axis| !axes.has(axis));
+        sort_by_key(&mut order, |&axis| !axes.has(axis));
         let mut rows = Self::of(self.node.permuted(&order).reshaped(&[count, self.len() / count]));
         while let &[len @ (2..), _] = rows.shape() {
             let pairs = rows.slice(Step(..len - 1, 2)).zip(

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use kernmill_compiler::sorting::sort_by_key;
+
 use super::map::{broadcast, stretch};
 use super::node::{Node, Op};
 use super::reduce::Chosen;
@@ -38,7 +40,7 @@ pub(super) fn slope(View { shape, map }: &View, input: &Node, seed: &Arc<Node>) 
         return input.zeros(&input.shape).overlaid(&sums, place);
     }
     let (mut order, dense) = (Dims::from_iter(0..sums.shape.len()), Strided::dense(&sums.shape).strides);
-    order.sort_by_key(|&axis| -place.strides[axis].abs());
+    sort_by_key(&mut order, |&axis| -place.strides[axis].abs());
     let backwards = order.iter().filter(|&&axis| place.strides[axis] < 0);
     let back = Strided {
         offset: backwards.map(|&axis| dense[axis] * (sums.shape[axis] as i64 - 1)).sum(),
@@ -114,7 +116,7 @@ impl<T: Element> Array<T> {
         let mut order = Vec::from_iter((0..self.rank()).filter(|&axis| !chosen.has(axis)));
         order.extend(axes.iter().filter_map(|&axis| self.axis(axis).ok()));
         let mut back = Vec::from_iter(0..self.rank() as isize);
-        back.sort_by_key(|&place| order[place as usize]);
+        sort_by_key(&mut back, |&place| order[place as usize]);
         Ok((self.restored(&Vec::from_iter(order.into_iter().map(|axis| axis as isize))), back))
     }
 

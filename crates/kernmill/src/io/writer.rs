@@ -5,6 +5,7 @@ use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use kernmill_compiler::sorting::{sort, sort_by_key};
 use safetensors::tensor::{Metadata, TensorInfo};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
@@ -88,7 +89,7 @@ impl ArchiveWriter {
             Ok(file.sync_all()?)
         };
         let mut names: Vec<_> = self.entries.iter().map(|entry| &entry.name).collect();
-        names.sort();
+        sort(&mut names);
         let outcome = match names.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(twice) => Err(malformed(format!("two arrays are named `{}`", twice[0]))),
             None if target.symlink_metadata().is_ok_and(|old| !old.is_file()) => {
@@ -113,7 +114,7 @@ impl ArchiveWriter {
     /// The widest elements go first, so that all are aligned.
     fn write_safetensors(&self, out: &mut dyn Write) -> Result<(), Problem> {
         let (mut entries, mut index, mut end) = (Vec::from_iter(&self.entries), vec![], 0);
-        entries.sort_by_key(|entry| std::cmp::Reverse(entry.kind.size()));
+        sort_by_key(&mut entries, |entry| std::cmp::Reverse(entry.kind.size()));
         for Entry { name, kind, node } in &entries {
             let dtype = names(*kind).1.ok_or_else(|| {
                 malformed(format!("safetensors has no `{kind}`: cast `{name}`, or save it as npz"))

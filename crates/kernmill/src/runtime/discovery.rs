@@ -2,6 +2,8 @@
 
 use std::sync::Mutex;
 
+use kernmill_compiler::sorting::sort_by_key;
+
 use crate::backend::{self, NAMES, Opened, lock};
 use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
 
@@ -53,7 +55,7 @@ impl Device {
                 devices.extend(Self::open_async(&format!("{name}:{number}")).await);
             }
         }
-        devices.sort_by_key(Self::is_emulated);
+        sort_by_key(&mut devices, Self::is_emulated);
         devices
     }
 

@@ -11,6 +11,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use kernmill_compiler::sorting::sort_by_key;
 use twox_hash::XxHash3_128;
 
 use super::file::{UNFINISHED, replace};
@@ -103,7 +104,7 @@ impl DiskCache {
 
     fn trim(&self) -> io::Result<()> {
         let (mut files, mut kept) = (self.files()?, 0);
-        files.sort_by_key(|&(_, _, used)| std::cmp::Reverse(used));
+        sort_by_key(&mut files, |&(_, _, used)| std::cmp::Reverse(used));
         for (path, bytes, used) in files {
             kept += bytes.next_multiple_of(BLOCK);
             if kept > self.limit || !is_entry(&path) && used.elapsed().is_ok_and(|age| age > ABANDONED) {

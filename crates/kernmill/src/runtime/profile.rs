@@ -4,6 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use kernmill_compiler::sorting::{sort, sort_by_key};
 use web_time::Instant;
 
 use super::recording::recorder;
@@ -176,14 +177,14 @@ impl Profile {
     /// Each kernel that ran, the one that took longest first.
     pub fn kernels(&self) -> Vec<KernelTime> {
         let mut launches: Vec<_> = self.launches.iter().collect();
-        launches.sort();
+        sort(&mut launches);
         let row = |same: &[&(String, Duration, Duration)]| KernelTime {
             name: same[0].0.clone(),
             count: same.len(),
             time: same.iter().map(|(_, _, length)| length).sum(),
         };
         let mut rows: Vec<_> = launches.chunk_by(|a, b| a.0 == b.0).map(row).collect();
-        rows.sort_by_key(|row| std::cmp::Reverse(row.time));
+        sort_by_key(&mut rows, |row| std::cmp::Reverse(row.time));
         rows
     }
 

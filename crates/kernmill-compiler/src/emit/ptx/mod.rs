@@ -15,6 +15,7 @@ pub use inline::OLDEST;
 use super::{plain_name, put};
 use crate::ir::*;
 use crate::lang::fragment::Units;
+use crate::sorting::sort_by_key;
 
 /// The most shared memory that a kernel can declare.
 const STATIC_SHARED: u64 = 48 << 10;
@@ -153,7 +154,7 @@ impl Writer<'_> {
         put!(self, ".version {major}.{minor}\n.target {}\n.address_size 64\n", needed.target());
         // In one pool, the most aligned come first and so need no padding.
         let mut pooled = (dynamic_shared(kernel) > 0).then_some(0);
-        memories.sort_by_key(|&memory| std::cmp::Reverse(kernel[memory].align));
+        sort_by_key(&mut memories, |&memory| std::cmp::Reverse(kernel[memory].align));
         if pooled.is_some() {
             put!(self, ".extern .shared .align {} .b8 pool[];", kernel[memories[0]].align);
         }

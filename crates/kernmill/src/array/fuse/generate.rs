@@ -7,6 +7,7 @@
 use kernmill_compiler::ir::{BinOp, Builder, Builtin, Position, Value};
 use kernmill_compiler::lang::types::{Scalar, Type};
 use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
+use kernmill_compiler::sorting::sort_by_key;
 
 use super::plan::{Action, Number, Pattern, Plan, Same, Teams};
 
@@ -202,7 +203,7 @@ impl Writer<'_> {
         if let Action::Load(_, pattern) = action
             && let Some(axis) = self.plan.patterns[*pattern].quad
         {
-            order.sort_by_key(|&k| (k / lanes.len(), place(k).1[axis + 1..].to_vec()));
+            sort_by_key(&mut order, |&k| (k / lanes.len(), place(k).1[axis + 1..].to_vec()));
         }
         let line = match action {
             Action::Map(.., Some(Same(line))) => Some(&*Box::leak(Box::new(Position {

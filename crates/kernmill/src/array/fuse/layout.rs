@@ -7,6 +7,7 @@ use crate::array::node::Node;
 use crate::array::strided::{Dims, Strided};
 use crate::runtime::grid::Axes;
 use kernmill_compiler::pipeline::Target;
+use kernmill_compiler::sorting::sort_by_key;
 use smallvec::SmallVec;
 
 /// From this many elements on, a GPU's thread takes four at a time.
@@ -32,7 +33,7 @@ impl Space {
             .find(|access| inner.iter().all(|&axis| access.first.stride(axis) != 0))
             .filter(|_| !ordered)
         {
-            inner.sort_by_key(|&axis| -longest.first.stride(axis).abs());
+            sort_by_key(&mut inner, |&axis| -longest.first.stride(axis).abs());
         }
         let maps = accesses
             .iter()

@@ -161,7 +161,6 @@ impl Operands {
         )))
     }
 
-    #[allow(clippy::unnecessary_cast)]
     fn unary(self, op: UnOp, from: Ty, to: Ty) -> Operation {
         match op {
             UnOp::Not => each!(bits from, |T| self.one(|a: T| !a)),
@@ -176,7 +175,21 @@ impl Operands {
             UnOp::CountOnes => self.one(u32::count_ones),
             UnOp::LeadingZeros => self.one(u32::leading_zeros),
             UnOp::ReverseBits => self.one(u32::reverse_bits),
-            UnOp::Convert => each!(number from, |A| each!(number to, |R| self.one(|a: A| a as R))),
+            UnOp::Convert => match (from, to) {
+                (Ty::F32, Ty::F64) => self.one(|a: f32| a as f64),
+                (Ty::F64, Ty::F32) => self.one(|a: f64| a as f32),
+                (Ty::F32 | Ty::F64, Ty::F32 | Ty::F64) => self.copy(to),
+                (Ty::F32 | Ty::F64, _) => {
+                    each!(float from, |A| each!(integer to, |R| self.one(|a: A| a as R)))
+                }
+                (_, Ty::F32 | Ty::F64) => {
+                    each!(integer from, |A| each!(float to, |R| self.one(|a: A| a as R)))
+                }
+                _ if from.bits() == to.bits() => self.copy(to),
+                (Ty::U32, _) => self.one(|a: u32| a as u64),
+                (Ty::I32, _) => self.one(|a: i32| a as i64),
+                _ => self.one(|a: u64| a as u32),
+            },
             UnOp::Bitcast | UnOp::Opaque => self.copy(to),
         }
     }
@@ -208,7 +221,8 @@ impl Operands {
             (BinOp::Shr, _) => each!(integer ty, |T| self.two(T::wrapping_shr)),
             (BinOp::Min, _) => each!(number ty, |T| self.two(T::min)),
             (BinOp::Max, _) => each!(number ty, |T| self.two(T::max)),
-            (BinOp::Eq, _) => each!(number ty, |T| self.two(|a: T, b: T| truth(a == b))),
+            (BinOp::Eq, true) => each!(float ty, |T| self.two(|a: T, b: T| truth(a == b))),
+            (BinOp::Eq, _) => each!(bits ty, |T| self.two(|a: T, b: T| truth(a == b))),
             (BinOp::Lt, _) => each!(number ty, |T| self.two(|a: T, b: T| truth(a < b))),
             (BinOp::Le, _) => each!(float ty, |T| self.two(|a: T, b: T| truth(a <= b))),
         }

@@ -1,11 +1,11 @@
 //! From a kernel's IR to the steps that a batch runs, and the registers that they use.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
 
 use kernmill_compiler::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
 use kernmill_compiler::lang::arguments::header;
 use kernmill_compiler::pipeline::Program;
+use rustc_hash::FxHashMap;
 
 use super::analysis::{Lifetimes, Variation};
 use super::arithmetic::{Operands, Operation};
@@ -111,7 +111,7 @@ impl Plan {
             vars: vec![],
             sharing: (0..kernel.memories.len()).map(|memory| sharing(kernel, memory, lanes)).collect(),
             free: vec![],
-            due: BTreeMap::new(),
+            due: FxHashMap::default(),
             in_window: vec![false; kernel.values.len()],
             read: vec![Cell::new(false); kernel.values.len()],
             bytes: 0,
@@ -228,7 +228,7 @@ struct Planner<'a> {
     sharing: Vec<Sharing>,
     free: Vec<Register>,
     /// The registers in use, by when they fall free.
-    due: BTreeMap<usize, Vec<Register>>,
+    due: FxHashMap<usize, Vec<Register>>,
     bytes: usize,
     /// As [`Lifetimes`] counts it.
     now: usize,

@@ -4,6 +4,7 @@
 //! out just as a register is. So the register can be a *window* onto the buffer itself.
 
 use kernmill_compiler::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
+use kernmill_compiler::sorting::sort_by_key;
 
 use super::analysis::Lifetimes;
 use super::memory::Sharing;
@@ -59,7 +60,7 @@ pub fn find(
 pub fn prefetching(operation: Operation, registers: &[Register], lanes: usize) -> Operation {
     const BLOCKS: usize = 2;
     let mut windows: Vec<_> = registers.iter().copied().filter(|register| register.base != 0).collect();
-    windows.sort_by_key(|register| register.base);
+    sort_by_key(&mut windows, |register| register.base);
     windows.dedup();
     if windows.is_empty() {
         return operation;

@@ -5,6 +5,7 @@
 #![allow(non_snake_case, non_camel_case_types, reason = "the driver's own names")]
 
 use std::ffi::{c_char, c_void};
+use std::mem::transmute;
 use std::sync::LazyLock;
 
 use libloading::Library;
@@ -80,15 +81,22 @@ pub fn is_present() -> bool {
     LIBRARY.is_some()
 }
 
+/// A function of the driver, whatever its signature.
+type Function = unsafe extern "system" fn();
+
+fn look_up(name: &str) -> Option<Function> {
+    // SAFETY: it is not called as this type.
+    unsafe { LIBRARY.as_ref()?.get(name).ok().map(|function| *function) }
+}
+
 macro_rules! functions {
     ($($name:ident($($parameter:ident: $ty:ty),*);)*) => {$(
         #[allow(clippy::too_many_arguments)]
         pub unsafe fn $name($($parameter: $ty),*) -> CUresult {
-            static OWN: LazyLock<Option<unsafe extern "system" fn($($ty),*) -> CUresult>> =
-                // SAFETY: this is its signature.
-                LazyLock::new(|| unsafe { LIBRARY.as_ref()?.get(stringify!($name)).ok().map(|own| *own) });
-            // SAFETY: by the caller.
-            OWN.map_or(CUDA_ERROR_NOT_FOUND, |own| unsafe { own($($parameter),*) })
+            static OWN: LazyLock<Option<Function>> = LazyLock::new(|| look_up(stringify!($name)));
+            let Some(own) = *OWN else { return CUDA_ERROR_NOT_FOUND };
+            // SAFETY: this is its signature, and the caller answers for the arguments.
+            unsafe { transmute::<Function, unsafe extern "system" fn($($ty),*) -> CUresult>(own)($($parameter),*) }
         }
     )*};
 }

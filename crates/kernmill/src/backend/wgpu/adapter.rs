@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::Target;
+use kernmill_compiler::sorting::sort_by_key;
 use wgpu::{CooperativeScalarType, DeviceType, Features};
 
 use crate::backend::info::{Feature, Info, Limits};
@@ -58,7 +59,9 @@ async fn adapters() -> Vec<wgpu::Adapter> {
         DeviceType::Other,
         DeviceType::Cpu,
     ];
-    adapters.sort_by_key(|adapter| kinds.iter().position(|kind| *kind == adapter.get_info().device_type));
+    sort_by_key(&mut adapters, |adapter| {
+        kinds.iter().position(|kind| *kind == adapter.get_info().device_type)
+    });
     adapters
 }
 

@@ -1,5 +1,6 @@
 //! How a length is divided: into passes through device memory, and each of those into stages in registers.
 
+use kernmill_compiler::sorting::sort_by;
 use smallvec::SmallVec;
 
 use crate::Limits;
@@ -48,7 +49,7 @@ fn divide(len: usize, mut count: usize, most: usize) -> Option<Factors> {
                 *factors.iter_mut().min()? *= prime;
             }
         }
-        factors.sort_unstable_by(|a, b| b.cmp(a));
+        sort_by(&mut factors, |a, b| b.cmp(a));
         if rest > 1 || factors[0] <= most {
             factors.retain(|factor| *factor > 1);
             return (rest == 1).then_some(factors);

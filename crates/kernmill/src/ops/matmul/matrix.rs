@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Deref;
 
+use kernmill_compiler::sorting::sort;
+
 use crate::{Element, Slice};
 
 /// A slice seen as one matrix, or as a batch of them. One that leaves its slice is an error when it is used.
@@ -74,7 +76,7 @@ impl<S> Matrix<S> {
     /// It cannot overlap if each axis steps over all that those with shorter strides reach.
     pub(super) fn may_overlap(&self) -> bool {
         let mut axes: Vec<_> = self.strides.into_iter().zip(self.shape).filter(|&(_, len)| len > 1).collect();
-        axes.sort_unstable();
+        sort(&mut axes);
         !self.shape.contains(&0)
             && axes
                 .into_iter()

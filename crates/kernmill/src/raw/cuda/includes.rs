@@ -2,7 +2,7 @@
 //!
 //! This errs on the side of too many: it ignores `#if`, and takes a name from every folder that has it.
 
-use std::collections::BTreeMap;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::compile::Unit;
@@ -11,7 +11,7 @@ const MOST_FILES: usize = 4096;
 const LARGEST_FILE: u64 = 16 << 20;
 
 /// Where each name leads, in order, and the contents of each such file.
-pub type Files = (Vec<(PathBuf, PathBuf)>, BTreeMap<PathBuf, String>);
+pub type Files = (Vec<(PathBuf, PathBuf)>, Vec<String>);
 
 /// `None` if a macro names one, or if there are too many. In `toolkit`, CUDA's own folders, macros name only
 /// what comes with the rest.
@@ -27,7 +27,7 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
     {
         wanted.extend(included(text, false)?.into_iter().map(|included| (beside(name.as_ref()), included)));
     }
-    let (mut found, mut files) = (vec![], BTreeMap::new());
+    let (mut found, mut seen, mut texts) = (vec![], HashSet::new(), vec![]);
     while let Some((own, name)) = wanted.pop() {
         for path in folders.iter().chain([&own]).map(|folder| folder.join(&name)) {
             let Some(len) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
@@ -38,10 +38,10 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
             let folder = Path::new(".").join(beside(&path)).canonicalize().ok()?;
             let (spelt, path) = (path.clone(), folder.join(path.file_name()?));
             found.push((spelt, path.clone()));
-            if files.contains_key(&path) {
+            if !seen.insert(path.clone()) {
                 continue;
             }
-            if files.len() == MOST_FILES || len > LARGEST_FILE {
+            if texts.len() == MOST_FILES || len > LARGEST_FILE {
                 return None;
             }
             let text = std::fs::read(&path).ok()?.into_iter().map(char::from).collect::<String>();
@@ -50,10 +50,10 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
                     .into_iter()
                     .map(|included| (folder.clone(), included)),
             );
-            files.insert(path, text);
+            texts.push(text);
         }
     }
-    Some((found, files))
+    Some((found, texts))
 }
 
 /// The values of an option, however it is spelt: `-Ix`, `-I x`, `-I=x`, or `-I` and then `x`.

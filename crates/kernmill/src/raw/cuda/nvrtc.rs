@@ -1,6 +1,7 @@
 //! NVRTC's C interface.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::mem::transmute;
 use std::ptr::{null, null_mut};
 use std::sync::OnceLock;
 
@@ -26,7 +27,14 @@ macro_rules! functions {
             unsafe fn bind(libraries: Vec<Library>) -> Result<Self, libloading::Error> {
                 let nvrtc = &libraries[libraries.len() - 1];
                 // SAFETY: these are the signatures in nvrtc.h.
-                unsafe { Ok(Self { $($name: *nvrtc.get(stringify!($name))?,)* _libraries: libraries }) }
+                unsafe {
+                    Ok(Self {
+                        $($name: transmute::<*const (), unsafe extern "C" fn($($parameter),*) -> c_int>(
+                            *nvrtc.get(stringify!($name))?,
+                        ),)*
+                        _libraries: libraries,
+                    })
+                }
             }
         }
     };

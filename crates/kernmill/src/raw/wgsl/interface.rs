@@ -3,6 +3,7 @@
 use std::error::Error as _;
 
 use kernmill_compiler::lang::types::Scalar;
+use kernmill_compiler::sorting::sort_by_key;
 use naga::back::pipeline_constants::process_overrides;
 use naga::common::wgsl::TypeContext;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
@@ -132,7 +133,7 @@ impl Interface {
             }
         }
         // Entry points may each have their own variable at one binding.
-        globals.sort_by_key(|&(place, used, _)| (place, !used));
+        sort_by_key(&mut globals, |&(place, used, _)| (place, !used));
         globals.dedup_by_key(|&mut (place, ..)| place);
         let (parameters, bindings) =
             globals.into_iter().map(|(place, used, global)| describe(&module, global, place, used)).unzip();

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 
 pub use command::{Command, Reports, Touch};
 use kernmill_compiler::passes::faults::page;
+use kernmill_compiler::sorting::sort;
 use recorder::{Recorder, Slot};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -172,7 +173,7 @@ fn order(commands: &[Command], memory: impl Fn(usize) -> (bool, u64)) -> Vec<Vec
             }
         }
         after.retain(|&other| other != number);
-        after.sort_unstable();
+        sort(&mut after);
         after.dedup();
         after
     };

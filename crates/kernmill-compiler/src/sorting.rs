@@ -1,0 +1,49 @@
+//! Stable sorts for short lists, which share one copy of the algorithm. `std`'s build another for each
+//! element type and comparison, and every user would wait for them all.
+
+use std::cmp::Ordering;
+
+use smallvec::SmallVec;
+
+pub fn sort<T: Ord>(items: &mut [T]) {
+    sort_by(items, T::cmp);
+}
+
+pub fn sort_by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {
+    sort_by(items, |a, b| key(a).cmp(&key(b)));
+}
+
+pub fn sort_by<T>(items: &mut [T], compare: impl Fn(&T, &T) -> Ordering) {
+    for (place, &other) in swaps(items.len(), &|a, b| compare(&items[a], &items[b])).iter().enumerate() {
+        items.swap(place, other);
+    }
+}
+
+/// What to swap each place with, from the first place on.
+fn swaps(len: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> SmallVec<[usize; 24]> {
+    let mut sources = SmallVec::<[usize; 24]>::from_iter(0..len);
+    sources.sort_by(|&a, &b| compare(a, b));
+    for place in 0..len {
+        // An item that began at an earlier place has been swapped out of it.
+        while sources[place] < place {
+            sources[place] = sources[sources[place]];
+        }
+    }
+    sources
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_short_list_sorts_as_by_std() {
+        for len in 0..=6 {
+            for code in 0..6u32.pow(len) {
+                let mut items = Vec::from_iter((0..len).map(|place| (code / 6u32.pow(place) % 6, place)));
+                let mut expected = items.clone();
+                expected.sort_by_key(|item| item.0);
+                super::sort_by_key(&mut items, |item| item.0);
+                assert_eq!(items, expected);
+            }
+        }
+    }
+}
