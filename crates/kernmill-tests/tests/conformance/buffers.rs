@@ -179,6 +179,11 @@ async fn memory_levels_off_under_rising_sizes(device: Device) -> Result<()> {
     let statistics = device.statistics();
     // Without reuse or eviction it would hold 2 GB.
     assert!(statistics.bytes_in_use() == 0 && statistics.bytes_pooled() < 40 << 20, "{statistics:?}");
+    // The oldest have gone, and the newest are there to be used again.
+    for (step, allocated) in [(2000, 0), (1900, 0), (1, 1)] {
+        drop(device.zeros::<u8>(step * 1024)?);
+        assert_eq!(device.statistics().allocations() - statistics.allocations(), allocated);
+    }
     device.release_memory();
     assert_eq!(device.statistics().bytes_pooled(), 0);
     device.sync_async().await

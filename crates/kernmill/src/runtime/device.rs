@@ -67,11 +67,17 @@ impl Device {
 
     /// Does `work` unless the device is lost, and remembers if that loses it.
     pub(crate) fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
-        let mut queue = self.queue();
-        queue.lost.clone().map_or(Ok(()), Err)?;
-        work(&mut queue).inspect_err(|error| {
-            queue.lost = Some(error.clone()).filter(|error| error.kind() == ErrorKind::DeviceLost)
-        })
+        let mut queue = self.live_queue()?;
+        let outcome = work(&mut queue);
+        if let Err(error) = &outcome {
+            queue.note_loss(error);
+        }
+        outcome
+    }
+
+    fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
+        let queue = self.queue();
+        queue.lost.clone().map_or(Ok(queue), Err)
     }
 
     /// The name that [`open`](Self::open) takes, such as `cuda:0`. One from `from_wgpu` is `wgpu:shared`.

@@ -1,9 +1,11 @@
 //! Device memory that is kept for reuse. The queue is ordered, so a block can be handed out again
 //! while work that used it is still in flight.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+
+use rustc_hash::FxHashMap;
 
 use crate::backend::{Allocation, Backend};
 use crate::{ErrorKind, Result};
@@ -33,10 +35,9 @@ impl Lent {
 
 #[derive(Default)]
 pub struct Pool {
-    /// By when they fell idle.
-    idle: BTreeMap<u64, Block>,
-    /// The size and time of each.
-    sizes: BTreeSet<(usize, u64)>,
+    /// The blocks of each size, with when they fell idle, oldest first.
+    idle: FxHashMap<usize, VecDeque<(u64, Block)>>,
+    idle_blocks: usize,
     clock: u64,
     pub in_use: usize,
     pub pooled: usize,
@@ -50,9 +51,11 @@ impl Pool {
         // Sixteen sizes to each doubling, so that at most a sixteenth is wasted.
         let step = (bytes.next_power_of_two() / 32).max(256);
         let bytes = bytes.max(1).next_multiple_of(step).min(limit.next_multiple_of(16));
-        let reused = self.sizes.range((bytes, 0)..=(bytes, u64::MAX)).next_back().map(|&(_, time)| time);
-        let block = match reused.and_then(|time| self.remove(time)) {
-            Some(block) => block,
+        let block = match self.idle.get_mut(&bytes).and_then(VecDeque::pop_back) {
+            Some((_, block)) => {
+                self.leaves(block);
+                block
+            }
             None => {
                 let allocation = backend.allocate(bytes).or_else(|error| match error.kind() {
                     ErrorKind::OutOfMemory => {
@@ -73,10 +76,10 @@ impl Pool {
     pub fn give_back(&mut self, backend: &mut dyn Backend, block: Block) {
         (self.in_use, self.pooled, self.clock) =
             (self.in_use - block.bytes, self.pooled + block.bytes, self.clock + 1);
-        self.idle.insert(self.clock, block);
-        self.sizes.insert((block.bytes, self.clock));
+        self.idle.entry(block.bytes).or_default().push_back((self.clock, block));
+        self.idle_blocks += 1;
         while self.pooled > self.peak.saturating_mul(2).saturating_add(SLACK)
-            || self.idle.len() > MOST_IDLE_BLOCKS
+            || self.idle_blocks > MOST_IDLE_BLOCKS
         {
             self.free_oldest(backend);
         }
@@ -88,22 +91,22 @@ impl Pool {
     }
 
     pub fn release(&mut self, backend: &mut dyn Backend) {
-        while !self.idle.is_empty() {
+        while self.idle_blocks > 0 {
             self.free_oldest(backend);
         }
         backend.trim();
     }
 
     fn free_oldest(&mut self, backend: &mut dyn Backend) {
-        if let Some(block) = self.idle.keys().next().copied().and_then(|time| self.remove(time)) {
+        let oldest =
+            self.idle.values_mut().min_by_key(|blocks| blocks.front().map_or(u64::MAX, |&(time, _)| time));
+        if let Some((_, block)) = oldest.and_then(VecDeque::pop_front) {
+            self.leaves(block);
             backend.free(block.allocation);
         }
     }
 
-    fn remove(&mut self, time: u64) -> Option<Block> {
-        let block = self.idle.remove(&time)?;
-        self.sizes.remove(&(block.bytes, time));
-        self.pooled -= block.bytes;
-        Some(block)
+    fn leaves(&mut self, block: Block) {
+        (self.pooled, self.idle_blocks) = (self.pooled - block.bytes, self.idle_blocks - 1);
     }
 }

@@ -9,7 +9,7 @@ use super::pool::{Block, Lent, Pool};
 use super::profile::Launches;
 use super::tables::Tables;
 use crate::backend::Backend;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 pub struct Queue {
     pub cache: Cache,
@@ -67,6 +67,10 @@ impl Queue {
             compilations: self.cache.compilations,
             launches: self.launches.count,
         }
+    }
+
+    pub fn note_loss(&mut self, error: &Error) {
+        self.lost = (error.kind() == ErrorKind::DeviceLost).then(|| error.clone());
     }
 
     /// Keeps the library's own work on a new device out of the user's counts.

@@ -102,7 +102,7 @@ impl Writer<'_> {
     }
 
     fn is_nan(&mut self, value: &str) -> String {
-        self.helpers.insert(IS_NAN);
+        self.helpers.push(IS_NAN);
         format!("is_nan(f32({value}))")
     }
 
@@ -180,7 +180,7 @@ impl Writer<'_> {
             UnOp::Convert => type_name(to),
         };
         if from == Ty::F64 && matches!(op, UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::RoundEven) {
-            self.helpers.insert(ROUND_F64);
+            self.helpers.push(ROUND_F64);
             return format!("{function}_f64({a})");
         }
         format!("{function}({a})")
@@ -208,7 +208,7 @@ impl Writer<'_> {
                 return format!("u32((u64({a}) * u64({b})) >> 32u)");
             }
             BinOp::MulHigh => {
-                self.helpers.insert(if ty == Ty::U32 { MUL_HIGH_U32 } else { MUL_HIGH_U64 });
+                self.helpers.push(if ty == Ty::U32 { MUL_HIGH_U32 } else { MUL_HIGH_U64 });
                 return format!("mul_high_{}({a}, {b})", type_name(ty));
             }
             BinOp::Min => return format!("min({a}, {b})"),

@@ -75,7 +75,8 @@ impl Writer<'_> {
     /// Returns what is bound.
     pub(super) fn declare_outside(&mut self) -> Vec<Space> {
         let mut bindings = vec![];
-        for (id, declared) in self.memories.clone() {
+        for id in self.kernel.accessed() {
+            let declared = self.memories[&id];
             let (memory, k, element) = (&self.kernel[id], id.0, declared.element());
             match memory.space {
                 Space::Buffer { .. } | Space::Page => {
@@ -98,7 +99,8 @@ impl Writer<'_> {
 
     /// A table is a local, since WGSL takes whatever is read from `var<private>` to vary by thread.
     pub(super) fn declare_inside(&mut self) {
-        for (id, declared) in self.memories.clone() {
+        for id in self.kernel.accessed() {
+            let declared = self.memories[&id];
             let (memory, k) = (&self.kernel[id], id.0);
             let ty = format!("array<{}, {}>", declared.element(), declared.len(memory));
             match &memory.space {

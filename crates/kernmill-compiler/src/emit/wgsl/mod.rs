@@ -8,18 +8,18 @@ mod expression;
 mod memory;
 mod trust;
 
-use std::collections::{BTreeMap, BTreeSet};
-
 pub use cooperative::roles;
 pub use expression::has_function;
 use expression::type_name;
 use memory::Declared;
+use rustc_hash::FxHashMap;
 
 use super::needs::{Need, needs};
 use super::{plain_name, put};
 use crate::ir::*;
 use crate::lang::arguments::header;
 use crate::pipeline::Program;
+use crate::sorting::sort;
 
 pub struct Shader {
     pub source: String,
@@ -46,12 +46,14 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
         orders_buffers: false,
         for_browser,
         has_int64,
-        helpers: BTreeSet::new(),
+        helpers: vec![],
         open: vec![],
         text: String::new(),
         depth: 0,
     };
     let bindings = writer.module();
+    sort(&mut writer.helpers);
+    writer.helpers.dedup();
     let helpers: String = writer.helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]).collect();
     let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop(..)));
     Shader { source: writer.text + &helpers, bindings, loops_end, indices_hold: trust::indices_hold(kernel) }
@@ -75,16 +77,16 @@ impl Pass for AddFloatsInLoops {
 
 struct Writer<'a> {
     kernel: &'a Kernel,
-    memories: BTreeMap<MemoryId, Declared>,
+    memories: FxHashMap<MemoryId, Declared>,
     roles: cooperative::Roles,
     revisits_a_buffer: bool,
     /// Barriers from here on must order buffers too, which costs a second one.
     orders_buffers: bool,
     for_browser: bool,
     has_int64: bool,
-    helpers: BTreeSet<&'static str>,
+    helpers: Vec<&'static str>,
     /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
-    open: Vec<(Label, BTreeSet<Label>)>,
+    open: Vec<(Label, Vec<Label>)>,
     text: String,
     depth: usize,
 }
@@ -203,7 +205,7 @@ impl Writer<'_> {
             }
             Stmt::Break(label) => {
                 if let Some((_, passing)) = self.open.last_mut().filter(|(innermost, _)| innermost != label) {
-                    passing.insert(*label);
+                    passing.push(*label);
                     put!(self, "left{} = true;", label.0);
                 }
                 put!(self, "break;");
@@ -240,12 +242,15 @@ impl Writer<'_> {
         if contains(body, &from_afar) {
             put!(self, "var left{} = false;", label.0);
         }
-        self.open.push((label, BTreeSet::new()));
+        self.open.push((label, vec![]));
         self.nested(head, body, tail);
-        for target in self.open.pop().into_iter().flat_map(|(_, passing)| passing) {
+        let mut targets = self.open.pop().map_or(vec![], |(_, passing)| passing);
+        sort(&mut targets);
+        targets.dedup();
+        for target in targets {
             put!(self, "if (left{}) {{ break; }}", target.0);
             if let Some((_, passing)) = self.open.last_mut().filter(|(innermost, _)| *innermost != target) {
-                passing.insert(target);
+                passing.push(target);
             }
         }
     }
