@@ -35,7 +35,7 @@ pack() {
     cargo build --release --manifest-path "$stage/baselines/wgpu_floor/Cargo.toml" --target-dir target/peers
     cp target/peers/release/wgpu-floor "$stage/"
   fi
-  tar -C "$stage" -c . | xz -T0 --lzma2=preset=1,dict=32MiB >dist/kernmill.tar.xz
+  tar -C "$stage" -c . | xz --x86 --lzma2=preset=2,dict=128MiB >dist/kernmill.tar.xz
   rm -r "$stage"
 }
 
