@@ -4,9 +4,10 @@
 #   bench/gpu.sh pack [BASELINES]   where cargo is: builds everything into dist/
 #   bench/gpu.sh run [STEP..]       on the GPU machine, with dist/ copied there
 #
-# The steps are tests, sanitizer, stress, examples, bench, matmul, mpi and peers; all by default. matmul leaves its JSON
-# in dist/run, and mpi needs Open MPI on both machines. BASELINES is a folder with the peers' programs: gpu_peers.py,
-# cuda_floor.cu and the crate wgpu_floor.
+# The steps are tests, sanitizer, stress, examples and figures; all by default. figures takes the manual's timings,
+# and its parts are steps too: bench, matmul, peers, mpi and filter. matmul leaves its JSON in dist/run, and mpi needs
+# Open MPI on both machines. BASELINES is a folder with the peers' programs: gpu_peers.py, cuda_floor.cu and the crate
+# wgpu_floor.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -124,6 +125,15 @@ step_peers() {
   python3 baselines/gpu_peers.py
 }
 
+step_filter() {
+  for device in cuda wgpu; do KERNMILL_DEVICE=$device examples/fir; done
+}
+
+step_figures() {
+  nvidia-smi --query-gpu=name,driver_version,uuid --format=csv,noheader
+  for part in bench matmul peers mpi filter; do "step_$part"; done
+}
+
 case ${1:-} in
   pack) pack "${@:2}" ;;
   run)
@@ -132,8 +142,8 @@ case ${1:-} in
     tar -C dist/run -xf dist/kernmill.tar.xz
     cd dist/run
     shift
-    [ $# -gt 0 ] || set -- tests sanitizer stress examples bench matmul mpi peers
+    [ $# -gt 0 ] || set -- tests sanitizer stress examples figures
     for step; do "step_$step"; done
     ;;
-  *) sed -n '2,9s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,10s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
 esac
