@@ -5,21 +5,24 @@ use quote::{format_ident, quote};
 use syn::*;
 
 use crate::body::is_primitive;
-use crate::hiding;
 use crate::twin::{self, Twin};
+use crate::{grouping, hiding};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     if !options.is_empty() {
         return Err(Error::new_spanned(options, "`#[device]` takes no options"));
     }
-    let mut item: Item = parse2(item)?;
+    let mut item = grouping::item(parse2(item)?);
     let mut outside = None;
     let beside = match &mut item {
         Item::Fn(function) => function_twin(function),
         Item::Impl(block) => impl_twins(block, &mut outside),
         Item::Trait(definition) => trait_twins(definition),
         Item::Struct(definition) => crate::derived::twins(definition),
-        other => Err(Error::new_spanned(other, "`#[device]` goes on a `fn`, an `impl` block or a `trait`")),
+        other => Err(Error::new_spanned(
+            other,
+            "`#[device]` goes on a `fn`, an `impl` block, a `trait` or a `struct`",
+        )),
     };
     // The item stays even when it is refused, so that its users get no errors of their own.
     let beside = beside.unwrap_or_else(Error::into_compile_error);
@@ -53,6 +56,11 @@ fn impl_twins(block: &mut ItemImpl, outside: &mut Option<TokenStream>) -> Result
     let mut twins = TokenStream::new();
     for item in &mut block.items {
         let ImplItem::Fn(method) = item else { continue };
+        let name = &method.sig.ident;
+        if std_trait.is_some() && ["ne", "lt", "le", "gt", "ge"].iter().any(|provided| name == provided) {
+            let message = format!("kernels take `{name}` from `eq` or `partial_cmp`: remove this method");
+            return Err(Error::new(name.span(), message));
+        }
         let mut twin = Twin::new(&method.sig, &method.attrs, Some(&method.block));
         twin.on_primitive = on_primitive;
         if implemented.is_none() {

@@ -6,13 +6,14 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use crate::body::{self, Source};
+use crate::grouping;
 use crate::twin::{self, hidden};
 
 /// The library has one constructor for each number of parameters up to this.
 const MOST_PARAMETERS: usize = 8;
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
-    let (input, quiet): (Expr, _) = (parse2(input)?, twin::quiet());
+    let (input, quiet) = (grouping::expr(parse2(input)?), twin::quiet());
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
         Expr::Path(path) => {

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 pub fn expand(item: TokenStream) -> Result<TokenStream> {
-    let mut input: DeriveInput = parse2(item)?;
+    let mut input = crate::grouping::derive_input(parse2(item)?);
     input.generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(::kernmill::Element)));
     let body = match &input.data {
         Data::Struct(data) => structure(&input, &data.fields)?,

@@ -8,10 +8,11 @@ use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
 use crate::body::{self, Source, peel_type};
+use crate::grouping;
 use crate::twin::{self, hidden};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let real = match parse2(item)? {
+    let real = match grouping::item(parse2(item)?) {
         Item::Fn(function) => function,
         other => return Err(Error::new_spanned(other, "`#[kernel]` goes on a function")),
     };
@@ -95,7 +96,7 @@ fn workgroup_size(options: TokenStream) -> Result<TokenStream> {
         if !option.path.is_ident("workgroup") {
             return Err(option.error("the only option is `workgroup = 256` or `workgroup = [16, 16]`"));
         }
-        let value: Expr = option.value()?.parse()?;
+        let value = grouping::expr(option.value()?.parse()?);
         size = quote_spanned!(value.span()=> ::kernmill::__private::workgroup_size(#value));
         Ok(())
     });

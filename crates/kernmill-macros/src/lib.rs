@@ -10,6 +10,7 @@ mod derived;
 mod device;
 mod device_fn;
 mod element;
+mod grouping;
 mod hiding;
 mod kernel;
 mod library;

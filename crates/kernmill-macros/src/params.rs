@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 pub fn expand(item: TokenStream) -> Result<TokenStream> {
-    let DeriveInput { ident: name, mut generics, data, .. } = parse2(item)?;
+    let DeriveInput { ident: name, mut generics, data, .. } = crate::grouping::derive_input(parse2(item)?);
     let Data::Struct(DataStruct { fields, .. }) = data else {
         return Err(Error::new(name.span(), "only a struct can derive `Params`"));
     };

@@ -8,6 +8,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::{Both, Walker, last_name, peel};
+use crate::grouping;
 use crate::twin::hidden;
 
 impl Walker {
@@ -17,8 +18,10 @@ impl Walker {
 
     fn expand(&mut self, call: &Macro) -> Result<Both> {
         let (name, at) = (last_name(&call.path).to_string(), call.span());
-        let arguments =
-            || call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated).map(Vec::from_iter);
+        let arguments = || {
+            let list = call.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated);
+            list.map(|list| Vec::from_iter(list.into_iter().map(grouping::expr)))
+        };
         let (kind, copy) = match &*name {
             "cfg" => self.constant(call, at).split(),
             "matches" => {
@@ -122,6 +125,7 @@ fn matches(input: ParseStream, at: Span) -> Result<Expr> {
     let guard: Option<Expr> = if_token.map(|_| input.parse()).transpose()?;
     input.parse::<Option<Token![,]>>()?;
     parse2(quote_spanned!(at=> (match (#value) { #pattern #if_token #guard => true, _ => false })))
+        .map(grouping::expr)
 }
 
 fn assertion(name: &str, arguments: &[Expr], at: Span) -> Result<Expr> {

@@ -9,6 +9,7 @@ use crate::support::{has, map, sentinel};
 
 cases!(
     a_macro_keeps_its_locals_apart,
+    a_macros_expression_stays_in_one_piece,
     any_identifier_will_do,
     stds_thread_module_may_be_imported,
     a_cast_gives_its_type_to_a_literal,
@@ -37,6 +38,66 @@ async fn a_macro_keeps_its_locals_apart(device: Device) -> Result<()> {
     clashes_with_a_local(&mut x).launch_each()?;
     clashes_with_a_parameter(&mut y).launch_each()?;
     assert_eq!((x.read_async().await?[0], y.read_async().await?[0]), (112, 1));
+    Ok(())
+}
+
+#[device]
+fn echo<const N: i32>() -> i32 {
+    N
+}
+
+/// Each result would be another if its `$three` or `$minus_three` came apart.
+macro_rules! sixes {
+    ($three:expr, $minus_three:expr) => {
+        #[derive(Clone, Copy, Element)]
+        #[repr(C)]
+        struct Six([u32; $three * 2]);
+
+        #[device]
+        impl Six {
+            const LEN: i32 = $three * 2;
+        }
+
+        #[device]
+        fn sixes() -> [i32; 10] {
+            const LOCAL: i32 = $three * 2;
+            assert!($three * 2 == 6 && [0u8; $three * 2].len() == 6);
+            [
+                $three * 2,
+                LOCAL,
+                const { $three * 2 },
+                [0u8; $three * 2].len() as i32,
+                size_of::<[u8; $three * 2]>() as i32,
+                echo::<{ $three * 2 }>(),
+                Six::LEN,
+                $minus_three.abs() * 2,
+                echo::<$minus_three>() * -2,
+                6 * matches!(const { $three * 2 }, 6 if const { $three * 2 } == 6) as i32,
+            ]
+        }
+
+        #[kernel(workgroup = $three * 2)]
+        fn six_sizes(six: &[Six], out: &mut [u32]) {
+            let ([size], tile) = (workgroup::size(), workgroup::shared::<[u32; $three * 2]>());
+            let sizes = [size, tile.len(), six[0].0.len()];
+            out[thread::index()] = sizes[thread::index() % 3] as u32;
+        }
+
+        fn six_times() -> kernmill::DeviceFn<fn(i32) -> i32> {
+            device_fn!(|x: i32| x * const { $three * 2 })
+        }
+    };
+}
+
+sixes!(1 + 2, -3i32);
+
+async fn a_macros_expression_stays_in_one_piece(device: Device) -> Result<()> {
+    assert_eq!(sixes(), [6; 10]);
+    assert_eq!(map(&device, &[0], device_fn!(|_: u32| sixes())).await?, [[6; 10]]);
+    assert_eq!(map(&device, &[7], six_times()).await?, [42]);
+    let mut sizes = sentinel(&device, 6)?;
+    six_sizes(&device.upload(&[Six([0; 6])])?, &mut sizes).launch(Grid::workgroups(1))?;
+    assert_eq!(sizes.read_async().await?, [6; 6]);
     Ok(())
 }
 
