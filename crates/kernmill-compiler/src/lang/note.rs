@@ -19,6 +19,8 @@ pub enum Note {
     /// An array's length, or how many references a type begins with.
     Count(usize),
     Constant(Constant, Option<Comparable>),
+    /// Whether `a += b` evaluates `a` first.
+    PlaceFirst(bool),
     Callee(Callee),
     /// A function as a value, and the name of its type.
     Function(Callee, &'static str),
@@ -123,7 +125,7 @@ pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -
 /// They are asked as `(&probe).question()`. Method lookup takes the impl for the probe if its bounds
 /// hold, and otherwise goes on to the impl for a reference to it.
 pub mod fallbacks {
-    pub use super::super::operators::{Equates as _, Orders as _};
+    pub use super::super::operators::{Equates as _, Orders as _, Updates as _};
     pub use super::{Compares as _, Derefs as _, Reads as _, TellsApart as _};
 }
 

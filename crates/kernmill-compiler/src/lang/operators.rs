@@ -31,6 +31,31 @@ primitives!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16,
 
 impl<T: Primitive> Primitive for &T {}
 
+/// One of the language's own scalars. No bound implies it, so generic code never sees one.
+pub trait BuiltIn {}
+
+macro_rules! built_in {
+    ($($ty:ty),*) => {$(impl BuiltIn for $ty {})*};
+}
+
+built_in!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f32, f64);
+
+/// Rust evaluates the right of `a += b` first only where it sees two of those. It is a
+/// [fallback](super::note::fallbacks).
+pub trait Updates {
+    fn order(&self) -> Note {
+        Note::PlaceFirst(true)
+    }
+}
+
+impl<L: BuiltIn, R: BuiltIn> Updates for (Probe<L>, Probe<R>) {
+    fn order(&self) -> Note {
+        Note::PlaceFirst(false)
+    }
+}
+
+impl<L, R> Updates for &(Probe<L>, Probe<R>) {}
+
 macro_rules! operators {
     (
         binary: $($binary:ident $reader:ident $twin:ident),*;

@@ -61,8 +61,8 @@ pub enum Kind {
     Cast(Node, NoteId),
 
     Assign(Node, Node),
-    /// `a += b` and its kin.
-    Update(Operator, Node, Node, NoteId),
+    /// `a += b` and its kin. The last note says which side comes first, where that can matter.
+    Update(Operator, Node, Node, NoteId, Option<NoteId>),
     /// A tuple, array or struct on the left of `=`.
     Parts(&'static [(Name, Expr)]),
     /// `_` on the left of `=`.

@@ -129,7 +129,10 @@ impl Lower<'_> {
             Kind::Assign(left, right) => {
                 self.value(right).and_then(|value| self.assign(left, value)).map(|()| Val::unit())?
             }
-            Kind::Update(operator, left, right, note) => self.update(operator, left, right, note)?,
+            Kind::Update(operator, left, right, note, order) => {
+                let place_first = order.is_some_and(|order| matches!(notes[order], Note::PlaceFirst(true)));
+                self.update(operator, [left, right], note, place_first)?
+            }
             Kind::Borrow(inner, mutable) => {
                 self.place(inner).and_then(|place| self.borrow(place, mutable))?
             }
@@ -190,14 +193,20 @@ impl Lower<'_> {
         Ok(self.operate(operator, a, b)?.into())
     }
 
-    /// Rust evaluates the right first between primitives, and the left first otherwise.
-    fn update(&mut self, operator: Operator, left: Node, right: Node, note: NoteId) -> Flow<Val> {
+    fn update(
+        &mut self,
+        operator: Operator,
+        [left, right]: [Node; 2],
+        note: NoteId,
+        place_first: bool,
+    ) -> Flow<Val> {
         if let Callee::Function(function) = self.callee(note)? {
             let target = self.place(left).and_then(|place| self.borrow(place, true))?;
             let operand = self.value(right)?;
             return self.inline(function, vec![target, operand], &[]);
         }
-        let (operand, place) = (self.value(right)?, self.place(left)?);
+        let early = place_first.then(|| self.place(left)).transpose()?;
+        let (operand, place) = (self.value(right)?, early.map_or_else(|| self.place(left), Ok)?);
         let current = self.at(&left.position, |lower| lower.read(&place))?;
         let result = self.apply(operator, &current, &operand)?;
         self.write(&place, &result).map(|()| Val::unit())

@@ -272,16 +272,19 @@ impl Walker {
         else {
             return self.refuse(op, "this operator cannot be used in a kernel");
         };
-        let (kind, suffix, a) = if symbol.ends_with('=') {
-            (quote!(Update), "_assign", a_place)
+        let (kind, suffix, a, order) = if symbol.ends_with('=') {
+            let order = order_can_matter(&binary.left, &binary.right)
+                .then(|| self.note(quote_spanned!(at=> (&(#first, #second)).order())));
+            let order = order.map_or(quote!(None), |note| quote!(Some(#note)));
+            (quote!(Update), "_assign", a_place, order)
         } else {
-            (quote!(Binary), "", a_value)
+            (quote!(Binary), "", a_value, TokenStream::new())
         };
         let reader = format_ident!("{}{suffix}", name.to_lowercase(), span = at);
         let (note, name) =
             (self.note(quote_spanned!(at=> __km::note::#reader(#first, #second))), format_ident!("{name}"));
         Both {
-            tree: quote!(K::#kind(t::Operator::#name, &#left, &#right, #note)),
+            tree: quote!(K::#kind(t::Operator::#name, &#left, &#right, #note, #order)),
             copy: quote!(#a #op #b_value),
         }
     }
@@ -366,5 +369,23 @@ fn ends_in_literal(expr: &Expr, statements: bool) -> bool {
 impl Both {
     pub(super) fn split(self) -> (TokenStream, TokenStream) {
         (self.tree, self.copy)
+    }
+}
+
+/// Whether either side of `place += value` may change what the other means.
+fn order_can_matter(place: &Expr, value: &Expr) -> bool {
+    !matches!(peel(place), Expr::Path(_)) && !(only_reads(place) && only_reads(value))
+}
+
+fn only_reads(expr: &Expr) -> bool {
+    match peel(expr) {
+        Expr::Lit(_) | Expr::Path(_) => true,
+        Expr::Field(ExprField { base: inner, .. })
+        | Expr::Cast(ExprCast { expr: inner, .. })
+        | Expr::Unary(ExprUnary { expr: inner, .. }) => only_reads(inner),
+        Expr::Index(ExprIndex { expr: a, index: b, .. })
+        | Expr::Binary(ExprBinary { left: a, right: b, .. }) => only_reads(a) && only_reads(b),
+        Expr::Array(array) => array.elems.iter().all(only_reads),
+        _ => false,
     }
 }

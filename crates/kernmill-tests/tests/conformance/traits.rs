@@ -14,6 +14,7 @@ cases!(
     traits_have_defaults_overrides_and_constants,
     a_trait_may_reuse_stds_method_names,
     bounds_from_std_work_in_generic_code,
+    a_compound_assignment_keeps_rusts_order,
     marked_comparisons_are_called,
     another_crates_functions_types_and_kernels_work,
 );
@@ -306,6 +307,38 @@ impl PartialOrd for Digit {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         (self.0 % 10).partial_cmp(&(other.0 % 10))
     }
+}
+
+#[device]
+fn count(counter: &mut usize) -> usize {
+    *counter += 1;
+    *counter - 1
+}
+
+#[device]
+fn add_across<T: Number>(from: [T; 2]) -> [[T; 2]; 2] {
+    let (mut to, [mut first, mut second]) = ([from; 2], [0; 2]);
+    to[0][count(&mut first)] += from[count(&mut first)];
+    to[1][second] += from[count(&mut second)];
+    to
+}
+
+/// The right comes first between two plain numbers, and the left in generic code, with a reference, or for `f16`.
+async fn a_compound_assignment_keeps_rusts_order(device: Device) -> Result<()> {
+    agree!(device, [[1, 10]], |from: [u32; 2]| add_across(from));
+    agree!(device, [[1, 10]], |from: [u32; 2]| {
+        let (mut to, mut counters, mut untyped) = ([from; 2], [0; 3], [1, 10]);
+        to[0][count(&mut counters[0])] += from[count(&mut counters[0])];
+        to[1][count(&mut counters[1])] += &from[count(&mut counters[1])];
+        untyped[count(&mut counters[2])] += [1, 10][count(&mut counters[2])];
+        [to[0], to[1], [untyped[0] as u32, untyped[1] as u32]]
+    });
+    agree!(device, [[1.0, 10.0].map(f16::from_f32)], |from: [f16; 2]| {
+        let (mut to, mut counter) = (from, 0);
+        to[count(&mut counter)] += from[count(&mut counter)];
+        to
+    });
+    Ok(())
 }
 
 async fn marked_comparisons_are_called(device: Device) -> Result<()> {
