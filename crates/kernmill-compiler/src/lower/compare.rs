@@ -109,7 +109,8 @@ impl Lower<'_> {
                 Ok(rest)
             }
             (other, _) => self.refuse(format!(
-                "ordering {} cannot be used in a kernel, unless its `PartialOrd` is an impl marked `#[device]`",
+                "ordering {} cannot be used here: put `#[device]` on its `impl PartialOrd`, and compare two of \
+                 them directly, as `*a < *b` does",
                 other.describe()
             )),
         }

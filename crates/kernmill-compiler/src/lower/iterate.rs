@@ -55,14 +55,21 @@ pub fn is_indexed(iterator: &Val) -> bool {
         | Adaptor::Chain
         | Adaptor::Flatten => false,
         // A closure runs on the items that are skipped, too.
-        Adaptor::Skip | Adaptor::StepBy
-            if fields[1].has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _))) =>
-        {
-            false
-        }
+        Adaptor::Skip | Adaptor::StepBy if has_map(&fields[1]) => false,
         Adaptor::Zip => is_indexed(&fields[1]) && is_indexed(&fields[2]),
         _ => is_indexed(&fields[1]),
     }
+}
+
+fn has_map(iterator: &Val) -> bool {
+    iterator.has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _)))
+}
+
+/// Whether it may leave out items of a `map`. From the back, Rust runs the closure on those too.
+fn cuts_a_map(iterator: &Val) -> bool {
+    use Adaptor::{Skip, StepBy, Take, Zip};
+    iterator
+        .has(&|part| matches!(part, Val::Record(Form::Iter(Skip | StepBy | Take | Zip), _)) && has_map(part))
 }
 
 impl Lower<'_> {
@@ -162,6 +169,9 @@ impl Lower<'_> {
 
     fn reversed(&mut self, inner: Val) -> Flow<Val> {
         match &inner {
+            _ if cuts_a_map(&inner) => self.refuse(
+                "`rev` cannot follow `skip`, `step_by`, `take` or `zip` of a `map` in a kernel: put the `map` last",
+            ),
             _ if is_indexed(&inner) => Ok(self.adaptor(Adaptor::Rev, vec![inner])),
             Val::Record(
                 Form::Iter(adaptor @ (Adaptor::Map | Adaptor::Filter | Adaptor::FilterMap | Adaptor::Copied)),

@@ -12,6 +12,7 @@ cases!(
     enums_with_fields_are_refused,
     drop_deref_and_index_are_refused,
     a_users_iterator_is_refused,
+    reversing_part_of_a_map_is_refused,
     an_iterator_cannot_outlive_its_turn,
     a_closure_cannot_outlive_the_value_that_it_took,
     unmarked_comparisons_are_refused,
@@ -138,6 +139,16 @@ async fn a_users_iterator_is_refused(device: Device) -> Result<()> {
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).sum());
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).next().unwrap_or(0));
     refused!(device, "iterating over `Countdown`", |x| (0..2).zip(Countdown(x)).count() as u32);
+    Ok(())
+}
+
+async fn reversing_part_of_a_map_is_refused(device: Device) -> Result<()> {
+    refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).take(2).rev().sum());
+    refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).skip(2).rev().sum());
+    refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).zip(0..2).rev().count() as u32);
+    refused!(device, "put the `map` last", |x| (0..2).zip((0..4).map(|k| k + x)).rev().count() as u32);
+    refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).take(2).map(|k| 2 * k).rev().sum());
+    agree!(device, [1], |x: u32| (0..4).take(3).zip(1..9).map(|(a, b)| a * b + x).rev().next().unwrap_or(0));
     Ok(())
 }
 
