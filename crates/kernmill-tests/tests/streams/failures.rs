@@ -16,6 +16,8 @@ cases![
     bad_options_are_refused,
     readers_and_writers_may_fail,
     a_lost_device_ends_it,
+    a_loss_wakes_ends_that_wait_for_each_other,
+    a_finished_one_refuses_more,
 ];
 
 fn here(mark: &str) -> String {
@@ -146,5 +148,30 @@ async fn a_lost_device_ends_it(device: Device) -> Result<()> {
     fails(input.send(10), DeviceLost, &[]);
     drop(output);
     fails(consumer.slot(), DeviceLost, &[]);
+    Ok(())
+}
+
+async fn a_loss_wakes_ends_that_wait_for_each_other(device: Device) -> Result<()> {
+    let ends = || Pipeline::builder(&device).chunk(2).build(twelvefold).map(Pipeline::split);
+    let ((mut blocked, _idle), (_silent, mut starved)) = (ends()?, ends()?);
+    std::thread::scope(|scope| {
+        let (pushing, pulling) =
+            (scope.spawn(|| blocked.push(&ramp(100))), scope.spawn(|| starved.pull(&mut [0.0])));
+        std::thread::sleep(std::time::Duration::from_millis(300));
+        device.destroy();
+        fails(pushing.join().unwrap(), DeviceLost, &[]);
+        fails(pulling.join().unwrap(), DeviceLost, &[]);
+    });
+    fails(device.record(|| Ok(())), DeviceLost, &[]);
+    Ok(())
+}
+
+async fn a_finished_one_refuses_more(device: Device) -> Result<()> {
+    let mut pipeline = Pipeline::builder(&device).chunk(10).build(twelvefold)?;
+    pipeline.run(bytes(3), vec![])?;
+    fails(pipeline.run(bytes(3), vec![]), Closed, &["finished"]);
+    let mut output = pipeline.process(ramp(3));
+    fails(output.next().unwrap(), Closed, &["finished"]);
+    assert!(output.next().is_none());
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::queue::{Queue, Statistics};
 use super::recording::recorder;
+use super::watch::Watch;
 use crate::backend::info::{Feature, Info, Limits};
 use crate::backend::waiter::Wait;
 use crate::backend::{Download, Opened, lock};
@@ -71,11 +72,19 @@ impl Device {
         let outcome = work(&mut queue);
         if let Err(error) = &outcome {
             queue.note_loss(error);
+            announce_any_loss(queue);
         }
         outcome
     }
 
-    fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
+    pub(crate) fn watch(&self) -> Result<Arc<Watch>> {
+        let (watch, mut queue) = (Arc::default(), self.live_queue()?);
+        queue.watches.retain(|watch| watch.strong_count() > 0);
+        queue.watches.push(Arc::downgrade(&watch));
+        Ok(watch)
+    }
+
+    pub(crate) fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
         let queue = self.queue();
         queue.lost.clone().map_or(Ok(queue), Err)
     }
@@ -118,12 +127,13 @@ impl Device {
     /// Ends the device for all of its clones. Pending reads and every later call fail with
     /// [`ErrorKind::DeviceLost`]. Its memory is freed as its buffers are dropped.
     pub fn destroy(&self) {
-        let queue = &mut *self.queue();
+        let mut queue = self.queue();
         queue.release();
         queue.backend.destroy();
         queue.lost.get_or_insert_with(|| {
             Error::new(ErrorKind::DeviceLost, format!("the device {} is lost: it was destroyed", self.name()))
         });
+        announce_any_loss(queue);
     }
 
     /// Starts all work so far, without waiting. Only wgpu holds any back, so call this before you submit
@@ -178,6 +188,14 @@ impl Device {
         wait.until_ready(download).await;
         download.with_bytes(take).or_else(|error| self.with_queue(|_| Err(error)))
     }
+}
+
+/// It lets go of the lock first, since a waker may run its task at once.
+fn announce_any_loss(mut queue: MutexGuard<'_, Queue>) {
+    let Some(loss) = queue.lost.clone() else { return };
+    let watches = std::mem::take(&mut queue.watches);
+    drop(queue);
+    watches.iter().filter_map(Weak::upgrade).for_each(|watch| watch.tell(&loss));
 }
 
 impl Drop for Device {

@@ -22,4 +22,5 @@ pub mod recording;
 mod report;
 pub mod source;
 mod tables;
+pub mod watch;
 mod write;

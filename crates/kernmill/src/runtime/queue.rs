@@ -1,6 +1,6 @@
 //! All of a device's state that changes, which one lock guards.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use super::cache::Cache;
 use super::choices::Choices;
@@ -8,6 +8,7 @@ use super::ledger::{Entry, Ledger, Spoilage};
 use super::pool::{Block, Lent, Pool};
 use super::profile::Launches;
 use super::tables::Tables;
+use super::watch::Watch;
 use crate::backend::Backend;
 use crate::{Error, ErrorKind, Result};
 
@@ -21,6 +22,7 @@ pub struct Queue {
     pub launches: Launches,
     /// What every call returns from now on.
     pub lost: Option<Error>,
+    pub watches: Vec<Weak<Watch>>,
 }
 
 figures! {
@@ -53,6 +55,7 @@ impl Queue {
             backend,
             launches: Launches::default(),
             lost: None,
+            watches: vec![],
         }
     }
 

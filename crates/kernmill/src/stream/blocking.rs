@@ -54,6 +54,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         items: T,
     ) -> impl Iterator<Item = Result<O>> + use<'a, I, O, T> {
         let (mut items, mut has_failed) = (items.into_iter(), false);
+        let admitted = self.producer.ring.look(State::admit);
         let mut feed = move |producer: &mut Producer<I>| {
             let mut slot = producer.slot()?;
             let len = slot.iter_mut().zip(&mut items).map(|(place, item)| *place = item).count();
@@ -61,7 +62,8 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
             slot.send(len).map(|()| is_full)
         };
         let chunks = std::iter::from_fn(move || {
-            let next = (!has_failed).then(|| self.advance(&mut feed, false))?;
+            let next =
+                (!has_failed).then(|| admitted.clone().and_then(|()| self.advance(&mut feed, false)))?;
             has_failed = next.is_err();
             next.map(|slot| slot.map(|slot| slot.to_vec())).transpose()
         });

@@ -140,7 +140,7 @@ impl Builder {
                 ))),
             }
         });
-        let ring = Ring::new(device, stage, rings, (chunk, flush_after));
+        let ring = Ring::new(device, stage, rings, (chunk, flush_after))?;
         Ok(Pipeline { producer: Producer::new(ring.clone()), consumer: Consumer::new(ring) })
     }
 }

@@ -18,6 +18,7 @@ use super::slot::{Fence, Slot};
 use crate::backend::lock;
 use crate::backend::waiter::Wait;
 use crate::runtime::recording::recorder;
+use crate::runtime::watch::Watch;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// Takes an input with so many items, and an output.
@@ -60,6 +61,7 @@ pub struct Ring<'a> {
     pub flush_after: Option<Duration>,
     state: Mutex<State<'a>>,
     alarm: Alarm,
+    watch: Arc<Watch>,
 }
 
 #[derive(Default)]
@@ -206,9 +208,10 @@ impl<'a> Ring<'a> {
         stage: Stage<'a>,
         [free, spare]: [Vec<Slot>; 2],
         (chunk, flush_after): (usize, Option<Duration>),
-    ) -> Arc<Self> {
+    ) -> Result<Arc<Self>> {
         let state = State { free: free.into(), spare: spare.into(), stage: Some(stage), ..State::default() };
-        Arc::new(Self { device, chunk, flush_after, state: Mutex::new(state), alarm: Alarm::default() })
+        let (state, watch) = (Mutex::new(state), device.watch()?);
+        Ok(Arc::new(Self { device, chunk, flush_after, state, alarm: Alarm::default(), watch }))
     }
 
     pub fn counters(&self) -> Counters {
@@ -296,6 +299,10 @@ impl<'a> Ring<'a> {
                 state.wakers.push(context.waker().clone());
             }
             let Some(fence) = first else {
+                if let Some(loss) = self.watch.loss(&state.wakers).filter(|_| state.ending.is_none()) {
+                    Change(Some(state)).abandon(loss);
+                    continue;
+                }
                 deadline
                     .filter(|_| suspends)
                     .inspect(|&deadline| self.alarm.set(deadline, state.wakers.clone()));

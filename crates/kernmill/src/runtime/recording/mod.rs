@@ -69,6 +69,7 @@ impl Device {
     #[track_caller]
     pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Recording> {
         recorder::refuse("record")?;
+        drop(self.live_queue()?);
         let (outcome, recorder) = Recorder::new(self, false).during(launches);
         let recording = recorder.finish(&[]);
         outcome.and(recording)

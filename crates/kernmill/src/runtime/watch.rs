@@ -1,0 +1,24 @@
+//! News of a device's loss, for those who wait with no work in flight.
+
+use std::sync::Mutex;
+use std::task::Waker;
+
+use crate::Error;
+use crate::backend::lock;
+
+#[derive(Default)]
+pub struct Watch(Mutex<(Option<Error>, Vec<Waker>)>);
+
+impl Watch {
+    /// The loss. If there is none yet, it will wake these, in place of any earlier ones.
+    pub fn loss(&self, wakers: &[Waker]) -> Option<Error> {
+        let (loss, waiting) = &mut *lock(&self.0);
+        wakers.clone_into(waiting);
+        loss.clone()
+    }
+
+    pub fn tell(&self, loss: &Error) {
+        let (_, waiting) = std::mem::replace(&mut *lock(&self.0), (Some(loss.clone()), vec![]));
+        waiting.into_iter().for_each(Waker::wake);
+    }
+}
