@@ -147,6 +147,28 @@ fn too_much_printing_is_cut_off_with_a_notice() {
     }
 }
 
+#[kernel]
+fn pad(width: usize, out: &mut [u32]) {
+    println!("{:width$}", 1u32);
+    assert!(out.len() == 1, "{:width$}", 2u32);
+    out[0] = 7;
+}
+
+/// Rust panics at a width of over 65,535.
+#[test]
+fn a_panic_in_formatting_leaves_the_device_working() {
+    let work = |device: Device| {
+        let (mut good, mut bad) = (device.zeros(1).unwrap(), device.zeros(2).unwrap());
+        pad(70_000, &mut bad).launch(1).unwrap();
+        pad(70_000, &mut good).launch(1).unwrap();
+        assert_eq!(bad.read().unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(good.read().unwrap(), [7]);
+    };
+    for (out, _) in output_of("a_panic_in_formatting_leaves_the_device_working", work) {
+        assert_eq!(out.matches("[formatting this panicked]").count(), 2, "{out}");
+    }
+}
+
 #[test]
 fn a_fault_that_nobody_saw_is_logged_once() {
     let work = |device: Device| {

@@ -3,6 +3,7 @@
 use kernmill_compiler::ir::Report;
 use kernmill_compiler::lang::arguments::double_word;
 use kernmill_compiler::lang::data::Reader;
+use kernmill_compiler::lang::note::Render;
 use kernmill_compiler::passes::faults::page;
 
 use crate::{Error, ErrorKind};
@@ -20,8 +21,8 @@ impl Reporter {
     pub fn fault(&self, slot: &[u32], ticket: u32) -> Option<Error> {
         let Report { title, detail, position } =
             self.reports.get(slot[page::REPORT] as usize).filter(|_| slot[0] == ticket)?;
-        let detail = detail
-            .map_or(String::new(), |render| format!(": {}", render(&mut Reader(&slot[page::DETAIL..]))));
+        let detail =
+            detail.map_or(String::new(), |render| format!(": {}", rendered(render, &slot[page::DETAIL..])));
         let thread: Vec<_> = (0..self.rank).map(|axis| double_word(slot, page::THREAD + 2 * axis)).collect();
         let message = format!(
             "{title} in kernel `{}` on {}{detail}\n  --> {position}, thread {thread:?}",
@@ -41,7 +42,7 @@ impl Reporter {
                 self.reports
                     .get(*report as usize)
                     .and_then(|report| report.detail)
-                    .map(|render| render(&mut Reader(words))),
+                    .map(|render| rendered(render, words)),
             );
             rest = after;
         }
@@ -53,4 +54,10 @@ impl Reporter {
         }
         text
     }
+}
+
+/// Formatting runs the user's code, and a panic here would come again at every later wait.
+fn rendered(render: Render, words: &[u32]) -> String {
+    std::panic::catch_unwind(|| render(&mut Reader(words)))
+        .unwrap_or_else(|_| "[formatting this panicked]\n".into())
 }
