@@ -20,10 +20,10 @@ macro_rules! slopes {
         fn $function(name: &str, operand: usize) -> Option<Erased> {
             use std::$ty::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI};
             Some(Erased::new(&match (name, operand) {
-                ("powi", 0) => return Some(Erased::new(&device_fn!(|x: $ty, n: i32, r: $ty| match n {
-                    0 => 0.0,
-                    i32::MIN => n as $ty * r / x,
-                    _ => n as $ty * x.powi(n - 1),
+                ("powi", 0) => return Some(Erased::new(&device_fn!(|x: $ty, n: i32, r: $ty| {
+                    // One power and no use of `r`, or the code would double with each order.
+                    let lower = x.powi(n.saturating_sub(1));
+                    if n == 0 { 0.0 } else { n as $ty * if n == i32::MIN { lower / x } else { lower } }
                 }))),
                 $(
                     ($($name)|+, 0) => device_fn!(|$x: $ty, $y: $ty, $r: $ty| -> $ty { $first }),

@@ -38,7 +38,7 @@ async fn broadcasts_add_up(device: Device) -> Result<()> {
 
 async fn ties_and_kinks(device: Device) -> Result<()> {
     type Row = (&'static [f32], fn(&Array<f32>) -> Array<f32>, &'static [f32]);
-    let rows: [Row; 15] = [
+    let rows: [Row; 18] = [
         (&[-200.0, 0.0, 200.0], Array::sigmoid, &[0.0, 0.25, 0.0]),
         (&[1.0, -2.0, 3.0, 0.0], Array::relu, &[1.0, 0.0, 1.0, 0.0]),
         (&[-2.0, 0.0, 3.0], Array::abs, &[-1.0, 0.0, 1.0]),
@@ -53,6 +53,9 @@ async fn ties_and_kinks(device: Device) -> Result<()> {
         (&[2.0, 0.0, 3.0], |x| x.cumprod(0), &[1.0, 8.0, 0.0]),
         (&[0.0, 2.5], |x| x.floor() + x.round() + x.signum() + x.cast::<i32>().cast::<f32>(), &[0.0, 0.0]),
         (&[0.0], |x| x.powi(2) + x.powf(2.0) + x.powi(0) + x.hypot(0.0) + x.powi(1), &[1.0]),
+        (&[0.0, 4.0, -4.0, 4.5], |x| x.remainder(2.0), &[1.0; 4]),
+        (&[0.0, 4.0, -4.0, 4.5], |x| x.remainder(-2.0), &[1.0; 4]),
+        (&[2.0, -2.0, 3.0, -3.0], |x| x.device().scalar(4.0).remainder(x), &[-2.0, 2.0, -1.0, 2.0]),
         (&[5.0, 5.0], Array::logsumexp, &[0.5, 0.5]),
     ];
     for (row, (at, function, expected)) in rows.into_iter().enumerate() {
@@ -107,6 +110,8 @@ async fn gradients_nest(device: Device) -> Result<()> {
         Array::stack(&device, (0..5).map(|n| order(&two, n)), 0).to_vec_async().await?,
         [32.0, 80.0, 160.0, 240.0, 240.0]
     );
+    let least = slopes(&device, &[1.0, -1.0], |x| x.powi(i32::MIN)).await?;
+    assert_eq!(least, [-2147483648.0, 2147483648.0]);
     // Siskind and Pearlmutter's example, in which confusing the two gradients gives 2.
     assert_eq!(grad(&one, |x| x * grad(&one, |y| x + y)).item_async().await?, 1.0);
     assert_eq!(grad(&two, |x| x * grad(x, |y| x * y)).item_async().await?, 4.0);

@@ -40,11 +40,11 @@ fn overshoots<T: Number>(remainder: T, divisor: T) -> bool {
 #[device]
 fn remainder<T: Number>(a: T, b: T) -> T {
     let remainder = a % b;
-    let zero = 0f32.copysign(b.cast()).cast();
     if overshoots(remainder, b) {
         remainder + b
     } else if remainder == T::ZERO {
-        zero
+        // A zero with the divisor's sign. A constant would have no slope.
+        (remainder + 1f32.copysign(b.cast()).cast::<T>()) % T::ONE
     } else {
         remainder
     }
