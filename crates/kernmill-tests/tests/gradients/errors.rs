@@ -12,6 +12,7 @@ cases![
     reading_would_lose_the_gradient,
     floats_made_from_bits_are_refused,
     a_fault_spoils_the_gradient,
+    the_checker_fits_its_moves_to_the_function,
     the_checker_names_what_is_wrong,
 ];
 
@@ -116,5 +117,27 @@ async fn the_checker_names_what_is_wrong(device: Device) -> Result<()> {
     let leaky = |x: &Array<f32>| x.sum() + 3.0 * x.slice(1).stop_gradient();
     fails(check_gradient_async(&x, leaky).await, InvalidArgument, &["a random direction"]);
     fails(check_gradient_async(&-x, |x| x.sqrt()).await, InvalidArgument, &["NaN"]);
+    let doubled = |x: &Array<f32>| (x * x.stop_gradient()).sum();
+    fails(check_gradient_async(&device.scalar(3.0), doubled).await, InvalidArgument, &["gradient is 3e0"]);
     Ok(())
+}
+
+/// At each of these the first move is too long for the curve, or too short to change the result.
+async fn the_checker_fits_its_moves_to_the_function(device: Device) -> Result<()> {
+    type Row = (&'static [f32], fn(&Array<f32>) -> Array<f32>);
+    let rows: [Row; 4] = [
+        (&[0.1, 10.0], Array::ln),
+        (&[0.01, 10.0], Array::ln),
+        (&[100.0], Array::sin),
+        (&[0.0], |x| x * x * x),
+    ];
+    for (at, function) in rows {
+        let x = device.array(at, [at.len()]);
+        check_gradient_async(&x, |x| function(x).sum()).await?;
+        let tilted = |x: &Array<f32>| (function(x) + 0.1 * (x - x.stop_gradient())).slice(0);
+        let steep = |x: &Array<f32>| (function(x) + 0.1 * function(&x.stop_gradient())).slice(0);
+        let wrong: &dyn Fn(&Array<f32>) -> Array<f32> = if at == [0.0] { &tilted } else { &steep };
+        fails(check_gradient_async(&x, wrong).await, InvalidArgument, &["float 0"]);
+    }
+    check_gradient_async(&device.array(&[1.0f32, 2.0], [2]), |x| x.sum() + 1e6).await
 }
