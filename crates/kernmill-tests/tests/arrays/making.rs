@@ -29,6 +29,11 @@ async fn ranges_and_constants(device: Device) -> Result<()> {
         Array::linspace(&device, 0.1f32, 0.7, 1000).slice(Step(.., 999)).to_vec_async().await?,
         [0.1, 0.7]
     );
+    assert_eq!(Array::linspace(&device, -2e38f32, 2e38, 2).to_vec_async().await?, [-2e38, 2e38]);
+    if device.supports(Feature::F64) {
+        let widest = Array::linspace(&device, f64::MIN, f64::MAX, 3);
+        assert_eq!(widest.to_vec_async().await?, [f64::MIN, 0.0, f64::MAX]);
+    }
     assert_eq!(Array::linspace(&device, 3.0f32, 9.0, 1).to_vec_async().await?, [3.0]);
     assert_eq!(Array::<u8>::eye(&device, 3).to_vec_async().await?, [1, 0, 0, 0, 1, 0, 0, 0, 1]);
     assert_eq!(Array::<bool>::ones(&device, [1; 8]).to_vec_async().await?, [true]);

@@ -170,7 +170,10 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn linspace(device: &Device, start: T, stop: T, count: usize) -> Self {
         let last = count.saturating_sub(1).max(1);
-        let step: T::Working = ((stop.cast::<f64>() - start.cast::<f64>()) / last as f64).cast();
+        let ([from, to], gaps) = ([start, stop].map(Number::cast::<f64>), last as f64);
+        // The span may overflow where neither end does.
+        let step = if (to - from).is_finite() { (to - from) / gaps } else { to / gaps - from / gaps };
+        let step: T::Working = if count > 2 { step } else { 0.0 }.cast();
         let function = device_fn!(|quad: usize, rest: usize| {
             let i = 4 * quad + rest;
             // Each half counts from its own end.
