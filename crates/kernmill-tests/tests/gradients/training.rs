@@ -14,6 +14,7 @@ cases![
     optimisers_take_pytorchs_steps,
     losses_have_gradients if can_check,
     halves_keep_their_state_in_f32,
+    no_momentum_remembers_nothing,
     mistakes_change_nothing,
     files_must_fit_the_parameters,
     memory_is_level if unchecked,
@@ -136,6 +137,15 @@ async fn halves_keep_their_state_in_f32(device: Device) -> Result<()> {
     Ok(())
 }
 
+async fn no_momentum_remembers_nothing(device: Device) -> Result<()> {
+    let [mut lost, mut x, slope, infinite] = [1.0, 1.0, 1.0, f32::INFINITY].map(|own| device.scalar(own));
+    let mut sgd = Sgd::new(&x, 0.0);
+    sgd.step(&mut lost, &infinite, 0.25)?;
+    sgd.step(&mut x, &slope, 0.25)?;
+    assert_eq!(x.item_async().await?, 0.75);
+    Ok(())
+}
+
 async fn mistakes_change_nothing(device: Device) -> Result<()> {
     let here = |mark| marked("training.rs", include_str!("training.rs"), mark);
     let (mut x, mut other) = (device.array(&[1.0f32, 2.0], [1, 2]), device.scalar(1.0f32));
@@ -146,6 +156,13 @@ async fn mistakes_change_nothing(device: Device) -> Result<()> {
     fails(adam.step(&mut x, &slope.reshape([3]), 0.5), InvalidArgument, &["reshape"]);
     fails(adam.step(&mut x, &slope, &slope), InvalidArgument, &["the rate"]);
     fails(adam.clone().betas(0.9, 1.0).step(&mut x, &slope, 0.5), InvalidArgument, &["a beta is 1"]);
+    let apart = (x.clone(), Device::open("cpu")?.scalar(1.0f32));
+    fails(Adam::new(&apart).step(&mut apart.clone(), &apart, 0.5), InvalidArgument, &["one device"]);
+    fails(
+        Adam::new(&apart.0).step(&mut apart.1.clone(), &apart.1, 0.5),
+        InvalidArgument,
+        &["another device"],
+    );
     fails(Sgd::new(&x, f64::NAN).step(&mut x, &slope, 0.5), InvalidArgument, &["momentum"]);
     let mut whole = device.scalar(1);
     fails(Sgd::new(&whole, 0.0).step(&mut whole, &device.scalar(1), 0.5), InvalidArgument, &["`i32`"]);

@@ -45,13 +45,13 @@ pub struct Adam {
 }
 
 impl Sgd {
-    /// For arrays like those of `params`. The `momentum` is from 0 up to 1.
+    /// For arrays like those of `params`. The `momentum` is at least 0 and less than 1.
     pub fn new(params: &impl Params, momentum: f64) -> Self {
         Self { velocity: zeros(params), momentum: Setting(momentum) }
     }
 
-    /// Moves `params` against their gradient, and enqueues that work. After an error, both they and this are as they
-    /// were. `rate` is a number, or an array with no axes.
+    /// Moves `params` against their gradient, and enqueues that work. After an `Err`, both they and this are as they
+    /// were. A fault in the gradient comes at a later read, and spoils both. `rate` is a number, or an array with no axes.
     #[track_caller]
     pub fn step<P: Params>(&mut self, params: &mut P, slopes: &P, rate: impl Operand<f32>) -> Result<()> {
         step(self, params, slopes, rate, Location::caller())
@@ -110,7 +110,7 @@ fn admit_share(name: &str, share: f64) -> Result<(), String> {
     if (0.0..1.0).contains(&share) {
         Ok(())
     } else {
-        Err(format!("{name} is {share}, and must be from 0 up to 1"))
+        Err(format!("{name} is {share}, and must be at least 0 and less than 1"))
     }
 }
 
@@ -126,7 +126,11 @@ impl Optimiser for Sgd {
     }
 
     fn direction<T: Float>(&mut self, k: usize, slope: &Array<T>) -> Array<T> {
-        let velocity = Array::<T>::of(self.velocity[k].clone()).mul_add(self.momentum.0.cast::<T>(), slope);
+        // Zero times an infinity would stay for good.
+        let velocity = match self.momentum.0 {
+            0.0 => slope.clone(),
+            momentum => Array::<T>::of(self.velocity[k].clone()).mul_add(momentum.cast::<T>(), slope),
+        };
         self.velocity[k] = velocity.node.clone();
         velocity
     }
@@ -189,6 +193,10 @@ fn step<O: Optimiser, P: Params>(
     let moved = (|| {
         admit_alike(("parameters", &*params), ("gradient", slopes))?;
         admit_alike(("parameters' state", &zeros(params)), ("optimiser", optimiser.state()))?;
+        if let Some(k) = old.nodes.iter().position(|node| node.device != first.device) {
+            let (name, device) = (name_among(params, k), old.nodes[k].device.in_place_of(&first.device));
+            return Err(Error::invalid(format!("{name} is on {device}: one optimiser takes one device")));
+        }
         if rate.rank() > 0 {
             return Err(Error::invalid(format!(
                 "the rate has the shape {:?}, and must have no axes",
@@ -199,7 +207,7 @@ fn step<O: Optimiser, P: Params>(
         let one = |(k, (node, slope)): (usize, (&&Arc<Node>, &&Arc<Node>))| match mover::<O>(node.ty) {
             Some(mover) => Ok(mover(&mut next, k, [node, slope], &rate)),
             None => Err(Error::invalid(format!(
-                "{} is of `{}`, and must be of floats",
+                "{} is of `{}`, and must be of real floats",
                 name_among(params, k),
                 node.ty
             ))),

@@ -145,6 +145,11 @@ pub(crate) fn admit_alike(first: (&str, &impl Params), second: (&str, &impl Para
         None => {
             Err(Error::invalid(format!("the {other} and the {own} hold their arrays in different places")))
         }
+        Some(k) if found.nodes[k].device != wanted.nodes[k].device => Err(Error::invalid(format!(
+            "{} of the {other} is on {}: it must match the {own}",
+            name_among(first.1, k),
+            found.nodes[k].device.in_place_of(&wanted.nodes[k].device),
+        ))),
         Some(k) => Err(Error::invalid(format!(
             "{} is {} in the {other}, and {} in the {own}: they must match",
             name_among(first.1, k),
