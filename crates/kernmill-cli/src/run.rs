@@ -1,5 +1,6 @@
 //! `kernmill run`.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use kernmill::array::Archive;
@@ -140,9 +141,13 @@ fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
         };
         let own = match (scalar.as_str(), number) {
             ("bool", "0" | "1" | "false" | "true") => vec![u8::from(matches!(number, "1" | "true"))],
-            (scalar, _) => {
-                with_type!(scalar, |T| number.parse::<T>().map_err(|_| bad())?.to_le_bytes().to_vec())
-            }
+            (scalar, _) => with_type!(scalar, |T| {
+                let value = number.parse::<T>().map_err(|_| bad())?;
+                if value.cast::<f64>().is_infinite() && number.contains(|c: char| c.is_ascii_digit()) {
+                    return Err(format!("`{number}` is too large for a `{scalar}`").into());
+                }
+                value.to_le_bytes().to_vec()
+            }),
         };
         bytes[*offset..][..own.len()].copy_from_slice(&own);
     }
@@ -197,6 +202,12 @@ pub fn run(options: &Options) -> Result<String> {
         .find(|(name, _)| parameters.iter().all(|parameter| parameter.name() != name))
     {
         return Err(format!("there is no `{name}`: {listed}").into());
+    }
+    let mut targets = HashSet::new();
+    for (_, path) in &options.save {
+        if !targets.insert(std::path::absolute(path).map_err(|error| format!("--save: {error}"))?) {
+            return Err(format!("--save names {path} twice").into());
+        }
     }
     let among = |pairs: &'_ [(String, String)], name: &str| -> Vec<String> {
         pairs.iter().filter(|pair| pair.0 == name).map(|pair| pair.1.clone()).collect()

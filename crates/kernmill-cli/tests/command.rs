@@ -40,6 +40,8 @@ fn with_no_drivers_the_cpu_is_best_and_the_others_say_what_to_install() {
     assert_eq!(absent, ["cuda", "wgpu"]);
     let (succeeded, text, _) = run(&["devices"], &hidden);
     assert!(succeeded && text.contains("[best]") && text.contains("libvulkan1"), "{text}");
+    assert!(text.contains("WGPU_BACKEND allows only `noop`"), "{text}");
+    assert_eq!(devices(&[("WGPU_BACKEND", "")])["absent"], devices(&[])["absent"]);
 }
 
 #[test]
@@ -188,6 +190,8 @@ fn a_kernel_runs_from_its_file() {
             ("x=@wide.npy y=zeros:6 line=1,1 shift=1", "cannot take `&mut [f64]`"),
             ("x=1 y=zeros:6 line=1,1 shift=1", "pass a buffer"),
             ("x=@x.npy y=zeros:6 line=1,1 shift=1 --save shift=@s.npy", "cannot be saved"),
+            ("x=@x.npy y=zeros:6 line=1e50,1 shift=1", "`1e50` is too large for a `f32`"),
+            ("x=@x.npy y=zeros:6 line=1,1 shift=1 --save y=@s.npy --save x=@s.npy", "s.npy twice"),
             ("--entry other", "there is no kernel `other`"),
             ("--device cpu", "cannot run on cpu:0"),
         ] {

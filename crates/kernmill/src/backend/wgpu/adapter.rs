@@ -33,14 +33,22 @@ pub async fn count(with_emulated: bool) -> usize {
         .count()
 }
 
+/// An empty variable counts as unset, as ours do.
+fn chosen_backend() -> Option<String> {
+    std::env::var("WGPU_BACKEND").ok().filter(|name| !name.is_empty())
+}
+
 /// The fastest kind first, and software last.
 async fn adapters() -> Vec<wgpu::Adapter> {
     static INSTANCE: LazyLock<Option<wgpu::Instance>> = LazyLock::new(|| {
         let flags = wgpu::InstanceFlags::empty();
         let descriptor =
             wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() };
-        (!wgpu::Instance::enabled_backend_features().is_empty())
-            .then(|| wgpu::Instance::new(descriptor.with_env()))
+        let mut descriptor = descriptor.with_env();
+        if chosen_backend().is_none() {
+            descriptor.backends = wgpu::Backends::default();
+        }
+        (!wgpu::Instance::enabled_backend_features().is_empty()).then(|| wgpu::Instance::new(descriptor))
     });
     let Some(instance) = &*INSTANCE else { return vec![] };
     if cfg!(target_family = "wasm") {
@@ -91,7 +99,8 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
             "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal or Direct3D 12; \
              on Linux, install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver"
         };
-        return Err(Error::new(ErrorKind::Unavailable, message));
+        let chosen = chosen_backend().map(|name| format!(". WGPU_BACKEND allows only `{name}`"));
+        return Err(Error::new(ErrorKind::Unavailable, format!("{message}{}", chosen.unwrap_or_default())));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
     let (mut wanted, units) = (
