@@ -2,6 +2,7 @@
 
 use super::{Array, Made};
 use crate::ops::compress::compress_indices;
+use crate::runtime::recording::recorder;
 use crate::{Element, Numeric, Result, device_fn};
 
 /// Declares each operation, and its twin that does not block.
@@ -84,8 +85,10 @@ impl Array<bool> {
         let mask =
             refused.and(fits).map_or_else(|error| Self::failed(self.device(), error), |()| self.flatten());
         let counts = mask.cumsum(0);
-        let last = super::eval((&mask, &counts))
-            .map(|()| counts.slice(counts.len().saturating_sub(1)..).to_vec_async());
+        let last = match recorder::refuse(name).and_then(|()| super::eval((&mask, &counts))) {
+            Ok(()) => Ok(counts.slice(counts.len().saturating_sub(1)..).to_vec_async()),
+            Err(error) => Err(error),
+        };
         async move {
             let places = async {
                 let shape = [last?.await?.first().map_or(0, |&count| count as usize)];

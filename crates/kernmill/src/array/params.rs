@@ -51,7 +51,8 @@ pub type Change<'a> = dyn FnMut(&Arc<Node>) -> Arc<Node> + 'a;
 
 /// A part of some [`Params`] that is not an array, such as a count of steps.
 ///
-/// A gradient has a copy of it, no file has it, and [`compile`](crate::compile) traces again for each value.
+/// A gradient has a copy of it, no file has it, and [`compile`](crate::compile) traces again for each value. It
+/// tells values apart by `==`, to which `0.0` and `-0.0` are one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Setting<T>(pub T);
 

@@ -107,7 +107,8 @@ impl<T: Element> Array<T> {
         }
     }
 
-    /// The same array on `device`. From another device it waits, and goes by way of the host.
+    /// The same array on `device`. From another device it waits, and goes by way of the host. That is a read,
+    /// and so has no gradient.
     #[cfg(not(target_family = "wasm"))]
     #[track_caller]
     pub fn to_device(&self, device: &Device) -> Self {

@@ -57,12 +57,15 @@ impl Device {
     /// How long the device takes over the work that `enqueue` gives it, by the device's own clock if
     /// it has one. Gaps while the host is busy count too, so compile kernels beforehand.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        recorder::refuse("time")?;
         pollster::block_on(self.measure(Wait::Blocking, enqueue))
     }
 
     /// As `time`.
     pub async fn time_async(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
+        recorder::refuse("time_async")?;
         self.measure(Wait::Async, enqueue).await
     }
 
@@ -84,17 +87,19 @@ impl Device {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        recorder::refuse("profile")?;
         pollster::block_on(self.time_each(Wait::Blocking, work))
     }
 
     /// As `profile`.
     pub async fn profile_async(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
+        recorder::refuse("profile_async")?;
         self.time_each(Wait::Async, work).await
     }
 
     async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        recorder::refuse("time")?;
         let timer = self.with_queue(|queue| queue.backend.start_timer())?;
         if timer.is_none() {
             self.stop(wait, None).await?;
@@ -105,7 +110,6 @@ impl Device {
     }
 
     async fn time_each(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        recorder::refuse("profile")?;
         let timing = self.with_queue(|queue| {
             let clockless =
                 || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));

@@ -37,7 +37,8 @@ impl<T: Element> Slice<T> {
         }
     }
 
-    /// Sets every element to `value`.
+    /// Sets every element to `value`, which is a kernel's argument and so must fit
+    /// [`Limits::argument_bytes`](crate::Limits::argument_bytes).
     pub fn fill(&mut self, value: T) -> Result<()> {
         if self.is_empty() || bytes::of(&[value]).iter().all(|&byte| byte == 0) {
             return self.clear();
@@ -50,9 +51,11 @@ impl<T: Element> Slice<T> {
     ///
     /// Within a device this only enqueues, and a fault that spoiled `source` spoils this too. From
     /// another device it waits, goes by way of the host, and returns such a fault.
+    #[track_caller]
     pub fn copy_from(&mut self, source: &Self) -> Result<()> {
         self.expect_len("copy_from", source.span().map(|_| source.len())?)?;
         if source.device() != self.device() {
+            recorder::refuse("a copy between devices")?;
             #[cfg(not(target_family = "wasm"))]
             return self.write(&source.read()?);
             #[cfg(target_family = "wasm")]
