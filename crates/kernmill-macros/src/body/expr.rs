@@ -374,7 +374,7 @@ impl Both {
 
 /// Whether either side of `place += value` may change what the other means.
 fn order_can_matter(place: &Expr, value: &Expr) -> bool {
-    !matches!(peel(place), Expr::Path(_)) && !(only_reads(place) && only_reads(value))
+    !(matches!(peel(place), Expr::Path(_)) || only_reads(place) && only_reads(value))
 }
 
 fn only_reads(expr: &Expr) -> bool {

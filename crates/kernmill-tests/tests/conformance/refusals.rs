@@ -148,7 +148,7 @@ async fn reversing_part_of_a_map_is_refused(device: Device) -> Result<()> {
     refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).zip(0..2).rev().count() as u32);
     refused!(device, "put the `map` last", |x| (0..2).zip((0..4).map(|k| k + x)).rev().count() as u32);
     refused!(device, "put the `map` last", |x| (0..4).map(|k| k + x).take(2).map(|k| 2 * k).rev().sum());
-    agree!(device, [1], |x: u32| (0..4).take(3).zip(1..9).map(|(a, b)| a * b + x).rev().next().unwrap_or(0));
+    agree!(device, [1], |x: u32| (0..4).take(3).zip(1..9).map(|(a, b)| a * b + x).rev().take(2).sum::<u32>());
     Ok(())
 }
 
