@@ -32,7 +32,7 @@ primitives!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16,
 impl<T: Primitive> Primitive for &T {}
 
 /// One of the language's own scalars. No bound implies it, so generic code never sees one.
-pub trait BuiltIn {}
+trait BuiltIn {}
 
 macro_rules! built_in {
     ($($ty:ty),*) => {$(impl BuiltIn for $ty {})*};

@@ -372,7 +372,7 @@ impl Both {
     }
 }
 
-/// Whether either side of `place += value` may change what the other means.
+/// Whether either side of `place += value` may change what the other means. Most cannot, and rustc is spared a note.
 fn order_can_matter(place: &Expr, value: &Expr) -> bool {
     !(matches!(peel(place), Expr::Path(_)) || only_reads(place) && only_reads(value))
 }

@@ -84,7 +84,7 @@ impl Device {
         Ok(watch)
     }
 
-    pub(crate) fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
+    fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
         let queue = self.queue();
         queue.lost.clone().map_or(Ok(queue), Err)
     }

@@ -210,11 +210,14 @@ async fn check<P: Params, R: Params>(params: &P, function: &dyn Fn(&P) -> R, lin
                 Some(only) => f64::from(only == k) * epsilon.cbrt() * scale.max(value.abs()),
             };
             let (mut steps, mut trials) = (Vec::from_iter(point.values().enumerate().map(step)), vec![]);
-            while verdict(&trials).is_none() {
+            let is_right = loop {
                 trials.push(attempt(number, &steps).await?);
-                steps.iter_mut().for_each(|step| *step /= 4.0);
-            }
-            if verdict(&trials) == Some(true) {
+                match verdict(&trials) {
+                    Some(is_right) => break is_right,
+                    None => steps.iter_mut().for_each(|step| *step /= 4.0),
+                }
+            };
+            if is_right {
                 continue;
             }
             // The very last was only to see that the one before it had settled.

@@ -69,7 +69,7 @@ impl Device {
     #[track_caller]
     pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Recording> {
         recorder::refuse("record")?;
-        drop(self.live_queue()?);
+        self.with_queue(|_| Ok(()))?;
         let (outcome, recorder) = Recorder::new(self, false).during(launches);
         let recording = recorder.finish(&[]);
         outcome.and(recording)
