@@ -1,6 +1,7 @@
 //! Sixteen threads and a tokio service on one device.
 
 use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -19,6 +20,7 @@ cases![
     destroying_the_device_ends_all_work_with_an_error if unchecked,
     so_does_a_loss_that_wgpu_reports if runs("wgpu"),
     so_does_a_kernel_that_destroys_the_cuda_context if runs("cuda"),
+    a_read_that_meets_destroy_is_whole_or_an_error if unchecked,
 ];
 
 /// No job takes this long, even with a driver's compiler in its way.
@@ -156,7 +158,12 @@ async fn destroying_the_device_ends_all_work_with_an_error(device: Device) -> Re
 }
 
 async fn so_does_a_loss_that_wgpu_reports(device: Device) -> Result<()> {
-    ends_with_an_error(&device, || device.to_wgpu().map(|(own, _)| own.destroy()))?;
+    let (own, _) = device.to_wgpu()?;
+    ends_with_an_error(&device, || {
+        // wgpu's own `destroy` panics if it meets a read that is copying.
+        while catch_unwind(AssertUnwindSafe(|| own.destroy())).is_err() {}
+        Ok(())
+    })?;
     works_again(&device).await
 }
 
@@ -169,4 +176,27 @@ async fn so_does_a_kernel_that_destroys_the_cuda_context(device: Device) -> Resu
     let stop = device.ptx(source).build("stop")?;
     // SAFETY: it touches no memory.
     ends_with_an_error(&device, || unsafe { stop.call((0u32,)).launch(Grid::workgroups(1).of_size(1)) })
+}
+
+async fn a_read_that_meets_destroy_is_whole_or_an_error(device: Device) -> Result<()> {
+    let values = Vec::from_iter(0..1u32 << 22);
+    // Each turn destroys it a little further into the reads.
+    for turn in 0..32 {
+        let device = Device::open(device.name())?;
+        let buffer = device.upload(&values)?;
+        let start = Instant::now();
+        assert!(buffer.read()? == values);
+        let pause = start.elapsed() * turn / 32;
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                sleep(pause);
+                device.destroy();
+            });
+            let failure = std::iter::repeat_with(|| buffer.read())
+                .find(|outcome| outcome.as_ref().ok() != Some(&values))
+                .unwrap();
+            fails(failure.map(drop), ErrorKind::DeviceLost, &["destroyed"]);
+        });
+    }
+    Ok(())
 }

@@ -1,5 +1,6 @@
 //! Reading buffers back, through staging buffers that are mapped and used again.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -19,8 +20,15 @@ pub struct Shared {
     pub failure: Arc<OnceLock<Error>>,
     pub idle: Mutex<Vec<wgpu::Buffer>>,
     pub waiter: Waiter,
-    /// How many of the shuttles are open.
-    pub views: Mutex<usize>,
+    /// Each open view holds a clone.
+    views: Mutex<Arc<()>>,
+}
+
+/// A view of a mapped buffer, under which the device is not destroyed.
+pub struct Counted<V> {
+    pub view: V,
+    /// It is dropped after the view.
+    _count: Arc<()>,
 }
 
 impl Shared {
@@ -31,6 +39,17 @@ impl Shared {
 
     pub fn health(&self) -> Result<()> {
         self.failure.get().cloned().map_or(Ok(()), Err)
+    }
+
+    /// Opens a view, unless the device is lost.
+    pub fn view<V, E: Display>(&self, open: impl FnOnce() -> Result<V, E>) -> Result<Counted<V>> {
+        let count = lock(&self.views).clone();
+        self.health()?;
+        Ok(Counted { view: open().map_err(lost)?, _count: count })
+    }
+
+    pub fn has_views(&self) -> bool {
+        Arc::get_mut(&mut lock(&self.views)).is_none()
     }
 
     pub fn poll(&self, how: wgpu::PollType) {
@@ -52,7 +71,7 @@ impl Shared {
     }
 }
 
-pub fn lost(reason: impl std::fmt::Display) -> Error {
+pub fn lost(reason: impl Display) -> Error {
     Error::new(ErrorKind::DeviceLost, format!("the wgpu device was lost: {reason}"))
 }
 
@@ -141,8 +160,8 @@ impl Download for Fetch {
         if self.only_maps.is_some() {
             return Ok(());
         }
-        let view = self.staging.get_mapped_range(..).map_err(lost)?;
-        let bytes = &view[self.wanted.clone()];
+        let open = self.shared.view(|| self.staging.get_mapped_range(..))?;
+        let bytes = &open.view[self.wanted.clone()];
         match self.tick {
             Some(tick) => {
                 let stamps: Vec<_> =

@@ -303,7 +303,7 @@ impl Backend for Wgpu {
     fn destroy(&mut self) {
         self.shared.failure.get_or_init(|| lost("it was destroyed"));
         // wgpu would panic under a view, and there can be no new one.
-        if self.owned && *lock(&self.shared.views) == 0 {
+        if self.owned && !self.shared.has_views() {
             self.shared.device.destroy();
         }
     }

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use wgpu::{BufferUsages as Usage, BufferView, BufferViewMut, MapMode};
 
-use super::download::{Fetch, Shared, lost};
+use super::download::{Counted, Fetch, Shared};
 use super::{Wgpu, words};
-use crate::backend::{Direction, Download, Mapped, Span, lock};
+use crate::backend::{Direction, Download, Mapped, Span};
 use crate::{ErrorKind, Result};
 
 pub struct Shuttle {
+    /// It is dropped before the buffer.
+    view: Option<Counted<View>>,
     shared: Arc<Shared>,
     buffer: wgpu::Buffer,
     direction: Direction,
     is_mapped: bool,
-    view: Option<View>,
 }
 
 enum View {
@@ -22,31 +23,17 @@ enum View {
     Down(BufferView),
 }
 
-impl Shuttle {
-    fn drop_view(&mut self) {
-        if self.view.take().is_some() {
-            *lock(&self.shared.views) -= 1;
-        }
-    }
-}
-
 impl Mapped for Shuttle {
     fn open(&mut self) -> Result<*mut u8> {
-        let mut views = lock(&self.shared.views);
         self.shared.health()?;
-        let view = match (&mut self.view, self.direction) {
-            (Some(view), _) => view,
-            (none, direction) => {
-                let view = match direction {
-                    Direction::Up => self.buffer.get_mapped_range_mut(..).map(View::Up),
-                    Direction::Down => self.buffer.get_mapped_range(..).map(View::Down),
-                };
-                let view = none.insert(view.map_err(lost)?);
-                *views += 1;
-                view
-            }
+        let open = match &mut self.view {
+            Some(open) => open,
+            none => none.insert(self.shared.view(|| match self.direction {
+                Direction::Up => self.buffer.get_mapped_range_mut(..).map(View::Up),
+                Direction::Down => self.buffer.get_mapped_range(..).map(View::Down),
+            })?),
         };
-        Ok(match view {
+        Ok(match &mut open.view {
             View::Up(view) => view.slice(..).as_raw_element_ptr().as_ptr(),
             View::Down(view) => view.as_ptr().cast_mut(),
         })
@@ -55,14 +42,8 @@ impl Mapped for Shuttle {
     /// A lost device blocks until every view has gone, but a browser gives only one for each mapping.
     fn close(&mut self) {
         if !cfg!(target_family = "wasm") {
-            self.drop_view();
+            self.view = None;
         }
-    }
-}
-
-impl Drop for Shuttle {
-    fn drop(&mut self) {
-        self.drop_view();
     }
 }
 
@@ -77,7 +58,7 @@ impl Wgpu {
     }
 
     pub(super) fn run_shuttle(&mut self, shuttle: &mut Shuttle, span: Span) -> Arc<dyn Download> {
-        shuttle.drop_view();
+        shuttle.view = None;
         if std::mem::replace(&mut shuttle.is_mapped, true) {
             shuttle.buffer.unmap();
         }
