@@ -9,15 +9,13 @@ use crate::twin::{self, Twin};
 use crate::{grouping, hiding};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    if !options.is_empty() {
-        return Err(Error::new_spanned(options, "`#[device]` takes no options"));
-    }
+    let fast_math = asks_for_fast_math(options)?;
     let mut item = grouping::item(parse2(item)?);
     let mut outside = None;
     let beside = match &mut item {
-        Item::Fn(function) => function_twin(function),
-        Item::Impl(block) => impl_twins(block, &mut outside),
-        Item::Trait(definition) => trait_twins(definition),
+        Item::Fn(function) => function_twin(function, fast_math),
+        Item::Impl(block) => impl_twins(block, fast_math, &mut outside),
+        Item::Trait(definition) => trait_twins(definition, fast_math),
         Item::Struct(definition) => crate::derived::twins(definition),
         other => Err(Error::new_spanned(
             other,
@@ -31,20 +29,34 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     Ok(outside.map_or(all.clone(), |outside| quote!(const _: () = { #outside #all };)))
 }
 
+/// Parses the options of `#[device(..)]`, of which there is one.
+pub fn asks_for_fast_math(options: TokenStream) -> Result<bool> {
+    match parse2::<Option<Ident>>(options.clone()) {
+        Ok(None) => Ok(false),
+        Ok(Some(option)) if option == "fast_math" => Ok(true),
+        _ => Err(Error::new_spanned(options, "the only option is `fast_math`")),
+    }
+}
+
 /// A function's twin lives in a type of the same name, which follows the function through `use`.
-fn function_twin(function: &mut ItemFn) -> Result<TokenStream> {
+fn function_twin(function: &mut ItemFn, fast_math: bool) -> Result<TokenStream> {
     let ItemFn { attrs, vis, sig, block } = function;
     if sig.receiver().is_some() {
         return Err(Error::new(sig.ident.span(), "put `#[device]` on the `impl` block, not on its method"));
     }
-    let twin = Twin { name: format_ident!("twin"), ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
+    let twin =
+        Twin { name: format_ident!("twin"), fast_math, ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
     twin::real_body(block);
     let (name, quiet) = (&sig.ident, twin::quiet());
     Ok(quote!(#[doc(hidden)] #quiet #vis enum #name {} impl #name { #twin }))
 }
 
 /// `outside` takes items that the impl needs and nothing else should see.
-fn impl_twins(block: &mut ItemImpl, outside: &mut Option<TokenStream>) -> Result<TokenStream> {
+fn impl_twins(
+    block: &mut ItemImpl,
+    fast_math: bool,
+    outside: &mut Option<TokenStream>,
+) -> Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path.clone());
     let std_trait = implemented.as_ref().map(twin_trait).transpose()?.flatten();
     let user_trait = implemented.as_ref().filter(|_| std_trait.is_none());
@@ -63,6 +75,7 @@ fn impl_twins(block: &mut ItemImpl, outside: &mut Option<TokenStream>) -> Result
         }
         let mut twin = Twin::new(&method.sig, &method.attrs, Some(&method.block));
         twin.on_primitive = on_primitive;
+        twin.fast_math = fast_math;
         if implemented.is_none() {
             twin.bounds = bounds.clone();
             twins.extend(hiding::mark(method));
@@ -110,7 +123,7 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
     }
 }
 
-fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
+fn trait_twins(definition: &mut ItemTrait, fast_math: bool) -> Result<TokenStream> {
     let (name, (_, generics, _)) = (&definition.ident, definition.generics.split_for_impl());
     let (itself, mut twins) = (quote!(#name #generics), TokenStream::new());
     for item in &mut definition.items {
@@ -119,6 +132,7 @@ fn trait_twins(definition: &mut ItemTrait) -> Result<TokenStream> {
         }
         let TraitItem::Fn(method) = item else { continue };
         let mut twin = Twin::new(&method.sig, &method.attrs, method.default.as_ref());
+        twin.fast_math = fast_math;
         // This keeps the trait usable as `dyn`.
         twin.bounds.push(parse_quote!(Self: Sized));
         twin.bounds.extend(twin::twin_bounds(&definition.generics));

@@ -29,7 +29,7 @@ fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
 }
 
 fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> {
-    let workgroup = workgroup_size(options)?;
+    let Options { workgroup, fast_math } = Options::parse(options)?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {
         return Err(Error::new_spanned(ty, "a kernel returns nothing: write its results to a `&mut [T]`"));
@@ -39,6 +39,7 @@ fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> 
     let functions = take_function_generics(&mut host.generics);
     let call = hidden("__call", Span::call_site());
     let mut source = Source::function(&real.sig.ident, &real.block);
+    source.fast_math = fast_math;
     let (mut probes, mut gather) = (TokenStream::new(), TokenStream::new());
     for (k, input) in host.inputs.iter_mut().enumerate() {
         let FnArg::Typed(input) = input else {
@@ -90,18 +91,33 @@ fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> 
     })
 }
 
-fn workgroup_size(options: TokenStream) -> Result<TokenStream> {
-    let mut size = quote!(::core::option::Option::None);
-    let parser = meta::parser(|option| {
-        if !option.path.is_ident("workgroup") {
-            return Err(option.error("the only option is `workgroup = 256` or `workgroup = [16, 16]`"));
-        }
-        let value = grouping::expr(option.value()?.parse()?);
-        size = quote_spanned!(value.span()=> ::kernmill::__private::workgroup_size(#value));
-        Ok(())
-    });
-    parser.parse2(options)?;
-    Ok(size)
+/// What stands in the parentheses of `#[kernel(..)]`.
+struct Options {
+    /// An expression for the workgroup's size, if one is given.
+    workgroup: TokenStream,
+    fast_math: bool,
+}
+
+impl Options {
+    fn parse(tokens: TokenStream) -> Result<Self> {
+        let mut options = Self { workgroup: quote!(::core::option::Option::None), fast_math: false };
+        let parser = meta::parser(|option| {
+            if option.path.is_ident("workgroup") {
+                let size = grouping::expr(option.value()?.parse()?);
+                options.workgroup =
+                    quote_spanned!(size.span()=> ::kernmill::__private::workgroup_size(#size));
+            } else if option.path.is_ident("fast_math") {
+                options.fast_math = true;
+            } else {
+                return Err(
+                    option.error("the options are `workgroup = 256`, `workgroup = [16, 16]` and `fast_math`")
+                );
+            }
+            Ok(())
+        });
+        parser.parse2(tokens)?;
+        Ok(options)
+    }
 }
 
 /// How one parameter looks from each side.

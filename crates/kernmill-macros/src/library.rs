@@ -2,15 +2,24 @@
 //!
 //! It goes on a trait. Each method is replaced by its twin, in whose body `self` is a `Type`, and
 //! the trait is implemented for `Type`. A method with no body is built into the compiler under its
-//! name; `#[typed]` hands the compiler its result's type too.
+//! name; `#[typed]` hands the compiler its result's type too. `#[twins(Type, fast_math)]` means what it
+//! does for `#[device]`.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
+use syn::parse::{ParseStream, Parser};
 use syn::*;
 
+use crate::device::asks_for_fast_math;
 use crate::twin::{self, Twin};
 
-pub fn expand(target: TokenStream, item: TokenStream) -> Result<TokenStream> {
+pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let parser = |input: ParseStream| {
+        let target = input.parse::<Type>()?.into_token_stream();
+        input.parse::<Option<Token![,]>>()?;
+        Ok((target, asks_for_fast_math(input.parse()?)?))
+    };
+    let (target, fast_math) = parser.parse2(options)?;
     let ItemTrait { attrs, vis, ident, generics, supertraits, items, .. } = parse2(item)?;
     let quiet = twin::quiet();
     let mut twins = TokenStream::new();
@@ -27,6 +36,7 @@ pub fn expand(target: TokenStream, item: TokenStream) -> Result<TokenStream> {
         };
         let mut twin = Twin::new(&sig, &method.attrs, method.default.as_ref());
         twin.bounds.push(bound);
+        twin.fast_math = fast_math;
         twin.receiver = Some(target.clone());
         twins.extend(match (&method.default, &method.sig.output) {
             (Some(_), _) => twin.expand(&Visibility::Inherited)?,

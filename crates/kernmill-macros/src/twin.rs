@@ -93,12 +93,23 @@ pub struct Twin<'a> {
     pub shadowed: Option<TokenStream>,
     /// The body belongs to a trait's impl for a primitive type.
     pub on_primitive: bool,
+    pub fast_math: bool,
 }
 
 impl<'a> Twin<'a> {
     pub fn new(sig: &'a Signature, attrs: &'a [Attribute], body: Option<&'a Block>) -> Self {
         let name = name(&sig.ident);
-        Self { sig, attrs, body, name, bounds: vec![], receiver: None, shadowed: None, on_primitive: false }
+        Self {
+            sig,
+            attrs,
+            body,
+            name,
+            bounds: vec![],
+            receiver: None,
+            shadowed: None,
+            on_primitive: false,
+            fast_math: false,
+        }
     }
 
     /// The twin's signature, with `describe` as the type that carries its description.
@@ -178,6 +189,7 @@ impl<'a> Twin<'a> {
             self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
         source.shadowed = self.shadowed.clone();
         source.on_primitive = self.on_primitive;
+        source.fast_math = self.fast_math;
         source.is_unsafe = self.sig.unsafety.is_some();
         let description = body::describe(source).description;
         Ok(quote!(#head {

@@ -27,6 +27,8 @@ pub struct Function {
     pub locals: &'static [u32],
     /// Faults and refusals name the caller's line.
     pub track_caller: bool,
+    /// Its own float operations, and those of its closures, may be fused and reordered.
+    pub fast_math: bool,
 }
 
 pub struct Expr {

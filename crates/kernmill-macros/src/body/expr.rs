@@ -185,14 +185,6 @@ impl Walker {
             return Both { tree: quote!(K::Local(#mention)), copy: scopes::spelling(name).to_token_stream() };
         }
         if is_capitalised(&last_name(&path.path)) {
-            let names: Vec<_> = path.path.segments.iter().rev().map(|segment| &segment.ident).collect();
-            if let [name, ty, ..] = names[..]
-                && (ty == "usize" && (name == "MAX" || name == "BITS") || ty == "isize")
-            {
-                let message =
-                    format!("`{ty}::{name}` cannot be used in a kernel: `{ty}` has no fixed width there");
-                return self.refuse(path, message);
-            }
             // A `static mut` would be read once and for all. In a `const` block, rustc refuses it.
             if self.is_unsafe {
                 return self.constant(&quote_spanned!(at=> const { #path }), at);

@@ -33,6 +33,7 @@ pub struct Source<'a> {
     /// Unknown names are captured variables.
     pub captures: bool,
     pub track_caller: bool,
+    pub fast_math: bool,
     pub shadowed: Option<TokenStream>,
     pub on_primitive: bool,
     pub is_unsafe: bool,
@@ -49,6 +50,7 @@ impl<'a> Source<'a> {
             tie: None,
             captures: false,
             track_caller: false,
+            fast_math: false,
             shadowed: None,
             on_primitive: false,
             is_unsafe: false,
@@ -89,7 +91,7 @@ pub fn describe(source: Source) -> Described {
     }
 
     // `loop {}` makes the copy unreachable, so it is type-checked but not borrow-checked.
-    let Source { name, returns, track_caller, .. } = &source;
+    let Source { name, returns, track_caller, fast_math, .. } = &source;
     let copy = quote!(|| #returns { loop {}; #lets #copy });
     let copy = match &source.tie {
         Some(result) => quote!(#result.returns(#copy)),
@@ -116,7 +118,14 @@ pub fn describe(source: Source) -> Described {
         static __FUNCTION: __km::tree::Function = {
             use __km::tree::{self as t, Kind as K, Pattern as P};
             #(const #file_names: &str = #files;)*
-            t::Function { name: #name, parameters: &[#(#patterns),*], body: #body, locals: __LOCALS, track_caller: #track_caller }
+            t::Function {
+                name: #name,
+                parameters: &[#(#patterns),*],
+                body: #body,
+                locals: __LOCALS,
+                track_caller: #track_caller,
+                fast_math: #fast_math,
+            }
         };
         const __LOCALS: &[u32] = &#locals;
         let mut __description = __km::Description::new(&__FUNCTION);
