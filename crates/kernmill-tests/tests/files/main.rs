@@ -1,5 +1,6 @@
 //! Arrays in files, and beside real NumPy.
 
+mod checkpoints;
 mod fuzz;
 mod numpy;
 
