@@ -28,7 +28,7 @@ async fn sort_sum_and_print(device: Device) -> Result<()> {
     let x = device.array(&[3.0f32, 1.0, 2.5], [3]);
     assert_eq!(
         (x.sort(0).to_string_async().await?, x.sum().item_async().await?),
-        ("[1.  2.5 3. ]".into(), 6.5)
+        ("[1.  2.5 3. ]".to_string(), 6.5)
     );
     assert_eq!(x.extract_async(&x.greater(2.0)).await.to_vec_async().await?, [3.0, 2.5]);
     Ok(())

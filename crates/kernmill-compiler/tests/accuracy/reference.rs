@@ -196,7 +196,7 @@ impl Function {
             if truth.is_nan() == got.is_nan() { 0.0 } else { f64::INFINITY }
         } else if truth.is_sign_negative() != got.is_sign_negative() {
             f64::INFINITY
-        } else if got == truth || (got.is_infinite() && got == expected.into()) {
+        } else if got == truth || (got.is_infinite() && got == Into::<f64>::into(expected)) {
             0.0
         } else if self.bound == 0.0 || is_limit {
             f64::INFINITY

@@ -133,7 +133,7 @@ fn names_limits_and_conversions() -> Result<()> {
     let mut archive = Archive::open(&path)?;
     assert_eq!(
         (archive.names(), archive.element_type("a/b")?),
-        (vec!["z".into(), "a/b".into()], "bf16".into())
+        (vec!["z".to_string(), "a/b".to_string()], "bf16".to_string())
     );
     assert_eq!(archive.load::<bf16>(&device, "a/b")?.to_vec()?, halves);
     assert_eq!(archive.load_converting::<u8>(&device, "a/b")?.to_vec()?, [0, 255]);

@@ -166,7 +166,7 @@ impl Device {
     pub(crate) fn allocate_bytes(&self, element: &Type, len: usize) -> Result<Buffer<u8>> {
         let (limit, wanted) = (self.limits().buffer_bytes, len as u128 * element.size() as u128);
         let what = || format!("a buffer of {len} `{element}`, which is {wanted} bytes,");
-        if wanted > limit.min(isize::MAX as u64).into() {
+        if wanted > u128::from(limit.min(isize::MAX as u64)) {
             return Err(Error::new(
                 ErrorKind::Limit,
                 format!("{} is beyond the limit of {limit} bytes on {}", what(), self.name()),

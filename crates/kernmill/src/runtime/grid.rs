@@ -118,7 +118,7 @@ impl Grid {
         let size = Self { counts: 0.into(), ..self }.resolve(declared, info)?.size.unwrap_or([1; 3]);
         let per_group = if self.unit == Unit::Workgroups { [1; 3] } else { size };
         let groups = [0, 1, 2].map(|axis| self.counts.lens[axis].div_ceil(per_group[axis].into()));
-        if groups.iter().zip(info.grid).any(|(&count, most)| count > most.into()) {
+        if groups.iter().zip(info.grid).any(|(&count, most)| count > u64::from(most)) {
             let message = format!(
                 "a grid of {groups:?} workgroups is beyond the limit of {:?} on {}",
                 info.grid, info.name
@@ -224,7 +224,7 @@ impl Geometry {
             large: flat && !cooperates && self.threads >= LARGE,
         };
         layout.folded =
-            self.groups(&layout, 1).into_iter().zip(info.grid).any(|(count, most)| count > most.into());
+            self.groups(&layout, 1).into_iter().zip(info.grid).any(|(count, most)| count > u64::from(most));
         layout
     }
 

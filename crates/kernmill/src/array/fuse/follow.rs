@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
 use kernmill_compiler::lang::types::Type;
 
-use super::group::{Group, Step};
+use super::group::{Access, Group, Step};
 use crate::array::matmul::Place;
 use crate::array::node::{Node, Op};
 use crate::array::strided::Strided;
@@ -66,7 +66,7 @@ fn following(group: &Group, root: &Node, product: &Arc<Node>) -> Option<Followin
     for (slot, node, step) in group.steps.iter().rev() {
         values[usize::from(*slot)] = match (step, &node.op) {
             (Step::Load(access), _) if Arc::ptr_eq(node, product) => {
-                (*access == dense.clone().into()).then_some(0)?
+                (*access == Access::from(dense.clone())).then_some(0)?
             }
             (Step::Load(access), _) if found.bias.is_none() && access.stages.is_empty() && is_alike(node) => {
                 found.bias = Some((node.clone(), Place::of(&product.shape, &access.first)?));

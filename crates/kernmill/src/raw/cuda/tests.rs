@@ -157,7 +157,7 @@ fn every_input_is_part_of_the_key() {
             .unwrap();
         (format!("{:?}", compiled.entries[0].parameters), cache.usage().unwrap().0)
     };
-    let expect = |found: (String, usize), text: &str, entries| assert_eq!(found, (text.into(), entries));
+    let expect = |found: (String, usize), text: &str, entries| assert_eq!(found, (text.to_string(), entries));
     expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);
     expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);
     expect(build(&base, "bool", 90), "[a: f32, b: i32, c: bool]", 2);

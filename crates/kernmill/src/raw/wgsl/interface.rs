@@ -156,7 +156,7 @@ fn is_binding_array(module: &Module, global: &GlobalVariable) -> bool {
 fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
     let overrides = || module.overrides.iter().map(|(_, own)| own);
     let named = |own: &&naga::Override| {
-        own.name.as_deref() == Some(name) || own.id.is_some_and(|id| name.parse() == Ok(id))
+        own.name.as_deref() == Some(name) || own.id.is_some_and(|id| name.parse::<u16>() == Ok(id))
     };
     let Some(own) = overrides().find(named) else {
         let known: Vec<_> = overrides().filter_map(|own| own.name.clone()).collect();
