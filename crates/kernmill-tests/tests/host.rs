@@ -33,6 +33,32 @@ fn a_buffer_is_made_used_and_dropped_on_different_threads() {
     }
 }
 
+/// Only a real driver shows the hang. A read, a recording and a buffer take turns to be the last that holds a device.
+#[test]
+fn threads_open_and_drop_wgpu_devices_at_once() {
+    if Device::open("wgpu").is_err() {
+        return;
+    }
+    let use_a_device = |amount: u32, round: u32| -> kernmill::Result<()> {
+        let device = Device::open("wgpu")?;
+        let mut x = device.upload(&[1; 100])?;
+        let recording = device.record(|| add(amount, &mut x).launch_each())?;
+        recording.launch()?;
+        assert_eq!(x.read()?, [1 + amount; 100]);
+        let mut holders: [Box<dyn std::any::Any>; 3] =
+            [Box::new(x.read_async()), Box::new(recording), Box::new(x)];
+        holders.rotate_left((amount + round) as usize % 3);
+        drop(device);
+        drop(holders);
+        Ok(())
+    };
+    scope(|scope| {
+        for amount in 0..5 {
+            scope.spawn(move || (0..3).try_for_each(|round| use_a_device(amount, round)).unwrap());
+        }
+    });
+}
+
 #[test]
 fn devices_take_turns_on_one_thread() {
     let devices = [devices(), devices()].concat();

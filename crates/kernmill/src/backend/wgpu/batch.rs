@@ -17,7 +17,6 @@ const LIGHTEST: u64 = FULL / 128;
 const IN_FLIGHT: usize = 16;
 
 pub struct Batch {
-    shared: Arc<Shared>,
     pub queue: wgpu::Queue,
     pass: Option<wgpu::ComputePass<'static>>,
     encoder: Option<wgpu::CommandEncoder>,
@@ -30,10 +29,12 @@ pub struct Batch {
     weight: u64,
     fetches: Vec<Arc<Fetch>>,
     submitted: VecDeque<wgpu::SubmissionIndex>,
+    /// It is [dropped last](super::lifecycle).
+    shared: Arc<Shared>,
 }
 
 impl Batch {
-    pub fn new(shared: &Arc<Shared>, queue: wgpu::Queue) -> Self {
+    pub fn new(shared: &Arc<Shared>) -> Self {
         use wgpu::BufferUsages as Usage;
         let carrier = shared.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some("arguments"),
@@ -45,7 +46,7 @@ impl Batch {
         let (pass, encoder, carried, weight, fetches, submitted) = Default::default();
         Self {
             shared: shared.clone(),
-            queue,
+            queue: shared.device.queue().clone(),
             pass,
             encoder,
             carrier,

@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
+use super::lifecycle::Owner;
 use crate::backend::waiter::Waiter;
 use crate::backend::{Download, lock};
 use crate::{Error, ErrorKind, Result};
@@ -15,13 +16,14 @@ const KEPT: u64 = 64 << 20;
 
 /// What the back end shares with its downloads, which may outlive it.
 pub struct Shared {
-    pub device: wgpu::Device,
     /// The first error that wgpu reported late. No one can say what it touched, so the device is lost.
     pub failure: Arc<OnceLock<Error>>,
     pub idle: Mutex<Vec<wgpu::Buffer>>,
     pub waiter: Waiter,
     /// Each open view holds a clone.
     views: Mutex<Arc<()>>,
+    /// It is [dropped last](super::lifecycle).
+    pub device: Owner,
 }
 
 /// A view of a mapped buffer, under which the device is not destroyed.
@@ -32,7 +34,7 @@ pub struct Counted<V> {
 }
 
 impl Shared {
-    pub fn new(device: wgpu::Device, failure: Arc<OnceLock<Error>>) -> Self {
+    pub fn new(device: Owner, failure: Arc<OnceLock<Error>>) -> Self {
         let (idle, waiter, views) = Default::default();
         Self { device, failure, idle, waiter, views }
     }
@@ -82,7 +84,6 @@ struct Mapping {
 }
 
 pub struct Fetch {
-    shared: Arc<Shared>,
     pub staging: wgpu::Buffer,
     /// The part that was asked for, since copies go by whole words.
     wanted: Range<usize>,
@@ -92,6 +93,8 @@ pub struct Fetch {
     only_maps: Option<wgpu::MapMode>,
     submission: OnceLock<Option<wgpu::SubmissionIndex>>,
     mapping: Arc<Mapping>,
+    /// It is [dropped last](super::lifecycle).
+    shared: Arc<Shared>,
 }
 
 impl Fetch {

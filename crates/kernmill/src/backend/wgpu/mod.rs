@@ -4,6 +4,7 @@ mod adapter;
 mod batch;
 mod bind_groups;
 mod download;
+mod lifecycle;
 #[cfg(any(windows, target_os = "linux"))]
 mod pinned;
 mod pipeline;
@@ -17,13 +18,13 @@ use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-pub use adapter::count;
 use batch::Batch;
 use bind_groups::BindGroups;
 use download::{Fetch, Shared, lost};
 use kernmill_compiler::ir::Space;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::pipeline::Program;
+use lifecycle::{Owner, exclusively};
 use pipeline::Pipeline;
 use rustc_hash::FxHashMap;
 #[cfg(feature = "wgpu-31")]
@@ -39,20 +40,24 @@ use crate::{Error, ErrorKind, Result};
 /// A large upload goes in pieces, so that its staging is bounded.
 const UPLOAD_PIECE: usize = 4 << 20;
 
+pub async fn count(with_emulated: bool) -> usize {
+    exclusively(adapter::count(with_emulated)).await
+}
+
 pub async fn open(number: usize) -> Result<Opened> {
-    let (device, queue, units) = adapter::open(number).await?;
+    let (device, queue, units) = exclusively(adapter::open(number)).await?;
     let failure = Arc::new(OnceLock::new());
     let (on_error, on_loss) = (failure.clone(), failure.clone());
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(lost(error))));
     device.set_device_lost_callback(move |_, reason| _ = on_loss.set(lost(reason)));
-    start(Shared::new(device, failure), queue, format!("wgpu:{number}"), Some(units))
+    start(Shared::new(Owner::new(device, queue), failure), format!("wgpu:{number}"), Some(units))
 }
 
 /// Only a device of our own has known `units`.
-fn start(shared: Shared, queue: wgpu::Queue, name: String, units: Option<Units>) -> Result<Opened> {
+fn start(shared: Shared, name: String, units: Option<Units>) -> Result<Opened> {
     let (info, shared) =
         (adapter::describe(&shared.device, name, units.unwrap_or_default()), Arc::new(shared));
-    let (batch, (buffers, bind_groups)) = (Batch::new(&shared, queue), Default::default());
+    let (batch, (buffers, bind_groups)) = (Batch::new(&shared), Default::default());
     let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0, owned: units.is_some() };
     backend.allocate(16)?;
     Ok((Box::new(backend), info))
@@ -62,13 +67,22 @@ fn start(shared: Shared, queue: wgpu::Queue, name: String, units: Option<Units>)
 const SPARE: Allocation = Allocation(1);
 
 pub struct Wgpu {
-    shared: Arc<Shared>,
     batch: Batch,
     buffers: FxHashMap<Allocation, wgpu::Buffer>,
     bind_groups: BindGroups,
     allocations: u64,
     /// The device is not a user's.
     owned: bool,
+    /// It is [dropped last](lifecycle).
+    shared: Arc<Shared>,
+}
+
+struct Compiled {
+    pipeline: Pipeline,
+    /// What its bind groups are cached under.
+    layout_number: usize,
+    /// It is [dropped last](lifecycle).
+    _shared: Arc<Shared>,
 }
 
 /// The whole words that hold a span, as a start and a length.
@@ -198,7 +212,7 @@ impl Backend for Wgpu {
         let size = bytes.next_multiple_of(16) as u64;
         #[cfg(any(windows, target_os = "linux"))]
         if let Some(pinned) =
-            (direction == Direction::Up).then(|| pinned::Pinned::new(&self.shared.device, size)).flatten()
+            (direction == Direction::Up).then(|| pinned::Pinned::new(&self.shared, size)).flatten()
         {
             return Ok(Box::new(pinned));
         }
@@ -232,11 +246,15 @@ impl Backend for Wgpu {
             pipeline
         });
         let pipeline = compiled.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
-        Ok(Box::new((pipeline, self.bind_groups.new_layout())))
+        Ok(Box::new(Compiled {
+            pipeline,
+            layout_number: self.bind_groups.new_layout(),
+            _shared: self.shared.clone(),
+        }))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let (code, number) = own::<(Pipeline, usize)>(launch.code)?;
+        let Compiled { pipeline: code, layout_number: number, .. } = own(launch.code)?;
         let whole = |space: &Space| match space {
             Space::Buffer { binding, .. } => {
                 Span { allocation: launch.buffers[*binding as usize], start: 0, len: 0 }
@@ -270,7 +288,7 @@ impl Backend for Wgpu {
         if !self.shared.device.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Ok(None);
         }
-        let mut timer = Timer::default();
+        let mut timer = Timer::new(&self.shared);
         self.stamp(&mut timer)?;
         Ok(Some(Box::new(timer)))
     }

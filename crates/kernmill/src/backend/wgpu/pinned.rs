@@ -9,6 +9,7 @@ use wgpu::BufferUses;
 use wgpu::hal::api::Vulkan;
 use wgpu::hal::{self, Device as _, vulkan};
 
+use super::download::Shared;
 use crate::Result;
 use crate::backend::Mapped;
 
@@ -16,6 +17,8 @@ pub struct Pinned {
     /// wgpu does not own its memory, which a lost device would free under a slot.
     pub buffer: wgpu::Buffer,
     memory: Arc<Memory>,
+    /// It is [dropped last](super::lifecycle).
+    _shared: Arc<Shared>,
 }
 
 struct Memory {
@@ -26,7 +29,8 @@ struct Memory {
 
 impl Pinned {
     /// `None` unless it is a Vulkan device with such memory to spare.
-    pub fn new(device: &wgpu::Device, size: u64) -> Option<Self> {
+    pub fn new(shared: &Arc<Shared>, size: u64) -> Option<Self> {
+        let device: &wgpu::Device = &shared.device;
         let (usage, memory_flags) = (BufferUses::MAP_READ | BufferUses::COPY_SRC, hal::MemoryFlags::empty());
         let about = wgpu::BufferDescriptor {
             label: None,
@@ -48,7 +52,11 @@ impl Pinned {
             let memory = Arc::new(memory);
             let held = memory.clone();
             let lent = vulkan::Buffer::from_raw_externally_owned(handle, Box::new(move || drop(held)));
-            Some(Self { buffer: device.create_buffer_from_hal::<Vulkan>(lent, &about), memory })
+            Some(Self {
+                buffer: device.create_buffer_from_hal::<Vulkan>(lent, &about),
+                memory,
+                _shared: shared.clone(),
+            })
         }
     }
 }

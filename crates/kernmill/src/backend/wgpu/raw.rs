@@ -1,9 +1,12 @@
 //! Users' own shaders, which keep all of wgpu's checks.
 
+use std::sync::Arc;
+
 use smallvec::SmallVec;
 use wgpu::BufferBindingType;
 
 use super::batch::CARRIED;
+use super::download::Shared;
 use super::pipeline::{buffer_entry, complaints};
 use super::{SPARE, Wgpu};
 use crate::backend::Span;
@@ -25,6 +28,8 @@ pub struct Shader {
     /// In order of place, each with whether its offset is dynamic.
     slots: Vec<(Slot, bool)>,
     pub offset_alignment: usize,
+    /// It is [dropped last](super::lifecycle).
+    _shared: Arc<Shared>,
 }
 
 impl Wgpu {
@@ -130,6 +135,7 @@ impl Wgpu {
             groups,
             slots,
             offset_alignment: limits.min_storage_buffer_offset_alignment as usize,
+            _shared: self.shared.clone(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Devices and buffers that a user has too.
 
 use super::download::Shared;
+use super::lifecycle::Owner;
 use super::pipeline::buffer_entry;
 use super::{Wgpu, start};
 use crate::backend::{Allocation, Opened};
@@ -25,7 +26,7 @@ pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Opened> {
     if device.queue() != queue {
         return Err(Error::invalid("from_wgpu: the queue is another device's"));
     }
-    start(Shared::new(device, Default::default()), queue, "wgpu:shared".into(), None)
+    start(Shared::new(Owner::new(device, queue), Default::default()), "wgpu:shared".into(), None)
 }
 
 impl Wgpu {

@@ -12,10 +12,11 @@ use crate::{ErrorKind, Result};
 pub struct Shuttle {
     /// It is dropped before the buffer.
     view: Option<Counted<View>>,
-    shared: Arc<Shared>,
     buffer: wgpu::Buffer,
     direction: Direction,
     is_mapped: bool,
+    /// It is [dropped last](super::lifecycle).
+    shared: Arc<Shared>,
 }
 
 enum View {

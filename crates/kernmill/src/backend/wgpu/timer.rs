@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use wgpu::BufferUsages as Usage;
 
+use super::download::Shared;
 use super::{SPARE, Wgpu};
 use crate::backend::{Download, Span};
 use crate::{Error, ErrorKind, Result};
@@ -12,10 +13,17 @@ const QUERIES_IN_A_SET: u32 = wgpu::QUERY_SET_MAX_QUERIES;
 /// Metal has 32 for all users of a device, and wgpu takes the lack of another for a loss.
 const MOST_SETS_ON_METAL: usize = 24;
 
-#[derive(Default)]
 pub struct Timer {
     sets: Vec<wgpu::QuerySet>,
     stamps: u32,
+    /// It is [dropped last](super::lifecycle).
+    _shared: Arc<Shared>,
+}
+
+impl Timer {
+    pub fn new(shared: &Arc<Shared>) -> Self {
+        Self { sets: vec![], stamps: 0, _shared: shared.clone() }
+    }
 }
 
 impl Wgpu {
@@ -51,7 +59,7 @@ impl Wgpu {
         Ok(())
     }
 
-    pub(super) fn resolve(&mut self, Timer { sets, stamps }: &Timer) -> Result<Arc<dyn Download>> {
+    pub(super) fn resolve(&mut self, Timer { sets, stamps, .. }: &Timer) -> Result<Arc<dyn Download>> {
         let len = 8 * *stamps as usize;
         let resolved = self.buffer(len as u64, Usage::QUERY_RESOLVE | Usage::COPY_SRC)?;
         for (set, first) in sets.iter().zip((0..).step_by(QUERIES_IN_A_SET as usize)) {

@@ -1,0 +1,105 @@
+//! Opening and closing devices, one at a time in the whole process.
+//!
+//! NVIDIA's Vulkan driver can hang if one thread destroys a device while another makes or destroys one.
+//!
+//! wgpu destroys a device with the last object that was made from it. So whatever holds such an object also holds the
+//! [`Owner`], by way of `Shared`, in a field that is dropped later.
+
+use std::future::poll_fn;
+use std::ops::Deref;
+use std::pin::pin;
+use std::sync::Mutex;
+
+use crate::backend::lock;
+
+static DRIVER: Mutex<()> = Mutex::new(());
+
+/// Runs `work` under the lock. Outside a browser wgpu's futures never suspend, and in one there is only one thread.
+pub async fn exclusively<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    poll_fn(|context| {
+        let _alone = lock(&DRIVER);
+        work.as_mut().poll(context)
+    })
+    .await
+}
+
+/// Our last handles to a device, which it drops under the lock.
+pub struct Owner(Option<(wgpu::Queue, wgpu::Device)>);
+
+impl Owner {
+    pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Some((queue, device)))
+    }
+
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.handles().0
+    }
+
+    fn handles(&self) -> &(wgpu::Queue, wgpu::Device) {
+        self.0.as_ref().expect("they are held until it is dropped")
+    }
+}
+
+impl Deref for Owner {
+    type Target = wgpu::Device;
+
+    fn deref(&self) -> &wgpu::Device {
+        &self.handles().1
+    }
+}
+
+impl Drop for Owner {
+    fn drop(&mut self) {
+        let _alone = lock(&DRIVER);
+        self.0 = None;
+    }
+}
+
+#[cfg(all(test, feature = "wgpu-31"))]
+mod tests {
+    use std::any::Any;
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::DRIVER;
+    use crate::{Device, Pipeline, Result, Slice};
+
+    /// wgpu drops it as it destroys its device, and it then says whether the lock is held.
+    struct Witness(Sender<bool>);
+
+    impl Drop for Witness {
+        fn drop(&mut self) {
+            _ = self.0.send(DRIVER.try_lock().is_err());
+        }
+    }
+
+    #[test]
+    fn whatever_outlives_the_rest_destroys_the_device_under_the_lock() -> Result<()> {
+        type Holder = fn(&Device) -> Result<Box<dyn Any>>;
+        let holders: [Holder; 6] = [
+            |device| Ok(Box::new(device.upload(&[1u32])?)),
+            |device| Ok(Box::new(device.upload(&[1u32])?.read_async())),
+            |device| Ok(Box::new(device.record(|| device.zeros::<u32>(4)?.fill(1))?)),
+            |device| Ok(Box::new(device.wgsl("@compute @workgroup_size(1) fn main() {}").build("main")?)),
+            |device| Ok(Box::new(device.sync_async())),
+            |device| {
+                let mut pipeline =
+                    Pipeline::builder(device).build(|_: &Slice<u8>, _: &mut Slice<u8>| Ok(1))?;
+                pipeline.run(&[1u8][..], vec![])?;
+                Ok(Box::new(pipeline))
+            },
+        ];
+        for (number, holder) in holders.into_iter().enumerate() {
+            let Ok(device) = Device::open("wgpu") else { return Ok(()) };
+            let (sender, was_locked) = channel();
+            let witness = Witness(sender);
+            device.to_wgpu()?.0.set_device_lost_callback(move |_, _| _ = std::hint::black_box(&witness));
+            let last = holder(&device)?;
+            drop(device);
+            assert!(was_locked.try_recv().is_err(), "holder {number} does not hold the device");
+            drop(last);
+            assert_eq!(was_locked.try_recv(), Ok(true), "holder {number}");
+        }
+        Ok(())
+    }
+}
