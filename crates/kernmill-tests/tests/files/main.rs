@@ -3,6 +3,8 @@
 mod checkpoints;
 mod fuzz;
 mod numpy;
+#[cfg(unix)]
+mod overwriting;
 
 use std::io::Write;
 use std::path::Path;

@@ -2,6 +2,7 @@
 
 mod archive;
 mod npy;
+mod overwrite;
 pub mod params;
 mod stored;
 mod writer;
@@ -27,7 +28,7 @@ impl<T: Numeric> Array<T> {
     }
 
     /// Waits for it, and writes it as an npy file, or as `arr_0` if the name ends in `.npz` or `.safetensors`.
-    /// A file that is there is replaced all at once, or after a failure not at all.
+    /// A file that is there is replaced as [`ArchiveWriter::save`] says.
     ///
     /// ```
     /// # use kernmill::prelude::*;

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use kernmill_compiler::sorting::{sort, sort_by_key};
@@ -10,11 +10,11 @@ use safetensors::tensor::{Metadata, TensorInfo};
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
+use super::overwrite::overwrite;
 use super::stored::names;
 use super::{Problem, malformed, npy};
 use crate::array::node::Node;
 use crate::array::value::Kind;
-use crate::runtime::file::replace;
 use crate::{Array, Numeric, Result};
 
 /// Named arrays, of any types, that are to be saved in one file.
@@ -63,19 +63,18 @@ impl ArchiveWriter {
     }
 
     /// Waits for the arrays, and writes them in the format that the name ends with: `.npz` or `.safetensors`.
-    /// A file that is there is replaced all at once, or after a failure not at all.
+    ///
+    /// A file that is there is replaced all at once, or after a failure not at all. It keeps its owner, group and
+    /// permissions, and it is an error if it is write-protected or those cannot be kept. A symbolic link is followed.
+    /// The file's other hard links keep the old contents.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         self.write(path.as_ref(), false)
     }
 
     pub(super) fn write(&self, path: &Path, may_be_npy: bool) -> Result<()> {
         let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
-        // A link stays a link, and the file keeps its permissions.
-        let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
-        let target = std::iter::successors(Some(path.into()), follow).take(40).last().unwrap_or_default();
         let write = |file: &mut File| {
-            target.metadata().map_or(Ok(()), |old| file.set_permissions(old.permissions()))?;
-            let mut out = BufWriter::new(&mut *file);
+            let mut out = BufWriter::new(file);
             match ending.to_str() {
                 Some("npz") => self.write_npz(&mut out)?,
                 Some("safetensors") if self.compressed => {
@@ -85,17 +84,13 @@ impl ArchiveWriter {
                 _ if may_be_npy => self.entries.iter().try_for_each(|entry| entry.write_npy(&mut out))?,
                 _ => return Err(malformed("the name must end in `.npz` or `.safetensors`")),
             }
-            out.into_inner().map_err(|error| error.into_error())?;
-            Ok(file.sync_all()?)
+            Ok(out.flush()?)
         };
         let mut names: Vec<_> = self.entries.iter().map(|entry| &entry.name).collect();
         sort(&mut names);
         let outcome = match names.windows(2).find(|pair| pair[0] == pair[1]) {
             Some(twice) => Err(malformed(format!("two arrays are named `{}`", twice[0]))),
-            None if target.symlink_metadata().is_ok_and(|old| !old.is_file()) => {
-                Err(Problem(crate::ErrorKind::Io, "it is not a plain file".into()))
-            }
-            None => replace(&target, write),
+            None => overwrite(path, write),
         };
         outcome.map_err(|problem| problem.at(path))
     }
