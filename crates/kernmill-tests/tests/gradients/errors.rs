@@ -65,7 +65,10 @@ async fn reading_would_lose_the_gradient(device: Device) -> Result<()> {
         let refused = x.buffer().map(drop); // here: read
         fails(refused, InvalidArgument, &["stop_gradient", &here("read")]);
         fails(x.to_device(&Device::open("cpu").unwrap()).check(), InvalidArgument, &["stop_gradient"]);
-        assert_eq!((x.stop_gradient().to_vec().unwrap(), x.to_string()), (vec![1.0, 2.0], "[1. 2.]".to_string()));
+        assert_eq!(
+            (x.stop_gradient().to_vec().unwrap(), x.to_string()),
+            (vec![1.0, 2.0], "[1. 2.]".to_string())
+        );
         kept.insert(x.square()).sum()
     });
     assert_eq!((loss.item_async().await?, kept.unwrap().to_vec_async().await?), (5.0, vec![1.0, 4.0]));

@@ -12,6 +12,7 @@ mod known;
 mod recordings;
 #[path = "../conformance/runner.rs"]
 mod runner;
+mod skipped_steps;
 mod smooth;
 mod training;
 
@@ -22,6 +23,7 @@ fn main() -> std::process::ExitCode {
         functions::CASES,
         known::CASES,
         recordings::CASES,
+        skipped_steps::CASES,
         training::CASES,
     ])
 }

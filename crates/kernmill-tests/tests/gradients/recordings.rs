@@ -15,6 +15,7 @@ cases![
     faults_name_their_line,
     waiting_and_other_devices_are_refused,
     an_array_keeps_its_value,
+    a_recording_of_lent_slices_ends_with_the_loan,
 ];
 
 fn here(mark: &str) -> String {
@@ -164,5 +165,40 @@ async fn an_array_keeps_its_value(device: Device) -> Result<()> {
     assert_eq!(array.to_vec_async().await?, [1, 2]);
     let within = device.record(|| device.upload(&[1u32])?.into_array([1]).check());
     fails(within, InvalidArgument, &["use `compile`"]);
+    Ok(())
+}
+
+async fn a_recording_of_lent_slices_ends_with_the_loan(device: Device) -> Result<()> {
+    let once_recorded = || {
+        let recording = std::sync::OnceLock::new();
+        move |input: &Slice<u32>, output: &mut Slice<u32>| {
+            let record = || input.device().record(|| output.copy_from(input)).unwrap();
+            recording.get_or_init(record).launch()
+        }
+    };
+    let copy = once_recorded();
+    let stage = |input: &Slice<u32>, output: &mut Slice<u32>| copy(input, output).map(|()| 2);
+    let mut items = Pipeline::builder(&device).chunk(2).in_flight(2).build(stage)?.process(1..=8);
+    assert_eq!(items.by_ref().take(2).collect::<Result<Vec<_>>>()?, [1, 2]);
+    fails(items.next().unwrap(), InvalidArgument, &["a pipeline's stage", "recordings.rs"]);
+
+    let copy = std::sync::Arc::new(once_recorded());
+    let copied = |elements: &[u32]| {
+        let copy = copy.clone();
+        Array::custom("copy", &device.array(elements, [2]), [2], move |input, output| copy(input, output))
+    };
+    assert_eq!(copied(&[1, 2]).to_vec_async().await?, [1, 2]);
+    fails(copied(&[3, 4]).to_vec_async().await, InvalidArgument, &["a custom operation"]);
+
+    // One of the stage's own buffers may be launched for every chunk.
+    let (mut from, mut to) = (device.zeros::<u32>(2)?, device.zeros::<u32>(2)?);
+    let own = device.record(|| to.copy_from(&from))?;
+    let stage = |input: &Slice<u32>, output: &mut Slice<u32>| {
+        from.copy_from(input)?;
+        own.launch()?;
+        output.copy_from(&to).map(|()| 2)
+    };
+    let items = Pipeline::builder(&device).chunk(2).build(stage)?.process(1..=6);
+    assert_eq!(items.collect::<Result<Vec<_>>>()?, [1, 2, 3, 4, 5, 6]);
     Ok(())
 }

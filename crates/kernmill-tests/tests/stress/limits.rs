@@ -9,6 +9,7 @@ use crate::support::{fails, runs, unchecked};
 
 cases![
     a_full_device_loses_nothing_and_recovers if |device| has_whole_gpu(device) || cfg!(target_os = "linux") && runs("cpu")(device),
+    scratch_memory_that_cannot_be_had_is_an_error if |device| cfg!(target_os = "linux") && runs("cpu")(device),
     more_than_four_billion_elements_pass if |device: &Device| has_whole_gpu(device) && device.limits().buffer_bytes() > 40 << 30,
     races_stay_within_their_arguments if unchecked,
 ];
@@ -62,6 +63,54 @@ async fn a_full_device_loses_nothing_and_recovers(device: Device) -> Result<()> 
             jobs::run(&device, number, Caller::Thread).await?;
         }
     }
+    Ok(())
+}
+
+#[kernel(workgroup = 1024)]
+fn hoard(x: &mut [u32]) {
+    let mut own = [0u32; 15_000];
+    own[x[thread::index()] as usize] = 1;
+    workgroup::barrier();
+    x[thread::index()] = own[thread::index()];
+}
+
+/// Each operation's buffers fit in the pool, and the host has almost nothing else.
+async fn scratch_memory_that_cannot_be_had_is_an_error(device: Device) -> Result<()> {
+    const LEN: usize = 1 << 24;
+    let case = "limits::scratch_memory_that_cannot_be_had_is_an_error";
+    let prelude = "ulimit -v 2000000; VK_DRIVER_FILES=none RAYON_NUM_THREADS=2 MALLOC_ARENA_MAX=1";
+    if crate::ran_apart(&device, case, prelude) {
+        return Ok(());
+    }
+    let keys = device.zeros::<u32>(LEN)?.into_array([LEN]);
+    let points = |shape: &[usize]| -> Result<Array<Complex<f32>>> {
+        Ok(device.zeros(shape.iter().product())?.into_array(shape))
+    };
+    let (long, prime, square) = (points(&[LEN / 2])?, points(&[8_388_593])?, points(&[4096, 2048])?);
+    let mut small = device.zeros::<u32>(1024)?;
+    hoard(&mut small).compile(Grid::workgroups(1))?;
+    let operations: [&dyn Fn() -> Result<()>; 5] = [
+        &|| eval(&keys.sort(0)),
+        &|| eval(&keys.argsort(0)),
+        &|| eval(&long.fft(0)),
+        &|| eval(&prime.fft(0)),
+        &|| eval(&square.fft([0, 1])),
+    ];
+    drop([device.zeros::<u32>(LEN)?, device.zeros(LEN)?, device.zeros(LEN)?]);
+
+    let room = Vec::<u8>::with_capacity(8 << 20);
+    let take =
+        |_| Some(Vec::<u8>::new()).and_then(|mut own| own.try_reserve_exact(4 << 20).ok().map(|()| own));
+    let taken = std::hint::black_box(Vec::from_iter((0..512).map_while(take)));
+    drop(std::hint::black_box(room));
+    for operation in operations {
+        fails(operation(), ErrorKind::OutOfMemory, &["the host has no memory"]);
+    }
+    fails(hoard(&mut small).launch(Grid::workgroups(1)), ErrorKind::OutOfMemory, &["the host has no memory"]);
+    fails(keys.to_vec(), ErrorKind::OutOfMemory, &[]);
+    drop(taken);
+    hoard(&mut small).launch(Grid::workgroups(1))?;
+    assert_eq!(small.slice(..2).read()?, [1, 0]);
     Ok(())
 }
 

@@ -8,6 +8,7 @@ use super::node::{Custom, Node, Op, Pending};
 use super::params::Parts;
 use super::{Array, Arrays, admit};
 use crate::ops::blame;
+use crate::runtime::recording::loan::Loan;
 use crate::{Buffer, Element, Error, Result, Slice};
 
 impl<T: Element> Array<T> {
@@ -106,6 +107,8 @@ impl<T: Element> Array<T> {
         let len = admit(shape).unwrap_or(0);
         Self::computed(name, &inputs.nodes(), shape, move |inputs| {
             let mut output = inputs[0].device.allocate(len)?;
+            let lent = inputs.iter().flat_map(|input| input.bytes()).map(|bytes| bytes.storage());
+            let _loan = Loan::new("a custom operation", lent.chain([output.storage()]));
             A::lend(inputs, |slices| launch(slices, &mut output)).map(|()| output)
         })
     }

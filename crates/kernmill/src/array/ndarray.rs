@@ -3,6 +3,7 @@
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
 use super::Array;
+use crate::runtime::memory;
 use crate::{Device, Element, Error, Result};
 
 impl<T: Element> Array<T> {
@@ -11,7 +12,10 @@ impl<T: Element> Array<T> {
     pub fn from_ndarray<D: Dimension>(device: &Device, array: &ArrayRef<T, D>) -> Self {
         match array.as_slice() {
             Some(elements) => device.array(elements, array.shape()),
-            None => device.array(&Vec::from_iter(array.iter().copied()), array.shape()),
+            None => match memory::collected(array.iter().copied()) {
+                Ok(elements) => device.array(&elements, array.shape()),
+                Err(error) => Self::failed(device, error),
+            },
         }
     }
 

@@ -94,5 +94,7 @@ impl fmt::Display for Kind {
 
 /// The values of `elements`, if they are numeric.
 pub fn values<T: Element>(elements: &[T]) -> Vec<Value> {
-    Kind::of::<T>().map_or(vec![], |kind| kind.values(&crate::runtime::bytes::of(elements)).collect())
+    // A number has no padding, so its bytes need no memory.
+    let bytes = crate::runtime::bytes::of(elements).unwrap_or_default();
+    Kind::of::<T>().map_or(vec![], |kind| kind.values(&bytes).collect())
 }

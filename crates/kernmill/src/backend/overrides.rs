@@ -56,7 +56,7 @@ macro_rules! overrides {
         impl dyn Backend {$(
             pub fn $name$(<$T>)?(&mut self, _job: &$job) -> Result<()> {
                 #[cfg(feature = "cpu")]
-                return self.downcast::<super::cpu::Cpu>().map(|cpu| cpu.$name$(::<$T>)?(_job));
+                return self.downcast::<super::cpu::Cpu>().and_then(|cpu| cpu.$name$(::<$T>)?(_job));
                 #[cfg(not(feature = "cpu"))]
                 Err(super::foreign())
             }

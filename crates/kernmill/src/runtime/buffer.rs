@@ -5,13 +5,14 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Bound, Deref, DerefMut, RangeBounds};
 use std::panic::Location;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::lang::types::Type;
 
 use super::ledger::Spoilage;
 use super::pool::{Block, Lent};
+use super::recording::loan::Term;
 use super::recording::recorder;
 use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
@@ -25,6 +26,8 @@ pub struct Storage {
     exported: AtomicBool,
     /// A recording writes it, and so may change it at any time.
     pub is_rewritten: AtomicBool,
+    /// That of its latest loan to a closure.
+    pub term: Mutex<Term>,
     pub bytes: usize,
     pub spoilage: Spoilage,
 }
@@ -35,6 +38,8 @@ pub enum Origin {
     Lent(Option<Arc<Lent>>),
     /// Another buffer's, for which it stands in a trace.
     Borrowed(#[allow(dead_code, reason = "it is only held")] Arc<Storage>),
+    /// The ledger's, which lasts as long as the device.
+    Ledger,
     /// What keeps another library's memory alive. It is dropped outside the device's lock.
     Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
 }
@@ -43,9 +48,12 @@ impl Storage {
     /// Whether its last 16 bytes can be reached as one, which where memory is bound and not addressed needs
     /// padding.
     pub fn ends_whole(&self) -> bool {
-        !matches!(self.origin, Origin::Imported(_))
-            || self.bytes.is_multiple_of(16)
-            || self.device.info().dlpack.is_some()
+        !self.is_imported() || self.bytes.is_multiple_of(16) || self.device.info().dlpack.is_some()
+    }
+
+    /// Whether it is another library's memory, over which there may be other buffers too.
+    pub fn is_imported(&self) -> bool {
+        matches!(self.origin, Origin::Imported(_))
     }
 
     pub fn mark_exported(&self) {
@@ -62,7 +70,7 @@ impl Drop for Storage {
                 lent.exported.fetch_or(exported, Ordering::Relaxed);
                 queue.let_go(lent);
             }),
-            Origin::Borrowed(_) => {}
+            Origin::Borrowed(_) | Origin::Ledger => {}
             Origin::Imported(_) => queue.backend.disown(self.allocation, false),
         }
         if queue.lost.is_some() {
@@ -220,7 +228,7 @@ impl<T> Buffer<T> {
 
     /// Whether it lies as one of our own does.
     pub(crate) fn is_plain(&self) -> bool {
-        self.0.start == 0 && !matches!(self.0.storage.origin, Origin::Imported(_))
+        self.0.start == 0 && !self.0.storage.is_imported()
     }
 
     /// Whether it may be written as a new one would be.
@@ -245,13 +253,14 @@ impl<T> Buffer<T> {
         len: usize,
         origin: Origin,
     ) -> Self {
-        let (exported, is_rewritten, spoilage) = Default::default();
+        let (exported, is_rewritten, term, spoilage) = Default::default();
         let storage = Storage {
             device: device.clone(),
             allocation,
             origin,
             exported,
             is_rewritten,
+            term,
             bytes: len * size_of::<T>(),
             spoilage,
         };

@@ -5,16 +5,17 @@ use std::mem::MaybeUninit;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
+use super::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// Padding, which Rust leaves uninitialised, comes out as zeros.
-pub fn of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
+pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
     let (start, len) = (elements.as_ptr().cast::<u8>(), size_of_val(elements));
     if !T::TYPE.has_padding() {
         // SAFETY: every byte of an element without padding is initialised.
-        return Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) });
+        return Ok(Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) }));
     }
-    let (mut bytes, mut scalars) = (vec![0; len], vec![]);
+    let (mut bytes, mut scalars) = (memory::filled(0, len)?, vec![]);
     T::TYPE.leaves(0, &mut |ty, offset| scalars.push((offset, ty.size())));
     for element in (0..len).step_by(size_of::<T>()) {
         for &(offset, size) in &scalars {
@@ -23,7 +24,7 @@ pub fn of<T: Element>(elements: &[T]) -> Cow<'_, [u8]> {
                 .copy_from_slice(unsafe { std::slice::from_raw_parts(start.add(element + offset), size) });
         }
     }
-    Cow::Owned(bytes)
+    Ok(Cow::Owned(bytes))
 }
 
 /// `bytes`, which are whole elements, must hold only valid `bool`s and enums. A race between

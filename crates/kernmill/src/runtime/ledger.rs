@@ -4,15 +4,19 @@
 //! host only logs what each piece of work read and wrote. Then it replays the log in order. With no
 //! such launch in flight there is no log, and on a device that has never had a fault, no work.
 
+pub mod suspects;
+
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::passes::faults::page;
 use smallvec::SmallVec;
+use suspects::History;
 
 use super::host;
 use super::report::Reporter;
+use super::verdict::Guarded;
 use crate::backend::{Allocation, Backend, Download, Span, lock};
 use crate::{Error, Result};
 
@@ -41,10 +45,14 @@ impl Fault {
         if self.seen.load(Ordering::Relaxed) || self.logged.swap(true, Ordering::Relaxed) {
             return;
         }
-        tracing::error!("a fault was never reported: {}", self.error);
-        if tracing::dispatcher::get_default(|current| current.is::<tracing::subscriber::NoSubscriber>()) {
-            host::complain(&format!("kernmill: a fault was never reported: {}", self.error));
-        }
+        log(&format!("a fault was never reported: {}", self.error));
+    }
+}
+
+fn log(message: &str) {
+    tracing::error!("{message}");
+    if tracing::dispatcher::get_default(|current| current.is::<tracing::subscriber::NoSubscriber>()) {
+        host::complain(&format!("kernmill: {message}"));
     }
 }
 
@@ -76,9 +84,16 @@ pub struct Entry {
     pub record: Option<Record>,
     /// A fault that the back end found.
     pub found: Option<Error>,
+    /// It is a verdict, and if it is spoiled this call has changed nothing.
+    pub guards: Option<Guarded>,
 }
 
 impl Entry {
+    /// The buffers whose faults it passes on.
+    fn inputs(&self) -> impl Iterator<Item = &Spoilage> {
+        self.reads.iter().chain(self.writes.iter().filter(|_| !self.replaces))
+    }
+
     /// Each buffer comes with whether it is written.
     pub fn of<'a>(touched: impl Iterator<Item = (&'a Spoilage, bool)>) -> Self {
         let mut entry = Self::default();
@@ -93,6 +108,8 @@ impl Entry {
 struct Closed {
     entries: Vec<Entry>,
     slots: Option<Arc<dyn Download>>,
+    /// Where those are in the history.
+    kept_at: Option<u64>,
     printed: Option<(Arc<Reporter>, Arc<dyn Download>)>,
 }
 
@@ -104,7 +121,8 @@ impl Closed {
 
 #[derive(Default)]
 pub struct Ledger {
-    pub page: Option<Allocation>,
+    page: Option<Allocation>,
+    history: History,
     slots: usize,
     ticket: u32,
     open: Vec<Entry>,
@@ -120,12 +138,21 @@ fn words(allocation: Allocation, start: usize, len: usize) -> Span {
 }
 
 impl Ledger {
+    fn page(&mut self, backend: &mut dyn Backend) -> Result<Allocation> {
+        match self.page {
+            Some(page) => Ok(page),
+            None => Ok(*self.page.insert(backend.allocate(4 * page::WORDS)?)),
+        }
+    }
+
+    /// The device memory that it has taken.
+    pub fn allocations(&self) -> impl Iterator<Item = Allocation> {
+        self.page.into_iter().chain(self.history.allocation)
+    }
+
     /// For the next launch.
     pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<Reserved> {
-        let page = match self.page {
-            Some(page) => page,
-            None => *self.page.insert(backend.allocate(4 * page::WORDS)?),
-        };
+        let page = self.page(backend)?;
         // Slots are never cleared between launches, so an old ticket must not come round again.
         if [0, REPLAYED - 1].contains(&self.ticket) {
             self.close(backend, None)?;
@@ -198,7 +225,13 @@ impl Ledger {
             if printed.is_some() {
                 backend.clear(log.part(0, 4))?;
             }
-            self.closed.push_back(Closed { entries: std::mem::take(&mut self.open), slots, printed });
+            let kept_at = self.history.keep(backend, page, self.slots)?;
+            self.closed.push_back(Closed {
+                entries: std::mem::take(&mut self.open),
+                slots,
+                kept_at,
+                printed,
+            });
             self.slots = 0;
         }
         Ok(self.replayed + self.closed.len() as u64)
@@ -228,16 +261,29 @@ impl Ledger {
         Ok(None)
     }
 
-    fn replay(&mut self, Entry { reads, writes, replaces, record, found }: Entry, slots: &[u32]) {
-        let inputs = reads.iter().chain(writes.iter().filter(|_| !replaces));
+    fn replay(&mut self, entry: Entry, slots: &[u32]) {
         // A fault on spoiled input is only an echo of the first.
-        let fault = inputs.into_iter().find_map(|spoilage| lock(&spoilage.0).clone()).or_else(|| {
-            let own = record.and_then(|(reporter, slot, ticket)| {
+        let inherited = entry.inputs().find_map(|spoilage| lock(&spoilage.0).clone());
+        let fault = inherited.or_else(|| {
+            let own = entry.record.and_then(|(reporter, slot, ticket)| {
                 reporter.fault(&slots[slot * page::SLOT_WORDS..][..page::SLOT_WORDS], ticket)
             });
-            own.or(found).map(|error| self.admit(error))
+            own.or(entry.found).map(|error| self.admit(error))
         });
-        writes.iter().for_each(|spoilage| *lock(&spoilage.0) = fault.clone());
+        entry.writes.iter().for_each(|spoilage| *lock(&spoilage.0) = fault.clone());
+        if let (Some(guarded), Some(cause)) = (entry.guards, fault) {
+            self.report_skipped(guarded, &cause);
+        }
+    }
+
+    /// Nothing that the call made is spoiled, so no read of that will tell the user.
+    fn report_skipped(&mut self, Guarded { operation, line }: Guarded, cause: &Fault) {
+        let message = format!("{operation} ({line}) was skipped, and changed nothing: {}", cause.error);
+        log(&message);
+        // Otherwise `sync` has yet to return the cause itself.
+        if cause.seen.load(Ordering::Relaxed) {
+            self.admit(Error::new(cause.error.kind(), message)).logged.store(true, Ordering::Relaxed);
+        }
     }
 
     fn admit(&mut self, error: Error) -> Arc<Fault> {

@@ -129,6 +129,6 @@ impl Drop for Queue {
     fn drop(&mut self) {
         _ = self.wind_up();
         self.release();
-        self.ledger.page.into_iter().for_each(|page| self.backend.free(page));
+        self.ledger.allocations().for_each(|allocation| self.backend.free(allocation));
     }
 }

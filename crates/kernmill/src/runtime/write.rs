@@ -30,7 +30,7 @@ impl<T: Element> Slice<T> {
     /// Replacing a whole buffer, by this, `fill` or `copy_from`, clears it of any fault.
     pub fn write(&mut self, elements: &[T]) -> Result<()> {
         self.expect_len("write", elements.len())?;
-        let bytes = bytes::of(elements);
+        let bytes = bytes::of(elements)?;
         match self.is_copyable()? {
             true => self.replace(None, |backend, span| backend.write(span, &bytes)),
             false => self.copy_by_kernel(&recorder::unrecorded(|| self.device().upload(&bytes))?),
@@ -40,7 +40,7 @@ impl<T: Element> Slice<T> {
     /// Sets every element to `value`, which is a kernel's argument and so must fit
     /// [`Limits::argument_bytes`](crate::Limits::argument_bytes).
     pub fn fill(&mut self, value: T) -> Result<()> {
-        if self.is_empty() || bytes::of(&[value]).iter().all(|&byte| byte == 0) {
+        if self.is_empty() || bytes::of(&[value])?.iter().all(|&byte| byte == 0) {
             return self.clear();
         }
         let whole = self.is_whole()?;

@@ -8,7 +8,7 @@ use kernmill_compiler::lang::data::Reader;
 use super::ring::{End, State};
 use super::{Consumer, Counters, OutputSlot, Pipeline, Producer};
 use crate::backend::waiter::Wait;
-use crate::runtime::bytes;
+use crate::runtime::{bytes, memory};
 use crate::{Element, Error, ErrorKind, Result};
 
 impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
@@ -36,7 +36,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         let feed = &mut |producer: &mut Producer<I>| source.feed(producer, is_prompt);
         let mut write = || {
             while let Some(slot) = self.advance(feed, is_prompt)? {
-                writer.write_all(&bytes::of(&slot)).map_err(failed("write"))?;
+                writer.write_all(&bytes::of(&slot)?).map_err(failed("write"))?;
                 if is_prompt {
                     writer.flush().map_err(failed("write"))?;
                 }
@@ -64,8 +64,9 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         let chunks = std::iter::from_fn(move || {
             let next =
                 (!has_failed).then(|| admitted.clone().and_then(|()| self.advance(&mut feed, false)))?;
+            let next = next.and_then(|slot| slot.map(|slot| memory::copied(&slot)).transpose());
             has_failed = next.is_err();
-            next.map(|slot| slot.map(|slot| slot.to_vec())).transpose()
+            next.transpose()
         });
         chunks.flat_map(|chunk| {
             let error = chunk.as_ref().err().cloned();
@@ -111,7 +112,7 @@ impl<I: Element> Producer<'_, I> {
                 return Ok(());
             }
             // A slot that a blocked read held could not be flushed.
-            let mut items = vec![I::decode(&mut Reader(&[])); self.ring.chunk];
+            let mut items = memory::filled(I::decode(&mut Reader(&[])), self.ring.chunk)?;
             loop {
                 let (len, outcome) = source.read(&mut items, true);
                 if !self.push(&items[..len]).and(outcome)? {
@@ -133,7 +134,7 @@ impl<O: Element> Consumer<'_, O> {
                 writer.flush().map_err(failed("write"))?;
             }
             let Some(slot) = self.slot()? else { return Ok(()) };
-            writer.write_all(&bytes::of(&slot)).map_err(failed("write"))?;
+            writer.write_all(&bytes::of(&slot)?).map_err(failed("write"))?;
         };
         write().and(writer.flush().map_err(failed("write"))).map(|()| self.counters())
     }

@@ -7,6 +7,7 @@ use super::slot::Slot;
 use super::{Consumer, Pipeline, Producer};
 use crate::backend::Direction;
 use crate::ops::attempt;
+use crate::runtime::recording::loan::Loan;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
 
@@ -133,7 +134,9 @@ impl Builder {
         let stage: Stage = Box::new(move |input, len, output| {
             let (fresh, mut output) = (input.elements(len), output.elements(room));
             let input = window.as_mut().map(|window| window.advance(&fresh)).transpose()?;
-            match stage(input.as_ref().unwrap_or(&fresh), &mut output)? {
+            let input = input.as_ref().unwrap_or(&fresh);
+            let _loan = Loan::new("a pipeline's stage", [input.storage(), output.storage()]);
+            match stage(input, &mut output)? {
                 made if made <= room => Ok(made),
                 made => Err(Error::invalid(format!(
                     "the stage says that it made {made} items, but its output has room for {room}: set `output_chunk`"

@@ -10,7 +10,7 @@ use std::task::{Context, Poll, Waker, ready};
 use super::Counters;
 use super::ring::{End, Output, Ring, State};
 use crate::backend::waiter::Wait;
-use crate::runtime::bytes;
+use crate::runtime::{bytes, memory};
 use crate::{Element, Error, ErrorKind, Result};
 
 /// The end of a [`Pipeline`](super::Pipeline) at which items come out. It is a `Stream` of `Vec`s too, which ends after
@@ -193,7 +193,7 @@ impl<O: Element> futures_core::Stream for Consumer<'_, O> {
             return Poll::Ready(None);
         }
         let next = ready!(OutputSlot::poll(&self.ring, context, Some(Wait::Async)))
-            .map(|slot| slot.map(|slot| slot.to_vec()));
+            .and_then(|slot| slot.map(|slot| memory::copied(&slot)).transpose());
         self.has_failed = next.is_err();
         Poll::Ready(next.transpose())
     }

@@ -16,11 +16,14 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 
+mod adam;
 mod loss;
 mod optimiser;
+mod sgd;
 
+pub use adam::Adam;
 pub use loss::{cross_entropy, mean_squared_error};
-pub use optimiser::{Adam, Sgd};
+pub use sgd::Sgd;
 
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub use crate::io::params::{load, save};

@@ -1,6 +1,8 @@
-//! Optimisers, with PyTorch's formulas. Their state is in `f32`, or in `f64` for parameters that are.
+//! What the optimisers share. They have PyTorch's formulas, and state in `f32`, or in `f64` for parameters that are.
+//!
+//! A step begins with a [verdict](crate::runtime::verdict) on all that it is given. If any of that is spoiled, each of
+//! its kernels copies the old values.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
@@ -8,84 +10,47 @@ use kernmill_compiler::lang::types::{Scalar, Type};
 use crate::array::grad::admit_alike;
 use crate::array::node::{Line, Node};
 use crate::array::params::{Parts, name_among, replaced};
-use crate::array::{Operand, Setting, eval, map};
+use crate::array::{Operand, eval};
 use crate::ops::blame;
-use crate::{Array, Error, Float, Number, Params, Result, bf16, device_fn, f16};
+use crate::runtime::buffer::Storage;
+use crate::runtime::recording::recorder;
+use crate::runtime::verdict::Guarded;
+use crate::{Array, Error, Float, Params, Result, bf16, f16};
 
-/// Gradient descent with momentum: `velocity = momentum * velocity + slope`, and a step of `-rate * velocity`.
-///
-/// It is [`Params`] itself, so it can go through a [`compile`](crate::compile)d function, and be saved.
-///
-/// ```
-/// # use kernmill::prelude::*;
-/// let mut x = Device::best()?.array(&[4.0f32], [1]);
-/// let mut sgd = kernmill::train::Sgd::new(&x, 0.9);
-/// let slopes = grad(&x, |x| x.square().sum());
-/// sgd.step(&mut x, &slopes, 0.25)?;
-/// assert_eq!(x.to_vec()?, [2.0]);
-/// # Ok::<(), kernmill::Error>(())
-/// ```
-#[derive(Clone, Params)]
-pub struct Sgd {
-    velocity: Vec<Arc<Node>>,
-    momentum: Setting<f64>,
+pub trait Optimiser: Params + Clone {
+    const NAME: &str;
+    /// How many buffers it binds to update a parameter in one launch.
+    const BUFFERS: usize;
+
+    /// An array for each parameter.
+    fn state(&self) -> &Vec<Arc<Node>>;
+
+    /// Checks its settings.
+    fn validate(&self) -> Result<(), String>;
+
+    /// Counts a step, unless it is skipped.
+    fn count(&mut self, _skip: &Array<u32>) {}
+
+    /// Takes in the gradient of parameter `k`, and returns that parameter's new value.
+    fn update<T: Float>(
+        &mut self,
+        k: usize,
+        param: &Array<T>,
+        gradient: &Array<T>,
+        common: &Common,
+    ) -> Result<Array<T>>;
 }
 
-/// Adam, by Kingma and Ba.
-///
-/// It is [`Params`] itself, so it can go through a [`compile`](crate::compile)d function, and be saved.
-#[derive(Clone, Params)]
-pub struct Adam {
-    mean: Vec<Arc<Node>>,
-    square: Vec<Arc<Node>>,
-    /// It is `None` if there are no parameters.
-    steps: Option<Array<u32>>,
-    betas: Setting<[f64; 2]>,
-    epsilon: Setting<f64>,
+/// What is the same for every parameter in one step.
+pub struct Common {
+    pub rate: Array<f32>,
+    /// It is 1 if the step must change nothing, and otherwise 0.
+    pub skip: Array<u32>,
+    /// If not, the update is made of array operations, which have gradients and bind fewer buffers.
+    pub is_one_launch: bool,
 }
 
-impl Sgd {
-    /// For arrays like those of `params`. The `momentum` is at least 0 and less than 1.
-    pub fn new(params: &impl Params, momentum: f64) -> Self {
-        Self { velocity: zeros(params), momentum: Setting(momentum) }
-    }
-
-    /// Moves `params` against their gradient, and enqueues that work. After an `Err`, both they and this are as they
-    /// were. A fault in the gradient comes at a later read, and spoils both. `rate` is a number, or an array with no axes.
-    #[track_caller]
-    pub fn step<P: Params>(&mut self, params: &mut P, slopes: &P, rate: impl Operand<f32>) -> Result<()> {
-        step(self, params, slopes, rate, Location::caller())
-    }
-}
-
-impl Adam {
-    /// For arrays like those of `params`.
-    pub fn new(params: &impl Params) -> Self {
-        let mean = zeros(params);
-        let steps = mean.first().map(|node| node.device.scalar(0));
-        Self { square: mean.clone(), mean, steps, betas: Setting([0.9, 0.999]), epsilon: Setting(1e-8) }
-    }
-
-    /// How much of the gradient's mean, and of its square's, is kept at each step, in place of 0.9 and 0.999.
-    #[must_use]
-    pub fn betas(self, mean: f64, square: f64) -> Self {
-        Self { betas: Setting([mean, square]), ..self }
-    }
-
-    /// What is added to each divisor, in place of 1e-8.
-    #[must_use]
-    pub fn epsilon(self, epsilon: f64) -> Self {
-        Self { epsilon: Setting(epsilon), ..self }
-    }
-
-    /// As [`Sgd::step`].
-    #[track_caller]
-    pub fn step<P: Params>(&mut self, params: &mut P, slopes: &P, rate: impl Operand<f32>) -> Result<()> {
-        step(self, params, slopes, rate, Location::caller())
-    }
-}
-
-fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
+pub fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
     let state = |node: &Arc<Node>| match node.ty {
         Type::Scalar(Scalar::F64) => node.zeros(&node.shape),
         _ => Array::<f32>::zeros(&node.device, &node.shape).node,
@@ -93,20 +58,7 @@ fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
     Parts::of(params).nodes.into_iter().map(state).collect()
 }
 
-trait Optimiser: Params + Clone {
-    const NAME: &str;
-
-    /// An array for each parameter.
-    fn state(&self) -> &Vec<Arc<Node>>;
-
-    /// Checks its settings, and counts a step.
-    fn begin(&mut self) -> Result<(), String>;
-
-    /// Takes in the gradient of parameter `k`, and gives that parameter's step at a rate of 1.
-    fn direction<T: Float>(&mut self, k: usize, slope: &Array<T>) -> Array<T>;
-}
-
-fn admit_share(name: &str, share: f64) -> Result<(), String> {
+pub fn validate_share(name: &str, share: f64) -> Result<(), String> {
     if (0.0..1.0).contains(&share) {
         Ok(())
     } else {
@@ -114,147 +66,122 @@ fn admit_share(name: &str, share: f64) -> Result<(), String> {
     }
 }
 
-impl Optimiser for Sgd {
-    const NAME: &str = "Sgd::step";
-
-    fn state(&self) -> &Vec<Arc<Node>> {
-        &self.velocity
-    }
-
-    fn begin(&mut self) -> Result<(), String> {
-        admit_share("the momentum", self.momentum.0)
-    }
-
-    fn direction<T: Float>(&mut self, k: usize, slope: &Array<T>) -> Array<T> {
-        // Zero times an infinity would stay for good.
-        let velocity = match self.momentum.0 {
-            0.0 => slope.clone(),
-            momentum => Array::<T>::of(self.velocity[k].clone()).mul_add(momentum.cast::<T>(), slope),
-        };
-        self.velocity[k] = velocity.node.clone();
-        velocity
-    }
-}
-
-impl Optimiser for Adam {
-    const NAME: &str = "Adam::step";
-
-    fn state(&self) -> &Vec<Arc<Node>> {
-        &self.mean
-    }
-
-    fn begin(&mut self) -> Result<(), String> {
-        self.steps =
-            self.steps.as_ref().map(|steps| steps.map(device_fn!(|steps: u32| steps.saturating_add(1))));
-        self.betas.0.iter().try_for_each(|&beta| admit_share("a beta", beta))?;
-        if self.epsilon.0 >= 0.0 {
-            Ok(())
-        } else {
-            Err(format!("epsilon is {}, and must be 0 or more", self.epsilon.0))
-        }
-    }
-
-    fn direction<T: Float>(&mut self, k: usize, slope: &Array<T>) -> Array<T> {
-        let average = |state: &mut Arc<Node>, beta: f64, latest: &Array<T>| {
-            let share: T = (1.0 - beta).cast();
-            let average = map(
-                (&Array::of(state.clone()), latest),
-                device_fn!(|old: T, new: T| old + share * (new - old)),
-            );
-            *state = average.node.clone();
-            average
-        };
-        let Setting([first, second]) = self.betas;
-        let (mean, square) =
-            (average(&mut self.mean[k], first, slope), average(&mut self.square[k], second, &slope.square()));
-        // `1 - beta.powi(steps)` would lose most of its digits in the first steps.
-        let (logs, epsilon): ([T; 2], T) =
-            ([first, second].map(|beta| beta.ln().max(-1e3).cast()), self.epsilon.0.cast());
-        let direction = device_fn!(|mean: T, square: T, steps: u32| {
-            let [first, second] = logs.map(|log| -(log * steps.cast::<T>()).exp_m1());
-            mean / first / ((square / second).sqrt() + epsilon)
-        });
-        self.steps.as_ref().map_or(mean.clone(), |steps| map((&mean, &square, steps), direction))
-    }
-}
-
-fn step<O: Optimiser, P: Params>(
+pub fn step<O: Optimiser, P: Params>(
     optimiser: &mut O,
     params: &mut P,
-    slopes: &P,
+    gradient: &P,
     rate: impl Operand<f32>,
     line: Line,
 ) -> Result<()> {
-    let (old, given) = (Parts::of(params), Parts::of(slopes));
-    old.check().and(given.check())?;
-    let Some(first) = old.nodes.first() else { return Ok(()) };
-    let (rate, mut next) = (rate.into_array(&first.device, &[]), optimiser.clone());
+    Parts::of(params).check().and(Parts::of(gradient).check())?;
+    let Some(device) = Parts::of(params).nodes.first().map(|node| node.device.clone()) else { return Ok(()) };
+    let rate = rate.into_array(&device, &[]);
     rate.check()?;
-    let moved = (|| {
-        admit_alike(("parameters", &*params), ("gradient", slopes))?;
-        admit_alike(("parameters' state", &zeros(params)), ("optimiser", optimiser.state()))?;
-        if let Some(k) = old.nodes.iter().position(|node| node.device != first.device) {
-            let (name, device) = (name_among(params, k), old.nodes[k].device.in_place_of(&first.device));
-            return Err(Error::invalid(format!("{name} is on {device}: one optimiser takes one device")));
-        }
-        if rate.rank() > 0 {
-            return Err(Error::invalid(format!(
-                "the rate has the shape {:?}, and must have no axes",
-                rate.shape()
-            )));
-        }
-        next.begin().map_err(Error::invalid)?;
-        let one = |(k, (node, slope)): (usize, (&&Arc<Node>, &&Arc<Node>))| match mover::<O>(node.ty) {
-            Some(mover) => Ok(mover(&mut next, k, [node, slope], &rate)),
-            None => Err(Error::invalid(format!(
+    let updates =
+        validate(optimiser, params, gradient, &rate).map_err(|error| blame(O::NAME, line, error))?;
+
+    let old = (nodes_of(params), optimiser.clone());
+    let given = (nodes_of(gradient), rate);
+    let is_traced = Parts::of(&old).nodes.iter().chain(&Parts::of(&given).nodes).any(|node| node.trace != 0);
+    let advance = || advance(old, given, &updates, Guarded { operation: O::NAME, line });
+    // As with any arrays, what does not come from a trace's inputs is computed at once.
+    let (moved, advanced) = if is_traced { advance() } else { recorder::unrecorded(advance) }?;
+    (*params, *optimiser) = (replaced(params, moved), advanced);
+    Ok(())
+}
+
+/// Returns each parameter's update.
+fn validate<O: Optimiser, P: Params>(
+    optimiser: &O,
+    params: &P,
+    gradient: &P,
+    rate: &Array<f32>,
+) -> Result<Vec<Update<O>>> {
+    admit_alike(("parameters", params), ("gradient", gradient))?;
+    admit_alike(("parameters' state", &zeros(params)), ("optimiser", optimiser.state()))?;
+    let nodes = Parts::of(params).nodes;
+    let device = &nodes[0].device;
+    if let Some(k) = nodes.iter().chain([&&rate.node]).position(|node| node.device != *device) {
+        let (name, other) = match nodes.get(k) {
+            Some(node) => (name_among(params, k), &node.device),
+            None => ("the rate".into(), rate.device()),
+        };
+        let other = other.in_place_of(device);
+        return Err(Error::invalid(format!("{name} is on {other}: one optimiser takes one device")));
+    }
+    if rate.rank() > 0 {
+        return Err(Error::invalid(format!(
+            "the rate has the shape {:?}, and must have no axes",
+            rate.shape()
+        )));
+    }
+    optimiser.validate().map_err(Error::invalid)?;
+    let update = |(k, node): (usize, &&Arc<Node>)| {
+        update_for(node.ty).ok_or_else(|| {
+            Error::invalid(format!(
                 "{} is of `{}`, and must be of real floats",
                 name_among(params, k),
                 node.ty
-            ))),
-        };
-        old.nodes.iter().zip(&given.nodes).enumerate().map(one).collect::<Result<Vec<_>>>()
-    })();
-    let next = (replaced(params, moved.map_err(|error| blame(O::NAME, line, error))?), next);
-    drop(old);
-    eval(&next).map(|()| (*params, *optimiser) = next)
+            ))
+        })
+    };
+    nodes.iter().enumerate().map(update).collect()
 }
 
-type Mover<O> = fn(&mut O, usize, [&Arc<Node>; 2], &Array<f32>) -> Arc<Node>;
+/// The parameters and the optimiser after one step.
+fn advance<O: Optimiser>(
+    old: (Vec<Arc<Node>>, O),
+    given: (Vec<Arc<Node>>, Array<f32>),
+    updates: &[Update<O>],
+    guarded: Guarded,
+) -> Result<(Vec<Arc<Node>>, O)> {
+    let inputs = [nodes_of(&old), nodes_of(&given)].concat();
+    eval(&inputs)?;
+    let ((params, optimiser), (gradient, rate)) = (&old, given);
+    let device = rate.device().clone();
+    let skip = device.verdict(guarded, &storage_of(&inputs)?)?;
+    let common = Common {
+        rate,
+        skip: skip.into_array([]),
+        is_one_launch: device.limits().buffers() >= O::BUFFERS
+            && !inputs.iter().any(|node| node.is_tracked()),
+    };
+    let mut next = optimiser.clone();
+    next.count(&common.skip);
+    let update = |k: usize| updates[k](&mut next, k, &params[k], &gradient[k], &common);
+    let new = ((0..params.len()).map(update).collect::<Result<Vec<_>>>()?, next);
+    eval(&new)?;
+    device.inherit(&storage_of(&old)?, &storage_of(&new)?)?;
+    Ok(new)
+}
 
-/// What moves a parameter of this type against its gradient.
-fn mover<O: Optimiser>(ty: &Type) -> Option<Mover<O>> {
-    fn moved<O: Optimiser, T: Float>(
+fn nodes_of(params: &impl Params) -> Vec<Arc<Node>> {
+    Parts::of(params).nodes.into_iter().cloned().collect()
+}
+
+/// For once they have been evaluated.
+fn storage_of(params: &impl Params) -> Result<Vec<&Arc<Storage>>> {
+    Parts::of(params).nodes.into_iter().map(|node| Ok(node.bytes()?.storage())).collect()
+}
+
+/// [`Optimiser::update`] for one type of parameter.
+type Update<O> = fn(&mut O, usize, &Arc<Node>, &Arc<Node>, &Common) -> Result<Arc<Node>>;
+
+fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
+    fn typed<O: Optimiser, T: Float>(
         optimiser: &mut O,
         k: usize,
-        nodes: [&Arc<Node>; 2],
-        rate: &Array<f32>,
-    ) -> Arc<Node> {
-        let [own, slope] = nodes.map(|node| Array::<T>::of(node.clone()));
-        let step = device_fn!(|own: T, direction: T::Working, rate: f32| {
-            (own.cast::<T::Working>() - rate.cast::<T::Working>() * direction).cast::<T>()
-        });
-        map((&own, &optimiser.direction(k, &slope.cast()), rate), step).node
+        param: &Arc<Node>,
+        gradient: &Arc<Node>,
+        common: &Common,
+    ) -> Result<Arc<Node>> {
+        Ok(optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), common)?.node)
     }
     Some(match ty {
-        Type::Scalar(Scalar::F16) => moved::<O, f16>,
-        Type::Scalar(Scalar::Bf16) => moved::<O, bf16>,
-        Type::Scalar(Scalar::F32) => moved::<O, f32>,
-        Type::Scalar(Scalar::F64) => moved::<O, f64>,
+        Type::Scalar(Scalar::F16) => typed::<O, f16>,
+        Type::Scalar(Scalar::Bf16) => typed::<O, bf16>,
+        Type::Scalar(Scalar::F32) => typed::<O, f32>,
+        Type::Scalar(Scalar::F64) => typed::<O, f64>,
         _ => return None,
     })
-}
-
-impl std::fmt::Debug for Sgd {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Sgd").field("momentum", &self.momentum.0).finish_non_exhaustive()
-    }
-}
-
-impl std::fmt::Debug for Adam {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Adam")
-            .field("betas", &self.betas.0)
-            .field("epsilon", &self.epsilon.0)
-            .finish_non_exhaustive()
-    }
 }

@@ -3,6 +3,7 @@
 //! All of a batch's threads take each step together. Where they disagree on a branch, each side
 //! runs under a mask, which matters only to assignments and to memory.
 
+use std::cell::Cell;
 use std::ops::Range;
 
 use kernmill_compiler::ir::{Builtin, Op, Space, Ty};
@@ -13,6 +14,17 @@ use super::memory::{Access, Target};
 use super::plan::{Batching, Plan, Step};
 use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Mask, Register, Scratch, each_chunk, lanes};
 use super::simd::CHUNK;
+use crate::Result;
+use crate::runtime::memory;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line(#[expect(dead_code)] [u8; 64]);
+
+thread_local! {
+    /// The registers and local arrays of the batch that this thread is running.
+    static SCRATCH: Cell<Vec<Line>> = const { Cell::new(vec![]) };
+}
 
 /// A launch's grid, cut into batches.
 pub struct Batches<'a> {
@@ -69,7 +81,21 @@ impl<'a> Batches<'a> {
         [0, 1, 2].map(|axis| origin[axis] + local[axis])
     }
 
-    /// Runs some of the batches on this thread.
+    /// Gives this thread the scratch memory that it needs to run batches.
+    pub fn prepare_thread(&self) -> Result<()> {
+        let bytes =
+            self.plan.windowed.as_ref().map_or(0, |plan| plan.scratch_bytes).max(self.plan.scratch_bytes);
+        let lines = bytes / size_of::<Line>() + 1;
+        let mut scratch = SCRATCH.take();
+        if scratch.len() < lines {
+            drop(scratch);
+            scratch = memory::filled(Line([0; 64]), lines)?;
+        }
+        SCRATCH.set(scratch);
+        Ok(())
+    }
+
+    /// Runs some of the batches on this thread, which has been [prepared](Self::prepare_thread).
     pub fn run(&self, batches: Range<u64>, checker: Option<&mut Checker>) {
         let Some(windowed) = &self.plan.windowed else { return self.run_with(self.plan, batches, checker) };
         let full = (double_word(self.words, header::THREADS) / self.plan.lanes as u64)
@@ -79,16 +105,11 @@ impl<'a> Batches<'a> {
     }
 
     fn run_with(&self, plan: &Plan, batches: Range<u64>, checker: Option<&mut Checker>) {
-        #[derive(Clone, Copy)]
-        #[repr(align(64))]
-        struct Line(#[expect(dead_code)] [u8; 64]);
-        thread_local!(static MEMORY: std::cell::Cell<Vec<Line>> = const { std::cell::Cell::new(vec![]) });
-
         if batches.is_empty() {
             return;
         }
-        let mut memory = MEMORY.take();
-        memory.resize(memory.len().max(plan.scratch_bytes / 64 + 1), Line([0; 64]));
+        let mut memory = SCRATCH.take();
+        assert!(size_of_val(&memory[..]) > plan.scratch_bytes, "the thread has not been prepared");
         // SAFETY: the memory is this thread's own, aligned, and large enough for the plan.
         let scratch = unsafe { Scratch::new(memory.as_mut_ptr().cast()) };
         match self.plan.lanes {
@@ -96,7 +117,7 @@ impl<'a> Batches<'a> {
             257..=512 => Worker::<8>::new(self, plan, scratch, checker).run(batches),
             _ => Worker::<16>::new(self, plan, scratch, checker).run(batches),
         }
-        MEMORY.set(memory);
+        SCRATCH.set(memory);
     }
 }
 

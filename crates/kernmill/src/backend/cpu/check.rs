@@ -34,14 +34,33 @@ struct Shadow {
 }
 
 enum Finding {
-    Race { memory: usize, earlier: (Touch, bool), later: (Touch, bool) },
+    Race {
+        memory: usize,
+        earlier: (Touch, bool),
+        later: (Touch, bool),
+    },
     Runaway(&'static Position, usize),
+    /// There was no memory for more shadows, so the launch was stopped.
+    Full,
+}
+
+/// By memory, scalar size and page.
+type Pages = FxHashMap<(usize, u8, usize), Vec<Shadow>>;
+
+/// `None` if they are new, and there is no memory for them.
+fn shadows(pages: &mut Pages, key: (usize, u8, usize)) -> Option<&mut Vec<Shadow>> {
+    pages.try_reserve(1).ok()?;
+    let page = pages.entry(key).or_default();
+    if page.is_empty() {
+        page.try_reserve_exact(PAGE).ok()?;
+        page.resize(PAGE, Shadow::default());
+    }
+    Some(page)
 }
 
 #[derive(Default)]
 pub struct Checker {
-    /// By memory, scalar size and page.
-    pages: FxHashMap<(usize, u8, usize), Box<[Shadow]>>,
+    pages: Pages,
     sites: Vec<&'static Position>,
     /// The first period of each batch so far.
     starts: Vec<u64>,
@@ -97,10 +116,12 @@ impl Checker {
         let (period, mut lanes) =
             (self.period, lanes(running).map(|lane| (lane, access.index(scratch, lane))).peekable());
         while let Some(&(_, first)) = lanes.peek() {
-            let page = self
-                .pages
-                .entry((access.memory, access.size, first / PAGE))
-                .or_insert_with(|| vec![Shadow::default(); PAGE].into());
+            let Some(page) = shadows(&mut self.pages, (access.memory, access.size, first / PAGE)) else {
+                // The error needs some memory too.
+                self.pages = Pages::default();
+                self.finding = Some(Finding::Full);
+                return;
+            };
             while let Some((lane, at)) = lanes.next_if(|(_, at)| at / PAGE == first / PAGE) {
                 let (shadow, now) =
                     (&mut page[at % PAGE], Touch { period, lane: lane as u16, site: site as u32 });
@@ -146,6 +167,13 @@ impl Checker {
         let thread =
             |period, lane: usize| format!("thread {:?}", &batches.position(batch(period), lane)[..rank]);
         let message = match self.finding? {
+            Finding::Full => {
+                let message = format!(
+                    "kernel `{}` on {device}: the host has no memory to watch it for races",
+                    kernel.name
+                );
+                return Some(Error::new(ErrorKind::OutOfMemory, message));
+            }
             Finding::Runaway(position, lane) => format!(
                 "runaway loop in kernel `{}` on {device}: it was still running after {TURNS} turns\n  --> {position}, {}",
                 kernel.name,

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use crate::runtime::memory;
 use crate::{Error, ErrorKind, Result};
 
 const ALIGNMENT: usize = 64;
@@ -26,6 +27,20 @@ pub fn capacity() -> usize {
             .fold(isize::MAX as usize / 2, usize::min)
     });
     *BYTES
+}
+
+/// Checks that there is room for what std's sort or `rustfft` is about to allocate, since they would abort without it.
+pub fn ensure_room(bytes: usize) -> Result<()> {
+    /// Less than this is like any of a program's small allocations, and is not worth the look.
+    const SMALL: usize = 1 << 20;
+    if bytes < SMALL {
+        return Ok(());
+    }
+    if HELD.load(Relaxed).saturating_add(bytes) > capacity() {
+        return Err(memory::lacking(bytes));
+    }
+    // The memory is never touched, so it costs no pages.
+    memory::with_capacity::<u8>(bytes.saturating_add(SMALL)).map(|room| drop(std::hint::black_box(room)))
 }
 
 /// It starts as zeros, since no kernel writes a struct's padding.

@@ -221,15 +221,25 @@ impl Backend for Cpu {
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
         let batches = Batches::new(own(launch.code)?, launch.words);
         let count = batches.count();
+        batches.prepare_thread()?;
         if self.checks {
             let mut checker = Checker::default();
             batches.run(0..count, Some(&mut checker));
             return Ok(checker.report(&batches, &self.name));
         }
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
-        parallel::for_each(count.div_ceil(share) as usize, self.threads, &|k| {
-            batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
-        });
+        let run = |k: usize| batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
+        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
+        let left = Mutex::new(vec![]);
+        parallel::for_each(
+            count.div_ceil(share) as usize,
+            self.threads,
+            &|k| match batches.prepare_thread() {
+                Ok(()) => run(k),
+                Err(_) => lock(&left).push(k),
+            },
+        );
+        lock(&left).drain(..).for_each(run);
         Ok(None)
     }
 

@@ -3,10 +3,11 @@
 use kernmill_compiler::lang::types::Scalar;
 
 use super::{Cpu, products, sorts, sums};
+use crate::Result;
 use crate::backend::{Backend, Product, Sorting, Sum, Transform};
 
 impl Cpu {
-    pub fn sum(&mut self, sum: &Sum) {
+    pub fn sum(&mut self, sum: &Sum) -> Result<()> {
         macro_rules! with {
             ($ty:ty, $add:expr) => {{
                 // SAFETY: the output is new, and both hold these numbers.
@@ -20,16 +21,17 @@ impl Cpu {
             Scalar::U64 | Scalar::I64 => with!(u64, u64::wrapping_add),
             _ => with!(u32, u32::wrapping_add),
         }
+        Ok(())
     }
 
-    pub fn multiply(&mut self, product: &Product) {
+    pub fn multiply(&mut self, product: &Product) -> Result<()> {
         // SAFETY: the runtime has checked the matrices.
         unsafe {
             products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
-        };
+        }
     }
 
-    pub fn sort<T>(&mut self, job: &Sorting) {
+    pub fn sort<T>(&mut self, job: &Sorting) -> Result<()> {
         macro_rules! with {
             ($ty:ty) => {
                 // SAFETY: they are different buffers of such numbers.
@@ -52,7 +54,7 @@ impl Cpu {
         }
     }
 
-    pub fn transform<T>(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) {
+    pub fn transform<T>(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) -> Result<()> {
         macro_rules! with {
             ($planner:tt) => {{
                 // SAFETY: they are different buffers of such numbers.

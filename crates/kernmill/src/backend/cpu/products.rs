@@ -2,16 +2,21 @@
 
 use kernmill_compiler::lang::types::Scalar;
 
+use super::heap;
+use crate::Result;
 use crate::backend::{Product, parallel};
 
 /// A tile is not halved below this many multiply-adds.
 const SMALLEST: usize = 1 << 18;
+/// `matrixmultiply` packs at most 256 x 1024 elements of B and 64 x 256 of A at a time.
+const PACKED_DEPTH: usize = 256;
+const PACKED_LINES: usize = 1024 + 64;
 
 /// `starts` are the addresses of the three matrices.
 ///
 /// # Safety
 /// Each lies within its memory, and no two of the output's elements are the same.
-pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) {
+pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) -> Result<()> {
     let &Product { scalar, sizes: [batches, m, n, k], strides, factors: [alpha, beta], .. } = product;
     let (mut rows, mut columns) = (m, n);
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
@@ -23,6 +28,8 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) {
         *longer = longer.div_ceil(2).next_multiple_of(16);
     }
     let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+    let packed = scalar.size() * k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
+    heap::ensure_room(packed * threads.min(batches * down * across))?;
     parallel::for_each(batches * down * across, threads, &|tile| {
         let (batch, row, column) =
             (tile / across / down, tile / across % down * rows, tile % across * columns);
@@ -64,4 +71,5 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) {
         // SAFETY: by the caller, and each tile has its own part of the output.
         unsafe { if scalar == Scalar::F32 { call!(sgemm, f32) } else { call!(dgemm, f64) } }
     });
+    Ok(())
 }

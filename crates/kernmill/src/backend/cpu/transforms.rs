@@ -4,26 +4,54 @@ use rustc_hash::FxHashSet;
 use rustfft::num_traits::Zero;
 use rustfft::{FftDirection, FftNum, FftPlanner};
 
-use crate::Complex;
+use super::heap;
 use crate::backend::{Transform, parallel};
+use crate::runtime::memory;
+use crate::{Complex, Result};
 
 /// A core takes at least so many points at a time.
 const SHARE: usize = 1 << 13;
-/// A planner never forgets, so it is replaced after so many lengths.
-const MOST_LENGTHS: usize = 64;
+/// A planner never forgets, so it is replaced after so many plans.
+const MOST_PLANS: usize = 128;
 /// Strided lines are gathered so many at a time, which reads whole cache lines.
 const ABREAST: usize = 8;
 
-pub struct Planner<T: FftNum>(Option<(FftPlanner<T>, FxHashSet<usize>)>);
+/// With the length of each plan that it has made, and whether that is an inverse.
+pub struct Planner<T: FftNum>(Option<(FftPlanner<T>, FxHashSet<(usize, bool)>)>);
+
+/// A bound on the points that `rustfft` allocates to make a plan. A large prime factor needs a convolution of up to
+/// four times the length, with its own roots, filter and scratch.
+fn points_to_plan(len: usize) -> usize {
+    let mut rest = len;
+    for prime in [2, 3, 5, 7, 11] {
+        while rest > 1 && rest.is_multiple_of(prime) {
+            rest /= prime;
+        }
+    }
+    len.saturating_mul(2).saturating_add(rest.saturating_mul(16))
+}
 
 impl<T: FftNum> Planner<T> {
     pub const NEW: Self = Self(None);
 
-    pub fn transform(&mut self, threads: usize, job: &Transform, x: &[Complex<T>], out: &mut [Complex<T>]) {
+    pub fn transform(
+        &mut self,
+        threads: usize,
+        job: &Transform,
+        x: &[Complex<T>],
+        out: &mut [Complex<T>],
+    ) -> Result<()> {
         let &Transform { len, stride, inverse, .. } = job;
-        self.0.take_if(|(_, lengths)| lengths.insert(len) && lengths.len() > MOST_LENGTHS);
-        let (planner, _) = self.0.get_or_insert_with(|| (FftPlanner::new(), FxHashSet::from_iter([len])));
+        let ensure_room = |points: usize| heap::ensure_room(points.saturating_mul(size_of::<Complex<T>>()));
+        self.0.take_if(|(_, made)| made.len() >= MOST_PLANS && !made.contains(&(len, inverse)));
+        let (planner, made) = self.0.get_or_insert_with(|| (FftPlanner::new(), FxHashSet::default()));
+        if !made.contains(&(len, inverse)) {
+            ensure_room(points_to_plan(len))?;
+            made.insert((len, inverse));
+        }
         let plan = planner.plan_fft(len, if inverse { FftDirection::Inverse } else { FftDirection::Forward });
+        let scratch = plan.get_inplace_scratch_len().saturating_mul(threads.min(x.len() / len));
+        ensure_room(scratch.saturating_add(if stride == 1 { 0 } else { x.len() }))?;
         let scale = T::from_f64(1.0 / len as f64).filter(|_| inverse);
         let in_place = |lines: &mut [Complex<T>]| {
             plan.process(lines);
@@ -31,14 +59,16 @@ impl<T: FftNum> Planner<T> {
         };
         if stride == 1 {
             let share = SHARE.next_multiple_of(len);
-            return parallel::for_each_of(x.chunks(share).zip(out.chunks_mut(share)), threads, |(x, out)| {
+            parallel::for_each_of(x.chunks(share).zip(out.chunks_mut(share)), threads, |(x, out)| {
                 out.copy_from_slice(x);
                 in_place(out);
             });
+            return Ok(());
         }
-        let mut lines = vec![Complex::zero(); x.len()];
+        let mut lines = memory::filled(Complex::zero(), x.len())?;
         transpose(threads, x, [len, stride], &mut lines, in_place);
         transpose(threads, &lines, [stride, len], out, |_| {});
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 use super::axis::{self, Direction, Factors};
 use super::roots::{root, scaled, times};
 use super::{Real, quick_len};
+use crate::runtime::memory;
 use crate::{Complex, Float, Result, Slice, kernel, thread};
 
 /// Multiplies along an axis whose points are `stride` apart, of which `x` has `from` and `out` has `to`. Beyond the
@@ -38,15 +39,20 @@ pub fn transform<T: Real>(
     let (mut padded, mut spectra) = (device.allocate(total)?, device.allocate(total)?);
     let chirp = |k: usize| root::<T>((k as u64).pow(2), 2 * len as u64);
     let weights = device.table(("fft chirp", size_of::<T>(), vec![len]), || {
-        device.upload(&Vec::from_iter((0..len).map(chirp)))
+        device.upload(&memory::collected((0..len).map(chirp))?)
     })?;
     let filter = device.table(("fft filter", size_of::<T>(), vec![len]), || {
         let tap = |k: usize| Some(k.min(long - k)).filter(|&k| k < len).map(chirp);
         let taps =
             (0..long).map(|k| tap(k).map_or(Complex::new(T::ZERO, T::ZERO), |z| Complex::new(z.re, -z.im)));
         let mut filter = device.allocate(long)?;
-        axis::transform(&device.upload(&Vec::from_iter(taps))?, [long, 1], Direction::Forward, &mut filter)
-            .map(|()| filter)
+        axis::transform(
+            &device.upload(&memory::collected(taps)?)?,
+            [long, 1],
+            Direction::Forward,
+            &mut filter,
+        )
+        .map(|()| filter)
     })?;
     fft_weigh(x, &weights, [len, long, stride], direction.factors(len, true, false), &mut padded)
         .launch_each()?;

@@ -9,6 +9,7 @@ use crate::backend::{Backend, Span};
 use crate::runtime::buffer::Storage;
 use crate::runtime::ledger::{Entry, Record, Reserved};
 use crate::runtime::report::Reporter;
+use crate::runtime::verdict::Question;
 use crate::{Device, Element, Error, Result, Slice};
 
 /// The part of a buffer that a command reads or writes.
@@ -31,6 +32,15 @@ pub struct Command<B = usize> {
     /// It may reach memory beyond its touches, so nothing may run beside it.
     pub is_opaque: bool,
     pub reports: Option<Reports>,
+}
+
+/// A command in a recording.
+pub struct Recorded {
+    pub command: Command,
+    /// The command gives a verdict, and its first buffer holds the question.
+    pub question: Option<Question>,
+    /// Once it has run, the ledger takes the second of each pair of buffers for a copy of the first.
+    pub copies: Vec<[usize; 2]>,
 }
 
 /// What a kernel that needs the page leaves in it.

@@ -4,23 +4,22 @@
 //! makes share a few blocks, which the recording keeps.
 
 mod command;
+pub mod loan;
 pub mod recorder;
+mod run;
 
 use std::fmt;
-use std::sync::{Arc, Mutex};
+use std::panic::Location;
+use std::sync::Arc;
 
-pub use command::{Command, Reports, Touch};
-use kernmill_compiler::passes::faults::page;
-use kernmill_compiler::sorting::sort;
+pub use command::{Command, Recorded, Reports, Touch};
+use loan::Term;
 use recorder::{Recorder, Slot};
-use rustc_hash::FxHashMap;
-use smallvec::SmallVec;
+use run::{Place, Run};
 
 use super::buffer::Storage;
-use super::ledger::{Entry, REPLAYED};
+use super::ledger::Entry;
 use super::pool::Lent;
-use super::queue::Queue;
-use crate::backend::{Handle, Span, lock};
 use crate::{Device, Error, Result};
 
 /// Launches that start together, as one CUDA graph or one wgpu submit. [`Device::record`] makes one.
@@ -34,14 +33,8 @@ pub struct Recording {
     movable: Vec<Option<usize>>,
     runs: Vec<Run>,
     blocks: Vec<Arc<Lent>>,
-}
-
-/// Commands that share one page of reports.
-struct Run {
-    commands: Vec<Command>,
-    /// For each, the earlier ones that it must wait for.
-    after: Vec<Vec<usize>>,
-    graph: Mutex<Option<Handle>>,
+    /// Those of the loans that its buffers were on.
+    terms: Vec<Term>,
 }
 
 impl Device {
@@ -78,107 +71,47 @@ impl Device {
 
 impl Recording {
     /// Enqueues all of it, without waiting.
+    ///
+    /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to launch it after
+    /// that call has ended, since the next call gets others.
     #[track_caller]
     pub fn launch(&self) -> Result<()> {
         recorder::refuse("launching a recording")?;
+        let line = Location::caller();
+        let blame = |error: Error| error.reworded(|error| format!("launching a recording: {error} ({line})"));
+        self.terms.iter().try_for_each(Term::check).map_err(blame)?;
         self.replay(&[])
     }
 
     /// `moved` has a whole buffer for each of the movable ones.
     pub(crate) fn replay(&self, moved: &[&Arc<Storage>]) -> Result<()> {
-        let mut places = Vec::from_iter(self.slots.iter().map(|slot| (slot.allocation, &slot.spoilage)));
+        self.enqueue(moved, true)
+    }
+
+    /// For a recording that runs only once, and so is not worth a graph or a submit of its own.
+    pub(crate) fn replay_loosely(&self) -> Result<()> {
+        self.enqueue(&[], false)
+    }
+
+    fn enqueue(&self, moved: &[&Arc<Storage>], together: bool) -> Result<()> {
+        let mut places = Vec::from_iter(
+            self.slots.iter().map(|slot| Place { allocation: slot.allocation, spoilage: &slot.spoilage }),
+        );
         for (slot, storage) in self.movable.iter().zip(moved) {
-            slot.inspect(|&slot| places[slot] = (storage.allocation, &storage.spoilage));
+            if let Some(slot) = *slot {
+                places[slot] = Place { allocation: storage.allocation, spoilage: &storage.spoilage };
+            }
         }
-        self.device.with_queue(|Queue { ledger, backend, launches, .. }| {
-            let backend = &mut **backend;
-            if ledger.is_tracking() {
+        self.device.with_queue(|queue| {
+            if queue.ledger.is_tracking() {
                 let made = self.slots.iter().zip(&places).filter(|(slot, _)| slot.is_made);
-                let writes = made.map(|(_, &(_, spoilage))| spoilage.clone()).collect();
-                ledger.note(backend, [Entry { writes, replaces: true, ..Entry::default() }], None)?;
+                let writes = made.map(|(_, place)| place.spoilage.clone()).collect();
+                let afresh = Entry { writes, replaces: true, ..Entry::default() };
+                queue.ledger.note(&mut *queue.backend, [afresh], None)?;
             }
-            for Run { commands, after, graph } in &self.runs {
-                let reports = || commands.iter().filter_map(|command| command.reports.as_ref());
-                let page =
-                    reports().next().map(|_| ledger.clear_slots(backend, reports().count())).transpose()?;
-                let (is_tracked, is_timed) = (page.is_some() || ledger.is_tracking(), launches.are_timed());
-                let (mut entries, mut slot) = (vec![], 0);
-                backend.hold(!is_timed);
-                let outcome = commands.iter().try_for_each(|command| {
-                    let place =
-                        |touch: &Touch<usize>| Span { allocation: places[touch.buffer].0, ..touch.span };
-                    let spans: SmallVec<[_; 8]> = command.touches.iter().map(place).collect();
-                    let reserved = command.reports.as_ref().and(page).map(|page| (page, slot, REPLAYED));
-                    let found =
-                        launches.run(backend, &command.name, |own| (command.work)(own, &spans, reserved))?;
-                    let record = command.reports.as_ref().and_then(|reports| reports.record(reserved));
-                    slot += usize::from(record.is_some());
-                    if is_tracked || found.is_some() || !entries.is_empty() {
-                        let touched =
-                            command.touches.iter().map(|touch| (places[touch.buffer].1, touch.writes));
-                        entries.push(Entry {
-                            replaces: command.replaces,
-                            record,
-                            found,
-                            ..Entry::of(touched)
-                        });
-                    }
-                    Ok(())
-                });
-                outcome.and(backend.release(&mut lock(graph), after))?;
-                ledger.note(backend, entries, reports().next_back().and_then(Reports::printer))?;
-                ledger.catch_up()?;
-            }
-            Ok(())
+            self.runs.iter().try_for_each(|run| run.enqueue(queue, &places, together))
         })
     }
-}
-
-impl Run {
-    /// A run ends when the page is full, or has printed lines.
-    fn all(commands: Vec<Command>, memory: impl Fn(usize) -> (bool, u64)) -> Vec<Self> {
-        let (mut runs, mut slots) = (vec![vec![]], 0);
-        for command in commands {
-            slots += usize::from(command.reports.is_some());
-            let ends = slots == page::SLOTS || command.reports.as_ref().is_some_and(|reports| reports.prints);
-            let last = runs.len() - 1;
-            runs[last].push(command);
-            if ends {
-                runs.push(vec![]);
-                slots = 0;
-            }
-        }
-        let run =
-            |commands: Vec<_>| Self { after: order(&commands, &memory), commands, graph: Mutex::default() };
-        runs.into_iter().filter(|commands| !commands.is_empty()).map(run).collect()
-    }
-}
-
-/// What each command must wait for. Two buffers overlap if they have the same `memory`.
-fn order(commands: &[Command], memory: impl Fn(usize) -> (bool, u64)) -> Vec<Vec<usize>> {
-    // For each memory its last writer, and its readers since. Every command reads `None`, and an opaque one writes it.
-    let mut users = FxHashMap::<_, (Option<usize>, Vec<usize>)>::default();
-    let earlier = |(number, command): (usize, &Command)| {
-        let touches = command.touches.iter().filter(|touch| touch.span.len > 0);
-        let mut after = vec![];
-        for (memory, writes) in
-            touches.map(|touch| (Some(memory(touch.buffer)), touch.writes)).chain([(None, command.is_opaque)])
-        {
-            let (writer, readers) = users.entry(memory).or_default();
-            after.extend(*writer);
-            if writes {
-                after.append(readers);
-                *writer = Some(number);
-            } else {
-                readers.push(number);
-            }
-        }
-        after.retain(|&other| other != number);
-        sort(&mut after);
-        after.dedup();
-        after
-    };
-    commands.iter().enumerate().map(earlier).collect()
 }
 
 impl Drop for Recording {

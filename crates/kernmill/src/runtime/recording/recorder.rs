@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Command, Recording, Run, Touch, elsewhere};
+use super::loan::Term;
+use super::{Command, Recorded, Recording, Run, Touch, elsewhere};
 use crate::backend::{Allocation, Span};
 use crate::runtime::buffer::Storage;
 use crate::runtime::ledger::Spoilage;
@@ -42,7 +43,7 @@ pub struct Recorder {
     number: u64,
     /// It is of a function of arrays.
     traces: bool,
-    commands: Vec<Command>,
+    commands: Vec<Recorded>,
     /// It has no runs yet, but has the slots and blocks.
     recording: Recording,
     /// Each slot's number, by the address of its spoilage.
@@ -105,6 +106,14 @@ pub fn add(device: &Device, command: Command<&Arc<Storage>>) -> Result<()> {
     with(|recorder| recorder.add(device, command)).unwrap_or(Ok(()))
 }
 
+/// Has `change` add to the latest command. It is given the numbers of `buffers`.
+pub fn amend(buffers: &[&Arc<Storage>], change: impl FnOnce(&mut Recorded, Vec<usize>)) {
+    with(|recorder| {
+        let numbers = buffers.iter().map(|buffer| recorder.slot(buffer, false).0).collect();
+        recorder.commands.last_mut().map(|latest| change(latest, numbers))
+    });
+}
+
 /// Keeps a buffer where it is.
 pub fn pin(storage: &Arc<Storage>) {
     with(|recorder| recorder.slot(storage, false).1.is_pinned = true);
@@ -132,8 +141,9 @@ pub fn note_made(storage: &Arc<Storage>) {
 impl Recorder {
     pub fn new(device: &Device, traces: bool) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        let (slots, movable, runs, blocks, commands, numbers, turns) = Default::default();
-        let recording = Recording { device: device.clone(), slots, movable, runs, blocks };
+        let (slots, movable, runs, blocks, terms) = Default::default();
+        let recording = Recording { device: device.clone(), slots, movable, runs, blocks, terms };
+        let (commands, numbers, turns) = Default::default();
         Self {
             number: 1 + LAST.fetch_add(1, Relaxed),
             traces,
@@ -163,8 +173,12 @@ impl Recorder {
     }
 
     fn slot(&mut self, storage: &Arc<Storage>, is_made: bool) -> (usize, &mut Slot) {
-        let slots = &mut self.recording.slots;
+        let Recording { slots, terms, .. } = &mut self.recording;
         let number = *self.numbers.entry(storage.spoilage.address()).or_insert_with(|| {
+            // A trace holds only arrays, which never change, and its replays bring their own.
+            if !self.traces {
+                terms.extend(Term::of(storage));
+            }
             let (spoilage, held) = (storage.spoilage.clone(), (!is_made).then(|| storage.clone()));
             slots.push(Slot { allocation: storage.allocation, spoilage, is_made, held, is_pinned: false });
             slots.len() - 1
@@ -177,12 +191,15 @@ impl Recorder {
             return Err(self.error.get_or_insert_with(|| elsewhere(&self.recording.device, device)).clone());
         }
         let Command { name, work, touches, replaces, is_opaque, reports } = command;
+        // Two imports of one tensor are the same memory under different names.
+        let is_opaque = is_opaque || touches.iter().any(|touch| touch.buffer.is_imported());
         let numbered = |Touch { buffer, span, writes }: Touch<&Arc<Storage>>| {
             buffer.is_rewritten.fetch_or(writes, Relaxed);
             Touch { buffer: self.slot(buffer, false).0, span, writes }
         };
         let touches = touches.into_iter().map(numbered).collect();
-        self.commands.push(Command { name, work, touches, replaces, is_opaque, reports });
+        let command = Command { name, work, touches, replaces, is_opaque, reports };
+        self.commands.push(Recorded { command, question: None, copies: vec![] });
         Ok(())
     }
 
