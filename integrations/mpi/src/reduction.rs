@@ -14,7 +14,7 @@ const PART: usize = 256 << 10;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reduction {
-    /// Of numbers, complex ones too. Integers wrap, and `f16` and `bf16` are added in `f32`.
+    /// Of numbers, complex ones too. Integers wrap as `+` of arrays does, and `f16` and `bf16` are added in `f32`.
     Sum,
     /// Of floats, complex ones too.
     Mean,
@@ -88,6 +88,13 @@ impl Reducer {
             Scalar::I8 => job.through::<i8, i32>(i32::from, |wide| wide as i8),
             Scalar::U16 => job.through::<u16, u32>(u32::from, |wide| wide as u16),
             Scalar::I16 => job.through::<i16, i32>(i32::from, |wide| wide as i16),
+            // MPICH 4.0 compares unsigned integers as signed. With the top bit flipped, signed ones have their order.
+            Scalar::U32 if reduction != Reduction::Sum => {
+                job.through::<i32, i32>(|bits| bits ^ i32::MIN, |key| key ^ i32::MIN)
+            }
+            Scalar::U64 | Scalar::Usize if reduction != Reduction::Sum => {
+                job.through::<i64, i64>(|bits| bits ^ i64::MIN, |key| key ^ i64::MIN)
+            }
             Scalar::U32 => job.plainly::<u32>(),
             Scalar::I32 => job.plainly::<i32>(),
             Scalar::U64 | Scalar::Usize => job.plainly::<u64>(),
