@@ -10,7 +10,13 @@ use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
 use crate::smooth::has_gradients;
 use crate::support::sentinel;
 
-cases![as_numpy_has_them, any_planes_by_either_method, the_method_suits_the_size, along_any_axes];
+cases![
+    as_numpy_has_them,
+    any_planes_by_either_method,
+    the_method_suits_the_size,
+    along_any_axes,
+    transforms_keep_extreme_elements_to_their_own_results
+];
 
 type Wide = Complex<f64>;
 
@@ -98,6 +104,44 @@ async fn the_method_suits_the_size(device: Device) -> Result<()> {
         assert_eq!(kernels.iter().any(|kernel| kernel.name() == "convolve_directly"), is_direct);
         let expected = on_host(&complex(&x), &complex(&filter), [[1, len], [1, taps], [1, len]], true);
         assert!(relative_error(&complex(&result.to_vec_async().await?), &expected) < 1e-6);
+    }
+    Ok(())
+}
+
+/// Each result must be what adding its own terms gives, as NumPy does.
+async fn transforms_keep_extreme_elements_to_their_own_results(device: Device) -> Result<()> {
+    let (nan, infinity) = (f32::NAN, f32::INFINITY);
+    let in_signals: [&[f32]; 6] = [&[nan], &[infinity, 1.0, -infinity], &[1e30], &[3e38; 4], &[0.0; 50], &[]];
+    for (signal, taps) in [([1, 60], [1, 9]), ([6, 10], [3, 3])] {
+        for (in_signal, in_filter) in
+            in_signals.into_iter().zip([0.5, 0.0, 0.5, 0.25, 0.5, nan]).chain([(&[0.0][..], infinity)])
+        {
+            let mut x = drawn(120, |rng| rng.next_f32() - 0.5);
+            let mut filter = drawn(9, |rng| (rng.next_f32() - 0.5) / 4.0);
+            x[3..][..in_signal.len()].copy_from_slice(in_signal);
+            filter[7] = in_filter;
+            let job = Convolution::new(signal, taps, Full).method(Method::Fft);
+            let [rows, columns] = job.shape();
+            let mut out = sentinel(&device, 2 * rows * columns)?;
+            job.launch(&device.upload(&x)?, &device.upload(&filter)?, &mut out)?;
+
+            let mut terms = vec![vec![]; out.len()];
+            for (i, j) in (0..120).flat_map(|i| (0..9).map(move |j| (i, j))) {
+                let row = i / 60 * rows + i % 60 / signal[1] + j / taps[1];
+                terms[row * columns + i % signal[1] + j % taps[1]]
+                    .push(f64::from(x[i]) * f64::from(filter[j]));
+            }
+            for (actual, terms) in out.read_async().await?.into_iter().map(f64::from).zip(terms) {
+                let expected: f64 = terms.iter().sum();
+                let is_right = match expected.is_finite() {
+                    true => {
+                        (actual - expected).abs() <= 3e-4 * terms.iter().map(|term| term.abs()).sum::<f64>()
+                    }
+                    false => actual.to_string() == expected.to_string(),
+                };
+                assert!(is_right, "{actual} is not the sum of {terms:?}");
+            }
+        }
     }
     Ok(())
 }

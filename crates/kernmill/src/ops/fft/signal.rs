@@ -23,6 +23,8 @@ pub mod sealed {
     use super::DeviceFn;
 
     pub trait Signal: Sized {
+        const NOT_A_NUMBER: Self;
+
         fn conjugate() -> DeviceFn<fn(Self) -> Self>;
 
         /// `a * b + c`.
@@ -34,21 +36,29 @@ macro_rules! signals {
     ([$($real:ty),*]) => {$(
         impl Real for $real {}
 
-        signals!(@ $real, $real, |x: $real| x);
-        signals!(@ Complex<$real>, $real, |x: Complex<$real>| x.conj());
+        signals!(@ $real, $real, <$real>::NAN, |x: $real| x, |a: $real, b: $real, c: $real| a.mul_add(b, c));
+        signals!(
+            @ Complex<$real>, $real, Complex::new(<$real>::NAN, <$real>::NAN), |x: Complex<$real>| x.conj(),
+            |a: Complex<$real>, b: Complex<$real>, c: Complex<$real>| Complex {
+                re: a.re.mul_add(b.re, (-a.im).mul_add(b.im, c.re)),
+                im: a.re.mul_add(b.im, a.im.mul_add(b.re, c.im)),
+            }
+        );
     )*};
-    (@ $ty:ty, $real:ty, $conjugate:expr) => {
+    (@ $ty:ty, $real:ty, $nan:expr, $conjugate:expr, $multiply_add:expr) => {
         impl Signal for $ty {
             type Real = $real;
         }
 
         impl sealed::Signal for $ty {
+            const NOT_A_NUMBER: Self = $nan;
+
             fn conjugate() -> DeviceFn<fn(Self) -> Self> {
                 device_fn!($conjugate)
             }
 
             fn multiply_add() -> DeviceFn<fn(Self, Self, Self) -> Self> {
-                device_fn!(|a: $ty, b: $ty, c: $ty| a * b + c)
+                device_fn!($multiply_add)
             }
         }
     };

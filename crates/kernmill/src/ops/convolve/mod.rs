@@ -1,11 +1,17 @@
 //! Convolution and correlation.
 
-use super::fft::{Direction, Fft, Signal, quick_len};
+mod transforms;
+
+use std::ops::Range;
+
+use transforms::Transforms;
+
+use super::fft::{Fft, Signal, quick_len};
 use super::rules::{attempt, rows};
-use crate::{Complex, Element, Error, Float, Result, Slice, kernel, thread};
+use crate::{Element, Error, Result, Slice, device, kernel, thread};
 
 /// Transforms take about as long as so many multiply-adds for each padded element, and so many in all to launch.
-const TRANSFORM_COST: [f64; 2] = [100.0, 2e7];
+const TRANSFORM_COST: [f64; 2] = [200.0, 4e7];
 /// A longer chain of sums would be less accurate than the transforms.
 const MOST_TAPS: usize = 4096;
 
@@ -27,8 +33,8 @@ pub enum Mode {
 pub enum Method {
     /// By adding products.
     Direct,
-    /// By Fourier transforms. The error is then relative to the greatest results, and a NaN or an infinity spreads
-    /// to the whole of its signal.
+    /// By Fourier transforms. A result that they cannot give accurately, since a NaN or an infinity reaches it or its
+    /// terms are tiny beside its signal's greatest, is still added from its products.
     Fft,
 }
 
@@ -57,6 +63,53 @@ pub struct Convolution<const N: usize> {
 
 /// Rows and columns.
 type Plane = [usize; 2];
+
+fn area([rows, columns]: Plane) -> usize {
+    rows.saturating_mul(columns)
+}
+
+/// The shapes of a signal, of the filter and of a result, and where that starts within the full convolution.
+type Sizes = [Plane; 4];
+
+/// One element of a batch's full convolutions.
+#[derive(Clone, Copy)]
+struct Place {
+    batch: usize,
+    at: Plane,
+}
+
+/// The products that one row of the filter gives to a result: `len` taps, each times an element of the signal, with the
+/// first tap meeting the last element.
+struct Terms {
+    x_start: usize,
+    filter_start: usize,
+    len: usize,
+}
+
+#[device]
+fn place_of([_, _, result, start]: Sizes, index: usize) -> Place {
+    let line = index / result[1];
+    Place { batch: line / result[0], at: [line % result[0] + start[0], index % result[1] + start[1]] }
+}
+
+/// The taps along `axis` that meet the signal.
+#[device]
+fn overlap([signal, taps, ..]: Sizes, place: Place, axis: usize) -> Range<usize> {
+    let end = place.at[axis] + 1;
+    end.saturating_sub(signal[axis])..taps[axis].min(end)
+}
+
+#[device]
+fn terms_of(sizes: Sizes, place: Place, row: usize) -> Terms {
+    let [signal, taps, ..] = sizes;
+    let columns = overlap(sizes, place, 1);
+    let line = (place.batch * signal[0] + place.at[0] - row) * signal[1];
+    Terms {
+        x_start: line + place.at[1] + 1 - columns.end,
+        filter_start: row * taps[1] + columns.start,
+        len: columns.end - columns.start,
+    }
+}
 
 impl<const N: usize> Convolution<N> {
     /// For a signal and a filter of these shapes, with the last axis fastest.
@@ -104,7 +157,6 @@ impl<const N: usize> Convolution<N> {
 
     pub(crate) fn run<T: Signal>(&self, x: &Slice<T>, filter: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
         let plane = |shape: [usize; N]| [if N == 2 { shape[0] } else { 1 }, shape[N - 1]];
-        let area = |[rows, columns]: Plane| rows.saturating_mul(columns);
         let (device, [signal, taps, result]) =
             (x.device(), [self.signal, self.filter, self.shape()].map(plane));
         let batch = rows(x.checked_len()?, area(signal)).map_err(|_| {
@@ -117,6 +169,7 @@ impl<const N: usize> Convolution<N> {
         }
         let start = self.start();
         let start = [if N == 2 { start[0] } else { 0 }, start[N - 1]];
+        let sizes = [signal, taps, result, start];
         let mut reversed = device.allocate(if self.correlates { filter.len() } else { 0 })?;
         correlate_reverse(filter, T::conjugate(), &mut reversed).launch_each()?;
         let (filter, zero) = (if self.correlates { &*reversed } else { filter }, T::UNITS.0[0]);
@@ -127,32 +180,9 @@ impl<const N: usize> Convolution<N> {
         let by_transforms = TRANSFORM_COST[0] * batch as f64 * area(padded) as f64 + TRANSFORM_COST[1];
         let is_short = terms <= MOST_TAPS && out.len() as f64 * terms as f64 <= by_transforms;
         if self.method.map_or(is_short, |method| method == Method::Direct) {
-            return convolve_directly(x, filter, [signal, taps, result, start], T::multiply_add(), zero, out)
-                .launch_each();
+            return convolve_directly(x, filter, sizes, T::multiply_add(), zero, out).launch_each();
         }
-        let (fft, is_real) = (Fft::new(&padded[2 - N..]), size_of::<T>() == size_of::<T::Real>());
-        let spectrum = |x: &Slice<T>, shape: Plane, batch: usize| -> Result<_> {
-            let mut whole = device.allocate::<T>(batch.saturating_mul(area(padded)))?;
-            let mut spectrum = device.allocate::<Complex<T::Real>>(if is_real {
-                batch * padded[0] * (padded[1] / 2 + 1)
-            } else {
-                whole.len()
-            })?;
-            convolve_window(x, [shape, padded, [0; 2]], zero, &mut whole).launch_each()?;
-            match is_real {
-                true => fft.of_real(&whole.reinterpret(), &mut spectrum),
-                false => fft.complex(&whole.reinterpret(), &mut spectrum, Direction::Forward),
-            }?;
-            Ok((whole, spectrum))
-        };
-        let ((_, response), (mut whole, mut spectra)) =
-            (spectrum(filter, taps, 1)?, spectrum(x, signal, batch)?);
-        convolve_spectra(&response, &mut spectra).launch_each()?;
-        match is_real {
-            true => fft.to_real(&spectra, &mut whole.reinterpret_mut()),
-            false => fft.complex(&spectra, &mut whole.reinterpret_mut(), Direction::Inverse),
-        }?;
-        convolve_window(&whole, [padded, result, start], zero, out).launch_each()
+        Transforms { sizes, padded, fft: Fft::new(&padded[2 - N..]), batch }.run(x, filter, out)
     }
 }
 
@@ -161,43 +191,29 @@ fn correlate_reverse<T: Element>(filter: &[T], conjugate: impl Fn(T) -> T, out: 
     out[thread::index()] = conjugate(filter[filter.len() - 1 - thread::index()]);
 }
 
-/// The result is the part of the full convolution from `start` on.
 #[kernel]
 fn convolve_directly<T: Element>(
     x: &[T],
     filter: &[T],
-    [signal, taps, result, start]: [Plane; 4],
+    sizes: Sizes,
     multiply_add: impl Fn(T, T, T) -> T,
     zero: T,
     out: &mut [T],
 ) {
-    let (i, mut sum) = (thread::index(), zero);
-    let (batch, at) =
-        (i / result[1] / result[0], [i / result[1] % result[0] + start[0], i % result[1] + start[1]]);
-    let overlap = |axis: usize| (at[axis] + 1).saturating_sub(signal[axis])..taps[axis].min(at[axis] + 1);
-    for row in overlap(0) {
-        let (line, weights) = ((batch * signal[0] + at[0] - row) * signal[1] + at[1], row * taps[1]);
-        for column in overlap(1) {
+    let place = place_of(sizes, thread::index());
+    let mut sum = zero;
+    for row in overlap(sizes, place, 0) {
+        let Terms { x_start, filter_start, len } = terms_of(sizes, place, row);
+        for k in 0..len {
             // SAFETY: the overlap is within both, whose lengths the host has checked.
             sum = unsafe {
-                multiply_add(*x.get_unchecked(line - column), *filter.get_unchecked(weights + column), sum)
+                multiply_add(
+                    *x.get_unchecked(x_start + len - 1 - k),
+                    *filter.get_unchecked(filter_start + k),
+                    sum,
+                )
             };
         }
     }
-    out[i] = sum;
-}
-
-/// The part of each plane of `x` from `start` on, with zeros beyond it.
-#[kernel]
-fn convolve_window<T: Element>(x: &[T], [from, to, start]: [Plane; 3], zero: T, out: &mut [T]) {
-    let i = thread::index();
-    let (batch, row, column) = (i / to[1] / to[0], i / to[1] % to[0] + start[0], i % to[1] + start[1]);
-    out[i] =
-        if row < from[0] && column < from[1] { x[(batch * from[0] + row) * from[1] + column] } else { zero };
-}
-
-#[kernel]
-fn convolve_spectra<T: Float>(response: &[Complex<T>], spectra: &mut [Complex<T>]) {
-    let i = thread::index();
-    spectra[i] = super::fft::times(spectra[i], response[i % response.len()]);
+    out[thread::index()] = sum;
 }
