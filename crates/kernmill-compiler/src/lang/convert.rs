@@ -10,10 +10,11 @@ use super::device_fn::DeviceFn;
 use super::float::Float;
 use super::number::Number;
 use super::operators as twin;
+use crate::math::half::cast_rounding_once;
 
 /// An element that an array can be cast from, to `U`.
 ///
-/// Numbers convert as by `as`. A `bool` is 0 or 1, and any number but 0 is `true`. A number is the real
+/// Numbers convert as by `as`, and are rounded only once to `f16` and `bf16` too. A `bool` is 0 or 1, and any number but 0 is `true`. A number is the real
 /// part of a `Complex`; the other way, take `re`.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be cast to `{U}`")]
 pub trait Cast<U>: Element {
@@ -32,12 +33,12 @@ macro_rules! casts {
 }
 
 casts! {
-    [T: Number, U: Number] T => U, |x: T| x.cast::<U>();
+    [T: Number, U: Number] T => U, |x: T| cast_rounding_once::<T, U>(x);
     [T: Number] T => bool, |x: T| x != T::ZERO;
     [U: Number] bool => U, |x: bool| if x { U::ONE } else { U::ZERO };
     [] bool => bool, |x: bool| x;
-    [T: Number, U: Float] T => Complex<U>, |x: T| Complex { re: x.cast::<U>(), im: U::ZERO };
-    [T: Float, U: Float] Complex<T> => Complex<U>, |x: Complex<T>| Complex { re: x.re.cast::<U>(), im: x.im.cast::<U>() };
+    [T: Number, U: Float] T => Complex<U>, |x: T| Complex { re: cast_rounding_once::<T, U>(x), im: U::ZERO };
+    [T: Float, U: Float] Complex<T> => Complex<U>, |x: Complex<T>| Complex { re: cast_rounding_once::<T, U>(x.re), im: cast_rounding_once::<T, U>(x.im) };
 }
 
 /// A number, a `bool`, or a `Complex` of `f32` or `f64`: what NumPy has too.

@@ -34,7 +34,7 @@ macro_rules! families {
 #[allow(clippy::duplicate_mod, reason = "the families are compiled once for each type")]
 mod double;
 pub mod fast;
-mod half;
+pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
 pub mod slopes;

@@ -4,8 +4,9 @@ use std::fmt;
 
 use kernmill_compiler::lang::number::{Arithmetic, Wide};
 use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::math::half::cast_rounding_once;
 
-use crate::{Element, bf16, f16};
+use crate::{Element, Number, bf16, f16};
 
 /// The type of a [`Numeric`](crate::Numeric) element.
 #[derive(Clone, Copy, PartialEq)]
@@ -38,7 +39,7 @@ impl Kind {
         self.scalar.size() << u32::from(self.complex)
     }
 
-    /// Adds `value` to little-endian `bytes`, as `as` would convert it.
+    /// Adds `value` to little-endian `bytes`, as an array's `cast` would convert it.
     pub fn write(self, value: Value, bytes: &mut Vec<u8>) {
         let (whole, imaginary) = match value {
             Value::Integer(value) => (Wide::Integer(value), 0.0),
@@ -48,7 +49,7 @@ impl Kind {
             macro_rules! narrowed {
                 ($($scalar:ident $ty:ty),*) => {
                     match self.scalar {
-                        $(Scalar::$scalar => bytes.extend(<$ty>::narrow(part).to_le_bytes()),)*
+                        $(Scalar::$scalar => bytes.extend(narrowed::<$ty>(part).to_le_bytes()),)*
                         _ => bytes.push(u8::from(f64::narrow(part) != 0.0)),
                     }
                 };
@@ -74,6 +75,14 @@ impl Kind {
             }
             _ => Value::Integer(bits(element).into()),
         })
+    }
+}
+
+fn narrowed<T: Number>(number: Wide) -> T {
+    match number {
+        Wide::Float(number) => cast_rounding_once(number),
+        Wide::Integer(number @ 0..) => cast_rounding_once(number as u64),
+        Wide::Integer(number) => cast_rounding_once(number as i64),
     }
 }
 
