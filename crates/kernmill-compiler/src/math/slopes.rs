@@ -70,11 +70,16 @@ slopes! { |x, y, r|
     "asin" => 1.0 / ((1.0 - x) * (1.0 + x)).sqrt();
     "acos" => -1.0 / ((1.0 - x) * (1.0 + x)).sqrt();
     "atan" => 1.0 / (1.0 + x * x);
-    "atan2" => y / x.hypot(y) / x.hypot(y), -x / x.hypot(y) / x.hypot(y);
+    "atan2" => if x == 0.0 && y == 0.0 { 0.0 } else { y / x.hypot(y) / x.hypot(y) },
+        if x == 0.0 && y == 0.0 { 0.0 } else { -x / x.hypot(y) / x.hypot(y) };
 
     "sinh" => x.cosh();
     "cosh" => x.sinh();
-    "tanh" => 1.0 - r * r;
+    // `1 - r * r` would cancel in the tails, and `x.abs()` would have no derivative at zero.
+    "tanh" => {
+        let small = (if x < 0.0 { 2.0 * x } else { -2.0 * x }).exp();
+        4.0 * small / ((1.0 + small) * (1.0 + small))
+    };
     "asinh" => 1.0 / x.hypot(1.0);
     "acosh" => 1.0 / ((x - 1.0).sqrt() * (x + 1.0).sqrt());
     "atanh" => 1.0 / ((1.0 - x) * (1.0 + x));
