@@ -25,3 +25,6 @@ pub mod sorting;
 pub use lang::for_macros as __private;
 pub use lang::thread;
 pub use refusal::{Refusal, Result};
+
+/// This file, by which a line of the compiler is told from a user's.
+pub const FILE: &str = file!();

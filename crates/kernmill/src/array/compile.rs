@@ -13,6 +13,7 @@ use super::{Params, fuse};
 use crate::backend::lock;
 use crate::ops::blame;
 use crate::runtime::buffer::{Origin, Storage};
+use crate::runtime::caller;
 use crate::runtime::recording::recorder::{self, Recorder};
 use crate::{Buffer, Error, Recording, Result};
 
@@ -43,6 +44,7 @@ const SPARES: usize = 2;
 pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
     let (line, traces) = (Location::caller(), Mutex::new(VecDeque::<(Trace, R)>::new()));
     move |inputs| {
+        let _caller = caller::enter(line);
         let parts = Parts::of(&inputs);
         if !is_traceable(&parts) {
             drop(parts);

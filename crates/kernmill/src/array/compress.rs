@@ -2,6 +2,7 @@
 
 use super::{Array, Made};
 use crate::ops::compress::compress_indices;
+use crate::runtime::caller;
 use crate::runtime::recording::recorder;
 use crate::{Element, Numeric, Result, device_fn};
 
@@ -25,14 +26,20 @@ macro_rules! waiting {
 
 impl<T: Element> Array<T> {
     waiting! {
-        /// Its slices along `axis` at which `mask`, which has one axis of that length, is true.
+        /// Its slices along `axis` at which `mask`, which has one axis, is true. Those beyond a shorter mask are left
+        /// out, as in NumPy.
         compress, compress_async(&self, mask: &Array<bool>, axis: isize) -> T {
             let fits = self.vet("compress", &[&mask.node], || match self.shape()[self.axis(axis)?] {
-                len if mask.shape() == [len] => Ok(()),
-                len => Err(format!("the mask must have the shape [{len}]")),
+                len if mask.rank() == 1 && mask.len() <= len => Ok(()),
+                len => Err(format!("the mask must have the shape [{len}], or be shorter")),
             });
             let (own, places) = (self.clone(), mask.places_of_true("compress", fits));
-            async move { own.take(&places.await, axis) }
+            let line = caller::line();
+            async move {
+                let places = places.await;
+                let _caller = caller::enter(line);
+                own.take(&places, axis)
+            }
         }
 
         /// Its elements at which `mask`, which has its shape, is true, along one axis: NumPy's `x[mask]`.
@@ -42,8 +49,10 @@ impl<T: Element> Array<T> {
                 false => Err("the mask must have the array's shape".into()),
             });
             let (own, places) = (self.flatten(), mask.places_of_true("extract", fits));
+            let line = caller::line();
             async move {
                 let places = places.await;
+                let _caller = caller::enter(line);
                 places.then("extract", || Ok(own.take(&places, 0)))
             }
         }
@@ -86,12 +95,14 @@ impl Array<bool> {
             refused.and(fits).map_or_else(|error| Self::failed(self.device(), error), |()| self.flatten());
         let counts = mask.cumsum(0);
         let last = match recorder::refuse(name).and_then(|()| super::eval((&mask, &counts))) {
-            Ok(()) => Ok(counts.slice(counts.len().saturating_sub(1)..).to_vec_async()),
+            Ok(()) => Ok(counts.slice(counts.node.len.saturating_sub(1)..).to_vec_async()),
             Err(error) => Err(error),
         };
+        let line = caller::line();
         async move {
             let places = async {
                 let shape = [last?.await?.first().map_or(0, |&count| count as usize)];
+                let _caller = caller::enter(line);
                 Made::Ok(Array::filled(name, (&mask, &counts), &shape, |(mask, counts), out| {
                     compress_indices(mask, counts, out).launch(mask.len())
                 }))

@@ -1,6 +1,5 @@
 //! Users' own kernels in the graph.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use super::grad::tape::launching;
@@ -8,6 +7,7 @@ use super::node::{Custom, Node, Op, Pending};
 use super::params::Parts;
 use super::{Array, Arrays, admit};
 use crate::ops::blame;
+use crate::runtime::caller;
 use crate::runtime::recording::loan::Loan;
 use crate::{Buffer, Element, Error, Result, Slice};
 
@@ -72,7 +72,7 @@ impl<T: Element> Array<T> {
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
         backward: impl Fn(&A::Owned, &Self, &Self) -> A::Owned + Send + Sync + 'static,
     ) -> Self {
-        let (owned, line) = (inputs.owned(), Location::caller());
+        let (owned, line) = (inputs.owned(), caller::line());
         let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
         let result = Self::custom(name, inputs, shape, launch).node;
         Self::of(result.with_rule(&Vec::from_iter(&nodes), move |output, seed| {
@@ -121,10 +121,11 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         compute: impl Fn(&[Arc<Node>]) -> Result<Buffer<T>> + Send + Sync + 'static,
     ) -> Self {
-        let (device, line) = (&inputs[0].device, Location::caller());
+        let (device, line) = (&inputs[0].device, caller::line());
         Self::attempt(name, device, inputs, || {
             let bytes = admit(shape)?.saturating_mul(size_of::<T>());
             let custom: Custom = Arc::new(move |inputs| {
+                let _caller = caller::enter(line);
                 compute(inputs)
                     .map(|output| output.retyped_as(bytes))
                     .map_err(|error| blame(name, line, error))

@@ -6,6 +6,7 @@ use kernmill_compiler::lang::types::Scalar;
 
 use super::Array;
 use super::value::{Kind, Value, values};
+use crate::runtime::caller::{self, Line};
 use crate::{Element, Result, bf16, f16};
 
 /// An array with more elements shows only so many at each end of each axis.
@@ -16,11 +17,12 @@ const PRECISION: usize = 8;
 
 impl<T: Element + Debug> Array<T> {
     /// What `Display` shows. Only the elements that are shown are read.
-    pub async fn to_string_async(&self) -> Result<String> {
-        self.text(PRECISION).await
+    #[track_caller]
+    pub fn to_string_async(&self) -> impl Future<Output = Result<String>> + Send {
+        self.text(PRECISION, caller::line())
     }
 
-    async fn text(&self, precision: usize) -> Result<String> {
+    async fn text(&self, precision: usize, line: Line) -> Result<String> {
         let cut: Vec<_> =
             self.shape().iter().map(|&len| self.len() > LONGEST_WHOLE && len > 2 * EDGE).collect();
         let ends = |shown: Self, axis: usize| {
@@ -29,7 +31,11 @@ impl<T: Element + Debug> Array<T> {
             Self::concatenate(self.device(), ends, axis as isize)
         };
         let shown = (0..self.rank()).filter(|&axis| cut[axis]).fold(self.stop_gradient(), ends);
-        let elements = shown.to_vec_async().await?;
+        let reading = {
+            let _caller = caller::enter(line);
+            shown.to_vec_async()
+        };
+        let elements = reading.await?;
         let words = match Kind::of::<T>() {
             Some(kind) => words(kind, &values(&elements), precision, self.rank() == 0),
             None => elements.iter().map(|element| format!("{element:?}")).collect(),
@@ -44,7 +50,7 @@ impl<T: Element + Debug> Array<T> {
 impl<T: Element + Debug> std::fmt::Display for Array<T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(
-            &pollster::block_on(self.text(f.precision().unwrap_or(PRECISION)))
+            &pollster::block_on(self.text(f.precision().unwrap_or(PRECISION), caller::line()))
                 .unwrap_or_else(|error| format!("<error: {error}>")),
         )
     }

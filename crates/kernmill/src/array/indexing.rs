@@ -11,6 +11,7 @@ use super::map::broadcast;
 use super::node::{Node, Op};
 use super::strided::{Dims, Strided};
 use super::{Array, Integer, Made, Operand, admit};
+use crate::runtime::caller;
 use crate::{Atomic, Element, Number, Slice, device_fn, kernel, thread};
 
 /// What a fault says of the operation and the array.
@@ -83,7 +84,7 @@ impl<T: Element> Array<T> {
         indices: &Array<I>,
         layout: impl FnOnce(usize) -> Result<Layout<I>, String>,
     ) -> Self {
-        let line = std::panic::Location::caller();
+        let line = caller::line();
         Self::attempt(OPERATIONS[operation], self.device(), &[&self.node, &indices.node], || {
             let layout = layout(indices.rank())?;
             let places = match self.len() <= u32::MAX as usize {
@@ -137,7 +138,7 @@ impl<T: Number> Array<T> {
     /// types need [`Feature::Atomic64`](crate::Feature).
     #[track_caller]
     pub fn scatter_add<I: Integer>(&self, indices: &Array<I>, values: impl Operand<T>, axis: isize) -> Self {
-        let (values, line) = (values.into_array(self.device(), &[]), std::panic::Location::caller());
+        let (values, line) = (values.into_array(self.device(), &[]), caller::line());
         Self::attempt("scatter_add", self.device(), &[&self.node, &indices.node, &values.node], || {
             let layout = self.alongside(indices, axis)?;
             let values = values.stretched(&layout.1)?;

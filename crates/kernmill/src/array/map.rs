@@ -1,6 +1,5 @@
 //! Elementwise functions, and broadcasting.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use kernmill_compiler::lang::device_fn::Erased;
@@ -10,6 +9,7 @@ use super::node::{Node, Op};
 use super::params::Parts;
 use super::strided::{Dims, Strided};
 use super::{Array, Params, admit};
+use crate::runtime::caller;
 use crate::{Cast, Device, DeviceFn, Element, Result, Slice, SliceRef};
 
 /// The other side of an operation: an array, a reference to one, or a scalar.
@@ -163,7 +163,7 @@ pub(crate) fn apply<U: Element>(
     function: Erased,
     faults: bool,
 ) -> Array<U> {
-    let (device, line) = (&inputs[0].device, Some(Location::caller()).filter(|_| faults));
+    let (device, line) = (&inputs[0].device, faults.then_some(caller::line()));
     Array::attempt(operation, device, inputs, || {
         let shape = inputs[1..]
             .iter()

@@ -21,13 +21,16 @@ impl<T: Element> Array<T> {
 
     /// Waits for it, and copies it to the host.
     #[cfg(not(target_family = "wasm"))]
+    #[track_caller]
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
         self.shaped(self.to_vec()?)
     }
 
     /// As `to_ndarray`.
-    pub async fn to_ndarray_async(&self) -> Result<ArrayD<T>> {
-        self.shaped(self.to_vec_async().await?)
+    #[track_caller]
+    pub fn to_ndarray_async(&self) -> impl Future<Output = Result<ArrayD<T>>> + Send {
+        let reading = self.to_vec_async();
+        async move { self.shaped(reading.await?) }
     }
 
     fn shaped(&self, elements: Vec<T>) -> Result<ArrayD<T>> {

@@ -1,7 +1,6 @@
 //! The graph. A node never changes its meaning; once it has a value, it forgets its inputs.
 
 use std::fmt;
-use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -14,13 +13,13 @@ use super::fuse::Following;
 use super::grad::tape::Tapes;
 use super::strided::{Dims, Strided, View};
 use crate::backend::lock;
+pub use crate::runtime::caller::Line;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Error, Result};
 
 /// A node with a longer line of unevaluated ancestors is evaluated when it is made.
 const DEEPEST: u32 = 128;
 
-pub type Line = &'static Location<'static>;
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
 /// Computes a node's bytes from its inputs.
 pub type Custom = Arc<dyn Fn(&[Arc<Node>]) -> Result<Buffer<u8>> + Send + Sync>;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::node::Node;
 use super::{AnyArrays, Array, complaint, fuse};
+use crate::runtime::caller;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Element, Result, SliceRef};
 
@@ -18,7 +19,9 @@ use crate::{Buffer, Device, Element, Result, SliceRef};
 /// assert_eq!((least.item()?, greatest.item()?), (1.0, 9.0));
 /// # Ok::<(), kernmill::Error>(())
 /// ```
+#[track_caller]
 pub fn eval(arrays: impl AnyArrays) -> Result<()> {
+    let _caller = caller::enter(caller::line());
     fuse::evaluate(&arrays.nodes())
 }
 
@@ -26,6 +29,7 @@ impl Node {
     /// Enqueues its work, and lends its bytes to something outside the graph.
     #[track_caller]
     pub fn read(self: &Arc<Self>) -> Result<&Buffer<u8>> {
+        let _caller = caller::enter(caller::line());
         if let Err(reason) = self.admit_reading() {
             return Err(complaint("read", &[self], reason));
         }
@@ -100,7 +104,7 @@ impl<T: Element> Array<T> {
 
     #[track_caller]
     fn single(&self) -> Result<&Self> {
-        if self.len() == 1 {
+        if self.node.len == 1 {
             Ok(self)
         } else {
             Err(complaint("item", &[&self.node], "it must have exactly one element"))
@@ -116,8 +120,15 @@ impl<T: Element> Array<T> {
     }
 
     /// As `to_device`.
-    pub async fn to_device_async(&self, device: &Device) -> Self {
-        if device == self.device() { self.clone() } else { self.arrived(device, self.to_vec_async().await) }
+    #[track_caller]
+    pub fn to_device_async(&self, device: &Device) -> impl Future<Output = Self> + Send {
+        let reading = if device == self.device() { None } else { Some(self.to_vec_async()) };
+        async move {
+            match reading {
+                Some(reading) => self.arrived(device, reading.await),
+                None => self.clone(),
+            }
+        }
     }
 
     fn arrived(&self, device: &Device, elements: Result<Vec<T>>) -> Self {

@@ -12,6 +12,7 @@ use std::path::Path;
 pub use archive::Archive;
 pub use writer::ArchiveWriter;
 
+use crate::runtime::caller;
 use crate::{Array, Device, Error, ErrorKind, Numeric, Result};
 
 impl<T: Numeric> Array<T> {
@@ -40,7 +41,9 @@ impl<T: Numeric> Array<T> {
     /// assert_eq!(Array::<f32>::load_converting(&device, &path)?.to_vec()?, [1.0, 2.0]);
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
+    #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _caller = caller::enter(caller::line());
         ArchiveWriter::new().add("arr_0", self).write(path.as_ref(), true)
     }
 }

@@ -21,6 +21,7 @@ fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, Kind)>> {
 
 /// Waits for the arrays of `params`, and writes them as [`ArchiveWriter::save`] does, to a `.safetensors` or `.npz`
 /// file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
+#[track_caller]
 pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
     let parts = Parts::named(params);
     let entries = entries(&parts, path.as_ref())?.into_iter().zip(parts.nodes);

@@ -15,6 +15,7 @@ use super::stored::names;
 use super::{Problem, malformed, npy};
 use crate::array::node::Node;
 use crate::array::value::Kind;
+use crate::runtime::caller;
 use crate::{Array, Numeric, Result};
 
 /// Named arrays, of any types, that are to be saved in one file.
@@ -67,7 +68,9 @@ impl ArchiveWriter {
     /// A file that is there is replaced all at once, or after a failure not at all. It keeps its owner, group and
     /// permissions, and it is an error if it is write-protected or those cannot be kept. A symbolic link is followed.
     /// The file's other hard links keep the old contents.
+    #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let _caller = caller::enter(caller::line());
         self.write(path.as_ref(), false)
     }
 

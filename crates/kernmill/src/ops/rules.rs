@@ -4,16 +4,21 @@ use std::panic::Location;
 
 use crate::backend::Span;
 use crate::runtime::call::NARROW_INDICES;
+use crate::runtime::caller;
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
 
-/// Adds the operation and the caller's line.
+/// Adds the operation, and the caller's line if it is known.
 pub fn blame(name: &str, line: &Location, error: Error) -> Error {
-    error.reworded(|error| format!("{name}: {error} ({line})"))
+    error.reworded(|error| match caller::is_in_library(line.file()) {
+        true => format!("{name}: {error}"),
+        false => format!("{name}: {error} ({line})"),
+    })
 }
 
 #[track_caller]
 pub fn attempt(name: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let line = Location::caller();
+    let line = caller::line();
+    let _caller = caller::enter(line);
     work().map_err(|error| blame(name, line, error))
 }
 

@@ -16,6 +16,7 @@ use kernmill_compiler::pipeline::{Layout, Prepared, Target, Variant};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::caller;
 use super::recording::Reports;
 use super::report::Reporter;
 use crate::backend::info::Info;
@@ -146,7 +147,7 @@ fn compile(
     let reporter =
         Arc::new(Reporter { kernel, device: info.name.clone(), rank: prepared.shape.rank, reports });
     let (can_fault, prints) = (program.can_fault, program.prints);
-    let reports = (can_fault || prints).then_some(Reports { reporter, can_fault, prints });
+    let reports = (can_fault || prints).then_some(Reports { reporter, can_fault, prints, caller: None });
     Ok(Compiled { variant, name: kernel, code: Arc::new(code), by_four: program.by_four, reports })
 }
 
@@ -216,6 +217,7 @@ fn check_limits(kernel: &Kernel, Info { name, limits, target, .. }: &Info) -> Re
             "a shared slice's length must follow from the arguments, and stay within the limit of {limit} bytes on {name}"
         ),
     };
+    let position = caller::shown(position, caller::entered());
     Err(Error::new(ErrorKind::Limit, format!("{message}\n  --> {position}")))
 }
 
@@ -231,6 +233,7 @@ fn check_features(kernel: &Kernel, info: &Info) -> Result<()> {
             Need::Ptx(code) => (info.ptx.is_some_and(|own| own.runs(code)), format!("inline {code}")),
         };
         if !present {
+            let position = caller::shown(position, caller::entered());
             let message = format!(
                 "it uses {what}, which {}, {}, does not have\n  --> {position}",
                 info.name, info.description

@@ -14,6 +14,7 @@ use kernmill_compiler::passes::faults::page;
 use smallvec::SmallVec;
 use suspects::History;
 
+use super::caller::Line;
 use super::host;
 use super::report::Reporter;
 use super::verdict::Guarded;
@@ -31,8 +32,15 @@ pub const REPLAYED: u32 = u32::MAX;
 
 /// The page, and a slot and ticket in it.
 pub type Reserved = (Allocation, usize, u32);
-/// What reads a launch's slot, and its slot and ticket.
-pub type Record = (Arc<Reporter>, usize, u32);
+
+/// Where a launch leaves its fault, and what reads that.
+pub struct Record {
+    pub reporter: Arc<Reporter>,
+    pub slot: usize,
+    pub ticket: u32,
+    /// It is blamed for a fault in the library's own code.
+    pub caller: Option<Line>,
+}
 
 pub struct Fault {
     error: Error,
@@ -265,8 +273,8 @@ impl Ledger {
         // A fault on spoiled input is only an echo of the first.
         let inherited = entry.inputs().find_map(|spoilage| lock(&spoilage.0).clone());
         let fault = inherited.or_else(|| {
-            let own = entry.record.and_then(|(reporter, slot, ticket)| {
-                reporter.fault(&slots[slot * page::SLOT_WORDS..][..page::SLOT_WORDS], ticket)
+            let own = entry.record.and_then(|Record { reporter, slot, ticket, caller }| {
+                reporter.fault(&slots[slot * page::SLOT_WORDS..][..page::SLOT_WORDS], ticket, caller)
             });
             own.or(entry.found).map(|error| self.admit(error))
         });

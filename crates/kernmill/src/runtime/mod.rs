@@ -4,6 +4,7 @@ pub mod buffer;
 pub mod bytes;
 pub mod cache;
 pub mod call;
+pub mod caller;
 pub mod choices;
 pub mod device;
 pub mod discovery;

@@ -6,6 +6,7 @@ use kernmill_compiler::lang::data::Reader;
 use kernmill_compiler::lang::note::Render;
 use kernmill_compiler::passes::faults::page;
 
+use super::caller::{self, Line};
 use crate::{Error, ErrorKind};
 
 /// The host's half of one compiled kernel's reports.
@@ -18,12 +19,13 @@ pub struct Reporter {
 
 impl Reporter {
     /// The fault in `slot`, if the launch with this `ticket` left one there.
-    pub fn fault(&self, slot: &[u32], ticket: u32) -> Option<Error> {
+    pub fn fault(&self, slot: &[u32], ticket: u32, caller: Option<Line>) -> Option<Error> {
         let Report { title, detail, position } =
             self.reports.get(slot[page::REPORT] as usize).filter(|_| slot[0] == ticket)?;
         let detail =
             detail.map_or(String::new(), |render| format!(": {}", rendered(render, &slot[page::DETAIL..])));
         let thread: Vec<_> = (0..self.rank).map(|axis| double_word(slot, page::THREAD + 2 * axis)).collect();
+        let position = caller::shown(position, caller);
         let message = format!(
             "{title} in kernel `{}` on {}{detail}\n  --> {position}, thread {thread:?}",
             self.kernel, self.device

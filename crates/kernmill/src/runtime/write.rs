@@ -3,8 +3,8 @@
 //! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does in a
 //! recording.
 
-use super::bytes;
 use super::recording::recorder;
+use super::{bytes, caller};
 use crate::backend::{Backend, Span};
 use crate::{Element, Result, Slice, kernel, thread};
 
@@ -39,7 +39,9 @@ impl<T: Element> Slice<T> {
 
     /// Sets every element to `value`, which is a kernel's argument and so must fit
     /// [`Limits::argument_bytes`](crate::Limits::argument_bytes).
+    #[track_caller]
     pub fn fill(&mut self, value: T) -> Result<()> {
+        let _caller = caller::enter(caller::line());
         if self.is_empty() || bytes::of(&[value])?.iter().all(|&byte| byte == 0) {
             return self.clear();
         }

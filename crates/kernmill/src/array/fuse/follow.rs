@@ -72,8 +72,11 @@ fn following(group: &Group, root: &Node, product: &Arc<Node>) -> Option<Followin
                 found.bias = Some((node.clone(), Place::of(&product.shape, &access.first)?));
                 1
             }
-            (Step::Map(slots), Op::Map(function, None))
-                if found.steps.len() < MOST_STEPS && slots.len() <= size_of::<Operands>() =>
+            // A device that checks for overflow gives every integer step a line, and must still fuse as others do.
+            (Step::Map(slots), Op::Map(function, line))
+                if (line.is_none() || root.device.info().checks)
+                    && found.steps.len() < MOST_STEPS
+                    && slots.len() <= size_of::<Operands>() =>
             {
                 found
                     .steps

@@ -21,6 +21,8 @@ use schedule::{Task, Work};
 use super::node::{Node, Op, Operator};
 use super::strided::{Strided, View};
 use crate::backend::Sum;
+use crate::ops::blame;
+use crate::runtime::caller;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Error, Result, Slice};
 
@@ -56,11 +58,12 @@ fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {
             if let Some(output) = follow::products(&groups, node)? {
                 return Ok(output);
             }
-            let output = allocate()?;
+            let blamed = |error| blame("array", caller::line(), error);
+            let output = allocate().map_err(blamed)?;
             let run = |group| {
                 add_natively(&group, node, &output).unwrap_or_else(|| plan::launch(&group, node, &output))
             };
-            groups.into_iter().try_for_each(run).map(|()| output)
+            groups.into_iter().try_for_each(run).map(|()| output).map_err(blamed)
         }
         Work::Custom(custom, inputs) => custom(&inputs),
     }

@@ -17,6 +17,7 @@ use super::params::{Parts, name_among, replaced};
 use super::strided::Strided;
 use super::{Array, Params};
 use crate::ops::blame;
+use crate::runtime::caller;
 use crate::{Element, Error, Float, Result};
 
 /// The gradient of a scalar `loss` with respect to each array of `params`, in their place.
@@ -98,6 +99,7 @@ fn pull<P: Params, R: Params>(
     function: impl FnOnce(&P) -> R,
     seed: impl FnOnce(&R) -> Result<R>,
 ) -> (R, P) {
+    let _caller = caller::enter(line);
     let tape = Arc::<Tape>::default();
     let is_fit = |node: &Node| node.ty.has_floats() && node.error().is_none();
     let watched = params.__changed(&mut |node| if is_fit(node) { tape.watch(node) } else { node.clone() });

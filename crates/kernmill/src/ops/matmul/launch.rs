@@ -1,7 +1,5 @@
 //! Checks a product, and starts it.
 
-use std::panic::Location;
-
 use kernmill_compiler::lang::device_fn::chain;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
@@ -12,6 +10,7 @@ use super::plan::{Layout, Problem};
 use super::{Gemm, GemmPath, Matrix, hopper};
 use crate::backend::Product;
 use crate::runtime::call::NARROW_INDICES;
+use crate::runtime::caller::{self, Line};
 use crate::{Error, ErrorKind, Number, Result, Slice};
 
 const fn scalar<T: Number>() -> Scalar {
@@ -22,11 +21,12 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// Enqueues it. No two elements of `c` may be the same.
     #[track_caller]
     pub fn launch(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        self.clone().launch_for("gemm", Location::caller(), c)
+        self.clone().launch_for("gemm", caller::line(), c)
     }
 
     /// Errors name this operation and line.
-    pub(crate) fn launch_for(self, name: &str, line: &Location, c: Matrix<&mut Slice<T>>) -> Result<()> {
+    pub(crate) fn launch_for(self, name: &str, line: Line, c: Matrix<&mut Slice<T>>) -> Result<()> {
+        let _caller = caller::enter(line);
         let shape = c.over_other(());
         let launched = self.admit(&c).and_then(|()| {
             let c = if self.is_upright() { c } else { c.transposed() };

@@ -267,7 +267,7 @@ impl<'a> Call<'a> {
                     touches: buffers.map(Bound::touch).collect(),
                     replaces: self.replaces,
                     is_opaque,
-                    reports: reports.cloned(),
+                    reports: reports.map(Reports::recorded),
                 }));
             }
             let reserved = reports.map(|_| ledger.reserve(backend)).transpose()?;

@@ -9,7 +9,7 @@
 use kernmill_compiler::passes::faults::page::{SLOT_WORDS, SLOTS};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, Ledger, Spoilage, words};
+use super::{Entry, Ledger, Record, Spoilage, words};
 use crate::Result;
 use crate::backend::{Allocation, Backend, Span, lock};
 
@@ -131,7 +131,7 @@ impl Ledger {
             if entry.found.is_some() {
                 return Inquiry::Spoiled;
             }
-            if let Some((_, slot, ticket)) = entry.record {
+            if let Some(Record { slot, ticket, .. }) = entry.record {
                 let Some(first_slot) = first_slot else { return Inquiry::Unknown };
                 suspects.push(Suspect { slot: first_slot + slot, ticket });
             }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use super::recorder;
 use crate::backend::{Backend, Span};
 use crate::runtime::buffer::Storage;
+use crate::runtime::caller::{self, Line};
 use crate::runtime::ledger::{Entry, Record, Reserved};
 use crate::runtime::report::Reporter;
 use crate::runtime::verdict::Question;
@@ -49,11 +50,24 @@ pub struct Reports {
     pub reporter: Arc<Reporter>,
     pub can_fault: bool,
     pub prints: bool,
+    /// The line on whose behalf the launch was recorded.
+    pub caller: Option<Line>,
 }
 
 impl Reports {
+    /// For a launch that is being written down, and will run when its caller has long returned.
+    pub fn recorded(&self) -> Self {
+        Self { caller: caller::entered(), ..self.clone() }
+    }
+
     pub fn record(&self, reserved: Option<Reserved>) -> Option<Record> {
-        reserved.filter(|_| self.can_fault).map(|(_, slot, ticket)| (self.reporter.clone(), slot, ticket))
+        let (_, slot, ticket) = reserved.filter(|_| self.can_fault)?;
+        Some(Record {
+            reporter: self.reporter.clone(),
+            slot,
+            ticket,
+            caller: self.caller.or_else(caller::entered),
+        })
     }
 
     pub fn printer(&self) -> Option<Arc<Reporter>> {

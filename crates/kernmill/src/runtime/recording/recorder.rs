@@ -2,7 +2,6 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -13,6 +12,7 @@ use super::loan::Term;
 use super::{Command, Recorded, Recording, Run, Touch, elsewhere};
 use crate::backend::{Allocation, Span};
 use crate::runtime::buffer::Storage;
+use crate::runtime::caller;
 use crate::runtime::ledger::Spoilage;
 use crate::runtime::pool::{Block, Lent};
 use crate::{Device, Error, Result};
@@ -90,7 +90,7 @@ pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
 /// For what needs the results of earlier work, or is work that cannot be written down.
 #[track_caller]
 pub fn refuse(operation: &str) -> Result<()> {
-    let line = Location::caller();
+    let line = caller::line();
     let refusal = with(|recorder| {
         let within = if recorder.traces { "a function that `compile` traces" } else { "a recording" };
         let error = Error::invalid(format!(

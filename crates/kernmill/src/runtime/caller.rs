@@ -1,0 +1,70 @@
+//! The user's line on whose behalf the library is working.
+//!
+//! `#[track_caller]` stops at a closure, and at work that is done later than it was asked for. So an operation
+//! [`enter`]s its caller's line while it works, and whatever would name a line of the library names that one instead.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::panic::Location;
+
+use kernmill_compiler::ir::Position;
+
+pub type Line = &'static Location<'static>;
+
+thread_local! {
+    static ENTERED: Cell<Option<Line>> = const { Cell::new(None) };
+}
+
+/// The folders of this crate's source and of the compiler's, as `file!` spells them.
+const FOLDERS: [&str; 2] =
+    [without(file!(), "runtime/caller.rs"), without(kernmill_compiler::FILE, "lib.rs")];
+
+const fn without<'a>(path: &'a str, ending: &str) -> &'a str {
+    path.split_at(path.len() - ending.len()).0
+}
+
+pub fn is_in_library(file: &str) -> bool {
+    FOLDERS.iter().any(|folder| file.starts_with(folder))
+}
+
+/// The line that this thread has entered last, if any.
+pub fn entered() -> Option<Line> {
+    ENTERED.get()
+}
+
+/// As `Location::caller`, but the entered line stands in for one of the library's.
+#[track_caller]
+pub fn line() -> Line {
+    let own = Location::caller();
+    entered().filter(|_| is_in_library(own.file())).unwrap_or(own)
+}
+
+/// A place in a kernel as a message shows it: `caller` stands in for one of the library's.
+pub fn shown(position: &Position, caller: Option<Line>) -> String {
+    match caller {
+        Some(line) if is_in_library(position.file) => line.to_string(),
+        _ => position.to_string(),
+    }
+}
+
+/// Leaves its line when it is dropped. It belongs to one thread, and so cannot be held across an `await`.
+#[must_use]
+pub struct Entered {
+    outer: Option<Line>,
+    thread: PhantomData<*const ()>,
+}
+
+/// A line of the library's own changes nothing.
+pub fn enter(line: Line) -> Entered {
+    let outer = entered();
+    if !is_in_library(line.file()) {
+        ENTERED.set(Some(line));
+    }
+    Entered { outer, thread: PhantomData }
+}
+
+impl Drop for Entered {
+    fn drop(&mut self) {
+        ENTERED.set(self.outer);
+    }
+}
