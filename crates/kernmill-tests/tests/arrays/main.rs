@@ -5,8 +5,10 @@
 #[path = "../conformance/support.rs"]
 mod support;
 
+mod causes;
 mod elementwise;
 mod errors;
+mod extremes;
 mod fusion;
 mod host;
 mod known;
@@ -18,16 +20,20 @@ mod reductions;
 mod runner;
 #[path = "../gradients/smooth.rs"]
 mod smooth;
+mod totals;
 
 fn main() -> std::process::ExitCode {
     runner::run(&[
+        causes::CASES,
         elementwise::CASES,
         errors::CASES,
+        extremes::CASES,
         fusion::CASES,
         known::CASES,
         making::CASES,
         matmul::CASES,
         programs::CASES,
         reductions::CASES,
+        totals::CASES,
     ])
 }

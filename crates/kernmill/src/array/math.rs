@@ -4,7 +4,8 @@
 use super::{Array, Operand};
 use crate::ops::numbers::{Class, class, is_integer};
 use crate::ops::numbers::{maximum, minimum};
-use crate::{Complex, Element, Float, Number, Numeric, device, device_fn};
+use crate::ops::overflow::is_minus_one;
+use crate::{Element, Float, Number, Numeric, device, device_fn};
 
 macro_rules! of_one {
     ($($(#[$doc:meta])* $name:ident -> $result:ty = |$x:ident: $ty:ty| $body:expr;)*) => {$(
@@ -19,17 +20,19 @@ macro_rules! of_one {
 }
 
 macro_rules! of_two {
-    ($($(#[$doc:meta])* $name:ident -> $result:ty $(, $faults:ident)? = |$a:ident, $b:ident| $body:expr;)*) => {$(
+    ($($(#[$doc:meta])* $name:ident -> $result:ty = |$a:ident, $b:ident| $body:expr;)*) => {$(
         $(#[$doc])*
         #[track_caller]
         pub fn $name(&self, other: impl Operand<T>) -> Array<$result> {
-            self.zip(stringify!($name), other, device_fn!(|$a: T, $b: T| $body), false $(|| $faults::<T>())?)
+            self.zip(stringify!($name), other, device_fn!(|$a: T, $b: T| $body), false)
         }
     )*};
     ($($name:ident)*) => {
         of_two! { $(#[doc = concat!("[`Float::", stringify!($name), "`] of each pair of elements.")] $name -> T = |a, b| a.$name(b);)* }
     };
 }
+
+pub(super) use of_one;
 
 /// Whether Rust's remainder lacks the divisor's sign, which Python's has.
 #[device]
@@ -50,6 +53,13 @@ fn remainder<T: Number>(a: T, b: T) -> T {
     }
 }
 
+#[device]
+fn integer_remainder<T: Number>(a: T, b: T) -> T {
+    // Rust's `MIN % -1` is a fault, though only the quotient overflows.
+    let remainder = a % if is_minus_one(b) { T::ONE } else { b };
+    if overshoots(remainder, b) { remainder + b } else { remainder }
+}
+
 /// `(a / b).floor()` would be one too high where the quotient rounds up to a whole number.
 #[device]
 fn floor_divide<T: Float>(a: T, b: T) -> T {
@@ -65,11 +75,15 @@ fn floor_divide<T: Float>(a: T, b: T) -> T {
     }
 }
 
-/// `-x.abs()` would have no slope at zero.
+/// By Horner's rule, with the highest power's coefficient first.
 #[device]
-fn sigmoid<T: Float>(x: T) -> T {
-    let small = (if x < T::ZERO { x } else { -x }).exp();
-    (if x < T::ZERO { small } else { T::ONE }) / (T::ONE + small)
+pub(super) fn polynomial<T: Float, const N: usize>(x: T, coefficients: [T; N]) -> T {
+    let mut value = coefficients[0];
+    #[unroll]
+    for k in 1..N {
+        value = value.mul_add(x, coefficients[k]);
+    }
+    value
 }
 
 impl<T: Numeric> Array<T> {
@@ -104,8 +118,16 @@ impl<T: Number> Array<T> {
         fmax -> T = |a, b| a.max(b);
         /// The lesser of each pair. A NaN gives way to the other, as in Rust's `min`.
         fmin -> T = |a, b| a.min(b);
-        /// The remainder with the divisor's sign, as NumPy's `%`. Rust's `%` has the dividend's.
-        remainder -> T, is_integer = |a, b| self::remainder(a, b);
+    }
+
+    /// The remainder with the divisor's sign, as NumPy's `%`. Rust's `%` has the dividend's.
+    #[track_caller]
+    pub fn remainder(&self, other: impl Operand<T>) -> Self {
+        let function = match const { is_integer::<T>() } {
+            true => device_fn!(self::integer_remainder),
+            false => device_fn!(self::remainder),
+        };
+        self.zip("remainder", other, function, is_integer::<T>())
     }
 
     /// The quotient rounded down, as NumPy's `//`. Between integers, Rust's `/` rounds toward zero.
@@ -118,23 +140,29 @@ impl<T: Number> Array<T> {
             Class::WideFloat => {
                 device_fn!(|a: T, b: T| self::floor_divide(a.cast::<f64>(), b.cast::<f64>()).cast::<T>())
             }
-            _ => device_fn!(|a: T, b: T| if overshoots(a % b, b) { a / b - T::ONE } else { a / b }),
+            _ => device_fn!(|a: T, b: T| {
+                let quotient = a / b;
+                if overshoots(a % b, b) { quotient - T::ONE } else { quotient }
+            }),
         };
         self.zip("floor_divide", other, function, is_integer::<T>())
     }
 
     /// The magnitude.
+    #[track_caller]
     pub fn abs(&self) -> Self {
-        self.map(match const { class::<T>() } {
+        let function = match const { class::<T>() } {
             Class::Float => device_fn!(|x: T| x.cast::<f32>().abs().cast::<T>()),
             Class::WideFloat => device_fn!(|x: T| x.cast::<f64>().abs().cast::<T>()),
             _ => device_fn!(|x: T| if x < T::ZERO { T::ZERO - x } else { x }),
-        })
+        };
+        self.arithmetic("abs", function)
     }
 
-    of_one! {
-        /// Each element times itself.
-        square -> T = |x: T| x * x;
+    /// Each element times itself.
+    #[track_caller]
+    pub fn square(&self) -> Self {
+        self.arithmetic("square", device_fn!(|x: T| x * x))
     }
 
     /// Zero in place of each negative element. A NaN stays.
@@ -169,10 +197,6 @@ impl<T: Float> Array<T> {
         is_finite -> bool = |x: T| x.is_finite();
         /// Where it is an infinity.
         is_infinite -> bool = |x: T| x.is_infinite();
-        /// `1 / (1 + exp(-x))`.
-        sigmoid -> T = |x: T| self::sigmoid(x.cast::<T::Working>()).cast::<T>();
-        /// `x` times the normal distribution up to `x`: the exact form, by `erf`.
-        gelu -> T = |x: T| self::gelu(x.cast::<T::Working>()).cast::<T>();
     }
 
     /// Each element to an integer power.
@@ -184,34 +208,6 @@ impl<T: Float> Array<T> {
     #[track_caller]
     pub fn mul_add(&self, a: impl Operand<T>, b: impl Operand<T>) -> Self {
         self.zip_two("mul_add", a, b, device_fn!(|x: T, a: T, b: T| x.mul_add(a, b)))
-    }
-}
-
-#[device]
-fn gelu<T: Float>(x: T) -> T {
-    x / (T::ONE + T::ONE) * (T::ONE + (x / (T::ONE + T::ONE).sqrt()).erf())
-}
-
-impl<T: Float> Array<Complex<T>> {
-    /// Complex numbers from their two parts.
-    #[track_caller]
-    pub fn from_parts(re: &Array<T>, im: impl Operand<T>) -> Self {
-        re.zip("from_parts", im, device_fn!(|re: T, im: T| Complex { re, im }), false)
-    }
-
-    of_one! {
-        /// The real parts.
-        re -> T = |z: Complex<T>| z.re;
-        /// The imaginary parts.
-        im -> T = |z: Complex<T>| z.im;
-        /// The conjugates.
-        conj -> Complex<T> = |z: Complex<T>| Complex { re: z.re, im: -z.im };
-        /// The magnitudes.
-        norm -> T = |z: Complex<T>| z.re.hypot(z.im);
-        /// The squares of the magnitudes.
-        norm_sqr -> T = |z: Complex<T>| z.re * z.re + z.im * z.im;
-        /// The angles.
-        arg -> T = |z: Complex<T>| z.im.atan2(z.re);
     }
 }
 

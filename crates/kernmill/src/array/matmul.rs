@@ -1,6 +1,5 @@
 //! Matrix products of arrays.
 
-use std::panic::Location;
 use std::sync::Arc;
 
 use super::fuse::Following;
@@ -9,6 +8,7 @@ use super::node::{Node, Op, Product};
 use super::strided::{Dims, Strided, View};
 use super::{Array, admit};
 use crate::ops::{Gemm, Matrix, Precision};
+use crate::runtime::caller::{self, Line};
 use crate::{Buffer, Cast, Number, Result, Slice, SliceRef};
 
 /// Where a batch of matrices lies in a stored array.
@@ -51,7 +51,7 @@ impl Place {
     }
 }
 
-fn product<T: Number>([left, right]: [Place; 2], precision: Precision, line: &'static Location) -> Product {
+fn product<T: Number>([left, right]: [Place; 2], precision: Precision, line: Line) -> Product {
     Box::new(move |inputs: &[Arc<Node>], Following { steps, bias }, output: Buffer<u8>| {
         let shape = [left.shape[0], left.shape[1], right.shape[2]];
         let mut places = [left, right, bias.as_ref().map_or(Place::dense(shape), |(_, place)| *place)];
@@ -93,7 +93,7 @@ impl<T: Number> Array<T> {
     /// As [`matmul`](Self::matmul), with a choice of how `f32`s are multiplied.
     #[track_caller]
     pub fn matmul_with(&self, other: &Self, precision: Precision) -> Self {
-        let line = Location::caller();
+        let line = caller::line();
         Self::attempt("matmul", self.device(), &[&self.node, &other.node], || {
             let a = if self.rank() == 1 { self.expanded(0)? } else { self.clone() };
             let b = if other.rank() == 1 { other.expanded(1)? } else { other.clone() };
@@ -170,7 +170,7 @@ fn dot<T: Number>(a: &Array<T>, b: &Array<T>, axis: isize) -> Array<T> {
         b: &Array<T>,
         axis: isize,
     ) -> Array<T> {
-        (a.cast::<S>() * b.cast::<S>()).sum_axis(axis).cast()
+        (a.cast::<S>() * b.cast::<S>()).wrapping_sum(axis).cast()
     }
     use crate::ops::numbers::{Class, class};
     match const { class::<T>() } {

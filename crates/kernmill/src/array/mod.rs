@@ -28,10 +28,48 @@ macro_rules! carry {
     };
 }
 
+/// Returns `$body`, in which `$named` is `$ty` by its own name, if `$ty` is an integer. Generic code thus reaches what
+/// needs an integer's bounds, and only the one instance is built.
+macro_rules! if_integer {
+    ($ty:ty, |$named:ident| $body:expr) => {
+        if_integer!($ty, $named, $body; U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64)
+    };
+    ($ty:ty, $named:ident, $body:expr; $($scalar:ident $integer:ty),*) => {{
+        use kernmill_compiler::lang::data::Data;
+        use kernmill_compiler::lang::types::{Scalar, Type};
+        $(if const { matches!(<$ty as Data>::TYPE, Type::Scalar(Scalar::$scalar)) } {
+            type $named = $integer;
+            return $body;
+        })*
+    }};
+}
+
+/// Declares each reduction over everything, and along axes.
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident, $along:ident -> $result:ty = |$x:ident, $axes:ident| $body:expr;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub fn $name(&self) -> Array<$result> {
+            self.$along(..)
+        }
+
+        #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), along these axes.")]
+        #[track_caller]
+        pub fn $along(&self, axes: impl Axes) -> Array<$result> {
+            self.then(stringify!($name), || {
+                let ($x, $axes) = (self, axes.among(self.rank())?);
+                Ok($body)
+            })
+        }
+    )*};
+}
+
+mod activation;
 mod assemble;
 mod bins;
 mod compare;
 pub(crate) mod compile;
+mod complex;
 mod compress;
 mod custom;
 mod display;
@@ -57,8 +95,10 @@ mod shape;
 mod sort;
 mod statistics;
 mod strided;
+mod totals;
 pub(crate) mod value;
 
+use std::any::Any;
 use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
@@ -79,6 +119,8 @@ pub use selection::{Selection, Step};
 
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub use crate::io::{Archive, ArchiveWriter};
+use crate::ops::numbers::is_integer;
+use crate::runtime::caller;
 use crate::{Buffer, Device, Element, Error, Result};
 
 const MOST_AXES: usize = 8;
@@ -140,24 +182,43 @@ impl<T> Array<T> {
         Self { node, element: PhantomData }
     }
 
-    /// The length of each axis. An array that carries an error has none.
+    /// The length of each axis.
+    ///
+    /// # Panics
+    /// With the error that it carries, if it was never given a shape. [`check`](Self::check) returns that error.
+    #[track_caller]
     pub fn shape(&self) -> &[usize] {
-        &self.node.shape
+        &self.unless_refused().shape
     }
 
-    /// How many axes it has.
+    /// How many axes it has. It panics where [`shape`](Self::shape) does.
+    #[track_caller]
     pub fn rank(&self) -> usize {
-        self.node.shape.len()
+        self.unless_refused().shape.len()
     }
 
-    /// How many elements it has.
+    /// How many elements it has. It panics where [`shape`](Self::shape) does.
+    #[track_caller]
     pub fn len(&self) -> usize {
-        self.node.len
+        self.unless_refused().len
     }
 
-    /// Whether it has none.
+    /// Whether it has none. It panics where [`shape`](Self::shape) does.
+    #[track_caller]
     pub fn is_empty(&self) -> bool {
-        self.node.len == 0
+        self.unless_refused().len == 0
+    }
+
+    /// Any answer about the shape of a refused array would be made up, and would hide the cause from a user. The
+    /// library's operations pass the error on whatever they are told, so to them it has no axes.
+    #[track_caller]
+    fn unless_refused(&self) -> &Node {
+        if let (Op::Given, Some(error)) = (&self.node.op, self.node.error())
+            && !caller::is_in_library(Location::caller().file())
+        {
+            panic!("this array has no shape, because it carries an error: {error}");
+        }
+        &self.node
     }
 
     /// The device that it is on.
@@ -174,6 +235,12 @@ impl<T> Array<T> {
     fn axis(&self, axis: isize) -> Result<usize, String> {
         axis_among(axis, self.rank())
     }
+}
+
+/// `value` as a `B`, which is another name of its type.
+fn renamed<A: Any, B: Any>(value: A) -> B {
+    let taken = (&mut Some(value) as &mut dyn Any).downcast_mut::<Option<B>>().and_then(Option::take);
+    taken.expect("the two types are one")
 }
 
 fn axis_among(axis: isize, rank: usize) -> Result<usize, String> {
@@ -209,6 +276,7 @@ impl<T: Element> Array<T> {
         inputs: &[&Arc<Node>],
         make: impl FnOnce() -> Made<T>,
     ) -> Self {
+        let _caller = caller::enter(caller::line());
         match expect_sound(device, inputs).and_then(|()| make()) {
             Ok(array) => array,
             Err(Refusal::Inherited(error)) => Self::failed(device, error),
@@ -222,7 +290,7 @@ impl<T: Element> Array<T> {
         Array::attempt(operation, self.device(), &[&self.node], make)
     }
 
-    /// For an operation whose own line must reach what it builds, as it would not from within `attempt`.
+    /// As `attempt`, for an operation that only wants its inputs and its `rule` checked.
     #[track_caller]
     pub(crate) fn vet<R>(
         &self,
@@ -236,6 +304,11 @@ impl<T: Element> Array<T> {
             Ok(self.clone())
         });
         found.ok_or_else(|| checked.node.error().cloned().unwrap_or_else(|| Error::invalid(operation)))
+    }
+
+    /// Whether arithmetic on its elements faults where it overflows, and so needs the caller's line.
+    fn checks_overflow(&self) -> bool {
+        is_integer::<T>() && self.device().info().checks
     }
 
     pub(crate) fn failed(device: &Device, error: Error) -> Self {
@@ -261,7 +334,7 @@ fn complaint(operation: &str, inputs: &[&Arc<Node>], rule: &str) -> Error {
         inputs.iter().take(MOST_SHOWN).map(|input| format!("{:?}", input.shape)).collect();
     shapes.extend((inputs.len() > MOST_SHOWN).then(|| "more".into()));
     let colon = if shapes.is_empty() { "" } else { ": " };
-    Error::invalid(format!("{operation}: {}{colon}{rule} ({})", shapes.join(" and "), Location::caller()))
+    Error::invalid(format!("{operation}: {}{colon}{rule} ({})", shapes.join(" and "), caller::line()))
 }
 
 /// Its type, shape and device. `Display` shows its elements.

@@ -8,6 +8,7 @@ use kernmill_compiler::lang::number::Wide;
 use kernmill_compiler::lang::rng::started;
 
 use super::map::stretch;
+use super::math::polynomial;
 use super::node::Op;
 use super::{Array, Integer, Operand, admit};
 use crate::runtime::recording::recorder;
@@ -95,11 +96,11 @@ fn word(key: RandomKey, number: usize, place: usize) -> u32 {
 #[device]
 fn normal(key: RandomKey, quad: usize, rest: usize) -> f32 {
     let (radial, angular) = (word(key, quad, rest & 2), word(key, quad, rest | 1));
-    let radius = (-2.0 * ((radial as f32 + 0.5) * (1.0 / 4_294_967_296.0)).ln()).sqrt();
-    let x = (angular as i32 >> 8) as f32 * (FRAC_PI_4 / 8_388_608.0) + FRAC_PI_4 / 16_777_216.0;
+    let radius = (-2.0 * (radial as f32).mul_add(1.0 / 4_294_967_296.0, 0.5 / 4_294_967_296.0).ln()).sqrt();
+    let x = ((angular as i32 >> 8) as f32).mul_add(FRAC_PI_4 / 8_388_608.0, FRAC_PI_4 / 16_777_216.0);
     let xx = x * x;
-    let sine = x + x * xx * (-1.0 / 6.0 + xx * (1.0 / 120.0 + xx * (-1.0 / 5040.0 + xx * (1.0 / 362_880.0))));
-    let cosine = 1.0 + xx * (-0.5 + xx * (1.0 / 24.0 + xx * (-1.0 / 720.0 + xx * (1.0 / 40_320.0))));
+    let sine = (x * xx).mul_add(polynomial(xx, [1.0 / 362_880.0, -1.0 / 5040.0, 1.0 / 120.0, -1.0 / 6.0]), x);
+    let cosine = polynomial(xx, [1.0 / 40_320.0, -1.0 / 720.0, 1.0 / 24.0, -0.5, 1.0]);
     let side = if (angular as usize ^ rest).is_multiple_of(2) { sine } else { cosine };
     side * if angular & 2 == 0 { radius } else { -radius }
 }

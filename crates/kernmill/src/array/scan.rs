@@ -2,7 +2,8 @@
 
 use super::node::Op;
 use super::selection::sealed::Selection as _;
-use super::{Array, Step};
+use super::totals::sum_may_overflow;
+use super::{Array, Step, renamed};
 use crate::ops::Scan;
 use crate::ops::scan::unchanged;
 use crate::{DeviceFn, Element, Number, Numeric, device_fn};
@@ -85,19 +86,30 @@ impl<T: Element> Array<T> {
 }
 
 impl<T: Numeric> Array<T> {
-    /// The running sum along `axis`. Narrow types accumulate as in [`sum`](Self::sum).
+    /// The running sum along `axis`. Narrow types accumulate as in [`sum`](Self::sum), and an integer result that
+    /// does not fit its type is a fault.
     #[track_caller]
     pub fn cumsum(&self, axis: isize) -> Array<T::Total> {
+        let len = carry!(self, self.vet("cumsum", &[], || Ok(self.shape()[self.axis(axis)?])));
+        if sum_may_overflow::<T>(len) {
+            if_integer!(T::Wide, |W| self.totalled("cumsum", axis, renamed(Scan::<W>::sum())));
+        }
         let scan =
             Scan { is_sum: true, ..Scan::new(T::UNITS.1[0], device_fn!(|a: T::Wide, b: T::Wide| a + b)) };
-        self.scanned("cumsum", axis, T::widening(), scan).converted(T::totalling())
+        self.totalled("cumsum", axis, scan)
     }
 
     /// The running product along `axis`, likewise.
     #[track_caller]
     pub fn cumprod(&self, axis: isize) -> Array<T::Total> {
+        if_integer!(T::Wide, |W| self.totalled("cumprod", axis, renamed(Scan::<W>::product())));
         let scan = Scan::new(T::UNITS.1[1], device_fn!(|a: T::Wide, b: T::Wide| a * b));
-        self.scanned("cumprod", axis, T::widening(), scan).converted(T::totalling())
+        self.totalled("cumprod", axis, scan)
+    }
+
+    #[track_caller]
+    fn totalled(&self, name: &'static str, axis: isize, scan: Scan<T::Wide>) -> Array<T::Total> {
+        self.scanned(name, axis, T::widening(), scan).converted(T::totalling())
     }
 }
 

@@ -1,53 +1,13 @@
-//! The named reductions, and softmax and its kin.
+//! Extremes, means and spreads, and softmax and its kin.
 
 use super::map::sealed::Operand as _;
-use super::node::Operator::{Add, Commutative};
+use super::node::Operator::Commutative;
 use super::reduce::Chosen;
 use super::reduce::sealed::Axes as _;
-use super::{Array, Axes, Keep, Made, node};
+use super::{Array, Axes, Keep, Made};
 use crate::ops::numbers::Unordered;
 use crate::ops::numbers::{maximum, minimum};
-use crate::{DeviceFn, Element, Float, Number, Numeric, device, device_fn};
-
-/// Declares each reduction over everything, and along axes.
-macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident, $along:ident -> $result:ty = |$x:ident, $axes:ident| $body:expr;)*) => {$(
-        $(#[$doc])*
-        #[track_caller]
-        pub fn $name(&self) -> Array<$result> {
-            self.$along(..)
-        }
-
-        #[doc = concat!("As [`", stringify!($name), "`](Self::", stringify!($name), "), along these axes.")]
-        #[track_caller]
-        pub fn $along(&self, axes: impl Axes) -> Array<$result> {
-            self.then(stringify!($name), || {
-                let ($x, $axes) = (self, axes.among(self.rank())?);
-                Ok($body)
-            })
-        }
-    )*};
-}
-
-impl<T: Numeric> Array<T> {
-    reductions! {
-        /// The sum, which is the same from run to run. Narrow types accumulate in 32 bits. An integer sum
-        /// wraps as Rust's does, so where NumPy's 64 bits are needed, [`cast`](Self::cast) first.
-        sum, sum_axis -> T::Total = |x, axes| x.total(axes);
-        /// The product. Narrow types accumulate in 32 bits.
-        product, product_axis -> T::Total = |x, axes| x.accumulate(axes, Commutative, device_fn!(|a: T::Wide, b: T::Wide| a * b));
-    }
-
-    fn total(&self, axes: Chosen) -> Array<T::Total> {
-        self.accumulate(axes, Add, device_fn!(|a: T::Wide, b: T::Wide| a + b))
-    }
-
-    fn accumulate(&self, axes: Chosen, kind: node::Operator, operator: Operator<T::Wide>) -> Array<T::Total> {
-        self.converted(T::widening())
-            .combined(axes, T::UNITS.1[usize::from(kind != Add)], &operator, kind)
-            .converted(T::totalling())
-    }
-}
+use crate::{DeviceFn, Element, Float, Number, device, device_fn};
 
 type Operator<T> = DeviceFn<fn(T, T) -> T>;
 
@@ -73,7 +33,7 @@ impl<T: Number> Array<T> {
         /// The greatest element, or NaN if there is one. There must be some.
         max, max_axis -> T = |x, axes| x.some(axes)?.greatest(axes).chosen_from(x, axes);
         /// The least element, or NaN if there is one. There must be some.
-        min, min_axis -> T = |x, axes| x.some(axes)?.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative).chosen_from(x, axes);
+        min, min_axis -> T = |x, axes| x.some(axes)?.least(axes).chosen_from(x, axes);
         /// The flat index of the first greatest element, or of the first NaN.
         argmax, argmax_axis -> u32 = |x, axes| x.place_of(axes, f64::NEG_INFINITY, device_fn!(|a: Placed<T>, b: Placed<T>| better(a, b, a.value > b.value)))?;
         /// The flat index of the first least element, or of the first NaN.
@@ -83,6 +43,11 @@ impl<T: Number> Array<T> {
     /// It is a constant to gradients.
     fn greatest(&self, axes: Chosen) -> Self {
         self.stop_gradient().combined(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), Commutative)
+    }
+
+    /// So is this.
+    fn least(&self, axes: Chosen) -> Self {
+        self.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative)
     }
 
     /// The elements of `all` that tie for it share its gradient equally.
@@ -141,15 +106,15 @@ impl<T: Float> Array<T> {
         /// The mean of the squares about the mean, as is NumPy's default.
         variance, variance_axis -> T = |x, axes| x.working().spread(axes, 0).cast();
         /// The square root of the [`variance`](Self::variance).
-        std, std_axis -> T = |x, axes| x.working().spread(axes, 0).sqrt().cast();
+        std, std_axis -> T = |x, axes| x.working().deviation(axes, 0).cast();
         /// The sum of the squares about the mean, over the count less one: NumPy's `ddof=1`.
         sample_variance, sample_variance_axis -> T = |x, axes| x.working().spread(axes, 1).cast();
         /// The square root of the [`sample_variance`](Self::sample_variance).
-        sample_std, sample_std_axis -> T = |x, axes| x.working().spread(axes, 1).sqrt().cast();
+        sample_std, sample_std_axis -> T = |x, axes| x.working().deviation(axes, 1).cast();
         /// `ln(sum(exp(x)))`, with no overflow on the way.
         logsumexp, logsumexp_axis -> T = |x, axes| {
             let (top, shifted) = x.working().shifted(axes.kept());
-            (shifted.exp().total(axes.kept()).ln() + top).reshape(axes.result(x.shape())).cast()
+            (shifted.log_of_powers(axes.kept()) + top).reshape(axes.result(x.shape())).cast()
         };
     }
 
@@ -163,13 +128,13 @@ impl<T: Float> Array<T> {
         })
     }
 
-    /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that is tiny.
+    /// The logarithm of [`softmax`](Self::softmax), which stays accurate where that is tiny or nearly one.
     #[track_caller]
     pub fn log_softmax(&self, axis: isize) -> Self {
         self.then("log_softmax", || {
             let axes = Keep(axis).among(self.rank())?;
             let shifted = self.working().shifted(axes).1;
-            Ok((&shifted - shifted.exp().total(axes).ln()).cast())
+            Ok((&shifted - shifted.log_of_powers(axes)).cast())
         })
     }
 
@@ -193,6 +158,38 @@ impl<T: Float> Array<T> {
 
     fn spread(&self, axes: Chosen, correction: usize) -> Self {
         (self - self.average(axes.kept(), 0)).square().average(axes, correction)
+    }
+
+    /// The square root of the spread. Where the elements are equal it has a kink, and its gradient is zero, as in
+    /// PyTorch.
+    fn deviation(&self, axes: Chosen, correction: usize) -> Self {
+        if !self.node.is_tracked() {
+            return self.spread(axes, correction).sqrt();
+        }
+        // The spread cannot tell that they are equal: a rounded mean leaves it above zero, and tiny squares underflow.
+        // So the range tells, and the differences are measured in it.
+        let kept = axes.kept();
+        let range = self.greatest(kept) - self.least(kept);
+        let unit = range.map(device_fn!(|range: T| if range > T::ZERO { range.min(T::MAX) } else { T::ONE }));
+        let spread = ((self - self.average(kept, 0)) / &unit).square().average(kept, correction);
+        let root = device_fn!(|spread: T, range: T, unit: T| {
+            if range == T::ZERO && !spread.is_nan() { T::ZERO } else { unit * spread.sqrt() }
+        });
+        super::map((&spread, &range, &unit), root).reshape(axes.result(self.shape()))
+    }
+
+    /// `ln(sum(exp(x)))` of elements that have been [`shifted`](Self::shifted). The greatest one's power is 1, beside
+    /// which the others' would be rounded away, so the two kinds are added apart.
+    fn log_of_powers(&self, axes: Chosen) -> Self {
+        let powers = self.map(device_fn!(|x: T| {
+            let power = x.exp();
+            if x == T::ZERO { [power, T::ZERO] } else { [T::ZERO, power] }
+        }));
+        Array::<[T; 2]>::of(powers.node.summed(axes)).map(device_fn!(|sums: [T; 2]| {
+            let [ones, rest] = sums;
+            // Only a row with no finite greatest element has no ones.
+            (ones - T::ONE + rest).ln_1p()
+        }))
     }
 
     /// The greatest element if it is finite, or else zero, and each element less that.

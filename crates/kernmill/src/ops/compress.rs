@@ -42,7 +42,7 @@ fn counted<T: Element>(mask: &Slice<bool>, out: &Slice<T>, count: &mut Slice<u32
     let (device, len) = (mask.device(), countable(mask.checked_len()?)?);
     out.admit("out", device, len).and(count.admit("count", device, 1))?;
     let mut counts = device.allocate(len)?;
-    Scan::sum().run((Some(mask), device_fn!(|is_kept: bool| u32::from(is_kept))), &mut counts)?;
+    Scan::sum().unchecked().run((Some(mask), device_fn!(|is_kept: bool| u32::from(is_kept))), &mut counts)?;
     if len == 0 { count.fill(0) } else { count.copy_from(&counts.slice(len - 1..)) }.map(|()| counts)
 }
 

@@ -16,6 +16,7 @@ pub(crate) mod convolve;
 pub(crate) mod fft;
 pub(crate) mod matmul;
 pub(crate) mod numbers;
+pub(crate) mod overflow;
 mod rules;
 pub(crate) mod scan;
 pub(crate) mod sort;

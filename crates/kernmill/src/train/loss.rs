@@ -43,13 +43,14 @@ pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>)
         [labels.expand_dims(-1).node, Array::<u32>::places(logits.device(), &[classes]).node];
     let (chosen, wide) =
         (apply::<bool>("cross_entropy", &[&labels, &classes], is_chosen, true), logits.cast::<T::Working>());
-    let loss = chosen.select(wide.log_softmax(-1), T::Working::ZERO).sum_axis(-1).mean();
+    // No logarithm is above zero, so this negates their mean, and unlike `-` never gives -0.
+    let loss = chosen.select(wide.log_softmax(-1), T::Working::ZERO).sum_axis(-1).mean().abs();
     let rows: T::Working = (labels.len as u64).cast();
-    let slope = device_fn!(|share: T::Working, chosen: bool, seed: T::Working| {
-        (if chosen { share - T::Working::ONE } else { share }) * (seed / rows)
+    // A probability less one would be lost where the class is nearly certain, so it comes from the logarithm.
+    let gradient = device_fn!(|logarithm: T::Working, chosen: bool, seed: T::Working| {
+        (if chosen { logarithm.exp_m1() } else { logarithm.exp() }) * (seed / rows)
     });
-    (-loss)
-        .with_slope(&wide, move |wide, _, seed| map((&wide.softmax(-1), &chosen, seed), slope.clone()))
+    loss.with_slope(&wide, move |wide, _, seed| map((&wide.log_softmax(-1), &chosen, seed), gradient.clone()))
         .cast()
 }
 

@@ -10,7 +10,8 @@ mod tile;
 pub use tile::scan_threads;
 use tile::{Carry, Form, scan_tiles};
 
-use super::numbers::{maximum, minimum};
+use super::numbers::{is_integer, maximum, minimum};
+use super::overflow::{checked_add, checked_mul, wrapping_add, wrapping_mul};
 use super::rules::{attempt, rows};
 use crate::{DeviceFn, Element, Feature, Grid, Number, Result, Slice, device_fn, kernel, thread};
 
@@ -36,19 +37,31 @@ const SHARE: usize = 128;
 pub struct Scan<T> {
     pub(crate) identity: T,
     pub(crate) operator: DeviceFn<fn(T, T) -> T>,
+    /// The operator again, with a fault where it overflows. A scan combines elements in groups whose totals are no
+    /// results, so `operator` wraps, and this takes only the last step to each result. The first result that does not
+    /// fit follows one that is exact, and so is caught.
+    pub(crate) checked: Option<DeviceFn<fn(T, T) -> T>>,
     pub(crate) exclusive: bool,
     pub(crate) row: Option<usize>,
     pub(crate) is_sum: bool,
 }
 
 impl<T: Number> Scan<T> {
-    /// By `+`, in `T` itself.
+    /// By `+`, in `T` itself. An integer result that does not fit is a fault.
     pub fn sum() -> Self {
+        if const { is_integer::<T>() } {
+            let checked = Some(device_fn!(self::checked_add));
+            return Self { is_sum: true, checked, ..Self::new(T::ZERO, device_fn!(self::wrapping_add)) };
+        }
         Self { is_sum: true, ..Self::new(T::ZERO, device_fn!(|a: T, b: T| a + b)) }
     }
 
-    /// By `*`, in `T` itself.
+    /// By `*`, likewise.
     pub fn product() -> Self {
+        if const { is_integer::<T>() } {
+            let checked = Some(device_fn!(self::checked_mul));
+            return Self { checked, ..Self::new(T::ONE, device_fn!(self::wrapping_mul)) };
+        }
         Self::new(T::ONE, device_fn!(|a: T, b: T| a * b))
     }
 
@@ -73,7 +86,16 @@ pub fn unchanged<T: Element>() -> DeviceFn<fn(T) -> T> {
 impl<T: Element> Scan<T> {
     /// By an associative `operator`, which need not commute. `identity` must change nothing.
     pub fn new(identity: T, operator: DeviceFn<fn(T, T) -> T>) -> Self {
-        Self { identity, operator, exclusive: false, row: None, is_sum: false }
+        Self { identity, operator, checked: None, exclusive: false, row: None, is_sum: false }
+    }
+
+    /// For results that are known to fit. A launch that cannot fault is cheaper.
+    pub(crate) fn unchecked(self) -> Self {
+        Self { checked: None, ..self }
+    }
+
+    fn last_step(&self) -> DeviceFn<fn(T, T) -> T> {
+        self.checked.as_ref().unwrap_or(&self.operator).clone()
     }
 
     /// Leaves each element out of its own result, so that the first is the identity.
@@ -124,6 +146,7 @@ impl<T: Element> Scan<T> {
         };
         let form = Form {
             carry,
+            checked: self.checked.is_some(),
             exclusive: self.exclusive,
             in_place: x.is_none(),
             segmented: in_each > 1 && count > 1,
@@ -142,6 +165,7 @@ impl<T: Element> Scan<T> {
                 carries,
                 &mut slots,
                 operator,
+                self.last_step(),
                 self.identity,
                 lens,
                 form,
@@ -151,7 +175,11 @@ impl<T: Element> Scan<T> {
         };
         if carry == Carry::Given {
             launch(Form { carry: Carry::Wanted, ..form }, &mut carries)?;
-            self.clone().exclusive().row_len(tiles).run::<T>((None, unchanged()), &mut carries)?;
+            self.clone()
+                .unchecked()
+                .exclusive()
+                .row_len(tiles)
+                .run::<T>((None, unchanged()), &mut carries)?;
         }
         launch(form, &mut carries)
     }
@@ -164,7 +192,7 @@ impl<T: Element> Scan<T> {
         [outer, len, inner]: [usize; 3],
         out: &mut Slice<T>,
     ) -> Result<()> {
-        scan_columns(x, widen, out, self.operator.clone(), self.identity, [len, inner], self.exclusive)
+        scan_columns(x, widen, out, self.last_step(), self.identity, [len, inner], self.exclusive)
             .launch(outer * inner)
     }
 }
@@ -180,9 +208,13 @@ fn scan_columns<X: Element, T: Element>(
     #[constant] exclusive: bool,
 ) {
     let (first, mut total) = (thread::index() / inner * len * inner + thread::index() % inner, identity);
-    for at in (0..len).map(|k| first + k * inner) {
+    for k in 0..len {
+        let at = first + k * inner;
         let before = total;
-        total = operator(total, widen(x[at]));
+        // An exclusive scan has no use for the last total, which need not fit.
+        if !exclusive || k + 1 < len {
+            total = operator(total, widen(x[at]));
+        }
         out[at] = if exclusive { before } else { total };
     }
 }

@@ -22,6 +22,8 @@ pub enum Carry {
 #[repr(C)]
 pub struct Form {
     pub carry: Carry,
+    /// The last step to each result is also taken by `checked`, for its faults.
+    pub checked: bool,
     pub exclusive: bool,
     pub in_place: bool,
     /// A tile has several rows.
@@ -76,6 +78,7 @@ pub fn scan_tiles<X: Element, T: Element>(
     carries: &mut [T],
     slots: &[Atomic<u64>],
     operator: impl Fn(T, T) -> T,
+    checked: impl Fn(T, T) -> T,
     identity: T,
     [total, len, stride]: [usize; 3],
     #[constant] form: Form,
@@ -161,6 +164,10 @@ pub fn scan_tiles<X: Element, T: Element>(
         for j in 0..4 {
             let earlier = if restarts(4 * four + j, 1) { identity } else { sum };
             sum = operator(earlier, fours[round][j]);
+            // An exclusive scan has no use for a row's last total, which need not fit.
+            if form.checked && !(form.exclusive && (tile * size + 4 * four + j + 1) % len.max(1) == 0) {
+                checked(earlier, fours[round][j]);
+            }
             results[j] = if form.exclusive { earlier } else { sum };
         }
         if 4 * four + 4 <= count {

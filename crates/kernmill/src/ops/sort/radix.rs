@@ -230,7 +230,7 @@ pub fn launch<B: Integer, W: Integer, V: Element>(trip: Trip<B, W, V>, byte: usi
     let (spans, rows) = (len.div_ceil(256 * items * turns), keys.len() / len);
     let (mut places, grid) = (device.allocate(256 * spans * rows)?, Grid::workgroups([spans, rows]));
     sort_count(keys, &mut places, [len, turns], shift, ranking, items).launch(grid)?;
-    Scan::sum().exclusive().row_len(256 * spans).run::<u32>((None, unchanged()), &mut places)?;
+    Scan::sum().unchecked().exclusive().row_len(256 * spans).run::<u32>((None, unchanged()), &mut places)?;
     let form = (items, cargo, device.supports(Feature::Subgroups));
     sort_scatter(keys, values, &places, sorted, moved, [len, turns], shift, ranking, form).launch(grid)
 }
