@@ -114,7 +114,6 @@ step_mpi() {
 }
 
 step_peers() {
-  python3 "$root/bench/nbody.py"
   python3 "$root/bench/primitives.py"
   python3 "$root/bench/train.py"
   for peer in torch numpy; do python3 "$root/bench/arrays.py" $peer; done

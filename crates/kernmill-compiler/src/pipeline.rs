@@ -3,13 +3,15 @@
 //! A kernel is [`Prepared`] once for each [`Shape`]. Each [`Variant`] of that becomes a [`Program`],
 //! which an emitter or the CPU executor takes.
 
+use crate::emit::needs::{Need, needs};
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lang::arguments::Arguments;
 use crate::lower::stage::Generator;
-use crate::lower::{self, Lowered, Narrowed, Shape};
-use crate::passes::ranges::{self, Proofs};
+use crate::lower::{self, Lowered, Shape};
+use crate::passes::atomic_floats::AtomicFloats;
+use crate::passes::ranges::{self, Proofs, Relevance};
 use crate::passes::uniformity::Uniformity;
-use crate::passes::{combine, faults, optimise, schedule, shared, tidy};
+use crate::passes::{combine, contract, faults, narrow, optimise, pairs, schedule, shared, tidy};
 use crate::{Result, emit, math};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,13 +25,12 @@ pub enum Target {
 pub struct Prepared {
     pub kernel: Kernel,
     pub shape: Shape,
-    pub narrowed: Vec<Narrowed>,
     /// The most axes that the kernel asks about.
     pub axes: usize,
     /// It asks for positions, and not only for its flat index.
     pub uses_positions: bool,
-    /// The argument words on which [`Self::prove`] depends, beside the grid.
-    pub relevant: Vec<usize>,
+    /// What [`Self::prove`] depends on.
+    pub relevance: Relevance,
 }
 
 /// The facts about one launch that code may be specialised for.
@@ -63,30 +64,23 @@ pub struct Program {
 impl Prepared {
     pub fn new(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Self> {
         with_deep_stack(|| {
-            let Lowered { kernel, narrowed, axes } = lower::kernel(arguments, shape, generator)?;
+            let Lowered { kernel, axes } = lower::kernel(arguments, shape, generator)?;
             let mut kernel = optimise(kernel);
             Uniformity::of(&kernel).check()?;
-            let proofs = ranges::prove(&kernel, None);
+            let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
             let mut mentioned = kernel.values.iter().zip(kernel.mentioned());
             let uses_positions =
                 mentioned.any(|(def, used)| used && matches!(def.op, Op::Builtin(Builtin::Position(_))));
-            Ok(Self {
-                relevant: ranges::relevant_words(&kernel),
-                kernel,
-                shape,
-                narrowed,
-                axes,
-                uses_positions,
-            })
+            Ok(Self { relevance: Relevance::of(&kernel), kernel, shape, axes, uses_positions })
         })
     }
 
     /// What the host can prove for a launch with these arguments. Shared slices are rounded up, so
     /// that many lengths share a variant, as long as that stays within `shared_limit`.
     pub fn prove(&self, words: &[u32], shared_limit: u64) -> Proofs {
-        let mut proofs = ranges::prove(&self.kernel, Some(words));
+        let mut proofs = ranges::prove(&self.kernel, &self.relevance, Some(words));
         let rounded = |bytes: u64| bytes.clamp(256, 1 << 40).next_power_of_two();
         let total: u64 = proofs.reserved.iter().map(|(_, bytes)| rounded(*bytes)).sum();
         if total + self.kernel.bytes_in(&Space::Shared) <= shared_limit {
@@ -95,20 +89,23 @@ impl Prepared {
         proofs
     }
 
-    pub fn program(&self, Variant { proofs, layout }: &Variant, target: Target) -> Result<Program> {
-        let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
-        ranges::apply(&mut kernel, &proofs.settled);
-        proofs
-            .reserved
-            .iter()
-            .for_each(|&(memory, bytes)| kernel.memories[memory.index()].bytes = bytes.min(1 << 40));
-        let kernel = optimise(match target {
-            Target::Ptx => math::expand(&kernel, &|name| emit::ptx::has_function(name, kernel.units))?,
-            Target::Wgsl => {
-                emit::wgsl::AddFloatsInLoops.run(&math::expand(&kernel, &emit::wgsl::has_function)?)
-            }
-            Target::Batches => math::expand(&kernel, &|name| name != "to_bf16")?,
-        });
+    /// What holds for every launch. Shared slices have the lengths that these arguments give them.
+    pub fn prove_in_general(&self, words: &[u32]) -> Proofs {
+        let widths = ranges::prove(&self.kernel, &self.relevance, None).widths;
+        Proofs { settled: vec![], reserved: self.prove(words, 0).reserved, widths }
+    }
+
+    /// Without `has_int64`, the 64-bit integers that remain are computed in halves.
+    pub fn program(&self, variant: &Variant, target: Target, has_int64: bool) -> Result<Program> {
+        let Variant { proofs, layout } = variant;
+        let mut kernel = self.specialised(proofs, layout, target)?;
+        let uses_int64 =
+            kernel.values.iter().zip(kernel.mentioned()).any(|(def, used)| used && def.ty.is_wide_integer());
+        // A device that has either of these has 64-bit integers, and any other refuses the kernel.
+        let implies_int64 = |(need, _): &(Need, _)| matches!(need, Need::F64 | Need::Atomic64 | Need::Ptx(_));
+        if !has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
+            kernel = optimise(pairs::split(&kernel));
+        }
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
@@ -127,6 +124,25 @@ impl Prepared {
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         emit::wgsl::roles(&kernel)?;
         Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints })
+    }
+
+    /// The kernel with the proofs applied, and with only the operations that the target has.
+    fn specialised(&self, proofs: &Proofs, layout: &Layout, target: Target) -> Result<Kernel> {
+        let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
+        for &(memory, bytes) in &proofs.reserved {
+            kernel.memories[memory.index()].bytes = bytes.min(1 << 40);
+        }
+        kernel = narrow::narrow(&kernel, &proofs.widths);
+        ranges::apply(&mut kernel, &proofs.settled);
+        kernel = optimise(match target {
+            Target::Ptx => {
+                let expanded = math::expand(&kernel, &|name| emit::ptx::has_function(name, kernel.units))?;
+                AtomicFloats::Flushing.run(&expanded)
+            }
+            Target::Wgsl => AtomicFloats::Missing.run(&math::expand(&kernel, &emit::wgsl::has_function)?),
+            Target::Batches => math::expand(&kernel, &|name| name != "to_bf16")?,
+        });
+        Ok(contract::contract(&kernel, target != Target::Batches))
     }
 }
 

@@ -26,7 +26,9 @@ fn compile<F, A, D: Describe>(
     let prepared = Prepared::new(&arguments, Shape::plain(1, [1; 3]), None).unwrap();
     let layout =
         Layout { workgroup: [256, 1, 1], flat: true, folded: false, aligned: true, large: threads > 1 << 18 };
-    prepared.program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, Target::Ptx).unwrap()
+    prepared
+        .program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, Target::Ptx, true)
+        .unwrap()
 }
 
 fn count(kernel: &Kernel, test: impl Fn(&Stmt) -> bool) -> usize {
@@ -133,4 +135,62 @@ fn neighbours_are_joined_in_any_order() {
     let of_two =
         |stmt: &Stmt| matches!(stmt, Stmt::Load(values, _) | Stmt::Store(_, values) if values.len() == 2);
     assert_eq!((count(&kernel, of_two), count(&kernel, |stmt| stmt.access().is_some())), (2, 2));
+}
+
+fn uses_64_bits(kernel: &Kernel) -> bool {
+    kernel.values.iter().zip(kernel.mentioned()).any(|(def, used)| used && def.ty.bits() == 64)
+}
+
+#[device]
+fn hashed(x: &[f32], y: &mut [f32]) {
+    y[thread::index()] = x[thread::index() * 73856093 % 1021];
+}
+
+#[test]
+fn an_index_has_64_bits_exactly_when_the_launch_needs_them() {
+    let is_wide = |threads| uses_64_bits(&compile(hashed, hashed::twin, threads, [1021, 99]).kernel);
+    assert_eq!([is_wide(59), is_wide(60)], [false, true]);
+}
+
+/// A neighbour that may be off the edge, a search, and a stack, all with `usize`s that change as it runs.
+#[device]
+fn everyday_indices(x: &[f32], y: &mut [f32]) {
+    let i = thread::index();
+    let wanted = x.get(i.wrapping_sub(1)).copied().unwrap_or(x[i - 2]);
+    let (mut low, mut high, mut found) = (0, x.len(), usize::MAX);
+    let mut visited = [0usize; 80];
+    while low < high {
+        let middle = low + (high - low) / 2;
+        visited[middle % 80] = middle;
+        if x[middle] < wanted {
+            low = high.min(middle + 1)
+        } else {
+            (high, found) = (high.min(middle), middle)
+        }
+    }
+    y[i] = if found == usize::MAX { 0.0 } else { x[visited[i % 80]..].iter().rev().step_by(3).sum() };
+}
+
+#[test]
+fn everyday_indices_stay_in_32_bits() {
+    let kernel = compile(everyday_indices, everyday_indices::twin, 1000, [100_000, 1000]).kernel;
+    assert!(!uses_64_bits(&kernel), "{kernel}");
+}
+
+#[device(fast_math)]
+fn fast_saxpy(x: &[f32], y: &mut [f32]) {
+    let i = thread::index();
+    y[i] -= 2.0 * x[i];
+}
+
+#[test]
+fn only_fast_math_fuses() {
+    let fused = |Program { kernel, .. }| {
+        count(
+            &kernel,
+            |stmt| matches!(stmt, Stmt::Let(value) if matches!(kernel[*value].op, ir::Op::Fma(..))),
+        )
+    };
+    assert_eq!(fused(compile(saxpy, saxpy::twin, 9, [9, 9])), 0);
+    assert_eq!(fused(compile(fast_saxpy, fast_saxpy::twin, 9, [9, 9])), 1);
 }

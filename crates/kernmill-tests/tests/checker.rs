@@ -131,8 +131,7 @@ fn overflow_is_reported_as_in_a_debug_build() {
         (device_fn!(|zero: u32| -(i32::MIN + zero as i32) as u32), "attempt to negate with overflow"),
         (device_fn!(|zero: u32| 1 << (zero + 32)), "attempt to shift left with overflow"),
         (device_fn!(|zero: u32| (zero + 10).pow(10)), "attempt to multiply with overflow"),
-        (device_fn!(|zero: u32| ((zero as usize + 70_000) * 70_000 / 70_000) as u32), "the width of `usize`"),
-        (device_fn!(|zero: u32| ((zero as i32 - 1) as usize / 2) as u32), "the width of `usize`"),
+        (device_fn!(|zero: u32| (usize::MAX - zero as usize + 1) as u32), "attempt to add with overflow"),
     ];
     reports(|out| update(out, cases[0].0.clone()).launch(1), &[&line("subtract"), "thread [0]"]);
     for (change, message) in cases {

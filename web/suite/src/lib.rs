@@ -43,6 +43,8 @@ mod profiles;
 mod raw_wgsl;
 #[path = "../../../crates/kernmill-tests/tests/conformance/refusals.rs"]
 mod refusals;
+#[path = "../../../crates/kernmill-tests/tests/conformance/rounding.rs"]
+mod rounding;
 #[path = "../../../crates/kernmill-tests/tests/conformance/scalars.rs"]
 mod scalars;
 #[path = "../../../crates/kernmill-tests/tests/gradients/smooth.rs"]
@@ -51,6 +53,8 @@ mod smooth;
 mod traits;
 #[path = "../../../crates/kernmill-tests/tests/conformance/types.rs"]
 mod types;
+#[path = "../../../crates/kernmill-tests/tests/conformance/widths.rs"]
+mod widths;
 #[path = "../../../crates/kernmill-tests/tests/conformance/workgroups.rs"]
 mod workgroups;
 
@@ -73,9 +77,11 @@ const CASES: &[&[support::Case]] = &[
     profiles::CASES,
     raw_wgsl::CASES,
     refusals::CASES,
+    rounding::CASES,
     scalars::CASES,
     traits::CASES,
     types::CASES,
+    widths::CASES,
     workgroups::CASES,
     known::CASES,
     functions::CASES,

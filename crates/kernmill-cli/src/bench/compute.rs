@@ -7,7 +7,7 @@ use super::measure::{Row, on_device, plainly};
 use super::{Bench, check, random};
 use crate::Result;
 
-const PLAIN: &str = "plain Rust with rayon";
+pub const PLAIN: &str = "plain Rust with rayon";
 /// The elements that rayon takes at a time, so that the inner loop is a plain one.
 const RUN: usize = 1 << 14;
 
@@ -37,47 +37,6 @@ pub fn saxpy(bench: &Bench) -> Result<Vec<Row>> {
     ])
 }
 
-#[kernel(workgroup = [16, 16])]
-fn multiply_tiles(n: usize, a: &[f32], b: &[f32], c: &mut [f32]) {
-    let [left, right] = workgroup::shared::<[[[f32; 16]; 16]; 2]>();
-    let ([column, row], [x, y]) = (thread::position(), workgroup::thread_position());
-    let mut sum = 0.0;
-    for start in (0..n).step_by(16) {
-        let (across, down) = (start + x, start + y);
-        left[y][x] = if row < n && across < n { a[row * n + across] } else { 0.0 };
-        right[y][x] = if down < n && column < n { b[down * n + column] } else { 0.0 };
-        workgroup::barrier();
-        for k in 0..16 {
-            sum += left[y][k] * right[k][x];
-        }
-        workgroup::barrier();
-    }
-    if row < n && column < n {
-        c[row * n + column] = sum;
-    }
-}
-
-pub fn matmul(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.size(4096, 512));
-    let mut c = device.zeros(n.saturating_mul(n))?;
-    let (host_a, host_b, mut expected) = (random(1, n * n)?, random(2, n * n)?, vec![0.0; n * n]);
-    let (a, b, grid) = (device.upload(&host_a)?, device.upload(&host_b)?, Grid::covering([n, n]));
-    let plain = |c: &mut [f32]| {
-        c.par_chunks_mut(n).zip(host_a.par_chunks(n)).for_each(|(out, row)| {
-            out.fill(0.0);
-            row.iter()
-                .zip(host_b.chunks(n))
-                .for_each(|(a, b)| out.iter_mut().zip(b).for_each(|(out, b)| *out += a * b));
-        });
-    };
-    multiply_tiles(n, &a, &b, &mut c).launch(grid)?;
-    plain(&mut expected);
-    check("matmul", &c.read()?, &expected, 1e-3)?;
-    let mut ours = || on_device(device, || multiply_tiles(n, &a, &b, &mut c).launch(grid));
-    let row = Row::measure("matmul", n, &mut ours, Some((PLAIN, &mut || plainly(|| plain(&mut expected)))))?;
-    Ok(vec![row.rate(2.0 * (n as f64).powi(3), "GFLOP/s")])
-}
-
 #[device]
 fn steps_at(column: usize, row: usize, side: usize) -> u32 {
     let [cx, cy] = [(column, 2.0), (row, 1.5)].map(|(at, shift)| at as f32 / side as f32 * 3.0 - shift);
@@ -104,9 +63,10 @@ pub fn mandelbrot(bench: &Bench) -> Result<Vec<Row>> {
     };
     draw(side, &mut out).launch([side, side])?;
     plain(&mut expected);
-    // A fused multiply-add changes the count of a few points on the set's edge.
+    // Only the division, which an adapter may round loosely, can move a point across the set's edge.
+    let allowed = if device.supports(Feature::ExactDivision) { 0 } else { 1 + expected.len() / 100 };
     let differing = out.read()?.iter().zip(&expected).filter(|(a, b)| a != b).count();
-    if differing > 1 + expected.len() / 100 {
+    if differing > allowed {
         return Err(format!("mandelbrot is wrong at {differing} of {} points", expected.len()).into());
     }
     let mut ours = || on_device(device, || draw(side, &mut out).launch([side, side]));

@@ -3,6 +3,7 @@
 mod arrays;
 mod compute;
 mod cublas;
+mod cuda_c;
 mod gemm;
 mod measure;
 mod nbody;
@@ -11,6 +12,7 @@ mod overhead;
 mod primitives;
 pub mod raw;
 mod stream;
+mod tiled;
 mod train;
 
 use std::fmt::Write;
@@ -43,13 +45,13 @@ pub struct Options {
 enum Name {
     /// y += a * x
     Saxpy,
-    /// A matrix product through 16x16 tiles
+    /// A matrix product through 16x16 tiles, strict and with fast_math
     Matmul,
     /// The Mandelbrot set, to 256 steps
     Mandelbrot,
     /// exp(x * y) * exp(x - y) + y
     Exp,
-    /// Gravity between all pairs, with structs and again with scalars
+    /// Gravity between all pairs, strict and with fast_math, and with structs beside scalars
     Nbody,
     /// A filter as an iterator chain and again as a loop
     Iterators,
@@ -140,7 +142,7 @@ pub fn run(options: &Options) -> Result<String> {
         );
         let benchmark = match name {
             Name::Saxpy => compute::saxpy,
-            Name::Matmul => compute::matmul,
+            Name::Matmul => tiled::run,
             Name::Mandelbrot => compute::mandelbrot,
             Name::Exp => compute::exp,
             Name::Nbody => nbody::run,

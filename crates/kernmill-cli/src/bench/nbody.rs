@@ -1,10 +1,11 @@
-//! Gravity between all pairs of bodies, written with a vector type and again with bare scalars.
+//! Gravity between all pairs of bodies, written with bare scalars, again with `fast_math`, and with a vector type.
 
 use std::ops::{Add, Mul, Sub};
 
 use kernmill::prelude::*;
 use rayon::prelude::*;
 
+use super::cuda_c::{self, Rounding};
 use super::measure::{Row, on_device};
 use super::{Bench, check, random};
 use crate::Result;
@@ -50,13 +51,20 @@ fn with_vectors(sum: [f32; 3], [x, y, z, mass]: [f32; 4], place: [f32; 3]) -> [f
     (Vector(sum) + apart * (mass * nearness * nearness * nearness)).0
 }
 
-#[device]
-fn with_scalars([ax, ay, az]: [f32; 3], [x, y, z, mass]: [f32; 4], place: [f32; 3]) -> [f32; 3] {
-    let (dx, dy, dz) = (x - place[0], y - place[1], z - place[2]);
-    let nearness = fast::recip_sqrt(SOFTENING + dx * dx + dy * dy + dz * dz);
-    let pull = mass * nearness * nearness * nearness;
-    [ax + dx * pull, ay + dy * pull, az + dz * pull]
+macro_rules! with_scalars {
+    ($name:ident $(, $option:ident)?) => {
+        #[device($($option)?)]
+        fn $name([ax, ay, az]: [f32; 3], [x, y, z, mass]: [f32; 4], place: [f32; 3]) -> [f32; 3] {
+            let (dx, dy, dz) = (x - place[0], y - place[1], z - place[2]);
+            let nearness = fast::recip_sqrt(SOFTENING + dx * dx + dy * dy + dz * dz);
+            let pull = mass * nearness * nearness * nearness;
+            [ax + dx * pull, ay + dy * pull, az + dz * pull]
+        }
+    };
 }
+
+with_scalars!(with_scalars);
+with_scalars!(with_fast_scalars, fast_math);
 
 #[kernel(workgroup = TILE)]
 fn attract(
@@ -79,7 +87,7 @@ fn attract(
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let (device, n) = (&bench.device, bench.size(1 << 17, 1 << 12));
-    let (mut first, mut second, grid) = (device.zeros(n)?, device.zeros(n)?, Grid::covering(n));
+    let (mut own, mut other, grid) = (device.zeros(n)?, device.zeros(n)?, Grid::covering(n));
     let host: Vec<_> = random(1, 4 * n)?
         .as_chunks()
         .0
@@ -87,19 +95,39 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         .map(|&[x, y, z, mass]| [x, y, z, mass.abs() / n as f32])
         .collect();
     let bodies = device.upload(&host)?;
-    let mut vectors =
-        || on_device(device, || attract(&bodies, &mut first, device_fn!(with_vectors)).launch(grid));
-    let mut scalars =
-        || on_device(device, || attract(&bodies, &mut second, device_fn!(with_scalars)).launch(grid));
-    let row = Row::measure("nbody", n, &mut vectors, Some(("the same with scalars", &mut scalars)))?;
-
     let checked = n.saturating_sub(4096);
     let pull = |&[x, y, z, _]: &[f32; 4]| {
         host.iter().fold([0.0; 3], |sum, &other| with_scalars(sum, other, [x, y, z]))
     };
     let expected: Vec<_> = host[checked..].par_iter().flat_map_iter(pull).collect();
-    [first, second]
-        .iter()
-        .try_for_each(|out| check("nbody", out.slice(checked..).read()?.as_flattened(), &expected, 1e-4))?;
-    Ok(vec![row.rate(n as f64 * n as f64, "Gpair/s")])
+    let check_and_clear = |out: &mut Buffer<[f32; 3]>| -> Result<()> {
+        check("nbody", out.slice(checked..).read()?.as_flattened(), &expected, 1e-4)?;
+        Ok(out.fill([f32::NAN; 3])?)
+    };
+
+    let ways = [
+        ("nbody", device_fn!(with_scalars), Some(Rounding::Strict)),
+        ("nbody, fast_math", device_fn!(with_fast_scalars), Some(Rounding::FastMath)),
+        ("nbody, structs", device_fn!(with_vectors), None),
+    ];
+    let mut rows = vec![];
+    for (name, add_pull, rounding) in ways {
+        let mut ours = || on_device(device, || attract(&bodies, &mut own, add_pull.clone()).launch(grid));
+        let peer = rounding.map(|rounding| cuda_c::build(bench, "attract", rounding)).transpose()?.flatten();
+        let mut launch_baseline = || match &peer {
+            // SAFETY: each buffer has `n` elements.
+            Some(peer) => unsafe { peer.call((&bodies, &mut other, n as u32)).launch(grid.of_size(TILE)) },
+            None => attract(&bodies, &mut other, device_fn!(with_scalars)).launch(grid),
+        };
+        let baseline = rounding.filter(|_| peer.is_some()).map_or("strict, with scalars", Rounding::peer);
+        let row = Row::measure(
+            name,
+            n,
+            &mut ours,
+            Some((baseline, &mut || on_device(device, &mut launch_baseline))),
+        )?;
+        check_and_clear(&mut own).and(check_and_clear(&mut other))?;
+        rows.push(row.rate(n as f64 * n as f64, "Gpair/s"));
+    }
+    Ok(rows)
 }

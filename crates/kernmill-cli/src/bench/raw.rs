@@ -26,7 +26,7 @@ fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
 }
 
 /// `None` if the device cannot run that language.
-fn if_able<T>(built: kernmill::Result<T>) -> Result<Option<T>> {
+pub fn if_able<T>(built: kernmill::Result<T>) -> Result<Option<T>> {
     match built {
         Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Unavailable) => Ok(None),
         built => Ok(Some(built?)),

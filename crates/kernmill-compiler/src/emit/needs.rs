@@ -5,7 +5,6 @@ use crate::ir::*;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
     F64,
-    Int64(Ty),
     Atomic64,
     Subgroups,
     Ptx(Architecture),
@@ -37,7 +36,6 @@ pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
                 (.., Op::Builtin(Builtin::SubgroupSize | Builtin::SubgroupLane)) => Need::Subgroups,
                 (Stmt::Atomic(_, _, Access { size: 8, .. }, _), ..) => Need::Atomic64,
                 (_, Ty::F64, _) => Need::F64,
-                (_, Ty::U64 | Ty::I64, _) => Need::Int64(ty),
                 _ => continue,
             };
             if needs.iter().all(|(known, _)| *known != need) {

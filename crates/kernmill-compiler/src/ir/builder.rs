@@ -196,6 +196,11 @@ impl Builder {
         self.constant(self.kernel.index_ty, value as u64)
     }
 
+    /// A constant of Rust's `usize`, which may be wider than an index.
+    pub fn usize(&mut self, value: usize) -> Value {
+        self.constant(Ty::USIZE, value as u64)
+    }
+
     pub fn param(&mut self, ty: Ty, word: usize) -> Value {
         self.op(ty, Op::Param(word as u32))
     }
@@ -292,6 +297,10 @@ impl Builder {
         self.convert(self.kernel.index_ty, a)
     }
 
+    pub fn to_usize(&mut self, a: Value) -> Value {
+        self.convert(Ty::USIZE, a)
+    }
+
     pub fn bitcast(&mut self, ty: Ty, a: Value) -> Value {
         self.op(ty, Op::Unary(UnOp::Bitcast, a))
     }
@@ -377,7 +386,8 @@ impl Builder {
         previous
     }
 
-    /// Replaces the value at `access` by `change` of it, atomically, and returns what it was.
+    /// Replaces the value at `access` by `change` of it, atomically, and returns what it was. A change that
+    /// makes no difference, such as adding zero, writes nothing and so does not contend.
     pub fn atomic_update(
         &mut self,
         ty: Ty,
@@ -389,12 +399,16 @@ impl Builder {
         self.set(seen, first);
         let body = self.body(|b| {
             let expected = b.get(seen);
+            let leave_if_expected = |b: &mut Self, value| {
+                let [value, expected] = [value, expected].map(|either| b.bitcast(ty.unsigned(), either));
+                let same = b.binary(BinOp::Eq, value, expected);
+                b.when(same, |b| b.push(Stmt::Break(label)));
+            };
             let new = change(b, expected);
+            leave_if_expected(b, new);
             let found = b.atomic(AtomicOp::CompareSwap(expected), access, new);
             b.set(seen, found);
-            let (found, expected) = (b.bitcast(ty.unsigned(), found), b.bitcast(ty.unsigned(), expected));
-            let same = b.binary(BinOp::Eq, found, expected);
-            b.when(same, |b| b.push(Stmt::Break(label)));
+            leave_if_expected(b, found);
         });
         self.push(Stmt::Loop(label, body, false));
         self.get(seen)

@@ -63,6 +63,17 @@ impl Builder {
             {
                 Some(self.convert(ty, b))
             }
+            // The high half of an `I32` that has been extended is its sign.
+            (UnOp::Convert, Op::Binary(BinOp::Shr, extended, by))
+                if integers
+                    && ty.bits() == 32
+                    && self.kernel.constant(by) == Some(32)
+                    && let Op::Unary(UnOp::Convert, b) = self.kernel[extended].op
+                    && self.ty(b) == Ty::I32 =>
+            {
+                let sign = self.with(BinOp::Shr, b, 31);
+                Some(self.bitcast(ty, sign))
+            }
             _ => None,
         }
     }
@@ -100,6 +111,11 @@ impl Builder {
             }
             (Shr, 32.., Op::Unary(UnOp::Convert, narrow)) if self.ty(narrow) == Ty::U32 => {
                 self.constant(ty, 0)
+            }
+            (Lt, ..=0xFFFF_FFFF, Op::Unary(UnOp::Convert, narrow))
+                if (self.ty(narrow), ty) == (Ty::U32, Ty::U64) =>
+            {
+                self.with(Lt, narrow, c)
             }
             (Add | Mul | And | Or | Xor, _, Op::Binary(inner, x, d)) if inner == op => {
                 let joint = binary(op, ty, self.kernel.constant(d)?, c);
@@ -163,7 +179,7 @@ fn unary(op: UnOp, from: Ty, to: Ty, bits: u64) -> u64 {
         UnOp::CountOnes => bits.count_ones().into(),
         UnOp::LeadingZeros => (bits as u32).leading_zeros().into(),
         UnOp::ReverseBits => (bits as u32).reverse_bits().into(),
-        UnOp::Bitcast | UnOp::Opaque => bits,
+        UnOp::Bitcast | UnOp::FastMath => bits,
         UnOp::Convert => match (from.is_float(), to) {
             _ if from == to => bits,
             (true, Ty::F32 | Ty::F64) => rounded(float),

@@ -6,7 +6,9 @@
 //! it gives an unspecified value, and `lower` has made sure that such a value is never used.
 //!
 //! Rust's narrower types are gone by now. Small integers are kept in 32 bits, extended by their
-//! sign; `f16` and `bf16` are kept as their bits; `usize` is `U32` or `U64`.
+//! sign; `f16` and `bf16` are kept as their bits; `usize` is as wide as the host's.
+//!
+//! Each operation on floats is rounded by itself, unless its result is marked [`UnOp::FastMath`].
 
 mod builder;
 mod fold;
@@ -139,8 +141,9 @@ pub enum UnOp {
     /// As `as` between numbers, except that a float must be in the integer's range.
     Convert,
     Bitcast,
-    /// The operand itself, which no compiler may fuse or reorder with what uses it.
-    Opaque,
+    /// The operand itself, which is a float operation of a function marked `fast_math`. It may be fused or
+    /// reordered with other operations that have this mark.
+    FastMath,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -305,7 +308,7 @@ pub struct Report {
 pub struct Kernel {
     pub name: &'static str,
     pub position: &'static Position,
-    /// `U32` or `U64`.
+    /// The type of accesses' places, buffers' lengths and threads' positions: `U32`, or `U64` if one is that large.
     pub index_ty: Ty,
     /// The threads of a workgroup along each axis.
     pub workgroup: [u32; 3],

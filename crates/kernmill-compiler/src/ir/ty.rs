@@ -12,6 +12,10 @@ pub enum Ty {
 }
 
 impl Ty {
+    /// What holds a `usize`, which is as wide in a kernel as on the host.
+    pub const USIZE: Self = if usize::BITS == 64 { Self::U64 } else { Self::U32 };
+    pub const ISIZE: Self = if usize::BITS == 64 { Self::I64 } else { Self::I32 };
+
     pub fn bits(self) -> u32 {
         match self {
             Self::Bool => 1,
@@ -34,6 +38,19 @@ impl Ty {
 
     pub fn is_integer(self) -> bool {
         !self.is_float() && self != Self::Bool
+    }
+
+    pub fn is_wide_integer(self) -> bool {
+        matches!(self, Self::U64 | Self::I64)
+    }
+
+    /// The low half of a 64-bit integer. Any other type stays as it is.
+    pub fn narrow(self) -> Self {
+        match self {
+            Self::U64 => Self::U32,
+            Self::I64 => Self::I32,
+            other => other,
+        }
     }
 
     /// The unsigned integer of the same size.

@@ -173,3 +173,9 @@ macro_rules! fixed_width {
 }
 
 fixed_width!(u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64);
+
+/// `a * b + c` for any number. Floats round once on a GPU, and twice on the CPU, where fusing may be slow.
+#[kernmill_macros::device(fast_math)]
+pub fn multiply_add<T: Arithmetic>(a: T, b: T, c: T) -> T {
+    a * b + c
+}

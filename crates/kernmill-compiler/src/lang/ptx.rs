@@ -9,7 +9,7 @@ intrinsics! {
     ///
     /// | Operand | In the text |
     /// |---|---|
-    /// | A number | A register of 32 or 64 bits, or the number itself if it is a constant |
+    /// | A number | A register of 32 or 64 bits (64 for a `usize`), or the number itself if it is a constant |
     /// | A `bool` | A predicate |
     /// | An array of those, nested or not | A vector, `{a, b, c}` |
     /// | `&mut` of a local that is any of these | The same, holding its value, which the text may change |

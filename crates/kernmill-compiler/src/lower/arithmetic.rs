@@ -6,8 +6,6 @@ use crate::ir::{BinOp, Op, Ty, UnOp, Value};
 use crate::lang::tree::Operator;
 use crate::lang::types::Scalar;
 
-pub const WIDTH_DEPENDENT: &str = "a result depends on the width of `usize`, which may be 32 bits";
-
 impl Lower<'_> {
     /// The integer of type `scalar` that has the low bits of `value`.
     pub(super) fn wrap(&mut self, scalar: Scalar, value: Value) -> Num {
@@ -56,7 +54,9 @@ impl Lower<'_> {
         };
         Ok(match op {
             BinOp::Rem if a.scalar.is_float() => self.math("rem", &[a, b]),
-            _ if a.scalar.is_float() => self.in_float(&[a, b], |lower, x| lower.b.binary(op, x[0], x[1])),
+            _ if a.scalar.is_float() => {
+                self.in_float(&[a, b], |lower, x| lower.float_operation(op, x[0], x[1]))
+            }
             BinOp::Add => self.wrapping(op, a, b, "attempt to add with overflow"),
             BinOp::Sub => self.wrapping(op, a, b, "attempt to subtract with overflow"),
             BinOp::Mul => self.wrapping(op, a, b, "attempt to multiply with overflow"),
@@ -64,6 +64,12 @@ impl Lower<'_> {
             BinOp::Shl | BinOp::Shr => self.shift(op, a, b),
             _ => a.with(self.b.binary(op, a.value, b.value)),
         })
+    }
+
+    fn float_operation(&mut self, op: BinOp, a: Value, b: Value) -> Value {
+        let result = self.b.binary(op, a, b);
+        let is_fast = self.honours_fast_math && self.frame().description.function.fast_math;
+        if is_fast { self.b.unary(UnOp::FastMath, result) } else { result }
     }
 
     /// Applies `compute` in `f32` or `f64`, and rounds its result to the first operand's type.
@@ -87,8 +93,8 @@ impl Lower<'_> {
             return self.wrap(a.scalar, raw);
         }
         let (result, overflowed) = self.overflowing(op, a, b);
-        let (ok, narrow) = (self.b.not(overflowed), a.scalar.is_index() && op != BinOp::Sub);
-        self.check_with(ok, title, narrow.then_some(|_| WIDTH_DEPENDENT.into()), vec![]);
+        let ok = self.b.not(overflowed);
+        self.check(ok, title);
         result
     }
 
@@ -169,11 +175,6 @@ impl Lower<'_> {
         let shifted = self.b.binary(op, a.value, amount);
         if op == BinOp::Shr {
             return a.with(shifted);
-        }
-        if self.shape.checked && a.scalar.is_index() {
-            let back = self.b.binary(BinOp::Shr, shifted, amount);
-            let kept = self.b.binary(BinOp::Eq, back, a.value);
-            self.check(kept, WIDTH_DEPENDENT);
         }
         self.wrap(a.scalar, shifted)
     }

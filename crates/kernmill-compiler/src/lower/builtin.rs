@@ -197,7 +197,10 @@ impl Lower<'_> {
                 Ok(Val::record(Form::Tuple, self.inclusive_ends(range.parts())?))
             }
             ("words::map_words", [value, function]) => self.map_words(value, function),
-            ("math::opaque", [x]) => self.num(x).map(|x| x.with(self.b.unary(UnOp::Opaque, x.value)).into()),
+            ("math::multiply_add", [a, b, c]) => {
+                let operands = [self.num(a)?, self.num(b)?, self.num(c)?];
+                Ok(self.number_method("mul_add", &operands))
+            }
             (_, [x]) if name.starts_with("fast::") => self.num(x).map(|x| self.math(name, &[x]).into()),
             _ if name.starts_with("gradient::") => self.on_gradients(name, result, arguments),
             _ if name.starts_with("ptx::") || name.starts_with("fragment::") => {

@@ -98,11 +98,6 @@ impl Lower<'_> {
         arguments: Vec<Val>,
         captured: &[Place],
     ) -> Flow<Val> {
-        if let Some(first @ Val::Num(_)) = arguments.first()
-            && matches!(callee, Callee::Function(function) if self.describe(function).receiver.is_some())
-        {
-            self.refuse_on_index(name, &Place::Fixed(first.clone()))?;
-        }
         match callee {
             Callee::Function(function) => self.inline(function, arguments, captured),
             Callee::Builtin { name: Some(name), result } => self.intrinsic(name, result, &arguments),
@@ -116,7 +111,6 @@ impl Lower<'_> {
 
     pub(super) fn method(&mut self, name: Name, receiver: Node, arguments: Nodes, note: NoteId) -> Flow<Val> {
         let (mut receiver, callee) = (self.place(receiver)?, self.callee(note)?);
-        self.refuse_on_index(name, &receiver)?;
         match callee {
             Callee::Function(function) => {
                 let first = match self.describe(function).receiver {
@@ -139,19 +133,6 @@ impl Lower<'_> {
                 let arguments = self.values(arguments)?;
                 self.builtin(name, result, receiver, &arguments)
             }
-        }
-    }
-
-    fn refuse_on_index(&mut self, name: &str, receiver: &Place) -> Flow<()> {
-        if !name.starts_with("wrapping_") || self.frame().pinned.is_some() {
-            return Ok(());
-        }
-        match self.read(receiver).and_then(|value| self.owned(&value))? {
-            Val::Num(num) if num.scalar.is_index() => self.refuse(format!(
-                "`{name}` on `{0}` cannot be used in a kernel, where `{0}` has no fixed width: use `u32` or `u64`",
-                num.scalar
-            )),
-            _ => Ok(()),
         }
     }
 

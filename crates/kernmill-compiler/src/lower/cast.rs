@@ -1,6 +1,5 @@
 //! `as`, which no target's own conversions match.
 
-use super::arithmetic::WIDTH_DEPENDENT;
 use super::value::{Form, Num, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Op, Ty, UnOp, Value};
@@ -12,12 +11,7 @@ impl Lower<'_> {
             Val::Record(Form::Enum(_), tag) => self.num(&tag[0])?,
             other => self.num(&other)?,
         };
-        let result = self.cast(from, to);
-        // The library's own code casts bit patterns on purpose.
-        if self.shape.checked && to.is_index() && self.frame().pinned.is_none() {
-            self.check_width(from, result);
-        }
-        Ok(result)
+        Ok(self.cast(from, to))
     }
 
     pub(super) fn cast(&mut self, from: Num, to: Scalar) -> Num {
@@ -44,22 +38,6 @@ impl Lower<'_> {
             result = self.b.select(beyond, limit, result);
         }
         Num::new(to, result)
-    }
-
-    /// Faults where a cast to `usize` or `isize` would give another number at another width.
-    fn check_width(&mut self, from: Num, result: Num) {
-        let ok = if from.scalar.is_float() {
-            let (x, (least, most)) = (self.widen_half(from).value, self.limits(result.scalar));
-            let least = if least == 0 { f64::NAN } else { least as f64 };
-            let [low, high] = [least, (most + 1) as f64].map(|limit| self.b.float(self.b.ty(x), limit));
-            let (below, above) = (self.b.lt(x, low), self.b.le(high, x));
-            let beyond = self.b.or(below, above);
-            self.b.not(beyond)
-        } else {
-            let [before, after] = [from, result].map(|num| self.cast(num, Scalar::I64).value);
-            self.b.binary(BinOp::Eq, before, after)
-        };
-        self.check(ok, WIDTH_DEPENDENT);
     }
 
     /// An `f16` or `bf16` as an `f32`, and anything else as it is.

@@ -59,7 +59,7 @@ impl Lower<'_> {
             (_, Some(Type::Array(_, axes)), _) => return self.axes(name, axes),
             _ => return self.refuse(format!("`{name}` cannot be used here")),
         };
-        Ok(Val::usize(self.b.to_index(index)))
+        Ok(Val::usize(self.b.to_usize(index)))
     }
 
     fn axes(&mut self, name: &str, axes: usize) -> Flow<Val> {
@@ -86,7 +86,7 @@ impl Lower<'_> {
                 "workgroup::size" => b.u32(b.kernel.workgroup[axis]),
                 _ => b.local_position(axis),
             };
-            Val::usize(b.to_index(value))
+            Val::usize(b.to_usize(value))
         };
         Ok(Val::Array((0..axes).map(along).collect()))
     }

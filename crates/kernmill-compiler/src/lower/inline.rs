@@ -47,7 +47,7 @@ impl Lower<'_> {
             }
             _ => {
                 let units = [self.shape.units.mma, self.shape.units.cooperative];
-                Ok(Val::Array(units.map(|unit| Val::usize(self.b.index(unit.into()))).into()))
+                Ok(Val::Array(units.map(|unit| Val::usize(self.b.usize(unit.into()))).into()))
             }
         }
     }

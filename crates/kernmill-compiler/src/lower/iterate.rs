@@ -282,7 +282,7 @@ impl Lower<'_> {
                 return Ok(self.wrap(start.scalar, value).into());
             }
             Adaptor::Elements { mutable } => {
-                let (sequence, at) = (self.sequence(Place::Fixed(source.clone()))?, self.b.to_index(k));
+                let (sequence, at) = (self.sequence(Place::Fixed(source.clone()))?, self.b.to_usize(k));
                 let element = self.element(&sequence, at, None);
                 return self.borrow(element, *mutable);
             }
@@ -290,7 +290,7 @@ impl Lower<'_> {
                 let (sequence, size, k) = (
                     self.sequence(Place::Fixed(source.clone()))?,
                     self.num(&fields[2])?.value,
-                    self.b.to_index(k),
+                    self.b.to_usize(k),
                 );
                 let start = if *adaptor == Adaptor::Windows { k } else { self.b.binary(BinOp::Mul, k, size) };
                 let left = self.b.binary(BinOp::Sub, sequence.len, start);
@@ -316,7 +316,7 @@ impl Lower<'_> {
     /// What an adaptor makes of its source's item number `k`.
     pub(super) fn transform(&mut self, adaptor: Adaptor, fields: &[Val], item: Val, k: Value) -> Flow<Val> {
         match adaptor {
-            Adaptor::Enumerate => Ok(Val::record(Form::Tuple, [Val::usize(self.b.to_index(k)), item])),
+            Adaptor::Enumerate => Ok(Val::record(Form::Tuple, [Val::usize(self.b.to_usize(k)), item])),
             Adaptor::Zip => Ok(Val::record(Form::Tuple, [item, self.item(&fields[2], k)?])),
             Adaptor::Map => self.invoke(Place::Fixed(fields[2].clone()), vec![item]),
             Adaptor::Copied if let Val::Ref(place) = &item => self.read(place),

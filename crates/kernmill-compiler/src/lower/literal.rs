@@ -23,7 +23,7 @@ impl<'b> Lower<'b> {
             _ => digits.parse().ok().map(|x: i128| x as u64),
         };
         let Some(bits) = bits else { return self.refuse(format!("`{digits}` is not a valid `{scalar}`")) };
-        let value = self.scalar_constant(scalar, bits)?;
+        let value = self.b.constant(self.ty(scalar), bits);
         Ok(if scalar.is_float() || scalar == Scalar::Bool {
             Num::new(scalar, value)
         } else {
@@ -31,27 +31,11 @@ impl<'b> Lower<'b> {
         })
     }
 
-    fn scalar_constant(&mut self, scalar: Scalar, bits: u64) -> Flow<Value> {
-        if !scalar.is_index() {
-            return Ok(self.b.constant(self.ty(scalar), bits));
-        }
-        let (value, (least, most)) =
-            (if scalar.is_signed() { (bits as i64).into() } else { i128::from(bits) }, self.limits(scalar));
-        // The library's generic code means by `T::MAX` the greatest value that fits.
-        let is_limit = [isize::MIN as i128, isize::MAX as i128, usize::MAX as i128].contains(&value);
-        if !((least..=most).contains(&value) || is_limit && self.frame().pinned.is_some()) {
-            return self.refuse(format!(
-                "{value} does not fit in 32 bits, which is all that `{scalar}` may have in a kernel"
-            ));
-        }
-        Ok(self.b.constant(self.ty(scalar), value.clamp(least, most) as u64))
-    }
-
     pub(super) fn decode(&mut self, ty: &Type, words: &[u32]) -> Flow<Val> {
         let mut reader = Reader(words);
         self.assemble(ty, &mut |lower, scalar| {
             let bits = if scalar.size() == 8 { reader.double_word() } else { reader.word().into() };
-            lower.scalar_constant(scalar, bits)
+            Ok(lower.b.constant(lower.ty(scalar), bits))
         })
     }
 
@@ -140,7 +124,7 @@ impl<'b> Lower<'b> {
             return self.opaque(type_name);
         }
         self.admit_variant(type_name, comparable, discriminant)?;
-        let tag = self.scalar_constant(Scalar::I32, discriminant as u64)?;
+        let tag = self.b.constant(self.ty(Scalar::I32), discriminant as u64);
         Ok(Val::record(Form::Enum(type_name), [Num::new(Scalar::I32, tag).into()]))
     }
 

@@ -47,7 +47,7 @@ pub struct Shape {
     /// How many axes the grid has.
     pub rank: usize,
     pub workgroup: [u32; 3],
-    /// `usize` has 64 bits.
+    /// A buffer or the grid is so large that indices need 64 bits.
     pub wide: bool,
     /// Overflow and `debug_assert!` are faults, as in a debug build.
     pub checked: bool,
@@ -61,17 +61,8 @@ impl Shape {
     }
 }
 
-/// An argument of which the kernel reads only the low 32 bits.
-#[derive(Clone, Copy, Debug)]
-pub struct Narrowed {
-    pub name: &'static str,
-    pub word: usize,
-    pub signed: bool,
-}
-
 pub struct Lowered {
     pub kernel: Kernel,
-    pub narrowed: Vec<Narrowed>,
     /// The most axes that the kernel asks about.
     pub axes: usize,
 }
@@ -100,16 +91,17 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
         Some(generator) => {
             let frame = lower.frame_of(arguments.kernel, &[])?;
             lower.frames.push(frame);
+            lower.honours_fast_math = false;
             stage::staged(&mut lower, &values, &mut |stage| generator.write(stage))
         }
         None => lower.inline(arguments.kernel, values, &[]).map(drop),
     });
     reached(result)?;
-    let Lower { narrowed, axes, loans, .. } = lower;
+    let Lower { axes, loans, .. } = lower;
     let mut kernel = b.finish();
     loans.settle(&mut kernel)?;
     debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
-    Ok(Lowered { kernel, narrowed, axes })
+    Ok(Lowered { kernel, axes })
 }
 
 /// Inlines a function from scalars to a scalar, such as those of [`crate::math`].
@@ -160,6 +152,8 @@ struct Lower<'a> {
     shape: Shape,
     /// The library's own code, whose guards stay but which reports nothing and has no lines.
     trusted: bool,
+    /// False in a generated kernel. An array may be computed in several, and must have the same bits in each.
+    honours_fast_math: bool,
     /// Every function is as if it had `#[track_caller]`.
     pins: bool,
     frames: Vec<Frame>,
@@ -177,17 +171,17 @@ struct Lower<'a> {
     variants: Vec<(Comparable, i64)>,
     /// The enums seen so far that are elements, and whose `==` is not the derived one.
     own_equality: Vec<&'static str>,
-    narrowed: Vec<Narrowed>,
     axes: usize,
 }
 
 impl<'a> Lower<'a> {
     fn new(b: &'a mut Builder, shape: Shape) -> Self {
-        let (frames, descriptions, variants, narrowed) = Default::default();
+        let (frames, descriptions, variants) = Default::default();
         Self {
             b,
             shape,
             trusted: false,
+            honours_fast_math: true,
             pins: false,
             frames,
             descriptions,
@@ -198,7 +192,6 @@ impl<'a> Lower<'a> {
             loans: Default::default(),
             variants,
             own_equality: vec![],
-            narrowed,
             axes: 1,
         }
     }
@@ -239,16 +232,15 @@ impl<'a> Lower<'a> {
             Scalar::I8 | Scalar::I16 | Scalar::I32 => Ty::I32,
             Scalar::U64 => Ty::U64,
             Scalar::I64 => Ty::I64,
-            Scalar::Usize => self.b.kernel.index_ty,
-            Scalar::Isize if self.shape.wide => Ty::I64,
-            Scalar::Isize => Ty::I32,
+            Scalar::Usize => Ty::USIZE,
+            Scalar::Isize => Ty::ISIZE,
             Scalar::F32 => Ty::F32,
             Scalar::F64 => Ty::F64,
         }
     }
 
     fn bits(&self, scalar: Scalar) -> u32 {
-        if scalar.is_index() { self.b.kernel.index_ty.bits() } else { 8 * scalar.size() as u32 }
+        if scalar.is_index() { usize::BITS } else { 8 * scalar.size() as u32 }
     }
 
     /// An integer type's least and greatest values.

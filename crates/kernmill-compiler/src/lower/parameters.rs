@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::call::FunctionValue;
 use super::storage::{Shape, Stored, laid_out, slot};
 use super::value::{Form, Place, Val};
-use super::{Flow, Lower, Narrowed};
+use super::{Flow, Lower};
 use crate::ir::{MemoryId, Space, Ty, Value};
 use crate::lang::arguments::{Arguments, Parameter, ParameterKind};
 use crate::lang::description::Callee;
@@ -38,10 +38,10 @@ impl Lower<'_> {
         Ok(values)
     }
 
-    fn parameter(&mut self, &Parameter { name, mut word, kind }: &Parameter, words: &[u32]) -> Flow<Val> {
+    fn parameter(&mut self, &Parameter { mut word, kind, .. }: &Parameter, words: &[u32]) -> Flow<Val> {
         match kind {
             ParameterKind::Value(ty) => {
-                self.argument(name, ty, &mut word).map(|value| self.with_maps_in_place(value))
+                self.argument(ty, &mut word).map(|value| self.with_maps_in_place(value))
             }
             ParameterKind::Constant(ty) => self.decode(ty, &words[word..]),
             ParameterKind::Buffer { element, writable, rank } => {
@@ -49,11 +49,11 @@ impl Lower<'_> {
                 self.b.kernel.buffers += 1;
                 let memory = self.b.memory(Space::Buffer { word: word as u32, binding, writable }, 0);
                 let len = self.b.param(self.b.kernel.index_ty, word + 2);
+                let len = self.b.to_usize(len);
                 let elements = self.slice_of(element, memory, len)?;
                 let Some(rank) = rank else { return Ok(elements) };
                 word += 4;
-                let shape =
-                    self.argument(name, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
+                let shape = self.argument(&Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
                 Ok(Val::record(Form::View, [elements, shape]))
             }
             ParameterKind::Function(function) | ParameterKind::Step { function, .. } => {
@@ -62,7 +62,7 @@ impl Lower<'_> {
                     if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
                 let mut captured = vec![];
                 for (ty, references) in types {
-                    let mut value = self.argument(name, &ty, &mut word)?;
+                    let mut value = self.argument(&ty, &mut word)?;
                     value = (0..references).fold(value, |value, _| Val::reference(Place::Fixed(value)));
                     captured.push(self.local(value, false)?);
                 }
@@ -85,18 +85,15 @@ impl Lower<'_> {
         self.admit_type(element)?;
         let whole = self.whole(slot(Shape::Array(0, laid_out(element, memory, 0, &[element.size()]))));
         Ok(Val::reference(Place::Stored(Stored {
-            window: Some([self.b.index(0), len]),
+            window: Some([self.b.usize(0), len]),
             sliced: true,
             ..whole
         })))
     }
 
-    fn argument(&mut self, name: &'static str, ty: &Type, next: &mut usize) -> Flow<Val> {
+    fn argument(&mut self, ty: &Type, next: &mut usize) -> Flow<Val> {
         self.assemble(ty, &mut |lower, scalar| {
             let word = std::mem::replace(next, *next + scalar.size().div_ceil(4));
-            if scalar.is_index() && !lower.shape.wide {
-                lower.narrowed.push(Narrowed { name, word, signed: scalar.is_signed() });
-            }
             if scalar == Scalar::Bool {
                 let raw = lower.b.param(Ty::U32, word);
                 return Ok(lower.b.nonzero(raw));

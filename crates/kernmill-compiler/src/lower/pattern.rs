@@ -233,7 +233,7 @@ impl Lower<'_> {
                 others.chain(middle).map(|(part, value)| (part, Place::Fixed(value))).collect(),
             ));
         }
-        let (sequence, named) = (self.sequence(place)?, self.b.index(before + after));
+        let (sequence, named) = (self.sequence(place)?, self.b.usize(before + after));
         let fits = if rest.is_some() {
             self.b.le(named, sequence.len)
         } else {
@@ -242,7 +242,7 @@ impl Lower<'_> {
         let spare = self.b.binary(BinOp::Sub, sequence.len, named);
         let mut places = vec![];
         for (k, part) in parts.iter().enumerate() {
-            let at = self.b.index(k - usize::from(k > before));
+            let at = self.b.usize(k - usize::from(k > before));
             places.push(if Some(k) == rest {
                 let len = self.b.select_or(fits, spare, 0);
                 (part, self.part(&sequence, at, len).place())

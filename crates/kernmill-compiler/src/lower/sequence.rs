@@ -34,7 +34,7 @@ pub enum Bounds {
 impl Lower<'_> {
     pub(super) fn with_window(&mut self, mut stored: Stored) -> Stored {
         if let (Shape::Array(len, _), None) = (stored.shape(), stored.window) {
-            stored.window = Some([self.b.index(0), self.b.index(len)]);
+            stored.window = Some([self.b.usize(0), self.b.usize(len)]);
         }
         stored
     }
@@ -42,7 +42,7 @@ impl Lower<'_> {
     /// The start and length of what `stored` means of an array of `len`, to be used as one value.
     pub(super) fn extent(&mut self, stored: &Stored, len: usize) -> Flow<(Value, usize)> {
         match stored.window.filter(|_| stored.sliced) {
-            None => Ok((self.b.index(0), len)),
+            None => Ok((self.b.usize(0), len)),
             Some([start, len]) if let Some(len) = self.b.kernel.constant(len) => Ok((start, len as usize)),
             _ => self.refuse("a slice cannot be used as a whole value in a kernel: go through its elements"),
         }
@@ -147,7 +147,7 @@ impl Lower<'_> {
     ) -> Flow<(Place, Value)> {
         let given = |end: &Val| if let Val::Num(num) = end { Some(num.value) } else { None };
         let (start, last) =
-            (given(&ends[0]).unwrap_or(self.b.index(0)), given(&ends[1]).unwrap_or(sequence.len));
+            (given(&ends[0]).unwrap_or(self.b.usize(0)), given(&ends[1]).unwrap_or(sequence.len));
         let within = if inclusive { self.b.lt(last, sequence.len) } else { self.b.le(last, sequence.len) };
         let end = self.b.with(BinOp::Add, last, inclusive.into());
         let ordered = self.b.le(start, end);
@@ -169,9 +169,9 @@ impl Lower<'_> {
     /// The host has made sure that the shape has as many elements as the slice.
     fn index_view(&mut self, fields: Vec<Place>, index: &Val) -> Flow<(Place, Value)> {
         let (sequence, shape) = (self.sequence(fields[0].clone())?, self.read(&fields[1])?);
-        let (mut flat, mut all) = (self.b.index(0), self.b.bool(true));
+        let (mut flat, mut all) = (self.b.usize(0), self.b.bool(true));
         for (axis, (at, len)) in index.parts().iter().zip(shape.parts()).enumerate() {
-            let (at, len, axis) = (self.num(at)?.value, self.num(len)?.value, self.b.index(axis));
+            let (at, len, axis) = (self.num(at)?.value, self.num(len)?.value, self.b.usize(axis));
             let ok = self.b.lt(at, len);
             let detail: Render = |w| {
                 format!(

@@ -1,10 +1,10 @@
 //! Kernels that are put together at run time, out of device functions and plain IR.
 
 use super::storage::{Stored, laid_out};
-use super::value::{Num, Place, Val};
+use super::value::{Place, Val};
 use super::{Flow, Lower, Stop};
 use crate::ir::{Builder, MemoryId, Position, Space, Stmt, Value};
-use crate::lang::types::{Scalar, Type};
+use crate::lang::types::Type;
 
 /// What stands in for a kernel's body. The arguments' identity must cover all that it depends on.
 pub trait Generator: Sync {
@@ -44,8 +44,9 @@ impl Stage<'_, '_> {
         self.lower.b
     }
 
-    pub fn item(&self, scalar: Scalar, value: Value) -> Item {
-        Item(Num::new(scalar, value).into())
+    /// An index as a `usize`.
+    pub fn usize(&mut self, index: Value) -> Item {
+        Item(Val::usize(self.b().to_usize(index)))
     }
 
     /// An integer as an index.

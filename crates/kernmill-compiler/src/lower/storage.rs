@@ -55,7 +55,7 @@ pub struct Cell {
 #[derive(Clone)]
 pub struct Stored {
     pub slot: Slot,
-    /// One for each enclosing array.
+    /// One for each enclosing array. Each is a `usize`, or in a generated kernel an index.
     pub indices: Vec<Value>,
     /// False if any of them was out of range.
     pub guard: Value,
@@ -217,7 +217,7 @@ impl Lower<'_> {
     pub(super) fn access(&mut self, cell: &Cell, stored: &Stored) -> Access {
         let mut at = self.b.index(0);
         for (&index, &stride) in stored.indices.iter().zip(&cell.strides) {
-            let stride = self.b.index(stride);
+            let (index, stride) = (self.b.to_index(index), self.b.index(stride));
             at = self.b.mul_add(index, stride, at);
         }
         let at = self.b.with(BinOp::Add, at, cell.offset as u64);

@@ -7,7 +7,7 @@ use std::f64::consts;
 use kernmill_macros::device;
 
 use self::parts::polynomial;
-use super::opaque;
+use super::multiply_add;
 
 families!();
 
@@ -31,9 +31,9 @@ fn reciprocal(x: Real) -> Real {
 #[inline(always)]
 fn ln_excess(f: Real) -> Real {
     // With this `s`, ln(1 + f) is 2 atanh(s), and 2s is f - sf.
-    let s = f / opaque(2.0 + f);
+    let s = f / (2.0 + f);
     let z = s * s;
-    s * opaque(z * polynomial(z, LN) - f)
+    s * multiply_add(z, polynomial(z, LN), -f)
 }
 
 /// The first part is short enough for its product with any exponent to be exact.

@@ -3,7 +3,7 @@
 use kernmill_macros::device;
 
 use super::parts::{FRACTION, INFINITE, LEAST_NORMAL, SIGN, WIDTH, flip, magnitude};
-use super::{Bits, Real, from_bits, opaque};
+use super::{Bits, Real, from_bits};
 
 /// How far a significand can be shifted up within its word.
 const SPARE: u32 = WIDTH - FRACTION - 1;
@@ -68,8 +68,6 @@ pub fn signum(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn round(x: Real) -> Real {
-    // A product in the caller must not fuse with the subtraction.
-    let x = opaque(x);
     let whole = x.trunc();
     if (x - whole).abs() >= 0.5 { whole + flip(1.0, x.to_bits()) } else { whole }
 }
@@ -77,7 +75,6 @@ pub fn round(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn fract(x: Real) -> Real {
-    let x = opaque(x);
     if magnitude(x) >= INFINITE { Real::NAN } else { x - x.trunc() }
 }
 

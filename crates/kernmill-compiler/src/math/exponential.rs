@@ -4,7 +4,7 @@ use kernmill_macros::device;
 
 use super::parts::{confine, BIAS, OUT_OF_RANGE, TINY, flip, magnitude, polynomial, power_of_two, scale, to_integer};
 use super::wide::Wide;
-use super::{ERF, ERF_LIMIT, EXP, LN_2_PARTS, LN_ERFC, Real, consts, opaque};
+use super::{ERF, ERF_LIMIT, EXP, LN_2_PARTS, LN_ERFC, Real, consts, multiply_add};
 
 /// Beyond this, either way, the exponential is out of range.
 const LIMIT: Real = OUT_OF_RANGE as Real * consts::LN_2;
@@ -14,14 +14,14 @@ const LIMIT: Real = OUT_OF_RANGE as Real * consts::LN_2;
 #[inline(always)]
 pub fn exp_parts(x: Real) -> (Real, i32) {
     let k = (x * consts::LOG2_E).round_ties_even();
-    let r = opaque(opaque(x - k * LN_2_PARTS[0]) - k * LN_2_PARTS[1]);
+    let r = multiply_add(k, -LN_2_PARTS[1], multiply_add(k, -LN_2_PARTS[0], x));
     (exp_m1_reduced(r), to_integer(k))
 }
 
 #[device]
 #[inline(always)]
 fn exp_m1_reduced(r: Real) -> Real {
-    opaque(r + r * r * polynomial(r, EXP))
+    multiply_add(r * r, polynomial(r, EXP), r)
 }
 
 /// `exp(x) * 2^exponent`, which is finite for some `x` whose exponential is not. NaN gives any value.
@@ -45,7 +45,7 @@ pub fn exp2(x: Real) -> Real {
     const MOST: Real = OUT_OF_RANGE as Real;
     let clamped = confine(x, -MOST, MOST);
     let k = clamped.round_ties_even();
-    let result = scale(1.0 + exp_m1_reduced(opaque(clamped - k) * consts::LN_2), to_integer(k));
+    let result = scale(1.0 + exp_m1_reduced((clamped - k) * consts::LN_2), to_integer(k));
     if x.is_nan() { x } else { result }
 }
 
@@ -56,7 +56,7 @@ pub fn exp_m1(x: Real) -> Real {
     let (q, k) = exp_parts(confine(x, -40.0, OVERFLOWS));
     // 2^k itself may overflow where the result does not.
     let half = power_of_two(k - 1);
-    let result = 2.0 * opaque(half * q + opaque(half - 0.5));
+    let result = 2.0 * multiply_add(half, q, half - 0.5);
     if magnitude(x) < TINY || x.is_nan() { x } else { result }
 }
 
@@ -67,10 +67,10 @@ pub fn exp_wide(x: Wide) -> Real {
     let high = confine(x.high, -LIMIT, LIMIT);
     let low = if x.high.abs() < LIMIT { x.low } else { 0.0 };
     let k = (high * consts::LOG2_E).round_ties_even();
-    let r = Wide::sum(high - k * LN_2_PARTS[0], low - k * LN_2_PARTS[1]);
+    let r = Wide::sum(multiply_add(k, -LN_2_PARTS[0], high), multiply_add(k, -LN_2_PARTS[1], low));
     let linear = Wide::sum(1.0, r.high);
-    let rest = linear.low + r.low * linear.high + r.high * r.high * polynomial(r.high, EXP);
-    scale(linear.high + opaque(rest), to_integer(k))
+    let rest = multiply_add(r.high * r.high, polynomial(r.high, EXP), multiply_add(r.low, linear.high, linear.low));
+    scale(linear.high + rest, to_integer(k))
 }
 
 #[device]
@@ -78,9 +78,9 @@ pub fn exp_wide(x: Wide) -> Real {
 pub fn erf(x: Real) -> Real {
     let a = x.abs().min(ERF_LIMIT);
     // A driver may flush the second term of the sum while the first is still normal.
-    let near = if magnitude(x) < TINY { a * consts::FRAC_2_SQRT_PI } else { a + opaque(a * polynomial(a * a, ERF)) };
-    let (q, k) = exp_parts(polynomial(opaque(a - 1.0).max(0.0), LN_ERFC));
-    let far = 1.0 - opaque(1.0 + q) * power_of_two(k);
+    let near = if magnitude(x) < TINY { a * consts::FRAC_2_SQRT_PI } else { multiply_add(a, polynomial(a * a, ERF), a) };
+    let (q, k) = exp_parts(polynomial((a - 1.0).max(0.0), LN_ERFC));
+    let far = multiply_add(-(1.0 + q), power_of_two(k), 1.0);
     let result = flip(if a < 1.0 { near } else { far }, x.to_bits());
     if x.is_nan() { x } else { result }
 }

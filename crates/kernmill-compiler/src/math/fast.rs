@@ -49,5 +49,5 @@ pub fn ln(x: f32) -> f32 {
 /// The hyperbolic tangent, with a small absolute error.
 #[device]
 pub fn tanh(x: f32) -> f32 {
-    1.0 - 2.0 * recip(exp(2.0 * x.min(20.0)) + 1.0)
+    recip(exp(2.0 * x.min(20.0)) + 1.0).mul_add(-2.0, 1.0)
 }

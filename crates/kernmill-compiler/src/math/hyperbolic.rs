@@ -5,7 +5,7 @@ use kernmill_macros::device;
 use super::exponential::{exp_parts, exp_scaled};
 use super::logarithm::ln_1p;
 use super::parts::{INFINITE, ONE, TINY, flip, magnitude, polynomial, power_of_two};
-use super::{Real, SINH, TANH, consts, opaque, reciprocal};
+use super::{Real, SINH, TANH, consts, multiply_add, reciprocal};
 
 /// From here on, adding one makes no difference.
 const HUGE: Real = 4.0 / Real::EPSILON;
@@ -21,7 +21,7 @@ fn odd(x: Real, result: Real) -> Real {
 #[inline(always)]
 pub fn sinh(x: Real) -> Real {
     let (a, z) = (x.abs(), x * x);
-    let near = a + opaque(a * z * polynomial(z, SINH));
+    let near = multiply_add(a * z, polynomial(z, SINH), a);
     let half = exp_scaled(a, -1);
     let far = half - 0.25 / half.min(HUGE);
     odd(x, if a < 1.0 { near } else { far })
@@ -40,10 +40,10 @@ pub fn cosh(x: Real) -> Real {
 pub fn tanh(x: Real) -> Real {
     let a = x.abs().min(20.0);
     let z = a * a;
-    let near = a + a * opaque(z * polynomial(z, TANH));
+    let near = multiply_add(a, z * polynomial(z, TANH), a);
     let (q, k) = exp_parts(2.0 * a);
     let power = power_of_two(k);
-    let far = 1.0 - 2.0 * reciprocal(opaque(power * q + opaque(power + 1.0)));
+    let far = multiply_add(-2.0, reciprocal(multiply_add(power, q, power + 1.0)), 1.0);
     let result = flip(if a < 0.625 { near } else { far }, x.to_bits());
     if x.is_nan() { x } else { result }
 }
@@ -66,8 +66,8 @@ pub fn asinh(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn acosh(x: Real) -> Real {
-    let t = opaque(opaque(x) - 1.0);
-    let result = ln_1p_sum(t, (t * t + 2.0 * t).sqrt());
+    let t = x - 1.0;
+    let result = ln_1p_sum(t, multiply_add(t, t, 2.0 * t).sqrt());
     if x.to_bits().wrapping_sub(ONE) <= INFINITE - ONE { result } else { Real::NAN }
 }
 
@@ -75,7 +75,7 @@ pub fn acosh(x: Real) -> Real {
 #[inline(always)]
 pub fn atanh(x: Real) -> Real {
     let a = x.abs();
-    let result = 0.5 * ln_1p(2.0 * a / opaque(1.0 - a));
+    let result = 0.5 * ln_1p(2.0 * a / (1.0 - a));
     let outside = if magnitude(x) == ONE { Real::INFINITY } else { Real::NAN };
     odd(x, if magnitude(x) < ONE { result } else { outside })
 }

@@ -4,7 +4,7 @@ use kernmill_macros::device;
 
 use super::parts::{TINY, is_regular, magnitude, polynomial, split};
 use super::wide::Wide;
-use super::{LN_2_PARTS, LN_WIDE, LOG10_E, Real, THIRD, consts, ln_excess, opaque};
+use super::{LN_2_PARTS, LN_WIDE, LOG10_E, Real, THIRD, consts, ln_excess, multiply_add};
 
 /// `result` if `x` is finite and above zero, and otherwise what every logarithm of `x` is.
 #[device]
@@ -20,7 +20,7 @@ fn or_special(x: Real, result: Real) -> Real {
 #[inline(always)]
 fn reduce(x: Real) -> (Real, Real) {
     let (factor, exponent) = split(x.to_bits());
-    (opaque(factor - 1.0), exponent as Real)
+    (factor - 1.0, exponent as Real)
 }
 
 /// `ln(x) + small`, with `small` added before the last rounding.
@@ -28,7 +28,7 @@ fn reduce(x: Real) -> (Real, Real) {
 #[inline(always)]
 fn ln_plus(x: Real, small: Real) -> Real {
     let (f, k) = reduce(x);
-    or_special(x, opaque(k * LN_2_PARTS[0] + f) + opaque(k * LN_2_PARTS[1] + small + ln_excess(f)))
+    or_special(x, multiply_add(k, LN_2_PARTS[0], f) + multiply_add(k, LN_2_PARTS[1], small + ln_excess(f)))
 }
 
 #[device]
@@ -50,7 +50,7 @@ pub fn ln_1p(x: Real) -> Real {
 #[inline(always)]
 pub fn log2(x: Real) -> Real {
     let (f, k) = reduce(x);
-    or_special(x, k + opaque(f + ln_excess(f)) * consts::LOG2_E)
+    or_special(x, multiply_add(f + ln_excess(f), consts::LOG2_E, k))
 }
 
 /// Exact at the powers of ten, so that its floor counts digits.

@@ -4,10 +4,10 @@
 //! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction, but for
 //! `exp` and `tanh` of `f32` on AVX-512.
 //!
-//! Those for `f32` use neither a fused multiply-add nor 64-bit integers, which a wgpu adapter may
-//! lack, and find special cases by bits, since its driver may assume that there are none. Each step
-//! whose order or rounding matters is fenced with `opaque`. Where two results are both computed and
-//! one is chosen, that is so that the CPU's loops vectorise.
+//! Those for `f32` use no 64-bit integers, which a wgpu adapter may lack, and find special cases by
+//! bits, since its driver may assume that there are none. They keep their bounds whether or not
+//! [`multiply_add`] is fused. Where two results are both computed and one is chosen, that is so that
+//! the CPU's loops vectorise.
 
 /// The files that are written once over `Real` and `Bits`, and compiled in both `single` and `double`.
 macro_rules! families {
@@ -43,14 +43,16 @@ mod tests;
 
 pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS, TANH as TANH_COEFFICIENTS};
 
+use std::ops::{Add, Mul};
+
 use crate::ir::{Kernel, Op, Pass, Rewriter, Stmt, Ty};
 use crate::lang::description::{Callee, Describe, TwinOf};
 use crate::lang::intrinsic::intrinsics;
 use crate::{Refusal, Result, lower};
 
 intrinsics! {
-    /// `x` itself, but no compiler may fuse or reorder the operations on its two sides.
-    fn math::opaque[T](x: T) -> T = x;
+    /// `a * b + c`. It is one instruction on a GPU, and two on the CPU, where not every processor can fuse them.
+    fn math::multiply_add[T: Mul<Output = T> + Add<Output = T>](a: T, b: T, c: T) -> T = a * b + c;
 }
 
 /// Takes a function of the table, so that it can be inlined into a loop.

@@ -2,7 +2,7 @@
 
 use kernmill_macros::device;
 
-use super::{Bits, Real, consts, from_bits};
+use super::{Bits, Real, consts, from_bits, multiply_add};
 
 pub const WIDTH: u32 = Bits::BITS;
 /// How many bits lie below the exponent.
@@ -91,7 +91,7 @@ pub fn polynomial<const N: usize>(x: Real, coefficients: [Real; N]) -> Real {
     let mut sum = coefficients[N - 1];
     #[unroll]
     for i in 1..N {
-        sum = sum * x + coefficients[N - 1 - i];
+        sum = multiply_add(sum, x, coefficients[N - 1 - i]);
     }
     sum
 }

@@ -7,7 +7,7 @@ use super::exponential::exp_wide;
 use super::logarithm::ln_wide;
 use super::parts::{confine, FRACTION, INFINITE, ONE, SIGN, flip, is_regular, magnitude, power_of_two, scale, split};
 use super::wide::Wide;
-use super::{Real, THIRD, from_bits};
+use super::{Real, THIRD, from_bits, multiply_add};
 
 /// `|x|` to a power other than zero, with the sign of `x` if the power is `odd`.
 #[device]
@@ -67,7 +67,7 @@ pub fn hypot(x: Real, y: Real) -> Real {
     let (larger, smaller) = (magnitude(x).max(magnitude(y)), magnitude(x).min(magnitude(y)));
     let ((long, exponent), (short, short_exponent)) = (split(larger), split(smaller));
     let short = short * power_of_two((short_exponent - exponent).max(NEGLIGIBLE));
-    let result = scale((long * long + short * short).sqrt(), exponent);
+    let result = scale(multiply_add(long, long, short * short).sqrt(), exponent);
     if smaller == INFINITE {
         Real::INFINITY
     } else if smaller == 0 || larger >= INFINITE {

@@ -7,7 +7,7 @@ use std::f32::consts;
 use kernmill_macros::device;
 
 use self::parts::polynomial;
-use super::opaque;
+use super::multiply_add;
 
 families!();
 

@@ -41,7 +41,7 @@ fn every_function_inlines_to_valid_instructions() {
         for (def, _) in kernel.values.iter().zip(kernel.mentioned()).filter(|&(_, mentioned)| mentioned) {
             // Every GPU has the fast functions as instructions.
             let nested = matches!(def.op, Op::Math(inner, ..) if !inner.starts_with("fast::"));
-            assert!(!nested && !matches!(def.op, Op::Fma(..)), "{name} of {ty:?} uses {:?}", def.op);
+            assert!(!nested, "{name} of {ty:?} uses {:?}", def.op);
             assert!(def.ty.bits() <= ty.bits(), "{name} of {ty:?} uses {:?}", def.ty);
         }
     }

@@ -7,7 +7,7 @@ use super::parts::{
     split, to_integer,
 };
 use super::wide::Wide;
-use super::{ASIN, ATAN, Bits, COS, FAR, HALF_PI, HALF_PI_PARTS, Real, SIN, TWO_OVER_PI, consts, opaque};
+use super::{ASIN, ATAN, Bits, COS, FAR, HALF_PI, HALF_PI_PARTS, Real, SIN, TWO_OVER_PI, consts, multiply_add};
 
 const HALF_WIDTH: u32 = WIDTH / 2;
 const LOW_HALF: Bits = Bits::MAX >> HALF_WIDTH;
@@ -31,9 +31,9 @@ impl Angle {
     #[inline(always)]
     fn near(a: Real) -> Angle {
         let k = (a * consts::FRAC_2_PI).round_ties_even();
-        let exact = opaque(a - k * HALF_PI_PARTS[0]) - k * HALF_PI_PARTS[1];
+        let exact = multiply_add(k, -HALF_PI_PARTS[1], multiply_add(k, -HALF_PI_PARTS[0], a));
         let rest = Wide::sum(exact, k * -HALF_PI_PARTS[2]);
-        let low = opaque(rest.low - k * HALF_PI_PARTS[3]);
+        let low = multiply_add(k, -HALF_PI_PARTS[3], rest.low);
         Angle { quarters: to_integer(k) as Bits, rest: Wide { high: rest.high, low } }
     }
 
@@ -63,9 +63,9 @@ impl Angle {
     fn excesses(self) -> (Real, Real) {
         let (r, low) = (self.rest.high, self.rest.low);
         let z = r * r;
-        let sine = low + z * (r * polynomial(z, SIN) - 0.5 * low);
-        let cosine = opaque(z * z * polynomial(z, COS) - r * low) - 0.5 * z;
-        (opaque(sine), opaque(cosine))
+        let sine = multiply_add(z, multiply_add(r, polynomial(z, SIN), -0.5 * low), low);
+        let cosine = multiply_add(-0.5, z, multiply_add(z * z, polynomial(z, COS), -r * low));
+        (sine, cosine)
     }
 
     /// The sine after some more quarter turns.
@@ -89,8 +89,8 @@ impl Angle {
 #[device]
 #[inline(always)]
 fn two_over_pi(start: u32) -> Bits {
-    let (word, shift) = ((start / WIDTH) as usize, start % WIDTH);
-    TWO_OVER_PI[word] << shift | TWO_OVER_PI[word + 1] >> 1 >> (WIDTH - 1 - shift)
+    let (word, shift) = (start / WIDTH, start % WIDTH);
+    TWO_OVER_PI[word as usize] << shift | TWO_OVER_PI[(word + 1) as usize] >> 1 >> (WIDTH - 1 - shift)
 }
 
 /// The high word of the product.
@@ -161,7 +161,7 @@ pub fn near_tan(x: Real) -> Real {
 #[device]
 #[inline(always)]
 fn short_of(quarters: Real, angle: Real) -> Real {
-    quarters * HALF_PI[0] + opaque(quarters * HALF_PI[1] - angle)
+    quarters * HALF_PI[0] + (quarters * HALF_PI[1] - angle)
 }
 
 /// `(asin(|x|), false)` up to a half. Beyond, where that grows steep, `(acos(|x|), true)`.
@@ -170,9 +170,9 @@ fn short_of(quarters: Real, angle: Real) -> Real {
 fn asin_or_acos(x: Real) -> (Real, bool) {
     let a = x.abs();
     let steep = a > 0.5;
-    let z = if steep { opaque(0.5 - 0.5 * a) } else { a * a };
+    let z = if steep { multiply_add(-0.5, a, 0.5) } else { a * a };
     let sine = if steep { 2.0 * z.sqrt() } else { a };
-    (opaque(sine + sine * opaque(z * polynomial(z, ASIN))), steep)
+    (multiply_add(sine, z * polynomial(z, ASIN), sine), steep)
 }
 
 #[device]
@@ -197,7 +197,7 @@ pub fn acos(x: Real) -> Real {
 #[inline(always)]
 fn first_quadrant(t: Real, steep: bool) -> Real {
     let z = t * t;
-    let angle = opaque(t + t * opaque(z * polynomial(z, ATAN)));
+    let angle = multiply_add(t, z * polynomial(z, ATAN), t);
     if steep { short_of(1.0, angle) } else { angle }
 }
 
@@ -219,6 +219,6 @@ pub fn atan2(y: Real, x: Real) -> Real {
     let ratio = scale(short / long, (short_exponent - long_exponent).max(-OUT_OF_RANGE));
     let on_axis = smaller == 0 || (larger == INFINITE && smaller < INFINITE);
     let angle = first_quadrant(if on_axis { 0.0 } else { ratio }, magnitude(y) > magnitude(x));
-    let result = flip(if x.to_bits() >= SIGN { short_of(2.0, opaque(angle)) } else { angle }, y.to_bits());
+    let result = flip(if x.to_bits() >= SIGN { short_of(2.0, angle) } else { angle }, y.to_bits());
     if larger > INFINITE { Real::NAN } else { result }
 }

@@ -4,7 +4,7 @@
 use kernmill_macros::device;
 
 use super::parts::FRACTION;
-use super::{Bits, Real, from_bits, opaque};
+use super::{Bits, Real, from_bits, multiply_add};
 
 /// The sum of two floats, of which `low` is within a few of the last places of `high`.
 #[derive(Clone, Copy)]
@@ -29,19 +29,17 @@ impl Wide {
     /// The exact sum, if `large` is a multiple of the last place of `small`, as any larger number is.
     #[inline(always)]
     pub fn sum(large: Real, small: Real) -> Wide {
-        let (large, small) = (opaque(large), opaque(small));
-        let high = opaque(large + small);
-        Wide { high, low: opaque(opaque(large - high) + small) }
+        let high = large + small;
+        Wide { high, low: (large - high) + small }
     }
 
     /// Products of halves are exact, so it makes no difference whether they are fused.
     #[inline(always)]
     pub fn product(a: Real, b: Real) -> Wide {
-        let (a, b) = (opaque(a), opaque(b));
         let ((a_high, a_low), (b_high, b_low)) = (halves(a), halves(b));
-        let high = opaque(a * b);
-        let low = opaque(opaque(a_high * b_high - high) + a_high * b_low);
-        Wide { high, low: opaque(opaque(low + a_low * b_high) + a_low * b_low) }
+        let high = a * b;
+        let low = multiply_add(a_high, b_low, multiply_add(a_high, b_high, -high));
+        Wide { high, low: multiply_add(a_low, b_low, multiply_add(a_low, b_high, low)) }
     }
 
     /// On the terms of [`Wide::sum`].
@@ -54,22 +52,23 @@ impl Wide {
     #[inline(always)]
     pub fn times(self, other: Wide) -> Wide {
         let product = Wide::product(self.high, other.high);
-        Wide { high: product.high, low: opaque(product.low + self.high * other.low + self.low * other.high) }
+        let low = multiply_add(self.high, other.low, product.low);
+        Wide { high: product.high, low: multiply_add(self.low, other.high, low) }
     }
 
     /// The remainder makes up for a device's loose division too.
     #[inline(always)]
     pub fn over(self, divisor: Wide) -> Wide {
-        let inverse = opaque(1.0 / divisor.high);
-        let high = opaque(self.high * inverse);
+        let inverse = 1.0 / divisor.high;
+        let high = self.high * inverse;
         let back = Wide::product(high, divisor.high);
-        let remainder = opaque(self.high - back.high) - back.low + self.low - high * divisor.low;
-        Wide { high, low: opaque(remainder * inverse) }
+        let remainder = multiply_add(-high, divisor.low, (self.high - back.high) - back.low + self.low);
+        Wide { high, low: remainder * inverse }
     }
 
     #[inline(always)]
     pub fn rounded(self) -> Real {
-        opaque(self.high + self.low)
+        self.high + self.low
     }
 }
 
@@ -78,5 +77,5 @@ impl Wide {
 fn halves(x: Real) -> (Real, Real) {
     const UPPER: Bits = Bits::MAX << (FRACTION / 2 + 1);
     let high = from_bits(x.to_bits() & UPPER);
-    (high, opaque(x - high))
+    (high, x - high)
 }

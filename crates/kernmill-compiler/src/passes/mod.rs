@@ -1,8 +1,13 @@
 //! Changes to the IR, and what can be learnt from it.
 
+pub mod atomic_floats;
 pub mod combine;
+pub mod contract;
 mod dead_code;
 pub mod faults;
+mod flow;
+pub mod narrow;
+pub mod pairs;
 mod promote;
 pub mod ranges;
 pub mod schedule;

@@ -290,6 +290,13 @@ fn cost(kernel: &Kernel, body: &Body) -> usize {
                 Op::Binary(BinOp::Div | BinOp::Rem, ..) | Op::Unary(UnOp::Sqrt, _) | Op::Math(..) => {
                     FORBIDDEN
                 }
+                Op::Unary(UnOp::FastMath, _) => 0,
+                // It becomes nothing once a `usize` is narrowed.
+                Op::Unary(UnOp::Convert, a)
+                    if kernel[a].ty.is_integer() && kernel[*value].ty.is_integer() =>
+                {
+                    0
+                }
                 _ => 1,
             },
             Stmt::If(_, then, otherwise) => 1 + cost(kernel, then) + cost(kernel, otherwise),

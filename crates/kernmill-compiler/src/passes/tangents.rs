@@ -199,7 +199,7 @@ impl Tangents {
                 let otherwise = b.select(level, zero, one);
                 vec![b.select(negative, minus_one, otherwise)]
             }
-            Op::Unary(UnOp::Opaque, _) => vec![one],
+            Op::Unary(UnOp::FastMath, _) => vec![one],
             Op::Unary(UnOp::Neg, _) => vec![minus_one],
             Op::Unary(UnOp::Sqrt, _) => vec![b.binary(BinOp::Div, half, result)],
             Op::Binary(BinOp::Add, ..) => vec![one, one],

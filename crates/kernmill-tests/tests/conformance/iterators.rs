@@ -3,18 +3,19 @@
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
 
-use crate::support::{fails, has, map, pairs, sentinel};
+use crate::support::{fails, map, pairs, sentinel};
 
 cases!(
     sources_give_their_items,
     counted_adaptors_compose,
     filtering_adaptors_compose,
-    nested_iterators_flatten, consumers_agree,
+    nested_iterators_flatten,
+    consumers_agree,
     an_iterator_resumes_where_it_stopped,
     closures_run_as_often_as_on_the_host,
     mutable_iterators_write,
     chains_run_over_buffers,
-    wide_ranges_count_in_64_bits if has(Feature::Int64),
+    wide_ranges_count_in_64_bits,
 );
 
 const DIGITS: [u32; 9] = [3, 1, 4, 1, 5, 9, 2, 6, 5];

@@ -182,8 +182,6 @@ async fn bad_launches_are_errors(device: Device) -> Result<()> {
     );
     fails(two_outputs(0, &mut a, &mut b).launch([usize::MAX; 2]), ErrorKind::Limit, &["beyond the limit"]);
     fails(two_outputs(0, &mut a, &mut b).launch(Grid::workgroups(1)), invalid, &["no size"]);
-    #[cfg(target_pointer_width = "64")]
-    fails(two_outputs(1 << 32, &mut a, &mut b).launch(1), invalid, &["`offset` holds 4294967296"]);
     fails(nothing(0).launch(1), invalid, &["`.on(&device)`"]);
     nothing(0).on(&device).launch(1)?;
     assert_eq!(a.read_async().await?, [0; 2]);

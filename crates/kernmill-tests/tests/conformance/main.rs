@@ -16,14 +16,17 @@ mod names;
 mod numbers;
 mod panics;
 mod patterns;
+mod plain_wgpu;
 mod profiles;
 mod raw_cuda;
 mod raw_wgsl;
 mod refusals;
+mod rounding;
 mod runner;
 mod scalars;
 mod traits;
 mod types;
+mod widths;
 mod workgroups;
 
 use support::Case;
@@ -46,12 +49,16 @@ const CASES: &[&[Case]] = &[
     raw_cuda::CASES,
     raw_wgsl::CASES,
     refusals::CASES,
+    rounding::CASES,
     scalars::CASES,
     traits::CASES,
     types::CASES,
+    widths::CASES,
     workgroups::CASES,
 ];
 
 fn main() -> std::process::ExitCode {
-    runner::run(CASES)
+    let mut trials = runner::trials(CASES);
+    trials.extend(plain_wgpu::trials(&[rounding::CASES, scalars::CASES, widths::CASES]));
+    libtest_mimic::run(&libtest_mimic::Arguments::from_args(), trials).exit_code()
 }

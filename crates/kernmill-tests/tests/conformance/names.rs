@@ -5,7 +5,7 @@ use std::thread;
 use kernmill::Result;
 use kernmill::prelude::*;
 
-use crate::support::{has, map, sentinel};
+use crate::support::{map, sentinel};
 
 cases!(
     a_macro_keeps_its_locals_apart,
@@ -13,7 +13,7 @@ cases!(
     any_identifier_will_do,
     stds_thread_module_may_be_imported,
     a_cast_gives_its_type_to_a_literal,
-    a_wide_cast_gives_its_type_to_a_literal if has(Feature::Int64),
+    a_wide_cast_gives_its_type_to_a_literal,
     a_closures_result_types_its_literals,
     case_does_not_decide_what_a_local_is,
     items_may_stand_in_a_body,

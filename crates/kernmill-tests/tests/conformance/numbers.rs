@@ -9,13 +9,13 @@ cases!(
     methods_of_8_bit_integers_agree,
     methods_of_16_bit_integers_agree,
     methods_of_32_bit_integers_agree,
-    methods_of_64_bit_integers_agree if has(Feature::Int64),
+    methods_of_64_bit_integers_agree,
     methods_of_indices_agree,
     integers_are_made_of_bytes, singles_are_classified,
-    doubles_are_classified if |device| has(Feature::F64)(device) && has(Feature::Int64)(device),
+    doubles_are_classified if has(Feature::F64),
     halves_are_classified,
     random_numbers_are_the_hosts,
-    wide_random_numbers_are_the_hosts if |device| has(Feature::F64)(device) && has(Feature::Int64)(device),
+    wide_random_numbers_are_the_hosts if has(Feature::F64),
 );
 
 /// Each method is called only where it does not overflow, so that `check` can run it.

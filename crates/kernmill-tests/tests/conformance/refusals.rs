@@ -19,7 +19,6 @@ cases!(
     unmarked_namesakes_are_refused,
     constants_that_cannot_be_read_are_refused,
     run_time_choices_of_memory_are_refused,
-    what_depends_on_the_width_of_usize_is_refused,
     nesting_beyond_wgsls_limit_is_refused,
 );
 
@@ -384,25 +383,6 @@ async fn run_time_choices_of_memory_are_refused(device: Device) -> Result<()> {
     refused!(device, "which buffer", |x| *[x].iter_mut().chain(&mut [1]).min().unwrap());
     refused!(device, "as a whole value", |x| ([1, 2][..x as usize] == [1]) as u32);
     refused!(device, "keep more in a buffer", |x| [x; 100_000][x as usize]);
-    Ok(())
-}
-
-#[kernel]
-fn store_index(index: usize, out: &mut [u32]) {
-    out[0] = (index >> 8) as u32;
-}
-
-const NOWHERE: usize = usize::MAX;
-
-async fn what_depends_on_the_width_of_usize_is_refused(device: Device) -> Result<()> {
-    refused!(device, "no fixed width", |x| (x as usize).wrapping_sub(2) as u32);
-    refused!(device, "no fixed width", |x| usize::wrapping_mul(x as usize, 3) as u32);
-    if usize::BITS > 32 {
-        refused!(device, "does not fit in 32 bits", |x| (x as usize == NOWHERE) as u32);
-        let mut out = device.zeros(1)?;
-        let result = store_index(NOWHERE, &mut out).launch(1);
-        fails(result, ErrorKind::InvalidArgument, &["`index`"]);
-    }
     Ok(())
 }
 

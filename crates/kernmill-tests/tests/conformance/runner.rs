@@ -8,11 +8,16 @@ use libtest_mimic::{Arguments, Failed, Trial};
 
 use crate::support::Case;
 
+#[allow(dead_code, reason = "a suite with trials of its own calls `trials`")]
 pub fn run(cases: &'static [&[Case]]) -> std::process::ExitCode {
     run_with(Arguments::from_args(), cases)
 }
 
 pub fn run_with(arguments: Arguments, cases: &'static [&[Case]]) -> std::process::ExitCode {
+    libtest_mimic::run(&arguments, trials(cases)).exit_code()
+}
+
+pub fn trials(cases: &'static [&[Case]]) -> Vec<Trial> {
     let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();
     let mut devices = Device::all();
     devices.extend(Device::open("check"));
@@ -38,7 +43,7 @@ pub fn run_with(arguments: Arguments, cases: &'static [&[Case]]) -> std::process
                 .with_ignored_flag(optional),
         );
     }
-    libtest_mimic::run(&arguments, trials).exit_code()
+    trials
 }
 
 /// Each case gets the device afresh, so that it sees no other's faults or memory.

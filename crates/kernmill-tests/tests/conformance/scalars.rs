@@ -9,7 +9,7 @@ use crate::support::{compare, has, map, pairs, unchecked};
 
 cases!(
     narrow_integers_wrap_and_shift_as_in_a_release_build if unchecked,
-    wide_integers_wrap_and_shift_as_in_a_release_build if |device| unchecked(device) && has(Feature::Int64)(device),
+    wide_integers_wrap_and_shift_as_in_a_release_build if unchecked,
     division_truncates,
     doubles_round_as_on_the_host if has(Feature::F64),
     floats_saturate_when_cast,
@@ -21,7 +21,7 @@ cases!(
     exact_float_methods_agree_with_the_host,
     halves_compute_and_round_as_in_the_half_crate,
     booleans_combine_and_compare,
-    byte_swaps_and_carries_survive_a_drivers_idioms if has(Feature::Int64),
+    byte_swaps_and_carries_survive_a_drivers_idioms,
 );
 
 /// The plain operators, against `Wrapping` and the `wrapping_` methods on the host.

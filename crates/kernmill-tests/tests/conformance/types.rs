@@ -13,7 +13,7 @@ cases!(
     structs_are_built_updated_and_compared,
     complex_numbers_agree_with_num_complex,
     padded_structs_keep_the_hosts_layout,
-    wide_structs_keep_the_hosts_layout if |device| has(Feature::F64)(device) && has(Feature::Int64)(device),
+    wide_structs_keep_the_hosts_layout if has(Feature::F64),
     tuples_and_options_are_arguments,
     constants_and_statics_are_tables,
     sixteen_byte_elements_move_whole_at_any_alignment,

@@ -12,18 +12,24 @@ use kernmill_compiler::pipeline::Target;
 pub enum Feature {
     /// Arithmetic on `f64`.
     F64,
-    /// Arithmetic on `u64` and `i64`.
+    /// Instructions for `u64` and `i64`. Without them those types still work, but each operation takes several.
     Int64,
     /// `Atomic<u64>` and `Atomic<i64>`.
     Atomic64,
     /// The functions of [`subgroup`](crate::subgroup).
     Subgroups,
-    /// A 64-bit `usize`, for buffers and grids that need one.
+    /// Buffers and grids too large for 32-bit indices.
     WideIndices,
     /// A thread may wait in a loop for an atomic that an earlier workgroup will write.
     ForwardProgress,
     /// [Fragments](crate::fragment) of `f16` run on matrix units, and not as plain code.
     MatrixUnits,
+    /// Arithmetic keeps subnormal floats. Without this, it may take them for zero.
+    Subnormals,
+    /// `/` and `sqrt` round correctly. Without this, they may be off in the last two or three bits.
+    ExactDivision,
+    /// `mul_add` rounds once. Without this, it may round the product too.
+    FusedMulAdd,
 }
 
 impl Feature {
@@ -36,6 +42,9 @@ impl Feature {
         Self::WideIndices,
         Self::ForwardProgress,
         Self::MatrixUnits,
+        Self::Subnormals,
+        Self::ExactDivision,
+        Self::FusedMulAdd,
     ];
 }
 
@@ -49,6 +58,9 @@ impl fmt::Display for Feature {
             Self::WideIndices => "wide-indices",
             Self::ForwardProgress => "forward-progress",
             Self::MatrixUnits => "matrix-units",
+            Self::Subnormals => "subnormals",
+            Self::ExactDivision => "exact-division",
+            Self::FusedMulAdd => "fused-mul-add",
         })
     }
 }

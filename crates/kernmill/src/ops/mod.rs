@@ -21,6 +21,8 @@ mod rules;
 pub(crate) mod scan;
 pub(crate) mod sort;
 #[cfg(all(test, feature = "cpu"))]
+mod stand_in;
+#[cfg(all(test, feature = "cpu"))]
 mod tests;
 
 pub use bins::{Side, bincount, histogram, searchsorted};

@@ -1,6 +1,7 @@
 //! What the operations need of generic numbers, beyond `Number`.
 
 use kernmill_compiler::lang::number;
+pub use kernmill_compiler::lang::number::multiply_add;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
 use crate::{Element, Number, device};

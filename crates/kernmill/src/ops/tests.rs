@@ -1,7 +1,7 @@
 //! The ways that no device here takes by itself: those of the poorest adapter, under the checker, and a GPU's own
 //! on the CPU.
 
-use super::{Fft, Order, Scan, Sort};
+use super::{Fft, Gemm, Matrix, Order, Precision, Scan, Sort, stand_in};
 use crate::backend;
 use crate::backend::info::{Info, Limits};
 use crate::prelude::*;
@@ -65,4 +65,44 @@ fn a_transform_fits_the_least_shared_memory() {
             out.read().unwrap().iter().zip(&x).map(|(own, known)| (own - known).norm_sqr()).sum();
         assert!(error < 1e-12 * x.iter().map(Complex::norm_sqr).sum::<f32>(), "{len}");
     }
+}
+
+fn multiply<T: Number>(device: &Device, [m, k, n]: [usize; 3], precision: Precision) -> crate::Result<()> {
+    let (a, b, mut c) = (device.zeros::<T>(m * k)?, device.zeros(k * n)?, device.zeros(m * n)?);
+    let gemm = Gemm::new(Matrix::new(&a, [m, k]), Matrix::new(&b, [k, n])).precision(precision);
+    gemm.launch(Matrix::new_mut(&mut c, [m, n]))
+}
+
+/// Results would not show it if the library's `usize`s were no longer narrowed, but its speed would.
+#[test]
+fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()> {
+    let (device, log) = stand_in::gpu(90, 1 << 40);
+    for shape in [[4096; 3], [256, 784, 512], [1, 16384, 16384]] {
+        multiply::<f32>(&device, shape, Precision::Full)?;
+        multiply::<f32>(&device, shape, Precision::Fma)?;
+    }
+    multiply::<bf16>(&device, [4097; 3], Precision::Full)?;
+    multiply::<f64>(&device, [4096; 3], Precision::Full)?;
+    Scan::sum().launch_in_place(&mut device.zeros::<f32>(1 << 28)?)?;
+    let (keys, mut sorted) = (device.zeros::<f32>(1 << 26)?, device.zeros(1 << 26)?);
+    Sort::new(Order::Ascending).with_indices(&keys, &mut sorted, &mut device.zeros(1 << 26)?)?;
+    for len in [1000, 4096, 1 << 20] {
+        let points = (1 << 27) / len * len;
+        Fft::new([len]).forward(&device.zeros::<Complex<f32>>(points)?, &mut device.zeros(points)?)?;
+    }
+    let mut wide = vec![];
+    for text in log.lock().unwrap().iter() {
+        let is_wide = |line: &&str| {
+            ["setp.lt", "div", "rem", "min", "max", "mul.lo"]
+                .iter()
+                .any(|op| line.contains(&format!("{op}.u64")))
+        };
+        // A scan's tiles wait for one another's totals in words of 64 bits.
+        let lines = Vec::from_iter(text.lines().filter(is_wide).filter(|line| !line.contains("0x100000000")));
+        if !lines.is_empty() {
+            wide.push((text.lines().find(|line| line.contains(".entry")).map(String::from), lines.len()));
+        }
+    }
+    assert_eq!(wide, []);
+    Ok(())
 }

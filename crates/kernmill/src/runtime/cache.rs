@@ -89,7 +89,7 @@ impl Cached {
         compilations: &mut u64,
     ) -> Result<&Compiled> {
         let mut key = (SmallVec::from_slice(&words[..header::GROUP_COUNT]), layout);
-        key.0.extend(self.prepared.relevant.iter().map(|&word| words[word]));
+        key.0.extend(self.prepared.relevance.words.iter().map(|&word| words[word]));
         if let Some(&number) = self.chosen.get(&key) {
             return Ok(&self.variants[number]);
         }
@@ -98,7 +98,9 @@ impl Cached {
         let proved = |proofs: &Proofs| proofs.settled.iter().flatten().count();
         let kin = || {
             self.variants.iter().enumerate().filter(|(_, known)| {
-                known.variant.layout == layout && known.variant.proofs.reserved == variant.proofs.reserved
+                let Proofs { reserved, widths, .. } = &known.variant.proofs;
+                known.variant.layout == layout
+                    && (reserved, widths) == (&variant.proofs.reserved, &variant.proofs.widths)
             })
         };
         let fits = |known: &Proofs| {
@@ -138,7 +140,8 @@ fn compile(
     backend: &mut dyn Backend,
 ) -> Result<Compiled> {
     let _span = tracing::debug_span!("compile", kernel = prepared.kernel.name).entered();
-    let program = prepared.program(&variant, info.target).map_err(refused)?;
+    let has_int64 = info.features.contains(&Feature::Int64);
+    let program = prepared.program(&variant, info.target, has_int64).map_err(refused)?;
     check_limits(&program.kernel, info)?;
     check_features(&program.kernel, info)?;
     super::source::dump(prepared, &variant);
@@ -226,7 +229,6 @@ fn check_features(kernel: &Kernel, info: &Info) -> Result<()> {
         let has = |feature, what: &str| (info.features.contains(&feature), what.to_string());
         let (present, what) = match need {
             Need::F64 => has(Feature::F64, "`f64`"),
-            Need::Int64(ty) => has(Feature::Int64, if ty.is_signed() { "`i64`" } else { "`u64`" }),
             Need::Atomic64 => has(Feature::Atomic64, "a 64-bit atomic"),
             Need::Subgroups => has(Feature::Subgroups, "a subgroup operation"),
             Need::Cooperative => has(Feature::MatrixUnits, "a cooperative matrix"),
@@ -268,17 +270,11 @@ mod tests {
     #[test]
     fn a_missing_feature_names_the_type_the_line_and_the_device() {
         let device = without_features();
-        let (mut floats, mut integers) = (device.upload(&[3.0f64]).unwrap(), device.upload(&[3i64]).unwrap());
-        for (result, name) in
-            [(square(&mut floats).launch(1), "`f64`"), (square(&mut integers).launch(1), "`i64`")]
-        {
-            let error = result.unwrap_err();
-            assert_eq!(error.kind(), ErrorKind::Unsupported);
-            assert!(
-                [name, "cache.rs:", device.description()].iter().all(|part| error.to_string().contains(part)),
-                "{error}"
-            );
-        }
+        let mut floats = device.upload(&[3.0f64]).unwrap();
+        let error = square(&mut floats).launch(1).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+        let parts = ["`f64`", "cache.rs:", device.description()];
+        assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
         assert_eq!(floats.read().unwrap(), [3.0]);
     }
 

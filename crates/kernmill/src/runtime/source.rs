@@ -26,7 +26,7 @@ pub enum Target {
 
 fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String> {
     let own = if target == Target::Ptx { pipeline::Target::Ptx } else { pipeline::Target::Wgsl };
-    let program = prepared.program(variant, own).map_err(refused)?;
+    let program = prepared.program(variant, own, target == Target::Ptx).map_err(refused)?;
     let is_foreign = |(need, _): &(Need, _)| match need {
         Need::Ptx(_) => target != Target::Ptx,
         Need::Cooperative => target != Target::Wgsl,
@@ -41,7 +41,7 @@ fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String
     Ok(if target == Target::Ptx {
         ptx::emit(&program.kernel)
     } else {
-        wgsl::emit(&program, true, false).source
+        wgsl::emit(&program, wgsl::Dialect::PORTABLE).source
     })
 }
 
@@ -66,8 +66,7 @@ pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target)
     if prepared.axes > size.rank {
         prepared = prepare(prepared.axes)?;
     }
-    let mut proofs = prepared.prove(&arguments.words, 0);
-    proofs.settled.clear();
+    let proofs = prepared.prove_in_general(&arguments.words);
     let layout =
         Layout { workgroup, flat: prepared.shape.rank == 1, folded: false, aligned: false, large: false };
     text(&prepared, &Variant { proofs, layout }, target)

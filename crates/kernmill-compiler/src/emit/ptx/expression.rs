@@ -32,18 +32,9 @@ impl Writer<'_> {
             }
         };
         let x: Vec<_> = operands.iter().map(name).collect();
-        if let Some(product) = self.product_in(value) {
-            let factors: Vec<_> = self.kernel[product].op.operands().iter().map(name).collect();
-            return format!(
-                "fma.rn.{} {d}, {}, {};",
-                typed(to),
-                factors.join(", "),
-                x[usize::from(operands[0] == product)]
-            );
-        }
         let (ty, bits) = (typed(from), untyped(from));
         // With no rounding named, the driver may fuse a product into a sum.
-        let rounding = if self.unfused[value.index()] { ".rn" } else { "" };
+        let rounding = if to.is_float() { ".rn" } else { "" };
         let instruction = match op {
             Op::Unary(op, _) => match op {
                 UnOp::Not => format!("not.{bits}"),
@@ -58,7 +49,7 @@ impl Writer<'_> {
                 UnOp::CountOnes => "popc.b32".into(),
                 UnOp::LeadingZeros => "clz.b32".into(),
                 UnOp::ReverseBits => "brev.b32".into(),
-                UnOp::Bitcast | UnOp::Opaque => format!("mov.{bits}"),
+                UnOp::Bitcast | UnOp::FastMath => format!("mov.{bits}"),
                 UnOp::Convert if to.is_float() && from != Ty::F32 => format!("cvt.rn.{}.{ty}", typed(to)),
                 UnOp::Convert if from.is_float() && !to.is_float() => format!("cvt.rzi.{}.{ty}", typed(to)),
                 UnOp::Convert => format!("cvt.{}.{ty}", typed(to)),

@@ -31,13 +31,6 @@ pub fn entry_name(kernel: &Kernel) -> String {
 }
 
 pub fn emit(kernel: &Kernel) -> String {
-    let mut unfused = vec![false; kernel.values.len()];
-    for def in &kernel.values {
-        if let Op::Unary(UnOp::Opaque, value) = def.op {
-            let inner = if let Op::Unary(UnOp::Neg, inner) = kernel[value].op { inner } else { value };
-            unfused[inner.index()] = true;
-        }
-    }
     let (mut uses, mut in_register) = (vec![0; kernel.values.len()], vec![false; kernel.values.len()]);
     walk(&kernel.body, &mut |stmt| {
         let takes_constants = matches!(stmt, Stmt::Let(value) if matches!(kernel[*value].op, Op::Binary(..) | Op::Select(..) | Op::Fma(..)));
@@ -52,24 +45,14 @@ pub fn emit(kernel: &Kernel) -> String {
     let mut writer = Writer {
         kernel,
         homes,
-        unfused,
         uses,
         in_register,
-        fused: vec![],
         text: String::new(),
         depth: 0,
         branches: 0,
         files: vec![],
         line: (0, 0),
     };
-    let mut fused = vec![false; kernel.values.len()];
-    walk(&kernel.body, &mut |stmt| {
-        stmt.results()
-            .iter()
-            .filter_map(|&value| writer.product_in(value))
-            .for_each(|product| fused[product.index()] = true);
-    });
-    writer.fused = fused;
     writer.module();
     writer.text
 }
@@ -77,12 +60,8 @@ pub fn emit(kernel: &Kernel) -> String {
 struct Writer<'a> {
     kernel: &'a Kernel,
     homes: Homes,
-    /// The operations that must round by themselves.
-    unfused: Vec<bool>,
     uses: Vec<u32>,
     in_register: Vec<bool>,
-    /// The products that are computed by the sum that uses them.
-    fused: Vec<bool>,
     text: String,
     depth: usize,
     branches: usize,
@@ -115,7 +94,7 @@ fn register(ty: Ty, number: usize) -> String {
 impl Writer<'_> {
     fn value(&self, value: Value) -> String {
         match self.kernel[value] {
-            Def { op: Op::Unary(UnOp::Bitcast | UnOp::Opaque, same), .. } => self.value(same),
+            Def { op: Op::Unary(UnOp::Bitcast | UnOp::FastMath, same), .. } => self.value(same),
             Def { ty, .. } => register(ty, value.index()),
         }
     }
@@ -130,17 +109,6 @@ impl Writer<'_> {
             }
             _ => self.value(value),
         }
-    }
-
-    /// The product that `value` adds to something, if nothing else uses it and it may be fused.
-    fn product_in(&self, value: Value) -> Option<Value> {
-        let Def { op: Op::Binary(BinOp::Add, a, b), ty: Ty::F32 | Ty::F64, .. } = self.kernel[value] else {
-            return None;
-        };
-        let fuses = |term: &Value| {
-            matches!(self.kernel[*term].op, Op::Binary(BinOp::Mul, ..)) && self.uses[term.index()] == 1
-        };
-        [a, b].into_iter().find(fuses)
     }
 
     fn var(&self, var: Var) -> (String, &'static str) {
@@ -247,8 +215,7 @@ impl Writer<'_> {
         }
         match stmt {
             Stmt::Let(value)
-                if self.fused[value.index()]
-                    || matches!(self.kernel[*value].op, Op::Unary(UnOp::Bitcast | UnOp::Opaque, _)) => {}
+                if matches!(self.kernel[*value].op, Op::Unary(UnOp::Bitcast | UnOp::FastMath, _)) => {}
             Stmt::Let(value) => {
                 let text = self.operation(*value);
                 put!(self, "{text}");

@@ -1,6 +1,7 @@
 //! Values and the operations on them.
 
 use super::Writer;
+use super::fences::is_arithmetic;
 use crate::ir::*;
 
 /// The functions of `math` that WGSL has, on their terms.
@@ -58,6 +59,12 @@ pub fn word(word: u32) -> String {
 
 pub fn bitcast(to: Ty, from: Ty, value: &str) -> String {
     if to == from { value.into() } else { format!("bitcast<{}>({value})", type_name(to)) }
+}
+
+/// `value` itself, in a form that no compiler can see through.
+pub fn opaque(ty: Ty, value: &str) -> String {
+    let bits = ty.unsigned();
+    bitcast(ty, bits, &format!("{} ^ {}(zero)", bitcast(bits, ty, value), type_name(bits)))
 }
 
 /// A 64-bit value from its two words.
@@ -124,7 +131,10 @@ impl Writer<'_> {
                 if self.kernel[a].ty.bits() == 64 && self.kernel[a].ty.is_integer() =>
             {
                 let from = self.kernel[a].ty;
-                format!("({}) < {}", self.unary(UnOp::Opaque, from, from, &x[0]), x[1])
+                format!("({}) < {}", opaque(from, &x[0]), x[1])
+            }
+            Op::Binary(op, a, b) if self.kernel[a].ty.is_float() && !self.dialect.has_strict_floats => {
+                self.respecting_nan(self.kernel[value], op, [a, b])
             }
             Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),
             Op::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
@@ -134,10 +144,7 @@ impl Writer<'_> {
                 if let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>
             {
                 let constant = self.kernel.constant(a).is_some();
-                format!(
-                    "{function}({})",
-                    if constant { self.unary(UnOp::Opaque, ty, ty, &x[0]) } else { x[0].clone() }
-                )
+                format!("{function}({})", if constant { opaque(ty, &x[0]) } else { x[0].clone() })
             }
             _ => unreachable!("{op:?} is not an expression"),
         }
@@ -159,14 +166,7 @@ impl Writer<'_> {
             UnOp::ReverseBits => "reverseBits",
             UnOp::IsNan => return self.is_nan(a),
             UnOp::Bitcast => return bitcast(to, from, a),
-            UnOp::Opaque => {
-                let bits = from.unsigned();
-                return bitcast(
-                    from,
-                    bits,
-                    &format!("{} ^ {}(zero)", bitcast(bits, from, a), type_name(bits)),
-                );
-            }
+            UnOp::FastMath => return a.into(),
             // Change the width and the sign in separate steps, on which all back ends agree.
             UnOp::Convert if from.is_integer() && to.is_integer() => {
                 let resized = [[Ty::U32, Ty::I32], [Ty::U64, Ty::I64]][usize::from(to.bits() == 64)]
@@ -174,7 +174,7 @@ impl Writer<'_> {
                 return bitcast(to, resized, &format!("{}({a})", type_name(resized)));
             }
             // Chromium's software adapter rounds twice from 2^31 on. Halving keeps the last bit, to break a tie.
-            UnOp::Convert if (from, to) == (Ty::U32, Ty::F32) && self.for_browser => {
+            UnOp::Convert if (from, to) == (Ty::U32, Ty::F32) && self.dialect.for_browser => {
                 return format!("select(f32({a}), 2.0 * f32(({a} >> 1u) | ({a} & 1u)), {a} >= 0x80000000u)");
             }
             UnOp::Convert => type_name(to),
@@ -204,7 +204,7 @@ impl Writer<'_> {
             BinOp::Eq => "==",
             BinOp::Lt => "<",
             BinOp::Le => "<=",
-            BinOp::MulHigh if ty == Ty::U32 && self.has_int64 => {
+            BinOp::MulHigh if ty == Ty::U32 && self.dialect.has_int64 => {
                 return format!("u32((u64({a}) * u64({b})) >> 32u)");
             }
             BinOp::MulHigh => {
@@ -217,12 +217,39 @@ impl Writer<'_> {
         format!("{a} {symbol} {b}")
     }
 
+    /// For a driver that may assume that no float is NaN, infinite or a negative zero.
+    fn respecting_nan(&mut self, def: Def, op: BinOp, [a, b]: [Value; 2]) -> String {
+        let ty = self.kernel[a].ty;
+        let mut x = [a, b].map(|operand| self.value(operand));
+        if is_arithmetic(def) {
+            // It would take `x * 0.0` and `x - x` for zero, and `x + 0.0` for `x`.
+            if let Some(k) = [a, b].iter().position(|&operand| self.kernel.constant(operand) == Some(0)) {
+                x[k] = format!("bitcast<{}>({}(zero))", type_name(ty), type_name(ty.unsigned()));
+            } else if a == b && matches!(op, BinOp::Sub | BinOp::Div) {
+                x[1] = opaque(ty, &x[1]);
+            }
+            return self.binary(op, ty, &x[0], &x[1]);
+        }
+        // It would take `!(a < b)` for `a >= b`.
+        let mut text = format!("({})", self.binary(op, ty, &x[0], &x[1]));
+        for (operand, name) in [a, b].into_iter().zip(x) {
+            if self.may_be_nan(operand) {
+                text += &format!(" & !{}", self.is_nan(&name));
+            }
+        }
+        text
+    }
+
+    /// Beside being needless, the test of a constant `f64` is more than naga can evaluate.
+    fn may_be_nan(&self, value: Value) -> bool {
+        self.kernel.constant(value).is_none_or(|bits| float(self.kernel[value].ty, bits).is_nan())
+    }
+
     /// `min` or `max` of floats, which passes over a NaN.
     fn extreme(&mut self, op: BinOp, ty: Ty, a: Value, b: Value) -> String {
         let mut text = self.binary(op, ty, &self.value(a), &self.value(b));
         for (tested, other) in [(b, a), (a, b)] {
-            // Beside being needless, the test of a constant `f64` is more than naga can evaluate.
-            if self.kernel.constant(tested).is_none_or(|bits| float(ty, bits).is_nan()) {
+            if self.may_be_nan(tested) {
                 let is_nan = self.is_nan(&self.value(tested));
                 text = format!("select({text}, {}, {is_nan})", self.value(other));
             }

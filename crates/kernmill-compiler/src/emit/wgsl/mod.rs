@@ -5,6 +5,7 @@
 
 mod cooperative;
 mod expression;
+mod fences;
 mod memory;
 mod trust;
 
@@ -21,6 +22,8 @@ use crate::lang::arguments::header;
 use crate::pipeline::Program;
 use crate::sorting::sort;
 
+pub const ENTRY_POINT: &str = "main";
+
 pub struct Shader {
     pub source: String,
     /// Buffers, and perhaps the page.
@@ -31,8 +34,22 @@ pub struct Shader {
     pub indices_hold: bool,
 }
 
-/// Browsers require `enable subgroups;`, and naga rejects it.
-pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
+/// Who will compile the shader.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    /// Browsers require `enable subgroups;`, and naga rejects it.
+    pub for_browser: bool,
+    pub has_int64: bool,
+    /// The driver will be told by other means to round each operation, and to respect NaN and the sign of zero.
+    pub has_strict_floats: bool,
+}
+
+impl Dialect {
+    /// What every browser takes.
+    pub const PORTABLE: Self = Self { for_browser: true, has_int64: false, has_strict_floats: false };
+}
+
+pub fn emit(program: &Program, dialect: Dialect) -> Shader {
     let kernel = &program.kernel;
     let mut writer = Writer {
         kernel,
@@ -44,8 +61,12 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
         roles: roles(kernel).unwrap_or_default(),
         revisits_a_buffer: trust::revisits_a_buffer(kernel),
         orders_buffers: false,
-        for_browser,
-        has_int64,
+        dialect,
+        fenced: if dialect.has_strict_floats {
+            fences::between_conversions(kernel)
+        } else {
+            fences::find(kernel)
+        },
         helpers: vec![],
         open: vec![],
         text: String::new(),
@@ -59,22 +80,6 @@ pub fn emit(program: &Program, for_browser: bool, has_int64: bool) -> Shader {
     Shader { source: writer.text + &helpers, bindings, loops_end, indices_hold: trust::indices_hold(kernel) }
 }
 
-/// WGSL has no atomic floats.
-pub struct AddFloatsInLoops;
-
-impl Pass for AddFloatsInLoops {
-    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
-        match stmt {
-            Stmt::Atomic(previous, AtomicOp::Add, access, operand) if r.old[*operand].ty.is_float() => {
-                let (access, operand) = (self.access(r, access), self.value(r, *operand));
-                let found = r.b.atomic_update(Ty::F32, access, |b, current| b.add(current, operand));
-                r.define(*previous, found);
-            }
-            _ => self.copy(r, stmt),
-        }
-    }
-}
-
 struct Writer<'a> {
     kernel: &'a Kernel,
     memories: FxHashMap<MemoryId, Declared>,
@@ -82,8 +87,8 @@ struct Writer<'a> {
     revisits_a_buffer: bool,
     /// Barriers from here on must order buffers too, which costs a second one.
     orders_buffers: bool,
-    for_browser: bool,
-    has_int64: bool,
+    dialect: Dialect,
+    fenced: Vec<bool>,
     helpers: Vec<&'static str>,
     /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
     open: Vec<(Label, Vec<Label>)>,
@@ -99,7 +104,7 @@ impl Writer<'_> {
         if has(Need::F64) {
             put!(self, "enable wgpu_f64;");
         }
-        if has(Need::Subgroups) && self.for_browser {
+        if has(Need::Subgroups) && self.dialect.for_browser {
             put!(self, "enable subgroups;");
         }
         if has(Need::Cooperative) {
@@ -122,7 +127,11 @@ impl Writer<'_> {
         if has(Need::Subgroups) {
             inputs += ", @builtin(subgroup_size) lanes: u32, @builtin(subgroup_invocation_id) lane: u32";
         }
-        put!(self, "\n@compute @workgroup_size({})\nfn main({inputs}) {{", kernel.workgroup_threads());
+        put!(
+            self,
+            "\n@compute @workgroup_size({})\nfn {ENTRY_POINT}({inputs}) {{",
+            kernel.workgroup_threads()
+        );
         self.depth = 1;
         put!(self, "let zero = {};", expression::word(header::ZERO as u32));
         self.declare_inside();
@@ -160,7 +169,10 @@ impl Writer<'_> {
                 put!(self, "x{} = {};", var.0, self.matrix(*value, &ty));
             }
             Stmt::Let(value) => {
-                let text = self.operation(*value);
+                let mut text = self.operation(*value);
+                if self.fenced[value.index()] {
+                    text = expression::opaque(self.kernel[*value].ty, &text);
+                }
                 put!(self, "let v{} = {text};", value.0);
             }
             Stmt::Get(value, var) => put!(self, "let v{} = x{};", value.0, var.0),

@@ -112,7 +112,7 @@ fn load_pieces<T: Factor>(panel: &Panel<T>, corner: usize, left: bool, by_rows: 
         let (row, column, mut piece) = if by_rows { (k % 2, k / 2, 0) } else { (k / 2, k % 2, 0) };
         if row < count && column < count {
             let at = 2 * (corner + row * side * panel.stride) + column * side / 2;
-            let operands = (&mut piece, order, side, role, &*panel.fours, at, 2 * panel.stride);
+            let operands = (&mut piece, order, side, role, &*panel.fours, at as u32, 2 * panel.stride as u32);
             cooperative(role, "coopLoad$1<coop_mat$2x$2<f16, $3>>(&$4[$5], u32($6))", operands);
         }
         piece

@@ -3,7 +3,7 @@
 use kernmill_macros::device;
 
 use super::{Factor, Left, Panel, Right, cooperative, pieces, seat, to_tf32, together, units};
-use crate::lang::number::Arithmetic;
+use crate::lang::number::{Arithmetic, multiply_add};
 use crate::lang::ptx;
 
 /// A sum of products of fragments of `T`, held in [`Factor::Sum`].
@@ -106,7 +106,7 @@ impl<T: Factor> Sums<T> {
             cooperative(
                 "",
                 "coopStoreT($0, &$1[$2], u32($3))",
-                (self.pieces[k], &*panel.fours, at, 4 * stride),
+                (self.pieces[k], &*panel.fours, at as u32, 4 * stride as u32),
             );
         }
         #[unroll]
@@ -122,8 +122,8 @@ impl<T: Factor> Sums<T> {
         #[unroll]
         for step in 0..128 {
             let (j, i, half, k) = (step % 2, step / 2 % 2, step / 4 % 2, step / 8);
-            self.own[half][2 * i + j] +=
-                rows[i][k].cast::<T::Sum>() * columns[2 * half + j][k].cast::<T::Sum>();
+            let sum = &mut self.own[half][2 * i + j];
+            *sum = multiply_add(rows[i][k].cast(), columns[2 * half + j][k].cast(), *sum);
         }
     }
 

@@ -5,7 +5,7 @@
 //! sees an element that is not in the array.
 
 use kernmill_compiler::ir::{BinOp, Builder, Builtin, Position, Value};
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
 use kernmill_compiler::sorting::sort_by_key;
 
@@ -231,11 +231,8 @@ impl Writer<'_> {
                     let [_, quad, rest] = index(stage, pattern);
                     // There is one key, and taking it from one lane lets four neighbours share their work.
                     let key = key.iter().map(|&slot| operand(slot.into(), 0));
-                    stage.call(
-                        function,
-                        key.chain([quad, rest].map(|part| stage.item(Scalar::Usize, part))),
-                        None,
-                    )?
+                    let place = [quad, rest].map(|part| stage.usize(part));
+                    stage.call(function, key.chain(place), None)?
                 }
                 Action::Map(function, ..) | Action::Reduce(function, _) => stage.call(
                     function,

@@ -190,7 +190,7 @@ impl Operands {
                 (Ty::I32, _) => self.one(|a: i32| a as i64),
                 _ => self.one(|a: u64| a as u32),
             },
-            UnOp::Bitcast | UnOp::Opaque => self.copy(to),
+            UnOp::Bitcast | UnOp::FastMath => self.copy(to),
         }
     }
 

@@ -24,6 +24,8 @@ const OPTIONAL: [(Feature, Features); 4] = [
 /// What timers and users' own WGSL may need.
 const FOR_OTHERS: Features =
     Features::TIMESTAMP_QUERY.union(Features::SHADER_F16).union(Features::SHADER_FLOAT32_ATOMIC);
+/// It lets a Vulkan device take our own SPIR-V.
+const FOR_STRICT_FLOATS: Features = Features::PASSTHROUGH_SHADERS;
 
 pub async fn count(with_emulated: bool) -> usize {
     adapters()
@@ -104,7 +106,7 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
     let (mut wanted, units) = (
-        OPTIONAL.into_iter().fold(FOR_OTHERS, |all, (_, flags)| all | flags),
+        OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_STRICT_FLOATS, |all, (_, flags)| all | flags),
         Units { mma: 0, cooperative: cooperative_side(adapter) },
     );
     wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, units.cooperative > 0);
@@ -146,6 +148,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
         features: present
             .map(|(feature, _)| feature)
             .chain((units.cooperative > 0).then_some(Feature::MatrixUnits))
+            .chain(super::pipeline::keeps_subnormals(device).then_some(Feature::Subnormals))
             .collect(),
         limits: Limits {
             // A range's offset is 32 bits.

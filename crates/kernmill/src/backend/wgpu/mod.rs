@@ -12,6 +12,8 @@ pub mod raw;
 #[cfg(feature = "wgpu-31")]
 mod sharing;
 mod shuttle;
+#[cfg(any(windows, target_os = "linux"))]
+mod spirv;
 mod timer;
 
 use std::pin::pin;

@@ -41,22 +41,22 @@ const CIRCLES: [[[f64; 2]; RADIX]; RADIX + 1] = {
     circles
 };
 
-#[device]
+#[device(fast_math)]
 pub fn times<T: Float>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex { re: a.re * b.re - a.im * b.im, im: a.re * b.im + a.im * b.re }
 }
 
-#[device]
+#[device(fast_math)]
 pub fn plus<T: Float>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex { re: a.re + b.re, im: a.im + b.im }
 }
 
-#[device]
+#[device(fast_math)]
 pub fn minus<T: Float>(a: Complex<T>, b: Complex<T>) -> Complex<T> {
     Complex { re: a.re - b.re, im: a.im - b.im }
 }
 
-#[device]
+#[device(fast_math)]
 pub fn scaled<T: Float>(x: Complex<T>, re: T, im: T) -> Complex<T> {
     Complex { re: x.re * re, im: x.im * im }
 }
@@ -77,7 +77,7 @@ pub fn circle<T: Float>(n: usize) -> Circle<T> {
 
 /// As [`root`], in a kernel, for `k` up to `n`. The angle is reduced in integers, so a long circle is as accurate as
 /// a short one, and no table of its size is needed.
-#[device]
+#[device(fast_math)]
 pub fn turn<T: Float>(k: u32, (n, step): Circle<T>) -> Complex<T> {
     let quarter = (k as f32 * (4.0 / n as f32) + 0.5) as u32;
     let angle = k.wrapping_mul(4).wrapping_sub(quarter.wrapping_mul(n)).cast_signed().cast::<T>() * step;

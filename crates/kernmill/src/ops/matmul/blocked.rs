@@ -5,6 +5,7 @@ use super::input::{Fetch, Inner, Side, describe, fetch, locate};
 use super::job::Job;
 use super::output::{Form, Output, Place, Sink, corrected};
 use super::pack::suits_splitting;
+use crate::ops::numbers::multiply_add;
 use crate::{Grid, Number, Result, Slice, device, kernel, workgroup};
 
 /// A shorter part of the inner axis rounds too little to be worth compensating, which takes a sixth longer.
@@ -79,7 +80,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
             for i in 0..N {
                 #[unroll]
                 for j in 0..N {
-                    own[i][j] += down[i] * across[j];
+                    own[i][j] = multiply_add(down[i], across[j], own[i][j]);
                 }
             }
         }

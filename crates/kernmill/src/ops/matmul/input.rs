@@ -50,7 +50,7 @@ pub fn describe<T: Number>(inputs: [Input<T>; 2]) -> ([Side; 2], [Fetch; 2]) {
 #[device]
 pub fn locate(z: usize, [len, part, batches]: Inner) -> (usize, usize, usize) {
     let start = z / batches.max(1) * part;
-    (z % batches.max(1), start, len.min(start + part))
+    (z % batches.max(1), start, len.min(start + part).max(start))
 }
 
 /// Four elements from `(outer, inner)` on. Beyond `end` they are zero. Beyond the outer length they are any, since

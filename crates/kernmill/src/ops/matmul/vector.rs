@@ -3,6 +3,7 @@
 use super::input::{Fetch, Inner, Side, fetch, locate};
 use super::job::Job;
 use super::output::{Form, Output, Place, Sink};
+use crate::ops::numbers::multiply_add;
 use crate::{Grid, Number, Result, kernel, workgroup};
 
 /// The columns that a workgroup makes. Its neighbouring threads read neighbouring elements.
@@ -40,7 +41,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
         #[unroll]
         for step in 0..16 {
             let (i, j) = (step / 4, step % 4);
-            sums[j] += row[i] * if inward { block[j][i] } else { block[i][j] };
+            sums[j] = multiply_add(row[i], if inward { block[j][i] } else { block[i][j] }, sums[j]);
         }
     }
     pooled[t] = sums;

@@ -5,7 +5,7 @@ pub mod for_macros;
 use std::sync::Arc;
 
 use kernmill_compiler::ir::{self, Stmt};
-use kernmill_compiler::lang::arguments::{Arguments, double_word, header, set_double_word};
+use kernmill_compiler::lang::arguments::{Arguments, header, set_double_word};
 use kernmill_compiler::lang::data::Words;
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
@@ -205,20 +205,6 @@ impl<'a> Call<'a> {
             return Err(Error::invalid(format!(
                 "it uses its workgroup, so it runs whole ones: launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`\n  --> {position}"
             )));
-        }
-        for argument in &prepared.narrowed {
-            let bits = double_word(&self.arguments.words, argument.word);
-            if if argument.signed {
-                i32::try_from(bits as i64).is_err()
-            } else {
-                u32::try_from(bits).is_err()
-            } {
-                let (name, value) =
-                    (argument.name, if argument.signed { i128::from(bits as i64) } else { bits.into() });
-                return Err(Error::invalid(format!(
-                    "`{name}` holds {value}, which does not fit the 32 bits that an index has in this launch: use `u64` or `i64`"
-                )));
-            }
         }
         Ok(())
     }

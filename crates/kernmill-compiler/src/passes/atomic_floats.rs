@@ -1,0 +1,47 @@
+//! Makes an atomic add of floats round as Rust's `+` does, by a loop that compares and swaps.
+
+use crate::ir::*;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum AtomicFloats {
+    /// The target has no such instruction, as in WGSL.
+    Missing,
+    /// Its instruction takes a subnormal `f32` in a buffer for zero, as in PTX.
+    Flushing,
+}
+
+/// From 2⁻¹⁰⁰ up, an addend rounds any subnormal away, and no sum with it is subnormal unless it is zero.
+const LEAST_SAFE_ADDEND: f64 = 1.0 / (1u128 << 100) as f64;
+
+impl Pass for AtomicFloats {
+    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        let (previous, access, addend) = match stmt {
+            Stmt::Atomic(previous, AtomicOp::Add, access, addend)
+                if r.old[*addend].ty == Ty::F32
+                    && (*self == Self::Missing || r.old[access.memory].space != Space::Shared) =>
+            {
+                (*previous, self.access(r, access), self.value(r, *addend))
+            }
+            _ => return self.copy(r, stmt),
+        };
+        let found = r.b.var(Ty::F32);
+        let in_a_loop = |b: &mut Builder| {
+            let before = b.atomic_update(Ty::F32, access, |b, current| b.add(current, addend));
+            b.set(found, before);
+        };
+        if *self == Self::Missing {
+            in_a_loop(r.b);
+        } else {
+            let (magnitude, least) = (r.b.unary(UnOp::Abs, addend), r.b.float(Ty::F32, LEAST_SAFE_ADDEND));
+            let is_tiny = r.b.lt(magnitude, least);
+            let by_loop = r.b.body(in_a_loop);
+            let by_instruction = r.b.body(|b| {
+                let before = b.atomic(AtomicOp::Add, access, addend);
+                b.set(found, before);
+            });
+            r.b.push(Stmt::If(is_tiny, by_loop, by_instruction));
+        }
+        let before = r.b.get(found);
+        r.define(previous, before);
+    }
+}

@@ -1,0 +1,145 @@
+//! Replaces each 64-bit integer by a pair of 32-bit ones, for a device that has none, as no browser has.
+//!
+//! It follows [`narrow`](super::narrow), so it meets only the values that really may need 64 bits.
+
+mod arithmetic;
+
+use arithmetic::Pair;
+use rustc_hash::FxHashMap;
+
+use crate::ir::*;
+
+/// The kernel may use neither `f64` nor 64-bit atomics, which no such device has.
+pub fn split(kernel: &Kernel) -> Kernel {
+    let (pairs, vars, tables) = Default::default();
+    Split { pairs, vars, tables }.run(kernel)
+}
+
+struct Split {
+    pairs: FxHashMap<Value, Pair>,
+    /// The variables of each low and high half.
+    vars: FxHashMap<Var, [Var; 2]>,
+    /// The tables of words that take the place of tables of 64-bit integers.
+    tables: FxHashMap<MemoryId, MemoryId>,
+}
+
+impl Pass for Split {
+    fn kernel(&mut self, r: &mut Rewriter) {
+        for (k, _) in r.old.vars.iter().enumerate().filter(|(_, ty)| ty.is_wide_integer()) {
+            self.vars.insert(Var(k as u32), [r.b.var(Ty::U32), r.b.var(Ty::U32)]);
+        }
+        self.inline(r, &r.old.body);
+    }
+
+    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        let old = r.old;
+        let is_wide = |value: &Value| old[*value].ty.is_wide_integer();
+        match stmt {
+            Stmt::Let(value) if is_wide(value) => {
+                let pair = self.wide_result(r, old[*value]);
+                self.pairs.insert(*value, pair);
+            }
+            Stmt::Let(value) if old[*value].op.operands().iter().any(is_wide) => {
+                let new = self.narrow_result(r, old[*value]);
+                r.define(*value, new);
+            }
+            Stmt::Get(value, var) if is_wide(value) => {
+                self.pairs.insert(*value, Pair::get(r.b, self.vars[var]));
+            }
+            Stmt::Set(var, value) if is_wide(value) => self.pair(r, *value).set(r.b, self.vars[var]),
+            Stmt::Load(values, access) if is_wide(&values[0]) => {
+                let [low, high] = self.halves(r, access).map(|half| r.b.load(Ty::U32, half));
+                self.pairs.insert(values[0], Pair { low, high });
+            }
+            Stmt::Store(access, values) if is_wide(&values[0]) => {
+                let ([low, high], pair) = (self.halves(r, access), self.pair(r, values[0]));
+                r.b.store(low, pair.low);
+                r.b.store(high, pair.high);
+            }
+            Stmt::For(range) if is_wide(&range.index) => self.count(r, range),
+            // The host has already worked out the length.
+            Stmt::Reserve(..) => {}
+            _ => self.copy(r, stmt),
+        }
+    }
+}
+
+impl Split {
+    fn pair(&self, r: &mut Rewriter, old: Value) -> Pair {
+        match r.old[old].op {
+            Op::Const(bits) => Pair::constant(r.b, bits),
+            Op::Param(word) => {
+                let [low, high] = [word, word + 1].map(|word| r.b.param(Ty::U32, word as usize));
+                Pair { low, high }
+            }
+            _ => self.pairs[&old],
+        }
+    }
+
+    fn wide_result(&mut self, r: &mut Rewriter, Def { ty, op, .. }: Def) -> Pair {
+        match op {
+            Op::Unary(UnOp::Not, a) => self.pair(r, a).map(|half| r.b.not(half)),
+            Op::Unary(_, a) if r.old[a].ty.is_wide_integer() => self.pair(r, a),
+            Op::Unary(_, a) => {
+                let a = self.value(r, a);
+                Pair::convert(r.b, a)
+            }
+            Op::Binary(op @ (BinOp::Shl | BinOp::Shr), a, by) => {
+                let (a, by) = (self.pair(r, a), self.value(r, by));
+                if op == BinOp::Shl { a.shift_left(r.b, by) } else { a.shift_right(r.b, by, ty.is_signed()) }
+            }
+            Op::Binary(op, a, b) => {
+                let (a, b) = (self.pair(r, a), self.pair(r, b));
+                a.binary(r.b, op, b, ty.is_signed())
+            }
+            Op::Select(condition, a, b) => {
+                let (condition, a, b) = (self.value(r, condition), self.pair(r, a), self.pair(r, b));
+                Pair::select(r.b, condition, a, b)
+            }
+            _ => unreachable!("{op:?} gives no 64-bit integer"),
+        }
+    }
+
+    fn narrow_result(&mut self, r: &mut Rewriter, Def { ty, op, .. }: Def) -> Value {
+        let operands = op.operands();
+        let is_signed = r.old[operands[0]].ty.is_signed();
+        let x: Vec<_> = operands.iter().map(|&operand| self.pair(r, operand)).collect();
+        match op {
+            Op::Binary(BinOp::Eq, ..) => x[0].equals(r.b, x[1]),
+            Op::Binary(BinOp::Lt, ..) => x[0].is_below(r.b, x[1], is_signed),
+            Op::Unary(UnOp::Convert, _) if ty == Ty::F32 => x[0].to_float(r.b, is_signed),
+            Op::Unary(UnOp::Convert, _) => r.b.bitcast(ty, x[0].low),
+            _ => unreachable!("{op:?} takes no 64-bit integer"),
+        }
+    }
+
+    /// The accesses to the low word and the high word.
+    fn halves(&mut self, r: &mut Rewriter, old: &Access) -> [Access; 2] {
+        let mut access = self.access(r, old);
+        if let Space::Table(table) = &r.old[old.memory].space {
+            access.memory = *self.tables.entry(old.memory).or_insert_with(|| {
+                let words = table.iter().flat_map(|bits| [bits & Ty::U32.mask(), bits >> 32]);
+                r.b.memory(Space::Table(words.collect()), r.old[old.memory].bytes)
+            });
+        }
+        let first = r.b.with(BinOp::Mul, access.at, 2);
+        [0, 1].map(|word| Access { size: 4, at: r.b.with(BinOp::Add, first, word), ..access })
+    }
+
+    /// A `For` counts in one integer, so this becomes a `Loop`.
+    fn count(&mut self, r: &mut Rewriter, range: &For) {
+        let (start, end) = (self.pair(r, range.start), self.pair(r, range.end));
+        let counter = [r.b.var(Ty::U32), r.b.var(Ty::U32)];
+        start.set(r.b, counter);
+        let (mark, label) = (r.b.begin(), r.label(range.label));
+        let index = Pair::get(r.b, counter);
+        let goes_on = index.is_below(r.b, end, r.old[range.index].ty.is_signed());
+        r.b.push(Stmt::If(goes_on, vec![], vec![Stmt::Break(label)]));
+        let one = Pair::constant(r.b, 1);
+        index.plus(r.b, one).set(r.b, counter);
+        self.pairs.insert(range.index, index);
+        self.inline(r, &range.body);
+        let body = r.b.end(mark);
+        r.b.push(Stmt::Loop(label, body, false));
+    }
+}

@@ -1,0 +1,95 @@
+//! A stand-in for an NVIDIA GPU, which writes PTX and runs nothing.
+
+use std::sync::{Arc, Mutex};
+
+use kernmill_compiler::emit::ptx;
+use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::lang::fragment::Units;
+use kernmill_compiler::pipeline::{Program, Target};
+
+use crate::backend::info::{Info, Limits};
+use crate::backend::{
+    self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span, Tensor,
+};
+use crate::{Device, Error, ErrorKind, Result};
+
+/// The PTX of each launch.
+pub type Log = Arc<Mutex<Vec<Arc<str>>>>;
+
+struct StandIn {
+    log: Log,
+    free_bytes: usize,
+}
+
+impl Backend for StandIn {
+    fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
+        self.free_bytes =
+            self.free_bytes.checked_sub(bytes).ok_or(Error::new(ErrorKind::OutOfMemory, "it is full"))?;
+        Ok(Allocation(self.free_bytes as u64))
+    }
+
+    fn free(&mut self, _: Allocation) {}
+
+    fn clear(&mut self, _: Span) -> Result<()> {
+        Ok(())
+    }
+
+    fn write(&mut self, _: Span, _: &[u8]) -> Result<()> {
+        Ok(())
+    }
+
+    fn copy(&mut self, _: Span, _: Span) -> Result<()> {
+        Ok(())
+    }
+
+    fn read(&mut self, _: Option<Span>) -> Result<Arc<dyn Download>> {
+        Err(Error::invalid("it holds nothing"))
+    }
+
+    fn mapped(&mut self, _: usize, _: Direction) -> Result<Box<dyn Mapped>> {
+        Err(Error::invalid("it holds nothing"))
+    }
+
+    fn shuttle(&mut self, _: &mut dyn Mapped, _: Span) -> Result<Option<Arc<dyn Download>>> {
+        Ok(None)
+    }
+
+    fn compile(&mut self, program: &Program) -> Result<Handle> {
+        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel))))
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
+        self.log.lock().unwrap().extend(launch.code.downcast_ref().cloned());
+        Ok(None)
+    }
+
+    fn tensor_map(&mut self, _: &Tensor) -> Result<[u32; 32]> {
+        Ok([0; 32])
+    }
+
+    fn start_timer(&mut self) -> Result<Option<Handle>> {
+        Ok(None)
+    }
+
+    fn lap(&mut self, _: &mut Handle, _: Edge) -> Result<()> {
+        Ok(())
+    }
+
+    fn stop_timer(&mut self, _: Handle) -> Result<Arc<dyn Download>> {
+        self.read(None)
+    }
+}
+
+pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
+    let ((_, cpu), log) = (pollster::block_on(backend::open("cpu", 0)).unwrap(), Log::default());
+    let info = Info {
+        description: format!("a stand-in for sm_{capability} with {free_bytes} bytes"),
+        target: Target::Ptx,
+        units: Units { mma: if capability >= 80 { capability as u8 } else { 0 }, cooperative: 0 },
+        ptx: Some(Architecture::new(capability, [9, 0])),
+        limits: Limits { shared_bytes: 227 << 10, multiprocessors: Some(132), ..cpu.limits },
+        overrides: false,
+        ..cpu
+    };
+    (Device::new((Box::new(StandIn { log: log.clone(), free_bytes }), info)), log)
+}
