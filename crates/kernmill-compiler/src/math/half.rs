@@ -2,7 +2,6 @@
 
 use kernmill_macros::device;
 
-use super::opaque;
 use crate::lang::number::Number;
 use crate::lang::types::{Scalar, Type};
 
@@ -59,11 +58,11 @@ fn nearest_half<T: Number, U: Number>(x: T) -> U {
     let single = x.cast::<f32>();
     let half = single.cast::<U>();
     // A driver would take a conversion there and back for `x` itself.
-    let back = opaque(single).cast::<T>();
+    let back = single.cast::<T>();
     let is_below = x < back;
     let is_above = x > back;
     // At a tie, this is the other neighbour.
-    let mirrored = single + opaque(single - half.cast::<f32>());
+    let mirrored = single + (single - half.cast::<f32>());
     let is_tie = mirrored.cast::<U>().cast::<f32>() == mirrored;
     if !half.cast::<f32>().is_finite() {
         // The tie at which it overflows has no finite mirror image, so step to the `f32` before it.
