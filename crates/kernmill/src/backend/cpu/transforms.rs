@@ -16,8 +16,10 @@ const MOST_PLANS: usize = 128;
 /// Strided lines are gathered so many at a time, which reads whole cache lines.
 const ABREAST: usize = 8;
 
-/// With the length of each plan that it has made, and whether that is an inverse.
-pub struct Planner<T: FftNum>(Option<(FftPlanner<T>, FxHashSet<(usize, bool)>)>);
+pub struct Planner<T: FftNum>(Option<(FftPlanner<T>, Plans)>);
+
+/// The length of each plan that has been made, and whether that is an inverse.
+type Plans = FxHashSet<(usize, bool)>;
 
 /// A bound on the points that `rustfft` allocates to make a plan. A large prime factor needs a convolution of up to
 /// four times the length, with its own roots, filter and scratch.
@@ -44,7 +46,7 @@ impl<T: FftNum> Planner<T> {
         let &Transform { len, stride, inverse, .. } = job;
         let ensure_room = |points: usize| heap::ensure_room(points.saturating_mul(size_of::<Complex<T>>()));
         self.0.take_if(|(_, made)| made.len() >= MOST_PLANS && !made.contains(&(len, inverse)));
-        let (planner, made) = self.0.get_or_insert_with(|| (FftPlanner::new(), FxHashSet::default()));
+        let (planner, made) = self.0.get_or_insert_with(|| (FftPlanner::new(), Plans::default()));
         if !made.contains(&(len, inverse)) {
             ensure_room(points_to_plan(len))?;
             made.insert((len, inverse));
