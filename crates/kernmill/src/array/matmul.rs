@@ -1,12 +1,13 @@
 //! Matrix products of arrays.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::fuse::Following;
 use super::map::broadcast;
-use super::node::{Node, Op, Product};
+use super::node::{Node, Op};
 use super::strided::{Dims, Strided, View};
 use super::{Array, admit};
+use crate::ops::matmul::Plan;
 use crate::ops::{Gemm, Matrix, Precision};
 use crate::runtime::caller::{self, Line};
 use crate::{Buffer, Cast, Number, Result, Slice, SliceRef};
@@ -51,23 +52,74 @@ impl Place {
     }
 }
 
-fn product<T: Number>([left, right]: [Place; 2], precision: Precision, line: Line) -> Product {
-    Box::new(move |inputs: &[Arc<Node>], Following { steps, bias }, output: Buffer<u8>| {
+/// Fills the buffer from a product's inputs, with the steps that follow.
+type Launch = fn(&Product, &[Arc<Node>], Following, Buffer<u8>) -> Result<()>;
+
+/// The product of a node's two inputs.
+///
+/// One that was computed with an epilogue is not stored, and may be computed again. The first launch settles all that
+/// decides the order of its sums, so that a later one has the same bits whatever its epilogue, the tuning or the free
+/// memory.
+pub struct Product {
+    left: Place,
+    right: Place,
+    precision: Precision,
+    line: Line,
+    launch: Launch,
+    is_stacked: OnceLock<bool>,
+    plan: OnceLock<Plan>,
+}
+
+impl Product {
+    fn new<T: Number>(left: Place, right: Place, precision: Precision, line: Line) -> Self {
+        let launch = Self::launch_as::<T>;
+        Self { left, right, precision, line, launch, is_stacked: OnceLock::new(), plan: OnceLock::new() }
+    }
+
+    /// Whether the batch is multiplied as one tall matrix.
+    fn is_stacked(&self, following: &Following) -> bool {
+        *self.is_stacked.get_or_init(|| {
+            self.right.strides[0] == 0 && self.left.stacked().is_some() && can_stack(following)
+        })
+    }
+
+    /// Whether `following` can be its epilogue.
+    pub fn can_take(&self, following: &Following) -> bool {
+        !self.is_stacked(following) || can_stack(following)
+    }
+
+    pub fn launch(&self, inputs: &[Arc<Node>], following: Following, output: Buffer<u8>) -> Result<()> {
+        (self.launch)(self, inputs, following, output)
+    }
+
+    fn launch_as<T: Number>(
+        &self,
+        inputs: &[Arc<Node>],
+        following: Following,
+        output: Buffer<u8>,
+    ) -> Result<()> {
+        let Self { mut left, mut right, .. } = *self;
         let shape = [left.shape[0], left.shape[1], right.shape[2]];
-        let mut places = [left, right, bias.as_ref().map_or(Place::dense(shape), |(_, place)| *place)];
-        if right.strides[0] == 0
-            && let (Some(left), Some(bias)) = (places[0].stacked(), places[2].stacked())
-        {
-            places = [left, Place { shape: [1, right.shape[1], right.shape[2]], ..right }, bias];
+        let mut beside = following.bias.as_ref().map_or(Place::dense(shape), |(_, place)| *place);
+        if self.is_stacked(&following) {
+            left = left.stacked().unwrap_or(left);
+            beside = beside.stacked().unwrap_or(beside);
+            right.shape[0] = 1;
         }
-        let ([left, right, beside], mut output) = (places, output.retyped_as::<T>(shape.iter().product()));
-        let (a, b) = (left.start(&inputs[0])?, right.start(&inputs[1])?);
-        let bias = bias.as_ref().map(|(node, _)| beside.start(node)).transpose()?;
-        let gemm = Gemm::new(left.within(&a), right.within(&b)).precision(precision).followed_by(steps);
-        let (gemm, [count, m, n]) =
-            (bias.iter().fold(gemm, |gemm, bias| gemm.bias(beside.within(bias))), beside.shape);
-        gemm.launch_for("matmul", line, Matrix::new_mut(&mut output, [m, n]).batch(count, m * n))
-    })
+        let a = left.start(&inputs[0])?;
+        let b = right.start(&inputs[1])?;
+        let bias = following.bias.as_ref().map(|(node, _)| beside.start(node)).transpose()?;
+        let gemm = Gemm::new(left.within(&a), right.within(&b)).precision(self.precision);
+        let gemm = gemm.followed_by(following.steps).repeatable(&self.plan);
+        let gemm = bias.iter().fold(gemm, |gemm, bias| gemm.bias(beside.within(bias)));
+        let mut output = output.retyped_as::<T>(shape.iter().product());
+        let [count, m, n] = beside.shape;
+        gemm.launch_for("matmul", self.line, Matrix::new_mut(&mut output, [m, n]).batch(count, m * n))
+    }
+}
+
+fn can_stack(following: &Following) -> bool {
+    following.bias.as_ref().is_none_or(|(_, place)| place.stacked().is_some())
 }
 
 impl<T: Number> Array<T> {
@@ -127,7 +179,7 @@ impl<T: Number> Array<T> {
                 _ => {
                     let (a, b) = (a?, b?);
                     let ((first, left), (second, right)) = (a.matrices(), b.matrices());
-                    let op = Op::Product(product::<T>([left, right], precision, line));
+                    let op = Op::Product(Box::new(Product::new::<T>(left, right, precision, line)));
                     let result = Self::lazy(self.device(), &shape, op, [first.node, second.node]);
                     result.product_of(a, if matrix.rank() == 2 { matrix } else { b }, precision)
                 }

@@ -9,8 +9,9 @@ use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::lang::types::Type;
 use smallvec::SmallVec;
 
-use super::fuse::Following;
+use super::fuse::Order;
 use super::grad::tape::Tapes;
+use super::matmul::Product;
 use super::strided::{Dims, Strided, View};
 use crate::backend::lock;
 pub use crate::runtime::caller::Line;
@@ -23,8 +24,6 @@ const DEEPEST: u32 = 128;
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
 /// Computes a node's bytes from its inputs.
 pub type Custom = Arc<dyn Fn(&[Arc<Node>]) -> Result<Buffer<u8>> + Send + Sync>;
-/// Fills the buffer from the inputs, with the steps that follow.
-pub type Product = Box<dyn Fn(&[Arc<Node>], Following, Buffer<u8>) -> Result<()> + Send + Sync>;
 
 pub enum Op {
     /// It has had its value from the start.
@@ -42,7 +41,7 @@ pub enum Op {
     /// Each input written to its own place, in order. Together they cover all.
     Assemble(Vec<Strided>),
     /// Of two stored inputs.
-    Product(Product),
+    Product(Box<Product>),
     Custom(&'static str, Line),
 }
 
@@ -65,6 +64,8 @@ pub struct Reduce {
     pub kept: View,
     /// The node has an axis of partial results, each over this many elements.
     pub parts: Option<(usize, usize)>,
+    /// Set by the first kernel that computes it: to `None` if that also stores it, so that nothing computes it again.
+    pub order: OnceLock<Option<Order>>,
 }
 
 #[derive(Clone, Default)]

@@ -227,6 +227,7 @@ impl Node {
             reduced: (reduced.0, Strided { offset: 0, strides: reduced.1 }),
             kept: View::new(&kept, &Strided { offset: 0, strides }),
             parts,
+            order: Default::default(),
         };
         let mut result = self.like(
             if parts.is_some() { &kept } else { &shape },

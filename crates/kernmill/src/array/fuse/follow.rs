@@ -32,6 +32,7 @@ pub fn products(groups: &[Group], root: &Node) -> Result<Option<Buffer<u8>>> {
     left.try_for_each(|other| store(other))?;
     if let [only] = groups
         && let Some(following) = following(only, root, first)
+        && matches!(&first.op, Op::Product(product) if product.can_take(&following))
         && let Some(output) = multiply(first, following)
     {
         first.recurs.store(true, Relaxed);
@@ -48,9 +49,9 @@ pub fn store(product: &Node) -> Result<()> {
 
 /// What `following` makes of a product, unless another thread has given that a value.
 fn multiply(product: &Node, following: Following) -> Option<Result<Buffer<u8>>> {
-    let (Op::Product(launch), Some(pending)) = (&product.op, product.pending()) else { return None };
+    let (Op::Product(own), Some(pending)) = (&product.op, product.pending()) else { return None };
     let output = product.device.allocate_bytes(product.ty, product.len);
-    Some(output.and_then(|output| launch(&pending.inputs, following, output.alias()).map(|()| output)))
+    Some(output.and_then(|output| own.launch(&pending.inputs, following, output.alias()).map(|()| output)))
 }
 
 /// `group` as what follows `product`, if it is that.

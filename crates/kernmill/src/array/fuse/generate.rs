@@ -253,14 +253,19 @@ impl Writer<'_> {
         known: &mut Items,
     ) -> Staged<(Vec<Point>, Vec<Item>)> {
         let (plan, lanes) = (self.plan, self.plan.lanes(self.plan.axes.len()));
-        let point = |&place: &Value| {
+        let run = plan.teams.run as u64;
+        let point = |(place, neighbour): (Value, u64)| {
+            let first = stage.b().with(BinOp::Mul, place, run);
+            let place = stage.b().with(BinOp::Add, first, neighbour);
             [
                 self.row.clone(),
                 unflatten(stage.b(), place, plan.axes[plan.outer..].iter().map(|&(len, _)| len)),
             ]
             .concat()
         };
-        let (points, mut needed): (Vec<_>, _) = (places.iter().map(point).collect(), vec![wanted]);
+        let runs = places.iter().flat_map(|&place| (0..run).map(move |neighbour| (place, neighbour)));
+        let points = Vec::from_iter(runs.map(point));
+        let mut needed = vec![wanted];
         for (slot, _, action) in
             plan.actions.iter().rev().filter(|(slot, ..)| self.along_rows[usize::from(*slot)])
         {
@@ -285,8 +290,10 @@ impl Writer<'_> {
     /// Visits the thread's share of its row, in order.
     fn sweep(&mut self, stage: &mut Stage, wanted: u16, visit: Visit) -> Staged<()> {
         let (plan, Teams { size, turns, resident, exact, .. }, b) = (self.plan, self.plan.teams, stage.b());
-        let (mut start, mut len, always) =
-            (self.member, plan.count(b, plan.outer..plan.axes.len()), b.bool(true));
+        let whole = plan.count(b, plan.outer..plan.axes.len());
+        let mut len = b.with(BinOp::Div, whole, plan.teams.run as u64);
+        let mut start = self.member;
+        let always = b.bool(true);
         let spread = |b: &mut Builder, first, turns: usize| {
             Vec::from_iter((0..turns).map(|turn| b.with(BinOp::Add, first, (turn * size) as u64)))
         };

@@ -1,6 +1,7 @@
 //! How a group's elements are dealt out to threads.
 
 use super::group::{Access, Group};
+use super::order::Order;
 use super::plan::Teams;
 use crate::Grid;
 use crate::array::node::Node;
@@ -24,17 +25,20 @@ pub struct Space {
     pub maps: SmallVec<[Strided; 4]>,
 }
 
+/// The order of a group's reduced axes, as in [`Order::axes`], in which it reads memory best.
+pub fn fastest_axes(group: &Group, accesses: &[&Access], ordered: bool) -> Dims {
+    let mut axes = Dims::from_iter(0..group.inner.len());
+    let spans_rows = |access: &&&Access| group.inner.iter().all(|&axis| access.first.stride(axis) != 0);
+    if let Some(longest) = accesses.iter().rev().find(spans_rows).filter(|_| !ordered) {
+        sort_by_key(&mut axes, |&axis| -longest.first.stride(group.inner[axis]).abs());
+    }
+    axes
+}
+
 impl Space {
-    pub fn new(group: &Group, accesses: &[&Access], ordered: bool) -> Self {
-        let mut inner = group.inner.clone();
-        if let Some(longest) = accesses
-            .iter()
-            .rev()
-            .find(|access| inner.iter().all(|&axis| access.first.stride(axis) != 0))
-            .filter(|_| !ordered)
-        {
-            sort_by_key(&mut inner, |&axis| -longest.first.stride(axis).abs());
-        }
+    /// The reduced axes come last, in the `order` that [`Order::axes`] gives.
+    pub fn new(group: &Group, accesses: &[&Access], order: &[usize]) -> Self {
+        let inner = Dims::from_iter(order.iter().map(|&axis| group.inner[axis]));
         let maps = accesses
             .iter()
             .map(|access| Strided { offset: access.first.offset, ..Strided::default() })
@@ -126,76 +130,115 @@ pub fn positions(lens: &[usize], lanes: &[usize]) -> (Grid, usize) {
     (Grid::threads(Axes::new(&extent[..lens.len().clamp(1, 3)])), extent[0])
 }
 
-/// `bytes` is the size of all the accumulators together.
-pub fn lay_rows(
-    space: &Space,
-    lanes: &mut [usize],
-    group: &Group,
-    node: &Node,
-    ordered: bool,
-    bytes: usize,
-) -> (Teams, Grid) {
-    let (limits, columns, gpu) =
-        (node.device.limits(), space.has_columns(), node.device.info().target != Target::Batches);
-    let (threads, along) = (
-        1 << limits.workgroup_threads().min(256).ilog2(),
-        if columns { space.outer - 1 } else { space.lens.len() - 1 },
-    );
-    if takes_fours(space, group, node)
-        && space.lens[along].is_multiple_of(4)
-        && (!columns || 4 * threads * bytes <= limits.shared_bytes())
-    {
-        lanes[along] = 4;
+/// A group that has reductions, and how its rows are shared out.
+pub struct Rows<'a> {
+    pub space: &'a Space,
+    pub group: &'a Group,
+    pub node: &'a Node,
+    /// The size of all the accumulators together.
+    pub bytes: usize,
+}
+
+impl Rows<'_> {
+    fn is_on_gpu(&self) -> bool {
+        self.node.device.info().target != Target::Batches
     }
-    let count =
-        |axes: std::ops::Range<usize>| axes.map(|axis| space.lens[axis] / lanes[axis]).product::<usize>();
-    let (rows, whole) = (count(0..space.outer), count(space.outer..space.lens.len()));
-    let (per_turn, short) = (lanes[along], group.steps.len() <= LONGEST_UNROLLED);
-    let len = group.parts.as_ref().map_or(whole, |(_, len)| len / if columns { 1 } else { per_turn });
-    let mut size = match columns {
-        _ if ordered || threads * bytes > limits.shared_bytes() => 1,
-        true => (threads / count(along..along + 1).next_power_of_two().min(if gpu { 32 } else { threads }))
-            .min((len / 4).next_power_of_two()),
-        false if gpu => len.div_ceil(16 / per_turn).next_power_of_two().min(threads),
-        // A team of the CPU's is a whole number of its vectors, or else it gathers.
-        false if len < 32 => 1,
-        false => len.div_ceil(16).next_power_of_two().clamp(16, threads),
-    };
-    let revisits =
-        group.reductions > 1 || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
-    while revisits
-        && !columns
-        && size >= threads
-        && len > size * MOST_RESIDENT / per_turn
-        && 2 * size <= limits.workgroup_threads()
-        && 2 * size * bytes <= limits.shared_bytes()
-    {
-        size *= 2;
+
+    /// How many threads a workgroup usually has.
+    fn workgroup(&self) -> usize {
+        1 << self.node.device.limits().workgroup_threads().min(256).ilog2()
     }
-    let turns = len.div_ceil(size).next_multiple_of(if per_turn == 1 && len > 4 * size { 4 } else { 1 });
-    let resident = revisits && turns * per_turn <= MOST_RESIDENT && group.steps.len() <= 3 * LONGEST_UNROLLED;
-    let turns = if resident {
-        turns
-    } else if short {
-        (16 / per_turn).min(8)
-    } else {
-        1
-    };
-    let teams = Teams {
-        size,
-        across: if gpu || columns || size < 64 { (threads / size).max(1) } else { 1 },
-        radix: if gpu { 16 } else { 4 },
-        columns,
-        turns,
-        resident,
-        exact: resident && turns * size == len,
-    };
-    (
-        teams,
-        if size == 1 {
-            positions(&space.lens[..space.outer], lanes).0
+
+    fn fits_shared_memory(&self, accumulators: usize) -> bool {
+        accumulators * self.bytes <= self.node.device.limits().shared_bytes()
+    }
+
+    /// How many elements of `axis` a thread can load at once.
+    fn lanes(&self, axis: usize) -> usize {
+        let fits = axis >= self.space.outer || self.fits_shared_memory(4 * self.workgroup());
+        let divides = self.space.lens[axis].is_multiple_of(4);
+        if takes_fours(self.space, self.group, self.node) && divides && fits { 4 } else { 1 }
+    }
+
+    /// How many elements a row has, or a part of one if the reduction is split.
+    fn len(&self) -> usize {
+        let whole = || self.space.lens[self.space.outer..].iter().product();
+        self.group.parts.as_ref().map_or_else(whole, |&(_, len)| len)
+    }
+
+    /// If the reductions are `ordered`, their operators do not commute.
+    pub fn fastest_order(&self, axes: Dims, ordered: bool) -> Order {
+        let Self { space, group, .. } = *self;
+        let workgroup = self.workgroup();
+        let columns = space.has_columns();
+        let along = if columns { space.outer - 1 } else { space.lens.len() - 1 };
+        let lanes = self.lanes(along);
+        let run = if columns { 1 } else { lanes };
+        let len = self.len() / run;
+        let mut threads = if ordered || !self.fits_shared_memory(workgroup) {
+            1
+        } else if columns {
+            let most = if self.is_on_gpu() { 32 } else { workgroup };
+            let side_by_side = (space.lens[along] / lanes).next_power_of_two().min(most);
+            (workgroup / side_by_side).min((len / 4).next_power_of_two())
+        } else if self.is_on_gpu() {
+            len.div_ceil(16 / lanes).next_power_of_two().min(workgroup)
+        } else if len < 32 {
+            // The CPU's threads share a row in whole vectors, or else they would gather.
+            1
         } else {
-            Grid::workgroups(rows.div_ceil(teams.across)).of_size(size * teams.across)
-        },
-    )
+            len.div_ceil(16).next_power_of_two().clamp(16, workgroup)
+        };
+        let revisits =
+            group.reductions > 1 || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
+        while revisits
+            && !columns
+            && threads >= workgroup
+            && len > threads * MOST_RESIDENT / lanes
+            && 2 * threads <= self.node.device.limits().workgroup_threads()
+            && self.fits_shared_memory(2 * threads)
+        {
+            threads *= 2;
+        }
+        let share =
+            len.div_ceil(threads).next_multiple_of(if lanes == 1 && len > 4 * threads { 4 } else { 1 });
+        let resident =
+            revisits && share * lanes <= MOST_RESIDENT && group.steps.len() <= 3 * LONGEST_UNROLLED;
+        let unrolled = if resident {
+            share
+        } else if group.steps.len() <= LONGEST_UNROLLED {
+            (16 / lanes).min(8)
+        } else {
+            1
+        };
+        Order { axes, run, threads, unrolled, resident }
+    }
+
+    /// Chooses `lanes` and all else that leaves the order as it is.
+    pub fn lay(&self, order: &Order, lanes: &mut [usize]) -> (Teams, Grid) {
+        let space = self.space;
+        let last = space.lens.len() - 1;
+        let columns = space.has_columns() && order.run == 1 && order.threads <= self.workgroup();
+        if columns {
+            lanes[space.outer - 1] = self.lanes(space.outer - 1);
+        } else {
+            lanes[last] = self.lanes(last).min(order.run);
+        }
+        let shares_workgroup = self.is_on_gpu() || columns || order.threads < 64;
+        let teams = Teams {
+            size: order.threads,
+            across: if shares_workgroup { (self.workgroup() / order.threads).max(1) } else { 1 },
+            radix: if self.is_on_gpu() { 16 } else { 4 },
+            columns,
+            run: order.run / lanes[last],
+            turns: order.unrolled,
+            resident: order.resident,
+            exact: order.resident && order.unrolled * order.threads * order.run == self.len(),
+        };
+        if teams.size == 1 {
+            return (teams, positions(&space.lens[..space.outer], lanes).0);
+        }
+        let rows: usize = (0..space.outer).map(|axis| space.lens[axis] / lanes[axis]).product();
+        (teams, Grid::workgroups(rows.div_ceil(teams.across)).of_size(teams.size * teams.across))
+    }
 }

@@ -3,11 +3,16 @@
 //! `schedule` decides which nodes are stored, and gathers the rest into a [`Group`] for each. `plan` lays a
 //! group on a device's threads, and `generate` writes its IR, which happens only if no earlier plan was the
 //! same.
+//!
+//! A node that is not stored may be computed more than once, and must have the same bits each time. Elementwise
+//! steps do, since they round as written. A reduction remembers its [`Order`], and a matrix product its plan. Whatever
+//! else has no fixed order, such as a custom operation, is always stored, and only its first value is ever seen.
 
 mod follow;
 mod generate;
 mod group;
 mod layout;
+mod order;
 mod plan;
 mod schedule;
 
@@ -16,6 +21,8 @@ use std::sync::Arc;
 pub use follow::Following;
 use group::{Group, Step};
 use kernmill_compiler::lang::types::Type;
+pub use order::Order;
+use order::Outcome;
 use schedule::{Task, Work};
 
 use super::node::{Node, Op, Operator};
@@ -36,8 +43,11 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     if roots.iter().any(|root| root.value.get().is_none()) {
         for Task { node, work } in schedule::tasks(roots) {
             if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
-                let bytes = on_behalf_of(&node, || perform(&node, work))?;
-                node.settle(Ok(bytes));
+                match on_behalf_of(&node, || perform(&node, work))? {
+                    Some(bytes) => node.settle(Ok(bytes)),
+                    // A reduction is fused only once, so the new schedule stores the one that was in dispute.
+                    None => evaluate(&[&node])?,
+                }
             }
         }
     }
@@ -49,24 +59,31 @@ fn on_behalf_of<T>(node: &Node, work: impl FnOnce() -> T) -> T {
     if node.trace == 0 { recorder::unrecorded(work) } else { work() }
 }
 
-fn perform(node: &Node, work: Work) -> Result<Buffer<u8>> {
-    let allocate = || node.device.allocate_bytes(node.ty, node.len);
+/// The node's bytes, or `None` if its work was [overtaken](Outcome::Overtaken).
+fn perform(node: &Node, work: Work) -> Result<Option<Buffer<u8>>> {
     match work {
-        Work::Alias(input) => Ok(input.bytes()?.alias()),
-        Work::Product { .. } => follow::store(node).and_then(|()| node.bytes().map(Buffer::alias)),
+        Work::Alias(input) => Ok(Some(input.bytes()?.alias())),
+        Work::Product { .. } => follow::store(node).and_then(|()| Ok(Some(node.bytes()?.alias()))),
         Work::Kernels(groups) => {
             if let Some(output) = follow::products(&groups, node)? {
-                return Ok(output);
+                return Ok(Some(output));
             }
-            let blamed = |error| blame("array", caller::line(), error);
-            let output = allocate().map_err(blamed)?;
-            let run = |group| {
-                add_natively(&group, node, &output).unwrap_or_else(|| plan::launch(&group, node, &output))
-            };
-            groups.into_iter().try_for_each(run).map(|()| output).map_err(blamed)
+            run_kernels(&groups, node).map_err(|error| blame("array", caller::line(), error))
         }
-        Work::Custom(custom, inputs) => custom(&inputs),
+        Work::Custom(custom, inputs) => custom(&inputs).map(Some),
     }
+}
+
+fn run_kernels(groups: &[Group], node: &Node) -> Result<Option<Buffer<u8>>> {
+    let output = node.device.allocate_bytes(node.ty, node.len)?;
+    for group in groups {
+        if let Some(added) = add_natively(group, node, &output) {
+            added?;
+        } else if plan::launch(group, node, &output)? == Outcome::Overtaken {
+            return Ok(None);
+        }
+    }
+    Ok(Some(output))
 }
 
 /// Hands the back end a sum of stored elements along neighbouring axes, if it is that and the device wants it.
@@ -76,7 +93,7 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     else {
         return None;
     };
-    if reduce.operator != Operator::Add || !node.device.info().overrides {
+    if reduce.operator != Operator::Add || !node.device.info().overrides || order::required(node).is_some() {
         return None;
     }
     let reduced = View::new(&reduce.reduced.0, &reduce.reduced.1);

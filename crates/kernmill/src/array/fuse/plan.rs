@@ -13,7 +13,8 @@ use kernmill_compiler::lang::types::Type;
 use smallvec::SmallVec;
 
 use super::group::{Access, Group, Slots, Step};
-use super::layout::{Space, lay_elements, lay_rows};
+use super::layout::{Rows, Space, fastest_axes, lay_elements};
+use super::order::{self, Outcome};
 use crate::array::node::{Node, Op, Operator};
 use crate::array::strided::{Dims, Strided};
 use crate::runtime::call::{Call, NARROW_INDICES};
@@ -69,6 +70,8 @@ pub struct Teams {
     pub columns: bool,
     /// How many partial results one thread combines between barriers.
     pub radix: usize,
+    /// How many neighbours a thread takes one by one, where an [`Order`](super::Order) has it take more than its lanes can.
+    pub run: usize,
     /// How many times the body is written out.
     pub turns: usize,
     /// Those turns cover the row, so values stay in registers from one reduction to the next.
@@ -95,7 +98,7 @@ pub struct Plan {
 fn array() {}
 
 /// Runs `group`, which writes some or all of `node` to `output`.
-pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
+pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome> {
     let mut call = array();
     call.arguments.identity.reserve(96);
     call.bind_bytes(output, node.ty, true)?;
@@ -130,13 +133,19 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
         })
     };
     let ordered = reductions().any(|(ordered, _)| ordered);
-    let mut space = Space::new(group, &accesses, ordered);
+    let required = order::required(node);
+    let inner = required.map_or_else(|| fastest_axes(group, &accesses, ordered), |order| order.axes.clone());
+    let mut space = Space::new(group, &accesses, &inner);
     let mut lanes = Dims::from_elem(1, space.lens.len());
-    let (teams, grid) = match group.inner.is_empty() {
-        true => (Teams::default(), lay_elements(&mut space, &mut lanes, group, node)),
-        false => {
-            lay_rows(&space, &mut lanes, group, node, ordered, reductions().map(|(_, bytes)| bytes).sum())
+    let (teams, grid) = if inner.is_empty() {
+        (Teams::default(), lay_elements(&mut space, &mut lanes, group, node))
+    } else {
+        let rows = Rows { space: &space, group, node, bytes: reductions().map(|(_, bytes)| bytes).sum() };
+        let order = required.cloned().unwrap_or_else(|| rows.fastest_order(inner, ordered));
+        if order::remember(group, node, &order) == Outcome::Overtaken {
+            return Ok(Outcome::Overtaken);
         }
+        rows.lay(&order, &mut lanes)
     };
 
     let arguments = &mut call.arguments;
@@ -157,7 +166,7 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<()> {
         group.parts.as_ref().map(|(_, len)| (accesses.len() - 1, pass(arguments, (len / per_turn) as i64)));
     let plan = Plan { axes, outer: space.outer, patterns, actions, teams, parts };
     plan.hash(&mut Identity(arguments));
-    call.submit(grid, true, Some(&plan))
+    call.submit(grid, true, Some(&plan)).map(|()| Outcome::Enqueued)
 }
 
 /// Binds the group's buffers and functions, and lists its distinct accesses.

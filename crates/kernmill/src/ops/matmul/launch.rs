@@ -112,7 +112,8 @@ impl<'a, T: Number> Gemm<'a, T> {
         if problem.sizes[3] == 0 {
             return out.gather(&device.allocate(0)?, 0);
         }
-        let mut plan = self.plan.or_else(|| problem.choose(device)).ok_or_else(|| {
+        let required = self.plan.or_else(|| self.first_plan?.get().copied());
+        let mut plan = required.or_else(|| problem.choose(device)).ok_or_else(|| {
             let (path, precision) = (self.path.unwrap_or(GemmPath::Blocked), self.precision);
             let message = format!(
                 "the path {path:?} cannot do it in `{}` at {precision:?} precision on {device}",
@@ -122,15 +123,21 @@ impl<'a, T: Number> Gemm<'a, T> {
         })?;
         if plan.path == GemmPath::Cpu {
             self.hand_over(&out.c)?;
-            out.factors = [S::ZERO, S::ONE];
+            // Adding a negative zero changes nothing, not even the sign of a zero.
+            out.factors = [(-0.0f32).cast(), S::ONE];
             return if is_finished { Ok(()) } else { out.gather(&device.allocate(0)?, 0) };
         }
         let scratch = Scratch::new(device, inputs, &problem, &plan, self.scratch).or_else(|error| {
             let is_lack =
-                matches!(error.kind(), ErrorKind::Limit | ErrorKind::OutOfMemory) && self.plan.is_none();
+                matches!(error.kind(), ErrorKind::Limit | ErrorKind::OutOfMemory) && required.is_none();
             plan = problem.without_scratch(device).filter(|_| is_lack).ok_or(error)?;
             Scratch::new(device, inputs, &problem, &plan, 0)
         })?;
+        if self.first_plan.is_some_and(|first| *first.get_or_init(|| plan) != plan) {
+            // Another thread has chosen in the meantime.
+            drop(scratch);
+            return self.run::<S, K>(out.c);
+        }
         job::run::<T, S, K>(inputs, &plan, scratch, &mut out)
     }
 

@@ -21,10 +21,12 @@ mod tests;
 mod tune;
 mod vector;
 
+use std::sync::OnceLock;
+
 use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};
-use plan::Plan;
+pub use plan::Plan;
 
 use crate::{DeviceFn, Number, Slice, device_fn};
 
@@ -64,6 +66,8 @@ pub struct Gemm<'a, T> {
     scratch: usize,
     /// The one way that it may go.
     plan: Option<Plan>,
+    /// The plan of the first launch that shares this, which the later ones follow.
+    first_plan: Option<&'a OnceLock<Plan>>,
 }
 
 /// What follows the product.
@@ -80,7 +84,19 @@ impl<'a, T: Number> Gemm<'a, T> {
     pub fn new(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
         let (bias, precision, path, plan) = Default::default();
         let (finish, scratch) = (Finish::Activation(None), SCRATCH.try_into().unwrap_or(usize::MAX));
-        Self { a, b, alpha: T::ONE, beta: T::ZERO, bias, finish, precision, path, scratch, plan }
+        Self {
+            a,
+            b,
+            alpha: T::ONE,
+            beta: T::ZERO,
+            bias,
+            finish,
+            precision,
+            path,
+            scratch,
+            plan,
+            first_plan: None,
+        }
     }
 
     /// The product's factor, in place of one.
@@ -130,6 +146,11 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// In place of adding the bias and an activation.
     pub(crate) fn followed_by(self, steps: Vec<(Erased, Operands)>) -> Self {
         Self { finish: Finish::Steps(steps), ..self }
+    }
+
+    /// Has all launches that share `first_plan` add in one order.
+    pub(crate) fn repeatable(self, first_plan: &'a OnceLock<Plan>) -> Self {
+        Self { first_plan: Some(first_plan), ..self }
     }
 
     fn steps(&self) -> Vec<(Erased, Operands)> {
