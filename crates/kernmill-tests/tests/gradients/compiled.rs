@@ -11,6 +11,7 @@ use crate::support::{fails, marked, unchecked};
 
 cases![
     it_traces_once_for_each_shape_and_setting,
+    settings_are_told_apart_by_their_bits,
     earlier_results_stay_as_they_were,
     results_may_be_inputs_constants_or_twins,
     every_kind_of_operation_replays,
@@ -47,6 +48,44 @@ async fn it_traces_once_for_each_shape_and_setting(device: Device) -> Result<()>
         let total = powers((vec![Array::full(&device, [len], x); count], Setting(n))).item_async().await?;
         assert_eq!((total, TRACES.get() - start), ((count * len) as f32 * x.powi(n), traces));
     }
+    Ok(())
+}
+
+async fn settings_are_told_apart_by_their_bits(device: Device) -> Result<()> {
+    thread_local!(static CALLS: Cell<u32> = const { Cell::new(0) });
+
+    /// How often the function is called for both zeros and a NaN, twice each. It gives its setting back.
+    fn calls<T: Clone + PartialEq + Send + Sync + 'static>(
+        device: &Device,
+        make: fn(f32) -> T,
+        float: fn(T) -> f32,
+    ) -> u32 {
+        let same = compile(|inputs: (Floats, Setting<T>)| {
+            CALLS.set(CALLS.get() + 1);
+            inputs
+        });
+        CALLS.set(0);
+        for value in [0.0, -0.0, f32::NAN].repeat(2) {
+            let found = float(same((device.scalar(1.0), Setting(make(value)))).1.0);
+            assert!(
+                found.to_bits() == value.to_bits() || found.is_nan() && value.is_nan(),
+                "{found} for {value}"
+            );
+        }
+        CALLS.get()
+    }
+
+    #[derive(Clone, PartialEq)]
+    struct Own<T>(u32, T);
+
+    assert_eq!(calls(&device, |x| x, |x| x), 3);
+    assert_eq!(calls(&device, |x| [1.0, f64::from(x)], |x| x[1] as f32), 3);
+    assert_eq!(calls(&device, |x| (1u16, f16::from_f32(x)), |x| x.1.to_f32()), 3);
+    assert_eq!(calls(&device, |x| Own(1, x), |x| x.1), 3);
+    assert_eq!(calls(&device, |x| vec![bf16::from_f32(x)], |x| x[0].to_f32()), 3);
+    assert_eq!(calls(&device, |x| x.to_string(), |x| x.parse().unwrap()), 3);
+    // Its floats are out of sight, so no trace could be trusted.
+    assert_eq!(calls(&device, |x| Own(1, vec![x]), |x| x.1[0]), 6);
     Ok(())
 }
 

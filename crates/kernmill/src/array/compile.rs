@@ -8,7 +8,8 @@ use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
 use super::node::{Line, Node};
-use super::params::{AnySetting, Parts, replaced};
+use super::params::{Parts, replaced};
+use super::setting::AnySetting;
 use super::{Params, fuse};
 use crate::backend::lock;
 use crate::ops::blame;
@@ -70,10 +71,12 @@ pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
     }
 }
 
-/// If it is not, the function's arrays join the caller's trace or gradient, or carry the inputs' error.
+/// If it is not, the function is simply called. Its arrays then join any trace or gradient that the caller is making,
+/// and carry any error of the inputs.
 fn is_traceable(parts: &Parts) -> bool {
     !recorder::is_on()
         && !parts.nodes.is_empty()
+        && parts.settings.iter().all(|setting| setting.is_comparable())
         && !parts.nodes.iter().any(|node| node.is_tracked())
         && parts.check().and_then(|()| fuse::evaluate(&parts.nodes)).is_ok()
 }
@@ -97,7 +100,7 @@ impl Key {
     fn fits(&self, Parts { nodes, lens, settings, .. }: &Parts) -> bool {
         self.lens[..] == lens[..]
             && self.nodes.iter().zip(nodes).all(|(own, other)| own.is_alike(other))
-            && self.settings.iter().zip(settings).all(|(own, other)| own.equals(*other))
+            && self.settings.iter().zip(settings).all(|(own, other)| own.is_identical(*other))
     }
 }
 

@@ -91,6 +91,7 @@ mod read;
 mod reduce;
 mod scan;
 mod selection;
+mod setting;
 mod shape;
 mod sort;
 mod statistics;
@@ -111,11 +112,11 @@ pub(crate) use map::apply;
 pub use map::{AnyArrays, Arrays, Operand, map};
 use node::{Node, Op, Pending};
 pub(crate) use params::Params;
-pub use params::Setting;
 pub use random::RandomKey;
 pub use read::eval;
 pub use reduce::{Axes, Keep};
 pub use selection::{Selection, Step};
+pub use setting::Setting;
 
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub use crate::io::{Archive, ArchiveWriter};

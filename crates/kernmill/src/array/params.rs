@@ -1,6 +1,5 @@
 //! Values that hold arrays.
 
-use std::any::Any;
 use std::fmt::{Display, Write};
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use smallvec::SmallVec;
 use super::Array;
 use super::map::Nodes;
 use super::node::Node;
+use super::setting::{AnySetting, Setting};
 use crate::{Error, Result};
 
 /// A value that holds arrays: an [`Array`], a struct with `#[derive(Params)]`, or a tuple, array, `Vec`, `Option` or
@@ -48,29 +48,6 @@ pub trait Params: Sized {
 
 /// Gives the array that takes one's place.
 pub type Change<'a> = dyn FnMut(&Arc<Node>) -> Arc<Node> + 'a;
-
-/// A part of some [`Params`] that is not an array, such as a count of steps.
-///
-/// A gradient has a copy of it, no file has it, and [`compile`](crate::compile) traces again for each value. It
-/// tells values apart by `==`, to which `0.0` and `-0.0` are one.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Setting<T>(pub T);
-
-pub trait AnySetting: Any + Send + Sync {
-    fn equals(&self, other: &dyn AnySetting) -> bool;
-
-    fn boxed(&self) -> Box<dyn AnySetting>;
-}
-
-impl<T: Clone + PartialEq + Send + Sync + 'static> AnySetting for Setting<T> {
-    fn equals(&self, other: &dyn AnySetting) -> bool {
-        (other as &dyn Any).downcast_ref() == Some(self)
-    }
-
-    fn boxed(&self) -> Box<dyn AnySetting> {
-        Box::new(self.clone())
-    }
-}
 
 /// What some [`Params`] hold.
 #[derive(Default)]
