@@ -48,17 +48,32 @@ pub struct Named {
     pub pulls: Pulls,
 }
 
-/// The arguments to which a function has been pulled back, in order.
+/// One step from a function to the function that gives a cotangent.
+#[derive(Clone, Copy, Default)]
+pub struct Pull {
+    /// The argument whose cotangent it gives.
+    pub argument: u8,
+    /// In the cotangents that it takes and gives, -0 marks a float that is left out, and every other zero is 0.
+    pub is_marked: bool,
+}
+
+impl From<Pull> for usize {
+    fn from(pull: Pull) -> Self {
+        2 * Self::from(pull.argument) + Self::from(pull.is_marked)
+    }
+}
+
+/// The steps by which a function has been pulled back, in order.
 #[derive(Clone, Copy, Default)]
 pub struct Pulls {
-    arguments: [u8; Self::MOST],
+    arguments: [Pull; Self::MOST],
     len: u8,
 }
 
 impl Pulls {
     pub const MOST: usize = 7;
 
-    pub fn arguments(&self) -> &[u8] {
+    pub fn arguments(&self) -> &[Pull] {
         &self.arguments[..self.len.into()]
     }
 }
@@ -70,12 +85,15 @@ impl Erased {
         Self { function, captured: SmallVec::from_slice(&closure.captured) }
     }
 
-    /// The function that takes this one's arguments and then a gradient of its result, and gives the gradient of
-    /// one `argument`. `None` beyond [`Pulls::MOST`] orders.
-    pub fn pulled_back(&self, argument: usize) -> Option<Self> {
+    /// The function that takes this one's arguments and then a cotangent of its result, and gives the cotangent of
+    /// one argument. `None` beyond [`Pulls::MOST`] orders.
+    ///
+    /// The cotangent has the argument's type, unless that has 16-bit floats. Then it is an `f32` for a scalar, and
+    /// otherwise an array of all the floats, as `f64` if any is one and else as `f32`.
+    pub fn pulled_back(&self, pull: Pull) -> Option<Self> {
         let mut pulled = self.clone();
         let Pulls { arguments, len } = &mut pulled.function.pulls;
-        *arguments.get_mut(usize::from(*len))? = argument as u8;
+        *arguments.get_mut(usize::from(*len))? = pull;
         *len += 1;
         Some(pulled)
     }
@@ -88,6 +106,36 @@ impl Erased {
     /// Takes nothing, and gives a `ty` of zeros.
     pub fn zero(ty: Type) -> Self {
         Self::builtin("gradient::zero", Some(ty))
+    }
+
+    /// Takes nothing, and gives a `ty` whose floats are all -0.
+    pub fn left_out(ty: Type) -> Self {
+        Self::builtin("gradient::left_out", Some(ty))
+    }
+
+    /// Takes an element and a `bool`. If that is false, it puts -0 in place of each float.
+    pub fn keep() -> Self {
+        Self::builtin("gradient::keep", None)
+    }
+
+    /// Puts 0 in place of each -0 in an element.
+    pub fn unsigned_zeros() -> Self {
+        Self::builtin("gradient::unsigned_zeros", None)
+    }
+
+    /// Whether an element has a float other than -0.
+    pub fn is_kept() -> Self {
+        Self::builtin("gradient::is_kept", None)
+    }
+
+    /// Whether an element has a float other than a zero. A NaN is one.
+    pub fn is_nonzero() -> Self {
+        Self::builtin("gradient::is_nonzero", None)
+    }
+
+    /// Gives a `ty` with the floats of an element of another type, which are repeated if they are too few.
+    pub fn convert(ty: Type) -> Self {
+        Self::builtin("gradient::convert", Some(ty))
     }
 
     /// Adds the floats of two elements of any one type.

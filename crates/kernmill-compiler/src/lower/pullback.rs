@@ -1,13 +1,14 @@
-//! Gradients of device functions, and arithmetic on gradients of any type.
+//! Pullbacks of device functions, and arithmetic on cotangents of any type.
 //!
-//! A value's gradient has its type, with a slope in place of each float and zero elsewhere.
+//! A value's cotangent has one float for each of the value's own, and zero in place of anything else.
 
 use super::call::FunctionValue;
 use super::value::{Num, Val};
 use super::{Flow, Lower, Stop, reached};
-use crate::ir::{BinOp, Ty, Value};
+use crate::ir::{BinOp, Builder, Ty, Value};
+use crate::lang::device_fn::Pull;
 use crate::lang::types::{Scalar, Type};
-use crate::passes::tangents::{self, plus, times};
+use crate::passes::tangents::{self, Tangent};
 
 fn floats(value: &Val) -> Vec<Num> {
     match value {
@@ -16,79 +17,150 @@ fn floats(value: &Val) -> Vec<Num> {
     }
 }
 
+fn sign_bit(num: Num) -> u64 {
+    1 << (8 * num.scalar.size() - 1)
+}
+
 impl Lower<'_> {
     /// Calls `function` as [pulled back](crate::lang::device_fn::Erased::pulled_back) by `pulls`.
     pub(super) fn pull_back(
         &mut self,
         function: &FunctionValue,
-        pulls: &[u8],
+        pulls: &[Pull],
         mut arguments: Vec<Val>,
     ) -> Flow<Val> {
-        let Some((&which, earlier)) = pulls.split_last() else {
+        let Some((&pull, earlier)) = pulls.split_last() else {
             return self.call(function.name, function.callee, arguments, &function.captured);
         };
         let seeds = floats(&arguments.pop().unwrap_or(Val::Unset));
-        let (argument, mark, mut inputs) = (arguments[usize::from(which)].clone(), self.b.begin(), vec![]);
+        let argument = arguments[usize::from(pull.argument)].clone();
+        let mark = self.b.begin();
+        let mut inputs = vec![];
         // Stand-ins keep the argument apart from constants, and from other arguments that have its value.
-        arguments[usize::from(which)] = argument.map_numbers(&mut |num| match num.scalar.is_float() {
-            true => inputs.push_mut([self.b.result(self.b.ty(num.value)), num.value])[0],
-            false => num.value,
-        });
+        arguments[usize::from(pull.argument)] =
+            argument.map_numbers(&mut |num| match num.scalar.is_float() {
+                true => inputs.push_mut([self.b.result(self.b.ty(num.value)), num.value])[0],
+                false => num.value,
+            });
         let result = reached(self.pull_back(function, earlier, arguments))?;
-        let (body, outputs) = (self.b.end(mark), result.as_ref().map(floats).unwrap_or_default());
-        let outputs =
-            tangents::write(self.b, &body, &inputs, &Vec::from_iter(outputs.iter().map(|num| num.value)))?;
-        let (_, mut direction) = (result.ok_or(Stop::Diverged)?, 0..);
-        Ok(argument.map_numbers(&mut |num| match num.scalar.is_float().then(|| direction.next()).flatten() {
-            Some(k) => self.weighted(
-                num.scalar,
-                seeds.iter().zip(&outputs).map(|(&seed, (_, slopes))| (seed, slopes[k])),
-            ),
-            None => self.b.constant(self.b.ty(num.value), 0),
-        }))
+        let body = self.b.end(mark);
+        let outputs = Vec::from_iter(result.iter().flat_map(floats).map(|num| num.value));
+        let tangents = tangents::write(self.b, &body, &inputs, &outputs)?;
+        result.ok_or(Stop::Diverged)?;
+
+        let own = floats(&argument);
+        let has_halves = own.iter().any(|num| num.scalar.is_half());
+        let widest = if own.iter().any(|num| num.scalar == Scalar::F64) { Scalar::F64 } else { Scalar::F32 };
+        let cotangents = Vec::from_iter(own.iter().enumerate().map(|(direction, num)| {
+            let scalar = if has_halves { widest } else { num.scalar };
+            let terms = seeds.iter().zip(&tangents).map(|(&seed, tangents)| (seed, tangents[direction]));
+            Num::new(scalar, self.weighted(self.ty(scalar), terms, pull.is_marked))
+        }));
+        Ok(match argument {
+            Val::Num(_) if has_halves => cotangents[0].into(),
+            _ if has_halves => Val::Array(cotangents.into_iter().map(Val::from).collect()),
+            _ => self.map_floats(&argument, &mut |_, k, _| cotangents[k].value),
+        })
     }
 
-    /// The sum of each seed times its slope.
-    fn weighted(&mut self, scalar: Scalar, terms: impl Iterator<Item = (Num, Value)>) -> Value {
-        let terms = Vec::from_iter(terms.filter(|&(_, slope)| self.b.kernel.constant(slope) != Some(0)));
-        // Widening a half and rounding it again would hide that the seed only passes through.
-        if let [(seed, slope)] = terms[..]
-            && seed.scalar == scalar
-            && slope == self.b.float(self.b.ty(slope), 1.0)
+    /// The sum of each seed times its tangent.
+    fn weighted(&mut self, ty: Ty, terms: impl Iterator<Item = (Num, Tangent)>, is_marked: bool) -> Value {
+        let terms = Vec::from_iter(terms.filter(|(_, tangent)| !tangent.is_none(self.b)));
+        // The caller looks for a seed that only passes through, and then needs no step at all.
+        if let [(seed, tangent)] = terms[..]
+            && tangent.is_one(self.b)
+            && self.b.ty(seed.value) == ty
         {
             return seed.value;
         }
-        let ty = if scalar == Scalar::F64 { Ty::F64 } else { Ty::F32 };
-        let sum = terms.into_iter().fold(self.b.constant(ty, 0), |sum, (seed, slope)| {
+        let mut sum = Tangent::none(self.b, ty);
+        for (seed, tangent) in terms {
             let seed = self.widen_half(seed).value;
-            let term = times(self.b, seed, slope);
-            let term = self.b.convert(ty, term);
-            plus(self.b, sum, term)
-        });
-        self.narrow_half(scalar, sum).value
+            let b = &mut *self.b;
+            let seed = if is_marked { Tangent::from_marked(b, seed) } else { Tangent::live(b, seed) };
+            let both = Tangent { is_live: b.and(seed.is_live, tangent.is_live), ..seed };
+            // A seed is wider than its result where that has halves beside an `f64`.
+            let derivative = b.convert(b.ty(seed.value), tangent.value);
+            let term = both.times(b, derivative).converted(b, ty);
+            sum = sum.plus(b, term);
+        }
+        if is_marked { sum.marked(self.b) } else { sum.value }
+    }
+
+    /// `value` with each float changed, given its number among the floats, and with zero for anything else.
+    fn map_floats(&mut self, value: &Val, change: &mut dyn FnMut(&mut Self, usize, Num) -> Value) -> Val {
+        let mut count = 0;
+        value.map_numbers(&mut |num| {
+            if !num.scalar.is_float() {
+                return self.b.constant(self.b.ty(num.value), 0);
+            }
+            count += 1;
+            change(self, count - 1, num)
+        })
+    }
+
+    /// In the type of `num`.
+    fn negative_zero(&mut self, num: Num) -> Value {
+        self.b.constant(self.b.ty(num.value), sign_bit(num))
+    }
+
+    /// Whether any float of `element` has bits that pass `test`, which is also given the sign bit.
+    fn any_float(&mut self, element: &Val, test: fn(&mut Builder, Value, u64) -> Value) -> Val {
+        let none = self.b.bool(false);
+        Val::bool(floats(element).into_iter().fold(none, |any, num| {
+            let bits = self.b.bitcast(if num.scalar == Scalar::F64 { Ty::U64 } else { Ty::U32 }, num.value);
+            let passes = test(self.b, bits, sign_bit(num));
+            self.b.or(any, passes)
+        }))
     }
 
     /// The built-ins of [`Erased`](crate::lang::device_fn::Erased).
     pub(super) fn on_gradients(&mut self, name: &str, result: Option<Type>, arguments: &[Val]) -> Flow<Val> {
-        match (name, result, arguments) {
+        let zeros = self.decode(&result.unwrap_or(Type::Tuple(&[])), &[])?;
+        Ok(match (name, &zeros, arguments) {
             ("gradient::add", _, [first, second]) => {
-                let mut others = floats(second).into_iter();
-                Ok(first.map_numbers(
-                    &mut |num| match num.scalar.is_float().then(|| others.next()).flatten() {
-                        Some(other) => self.in_float(&[num, other], |lower, x| lower.b.add(x[0], x[1])).value,
-                        None => self.b.constant(self.b.ty(num.value), 0),
-                    },
-                ))
+                let others = floats(second);
+                self.map_floats(first, &mut |lower, k, num| {
+                    lower.in_float(&[num, others[k]], |lower, x| lower.b.add(x[0], x[1])).value
+                })
             }
-            ("gradient::float", Some(Type::Scalar(to)), [element, which]) => {
-                let (which, mut chosen) = (self.num(which)?.value, self.b.constant(self.ty(to), 0));
+            ("gradient::float", &Val::Num(mut chosen), [element, which]) => {
+                let which = self.num(which)?.value;
                 for (k, num) in floats(element).into_iter().enumerate() {
-                    let (is_it, value) = (self.b.with(BinOp::Eq, which, k as u64), self.cast(num, to).value);
-                    chosen = self.b.select(is_it, value, chosen);
+                    let is_it = self.b.with(BinOp::Eq, which, k as u64);
+                    let value = self.cast(num, chosen.scalar).value;
+                    chosen.value = self.b.select(is_it, value, chosen.value);
                 }
-                Ok(Num::new(to, chosen).into())
+                chosen.into()
             }
-            (_, ty, _) => self.decode(&ty.unwrap_or(Type::Tuple(&[])), &[]),
-        }
+            ("gradient::convert", _, [element]) => {
+                let given = floats(element);
+                self.map_floats(&zeros, &mut |lower, k, num| {
+                    lower.cast(given[k % given.len()], num.scalar).value
+                })
+            }
+            ("gradient::left_out", ..) => {
+                self.map_floats(&zeros, &mut |lower, _, num| lower.negative_zero(num))
+            }
+            ("gradient::keep", _, [element, is_kept]) => {
+                let is_kept = self.num(is_kept)?.value;
+                self.map_floats(element, &mut |lower, _, num| {
+                    let mark = lower.negative_zero(num);
+                    lower.b.select(is_kept, num.value, mark)
+                })
+            }
+            ("gradient::unsigned_zeros", _, [element]) => {
+                self.map_floats(element, &mut |lower, _, num| lower.math("unsigned_zero", &[num]).value)
+            }
+            ("gradient::is_kept", _, [element]) => self.any_float(element, |b, bits, sign| {
+                let difference = b.with(BinOp::Xor, bits, sign);
+                b.nonzero(difference)
+            }),
+            ("gradient::is_nonzero", _, [element]) => self.any_float(element, |b, bits, sign| {
+                let magnitude = b.with(BinOp::And, bits, sign - 1);
+                b.nonzero(magnitude)
+            }),
+            _ => zeros,
+        })
     }
 }

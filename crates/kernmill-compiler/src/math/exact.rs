@@ -92,9 +92,9 @@ pub fn to_degrees(x: Real) -> Real {
     x * RADIAN
 }
 
-/// The chain rule's product, in which a slope of zero stays zero, even beside an infinity or a NaN.
+/// `x + 0.0`, which turns -0 into 0, in a form that no driver drops.
 #[device]
 #[inline(always)]
-pub fn unless_zero_times(slope: Real, factor: Real) -> Real {
-    if magnitude(slope) == 0 { 0.0 } else { slope * factor }
+pub fn unsigned_zero(x: Real) -> Real {
+    from_bits(if x.to_bits() == SIGN { 0 } else { x.to_bits() })
 }

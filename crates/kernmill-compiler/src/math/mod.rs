@@ -98,7 +98,7 @@ table! {
     "to_f16" 1: F32 half::to_f16;
     "to_bf16" 1: F32 half::to_bf16;
 
-    "unless_zero_times" 2: F32 single::exact::unless_zero_times, F64 double::exact::unless_zero_times;
+    "unsigned_zero" 1: F32 single::exact::unsigned_zero, F64 double::exact::unsigned_zero;
     "rem" 2: F32 single::exact::rem, F64 double::exact::rem;
     "rem_euclid" 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
     "div_euclid" 2: F32 single::exact::div_euclid, F64 double::exact::div_euclid;

@@ -40,7 +40,7 @@ macro_rules! slopes {
 }
 
 slopes! { |x, y, r|
-    "unless_zero_times" => y, x;
+    "unsigned_zero" => 1.0;
     "rem" | "rem_euclid" => 1.0, ((r - x) / y).round();
     "copysign" => if x == 0.0 { 0.0 } else { x.signum() * r.signum() }, 0.0;
     "fract" => 1.0;

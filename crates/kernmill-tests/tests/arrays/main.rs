@@ -5,6 +5,7 @@
 #[path = "../conformance/support.rs"]
 mod support;
 
+mod bits;
 mod causes;
 mod elementwise;
 mod errors;
@@ -24,6 +25,7 @@ mod totals;
 
 fn main() -> std::process::ExitCode {
     runner::run(&[
+        bits::CASES,
         causes::CASES,
         elementwise::CASES,
         errors::CASES,

@@ -24,15 +24,19 @@ const OPERATIONS: usize = 17;
 type Instruction = (usize, [usize; 2], [usize; 2]);
 
 /// `ARRAY_PROGRAMS` asks for more, and `PROPTEST_RNG_SEED` for others.
-fn for_programs(cases: u32, test: impl Fn(Vec<usize>, Vec<Instruction>) -> Result<()>) {
+pub fn config(cases: u32) -> Config {
     let cases = std::env::var("ARRAY_PROGRAMS").map_or(cases, |count| count.parse().unwrap());
     let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 300, ..Config::default() };
     config.rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
+    config
+}
+
+fn for_programs(cases: u32, test: impl Fn(Vec<usize>, Vec<Instruction>) -> Result<()>) {
     let shape = prop::collection::vec(prop::sample::select(&LENS[..]), 1..5)
         .prop_filter("too large", |shape| shape.iter().product::<usize>() <= LARGEST);
     let program = prop::collection::vec((0..OPERATIONS, [0..2usize, 0..6], [0..60usize, 0..60]), 1..14);
     let outcome =
-        TestRunner::new(config).run(&(shape, program), |(shape, program)| Ok(test(shape, program)?));
+        TestRunner::new(config(cases)).run(&(shape, program), |(shape, program)| Ok(test(shape, program)?));
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }
 

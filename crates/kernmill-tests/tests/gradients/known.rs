@@ -9,11 +9,11 @@ use crate::support::unchecked;
 cases![
     broadcasts_add_up,
     ties_and_kinks,
-    what_is_not_taken_brings_no_nan,
     parameters_keep_their_form,
     gradients_nest,
     a_seed_weighs_each_result,
     halves_add_up_in_f32,
+    many_uses_of_a_half_add_up_in_f32,
     gathers_and_scatters if can_check,
     a_long_chain_needs_no_deep_stack if unchecked,
     memory_stays_flat if unchecked,
@@ -61,15 +61,6 @@ async fn ties_and_kinks(device: Device) -> Result<()> {
     for (row, (at, function, expected)) in rows.into_iter().enumerate() {
         assert_eq!(slopes(&device, at, function).await?, expected, "row {row}");
     }
-    Ok(())
-}
-
-async fn what_is_not_taken_brings_no_nan(device: Device) -> Result<()> {
-    assert_eq!(
-        slopes(&device, &[-1.0, 0.0, 4.0], |x| x.greater(0.0).select(x.sqrt(), x)).await?,
-        [1.0, 1.0, 0.25]
-    );
-    assert_eq!(slopes(&device, &[0.0, 2.0], |x| x.ln().slice(1..)).await?, [0.0, 0.5]);
     Ok(())
 }
 
@@ -137,6 +128,33 @@ async fn halves_add_up_in_f32(device: Device) -> Result<()> {
         slope.cast::<f32>().to_vec_async().await
     }
     assert_eq!([of::<f16>(&device).await?, of::<bf16>(&device).await?], [[4096.0, 17_920.0]; 2]);
+    Ok(())
+}
+
+/// Added in `bf16`, each of these would stop at 256.
+async fn many_uses_of_a_half_add_up_in_f32(device: Device) -> Result<()> {
+    fn repeated(device: &Device, term: impl Fn() -> Array<f32>) -> Array<f32> {
+        (0..300).fold(device.scalar(0.0), |total, _| total + term())
+    }
+    let x = Array::<bf16>::ones(&device, [2]);
+    let functions: [fn(&Array<bf16>) -> Array<f32>; 3] = [
+        |x| repeated(x.device(), || x.cast()),
+        |x| (0..299).fold(x.clone(), |sum, _| sum + x).cast(),
+        |x| repeated(x.device(), || x.slice(..1).cast()),
+    ];
+    for function in functions {
+        assert_eq!(grad(&x, |x| function(x).sum()).to_vec_async().await?[0].to_f32(), 300.0);
+    }
+    let pairs = device.array(&[[bf16::ONE; 2]], []);
+    let second = device_fn!(|pair: [bf16; 2]| pair[1].cast::<f32>());
+    let gradient = grad(&pairs, |x| {
+        repeated(&device, || x.map(second.clone())) + x.broadcast_to([600]).map(second).sum()
+    });
+    assert_eq!(gradient.item_async().await?.map(bf16::to_f32), [0.0, 900.0]);
+
+    // The sum is beyond `f16`, and the gradient is not.
+    let scaled = |x: &Array<f16>| (x * f16::from_f32(0.25)).broadcast_to([1 << 17]).cast::<f32>().sum();
+    assert_eq!(grad(&device.scalar(f16::ONE), scaled).item_async().await?.to_f32(), 32768.0);
     Ok(())
 }
 

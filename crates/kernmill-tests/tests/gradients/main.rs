@@ -15,6 +15,7 @@ mod runner;
 mod skipped_steps;
 mod smooth;
 mod training;
+mod zeros;
 
 fn main() -> std::process::ExitCode {
     runner::run(&[
@@ -25,5 +26,6 @@ fn main() -> std::process::ExitCode {
         recordings::CASES,
         skipped_steps::CASES,
         training::CASES,
+        zeros::CASES,
     ])
 }

@@ -99,16 +99,6 @@ impl Node {
     }
 }
 
-/// The gradient of piece `k`. Pieces overlap only when a second is laid over a first that covers all.
-pub(super) fn slope(places: &[Strided], pieces: &[Arc<Node>], k: usize, seed: &Arc<Node>) -> Arc<Node> {
-    match pieces {
-        [whole, over] if k == 0 && whole.len == seed.len && over.len > 0 => {
-            seed.overlaid(&over.zeros(&over.shape), places[1].clone())
-        }
-        _ => seed.view(&pieces[k].shape, &places[k]),
-    }
-}
-
 fn concatenate<T: Element>(pieces: &[Array<T>], axis: isize) -> Made<T> {
     let (axis, mut shape) = (pieces[0].axis(axis)?, pieces[0].node.shape.clone());
     let fits = |piece: &Array<T>| {

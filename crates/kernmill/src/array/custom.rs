@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::grad::rule::Rule;
 use super::grad::tape::launching;
 use super::node::{Custom, Node, Op, Pending};
 use super::params::Parts;
@@ -75,7 +76,7 @@ impl<T: Element> Array<T> {
         let (owned, line) = (inputs.owned(), caller::line());
         let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
         let result = Self::custom(name, inputs, shape, launch).node;
-        Self::of(result.with_rule(&Vec::from_iter(&nodes), move |output, seed| {
+        let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
             let slopes = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
             let vetted = |(k, (input, slope)): (usize, (&Arc<Node>, &Arc<Node>))| {
                 if slope.is_alike(input) || slope.error().is_some() {
@@ -93,7 +94,8 @@ impl<T: Element> Array<T> {
                 .enumerate()
                 .map(vetted)
                 .collect()
-        }))
+        };
+        Self::of(result.with_rule(&Vec::from_iter(&nodes), || Rule::Backward(Arc::new(rule))))
     }
 
     /// As `custom`, for a `launch` that writes the whole output.

@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use kernmill_compiler::lang::data::Data;
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_compiler::lang::device_fn::{Erased, Pull};
 use kernmill_compiler::lang::types::{Scalar, Type};
 
+use super::grad::cotangent::{Cotangent, Marks, floats};
+use super::grad::rule::Wanted;
 use super::map::broadcast;
 use super::node::{Node, Op};
 use super::strided::{Dims, Strided};
@@ -166,8 +168,10 @@ impl<T: Number> Array<T> {
                 },
             );
             let places = places.node.clone();
-            sums.cast().with_slopes([&base.node, &values.node], move |_, Array { node: seed, .. }| {
-                [seed.clone(), seed.like(&places.shape, Op::Fetch, [seed.clone(), places.clone()])]
+            sums.cast().with_cotangents(&[&base.node, &values.node], move |_, seed, wanted| {
+                let fetched =
+                    |node: &Arc<Node>| node.like(&places.shape, Op::Fetch, [node.clone(), places.clone()]);
+                Ok(Some(if wanted.number == 0 { seed.clone() } else { seed.moved(fetched) }))
             })
         }
         macro_rules! atomically {
@@ -184,35 +188,32 @@ impl<T: Number> Array<T> {
     }
 }
 
-/// The gradient of the `source` of a fetch. Each float of an element is added up by itself.
-pub(super) fn slope(source: &Node, places: &Arc<Node>, seed: &Arc<Node>) -> Arc<Node> {
-    fn scattered<W: Number>(source: &Node, places: &Arc<Node>, seed: &Arc<Node>, which: u32) -> Arc<Node> {
-        let (device, float) =
-            (&source.device, Erased::float(if size_of::<W>() == 8 { Scalar::F64 } else { Scalar::F32 }));
-        let number = |shape| Array::constant(device, shape, which).node;
-        let values = Array::lazy(
-            device,
-            &seed.shape,
-            Op::Map(float.clone(), None),
-            [seed.clone(), number(&seed.shape)],
-        );
-        let zeros = Array::constant(device, &source.shape, W::ZERO);
-        let sums = match places.ty.size() {
-            4 => zeros.add_at::<u32>(&Array::of(places.clone()), &values),
-            _ => zeros.add_at::<u64>(&Array::of(places.clone()), &values),
-        };
-        // Pulling the float's choice back gives an element with that float alone.
-        let placing = Op::Map(float.pulled_back(0).expect("it is of the first order"), None);
-        source.like(&source.shape, placing, [source.zeros(&source.shape), number(&source.shape), sums.node])
-    }
-    let mut parts = vec![];
-    source.ty.leaves(0, &mut |leaf, _| match leaf {
-        Type::Scalar(Scalar::F64) => parts.push(scattered::<f64>(source, places, seed, parts.len() as u32)),
-        _ if leaf.has_floats() => parts.push(scattered::<f32>(source, places, seed, parts.len() as u32)),
-        _ => {}
-    });
-    let add = |sum, part| source.like(&source.shape, Op::Map(Erased::sum(), None), [sum, part]);
-    parts.into_iter().reduce(add).unwrap_or_else(|| source.zeros(&source.shape))
+/// The cotangent of the `source` of a fetch.
+pub(super) fn of_fetched(source: &Node, places: &Arc<Node>, seed: &Cotangent, wanted: Wanted) -> Cotangent {
+    let seed = seed.widened().with_marks(wanted.marks);
+    let has_doubles = floats(seed.node.ty).any(|scalar| scalar == Scalar::F64);
+    let scattered = if has_doubles { scattered::<f64> } else { scattered::<f32> };
+    let parts =
+        (0..floats(seed.node.ty).count()).map(|which| scattered(&source.shape, places, &seed, which as u32));
+    parts.reduce(|sum, part| sum.plus(&part)).unwrap_or_else(|| seed.moved(|_| seed.gaps(&source.shape)))
+}
+
+/// One float of each element of `seed`, added in `W` at its place in an array of this `shape`. All else is left out.
+fn scattered<W: Number>(shape: &[usize], places: &Arc<Node>, seed: &Cotangent, which: u32) -> Cotangent {
+    let device = &places.device;
+    let is_marked = seed.marks != Marks::None;
+    let float = Erased::float(if size_of::<W>() == 8 { Scalar::F64 } else { Scalar::F32 });
+    let number = |shape| Array::constant(device, shape, which).node;
+    let operands = [seed.node.clone(), number(&places.shape)];
+    let values = Array::lazy(device, &places.shape, Op::Map(float.clone(), None), operands);
+    let gaps = Array::<W>::constant(device, shape, if is_marked { -0.0f32 } else { 0.0 }.cast());
+    let sums = match places.ty.size() {
+        4 => gaps.add_at::<u32>(&Array::of(places.clone()), &values),
+        _ => gaps.add_at::<u64>(&Array::of(places.clone()), &values),
+    };
+    // Pulling the float's choice back gives an element with that float alone.
+    let placing = float.pulled_back(Pull { argument: 0, is_marked }).expect("it is of the first order");
+    seed.moved(|node| node.like(shape, Op::Map(placing, None), [node.zeros(shape), number(shape), sums.node]))
 }
 
 type Adder<P, W> = fn(&Slice<P>, &Slice<W>, &mut Slice<W>) -> crate::Result<()>;

@@ -1,6 +1,7 @@
 //! Elementwise methods. A name that Rust has means what it means in Rust, and one that only NumPy has
 //! means what it means there.
 
+use super::grad::cotangent::Marks;
 use super::{Array, Operand};
 use crate::ops::numbers::{Class, class, is_integer};
 use crate::ops::numbers::{maximum, minimum};
@@ -167,9 +168,9 @@ impl<T: Number> Array<T> {
 
     /// Zero in place of each negative element. A NaN stays.
     pub fn relu(&self) -> Self {
-        // The slope is told from the result, so that the input need never be stored.
-        self.map(device_fn!(|x: T| self::maximum(x, T::ZERO))).with_slope(self, |_, y, seed| {
-            y.zip("relu", seed, device_fn!(|y: T, seed: T| if y == T::ZERO { T::ZERO } else { seed }), false)
+        // The derivative is told from the result, so that the input need never be stored.
+        self.map(device_fn!(|x: T| self::maximum(x, T::ZERO))).with_cotangents(&[&self.node], |y, seed, _| {
+            Ok(Some(seed.only_where(&y.map(device_fn!(|y: T| y != T::ZERO)), Marks::Scattered)))
         })
     }
 

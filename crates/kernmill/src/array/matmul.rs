@@ -3,10 +3,11 @@
 use std::sync::{Arc, OnceLock};
 
 use super::fuse::Following;
+use super::grad::cotangent::{Cotangent, Marks};
 use super::map::broadcast;
 use super::node::{Node, Op};
 use super::strided::{Dims, Strided, View};
-use super::{Array, admit};
+use super::{Array, Keep, admit};
 use crate::ops::matmul::Plan;
 use crate::ops::{Gemm, Matrix, Precision};
 use crate::runtime::caller::{self, Line};
@@ -189,13 +190,30 @@ impl<T: Number> Array<T> {
 
     /// Gives it the gradient of a product. `b` has the batch of `a`, or none.
     fn product_of(self, a: Self, b: Self, precision: Precision) -> Self {
-        self.with_slopes([&a.node.clone(), &b.node.clone()], move |_, seed| {
-            let stacked = |own: &Self| match *own.shape() {
-                [_, .., _, columns] if b.rank() == 2 => own.reshaped(&[own.len() / columns, columns]),
-                _ => own.clone(),
+        self.with_cotangents(&[&a.node.clone(), &b.node.clone()], move |_, seed, wanted| {
+            let is_left = wanted.number == 0;
+            // Where one right side serves the whole batch, its gradient is one product over all the rows.
+            let stacked = |node: &Arc<Node>| match node.shape[..] {
+                [_, .., _, columns] if !is_left && b.rank() == 2 => {
+                    node.reshaped(&[node.len / columns, columns])
+                }
+                _ => node.clone(),
             };
-            [(seed.clone(), b.swap_axes(-1, -2)), (stacked(&a).swap_axes(-1, -2), stacked(seed))]
-                .map(|(left, right)| left.matmul_with(&right, precision).node)
+            let seed = seed.moved(stacked);
+            let narrow = Self::of(seed.narrowed(a.node.ty));
+            let product = if is_left {
+                narrow.matmul_with(&b.swap_axes(-1, -2), precision)
+            } else {
+                Self::of(stacked(&a.node)).swap_axes(-1, -2).matmul_with(&narrow, precision)
+            };
+            product.check()?;
+            let cotangent = Cotangent::unmarked(product.node);
+            if seed.marks != Marks::Followed {
+                return Ok(Some(cotangent));
+            }
+            // A row of the left side reaches only its own row of the result, and a column of the right its column.
+            let kept = seed.kept().any_axis(Keep(if is_left { -1 } else { -2 }));
+            Ok(Some(cotangent.only_where(&kept, Marks::Followed)))
         })
     }
 

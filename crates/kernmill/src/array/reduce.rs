@@ -4,15 +4,15 @@ use std::ops::RangeFull;
 use std::sync::Arc;
 
 use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::types::{Scalar, Type};
 use kernmill_compiler::sorting::sort_by_key;
 
+use super::grad::rule::Rule;
 use super::make::giving;
 use super::map::stretch;
-use super::node::{Inputs, Node, Op, Operator, Reduce};
+use super::node::{Node, Op, Operator, Reduce};
 use super::strided::{Dims, Strided, Strides, View};
 use super::{Array, Step, axis_among};
-use crate::{DeviceFn, Element, Float, bf16, f16};
+use crate::{DeviceFn, Element};
 
 /// One axis as an `isize`, several in an array, a slice or a `Vec`, or `..` for all. A negative one counts
 /// from the end.
@@ -177,21 +177,13 @@ impl<T: Element> Array<T> {
 }
 
 impl Node {
-    /// The sums of its floats, whatever its type.
+    /// The sums of its floats, in their own types.
     pub fn summed(self: &Arc<Self>, axes: Chosen) -> Arc<Self> {
-        fn widely<T: Float>(node: &Arc<Node>, axes: Chosen) -> Arc<Node> {
-            Array::<f32>::of(Array::<T>::of(node.clone()).cast::<f32>().node.summed(axes)).cast::<T>().node
-        }
-        match self.ty {
-            _ if axes.count(&self.shape) == 1 => self.reshaped(&axes.result(&self.shape)),
-            Type::Scalar(Scalar::F16) => widely::<f16>(self, axes),
-            Type::Scalar(Scalar::Bf16) => widely::<bf16>(self, axes),
-            _ => self.combined(axes, &Erased::zero(*self.ty), &Erased::sum(), Operator::Add),
-        }
+        self.combined(axes, &Erased::zero(*self.ty), &Erased::sum(), Operator::Add)
     }
 
     /// Only a sum has a gradient.
-    fn combined(
+    pub fn combined(
         self: &Arc<Self>,
         axes: Chosen,
         identity: &Erased,
@@ -240,8 +232,13 @@ impl Node {
                 .reshaped(&shape);
         }
         let whole = self.shape.clone();
-        result.with_rule(&[self], move |_, seed| {
-            Inputs::from_iter([stretch(&seed.reshaped(&axes.kept().result(&whole)), &whole)])
+        result.with_rule(&[self], || {
+            Rule::Direct(Arc::new(move |_, seed, _| Ok(Some(seed.moved(|node| node.spread(axes, &whole))))))
         })
+    }
+
+    /// A reduction along `axes`, repeated along them to the shape of its input.
+    pub fn spread(self: &Arc<Self>, axes: Chosen, whole: &[usize]) -> Arc<Self> {
+        stretch(&self.reshaped(&axes.kept().result(whole)), whole)
     }
 }

@@ -6,7 +6,6 @@ use kernmill_compiler::sorting::sort_by_key;
 
 use super::map::{broadcast, stretch};
 use super::node::{Node, Op};
-use super::reduce::Chosen;
 use super::strided::{Dims, Strided, View};
 use super::{Array, Axes, Selection, admit, axis_among};
 use crate::Element;
@@ -26,28 +25,6 @@ impl Node {
         let (shape, strides): (Dims, _) = axes.iter().map(|&axis| (self.shape[axis], dense[axis])).unzip();
         self.view(&shape, &Strided { offset: 0, strides })
     }
-}
-
-/// The gradient of a view's `input`. A view repeats elements only along axes of stride 0.
-pub(super) fn slope(View { shape, map }: &View, input: &Node, seed: &Arc<Node>) -> Arc<Node> {
-    let repeated = Chosen::those(shape.len(), |axis| map.stride(axis) == 0);
-    if repeated.count(shape) == 1 && seed.len == input.len && shape.len() <= 1 && map.offset == 0 {
-        return seed.reshaped(&input.shape);
-    }
-    let (sums, strides) = (seed.reshaped(shape).summed(repeated), map.strides.iter().copied());
-    let place = Strided { offset: map.offset, strides: strides.filter(|&stride| stride != 0).collect() };
-    if sums.len < input.len {
-        return input.zeros(&input.shape).overlaid(&sums, place);
-    }
-    let (mut order, dense) = (Dims::from_iter(0..sums.shape.len()), Strided::dense(&sums.shape).strides);
-    sort_by_key(&mut order, |&axis| -place.strides[axis].abs());
-    let backwards = order.iter().filter(|&&axis| place.strides[axis] < 0);
-    let back = Strided {
-        offset: backwards.map(|&axis| dense[axis] * (sums.shape[axis] as i64 - 1)).sum(),
-        strides: order.iter().map(|&axis| dense[axis] * place.strides[axis].signum()).collect(),
-    };
-    let view = View::new(&Dims::from_iter(order.iter().map(|&axis| sums.shape[axis])), &back);
-    input.like(&input.shape, Op::View(view), [sums])
 }
 
 impl<T: Element> Array<T> {

@@ -1,6 +1,12 @@
 //! Extremes, means and spreads, and softmax and its kin.
 
+use std::sync::Arc;
+
+use kernmill_compiler::lang::device_fn::Erased;
+
+use super::grad::pullback;
 use super::map::sealed::Operand as _;
+use super::node::Node;
 use super::node::Operator::Commutative;
 use super::reduce::Chosen;
 use super::reduce::sealed::Axes as _;
@@ -52,15 +58,21 @@ impl<T: Number> Array<T> {
 
     /// The elements of `all` that tie for it share its gradient equally.
     fn chosen_from(self, all: &Self, axes: Chosen) -> Self {
-        self.with_slope(all, move |all, best, seed| {
-            let [best, seed] = [best, seed].map(|own| own.reshaped(&axes.kept().result(all.shape())));
-            let ties = all.zip("max", best, device_fn!(|x: T, best: T| x == best || x.is_unordered()), false);
-            let share = device_fn!(|ties: bool, count: u32, seed: T| match ties {
-                true if const { size_of::<T>() == 8 } => seed / count.cast::<T>(),
-                true => (seed.cast::<f32>() / count as f32).cast::<T>(),
+        let input = all.clone();
+        self.with_cotangents(&[&all.node], move |best, seed, wanted| {
+            let spread = |node: &Arc<Node>| node.spread(axes, input.shape());
+            let is_tied = device_fn!(|x: T, best: T| x == best || x.is_unordered());
+            let ties = input.zip("max", Self::of(spread(&best.node)), is_tied, false);
+            let count = ties.total(axes.kept());
+            count.check()?;
+            // The gradient is that of the mean of the ties, of which this is one term.
+            let term = Erased::new(&device_fn!(|x: T, is_tied: bool, count: u32| match is_tied {
+                true if const { size_of::<T>() == 8 } => x / count.cast::<T>(),
+                true => (x.cast::<f32>() / count as f32).cast::<T>(),
                 false => T::ZERO,
-            });
-            super::map((&ties, &ties.total(axes.kept()), &seed), share)
+            }));
+            let operands = [input.node.clone(), ties.node, spread(&count.node)];
+            pullback::cotangent(&term, None, &operands, best.node.ty, &seed.moved(spread), wanted)
         })
     }
 

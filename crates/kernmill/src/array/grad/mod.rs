@@ -1,8 +1,11 @@
 //! Gradients, as graphs that are made from graphs. Each operation's rule is beside the operation.
 
 mod check;
-mod pullback;
+pub(super) mod cotangent;
+pub(super) mod pullback;
+pub(super) mod rule;
 pub(super) mod tape;
+mod views;
 
 use std::panic::Location;
 use std::sync::Arc;
@@ -10,6 +13,8 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use check::check_gradient;
 pub use check::check_gradient_async;
+use cotangent::Cotangent;
+use rule::{Rule, Wanted};
 use tape::Tape;
 
 use super::node::{Inputs, Line, Node};
@@ -128,7 +133,7 @@ fn pull<P: Params, R: Params>(
         .and(results.check())
         .and_then(|()| walk().map_err(|error| blame(name, line, error)))
     {
-        Ok(slopes) => (result.__changed(&mut freed), replaced(params, slopes)),
+        Ok(gradients) => (result.__changed(&mut freed), replaced(params, gradients)),
         Err(error) => (result.__spoiled(&error), params.__spoiled(&error)),
     }
 }
@@ -183,8 +188,21 @@ impl<T: Element> Array<T> {
         inputs: [&Arc<Node>; N],
         rule: impl Fn(&Self, &Self) -> [Arc<Node>; N] + Send + Sync + 'static,
     ) -> Self {
-        Self::of(self.node.with_rule(&inputs, move |output, seed| {
+        let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
             Inputs::from_iter(rule(&Self::of(output.clone()), &Self::of(seed.clone())))
-        }))
+        };
+        Self::of(self.node.with_rule(&inputs, || Rule::Plain(Arc::new(rule))))
+    }
+
+    /// This, as a function of `inputs` alone. `rule` takes this and its cotangent to that of one input. Unlike a rule on
+    /// plain arrays, it can tell what it leaves out, and need not round to 16 bits.
+    pub(super) fn with_cotangents(
+        self,
+        inputs: &[&Arc<Node>],
+        rule: impl Fn(&Self, &Cotangent, Wanted) -> Result<Option<Cotangent>> + Send + Sync + 'static,
+    ) -> Self {
+        let rule =
+            move |output: &Arc<Node>, seed: &Cotangent, wanted| rule(&Self::of(output.clone()), seed, wanted);
+        Self::of(self.node.with_rule(inputs, || Rule::Direct(Arc::new(rule))))
     }
 }

@@ -1,12 +1,13 @@
-//! The gradient of an elementwise function, which the compiler derives from its code.
+//! The pullback of an elementwise function, which the compiler derives from its code.
 //!
 //! Many need few of the function's inputs: that of `a + b` needs neither. Asking the compiler which it needs lets the
 //! rest be fused away or freed, and has a function with no derivative refused before anything runs.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use kernmill_compiler::ir::{self, Kernel, Space, Stmt};
-use kernmill_compiler::lang::device_fn::{Erased, Pulls};
+use kernmill_compiler::ir::{self, Kernel, Space, Stmt, Value};
+use kernmill_compiler::lang::arguments::Arguments;
+use kernmill_compiler::lang::device_fn::{Erased, Pull, Pulls};
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::{Generator, Stage, Staged};
@@ -14,56 +15,79 @@ use kernmill_compiler::pipeline::Prepared;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::array::node::{Line, Node, Op};
+use super::cotangent::{Cotangent, Marks, has_halves, wide};
+use super::rule::Wanted;
+use crate::array::node::{Line, Node, Op, Pending};
 use crate::backend::lock;
 use crate::runtime::cache::refused;
-use crate::{Error, Result, kernel};
+use crate::{Error, Result, device_fn, kernel};
 
+/// What the cotangent of one input is computed from.
 #[derive(Clone, Copy)]
 enum Needs {
-    /// The gradient is zero.
+    /// The result does not depend on that input.
     Nothing,
     /// It is the result's own.
     Seed,
-    /// A bit for each input that it is computed from.
-    Inputs(u32),
+    Inputs {
+        /// A bit for each input that it reads, and one more for the seed.
+        mask: u32,
+        /// Whether the function may leave the input out, as a branch does.
+        leaves_out: bool,
+    },
 }
 
-/// The gradient of input `k`, unless it is zero.
-pub fn slope(
+/// The cotangent of one of `inputs`, from the `seed` of their `function`, which gives a `result`. It is `None` if the
+/// function leaves all of that input out.
+pub fn cotangent(
     function: &Erased,
     line: Option<Line>,
     inputs: &[Arc<Node>],
-    k: usize,
-    seed: &Arc<Node>,
-) -> Result<Option<Arc<Node>>> {
-    let too_deep = || Error::invalid(format!("gradients go up to the order {}", Pulls::MOST));
-    let pulled = function.pulled_back(k).ok_or_else(too_deep)?;
-    let types = [&inputs[k]].into_iter().chain(inputs).chain([seed]).map(|node| node.ty).collect();
-    let needs = Probe { types }.needs(&pulled, seed)?;
-    Ok(match needs {
-        Needs::Nothing => None,
-        Needs::Seed => Some(seed.clone()),
-        Needs::Inputs(mask) => {
-            let kept = |(k, input): (usize, &Arc<Node>)| match mask & 1 << k {
-                0 => input.zeros(&input.shape),
-                _ => input.clone(),
-            };
-            Some(inputs[k].like(
-                &seed.shape,
-                Op::Map(pulled, line),
-                inputs.iter().chain([seed]).enumerate().map(kept),
-            ))
-        }
-    })
+    result: &'static Type,
+    seed: &Cotangent,
+    wanted: Wanted,
+) -> Result<Option<Cotangent>> {
+    let pulled = |is_marked| {
+        let too_deep = || Error::invalid(format!("gradients go up to the order {}", Pulls::MOST));
+        function.pulled_back(Pull { argument: wanted.number as u8, is_marked }).ok_or_else(too_deep)
+    };
+    let input = &inputs[wanted.number];
+    let ty = wide(input.ty);
+    let types = [ty].into_iter().chain(inputs.iter().map(|node| node.ty)).chain([wide(result)]).collect();
+    let (mask, leaves_out) = match (Probe { types, has_seed: true }).needs(&pulled(true)?, input)? {
+        Needs::Nothing => return Ok(None),
+        Needs::Seed if is_same_scalar(seed.node.ty, input.ty) => return Ok(Some(seed.clone())),
+        Needs::Seed => return Ok(Some(seed.widened())),
+        Needs::Inputs { mask, leaves_out } => (mask, leaves_out),
+    };
+    let marks = if leaves_out { seed.marks.max(wanted.marks) } else { seed.marks };
+    let seed = seed.clone().with_marks(marks);
+    let needed = |(k, node): (usize, &Arc<Node>)| match mask & 1 << k {
+        0 => node.zeros(&node.shape),
+        _ => node.clone(),
+    };
+    let operands = Pending::of(inputs.iter().chain([&seed.node]).enumerate().map(needed));
+    let op = Op::Map(pulled(marks != Marks::None)?, line);
+    let cotangent =
+        Cotangent { node: Node::new(&input.device, input.shape.clone(), ty, op, operands), marks };
+    // Until cotangents meet, 16 bits halve the traffic, and suit a product's epilogue. Marks would not survive rounding.
+    let stays_narrow = marks == Marks::None && has_halves(seed.node.ty);
+    Ok(Some(if stays_narrow { Cotangent::unmarked(cotangent.narrowed(input.ty)) } else { cotangent }))
+}
+
+fn is_same_scalar(first: &Type, second: &Type) -> bool {
+    matches!((first, second), (Type::Scalar(first), Type::Scalar(second)) if first == second)
 }
 
 #[kernel]
 fn gradient() {}
 
-/// A kernel that stores a function of one element of each other buffer in the first.
+/// A kernel that stores, in its first buffer, a pullback of one element of each other buffer.
 struct Probe {
+    /// The last is the seed's.
     types: SmallVec<[&'static Type; 4]>,
+    /// Without one, each float of the seed is the constant 1.
+    has_seed: bool,
 }
 
 impl Generator for Probe {
@@ -74,48 +98,86 @@ impl Generator for Probe {
     fn write(&self, stage: &mut Stage) -> Staged<()> {
         let (first, always) = (stage.b().index(0), stage.b().bool(true));
         let buffers = Vec::from_iter(self.types.iter().enumerate().map(|(k, ty)| stage.buffer(k, ty)));
-        let arguments =
+        let mut arguments =
             buffers[1..].iter().map(|buffer| stage.load(buffer, first)).collect::<Staged<Vec<_>>>()?;
+        if !self.has_seed {
+            // The parameters are the pullback, the buffers, and the two functions that make this seed.
+            let one = stage.call(buffers.len() + 1, [], None)?;
+            arguments.pop();
+            arguments.push(stage.call(buffers.len() + 2, [one], None)?);
+        }
         stage.call(0, arguments, None).and_then(|result| stage.store(&buffers[0], first, always, &result))
     }
 }
 
 impl Probe {
-    fn needs(&self, function: &Erased, seed: &Node) -> Result<Needs> {
+    fn needs(&self, function: &Erased, input: &Node) -> Result<Needs> {
         type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Result<Needs>>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
-        let (mut arguments, info) = (gradient().arguments, seed.device.info());
+        let (mut arguments, info) = (gradient().arguments, input.device.info());
         arguments.function("map", function);
         self.types.iter().enumerate().for_each(|(k, ty)| _ = arguments.buffer("array", ty, k == 0, 0, None));
         let shape = Shape { checked: info.checks, units: info.units, ..Shape::plain(1, [1; 3]) };
-        let probe = || {
-            Prepared::new(&arguments, shape, Some(self)).map(|own| self.read(&own.kernel)).map_err(refused)
-        };
-        lock(&KNOWN).entry((arguments.identity.clone(), shape)).or_insert_with(probe).clone()
+        let key = (arguments.identity.clone(), shape);
+        lock(&KNOWN).entry(key).or_insert_with(|| self.find_needs(arguments, shape)).clone()
     }
 
-    fn read(&self, kernel: &Kernel) -> Needs {
-        let (mut loads, mut stored) = (vec![], vec![]);
+    fn find_needs(&self, mut arguments: Arguments, shape: Shape) -> Result<Needs> {
+        let seed = self.types.len() - 1;
+        arguments.function("one", &Erased::new(&device_fn!(|| 1.0f32)));
+        arguments.function("convert", &Erased::convert(*self.types[seed]));
+        let compiled = |probe: &Self| Prepared::new(&arguments, shape, Some(probe)).map_err(refused);
+
+        let kernel = compiled(self)?.kernel;
+        let Traffic { loads, stored } = Traffic::of(&kernel);
+        if stored.iter().all(|&value| kernel.constant(value) == Some(0) || is_mark(&kernel, value)) {
+            return Ok(Needs::Nothing);
+        }
+        if let (&[(input, loaded)], &[only]) = (&loads[..], &stored[..])
+            && (input + 1, loaded) == (seed, only)
+            && is_same_scalar(self.types[0], self.types[seed])
+        {
+            return Ok(Needs::Seed);
+        }
+        let mask = loads.iter().fold(0, |mask, (input, _)| mask | 1 << input);
+
+        // With a seed that has no marks, any that the code still mentions are of its own making.
+        let kernel = compiled(&Self { types: self.types.clone(), has_seed: false })?.kernel;
+        let mut used = Traffic::of(&kernel).stored;
+        ir::walk(&kernel.body, &mut |stmt| {
+            used.extend(kernel.uses(stmt).into_iter().filter(|&value| kernel[value].ty.is_float()));
+        });
+        Ok(Needs::Inputs { mask, leaves_out: used.into_iter().any(|value| is_mark(&kernel, value)) })
+    }
+}
+
+/// Whether `value` is a constant with the bits of -0.
+fn is_mark(kernel: &Kernel, value: Value) -> bool {
+    kernel.constant(value) == Some(1 << (kernel[value].ty.bits() - 1))
+}
+
+/// What a probe reads and writes.
+#[derive(Default)]
+struct Traffic {
+    /// Each with the number of its input.
+    loads: Vec<(usize, Value)>,
+    stored: Vec<Value>,
+}
+
+impl Traffic {
+    fn of(kernel: &Kernel) -> Self {
+        let mut traffic = Self::default();
         ir::walk(
             &kernel.body,
             &mut |stmt| match (stmt, stmt.access().map(|own| &kernel[own.memory].space)) {
                 (Stmt::Load(values, _), Some(&Space::Buffer { binding, .. })) => {
-                    loads.push((binding - 1, values[0]))
+                    traffic.loads.push((binding as usize - 1, values[0]));
                 }
-                (Stmt::Store(_, values), Some(Space::Buffer { .. })) => stored.push(values[0]),
+                (Stmt::Store(_, values), Some(Space::Buffer { .. })) => traffic.stored.push(values[0]),
                 _ => {}
             },
         );
-        let seed = self.types.len() - 1;
-        let is_alike =
-            matches!((self.types[0], self.types[seed]), (Type::Scalar(a), Type::Scalar(b)) if a == b);
-        match (&loads[..], &stored[..]) {
-            _ if stored.iter().all(|&value| kernel.constant(value) == Some(0)) => Needs::Nothing,
-            (&[(input, loaded)], &[only]) if is_alike && input as usize + 1 == seed && loaded == only => {
-                Needs::Seed
-            }
-            _ => Needs::Inputs(loads.iter().fold(0, |mask, (input, _)| mask | 1 << input)),
-        }
+        traffic
     }
 }

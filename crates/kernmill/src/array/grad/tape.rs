@@ -6,18 +6,16 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, Weak};
 
-use kernmill_compiler::lang::device_fn::Erased;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
-use super::pullback;
+use super::cotangent::{Cotangent, Marks};
+use super::rule::{Rule, Wanted};
+use super::{pullback, views};
+use crate::array::indexing;
 use crate::array::node::{Inputs, Node, Op};
-use crate::array::{assemble, indexing, shape};
 use crate::backend::lock;
 use crate::{Error, Result};
-
-/// Takes a node and its gradient to the gradient of each input.
-pub type Rule = Arc<dyn Fn(&Arc<Node>, &Arc<Node>) -> Inputs + Send + Sync>;
 
 /// It keeps the inputs, which an evaluated node forgets.
 struct Step {
@@ -103,19 +101,37 @@ impl Node {
         if self.tapes.is_empty() { self.clone() } else { self.alias(Tapes::default()) }
     }
 
-    /// The same elements, as a function of `inputs` alone, with this rule.
-    pub fn with_rule(
-        self: Arc<Self>,
-        inputs: &[&Arc<Self>],
-        rule: impl Fn(&Arc<Self>, &Arc<Self>) -> Inputs + Send + Sync + 'static,
-    ) -> Arc<Self> {
+    /// The same elements, as a function of `inputs` alone. The rule is made only if a gradient is being taken.
+    pub fn with_rule(self: Arc<Self>, inputs: &[&Arc<Self>], rule: impl FnOnce() -> Rule) -> Arc<Self> {
         let tapes = Tapes::of(inputs.iter().copied());
         if tapes.is_empty() || self.error().is_some() || !self.ty.has_floats() {
             return self.detached();
         }
         let node = self.alias(tapes);
-        node.tapes.note(&node, &inputs.iter().copied().cloned().collect(), Some(Arc::new(rule)));
+        node.tapes.note(&node, &inputs.iter().copied().cloned().collect(), Some(rule()));
         node
+    }
+}
+
+impl Step {
+    /// The cotangent of one input by the rule of the node's operation, unless all of it is left out.
+    fn cotangent(&self, seed: &Cotangent, wanted: Wanted) -> Result<Option<Cotangent>> {
+        let Self { node, inputs, .. } = self;
+        Ok(Some(match &node.op {
+            Op::Map(function, line) => {
+                return pullback::cotangent(function, *line, inputs, node.ty, seed, wanted);
+            }
+            Op::View(view) => views::of_viewed(view, &inputs[0], seed, wanted),
+            Op::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
+            Op::Fetch => indexing::of_fetched(&inputs[0], &inputs[1], seed, wanted),
+            Op::Custom(name, line) => {
+                return Err(Error::invalid(format!(
+                    "the custom operation `{name}` at {line} has no backward function: \
+                     make it by `Array::custom_with_backward`, or take its `stop_gradient()`"
+                )));
+            }
+            _ => return Err(Error::invalid("an operation has no rule for its gradient")),
+        }))
     }
 }
 
@@ -139,55 +155,59 @@ impl Tape {
         drop(self);
         let mut sums = Sums::default();
         for (result, seed) in seeds.filter(|(result, _)| result.tapes.has(&own)) {
-            sums.add(result, seed.clone())?;
+            sums.add(result, Cotangent::unmarked(seed.clone()))?;
         }
-        while let Some(Step { node, inputs, rule }) = steps.pop() {
-            let Some(seed) = sums.take(&node).filter(|_| node.len > 0) else { continue };
-            let given = rule.map(|rule| rule(&node, &seed));
-            for (k, input) in
-                inputs.iter().enumerate().filter(|(_, input)| input.tapes.has(&own) && input.len > 0)
-            {
-                let slope = match (&given, &node.op) {
-                    (Some(given), _) => given[k].clone(),
-                    (_, Op::Map(function, line)) => {
-                        match pullback::slope(function, *line, &inputs, k, &seed)? {
-                            Some(slope) => slope,
-                            None => continue,
-                        }
-                    }
-                    (_, Op::View(view)) => shape::slope(view, input, &seed),
-                    (_, Op::Assemble(places)) => assemble::slope(places, &inputs, k, &seed),
-                    (_, Op::Fetch) => indexing::slope(input, &inputs[1], &seed),
-                    (_, Op::Custom(name, line)) => {
-                        return Err(Error::invalid(format!(
-                            "the custom operation `{name}` at {line} has no backward function: \
-                             make it by `Array::custom_with_backward`, or take its `stop_gradient()`"
-                        )));
-                    }
-                    _ => return Err(Error::invalid("an operation has no rule for its gradient")),
+        let sources = with_views(parameters, &steps);
+        while let Some(step) = steps.pop() {
+            let Some(seed) = sums.take(&step.node).filter(|_| step.node.len > 0) else { continue };
+            let rule = step.rule.as_ref().map(|rule| rule.at(&step.node, &seed));
+            for (number, input) in step.inputs.iter().enumerate() {
+                if !input.tapes.has(&own) || input.len == 0 {
+                    continue;
+                }
+                let marks = if sources.contains(&Arc::as_ptr(input)) { Marks::None } else { Marks::Followed };
+                let wanted = Wanted { number, marks };
+                let cotangent = match &rule {
+                    Some(rule) => rule.cotangent(wanted)?,
+                    None => step.cotangent(&seed, wanted)?,
                 };
-                sums.add(input, slope)?;
+                cotangent.map_or(Ok(()), |cotangent| sums.add(input, cotangent))?;
             }
         }
-        Ok(parameters.iter().map(|node| sums.take(node).unwrap_or_else(|| node.zeros(&node.shape))).collect())
+        let gradient = |node: &&Arc<Node>| match sums.take(node) {
+            Some(sum) => sum.into_plain(node.ty),
+            None => node.zeros(&node.shape),
+        };
+        Ok(parameters.iter().map(gradient).collect())
     }
 }
 
-/// The gradients so far, of nodes that are still on the tape or are parameters.
+/// The parameters, and the views of them.
+fn with_views(parameters: &[&Arc<Node>], steps: &[Step]) -> FxHashSet<*const Node> {
+    let mut found = FxHashSet::from_iter(parameters.iter().map(|node| Arc::as_ptr(node)));
+    for Step { node, inputs, rule } in steps {
+        if rule.is_none() && matches!(node.op, Op::View(_)) && found.contains(&Arc::as_ptr(&inputs[0])) {
+            found.insert(Arc::as_ptr(node));
+        }
+    }
+    found
+}
+
+/// The cotangents so far, of nodes that are still on the tape or are parameters.
 #[derive(Default)]
-struct Sums(FxHashMap<*const Node, Arc<Node>>);
+struct Sums(FxHashMap<*const Node, Cotangent>);
 
 impl Sums {
-    fn take(&mut self, node: &Arc<Node>) -> Option<Arc<Node>> {
+    fn take(&mut self, node: &Arc<Node>) -> Option<Cotangent> {
         self.0.remove(&Arc::as_ptr(node))
     }
 
-    fn add(&mut self, node: &Arc<Node>, slope: Arc<Node>) -> Result<()> {
-        slope.check()?;
+    fn add(&mut self, node: &Arc<Node>, term: Cotangent) -> Result<()> {
+        term.node.check()?;
         let sum = match self.take(node) {
-            Some(earlier) => node.like(&node.shape, Op::Map(Erased::sum(), None), [earlier, slope]),
-            None => slope,
+            Some(earlier) => earlier.plus(&term),
+            None => term,
         };
-        sum.check().map(|()| drop(self.0.insert(Arc::as_ptr(node), sum)))
+        sum.node.check().map(|()| drop(self.0.insert(Arc::as_ptr(node), sum)))
     }
 }

@@ -1,7 +1,11 @@
-//! Differentiation in forward mode: beside each value go its slopes along some directions, through the same
+//! Differentiation in forward mode: beside each value go its tangents along some directions, through the same
 //! branches and loops. So nothing is remembered, and a loop of any length is exact.
 //!
-//! The slopes of an `f16` or `bf16`, which is kept as its bits, are `F32`s.
+//! The tangents of an `f16` or `bf16`, which is kept as its bits, are `F32`s.
+
+mod tangent;
+
+pub use tangent::Tangent;
 
 use crate::ir::*;
 use crate::math::slopes;
@@ -13,31 +17,28 @@ enum Reach {
     /// Not at all, or only in steps.
     #[default]
     None,
-    Slopes,
-    /// It is made of the bits of a float that has slopes.
+    Tangents,
+    /// It is made of the bits of a float that has tangents.
     Bits,
 }
 
-/// One for each direction.
-type Slopes = Vec<Value>;
-
-/// Writes `body`, which was taken from `b`, with the slopes of its values. Each of `inputs` is a value that the body
+/// Writes `body`, which was taken from `b`, with the tangents of its values. Each of `inputs` is a value that the body
 /// uses and nothing defines, with the value that it stands for, and is one direction.
 ///
-/// It gives each of `outputs` with its slopes.
+/// It gives the tangents of each of `outputs`, one for each direction.
 pub fn write(
     b: &mut Builder,
     body: &[Stmt],
     inputs: &[[Value; 2]],
     outputs: &[Value],
-) -> Result<Vec<(Value, Slopes)>> {
+) -> Result<Vec<Vec<Tangent>>> {
     let old = b.kernel.clone();
-    let mut pass = Tangents {
+    let mut pass = Forward {
         directions: inputs.len(),
         reach: vec![Reach::None; old.values.len()],
         vars: vec![Default::default(); old.vars.len()],
         memories: vec![Default::default(); old.memories.len()],
-        slopes: vec![None; old.values.len()],
+        tangents: vec![None; old.values.len()],
         refusal: None,
     };
     let mut r = Rewriter::new(&old, b);
@@ -45,55 +46,39 @@ pub fn write(
         *value = Some(Value(k as u32));
     }
     for (direction, &[input, actual]) in inputs.iter().enumerate() {
-        let unit = |k| r.b.float(slope_ty(old[input].ty), f64::from(k == direction));
-        pass.slopes[input.index()] = Some((0..inputs.len()).map(unit).collect());
-        pass.reach[input.index()] = Reach::Slopes;
+        let unit = |k| Tangent {
+            value: r.b.float(tangent_ty(old[input].ty), f64::from(k == direction)),
+            is_live: r.b.bool(k == direction),
+        };
+        pass.tangents[input.index()] = Some((0..inputs.len()).map(unit).collect());
+        pass.reach[input.index()] = Reach::Tangents;
         r.define(input, actual);
     }
     while pass.spread(&old, body) {}
     pass.inline(&mut r, body);
     outputs.iter().for_each(|&output| pass.admit_float(&old, output, old[output].position));
-    let outputs =
-        outputs.iter().map(|&output| (pass.value(&mut r, output), pass.of(&mut r, output))).collect();
-    pass.refusal.map_or(Ok(outputs), Err)
+    let tangents = outputs.iter().map(|&output| pass.of(&mut r, output)).collect();
+    pass.refusal.map_or(Ok(tangents), Err)
 }
 
-fn slope_ty(ty: Ty) -> Ty {
+fn tangent_ty(ty: Ty) -> Ty {
     if ty.is_float() { ty } else { Ty::F32 }
 }
 
-fn constant(b: &Builder, value: Value) -> Option<f64> {
-    let bits = b.kernel.constant(value)?;
-    Some(if b.ty(value) == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) })
+/// The variables that hold one tangent of a variable.
+#[derive(Clone, Copy)]
+struct TangentVar {
+    value: Var,
+    is_live: Var,
 }
 
-/// A slope of zero stays zero, so that a branch or an element that has no effect brings in no NaN.
-pub fn times(b: &mut Builder, slope: Value, factor: Value) -> Value {
-    match (constant(b, slope), constant(b, factor)) {
-        (Some(0.0), _) | (_, Some(1.0)) => slope,
-        (Some(1.0), _) | (_, Some(0.0)) => factor,
-        (None, known) if !known.is_some_and(f64::is_finite) => {
-            b.op(b.ty(slope), Op::Math("unless_zero_times", slope, factor))
-        }
-        _ => b.binary(BinOp::Mul, slope, factor),
-    }
-}
-
-pub fn plus(b: &mut Builder, x: Value, y: Value) -> Value {
-    match (constant(b, x), constant(b, y)) {
-        (Some(0.0), _) => y,
-        (_, Some(0.0)) => x,
-        _ => b.add(x, y),
-    }
-}
-
-struct Tangents {
+struct Forward {
     directions: usize,
     reach: Vec<Reach>,
-    /// Each with what holds its slopes, once that has been needed.
-    vars: Vec<(Reach, Vec<Var>)>,
+    /// Each with what holds its tangents, once that has been needed. In memory they are [marked](Tangent::marked).
+    vars: Vec<(Reach, Vec<TangentVar>)>,
     memories: Vec<(Reach, Vec<MemoryId>)>,
-    slopes: Vec<Option<Slopes>>,
+    tangents: Vec<Option<Vec<Tangent>>>,
     refusal: Option<Refusal>,
 }
 
@@ -109,7 +94,7 @@ fn through_half(kernel: &Kernel, op: Op) -> Option<Value> {
     }
 }
 
-impl Tangents {
+impl Forward {
     /// Takes each value's reach one round further, and says whether any grew.
     fn spread(&mut self, kernel: &Kernel, body: &[Stmt]) -> bool {
         let mut grew = false;
@@ -139,7 +124,7 @@ impl Tangents {
         let most = op.operands().into_iter().map(of).fold(Reach::None, |a, b| if a < b { b } else { a });
         match op {
             _ if most == Reach::None || ty == Ty::Bool => Reach::None,
-            _ if through_half(kernel, op).is_some_and(|half| of(half) == Reach::Slopes) => Reach::Slopes,
+            _ if through_half(kernel, op).is_some_and(|half| of(half) == Reach::Tangents) => Reach::Tangents,
             Op::Unary(UnOp::Convert, x) if kernel[x].ty.is_float() && !ty.is_float() => Reach::None,
             Op::Unary(UnOp::Convert | UnOp::Bitcast, x) if !kernel[x].ty.is_float() => Reach::Bits,
             Op::Select(..) => most,
@@ -160,13 +145,13 @@ impl Tangents {
         }
     }
 
-    fn of(&self, r: &mut Rewriter, old: Value) -> Slopes {
-        let zeros = || vec![r.b.constant(slope_ty(r.old[old].ty), 0); self.directions];
-        self.slopes[old.index()].clone().unwrap_or_else(zeros)
+    fn of(&self, r: &mut Rewriter, old: Value) -> Vec<Tangent> {
+        let none = || vec![Tangent::none(r.b, tangent_ty(r.old[old].ty)); self.directions];
+        self.tangents[old.index()].clone().unwrap_or_else(none)
     }
 
-    /// The slopes of a value that has just been written.
-    fn chain(&mut self, r: &mut Rewriter, value: Value) -> Slopes {
+    /// The tangents of a value that has just been written.
+    fn chain(&mut self, r: &mut Rewriter, value: Value) -> Vec<Tangent> {
         let Def { ty, op, .. } = r.old[value];
         if let Some(half) = through_half(r.old, op) {
             return self.of(r, half);
@@ -175,23 +160,23 @@ impl Tangents {
         let (x, result): (Vec<_>, _) = (self.values(r, &operands), self.value(r, value));
         let t = Vec::from_iter(operands.iter().map(|&operand| self.of(r, operand)));
         let b = &mut *r.b;
-        let [zero, half, one, minus_one] = [0.0, 0.5, 1.0, -1.0].map(|number| b.float(slope_ty(ty), number));
-        let each = |b: &mut Builder, rule: &dyn Fn(&mut Builder, &[Value]) -> Value| {
-            let along = |k: usize| rule(b, &Vec::from_iter(t.iter().map(|slopes| slopes[k])));
+        let [zero, half, one, minus_one] =
+            [0.0, 0.5, 1.0, -1.0].map(|number| b.float(tangent_ty(ty), number));
+        let each = |b: &mut Builder, rule: &dyn Fn(&mut Builder, &[Tangent]) -> Tangent| {
+            let along = |k: usize| rule(b, &Vec::from_iter(t.iter().map(|tangents| tangents[k])));
             (0..self.directions).map(along).collect()
         };
-        let factors = match op {
-            Op::Select(..) => return each(b, &|b, t| b.select(x[0], t[1], t[2])),
-            Op::Unary(UnOp::Convert, _) => return each(b, &|b, t| b.convert(ty, t[0])),
+        let derivatives = match op {
+            Op::Select(..) => return each(b, &|b, t| Tangent::select(b, x[0], t[1], t[2])),
+            Op::Unary(UnOp::Convert, _) => return each(b, &|b, t| t[0].converted(b, ty)),
             Op::Binary(op @ (BinOp::Min | BinOp::Max), ..) => {
                 let ahead = if op == BinOp::Min { b.lt(x[0], x[1]) } else { b.lt(x[1], x[0]) };
                 let (unopposed, tie) = (b.unary(UnOp::IsNan, x[1]), b.binary(BinOp::Eq, x[0], x[1]));
                 let wins = b.or(ahead, unopposed);
                 return each(b, &|b, t| {
-                    let both = plus(b, t[0], t[1]);
-                    let mean = times(b, both, half);
-                    let otherwise = b.select(tie, mean, t[1]);
-                    b.select(wins, t[0], otherwise)
+                    let mean = t[0].plus(b, t[1]).times(b, half);
+                    let otherwise = Tangent::select(b, tie, mean, t[1]);
+                    Tangent::select(b, wins, t[0], otherwise)
                 });
             }
             Op::Unary(UnOp::Abs, _) => {
@@ -211,9 +196,10 @@ impl Tangents {
             }
             Op::Fma(..) => vec![x[1], x[0], one],
             Op::Math(name, ..) => Vec::from_iter((0..2).map(|k| {
-                let slope = slopes::slope(name, ty, k).filter(|_| self.slopes[operands[k].index()].is_some());
-                match slope.map(|slope| lower::scalar_function(b, slope, &[x[0], x[1], result])) {
-                    Some(Ok(factor)) => factor.unwrap_or(zero),
+                let function =
+                    slopes::slope(name, ty, k).filter(|_| self.tangents[operands[k].index()].is_some());
+                match function.map(|function| lower::scalar_function(b, function, &[x[0], x[1], result])) {
+                    Some(Ok(derivative)) => derivative.unwrap_or(zero),
                     Some(Err(refusal)) => self.refusal.replace(refusal).map_or(zero, |_| zero),
                     None => zero,
                 }
@@ -222,30 +208,34 @@ impl Tangents {
             _ => vec![],
         };
         each(b, &|b, t| {
-            t.iter().zip(&factors).fold(zero, |sum, (&slope, &factor)| {
-                let term = times(b, slope, factor);
-                plus(b, sum, term)
-            })
+            t.iter().zip(&derivatives).fold(
+                Tangent::none(b, tangent_ty(ty)),
+                |sum, (tangent, &derivative)| {
+                    let term = tangent.times(b, derivative);
+                    sum.plus(b, term)
+                },
+            )
         })
     }
 
-    fn vars(&mut self, r: &mut Rewriter, var: Var) -> Option<Vec<Var>> {
-        let (_, own) = self.vars.get_mut(var.index()).filter(|(reach, _)| *reach == Reach::Slopes)?;
-        own.resize_with(self.directions, || r.b.var(slope_ty(r.old.vars[var.index()])));
+    fn vars(&mut self, r: &mut Rewriter, var: Var) -> Option<Vec<TangentVar>> {
+        let (_, own) = self.vars.get_mut(var.index()).filter(|(reach, _)| *reach == Reach::Tangents)?;
+        let ty = tangent_ty(r.old.vars[var.index()]);
+        own.resize_with(self.directions, || TangentVar { value: r.b.var(ty), is_live: r.b.var(Ty::Bool) });
         Some(own.clone())
     }
 
     fn accesses(&mut self, r: &mut Rewriter, access: &Access) -> Option<Vec<Access>> {
         let (access, Memory { space, bytes, .. }) = (self.access(r, access), &r.old[access.memory]);
         let (reach, own) = &mut self.memories[access.memory.index()];
-        (*reach == Reach::Slopes && *space == Space::Private).then(|| {
+        (*reach == Reach::Tangents && *space == Space::Private).then(|| {
             own.resize_with(self.directions, || r.b.memory(Space::Private, *bytes));
             own.iter().map(|&memory| Access { memory, ..access }).collect()
         })
     }
 }
 
-impl Pass for Tangents {
+impl Pass for Forward {
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         match stmt {
             // The function itself prints, and its derivative does not.
@@ -255,28 +245,35 @@ impl Pass for Tangents {
             _ => self.copy(r, stmt),
         }
         match stmt {
-            &Stmt::Let(value) if self.reach[value.index()] == Reach::Slopes => {
-                self.slopes[value.index()] = Some(self.chain(r, value));
+            &Stmt::Let(value) if self.reach[value.index()] == Reach::Tangents => {
+                self.tangents[value.index()] = Some(self.chain(r, value));
             }
             &Stmt::Let(value) if r.old[value].ty.is_float() => {
                 self.admit_float(r.old, value, r.old[value].position)
             }
             &Stmt::Get(value, var) if let Some(vars) = self.vars(r, var) => {
-                self.slopes[value.index()] = Some(vars.into_iter().map(|var| r.b.get(var)).collect());
+                let get =
+                    |var: TangentVar| Tangent { value: r.b.get(var.value), is_live: r.b.get(var.is_live) };
+                self.tangents[value.index()] = Some(vars.into_iter().map(get).collect());
             }
             &Stmt::Set(var, value) if let Some(vars) = self.vars(r, var) => {
-                vars.into_iter().zip(self.of(r, value)).for_each(|(var, slope)| r.b.set(var, slope));
+                for (var, tangent) in vars.into_iter().zip(self.of(r, value)) {
+                    r.b.set(var.value, tangent.value);
+                    r.b.set(var.is_live, tangent.is_live);
+                }
             }
             Stmt::Load(values, access) if let Some(accesses) = self.accesses(r, access) => {
-                let ty = slope_ty(r.old[values[0]].ty);
-                self.slopes[values[0].index()] =
-                    Some(accesses.into_iter().map(|own| r.b.load(ty, own)).collect());
+                let load = |own| {
+                    let marked = r.b.load(tangent_ty(r.old[values[0]].ty), own);
+                    Tangent::from_marked(r.b, marked)
+                };
+                self.tangents[values[0].index()] = Some(accesses.into_iter().map(load).collect());
             }
             Stmt::Store(access, values) if let Some(accesses) = self.accesses(r, access) => {
-                accesses
-                    .into_iter()
-                    .zip(self.of(r, values[0]))
-                    .for_each(|(own, slope)| r.b.store(own, slope));
+                for (own, tangent) in accesses.into_iter().zip(self.of(r, values[0])) {
+                    let marked = tangent.marked(r.b);
+                    r.b.store(own, marked);
+                }
             }
             Stmt::Store(access, _) if r.old[access.memory].space == Space::Private => {}
             Stmt::Store(..) | Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Inline(_)
