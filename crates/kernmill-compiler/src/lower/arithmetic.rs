@@ -68,7 +68,7 @@ impl Lower<'_> {
 
     fn float_operation(&mut self, op: BinOp, a: Value, b: Value) -> Value {
         let result = self.b.binary(op, a, b);
-        let is_fast = self.honours_fast_math && self.frame().description.function.fast_math;
+        let is_fast = !self.is_array_step && self.frame().description.function.fast_math;
         if is_fast { self.b.unary(UnOp::FastMath, result) } else { result }
     }
 

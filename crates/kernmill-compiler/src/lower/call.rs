@@ -230,13 +230,15 @@ None => self.borrow(chain.swap_remove(0), mutable),
         let callee = self.referent(callee)?;
         let (code, fields) = match self.fields(&callee)? {
             Some((Form::Function(function), _)) if !function.steps.is_empty() => {
+                let outer = std::mem::replace(&mut self.is_array_step, true);
                 let mut values = arguments;
-                for (step, operands) in &function.steps {
+                let outcome = function.steps.iter().try_for_each(|(step, operands)| {
                     let operands =
                         operands.iter().map_while(|&k| values.get(usize::from(k)).cloned()).collect();
-                    values.push(self.invoke(Place::Fixed(step.clone()), operands)?);
-                }
-                return Ok(values.pop().unwrap_or(Val::Unset));
+                    self.invoke(Place::Fixed(step.clone()), operands).map(|value| values.push(value))
+                });
+                self.is_array_step = outer;
+                return outcome.map(|()| values.pop().unwrap_or(Val::Unset));
             }
             Some((Form::Function(function), _)) => {
                 return self.pull_back(&function, function.pulls.arguments(), arguments);

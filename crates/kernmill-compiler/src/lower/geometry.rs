@@ -9,6 +9,12 @@ use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
     pub(super) fn geometry(&mut self, name: &str, ty: Option<Type>, arguments: &[Val]) -> Flow<Val> {
+        if self.is_array_step {
+            return self.refuse(format!(
+                "`{name}` cannot be used in a function of an array's elements, which any thread may compute: \
+                 pass it an `arange`, or launch a kernel through `Array::custom`"
+            ));
+        }
         if !name.starts_with("thread::") {
             self.b.kernel.cooperates.get_or_insert(self.b.position);
         }

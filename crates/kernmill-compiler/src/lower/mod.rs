@@ -91,7 +91,7 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
         Some(generator) => {
             let frame = lower.frame_of(arguments.kernel, &[])?;
             lower.frames.push(frame);
-            lower.honours_fast_math = false;
+            lower.is_array_step = true;
             stage::staged(&mut lower, &values, &mut |stage| generator.write(stage))
         }
         None => lower.inline(arguments.kernel, values, &[]).map(drop),
@@ -152,8 +152,9 @@ struct Lower<'a> {
     shape: Shape,
     /// The library's own code, whose guards stay but which reports nothing and has no lines.
     trusted: bool,
-    /// False in a generated kernel. An array may be computed in several, and must have the same bits in each.
-    honours_fast_math: bool,
+    /// This is in a generated kernel or in a product's epilogue. An array may be computed in several of those, and
+    /// must have the same bits in each, so its functions ignore `fast_math` and cannot ask about their thread.
+    is_array_step: bool,
     /// Every function is as if it had `#[track_caller]`.
     pins: bool,
     frames: Vec<Frame>,
@@ -181,7 +182,7 @@ impl<'a> Lower<'a> {
             b,
             shape,
             trusted: false,
-            honours_fast_math: true,
+            is_array_step: false,
             pins: false,
             frames,
             descriptions,

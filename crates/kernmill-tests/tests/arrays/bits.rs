@@ -6,12 +6,15 @@ use proptest::prelude::{Just, Strategy, prop};
 use proptest::test_runner::TestRunner;
 
 use crate::programs::config;
+use crate::support::fails;
 
 cases![
     random_programs_in_random_orders,
     each_row_has_its_own_maximum,
     a_sum_keeps_its_order_when_its_input_is_stored,
     threads_see_one_sum,
+    fast_math_is_ignored,
+    a_function_cannot_ask_about_its_thread,
 ];
 
 type Floats = Array<f32>;
@@ -140,6 +143,36 @@ async fn threads_see_one_sum(device: Device) -> Result<()> {
         let uses = [&sums * 1.0, sums.broadcast_to([32, 10]) * 1.0, sums.clone()];
         std::thread::scope(|scope| uses.iter().for_each(|array| drop(scope.spawn(move || eval(array)))));
         uses.iter().for_each(|array| assert_eq!(bits(&array.slice((.., ..1))), bits(&sums)));
+    }
+    Ok(())
+}
+
+#[device(fast_math)]
+fn tripled(x: f32) -> f32 {
+    x * 3.0
+}
+
+#[device(fast_math)]
+fn lessened(x: f32) -> f32 {
+    x - 0.3
+}
+
+/// If they were fused, each of these would differ from the same steps on the host.
+async fn fast_math_is_ignored(device: Device) -> Result<()> {
+    let x = Array::full(&device, [2, 2], 0.1f32);
+    eval(&x)?;
+    for input in [x.clone(), x.matmul(&Array::eye(&device, 2))] {
+        let result = input.map(device_fn!(tripled)).map(device_fn!(lessened));
+        assert_eq!(result.to_vec_async().await?, [0.1f32 * 3.0 - 0.3; 4]);
+    }
+    Ok(())
+}
+
+async fn a_function_cannot_ask_about_its_thread(device: Device) -> Result<()> {
+    let x = normal(&device, &[2, 2]);
+    for input in [x.clone(), x.matmul(&x)] {
+        let result = input.map(device_fn!(|x: f32| x + thread::index() as f32));
+        fails(result.to_vec_async().await, kernmill::ErrorKind::Compile, &["`thread::index`", "`arange`"]);
     }
     Ok(())
 }

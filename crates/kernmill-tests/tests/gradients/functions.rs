@@ -156,5 +156,13 @@ async fn a_layer_needs_few_kernels(device: Device) -> Result<()> {
     let launches = device.statistics().launches() - before;
     assert!(launches <= if device.name() == "cpu:0" { 5 } else { 4 }, "{launches}");
     assert_eq!(slopes.1.to_vec_async().await?, [72.0; 8]);
+
+    // A smooth activation leaves nothing out, so nothing is followed back through the product.
+    let [smooth, plain] = [Array::gelu, Array::sin].map(|activation| {
+        let gradient = grad(&params.0, |weights| activation(&x.matmul(weights)).sum());
+        let before = device.statistics().launches();
+        eval(&gradient).map(|()| device.statistics().launches() - before)
+    });
+    assert_eq!(smooth?, plain?);
     Ok(())
 }

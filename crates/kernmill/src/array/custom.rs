@@ -48,7 +48,7 @@ impl<T: Element> Array<T> {
     ///
     /// `backward` takes the inputs, the result and the result's gradient, and gives the inputs' gradients, each in its
     /// input's shape. For an input with no floats it may give anything. It may use any operations, and has a gradient
-    /// itself if they have.
+    /// itself if they have. The result's gradient is zero wherever a later step leaves the result out.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -77,20 +77,20 @@ impl<T: Element> Array<T> {
         let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
         let result = Self::custom(name, inputs, shape, launch).node;
         let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
-            let slopes = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
-            let vetted = |(k, (input, slope)): (usize, (&Arc<Node>, &Arc<Node>))| {
-                if slope.is_alike(input) || slope.error().is_some() {
-                    return slope.clone();
+            let gradients = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
+            let vetted = |(k, (input, gradient)): (usize, (&Arc<Node>, &Arc<Node>))| {
+                if gradient.is_alike(input) || gradient.error().is_some() {
+                    return gradient.clone();
                 }
                 let rule = format!(
-                    "its backward function gives {slope} for input {k}, which is {input}: they must match"
+                    "its backward function gives {gradient} for input {k}, which is {input}: they must match"
                 );
                 input.failed(blame(name, line, Error::invalid(rule)))
             };
             Parts::of(&owned)
                 .nodes
                 .into_iter()
-                .zip(Parts::of(&slopes).nodes)
+                .zip(Parts::of(&gradients).nodes)
                 .enumerate()
                 .map(vetted)
                 .collect()

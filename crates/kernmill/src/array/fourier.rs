@@ -85,7 +85,7 @@ impl<T: Signal> Array<T> {
         let (x, filter) = (x.clone(), filter.clone());
         let inputs = [&x.node.clone(), &filter.node.clone()];
         result
-            .with_slopes(inputs, move |_, seed| seed.unfiltered(&x, &filter, job.start(), correlates))
+            .with_gradients(inputs, move |_, seed| seed.unfiltered(&x, &filter, job.start(), correlates))
             .restored(&back)
     }
 
@@ -145,7 +145,7 @@ impl<T: Real> Array<T> {
                 &shape,
                 move |x, out| if x.is_empty() { out.clear() } else { fft.of_real(x, out) },
             );
-        let halves = halves.with_slope(&x, move |x, _, seed| {
+        let halves = halves.with_gradient(&x, move |x, _, seed| {
             let axes = Chosen::those(x.rank(), |axis| axis + N >= x.rank());
             let widths = x.shape().iter().zip(seed.shape()).map(|(whole, half)| (0, whole - half));
             let whole = seed.pad(Vec::from_iter(widths), Complex::new(T::ZERO, T::ZERO));
@@ -164,7 +164,7 @@ impl<T: Real> Array<Complex<T>> {
             return self.clone();
         }
         Self::filled(name, self, shape, move |x, out| fft::along(x, &axes, direction, out))
-            .with_slope(self, move |_, _, seed| seed.adjoint(name, chosen, direction))
+            .with_gradient(self, move |_, _, seed| seed.adjoint(name, chosen, direction))
     }
 
     /// The conjugate transpose of a transform, which is its gradient.
@@ -217,7 +217,7 @@ impl<T: Real> Array<Complex<T>> {
             &shape,
             move |x, out| if out.is_empty() { Ok(()) } else { fft.to_real(x, out) },
         )
-        .with_slope(&x, move |_, signal, seed| {
+        .with_gradient(&x, move |_, signal, seed| {
             // Each frequency stands for its mirror image too, unless it is its own.
             let count: usize = signal.shape()[signal.rank() - N..].iter().product();
             let [once, twice]: [T; 2] = [1.0, 2.0].map(|times| (times / count as f64).cast());

@@ -207,6 +207,9 @@ pub(super) fn stretch(node: &Arc<Node>, shape: &[usize]) -> Arc<Node> {
 impl<T: Element> Array<T> {
     /// `function` of each element. It fuses like any other operation.
     ///
+    /// An element may be computed in several kernels, and has the same bits in each. So the function is rounded as
+    /// written even if it is marked `fast_math`, and it is an error for it to use `thread`, `workgroup` or `subgroup`.
+    ///
     /// ```
     /// # use kernmill::prelude::*;
     /// let x = Device::best()?.array(&[1.5f32, 4.0], [2]);

@@ -58,7 +58,7 @@ impl<T: Element> Array<T> {
     fn summed_along(&self, name: &'static str, axis: usize, scan: Scan<T>) -> Self {
         let axis = axis as isize;
         let sums = self.stop_gradient().scanned(name, axis, unchanged(), scan.clone());
-        sums.with_slope(self, move |_, _, seed| {
+        sums.with_gradient(self, move |_, _, seed| {
             seed.flip(axis).scanned(name, axis, unchanged(), scan.clone()).flip(axis)
         })
     }

@@ -193,7 +193,7 @@ impl<T: Float> Array<T> {
     /// `ln(sum(exp(x)))` of elements that have been [`shifted`](Self::shifted). The greatest one's power is 1, beside
     /// which the others' would be rounded away, so the two kinds are added apart.
     fn log_of_powers(&self, axes: Chosen) -> Self {
-        let powers = self.map(device_fn!(|x: T| {
+        let powers = self.map_smoothly(device_fn!(|x: T| {
             let power = x.exp();
             if x == T::ZERO { [power, T::ZERO] } else { [T::ZERO, power] }
         }));

@@ -50,8 +50,10 @@ pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>)
     let gradient = device_fn!(|logarithm: T::Working, chosen: bool, seed: T::Working| {
         (if chosen { logarithm.exp_m1() } else { logarithm.exp() }) * (seed / rows)
     });
-    loss.with_slope(&wide, move |wide, _, seed| map((&wide.log_softmax(-1), &chosen, seed), gradient.clone()))
-        .cast()
+    loss.with_gradient(&wide, move |wide, _, seed| {
+        map((&wide.log_softmax(-1), &chosen, seed), gradient.clone())
+    })
+    .cast()
 }
 
 /// The mean of the squared differences. The shapes must be the same, since broadcasting here is nearly always a mistake.

@@ -13,7 +13,8 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use check::check_gradient;
 pub use check::check_gradient_async;
-use cotangent::Cotangent;
+use cotangent::{Cotangent, Marks};
+use kernmill_compiler::lang::device_fn::Erased;
 use rule::{Rule, Wanted};
 use tape::Tape;
 
@@ -23,7 +24,7 @@ use super::strided::Strided;
 use super::{Array, Params};
 use crate::ops::blame;
 use crate::runtime::caller;
-use crate::{Element, Error, Float, Result};
+use crate::{DeviceFn, Element, Error, Float, Result};
 
 /// The gradient of a scalar `loss` with respect to each array of `params`, in their place.
 ///
@@ -172,18 +173,29 @@ impl<T: Element> Array<T> {
         Self::of(self.node.detached())
     }
 
+    /// As `map`, for a smooth `function` whose branches only guard its arithmetic. They leave nothing out, so no
+    /// kernels are spent on following that.
+    pub(super) fn map_smoothly<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
+        let erased = Erased::new(&function);
+        let input = [self.node.clone()];
+        self.map(function).with_cotangents(&[&self.node], move |output, seed, wanted| {
+            let wanted = Wanted { marks: Marks::None, ..wanted };
+            pullback::cotangent(&erased, None, &input, output.node.ty, seed, wanted)
+        })
+    }
+
     /// This, as a function of `input` alone. `rule` takes that, this and its gradient to the input's.
-    pub(crate) fn with_slope<U: Element>(
+    pub(crate) fn with_gradient<U: Element>(
         self,
         input: &Array<U>,
         rule: impl Fn(&Array<U>, &Self, &Self) -> Array<U> + Send + Sync + 'static,
     ) -> Self {
         let own = input.clone();
-        self.with_slopes([&input.node], move |output, seed| [rule(&own, output, seed).node])
+        self.with_gradients([&input.node], move |output, seed| [rule(&own, output, seed).node])
     }
 
-    /// As `with_slope`, for several inputs, which `rule` has captured if it needs them.
-    pub(super) fn with_slopes<const N: usize>(
+    /// As `with_gradient`, for several inputs, which `rule` has captured if it needs them.
+    pub(super) fn with_gradients<const N: usize>(
         self,
         inputs: [&Arc<Node>; N],
         rule: impl Fn(&Self, &Self) -> [Arc<Node>; N] + Send + Sync + 'static,
