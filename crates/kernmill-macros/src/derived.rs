@@ -5,6 +5,7 @@ use quote::quote;
 use syn::punctuated::Punctuated;
 use syn::*;
 
+use crate::marking;
 use crate::twin::Twin;
 
 pub fn twins(definition: &ItemStruct) -> Result<TokenStream> {
@@ -21,12 +22,13 @@ pub fn twins(definition: &ItemStruct) -> Result<TokenStream> {
             (quote!(PartialEq), quote!(::core::cmp::PartialEq), method)
         } else if derived.is_ident("Default") {
             let method = parse_quote!(
-                fn default() -> Self { Self { #(#fields: Default::default()),* } }
+                fn default() -> Self { Self { #(#fields: ::core::default::Default::default()),* } }
             );
             (quote!(Default), quote!(::kernmill::__private::operators::Default), method)
         } else {
             continue;
         };
+        twins.extend(marking::assert_is_stds(&derived, false));
         let twin = Twin::new(&method.sig, &[], Some(&method.block)).expand(&Visibility::Inherited)?;
         let mut generics = definition.generics.clone();
         generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(#bound)));

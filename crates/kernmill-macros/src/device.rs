@@ -4,18 +4,17 @@ use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
 use syn::*;
 
-use crate::body::is_primitive;
+use crate::body::{Options, is_primitive};
 use crate::twin::{self, Twin};
-use crate::{grouping, hiding};
+use crate::{grouping, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let fast_math = asks_for_fast_math(options)?;
+    let options = Options::new(asks_for_fast_math(options)?, &item);
     let mut item = grouping::item(parse2(item)?);
-    let mut outside = None;
     let beside = match &mut item {
-        Item::Fn(function) => function_twin(function, fast_math),
-        Item::Impl(block) => impl_twins(block, fast_math, &mut outside),
-        Item::Trait(definition) => trait_twins(definition, fast_math),
+        Item::Fn(function) => function_twin(function, options),
+        Item::Impl(block) => impl_twins(block, options),
+        Item::Trait(definition) => trait_twins(definition, options),
         Item::Struct(definition) => crate::derived::twins(definition),
         other => Err(Error::new_spanned(
             other,
@@ -25,8 +24,7 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     // The item stays even when it is refused, so that its users get no errors of their own.
     let beside = beside.unwrap_or_else(Error::into_compile_error);
     // Kernels call the twins, so rustc would take the originals for dead code.
-    let all = quote!(#[allow(dead_code)] #item #beside);
-    Ok(outside.map_or(all.clone(), |outside| quote!(const _: () = { #outside #all };)))
+    Ok(quote!(#[allow(dead_code, deprecated_in_future)] #item #beside))
 }
 
 /// Parses the options of `#[device(..)]`, of which there is one.
@@ -39,67 +37,67 @@ pub fn asks_for_fast_math(options: TokenStream) -> Result<bool> {
 }
 
 /// A function's twin lives in a type of the same name, which follows the function through `use`.
-fn function_twin(function: &mut ItemFn, fast_math: bool) -> Result<TokenStream> {
+fn function_twin(function: &mut ItemFn, options: Options) -> Result<TokenStream> {
     let ItemFn { attrs, vis, sig, block } = function;
     if sig.receiver().is_some() {
         return Err(Error::new(sig.ident.span(), "put `#[device]` on the `impl` block, not on its method"));
     }
     let twin =
-        Twin { name: format_ident!("twin"), fast_math, ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
+        Twin { name: format_ident!("twin"), options, ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
     twin::real_body(block);
     let (name, quiet) = (&sig.ident, twin::quiet());
     Ok(quote!(#[doc(hidden)] #quiet #vis enum #name {} impl #name { #twin }))
 }
 
-/// `outside` takes items that the impl needs and nothing else should see.
-fn impl_twins(
-    block: &mut ItemImpl,
-    fast_math: bool,
-    outside: &mut Option<TokenStream>,
-) -> Result<TokenStream> {
+fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path.clone());
     let std_trait = implemented.as_ref().map(twin_trait).transpose()?.flatten();
-    let user_trait = implemented.as_ref().filter(|_| std_trait.is_none());
     let bounds = twin::twin_bounds(&block.generics);
     let on_primitive = matches!(crate::body::peel_type(&block.self_ty), Type::Path(ty)
         if ty.path.get_ident().is_some_and(is_primitive));
-    let answer = user_trait.map(|path| hiding::answer(block, path, on_primitive));
 
     let mut twins = TokenStream::new();
+    let mut refusals = TokenStream::new();
     for item in &mut block.items {
+        // Elsewhere what a macro writes is merely unmarked. Here it could override a default, whose twin would be called.
+        if let (ImplItem::Macro(call), Some(_)) = (&item, &implemented) {
+            let message = "kernels cannot see what a macro writes inside a trait's impl: \
+                           write the items out, or let the macro write the whole `#[device] impl`";
+            refusals.extend(Error::new_spanned(call, message).into_compile_error());
+        }
         let ImplItem::Fn(method) = item else { continue };
         let name = &method.sig.ident;
         if std_trait.is_some() && ["ne", "lt", "le", "gt", "ge"].iter().any(|provided| name == provided) {
             let message = format!("kernels take `{name}` from `eq` or `partial_cmp`: remove this method");
             return Err(Error::new(name.span(), message));
         }
-        let mut twin = Twin::new(&method.sig, &method.attrs, Some(&method.block));
-        twin.on_primitive = on_primitive;
-        twin.fast_math = fast_math;
+        let mut twin =
+            Twin { on_primitive, options, ..Twin::new(&method.sig, &method.attrs, Some(&method.block)) };
         if implemented.is_none() {
             twin.bounds = bounds.clone();
-            twins.extend(hiding::mark(method));
-        }
-        if let (Some(path), Some(hiding::Answer { can_tell: true, .. })) = (user_trait, &answer) {
-            twin.shadowed = Some(hiding::is_hidden(path, &method.sig.ident));
         }
         twins.extend(twin.expand(&method.vis)?);
         twin::real_body(&mut method.block);
+        if implemented.is_none() {
+            marking::tag_method(&method.sig, &mut method.attrs);
+        }
     }
 
-    if let Some(twin_trait) = std_trait {
+    if let (Some(path), Some(twin_trait)) = (&implemented, std_trait) {
         let mut generics = block.generics.clone();
         generics.make_where_clause().predicates.extend(bounds);
         let ((parameters, _, clause), ty) = (generics.split_for_impl(), &block.self_ty);
-        return Ok(quote!(impl #parameters #twin_trait for #ty #clause { #twins }));
+        let is_stds = marking::assert_is_stds(path, false);
+        return Ok(quote!(#refusals #is_stds impl #parameters #twin_trait for #ty #clause { #twins }));
     }
-    if let Some(answer) = answer {
+    if implemented.is_some() {
         block.generics.make_where_clause().predicates.extend(bounds);
-        twins.extend(answer.method);
-        *outside = answer.outside;
+        twins.extend(quote!(
+            fn this_impl_needs_the_device_attribute() {}
+        ));
     }
     block.items.push(ImplItem::Verbatim(twins));
-    Ok(TokenStream::new())
+    Ok(refusals)
 }
 
 /// The trait of the library that takes the twins of an impl of `path`, if it is one of std's.
@@ -123,25 +121,30 @@ fn twin_trait(path: &Path) -> Result<Option<Path>> {
     }
 }
 
-fn trait_twins(definition: &mut ItemTrait, fast_math: bool) -> Result<TokenStream> {
-    let (name, (_, generics, _)) = (&definition.ident, definition.generics.split_for_impl());
-    let (itself, mut twins) = (quote!(#name #generics), TokenStream::new());
+fn trait_twins(definition: &mut ItemTrait, options: Options) -> Result<TokenStream> {
+    let mut twins = TokenStream::new();
     for item in &mut definition.items {
         if let TraitItem::Type(associated) = item {
             twin::add_std_bounds(&mut associated.bounds);
         }
         let TraitItem::Fn(method) = item else { continue };
         let mut twin = Twin::new(&method.sig, &method.attrs, method.default.as_ref());
-        twin.fast_math = fast_math;
+        twin.options = options;
         // This keeps the trait usable as `dyn`.
         twin.bounds.push(parse_quote!(Self: Sized));
         twin.bounds.extend(twin::twin_bounds(&definition.generics));
-        twin.shadowed = Some(hiding::is_hidden(&itself, &method.sig.ident));
         twins.extend(twin.expand(&Visibility::Inherited)?);
         method.default.iter_mut().for_each(twin::real_body);
+        marking::tag_method(&method.sig, &mut method.attrs);
     }
-    let (question, tests) = (hiding::question(), hiding::tests(definition));
-    definition.items.push(TraitItem::Verbatim(quote!(#twins #[doc(hidden)] #question;)));
+    // An unmarked impl lacks this. It would otherwise get a default's twin for a method that it overrides.
+    twins.extend(quote!(
+        #[doc(hidden)]
+        fn this_impl_needs_the_device_attribute()
+        where
+            Self: Sized;
+    ));
+    definition.items.push(TraitItem::Verbatim(twins));
     twin::add_std_bounds(&mut definition.supertraits);
-    Ok(tests)
+    Ok(TokenStream::new())
 }

@@ -5,7 +5,7 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use crate::body::{self, Source};
+use crate::body::{self, Options, Source};
 use crate::grouping;
 use crate::twin::{self, hidden};
 
@@ -13,6 +13,7 @@ use crate::twin::{self, hidden};
 const MOST_PARAMETERS: usize = 8;
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
+    let options = Options::new(false, &input);
     let (input, quiet) = (grouping::expr(parse2(input)?), twin::quiet());
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
@@ -25,7 +26,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
             );
             quote!({ use ::kernmill::__private::methods::*; #tied })
         }
-        Expr::Closure(closure) => from_closure(closure.clone())?,
+        Expr::Closure(closure) => from_closure(closure.clone(), options)?,
         other => {
             return Err(Error::new_spanned(
                 other,
@@ -36,7 +37,7 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     Ok(quote!({ #quiet let #made = #value; #made }))
 }
 
-fn from_closure(mut closure: ExprClosure) -> Result<TokenStream> {
+fn from_closure(mut closure: ExprClosure, options: Options) -> Result<TokenStream> {
     if closure.inputs.len() > MOST_PARAMETERS {
         let message =
             format!("`device_fn!` takes at most {MOST_PARAMETERS} parameters: group some in a tuple");
@@ -48,6 +49,7 @@ fn from_closure(mut closure: ExprClosure) -> Result<TokenStream> {
     let result = hidden("__result", closure.span());
     source.tie = Some(result.clone());
     source.captures = true;
+    source.options = options;
     for (k, input) in closure.inputs.iter().enumerate() {
         source.parameters.push((input.clone(), hidden(&format!("__parameter{k}"), input.span())));
     }

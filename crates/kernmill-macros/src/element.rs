@@ -5,6 +5,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
+use crate::derived_clone;
+
 pub fn expand(item: TokenStream) -> Result<TokenStream> {
     let mut input = crate::grouping::derive_input(parse2(item)?);
     input.generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(::kernmill::Element)));
@@ -28,6 +30,8 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
             impl #parameters ::kernmill::Element for #name #arguments #clause {}
+            #[automatically_derived]
+            impl #parameters __km::Derived for #name #arguments #clause {}
         };
     })
 }
@@ -56,12 +60,13 @@ fn structure(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
         let ty = quote_spanned!(ty.span()=> __km::element_type::<#ty>());
         quote!(__km::Field { name: #name, offset: ::core::mem::offset_of!(Self, #member), ty: #ty })
     });
-    let name = input.ident.to_string();
+    let (name, derives_clone) = (input.ident.to_string(), derived_clone::is_derived());
     Ok(quote! {
         const TYPE: __km::Type = __km::Type::Struct(&__km::Struct {
             name: #name,
             size: ::core::mem::size_of::<Self>(),
             fields: &[#(#layout),*],
+            derives_clone: #derives_clone,
             derefs: || { use __km::fallbacks::*; (&__km::Probe::<Self>::new()).derefs() },
         });
         fn encode(&self, words: &mut __km::Words) { #(__km::Data::encode(&self.#members, words);)* }
@@ -81,9 +86,11 @@ fn enumeration(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     };
     let variants: Vec<_> = data.variants.iter().map(|variant| variant.ident.to_token_stream()).collect();
     let (name, first) = (input.ident.to_string(), &first.ident);
+    let derives_clone = derived_clone::is_derived();
     Ok(quote! {
         const TYPE: __km::Type = __km::enum_type(&__km::Enum {
             name: #name,
+            derives_clone: #derives_clone,
             own_equality: || {
                 use __km::fallbacks::*;
                 (&__km::Probe::<Self>::new()).has_own_equality(&[#(Self::#variants),*])

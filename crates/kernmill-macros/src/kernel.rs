@@ -8,16 +8,17 @@ use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
 use crate::body::{self, Source, peel_type};
-use crate::grouping;
 use crate::twin::{self, hidden};
+use crate::{grouping, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let callers_span = marking::callers_span(item.clone());
     let real = match grouping::item(parse2(item)?) {
         Item::Fn(function) => function,
         other => return Err(Error::new_spanned(other, "`#[kernel]` goes on a function")),
     };
     let stand_in = stand_in(&real);
-    Ok(host_function(options, real)
+    Ok(host_function(options, real, callers_span)
         .unwrap_or_else(|error| [error.into_compile_error(), stand_in].into_iter().collect()))
 }
 
@@ -28,7 +29,7 @@ fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
     quote!(#quiet #vis fn #name(#(#parameters),*) -> ::kernmill::Call<'static> { ::kernmill::__private::never() })
 }
 
-fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> {
+fn host_function(options: TokenStream, mut real: ItemFn, callers_span: Option<Span>) -> Result<TokenStream> {
     let Options { workgroup, fast_math } = Options::parse(options)?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {
@@ -39,7 +40,7 @@ fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> 
     let functions = take_function_generics(&mut host.generics);
     let call = hidden("__call", Span::call_site());
     let mut source = Source::function(&real.sig.ident, &real.block);
-    source.fast_math = fast_math;
+    source.options = body::Options { fast_math, callers_span };
     let (mut probes, mut gather) = (TokenStream::new(), TokenStream::new());
     for (k, input) in host.inputs.iter_mut().enumerate() {
         let FnArg::Typed(input) = input else {
@@ -81,7 +82,7 @@ fn host_function(options: TokenStream, mut real: ItemFn) -> Result<TokenStream> 
         #[allow(clippy::too_many_arguments)]
         #vis #host {
             // Never called: rustc checks the body here, in its usual words.
-            #[allow(dead_code)]
+            #[allow(dead_code, deprecated_in_future)]
             #checked #block
             #quiet
             let mut #call = { #probes ::kernmill::__private::call(move || #description, #workgroup) };

@@ -3,18 +3,24 @@
 //! A marked function stays as it was written. Beside it stands its *twin*, which holds the body
 //! twice: as plain data (the *tree*), and as an unreachable *copy* in which *probes* let rustc infer
 //! what syntax cannot tell: the types of literals, the values of constants and the twins of callees.
+//!
+//! A twin is looked up apart from its original, so the copy also repeats each call as the host makes it, and
+//! checks that the two belong together.
 #![allow(missing_docs, reason = "each is documented where `kernmill` exports it, so that its example runs")]
 
 mod body;
+mod decoys;
 mod derived;
+mod derived_clone;
 mod device;
 mod device_fn;
 mod element;
 mod grouping;
-mod hiding;
 mod kernel;
 mod library;
+mod marking;
 mod params;
+mod std_methods;
 mod twin;
 
 use proc_macro::TokenStream;
@@ -49,6 +55,13 @@ pub fn params(item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn twins(target: TokenStream, item: TokenStream) -> TokenStream {
     finish(library::expand(target.into(), item.into()))
+}
+
+/// Marks a trait whose methods are built into the compiler under their names. Their bodies are for the host.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn built_in(_: TokenStream, item: TokenStream) -> TokenStream {
+    finish(library::built_in(item.into()))
 }
 
 fn finish(result: syn::Result<proc_macro2::TokenStream>) -> TokenStream {

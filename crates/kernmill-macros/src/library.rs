@@ -4,6 +4,12 @@
 //! the trait is implemented for `Type`. A method with no body is built into the compiler under its
 //! name; `#[typed]` hands the compiler its result's type too. `#[twins(Type, fast_math)]` means what it
 //! does for `#[device]`.
+//!
+//! | Attribute | Meaning |
+//! |---|---|
+//! | `#[on_host(T: Bound)]`, on the trait or a method | The original exists only where this holds. |
+//! | `#[refusal(expression)]`, on a method | If this is `Some(message)`, the instance is refused. |
+//! | `#[library_only]`, on the trait | It has no originals, and only other twins can call it. |
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -12,15 +18,20 @@ use syn::*;
 
 use crate::device::asks_for_fast_math;
 use crate::twin::{self, Twin};
+use crate::{decoys, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let parser = |input: ParseStream| {
-        let target = input.parse::<Type>()?.into_token_stream();
+        let target = input.parse::<Type>()?;
         input.parse::<Option<Token![,]>>()?;
         Ok((target, asks_for_fast_math(input.parse()?)?))
     };
     let (target, fast_math) = parser.parse2(options)?;
-    let ItemTrait { attrs, vis, ident, generics, supertraits, items, .. } = parse2(item)?;
+    let definition: ItemTrait = parse2(item)?;
+    let has_originals = !definition.attrs.iter().any(|attr| attr.path().is_ident("library_only"));
+    let decoys = has_originals.then(|| decoys::module(&target, &definition)).transpose()?;
+    let ItemTrait { mut attrs, vis, ident, generics, supertraits, items, .. } = definition;
+    attrs.retain(|attr| !attr.path().is_ident("on_host") && !attr.path().is_ident("library_only"));
     let quiet = twin::quiet();
     let mut twins = TokenStream::new();
     for item in &items {
@@ -36,8 +47,10 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         };
         let mut twin = Twin::new(&sig, &method.attrs, method.default.as_ref());
         twin.bounds.push(bound);
-        twin.fast_math = fast_math;
-        twin.receiver = Some(target.clone());
+        twin.options.fast_math = fast_math;
+        twin.receiver = Some(target.to_token_stream());
+        let refusal = method.attrs.iter().find(|attr| attr.path().is_ident("refusal"));
+        twin.refusal = refusal.map(Attribute::parse_args).transpose()?;
         twins.extend(match (&method.default, &method.sig.output) {
             (Some(_), _) => twin.expand(&Visibility::Inherited)?,
             (None, output) => {
@@ -54,5 +67,22 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     Ok(quote! {
         #(#attrs)* #[doc(hidden)] #vis trait #ident #generics: #supertraits #clause { #twins }
         #[doc(hidden)] impl #parameters #ident #arguments for #target #clause {}
+        #decoys
     })
+}
+
+pub fn built_in(item: TokenStream) -> Result<TokenStream> {
+    let mut definition: ItemTrait = parse2(item)?;
+    let quiet = twin::quiet();
+    let mut twins = TokenStream::new();
+    for item in &mut definition.items {
+        let TraitItem::Fn(method) = item else { continue };
+        let mut twin = Twin::new(&method.sig, &[], None);
+        twin.bounds.push(parse_quote!(Self: Sized));
+        let sig = twin.signature(quote!(::kernmill::__private::Builtin));
+        twins.extend(quote!(#[doc(hidden)] #quiet #sig { ::kernmill::__private::never() }));
+        marking::tag_method(&method.sig, &mut method.attrs);
+    }
+    definition.items.push(TraitItem::Verbatim(twins));
+    Ok(definition.into_token_stream())
 }

@@ -8,7 +8,8 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
-use crate::body::{self, Source};
+use crate::body::{self, Options, Source};
+use crate::marking;
 
 /// The traits of std whose impls get their twins in a subtrait of the same name.
 const STD_TRAITS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not AddAssign SubAssign \
@@ -25,7 +26,7 @@ pub fn hidden(name: &str, at: Span) -> Ident {
 }
 
 pub fn quiet() -> TokenStream {
-    quote!(#[allow(warnings, unused, nonstandard_style, overflowing_literals, clippy::all, clippy::pedantic, clippy::restriction)])
+    quote!(#[allow(warnings, unused, deprecated_in_future, nonstandard_style, overflowing_literals, clippy::all, clippy::pedantic, clippy::restriction)])
 }
 
 /// The twin of `path`, when it names one of [`STD_TRAITS`].
@@ -89,11 +90,11 @@ pub struct Twin<'a> {
     pub bounds: Vec<WherePredicate>,
     /// The type of `self` in the body, where that is not the receiver's own.
     pub receiver: Option<TokenStream>,
-    /// A `bool` expression: whether the host would call another method of this name.
-    pub shadowed: Option<TokenStream>,
+    /// An `Option<String>` expression: why this instance cannot be called.
+    pub refusal: Option<TokenStream>,
     /// The body belongs to a trait's impl for a primitive type.
     pub on_primitive: bool,
-    pub fast_math: bool,
+    pub options: Options,
 }
 
 impl<'a> Twin<'a> {
@@ -106,9 +107,9 @@ impl<'a> Twin<'a> {
             name,
             bounds: vec![],
             receiver: None,
-            shadowed: None,
+            refusal: None,
             on_primitive: false,
-            fast_math: false,
+            options: Options::default(),
         }
     }
 
@@ -132,7 +133,8 @@ impl<'a> Twin<'a> {
             }
         }
         let result = self.result();
-        sig.output = parse_quote!(-> ::kernmill::__private::Called<#result, #describe>);
+        let unlike_the_original = mentions_impl(result.clone()).then(|| quote!(, impl Sized));
+        sig.output = parse_quote!(-> ::kernmill::__private::Called<#result, #describe #unlike_the_original>);
         sig
     }
 
@@ -145,6 +147,9 @@ impl<'a> Twin<'a> {
 
     pub fn expand(&self, vis: &Visibility) -> Result<TokenStream> {
         check_signature(self.sig)?;
+        if self.receiver.is_none() {
+            marking::check_attributes(self.attrs)?;
+        }
         let sig = self.signature(quote!(impl ::kernmill::__private::Describe));
         let cfgs = self.attrs.iter().filter(|attr| attr.path().is_ident("cfg"));
         let quiet = quiet();
@@ -187,17 +192,43 @@ impl<'a> Twin<'a> {
         }
         source.track_caller =
             self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
-        source.shadowed = self.shadowed.clone();
+        source.refusal = self.refusal.clone();
+        source.has_no_host = self.receiver.is_some();
         source.on_primitive = self.on_primitive;
-        source.fast_math = self.fast_math;
+        source.options = self.options;
         source.is_unsafe = self.sig.unsafety.is_some();
+        let original = (self.name == "twin").then(|| self.original(&source));
         let description = body::describe(source).description;
+        let describer = match original {
+            Some(original) => quote!((move || #description, #original)),
+            None => quote!(move || #description),
+        };
         Ok(quote!(#head {
             #probes
             let #result = ::kernmill::__private::Probe::new();
             #early_tie
-            ::kernmill::__private::Called::new(#result, move || #description)
+            ::kernmill::__private::Called::new(#result, #describer)
         }))
+    }
+
+    /// A closure that gives the `TypeId` of the free function whose twin this is.
+    fn original(&self, source: &Source) -> TokenStream {
+        let generics = self.sig.generics.params.iter().filter_map(|param| match param {
+            GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => {
+                Some(ident)
+            }
+            GenericParam::Lifetime(_) => None,
+        });
+        let (name, probe) = (&self.sig.ident, hidden("__original", Span::call_site()));
+        let parameters = source.parameters.iter().map(|(_, probe)| probe);
+        quote!(move || {
+            let #probe = ::kernmill::__private::Probe::new();
+            if false {
+                loop {}
+                let _ = #probe.is(#name::<#(#generics),*>)(#(#parameters.get()),*);
+            }
+            #probe.type_id()
+        })
     }
 }
 
@@ -213,7 +244,8 @@ fn mentions_impl(tokens: TokenStream) -> bool {
 /// under a `use std::thread;`.
 pub fn real_body(block: &mut Block) {
     struct Strip {
-        uses_thread: Option<Ident>,
+        /// The `thread::f` that the body names.
+        thread_functions: Vec<Path>,
     }
     impl VisitMut for Strip {
         fn visit_item_mut(&mut self, _: &mut Item) {}
@@ -223,21 +255,35 @@ pub fn real_body(block: &mut Block) {
                 | Expr::While(ExprWhile { attrs, .. })
                 | Expr::Loop(ExprLoop { attrs, .. }) => attrs.retain(|attr| !attr.path().is_ident("unroll")),
                 Expr::Path(path) if body::is_thread_function(&path.path) => {
-                    self.uses_thread = Some(path.path.segments[0].ident.clone());
+                    self.thread_functions.push(path.path.clone());
                 }
                 _ => {}
             }
             visit_mut::visit_expr_mut(self, expr);
         }
     }
-    let mut strip = Strip { uses_thread: None };
+    let mut strip = Strip { thread_functions: vec![] };
     strip.visit_block_mut(block);
-    if let Some(thread) = strip.uses_thread {
+    if !strip.thread_functions.is_empty() {
         let statements = &block.stmts;
-        // The first `use` keeps the user's own import of `thread` from being reported as unused.
+        // The inner import is ambiguous if `thread` is the user's own module, and has a function of this name. It also
+        // keeps an import of `thread` from being reported as unused.
+        let checks = strip.thread_functions.iter().map(|path| {
+            let (thread, name) = (&path.segments[0].ident, &path.segments[1].ident);
+            quote!(#[allow(unused_imports, clippy::wildcard_imports)] const _: () = {
+                use ::kernmill::thread::#name;
+                {
+                    // Twice, since rustc looks past the first for a variable of this name, which it cannot import.
+                    use ::kernmill::thread::#name;
+                    {
+                        use #thread::*;
+                        use #name as _;
+                    }
+                }
+            };)
+        });
         *block = parse_quote!({
-            #[allow(unused_imports)]
-            use #thread as _;
+            #(#checks)*
             {
                 use ::kernmill::thread;
                 #(#statements)*

@@ -127,6 +127,7 @@ impl<T: Data> Data for Complex<T> {
             Field { name: "re", offset: 0, ty: T::TYPE },
             Field { name: "im", offset: size_of::<T>(), ty: T::TYPE },
         ],
+        derives_clone: true,
         derefs: || false,
     });
 

@@ -1,11 +1,12 @@
 //! What a twin's type tells about the function.
 
+use std::any::TypeId;
 use std::marker::PhantomData;
 
 use super::data::{Data, Referent};
 use super::note::Note;
 use super::probe::{Probe, conjure, name, never};
-use super::tree::Function;
+use super::tree::{Expr, Function, Kind, Position};
 use super::types::Type;
 
 /// One instance of a function: its tree, and what rustc inferred for these generic arguments.
@@ -16,13 +17,26 @@ pub struct Description {
     pub receiver: Option<&'static str>,
     /// The type of each captured variable, and how many references lead to it.
     pub captured: Vec<(Type, usize)>,
-    /// An inherent method of the same name hides this trait method.
-    pub shadowed: bool,
+    /// Why a kernel may not call it.
+    pub refusal: Option<String>,
 }
 
 impl Description {
     pub fn new(function: &'static Function) -> Self {
-        Self { function, notes: vec![], receiver: None, captured: vec![], shadowed: false }
+        Self { function, notes: vec![], receiver: None, captured: vec![], refusal: None }
+    }
+
+    /// What is called in place of a function that has no twin.
+    pub fn refused(reason: String) -> Self {
+        static NOTHING: Function = Function {
+            name: "",
+            parameters: &[],
+            body: Expr { kind: Kind::Block(&[], None), position: Position { file: "", line: 0, column: 0 } },
+            locals: &[],
+            track_caller: true,
+            fast_math: false,
+        };
+        Self::new(&NOTHING).refusal(Some(reason))
     }
 
     /// A call for each note is quicker to build than one `vec!`, which must be able to drop every prefix of itself.
@@ -35,8 +49,8 @@ impl Description {
         Self { receiver: Some(name(probe)), ..self }
     }
 
-    pub fn shadowed(self, shadowed: bool) -> Self {
-        Self { shadowed, ..self }
+    pub fn refusal(self, refusal: Option<String>) -> Self {
+        Self { refusal, ..self }
     }
 
     pub fn captures<T: Referent<D>, D>(mut self, _: Probe<T>) -> Self {
@@ -67,11 +81,27 @@ pub enum Callee {
 
 pub trait Describe {
     fn callee() -> Callee;
+
+    /// The type of the function that is described, where that is known.
+    fn original() -> Option<TypeId> {
+        None
+    }
 }
 
 impl<F: Fn() -> Description + Copy> Describe for F {
     fn callee() -> Callee {
         Callee::Function(describer(conjure::<F>()))
+    }
+}
+
+/// A marked free function.
+impl<D: Describe, F: Fn() -> TypeId + Copy> Describe for (D, F) {
+    fn callee() -> Callee {
+        D::callee()
+    }
+
+    fn original() -> Option<TypeId> {
+        Some(conjure::<F>()())
     }
 }
 
@@ -93,11 +123,28 @@ impl<R: Data> Describe for Typed<R> {
 }
 
 /// What a twin returns: the original's result type, and a type that [`Describe`]s it.
-pub struct Called<R, D>(PhantomData<(fn() -> R, D)>);
+///
+/// Each `impl Trait` is a type of its own. So where the result has one, `R` is not quite the original's, and `S` is
+/// another `impl Trait` to say so.
+pub struct Called<R, D, S = SameResult>(PhantomData<(fn() -> R, D)>, PhantomData<S>);
+
+pub struct SameResult;
 
 impl<R, D> Called<R, D> {
     pub fn new(_: Probe<R>, _: D) -> Self {
-        Self(PhantomData)
+        Self(PhantomData, PhantomData)
+    }
+
+    /// Takes the result of the host's call, whose generic arguments may follow only from this.
+    pub fn same_as(self, _: R) -> Self {
+        self
+    }
+}
+
+impl<R, D, S> Called<R, D, S> {
+    /// Takes a result of the host's call that may have another type.
+    pub fn beside(self, _: impl Sized) -> Self {
+        self
     }
 
     pub fn note(self, _: Probe<(R, D)>) -> R {
@@ -105,11 +152,24 @@ impl<R, D> Called<R, D> {
     }
 }
 
+/// What is found where the inherent `same_as` does not apply.
+pub trait Unlike: Sized {
+    fn same_as(self, _: impl Sized) -> Self {
+        self
+    }
+}
+
+impl<R, D, S> Unlike for Called<R, D, S> {}
+
 /// What stands in for the twin of a function that has none.
 pub struct Unmarked;
 
 impl Unmarked {
-    pub fn note<R>(self, _: Probe<(R, Builtin)>) -> R {
+    pub fn same_as<R>(self, _: R) -> Called<R, Builtin> {
+        never()
+    }
+
+    pub fn beside<R>(self, _: R) -> Called<R, Builtin> {
         never()
     }
 }

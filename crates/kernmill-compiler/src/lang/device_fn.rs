@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::data::{Data, Referent, Words};
 use super::description::{Callee, Describe, Description, TwinOf, describer};
 use super::probe::Probe;
+use super::resolution;
 use super::types::{Scalar, Type};
 
 /// A function that can be passed to a kernel, made by `device_fn!`.
@@ -198,14 +199,15 @@ pub mod constructors {
         type Pointer;
     }
 
-    pub fn function<P, F, A, R, D>(name: &'static str, _: F, _twin: impl TwinOf<F, A, R, D>) -> DeviceFn<P>
+    pub fn function<P, F, T, A, R, D>(name: &'static str, _: F, _twin: T) -> DeviceFn<P>
     where
+        T: TwinOf<F, A, R, D>,
         P: Signature<Parameters = A, Result = R>,
         A: Pointer<R, Pointer = P>,
         D: Describe,
     {
         DeviceFn {
-            closure: Closure { callee: D::callee(), name, captured: Words::new() },
+            closure: Closure { callee: resolution::callee::<F, T, D>(true), name, captured: Words::new() },
             steps: vec![],
             signature: PhantomData,
         }

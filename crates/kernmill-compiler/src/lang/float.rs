@@ -80,6 +80,10 @@ macro_rules! float {
             fn is_infinite(self) -> bool {
                 self.abs() == Self::INFINITY
             }
+
+            /// Where this cannot be called, the host's `erf` is some other trait's.
+            #[doc(hidden)]
+            fn kernels_need_float_in_scope(self) {}
         }
 
         float!(@for f32 in f32, u32, libm::erff; $($name($($argument),*))*);

@@ -14,6 +14,7 @@ pub mod number;
 pub mod operators;
 pub mod probe;
 pub mod ptx;
+pub mod resolution;
 pub mod rng;
 mod std_twins;
 pub mod subgroup;
@@ -29,8 +30,9 @@ pub mod for_macros {
     pub use super::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
     pub use super::description::{Builtin, Called, Describe, Description, Typed, Unmarked};
     pub use super::device_fn::constructors::*;
-    pub use super::probe::{InKernel, Named, Probe, Unless, id, name, never};
-    pub use super::std_twins::{functions, methods};
+    pub use super::probe::{InKernel, LocalVariable, Probe, id, name, never};
+    pub use super::resolution::{Derived, kernels_need_the_one_from_std};
+    pub use super::std_twins::{LibraryMethods, decoys, functions, methods};
     pub use super::types::{Enum, Field, Struct, Type, enum_type};
     pub use super::{note, note::fallbacks, operators, tree};
 }

@@ -9,6 +9,7 @@ use super::data::{Data, Reader, Words};
 use super::description::{Callee, Describe};
 pub use super::operators::readers::*;
 use super::probe::{Probe, conjure, name};
+use super::resolution;
 use super::types::Type;
 
 /// Makes text from the words that a kernel sent.
@@ -22,8 +23,6 @@ pub enum Note {
     /// Whether `a += b` evaluates `a` first.
     PlaceFirst(bool),
     Callee(Callee),
-    /// A function as a value, and the name of its type.
-    Function(Callee, &'static str),
     Record(Record),
     Format(Vec<Type>, Render),
 }
@@ -108,8 +107,13 @@ pub fn callee<R, D: Describe>(_: Probe<(R, D)>) -> Note {
     Note::Callee(D::callee())
 }
 
-pub fn function<F, R, D: Describe>(_: Probe<(F, R, D)>) -> Note {
-    Note::Function(D::callee(), type_name::<F>())
+pub fn function<F, T, R, D: Describe>(_: Probe<(F, T, R, D)>) -> Note {
+    Note::Callee(resolution::callee::<F, T, D>(true))
+}
+
+/// For a call in which the host's function and the twin are given different closures.
+pub fn function_by_name<F, T, R, D: Describe>(_: Probe<(F, T, R, D)>) -> Note {
+    Note::Callee(resolution::callee::<F, T, D>(false))
 }
 
 pub fn record<T>(probe: Probe<T>, derefs: bool, constructor: Option<&'static str>) -> Note {
@@ -125,7 +129,10 @@ pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -
 /// They are asked as `(&probe).question()`. Method lookup takes the impl for the probe if its bounds
 /// hold, and otherwise goes on to the impl for a reference to it.
 pub mod fallbacks {
+    pub use super::super::description::Unlike as _;
     pub use super::super::operators::{Equates as _, Orders as _, Updates as _};
+    pub use super::super::resolution::selectors::*;
+    pub use super::super::resolution::{Converts as _, Wraps as _};
     pub use super::{Compares as _, Derefs as _, Reads as _, TellsApart as _};
 }
 

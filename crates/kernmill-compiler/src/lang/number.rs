@@ -32,6 +32,10 @@ pub trait Number: Arithmetic + Numeric {
     fn cast<T: Arithmetic>(self) -> T {
         T::narrow(self.widen())
     }
+
+    /// Where this cannot be called, the host's `cast` is some other trait's.
+    #[doc(hidden)]
+    fn kernels_need_number_in_scope(self) {}
 }
 
 /// What [`Number`] has in common with `usize` and `isize`.

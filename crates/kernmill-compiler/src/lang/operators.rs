@@ -203,6 +203,11 @@ impl<T: Primitive + Data + convert::From<S>, S: Primitive> From<S> for T {
 #[doc(hidden)]
 pub trait Into<T>: convert::Into<T> {
     fn into__in_kernels(self) -> Called<T, impl Describe>;
+
+    /// A type parameter has no inherent `into`, so a conversion that always passes is checked in its place.
+    fn conversion_to_check(self, _: Probe<T>) -> (u32, Probe<u32>) {
+        never()
+    }
 }
 
 #[diagnostic::do_not_recommend]

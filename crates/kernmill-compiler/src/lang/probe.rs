@@ -30,6 +30,14 @@ impl<T: ?Sized> Probe<T> {
     pub fn at(self, place: &T) -> &T {
         place
     }
+
+    pub fn place<'a>(self) -> &'a T {
+        never()
+    }
+
+    pub fn type_id(self) -> std::any::TypeId {
+        typeid::of::<T>()
+    }
 }
 
 impl<T> Probe<T> {
@@ -50,13 +58,29 @@ impl<T, F: Fn() -> T + Copy> Probe<(T, F)> {
     }
 }
 
-impl<F, R, D> Probe<(F, R, D)> {
-    pub fn function<A>(self, function: F, _twin: impl TwinOf<F, A, R, D>) -> F {
+/// The host's function `F`, and the twin `T` that returns a `Called<R, D>`.
+impl<F, T, R, D> Probe<(F, T, R, D)> {
+    pub fn function<A>(self, function: F, _twin: T) -> F
+    where
+        T: TwinOf<F, A, R, D>,
+    {
         function
+    }
+
+    pub fn host(self, function: F) -> F {
+        function
+    }
+
+    pub fn twin(self, twin: T) -> T {
+        twin
+    }
+
+    pub fn called(self) -> Probe<(R, D)> {
+        Probe::new()
     }
 }
 
-/// The receiver of a method call in a copy.
+/// The receiver, in a copy, of a method that is named like one of std's.
 ///
 /// The twins of the numbers' inherent methods are found on this wrapper, before any trait's twin is
 /// found on the number, which is the order in which rustc tried the originals.
@@ -104,18 +128,8 @@ pub(super) fn conjure<F: Copy>() -> F {
     }
 }
 
-/// Names a type where its own name is out of scope.
-pub trait Named {
-    type Is: ?Sized;
-}
-
-/// Names `T`, or if `NOT` a type with no methods.
-pub struct Unless<const NOT: bool, T: ?Sized>(PhantomData<T>);
-
-impl<T: ?Sized> Named for Unless<false, T> {
-    type Is = T;
-}
-
-impl<T: ?Sized> Named for Unless<true, T> {
-    type Is = ();
+/// What each local is in the skeleton of a body's scopes.
+#[derive(Clone, Copy)]
+pub struct LocalVariable {
+    pub declared_at: u32,
 }

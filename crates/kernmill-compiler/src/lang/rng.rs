@@ -104,6 +104,7 @@ fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
 }
 
 /// The host's side of the built-in of this name.
+#[kernmill_macros::built_in]
 trait MulHigh {
     fn mul_high(self, other: Self) -> Self;
 }

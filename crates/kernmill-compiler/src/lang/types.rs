@@ -71,11 +71,13 @@ pub struct Struct {
     pub name: &'static str,
     pub size: usize,
     pub fields: &'static [Field],
+    pub derives_clone: bool,
     pub derefs: fn() -> bool,
 }
 
 pub struct Enum {
     pub name: &'static str,
+    pub derives_clone: bool,
     /// Whether its `==` is other than the derived one.
     pub own_equality: fn() -> bool,
 }

@@ -75,22 +75,6 @@ impl Lower<'_> {
         self.descriptions.entry(function as usize).or_insert_with(|| Rc::new(function())).clone()
     }
 
-    /// The macro gives std's twin to any unmarked `swap`, `min` and so on. Is it really std's?
-    pub(super) fn confirm(&self, callee: Callee, host_name: &str) -> Flow<Callee> {
-        let stands_in = match callee {
-            Callee::Builtin { name, .. } => name.is_some_and(|name| name.starts_with("std::")),
-            Callee::Function(describe) => {
-                describe().function.body.position.file == crate::lang::for_macros::functions::FILE
-            }
-        };
-        if stands_in && !host_name.starts_with("core::") {
-            let name = super::value::short_name(host_name);
-            return self
-                .refuse(format!("`{name}` cannot be called from a kernel: it is not marked `#[device]`"));
-        }
-        Ok(callee)
-    }
-
     pub(super) fn call(
         &mut self,
         name: Name,
@@ -161,9 +145,13 @@ None => self.borrow(chain.swap_remove(0), mutable),
     pub(super) fn frame_of(&mut self, function: Describer, captured: &[Place]) -> Flow<Frame> {
         let description = self.describe(function);
         let tree = description.function;
-        if description.shadowed {
+        if let Some(reason) = &description.refusal {
+            return self.refuse(reason.clone());
+        }
+        // A trait for every type is found on the wrapper around the receiver, and so before the host's choice.
+        if description.receiver.is_some_and(|ty| ty.contains("::probe::InKernel<")) {
             return self.refuse(format!(
-                "this type has both an inherent `{}` and a trait's: mark the inherent impl `#[device]` too, or rename one",
+                "a trait for every type has a method `{0}`, as std does: write `Trait::{0}(x)`, or rename it",
                 tree.name
             ));
         }

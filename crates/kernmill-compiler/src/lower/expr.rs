@@ -66,7 +66,6 @@ impl Lower<'_> {
     pub(super) fn callee(&self, note: NoteId) -> Flow<Callee> {
         match self.frame().description.notes[note] {
             Note::Callee(callee) => Ok(callee),
-            Note::Function(callee, host_name) => self.confirm(callee, host_name),
             _ => self.mismatched_note(),
         }
     }

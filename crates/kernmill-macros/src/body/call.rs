@@ -1,4 +1,5 @@
-//! Calls: in the copy, each goes to the callee's twin.
+//! Calls by a path. The copy calls the twin and the host's function, and notes the types of both, by which the
+//! compiler tells whether they belong together.
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -7,7 +8,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
-use crate::twin;
+use crate::{std_methods, twin};
 
 /// The free functions of std that have twins in the library.
 const STD_FUNCTIONS: [&str; 7] = ["swap", "replace", "take", "from_fn", "min", "max", "zip"];
@@ -30,25 +31,34 @@ impl Walker {
             return self.constant(&quote_spanned!(at=> const { #call }), at);
         }
         if let Some(method) = self.inherent_on_primitive(path, call) {
-            return self.method_call(&method);
+            return self.method_call(&method, Some(path));
         }
-        let (arguments, copies) = self.list(&call.args).split();
         if is_capitalised(&name) {
+            let (arguments, copies) = self.list(&call.args).split();
             let (constructor, argument) = self.probe(at);
             let (probe, note) = self.record(at, quote!(Some(__km::name(#argument))));
             let copy = quote_spanned!(at=> #probe.is(#constructor.is(#path)(#copies)));
             return Both { tree: quote!(K::Construct(#arguments, #note)), copy };
         }
         self.uses_thread |= is_thread_function(&path.path);
-        let (note, copy) = if is_std_function(path) {
-            self.tied(path, quote_spanned!(at=> (#copies)), at)
-        } else {
-            let (probe, note) = self.noted(at, "callee");
-            let called = with_twin(path, Some(call.args.len()), |twin| quote_spanned!(at=> #twin(#copies)));
-            (note, quote_spanned!(at=> #called.note(#probe)))
-        };
-        let name = name.unraw().to_string();
-        Both { tree: quote!(K::Call(#name, #arguments, #note)), copy }
+        let (name, arity) = (name.unraw().to_string(), Some(call.args.len()));
+        if self.has_no_host {
+            let ((arguments, copies), (probe, note)) =
+                (self.list(&call.args).split(), self.noted(at, "callee"));
+            let copy = with_twin(path, arity, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
+            return Both { tree: quote!(K::Call(#name, #arguments, #note)), copy };
+        }
+        let arguments = self.arguments(&call.args);
+        let (tree, for_twin, for_host) = (&arguments.tree, &arguments.for_twin, &arguments.for_host);
+        let (probe, note) =
+            self.noted(at, if arguments.same_types { "function" } else { "function_by_name" });
+        let joiner = arguments.joiner(at);
+        let copy = with_twin(
+            path,
+            arity,
+            |twin| quote_spanned!(at=> #probe.twin(#twin)(#for_twin).#joiner(#probe.host(#path)(#for_host)).note(#probe.called())),
+        );
+        Both { tree: quote!(K::Call(#name, #tree, #note)), copy }
     }
 
     /// In `impl Trait for f32 { fn abs(self) -> f32 { f32::abs(self) } }` the call means the inherent
@@ -61,35 +71,17 @@ impl Walker {
             _ => false,
         };
         let mut arguments = call.args.iter();
-        let receiver =
-            arguments.next().filter(|_| names_type && self.primitive_method.as_ref() == Some(&method))?;
+        let is_own = self.primitive_method.as_ref() == Some(&method) && std_methods::contains(&method);
+        let receiver = arguments.next().filter(|_| names_type && is_own)?;
         Some(parse_quote!((#receiver).#method(#(#arguments),*)))
-    }
-
-    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Both {
-        let ExprMethodCall { receiver, method, turbofish, args, .. } = call;
-        let at = method.span();
-        let ((receiver, value), (arguments, copies)) = (self.expr(receiver).split(), self.list(args).split());
-        let ((probe, note), twin, name) =
-            (self.noted(at, "callee"), twin::name(method), method.unraw().to_string());
-        Both {
-            tree: quote!(K::Method(#name, &#receiver, #arguments, #note)),
-            copy: quote_spanned!(at=> __km::InKernel::of(&#value).#twin #turbofish(#copies).note(#probe)),
-        }
     }
 
     /// A function that is named but not called.
     pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both {
-        let ((note, copy), name) =
-            (self.tied(path, TokenStream::new(), at), last_name(&path.path).unraw().to_string());
+        let ((probe, note), name) = (self.noted(at, "function"), last_name(&path.path).unraw().to_string());
+        self.uses_thread |= is_thread_function(&path.path);
+        let copy = with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
         Both { tree: quote!(K::Function(#name, #note)), copy }
-    }
-
-    /// The function itself, with its twin tied to the same types. Any `call` goes within the block, since from
-    /// outside it rustc infers no closure's parameters.
-    fn tied(&mut self, path: &ExprPath, call: TokenStream, at: Span) -> (usize, TokenStream) {
-        let (probe, note) = self.noted(at, "function");
-        (note, with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin) #call)))
     }
 }
 

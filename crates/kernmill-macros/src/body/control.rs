@@ -20,11 +20,12 @@ impl Walker {
                 }
                 Stmt::Item(item) => {
                     item.to_tokens(&mut copies);
+                    self.scopes.item(item);
                     continue;
                 }
                 Stmt::Local(local) => (self.local(local), Some(local.semi_token)),
                 Stmt::Expr(expr, semicolon) => {
-                    self.refuse_cfg(&leading_attributes(expr));
+                    self.refuse_cfg_on(expr);
                     (self.expr(expr), *semicolon)
                 }
                 Stmt::Macro(call) => {
@@ -134,7 +135,7 @@ impl Walker {
                 let (tree, copy) = self.expr(expr).split();
                 (quote!(K::Try(&#tree)), quote!(#copy #question_token))
             }
-            Expr::Closure(closure) => return self.closure(closure, at),
+            Expr::Closure(closure) => return self.closure(closure, None, at),
             _ => return self.refuse(expr, "this kind of expression cannot be used in a kernel"),
         };
         Both { tree, copy }
@@ -181,11 +182,13 @@ impl Walker {
         }
     }
 
-    fn closure(&mut self, closure: &ExprClosure, at: Span) -> Both {
+    /// `result` is a probe for the type that it returns.
+    pub(super) fn closure(&mut self, closure: &ExprClosure, result: Option<&Ident>, at: Span) -> Both {
         let ExprClosure { asyncness, capture, or1_token, inputs, or2_token, output, body, .. } = closure;
         if asyncness.is_some() {
             return self.refuse(asyncness, "`async` cannot be used in a kernel");
         }
+        inputs.iter().for_each(|input| self.refuse_cfg_on(input));
         let first = self.scopes.next();
         self.scopes.open();
         let (parameters, copies): (Vec<_>, Vec<_>) =
@@ -196,25 +199,18 @@ impl Walker {
         self.scopes.close();
         let (last, moves) = (self.scopes.next(), capture.is_some());
         let rebinds = self.rebinds.iter().filter(|mention| **mention >= first);
+        let tie = result.map(|probe| quote_spanned!(at=> if false { return #probe.get(); }));
         Both {
             tree: quote!(K::Closure(&t::Closure {
                 parameters: &[#(#parameters),*], body: #body, mentions: #first..#last,
                 rebinds: &[#(#rebinds),*], moves: #moves
             })),
             // Each closure is borrow-checked by itself, unless it too is unreachable.
-            copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #copy }),
+            copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #tie #copy }),
         }
     }
 }
 
 fn unrolled(attrs: &[Attribute]) -> bool {
     attrs.iter().any(|attr| attr.path().is_ident("unroll"))
-}
-
-fn leading_attributes(expr: &Expr) -> Vec<Attribute> {
-    let leading = |input: parse::ParseStream| {
-        let attrs = input.call(Attribute::parse_outer)?;
-        input.parse::<TokenStream>().map(|_| attrs)
-    };
-    parse::Parser::parse2(leading, expr.to_token_stream()).unwrap_or_default()
 }

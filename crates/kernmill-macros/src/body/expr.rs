@@ -24,7 +24,11 @@ impl Walker {
     }
 
     pub(super) fn list<'a>(&mut self, items: impl IntoIterator<Item = &'a Expr>) -> Both {
-        let (trees, copies): (Vec<_>, Vec<_>) = items.into_iter().map(|item| self.expr(item).split()).unzip();
+        let item = |item| {
+            self.refuse_cfg_on(item);
+            self.expr(item).split()
+        };
+        let (trees, copies): (Vec<_>, Vec<_>) = items.into_iter().map(item).unzip();
         Both { tree: quote!(&[#(#trees),*]), copy: quote!(#(#copies,)*) }
     }
 
@@ -43,7 +47,7 @@ impl Walker {
             Expr::Cast(cast) => return self.cast(cast, at),
             Expr::Struct(literal) => return self.struct_literal(literal, at),
             Expr::Call(call) => return self.call(call, at),
-            Expr::MethodCall(call) => return self.method_call(call),
+            Expr::MethodCall(call) => return self.method_call(call, None),
             Expr::Infer(token) => (quote!(K::Discard), token.to_token_stream()),
             Expr::Assign(ExprAssign { left, eq_token, right, .. }) => {
                 let ((left, place), (right, value)) = (self.assignee(left).split(), self.expr(right).split());
@@ -93,9 +97,7 @@ impl Walker {
     }
 
     fn note_rebind(&mut self, place: &Expr) {
-        if let Expr::Path(path) = peel(place)
-            && path.path.get_ident().is_some_and(|name| self.scopes.knows(name))
-        {
+        if self.is_local(place) {
             self.rebinds.push(self.scopes.next());
         }
     }

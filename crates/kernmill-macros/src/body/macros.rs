@@ -8,12 +8,18 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::{Both, Walker, last_name, peel};
-use crate::grouping;
 use crate::twin::hidden;
+use crate::{grouping, marking};
 
 impl Walker {
     pub(super) fn macro_call(&mut self, call: &Macro) -> Both {
-        self.expand(call).unwrap_or_else(|error| self.fail(error))
+        let Both { tree, copy } = self.expand(call).unwrap_or_else(|error| self.fail(error));
+        // rustc itself expands `cfg!`, whoever wrote it.
+        if self.has_no_host || last_name(&call.path) == "cfg" {
+            return Both { tree, copy };
+        }
+        let is_stds = marking::assert_is_stds(&call.path, true);
+        Both { tree, copy: quote_spanned!(call.span()=> ({ #is_stds #copy })) }
     }
 
     fn expand(&mut self, call: &Macro) -> Result<Both> {
@@ -136,9 +142,11 @@ fn assertion(name: &str, arguments: &[Expr], at: Span) -> Result<Expr> {
                 .source_text()
                 .filter(|text| parse_str::<Expr>(text).is_ok() && text.contains(' '));
             let text = text.unwrap_or_else(|| test.to_token_stream().to_string());
-            quote_spanned!(at=> (if !(#test) { panic!("assertion failed: {}", #text) }))
+            quote_spanned!(at=> (if !(#test) { ::std::panic!("assertion failed: {}", #text) }))
         }
-        ("assert", [test, message @ ..]) => quote_spanned!(at=> (if !(#test) { panic!(#(#message),*) })),
+        ("assert", [test, message @ ..]) => {
+            quote_spanned!(at=> (if !(#test) { ::std::panic!(#(#message),*) }))
+        }
         (_, [left, right, message @ ..]) => {
             let op = if name == "assert_eq" { quote_spanned!(at=> ==) } else { quote_spanned!(at=> !=) };
             let (own, own_at, values) = match message {
@@ -152,7 +160,7 @@ fn assertion(name: &str, arguments: &[Expr], at: Span) -> Result<Expr> {
                 format!("assertion `left {op} right` failed{own} (left: {{__left:?}}, right: {{__right:?}})");
             let (template, a, b) = (LitStr::new(&text, own_at), hidden("__left", at), hidden("__right", at));
             quote_spanned!(at=> (match (&(#left), &(#right)) {
-                (#a, #b) => if !(*#a #op *#b) { panic!(#template, #(#values,)* __left = #a, __right = #b) }
+                (#a, #b) => if !(*#a #op *#b) { ::std::panic!(#template, #(#values,)* __left = #a, __right = #b) }
             }))
         }
         _ => return Err(Error::new(at, format!("`{name}!` needs more arguments"))),

@@ -1,9 +1,11 @@
 //! One walk over a function's body, which writes its tree and its probed copy side by side.
 
+mod arguments;
 mod call;
 mod control;
 mod expr;
 mod macros;
+mod method;
 mod pattern;
 mod scopes;
 
@@ -16,7 +18,22 @@ use syn::*;
 pub use call::with_twin;
 use scopes::Scopes;
 
+use crate::marking;
 use crate::twin::hidden;
+
+/// What holds for every body in a marked item.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    pub fast_math: bool,
+    /// See [`marking::callers_span`].
+    pub callers_span: Option<Span>,
+}
+
+impl Options {
+    pub fn new(fast_math: bool, item: &TokenStream) -> Self {
+        Self { fast_math, callers_span: marking::callers_span(item.clone()) }
+    }
+}
 
 /// A body to describe, and what it needs to know of its surroundings.
 pub struct Source<'a> {
@@ -33,8 +50,10 @@ pub struct Source<'a> {
     /// Unknown names are captured variables.
     pub captures: bool,
     pub track_caller: bool,
-    pub fast_math: bool,
-    pub shadowed: Option<TokenStream>,
+    pub options: Options,
+    pub refusal: Option<TokenStream>,
+    /// It is one of the library's twins of std, which the host never runs, so its calls have nothing to agree with.
+    pub has_no_host: bool,
     pub on_primitive: bool,
     pub is_unsafe: bool,
 }
@@ -50,8 +69,9 @@ impl<'a> Source<'a> {
             tie: None,
             captures: false,
             track_caller: false,
-            fast_math: false,
-            shadowed: None,
+            options: Options::default(),
+            refusal: None,
+            has_no_host: false,
             on_primitive: false,
             is_unsafe: false,
         }
@@ -70,6 +90,8 @@ pub fn describe(source: Source) -> Described {
         captured: source.captures.then(Vec::new),
         primitive_method: source.on_primitive.then(|| source.name.clone()),
         is_unsafe: source.is_unsafe,
+        has_no_host: source.has_no_host,
+        callers_span: source.options.callers_span,
         ..Walker::default()
     };
     let (mut patterns, mut lets) = (vec![], TokenStream::new());
@@ -91,7 +113,7 @@ pub fn describe(source: Source) -> Described {
     }
 
     // `loop {}` makes the copy unreachable, so it is type-checked but not borrow-checked.
-    let Source { name, returns, track_caller, fast_math, .. } = &source;
+    let Source { name, returns, track_caller, options: Options { fast_math, .. }, .. } = &source;
     let copy = quote!(|| #returns { loop {}; #lets #copy });
     let copy = match &source.tie {
         Some(result) => quote!(#result.returns(#copy)),
@@ -99,7 +121,8 @@ pub fn describe(source: Source) -> Described {
     };
     let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
     let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
-    let shadowed = source.shadowed.iter().map(|test| quote!(.shadowed(#test)));
+    let refusal = source.refusal.iter().map(|reason| quote!(.refusal(#reason)));
+    let library_methods = source.has_no_host.then(|| quote!(LibraryMethods as _));
     let captures =
         captured.iter().map(|(probe, name)| quote_spanned!(name.span()=> .captures(__km::id(#probe))));
     let thread = walker.uses_thread.then(|| {
@@ -111,7 +134,7 @@ pub fn describe(source: Source) -> Described {
         (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
     let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
     let description = quote!({
-        use ::kernmill::__private::{self as __km, fallbacks::*, methods::*};
+        use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
         #thread
         #(let #probes = __km::Probe::new();)*
         let _ = #copy;
@@ -130,7 +153,7 @@ pub fn describe(source: Source) -> Described {
         const __LOCALS: &[u32] = &#locals;
         let mut __description = __km::Description::new(&__FUNCTION);
         #(__description.note(#notes);)*
-        __description #(#receiver)* #(#shadowed)* #(#captures)*
+        __description #(#receiver)* #(#refusal)* #(#captures)*
     });
     Described { description, captured }
 }
@@ -160,6 +183,8 @@ struct Walker {
     /// The mentions at which a whole variable may be given a new value.
     rebinds: Vec<usize>,
     is_unsafe: bool,
+    has_no_host: bool,
+    callers_span: Option<Span>,
     error: Option<Error>,
 }
 
@@ -215,9 +240,17 @@ impl Walker {
 
     /// The tree is written before `cfg` is applied, so it would hold code that rustc leaves out.
     fn refuse_cfg(&mut self, attrs: &[Attribute]) {
-        for attr in attrs.iter().filter(|attr| attr.path().is_ident("cfg")) {
+        for attr in attrs.iter().filter(|attr| marking::applies(attr, "cfg")) {
             self.refuse(attr, "`#[cfg]` cannot be used inside a kernel: write `if cfg!(..)`");
         }
+    }
+
+    fn refuse_cfg_on(&mut self, syntax: &impl ToTokens) {
+        let leading = |input: parse::ParseStream| {
+            let attrs = input.call(Attribute::parse_outer)?;
+            input.parse::<TokenStream>().map(|_| attrs)
+        };
+        self.refuse_cfg(&parse::Parser::parse2(leading, syntax.to_token_stream()).unwrap_or_default());
     }
 }
 
@@ -250,7 +283,11 @@ pub fn is_primitive(ident: &Ident) -> bool {
 }
 
 pub fn is_thread_function(path: &Path) -> bool {
-    path.leading_colon.is_none() && path.segments.len() == 2 && path.segments[0].ident == "thread"
+    let is_ours = |name: &Ident| name == "index" || name == "position" || name == "extent";
+    path.leading_colon.is_none()
+        && path.segments.len() == 2
+        && path.segments[0].ident == "thread"
+        && is_ours(&path.segments[1].ident)
 }
 
 pub fn member_name(member: &Member) -> String {

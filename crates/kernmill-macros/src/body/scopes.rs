@@ -6,8 +6,8 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
-use syn::Ident;
 use syn::ext::IdentExt;
+use syn::{Ident, Item};
 
 use crate::twin::hidden;
 
@@ -52,13 +52,18 @@ impl Scopes {
     pub fn declare(&mut self, name: &Ident) -> usize {
         let (number, spelt) = (self.mentions as u32, spelling(name));
         self.current.names.push(name.unraw());
-        self.current.skeleton.extend(quote!(let #spelt = #number;));
+        self.current.skeleton.extend(quote!(let #spelt = __km::LocalVariable { declared_at: #number };));
         self.mention(name)
+    }
+
+    /// An item hides an outer local of its name. A mention of it then fails to compile, and is not taken for the local.
+    pub fn item(&mut self, item: &Item) {
+        self.current.skeleton.extend(quote!(#item));
     }
 
     pub fn mention(&mut self, name: &Ident) -> usize {
         let (table, number, spelt) = (table(), self.mentions, spelling(name));
-        self.current.skeleton.extend(quote!(#table[#number] = #spelt;));
+        self.current.skeleton.extend(quote!(#table[#number] = #spelt.declared_at;));
         self.mentions += 1;
         number
     }

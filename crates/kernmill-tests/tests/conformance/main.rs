@@ -5,6 +5,7 @@ mod support;
 
 mod borrows;
 mod buffers;
+mod calls;
 mod control;
 mod cooperation;
 mod faults;
@@ -34,6 +35,7 @@ use support::Case;
 const CASES: &[&[Case]] = &[
     borrows::CASES,
     buffers::CASES,
+    calls::CASES,
     control::CASES,
     cooperation::CASES,
     faults::CASES,

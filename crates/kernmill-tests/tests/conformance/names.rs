@@ -143,8 +143,11 @@ async fn any_identifier_will_do(device: Device) -> Result<()> {
 }
 
 async fn stds_thread_module_may_be_imported(device: Device) -> Result<()> {
-    assert!(!thread::panicking());
-    assert_eq!(map(&device, &[10, 20], device_fn!(|x: u32| x + thread::index() as u32)).await?, [10, 21]);
+    let index = u32::from(thread::panicking());
+    assert_eq!(
+        map(&device, &[10, 20], device_fn!(|x: u32| x + index + thread::index() as u32)).await?,
+        [10, 21]
+    );
     Ok(())
 }
 

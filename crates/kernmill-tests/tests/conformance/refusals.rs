@@ -16,7 +16,7 @@ cases!(
     an_iterator_cannot_outlive_its_turn,
     a_closure_cannot_outlive_the_value_that_it_took,
     unmarked_comparisons_are_refused,
-    unmarked_namesakes_are_refused,
+    a_capitalised_function_is_refused,
     constants_that_cannot_be_read_are_refused,
     run_time_choices_of_memory_are_refused,
     nesting_beyond_wgsls_limit_is_refused,
@@ -273,99 +273,13 @@ async fn unmarked_comparisons_are_refused(device: Device) -> Result<()> {
     Ok(())
 }
 
-#[device]
-trait Measure {
-    fn size(&self) -> u32;
-
-    fn weight(&self) -> u32 {
-        3
-    }
-
-    fn max(&self) -> u32 {
-        4
-    }
-
-    fn scaled<T: Number>(&self, by: T) -> T {
-        by
-    }
-}
-
-#[device]
-trait Convert<T> {
-    fn convert(&self) -> T;
-}
-
-#[device]
-impl self::Convert<u32> for Ring {
-    fn convert(&self) -> u32 {
-        5
-    }
-}
-
-struct Holder<T>(T);
-
-#[device]
-impl<T> Measure for Holder<T> {
-    fn size(&self) -> u32 {
-        6
-    }
-}
-
-#[allow(dead_code)]
-impl<T> Holder<T> {
-    fn weight(&self) -> u32 {
-        7
-    }
-}
-
-#[device]
-impl Measure for Ring {
-    fn size(&self) -> u32 {
-        1
-    }
-}
-
-impl Ring {
-    fn size(&self) -> u32 {
-        2
-    }
-
-    fn weight(&self) -> u32 {
-        8
-    }
-
-    fn max(&self) -> u32 {
-        9
-    }
-
-    fn scaled(&self, by: u32) -> u32 {
-        10 * by
-    }
-
-    fn convert(&self) -> u32 {
-        11
-    }
-}
-
 #[allow(non_snake_case)]
 fn Doubled(x: u32) -> Ring {
     Ring([2 * x; 2])
 }
 
-fn min(a: u32, b: u32) -> u32 {
-    a + b
-}
-
-async fn unmarked_namesakes_are_refused(device: Device) -> Result<()> {
-    refused!(device, "an inherent `size`", |x| Ring([x, x]).size());
-    refused!(device, "an inherent `weight`", |x| Ring([x, x]).weight());
-    refused!(device, "an inherent `max`", |x| Ring::max(&Ring([x, x])));
-    refused!(device, "an inherent `scaled`", |x| Ring([x, x]).scaled(x));
-    refused!(device, "an inherent `convert`", |x| Ring([x, x]).convert());
-    refused!(device, "an inherent `weight`", |x| Holder(x).weight());
-    agree!(device, [1u32], |x: u32| Holder(x).size() + Holder(x).scaled(x));
+async fn a_capitalised_function_is_refused(device: Device) -> Result<()> {
     refused!(device, "`Doubled` cannot be called", |x| Doubled(x).0[0]);
-    refused!(device, "`min` cannot be called", |x| min(x, 2));
     Ok(())
 }
 

@@ -37,6 +37,7 @@ pub const fn is_integer<T: Element>() -> bool {
 }
 
 /// The host's side of the built-in `is_unordered`, which is `is_nan` for any number.
+#[kernmill_macros::built_in]
 pub trait Unordered: PartialOrd + Sized {
     #[allow(clippy::wrong_self_convention, reason = "as the built-in takes it")]
     fn is_unordered(self) -> bool {
@@ -47,8 +48,11 @@ pub trait Unordered: PartialOrd + Sized {
 impl<T: Number> Unordered for T {}
 
 /// The host's side of the built-in `cast`, on an index.
-pub trait CastIndex {
+pub trait CastIndex: Sized {
     fn cast<T: Number>(self) -> T;
+
+    /// As for [`Number`]: it shows a kernel that the host's `cast` is this one.
+    fn kernels_need_number_in_scope(self) {}
 }
 
 impl CastIndex for usize {

@@ -1,4 +1,4 @@
-//! The free functions of std that have twins. The macro tries these by name, and `lower` confirms
+//! The free functions of std that have twins. The macro tries these by name, and `resolution` confirms
 //! that the host's function really is std's.
 
 use kernmill_macros::device;
@@ -40,6 +40,3 @@ pub fn from_fn<T, const N: usize, F: FnMut(usize) -> T>(mut element: F) -> [T; N
         element(next - 1)
     })
 }
-
-/// Tells these twins from a user's.
-pub const FILE: &str = file!();

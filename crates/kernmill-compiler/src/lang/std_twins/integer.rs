@@ -4,8 +4,10 @@ use kernmill_macros::twins;
 
 use crate::lang::number::{Arithmetic, Integer};
 use crate::lang::probe::InKernel;
+use crate::lang::resolution::Concrete;
 
 #[twins(T)]
+#[on_host(T: Concrete)]
 pub trait IntegerMethods<T: Integer> {
     fn overflowing_add(self, other: T) -> (T, bool);
     fn overflowing_sub(self, other: T) -> (T, bool);
@@ -232,6 +234,7 @@ pub trait IntegerMethods<T: Integer> {
         swapped
     }
 
+    #[on_host(T: Ord)]
     fn cmp(&self, other: &T) -> Ordering {
         self.partial_cmp(other).unwrap_or(Ordering::Equal)
     }
@@ -253,6 +256,7 @@ macro_rules! signs {
 signs!(i8, u8; i16, u16; i32, u32; i64, u64; isize, usize);
 
 #[twins(T)]
+#[on_host(T: Concrete)]
 pub trait SignedMethods<T: Signed> {
     fn wrapping_abs(self) -> T {
         if self < T::ZERO { T::ZERO.overflowing_sub(self).0 } else { self }
@@ -298,6 +302,7 @@ pub trait SignedMethods<T: Signed> {
 impl<T: Signed> SignedMethods<T> for InKernel<T> {}
 
 #[twins(T)]
+#[on_host(T: Concrete)]
 pub trait UnsignedMethods<T: Unsigned> {
     fn wrapping_add_signed(self, other: T::Signed) -> T {
         self.wrapping_add(other.cast())

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use kernmill_macros::twins;
 
+use super::heap::Allocates;
 use crate::lang::intrinsic::intrinsics;
 use crate::lang::number::Arithmetic;
 use crate::lang::operators::Primitive;
@@ -35,7 +36,7 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     where
         I::Item: Primitive;
 
-    fn collect<B: super::heap::Allocates>(self) -> B;
+    fn collect<B: Allocates>(self) -> B;
 
     fn by_ref(&mut self) -> &mut I {
         self
@@ -163,6 +164,7 @@ pub trait RangeMethods<T: Arithmetic> {
         !(self.start < self.end)
     }
 
+    #[on_host(Range<T>: ExactSizeIterator)]
     fn len(&self) -> usize {
         if self.start < self.end { self.end.cast::<usize>().overflowing_sub(self.start.cast()).0 } else { 0 }
     }

@@ -14,6 +14,8 @@ mod option;
 mod slice;
 mod value;
 
+pub use number::LibraryMethods;
+
 /// The traits that a copy needs in scope.
 pub mod methods {
     pub use super::super::atomic::AtomicMethods as _;
@@ -33,4 +35,34 @@ pub mod methods {
     pub use super::option::OptionMethods as _;
     pub use super::slice::{ArrayMethods as _, IntoIterMethods as _, SliceMethods as _};
     pub use super::value::{CloneMethods as _, OrderingMethods as _};
+}
+
+/// The decoys of those traits, against which a copy checks that the host calls std's method.
+pub mod decoys {
+    pub use super::super::atomic::AtomicMethodsDecoys::*;
+    pub use super::super::float::FloatFunctionsDecoys::*;
+    pub use super::super::view::ViewMethodsDecoys::*;
+    pub use super::super::view::ViewMutMethodsDecoys::*;
+    pub use super::complex::ComplexMethodsDecoys::*;
+    pub use super::integer::IntegerMethodsDecoys::*;
+    pub use super::integer::SignedMethodsDecoys::*;
+    pub use super::integer::U16MethodsDecoys::*;
+    pub use super::integer::U32MethodsDecoys::*;
+    pub use super::integer::U64MethodsDecoys::*;
+    pub use super::integer::UnsignedMethodsDecoys::*;
+    pub use super::iterator::InclusiveRangeMethodsDecoys::*;
+    pub use super::iterator::IteratorMethodsDecoys::*;
+    pub use super::iterator::RangeMethodsDecoys::*;
+    pub use super::number::BoolMethodsDecoys::*;
+    pub use super::number::ComparesReferences as _;
+    pub use super::number::FloatMethodsDecoys::*;
+    pub use super::number::HalfMethodsDecoys::*;
+    pub use super::number::NumberMethodsDecoys::*;
+    pub use super::number::OwnMethodsDecoys::*;
+    pub use super::option::OptionMethodsDecoys::*;
+    pub use super::slice::ArrayMethodsDecoys::*;
+    pub use super::slice::IntoIterMethodsDecoys::*;
+    pub use super::slice::SliceMethodsDecoys::*;
+    pub use super::value::CloneMethodsDecoys::*;
+    pub use super::value::OrderingMethodsDecoys::*;
 }

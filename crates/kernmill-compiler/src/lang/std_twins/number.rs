@@ -5,14 +5,22 @@ use kernmill_macros::twins;
 
 use crate::lang::float::{Bits, Float};
 use crate::lang::number::Arithmetic;
-use crate::lang::probe::InKernel;
+use crate::lang::operators::Primitive;
+use crate::lang::probe::{InKernel, never};
+use crate::lang::resolution::{Concrete, ConcreteStdFloat};
 
 /// These are not inherent methods on the host, so they do not go before a user's trait.
 #[twins(T)]
 pub trait OwnMethods<T: Arithmetic> {
     #[typed]
     fn cast<U: Arithmetic>(self) -> U;
+    #[on_host(T: Float)]
     fn erf(self) -> T;
+}
+
+#[twins(T)]
+#[library_only]
+pub trait LibraryMethods<T: Arithmetic> {
     /// `is_nan`, for integers too.
     fn is_unordered(self) -> bool;
     /// The high half of the unsigned product.
@@ -54,21 +62,41 @@ pub trait NumberMethods<T: Arithmetic> {
 
 impl<T: Arithmetic> NumberMethods<T> for InKernel<T> {}
 
+/// Decoys for the comparisons that std gives to references, which compare what they refer to.
+pub trait ComparesReferences: Sized {
+    #[deprecated(since = "TBD")]
+    fn cmp(self, _: impl Sized) -> Ordering {
+        never()
+    }
+
+    #[deprecated(since = "TBD")]
+    fn partial_cmp(self, _: impl Sized) -> Option<Ordering> {
+        never()
+    }
+}
+
+impl<T: Primitive> ComparesReferences for InKernel<&&T> {}
+impl<T: Primitive> ComparesReferences for InKernel<&&mut T> {}
+
 #[twins(T)]
+#[on_host(T: Concrete)]
 pub trait FloatMethods<T: Float> {
     #[typed]
     fn to_bits(self) -> <T as Bits>::Bits;
     #[typed]
     fn from_bits(bits: <T as Bits>::Bits) -> T;
 
+    #[on_host()]
     fn recip(self) -> T {
         T::ONE / self
     }
 
+    #[on_host()]
     fn is_finite(self) -> bool {
         self.to_bits() & !T::SIGN < T::INFINITY.to_bits()
     }
 
+    #[on_host()]
     fn is_infinite(self) -> bool {
         self.to_bits() & !T::SIGN == T::INFINITY.to_bits()
     }
@@ -77,6 +105,7 @@ pub trait FloatMethods<T: Float> {
         self.is_finite() && self.to_bits() & !T::SIGN >= T::MIN_POSITIVE.to_bits()
     }
 
+    #[on_host(T: ConcreteStdFloat)]
     fn is_subnormal(self) -> bool {
         let magnitude = self.to_bits() & !T::SIGN;
         magnitude != T::Bits::ZERO && magnitude < T::MIN_POSITIVE.to_bits()
@@ -90,6 +119,7 @@ pub trait FloatMethods<T: Float> {
         self.to_bits() < T::SIGN
     }
 
+    #[on_host(T: ConcreteStdFloat)]
     fn sin_cos(self) -> (T, T) {
         (self.sin(), self.cos())
     }

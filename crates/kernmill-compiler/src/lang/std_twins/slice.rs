@@ -3,6 +3,7 @@ use std::slice::{self, SliceIndex};
 
 use kernmill_macros::twins;
 
+use super::heap::Allocates;
 use crate::lang::probe::InKernel;
 
 #[twins([T])]
@@ -22,7 +23,7 @@ pub trait SliceMethods<T> {
 
     fn to_vec(&self) -> Vec<T>
     where
-        Vec<T>: super::heap::Allocates;
+        Vec<T>: Allocates;
 
     fn is_empty(&self) -> bool {
         self.len() == 0

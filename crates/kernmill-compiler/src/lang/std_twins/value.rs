@@ -9,12 +9,29 @@ use num_complex::Complex;
 use crate::lang::data::Data;
 use crate::lang::description::{Called, Describe};
 use crate::lang::operators as twin;
+use crate::lang::types::Type;
 
-/// `Data` is `Copy`, which promises that a clone is a copy.
 #[twins(T)]
 pub trait CloneMethods<T: Data> {
+    #[refusal(own_clone(&T::TYPE).map(|name| format!(
+        "kernels can clone `{name}` only if it has `#[derive(Clone)]`: copy it with `*`, or write a method"
+    )))]
     fn clone(&self) -> T {
         *self
+    }
+}
+
+/// The name of a part of `ty` whose clone may be other than a copy.
+fn own_clone(ty: &Type) -> Option<&'static str> {
+    match ty {
+        Type::Scalar(_) | Type::Atomic(_) => None,
+        Type::Array(inner, _) | Type::Option(inner) => own_clone(inner),
+        Type::Tuple(parts) => parts.iter().find_map(own_clone),
+        Type::Struct(about) if about.derives_clone => {
+            about.fields.iter().find_map(|field| own_clone(&field.ty))
+        }
+        Type::Struct(about) => Some(about.name),
+        Type::Enum(about, ..) => (!about.derives_clone).then_some(about.name),
     }
 }
 
