@@ -90,7 +90,7 @@ impl Generator {
     }
 }
 
-fn indent(text: &str) -> String {
+pub fn indent(text: &str) -> String {
     let mut depth = 0;
     let indented = |line: &str| {
         let here = depth - usize::from(line.starts_with('}'));

@@ -5,6 +5,7 @@
 
 mod aggregates;
 mod control;
+mod floats;
 mod functions;
 mod iterators;
 #[path = "../src/random.rs"]
@@ -21,11 +22,21 @@ fn main() -> std::io::Result<()> {
     let (first, count) = (setting("KERNMILL_FUZZ_SEED", 0), setting("KERNMILL_FUZZ_COUNT", 300));
     let (mut text, mut table) = (String::from("use kernmill_fuzz::prelude::*;\n"), String::new());
     for seed in first..first + count {
-        let source = functions::case(seed);
+        let mut floats = "None".to_string();
+        let source = if seed % 5 == 4 {
+            let floats::FloatCase { source, watched, needs_exact_functions } = floats::case(seed);
+            text += &watched;
+            floats = format!(
+                "Some(kernmill_fuzz::Floats {{ is_tame: is_tame_{seed}, needs_exact_functions: {needs_exact_functions} }})"
+            );
+            functions::indent(&source)
+        } else {
+            functions::case(seed)
+        };
         text += &source;
         table += &format!(
             "kernmill_fuzz::Case {{ seed: {seed}, source: {source:?}, host: case_{seed}, \
-             device: || device_fn!(case_{seed}) }},\n"
+             device: || device_fn!(case_{seed}), floats: {floats} }},\n"
         );
     }
     text += &format!("pub static CASES: &[kernmill_fuzz::Case] = &[\n{table}];\n");

@@ -42,7 +42,11 @@ impl Generator {
     }
 
     pub fn literal(&mut self, int: Int) -> String {
-        int.literal(self.number(int))
+        match self.random.below(20) {
+            0 => format!("{int}::{}", self.random.pick(&["MIN", "MAX", "MAX"])),
+            1 => format!("({int}::BITS as {int})"),
+            _ => int.literal(self.number(int)),
+        }
     }
 
     fn arithmetic(&mut self, int: Int, depth: usize) -> String {
@@ -101,7 +105,8 @@ impl Generator {
 
     fn unary_method(&mut self, int: Int, depth: usize) -> String {
         let value = self.int(int, depth);
-        let counts = ["count_ones", "count_zeros", "leading_zeros", "trailing_zeros", "leading_ones"];
+        let counts =
+            ["count_ones", "count_zeros", "leading_zeros", "trailing_zeros", "leading_ones", "trailing_ones"];
         match self.random.below(8) {
             0..=2 => format!("({value}.{}() as {int})", self.random.pick(&counts)),
             3 => {
@@ -115,6 +120,8 @@ impl Generator {
                 )
             }
             4 => format!("({value} >> 1).next_power_of_two()"),
+            5 => format!("({value}.cast_signed().unsigned_abs().is_power_of_two() as {int})"),
+            6 if self.random.percent(50) => format!("{value}.checked_neg().unwrap_or(1)"),
             _ => format!("{value}.{}()", self.random.pick(&["reverse_bits", "swap_bytes", "wrapping_neg"])),
         }
     }
@@ -122,7 +129,7 @@ impl Generator {
     fn binary_method(&mut self, int: Int, depth: usize) -> String {
         let value = self.int(int, depth);
         let kind = self.random.pick(&["add", "sub", "mul"]);
-        match self.random.below(12) {
+        match self.random.below(15) {
             0 | 1 => format!("{value}.saturating_{kind}({})", self.int(int, depth)),
             2 => format!("{value}.wrapping_{kind}({})", self.int(int, depth)),
             3 => {
@@ -144,6 +151,15 @@ impl Generator {
                 let high = if self.dares() { self.int(int, 0) } else { int.literal(a.max(b)) };
                 format!("{value}.clamp({}, {high})", int.literal(a.min(b)))
             }
+            12 => {
+                let name = self.random.pick(&["checked_shl", "checked_shr", "checked_pow"]);
+                format!("{value}.{name}({} % 70).unwrap_or(1)", self.int(U32, 0))
+            }
+            13 if !int.signed => {
+                let name = self.random.pick(&["wrapping_add_signed", "saturating_add_signed"]);
+                format!("{value}.{name}({})", self.int(Int { signed: true, ..int }, depth))
+            }
+            14 if !int.signed => format!("({value}.is_multiple_of({}) as {int})", self.int(int, depth)),
             _ => {
                 format!("{value}.{}({})", self.random.pick(&["min", "max", "midpoint"]), self.int(int, depth))
             }

@@ -54,8 +54,7 @@ pub struct Helper {
 impl Generator {
     pub fn new(seed: u64) -> Self {
         let mut random = Random(seed);
-        let mut int = |_| Int { signed: random.percent(50), bits: random.pick(&[8, 16, 32, 32, 64]) };
-        let palette = (0..1 + seed % 3).map(&mut int).collect();
+        let palette = (0..1 + seed % 3).map(|_| Int::random(&mut random)).collect();
         let may_fault = random.percent(25);
         Self { random, palette, may_fault, fuel: 0, scope: Scope::default(), helpers: vec![], names: 0 }
     }
@@ -103,7 +102,7 @@ impl Generator {
         if self.random.percent(92) {
             return self.random.pick(&self.palette);
         }
-        Int { signed: self.random.percent(50), bits: self.random.pick(&[8, 16, 32, 64]) }
+        Int::random(&mut self.random)
     }
 
     pub fn some_type(&mut self) -> Type {
@@ -152,7 +151,7 @@ impl Generator {
         self.place(mutable, &|other| other == ty).map(|(place, _)| place)
     }
 
-    /// A `usize` that is small whatever its width, and below `len` unless the function may fault.
+    /// A `usize` that is below `len` unless the function may fault.
     pub fn index(&mut self, len: usize) -> String {
         let integers = self.scope.variables.iter().filter(|variable| matches!(variable.ty, Type::Int(_)));
         let integers: Vec<_> = integers.map(|variable| variable.place.clone()).collect();
@@ -163,6 +162,7 @@ impl Generator {
         match self.random.below(4) {
             0 => format!("({from} as u8 as usize).min({})", end - 1),
             1 => format!("({from} & {}) as usize", end - 1),
+            2 if self.random.percent(50) => format!("{from} as usize % {end}"),
             2 => format!("if ({from} as u16) < {end} {{ {from} as u16 as usize }} else {{ 0 }}"),
             _ => format!("({from} as u32 % {end}) as usize"),
         }

@@ -2,18 +2,28 @@
 
 use std::fmt;
 
+use crate::random::Random;
+
 #[derive(Clone, Copy, PartialEq)]
 pub struct Int {
     pub signed: bool,
     pub bits: u32,
+    /// It is `usize` or `isize`.
+    pub is_size: bool,
 }
 
-pub const U8: Int = Int { signed: false, bits: 8 };
-pub const I16: Int = Int { signed: true, bits: 16 };
-pub const I32: Int = Int { signed: true, bits: 32 };
-pub const U32: Int = Int { signed: false, bits: 32 };
+pub const U8: Int = Int { signed: false, bits: 8, is_size: false };
+pub const I16: Int = Int { signed: true, bits: 16, is_size: false };
+pub const I32: Int = Int { signed: true, bits: 32, is_size: false };
+pub const U32: Int = Int { signed: false, bits: 32, is_size: false };
 
 impl Int {
+    pub fn random(random: &mut Random) -> Self {
+        let is_size = random.percent(25);
+        let bits = if is_size { usize::BITS } else { random.pick(&[8, 16, 32, 32, 64]) };
+        Self { signed: random.percent(50), bits, is_size }
+    }
+
     /// The number that these bits are.
     pub fn value(self, bits: u64) -> i128 {
         let spare = 128 - self.bits;
@@ -73,7 +83,8 @@ impl From<Int> for Type {
 
 impl fmt::Display for Int {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", if self.signed { 'i' } else { 'u' }, self.bits)
+        let sign = if self.signed { 'i' } else { 'u' };
+        if self.is_size { write!(f, "{sign}size") } else { write!(f, "{sign}{}", self.bits) }
     }
 }
 

@@ -55,7 +55,7 @@ impl Bench {
         let inputs = inputs(trials);
         let outputs = match self.launch(trials, &inputs) {
             Ok(outputs) => outputs,
-            Err(error) if error.kind() == ErrorKind::Unsupported && !self.0.supports(Feature::Int64) => {
+            Err(error) if self.lacks_a_type(&error) => {
                 return trials.iter().map(|&trial| self.alone_or_skipped(trial, trials.len())).sum();
             }
             Err(error) => return Err(format!("the host does not panic, but the device says: {error}")),
@@ -64,7 +64,7 @@ impl Bench {
         for (slot, trial) in trials.iter().enumerate() {
             for (thread, &(input, expected)) in trial.threads.iter().enumerate() {
                 let (expected, actual) = (expected.expect("the trial is sound"), outputs[thread][slot]);
-                if actual != expected {
+                if actual != expected && self.must_agree(trial, thread, input) {
                     let input = describe(trial, thread, input);
                     return Err(format!(
                         "on {input} the host gives {expected:#x} and the device {actual:#x}"
@@ -80,6 +80,16 @@ impl Bench {
         Ok(tally)
     }
 
+    fn lacks_a_type(&self, error: &kernmill::Error) -> bool {
+        error.kind() == ErrorKind::Unsupported
+            && !(self.0.supports(Feature::Int64) && self.0.supports(Feature::F64))
+    }
+
+    fn must_agree(&self, trial: &Trial, thread: usize, input: [u32; 4]) -> bool {
+        let is_tame = |floats: &crate::Floats| (floats.is_tame)(thread as u32, input, trial.uniform);
+        !crate::is_wgpu(&self.0) || trial.case.floats.as_ref().is_none_or(is_tame)
+    }
+
     fn alone_or_skipped(&self, trial: &Trial, group: usize) -> Result<Tally, String> {
         if group > 1 { self.compare_sound(&[trial]) } else { Ok(Tally { skipped: 1, ..Tally::default() }) }
     }
@@ -92,9 +102,7 @@ impl Bench {
     ) -> Result<Tally, String> {
         match self.launch(trials, inputs) {
             Err(error) if error.kind() == ErrorKind::Fault => Ok(Tally { faults: 1, ..Tally::default() }),
-            Err(error) if error.kind() == ErrorKind::Unsupported && !self.0.supports(Feature::Int64) => {
-                Ok(Tally::default())
-            }
+            Err(error) if self.lacks_a_type(&error) => Ok(Tally::default()),
             Err(error) => Err(error.to_string()),
             Ok(_) => Err(format!("on {} the host panics, but the device does not fault", culprit())),
         }
@@ -153,7 +161,7 @@ impl fmt::Display for Tally {
         let Self { agreed, failed, skipped, faults } = self;
         write!(f, "{agreed} functions agree ({faults} expected faults), {failed} differ")?;
         if *skipped > 0 {
-            write!(f, ", {skipped} skipped for want of 64-bit integers")?;
+            write!(f, ", {skipped} skipped for want of 64-bit types or exact functions")?;
         }
         Ok(())
     }

@@ -2,11 +2,13 @@
 //! them, and [`run`] compares what they give on the host with what they give on every device.
 //!
 //! ```text
-//! KERNMILL_FUZZ_SEED=5000 KERNMILL_FUZZ_COUNT=1000 cargo test -p kernmill-fuzz
+//! KERNMILL_FUZZ_SEED=5000 KERNMILL_FUZZ_COUNT=1000 cargo test -p kernmill-fuzz --test differential
 //! ```
 //!
 //! A function depends on its seed alone. `KERNMILL_REQUIRE=wgpu,cuda` makes the absence of those back
 //! ends a failure.
+//!
+//! `tests/calls` is a second fuzzer, of which function a name means.
 
 mod compare;
 mod oracle;
@@ -35,6 +37,16 @@ pub struct Case {
     pub host: Function,
     /// The function as a kernel's argument.
     pub device: fn() -> DeviceFn<Function>,
+    /// It is `None` for a function of integers.
+    pub floats: Option<Floats>,
+}
+
+/// What tells whether wgpu must give a function of floats the host's bits. Other devices always must.
+pub struct Floats {
+    /// Whether the host meets only zeros and normal numbers on these inputs.
+    pub is_tame: fn(u32, [u32; 4], [u32; 2]) -> bool,
+    /// It divides, takes a root or has a `mul_add`.
+    pub needs_exact_functions: bool,
 }
 
 /// Compares `cases` on every device, prints each mismatch and a summary, and says whether all agreed.
@@ -61,6 +73,9 @@ pub fn run(cases: &[&Case]) -> bool {
 const KERNELS_EACH_OPENING: usize = 100;
 
 fn run_on(device: &Device, cases: &[&Case]) -> Tally {
+    let is_inexact =
+        |case: &Case| is_wgpu(device) && case.floats.as_ref().is_some_and(|it| it.needs_exact_functions);
+    let (inexact, cases): (Vec<&Case>, Vec<&Case>) = cases.iter().partition(|case| is_inexact(case));
     let groups = Mutex::new(cases.chunks(SLOTS));
     let next = || groups.lock().expect("taking a chunk cannot panic").next();
     let work = || {
@@ -75,10 +90,15 @@ fn run_on(device: &Device, cases: &[&Case]) -> Tally {
         tally
     };
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    std::thread::scope(|scope| {
+    let tally: Tally = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
         workers.into_iter().map(|worker| worker.join().expect("a worker panicked")).sum()
-    })
+    });
+    Tally { skipped: tally.skipped + inexact.len(), ..tally }
+}
+
+fn is_wgpu(device: &Device) -> bool {
+    device.name().starts_with("wgpu")
 }
 
 /// Functions share a kernel, which saves the driver's time, until one has to be blamed.

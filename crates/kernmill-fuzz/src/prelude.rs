@@ -1,7 +1,9 @@
 //! What the generated functions use.
 #![allow(missing_docs, reason = "the names mean nothing")]
 
-pub use kernmill::{device, device_fn};
+use std::cell::Cell;
+
+pub use kernmill::{Float, Number, bf16, device, device_fn, f16};
 
 #[device]
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +23,34 @@ pub struct Nest {
 pub fn join(low: u32, high: u32) -> u64 {
     (high as u64) << 32 | low as u64
 }
+
+/// A float of either sign between 1/16 and 16, most of whose bits are in use.
+#[device]
+pub fn moderate(word: u32) -> f32 {
+    let mixed = (word ^ 0x2545_f491).wrapping_mul(0x9e37_79b9);
+    f32::from_bits((mixed & 0x83ff_ffff) + 0x3d80_0000)
+}
+
+/// Notes whether a function meets a subnormal, an infinity or a NaN, which wgpu's drivers may treat as they like.
+#[derive(Default)]
+pub struct Watch {
+    met_one: Cell<bool>,
+}
+
+impl Watch {
+    pub fn see<T: Float>(&self, value: T) -> T {
+        let is_tame = value == T::ZERO || value.is_finite() && value.abs() >= T::MIN_POSITIVE;
+        self.met_one.set(self.met_one.get() || !is_tame);
+        value
+    }
+
+    pub fn is_tame(&self) -> bool {
+        !self.met_one.get()
+    }
+}
+
+/// The digest of every NaN, whose bits Rust leaves open.
+const NAN: u32 = 0x7fc0_0000;
 
 /// A word that depends on every part of a value.
 #[device]
@@ -49,6 +79,12 @@ digests! {
     i32: |self| self as u32;
     u64: |self| (self as u32, (self >> 32) as u32).digest();
     i64: |self| (self as u64).digest();
+    usize: |self| (self as u64).digest();
+    isize: |self| (self as u64).digest();
+    f16: |self| if self.is_nan() { NAN } else { self.to_bits().digest() };
+    bf16: |self| if self.is_nan() { NAN } else { self.to_bits().digest() };
+    f32: |self| if self.is_nan() { NAN } else { self.to_bits() };
+    f64: |self| if self.is_nan() { NAN } else { self.to_bits().digest() };
     Pair: |self| (self.small, self.large).digest();
     Nest: |self| ((self.pair, self.cells), self.flag).digest();
 }
