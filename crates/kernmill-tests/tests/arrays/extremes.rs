@@ -130,9 +130,10 @@ async fn integers_are_rounded_to_halves_once(device: Device) -> Result<()> {
 
 /// Takes each `T` with these bits and the next, whose mean is a tie.
 async fn around_ties<T: Float>(device: &Device, from_bits: fn(u16) -> T, infinity: u16) -> Result<()> {
-    let subnormal = if device.name().starts_with("wgpu") { 0x80 } else { 0 };
+    // Below this, half the gap between two `bf16`s is a subnormal `f32`, which a wgpu driver may flush.
+    let least = if device.name().starts_with("wgpu") { 0x480 } else { 0 };
     let (mut inputs, mut expected) = (vec![], vec![]);
-    for bits in (subnormal..infinity).step_by(37).chain([infinity - 1]) {
+    for bits in (least..infinity).step_by(37).chain([infinity - 1]) {
         let low = from_bits(bits).cast::<f64>();
         let gap = if bits + 1 == infinity {
             low - from_bits(bits - 1).cast::<f64>()

@@ -15,6 +15,7 @@ cases![
     narrow_integers_outgrow_32_bits,
     an_overflow_that_cancels_does_no_harm,
     an_exclusive_scan_needs_no_last_total,
+    an_operator_of_your_own_may_wrap,
     matrix_products_wrap_as_in_numpy if unchecked,
 ];
 
@@ -107,6 +108,12 @@ async fn an_exclusive_scan_needs_no_last_total(device: Device) -> Result<()> {
     scan.launch_in_place(&mut flat)?;
     fails(flat.read_async().await, Fault, &["does not fit", file!()]);
     Ok(())
+}
+
+async fn an_operator_of_your_own_may_wrap(device: Device) -> Result<()> {
+    let x = device.array(&[u32::MAX, 2], [2]);
+    exact_or_fault(x.reduce(0, device_fn!(u32::wrapping_add)), &[1]).await?;
+    exact_or_fault(x.scan(0, Scan::new(0, device_fn!(u32::wrapping_add))), &[u32::MAX.into(), 1]).await
 }
 
 async fn matrix_products_wrap_as_in_numpy(device: Device) -> Result<()> {
