@@ -163,7 +163,7 @@ async fn fast_math_is_ignored(device: Device) -> Result<()> {
     eval(&x)?;
     for input in [x.clone(), x.matmul(&Array::eye(&device, 2))] {
         let result = input.map(device_fn!(tripled)).map(device_fn!(lessened));
-        assert_eq!(result.to_vec_async().await?, [0.1f32 * 3.0 - 0.3; 4]);
+        assert_eq!(result.to_vec_async().await?, [lessened(tripled(0.1)); 4]);
     }
     Ok(())
 }

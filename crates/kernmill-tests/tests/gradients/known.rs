@@ -137,7 +137,8 @@ async fn many_uses_of_a_half_add_up_in_f32(device: Device) -> Result<()> {
         (0..300).fold(device.scalar(0.0), |total, _| total + term())
     }
     let x = Array::<bf16>::ones(&device, [2]);
-    let functions: [fn(&Array<bf16>) -> Array<f32>; 3] = [
+    type Function = fn(&Array<bf16>) -> Array<f32>;
+    let functions: [Function; 3] = [
         |x| repeated(x.device(), || x.cast()),
         |x| (0..299).fold(x.clone(), |sum, _| sum + x).cast(),
         |x| repeated(x.device(), || x.slice(..1).cast()),
