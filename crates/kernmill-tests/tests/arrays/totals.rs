@@ -95,7 +95,10 @@ async fn an_overflow_that_cancels_does_no_harm(device: Device) -> Result<()> {
     exact_or_fault(halves.sum_axis(1), &[1 << 40; 2]).await?;
     // Each result fits, though the sum of two neighbours may not.
     let swings = [i32::MIN, i32::MAX, i32::MAX, -i32::MAX, -i32::MAX, i32::MAX, 1].repeat(3000);
-    let sums = Vec::from_iter(swings.iter().scan(0, |sum, &x| Some(*sum += i128::from(x)).map(|()| *sum)));
+    let sums = Vec::from_iter(swings.iter().scan(0, |sum, &x| {
+        *sum += i128::from(x);
+        Some(*sum)
+    }));
     exact_or_fault(device.array(&swings, [swings.len()]).cumsum(0), &sums).await
 }
 

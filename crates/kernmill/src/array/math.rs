@@ -78,6 +78,7 @@ fn floor_divide<T: Float>(a: T, b: T) -> T {
 
 /// By Horner's rule, with the highest power's coefficient first.
 #[device]
+#[allow(clippy::needless_range_loop, reason = "a range unrolls")]
 pub(super) fn polynomial<T: Float, const N: usize>(x: T, coefficients: [T; N]) -> T {
     let mut value = coefficients[0];
     #[unroll]

@@ -18,6 +18,8 @@ use crate::{DeviceFn, Element, Feature, Grid, Number, Result, Slice, device_fn, 
 /// A thread holds about so many bytes of a tile.
 const SHARE: usize = 128;
 
+type Operator<T> = DeviceFn<fn(T, T) -> T>;
+
 /// Each element combined with all that come before it.
 ///
 /// A float's result is the same from run to run on one device.
@@ -36,11 +38,11 @@ const SHARE: usize = 128;
 #[must_use = "a scan is computed only when it is launched"]
 pub struct Scan<T> {
     pub(crate) identity: T,
-    pub(crate) operator: DeviceFn<fn(T, T) -> T>,
+    pub(crate) operator: Operator<T>,
     /// The operator again, with a fault where it overflows. A scan combines elements in groups whose totals are no
     /// results, so `operator` wraps, and this takes only the last step to each result. The first result that does not
     /// fit follows one that is exact, and so is caught.
-    pub(crate) checked: Option<DeviceFn<fn(T, T) -> T>>,
+    pub(crate) checked: Option<Operator<T>>,
     pub(crate) exclusive: bool,
     pub(crate) row: Option<usize>,
     pub(crate) is_sum: bool,
@@ -94,7 +96,7 @@ impl<T: Element> Scan<T> {
         Self { checked: None, ..self }
     }
 
-    fn last_step(&self) -> DeviceFn<fn(T, T) -> T> {
+    fn last_step(&self) -> Operator<T> {
         self.checked.as_ref().unwrap_or(&self.operator).clone()
     }
 
