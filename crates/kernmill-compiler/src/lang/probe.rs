@@ -78,6 +78,11 @@ impl<F, T, R, D> Probe<(F, T, R, D)> {
     pub fn called(self) -> Probe<(R, D)> {
         Probe::new()
     }
+
+    /// For a free function, `T` may be the type that holds the twin.
+    pub fn called_in(self, _: Probe<T>) -> Probe<(R, D)> {
+        Probe::new()
+    }
 }
 
 /// The receiver, in a copy, of a method that is named like one of std's.

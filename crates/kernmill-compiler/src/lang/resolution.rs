@@ -55,7 +55,8 @@ impl<'a> Path<'a> {
         match self.name.strip_suffix("__in_kernels") {
             Some(name) => Self { name, ..self },
             // A free function's twin is in a type that has the function's path.
-            None => Self::of(self.owner),
+            None if self.name == "twin" => Self::of(self.owner),
+            None => self,
         }
     }
 
@@ -86,11 +87,9 @@ fn last_outside_brackets(text: &str, test: impl Fn(&str) -> bool) -> usize {
 
 /// Whether `twin` is the library's, for the function of std that `host` is.
 fn stands_in_for(twin: Path<'_>, host: Path<'_>) -> bool {
-    let modules = if twin.name == "twin" {
-        "kernmill_compiler::lang::std_twins::"
-    } else {
-        "kernmill_compiler::lang::"
-    };
+    let is_associated = twin.name.ends_with("__in_kernels");
+    let modules =
+        if is_associated { "kernmill_compiler::lang::" } else { "kernmill_compiler::lang::std_twins::" };
     twin.home().starts_with(modules)
         && twin.original().name == host.name
         && WITH_LIBRARY_TWINS.iter().any(|root| host.home().starts_with(root))
@@ -240,6 +239,7 @@ mod tests {
         };
         assert!(is("a::größe::twin<fn() -> u8, a::B<u8>>", "a::größe<fn() -> u8, a::B<u8>>"));
         assert!(!is("a::library::f::twin", "a::f"));
+        assert!(is("a::f", "a::f<u8>") && !is("a::library::f", "a::f"));
         assert!(is("<a::V<u8> as a::Shape>::area__in_kernels", "<a::V<u8> as a::Shape>::area"));
         assert!(!is("<a::V<u8> as a::Shape>::area__in_kernels", "a::V<u8>::area"));
         assert!(!is("<f32 as a::Mix>::midpoint__in_kernels", "core::f32::<impl f32>::midpoint"));

@@ -53,11 +53,15 @@ impl Walker {
         let (probe, note) =
             self.noted(at, if arguments.same_types { "function" } else { "function_by_name" });
         let joiner = arguments.joiner(at);
-        let copy = with_twin(
-            path,
-            arity,
-            |twin| quote_spanned!(at=> #probe.twin(#twin)(#for_twin).#joiner(#probe.host(#path)(#for_host)).note(#probe.called())),
-        );
+        let host = quote_spanned!(at=> #probe.host(#path)(#for_host));
+        let copy = with_twin(path, arity, |twin| {
+            if is_associated(path) {
+                return quote_spanned!(at=> #probe.twin(#twin)(#for_twin).#joiner(#host).note(#probe.called()));
+            }
+            // A probe around the twin would repeat the error for an unmarked function, so the type that holds it is noted.
+            let called = quote_spanned!(at=> #probe.called_in(__km::Probe::<__Callee>::new()));
+            quote_spanned!(at=> #twin(#for_twin).#joiner(#host).note(#called))
+        });
         Both { tree: quote!(K::Call(#name, #tree, #note)), copy }
     }
 
