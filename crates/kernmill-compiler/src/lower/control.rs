@@ -1,5 +1,8 @@
 //! Blocks, branches and loops.
 
+use std::cell::Cell;
+use std::rc::Rc;
+
 use super::storage::Stored;
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower, Stop, reached};
@@ -10,7 +13,9 @@ use crate::lang::tree::{Arm, Kind, Node, Pattern};
 #[derive(Clone)]
 pub struct Join {
     result: Stored,
-    reached: std::rc::Rc<std::cell::Cell<bool>>,
+    reached: Rc<Cell<bool>>,
+    /// Some way here leaves a part of the result unwritten, as `None` does its payload.
+    is_partial: Rc<Cell<bool>>,
 }
 
 /// A loop, a labelled block or a function's body.
@@ -119,15 +124,24 @@ impl<'b> Lower<'b> {
     }
 
     fn join(&mut self) -> Join {
-        Join { result: self.fresh(), reached: Default::default() }
+        Join { result: self.fresh(), reached: Rc::default(), is_partial: Rc::default() }
     }
 
     fn arrive(&mut self, join: &Join, value: &Val) -> Flow<()> {
         join.reached.set(true);
+        if value.has(&|part| matches!(part, Val::Unset)) {
+            join.is_partial.set(true);
+        }
         self.store(&join.result, value)
     }
 
-    fn joined(&mut self, join: &Join) -> Flow<Val> {
+    /// Pushes the statement that ends at `join`, and gives its value.
+    fn close(&mut self, stmt: Stmt, join: &Join) -> Flow<Val> {
+        // Otherwise an unwritten part would keep its last value, and so its registers, all the way round a loop.
+        if join.is_partial.get() {
+            self.clear(&join.result.slot);
+        }
+        self.b.push(stmt);
         if join.reached.get() { self.load(&join.result) } else { Err(Stop::Diverged) }
     }
 
@@ -146,8 +160,7 @@ impl<'b> Lower<'b> {
         }
         reached(result.and_then(|value| self.arrive(&exit.join, &value)))?;
         let body = self.b.end(mark);
-        self.b.push(Stmt::Block(exit.label, body));
-        self.joined(&exit.join)
+        self.close(Stmt::Block(exit.label, body), &exit.join)
     }
 
     /// Makes `exit` the innermost target of `break`.
@@ -197,8 +210,7 @@ impl<'b> Lower<'b> {
         let then = self.nested(|lower| then(lower).and_then(|value| lower.arrive(&join, &value)))?;
         let otherwise =
             self.nested(|lower| otherwise(lower).and_then(|value| lower.arrive(&join, &value)))?;
-        self.b.push(Stmt::If(condition, then, otherwise));
-        self.joined(&join)
+        self.close(Stmt::If(condition, then, otherwise), &join)
     }
 
     fn conditional(

@@ -337,6 +337,20 @@ impl Lower<'_> {
         Ok(())
     }
 
+    /// Zeroes the variables in a slot.
+    pub(super) fn clear(&mut self, slot: &Slot) {
+        match &*slot.shape.borrow() {
+            Shape::Var(scalar, var) => {
+                let zero = self.b.constant(self.ty(*scalar), 0);
+                self.b.set(*var, zero);
+            }
+            Shape::Record(_, slots) | Shape::Pointer(_, slots) => {
+                slots.iter().for_each(|slot| self.clear(slot))
+            }
+            Shape::Unset { .. } | Shape::Cell(_) | Shape::Array(..) => {}
+        }
+    }
+
     fn store_items(&mut self, stored: &Stored, item: &Slot, start: Value, items: &[Val]) -> Flow<()> {
         let same = |other: &Val| match (&items[0], other) {
             (Val::Num(a), Val::Num(b)) => a.value == b.value,
