@@ -1,15 +1,24 @@
 //! The derivatives of the functions in the table. They are kernel code too, and so have derivatives themselves.
 
-use kernmill_macros::device_fn;
+use kernmill_macros::{device, device_fn};
 
 use crate::ir::Ty;
 use crate::lang::description::{Callee, Describer};
 use crate::lang::device_fn::Erased;
+use crate::lang::float::Float;
+use crate::lang::number::Number;
 
 /// The functions that are level wherever they are continuous.
 pub const STEPS: [&str; 3] = ["div_euclid", "signum", "round"];
 
-/// Each row has a slope for each operand, in terms of the operands `x` and `y` and the result `r`.
+/// The derivative of a root or a logarithm tends to zero at infinity. But an infinite `x` may be a finite value that
+/// overflowed, and then that zero would hide a gradient of any size.
+#[device]
+fn unless_overflowed<T: Float>(x: T, derivative: T) -> T {
+    if x.is_infinite() { f32::NAN.cast() } else { derivative }
+}
+
+/// Each row has a derivative for each operand, in terms of the operands `x` and `y` and the result `r`.
 macro_rules! slopes {
     (|$x:ident, $y:ident, $r:ident| $($($name:literal)|+ => $first:expr $(, $second:expr)?;)*) => {
         slopes!(@for single f32; $x $y $r; $($($name)|+ => $first $(, $second)?;)*);
@@ -51,15 +60,15 @@ slopes! { |x, y, r|
     "exp2" | "fast::exp2" => r * LN_2;
     "exp_m1" => x.exp();
     "erf" => FRAC_2_SQRT_PI * (-x * x).exp();
-    "ln" => 1.0 / x;
-    "ln_1p" => 1.0 / (1.0 + x);
-    "log2" | "fast::log2" => LOG2_E / x;
-    "log10" => LOG10_E / x;
-    "log" => 1.0 / (x * y.ln()), -r / (y * y.ln());
+    "ln" => unless_overflowed(x, 1.0 / x);
+    "ln_1p" => unless_overflowed(x, 1.0 / (1.0 + x));
+    "log2" | "fast::log2" => unless_overflowed(x, LOG2_E / x);
+    "log10" => unless_overflowed(x, LOG10_E / x);
+    "log" => unless_overflowed(x, 1.0 / (x * y.ln())), -r / (y * y.ln());
 
-    "powf" => if x == 0.0 && y == 0.0 { 0.0 } else { y * x.powf(y - 1.0) },
+    "powf" => if x == 0.0 && y == 0.0 { 0.0 } else { unless_overflowed(x, y * x.powf(y - 1.0)) },
         if x == 0.0 && y >= 0.0 { 0.0 } else { r * x.ln() };
-    "cbrt" => 1.0 / (3.0 * r * r);
+    "cbrt" => unless_overflowed(x, 1.0 / (3.0 * r * r));
     "hypot" => if r == 0.0 { 0.0 } else { x / r }, if r == 0.0 { 0.0 } else { y / r };
     "fast::recip" => -r * r;
     "fast::recip_sqrt" => -0.5 * r * r * r;
@@ -80,8 +89,8 @@ slopes! { |x, y, r|
         let small = (if x < 0.0 { 2.0 * x } else { -2.0 * x }).exp();
         4.0 * small / ((1.0 + small) * (1.0 + small))
     };
-    "asinh" => 1.0 / x.hypot(1.0);
-    "acosh" => 1.0 / ((x - 1.0).sqrt() * (x + 1.0).sqrt());
+    "asinh" => unless_overflowed(x, 1.0 / x.hypot(1.0));
+    "acosh" => unless_overflowed(x, 1.0 / ((x - 1.0).sqrt() * (x + 1.0).sqrt()));
     "atanh" => 1.0 / ((1.0 - x) * (1.0 + x));
 }
 

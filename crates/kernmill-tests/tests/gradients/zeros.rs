@@ -30,10 +30,12 @@ async fn are_right_or_nan(device: &Device, rows: &[(f32, Function, f32)]) -> Res
 }
 
 async fn a_zero_derivative_hides_no_infinite_one(device: Device) -> Result<()> {
-    let rows: [(f32, Function, f32); 9] = [
+    let rows: [(f32, Function, f32); 11] = [
         (0.0, |x| x.sqrt().square(), 1.0),
         (1.0, |x| x.acos().square(), -2.0),
         (100.0, |x| x.exp().ln_1p(), 1.0),
+        (1e20, |x| x.square().sqrt(), 1.0),
+        (1e20, |x| x.square().ln() * 1e20, 2.0),
         // The zero here is a negative one, beside an element that is left out.
         (0.0, |x| (-x.sqrt().square()).slice(1..), -1.0),
         (0.0, |x| -x.sqrt().slice(1..).square(), -1.0),

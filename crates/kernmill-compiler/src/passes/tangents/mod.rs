@@ -186,7 +186,13 @@ impl Forward {
             }
             Op::Unary(UnOp::FastMath, _) => vec![one],
             Op::Unary(UnOp::Neg, _) => vec![minus_one],
-            Op::Unary(UnOp::Sqrt, _) => vec![b.binary(BinOp::Div, half, result)],
+            Op::Unary(UnOp::Sqrt, _) => {
+                // An infinite operand may have overflowed, and a zero here would hide its gradient.
+                let [infinity, nan] = [f64::INFINITY, f64::NAN].map(|value| b.float(b.ty(result), value));
+                let (overflowed, derivative) =
+                    (b.binary(BinOp::Eq, result, infinity), b.binary(BinOp::Div, half, result));
+                vec![b.select(overflowed, nan, derivative)]
+            }
             Op::Binary(BinOp::Add, ..) => vec![one, one],
             Op::Binary(BinOp::Sub, ..) => vec![one, minus_one],
             Op::Binary(BinOp::Mul, ..) => vec![x[1], x[0]],
