@@ -59,6 +59,30 @@ pub struct Program {
     pub by_four: bool,
     pub can_fault: bool,
     pub prints: bool,
+    pub overwrites: Vec<Overwrite>,
+}
+
+/// Each thread stores to its own scalar of this buffer, whatever else happens, and nothing else touches the buffer.
+#[derive(Clone, Copy)]
+pub struct Overwrite {
+    pub binding: u32,
+    pub scalar_bytes: u8,
+}
+
+fn overwrites(kernel: &Kernel) -> Vec<Overwrite> {
+    let mut accesses = vec![0; kernel.memories.len()];
+    ir::walk(&kernel.body, &mut |stmt| {
+        stmt.access().inspect(|access| accesses[access.memory.index()] += 1);
+    });
+    let overwrite = |stmt: &Stmt| {
+        let Stmt::Store(access, _) = stmt else { return None };
+        let Space::Buffer { binding, .. } = kernel[access.memory].space else { return None };
+        let is_own =
+            kernel[access.at].op == Op::Builtin(Builtin::Index) && kernel.constant(access.guard) == Some(1);
+        (is_own && accesses[access.memory.index()] == 1)
+            .then_some(Overwrite { binding, scalar_bytes: access.size })
+    };
+    kernel.body.iter().filter_map(overwrite).collect()
 }
 
 impl Prepared {
@@ -106,6 +130,7 @@ impl Prepared {
         if !has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
             kernel = optimise(pairs::split(&kernel));
         }
+        let overwrites = overwrites(&kernel);
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
@@ -123,7 +148,7 @@ impl Prepared {
         }
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         emit::wgsl::roles(&kernel)?;
-        Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints })
+        Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints, overwrites })
     }
 
     /// The kernel with the proofs applied, and with only the operations that the target has.

@@ -20,6 +20,7 @@ cases![
     large_chunks_overlap_safely if unchecked,
     the_stage_keeps_state_and_may_read,
     padded_items_pass_in_place,
+    a_stages_output_starts_as_zeros,
 ];
 
 #[kernel]
@@ -305,5 +306,28 @@ async fn padded_items_pass_in_place(device: Device) -> Result<()> {
         kernmill::ErrorKind::InvalidArgument,
         &["plain data"],
     );
+    Ok(())
+}
+
+#[kernel]
+fn add_to(x: &[f32], y: &mut [f32]) {
+    y[thread::index()] += x[thread::index()];
+}
+
+async fn a_stages_output_starts_as_zeros(device: Device) -> Result<()> {
+    let mut chunk = 0;
+    let stage = |input: &Slice<f32>, output: &mut Slice<f32>| {
+        chunk += 1;
+        match chunk {
+            2 => add_to(input, output).launch(2)?,
+            4 => times_twelve(input, output).launch(1)?,
+            6 => {}
+            _ => times_twelve(input, output).launch(2)?,
+        }
+        Ok(2)
+    };
+    let pipeline = Pipeline::builder(&device).chunk(2).in_flight(1).build(stage)?;
+    let output = pipeline.process([1.0; 12]).collect::<Result<Vec<_>>>()?;
+    assert_eq!(output, [12.0, 12.0, 1.0, 1.0, 12.0, 12.0, 12.0, 0.0, 12.0, 12.0, 0.0, 0.0]);
     Ok(())
 }

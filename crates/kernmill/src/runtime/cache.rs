@@ -12,7 +12,7 @@ use kernmill_compiler::lang::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::passes::ranges::Proofs;
-use kernmill_compiler::pipeline::{Layout, Prepared, Target, Variant};
+use kernmill_compiler::pipeline::{Layout, Overwrite, Prepared, Target, Variant};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -47,6 +47,7 @@ pub struct Compiled {
     pub name: &'static str,
     pub code: Arc<Handle>,
     pub by_four: bool,
+    pub overwrites: Vec<Overwrite>,
     pub reports: Option<Reports>,
 }
 
@@ -151,7 +152,14 @@ fn compile(
         Arc::new(Reporter { kernel, device: info.name.clone(), rank: prepared.shape.rank, reports });
     let (can_fault, prints) = (program.can_fault, program.prints);
     let reports = (can_fault || prints).then_some(Reports { reporter, can_fault, prints, caller: None });
-    Ok(Compiled { variant, name: kernel, code: Arc::new(code), by_four: program.by_four, reports })
+    Ok(Compiled {
+        variant,
+        name: kernel,
+        code: Arc::new(code),
+        by_four: program.by_four,
+        overwrites: program.overwrites,
+        reports,
+    })
 }
 
 /// As WGSL's compilers count it: a branch is a statement and its braces.

@@ -63,12 +63,23 @@ impl Device {
     }
 
     pub(crate) fn queue(&self) -> MutexGuard<'_, Queue> {
-        lock(&self.0.queue)
+        let mut queue = lock(&self.0.queue);
+        queue.pay_zeros();
+        queue
     }
 
     /// Does `work` unless the device is lost, and remembers if that loses it.
     pub(crate) fn with_queue<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
-        let mut queue = self.live_queue()?;
+        self.with_queue_owing_zeros(|queue| {
+            queue.pay_zeros();
+            queue.lost.clone().map_or_else(|| work(queue), Err)
+        })
+    }
+
+    /// As [`Self::with_queue`], for `work` that sees to [`Queue::owed_zeros`] itself.
+    pub(crate) fn with_queue_owing_zeros<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
+        let mut queue = lock(&self.0.queue);
+        queue.lost.clone().map_or(Ok(()), Err)?;
         let outcome = work(&mut queue);
         if let Err(error) = &outcome {
             queue.note_loss(error);

@@ -9,7 +9,7 @@ use super::pool::{Block, Lent, Pool};
 use super::profile::Launches;
 use super::tables::Tables;
 use super::watch::Watch;
-use crate::backend::Backend;
+use crate::backend::{Backend, Span};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Queue {
@@ -23,6 +23,9 @@ pub struct Queue {
     /// What every call returns from now on.
     pub lost: Option<Error>,
     pub watches: Vec<Weak<Watch>>,
+    /// Bytes that must read as zeros. They are cleared before the queue does anything else, unless that is a launch
+    /// which overwrites them all.
+    pub owed_zeros: Option<Span>,
 }
 
 figures! {
@@ -56,6 +59,7 @@ impl Queue {
             launches: Launches::default(),
             lost: None,
             watches: vec![],
+            owed_zeros: None,
         }
     }
 
@@ -69,6 +73,13 @@ impl Queue {
             allocations,
             compilations: self.cache.compilations,
             launches: self.launches.count,
+        }
+    }
+
+    /// A device that cannot clear its own memory is of no more use.
+    pub fn pay_zeros(&mut self) {
+        if let Some(Err(error)) = self.owed_zeros.take().map(|span| self.backend.clear(span)) {
+            self.lost = Some(Error::new(ErrorKind::DeviceLost, error.to_string()));
         }
     }
 

@@ -98,7 +98,7 @@ impl Builder {
     /// Makes the pipeline, and takes its memory.
     ///
     /// `stage` makes any launches on each chunk in turn, and says how many items it has put at the start of its
-    /// output, which may be none. The output starts with what an earlier chunk left in it.
+    /// output, which may be none. The output starts as zeros.
     #[track_caller]
     pub fn build<'a, I: Element, O: Element>(
         self,
@@ -132,8 +132,10 @@ impl Builder {
             Ok(())
         })?;
         let stage: Stage = Box::new(move |input, len, output| {
-            let (fresh, mut output) = (input.elements(len), output.elements(room));
+            let fresh = input.elements(len);
             let input = window.as_mut().map(|window| window.advance(&fresh)).transpose()?;
+            output.clear()?;
+            let mut output = output.elements(room);
             let input = input.as_ref().unwrap_or(&fresh);
             let _loan = Loan::new("a pipeline's stage", [input.storage(), output.storage()]);
             match stage(input, &mut output)? {

@@ -39,6 +39,15 @@ impl Slot {
         self.buffer.alias().retyped_as(len)
     }
 
+    /// Has the device's side read as zeros. That costs nothing if the next launch overwrites it.
+    pub fn clear(&self) -> Result<()> {
+        let span = self.buffer.span()?;
+        self.buffer.device().with_queue(|queue| {
+            queue.owed_zeros = Some(span).filter(|span| span.len > 0);
+            Ok(())
+        })
+    }
+
     /// The host's side of it, as the type that it was made for. No copy may be under way.
     pub fn open<T>(&mut self) -> Result<()> {
         self.start = Start(self.mapped.open()?);

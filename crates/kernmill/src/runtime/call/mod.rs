@@ -10,7 +10,7 @@ use kernmill_compiler::lang::data::Words;
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::Prepared;
+use kernmill_compiler::pipeline::{Overwrite, Prepared};
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
@@ -215,60 +215,72 @@ impl<'a> Call<'a> {
         let info = device.info();
         let geometry = grid.resolve(self.workgroup, info)?;
         let shape = self.shape(&geometry, info);
-        let command = device.with_queue(|Queue { cache, ledger, backend, launches, .. }| {
-            let (backend, (cached, compilations)) =
-                (&mut **backend, cache.kernel(&self.arguments, shape, generator)?);
-            self.admit(&cached.prepared, &geometry)?;
-            if geometry.threads == 0 {
-                return Ok(None);
-            }
-            let layout = geometry.layout(
-                &cached.prepared,
-                self.buffers
-                    .iter()
-                    .all(|bound| bound.span.start.is_multiple_of(16) && bound.storage.ends_whole()),
-                info,
-            );
-            let words = &mut self.arguments.words[..];
-            let mut grid = geometry.write(&layout, false, words)?;
-            let is_inline = |stmt: &Stmt| matches!(stmt, Stmt::Inline(_));
-            let is_opaque = recorder::is_on().then(|| ir::contains(&cached.prepared.kernel.body, &is_inline));
-            let compiled = cached.variant(words, layout, info, backend, compilations)?;
-            if !run {
-                return Ok(None);
-            }
-            if compiled.by_four {
-                grid = geometry.write(&layout, true, words)?;
-            }
-            let (buffers, reports) = (self.buffers.iter(), compiled.reports.as_ref());
-            if let Some(is_opaque) = is_opaque {
-                let (code, words) = (compiled.code.clone(), Words::from_slice(words));
-                let places = Vec::from_iter(buffers.clone().map(|bound| bound.word));
-                return Ok(Some(Command {
-                    name: compiled.name.into(),
-                    work: Box::new(move |backend, spans, reserved| {
-                        let buffers = places.iter().copied().zip(spans.iter().copied());
-                        start(backend, &code, &mut words.clone(), grid, buffers, reserved)
-                    }),
-                    touches: buffers.map(Bound::touch).collect(),
-                    replaces: self.replaces,
-                    is_opaque,
-                    reports: reports.map(Reports::recorded),
-                }));
-            }
-            let reserved = reports.map(|_| ledger.reserve(backend)).transpose()?;
-            let spans = buffers.clone().map(|bound| (bound.word, bound.span));
-            let found = launches.run(backend, compiled.name, |backend| {
-                start(backend, &compiled.code, words, grid, spans, reserved)
-            })?;
-            if reserved.is_some() || found.is_some() || ledger.is_tracking() {
-                let touched = buffers.map(|bound| (&bound.storage.spoilage, bound.usage != Use::Read));
-                let record = reports.and_then(|reports| reports.record(reserved));
-                let entry = Entry { replaces: self.replaces, record, found, ..Entry::of(touched) };
-                ledger.note(backend, [entry], reports.and_then(Reports::printer))?;
-            }
-            Ok(None)
-        })?;
+        let command = device.with_queue_owing_zeros(
+            |Queue { cache, ledger, backend, launches, owed_zeros, .. }| {
+                let (backend, (cached, compilations)) =
+                    (&mut **backend, cache.kernel(&self.arguments, shape, generator)?);
+                self.admit(&cached.prepared, &geometry)?;
+                if geometry.threads == 0 {
+                    return Ok(None);
+                }
+                let layout = geometry.layout(
+                    &cached.prepared,
+                    self.buffers
+                        .iter()
+                        .all(|bound| bound.span.start.is_multiple_of(16) && bound.storage.ends_whole()),
+                    info,
+                );
+                let words = &mut self.arguments.words[..];
+                let mut grid = geometry.write(&layout, false, words)?;
+                let is_inline = |stmt: &Stmt| matches!(stmt, Stmt::Inline(_));
+                let is_opaque =
+                    recorder::is_on().then(|| ir::contains(&cached.prepared.kernel.body, &is_inline));
+                let compiled = cached.variant(words, layout, info, backend, compilations)?;
+                if !run {
+                    return Ok(None);
+                }
+                if compiled.by_four {
+                    grid = geometry.write(&layout, true, words)?;
+                }
+                let (buffers, reports) = (self.buffers.iter(), compiled.reports.as_ref());
+                if let Some(is_opaque) = is_opaque {
+                    let (code, words) = (compiled.code.clone(), Words::from_slice(words));
+                    let places = Vec::from_iter(buffers.clone().map(|bound| bound.word));
+                    return Ok(Some(Command {
+                        name: compiled.name.into(),
+                        work: Box::new(move |backend, spans, reserved| {
+                            let buffers = places.iter().copied().zip(spans.iter().copied());
+                            start(backend, &code, &mut words.clone(), grid, buffers, reserved)
+                        }),
+                        touches: buffers.map(Bound::touch).collect(),
+                        replaces: self.replaces,
+                        is_opaque,
+                        reports: reports.map(Reports::recorded),
+                    }));
+                }
+                if let Some(span) = owed_zeros.take() {
+                    let covers = |&Overwrite { binding, scalar_bytes }: &Overwrite| {
+                        self.buffers[binding as usize].span == span
+                            && geometry.threads * u64::from(scalar_bytes) == span.len as u64
+                    };
+                    if !compiled.overwrites.iter().any(covers) {
+                        backend.clear(span)?;
+                    }
+                }
+                let reserved = reports.map(|_| ledger.reserve(backend)).transpose()?;
+                let spans = buffers.clone().map(|bound| (bound.word, bound.span));
+                let found = launches.run(backend, compiled.name, |backend| {
+                    start(backend, &compiled.code, words, grid, spans, reserved)
+                })?;
+                if reserved.is_some() || found.is_some() || ledger.is_tracking() {
+                    let touched = buffers.map(|bound| (&bound.storage.spoilage, bound.usage != Use::Read));
+                    let record = reports.and_then(|reports| reports.record(reserved));
+                    let entry = Entry { replaces: self.replaces, record, found, ..Entry::of(touched) };
+                    ledger.note(backend, [entry], reports.and_then(Reports::printer))?;
+                }
+                Ok(None)
+            },
+        )?;
         command.map_or(Ok(()), |command| recorder::add(device, command))
     }
 
