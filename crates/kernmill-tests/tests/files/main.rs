@@ -139,6 +139,11 @@ fn names_limits_and_conversions() -> Result<()> {
     );
     assert_eq!(archive.load::<bf16>(&device, "a/b")?.to_vec()?, halves);
     assert_eq!(archive.load_converting::<u8>(&device, "a/b")?.to_vec()?, [0, 255]);
+    let labels = tempfile::Builder::new().suffix(".npy").tempfile().unwrap();
+    device.array(&[3i64, 300], [2]).save(labels.path())?;
+    assert_eq!(Array::<i16>::load_converting(&device, labels.path())?.to_vec()?, [3, 300]);
+    let error = Array::<u8>::load_converting(&device, labels.path()).unwrap_err().to_string();
+    assert!(error.contains("300, which does not fit `u8`"), "{error}");
     assert_eq!(archive.load_converting::<Complex<f64>>(&device, "z")?.item()?, Complex::new(1.0, 2.0));
     fails(
         archive.load_converting::<f32>(&device, "z"),

@@ -15,6 +15,7 @@ cases![
     halves_add_up_in_f32,
     many_uses_of_a_half_add_up_in_f32,
     gathers_and_scatters if can_check,
+    a_place_that_is_taken_often_keeps_every_share,
     a_long_chain_needs_no_deep_stack if unchecked,
     memory_stays_flat if unchecked,
 ];
@@ -192,5 +193,15 @@ async fn memory_stays_flat(device: Device) -> Result<()> {
         used.push((device.statistics().bytes_in_use(), device.statistics().allocations()));
     }
     assert_eq!(used[100], used[9999]);
+    Ok(())
+}
+
+async fn a_place_that_is_taken_often_keeps_every_share(device: Device) -> Result<()> {
+    let (x, first) = (device.array(&[16_777_216.0f32, 5.0], [2]), Array::<u32>::zeros(&device, [6000]));
+    // One by one, no 1 would change the sum.
+    let sums = x.scatter_add(&first, 1.0, 0).to_vec_async().await?;
+    assert!((sums[0] - 16_783_216.0).abs() <= 2.0 && sums[1] == 5.0, "{sums:?}");
+    let gradient = grad(&x, |x| x.take(&first, 0).mean()).to_vec_async().await?;
+    assert!((gradient[0] - 1.0).abs() < 1e-4 && gradient[1] == 0.0, "{gradient:?}");
     Ok(())
 }

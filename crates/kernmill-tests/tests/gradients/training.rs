@@ -15,6 +15,7 @@ cases![
     losses_have_gradients if can_check,
     halves_keep_their_state_in_f32,
     no_momentum_remembers_nothing,
+    a_huge_gradient_leaves_adams_weights_finite,
     mistakes_change_nothing,
     files_must_fit_the_parameters,
     memory_is_level if unchecked,
@@ -134,6 +135,17 @@ async fn halves_keep_their_state_in_f32(device: Device) -> Result<()> {
         cross_entropy(&logits, &device.array(&[0, 1], [2])).item_async().await?,
         f16::from_f32(5000.0)
     );
+    Ok(())
+}
+
+async fn a_huge_gradient_leaves_adams_weights_finite(device: Device) -> Result<()> {
+    let mut x = device.scalar(1.0f32);
+    let mut adam = Adam::new(&x);
+    for gradient in [1e21, 1.0] {
+        adam.step(&mut x, &device.scalar(gradient), 0.1)?;
+    }
+    // The mean square is infinite from the first step on, so each step divides by infinity.
+    assert_eq!(x.item()?, 1.0);
     Ok(())
 }
 

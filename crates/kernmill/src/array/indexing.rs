@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::data::Data;
 use kernmill_compiler::lang::device_fn::{Erased, Pull};
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::lang::types::Scalar;
 
 use super::grad::cotangent::{Cotangent, Marks, floats};
 use super::grad::rule::Wanted;
@@ -14,7 +13,7 @@ use super::node::{Node, Op};
 use super::strided::{Dims, Strided};
 use super::{Array, Integer, Made, Operand, admit};
 use crate::runtime::caller;
-use crate::{Atomic, Element, Number, Slice, device_fn, kernel, thread};
+use crate::{Element, Number, device_fn};
 
 /// What a fault says of the operation and the array.
 #[derive(Clone, Copy, Element)]
@@ -152,38 +151,13 @@ impl<T: Number> Array<T> {
     }
 
     fn add_at<P: Integer>(&self, places: &Array<P>, values: &Self) -> Self {
-        /// Adds in `W`, for which `launch` has a kernel.
-        fn within<T: Number, P: Integer, W: Number>(
-            base: &Array<T>,
-            places: &Array<P>,
-            values: &Array<T>,
-            launch: Adder<P, W>,
-        ) -> Array<T> {
-            let sums = Array::custom(
-                "scatter_add",
-                (&base.cast(), places, &values.cast()),
-                base.shape(),
-                move |(base, places, values), sums| {
-                    sums.copy_from(base).and_then(|()| launch(places, values, sums))
-                },
-            );
-            let places = places.node.clone();
-            sums.cast().with_cotangents(&[&base.node, &values.node], move |_, seed, wanted| {
-                let fetched =
-                    |node: &Arc<Node>| node.like(&places.shape, Op::Fetch, [node.clone(), places.clone()]);
-                Ok(Some(if wanted.number == 0 { seed.clone() } else { seed.moved(fetched) }))
-            })
-        }
-        macro_rules! atomically {
-            ($($ty:ty: $scalar:ident),*) => {$(
-                if const { matches!(T::Wide::TYPE, Type::Scalar(Scalar::$scalar)) } {
-                    return within::<T, P, $ty>(self, places, values, |places, values, sums| add(places, values, sums).launch(places.len()));
-                }
-            )*};
-        }
-        atomically!(u32: U32, i32: I32, f32: F32, u64: U64, i64: I64);
-        within(self, places, values, |places, values, sums| {
-            add_doubles(places, values, &mut sums.reinterpret_mut()).launch(places.len())
+        let places_node = places.node.clone();
+        let sums = super::scatter::added(self, places, values);
+        sums.with_cotangents(&[&self.node, &values.node], move |_, seed, wanted| {
+            let fetched = |node: &Arc<Node>| {
+                node.like(&places_node.shape, Op::Fetch, [node.clone(), places_node.clone()])
+            };
+            Ok(Some(if wanted.number == 0 { seed.clone() } else { seed.moved(fetched) }))
         })
     }
 }
@@ -214,30 +188,4 @@ fn scattered<W: Number>(shape: &[usize], places: &Arc<Node>, seed: &Cotangent, w
     // Pulling the float's choice back gives an element with that float alone.
     let placing = float.pulled_back(Pull { argument: 0, is_marked }).expect("it is of the first order");
     seed.moved(|node| node.like(shape, Op::Map(placing, None), [node.zeros(shape), number(shape), sums.node]))
-}
-
-type Adder<P, W> = fn(&Slice<P>, &Slice<W>, &mut Slice<W>) -> crate::Result<()>;
-
-#[kernel]
-fn add<P: Integer, T: kernmill_compiler::lang::atomic::AtomicNumber>(
-    places: &[P],
-    values: &[T],
-    sums: &[Atomic<T>],
-) {
-    let i = thread::index();
-    sums[places[i].cast::<usize>()].fetch_add(values[i]);
-}
-
-#[kernel]
-fn add_doubles<P: Integer>(places: &[P], values: &[f64], sums: &[Atomic<u64>]) {
-    let i = thread::index();
-    let sum = &sums[places[i].cast::<usize>()];
-    let mut seen = sum.load();
-    loop {
-        let found = sum.compare_and_swap(seen, (f64::from_bits(seen) + values[i]).to_bits());
-        if found == seen {
-            break;
-        }
-        seen = found;
-    }
 }

@@ -90,6 +90,7 @@ mod random;
 mod read;
 mod reduce;
 mod scan;
+mod scatter;
 mod selection;
 mod setting;
 mod shape;

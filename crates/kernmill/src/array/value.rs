@@ -39,6 +39,17 @@ impl Kind {
         self.scalar.size() << u32::from(self.complex)
     }
 
+    /// The integer that `value` is, if this is a type of integers that is too narrow for it.
+    pub fn would_wrap(self, value: Value) -> Option<i128> {
+        let Value::Integer(value) = value else { return None };
+        let count = 1i128 << (8 * self.scalar.size());
+        let least = if self.scalar.is_signed() { -count / 2 } else { 0 };
+        let wraps = !self.scalar.is_float()
+            && self.scalar != Scalar::Bool
+            && !(least..least + count).contains(&value);
+        wraps.then_some(value)
+    }
+
     /// Adds `value` to little-endian `bytes`, as an array's `cast` would convert it.
     pub fn write(self, value: Value, bytes: &mut Vec<u8>) {
         let (whole, imaginary) = match value {

@@ -80,7 +80,8 @@ impl Archive {
         self.read(device, const { &T::TYPE }, name, false).map(Array::of)
     }
 
-    /// As [`load`](Self::load), and converts other elements as [`Array::cast`] would, on the host.
+    /// As [`load`](Self::load), and converts other elements as [`Array::cast`] would, on the host. An
+    /// integer that would wrap is an error.
     pub fn load_converting<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
         self.read(device, const { &T::TYPE }, name, true).map(Array::of)
     }

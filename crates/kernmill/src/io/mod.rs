@@ -22,7 +22,8 @@ impl<T: Numeric> Array<T> {
         archive.load(device, &archive.only()?)
     }
 
-    /// As [`load`](Self::load), and converts other elements as [`cast`](Self::cast) would, on the host.
+    /// As [`load`](Self::load), and converts other elements as [`cast`](Self::cast) would, on the host. An
+    /// integer that would wrap is an error.
     pub fn load_converting(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
         let mut archive = Archive::open(path)?;
         archive.load_converting(device, &archive.only()?)

@@ -105,6 +105,9 @@ impl Header {
             elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
         if wanted != *kind {
+            if let Some(value) = kind.values(&elements).find_map(|value| wanted.would_wrap(value)) {
+                return Err(malformed(format!("it holds {value}, which does not fit `{wanted}`")));
+            }
             let mut converted = vec![];
             converted.try_reserve_exact(bytes(wanted) as usize).map_err(std::io::Error::from)?;
             kind.values(&elements).for_each(|value| wanted.write(value, &mut converted));

@@ -109,7 +109,9 @@ impl Optimiser for Adam {
         });
         let average_square = device_fn!(|square: T::Working, gradient: T, skip: u32| {
             let wide = gradient.cast::<T::Working>();
-            if skip != 0 { square } else { square + square_share * (wide * wide - square) }
+            // A square that has overflowed stays infinite, as in PyTorch. The difference would make it NaN.
+            let next = square + (square_share * wide * wide - square_share * square);
+            if skip != 0 || square.is_infinite() { square } else { next }
         });
         // `1 - beta.powi(steps)` would lose most of its digits in the first steps.
         let logs: [T::Working; 2] = self.betas.0.map(|beta| beta.ln().max(-1e3).cast());
