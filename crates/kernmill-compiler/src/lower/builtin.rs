@@ -30,6 +30,7 @@ impl Lower<'_> {
         match (name, self.fields(&referent)?) {
             ("into_iter", _) => self.read(&receiver).and_then(|value| self.iterator(value)),
             ("next", _) => self.next(referent),
+            ("nth", _) => self.nth(referent, &arguments[0]),
             ("expect", Some((Form::Option, fields))) => self.expect(&fields, &arguments[0]),
             (_, Some((Form::Enum(name), _))) => self.opaque(name),
             (_, Some(_)) => self.read(&receiver).and_then(|inner| self.adapt(name, inner, arguments.first())),

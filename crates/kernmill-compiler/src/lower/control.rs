@@ -139,7 +139,7 @@ impl<'b> Lower<'b> {
     fn close(&mut self, stmt: Stmt, join: &Join) -> Flow<Val> {
         // Otherwise an unwritten part would keep its last value, and so its registers, all the way round a loop.
         if join.is_partial.get() {
-            self.clear(&join.result.slot);
+            self.clear(&join.result)?;
         }
         self.b.push(stmt);
         if join.reached.get() { self.load(&join.result) } else { Err(Stop::Diverged) }

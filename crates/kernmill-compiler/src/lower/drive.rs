@@ -1,6 +1,6 @@
 //! The loops that run iterators.
 
-use super::iterate::{Adaptor, is_indexed};
+use super::iterate::{Adaptor, has_map, is_indexed};
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Label, Stmt, Value};
@@ -31,8 +31,8 @@ impl<'b> Lower<'b> {
             Place::Stored(_) => Ok(lower.fields(&place)?.map(|(_, mut places)| places.swap_remove(field))),
             Place::Fixed(_) => Flow::Ok(None),
         };
-        let (start, end, cursor, direct) = match (adaptor, &fields[..]) {
-            (Adaptor::Range { inclusive: false }, [_, Val::Num(start), Val::Num(end)]) => {
+        let (start, end, cursor, direct) = match &fields[..] {
+            [_, Val::Num(start), Val::Num(end)] if counts_by_its_start(&value) => {
                 (*start, end.value, cursor(self, 1)?, true)
             }
             _ => {
@@ -159,6 +159,27 @@ impl<'b> Lower<'b> {
         })
     }
 
+    /// An indexed iterator jumps over the skipped items, unless a closure has to run on them.
+    pub(super) fn nth(&mut self, iterator: Place, skipped: &Val) -> Flow<Val> {
+        let iterator = Place::Stored(self.writable(iterator)?);
+        let value = self.read(&iterator)?;
+        if !is_indexed(&value) || has_map(&value) {
+            let rest = self.adapt("skip", Val::reference(iterator), Some(skipped))?;
+            return self.next(Place::Fixed(rest));
+        }
+        let ty = self.num(&value.parts()[0]).map(|taken| self.b.ty(taken.value))?;
+        let (wanted, left) = (self.counted(ty, skipped)?, self.remaining(ty, &value)?);
+        let jump = self.b.binary(BinOp::Min, wanted, left);
+        let field = usize::from(counts_by_its_start(&value));
+        let before = self.num(&value.parts()[field])?;
+        let jump = self.b.convert(self.b.ty(before.value), jump);
+        let after = before.with(self.b.add(before.value, jump));
+        if let Some((_, places)) = self.fields(&iterator)? {
+            self.write(&places[field], &after.into())?;
+        }
+        self.next(iterator)
+    }
+
     pub(super) fn next(&mut self, iterator: Place) -> Flow<Val> {
         self.exitable(|lower, found| {
             lower.exitable(|lower, ended| {
@@ -171,4 +192,10 @@ impl<'b> Lower<'b> {
             Ok(Val::option(lower.b.bool(false), Val::Unset))
         })
     }
+}
+
+/// A range such as `a..b` moves its start as it goes. Every other iterator counts the items that were taken.
+fn counts_by_its_start(iterator: &Val) -> bool {
+    matches!(iterator, Val::Record(Form::Iter(Adaptor::Range { inclusive: false }), _))
+        && matches!(iterator.parts(), [_, Val::Num(_), Val::Num(_)])
 }

@@ -61,7 +61,7 @@ pub fn is_indexed(iterator: &Val) -> bool {
     }
 }
 
-fn has_map(iterator: &Val) -> bool {
+pub fn has_map(iterator: &Val) -> bool {
     iterator.has(&|part| matches!(part, Val::Record(Form::Iter(Adaptor::Map), _)))
 }
 

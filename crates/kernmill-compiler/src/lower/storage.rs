@@ -337,17 +337,23 @@ impl Lower<'_> {
         Ok(())
     }
 
-    /// Zeroes the variables in a slot.
-    pub(super) fn clear(&mut self, slot: &Slot) {
-        match &*slot.shape.borrow() {
-            Shape::Var(scalar, var) => {
-                let zero = self.b.constant(self.ty(*scalar), 0);
-                self.b.set(*var, zero);
+    /// Zeroes as much of `stored` as may be kept in registers.
+    pub(super) fn clear(&mut self, stored: &Stored) -> Flow<()> {
+        match stored.shape() {
+            Shape::Var(scalar, _) | Shape::Cell(Cell { scalar, .. }) => {
+                let zero = self.b.constant(self.ty(scalar), 0);
+                self.store(stored, &Num::new(scalar, zero).into())
             }
             Shape::Record(_, slots) | Shape::Pointer(_, slots) => {
-                slots.iter().for_each(|slot| self.clear(slot))
+                slots.iter().try_for_each(|slot| self.clear(&stored.child(slot)))
             }
-            Shape::Unset { .. } | Shape::Cell(_) | Shape::Array(..) => {}
+            Shape::Array(len, item) if item.lens.iter().product::<usize>() <= LONGEST_UNROLLED_FILL => {
+                (0..len).try_for_each(|k| {
+                    let index = self.b.usize(k);
+                    self.clear(&stored.item(&item, index))
+                })
+            }
+            Shape::Unset { .. } | Shape::Array(..) => Ok(()),
         }
     }
 

@@ -36,7 +36,7 @@ impl Walker {
         if is_capitalised(&name) {
             let (arguments, copies) = self.list(&call.args).split();
             let (constructor, argument) = self.probe(at);
-            let (probe, note) = self.record(at, quote!(Some(__km::name(#argument))));
+            let (probe, note) = self.record(at, quote!(::core::option::Option::Some(__km::name(#argument))));
             let copy = quote_spanned!(at=> #probe.is(#constructor.is(#path)(#copies)));
             return Both { tree: quote!(K::Construct(#arguments, #note)), copy };
         }

@@ -96,7 +96,10 @@ impl Walker {
             Expr::Match(matched) => return self.matched(matched, at),
             Expr::Loop(ExprLoop { attrs, label, loop_token, body }) => {
                 let ((tree, copy), unroll) = (self.exitable(label, true, body).split(), unrolled(attrs));
-                (quote!(K::Loop(None, &#tree, #unroll)), quote!(#label #loop_token #copy))
+                (
+                    quote!(K::Loop(::core::option::Option::None, &#tree, #unroll)),
+                    quote!(#label #loop_token #copy),
+                )
             }
             Expr::While(ExprWhile { attrs, label, while_token, cond, body }) => {
                 self.scopes.open();
@@ -105,7 +108,10 @@ impl Walker {
                 self.exits.pop();
                 self.scopes.close();
                 let unroll = unrolled(attrs);
-                (quote!(K::Loop(Some(&#test), &#tree, #unroll)), quote!(#label #while_token #a #b))
+                (
+                    quote!(K::Loop(::core::option::Option::Some(&#test), &#tree, #unroll)),
+                    quote!(#label #while_token #a #b),
+                )
             }
             Expr::ForLoop(ExprForLoop { attrs, label, for_token, pat, in_token, expr, body }) => {
                 let (items, b) = self.expr(expr).split();

@@ -269,7 +269,10 @@ impl Walker {
         let (kind, suffix, a, order) = if symbol.ends_with('=') {
             let order = order_can_matter(&binary.left, &binary.right)
                 .then(|| self.note(quote_spanned!(at=> (&(#first, #second)).order())));
-            let order = order.map_or(quote!(None), |note| quote!(Some(#note)));
+            let order = order.map_or(
+                quote!(::core::option::Option::None),
+                |note| quote!(::core::option::Option::Some(#note)),
+            );
             (quote!(Update), "_assign", a_place, order)
         } else {
             (quote!(Binary), "", a_value, TokenStream::new())
@@ -322,7 +325,7 @@ impl Walker {
             copies.extend(quote_spanned!(member.span()=> #member: #copy,));
         }
         let (rest, base) = self.maybe(rest.as_deref()).split();
-        let (probe, note) = self.record(at, quote!(None));
+        let (probe, note) = self.record(at, quote!(::core::option::Option::None));
         Both {
             tree: quote!(K::Struct(#written, &[#(#trees),*], #rest, #note)),
             copy: quote_spanned!(at=> #probe.is(#path { #copies #dot2_token #base })),

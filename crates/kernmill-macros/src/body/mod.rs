@@ -255,7 +255,10 @@ impl Walker {
 }
 
 fn optional(tree: Option<TokenStream>) -> TokenStream {
-    tree.map_or_else(|| quote!(None), |tree| quote!(Some(&#tree)))
+    tree.map_or_else(
+        || quote!(::core::option::Option::None),
+        |tree| quote!(::core::option::Option::Some(&#tree)),
+    )
 }
 
 /// Looks through parentheses, and through the groups that wrap a macro's `$e`.

@@ -13,6 +13,8 @@ cases!(
     sums_are_not_reordered,
     a_compensated_sum_keeps_what_a_plain_one_loses,
     zeros_infinities_and_nan_are_not_simplified_away,
+    a_constant_zero_divides_as_any_other,
+    a_double_becomes_a_bf16_as_on_the_host if has(Feature::F64),
     fast_math_rounds_once_or_twice,
     fast_math_does_not_reach_other_functions,
     mul_add_rounds_once if has(Feature::FusedMulAdd),
@@ -84,6 +86,17 @@ async fn zeros_infinities_and_nan_are_not_simplified_away(device: Device) -> Res
             tests.iter().fold(0, |all, &test| 2 * all + test as u32) as f32,
         ]
     });
+    Ok(())
+}
+
+async fn a_constant_zero_divides_as_any_other(device: Device) -> Result<()> {
+    agree!(device, [0.0, 3.0, -3.0], |x: f32| [x / 0.0, 0.0 / x]);
+    Ok(())
+}
+
+async fn a_double_becomes_a_bf16_as_on_the_host(device: Device) -> Result<()> {
+    let beside_a_tie = [0.0, 1e-9, 5e-7, 2e-6, -5e-7].map(|offset| 1.00390625 + offset);
+    agree!(device, beside_a_tie, |x: f64| bf16::from_f64(x).to_bits());
     Ok(())
 }
 

@@ -15,6 +15,7 @@ cases!(
     one_kernel_serves_launches_that_fit_and_launches_that_do_not,
     an_index_past_32_bits_is_out_of_bounds if |_| usize::BITS == 64,
     a_range_may_cross_32_bits if unchecked,
+    nth_jumps_over_any_number_of_items,
 );
 
 const EDGES: [u64; 14] = [
@@ -157,6 +158,18 @@ async fn a_range_may_cross_32_bits(device: Device) -> Result<()> {
     agree!(device, [5u32, u32::MAX - 2], |x: u32| {
         let start = x as usize;
         (start..start.saturating_add(6)).fold(0, |sum, i| sum + (i / 2) as u64)
+    });
+    Ok(())
+}
+
+async fn nth_jumps_over_any_number_of_items(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 3, 200], |x: u32| {
+        let (far, near, items) = (usize::MAX / 256 * x as usize, x as usize, [5u64, 6, 7, 8]);
+        let (mut huge, mut bytes, mut own) = (0..far, -100..100i8, items.iter().rev());
+        let first =
+            [huge.nth(far / 2).map(|i| i as u64), bytes.nth(near).map(|i| i as u64), own.nth(near).copied()];
+        let second = [huge.next().map(|i| i as u64), bytes.next().map(|i| i as u64), own.next().copied()];
+        [first, second].map(|found| found.map(|item| item.unwrap_or(1)))
     });
     Ok(())
 }

@@ -133,7 +133,10 @@ impl Writer<'_> {
                 let from = self.kernel[a].ty;
                 format!("({}) < {}", opaque(from, &x[0]), x[1])
             }
-            Op::Binary(op, a, b) if self.kernel[a].ty.is_float() && !self.dialect.has_strict_floats => {
+            // lavapipe folds a quotient with a constant zero on either side wrongly, whatever it has been told.
+            Op::Binary(op, a, b)
+                if self.kernel[a].ty.is_float() && (!self.dialect.has_strict_floats || op == BinOp::Div) =>
+            {
                 self.respecting_nan(self.kernel[value], op, [a, b])
             }
             Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),

@@ -13,6 +13,7 @@ use crate::lang::operators::Primitive;
 #[twins(I)]
 pub trait IteratorMethods<I: Iterator>: Sized {
     fn next(&mut self) -> Option<I::Item>;
+    fn nth(&mut self, skipped: usize) -> Option<I::Item>;
     fn rev(self) -> iter::Rev<I>;
     fn step_by(self, step: usize) -> iter::StepBy<I>;
     fn take(self, count: usize) -> iter::Take<I>;
@@ -110,10 +111,6 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     fn max_by_key<B: Ord>(self, mut key: impl FnMut(&I::Item) -> B) -> Option<I::Item> {
         let keyed = self.map(|item| (key(&item), item));
         Some(keyed.reduce(|most, next| if next.0 >= most.0 { next } else { most })?.1)
-    }
-
-    fn nth(&mut self, skipped: usize) -> Option<I::Item> {
-        self.skip(skipped).next()
     }
 
     fn find_map<B>(&mut self, change: impl FnMut(I::Item) -> Option<B>) -> Option<B> {

@@ -132,9 +132,18 @@ pub trait FloatMethods<T: Float> {
 
 impl<T: Float> FloatMethods<T> for InKernel<T> {}
 
-pub trait Half: Float {}
-impl Half for f16 {}
-impl Half for bf16 {}
+pub trait Half: Float {
+    /// The bits of an `f64` that `from_f64` looks at. For a `bf16`, `half` drops the low word before it rounds.
+    const ROUNDED_BITS: u64;
+}
+
+impl Half for f16 {
+    const ROUNDED_BITS: u64 = u64::MAX;
+}
+
+impl Half for bf16 {
+    const ROUNDED_BITS: u64 = u64::MAX << 32;
+}
 
 #[twins(T)]
 pub trait HalfMethods<T: Half> {
@@ -143,7 +152,8 @@ pub trait HalfMethods<T: Half> {
     }
 
     fn from_f64(value: f64) -> T {
-        value.cast()
+        let kept = f64::from_bits(value.to_bits() & T::ROUNDED_BITS);
+        if value.is_nan() { value } else { kept }.cast()
     }
 
     fn to_f32(self) -> f32 {

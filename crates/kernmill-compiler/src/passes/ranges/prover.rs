@@ -268,10 +268,12 @@ impl<'a> Prover<'a> {
     /// More may have been learnt of a value's operands since it was defined.
     fn recomputed(&mut self, value: Value) -> Range {
         let (Def { ty, op, .. }, at_definition) = (self.kernel[value], self.estimates[value.index()]);
-        if self.fuel == 0 || op.is_global() || op == Op::Result {
+        // A conversion is the same number in another type, so it takes no fuel.
+        let cost = u32::from(!matches!(op, Op::Unary(UnOp::Convert, _)));
+        if self.fuel < cost || op.is_global() || op == Op::Result {
             return at_definition;
         }
-        self.fuel -= 1;
+        self.fuel -= cost;
         self.compute(ty, op).map_or(at_definition, |now| at_definition.shorter(now))
     }
 
