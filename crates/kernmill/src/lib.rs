@@ -152,6 +152,8 @@ pub use kernmill_macros::Params;
 ///
 /// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`.
 ///
+/// Its floats round as they are written. `#[device(fast_math)]` lets its own operations fuse and reorder.
+///
 /// ```
 /// # use kernmill::prelude::*;
 /// #[device]
@@ -205,6 +207,7 @@ pub use kernmill_macros::device_fn;
 ///
 /// `#[kernel(workgroup = 256)]` or `#[kernel(workgroup = [16, 16])]` fixes the workgroup's size.
 /// `#[constant]` on a value parameter compiles its value in, and `#[unroll]` on a loop unrolls it.
+/// Floats round as they are written, unless `#[kernel(fast_math)]` lets the kernel's own operations fuse and reorder.
 ///
 /// ```
 /// # use kernmill::prelude::*;

@@ -39,7 +39,7 @@ pub struct Cached {
     pub prepared: Prepared,
     variants: Vec<Compiled>,
     /// Which variant served a launch, by all that the choice depends on.
-    chosen: FxHashMap<(SmallVec<[u32; 24]>, Layout), usize>,
+    chosen: FxHashMap<(SmallVec<[u32; 48]>, Layout), usize>,
 }
 
 pub struct Compiled {
