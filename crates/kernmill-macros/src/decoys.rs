@@ -82,6 +82,7 @@ pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
         let (parameters, arguments, clause) = generics.split_for_impl();
         let types = taking.predecessors(target);
         traits.extend(quote! {
+            #[doc(hidden)]
             pub trait #name #generics: Sized #clause { #(#decoys)* }
             #(impl #parameters #name #arguments for #types #clause {})*
         });

@@ -114,6 +114,7 @@ pub trait ConcreteFloat {}
 pub trait ConcreteHalf {}
 
 /// A type with `#[derive(Element)]`. No bound implies it either.
+#[doc(hidden)]
 pub trait Derived {}
 
 macro_rules! members {

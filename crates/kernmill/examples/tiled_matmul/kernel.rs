@@ -4,7 +4,7 @@ use kernmill::prelude::*;
 
 const TILE: usize = 16;
 
-#[kernel(workgroup = [TILE, TILE])]
+#[kernel(workgroup = [TILE, TILE], fast_math)]
 pub fn tiled_matmul(n: usize, a: &[f32], b: &[f32], c: &mut [f32]) {
     let left = workgroup::shared::<[[f32; TILE]; TILE]>();
     let right = workgroup::shared::<[[f32; TILE]; TILE]>();
