@@ -1,13 +1,12 @@
 #!/usr/bin/env bash
 # Runs the tests and benchmarks on a GPU machine that has no Rust.
 #
-#   bench/gpu.sh pack [BASELINES]   where cargo is: builds everything into dist/
-#   bench/gpu.sh run [STEP..]       on the GPU machine, with dist/ copied there
+#   bench/gpu.sh pack           where cargo is: builds everything into dist/
+#   bench/gpu.sh run [STEP..]   on the GPU machine, in a checkout that has that dist/
 #
 # The steps are tests, sanitizer, stress, examples and figures; all by default. figures takes the manual's timings,
 # and its parts are steps too: bench, matmul, peers, mpi and filter. matmul leaves its JSON in dist/run, and mpi needs
-# Open MPI on both machines. BASELINES is a folder with the peers' programs: gpu_peers.py, cuda_floor.cu and the crate
-# wgpu_floor.
+# Open MPI on both machines. peers needs nvcc, PyTorch and NumPy on the GPU machine.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -16,10 +15,10 @@ pack() {
   stage=$(mktemp -d)
   mkdir -p dist "$stage/tests" "$stage/examples" "$stage/mpi"
   executables() { cargo "$@" --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'; }
-  for file in $(executables build --release -p kernmill -p kernmill-cli --bins --examples); do
+  for file in $(executables build --release -p kernmill -p kernmill-cli -p wgsl-peers --bins --examples); do
     case $file in
       */examples/*) strip -o "$stage/examples/${file##*/}" "$file" ;;
-      *) strip -o "$stage/kernmill" "$file" ;;
+      *) strip -o "$stage/${file##*/}" "$file" ;;
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
@@ -31,11 +30,6 @@ pack() {
     name=${file##*/}
     if [ "$name" = fir ]; then strip -o "$stage/examples/fir" "$file"; else strip -o "$stage/mpi/${name%-*}" "$file"; fi
   done
-  if [ $# -gt 0 ]; then
-    cp -r --no-preserve=mode "$1" "$stage/baselines"
-    cargo build --release --manifest-path "$stage/baselines/wgpu_floor/Cargo.toml" --target-dir target/peers
-    cp target/peers/release/wgpu-floor "$stage/"
-  fi
   tar -C "$stage" -c . | xz --x86 --lzma2=preset=2,dict=128MiB >dist/kernmill.tar.xz
   rm -r "$stage"
 }
@@ -114,14 +108,14 @@ step_mpi() {
 }
 
 step_peers() {
-  python3 "$root/bench/primitives.py"
-  python3 "$root/bench/train.py"
+  empty_caches
+  for peer in bandwidth primitives train; do python3 "$root/bench/$peer.py"; done
   for peer in torch numpy; do python3 "$root/bench/arrays.py" $peer; done
-  [ -d baselines ] || { echo "skipped the other peers: no BASELINES were packed"; return; }
-  nvcc -O3 -arch=native baselines/cuda_floor.cu -lcuda -lnvrtc -o cuda-floor
-  ./cuda-floor
-  ./wgpu-floor
-  python3 baselines/gpu_peers.py
+  for peer in driver cub; do
+    nvcc -O3 -arch=native "$root/bench/cuda/$peer.cu" -lcuda -lnvrtc -o $peer
+    ./$peer
+  done
+  ./wgsl-peers
 }
 
 step_filter() {
@@ -134,7 +128,7 @@ step_figures() {
 }
 
 case ${1:-} in
-  pack) pack "${@:2}" ;;
+  pack) pack ;;
   run)
     root=$PWD
     mkdir -p dist/run
@@ -144,5 +138,5 @@ case ${1:-} in
     [ $# -gt 0 ] || set -- tests sanitizer stress examples figures
     for step; do "step_$step"; done
     ;;
-  *) sed -n '2,10s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
+  *) sed -n '2,9s/^# \{0,1\}//p' "$0" >&2; exit 2 ;;
 esac
