@@ -3,7 +3,7 @@
 //! Their variables are used again and again, which gives a driver sums to reorder and products to fuse. Every float is
 //! written between `«` and `»`, which become parentheses in the function, and calls in its *watched* form.
 
-use crate::random::Random;
+use kernmill_testkit::Random;
 
 const INTEGERS: [&str; 10] = ["u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "usize", "isize"];
 const WORDS: [&str; 7] = ["x[0]", "x[1]", "x[2]", "x[3]", "u[0]", "u[1]", "t"];

@@ -8,20 +8,22 @@ mod control;
 mod floats;
 mod functions;
 mod iterators;
-#[path = "../src/random.rs"]
-mod random;
 mod scalars;
 mod scope;
 mod statements;
 mod types;
 
+use std::ops::Range;
 use std::path::Path;
 use std::{env, fs};
 
+const COUNT: &str = "KERNMILL_FUZZ_COUNT";
+const SEED: &str = "KERNMILL_FUZZ_SEED";
+const USUAL: Range<u64> = 0..300;
+
 fn main() -> std::io::Result<()> {
-    let (first, count) = (setting("KERNMILL_FUZZ_SEED", 0), setting("KERNMILL_FUZZ_COUNT", 300));
     let (mut text, mut table) = (String::from("use kernmill_fuzz::prelude::*;\n"), String::new());
-    for seed in first..first + count {
+    for seed in seeds() {
         let mut floats = "None".to_string();
         let source = if seed % 5 == 4 {
             let floats::FloatCase { source, watched, needs_exact_functions } = floats::case(seed);
@@ -43,7 +45,13 @@ fn main() -> std::io::Result<()> {
     fs::write(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("cases.rs"), text)
 }
 
-fn setting(name: &str, default: u64) -> u64 {
-    println!("cargo::rerun-if-env-changed={name}");
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
+fn seeds() -> Range<u64> {
+    let seeds = kernmill_testkit::seeds(USUAL, COUNT, SEED);
+    println!("cargo::rerun-if-env-changed={COUNT}");
+    println!("cargo::rerun-if-env-changed={SEED}");
+    if seeds.start != USUAL.start && env::var_os(SEED).is_none() {
+        // Cargo takes a missing file for a changed one, so the next run gets fresh seeds too.
+        println!("cargo::rerun-if-changed=fresh-seeds");
+    }
+    seeds
 }

@@ -1,6 +1,7 @@
 //! The generator's state: what is in scope, and how much more it may write.
 
-use crate::random::Random;
+use kernmill_testkit::Random;
+
 use crate::types::{Int, Type};
 
 pub struct Generator {

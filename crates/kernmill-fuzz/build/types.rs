@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::random::Random;
+use kernmill_testkit::Random;
 
 #[derive(Clone, Copy, PartialEq)]
 pub struct Int {

@@ -2,26 +2,25 @@
 //! them, and [`run`] compares what they give on the host with what they give on every device.
 //!
 //! ```text
-//! KERNMILL_FUZZ_SEED=5000 KERNMILL_FUZZ_COUNT=1000 cargo test -p kernmill-fuzz --test differential
+//! KERNMILL_FUZZ_COUNT=1000 cargo test -p kernmill-fuzz --test differential
 //! ```
 //!
-//! A function depends on its seed alone. `KERNMILL_REQUIRE=wgpu,cuda` makes the absence of those back
-//! ends a failure.
+//! A function depends on its seed alone. A run of more than the usual 300 starts from a fresh seed, unless
+//! `KERNMILL_FUZZ_SEED` names one, and every run prints the settings that repeat it.
 //!
 //! `tests/calls` is a second fuzzer, of which function a name means.
 
 mod compare;
 mod oracle;
 pub mod prelude;
-mod random;
 
-use std::io::Write;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
 use std::time::Instant;
 
 use compare::{Bench, SLOTS, Tally};
 use kernmill::{Device, DeviceFn};
+use kernmill_testkit::{devices, say};
 use oracle::Trial;
 
 /// Takes the thread's index, words that differ between threads, and words that do not.
@@ -51,16 +50,15 @@ pub struct Floats {
 
 /// Compares `cases` on every device, prints each mismatch and a summary, and says whether all agreed.
 pub fn run(cases: &[&Case]) -> bool {
-    let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();
-    let mut agreed = true;
-    for name in ["cuda", "wgpu", "cpu"] {
-        let Err(reason) = Device::open(name) else { continue };
-        let needed = required.split(',').any(|required| required.trim() == name);
-        say(format_args!("{name}: {}: {reason}", if needed { "REQUIRED" } else { "skipped" }));
-        agreed &= !needed;
-    }
+    let first = cases.first().expect("KERNMILL_FUZZ_COUNT is 0").seed;
+    say(format_args!(
+        "to repeat this run, set KERNMILL_FUZZ_SEED={first} KERNMILL_FUZZ_COUNT={}",
+        cases.len()
+    ));
+    let devices = devices();
     oracle::silence_its_panics();
-    for device in Device::all() {
+    let mut agreed = true;
+    for device in devices {
         let start = Instant::now();
         let tally = run_on(&device, cases);
         say(format_args!("{device}: {tally}, in {:.0?}", start.elapsed()));
@@ -119,9 +117,4 @@ fn compare(bench: &Bench, trials: &[Trial]) -> Tally {
         tally.failed += 1;
     }
     tally
-}
-
-/// Unlike `eprintln!`, this shows in a test that passes.
-fn say(line: std::fmt::Arguments) {
-    _ = writeln!(std::io::stderr().lock(), "{line}");
 }

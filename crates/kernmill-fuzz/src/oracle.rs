@@ -3,8 +3,9 @@
 use std::cell::Cell;
 use std::panic;
 
+use kernmill_testkit::Random;
+
 use crate::Case;
-use crate::random::Random;
 
 /// Not a multiple of any subgroup's size, so that the last one is partly idle.
 pub const THREADS: usize = 301;

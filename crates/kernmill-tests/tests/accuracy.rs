@@ -3,14 +3,11 @@
 //! `--nocapture` shows the tables of `docs/math.md`, and `KERNMILL_SAMPLES` sets how many inputs each
 //! function gets beside its special values.
 
-#[path = "../../kernmill-compiler/tests/accuracy/reference.rs"]
-mod reference;
-
 use std::f64::consts::PI;
 
 use kernmill::prelude::*;
 use kernmill::{DeviceFn, Result};
-use reference::{FUNCTIONS, Function, Input, Measured, Real};
+use kernmill_testkit::accuracy::{FUNCTIONS, Function, Input, Measured, Real};
 
 /// In ULP. A wgpu driver may divide and take roots loosely, so this only catches what is broken.
 const WGPU_BOUND: f64 = 16.0;
@@ -20,12 +17,8 @@ fn samples() -> usize {
 }
 
 /// Every device, and then `check`, which fails a launch that it has anything to report about.
-fn devices() -> Result<Vec<Device>> {
-    let required = std::env::var("KERNMILL_REQUIRE").unwrap_or_default();
-    for name in required.split(',').map(str::trim).filter(|name| !["", "nvrtc", "numpy"].contains(name)) {
-        Device::open(name)?;
-    }
-    Ok(Device::all().into_iter().chain(Device::open("check")).collect())
+fn devices() -> Vec<Device> {
+    kernmill_testkit::devices().into_iter().chain(Device::open("check")).collect()
 }
 
 type Code<T> = DeviceFn<fn(T, T, i32) -> T>;
@@ -140,7 +133,7 @@ impl Table {
 
 #[test]
 fn functions_keep_their_bounds() -> Result<()> {
-    let devices = devices()?;
+    let devices = devices();
     let columns =
         devices.iter().flat_map(|device| ["f32", "f64"].map(|ty| format!("{} {ty}", device.name())));
     let mut table = Table::new(["Function".into(), "Bound".into()].into_iter().chain(columns));
@@ -193,7 +186,7 @@ fn fast_functions() -> [Fast; 9] {
 
 #[test]
 fn fast_functions_are_close_in_their_ranges() -> Result<()> {
-    let devices = devices()?;
+    let devices = devices();
     let columns = devices.iter().map(|device| device.name().into());
     let mut table = Table::new(["Function".into(), "Range and error".into()].into_iter().chain(columns));
     for Fast { name, code, truth, range: [low, high], floor, bound } in fast_functions() {
@@ -225,7 +218,7 @@ fn results(device: &Device, name: &str, arguments: &[(f32, f32)]) -> Result<Vec<
 
 #[test]
 fn what_built_in_functions_get_wrong_is_right() -> Result<()> {
-    for device in devices()? {
+    for device in devices() {
         let tanh = results(&device, "tanh", &[(44.0, 0.0), (100.0, 0.0), (-100.0, 0.0)])?;
         assert_eq!(tanh, [1.0, 1.0, -1.0], "on {device}");
         let sin = results(&device, "sin", &[(1e6, 0.0)])?[0];
@@ -240,7 +233,7 @@ fn what_built_in_functions_get_wrong_is_right() -> Result<()> {
 fn div_euclid_of_a_multiple_is_whole_however_the_device_divides() -> Result<()> {
     let pairs = Vec::from_iter((1..100).flat_map(|y| (-50..50).map(move |k| ((k * y) as f32, y as f32))));
     let expected = Vec::from_iter(pairs.iter().map(|&(x, y)| x.div_euclid(y)));
-    for device in devices()? {
+    for device in devices() {
         assert!(results(&device, "div_euclid", &pairs)? == expected, "on {device}");
     }
     Ok(())
@@ -249,7 +242,7 @@ fn div_euclid_of_a_multiple_is_whole_however_the_device_divides() -> Result<()> 
 #[test]
 fn a_constant_may_be_either_side_of_min_and_max() -> Result<()> {
     let inputs = [f64::NAN, -3.0, 0.5, 3.0].map(|x| Input { x, y: x, n: 0 });
-    for device in devices()?.iter().filter(|device| device.supports(Feature::F64)) {
+    for device in devices().iter().filter(|device| device.supports(Feature::F64)) {
         let confine = device_fn!(|x: f64, _: f64, _: i32| 1f64.min(x.max(-1.0)).max(f64::NAN));
         assert_eq!(run(device, confine, &inputs)?, [-1.0, -1.0, 0.5, 1.0], "on {device}");
     }
@@ -258,7 +251,7 @@ fn a_constant_may_be_either_side_of_min_and_max() -> Result<()> {
 
 #[test]
 fn erf_keeps_its_slope_beside_the_subnormals() -> Result<()> {
-    for device in devices()? {
+    for device in devices() {
         let erf = results(&device, "erf", &[(4.146_228_6e-38, 0.0)])?[0];
         assert!((f64::from(erf) / 4.678_518e-38 - 1.0).abs() < 2e-7, "{erf} on {device}");
     }

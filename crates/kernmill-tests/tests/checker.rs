@@ -2,12 +2,11 @@
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
+use kernmill_testkit::marked;
 
 /// The line that ends with the comment `// here: mark`.
 fn line(mark: &str) -> String {
-    let number =
-        include_str!("checker.rs").lines().position(|line| line.ends_with(&format!("// here: {mark}")));
-    format!("checker.rs:{}:", number.unwrap() + 1)
+    marked("checker.rs", include_str!("checker.rs"), mark)
 }
 
 /// Launches on 128 zeros, and asserts that reading them gives a fault with `parts` in this order.

@@ -9,6 +9,7 @@ use futuresdr::runtime::dev::prelude::*;
 use futuresdr::runtime::scheduler::SmolScheduler;
 use kernmill::prelude::*;
 use kernmill_futuresdr::PipelineBlock;
+use kernmill_testkit::devices;
 
 /// Gives `0..len`, with a tag on each item that `tagged` has.
 #[derive(Block)]
@@ -77,17 +78,6 @@ fn runtime() -> Runtime<SmolScheduler> {
     config::set("ctrlport_enable", false);
     config::set("log_level", "error");
     Runtime::with_scheduler(SmolScheduler::new(1, false))
-}
-
-fn devices() -> Vec<Device> {
-    let (devices, required) = (Device::all(), std::env::var("KERNMILL_REQUIRE").unwrap_or_default());
-    for name in
-        ["cuda", "wgpu"].into_iter().filter(|name| !devices.iter().any(|own| own.name().starts_with(name)))
-    {
-        assert!(!required.contains(name), "there is no {name}");
-        _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped {name}\n").as_bytes());
-    }
-    devices
 }
 
 fn through(block: PipelineBlock<u32, u32>, len: u32, tagged: &[u32]) -> Result<(Vec<u32>, Marks)> {

@@ -7,10 +7,9 @@ use kernmill::Result;
 use kernmill::ops::Mode;
 use kernmill::prelude::*;
 use kernmill::train::{Adam, cross_entropy};
+use kernmill_testkit::arrays::{close, random, viewed};
+use kernmill_testkit::{cases, fails, marked};
 use ndarray::ArrayD;
-
-use crate::host::{close, random, viewed};
-use crate::support::{fails, marked};
 
 cases![
     sort_sum_and_print,

@@ -6,21 +6,19 @@
 
 mod functions;
 mod methods;
-#[allow(dead_code, reason = "the scenes need only some of its choices")]
-#[path = "../../src/random.rs"]
-mod random;
 mod scene;
 
 use std::collections::HashSet;
+use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
-use std::{env, fs};
+
+use kernmill_testkit::seeds;
 
 #[test]
 fn a_kernel_calls_what_the_host_calls() {
-    let first = setting("KERNMILL_FUZZ_SEED", 0);
-    let count = setting("KERNMILL_FUZZ_SCENES", 150);
-    let mut seeds = Vec::from_iter(first..first + count);
+    let mut seeds = Vec::from_iter(seeds(0..150, "KERNMILL_FUZZ_SCENES", "KERNMILL_FUZZ_SEED"));
+    let count = seeds.len();
     loop {
         let output = build_and_run(&seeds);
         let report = String::from_utf8_lossy(&output.stderr);
@@ -33,14 +31,10 @@ fn a_kernel_calls_what_the_host_calls() {
                 "rustc accepts {before} scenes of {count}: {}",
                 String::from_utf8_lossy(&output.stdout)
             );
-            assert!(4 * before as u64 >= count, "too few scenes compile to show anything");
+            assert!(4 * before >= count, "too few scenes compile to show anything");
             return;
         }
     }
-}
-
-fn setting(name: &str, default: u64) -> u64 {
-    env::var(name).map_or(default, |text| text.parse().unwrap_or_else(|_| panic!("{name} must be a number")))
 }
 
 fn build_and_run(seeds: &[u64]) -> Output {

@@ -1,6 +1,6 @@
 //! What every kind of scene is written with.
 
-use crate::random::Random;
+use kernmill_testkit::Random;
 
 pub struct Writer {
     pub random: Random,

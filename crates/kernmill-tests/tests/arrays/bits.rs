@@ -2,11 +2,11 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill_testkit::{cases, fails};
 use proptest::prelude::{Just, Strategy, prop};
 use proptest::test_runner::TestRunner;
 
 use crate::programs::config;
-use crate::support::fails;
 
 cases![
     random_programs_in_random_orders,

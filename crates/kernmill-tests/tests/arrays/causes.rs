@@ -6,8 +6,7 @@ use kernmill::Result;
 use kernmill::ops::{self, Gemm, Matrix, Mode, Order, Scan, Side};
 use kernmill::prelude::*;
 use kernmill::train::{cross_entropy, mean_squared_error};
-
-use crate::support::unchecked;
+use kernmill_testkit::{cases, unchecked};
 
 cases![
     asking_for_the_shape_of_an_error_shows_it,

@@ -4,11 +4,10 @@
 use kernmill::Integer;
 use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill_testkit::arrays::{LAYOUTS, Sample, close, random, viewed};
+use kernmill_testkit::gradients::has_gradients;
+use kernmill_testkit::{cases, has};
 use ndarray::{ArrayD, Zip};
-
-use crate::host::{Sample, close, random, viewed};
-use crate::smooth::has_gradients;
-use crate::support::has;
 
 cases![
     of_bool, of_u8, of_i8, of_u16, of_i16, of_u32, of_i32,
@@ -233,7 +232,7 @@ async fn of_structs_arrays_and_enums(device: Device) -> Result<()> {
     let host = random::<i32>(&[36, 44], 0)
         .mapv(|x| Marked { side: if x < 0 { Side::Left } else { Side::Right }, at: [x, 1, -x] });
     let none = Marked { side: Side::Left, at: [0; 3] };
-    for layout in 0..crate::host::LAYOUTS {
+    for layout in 0..LAYOUTS {
         let x = viewed(&device, &host, layout);
         assert_eq!((&x + x.flip(0)).to_ndarray_async().await?, &host + &host.slice(ndarray::s![..;-1, ..]));
         assert_eq!(

@@ -4,8 +4,7 @@ use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::array::assert_allclose;
 use kernmill::prelude::*;
-
-use crate::support::fails;
+use kernmill_testkit::{cases, fails};
 
 cases![
     bad_shapes_and_axes,

@@ -4,8 +4,7 @@ use kernmill::Result;
 use kernmill::array::assert_allclose;
 use kernmill::prelude::*;
 use kernmill::train::cross_entropy;
-
-use crate::support::{has, unchecked};
+use kernmill_testkit::{cases, has, pairs, unchecked};
 
 cases![
     gelu_keeps_its_tail_in_f32,
@@ -84,7 +83,7 @@ async fn complex_division_holds_wherever_the_quotient_fits(device: Device) -> Re
     let wide = |z: Complex<f32>| Complex::new(f64::from(z.re), f64::from(z.im));
     let x = device.array(&numbers, [numbers.len()]);
     let quotients = (x.expand_dims(1) / &x).to_vec_async().await?;
-    for ([a, b], actual) in crate::support::pairs(&numbers).into_iter().zip(quotients) {
+    for ([a, b], actual) in pairs(&numbers).into_iter().zip(quotients) {
         let expected = wide(a) / wide(b);
         if (1e-36..1e38).contains(&expected.norm()) {
             assert!((wide(actual) - expected).norm() < 1e-6 * expected.norm(), "{a} / {b} is {actual}");

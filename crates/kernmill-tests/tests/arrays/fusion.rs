@@ -2,9 +2,8 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
-
-use crate::host::{kernels, random};
-use crate::support::unchecked;
+use kernmill_testkit::arrays::{kernels, random};
+use kernmill_testkit::{cases, unchecked};
 
 cases![
     chains_and_views_are_one_kernel,

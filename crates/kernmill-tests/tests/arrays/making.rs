@@ -2,8 +2,7 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
-
-use crate::support::has;
+use kernmill_testkit::{cases, has};
 
 cases![
     ranges_and_constants,

@@ -4,11 +4,10 @@ use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::ops::{Gemm, Matrix};
 use kernmill::prelude::*;
+use kernmill_testkit::arrays::{LAYOUTS, Sample, close, kernels, random, viewed};
+use kernmill_testkit::gradients::has_gradients;
+use kernmill_testkit::{cases, fails, has, unchecked};
 use ndarray::{ArrayD, Axis, Ix2};
-
-use crate::host::{LAYOUTS, Sample, close, kernels, random, viewed};
-use crate::smooth::has_gradients;
-use crate::support::{fails, has, unchecked};
 
 cases![
     of_f32_in_every_layout,

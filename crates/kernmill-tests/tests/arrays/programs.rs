@@ -2,12 +2,12 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill_testkit::arrays::random;
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, draw};
 use ndarray::{ArrayD, Axis, IxDyn, Slice};
 use proptest::prelude::{Strategy, prop};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
-
-use crate::host::random;
-use crate::smooth::{can_check, has_gradients};
+use proptest::test_runner::{Config, TestRunner};
 
 cases![
     fused_and_unfused_agree_on_integers,
@@ -25,10 +25,7 @@ type Instruction = (usize, [usize; 2], [usize; 2]);
 
 /// `ARRAY_PROGRAMS` asks for more, and `PROPTEST_RNG_SEED` for others.
 pub fn config(cases: u32) -> Config {
-    let cases = std::env::var("ARRAY_PROGRAMS").map_or(cases, |count| count.parse().unwrap());
-    let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 300, ..Config::default() };
-    config.rng_seed = if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed };
-    config
+    Config { max_shrink_iters: 300, ..draw::config(cases, 1, "ARRAY_PROGRAMS") }
 }
 
 fn for_programs(cases: u32, test: impl Fn(Vec<usize>, Vec<Instruction>) -> Result<()>) {

@@ -2,11 +2,10 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill_testkit::arrays::{Sample, close, random, viewed};
+use kernmill_testkit::gradients::has_gradients;
+use kernmill_testkit::{cases, has, unchecked};
 use ndarray::{ArrayD, IxDyn};
-
-use crate::host::{Sample, close, random, viewed};
-use crate::smooth::has_gradients;
-use crate::support::has;
 
 cases![
     of_narrow_integers,
@@ -213,7 +212,7 @@ async fn an_operator_need_not_commute(device: Device) -> Result<()> {
 }
 
 async fn a_long_sum_is_accurate_and_repeatable(device: Device) -> Result<()> {
-    let len = if crate::support::unchecked(&device) { 1 << 25 } else { 1 << 20 };
+    let len = if unchecked(&device) { 1 << 25 } else { 1 << 20 };
     for (shape, axis) in [([1, len], 1), ([len / 128, 128], 0)] {
         let sums = Array::full(&device, shape, 0.1f32).sum_axis(axis).to_vec_async().await?;
         let expected = f64::from(0.1f32) * shape[axis as usize] as f64;

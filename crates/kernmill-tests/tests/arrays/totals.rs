@@ -6,8 +6,7 @@ use kernmill::ErrorKind::Fault;
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill::{Integer, Result};
-
-use crate::support::{fails, has, unchecked};
+use kernmill_testkit::{cases, fails, has, unchecked};
 
 cases![
     at_the_ends_of_32_bits,

@@ -39,10 +39,10 @@ fn damage(rng: &mut Rng, seeds: &[Vec<u8>]) -> Vec<u8> {
 
 /// A slow parser gets one case in `rarity`.
 fn fuzz(seeds: &[Vec<u8>], rarity: u64, parse: impl Fn(&[u8]) -> Result<()>) {
-    let setting = |name, usual| std::env::var(name).map_or(usual, |text| text.parse().unwrap());
+    let cases = kernmill_testkit::seeds(0..4000, "FUZZ_CASES", "FUZZ_SEED");
     seeds.iter().for_each(|seed| parse(seed).unwrap());
-    let (mut rng, mut outcomes) = (Rng::new(setting("FUZZ_SEED", 0), 0), [0; 2]);
-    for _ in 0..setting("FUZZ_CASES", 4000) / rarity {
+    let (mut rng, mut outcomes) = (Rng::new(cases.start, 0), [0; 2]);
+    for _ in 0..(cases.end - cases.start) / rarity {
         let bytes = damage(&mut rng, seeds);
         let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| parse(&bytes))) else {
             panic!("on {}", bytes.escape_ascii());

@@ -9,17 +9,11 @@ mod overwriting;
 use std::io::Write;
 use std::path::Path;
 
-use kernmill::ErrorKind::{self, *};
+use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::array::{Archive, ArchiveWriter};
 use kernmill::prelude::*;
-
-#[track_caller]
-fn fails<T>(result: Result<T>, kind: ErrorKind, parts: &[&str]) {
-    let Err(error) = result else { panic!("expected an error with {parts:?}") };
-    assert_eq!(error.kind(), kind, "{error}");
-    parts.iter().for_each(|part| assert!(error.to_string().contains(part), "`{part}` is not in: {error}"));
-}
+use kernmill_testkit::fails;
 
 fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     with_header(&format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}}}\n"), data)

@@ -6,6 +6,7 @@ use std::process::Command;
 use kernmill::array::{Archive, ArchiveWriter};
 use kernmill::prelude::*;
 use kernmill::{Numeric, Result};
+use kernmill_testkit::skip;
 
 fn python(stage: &str, folder: &Path) {
     let status =
@@ -19,11 +20,8 @@ fn operations_files_and_text_agree_with_numpy() -> Result<()> {
         .args(["-c", "import numpy, safetensors"])
         .output()
         .is_ok_and(|output| output.status.success());
-    if !found && !std::env::var("KERNMILL_REQUIRE").is_ok_and(|names| names.contains("numpy")) {
-        _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            b"skipped numpy: python3 lacks numpy or safetensors\n",
-        );
+    if !found {
+        skip("numpy", "python3 lacks numpy or safetensors");
         return Ok(());
     }
     let folder = tempfile::tempdir().unwrap();

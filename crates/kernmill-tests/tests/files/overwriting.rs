@@ -6,8 +6,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use kernmill::ErrorKind::Io;
 use kernmill::Result;
 use kernmill::prelude::*;
-
-use crate::fails;
+use kernmill_testkit::fails;
 
 #[test]
 fn a_write_protected_file_is_refused() -> Result<()> {

@@ -6,8 +6,7 @@ use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::array::assert_allclose;
 use kernmill::prelude::*;
-
-use crate::support::{fails, marked, unchecked};
+use kernmill_testkit::{cases, fails, marked, unchecked};
 
 cases![
     it_traces_once_for_each_shape_and_setting,

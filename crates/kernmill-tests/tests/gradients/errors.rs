@@ -3,8 +3,7 @@
 use kernmill::ErrorKind::*;
 use kernmill::prelude::*;
 use kernmill::{Result, check_gradient_async};
-
-use crate::support::{fails, marked};
+use kernmill_testkit::{cases, fails, marked};
 
 cases![
     bad_losses_parameters_and_seeds,

@@ -2,9 +2,8 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
-
-use crate::smooth::{can_check, has_gradients};
-use crate::support::unchecked;
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, unchecked};
 
 cases![
     broadcasts_add_up,

@@ -4,8 +4,7 @@ use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::ops::{Scan, Sort};
 use kernmill::prelude::*;
-
-use crate::support::{fails, marked, runs};
+use kernmill_testkit::{cases, fails, marked, runs};
 
 cases![
     nothing_runs_until_it_is_launched,

@@ -4,8 +4,7 @@ use kernmill::ErrorKind::Fault;
 use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill::train::{Adam, Sgd, cross_entropy, save};
-
-use crate::support::fails;
+use kernmill_testkit::{cases, fails};
 
 cases![
     a_bad_label_skips_its_step_and_no_other,

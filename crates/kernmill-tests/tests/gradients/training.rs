@@ -5,9 +5,8 @@ use kernmill::Result;
 use kernmill::array::assert_allclose;
 use kernmill::prelude::*;
 use kernmill::train::{Adam, Sgd, cross_entropy, load, mean_squared_error, save};
-
-use crate::smooth::{can_check, has_gradients};
-use crate::support::{fails, marked, unchecked};
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, fails, marked, unchecked};
 
 cases![
     a_network_has_pytorchs_gradient,

@@ -4,6 +4,7 @@ use kernmill::Result;
 use kernmill::array::map;
 use kernmill::ops::Mode;
 use kernmill::prelude::*;
+use kernmill_testkit::cases;
 
 cases![
     a_zero_derivative_hides_no_infinite_one,

@@ -3,9 +3,8 @@
 use kernmill::Result;
 use kernmill::ops::{self, Side};
 use kernmill::prelude::*;
-
-use crate::draw::{along, assert_same, drawn, for_any, rows_and_len};
-use crate::support::sentinel;
+use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
+use kernmill_testkit::{cases, sentinel};
 
 cases![masks_on_slices, masks_on_arrays, searches, counts_of_any_size, counts_along_each_axis];
 

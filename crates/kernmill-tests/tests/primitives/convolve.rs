@@ -4,11 +4,10 @@ use kernmill::Result;
 use kernmill::ops::Mode::{self, Full, Same, Valid};
 use kernmill::ops::{Convolution, Method};
 use kernmill::prelude::*;
+use kernmill_testkit::draw::{along, drawn, for_any, relative_error, widened};
+use kernmill_testkit::gradients::has_gradients;
+use kernmill_testkit::{cases, is_gpu, sentinel};
 use proptest::prelude::{any, prop};
-
-use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
-use crate::smooth::has_gradients;
-use crate::support::sentinel;
 
 cases![
     as_numpy_has_them,

@@ -4,8 +4,7 @@ use kernmill::ErrorKind::{Fault, InvalidArgument};
 use kernmill::Result;
 use kernmill::ops::{self, Convolution, Fft, Mode, Order, Scan, Side, Sort};
 use kernmill::prelude::*;
-
-use crate::support::{fails, marked};
+use kernmill_testkit::{cases, fails, marked};
 
 cases![
     slices_of_the_wrong_length_are_refused_and_left_alone,

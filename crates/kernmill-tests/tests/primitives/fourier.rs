@@ -3,11 +3,10 @@
 use kernmill::Result;
 use kernmill::ops::{Fft, Real};
 use kernmill::prelude::*;
+use kernmill_testkit::draw::{along, drawn, for_any, relative_error, widened};
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, has, is_gpu, sentinel, unchecked};
 use rustfft::FftPlanner;
-
-use crate::draw::{along, drawn, for_any, is_gpu, relative_error, widened};
-use crate::smooth::{can_check, has_gradients};
-use crate::support::{has, sentinel, unchecked};
 
 cases![
     every_radix,

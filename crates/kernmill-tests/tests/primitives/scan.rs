@@ -6,11 +6,10 @@ use kernmill::Result;
 use kernmill::array::assert_allclose;
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
+use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, fails, has, is_gpu, marked, sentinel};
 use proptest::prelude::any;
-
-use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
-use crate::smooth::{can_check, has_gradients};
-use crate::support::{fails, has, marked, sentinel};
 
 cases![
     lengths_on_both_sides_of_every_tile,

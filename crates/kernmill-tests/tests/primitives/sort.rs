@@ -6,11 +6,10 @@ use kernmill::Result;
 use kernmill::ops::Order::{self, Ascending, Descending};
 use kernmill::ops::Sort;
 use kernmill::prelude::*;
+use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
+use kernmill_testkit::gradients::{can_check, has_gradients};
+use kernmill_testkit::{cases, has, is_gpu, sentinel};
 use proptest::prelude::prop;
-
-use crate::draw::{along, assert_same, drawn, for_any, is_gpu, rows_and_len};
-use crate::smooth::{can_check, has_gradients};
-use crate::support::{has, sentinel};
 
 cases![
     lengths_on_both_sides_of_every_tile,

@@ -3,9 +3,10 @@
 use kernmill::Result;
 use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
+use kernmill_testkit::{cases, is_gpu};
 use rayon::prelude::*;
 
-use crate::problem::{has_path, is_gpu};
+use crate::problem::has_path;
 
 cases![
     splitting_is_no_less_accurate_than_multiply_adds,

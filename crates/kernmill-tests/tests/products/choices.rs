@@ -4,9 +4,9 @@ use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
+use kernmill_testkit::{cases, fails, is_gpu, unchecked};
 
-use crate::problem::{has_path, is_gpu};
-use crate::support::{fails, unchecked};
+use crate::problem::has_path;
 
 cases![
     a_long_inner_axis_is_split_unless_there_is_no_scratch,

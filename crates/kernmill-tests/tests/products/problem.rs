@@ -33,10 +33,6 @@ pub fn has_path(path: GemmPath) -> impl Fn(&Device) -> bool {
     }
 }
 
-pub fn is_gpu(device: &Device) -> bool {
-    !device.is_emulated() && ["cuda", "wgpu"].iter().any(|name| device.name().starts_with(name))
-}
-
 fn is_float<T: Number>() -> bool {
     0.5.cast::<T>() != T::ZERO
 }

@@ -3,11 +3,12 @@
 use kernmill::Result;
 use kernmill::ops::{GemmPath, Precision};
 use kernmill::prelude::*;
+use kernmill_testkit::draw::config;
+use kernmill_testkit::{cases, has, is_gpu};
 use proptest::prelude::{Strategy, any, prop};
-use proptest::test_runner::{Config, RngSeed, TestRunner};
+use proptest::test_runner::TestRunner;
 
-use crate::problem::{Layout, Problem, has_path, is_gpu};
-use crate::support::has;
+use crate::problem::{Layout, Problem, has_path};
 
 macro_rules! properties {
     ($($name:ident: $path:ident $ty:ident $precision:ident $(if $feature:ident)?,)*) => {
@@ -79,12 +80,8 @@ async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precisi
 /// `PRODUCTS` asks for more, and `PROPTEST_RNG_SEED` for others.
 fn at_random<T: Number>(device: &Device, path: GemmPath, precision: Precision) {
     let usual = if is_quick::<T>(device, path) || path == GemmPath::Cpu { 16 } else { 4 };
-    let cases = std::env::var("PRODUCTS").map_or(usual, |count| count.parse().unwrap());
-    let mut config = Config { cases, failure_persistence: None, max_shrink_iters: 20, ..Config::default() };
-    if config.rng_seed == RngSeed::Random {
-        config.rng_seed =
-            RngSeed::Fixed((path as usize + 8 * size_of::<T>() + 100 * precision as usize) as u64);
-    }
+    let seed = path as usize + 8 * size_of::<T>() + 100 * precision as usize;
+    let config = config(usual, seed as u64, "PRODUCTS");
     let most = if is_gpu(device) { 300usize } else { 90 };
     // Half of the sizes are whole words, which can be read wide.
     let size =

@@ -5,8 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use kernmill::prelude::*;
 use kernmill::{DlPack, Result};
+use kernmill_testkit::open;
 
-use crate::{fails, open};
+use crate::fails;
 
 #[repr(C)]
 #[derive(Clone, Copy)]

@@ -2,8 +2,9 @@ use std::path::Path;
 use std::process::Command;
 
 use kernmill::prelude::*;
+use kernmill_testkit::{open, unless_absent};
 
-use crate::{fails, open, unless_absent};
+use crate::fails;
 
 fn with_nvrtc() -> Option<Device> {
     let device = Device::open("cpu").unwrap();

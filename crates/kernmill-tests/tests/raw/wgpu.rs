@@ -1,8 +1,9 @@
 use kernmill::prelude::*;
 use kernmill::{Result, wgpu_31 as wgpu};
+use kernmill_testkit::open;
 use wgpu::BufferUsages as Usage;
 
-use crate::{fails, open};
+use crate::fails;
 
 #[kernel]
 fn add(x: &mut [u32], amount: u32) {

@@ -8,9 +8,9 @@ use futures_util::{FutureExt, SinkExt, StreamExt};
 use kernmill::ErrorKind::*;
 use kernmill::Result;
 use kernmill::prelude::*;
+use kernmill_testkit::{cases, fails};
 
 use crate::flows::{ramp, twelvefold};
-use crate::support::fails;
 
 cases![
     the_rings_bound_what_is_taken_in,

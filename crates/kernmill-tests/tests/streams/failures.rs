@@ -6,9 +6,9 @@ use kernmill::ErrorKind::{self, *};
 use kernmill::prelude::*;
 use kernmill::stream::Builder;
 use kernmill::{Error, Result};
+use kernmill_testkit::{cases, fails, marked};
 
 use crate::flows::{ramp, twelvefold};
-use crate::support::{fails, marked};
 
 cases![
     a_fault_comes_after_the_chunks_before_it,

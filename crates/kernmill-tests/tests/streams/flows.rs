@@ -8,10 +8,9 @@ use kernmill::Result;
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill::stream::Builder;
+use kernmill_testkit::draw::{assert_same, drawn, for_any};
+use kernmill_testkit::{cases, fails, is_gpu, unchecked};
 use proptest::prelude::any;
-
-use crate::draw::{assert_same, drawn, for_any, is_gpu};
-use crate::support::unchecked;
 
 cases![
     lengths_around_a_chunk,
@@ -301,7 +300,7 @@ async fn padded_items_pass_in_place(device: Device) -> Result<()> {
         Pipeline::builder(&device).chunk(3),
     );
     assert_eq!(builder.clone().build(copy)?.process(x.clone()).collect::<Result<Vec<_>>>()?, x);
-    crate::support::fails(
+    fails(
         builder.build(copy)?.run(&[0u8; 8][..], vec![]),
         kernmill::ErrorKind::InvalidArgument,
         &["plain data"],

@@ -11,9 +11,9 @@ use std::time::{Duration, Instant};
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
+use kernmill_testkit::{cases, fails, runs, unchecked};
 
 use crate::jobs::{self, Caller};
-use crate::support::{fails, runs, unchecked};
 
 cases![
     a_crowd_gets_its_own_results_in_level_memory if unchecked,

@@ -3,9 +3,9 @@
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
+use kernmill_testkit::{cases, fails, runs, unchecked};
 
 use crate::jobs::{self, Caller};
-use crate::support::{fails, runs, unchecked};
 
 cases![
     a_full_device_loses_nothing_and_recovers if |device| has_whole_gpu(device) || cfg!(target_os = "linux") && runs("cpu")(device),

@@ -2,28 +2,18 @@
 //!
 //! `STRESS_SECONDS` sets how long the crowd works. `STRESS_WHOLE_GPU=1` adds the cases that take all of a GPU's memory.
 
-#[macro_use]
-#[allow(dead_code, unused_macros, reason = "the kernels' suite uses the rest")]
-#[path = "../conformance/support.rs"]
-mod support;
-
 mod crowd;
 mod jobs;
 mod limits;
-#[allow(dead_code, reason = "the other suites run cases side by side")]
-#[path = "../conformance/runner.rs"]
-mod runner;
 
 use std::process::{Command, ExitCode};
 
 use kernmill::Device;
-use libtest_mimic::Arguments;
+use kernmill_testkit::runner::{self, Arguments};
 
 fn main() -> ExitCode {
-    runner::run_with(
-        Arguments { test_threads: Some(1), ..Arguments::from_args() },
-        &[crowd::CASES, limits::CASES],
-    )
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    runner::run_trials(&arguments, runner::trials(&[crowd::CASES, limits::CASES]))
 }
 
 /// Runs this case in a new process, after a shell's `prelude`. In that process it gives `false`, and the case goes on.
@@ -33,7 +23,7 @@ fn ran_apart(device: &Device, case: &str, prelude: &str) -> bool {
     }
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{prelude} exec \"$0\" --exact {}::{case}", device.name())]);
-    shell.arg(std::env::current_exe().unwrap()).env("STRESS_APART", "1").env_remove("KERNMILL_REQUIRE");
+    shell.arg(std::env::current_exe().unwrap()).env("STRESS_APART", "1");
     let output = shell.output().unwrap();
     let [said, complained] = [output.stdout, output.stderr].map(|text| String::from_utf8(text).unwrap());
     assert!(output.status.success() && said.contains("1 passed"), "{said}{complained}");

@@ -5,10 +5,9 @@ use crate::{Complex, Element, bf16, f16};
 
 /// `None`, and says so, if there is no NVRTC.
 fn cpu() -> Option<Device> {
-    let required = std::env::var("KERNMILL_REQUIRE").is_ok_and(|names| names.contains("nvrtc"));
     match locate::Location::find() {
-        Err(reason) if !required => eprintln!("skipped: {reason}"),
-        _ => return Some(Device::open("cpu").unwrap()),
+        Err(reason) => kernmill_testkit::skip("nvrtc", reason),
+        Ok(_) => return Some(Device::open("cpu").unwrap()),
     }
     None
 }
