@@ -17,7 +17,9 @@ export function find(id, type) {
  * @param {string} text
  */
 export function say(id, text) {
-  find(id, HTMLElement).textContent = text;
+  const element = find(id, HTMLElement);
+  // A screen reader would announce the same text again.
+  if (element.textContent !== text) element.textContent = text;
 }
 
 /**
@@ -30,6 +32,15 @@ export function make(tag, textContent = "") {
 }
 
 /**
+ * Unlike `disabled`, this lets a button keep the focus, so a second Enter does not land on another one.
+ * @param {HTMLElement} button
+ * @param {boolean} isAvailable
+ */
+export function setAvailable(button, isAvailable) {
+  button.setAttribute("aria-disabled", String(!isAvailable));
+}
+
+/**
  * Starts a worker, whose failure to load or to run goes to `onFailure`.
  * @template Message
  * @param {string} file
@@ -37,12 +48,12 @@ export function make(tag, textContent = "") {
  * @param {(reason: string) => void} onFailure
  * @returns {Worker}
  */
-export function start(file, onMessage, onFailure) {
+export function startWorker(file, onMessage, onFailure) {
   const worker = new Worker(file, { type: "module" });
   worker.onmessage = ({ data }) => onMessage(data);
   worker.onerror = (event) => {
     event.preventDefault();
-    onFailure(event.message || `${file} could not be loaded`);
+    onFailure(event.message || `${file} or a script that it imports could not be downloaded`);
   };
   return worker;
 }

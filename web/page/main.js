@@ -1,9 +1,37 @@
-import { say } from "./dom.js";
-import { startMandelbrot } from "./mandelbrot.js";
-import { allowRace } from "./race.js";
+// Starts the page, and says at its top which device it runs on, or why it cannot run.
 
-startMandelbrot(({ description, isSoftware, reason, largest }) => {
-  const software = isSoftware ? " It is a software adapter, so its figures are those of the CPU behind it." : "";
-  say("device", reason ? `Running on ${description}, since ${reason}.` : `Running on WebGPU: ${description}.${software}`);
-  allowRace(largest);
-});
+import { find, say } from "./dom.js";
+import { startMandelbrot } from "./mandelbrot/canvas.js";
+import { allowRace } from "./race/form.js";
+
+/** @import { Opened } from "./mandelbrot/worker.js" */
+
+const reload = find("reload", HTMLButtonElement);
+reload.onclick = () => location.reload();
+
+/**
+ * @param {Opened} device
+ * @returns {string}
+ */
+function describe({ description, isSoftware, whyNotWebGpu }) {
+  if (whyNotWebGpu) return `Running on ${description}, since ${whyNotWebGpu}.`;
+  const caveat = " This is a software adapter, which imitates a GPU on the CPU, so expect it to be slow.";
+  return `Running on WebGPU: ${description}.${isSoftware ? caveat : ""}`;
+}
+
+/** @param {Opened} device */
+function onOpen(device) {
+  say("device", describe(device));
+  allowRace(device.largest);
+}
+
+/** @param {string} reason */
+function onFailure(reason) {
+  say("device", `kernmill could not start: ${reason}.`);
+  find("device", HTMLElement).classList.add("bad");
+  reload.hidden = false;
+  // Its picture, its listings and its buttons all come from kernmill.
+  find("mandelbrot", HTMLElement).hidden = true;
+}
+
+startMandelbrot(onOpen, onFailure);
