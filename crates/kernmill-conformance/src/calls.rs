@@ -41,9 +41,10 @@ fn min(a: u32, b: u32) -> u32 {
 }
 
 async fn an_unmarked_function_that_hides_a_marked_one_is_refused(device: Device) -> Result<()> {
-    let result: Result<Vec<u32>> = map(&device, &[1], device_fn!(|x: u32| 1 + activation(x))).await;
-    fails(result, ErrorKind::Compile, &["calls::activation`", &format!("calls.rs:{}:", line!() - 1)]);
-    refused!(device, "calls::activation`", activation);
+    // The call is in the kernel that is given the function, so its error names no line of this file.
+    let result: Result<Vec<u32>> = map(&device, &[1], device_fn!(activation)).await;
+    fails(result, ErrorKind::Compile, &["calls::activation`"]);
+    refused!(device, "calls::activation`", |x| 1 + activation(x));
     refused!(device, "calls::activation`", |x| [x].map(self::activation)[0]);
     refused!(device, "calls::min`", |x| min(x, 2));
     agree!(device, [1u32], library::activation);

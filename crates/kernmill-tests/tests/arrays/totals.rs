@@ -6,11 +6,10 @@ use kernmill::ErrorKind::Fault;
 use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill::{Integer, Result};
-use kernmill_testkit::{cases, fails, has, unchecked};
+use kernmill_testkit::{cases, fails, unchecked};
 
 cases![
-    at_the_ends_of_32_bits,
-    at_the_ends_of_64_bits if has(Feature::Int64),
+    at_the_ends_of_32_and_64_bits,
     narrow_integers_outgrow_32_bits,
     an_overflow_that_cancels_does_no_harm,
     an_exclusive_scan_needs_no_last_total,
@@ -67,12 +66,9 @@ async fn at_the_ends<T: Integer<Total = T>>(device: &Device) -> Result<()> {
     Ok(())
 }
 
-async fn at_the_ends_of_32_bits(device: Device) -> Result<()> {
+async fn at_the_ends_of_32_and_64_bits(device: Device) -> Result<()> {
     at_the_ends::<u32>(&device).await?;
-    at_the_ends::<i32>(&device).await
-}
-
-async fn at_the_ends_of_64_bits(device: Device) -> Result<()> {
+    at_the_ends::<i32>(&device).await?;
     at_the_ends::<u64>(&device).await?;
     at_the_ends::<i64>(&device).await
 }
