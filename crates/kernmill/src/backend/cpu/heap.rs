@@ -2,9 +2,9 @@
 
 use std::alloc::{self, Layout};
 use std::ptr::NonNull;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
+use super::capacity::capacity;
 use crate::runtime::memory;
 use crate::{Error, ErrorKind, Result};
 
@@ -12,22 +12,6 @@ const ALIGNMENT: usize = 64;
 
 /// The bytes of every device's blocks.
 static HELD: AtomicUsize = AtomicUsize::new(0);
-
-/// The machine's memory, or its container's. Linux would grant more, and kill the process when that is touched.
-pub fn capacity() -> usize {
-    static BYTES: LazyLock<usize> = LazyLock::new(|| {
-        let number = |path: &str, label: &str| {
-            let text = std::fs::read_to_string(path).ok()?;
-            text.strip_prefix(label)?.split_whitespace().next()?.parse::<usize>().ok()
-        };
-        let machine = number("/proc/meminfo", "MemTotal:").map(|kib| kib.saturating_mul(1024));
-        machine
-            .into_iter()
-            .chain(number("/sys/fs/cgroup/memory.max", ""))
-            .fold(isize::MAX as usize / 2, usize::min)
-    });
-    *BYTES
-}
 
 /// Checks that there is room for what std's sort or `rustfft` is about to allocate, since they would abort without it.
 pub fn ensure_room(bytes: usize) -> Result<()> {

@@ -6,6 +6,7 @@
 mod analysis;
 mod arithmetic;
 mod batch;
+mod capacity;
 mod check;
 mod fusion;
 mod heap;
@@ -67,7 +68,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             })
             .collect(),
         limits: Limits {
-            buffer_bytes: heap::capacity() as u64,
+            buffer_bytes: capacity::capacity() as u64,
             buffers: 128,
             workgroup_threads: registers::MOST_LANES,
             shared_bytes: 64 << 10,
