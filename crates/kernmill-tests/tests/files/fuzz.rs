@@ -88,6 +88,9 @@ fn arrays_in_files() -> Result<()> {
     fuzz(&["'<u2'".into()], 4, |ty| load(&npy(&text(ty), "(2, 3)", &[1; 12])));
     let index = r#"{"__metadata__":{"k":"v"},"x":{"dtype":"F16","shape":[2,3],"data_offsets":[0,12]}}"#;
     fuzz(&[index.into()], 2, |index| load(&crate::safetensors(&text(index), &[1; 12])));
+    let packed = r#"{"x":{"dtype":"F4","shape":[8,3],"data_offsets":[0,12]}}"#;
+    fuzz(&[packed.into()], 4, |index| load(&crate::safetensors(&text(index), &[1; 12])));
+    fuzz(&[r#"{"metadata":{},"weight_map":{"a":"x.safetensors","b":"x.safetensors"}}"#.into()], 4, load);
     Ok(())
 }
 

@@ -2,17 +2,20 @@
 
 mod checkpoints;
 mod fuzz;
+mod mistaken;
 mod numpy;
 #[cfg(unix)]
 mod overwriting;
+mod quantised;
+mod sharded;
 
 use std::io::Write;
 use std::path::Path;
 
 use kernmill::ErrorKind::*;
-use kernmill::Result;
 use kernmill::array::{Archive, ArchiveWriter};
 use kernmill::prelude::*;
+use kernmill::{Result, train};
 use kernmill_testkit::fails;
 
 fn npy(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
@@ -24,14 +27,30 @@ fn with_header(header: &str, data: &[u8]) -> Vec<u8> {
 }
 
 fn npz(member: &[u8]) -> Vec<u8> {
+    zip("x.npy", member)
+}
+
+fn zip(name: &str, member: &[u8]) -> Vec<u8> {
     let mut zip = zip::ZipWriter::new(std::io::Cursor::new(vec![]));
-    zip.start_file("x.npy", zip::write::SimpleFileOptions::default()).unwrap();
+    zip.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
     zip.write_all(member).unwrap();
     zip.finish().unwrap().into_inner()
 }
 
 fn safetensors(index: &str, data: &[u8]) -> Vec<u8> {
     [&(index.len() as u64).to_le_bytes(), index.as_bytes(), data].concat()
+}
+
+/// A safetensors file of vectors, each with its name, type, length and bytes.
+fn tensors(vectors: &[(&str, &str, usize, &[u8])]) -> Vec<u8> {
+    let mut index = serde_json::json!({});
+    let mut data = vec![];
+    for &(name, dtype, len, bytes) in vectors {
+        let offsets = [data.len(), data.len() + bytes.len()];
+        index[name] = serde_json::json!({ "dtype": dtype, "shape": [len], "data_offsets": offsets });
+        data.extend(bytes);
+    }
+    safetensors(&index.to_string(), &data)
 }
 
 fn load(folder: &Path, bytes: &[u8]) -> Result<Vec<f32>> {
@@ -177,6 +196,48 @@ fn a_save_that_fails_leaves_the_old_file() -> Result<()> {
         device.scalar(5).save(&link)?;
         assert!(link.is_symlink() && Array::<i32>::load(&device, &path)?.item()? == 5);
         device.scalar(5).save(folder.path().join("é".repeat(125) + ".npy"))?;
+    }
+    Ok(())
+}
+
+#[test]
+fn every_error_names_the_callers_line() -> Result<()> {
+    #[track_caller]
+    fn names_this_line<T>(result: Result<T>) {
+        let message = result.err().expect("an error").to_string();
+        let line = format!("{}:{}:", file!(), std::panic::Location::caller().line());
+        assert!(message.contains(&line) && message.matches(".rs:").count() == 1, "{line} {message}");
+    }
+    let folder = tempfile::tempdir()?;
+    let device = Device::open("cpu")?;
+    let x = device.array(&[1u8], [1]);
+    let (path, absent) = (folder.path().join("x.npz"), folder.path().join("absent/x.npz"));
+    names_this_line(x.save(&absent));
+    names_this_line(device.scalar(bf16::ONE).save(&path));
+    names_this_line(ArchiveWriter::new().add("x", &x).add("x", &x).save(&path));
+    names_this_line(train::save(&x, folder.path().join("x.pt")));
+    names_this_line(train::save(&device.scalar([1u8; 2]), &path));
+
+    train::save(&[x.clone(), x.clone()], &path)?;
+    names_this_line(Archive::open(&absent));
+    names_this_line(Archive::open(&path)?.load::<f32>(&device, "0"));
+    names_this_line(Archive::open(&path)?.element_type("2"));
+    names_this_line(Array::<u8>::load(&device, &path));
+    names_this_line(train::load(&x, &path));
+    Ok(())
+}
+
+#[test]
+fn many_arrays_come_back_in_their_places() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let device = Device::open("cpu")?;
+    let numbers = Vec::from_iter(0..10_000u32);
+    let arrays = Vec::from_iter(numbers.iter().map(|&number| device.array(&[number], [])));
+    let like = vec![arrays[0].clone(); arrays.len()];
+    for name in ["x.safetensors", "x.npz"] {
+        train::save(&arrays, folder.path().join(name))?;
+        let loaded = train::load(&like, folder.path().join(name))?;
+        assert!(loaded.iter().map(Array::item).collect::<Result<Vec<_>>>()? == numbers, "{name}");
     }
     Ok(())
 }

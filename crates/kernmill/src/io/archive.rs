@@ -1,27 +1,31 @@
 //! Reading a file of named arrays.
 
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::io::{BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernmill_compiler::lang::types::Type;
-use safetensors::tensor::Metadata;
+use safetensors::Dtype;
 use zip::ZipArchive;
 
-use super::stored::{Header, find};
-use super::{Problem, malformed, npy};
+use super::format::{self, Format};
+use super::shards::Shards;
+use super::stored::{Conversion, Encoding, Request, Stored};
+use super::tensors::Tensors;
+use super::{Problem, malformed, npy, scales};
 use crate::array::node::Node;
-use crate::{Array, Device, ErrorKind, Numeric, Result};
+use crate::array::value::Kind;
+use crate::runtime::caller;
+use crate::{Array, Device, Numeric, Result};
 
 const LIMIT: u64 = 16 << 30;
-/// The format's own limit.
-const LONGEST_INDEX: u64 = 100_000_000;
 /// No deflated data grows more than this.
 const MOST_INFLATION: u64 = 1032;
 
-/// An open npz, safetensors or npy file, whichever its contents show it to be. An npy file's one array is
-/// named `arr_0`.
+/// An open npz, safetensors or npy file, whichever its contents show it to be, or a sharded model. An npy file's one
+/// array is named `arr_0`.
 ///
 /// ```no_run
 /// # use kernmill::prelude::*;
@@ -31,31 +35,28 @@ const MOST_INFLATION: u64 = 1032;
 /// ```
 pub struct Archive {
     path: PathBuf,
-    len: u64,
     limit: u64,
-    format: Format,
+    contents: Contents,
+    /// The arrays that the program has had, which tells whether it knows of a scale.
+    loaded: HashSet<String>,
 }
 
-enum Format {
+enum Contents {
     Npy(File),
-    Npz(ZipArchive<BufReader<File>>),
-    /// With where its data starts.
-    Safetensors(File, Metadata, u64),
+    Npz { zip: ZipArchive<BufReader<File>>, file_len: u64 },
+    Safetensors(File, Tensors),
+    Sharded(Shards),
 }
 
 impl Archive {
-    /// Reads only its index.
+    /// Reads only its index. A sharded model opens by its index file, such as `model.safetensors.index.json`, and all of
+    /// its shards must be there.
+    #[track_caller]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let _caller = caller::enter(caller::line());
         let path = path.as_ref();
-        let open = || {
-            if !path.metadata()?.is_file() {
-                return Err(Problem(ErrorKind::Io, "it is not a plain file".into()));
-            }
-            let file = File::open(path)?;
-            let len = file.metadata()?.len();
-            Ok(Self { path: path.into(), len, limit: LIMIT, format: Format::open(file, len)? })
-        };
-        open().map_err(|problem: Problem| problem.at(path))
+        let contents = Contents::open(path).map_err(|problem| problem.at(path))?;
+        Ok(Self { path: path.into(), limit: LIMIT, contents, loaded: HashSet::new() })
     }
 
     /// The most bytes that one array may have, in place of 16 GiB. The device's own limit holds too.
@@ -66,29 +67,37 @@ impl Archive {
 
     /// The names of its arrays, in the file's order.
     pub fn names(&self) -> Vec<String> {
-        match &self.format {
-            Format::Npy(_) => vec!["arr_0".into()],
-            Format::Npz(zip) => {
+        match &self.contents {
+            Contents::Npy(_) => vec!["arr_0".into()],
+            Contents::Npz { zip, .. } => {
                 zip.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect()
             }
-            Format::Safetensors(_, index, _) => index.offset_keys(),
+            Contents::Safetensors(_, tensors) => tensors.names(),
+            Contents::Sharded(shards) => shards.names(),
         }
     }
 
     /// One of its arrays, whose elements must be `T`s.
+    #[track_caller]
     pub fn load<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
-        self.read(device, const { &T::TYPE }, name, false).map(Array::of)
+        self.read(device, const { &T::TYPE }, name, Conversion::None).map(Array::of)
     }
 
     /// As [`load`](Self::load), and converts other elements as [`Array::cast`] would, on the host. An
-    /// integer that would wrap is an error.
+    /// integer that would wrap is an error. This is how floats of 8 and 4 bits load.
+    ///
+    /// A quantised weight means nothing without its scale, which this does not apply. So if a safetensors file has one,
+    /// such as `weight_scale` beside `weight`, it is an error to convert the weight before the scale has been loaded.
+    #[track_caller]
     pub fn load_converting<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
-        self.read(device, const { &T::TYPE }, name, true).map(Array::of)
+        self.read(device, const { &T::TYPE }, name, Conversion::Cast).map(Array::of)
     }
 
-    /// The Rust type of an array's elements, such as `f32` or `Complex<f64>`.
+    /// The Rust type of an array's elements, such as `f32` or `Complex<f64>`. Floats of 8 and 4 bits have none, and
+    /// keep the file's name for them, such as `F8_E4M3`.
+    #[track_caller]
     pub fn element_type(&mut self, name: &str) -> Result<String> {
-        self.visit(name, false, |header, _, _| Ok(header.kind.to_string()))
+        self.with_array(name, |stored| Ok(stored.header.encoding.to_string()))
     }
 
     pub(super) fn only(&self) -> Result<String> {
@@ -100,50 +109,46 @@ impl Archive {
         }
     }
 
+    #[track_caller]
     pub(super) fn read(
         &mut self,
         device: &Device,
         ty: &'static Type,
         name: &str,
-        converts: bool,
+        conversion: Conversion,
     ) -> Result<Arc<Node>> {
-        let limit = self.limit;
-        self.visit(name, true, |header, reader, available| {
-            header.load((device, ty), reader, available, limit, converts)
-        })
+        let request = Request { device, ty, conversion, limit: self.limit };
+        let scale = self.overlooked_scale(name).filter(|_| conversion == Conversion::Cast);
+        let node = self.with_array(name, |stored| match scale {
+            Some(scale) if Some(stored.header.encoding) != Kind::of_type(ty).map(Encoding::Plain) => {
+                Err(malformed(format!(
+                    "it is quantised, and its values are wrong without the scale in `{scale}`: load that from this \
+                     `Archive` first, and then apply it to this array"
+                )))
+            }
+            _ => stored.load(&request),
+        })?;
+        self.loaded.insert(name.into());
+        Ok(node)
     }
 
-    /// `take` gets an array's header, what follows it, and at most how long that is. It says if it `drains` that.
-    fn visit<R>(
-        &mut self,
-        name: &str,
-        drains: bool,
-        take: impl FnOnce(Header, &mut dyn Read, u64) -> Result<R, Problem>,
-    ) -> Result<R> {
-        let (len, is_named) = (self.len, !matches!(self.format, Format::Npy(_)));
-        let outcome = match &mut self.format {
-            Format::Npy(file) if name == "arr_0" => Some(from_npy(file, len, take)),
-            Format::Npz(zip) => zip
-                .index_for_name(&format!("{name}.npy"))
-                .map(|index| from_npz(zip, index, len, drains, take)),
-            Format::Safetensors(file, index, start) => index.info(name).map(|info| {
-                let kind = find(|_, dtype| dtype == Some(info.dtype)).ok_or_else(|| {
-                    malformed(format!("its elements are `{}`, which no array has", info.dtype))
-                })?;
-                file.seek(SeekFrom::Start(*start + info.data_offsets.0 as u64))?;
-                take(
-                    Header { kind, shape: info.shape.clone(), big_endian: false, fortran: false },
-                    file,
-                    (info.data_offsets.1 - info.data_offsets.0) as u64,
-                )
-            }),
-            Format::Npy(_) => None,
-        };
-        let outcome = outcome.unwrap_or_else(|| {
+    /// The name of a scale that this array has, and that has not been loaded.
+    fn overlooked_scale(&self, name: &str) -> Option<String> {
+        let mut names = scales::possible_names(name, self.contents.dtype(name)?).into_iter();
+        names.find(|scale| self.contents.dtype(scale).is_some() && !self.loaded.contains(scale))
+    }
+
+    /// Gives an array to `take`, and says in an error which one it was.
+    #[track_caller]
+    fn with_array<R>(&mut self, name: &str, take: impl FnOnce(Stored) -> Result<R, Problem>) -> Result<R> {
+        let _caller = caller::enter(caller::line());
+        let taken = self.contents.array(name).transpose().map(|stored| take(stored?));
+        let outcome = taken.unwrap_or_else(|| {
             Err(malformed(format!("there is no such array: the file has {}", listed(&self.names()))))
         });
-        outcome.map_err(|Problem(kind, reason)| {
-            Problem(kind, if is_named { format!("`{name}`: {reason}") } else { reason }).at(&self.path)
+        outcome.map_err(|problem| match self.contents {
+            Contents::Npy(_) => problem.at(&self.path),
+            _ => problem.within(format_args!("`{name}`")).at(&self.path),
         })
     }
 }
@@ -164,64 +169,52 @@ fn listed(names: &[String]) -> String {
     }
 }
 
-fn from_npy<R>(
-    file: &mut File,
-    len: u64,
-    take: impl FnOnce(Header, &mut dyn Read, u64) -> Result<R, Problem>,
-) -> Result<R, Problem> {
-    file.rewind()?;
-    let (header, used) = npy::read(file)?;
-    take(header, file, len.saturating_sub(used))
-}
-
-fn from_npz<R>(
-    zip: &mut ZipArchive<BufReader<File>>,
-    index: usize,
-    len: u64,
-    drains: bool,
-    take: impl FnOnce(Header, &mut dyn Read, u64) -> Result<R, Problem>,
-) -> Result<R, Problem> {
-    let mut entry = zip.by_index(index)?;
-    let (size, (header, used)) =
-        (entry.size().min(len.saturating_mul(MOST_INFLATION)), npy::read(&mut entry)?);
-    let taken = take(header, &mut entry, size.saturating_sub(used))?;
-    // Its checksum is compared at its end.
-    if drains && io::copy(&mut entry.take(1), &mut io::sink())? > 0 {
-        return Err(malformed("it has more bytes than its shape says"));
+impl Contents {
+    fn open(path: &Path) -> Result<Self, Problem> {
+        let mut file = format::open(path)?;
+        Ok(match Format::of(&mut file, path)? {
+            Format::Npy => Self::Npy(file),
+            Format::Zip => Self::Npz { file_len: file.metadata()?.len(), zip: format::npz(file)? },
+            Format::Safetensors => {
+                let tensors = Tensors::read(&mut file)?;
+                Self::Safetensors(file, tensors)
+            }
+            Format::Json => Self::Sharded(Shards::open(&mut file, path)?),
+        })
     }
-    Ok(taken)
-}
 
-impl Format {
-    fn open(mut file: File, len: u64) -> Result<Self, Problem> {
-        let mut start = vec![];
-        (&mut file).take(9).read_to_end(&mut start)?;
-        match start[..] {
-            _ if start.starts_with(npy::MAGIC) => Ok(Self::Npy(file)),
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => {
-                Ok(Self::Npz(ZipArchive::new(BufReader::new(file))?))
+    /// `None` if there is no such array.
+    fn array(&mut self, name: &str) -> Result<Option<Stored<'_>>, Problem> {
+        match self {
+            Self::Npy(file) if name == "arr_0" => {
+                let len = file.metadata()?.len();
+                file.rewind()?;
+                npy_array(file, len).map(Some)
             }
-            [a, b, c, d, e, f, g, h, b'{'] => {
-                let size = u64::from_le_bytes([a, b, c, d, e, f, g, h]);
-                if size > LONGEST_INDEX.min(len - 8) {
-                    return Err(malformed(format!(
-                        "the file is cut short or damaged: its index is said to have {size} bytes"
-                    )));
-                }
-                file.seek(SeekFrom::Start(8))?;
-                let index: Metadata = serde_json::from_reader(BufReader::new((&mut file).take(size)))
-                    .map_err(|error| malformed(format!("its index is damaged: {error}")))?;
-                match index.data_len() as u64 == len - 8 - size {
-                    true => Ok(Self::Safetensors(file, index, 8 + size)),
-                    false => Err(malformed(format!(
-                        "the file is cut short or damaged: its arrays have {} bytes, and it has {}",
-                        index.data_len(),
-                        len - 8 - size
-                    ))),
-                }
+            Self::Npy(_) => Ok(None),
+            Self::Npz { zip, file_len } => {
+                let Some(index) = zip.index_for_name(&format!("{name}.npy")) else { return Ok(None) };
+                let member = zip.by_index(index)?;
+                let len = member.size().min(file_len.saturating_mul(MOST_INFLATION));
+                Ok(Some(Stored { has_checksum: true, ..npy_array(member, len)? }))
             }
-            [0x80, 2..=5, ..] => Err(malformed("it is a Python pickle, which is never loaded")),
-            _ => Err(malformed("it is not an npy, npz or safetensors file, or it is cut short")),
+            Self::Safetensors(file, tensors) => tensors.array(file, name),
+            Self::Sharded(shards) => shards.array(name),
         }
     }
+
+    /// `None` if there is no such array in safetensors.
+    fn dtype(&self, name: &str) -> Option<Dtype> {
+        match self {
+            Self::Npy(_) | Self::Npz { .. } => None,
+            Self::Safetensors(_, tensors) => tensors.dtype(name),
+            Self::Sharded(shards) => shards.dtype(name),
+        }
+    }
+}
+
+/// The array in an npy file of at most `len` bytes.
+fn npy_array<'a>(mut reader: impl Read + 'a, len: u64) -> Result<Stored<'a>, Problem> {
+    let (header, used) = npy::read(&mut reader)?;
+    Ok(Stored { header, reader: Box::new(reader), available: len.saturating_sub(used), has_checksum: false })
 }

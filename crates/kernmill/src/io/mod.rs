@@ -1,12 +1,18 @@
 //! Arrays in files: NumPy's npy and npz, and safetensors.
 
 mod archive;
+mod format;
+mod minifloat;
 mod npy;
 mod overwrite;
 pub mod params;
+mod scales;
+mod shards;
 mod stored;
+mod tensors;
 mod writer;
 
+use std::fmt::Display;
 use std::path::Path;
 
 pub use archive::Archive;
@@ -17,14 +23,18 @@ use crate::{Array, Device, Error, ErrorKind, Numeric, Result};
 
 impl<T: Numeric> Array<T> {
     /// Reads an npy file, or an npz or safetensors file that holds one array. Its elements must be `T`s.
+    #[track_caller]
     pub fn load(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let _caller = caller::enter(caller::line());
         let mut archive = Archive::open(path)?;
         archive.load(device, &archive.only()?)
     }
 
     /// As [`load`](Self::load), and converts other elements as [`cast`](Self::cast) would, on the host. An
-    /// integer that would wrap is an error.
+    /// integer that would wrap is an error. This is how floats of 8 and 4 bits load.
+    #[track_caller]
     pub fn load_converting(device: &Device, path: impl AsRef<Path>) -> Result<Self> {
+        let _caller = caller::enter(caller::line());
         let mut archive = Archive::open(path)?;
         archive.load_converting(device, &archive.only()?)
     }
@@ -53,8 +63,18 @@ impl<T: Numeric> Array<T> {
 struct Problem(ErrorKind, String);
 
 impl Problem {
+    /// Says which part of the file has it.
+    fn within(self, part: impl Display) -> Self {
+        Self(self.0, format!("{part}: {}", self.1))
+    }
+
+    /// Names the file, and the line that the caller has entered.
     fn at(self, path: &Path) -> Error {
-        Error::new(self.0, format!("{}: {}", path.display(), self.1))
+        let Self(kind, reason) = self.within(path.display());
+        match caller::entered().map(|line| format!(" ({line})")) {
+            Some(line) if !reason.contains(&line) => Error::new(kind, reason + &line),
+            _ => Error::new(kind, reason),
+        }
     }
 }
 

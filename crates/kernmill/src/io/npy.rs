@@ -3,7 +3,7 @@
 
 use std::io::Read;
 
-use super::stored::{Header, find, names};
+use super::stored::{Encoding, Header, find, names};
 use super::{Problem, malformed};
 use crate::array::value::Kind;
 
@@ -60,7 +60,8 @@ fn parse(text: &str) -> Result<Header, Problem> {
         "False" => false,
         _ => return Err(damaged()),
     };
-    Ok(Header { kind, shape: lens(shape).ok_or_else(damaged)?, big_endian: byte_order == ">", fortran })
+    let shape = lens(shape).ok_or_else(damaged)?;
+    Ok(Header { encoding: Encoding::Plain(kind), shape, big_endian: byte_order == ">", fortran })
 }
 
 /// The text of each value in a Python dictionary that has just these keys, and nests nothing but a tuple.

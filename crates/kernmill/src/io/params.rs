@@ -1,10 +1,13 @@
 //! Files of [`Params`].
 
+use std::collections::HashSet;
 use std::path::Path;
 
+use super::stored::Conversion;
 use super::{Archive, ArchiveWriter, malformed};
 use crate::array::params::{Parts, replaced};
 use crate::array::value::Kind;
+use crate::runtime::caller;
 use crate::{Params, Result};
 
 /// Each array's name and type in a file.
@@ -23,6 +26,7 @@ fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, Kind)>> {
 /// file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
 #[track_caller]
 pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
+    let _caller = caller::enter(caller::line());
     let parts = Parts::named(params);
     let entries = entries(&parts, path.as_ref())?.into_iter().zip(parts.nodes);
     entries
@@ -31,7 +35,8 @@ pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
 }
 
 /// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it keeps.
-/// The file must have those arrays, and no others.
+/// The file must have those arrays, and no others. It may be the index file of a sharded model. Floats of 8 and 4 bits
+/// load into any float that holds them exactly.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -45,15 +50,20 @@ pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
 /// assert_eq!(model[0].to_vec()?, [1.0, 2.0]);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[track_caller]
 pub fn load<P: Params>(like: &P, path: impl AsRef<Path>) -> Result<P> {
-    let (parts, path) = (Parts::named(like), path.as_ref());
-    let (entries, mut archive) = (entries(&parts, path)?, Archive::open(path)?);
-    if let Some(other) = archive.names().iter().find(|&name| entries.iter().all(|(own, _)| own != name)) {
+    let _caller = caller::enter(caller::line());
+    let path = path.as_ref();
+    let parts = Parts::named(like);
+    let entries = entries(&parts, path)?;
+    let mut archive = Archive::open(path)?;
+    let places: HashSet<_> = entries.iter().map(|(name, _)| name).collect();
+    if let Some(other) = archive.names().iter().find(|name| !places.contains(name)) {
         return Err(malformed(format!("it has `{other}`, for which the parameters have no place")).at(path));
     }
     let mut nodes = vec![];
     for ((name, _), like) in entries.iter().zip(&parts.nodes) {
-        let node = nodes.push_mut(archive.read(&like.device, like.ty, name, false)?);
+        let node = nodes.push_mut(archive.read(&like.device, like.ty, name, Conversion::Minifloats)?);
         if node.shape != like.shape {
             let (found, wanted) = (&node.shape, &like.shape);
             return Err(

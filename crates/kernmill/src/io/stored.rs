@@ -1,14 +1,17 @@
 //! One array in a file, whatever the format.
 
-use std::io::Read;
+use std::fmt;
+use std::io::{self, Read};
 use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 use safetensors::Dtype;
 
+use super::minifloat::Minifloat;
 use super::{Problem, malformed};
 use crate::array::node::Node;
 use crate::array::value::Kind;
+use crate::runtime::memory;
 use crate::runtime::recording::recorder;
 use crate::{Device, ErrorKind};
 
@@ -43,47 +46,118 @@ pub fn names(kind: Kind) -> (Option<&'static str>, Option<Dtype>) {
     row.map_or((None, None), |(.., numpy, safetensors)| (numpy, safetensors))
 }
 
+/// How a file keeps an array's elements.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Encoding {
+    Plain(Kind),
+    Mini(Minifloat),
+}
+
+impl Encoding {
+    fn bytes(self, len: usize) -> u64 {
+        match self {
+            Self::Plain(kind) => len as u64 * kind.size() as u64,
+            Self::Mini(float) => (len as u64 * float.dtype.bitsize() as u64).div_ceil(8),
+        }
+    }
+}
+
+impl fmt::Display for Encoding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Plain(kind) => kind.fmt(f),
+            Self::Mini(float) => float.dtype.fmt(f),
+        }
+    }
+}
+
 pub struct Header {
-    pub kind: Kind,
+    pub encoding: Encoding,
     pub shape: Vec<usize>,
     pub big_endian: bool,
     /// The first axis is the fastest.
     pub fortran: bool,
 }
 
-impl Header {
-    /// Reads the elements that follow it. At most `available` bytes do.
-    pub fn load(
-        &self,
-        (device, ty): (&Device, &'static Type),
-        reader: &mut dyn Read,
-        available: u64,
-        limit: u64,
-        converts: bool,
-    ) -> Result<Arc<Node>, Problem> {
-        let Self { kind, shape, .. } = self;
-        let (wanted, len) =
-            (Kind::of_type(ty).unwrap_or(*kind), crate::array::admit(shape).map_err(malformed)?);
-        if wanted != *kind && (!converts || kind.complex && !wanted.complex) {
-            let advice = if converts {
+/// An array whose elements are about to be read.
+pub struct Stored<'a> {
+    pub header: Header,
+    pub reader: Box<dyn Read + 'a>,
+    /// The most bytes that `reader` can give.
+    pub available: u64,
+    /// `reader` ends with the array, and compares a checksum there.
+    pub has_checksum: bool,
+}
+
+/// What a program wants of a stored array.
+pub struct Request<'a> {
+    pub device: &'a Device,
+    pub ty: &'static Type,
+    pub conversion: Conversion,
+    /// The most bytes that the array may have.
+    pub limit: u64,
+}
+
+/// What becomes of elements that have another type than was asked for.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Conversion {
+    None,
+    /// For parameters, which cannot have a minifloat's type. Those become a float that holds them exactly.
+    Minifloats,
+    Cast,
+}
+
+impl Conversion {
+    fn check(self, stored: Encoding, wanted: Kind) -> Result<(), Problem> {
+        let advice = match (self, stored) {
+            _ if stored == Encoding::Plain(wanted) => return Ok(()),
+            (Self::None, _) => "`load_converting` converts them",
+            (Self::Minifloats, Encoding::Mini(float)) if float.fits(wanted) => return Ok(()),
+            (Self::Minifloats, Encoding::Mini(_)) => "make the parameter an `f32` or a `bf16`",
+            (Self::Minifloats, _) => "give the parameter that type, or use `Archive::load_converting`",
+            (Self::Cast, Encoding::Plain(kind)) if kind.complex && !wanted.complex => {
                 "load it as it is, and take `re` or `norm`"
-            } else {
-                "`load_converting` converts them"
-            };
-            return Err(malformed(format!(
-                "its elements are `{kind}`, and `{wanted}` was asked for: {advice}"
-            )));
+            }
+            (Self::Cast, _) => return Ok(()),
+        };
+        Err(malformed(format!("its elements are `{stored}`, and `{wanted}` was asked for: {advice}")))
+    }
+}
+
+impl Stored<'_> {
+    pub fn load(mut self, request: &Request) -> Result<Arc<Node>, Problem> {
+        let Request { device, ty, conversion, .. } = *request;
+        let wanted = Kind::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
+        let len = crate::array::admit(&self.header.shape).map_err(malformed)?;
+        let stored_bytes = self.header.encoding.bytes(len);
+        let wanted_bytes = Encoding::Plain(wanted).bytes(len);
+        conversion.check(self.header.encoding, wanted)?;
+        self.check_size(stored_bytes, wanted_bytes, request)?;
+
+        let mut elements = self.read(stored_bytes)?;
+        let Header { encoding, shape, fortran, .. } = self.header;
+        if encoding != Encoding::Plain(wanted) {
+            elements = converted(&elements, encoding, wanted, wanted_bytes)?;
         }
-        let bytes = |kind: Kind| len as u64 * kind.size() as u64;
-        if bytes(*kind) > available {
+        let mut axes = Vec::from_iter(0..shape.len());
+        if fortran {
+            axes.reverse();
+        }
+        let bytes = recorder::unrecorded(|| device.upload(&elements))?;
+        let stored = Node::given(device, axes.iter().map(|&axis| shape[axis]).collect(), ty, Ok(bytes));
+        Ok(if fortran { stored.permuted(&axes) } else { stored })
+    }
+
+    fn check_size(&self, stored_bytes: u64, wanted_bytes: u64, request: &Request) -> Result<(), Problem> {
+        let Self { header: Header { encoding, shape, .. }, available, .. } = self;
+        if stored_bytes > *available {
             return Err(malformed(format!(
-                "the file is cut short: {shape:?} of `{kind}` is {} bytes, and it has {available}",
-                bytes(*kind)
+                "the file is cut short: {shape:?} of `{encoding}` is {stored_bytes} bytes, and it has {available}"
             )));
         }
         for (needed, limit, whose) in [
-            (bytes(*kind).max(bytes(wanted)), limit, "a file's array"),
-            (bytes(wanted), device.limits().buffer_bytes(), device.name()),
+            (stored_bytes.max(wanted_bytes), request.limit, "a file's array"),
+            (wanted_bytes, request.device.limits().buffer_bytes(), request.device.name()),
         ] {
             if needed > limit {
                 return Err(Problem(
@@ -92,33 +166,44 @@ impl Header {
                 ));
             }
         }
+        Ok(())
+    }
 
+    /// The elements, little-endian, and with each `bool` as 0 or 1.
+    fn read(&mut self, bytes: u64) -> Result<Vec<u8>, Problem> {
         // The memory grows only as bytes really come, since a compressed size can lie too.
         let mut elements = vec![];
-        if reader.take(bytes(*kind)).read_to_end(&mut elements)? as u64 != bytes(*kind) {
+        if (&mut self.reader).take(bytes).read_to_end(&mut elements)? as u64 != bytes {
             return Err(malformed("the file is cut short"));
         }
-        if self.big_endian {
-            elements.chunks_exact_mut(kind.scalar.size()).for_each(<[u8]>::reverse);
+        if self.has_checksum && io::copy(&mut (&mut self.reader).take(1), &mut io::sink())? > 0 {
+            return Err(malformed("it has more bytes than its shape says"));
         }
-        if kind.scalar == Scalar::Bool {
-            elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
-        }
-        if wanted != *kind {
-            if let Some(value) = kind.values(&elements).find_map(|value| wanted.would_wrap(value)) {
-                return Err(malformed(format!("it holds {value}, which does not fit `{wanted}`")));
+        if let Encoding::Plain(Kind { scalar, .. }) = self.header.encoding {
+            if self.header.big_endian {
+                elements.chunks_exact_mut(scalar.size()).for_each(<[u8]>::reverse);
             }
-            let mut converted = vec![];
-            converted.try_reserve_exact(bytes(wanted) as usize).map_err(std::io::Error::from)?;
-            kind.values(&elements).for_each(|value| wanted.write(value, &mut converted));
-            elements = converted;
+            if scalar == Scalar::Bool {
+                elements.iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
+            }
         }
-        let mut axes = Vec::from_iter(0..shape.len());
-        if self.fortran {
-            axes.reverse();
-        }
-        let bytes = recorder::unrecorded(|| device.upload(&elements))?;
-        let stored = Node::given(device, axes.iter().map(|&axis| shape[axis]).collect(), ty, Ok(bytes));
-        Ok(if self.fortran { stored.permuted(&axes) } else { stored })
+        Ok(elements)
     }
+}
+
+/// `elements` as `wanted`s, which take so many `bytes`.
+fn converted(elements: &[u8], encoding: Encoding, wanted: Kind, bytes: u64) -> Result<Vec<u8>, Problem> {
+    let mut converted = memory::with_capacity(bytes as usize)?;
+    match encoding {
+        Encoding::Mini(float) => float.convert(elements, wanted, &mut converted),
+        Encoding::Plain(kind) => {
+            for value in kind.values(elements) {
+                if let Some(value) = wanted.would_wrap(value) {
+                    return Err(malformed(format!("it holds {value}, which does not fit `{wanted}`")));
+                }
+                wanted.write(value, &mut converted);
+            }
+        }
+    }
+    Ok(converted)
 }
