@@ -53,7 +53,7 @@ function runCase(module, { number, device }) {
  */
 function caseCheck(name, number, device) {
   return {
-    name: `${name} on ${device}`,
+    name: `suite: ${name} on ${device}`,
     async run(chromium) {
       const { page, module, lines, errors } = await load(chromium);
       const outcome = await module.evaluate(runCase, { number, device });
