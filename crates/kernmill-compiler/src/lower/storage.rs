@@ -18,6 +18,8 @@ use crate::sorting::sort_by_key;
 pub const LARGEST_ARRAY: usize = 1 << 16;
 /// A longer array of one repeated value is filled by a loop.
 const LONGEST_UNROLLED_FILL: usize = 64;
+/// A longer array of constant numbers is copied from a table by a loop.
+const LONGEST_UNROLLED_COPY: usize = 128;
 
 pub type Slot = Rc<Node>;
 
@@ -367,6 +369,17 @@ impl Lower<'_> {
             let end = self.b.with(BinOp::Add, start, items.len() as u64);
             return self.count(start, end, false, &mut |lower, index| {
                 lower.store(&stored.item(item, index), &items[0])
+            });
+        }
+        let is_number = |value: &Val| matches!(value, Val::Num(_)) && self.is_constant(value);
+        if items.len() > LONGEST_UNROLLED_COPY && items.iter().all(is_number) {
+            let entry = self.table(&Vec::from_iter(items), &[items.len()]);
+            let table = self.whole(entry.clone());
+            let [first, end] = [0, items.len()].map(|k| self.b.usize(k));
+            return self.count(first, end, false, &mut |lower, k| {
+                let value = lower.load(&table.item(&entry, k))?;
+                let index = lower.b.add(start, k);
+                lower.store(&stored.item(item, index), &value)
             });
         }
         items.iter().enumerate().try_for_each(|(k, value)| {
