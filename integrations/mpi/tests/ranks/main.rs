@@ -16,13 +16,21 @@ use kernmill_mpi::mpi_0_8::{self as mpi, topology::SimpleCommunicator};
 
 type Case = (&'static str, fn(&SimpleCommunicator) -> Result<()>);
 
+/// Each MPI refuses the others' options, but ignores their variables. Open MPI 4 and 5 must be allowed more ranks than
+/// cores.
+const SETTINGS: [(&str, &str); 3] = [
+    ("MPIEXEC_TIMEOUT", "300"),
+    ("OMPI_MCA_rmaps_base_oversubscribe", "1"),
+    ("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"),
+];
+
 fn main() -> Result<()> {
     if std::env::args().all(|argument| argument != "--as-rank") {
         for ranks in ["1", "2", "4"] {
             let mut mpirun = Command::new("mpirun");
-            mpirun.args(["--oversubscribe", "--timeout", "300", "-n", ranks]);
+            mpirun.envs(SETTINGS).args(["-n", ranks]);
             let status = mpirun.arg(std::env::current_exe().unwrap()).arg("--as-rank").status();
-            assert!(status.expect("Open MPI's `mpirun` is needed").success(), "{ranks} ranks failed");
+            assert!(status.expect("`mpirun` is needed").success(), "{ranks} ranks failed");
         }
         return Ok(());
     }
