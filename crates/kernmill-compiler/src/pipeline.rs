@@ -9,6 +9,7 @@ use crate::lang::arguments::Arguments;
 use crate::lower::stage::Generator;
 use crate::lower::{self, Lowered, Shape};
 use crate::passes::atomic_floats::AtomicFloats;
+use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::ranges::{self, Proofs, Relevance};
 use crate::passes::uniformity::Uniformity;
 use crate::passes::{combine, contract, faults, narrow, optimise, pairs, schedule, shared, tidy};
@@ -20,6 +21,29 @@ pub enum Target {
     Wgsl,
     /// The CPU executor, which knows positions and all of `math` by itself.
     Batches,
+}
+
+/// What the passes need to know of a device.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    pub target: Target,
+    /// Without it, the 64-bit integers that remain are computed in halves.
+    pub has_int64: bool,
+    pub lane_order: LaneOrder,
+    pub shared_bytes: u64,
+}
+
+impl Capabilities {
+    /// What every NVIDIA GPU has.
+    pub const CUDA: Self =
+        Self { target: Target::Ptx, has_int64: true, lane_order: LaneOrder::ByIndex, shared_bytes: 48 << 10 };
+    /// What every browser has.
+    pub const WEBGPU: Self = Self {
+        target: Target::Wgsl,
+        has_int64: false,
+        lane_order: LaneOrder::Unknown,
+        shared_bytes: 16 << 10,
+    };
 }
 
 pub struct Prepared {
@@ -119,8 +143,8 @@ impl Prepared {
         Proofs { settled: vec![], reserved: self.prove(words, 0).reserved, widths }
     }
 
-    /// Without `has_int64`, the 64-bit integers that remain are computed in halves.
-    pub fn program(&self, variant: &Variant, target: Target, has_int64: bool) -> Result<Program> {
+    pub fn program(&self, variant: &Variant, device: Capabilities) -> Result<Program> {
+        let Capabilities { target, has_int64, .. } = device;
         let Variant { proofs, layout } = variant;
         let mut kernel = self.specialised(proofs, layout, target)?;
         let uses_int64 =
@@ -129,6 +153,10 @@ impl Prepared {
         let implies_int64 = |(need, _): &(Need, _)| matches!(need, Need::F64 | Need::Atomic64 | Need::Ptx(_));
         if !has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
             kernel = optimise(pairs::split(&kernel));
+        }
+        let lane_order = device.lane_order.within(&kernel);
+        if lane_order == LaneOrder::Unknown {
+            kernel = lanes::RequireFull::default().run(&kernel);
         }
         let overwrites = overwrites(&kernel);
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
@@ -146,6 +174,7 @@ impl Prepared {
             );
             combine::combine(&mut kernel, layout.aligned);
         }
+        let kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         emit::wgsl::roles(&kernel)?;
         Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints, overwrites })

@@ -7,7 +7,7 @@ use kernmill::lang::arguments::{Arguments, header, set_double_word};
 use kernmill::lang::data::Data;
 use kernmill::lang::description::{Callee, Describe, TwinOf};
 use kernmill::lower::Shape;
-use kernmill::pipeline::{Layout, Prepared, Program, Target, Variant};
+use kernmill::pipeline::{Capabilities, Layout, Prepared, Program, Variant};
 use kernmill::thread;
 use kernmill_macros::device;
 
@@ -27,7 +27,7 @@ fn compile<F, A, D: Describe>(
     let layout =
         Layout { workgroup: [256, 1, 1], flat: true, folded: false, aligned: true, large: threads > 1 << 18 };
     prepared
-        .program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, Target::Ptx, true)
+        .program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, Capabilities::CUDA)
         .unwrap()
 }
 

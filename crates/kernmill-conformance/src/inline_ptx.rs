@@ -10,6 +10,7 @@ cases![
     the_copy_engine_fills_with_zeros if |device: &Device| device.runs_ptx("sm_90", "8.0"),
     a_device_without_the_target_is_named,
     mistakes_are_refused_on_their_line,
+    what_the_driver_rejects_is_put_on_its_line if runs("cuda"),
 ];
 
 fn line(mark: &str) -> String {
@@ -132,4 +133,18 @@ async fn mistakes_are_refused_on_their_line(device: Device) -> Result<()> {
         fails(result, ErrorKind::Compile, &[message, "inline_ptx.rs"]);
     }
     Ok(())
+}
+
+#[kernel]
+fn misspelt(out: &mut [u32]) {
+    let mut value = out[0];
+    // SAFETY: it never runs.
+    unsafe { ptx::inline("no_such_instruction.u32 $0;", (&mut value,)) }; // here: misspelt
+    out[0] = value;
+}
+
+async fn what_the_driver_rejects_is_put_on_its_line(device: Device) -> Result<()> {
+    let result = misspelt(&mut device.zeros(1)?).launch(1);
+    fails(result, ErrorKind::Compile, &["rejected", "no_such_instruction", &line("misspelt")]);
+    device.sync_async().await
 }

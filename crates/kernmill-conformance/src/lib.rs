@@ -34,6 +34,7 @@ mod raw_wgsl;
 mod refusals;
 mod rounding;
 mod scalars;
+mod tables;
 mod traits;
 mod types;
 mod widths;
@@ -67,6 +68,7 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    tables::CASES,
     traits::CASES,
     types::CASES,
     widths::CASES,
@@ -74,4 +76,4 @@ pub static CASES: &[&[Case]] = &[
 ];
 
 /// The cases whose code differs on a device that has no optional features.
-pub static ARITHMETIC: &[&[Case]] = &[rounding::CASES, scalars::CASES, widths::CASES];
+pub static ARITHMETIC: &[&[Case]] = &[rounding::CASES, scalars::CASES, tables::CASES, widths::CASES];

@@ -1,14 +1,17 @@
 //! From a scheduled [`Program`](crate::pipeline::Program) to text. The emitters do not optimise.
 
+mod listing;
 pub mod needs;
 pub mod ptx;
 pub mod wgsl;
 
-/// Appends a formatted line to `$self.text`, at `$self.depth`.
+pub use listing::Listing;
+
+/// Appends a formatted line to `$self.listing`, at `$self.depth`.
 macro_rules! put {
     ($self:ident, $($format:tt)*) => {{
         let line = format!($($format)*);
-        $self.text.extend(std::iter::repeat_n("  ", $self.depth).chain([&*line, "\n"]));
+        $self.listing.text.extend(std::iter::repeat_n("  ", $self.depth).chain([&*line, "\n"]));
     }};
 }
 

@@ -25,10 +25,7 @@ pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
                 needs.push((need, inline.position));
             }
         }
-        let own = stmt
-            .access()
-            .map(|access| access.position)
-            .or(stmt.results().first().map(|value| kernel[*value].position));
+        let own = kernel.position_of(stmt);
         for &value in stmt.results().iter().chain(&kernel.uses(stmt)) {
             let Def { ty, op, position } = kernel[value];
             let need = match (stmt, ty, op) {

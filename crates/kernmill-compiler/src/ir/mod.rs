@@ -120,6 +120,8 @@ pub enum Builtin {
     Local,
     SubgroupSize,
     SubgroupLane,
+    /// The device's own number for the subgroup, which only [`lanes`](crate::passes::lanes) asks for.
+    SubgroupIndex,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

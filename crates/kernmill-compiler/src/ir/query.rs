@@ -36,6 +36,15 @@ impl Kernel {
         uses
     }
 
+    /// The Rust that a statement came from, if it says.
+    pub fn position_of(&self, stmt: &Stmt) -> Option<&'static Position> {
+        match (stmt, stmt.access(), stmt.results()) {
+            (Stmt::Inline(inline), ..) => Some(inline.position),
+            (Stmt::Barrier(position), ..) | (_, Some(Access { position, .. }), _) => Some(position),
+            (.., results) => results.first().map(|&first| self[first].position),
+        }
+    }
+
     /// Which values some statement defines or reads.
     pub fn mentioned(&self) -> Vec<bool> {
         let mut mentioned = vec![false; self.values.len()];

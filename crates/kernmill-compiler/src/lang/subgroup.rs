@@ -2,6 +2,7 @@
 //!
 //! They need `Feature::Subgroups`.
 //! A subgroup has from 4 to 128 threads, as the device chooses; a workgroup's last may have fewer.
+//! On every device, the workgroup's thread `t` is thread `t % size()` of subgroup `t / size()`.
 //! Like a barrier, each exchange must be reached by the whole workgroup together. These functions
 //! mean something only in a kernel, and panic on the host.
 //!
@@ -47,6 +48,7 @@ intrinsics! {
 /// The subgroup's place in its workgroup.
 #[device]
 pub fn index() -> usize {
+    // `passes::lanes` makes this so where the device does not promise it.
     workgroup::thread_index() / size()
 }
 

@@ -6,6 +6,7 @@ pub mod contract;
 mod dead_code;
 pub mod faults;
 mod flow;
+pub mod lanes;
 pub mod narrow;
 pub mod pairs;
 mod promote;

@@ -4,7 +4,8 @@ use std::fmt;
 
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
-use kernmill_compiler::pipeline::Target;
+use kernmill_compiler::passes::lanes::LaneOrder;
+use kernmill_compiler::pipeline::{Capabilities, Target};
 
 /// Something that not every device has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -124,6 +125,7 @@ pub struct Info {
     pub limits: Limits,
     pub target: Target,
     pub units: Units,
+    pub lane_order: LaneOrder,
     /// Its compute capability and its driver's newest PTX.
     pub ptx: Option<Architecture>,
     /// Kernels are compiled as for a debug build.
@@ -135,4 +137,15 @@ pub struct Info {
     pub overrides: bool,
     /// Its type and number in DLPack, if its memory has addresses.
     pub dlpack: Option<[i32; 2]>,
+}
+
+impl Info {
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities {
+            target: self.target,
+            has_int64: self.features.contains(&Feature::Int64),
+            lane_order: self.lane_order,
+            shared_bytes: self.limits.shared_bytes as u64,
+        }
+    }
 }

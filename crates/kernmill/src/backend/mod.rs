@@ -11,6 +11,8 @@ pub mod info;
 mod overrides;
 pub mod parallel;
 pub mod ranking;
+#[cfg(any(feature = "wgpu", all(feature = "cuda", not(target_family = "wasm"))))]
+mod rejection;
 pub mod waiter;
 #[cfg(feature = "wgpu")]
 pub mod wgpu;

@@ -11,6 +11,8 @@
 //! ```
 
 pub(crate) mod bins;
+#[cfg(all(test, feature = "cpu"))]
+mod cards;
 pub(crate) mod compress;
 pub(crate) mod convolve;
 pub(crate) mod fft;

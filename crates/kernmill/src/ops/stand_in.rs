@@ -11,7 +11,7 @@ use crate::backend::info::{Info, Limits};
 use crate::backend::{
     self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span, Tensor,
 };
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Device, Error, ErrorKind, Feature, Result};
 
 /// The PTX of each launch.
 pub type Log = Arc<Mutex<Vec<Arc<str>>>>;
@@ -55,7 +55,7 @@ impl Backend for StandIn {
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
-        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel))))
+        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel).text)))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
@@ -82,12 +82,23 @@ impl Backend for StandIn {
 
 pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
     let ((_, cpu), log) = (pollster::block_on(backend::open("cpu", 0)).unwrap(), Log::default());
+    let shared_bytes = match capability {
+        ..70 => 48 << 10,
+        86 | 120 => 99 << 10,
+        _ => 227 << 10,
+    };
+    let mut features = cpu.features.clone();
+    features.retain(|&feature| feature != Feature::ForwardProgress || capability >= 70);
     let info = Info {
+        features,
         description: format!("a stand-in for sm_{capability} with {free_bytes} bytes"),
         target: Target::Ptx,
-        units: Units { mma: if capability >= 80 { capability as u8 } else { 0 }, cooperative: 0 },
+        units: Units {
+            mma: if capability >= 80 { capability.min(90) as u8 / 10 * 10 } else { 0 },
+            cooperative: 0,
+        },
         ptx: Some(Architecture::new(capability, [9, 0])),
-        limits: Limits { shared_bytes: 227 << 10, multiprocessors: Some(132), ..cpu.limits },
+        limits: Limits { shared_bytes, multiprocessors: Some(132), ..cpu.limits },
         overrides: false,
         ..cpu
     };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::Refusal;
 use kernmill_compiler::emit::needs::{Need, needs};
-use kernmill_compiler::ir::{Kernel, MemoryId, Space, Stmt};
+use kernmill_compiler::ir::{Kernel, Space, Stmt};
 use kernmill_compiler::lang::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
@@ -141,8 +141,7 @@ fn compile(
     backend: &mut dyn Backend,
 ) -> Result<Compiled> {
     let _span = tracing::debug_span!("compile", kernel = prepared.kernel.name).entered();
-    let has_int64 = info.features.contains(&Feature::Int64);
-    let program = prepared.program(&variant, info.target, has_int64).map_err(refused)?;
+    let program = prepared.program(&variant, info.capabilities()).map_err(refused)?;
     check_limits(&program.kernel, info)?;
     check_features(&program.kernel, info)?;
     super::source::dump(prepared, &variant);
@@ -169,11 +168,11 @@ fn nesting(body: &[Stmt]) -> u64 {
 }
 
 fn check_limits(kernel: &Kernel, Info { name, limits, target, .. }: &Info) -> Result<()> {
-    // A browser would refuse these too late, and lose the device.
-    let [deepest, longest] = match *target {
-        Target::Wgsl if cfg!(target_family = "wasm") => [120, 32768],
-        Target::Wgsl => [240, usize::MAX],
-        _ => [usize::MAX; 2],
+    // A browser would refuse more too late, and lose the device.
+    let deepest = match *target {
+        Target::Wgsl if cfg!(target_family = "wasm") => 120,
+        Target::Wgsl => 240,
+        _ => usize::MAX,
     };
     let accessed = kernel.accessed();
     let largest = |space: Space| {
@@ -182,19 +181,11 @@ fn check_limits(kernel: &Kernel, Info { name, limits, target, .. }: &Info) -> Re
     };
     let buffers =
         accessed.iter().filter(|&&memory| matches!(kernel[memory].space, Space::Buffer { .. })).count();
-    let entries =
-        |memory: &MemoryId| if let Space::Table(table) = &kernel[*memory].space { table.len() } else { 0 };
     let needs = [
         (
             nesting(&kernel.body),
             deepest,
             "levels of nesting, at two for each branch or loop",
-            kernel.position,
-        ),
-        (
-            accessed.iter().map(entries).max().unwrap_or(0) as u64,
-            longest,
-            "entries in a constant table",
             kernel.position,
         ),
         (

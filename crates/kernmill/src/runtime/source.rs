@@ -8,7 +8,7 @@ use kernmill_compiler::emit::{plain_name, ptx, wgsl};
 use kernmill_compiler::lang::arguments::Arguments;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::lower::Shape;
-use kernmill_compiler::pipeline::{self, Layout, Prepared, Variant};
+use kernmill_compiler::pipeline::{Capabilities, Layout, Prepared, Variant};
 
 use super::cache::refused;
 use super::grid::Axes;
@@ -25,8 +25,8 @@ pub enum Target {
 }
 
 fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String> {
-    let own = if target == Target::Ptx { pipeline::Target::Ptx } else { pipeline::Target::Wgsl };
-    let program = prepared.program(variant, own, target == Target::Ptx).map_err(refused)?;
+    let device = if target == Target::Ptx { Capabilities::CUDA } else { Capabilities::WEBGPU };
+    let program = prepared.program(variant, device).map_err(refused)?;
     let is_foreign = |(need, _): &(Need, _)| match need {
         Need::Ptx(_) => target != Target::Ptx,
         Need::Cooperative => target != Target::Wgsl,
@@ -39,9 +39,9 @@ fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String
         ));
     }
     Ok(if target == Target::Ptx {
-        ptx::emit(&program.kernel)
+        ptx::emit(&program.kernel).text
     } else {
-        wgsl::emit(&program, wgsl::Dialect::PORTABLE).source
+        wgsl::emit(&program, wgsl::Dialect::PORTABLE).listing.text
     })
 }
 

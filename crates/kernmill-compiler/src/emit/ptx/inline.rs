@@ -35,6 +35,7 @@ impl Writer<'_> {
             _ => {}
         });
         for directive in directives {
+            self.listing.locate(directive.position);
             let text = self.spliced(directive);
             put!(self, "{text}");
         }
@@ -44,7 +45,6 @@ impl Writer<'_> {
         if inline.kind != InlineKind::Instructions {
             return;
         }
-        self.locate(inline.position);
         for (&output, &seed) in inline.outputs.iter().zip(&inline.seeds) {
             if !matches!(self.homes.of.get(&output), Some((_, true))) {
                 put!(

@@ -12,7 +12,7 @@ pub use expression::has_function;
 use homes::Homes;
 pub use inline::OLDEST;
 
-use super::{plain_name, put};
+use super::{Listing, plain_name, put};
 use crate::ir::*;
 use crate::lang::fragment::Units;
 use crate::sorting::sort_by_key;
@@ -30,7 +30,7 @@ pub fn entry_name(kernel: &Kernel) -> String {
     format!("k_{}", plain_name(kernel.name))
 }
 
-pub fn emit(kernel: &Kernel) -> String {
+pub fn emit(kernel: &Kernel) -> Listing {
     let (mut uses, mut in_register) = (vec![0; kernel.values.len()], vec![false; kernel.values.len()]);
     walk(&kernel.body, &mut |stmt| {
         let takes_constants = matches!(stmt, Stmt::Let(value) if matches!(kernel[*value].op, Op::Binary(..) | Op::Select(..) | Op::Fma(..)));
@@ -47,14 +47,21 @@ pub fn emit(kernel: &Kernel) -> String {
         homes,
         uses,
         in_register,
-        text: String::new(),
+        listing: Listing::new(kernel.position),
         depth: 0,
         branches: 0,
         files: vec![],
         line: (0, 0),
     };
     writer.module();
-    writer.text
+    writer.listing
+}
+
+/// The line at which the driver's compiler, which is ptxas, found its first error.
+pub fn rejected_line(log: &str) -> Option<usize> {
+    let is_error = |line: &&str| line.contains("; error") || line.contains("; fatal");
+    let (_, rest) = log.lines().find(is_error)?.split_once(", line ")?;
+    rest.split_once(';')?.0.parse().ok()
 }
 
 struct Writer<'a> {
@@ -62,7 +69,7 @@ struct Writer<'a> {
     homes: Homes,
     uses: Vec<u32>,
     in_register: Vec<bool>,
-    text: String,
+    listing: Listing,
     depth: usize,
     branches: usize,
     /// The Rust files named so far, and the file and line of the last instruction.
@@ -169,7 +176,8 @@ impl Writer<'_> {
     }
 
     /// Has NVIDIA's tools put what follows on this line of Rust.
-    fn locate(&mut self, &Position { file, line, column }: &Position) {
+    fn locate(&mut self, position @ &Position { file, line, column }: &'static Position) {
+        self.listing.locate(position);
         let number = 1 + self.files.iter().position(|known| *known == file).unwrap_or_else(|| {
             self.files.push(file);
             self.files.len() - 1
@@ -208,10 +216,8 @@ impl Writer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
-        match (stmt, stmt.access(), stmt.results()) {
-            (Stmt::Barrier(position), ..) | (_, Some(Access { position, .. }), _) => self.locate(position),
-            (.., [first, ..]) => self.locate(self.kernel[*first].position),
-            _ => {}
+        if let Some(position) = self.kernel.position_of(stmt) {
+            self.locate(position);
         }
         match stmt {
             Stmt::Let(value)

@@ -103,6 +103,7 @@ impl Writer<'_> {
             Op::Builtin(Builtin::Group(axis)) => format!("group.{}", ['x', 'y', 'z'][usize::from(axis)]),
             Op::Builtin(Builtin::SubgroupSize) => "lanes".into(),
             Op::Builtin(Builtin::SubgroupLane) => "lane".into(),
+            Op::Builtin(Builtin::SubgroupIndex) => "subgroup".into(),
             Op::Builtin(_) => "local".into(),
             _ => format!("v{}", value.0),
         }

@@ -2,8 +2,8 @@
 //!
 //! A memory that is accessed in several types is an array of `u32`, from which each is cut.
 
-use super::Writer;
 use super::expression::{bitcast, join, literal, type_name, word};
+use super::{Tables, Writer};
 use crate::emit::put;
 use crate::ir::*;
 use crate::pipeline::Program;
@@ -22,6 +22,8 @@ enum Form {
     Vectors(usize),
     /// Words that are declared as two `f16`s, since a cooperative matrix has the type of what it is loaded from.
     Halves,
+    /// Words in the buffer of [`Tables`], from this one on.
+    Packed(usize),
 }
 
 /// Whether scalars of `size` bytes make up exactly one vector of `width` words.
@@ -30,7 +32,10 @@ fn fills(values: &[Value], size: u8, width: usize) -> bool {
 }
 
 impl Declared {
-    pub fn of(program: &Program, memory: MemoryId) -> Self {
+    pub fn of(program: &Program, memory: MemoryId, tables: &Tables) -> Self {
+        if let Some(start) = tables.start(memory) {
+            return Self { cell: Ty::U32, form: Form::Packed(start) };
+        }
         let kernel = &program.kernel;
         let any = |test: &dyn Fn(&Stmt, u8) -> bool| {
             contains(&kernel.body, &|stmt| {
@@ -59,7 +64,7 @@ impl Declared {
 
     fn element(self) -> String {
         match self.form {
-            Form::Plain => type_name(self.cell).into(),
+            Form::Plain | Form::Packed(_) => type_name(self.cell).into(),
             Form::Atomic => format!("atomic<{}>", type_name(self.cell)),
             Form::Vectors(width) => format!("vec{width}<{}>", type_name(self.cell)),
             Form::Halves => "vec2<f16>".into(),
@@ -78,6 +83,7 @@ impl Writer<'_> {
         for id in self.kernel.accessed() {
             let declared = self.memories[&id];
             let (memory, k, element) = (&self.kernel[id], id.0, declared.element());
+            self.listing.locate(memory.position);
             match memory.space {
                 Space::Buffer { .. } | Space::Page => {
                     bindings.push(memory.space.clone());
@@ -88,21 +94,29 @@ impl Writer<'_> {
                         bindings.len()
                     );
                 }
-                Space::Shared => {
-                    put!(self, "var<workgroup> m{k}: array<{element}, {}>;", declared.len(memory))
-                }
+                Space::Shared => put!(self, "var<workgroup> m{k}: {};", self.array_type(id)),
                 Space::Private | Space::Table(_) => {}
             }
         }
         bindings
     }
 
-    /// A table is a local, since WGSL takes whatever is read from `var<private>` to vary by thread.
+    /// The type of a memory whose length is known.
+    pub(super) fn array_type(&self, id: MemoryId) -> String {
+        let declared = self.memories[&id];
+        format!("array<{}, {}>", declared.element(), declared.len(&self.kernel[id]))
+    }
+
+    /// A small table is a local, since WGSL takes whatever is read from `var<private>` to vary by thread.
     pub(super) fn declare_inside(&mut self) {
         for id in self.kernel.accessed() {
             let declared = self.memories[&id];
             let (memory, k) = (&self.kernel[id], id.0);
-            let ty = format!("array<{}, {}>", declared.element(), declared.len(memory));
+            if self.lent.contains(&id) || matches!(declared.form, Form::Packed(_)) {
+                continue;
+            }
+            let ty = self.array_type(id);
+            self.listing.locate(memory.position);
             match &memory.space {
                 Space::Buffer { word: address, .. } => put!(self, "let offset{k} = {};", word(*address)),
                 Space::Private => put!(self, "var m{k}: {ty};"),
@@ -136,6 +150,8 @@ impl Writer<'_> {
     fn cell(&self, memory: MemoryId, index: &str) -> String {
         match self.memories[&memory].form {
             Form::Vectors(width) => format!("m{}[{index} / {width}u][{index} % {width}u]", memory.0),
+            Form::Packed(start) => format!("table_word({start}u + {index})"),
+            _ if self.lent.contains(&memory) => format!("(*m{})[{index}]", memory.0),
             _ => format!("m{}[{index}]", memory.0),
         }
     }

@@ -1,33 +1,35 @@
 //! WGSL that both naga and the browsers accept.
 //!
 //! Binding 0 is the block of arguments. The memories in [`Shader::bindings`] follow from 1, each
-//! bound whole: a range's offset in bytes travels as its address.
+//! bound whole: a range's offset in bytes travels as its address. Large constant [`Tables`] are group 1.
 
 mod cooperative;
+mod entry;
 mod expression;
 mod fences;
 mod memory;
+mod tables;
 mod trust;
 
 pub use cooperative::roles;
 pub use expression::has_function;
-use expression::type_name;
 use memory::Declared;
 use rustc_hash::FxHashMap;
+pub use tables::Tables;
 
 use super::needs::{Need, needs};
-use super::{plain_name, put};
+use super::{Listing, plain_name, put};
 use crate::ir::*;
-use crate::lang::arguments::header;
 use crate::pipeline::Program;
 use crate::sorting::sort;
 
 pub const ENTRY_POINT: &str = "main";
 
 pub struct Shader {
-    pub source: String,
+    pub listing: Listing,
     /// Buffers, and perhaps the page.
     pub bindings: Vec<Space>,
+    pub tables: Tables,
     /// Every loop is known to end, so wgpu need not bound them.
     pub loops_end: bool,
     /// No index comes from memory that may change, so our own checks are enough.
@@ -42,22 +44,32 @@ pub struct Dialect {
     pub has_int64: bool,
     /// The driver will be told by other means to round each operation, and to respect NaN and the sign of zero.
     pub has_strict_floats: bool,
+    /// The most storage buffers that a shader may have.
+    pub storage_bindings: usize,
+    /// The most bytes of one uniform, as a multiple of 256.
+    pub uniform_bytes: usize,
 }
 
 impl Dialect {
     /// What every browser takes.
-    pub const PORTABLE: Self = Self { for_browser: true, has_int64: false, has_strict_floats: false };
+    pub const PORTABLE: Self = Self {
+        for_browser: true,
+        has_int64: false,
+        has_strict_floats: false,
+        storage_bindings: 8,
+        uniform_bytes: 64 << 10,
+    };
 }
 
 pub fn emit(program: &Program, dialect: Dialect) -> Shader {
     let kernel = &program.kernel;
+    let tables = Tables::of(kernel, dialect);
+    let declared = |memory| (memory, Declared::of(program, memory, &tables));
     let mut writer = Writer {
         kernel,
-        memories: kernel
-            .accessed()
-            .into_iter()
-            .map(|memory| (memory, Declared::of(program, memory)))
-            .collect(),
+        memories: kernel.accessed().into_iter().map(declared).collect(),
+        tables,
+        lent: entry::lent_arrays(kernel),
         roles: roles(kernel).unwrap_or_default(),
         revisits_a_buffer: trust::revisits_a_buffer(kernel),
         orders_buffers: false,
@@ -69,20 +81,25 @@ pub fn emit(program: &Program, dialect: Dialect) -> Shader {
         },
         helpers: vec![],
         open: vec![],
-        text: String::new(),
+        listing: Listing::new(kernel.position),
         depth: 0,
     };
     let bindings = writer.module();
     sort(&mut writer.helpers);
     writer.helpers.dedup();
-    let helpers: String = writer.helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]).collect();
+    let Writer { mut listing, helpers, tables, .. } = writer;
+    listing.locate(kernel.position);
+    listing.text.extend(helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]));
     let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop(..)));
-    Shader { source: writer.text + &helpers, bindings, loops_end, indices_hold: trust::indices_hold(kernel) }
+    Shader { listing, bindings, tables, loops_end, indices_hold: trust::indices_hold(kernel) }
 }
 
 struct Writer<'a> {
     kernel: &'a Kernel,
     memories: FxHashMap<MemoryId, Declared>,
+    tables: Tables,
+    /// The local arrays that are reached through pointers.
+    lent: Vec<MemoryId>,
     roles: cooperative::Roles,
     revisits_a_buffer: bool,
     /// Barriers from here on must order buffers too, which costs a second one.
@@ -92,7 +109,7 @@ struct Writer<'a> {
     helpers: Vec<&'static str>,
     /// The enclosing loops and blocks, each with the outer ones that something in it breaks to.
     open: Vec<(Label, Vec<Label>)>,
-    text: String,
+    listing: Listing,
     depth: usize,
 }
 
@@ -120,30 +137,9 @@ impl Writer<'_> {
             kernel.argument_words.div_ceil(4)
         );
         let bindings = self.declare_outside();
-
-        let mut inputs = String::from(
-            "@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32",
-        );
-        if has(Need::Subgroups) {
-            inputs += ", @builtin(subgroup_size) lanes: u32, @builtin(subgroup_invocation_id) lane: u32";
-        }
-        put!(
-            self,
-            "\n@compute @workgroup_size({})\nfn {ENTRY_POINT}({inputs}) {{",
-            kernel.workgroup_threads()
-        );
-        self.depth = 1;
-        put!(self, "let zero = {};", expression::word(header::ZERO as u32));
-        self.declare_inside();
-        for (k, &ty) in kernel.vars.iter().enumerate() {
-            put!(
-                self,
-                "var x{k}: {};",
-                self.matrix_type(kernel.values.len() + k).unwrap_or(type_name(ty).into())
-            );
-        }
-        kernel.body.iter().for_each(|stmt| self.stmt(stmt));
-        self.text += "}\n";
+        self.declare_tables();
+        self.listing.locate(kernel.position);
+        self.entry_point(has(Need::Subgroups));
         bindings
     }
 
@@ -158,6 +154,9 @@ impl Writer<'_> {
     }
 
     fn stmt(&mut self, stmt: &Stmt) {
+        if let Some(position) = self.kernel.position_of(stmt) {
+            self.listing.locate(position);
+        }
         self.orders_buffers |= self.revisits_a_buffer && trust::visits_a_buffer(self.kernel, stmt);
         match stmt {
             Stmt::Let(value) if let Some(ty) = self.matrix_type(value.index()) => {

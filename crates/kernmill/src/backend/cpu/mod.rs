@@ -27,6 +27,7 @@ use std::task::Waker;
 
 use batch::Batches;
 use check::Checker;
+use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::{Program, Target};
 use plan::Plan;
 use rustc_hash::FxHashMap;
@@ -77,6 +78,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             multiprocessors: None,
         },
         units: Default::default(),
+        lane_order: LaneOrder::ByIndex,
         ptx: None,
         target: Target::Batches,
         checks,

@@ -98,7 +98,7 @@ impl Plan {
         let varies = |builtin| match builtin {
             Builtin::Position(axis) => axis == 0 || batching == Batching::Workgroups,
             Builtin::Group(_) | Builtin::SubgroupSize => false,
-            Builtin::Index | Builtin::Local | Builtin::SubgroupLane => true,
+            Builtin::Index | Builtin::Local | Builtin::SubgroupLane | Builtin::SubgroupIndex => true,
         };
         let mut planner = Planner {
             kernel,

@@ -16,6 +16,7 @@ use graph::{Graph, Node};
 use kernmill_compiler::emit::ptx;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
+use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::{Program, Target};
 use module::{Function, JitOption, Module};
 use shuttle::{CopyStream, Shuttle};
@@ -23,10 +24,12 @@ use staging::{Downloads, Uploads};
 use sys::*;
 
 use super::info::{Feature, Info, Limits};
+use super::rejection::rejected;
 use super::{
     Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor,
     no_such_device, own, own_mut,
 };
+use crate::runtime::caller;
 use crate::{Error, ErrorKind, Result};
 
 pub fn open(number: usize) -> Result<Opened> {
@@ -67,6 +70,7 @@ pub fn open(number: usize) -> Result<Opened> {
             multiprocessors: Some(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
         },
         units: Units { mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 }, cooperative: 0 },
+        lane_order: LaneOrder::ByIndex,
         ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx(version()?))),
         target: Target::Ptx,
         checks: false,
@@ -182,11 +186,20 @@ impl Backend for Cuda {
     }
 
     fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {
-        let (module, _) =
-            Module::load(&self.context, (ptx::emit(kernel) + "\0").as_bytes(), &[JitOption::LineInfo])?;
-        let (function, shared) =
-            (module.function(&ptx::entry_name(kernel))?, ptx::dynamic_shared(kernel) as usize);
-        let function = if shared > 0 { function.with_all_shared_memory()? } else { function };
+        let listing = ptx::emit(kernel);
+        let shared = ptx::dynamic_shared(kernel) as usize;
+        let load = || {
+            let image = [listing.text.as_bytes(), b"\0"].concat();
+            let (module, _) = Module::load(&self.context, &image, &[JitOption::LineInfo])?;
+            let function = module.function(&ptx::entry_name(kernel))?;
+            if shared > 0 { function.with_all_shared_memory() } else { Ok(function) }
+        };
+        let function = load().map_err(|error| {
+            error.reworded(|error| {
+                let log = error.to_string();
+                rejected(&log, &listing, ptx::rejected_line(&log), caller::entered()).to_string()
+            })
+        })?;
         Ok(Box::new((function, kernel.workgroup_threads(), shared)))
     }
 

@@ -3,10 +3,12 @@
 use std::sync::LazyLock;
 
 use kernmill_compiler::lang::fragment::Units;
+use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::Target;
 use kernmill_compiler::sorting::sort_by_key;
-use wgpu::{CooperativeScalarType, DeviceType, Features};
+use wgpu::{DeviceType, Features};
 
+use super::pipeline::{keeps_subnormals, lane_order};
 use crate::backend::info::{Feature, Info, Limits};
 use crate::backend::no_such_device;
 use crate::{Error, ErrorKind, Result};
@@ -75,23 +77,6 @@ async fn adapters() -> Vec<wgpu::Adapter> {
     adapters
 }
 
-/// The side of the cooperative matrices that fragments of `f16` can use, or 0. They are loaded from pairs, which
-/// only SPIR-V allows, and a subgroup must lie within a team.
-fn cooperative_side(adapter: &wgpu::Adapter) -> u8 {
-    let (about, kinds) = (adapter.get_info(), adapter.cooperative_matrix_properties());
-    let has = |side: &u8| {
-        kinds.iter().any(|kind| {
-            [kind.m_size, kind.n_size, kind.k_size] == [u32::from(*side); 3]
-                && (kind.ab_type, kind.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
-                && !kind.saturating_accumulation
-        })
-    };
-    let suits = about.backend == wgpu::Backend::Vulkan
-        && about.subgroup_max_size <= 32
-        && adapter.features().contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16);
-    [16, 8].into_iter().find(has).filter(|_| suits).unwrap_or(0)
-}
-
 pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     let adapters = adapters().await;
     if adapters.is_empty() {
@@ -105,11 +90,12 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
         return Err(Error::new(ErrorKind::Unavailable, format!("{message}{}", chosen.unwrap_or_default())));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
-    let (mut wanted, units) = (
-        OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_STRICT_FLOATS, |all, (_, flags)| all | flags),
-        Units { mma: 0, cooperative: cooperative_side(adapter) },
-    );
-    wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, units.cooperative > 0);
+    let mut wanted = OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_STRICT_FLOATS, |all, (_, flags)| all | flags);
+    #[cfg(any(windows, target_os = "linux"))]
+    let side = super::cooperative::side(adapter);
+    #[cfg(not(any(windows, target_os = "linux")))]
+    let side = None;
+    wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, side.is_some());
     // SAFETY: the one experimental feature is cooperative matrices, whose loads and stores we keep in range.
     let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     let (required_features, limits, about) =
@@ -120,12 +106,34 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
         experimental_features,
         ..Default::default()
     };
-    adapter.request_device(&descriptor).await.map(|(device, queue)| (device, queue, units)).map_err(|error| {
-        Error::new(
-            ErrorKind::Unavailable,
-            format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name),
-        )
-    })
+    let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
+        let message = format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name);
+        Error::new(ErrorKind::Unavailable, message)
+    })?;
+    // Vulkan allows cooperative matrices only in full subgroups.
+    let cooperative = side.filter(|_| lane_order(&device) != LaneOrder::Unknown).unwrap_or(0);
+    Ok((device, queue, Units { mma: 0, cooperative }))
+}
+
+/// The most buffers of all kinds that a shader may have. Only Metal counts uniforms among them.
+pub fn buffer_slots(device: &wgpu::Device) -> usize {
+    match device.adapter_info().backend {
+        wgpu::Backend::Metal => {
+            device.limits().max_buffers_and_acceleration_structures_per_shader_stage as usize
+        }
+        _ => usize::MAX,
+    }
+}
+
+/// The most storage buffers that a shader may have beside the uniform of its arguments.
+pub fn storage_bindings(device: &wgpu::Device) -> usize {
+    (device.limits().max_storage_buffers_per_shader_stage as usize)
+        .min(buffer_slots(device).saturating_sub(1))
+}
+
+/// The most bytes of one uniform, rounded so that another may follow it in the same buffer.
+pub fn uniform_bytes(device: &wgpu::Device) -> usize {
+    device.limits().max_uniform_buffer_binding_size.min(64 << 10) as usize & !255
 }
 
 pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
@@ -134,12 +142,6 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
         .into_iter()
         .filter(|part| !part.is_empty());
-    // Metal counts the arguments' uniform among its buffers.
-    let slots = if about.backend == wgpu::Backend::Metal {
-        limits.max_buffers_and_acceleration_structures_per_shader_stage
-    } else {
-        u32::MAX
-    };
     let title = if about.name.is_empty() { "an unnamed adapter" } else { &about.name };
     Info {
         name,
@@ -148,7 +150,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
         features: present
             .map(|(feature, _)| feature)
             .chain((units.cooperative > 0).then_some(Feature::MatrixUnits))
-            .chain(super::pipeline::keeps_subnormals(device).then_some(Feature::Subnormals))
+            .chain(keeps_subnormals(device).then_some(Feature::Subnormals))
             .collect(),
         limits: Limits {
             // A range's offset is 32 bits.
@@ -158,9 +160,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
                 .min(u32::MAX.into())
                 & !15,
             // One binding is kept for the page of reports.
-            buffers: (limits.max_storage_buffers_per_shader_stage.min(slots.saturating_sub(1)) as usize)
-                .clamp(1, 129)
-                - 1,
+            buffers: storage_bindings(device).clamp(1, 129) - 1,
             workgroup_threads: limits
                 .max_compute_invocations_per_workgroup
                 .min(limits.max_compute_workgroup_size_x) as usize,
@@ -170,6 +170,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
             multiprocessors: None,
         },
         units,
+        lane_order: lane_order(device),
         ptx: None,
         target: Target::Wgsl,
         checks: false,

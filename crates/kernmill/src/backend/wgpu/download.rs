@@ -7,10 +7,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
 use super::lifecycle::Owner;
+use crate::backend::rejection::gist;
 use crate::backend::waiter::Waiter;
 use crate::backend::{Download, lock};
 use crate::{Error, ErrorKind, Result};
 
+const LOST: &str = "the wgpu device was lost";
 /// The bytes of idle staging that are kept.
 const KEPT: u64 = 64 << 20;
 
@@ -18,6 +20,8 @@ const KEPT: u64 = 64 << 20;
 pub struct Shared {
     /// The first error that wgpu reported late. No one can say what it touched, so the device is lost.
     pub failure: Arc<OnceLock<Error>>,
+    /// A kernel that a browser rejected. It is the cause of that failure, though it may be heard of second.
+    rejection: Arc<OnceLock<Error>>,
     pub idle: Mutex<Vec<wgpu::Buffer>>,
     pub waiter: Waiter,
     /// Each open view holds a clone.
@@ -35,12 +39,28 @@ pub struct Counted<V> {
 
 impl Shared {
     pub fn new(device: Owner, failure: Arc<OnceLock<Error>>) -> Self {
-        let (idle, waiter, views) = Default::default();
-        Self { device, failure, idle, waiter, views }
+        let (rejection, idle, waiter, views) = Default::default();
+        Self { device, failure, rejection, idle, waiter, views }
     }
 
     pub fn health(&self) -> Result<()> {
-        self.failure.get().cloned().map_or(Ok(()), Err)
+        self.rejection.get().or(self.failure.get()).cloned().map_or(Ok(()), Err)
+    }
+
+    /// By the time that a browser rejects a kernel, other work has shared a submit with it, and is lost too.
+    #[cfg(target_family = "wasm")]
+    pub fn lose_if_rejected(
+        &self,
+        kernel: &'static str,
+        verdict: impl Future<Output = Option<Error>> + 'static,
+    ) {
+        let rejection = self.rejection.clone();
+        wasm_bindgen_futures::spawn_local(async move {
+            if let Some(error) = verdict.await {
+                _ = rejection
+                    .set(Error::new(ErrorKind::DeviceLost, format!("{LOST}: kernel `{kernel}`: {error}")));
+            }
+        });
     }
 
     /// Opens a view, unless the device is lost.
@@ -74,7 +94,7 @@ impl Shared {
 }
 
 pub fn lost(reason: impl Display) -> Error {
-    Error::new(ErrorKind::DeviceLost, format!("the wgpu device was lost: {reason}"))
+    Error::new(ErrorKind::DeviceLost, format!("{LOST}: {}", gist(&reason.to_string())))
 }
 
 #[derive(Default)]

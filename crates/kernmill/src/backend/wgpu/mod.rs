@@ -3,6 +3,8 @@
 mod adapter;
 mod batch;
 mod bind_groups;
+#[cfg(any(windows, target_os = "linux"))]
+mod cooperative;
 mod download;
 mod lifecycle;
 #[cfg(any(windows, target_os = "linux"))]
@@ -14,6 +16,9 @@ mod sharing;
 mod shuttle;
 #[cfg(any(windows, target_os = "linux"))]
 mod spirv;
+mod tables;
+#[cfg(all(test, feature = "cpu"))]
+mod tests;
 mod timer;
 
 use std::pin::pin;
@@ -241,13 +246,12 @@ impl Backend for Wgpu {
     }
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
-        let mut said = String::new();
-        let compiled = self.catching(ErrorKind::Compile, |device| {
-            let (pipeline, module) = Pipeline::new(device, program);
-            said = pipeline::complaints(&module);
-            pipeline
-        });
-        let pipeline = compiled.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
+        let (pipeline, rejection) = Pipeline::new(&self.shared.device, program)?;
+        self.shared.health()?;
+        #[cfg(target_family = "wasm")]
+        self.shared.lose_if_rejected(program.kernel.name, rejection);
+        #[cfg(not(target_family = "wasm"))]
+        at_once(rejection).flatten().map_or(Ok(()), Err)?;
         Ok(Box::new(Compiled {
             pipeline,
             layout_number: self.bind_groups.new_layout(),
@@ -274,6 +278,9 @@ impl Backend for Wgpu {
         let pass = self.batch.pass();
         pass.set_pipeline(&code.pipeline);
         pass.set_bind_group(0, group, &[offset]);
+        if let Some(tables) = &code.tables {
+            pass.set_bind_group(1, tables, &[]);
+        }
         self.batch.dispatch(launch.grid).map(|()| None)
     }
 

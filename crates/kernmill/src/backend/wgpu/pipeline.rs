@@ -1,25 +1,53 @@
 //! Compiling a kernel's WGSL.
 
-use kernmill_compiler::emit::wgsl;
-use kernmill_compiler::ir::Space;
+use kernmill_compiler::emit::Listing;
+use kernmill_compiler::emit::wgsl::{self, Dialect, Shader};
+use kernmill_compiler::ir::{Kernel, Space};
+use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::Program;
-use wgpu::BufferBindingType;
+use wgpu::{BufferBindingType, CompilationMessageType, ErrorFilter};
 
+use super::adapter::{storage_bindings, uniform_bytes};
 #[cfg(any(windows, target_os = "linux"))]
 use super::spirv::Translator;
+use super::tables;
+use crate::backend::rejection::rejected;
+use crate::runtime::caller;
+use crate::{Error, Result};
 
 pub struct Pipeline {
     pub pipeline: wgpu::ComputePipeline,
     pub layout: wgpu::BindGroupLayout,
     /// What is bound after the arguments.
     pub bindings: Vec<Space>,
+    /// Group 1, if the kernel has large constant tables.
+    pub tables: Option<wgpu::BindGroup>,
 }
 
 impl Pipeline {
-    /// The module comes too, since only it can tell what was wrong with a shader.
-    pub fn new(device: &wgpu::Device, program: &Program) -> (Self, wgpu::ShaderModule) {
-        let label = Some(program.kernel.name);
-        let (module, bindings) = from_spirv(device, program).unwrap_or_else(|| from_wgsl(device, program));
+    /// The future gives the error if the device rejects it. A browser knows that only later.
+    pub fn new(
+        device: &wgpu::Device,
+        program: &Program,
+    ) -> Result<(Self, impl Future<Output = Option<Error>> + use<>)> {
+        let (strict, spirv) = to_spirv(device, program).unzip();
+        let shader = strict.unwrap_or_else(|| emit(device, program, false));
+        tables::check_limit(device, &program.kernel, &shader)?;
+        let filters = [ErrorFilter::OutOfMemory, ErrorFilter::Internal, ErrorFilter::Validation];
+        let scopes = filters.map(|filter| device.push_error_scope(filter));
+        let module = match spirv {
+            Some(words) => from_spirv(device, &program.kernel, words),
+            None => from_wgsl(device, &program.kernel, &shader),
+        };
+        let remarks = module.get_compilation_info();
+        let pipeline = Self::around(device, &program.kernel, &shader, &module);
+        let caught = scopes.into_iter().rev().map(wgpu::ErrorScopeGuard::pop).collect();
+        Ok((pipeline, rejection(caught, remarks, shader.listing, caller::entered())))
+    }
+
+    fn around(device: &wgpu::Device, kernel: &Kernel, shader: &Shader, module: &wgpu::ShaderModule) -> Self {
+        let label = Some(kernel.name);
+        let bindings = shader.bindings.clone();
         let storage = |space: &Space| BufferBindingType::Storage {
             read_only: matches!(space, Space::Buffer { writable: false, .. }),
         };
@@ -28,12 +56,14 @@ impl Pipeline {
         let entries: Vec<_> = (0..).zip(types).map(entry).collect();
         let layout =
             device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let (tables_layout, tables) = tables::upload(device, &shader.tables).unzip();
+        let groups = Vec::from_iter([&layout].into_iter().chain(&tables_layout).map(Some));
         let layouts =
-            wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+            wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &groups, immediate_size: 0 };
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&device.create_pipeline_layout(&layouts)),
-            module: &module,
+            module,
             entry_point: Some(wgsl::ENTRY_POINT),
             // The shader zeroes its shared memory itself, with all of its threads.
             compilation_options: wgpu::PipelineCompilationOptions {
@@ -42,21 +72,45 @@ impl Pipeline {
             },
             cache: None,
         });
-        (Self { pipeline, layout, bindings }, module)
+        Self { pipeline, layout, bindings, tables }
     }
 }
 
-fn emit(device: &wgpu::Device, program: &Program, has_strict_floats: bool) -> wgsl::Shader {
-    let has_int64 = device.features().contains(wgpu::Features::SHADER_INT64);
-    wgsl::emit(
-        program,
-        wgsl::Dialect { for_browser: cfg!(target_family = "wasm"), has_int64, has_strict_floats },
-    )
+/// The first error that was `caught`. Only the module's `remarks` tell what was wrong with a shader, and where.
+async fn rejection(
+    caught: Vec<impl Future<Output = Option<wgpu::Error>>>,
+    remarks: impl Future<Output = wgpu::CompilationInfo>,
+    listing: Listing,
+    caller: Option<caller::Line>,
+) -> Option<Error> {
+    for error in caught {
+        let Some(error) = error.await else { continue };
+        let mut remarks = remarks.await.messages.into_iter();
+        return Some(match remarks.find(|remark| remark.message_type == CompilationMessageType::Error) {
+            Some(remark) => {
+                let line = remark.location.map(|location| location.line_number as usize);
+                rejected(&remark.message, &listing, line, caller)
+            }
+            None => rejected(&error.to_string(), &listing, None, caller),
+        });
+    }
+    None
+}
+
+fn emit(device: &wgpu::Device, program: &Program, has_strict_floats: bool) -> Shader {
+    let dialect = Dialect {
+        for_browser: cfg!(target_family = "wasm"),
+        has_int64: device.features().contains(wgpu::Features::SHADER_INT64),
+        has_strict_floats,
+        storage_bindings: storage_bindings(device),
+        uniform_bytes: uniform_bytes(device),
+    };
+    wgsl::emit(program, dialect)
 }
 
 /// The shader guards its own accesses and divisors. wgpu's checks stay on where the emitter could not show that this
 /// is enough.
-fn checks(shader: &wgsl::Shader) -> wgpu::ShaderRuntimeChecks {
+fn checks(shader: &Shader) -> wgpu::ShaderRuntimeChecks {
     wgpu::ShaderRuntimeChecks {
         bounds_checks: !shader.indices_hold,
         force_loop_bounding: !shader.loops_end,
@@ -66,37 +120,47 @@ fn checks(shader: &wgsl::Shader) -> wgpu::ShaderRuntimeChecks {
 }
 
 /// Every adapter takes this, in which fences keep the floats strict.
-fn from_wgsl(device: &wgpu::Device, program: &Program) -> (wgpu::ShaderModule, Vec<Space>) {
-    let shader = emit(device, program, false);
-    let source = wgpu::ShaderSource::Wgsl(shader.source.as_str().into());
-    let descriptor = wgpu::ShaderModuleDescriptor { label: Some(program.kernel.name), source };
+fn from_wgsl(device: &wgpu::Device, kernel: &Kernel, shader: &Shader) -> wgpu::ShaderModule {
+    let source = wgpu::ShaderSource::Wgsl(shader.listing.text.as_str().into());
+    let descriptor = wgpu::ShaderModuleDescriptor { label: Some(kernel.name), source };
     // SAFETY: it has the checks that it needs.
-    (unsafe { device.create_shader_module_trusted(descriptor, checks(&shader)) }, shader.bindings)
+    unsafe { device.create_shader_module_trusted(descriptor, checks(shader)) }
 }
 
 /// Most Vulkan devices take this, which needs no fences.
-#[cfg(any(windows, target_os = "linux"))]
-fn from_spirv(device: &wgpu::Device, program: &Program) -> Option<(wgpu::ShaderModule, Vec<Space>)> {
-    let translator = Translator::of(device)?;
-    let shader = emit(device, program, true);
+fn to_spirv(_device: &wgpu::Device, _program: &Program) -> Option<(Shader, Vec<u32>)> {
+    #[cfg(any(windows, target_os = "linux"))]
+    if let Some(translator) = Translator::of(_device) {
+        let shader = emit(_device, _program, true);
+        let words = translator.translate(&shader.listing.text, checks(&shader))?;
+        return Some((shader, words));
+    }
+    None
+}
+
+fn from_spirv(device: &wgpu::Device, kernel: &Kernel, words: Vec<u32>) -> wgpu::ShaderModule {
     let entry_point = wgpu::PassthroughShaderEntryPoint {
         name: wgsl::ENTRY_POINT.into(),
-        workgroup_size: (program.kernel.workgroup_threads(), 1, 1),
+        workgroup_size: (kernel.workgroup_threads(), 1, 1),
     };
     let descriptor = wgpu::ShaderModuleDescriptorPassthrough {
-        label: Some(program.kernel.name),
+        label: Some(kernel.name),
         entry_points: vec![entry_point].into(),
-        spirv: Some(translator.translate(&shader.source, checks(&shader))?.into()),
+        spirv: Some(words.into()),
         ..Default::default()
     };
     // SAFETY: naga has validated it and added the checks that it needs, and the runtime has checked that the device
     // has the features and limits for it.
-    Some((unsafe { device.create_shader_module_passthrough(descriptor) }, shader.bindings))
+    unsafe { device.create_shader_module_passthrough(descriptor) }
 }
 
-#[cfg(not(any(windows, target_os = "linux")))]
-fn from_spirv(_: &wgpu::Device, _: &Program) -> Option<(wgpu::ShaderModule, Vec<Space>)> {
-    None
+/// Only Vulkan promises anything.
+pub fn lane_order(_device: &wgpu::Device) -> LaneOrder {
+    #[cfg(any(windows, target_os = "linux"))]
+    if Translator::of(_device).is_some_and(|translator| translator.fills_subgroups()) {
+        return LaneOrder::Numbered { widest: _device.adapter_info().subgroup_max_size };
+    }
+    LaneOrder::Unknown
 }
 
 /// Only SPIR-V can ask for that.
@@ -115,10 +179,4 @@ pub fn buffer_entry(
 ) -> wgpu::BindGroupLayoutEntry {
     let ty = wgpu::BindingType::Buffer { ty, has_dynamic_offset, min_binding_size: None };
     wgpu::BindGroupLayoutEntry { binding, visibility: wgpu::ShaderStages::COMPUTE, ty, count: None }
-}
-
-/// What was wrong with a shader, which wgpu's own error leaves out.
-pub fn complaints(module: &wgpu::ShaderModule) -> String {
-    let messages = super::at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
-    messages.map(|message| format!("\n{}", message.message)).collect()
 }

@@ -7,7 +7,7 @@ use wgpu::BufferBindingType;
 
 use super::batch::CARRIED;
 use super::download::Shared;
-use super::pipeline::{buffer_entry, complaints};
+use super::pipeline::buffer_entry;
 use super::{SPARE, Wgpu};
 use crate::backend::Span;
 use crate::{Error, ErrorKind, Result};
@@ -180,4 +180,10 @@ impl Wgpu {
         }
         self.batch.dispatch(grid)
     }
+}
+
+/// What was wrong with a shader, which wgpu's own error leaves out.
+fn complaints(module: &wgpu::ShaderModule) -> String {
+    let messages = super::at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
+    messages.map(|message| format!("\n{}", message.message)).collect()
 }

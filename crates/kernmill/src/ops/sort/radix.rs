@@ -64,7 +64,8 @@ fn sort_count<B: Integer, W: Integer>(
     counts[(256 * row + t) * spans + span] = pooled[t].load();
 }
 
-/// Takes the next place of `digit` for each thread of a team of 32, in the order of the threads.
+/// Takes the next place of `digit` for each thread of a team of 32, in the order of the threads. The team is one
+/// subgroup, in that order too, since the compiler numbers threads by their lanes.
 #[device]
 fn seat_by_ballot(next: &[Atomic<u32>; 256], digit: usize) -> u32 {
     let (lane, mut peers) = (workgroup::thread_index() as u32 % 32, u32::MAX);

@@ -1,0 +1,264 @@
+//! Drivers that no machine here has, played by a real one whose kernels are changed on their way to it.
+
+use std::process::Command;
+use std::sync::Arc;
+
+use kernmill_compiler::ir::{
+    BinOp, Builtin, Def, Inline, InlineKind, Kernel, Op, Pass, Piece, Rewriter, Stmt, Value,
+};
+use kernmill_compiler::passes::lanes::LaneOrder;
+use kernmill_compiler::pipeline::Program;
+
+use crate::backend::info::{Info, Limits};
+use crate::backend::{self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span};
+use crate::fragment::{self, Left, Panel, Right, Sums};
+use crate::ops::{Order, Sort};
+use crate::prelude::*;
+use crate::{Error, ErrorKind, Result};
+
+struct Odd {
+    real: Box<dyn Backend>,
+    change: fn(&Kernel) -> Kernel,
+}
+
+macro_rules! pass_on {
+    ($($name:ident($($parameter:ident: $ty:ty),*) -> $result:ty;)*) => {$(
+        fn $name(&mut self, $($parameter: $ty),*) -> $result {
+            self.real.$name($($parameter),*)
+        }
+    )*};
+}
+
+impl Backend for Odd {
+    fn compile(&mut self, program: &Program) -> Result<Handle> {
+        let kernel = (self.change)(&program.kernel);
+        self.real.compile(&Program { kernel, overwrites: vec![], ..*program })
+    }
+
+    fn address(&self, span: Span) -> u64 {
+        self.real.address(span)
+    }
+
+    pass_on! {
+        allocate(bytes: usize) -> Result<Allocation>;
+        free(allocation: Allocation) -> ();
+        clear(span: Span) -> Result<()>;
+        write(span: Span, bytes: &[u8]) -> Result<()>;
+        copy(from: Span, to: Span) -> Result<()>;
+        read(span: Option<Span>) -> Result<Arc<dyn Download>>;
+        mapped(bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>>;
+        shuttle(mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
+        flush() -> Result<()>;
+        launch(launch: &Launch) -> Result<Option<Error>>;
+        start_timer() -> Result<Option<Handle>>;
+        lap(timer: &mut Handle, edge: Edge) -> Result<()>;
+        stop_timer(timer: Handle) -> Result<Arc<dyn Download>>;
+    }
+}
+
+/// `None` if there is no such device with subgroups.
+fn odd(name: &str, change: fn(&Kernel) -> Kernel, describe: impl Fn(Info) -> Info) -> Option<Device> {
+    match pollster::block_on(backend::open(name, 0)) {
+        Ok((real, info)) => Some(Device::new((Box::new(Odd { real, change }), describe(info))))
+            .filter(|device| device.supports(Feature::Subgroups))
+            .or_else(|| skipped("subgroups", "the device has none")),
+        Err(reason) => skipped(name, reason),
+    }
+}
+
+fn skipped(name: &str, reason: impl std::fmt::Display) -> Option<Device> {
+    kernmill_testkit::skip(name, reason);
+    None
+}
+
+/// Gives one built-in another value.
+struct Replace(Builtin, fn(&mut Rewriter, Value) -> Value);
+
+impl Pass for Replace {
+    fn global(&mut self, r: &mut Rewriter, def: Def) -> Value {
+        let value = r.b.op(def.ty, def.op);
+        if def.op == Op::Builtin(self.0) { self.1(r, value) } else { value }
+    }
+}
+
+/// Scatters each subgroup over its workgroup, whose size must not be a multiple of 11.
+fn permuted(kernel: &Kernel) -> Kernel {
+    let permute = |r: &mut Rewriter, index| {
+        let spread = r.b.with(BinOp::Mul, index, 11);
+        let shifted = r.b.with(BinOp::Add, spread, 5);
+        r.b.with(BinOp::Rem, shifted, r.old.workgroup_threads().into())
+    };
+    Replace(Builtin::Local, permute).run(kernel)
+}
+
+fn promising(lane_order: LaneOrder) -> impl Fn(Info) -> Info {
+    move |info| Info { lane_order, overrides: false, ..info }
+}
+
+/// Its results pass through 1 KiB of shared memory.
+#[kernel]
+fn running_sums(x: &[u32], out: &mut [[u32; 4]]) {
+    let (passed, t) = (workgroup::shared::<[u32; 256]>(), workgroup::thread_index());
+    passed[t] += subgroup::inclusive_sum(x[thread::index()]); // The first use of a lane.
+    workgroup::barrier();
+    let [size, index, lane] = [subgroup::size(), subgroup::index(), subgroup::thread_index()];
+    out[thread::index()] = [size as u32, index as u32, lane as u32, passed[t]];
+}
+
+fn lanes_follow_indices(device: &Device, threads: usize) -> Result<bool> {
+    let x = Vec::from_iter((0..2 * threads as u32).map(|i| i * i + 1));
+    let mut out = device.zeros(x.len())?;
+    running_sums(&device.upload(&x)?, &mut out).launch(Grid::workgroups(2).of_size(threads))?;
+    Ok(out.read()?.into_iter().enumerate().all(|(i, [size, index, lane, sum])| {
+        let t = (i % threads) as u32;
+        [index, lane, sum] == [t / size, t % size, x[i - (t % size) as usize..=i].iter().sum()]
+    }))
+}
+
+#[test]
+fn a_threads_index_follows_its_lane_on_a_device_that_permutes_them() -> Result<()> {
+    let Some(trusted) = odd("wgpu", permuted, promising(LaneOrder::ByIndex)) else { return Ok(()) };
+    assert!(!lanes_follow_indices(&trusted, 128)?, "the lanes are not permuted");
+
+    let with_no_room = |info: Info| Info {
+        limits: Limits { shared_bytes: 1024, ..info.limits },
+        ..promising(LaneOrder::Unknown)(info)
+    };
+    let descriptions: [&dyn Fn(Info) -> Info; 3] =
+        [&|own| own, &promising(LaneOrder::Unknown), &with_no_room];
+    for (number, describe) in descriptions.into_iter().enumerate() {
+        let device = odd("wgpu", permuted, describe).unwrap();
+        for threads in [3, 128, 250] {
+            assert!(lanes_follow_indices(&device, threads)?, "device {number}, {threads} threads");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn subgroups_that_are_all_half_empty_are_a_fault() {
+    let doubled =
+        |kernel: &Kernel| Replace(Builtin::SubgroupSize, |r, size| r.b.with(BinOp::Mul, size, 2)).run(kernel);
+    let Some(device) = odd("wgpu", doubled, promising(LaneOrder::Unknown)) else { return };
+    let error = lanes_follow_indices(&device, 256).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Fault, "{error}");
+    assert!(
+        ["short of threads", &line_of("// The first use")]
+            .iter()
+            .all(|part| error.to_string().contains(part)),
+        "{error}"
+    );
+}
+
+fn sorts_stably(device: &Device) -> Result<bool> {
+    let keys = Vec::from_iter((0..20_000u32).map(|i| (i.wrapping_mul(i) % 251) as u8));
+    let (mut sorted, mut indices) = (device.zeros(keys.len())?, device.zeros(keys.len())?);
+    Sort::new(Order::Ascending).with_indices(&device.upload(&keys)?, &mut sorted, &mut indices)?;
+    let mut expected = Vec::from_iter(keys.into_iter().zip(0..));
+    expected.sort_unstable();
+    Ok(sorted.read()?.into_iter().zip(indices.read()?).eq(expected))
+}
+
+/// The sort uses subgroups only if they have 32 threads, as the CPU's do and lavapipe's do not.
+#[test]
+fn a_sort_is_stable_on_a_device_that_permutes_lanes() -> Result<()> {
+    let trusted = odd("cpu", permuted, promising(LaneOrder::ByIndex)).unwrap();
+    assert!(!sorts_stably(&trusted)?, "the sort does not use the lanes");
+    let devices = [odd("cpu", permuted, promising(LaneOrder::Unknown)), odd("wgpu", permuted, |own| own)];
+    for device in devices.into_iter().flatten().filter(|device| !device.info().emulated) {
+        assert!(sorts_stably(&device)?, "{device}");
+    }
+    Ok(())
+}
+
+/// Each team squares one matrix of 16 by 16.
+#[kernel(workgroup = 64)]
+fn square(x: &[[f16; 4]], out: &mut [[f32; 4]]) {
+    let (mut factors, mut results) = (Panel::new([2, 1]), Panel::new([2, 1]));
+    let (t, own) = (workgroup::thread_index(), [fragment::team(), 0]);
+    for k in [2 * t, 2 * t + 1] {
+        factors.write([k / 4, k % 4], x[k]);
+    }
+    workgroup::barrier();
+    let mut sums = Sums::zero();
+    sums.add_product(&Left::load(&factors, own), &Right::load(&factors, own));
+    sums.store(&mut results, own);
+    workgroup::barrier();
+    for k in [2 * t, 2 * t + 1] {
+        out[k] = results.read([k / 4, k % 4]);
+    }
+}
+
+#[test]
+fn fragments_multiply_on_a_device_that_permutes_lanes() -> Result<()> {
+    let Some(device) = odd("wgpu", permuted, |own| own) else { return Ok(()) };
+    let element = |at: usize| (at * at % 13) as f32;
+    let x = Vec::from_iter((0..128).map(|k| std::array::from_fn(|j| f16::from_f32(element(4 * k + j)))));
+    let mut out = device.zeros(128)?;
+    square(&device.upload(&x)?, &mut out).launch(Grid::workgroups(1))?;
+    let expected = (0..512).map(|at| {
+        let (row_start, column_start) = (at / 16 * 16, at / 256 * 256 + at % 16);
+        (0..16).map(|k| element(row_start + k) * element(column_start + 16 * k)).sum::<f32>()
+    });
+    assert_eq!(out.read()?.concat(), Vec::from_iter(expected));
+    Ok(())
+}
+
+/// With 128 bits it lists cooperative matrices and refuses them, and with 512 it crashes on them. The width is read
+/// once for a process. Other drivers ignore it.
+#[test]
+fn fragments_multiply_at_lavapipes_other_widths() -> Result<()> {
+    for width in ["128", "512"] {
+        let mut child = Command::new(std::env::current_exe()?);
+        let output =
+            child.arg("fragments_multiply_on_a_device").env("LP_NATIVE_VECTOR_WIDTH", width).output()?;
+        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "at {width} bits: {output:?}");
+    }
+    Ok(())
+}
+
+/// `tests.rs:line:` for the first line here that has this comment.
+fn line_of(comment: &str) -> String {
+    let mut lines = include_str!("tests.rs").lines();
+    format!("tests.rs:{}:", 1 + lines.position(|line| line.contains(comment)).unwrap())
+}
+
+/// Puts a long line that no compiler takes before each store.
+struct Spoil;
+
+impl Pass for Spoil {
+    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        if let Stmt::Store(access, _) = stmt {
+            r.b.push(Stmt::Inline(Box::new(Inline {
+                kind: InlineKind::Instructions,
+                text: [Piece::Text(format!("no_such_function({})", "1u, ".repeat(10_000)))].into(),
+                inputs: vec![],
+                seeds: vec![],
+                outputs: vec![],
+                access: None,
+                position: access.position,
+            })));
+        }
+        self.copy(r, stmt);
+    }
+}
+
+#[kernel]
+fn mark(x: &mut [u32]) {
+    let i = thread::index();
+    x[i] = 1; // The only store.
+}
+
+#[test]
+fn a_rejected_shader_is_a_short_error_on_its_line_of_rust() -> Result<()> {
+    let Some(device) = odd("wgpu", |kernel| Spoil.run(kernel), |own| own) else { return Ok(()) };
+    let mut x = device.upload(&[7])?;
+    let error = mark(&mut x).launch(1).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Compile, "{error}");
+    let message = error.to_string();
+    let parts = ["kernel `mark`", "no_such_function", &line_of("// The only store")];
+    assert!(parts.iter().all(|part| message.contains(part)), "{message}");
+    assert!(message.lines().count() == 2 && message.len() < 400, "{message}");
+    assert_eq!(x.read()?, [7]);
+    Ok(())
+}
