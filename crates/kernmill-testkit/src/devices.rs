@@ -1,7 +1,6 @@
-//! The devices that tests run on, and what a case may ask of one.
+//! The devices that tests run on, outside a browser.
 
-use kernmill::prelude::*;
-use kernmill::{Error, ErrorKind, Result};
+use kernmill::{Device, Error, ErrorKind, Result};
 
 use crate::required::required;
 use crate::skip;
@@ -42,24 +41,4 @@ pub fn unless_absent<T>(name: &str, found: Result<T>) -> Option<T> {
 #[track_caller]
 pub fn open(name: &str) -> Option<Device> {
     unless_absent(name, Device::open(name))
-}
-
-/// For cases that need an optional feature.
-pub fn has(feature: Feature) -> impl Fn(&Device) -> bool {
-    move |device| device.supports(feature)
-}
-
-/// For raw kernels, whose language only one back end runs.
-pub fn runs(backend: &str) -> impl Fn(&Device) -> bool {
-    move |device| device.name().starts_with(backend)
-}
-
-/// For cases that overflow or race on purpose, or are too large to shadow.
-pub fn unchecked(device: &Device) -> bool {
-    !runs("check")(device)
-}
-
-/// For sizes that only real hardware gets through in good time.
-pub fn is_gpu(device: &Device) -> bool {
-    !device.is_emulated() && (runs("cuda")(device) || runs("wgpu")(device))
 }

@@ -12,12 +12,18 @@ pub use required::{is_required, say, skip};
 pub use seeds::seeds;
 
 #[cfg(feature = "devices")]
-mod devices;
+mod conditions;
 #[cfg(feature = "devices")]
 mod errors;
 
 #[cfg(feature = "devices")]
-pub use {devices::*, errors::*};
+pub use {conditions::*, errors::*};
+
+#[cfg(all(feature = "devices", not(target_family = "wasm")))]
+mod devices;
+
+#[cfg(all(feature = "devices", not(target_family = "wasm")))]
+pub use devices::*;
 
 #[cfg(feature = "suites")]
 pub mod arrays;
