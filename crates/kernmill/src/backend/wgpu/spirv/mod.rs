@@ -1,8 +1,9 @@
 //! Strict floats on Vulkan.
 //!
 //! WGSL cannot forbid a driver to fuse or reorder arithmetic, but SPIR-V can. So a shader is translated here, with
-//! the options that wgpu would use, and is handed to wgpu once the prohibition has been added. Two faults of naga's
-//! are mended on the way.
+//! the options that wgpu would use, and is handed to wgpu once the prohibition has been added.
+
+mod repairs;
 
 use ash::{ext, vk};
 use naga::back::spv;
@@ -13,9 +14,6 @@ use wgpu::hal::api::Vulkan;
 
 /// The words before a module's first instruction.
 const HEADER: usize = 5;
-
-/// The most elements of a local array that naga is left to zero.
-const LONGEST_ZEROED: u32 = 128;
 
 /// A Vulkan device that takes SPIR-V, and can be told to respect NaN, infinities and the sign of zero.
 pub struct Translator {
@@ -96,7 +94,7 @@ impl Translator {
             ..Default::default()
         };
         let module = spv::write_vec(&module, &info, &options, None).ok()?;
-        Some(with_device_scope(without_long_zeroing(&self.made_strict(&module))))
+        Some(repairs::repaired(&self.made_strict(&module)))
     }
 
     fn made_strict(&self, module: &[u32]) -> Vec<u32> {
@@ -140,43 +138,6 @@ impl Translator {
         }
         strict
     }
-}
-
-/// Cooperative matrices bring Vulkan's memory model, under which atomics on buffers need a capability of their own.
-/// wgpu has enabled its feature.
-fn with_device_scope(mut module: Vec<u32>) -> Vec<u32> {
-    let is_memory_model = |(op, words): (_, &[u32])| {
-        op == Some(Op::Capability) && words[1] == Capability::VulkanMemoryModel as u32
-    };
-    if instructions(&module).any(is_memory_model) {
-        let mut capability = vec![];
-        append(&mut capability, Op::Capability, &[Capability::VulkanMemoryModelDeviceScope as u32]);
-        module.splice(HEADER..HEADER, capability);
-    }
-    module
-}
-
-/// WGSL zeroes every variable, though a kernel writes its arrays before it reads them. Mesa makes a store of each zero,
-/// and then compares every pair of those, which takes minutes for a long array.
-fn without_long_zeroing(module: &[u32]) -> Vec<u32> {
-    let mut long_lengths = vec![];
-    let mut long_types = vec![];
-    let mut long_zeros = vec![];
-    let mut kept = module[..HEADER].to_vec();
-    for (op, words) in instructions(module) {
-        match (op, &words[1..]) {
-            (Some(Op::Constant), &[_, id, value]) if value > LONGEST_ZEROED => long_lengths.push(id),
-            (Some(Op::TypeArray), &[id, _, length]) if long_lengths.contains(&length) => long_types.push(id),
-            (Some(Op::ConstantNull), &[ty, id]) if long_types.contains(&ty) => long_zeros.push(id),
-            (Some(Op::Variable), &[ty, id, class, initial]) if long_zeros.contains(&initial) => {
-                append(&mut kept, Op::Variable, &[ty, id, class]);
-                continue;
-            }
-            _ => {}
-        }
-        kept.extend(words);
-    }
-    kept
 }
 
 /// An instruction's first word has its length in the high half, and its opcode in the low one.
