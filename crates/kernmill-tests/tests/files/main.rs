@@ -241,3 +241,23 @@ fn many_arrays_come_back_in_their_places() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn small_and_large_arrays_of_several_devices_share_a_file() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let path = folder.path().join("x.safetensors");
+    let mut expected = vec![];
+    let mut arrays = vec![];
+    for device in kernmill_testkit::devices() {
+        for len in [3, 0, 1, 8, 5, 100_001, 2, 7] {
+            let bytes = expected.push_mut(Vec::from_iter((0..len).map(|k| (k + 16 * arrays.len()) as u8)));
+            arrays.push(device.array(bytes, [len]));
+        }
+        let x = device.array(&[1, 0], [2]);
+        fails(train::save(&[x.clone(), 1 / &x, x], &path), Fault, &["divide by zero"]);
+    }
+    train::save(&arrays, &path)?;
+    let loaded = train::load(&arrays, &path)?;
+    assert!(loaded.iter().map(Array::to_vec).collect::<Result<Vec<_>>>()? == expected);
+    Ok(())
+}

@@ -1,6 +1,7 @@
 //! Arrays in files: NumPy's npy and npz, and safetensors.
 
 mod archive;
+mod download;
 mod format;
 mod minifloat;
 mod npy;

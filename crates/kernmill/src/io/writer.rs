@@ -12,7 +12,7 @@ use zip::{CompressionMethod, ZipWriter};
 
 use super::overwrite::overwrite;
 use super::stored::names;
-use super::{Problem, malformed, npy};
+use super::{Problem, download, malformed, npy};
 use crate::array::node::Node;
 use crate::array::value::Kind;
 use crate::runtime::caller;
@@ -84,7 +84,9 @@ impl ArchiveWriter {
                     return Err(malformed("safetensors cannot be compressed"));
                 }
                 Some("safetensors") => self.write_safetensors(&mut out)?,
-                _ if may_be_npy => self.entries.iter().try_for_each(|entry| entry.write_npy(&mut out))?,
+                _ if may_be_npy => {
+                    download_each(&self.entries, |entry, bytes| entry.write_npy(bytes, &mut out))?
+                }
                 _ => return Err(malformed("the name must end in `.npz` or `.safetensors`")),
             }
             Ok(out.flush()?)
@@ -102,10 +104,10 @@ impl ArchiveWriter {
         let method = if self.compressed { CompressionMethod::Deflated } else { CompressionMethod::Stored };
         let (mut zip, options) =
             (ZipWriter::new(out), SimpleFileOptions::default().compression_method(method).large_file(true));
-        for entry in &self.entries {
+        download_each(&self.entries, |entry, bytes| {
             zip.start_file(format!("{}.npy", entry.name), options)?;
-            entry.write_npy(&mut zip)?;
-        }
+            entry.write_npy(bytes, &mut zip)
+        })?;
         Ok(zip.finish().map(drop)?)
     }
 
@@ -131,20 +133,25 @@ impl ArchiveWriter {
             serde_json::to_vec(&Metadata::new(None, index).map_err(malformed)?).map_err(malformed)?;
         index.resize(index.len().next_multiple_of(8), b' ');
         out.write_all(&[&(index.len() as u64).to_le_bytes()[..], &index].concat())?;
-        entries.iter().try_for_each(|entry| entry.write(out))
+        download_each(entries, |_, bytes| Ok(out.write_all(bytes)?))
     }
 }
 
 impl Entry {
-    fn write_npy(&self, out: &mut dyn Write) -> Result<(), Problem> {
+    fn write_npy(&self, bytes: &[u8], out: &mut dyn Write) -> Result<(), Problem> {
         out.write_all(&npy::header(self.kind, &self.node.shape)?)?;
-        self.write(out)
+        Ok(out.write_all(bytes)?)
     }
+}
 
-    /// Waits for the array, and writes its elements.
-    fn write(&self, out: &mut dyn Write) -> Result<(), Problem> {
-        Ok(out.write_all(&self.node.read()?.read()?)?)
-    }
+/// Waits for each array in turn, and gives its bytes to `write`.
+fn download_each<'a>(
+    entries: impl IntoIterator<Item = &'a Entry>,
+    mut write: impl FnMut(&Entry, &[u8]) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let entries = Vec::from_iter(entries);
+    let nodes = Vec::from_iter(entries.iter().map(|entry| &entry.node));
+    download::each(&nodes, |number, bytes| write(entries[number], bytes))
 }
 
 impl std::fmt::Debug for ArchiveWriter {
