@@ -202,6 +202,62 @@ fn a_kernel_runs_from_its_file() {
 }
 
 #[test]
+fn overrides_and_storage_of_any_shape_take_numbers() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("all.wgsl");
+    let source = "override width: u32; @id(7) override gain = 1.0; override negate = false;
+        struct List { count: u32, items: array<vec2f> }
+        @group(0) @binding(0) var<storage> size: vec2u;
+        @group(0) @binding(1) var<storage> shift: i32;
+        @group(0) @binding(2) var<storage> points: array<vec3f>;
+        @group(0) @binding(3) var<storage> list: List;
+        @group(0) @binding(4) var<storage, read_write> y: array<f32, 4>;
+        @compute @workgroup_size(width) fn main(@builtin(local_invocation_index) i: u32) {
+            var values = array(f32(size.x * size.y), f32(shift), points[arrayLength(&points) - 1].y, list.items[list.count].x);
+            y[i] += select(gain, -gain, negate) * values[i];
+        }";
+    std::fs::write(&path, source).unwrap();
+    if let Err(reason) = Device::open("wgpu") {
+        return println!("skipped wgpu: {reason}");
+    }
+    let usual = "width=4 size=6,7 shift=-3 points=1,2,3,4,5,6 list=1,0,0,8,9 y=0,0,0,100";
+    let with = |changes: &str| {
+        let is_changed =
+            |old: &str| changes.split(' ').any(|new| new.split('=').next() == old.split('=').next());
+        let arguments = usual.split(' ').filter(|old| !is_changed(old)).chain(changes.split(' '));
+        run(
+            &Vec::from_iter(
+                ["run", path.to_str().unwrap(), "--workgroups", "1"].into_iter().chain(arguments),
+            ),
+            &[],
+        )
+    };
+    let numbers = |changes: &str| {
+        let (succeeded, text, complaint) = with(changes);
+        assert!(succeeded, "{complaint}");
+        Vec::from_iter(text.split([' ', '[', ']']).filter_map(|number| number.parse::<f32>().ok()))
+    };
+    assert_eq!(numbers("gain=2"), [84.0, -6.0, 10.0, 116.0]);
+    assert_eq!(numbers("7=0.5 negate=true width=2"), [-21.0, 1.5, 0.0, 100.0]);
+    for (changes, expected) in [
+        ("gian=2", "the overrides `width`, `gain`, `negate`"),
+        ("8=2", "no override `8`"),
+        ("gain=loud", "a number, true or false"),
+        ("width=1.5", "cannot hold 1.5"),
+        ("gain=1 gain=2", "given twice"),
+        ("size=6,7,8,9", "expected 2 numbers"),
+        ("y=1,2,3,4,5", "expected 4 numbers"),
+        ("points=1,2,3,4", "3 numbers for each element"),
+        ("list=1,2", "1 number, and then 2 for each element"),
+        ("list=0.5,1,2", "`0.5` is not a `u32`"),
+        ("-DN=1", "only CUDA C"),
+    ] {
+        let (succeeded, _, complaint) = with(changes);
+        assert!(!succeeded && complaint.contains(expected), "{changes}: {complaint}");
+    }
+}
+
+#[test]
 fn matrices_are_multiplied_from_their_files() {
     let (folder, cpu) = (tempfile::tempdir().unwrap(), Device::open("cpu").unwrap());
     let path = |name: &str| folder.path().join(format!("{name}.npy")).to_str().unwrap().to_string();

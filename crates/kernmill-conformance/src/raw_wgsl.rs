@@ -10,6 +10,7 @@ cases![
     a_tiled_matmul_takes_a_uniform_struct if runs("wgpu"),
     an_unguarded_shader_changes_no_other_buffer if runs("wgpu"),
     a_slice_binds_exactly_its_range if runs("wgpu"),
+    an_odd_number_of_halves_binds_exactly_too if runs("wgpu"),
     groups_entry_points_and_unused_bindings if runs("wgpu"),
     overrides_reach_values_and_the_workgroup if runs("wgpu"),
     each_launch_has_its_own_uniforms if runs("wgpu"),
@@ -108,6 +109,43 @@ async fn a_slice_binds_exactly_its_range(device: Device) -> Result<()> {
     fails(kernel.call((&x.slice(..0), &mut y)).launch(one), InvalidArgument, &["0 bytes", "at least 4"]);
     kernel.call((&x.slice(..0), &mut y.slice_mut(..0))).launch(Grid::covering(0))?;
     device.sync_async().await
+}
+
+async fn an_odd_number_of_halves_binds_exactly_too(device: Device) -> Result<()> {
+    let source = "enable f16;
+        struct Scaled { by: f16, items: array<f16> }
+        @group(0) @binding(0) var<storage> x: Scaled;
+        @group(0) @binding(1) var<storage> shift: vec3h;
+        @group(0) @binding(2) var<storage, read_write> y: array<f16>;
+        fn last() -> f16 { let items = &x.items; return x.items[arrayLength(items) - 1]; }
+        @compute @workgroup_size(8) fn main(@builtin(local_invocation_index) i: u32) {
+            if i < arrayLength(&y) { y[i] += x.by * last() + shift.z + f16(100 * arrayLength( /* :) */ &(y) )); }
+        }
+        @compute @workgroup_size(8) fn unguarded(@builtin(local_invocation_index) i: u32) { y[i] = 9h; }";
+    if let Err(lacking) =
+        device.wgsl("enable f16; @compute @workgroup_size(1) fn main() { var x = 1h; }").build("main")
+    {
+        kernmill_testkit::say(format!("skipped, since the device's shaders have no `f16`: {lacking}"));
+        return Ok(());
+    }
+    let kernel = device.wgsl(source).build("main")?;
+    let halves = |values: &[f32]| Vec::from_iter(values.iter().copied().map(f16::from_f32));
+    let x = device.upload(&halves(&[2.0, 3.0, 4.0, 5.0, 6.0]))?;
+    let shift = device.upload(&halves(&[0.0, 0.0, 1.0]))?;
+    let one = Grid::workgroups(1);
+    for (x_len, y_len, whole_len) in [(5, 3, 3), (4, 3, 3), (3, 4, 4), (2, 1, 1), (3, 3, 6), (4, 4, 6)] {
+        let mut y = device.upload(&halves(&vec![7.0; whole_len]))?;
+        kernel.call((&x.slice(..x_len), &shift, &mut y.slice_mut(..y_len))).launch(one)?;
+        let mut expected = vec![7.0; whole_len];
+        expected[..y_len].fill((7 + 2 * (x_len + 1) + 1 + 100 * y_len) as f32);
+        assert_eq!(y.read_async().await?, halves(&expected), "{x_len} and {y_len} of {whole_len}");
+    }
+
+    let unguarded = device.wgsl(source).build("unguarded")?;
+    let mut y = device.zeros::<f16>(5)?;
+    device.record(|| unguarded.call((&mut y.slice_mut(..3),)).launch(one))?.launch()?;
+    assert_eq!(y.read_async().await?, halves(&[9.0, 9.0, 9.0, 0.0, 0.0]));
+    Ok(())
 }
 
 async fn groups_entry_points_and_unused_bindings(device: Device) -> Result<()> {

@@ -25,6 +25,7 @@
 mod argument;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 mod cuda;
+mod extent;
 mod form;
 mod signature;
 #[cfg(feature = "wgpu")]

@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use kernmill_compiler::lang::types::Type;
+use kernmill_compiler::lang::types::{Scalar, Type};
 
 use super::argument::{Argument, Held};
-use super::form::Form;
+use super::extent::Extent;
+use super::form::{Cell, Form};
 use crate::{Device, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,6 +24,7 @@ pub struct Parameter {
     pub(super) name: String,
     pub(super) passing: Passing,
     pub(super) form: Form,
+    pub(super) extent: Extent,
     pub(super) used: bool,
     /// The first type that matched, so that a launch need not compare it again.
     matched: OnceLock<&'static Type>,
@@ -30,7 +32,9 @@ pub struct Parameter {
 
 impl Parameter {
     pub(super) fn new(name: String, passing: Passing, form: Form) -> Self {
-        Self { name, passing, form, used: true, matched: OnceLock::new() }
+        let extent =
+            if matches!(passing, Passing::Reads | Passing::Writes) { Extent::Open } else { Extent::Fixed(1) };
+        Self { name, passing, form, extent, used: true, matched: OnceLock::new() }
     }
 
     /// Its name in the source. Where macros hide that, it is its position, counted from 0.
@@ -56,7 +60,32 @@ impl Parameter {
     /// The Rust type, such as `f32`, and the offset of each scalar in the value or in one element. It is
     /// empty if those are not known.
     pub fn scalars(&self) -> Vec<(String, usize)> {
-        self.form.cells().iter().map(|(cell, offset)| (cell.scalar().to_string(), *offset)).collect()
+        named(self.form.cells())
+    }
+
+    /// As [`scalars`](Self::scalars), for a whole value or buffer that has `count` of them, with its size in bytes. It fails,
+    /// and says which counts would do, if there can be none such.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// # let Ok(device) = Device::open("wgpu") else { return Ok(()) };
+    /// # #[cfg(feature = "wgpu")] {
+    /// let source = "@group(0) @binding(0) var<storage> points: array<vec3f>; @compute @workgroup_size(1) fn main() {}";
+    /// let kernel = device.wgsl(source).build("main")?;
+    /// let (scalars, bytes) = kernel.parameters()[0].layout(6)?;
+    /// assert_eq!((&scalars[3], bytes), (&("f32".to_string(), 16), 32));
+    /// assert!(kernel.parameters()[0].layout(4).is_err());
+    /// # }
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    pub fn layout(&self, count: usize) -> Result<(Vec<(String, usize)>, usize)> {
+        match self.extent.place(&self.form, count) {
+            Some((cells, bytes)) => Ok((named(&cells), bytes)),
+            None if self.form.cells().is_empty() => {
+                Err(Error::invalid(format!("the scalars of `{self:?}` are not known")))
+            }
+            None => Err(Error::invalid(format!("expected {}", self.extent.counts(&self.form)))),
+        }
     }
 
     /// The bytes of the value, or of each element.
@@ -90,6 +119,10 @@ impl Parameter {
                     refuse(&format!("it has {}", self.form.size))
                 };
             }
+            // Words cannot hold a header and an odd number of `f16`s.
+            _ if matches!((&self.extent, argument.ty), (Extent::Headed { .. }, Type::Scalar(Scalar::U8))) => {
+                return Ok(());
+            }
             _ => {}
         }
         if self.matched.get().is_none_or(|&matched| !std::ptr::eq(matched, argument.ty)) {
@@ -100,6 +133,10 @@ impl Parameter {
         }
         Ok(())
     }
+}
+
+fn named(cells: &[(Cell, usize)]) -> Vec<(String, usize)> {
+    cells.iter().map(|(cell, offset)| (cell.scalar().to_string(), *offset)).collect()
 }
 
 /// As a Rust kernel would declare it.

@@ -268,6 +268,14 @@ impl<T> Buffer<T> {
     }
 }
 
+#[cfg(feature = "wgpu")]
+impl<'a> SliceMut<'a, u8> {
+    /// The bytes of a slice whose type has been forgotten.
+    pub(crate) fn of_bytes(storage: &'a Arc<Storage>, Span { start, len, .. }: Span) -> Self {
+        Self(Part { storage: storage.clone(), start, len, error: None }, PhantomData)
+    }
+}
+
 impl<'a, T> SliceMut<'a, T> {
     #[cfg(not(target_family = "wasm"))]
     pub(crate) fn into_ref(self) -> SliceRef<'a, T> {

@@ -9,10 +9,12 @@ use naga::common::wgsl::TypeContext;
 use naga::valid::{Capabilities, ValidationFlags, Validator};
 use naga::{
     AddressSpace, ArraySize, GlobalVariable, Handle, Module, ScalarKind, ShaderStage, StorageAccess,
-    TypeInner,
+    StructMember, TypeInner,
 };
 
+use super::ragged::length_calls;
 use crate::backend::Span;
+use crate::raw::extent::Extent;
 use crate::raw::form::{Cell, Contents, Form};
 use crate::raw::signature::{Parameter, Passing};
 use crate::raw::{listed, no_such_entry};
@@ -34,12 +36,16 @@ pub struct Interface {
     pub constants: Vec<(String, f64)>,
 }
 
+/// A group and a binding.
+pub type Place = (u32, u32);
+
 pub struct Binding {
-    /// Its group and binding.
-    pub place: (u32, u32),
+    pub place: Place,
     pub least_bytes: usize,
     /// What its bytes must be a multiple of.
     stride: usize,
+    /// Where the source asks for its length, if two more bytes would change that.
+    pub length_calls: Vec<usize>,
 }
 
 impl Binding {
@@ -51,11 +57,8 @@ impl Binding {
             ))
         } else if len < self.least_bytes {
             Err(format!("the slice has {len} bytes, and the binding needs at least {}", self.least_bytes))
-        } else if !len.is_multiple_of(self.stride) || !len.is_multiple_of(4) {
-            Err(format!(
-                "the slice has {len} bytes, which must be a multiple of 4 and of the element's {}",
-                self.stride
-            ))
+        } else if !len.is_multiple_of(self.stride) {
+            Err(format!("the slice has {len} bytes, which must be a multiple of {}", self.stride))
         } else {
             Ok(())
         }
@@ -64,9 +67,7 @@ impl Binding {
 
 impl Interface {
     pub fn read(name: &str, text: &str, entry: &str, constants: &[(String, f64)]) -> Result<Self> {
-        let refused = |message: String| Error::new(ErrorKind::Compile, message.trim_end());
-        let module = naga::front::wgsl::parse_str(text)
-            .map_err(|error| refused(error.emit_to_string_with_path(text, name)))?;
+        let module = parse(name, text)?;
         let info = Validator::new(ValidationFlags::all(), Capabilities::all())
             .validate(&module)
             .map_err(|error| refused(error.emit_to_string_with_path(text, name)))?;
@@ -120,7 +121,7 @@ impl Interface {
                 (AddressSpace::Uniform | AddressSpace::Storage { .. }, Some(at))
                     if !is_binding_array(&module, global) =>
                 {
-                    globals.push(((at.group, at.binding), used, global));
+                    globals.push(((at.group, at.binding), used, handle));
                 }
                 (AddressSpace::Private | AddressSpace::WorkGroup, _) => {}
                 _ if used => {
@@ -148,21 +149,31 @@ impl Interface {
     }
 }
 
+fn refused(message: String) -> Error {
+    Error::new(ErrorKind::Compile, message.trim_end())
+}
+
+pub fn parse(name: &str, text: &str) -> Result<Module> {
+    naga::front::wgsl::parse_str(text).map_err(|error| refused(error.emit_to_string_with_path(text, name)))
+}
+
+pub fn overrides(module: &Module) -> Vec<String> {
+    module.overrides.iter().filter_map(|(_, own)| own.name.clone()).collect()
+}
+
 fn is_binding_array(module: &Module, global: &GlobalVariable) -> bool {
     matches!(module.types[global.ty].inner, TypeInner::BindingArray { .. })
 }
 
 /// An override's key, and its value if that fits: naga would truncate a fraction.
 fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
-    let overrides = || module.overrides.iter().map(|(_, own)| own);
     let named = |own: &&naga::Override| {
         own.name.as_deref() == Some(name) || own.id.is_some_and(|id| name.parse::<u16>() == Ok(id))
     };
-    let Some(own) = overrides().find(named) else {
-        let known: Vec<_> = overrides().filter_map(|own| own.name.clone()).collect();
+    let Some(own) = module.overrides.iter().map(|(_, own)| own).find(named) else {
         return Err(Error::invalid(format!(
             "there is no override `{name}` in the source, which has {}",
-            listed(&known)
+            listed(&overrides(module))
         )));
     };
     let range = match module.types[own.ty].inner.scalar_kind() {
@@ -178,7 +189,13 @@ fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
     Ok((own.id.map_or(name.into(), |id| id.to_string()), value))
 }
 
-fn describe(module: &Module, global: &GlobalVariable, place: (u32, u32), used: bool) -> (Parameter, Binding) {
+fn describe(
+    module: &Module,
+    handle: Handle<GlobalVariable>,
+    place: Place,
+    used: bool,
+) -> (Parameter, Binding) {
+    let global = &module.global_variables[handle];
     let passing = match global.space {
         AddressSpace::Storage { access } if access.contains(StorageAccess::STORE) => Passing::Writes,
         AddressSpace::Storage { .. } => Passing::Reads,
@@ -192,19 +209,47 @@ fn describe(module: &Module, global: &GlobalVariable, place: (u32, u32), used: b
     {
         ty = only.ty;
     }
-    let (form, stride) = match *inner(ty) {
-        TypeInner::Array { base, stride, .. } if passing != Passing::Value => {
-            (form(module, base, stride as usize), stride as usize)
+    let (form, extent) = match *inner(ty) {
+        TypeInner::Array { base, stride, size } if passing != Passing::Value => {
+            let extent = if let ArraySize::Constant(len) = size {
+                Extent::Fixed(len.get() as usize)
+            } else {
+                Extent::Open
+            };
+            (form(module, base, stride as usize), extent)
         }
         // A header and an array are no one element, so they are passed as their scalars or words.
-        ref whole if whole.is_dynamically_sized(&module.types) => {
-            (Form::of_cell(form(module, ty, least_bytes).sole_cell().unwrap_or(Cell::Is(Scalar::U32))), 4)
+        TypeInner::Struct { ref members, .. } if inner(ty).is_dynamically_sized(&module.types) => {
+            let whole = form(module, ty, least_bytes);
+            (
+                Form::of_cell(whole.sole_cell().unwrap_or(Cell::Is(Scalar::U32))),
+                headed(module, whole, members),
+            )
         }
-        _ => (form(module, global.ty, least_bytes), 4),
+        _ => (form(module, global.ty, least_bytes), Extent::Fixed(1)),
     };
+    let (stride, element) = match &extent {
+        Extent::Headed { element, .. } => (if element.size.is_multiple_of(4) { 4 } else { 2 }, element.size),
+        _ => match *inner(ty) {
+            TypeInner::Array { stride, .. } => (stride as usize, stride as usize),
+            _ => (2, form.size),
+        },
+    };
+    let length_calls = if element == 2 { length_calls(module, handle) } else { vec![] };
     let mut parameter = Parameter::new(global.name.clone().unwrap_or_default(), passing, form);
+    parameter.extent = extent;
     parameter.used = used;
-    (parameter, Binding { place, least_bytes, stride })
+    (parameter, Binding { place, least_bytes, stride, length_calls })
+}
+
+/// `whole` is a struct of `members`, with one element in the array that ends it.
+fn headed(module: &Module, whole: Form, members: &[StructMember]) -> Extent {
+    let Some(last) = members.last() else { return Extent::Open };
+    let TypeInner::Array { base, stride, .. } = module.types[last.ty].inner else { return Extent::Open };
+    let size = last.offset as usize;
+    let cells = whole.cells().iter().copied().filter(|&(_, offset)| offset < size).collect();
+    let header = Form { size, contents: Contents::Placed(cells, vec![]), ..whole };
+    Extent::Headed { header, element: form(module, base, stride as usize) }
 }
 
 fn form(module: &Module, ty: Handle<naga::Type>, size: usize) -> Form {

@@ -1,12 +1,15 @@
 //! Users' own WGSL.
 
 mod interface;
+mod ragged;
 
+use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
-use interface::{Binding, Interface};
+use interface::{Binding, Interface, Place};
 use kernmill_compiler::pipeline::{Target, with_deep_stack};
+use ragged::Staged;
 use smallvec::SmallVec;
 
 use super::argument::{Held, List};
@@ -50,6 +53,20 @@ impl WgslSource {
         self
     }
 
+    /// The names of its `override`s.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let source = Device::best()?.wgsl("override width = 64; @id(7) override gain: f32;");
+    /// assert_eq!(source.overrides()?, ["width", "gain"]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    pub fn overrides(&self) -> Result<Vec<String>> {
+        with_deep_stack(|| {
+            Ok(interface::overrides(&interface::parse(&self.name, admit(&self.name, &self.text)?)?))
+        })
+    }
+
     /// Finds the errors that [`build`](Self::build) would find in the source, on any device. It returns the warnings,
     /// as CUDA C's does, but naga has none.
     ///
@@ -76,45 +93,47 @@ impl WgslSource {
         }
         // naga recurses as deeply as the source's expressions nest.
         with_deep_stack(|| {
-            let Interface { parameters, bindings, workgroup, shared_bytes, constants } =
-                Interface::read(&self.name, text, entry, &self.constants)?;
-            let used = || parameters.iter().zip(&bindings).filter(|(parameter, _)| parameter.used);
-            let slot = |(parameter, binding): (&Parameter, &Binding)| Slot {
-                place: binding.place,
-                uniform: (parameter.passing == Passing::Value).then_some(binding.least_bytes),
-                writable: parameter.passing == Passing::Writes,
-            };
-            let shader = device.with_queue(|queue| {
-                queue.cache.compilations += 1;
-                queue.backend.downcast::<Wgpu>()?.compile_raw(
-                    text,
-                    entry,
-                    &constants,
-                    (workgroup, shared_bytes),
-                    used().map(slot).collect(),
-                )
-            });
-            let shader = shader.map_err(|error| blame(entry, error))?;
+            let interface = Interface::read(&self.name, text, entry, &self.constants)?;
+            let shader = compile(device, text, entry, &interface).map_err(|error| blame(entry, error))?;
+            let counts_halves = interface.bindings.iter().any(|binding| !binding.length_calls.is_empty());
+            let text = if counts_halves { text.into() } else { String::new() };
             Ok(WgslKernel {
                 device: device.clone(),
                 name: entry.into(),
-                parameters,
-                bindings,
-                workgroup,
-                shader: shader.into(),
+                interface,
+                shader,
+                text,
+                variants: Mutex::default(),
             })
         })
     }
+}
+
+fn compile(device: &Device, text: &str, entry: &str, interface: &Interface) -> Result<Arc<Shader>> {
+    let Interface { parameters, bindings, workgroup, shared_bytes, constants } = interface;
+    let slot = |(parameter, binding): (&Parameter, &Binding)| Slot {
+        place: binding.place,
+        uniform: (parameter.passing == Passing::Value).then_some(binding.least_bytes),
+        writable: parameter.passing == Passing::Writes,
+    };
+    let slots = parameters.iter().zip(bindings).filter(|(parameter, _)| parameter.used).map(slot).collect();
+    device.with_queue(|queue| {
+        queue.cache.compilations += 1;
+        let wgpu = queue.backend.downcast::<Wgpu>()?;
+        wgpu.compile_raw(text, entry, constants, (*workgroup, *shared_bytes), slots).map(Arc::new)
+    })
 }
 
 /// A compiled WGSL entry point. wgpu's own checks keep it within its buffers.
 pub struct WgslKernel {
     device: Device,
     name: String,
-    parameters: Vec<Parameter>,
-    bindings: Vec<Binding>,
-    workgroup: [usize; 3],
+    interface: Interface,
     shader: Arc<Shader>,
+    /// The source, if there can be variants.
+    text: String,
+    /// The shaders for [ragged] slices, by the places of their bindings.
+    variants: Mutex<HashMap<Vec<Place>, Arc<Shader>>>,
 }
 
 impl WgslKernel {
@@ -127,18 +146,20 @@ impl WgslKernel {
 
     /// All of its bindings, in order.
     pub fn parameters(&self) -> &[Parameter] {
-        &self.parameters
+        &self.interface.parameters
     }
 
     fn launch(&self, arguments: &[Argument], grid: Grid) -> Result<()> {
-        let all = arguments.len() == self.parameters.len();
-        let wanted =
-            || self.parameters.iter().zip(&self.bindings).filter(|(parameter, _)| all || parameter.used);
+        let Interface { parameters, bindings, workgroup, .. } = &self.interface;
+        let all = arguments.len() == parameters.len();
+        let wanted = || parameters.iter().zip(bindings).filter(|(parameter, _)| all || parameter.used);
         if wanted().count() != arguments.len() {
-            return Err(wrong_count(&self.parameters, arguments.len()));
+            return Err(wrong_count(parameters, arguments.len()));
         }
-        let (groups, _) = grid.unfolded(Some(self.workgroup.into()), self.device.info())?;
-        let (mut uniforms, mut touches) = (SmallVec::<[_; 2]>::new(), SmallVec::<[_; 8]>::new());
+        let (groups, _) = grid.unfolded(Some((*workgroup).into()), self.device.info())?;
+        let mut uniforms = SmallVec::<[_; 2]>::new();
+        let mut buffers = SmallVec::<[_; 8]>::new();
+        let mut miscounted = vec![];
         for ((parameter, binding), argument) in wanted().zip(arguments) {
             parameter.admit(argument, &self.device)?;
             match &argument.held {
@@ -149,28 +170,56 @@ impl WgslKernel {
                     binding.admit(span, self.shader.offset_alignment).map_err(|reason| {
                         Error::invalid(format!("`{parameter:?}` cannot be bound: {reason}"))
                     })?;
-                    touches.extend(argument.touch());
+                    if ragged::is_ragged(span) && !binding.length_calls.is_empty() {
+                        miscounted.push(binding.place);
+                    }
+                    buffers.push((argument, Staged::of(argument, parameter.is_writable())?));
                 }
             }
         }
         if groups.contains(&0) {
             return self.device.with_queue(|_| Ok(()));
         }
-        let shader = self.shader.clone();
+        let shader = if miscounted.is_empty() { self.shader.clone() } else { self.variant(miscounted)? };
+        let touches: SmallVec<[_; 8]> = buffers
+            .iter()
+            .filter_map(|(argument, staged)| {
+                staged.as_deref().map(Staged::touch).or_else(|| argument.touch())
+            })
+            .collect();
         self.device.run_own(&self.name, &touches, move |backend, spans| {
+            let spans: SmallVec<[_; 8]> = spans.iter().copied().map(ragged::in_whole_words).collect();
             backend.downcast::<Wgpu>()?.launch_raw(
                 &shader,
-                spans,
+                &spans,
                 uniforms.iter().map(|bytes| &bytes[..]),
                 groups,
             )
-        })
+        })?;
+        drop(touches);
+        buffers.iter_mut().filter_map(|(_, staged)| staged.as_deref_mut()).try_for_each(Staged::write_back)
+    }
+
+    /// The shader in which the arrays at `places` are one shorter than what is bound.
+    fn variant(&self, places: Vec<Place>) -> Result<Arc<Shader>> {
+        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(shader) = variants.get(&places) {
+            return Ok(shader.clone());
+        }
+        let bindings = self.interface.bindings.iter().filter(|binding| places.contains(&binding.place));
+        let text = ragged::shortened(
+            &self.text,
+            bindings.flat_map(|binding| binding.length_calls.clone()).collect(),
+        );
+        let shader = with_deep_stack(|| compile(&self.device, &text, &self.name, &self.interface))?;
+        variants.insert(places, shader.clone());
+        Ok(shader)
     }
 }
 
 impl fmt::Debug for WgslKernel {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?}", self.name, self.parameters)
+        write!(f, "{}{:?}", self.name, self.parameters())
     }
 }
 

@@ -1,11 +1,13 @@
 //! `kernmill run`.
 
-use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+mod value;
 
-use kernmill::array::Archive;
+use std::collections::HashSet;
+use std::path::PathBuf;
+
 use kernmill::prelude::*;
-use kernmill::raw::{Argument, CudaKernel, Parameter, WgslKernel};
+use kernmill::raw::{Argument, CudaKernel, CudaSource, WgslKernel, WgslSource};
+use value::Value;
 
 use crate::Result;
 
@@ -22,13 +24,19 @@ pub struct Options {
     /// The threads of each workgroup, which WGSL states itself
     #[arg(long, value_name = "X[,Y,Z]", value_parser = axes)]
     size: Option<[usize; 3]>,
-    /// For each binding or parameter: an .npy file, a number, or zeros:N. A struct or vector takes numbers with
-    /// commas between them
+    /// For each binding or parameter: an .npy file, a number, or zeros:N. A struct, vector or array takes numbers with
+    /// commas between them. An override takes a number, true or false
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     arguments: Vec<(String, String)>,
     /// Save a buffer afterwards, in the shape that it came in. With none, all that are writable are printed
     #[arg(long, value_name = "NAME=FILE.npy", value_parser = pair)]
     save: Vec<(String, String)>,
+    /// A folder in which CUDA C's #include looks
+    #[arg(short = 'I', long, value_name = "FOLDER")]
+    include: Vec<PathBuf>,
+    /// A macro for CUDA C
+    #[arg(short = 'D', long, value_name = "NAME[=VALUE]")]
+    define: Vec<String>,
     /// cuda or wgpu, with an optional :N [default: the first that runs the language]
     #[arg(long, value_name = "D", env = "KERNMILL_DEVICE")]
     device: Option<String>,
@@ -54,107 +62,44 @@ enum Kernel {
     Cuda(CudaKernel),
 }
 
-/// A buffer whose type is known only at run time.
-trait Held {
-    fn argument(&mut self) -> Argument<'_>;
-
-    /// Saves it to each of `paths`, or if there are none, returns its text.
-    fn finish(self: Box<Self>, paths: &[&str]) -> Result<Option<String>>;
+struct Built {
+    device: Device,
+    kernel: Kernel,
+    /// The names of the source's overrides.
+    overrides: Vec<String>,
+    is_ptx: bool,
 }
 
-impl<T: kernmill::Numeric + std::fmt::Debug> Held for (Buffer<T>, Vec<usize>) {
-    fn argument(&mut self) -> Argument<'_> {
-        (&mut self.0).into()
-    }
-
-    fn finish(self: Box<Self>, paths: &[&str]) -> Result<Option<String>> {
-        let array = self.0.into_array(self.1);
-        paths.iter().try_for_each(|path| array.save(path))?;
-        Ok(paths.is_empty().then(|| array.to_string()))
-    }
+/// An override may also be named by its `@id`.
+fn is_override(name: &str, overrides: &[String]) -> bool {
+    overrides.iter().any(|known| known == name) || !overrides.is_empty() && name.parse::<u16>().is_ok()
 }
 
-enum Value {
-    Buffer(Box<dyn Held>),
-    Bytes(Vec<u8>),
-}
-
-/// Evaluates `$body` with `$T` as the type that is named.
-macro_rules! with_type {
-    ($name:expr, |$T:ident| $body:expr, $($ty:ty),*) => {
-        match $name {
-            $(stringify!($ty) => { type $T = $ty; $body })*
-            other => return Err(format!("it cannot be given as `{other}`").into()),
-        }
-    };
-    ($name:expr, |$T:ident| $body:expr $(; $($more:ty),*)?) => {
-        with_type!($name, |$T| $body, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 $($(, $more)*)?)
-    };
-}
-
-fn value(device: &Device, parameter: &Parameter, text: &str) -> Result<Value> {
-    let scalars = parameter.scalars();
-    // Zeros are of an element's one scalar if it has no other and no padding, and otherwise bytes.
-    let dense = |name: &str| {
-        scalars.iter().all(|(other, _)| other == name)
-            && name[1..].trim_start_matches('f').parse().unwrap_or(8) * scalars.len() == 8 * parameter.size()
-    };
-    let (sole, count) = match scalars.first() {
-        Some((first, _)) if dense(first) => (first.as_str(), scalars.len()),
-        _ => ("u8", parameter.size().max(1)),
-    };
-    if let Some(len) = text.strip_prefix("zeros:") {
-        let len: usize = len.parse().map_err(|_| "expected a count after `zeros:`")?;
-        let (shape, len) = (if count == 1 { vec![len] } else { vec![len, count] }, len.saturating_mul(count));
-        return Ok(Value::Buffer(with_type!(sole, |T| Box::new((device.zeros::<T>(len)?, shape)); bool)));
-    }
-    let is_numbers = text.split(',').all(|number| number.trim().parse::<f64>().is_ok());
-    if !is_numbers && Path::new(text).is_file() || text.ends_with(".npy") {
-        let mut archive = Archive::open(text)?;
-        let element = archive.element_type(&archive.names().pop().ok_or("it has no arrays")?)?;
-        return Ok(Value::Buffer(with_type!(&*element, |T| {
-            let array = Array::<T>::load(device, text)?;
-            if !parameter.is_buffer() && scalars.iter().all(|(scalar, _)| *scalar == element) {
-                return Ok(Value::Bytes(array.buffer()?.reinterpret::<u8>().read()?));
-            }
-            let shape = array.shape().to_vec();
-            Box::new((array.into_buffer()?, shape))
-        }; bool, Complex<f32>, Complex<f64>)));
-    }
-    if text.split(',').count() != scalars.len() {
-        let wanted = if parameter.is_buffer() {
-            "an .npy file or `zeros:N`".into()
-        } else if scalars.is_empty() {
-            format!("an .npy file of {} bytes", parameter.size())
-        } else {
-            format!("{} number{}", scalars.len(), if scalars.len() == 1 { "" } else { "s" })
+fn with_overrides(
+    mut source: WgslSource,
+    overrides: &[String],
+    arguments: &[(String, String)],
+) -> Result<WgslSource> {
+    for (name, text) in arguments.iter().filter(|(name, _)| is_override(name, overrides)) {
+        let value = match text.trim() {
+            "false" => 0.0,
+            "true" => 1.0,
+            number => number
+                .parse::<f64>()
+                .map_err(|_| format!("{name}={text}: an override takes a number, true or false"))?,
         };
-        return Err(format!("expected {wanted}").into());
+        source = source.constant(name, value);
     }
-    let mut bytes = vec![0; parameter.size()];
-    for (number, (scalar, offset)) in text.split(',').map(str::trim).zip(&scalars) {
-        let bad = || {
-            format!(
-                "`{number}` is not a `{scalar}`{}",
-                if parameter.is_buffer() { ", an .npy file or `zeros:N`" } else { "" }
-            )
-        };
-        let own = match (scalar.as_str(), number) {
-            ("bool", "0" | "1" | "false" | "true") => vec![u8::from(matches!(number, "1" | "true"))],
-            (scalar, _) => with_type!(scalar, |T| {
-                let value = number.parse::<T>().map_err(|_| bad())?;
-                if value.cast::<f64>().is_infinite() && number.contains(|c: char| c.is_ascii_digit()) {
-                    return Err(format!("`{number}` is too large for a `{scalar}`").into());
-                }
-                value.to_le_bytes().to_vec()
-            }),
-        };
-        bytes[*offset..][..own.len()].copy_from_slice(&own);
-    }
-    Ok(Value::Bytes(bytes))
+    Ok(source)
 }
 
-fn build(Options { kernel: path, entry, device, .. }: &Options) -> Result<(Device, Kernel)> {
+fn with_options(source: CudaSource, Options { include, define, .. }: &Options) -> CudaSource {
+    let source = include.iter().fold(source, CudaSource::include_path);
+    define.iter().fold(source, |source, definition| source.option(format!("-D{definition}")))
+}
+
+fn build(options: &Options) -> Result<Built> {
+    let Options { kernel: path, entry, device, .. } = options;
     let (name, ending) =
         (path.display().to_string(), path.extension().unwrap_or_default().to_ascii_lowercase());
     let backend = match ending.to_str() {
@@ -162,6 +107,9 @@ fn build(Options { kernel: path, entry, device, .. }: &Options) -> Result<(Devic
         Some("cu" | "ptx") => "cuda",
         _ => return Err(format!("{name}: the kernel must be a .wgsl, .cu or .ptx file").into()),
     };
+    if ending != "cu" && !(options.include.is_empty() && options.define.is_empty()) {
+        return Err(format!("{name}: only CUDA C takes `--include` and `--define`").into());
+    }
     let mut bytes = vec![];
     std::fs::File::open(path)
         .and_then(|file| {
@@ -174,16 +122,25 @@ fn build(Options { kernel: path, entry, device, .. }: &Options) -> Result<(Devic
         Device::open(device.as_deref().filter(|name| !name.is_empty()).unwrap_or(backend))?,
     );
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-    let kernel = match ending.to_str() {
-        Some("wgsl") => Kernel::Wgsl(device.wgsl(text).name(name).build(entry.as_deref().unwrap_or("main"))?),
-        Some("cu") => Kernel::Cuda(device.cuda_c(text).name(name).build(entry.as_deref().unwrap_or(&stem))?),
-        _ => Kernel::Cuda(device.ptx(text).name(name).build(entry.as_deref().unwrap_or(&stem))?),
-    };
-    Ok((device, kernel))
+    let is_ptx = ending == "ptx";
+    if ending != "wgsl" {
+        let source = if is_ptx { device.ptx(text) } else { with_options(device.cuda_c(text), options) };
+        let kernel = Kernel::Cuda(source.name(name).build(entry.as_deref().unwrap_or(&stem))?);
+        return Ok(Built { device, kernel, overrides: vec![], is_ptx });
+    }
+    let source = device.wgsl(text).name(name);
+    let overrides = source.overrides()?;
+    let source = with_overrides(source, &overrides, &options.arguments)?;
+    let kernel = Kernel::Wgsl(source.build(entry.as_deref().unwrap_or("main"))?);
+    Ok(Built { device, kernel, overrides, is_ptx })
 }
 
 pub fn run(options: &Options) -> Result<String> {
-    let (device, kernel) = build(options)?;
+    let mut given = HashSet::new();
+    if let Some((name, _)) = options.arguments.iter().find(|(name, _)| !given.insert(name)) {
+        return Err(format!("`{name}` is given twice").into());
+    }
+    let Built { device, kernel, overrides, is_ptx } = build(options)?;
     let parameters = match &kernel {
         Kernel::Wgsl(kernel) => kernel.parameters(),
         Kernel::Cuda(kernel) => {
@@ -191,13 +148,17 @@ pub fn run(options: &Options) -> Result<String> {
             kernel.parameters()
         }
     };
-    let listed = format!(
+    let mut listed = format!(
         "the kernel takes {}",
         parameters.iter().map(|parameter| format!("`{parameter:?}`")).collect::<Vec<_>>().join(", ")
     );
+    if !overrides.is_empty() {
+        listed += &format!(", and the overrides `{}`", overrides.join("`, `"));
+    }
     if let Some((name, _)) = options
         .arguments
         .iter()
+        .filter(|(name, _)| !is_override(name, &overrides))
         .chain(&options.save)
         .find(|(name, _)| parameters.iter().all(|parameter| parameter.name() != name))
     {
@@ -215,11 +176,11 @@ pub fn run(options: &Options) -> Result<String> {
     let mut values = vec![];
     for parameter in parameters {
         let name = parameter.name();
-        let value = match &among(&options.arguments, name)[..] {
-            [text] => value(&device, parameter, text).map_err(|error| format!("{name}={text}: {error}"))?,
-            [] if !parameter.is_used() => continue,
-            [] => return Err(format!("`{name}` needs a value: {listed}").into()),
-            _ => return Err(format!("`{name}` is given twice").into()),
+        let value = match among(&options.arguments, name).first() {
+            Some(text) => Value::read(&device, parameter, text, is_ptx)
+                .map_err(|error| format!("{name}={text}: {error}"))?,
+            None if !parameter.is_used() => continue,
+            None => return Err(format!("`{name}` needs a value: {listed}").into()),
         };
         if matches!(value, Value::Bytes(_)) && !among(&options.save, name).is_empty() {
             return Err(format!("`{name}` is not a buffer, and cannot be saved").into());
