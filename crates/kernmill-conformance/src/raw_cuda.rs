@@ -8,6 +8,9 @@ use kernmill_testkit::{cases, fails, runs, sentinel};
 
 cases![
     a_vector_add_uses_a_header if runs("cuda"),
+    the_standard_headers_give_the_hosts_values if runs("cuda"),
+    a_kernel_runs_out_of_a_whole_program if runs("cuda"),
+    a_kernel_with_an_overloaded_name_runs if runs("cuda"),
     kernels_of_one_module_share_its_variables if runs("cuda"),
     structs_and_narrow_scalars_arrive_whole if runs("cuda"),
     dynamic_shared_memory_reaches_the_gpus_limit if runs("cuda"),
@@ -43,6 +46,62 @@ async fn a_vector_add_uses_a_header(device: Device) -> Result<()> {
     assert_eq!(add.warnings(), "");
     fails(launch(&add, (&on_a, &on_b, &mut c), n), InvalidArgument, &["kernel `add`", "takes 4"]);
     fails(launch(&add, (&on_a, &on_b, &mut c, 1.0f32), n), InvalidArgument, &["`n: i32` cannot take `f32`"]);
+    Ok(())
+}
+
+async fn the_standard_headers_give_the_hosts_values(device: Device) -> Result<()> {
+    let expected = [
+        ("FLT_MAX", f32::MAX.into()),
+        ("-INFINITY", f64::NEG_INFINITY),
+        ("std::numeric_limits<float>::denorm_min()", f32::from_bits(1).into()),
+        ("std::max(x, std::numeric_limits<float>::infinity())", f64::INFINITY),
+        ("std::isnan(x + NAN) && std::isnan(std::numeric_limits<double>::signaling_NaN())", 1.0),
+        ("std::sqrt(n)", 2f64.sqrt()),
+        ("std::abs(x)", 0.5),
+        ("std::fmax(x, 0.1)", 0.1),
+        ("std::fpclassify(x * FLT_MIN) == FP_SUBNORMAL", 1.0),
+        ("std::clamp(n * 9, 0, INT8_MAX / 10)", 12.0),
+        ("std::strlen(\"four\" + n) * (std::strcmp(\"ab\", \"abc\") < 0)", 2.0),
+    ];
+    let headers = ["algorithm", "cfloat", "cmath", "cstdint", "cstring", "limits"]
+        .map(|name| format!("#include <{name}>\n"));
+    let body = String::from_iter(expected.map(|(expression, _)| format!("*y++ = {expression};\n")));
+    let kernel =
+        device.cuda_c(headers.concat()).build_inline("values", "double *y, float x, int n", &body)?;
+    let mut y = sentinel::<f64>(&device, expected.len())?;
+    launch(&kernel, (&mut y, -0.5f32, 2), 1)?;
+    assert_eq!(y.read_async().await?, expected.map(|(_, value)| value));
+    Ok(())
+}
+
+async fn a_kernel_runs_out_of_a_whole_program(device: Device) -> Result<()> {
+    let source = r#"#include <iostream>
+        #include "check.h"
+        int count = 4;
+        const float GAIN = 2;
+        __constant__ float offsets[2] = {
+            #include "offsets.inc"
+        };
+        template <class T> struct Scale { static constexpr int value = 1; };
+        template <> struct Scale<float> { static constexpr int value = 10; };
+        __global__ void scale(float *x, uint count) { x[threadIdx.x] = x[threadIdx.x] * GAIN * Scale<float>::value + offsets[count]; }
+        void scale(float *x) { scale<<<1, count>>>(x, 1); check(cudaGetLastError()); }
+        int main() { std::cout << "done" << std::endl; }"#;
+    let check = "#include <stdlib.h>\ninline void check(cudaError_t status) { if (status) exit(1); }";
+    let scale =
+        device.cuda_c(source).header("check.h", check).header("offsets.inc", "0.25f, 0.5f").build("scale")?;
+    let mut x = device.upload(&[1.0f32, 2.0])?;
+    launch(&scale, (&mut x, 1u32), 2)?;
+    assert_eq!(x.read_async().await?, [20.5, 40.5]);
+    Ok(())
+}
+
+async fn a_kernel_with_an_overloaded_name_runs(device: Device) -> Result<()> {
+    let min = device.cuda_c("__global__ void min(int *x) { x[0] = min(x[0], x[1]); }").build("min")?;
+    let mut x = device.upload(&[5, 3])?;
+    launch(&min, (&mut x,), 1)?;
+    assert_eq!(x.read_async().await?, [3, 3]);
+    fails(launch(&min, (&mut device.zeros::<f32>(2)?,), 1), InvalidArgument, &["cannot take `&mut [f32]`"]);
     Ok(())
 }
 

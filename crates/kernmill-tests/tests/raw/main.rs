@@ -2,6 +2,7 @@
 
 mod dlpack;
 mod nvrtc;
+mod nvrtc_sources;
 mod spans;
 mod wgpu;
 

@@ -6,7 +6,7 @@ use kernmill_testkit::{open, unless_absent};
 
 use crate::fails;
 
-fn with_nvrtc() -> Option<Device> {
+pub fn with_nvrtc() -> Option<Device> {
     let device = Device::open("cpu").unwrap();
     unless_absent("nvrtc", device.cuda_c("__global__ void k() {}").check("k")).map(|_| device)
 }
@@ -51,6 +51,15 @@ fn warnings_come_with_success_and_are_all_the_users() {
     let warnings = device.cuda_c("__global__ void k() {\n int idle; }").check("k").unwrap();
     assert!(warnings.starts_with("source.cu(2): warning") && warnings.contains("idle"), "{warnings}");
     for standard in ["-std=c++11", "-std=c++17", "-std=c++20"] {
+        // NVRTC 11 has no C++20.
+        if device
+            .cuda_c("")
+            .option(standard)
+            .check("k")
+            .is_err_and(|error| error.to_string().contains("--std"))
+        {
+            continue;
+        }
         let source =
             device.cuda_c("struct S { int a; float2 b; char c[3]; }; __global__ void k(S s, S *p) {} // \\");
         assert_eq!(
@@ -120,8 +129,9 @@ fn nvrtc_is_found_where_people_keep_it() {
     let library = in_child(|child| child.env("KERNMILL_CACHE_DIR", "off"));
     let toolkit = Path::new(&library).ancestors().nth(2).unwrap();
     let wheels = folder.path().join("lib/python3.12/site-packages/nvidia");
+    let wheel = if toolkit.ends_with("cuda_nvrtc") { "cuda_nvrtc" } else { "cu13" };
     std::fs::create_dir_all(&wheels)
-        .and_then(|()| std::os::unix::fs::symlink(toolkit, wheels.join("cu13")))
+        .and_then(|()| std::os::unix::fs::symlink(toolkit, wheels.join(wheel)))
         .unwrap();
     let with = |variable: &str, value: &Path| {
         in_child(|child| {
@@ -143,6 +153,39 @@ fn nvrtc_is_found_where_people_keep_it() {
     assert!(nowhere.contains("pip install nvidia-cuda-nvrtc") || nowhere.starts_with("/usr/"), "{nowhere}");
     std::fs::write(folder.path().join("lib/libnvrtc.so.13"), "not a library").unwrap();
     assert!(with("CUDA_HOME", folder.path()).contains("libnvrtc.so.13 cannot be used as NVRTC"));
+}
+
+/// The libraries are not real, so the one that is chosen is named by its failure to load.
+#[test]
+#[cfg(target_os = "linux")]
+fn an_old_card_passes_over_an_nvrtc_that_cannot_serve_it() {
+    if is_child() {
+        let source = Device::open("cpu").unwrap().cuda_c("__global__ void k() {}").option("-arch=sm_61");
+        return eprint!("{}", source.check("k").err().map_or("a system's".into(), |error| error.to_string()));
+    }
+    let folder = tempfile::tempdir().unwrap();
+    let with = |files: &[&str]| {
+        for file in files.iter().map(|file| folder.path().join(file)) {
+            std::fs::create_dir_all(file.parent().unwrap()).and_then(|()| std::fs::write(file, "")).unwrap();
+        }
+        in_child(|child| {
+            let variables = [
+                ("IN_CHILD", "1"),
+                ("PATH", "/nowhere"),
+                ("HOME", "/nowhere"),
+                ("KERNMILL_CACHE_DIR", "off"),
+            ];
+            child.env_clear().envs(variables).env("CUDA_HOME", folder.path()).env("PYTHONPATH", folder.path())
+        })
+    };
+    let only_13 = with(&["lib64/libnvrtc.so.13", "lib64/libnvrtc.so"]);
+    if only_13 == "a system's" {
+        return kernmill_testkit::say("skipped: the system has an NVRTC for that card");
+    }
+    let advice = "pip install nvidia-cuda-nvrtc-cu12 nvidia-cuda-runtime-cu12 nvidia-cuda-cccl-cu12 nvidia-cuda-nvcc-cu12";
+    assert!(only_13.contains(advice) && only_13.contains("7.5"), "{only_13}");
+    let both = with(&["nvidia/cuda_nvrtc/lib/libnvrtc.so.12"]);
+    assert!(both.contains("libnvrtc.so.12 cannot be used"), "{both}");
 }
 
 #[test]

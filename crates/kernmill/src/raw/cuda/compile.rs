@@ -2,12 +2,16 @@
 
 use std::path::Path;
 
+use super::attempts::{Attempts, Built};
 use super::locate::Location;
-use super::nvrtc::{Nvrtc, Program};
-use super::{includes, probe, ptx};
+use super::nvrtc::Nvrtc;
+use super::release::Release;
+use super::{headers, includes, probe};
 use crate::raw::{Parameter, admit};
 use crate::runtime::disk::{DiskCache, Key};
 use crate::{Error, ErrorKind, Result};
+
+const ARCHITECTURE: &[&str] = &["--gpu-architecture", "-arch"];
 
 /// All that a user gives NVRTC.
 #[derive(Clone, Debug, Default)]
@@ -47,7 +51,7 @@ impl Unit {
         cache: Option<&DiskCache>,
     ) -> Result<Compiled> {
         let unit = self.admitted(entries)?;
-        let location = Location::find()?;
+        let location = Location::find(Release::newest_for(unit.architecture().unwrap_or(capability)))?;
         let key = || unit.key(entries, capability, as_ptx, location);
         let cache = cache.and_then(|cache| Some((cache, key()?)));
         let cached = cache.and_then(|(cache, key)| unit.unpack(entries, cache.get(key)?));
@@ -82,7 +86,7 @@ impl Unit {
     /// `None` if what it depends on cannot be told without compiling it.
     fn key(&self, entries: &[&str], capability: u32, as_ptx: bool, location: &Location) -> Option<Key> {
         let Self { name, text, headers, options } = self;
-        let compiler = (location.stamp.as_ref()?, &location.includes, probe::SOURCE);
+        let compiler = (location.stamp.as_ref()?, &location.includes, probe::SOURCE, headers::STAND_INS);
         Some(Key::of((
             name,
             text,
@@ -96,80 +100,59 @@ impl Unit {
         )))
     }
 
-    /// The image, the warnings, and for each entry its symbol, and the probe's or else its list of parameters in PTX.
+    pub fn has_option(&self, spellings: &[&str]) -> bool {
+        self.options.iter().any(|option| spellings.iter().any(|spelling| option.trim().starts_with(spelling)))
+    }
+
+    /// The compute capability that an option asks for.
+    fn architecture(&self) -> Option<u32> {
+        let name = includes::values(self, ARCHITECTURE).last()?;
+        name.trim_matches(|c: char| !c.is_ascii_digit()).parse().ok()
+    }
+
+    /// The image, the warnings, and for each entry its symbol and the probe's.
     fn run(
         &self,
         entries: &[&str],
         capability: u32,
         as_ptx: bool,
-        location: &Location,
+        location: &'static Location,
     ) -> Result<Vec<Vec<u8>>> {
         let _span = tracing::debug_span!("nvrtc").entered();
         let nvrtc = Nvrtc::load(location)?;
-        let mut options = self.options.clone();
-        options.extend(location.includes.iter().map(|folder| format!("--include-path={}", folder.display())));
-        if !options
-            .iter()
-            .any(|option| option.starts_with("-arch") || option.starts_with("--gpu-architecture"))
-        {
-            options.push(architecture(&nvrtc.architectures(), capability, &location.library)?);
+        let mut unit = self.clone();
+        if !unit.has_option(ARCHITECTURE) {
+            unit.options.push(architecture(&nvrtc.architectures(), capability, &location.library)?);
         }
-        let names: Vec<_> =
-            entries.iter().flat_map(|entry| [format!("&{entry}"), probe::expression(entry)]).collect();
-        let attempt = |text: &str, names: &[String]| {
-            Program::compile(nvrtc, &self.name, text, &self.headers, &options, names)
-        };
-        let (program, symbols): (_, Vec<Vec<u8>>) = match attempt(&probe::after(&self.text), &names) {
-            Ok(program) => {
-                let symbols = names.iter().map(|name| program.symbol(name)).collect();
-                (program, symbols)
-            }
-            // The probe's own complaints would bury the user's, so find what is wrong without it. It may be
-            // nothing: a kernel called `min` has no one address, and then its PTX has to describe it.
-            Err(_) => {
-                let program = attempt(&self.text, &[])?;
-                let text = String::from_utf8_lossy(&program.ptx()).into_owned();
-                let describe = |entry: &&str| {
-                    let (symbol, list) = ptx::find(&text, entry).map_err(|error| {
-                        match attempt(&self.text, &[format!("&{entry}")]) {
-                            Err(complaint) => Error::invalid(format!("{error}\n{complaint}")),
-                            Ok(_) => error,
-                        }
-                    })?;
-                    Ok([symbol.into_bytes(), format!("({list}").into_bytes()])
-                };
-                (program, entries.iter().map(describe).collect::<Result<Vec<_>>>()?.concat())
-            }
-        };
+        // Later releases assume it, and NVRTC 11 cannot compile the probe without it.
+        if !unit.has_option(&["--std", "-std"]) {
+            unit.options.push("--std=c++17".into());
+        }
+        let Built { program, warnings, symbols } = Attempts { nvrtc, location, entries }.build(unit)?;
         let image = Some(program.cubin())
             .filter(|cubin| !as_ptx && !cubin.is_empty())
             .unwrap_or_else(|| program.ptx());
-        Ok([image, program.log().into()].into_iter().chain(symbols).collect())
+        // NVRTC 12 says this of every card that 13 dropped, and it is nothing that the source could mend.
+        let warnings =
+            Vec::from_iter(warnings.lines().filter(|line| !line.contains("warning: Architectures prior to")));
+        Ok([image, warnings.join("\n").into()].into_iter().chain(symbols).collect())
     }
 
     fn unpack(&self, entries: &[&str], parts: Vec<Vec<u8>>) -> Option<Compiled> {
         let mut parts = parts.into_iter();
         let image = parts.next()?;
         let mut text = || String::from_utf8(parts.next()?).ok();
-        let (mut warnings, mut found) = (text()?, vec![]);
+        let (warnings, mut found) = (text()?, vec![]);
         for entry in entries {
             let (symbol, description) = (text()?, text()?);
-            let mut parameters = match description.strip_prefix('(') {
-                Some(list) => {
-                    warnings += &format!(
-                        "\nwarning: C++ cannot name the type of `{entry}`, so its arguments are checked only as PTX's are"
-                    );
-                    ptx::parameters(entry, list).ok()?
-                }
-                None => probe::parameters(&description)?,
-            };
+            let mut parameters = probe::parameters(&description)?;
             let names = probe::names(&self.text, entry, parameters.len());
             parameters.iter_mut().enumerate().for_each(|(k, parameter)| {
                 parameter.name = names.as_ref().map_or(k.to_string(), |names| names[k].clone())
             });
             found.push(Entry { symbol, parameters });
         }
-        Some(Compiled { image, entries: found, warnings: warnings.trim_start().into() })
+        Some(Compiled { image, entries: found, warnings })
     }
 }
 
@@ -180,10 +163,11 @@ pub fn architecture(known: &[u32], capability: u32, library: &Path) -> Result<St
         Some(older) => Ok(format!("-arch=compute_{older}")),
         None => {
             let message = format!(
-                "{} is too new for a GPU of compute capability {}.{}: point CUDA_HOME at CUDA 12",
+                "{} is too new for a GPU of compute capability {}.{}. Run `{}`",
                 library.display(),
                 capability / 10,
-                capability % 10
+                capability % 10,
+                Release::newest_for(capability).install_all()
             );
             Err(Error::new(ErrorKind::Unavailable, message))
         }

@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::compile::Unit;
+use super::headers;
 
-const MOST_FILES: usize = 4096;
-const LARGEST_FILE: u64 = 16 << 20;
+pub const MOST_FILES: usize = 4096;
+pub const LARGEST_FILE: u64 = 16 << 20;
 
 /// Where each name leads, in order, and the contents of each such file.
 pub type Files = (Vec<(PathBuf, PathBuf)>, Vec<String>);
@@ -16,7 +17,7 @@ pub type Files = (Vec<(PathBuf, PathBuf)>, Vec<String>);
 /// `None` if a macro names one, or if there are too many. In `toolkit`, CUDA's own folders, macros name only
 /// what comes with the rest.
 pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
-    let mut folders: Vec<PathBuf> = values(unit, &["--include-path", "-I"]).map(PathBuf::from).collect();
+    let mut folders = users_folders(unit);
     folders.extend(toolkit.iter().cloned().chain([PathBuf::new()]));
     let toolkit: Vec<_> = toolkit.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
     let beside = |file: &Path| file.parent().map(Path::to_path_buf).unwrap_or_default();
@@ -28,7 +29,11 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
         wanted.extend(included(text, false)?.into_iter().map(|included| (beside(name.as_ref()), included)));
     }
     let (mut found, mut seen, mut texts) = (vec![], HashSet::new(), vec![]);
+    let mut stood_in = HashSet::new();
     while let Some((own, name)) = wanted.pop() {
+        if let Some(text) = headers::text(&name).filter(|_| stood_in.insert(name.clone())) {
+            wanted.extend(included(text, true)?.into_iter().map(|included| (own.clone(), included)));
+        }
         for path in folders.iter().chain([&own]).map(|folder| folder.join(&name)) {
             let Some(len) = path.metadata().ok().filter(|about| about.is_file()).map(|about| about.len())
             else {
@@ -56,8 +61,12 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
     Some((found, texts))
 }
 
+pub fn users_folders(unit: &Unit) -> Vec<PathBuf> {
+    values(unit, &["--include-path", "-I"]).map(PathBuf::from).collect()
+}
+
 /// The values of an option, however it is spelt: `-Ix`, `-I x`, `-I=x`, or `-I` and then `x`.
-fn values<'a>(unit: &'a Unit, spellings: &'a [&str]) -> impl Iterator<Item = &'a str> {
+pub fn values<'a>(unit: &'a Unit, spellings: &'a [&str]) -> impl Iterator<Item = &'a str> {
     unit.options.iter().enumerate().filter_map(|(k, option)| {
         let value = spellings.iter().find_map(|spelling| option.trim().strip_prefix(spelling))?;
         let value = if value.is_empty() { unit.options.get(k + 1)? } else { value };

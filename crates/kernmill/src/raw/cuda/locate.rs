@@ -6,72 +6,90 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
+use kernmill_compiler::sorting::sort_by_key;
+
+use super::nvrtc::Nvrtc;
+use super::release::Release;
 use crate::{Error, ErrorKind, Result};
 
-/// The newest first.
-const NAMES: &[&str] = if cfg!(windows) {
-    &["nvrtc64_130_0.dll", "nvrtc64_120_0.dll", "nvrtc64_112_0.dll"]
-} else {
-    &["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so.11.2", "libnvrtc.so"]
-};
 /// Where a toolkit keeps its libraries.
-const TOOLKIT: [&str; 5] = ["lib64", "lib", "bin", "bin/x64", "targets/x86_64-linux/lib"];
+const TOOLKIT: [&str; 6] =
+    ["lib64", "lib", "bin", "bin/x64", "targets/x86_64-linux/lib", "targets/sbsa-linux/lib"];
 /// Where NVIDIA's wheels do, under `site-packages`.
 const WHEELS: [&str; 4] =
     ["nvidia/cu13/lib", "nvidia/cu13/bin/x86_64", "nvidia/cuda_nvrtc/lib", "nvidia/cuda_nvrtc/bin"];
+/// Before CUDA 13 each wheel has a folder of its own, beside `cuda_nvrtc`.
+const WHEELS_HEADERS: [&str; 4] =
+    ["cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include", "curand/include"];
 
 pub struct Location {
     pub library: PathBuf,
+    pub release: Release,
     /// Which version the library is: its real path, length and time. A bare name has none.
     pub stamp: Option<(PathBuf, u64, SystemTime)>,
     /// CUDA's own headers.
     pub includes: Vec<PathBuf>,
+    pub loaded: OnceLock<Result<Nvrtc>>,
 }
 
 impl Location {
-    /// A failure is not remembered, so that NVRTC can be installed while a program runs.
-    pub fn find() -> Result<&'static Self> {
-        static FOUND: OnceLock<Location> = OnceLock::new();
-        if let Some(found) = FOUND.get() {
+    /// The first NVRTC that is no later than `newest`. A failure is not remembered, so that one can be installed while a
+    /// program runs.
+    pub fn find(newest: Release) -> Result<&'static Self> {
+        static FOUND: [OnceLock<Location>; Release::ALL.len()] = [const { OnceLock::new() }; _];
+        let slot = &FOUND[newest as usize];
+        if let Some(found) = slot.get() {
             return Ok(found);
         }
-        let found = Self::search().ok_or_else(|| {
-            let ending = ["", "-cu12", "-cu11"][too_new()];
+        let found = Self::search(newest).ok_or_else(|| {
             let message = format!(
-                "CUDA C needs NVRTC, no newer than the driver's CUDA, and that is not on the loader's path, under CUDA_HOME or CUDA_PATH, \
-                or among Python's packages. Run `pip install nvidia-cuda-nvrtc{ending} nvidia-cuda-runtime{ending}`, or install the CUDA \
-                toolkit. Rust kernels and PTX need neither"
+                "CUDA C needs {}, and that is not on the loader's path, under CUDA_HOME or CUDA_PATH, or among Python's packages. \
+                Run `{}`, or install that CUDA toolkit. Rust kernels and PTX need neither",
+                newest.as_a_limit(),
+                newest.install_all()
             );
             Error::new(ErrorKind::Unavailable, message)
         })?;
-        Ok(FOUND.get_or_init(|| found))
+        Ok(slot.get_or_init(|| found))
     }
 
-    fn search() -> Option<Self> {
+    fn search(newest: Release) -> Option<Self> {
         let searches: [fn() -> Vec<PathBuf>; 5] = [
             || paths(if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" }),
             || within([paths("CUDA_HOME"), paths("CUDA_PATH")].concat(), &TOOLKIT),
-            || [loaders_folders(), within(vec!["/usr/local/cuda".into()], &TOOLKIT)].concat(),
+            || [loaders_folders(), within(toolkits(), &TOOLKIT)].concat(),
             || within(likely_packages(), &WHEELS),
             || within(pythons_packages(), &WHEELS),
         ];
-        let names = &NAMES[too_new()..];
-        let file = searches.iter().flat_map(|search| within(search(), names)).find(|file| file.is_file());
+        let releases = || Release::ALL.into_iter().filter(move |&release| release <= newest);
+        let in_folder = |folder: PathBuf| {
+            let versioned = releases().map(|release| (folder.join(release.library()), release));
+            // Beside any versioned name this one is a link to it, and so may be a link to a release that cannot serve.
+            let is_alone = || Release::ALL.iter().all(|release| !folder.join(release.library()).exists());
+            let plain =
+                Some((folder.join("libnvrtc.so"), newest)).filter(|(file, _)| file.exists() && is_alone());
+            versioned.chain(plain).find(|(file, _)| file.is_file())
+        };
         // SAFETY: NVRTC's initialisers are harmless.
-        let loads = |name: &&&str| unsafe { libloading::Library::new(**name) }.is_ok();
-        let bare = || names.iter().find(loads).map(PathBuf::from);
-        let Some(library) = file else {
-            return bare().map(|library| Self { library, stamp: None, includes: vec![] });
+        let loads = |release: &Release| unsafe { libloading::Library::new(release.library()) }.is_ok();
+        let Some((library, release)) = searches.iter().flat_map(|search| search()).find_map(in_folder) else {
+            let release = releases().find(loads)?;
+            let library = release.library().into();
+            return Some(Self { library, release, stamp: None, includes: vec![], loaded: OnceLock::new() });
         };
         let stamp = || {
             let (real, about) = (library.canonicalize().ok()?, library.metadata().ok()?);
             Some((real, about.len(), about.modified().ok()?))
         };
-        let roots = library.ancestors().skip(2).take(2).map(Path::to_path_buf).collect();
-        let mut includes = within(roots, &["include", "cuda_runtime/include"]);
-        includes.retain(|folder| folder.join("cuda_fp16.h").is_file());
-        includes.extend(within(includes.clone(), &["cccl"]).into_iter().filter(|folder| folder.is_dir()));
-        Some(Self { stamp: stamp(), library, includes })
+        // conda links the library from the folder that has the headers.
+        let includes = headers_beside(&library).or_else(|| headers_beside(&library.canonicalize().ok()?));
+        Some(Self {
+            stamp: stamp(),
+            includes: includes.unwrap_or_default(),
+            library,
+            release,
+            loaded: OnceLock::new(),
+        })
     }
 
     /// The library that NVRTC itself asks for by name alone, and so would not find in this folder.
@@ -81,9 +99,29 @@ impl Location {
     }
 }
 
-/// How many of [`NAMES`] make code that the driver, if there is one, cannot load.
-fn too_new() -> usize {
-    crate::backend::cuda::version().map_or(0, |[major, _]| 13 - major.clamp(11, 13) as usize)
+/// The folders of the headers that belong to `library`, and of no other release's.
+fn headers_beside(library: &Path) -> Option<Vec<PathBuf>> {
+    library.ancestors().skip(2).take(2).find_map(|root| {
+        let mut folders = match file_name(root) {
+            "cuda_nvrtc" => within(vec![root.parent()?.into()], &WHEELS_HEADERS),
+            _ if root.join("include/cuda_fp16.h").is_file() => {
+                within(vec![root.into()], &["include", "include/cccl"])
+            }
+            _ => return None,
+        };
+        folders.retain(|folder| folder.is_dir());
+        (!folders.is_empty()).then_some(folders)
+    })
+}
+
+/// The usual toolkit, and then those that are installed beside it, the newest first.
+fn toolkits() -> Vec<PathBuf> {
+    let on_windows = env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("CUDA_PATH_V"));
+    let mut versioned = listing(Path::new("/usr/local"));
+    versioned.retain(|folder| file_name(folder).starts_with("cuda-"));
+    versioned.extend(on_windows.map(|(_, folder)| folder.into()));
+    sort_by_key(&mut versioned, |folder| std::cmp::Reverse(folder.clone()));
+    [vec!["/usr/local/cuda".into(), "/opt/cuda".into()], versioned].concat()
 }
 
 fn paths(variable: &str) -> Vec<PathBuf> {

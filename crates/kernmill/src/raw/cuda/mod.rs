@@ -1,11 +1,15 @@
 //! Users' own CUDA C and PTX.
 
+mod attempts;
 mod compile;
+mod headers;
+mod host;
 mod includes;
 mod locate;
 mod nvrtc;
 mod probe;
 mod ptx;
+mod release;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 
@@ -83,7 +87,7 @@ impl CudaSource {
         self
     }
 
-    /// A folder in which `#include` looks. CUDA's own headers, beside NVRTC, need none.
+    /// A folder in which `#include` looks. CUDA's own headers, and C's and C++'s, need none.
     pub fn include_path(self, folder: impl Into<PathBuf>) -> Self {
         let option = format!("--include-path={}", folder.into().display());
         self.option(option)

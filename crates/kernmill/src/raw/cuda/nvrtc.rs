@@ -3,10 +3,10 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::mem::transmute;
 use std::ptr::{null, null_mut};
-use std::sync::OnceLock;
 
 use libloading::Library;
 
+use super::compile::Unit;
 use super::locate::Location;
 use crate::{Error, ErrorKind, Result};
 
@@ -57,8 +57,7 @@ functions! {
 }
 
 impl Nvrtc {
-    pub fn load(location: &Location) -> Result<&'static Self> {
-        static LOADED: OnceLock<Result<Nvrtc>> = OnceLock::new();
+    pub fn load(location: &'static Location) -> Result<&'static Self> {
         // SAFETY: the files have NVRTC's names, and are where the user keeps CUDA.
         let load = || unsafe {
             let mut libraries: Vec<_> =
@@ -72,7 +71,7 @@ impl Nvrtc {
                 format!("{} cannot be used as NVRTC 11.2 or later: {cause}", location.library.display());
             Error::new(ErrorKind::Unavailable, message)
         };
-        LOADED.get_or_init(|| load().map_err(explain)).as_ref().map_err(Error::clone)
+        location.loaded.get_or_init(|| load().map_err(explain)).as_ref().map_err(Error::clone)
     }
 
     /// The compute capabilities that it can compile for, as in `sm_90`.
@@ -103,14 +102,8 @@ fn list<'a>(texts: impl Iterator<Item = &'a String>) -> (Vec<Text>, Vec<CString>
 
 impl Program {
     /// `names` are the C++ expressions whose symbols will be asked for.
-    pub fn compile(
-        nvrtc: &'static Nvrtc,
-        name: &str,
-        text: &str,
-        headers: &[(String, String)],
-        options: &[String],
-        names: &[String],
-    ) -> Result<Self> {
+    pub fn compile(nvrtc: &'static Nvrtc, unit: &Unit, names: &[String]) -> Result<Self> {
+        let Unit { name, text, headers, options } = unit;
         let (name, text, options) = (terminated(name), terminated(text), list(options.iter()));
         let (texts, files) =
             (list(headers.iter().map(|(_, text)| text)), list(headers.iter().map(|(name, _)| name)));

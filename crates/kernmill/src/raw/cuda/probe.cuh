@@ -10,7 +10,12 @@
 #undef double
 #undef int
 #undef long
+#undef short
+#undef char
 #undef bool
+#undef const
+#undef volatile
+#undef static
 struct __half;
 struct __half2;
 struct __nv_bfloat16;
@@ -87,3 +92,4 @@ template <class $T> struct $Parameter<const volatile $T *> : $Value<1, $T> {};
 
 template <class... $A> __device__ typename $Join<typename $Parameter<$A>::$t...>::$t $describe(void (*)($A...));
 template <class $L> __global__ void $signature() {}
+template <class... $A> __device__ auto $pick(void (*$f)($A...)) -> decltype($f);

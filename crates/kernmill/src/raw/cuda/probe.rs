@@ -15,9 +15,14 @@ pub fn after(source: &str) -> String {
     format!("{source}\n\n#line 1 \"kernmill\"\n{}", SOURCE.replace('$', PREFIX))
 }
 
-/// The name whose symbol describes `entry`.
-pub fn expression(entry: &str) -> String {
-    format!("{PREFIX}signature<decltype({PREFIX}describe(&{entry}))>")
+/// The name whose symbol describes the kernel at `address`.
+pub fn expression(address: &str) -> String {
+    format!("{PREFIX}signature<decltype({PREFIX}describe({address}))>")
+}
+
+/// The address of the one function called `name` that returns nothing, as a kernel called `min` is.
+pub fn among_overloads(name: &str) -> String {
+    format!("static_cast<decltype({PREFIX}pick(&{name}))>(&{name})")
 }
 
 /// `symbol` holds each of the probe's numbers as `Ly52E`.

@@ -33,7 +33,7 @@ pub fn find(text: &str, name: &str) -> Result<(String, String)> {
     }
 }
 
-pub fn parameters(name: &str, list: &str) -> Result<Vec<Parameter>> {
+fn parameters(name: &str, list: &str) -> Result<Vec<Parameter>> {
     let refuse = |text: &str| {
         Error::new(
             ErrorKind::Compile,
@@ -78,7 +78,7 @@ fn entries(code: &str) -> impl Iterator<Item = (&str, &str)> {
 }
 
 /// `ns::add` for `_ZN2ns3addEPf`. It leaves out parameters and template arguments.
-fn demangled(symbol: &str) -> String {
+pub fn demangled(symbol: &str) -> String {
     let nested = symbol.strip_prefix("_ZN");
     let Some(mut rest) = nested.or(symbol.strip_prefix("_Z")) else { return symbol.into() };
     let mut parts = vec![];

@@ -1,11 +1,12 @@
 //! All of a raw CUDA launch that comes before the driver, with the real NVRTC and the CPU's buffers.
 
+use super::release::Release;
 use super::*;
 use crate::{Complex, Element, bf16, f16};
 
 /// `None`, and says so, if there is no NVRTC.
 fn cpu() -> Option<Device> {
-    match locate::Location::find() {
+    match locate::Location::find(Release::newest_for(USUAL_CAPABILITY)) {
         Err(reason) => kernmill_testkit::skip("nvrtc", reason),
         Ok(_) => return Some(Device::open("cpu").unwrap()),
     }
@@ -118,6 +119,23 @@ fn the_image_is_machine_code_unless_the_driver_must_finish_it() {
 }
 
 #[test]
+fn the_release_of_nvrtc_suits_both_the_card_and_the_driver() {
+    use Release::*;
+    for (capability, driver, release) in [
+        (90, Some(13), Cuda13),
+        (75, Some(14), Cuda13),
+        (75, None, Cuda13),
+        (90, Some(12), Cuda12),
+        (70, Some(13), Cuda12),
+        (61, Some(13), Cuda12),
+        (61, Some(11), Cuda11),
+        (37, Some(12), Cuda11),
+    ] {
+        assert_eq!(Release::newest_between(capability, driver), release, "{capability} on {driver:?}");
+    }
+}
+
+#[test]
 fn the_short_form_counts_lines_from_its_body() {
     let Some(device) = cpu() else { return };
     let inline = |body| {
@@ -217,11 +235,60 @@ fn aligned_members_move_the_offsets_and_unions_hide_them() {
 }
 
 #[test]
-fn a_kernel_whose_type_cpp_cannot_name_still_builds() {
+fn a_kernel_whose_name_is_overloaded_is_checked_as_any_other() {
     let Some(device) = cpu() else { return };
-    let source = device.cuda_c("__global__ void norm(float *x, int n) {}");
-    assert_eq!(format!("{:?}", parameters(&source, "norm")), "[x: i64, n: i32]");
-    assert!(source.check("norm").unwrap().contains("checked only as PTX's are"));
-    let single = device.cuda_c("#define double float\n__global__ void k(double *x) {}");
-    assert_eq!(format!("{:?}", parameters(&single, "k")), "[x: &mut [f32]]");
+    for (text, entry) in [
+        ("__global__ void norm(float *x, int n) {}", "norm"),
+        ("#include <cmath>\n__global__ void exp(float *x, int n) {}", "exp"),
+        ("__global__ void add(double *) {} __global__ void add(float *x, int n) {}", "_Z3addPfi"),
+        ("namespace ops { extern \"C\" __global__ void add(float *x, int n) {} }", "add"),
+        (
+            "template <class T> __global__ void k(T *x, int n) {} template __global__ void k(float *, int);",
+            "k",
+        ),
+        ("#define double float\n__global__ void k(double *x, int n) {}", "k"),
+    ] {
+        let found = format!("{:?}", parameters(&device.cuda_c(text), entry));
+        assert!(found.contains(": &mut [f32], ") && found.ends_with(": i32]"), "{entry}{found}");
+    }
+}
+
+#[test]
+fn a_kernel_that_cannot_be_checked_is_refused() {
+    let Some(device) = cpu() else { return };
+    for (text, reason) in [
+        ("__global__ void k(float *x) {}\n#define decltype 1", "no macro"),
+        (
+            "template <int N> __global__ void k(float *) {} template __global__ void k<4>(float *);",
+            "template arguments",
+        ),
+    ] {
+        let complaint = device.cuda_c(text).check("k").unwrap_err().to_string();
+        assert!(complaint.contains("could not be checked") && complaint.contains(reason), "{complaint}");
+    }
+}
+
+#[test]
+fn every_standard_reads_the_same_parameters() {
+    let Some(device) = cpu() else { return };
+    let source = device.cuda_c("#include <stdint.h>\nstruct P { int64_t n; float x, y; }; __global__ void k(P p, const uint8_t *b) {}");
+    for source in [source.clone(), source.clone().option("-std=c++11"), source.option("--std=c++14")] {
+        assert_eq!(format!("{:?}", parameters(&source, "k")), "[p: {i64, f32, f32}, b: &[u8]]");
+    }
+}
+
+/// It needs no NVRTC.
+#[test]
+fn any_text_can_be_separated_and_keeps_its_lines() {
+    let text = "#define M(x) struct x {\r\nnamespace a { template <class T = b<c>> struct S : B { S() : x{1} {} int (*f)(); operator int(); };
+        #if A\nvoid f() {\n#else\nvoid é() {\n#endif\n R\"x(\n)x\" '\\'' /* é */ } M(y) }; __global__ void k(S<int> s, enum E { e } t) {} } // \\\n";
+    for (cut, _) in text.char_indices() {
+        for part in [&text[..cut], &text[cut..]].map(|part| format!("__global__ void j(S);\n{part}")) {
+            let unit = Unit { text: part.clone(), ..Unit::default() };
+            assert_eq!(
+                host::separate(&unit, &["k"]).device.text.matches('\n').count(),
+                part.matches('\n').count()
+            );
+        }
+    }
 }
