@@ -11,6 +11,7 @@ cases!(
     an_unmarked_function_that_hides_a_marked_one_is_refused,
     an_unmarked_associated_function_that_hides_a_traits_is_refused,
     only_a_derived_clone_is_a_copy,
+    another_crates_macro_is_checked_or_refused,
     marked_methods_are_chosen_in_rusts_order,
     stds_methods_are_found_through_references,
     calls_infer_what_they_infer_on_the_host,
@@ -228,5 +229,13 @@ async fn calls_infer_what_they_infer_on_the_host(device: Device) -> Result<()> {
             matches!(matches, 2) as i32,
         ]
     });
+    Ok(())
+}
+
+async fn another_crates_macro_is_checked_or_refused(device: Device) -> Result<()> {
+    kernmill_fixture::define_leading_ones!(named_here);
+    kernmill_fixture::define_leading_ones!();
+    agree!(device, [0u32, 0xF000_0000], named_here);
+    refused!(device, "let that macro take the function's name", leading_ones);
     Ok(())
 }

@@ -7,18 +7,19 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
+use crate::authorship::Author;
 use crate::body::{self, Source, peel_type};
+use crate::grouping;
 use crate::twin::{self, hidden};
-use crate::{grouping, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let callers_span = marking::callers_span(item.clone());
+    let author = Author::of(&item);
     let real = match grouping::item(parse2(item)?) {
         Item::Fn(function) => function,
         other => return Err(Error::new_spanned(other, "`#[kernel]` goes on a function")),
     };
     let stand_in = stand_in(&real);
-    Ok(host_function(options, real, callers_span)
+    Ok(host_function(options, real, author)
         .unwrap_or_else(|error| [error.into_compile_error(), stand_in].into_iter().collect()))
 }
 
@@ -29,7 +30,7 @@ fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
     quote!(#quiet #vis fn #name(#(#parameters),*) -> ::kernmill::Call<'static> { ::kernmill::__private::never() })
 }
 
-fn host_function(options: TokenStream, mut real: ItemFn, callers_span: Option<Span>) -> Result<TokenStream> {
+fn host_function(options: TokenStream, mut real: ItemFn, author: Author) -> Result<TokenStream> {
     let Options { workgroup, fast_math } = Options::parse(options)?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {
@@ -40,7 +41,7 @@ fn host_function(options: TokenStream, mut real: ItemFn, callers_span: Option<Sp
     let functions = take_function_generics(&mut host.generics);
     let call = hidden("__call", Span::call_site());
     let mut source = Source::function(&real.sig.ident, &real.block);
-    source.options = body::Options { fast_math, callers_span };
+    source.options = body::Options { fast_math, author };
     let (mut probes, mut gather) = (TokenStream::new(), TokenStream::new());
     for (k, input) in host.inputs.iter_mut().enumerate() {
         let FnArg::Typed(input) = input else {

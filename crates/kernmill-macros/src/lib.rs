@@ -8,6 +8,7 @@
 //! checks that the two belong together.
 #![allow(missing_docs, reason = "each is documented where `kernmill` exports it, so that its example runs")]
 
+mod authorship;
 mod body;
 mod decoys;
 mod derived;

@@ -38,20 +38,6 @@ pub fn expect_tag(method: &Ident, at: Span) -> TokenStream {
     quote_spanned!(at=> #[deny(unfulfilled_lint_expectations)] #[expect(deprecated_in_future, reason = #reason)])
 }
 
-/// A token that was passed to the `macro_rules!` that wrote `item`, if that macro is in another file.
-///
-/// rustc drops most lints that arise in another crate's macro. With this token's context, ours are reported.
-pub fn callers_span(item: TokenStream) -> Option<Span> {
-    fn find(tokens: TokenStream, own_file: &str) -> Option<Span> {
-        tokens.into_iter().find_map(|token| match token {
-            TokenTree::Group(group) => find(group.stream(), own_file),
-            TokenTree::Punct(_) => None,
-            word => (word.span().unwrap().file() != own_file).then(|| word.span()),
-        })
-    }
-    find(item, &Span::call_site().unwrap().file())
-}
-
 /// An item that fails to compile unless `path` names the macro or trait of std that has its last name.
 ///
 /// An import may not choose between a name from a glob and a different item from an outer scope.

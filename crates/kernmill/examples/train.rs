@@ -96,9 +96,9 @@ fn step((mut state, digits, rate): (State, Digits, Array<f32>)) -> kernmill::Res
     let (device, [key, rows, noise]) = (rate.device(), state.key.split_keys());
     let batch = digits.take(&Array::integers(device, [BATCH], 0..digits.labels.len() as u32, rows));
     let images = &batch.images + 0.1 * Array::<f32>::normal(device, batch.images.shape(), noise);
-    let (loss, slopes) =
+    let (loss, gradient) =
         value_and_grad(&state.network, |network| cross_entropy(&logits(network, &images), &batch.labels));
-    state.adam.step(&mut state.network, &slopes, &rate)?;
+    state.adam.step(&mut state.network, &gradient, &rate)?;
     Ok(State { key, loss, ..state })
 }
 

@@ -58,8 +58,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let mut throw = [5.0f32, -8.0].map(|speed| device.scalar(speed));
     let mut sgd = Sgd::new(&throw, 0.8);
     for _ in 0..200 {
-        let slopes = grad(&throw, |[across, up]| kernmill::array::map((across, up), miss.clone()));
-        sgd.step(&mut throw, &slopes, 0.1)?;
+        let gradient = grad(&throw, |[across, up]| kernmill::array::map((across, up), miss.clone()));
+        sgd.step(&mut throw, &gradient, 0.1)?;
     }
 
     // The host flies the same function, to see where the throw really goes.

@@ -56,9 +56,9 @@ pub fn train(group: &Group, steps: u64) -> Result<(Network, f32)> {
         let points = batch.slice(rank * share..(rank + 1) * share);
         let own =
             value_and_grad(&network, |network| cross_entropy(&network.logits(&points), &labels(&points)));
-        let slopes;
-        (loss, slopes) = group.all_reduce(&own, Reduction::Mean)?;
-        adam.step(&mut network, &slopes, 0.02)?;
+        let gradient;
+        (loss, gradient) = group.all_reduce(&own, Reduction::Mean)?;
+        adam.step(&mut network, &gradient, 0.02)?;
     }
     Ok((network, loss.item()?))
 }

@@ -48,14 +48,14 @@ impl State {
     }
 
     fn step(mut self) -> kernmill::Result<Self> {
-        let (loss, slopes) = value_and_grad(&self.network, |network| {
+        let (loss, gradient) = value_and_grad(&self.network, |network| {
             let layer = |x: Array<f32>, (k, (weights, bias)): (usize, &(Array<f32>, Array<f32>))| {
                 if k > 0 { x.relu() } else { x }.matmul(weights) + bias
             };
             cross_entropy(&network.iter().enumerate().fold(self.x.clone(), layer), &self.labels)
         });
-        eval(&(loss.clone(), slopes.clone()))?;
-        self.adam.step(&mut self.network, &slopes, &self.rate)?;
+        eval(&(loss.clone(), gradient.clone()))?;
+        self.adam.step(&mut self.network, &gradient, &self.rate)?;
         Ok(Self { loss, ..self })
     }
 }

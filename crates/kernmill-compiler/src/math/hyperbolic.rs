@@ -10,7 +10,7 @@ use super::{Real, SINH, TANH, consts, multiply_add, reciprocal};
 /// From here on, adding one makes no difference.
 const HUGE: Real = 4.0 / Real::EPSILON;
 
-/// The odd function whose value at `|x|` is `result`, and whose slope at zero is one.
+/// The odd function whose value at `|x|` is `result`, and whose derivative at zero is one.
 #[device]
 #[inline(always)]
 fn odd(x: Real, result: Real) -> Real {

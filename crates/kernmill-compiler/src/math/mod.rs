@@ -31,13 +31,13 @@ macro_rules! families {
     };
 }
 
+pub mod derivatives;
 #[allow(clippy::duplicate_mod, reason = "the families are compiled once for each type")]
 mod double;
 pub mod fast;
 pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
-pub mod slopes;
 #[cfg(test)]
 mod tests;
 

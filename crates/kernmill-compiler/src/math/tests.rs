@@ -58,9 +58,13 @@ fn common_functions_inline_without_branches() {
 }
 
 #[test]
-fn every_function_of_floats_has_a_slope_or_is_a_step() {
+fn every_function_of_floats_has_a_derivative_or_is_a_step() {
     let is_inner = |name: &str| name.ends_with("f16") || name.starts_with("near_");
     for &(name, ty) in ROWS.iter().filter(|(name, _)| !is_inner(name)) {
-        assert_ne!(slopes::slope(name, ty, 0).is_some(), slopes::STEPS.contains(&name), "{name}");
+        assert_ne!(
+            derivatives::derivative(name, ty, 0).is_some(),
+            derivatives::STEPS.contains(&name),
+            "{name}"
+        );
     }
 }

@@ -111,7 +111,7 @@ fn fraction(word: Bits, unit: Real) -> Wide {
     Wide::sum(upper * unit, lower * (unit * power_of_two(-(HALF_WIDTH as i32))))
 }
 
-/// The odd function whose value at a finite `|x|` is `result`, and whose slope at zero is one.
+/// The odd function whose value at a finite `|x|` is `result`, and whose derivative at zero is one.
 #[device]
 #[inline(always)]
 fn odd(x: Real, result: Real) -> Real {

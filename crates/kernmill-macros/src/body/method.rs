@@ -25,10 +25,12 @@ impl Walker {
             };
         }
 
+        self.needs_lints = true;
         let arguments = self.arguments(args);
         let (tree, for_twin, for_host) = (&arguments.tree, &arguments.for_twin, &arguments.for_host);
         let ((this, _), (probe, note)) = (self.probe(at), self.noted(at, "callee"));
-        let (expect_tag, joiner) = (marking::expect_tag(method, self.lint_span(at)), arguments.joiner(at));
+        let (expect_tag, joiner) =
+            (marking::expect_tag(method, self.author.lint_span(at)), arguments.joiner(at));
         let called = if name == "into" && args.is_empty() {
             let host = self.check_into(&this, at);
             quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish().same_as(#host))
@@ -90,7 +92,7 @@ impl Walker {
 
     /// The import counts as used only if a call resolves to the trait's method.
     fn import_that_must_be_used(&self, path: TokenStream, method: &str, at: Span) -> TokenStream {
-        let at = self.lint_span(at);
+        let at = self.author.lint_span(at);
         let reason = format!(
             "the host calls an inherent `{method}` here, and a kernel would call std's: rename the method, or mark it \
              `#[device]` and write `Type::{method}(x)`"
@@ -100,10 +102,5 @@ impl Walker {
             token
         });
         quote_spanned!(at=> #[deny(unused_imports, reason = #reason)] use #(#path)* as _;)
-    }
-
-    fn lint_span(&self, at: Span) -> Span {
-        let is_the_macros_own = || at.unwrap().file() == Span::call_site().unwrap().file();
-        self.callers_span.filter(|_| is_the_macros_own()).map_or(at, |caller| at.resolved_at(caller))
     }
 }

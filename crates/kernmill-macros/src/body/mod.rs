@@ -18,6 +18,7 @@ use syn::*;
 pub use call::with_twin;
 use scopes::Scopes;
 
+use crate::authorship::Author;
 use crate::marking;
 use crate::twin::hidden;
 
@@ -25,13 +26,12 @@ use crate::twin::hidden;
 #[derive(Clone, Copy, Default)]
 pub struct Options {
     pub fast_math: bool,
-    /// See [`marking::callers_span`].
-    pub callers_span: Option<Span>,
+    pub author: Author,
 }
 
 impl Options {
     pub fn new(fast_math: bool, item: &TokenStream) -> Self {
-        Self { fast_math, callers_span: marking::callers_span(item.clone()) }
+        Self { fast_math, author: Author::of(item) }
     }
 }
 
@@ -91,7 +91,7 @@ pub fn describe(source: Source) -> Described {
         primitive_method: source.on_primitive.then(|| source.name.clone()),
         is_unsafe: source.is_unsafe,
         has_no_host: source.has_no_host,
-        callers_span: source.options.callers_span,
+        author: source.options.author,
         ..Walker::default()
     };
     let (mut patterns, mut lets) = (vec![], TokenStream::new());
@@ -121,7 +121,9 @@ pub fn describe(source: Source) -> Described {
     };
     let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
     let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
-    let refusal = source.refusal.iter().map(|reason| quote!(.refusal(#reason)));
+    let unchecked = || walker.needs_lints.then(|| walker.author.refusal()).flatten();
+    let refusal =
+        source.refusal.clone().or_else(unchecked).into_iter().map(|reason| quote!(.refusal(#reason)));
     let library_methods = source.has_no_host.then(|| quote!(LibraryMethods as _));
     let captures =
         captured.iter().map(|(probe, name)| quote_spanned!(name.span()=> .captures(__km::id(#probe))));
@@ -184,7 +186,9 @@ struct Walker {
     rebinds: Vec<usize>,
     is_unsafe: bool,
     has_no_host: bool,
-    callers_span: Option<Span>,
+    author: Author,
+    /// Some call in the body is checked by a lint.
+    needs_lints: bool,
     error: Option<Error>,
 }
 

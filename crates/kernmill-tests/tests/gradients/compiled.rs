@@ -77,12 +77,21 @@ async fn settings_are_told_apart_by_their_bits(device: Device) -> Result<()> {
     #[derive(Clone, PartialEq)]
     struct Own<T>(u32, T);
 
+    #[derive(Clone, PartialEq)]
+    struct Borrowing(&'static f32);
+
+    fn borrowing(x: f32) -> Borrowing {
+        static VALUES: [f32; 3] = [0.0, -0.0, f32::NAN];
+        Borrowing(VALUES.iter().find(|value| value.to_bits() == x.to_bits()).unwrap())
+    }
+
     assert_eq!(calls(&device, |x| x, |x| x), 3);
     assert_eq!(calls(&device, |x| [1.0, f64::from(x)], |x| x[1] as f32), 3);
     assert_eq!(calls(&device, |x| (1u16, f16::from_f32(x)), |x| x.1.to_f32()), 3);
     assert_eq!(calls(&device, |x| Own(1, x), |x| x.1), 3);
     assert_eq!(calls(&device, |x| vec![bf16::from_f32(x)], |x| x[0].to_f32()), 3);
     assert_eq!(calls(&device, |x| x.to_string(), |x| x.parse().unwrap()), 3);
+    assert_eq!(calls(&device, borrowing, |x| *x.0), 3);
     // Its floats are out of sight, so no trace could be trusted.
     assert_eq!(calls(&device, |x| Own(1, vec![x]), |x| x.1[0]), 6);
     Ok(())

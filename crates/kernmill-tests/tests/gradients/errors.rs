@@ -12,6 +12,7 @@ cases![
     floats_made_from_bits_are_refused,
     a_fault_spoils_the_gradient,
     the_checker_fits_its_moves_to_the_function,
+    the_checker_sees_past_a_large_offset,
     the_checker_names_what_is_wrong,
 ];
 
@@ -141,5 +142,21 @@ async fn the_checker_fits_its_moves_to_the_function(device: Device) -> Result<()
         let wrong: &dyn Fn(&Array<f32>) -> Array<f32> = if at == [0.0] { &tilted } else { &steep };
         fails(check_gradient_async(&x, wrong).await, InvalidArgument, &["float 0"]);
     }
-    check_gradient_async(&device.array(&[1.0f32, 2.0], [2]), |x| x.sum() + 1e6).await
+    Ok(())
+}
+
+async fn the_checker_sees_past_a_large_offset(device: Device) -> Result<()> {
+    let x = device.array(&[1.0f32, 2.0], [2]);
+    for offset in [1e3, 1e4, 1e6] {
+        check_gradient_async(&x, |x| x.square().sum() + offset).await?;
+        let halved = |x: &Array<f32>| (x * x.stop_gradient()).sum() + offset;
+        let lost = |x: &Array<f32>| x.stop_gradient().square().sum() + offset;
+        fails(check_gradient_async(&x, halved).await, InvalidArgument, &["differences give"]);
+        fails(check_gradient_async(&x, lost).await, InvalidArgument, &["differences give"]);
+    }
+    // To the second array, the first one's term is such an offset.
+    let beside = |(a, b): &(Array<f32>, Array<f32>)| 1e5 * a.sum() + (b * b.stop_gradient()).sum();
+    fails(check_gradient_async(&(x.clone(), x.clone()), beside).await, InvalidArgument, &["the array `1`"]);
+    fails(check_gradient_async(&x, |x| x.sum() + 1e30).await, InvalidArgument, &["cannot tell", "`f64`"]);
+    Ok(())
 }

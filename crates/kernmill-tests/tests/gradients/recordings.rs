@@ -14,6 +14,7 @@ cases![
     faults_name_their_line,
     waiting_and_other_devices_are_refused,
     an_array_keeps_its_value,
+    a_recording_follows_its_buffers_through_arrays,
     a_recording_of_lent_slices_ends_with_the_loan,
 ];
 
@@ -164,6 +165,21 @@ async fn an_array_keeps_its_value(device: Device) -> Result<()> {
     assert_eq!(array.to_vec_async().await?, [1, 2]);
     let within = device.record(|| device.upload(&[1u32])?.into_array([1]).check());
     fails(within, InvalidArgument, &["use `compile`"]);
+    Ok(())
+}
+
+async fn a_recording_follows_its_buffers_through_arrays(device: Device) -> Result<()> {
+    let mut source = device.upload(&[1u32, 2])?;
+    let mut copy = device.zeros(2)?;
+    let recording = device.record(|| copy.copy_from(&source))?;
+    for round in 1..4 {
+        source = source.into_array([2]).into_buffer()?;
+        source.fill(round)?;
+        recording.launch()?;
+        let array = copy.into_array([2]);
+        assert_eq!(array.sum().item_async().await?, 2 * round);
+        copy = array.into_buffer()?;
+    }
     Ok(())
 }
 

@@ -7,6 +7,7 @@ use kernmill_compiler::lang::number::Wide;
 
 use super::node::Op;
 use super::{Array, admit};
+use crate::backend::lock;
 use crate::ops::numbers::{CastIndex, Class, class};
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, DeviceFn, Element, Float, Number, Numeric, device_fn};
@@ -29,7 +30,8 @@ impl Device {
 
 impl<T: Element> Buffer<T> {
     /// Its elements as an array, in row-major order. They are copied only if a [`Recording`](crate::Recording)
-    /// writes them, since an array never changes.
+    /// uses them, since an array never changes. [`Array::into_buffer`] then gives this buffer back, and the recording
+    /// goes on using it.
     #[track_caller]
     pub fn into_array(self, shape: impl AsRef<[usize]>) -> Array<T> {
         Array::attempt("into_array", &self.device().clone(), &[], || {
@@ -40,7 +42,15 @@ impl<T: Element> Buffer<T> {
                     .to_string()
                     .into());
             }
-            Ok(Array::stored(if changes { self.to_buffer(self.device())? } else { self }, shape.as_ref()))
+            let is_recorded =
+                self.storage().is_recorded.load(Relaxed) && !self.is_alone() && !recorder::is_on();
+            if !changes && !is_recorded {
+                return Ok(Array::stored(self, shape.as_ref()));
+            }
+            let copy = self.to_buffer(self.device())?;
+            let bytes = self.len() * size_of::<T>();
+            *lock(&copy.storage().original) = Some(Box::new(self.retyped_as(bytes)));
+            Ok(Array::stored(copy, shape.as_ref()))
         })
     }
 }

@@ -47,7 +47,7 @@ fn remainder<T: Number>(a: T, b: T) -> T {
     if overshoots(remainder, b) {
         remainder + b
     } else if remainder == T::ZERO {
-        // A zero with the divisor's sign. A constant would have no slope.
+        // A zero with the divisor's sign. A constant would have no derivative.
         (remainder + 1f32.copysign(b.cast()).cast::<T>()) % T::ONE
     } else {
         remainder

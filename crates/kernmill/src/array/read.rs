@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::node::Node;
 use super::{AnyArrays, Array, complaint, fuse};
+use crate::backend::lock;
 use crate::runtime::caller;
 use crate::runtime::recording::recorder;
 use crate::{Buffer, Device, Element, Result, SliceRef};
@@ -37,6 +38,15 @@ impl Node {
     }
 }
 
+impl<T: Element> Buffer<T> {
+    /// The recorded buffer that [`Buffer::into_array`] copied to make this one.
+    fn take_original(&self) -> Option<Self> {
+        let is_whole = |original: &mut Box<Buffer<u8>>| original.len() == self.len() * size_of::<T>();
+        let original = lock(&self.storage().original).take_if(is_whole)?;
+        Some(original.retyped_as(self.len()))
+    }
+}
+
 impl<T: Element> Array<T> {
     /// Enqueues its work, and lends its elements in row-major order, for a kernel to read.
     #[track_caller]
@@ -63,6 +73,11 @@ impl<T: Element> Array<T> {
     pub fn into_buffer(self) -> Result<Buffer<T>> {
         let buffer = self.node.read()?.alias().retyped_as(self.len());
         drop(self);
+        if !recorder::is_on()
+            && let Some(mut original) = buffer.take_original()
+        {
+            return original.copy_from(&buffer).map(|()| original);
+        }
         // Each replay of a recording must start from the same elements.
         let is_fresh = !recorder::is_on() || recorder::is_traced(buffer.storage());
         if buffer.is_alone() && is_fresh { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }

@@ -48,12 +48,25 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> AnySetting for Setting<T> {
         // Padding may differ as it likes, but equal floats differ only in the byte that has a zero's sign.
         let has_opposite_zeros =
             own_bytes.iter().zip(&other_bytes).any(|pair| matches!(pair, (0, 0x80) | (0x80, 0)));
-        own_bytes == other_bytes || own == other && !has_opposite_zeros
+        let may_point_apart = align_of::<T>() >= align_of::<usize>()
+            && words(&own_bytes).zip(words(&other_bytes)).any(could_be_two_addresses);
+        own_bytes == other_bytes || own == other && !has_opposite_zeros && !may_point_apart
     }
 
     fn boxed(&self) -> Box<dyn AnySetting> {
         Box::new(self.clone())
     }
+}
+
+fn words(bytes: &[u8]) -> impl Iterator<Item = usize> {
+    bytes.as_chunks().0.iter().map(|&word| usize::from_ne_bytes(word))
+}
+
+/// A type's name does not show a `&'static` among its fields, and the floats behind two of them are out of sight. So
+/// words that differ are taken for padding only if they are nothing like the addresses of two values.
+fn could_be_two_addresses((one, other): (usize, usize)) -> bool {
+    let is_in_range = |word: usize| (1024..1 << 57).contains(&(word as u64));
+    is_in_range(one) && is_in_range(other) && one as u32 != other as u32
 }
 
 /// Whether a part of a `T` may lie outside its own bytes.

@@ -26,6 +26,10 @@ pub struct Storage {
     exported: AtomicBool,
     /// A recording writes it, and so may change it at any time.
     pub is_rewritten: AtomicBool,
+    /// It is one of a user's recording's buffers.
+    pub is_recorded: AtomicBool,
+    /// The recorded buffer that this is a copy of, which an array gives back when it becomes a buffer again.
+    pub original: Mutex<Option<Box<Buffer<u8>>>>,
     /// That of its latest loan to a closure.
     pub term: Mutex<Term>,
     pub bytes: usize,
@@ -253,16 +257,17 @@ impl<T> Buffer<T> {
         len: usize,
         origin: Origin,
     ) -> Self {
-        let (exported, is_rewritten, term, spoilage) = Default::default();
         let storage = Storage {
             device: device.clone(),
             allocation,
             origin,
-            exported,
-            is_rewritten,
-            term,
+            exported: AtomicBool::new(false),
+            is_rewritten: AtomicBool::new(false),
+            is_recorded: AtomicBool::new(false),
+            original: Mutex::new(None),
+            term: Mutex::default(),
             bytes: len * size_of::<T>(),
-            spoilage,
+            spoilage: Spoilage::default(),
         };
         Self(Part { storage: Arc::new(storage), start, len, error: None }, PhantomData)
     }

@@ -109,6 +109,7 @@ impl Device {
         if recorder::is_on() { write_down() } else { self.record(write_down)?.replay_loosely() }?;
         // No recording will write it again unless it is a trace's, so it may become an array without a copy.
         verdict.storage().is_rewritten.store(false, Relaxed);
+        verdict.storage().is_recorded.store(false, Relaxed);
         Ok(verdict)
     }
 

@@ -9,8 +9,8 @@
 //! let mut line = (device.scalar(0.0f32), device.scalar(0.0f32));
 //! let mut adam = Adam::new(&line);
 //! for _ in 0..300 {
-//!     let slopes = grad(&line, |(slope, offset)| mean_squared_error(&(&x * slope + offset), &y));
-//!     adam.step(&mut line, &slopes, 0.2)?;
+//!     let gradient = grad(&line, |(slope, offset)| mean_squared_error(&(&x * slope + offset), &y));
+//!     adam.step(&mut line, &gradient, 0.2)?;
 //! }
 //! assert!(line.0.allclose(2.0, 0.0, 0.01)? && line.1.allclose(1.0, 0.0, 0.01)?);
 //! # Ok::<(), kernmill::Error>(())

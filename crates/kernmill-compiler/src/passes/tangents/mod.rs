@@ -8,7 +8,7 @@ mod tangent;
 pub use tangent::Tangent;
 
 use crate::ir::*;
-use crate::math::slopes;
+use crate::math::derivatives;
 use crate::{Refusal, Result, lower};
 
 /// How a value depends on the inputs.
@@ -202,8 +202,8 @@ impl Forward {
             }
             Op::Fma(..) => vec![x[1], x[0], one],
             Op::Math(name, ..) => Vec::from_iter((0..2).map(|k| {
-                let function =
-                    slopes::slope(name, ty, k).filter(|_| self.tangents[operands[k].index()].is_some());
+                let function = derivatives::derivative(name, ty, k)
+                    .filter(|_| self.tangents[operands[k].index()].is_some());
                 match function.map(|function| lower::scalar_function(b, function, &[x[0], x[1], result])) {
                     Some(Ok(derivative)) => derivative.unwrap_or(zero),
                     Some(Err(refusal)) => self.refusal.replace(refusal).map_or(zero, |_| zero),

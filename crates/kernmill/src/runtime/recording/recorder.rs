@@ -195,6 +195,7 @@ impl Recorder {
         let is_opaque = is_opaque || touches.iter().any(|touch| touch.buffer.is_imported());
         let numbered = |Touch { buffer, span, writes }: Touch<&Arc<Storage>>| {
             buffer.is_rewritten.fetch_or(writes, Relaxed);
+            buffer.is_recorded.fetch_or(!self.traces, Relaxed);
             Touch { buffer: self.slot(buffer, false).0, span, writes }
         };
         let touches = touches.into_iter().map(numbered).collect();

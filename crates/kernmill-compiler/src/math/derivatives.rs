@@ -19,10 +19,10 @@ fn unless_overflowed<T: Float>(x: T, derivative: T) -> T {
 }
 
 /// Each row has a derivative for each operand, in terms of the operands `x` and `y` and the result `r`.
-macro_rules! slopes {
+macro_rules! derivatives {
     (|$x:ident, $y:ident, $r:ident| $($($name:literal)|+ => $first:expr $(, $second:expr)?;)*) => {
-        slopes!(@for single f32; $x $y $r; $($($name)|+ => $first $(, $second)?;)*);
-        slopes!(@for double f64; $x $y $r; $($($name)|+ => $first $(, $second)?;)*);
+        derivatives!(@for single f32; $x $y $r; $($($name)|+ => $first $(, $second)?;)*);
+        derivatives!(@for double f64; $x $y $r; $($($name)|+ => $first $(, $second)?;)*);
     };
     (@for $function:ident $ty:ident; $x:ident $y:ident $r:ident; $($($name:literal)|+ => $first:expr $(, $second:expr)?;)*) => {
         #[allow(unused_variables)]
@@ -48,7 +48,7 @@ macro_rules! slopes {
     };
 }
 
-slopes! { |x, y, r|
+derivatives! { |x, y, r|
     "unsigned_zero" => 1.0;
     "rem" | "rem_euclid" => 1.0, ((r - x) / y).round();
     "copysign" => if x == 0.0 { 0.0 } else { x.signum() * r.signum() }, 0.0;
@@ -94,9 +94,9 @@ slopes! { |x, y, r|
     "atanh" => 1.0 / ((1.0 - x) * (1.0 + x));
 }
 
-/// The slope of `name` along one operand, as a function of both operands and the result. A function of one operand
+/// The derivative of `name` along one operand, as a function of both operands and the result. A function of one operand
 /// has none along the second.
-pub fn slope(name: &str, ty: Ty, operand: usize) -> Option<Describer> {
+pub fn derivative(name: &str, ty: Ty, operand: usize) -> Option<Describer> {
     match if ty == Ty::F32 { single(name, operand) } else { double(name, operand) }?.function.callee {
         Callee::Function(function) => Some(function),
         Callee::Builtin { .. } => None,
