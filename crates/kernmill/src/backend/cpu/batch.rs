@@ -129,8 +129,6 @@ struct Worker<'a, const W: usize> {
     bases: Vec<*mut u8>,
     /// The threads that have broken to each label.
     waiting: Vec<Mask<W>>,
-    /// Each thread's position in its batch, along each axis.
-    locals: [Vec<u32>; 3],
     checker: Option<&'a mut Checker>,
 }
 
@@ -149,24 +147,12 @@ impl<'a, const W: usize> Worker<'a, W> {
             _ => scratch.at(place),
         };
         let bases = plan.kernel.memories.iter().zip(&plan.places).map(base).collect();
-        let [width, height, _] =
-            if plan.batching == Batching::Workgroups { plan.kernel.workgroup } else { [u32::MAX, 1, 1] };
-        let along = |position: &dyn Fn(u32) -> u32| (0..plan.lanes as u32).map(position).collect();
-        let locals = match plan.kernel.workgroup[0] == plan.kernel.workgroup_threads() || width == u32::MAX {
-            true => [(0..plan.lanes as u32).collect(), vec![0; plan.lanes], vec![0; plan.lanes]],
-            false => [
-                along(&|lane| lane % width),
-                along(&|lane| lane / width % height),
-                along(&|lane| lane / width / height),
-            ],
-        };
         let worker = Self {
             batches,
             plan,
             scratch,
             bases,
             waiting: vec![Mask::NONE; plan.kernel.labels as usize],
-            locals,
             checker,
         };
         worker.set_up();
@@ -235,7 +221,7 @@ impl<'a, const W: usize> Worker<'a, W> {
                     Op::Builtin(Builtin::Group(axis)) => (place[usize::from(axis)], axis),
                     _ => continue,
                 };
-                self.fill(register, plan.kernel[value].ty, start, &self.locals[usize::from(axis)]);
+                self.fill(register, plan.kernel[value].ty, start, &plan.positions[usize::from(axis)]);
             }
             for (k, window) in plan.windows.iter().enumerate() {
                 self.scratch

@@ -53,6 +53,8 @@ pub struct Plan {
     pub simd: Simd,
     pub batching: Batching,
     pub lanes: usize,
+    /// Each thread's position in its batch, along each axis.
+    pub positions: [Vec<u32>; 3],
     pub subgroup: usize,
     pub steps: Vec<Step>,
     /// The constants, arguments and built-ins that are used.
@@ -161,6 +163,7 @@ impl Plan {
         }
         let kernel = Kernel { body: vec![], ..kernel.clone() };
         Ok(Self {
+            positions: positions(&kernel, batching, lanes),
             kernel,
             simd,
             batching,
@@ -176,6 +179,17 @@ impl Plan {
             windowed: None,
         })
     }
+}
+
+fn positions(kernel: &Kernel, batching: Batching, lanes: usize) -> [Vec<u32>; 3] {
+    let is_row = batching != Batching::Workgroups || kernel.workgroup[0] == kernel.workgroup_threads();
+    let [width, height, _] = if is_row { [u32::MAX, 1, 1] } else { kernel.workgroup };
+    let along = |position: &dyn Fn(u32) -> u32| (0..lanes as u32).map(position).collect();
+    [
+        along(&|lane| lane % width),
+        along(&|lane| lane / width % height),
+        along(&|lane| lane / width / height),
+    ]
 }
 
 fn sharing(kernel: &Kernel, memory: usize, lanes: usize) -> Sharing {
