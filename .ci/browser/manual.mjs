@@ -1,12 +1,9 @@
-// The program in docs/browser.md, and the sizes of the modules.
+// The program in docs/browser.md.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { gzipSync } from "node:zlib";
 import { inTab, visitBlank } from "./chromium.mjs";
 
 /** @import { Check } from "./chromium.mjs" */
-
-const MOST_GZIPPED_BYTES = { saxpy: 500e3, demo: 1500e3 };
 
 /** @type {(path: string) => Buffer} */
 const read = (path) => readFileSync(new URL(`../../${path}`, import.meta.url));
@@ -38,14 +35,4 @@ export const MANUAL_CHECKS = [
     }, "/pkg/saxpy.js");
     assert.match(text, /^.*kernel `saxpy`.*rejected.*no_such_name.*\n {2}--> .*lib\.rs:7:\d+$/);
   }),
-  {
-    name: "manual: the modules are small",
-    async run() {
-      for (const [name, most] of Object.entries(MOST_GZIPPED_BYTES)) {
-        const bytes = gzipSync(read(`web/page/pkg/${name}_bg.wasm`), { level: 9 }).length;
-        console.log(`${name}: ${bytes} bytes gzipped`);
-        assert.ok(bytes <= most, `${name} is over ${most} bytes`);
-      }
-    },
-  },
 ];

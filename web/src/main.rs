@@ -1,4 +1,5 @@
-//! Builds the page and serves it on 127.0.0.1. `build CRATE..` and `serve PORT` each do only one of those.
+//! Builds the page and serves it on 127.0.0.1. `build CRATE..` and `serve PORT` each do only one of those, and
+//! `build-quickly CRATE..` gives larger modules in half the time.
 
 use std::path::{Component, Path};
 use std::process::Command;
@@ -11,11 +12,11 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Leaves each crate's module and its bindings in `page/pkg`.
-fn build(names: &[&str]) -> Result<()> {
+fn build(profile: &str, names: &[&str]) -> Result<()> {
     let folder = std::env::var_os("CARGO_TARGET_DIR")
         .map_or(Ok(Path::new(ROOT).join("target")), std::path::absolute)?;
     let mut cargo = Command::new("cargo");
-    cargo.args(["build", "--release", "--target", TARGET, "--target-dir"]).arg(&folder);
+    cargo.args(["build", "--profile", profile, "--target", TARGET, "--target-dir"]).arg(&folder);
     if !cargo.args(names.iter().flat_map(|name| ["--package", name])).current_dir(ROOT).status()?.success() {
         return Err(
             format!("the build failed. If the target is missing, run `rustup target add {TARGET}`").into()
@@ -23,7 +24,10 @@ fn build(names: &[&str]) -> Result<()> {
     }
     for name in names {
         let mut bindings = wasm_bindgen_cli_support::Bindgen::new();
-        bindings.input_path(folder.join(format!("{TARGET}/release/{name}.wasm"))).web(true)?.typescript(true);
+        bindings
+            .input_path(folder.join(format!("{TARGET}/{profile}/{name}.wasm")))
+            .web(true)?
+            .typescript(true);
         bindings
             .remove_name_section(true)
             .omit_default_module_path(false)
@@ -72,9 +76,10 @@ fn serve(port: u16) -> Result<()> {
 fn main() -> Result<()> {
     let words = Vec::from_iter(std::env::args().skip(1));
     match Vec::from_iter(words.iter().map(String::as_str))[..] {
-        [] => build(&["demo"]).and_then(|()| serve(8080)),
-        ["build", ref names @ ..] => build(names),
+        [] => build("release", &["demo"]).and_then(|()| serve(8080)),
+        ["build", ref names @ ..] => build("release", names),
+        ["build-quickly", ref names @ ..] => build("quick", names),
         ["serve", port] => serve(port.parse().map_err(|_| format!("`{port}` is not a port"))?),
-        _ => Err("it takes nothing, `build CRATE..` or `serve PORT`".into()),
+        _ => Err("it takes nothing, `build CRATE..`, `build-quickly CRATE..` or `serve PORT`".into()),
     }
 }

@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
-use kernmill_testkit::{cases, fails, sentinel, unchecked};
+use kernmill_testkit::{cases, fails, sentinel, sweep, unchecked};
 
 cases!(
     odd_lengths_of_narrow_types_round_trip,
@@ -163,7 +163,7 @@ async fn too_large_a_buffer_names_the_limit(device: Device) -> Result<()> {
 
 async fn memory_levels_off_without_reads(device: Device) -> Result<()> {
     let mut out = device.zeros(4)?;
-    for turn in 0..100_000 {
+    for turn in sweep(&device, 0..100_000) {
         double(&device.upload(&[turn; 4])?, &mut out).launch_each()?;
     }
     assert_eq!(out.read_async().await?, [199_998; 4]);

@@ -3,7 +3,7 @@
 use kernmill::fragment::{self, Factor, Left, Panel, Right, Sums};
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
-use kernmill_testkit::{cases, fails, has, marked, sentinel};
+use kernmill_testkit::{cases, fails, has, marked, sentinel, sweep};
 
 cases![
     narrow_and_single_products_in_each_orientation,
@@ -48,7 +48,7 @@ async fn in_each_orientation<T: Factor>(device: &Device) -> Result<()> {
         |row: usize, column: usize| ((row * 37 + column * column * 11 + row * column) % 19) as i32 - 9;
     let x =
         Vec::from_iter((0..256).map(|k| std::array::from_fn(|j| element(k / 8, k % 8 * 4 + j).cast::<T>())));
-    for transposed in [[false, false], [false, true], [true, false], [true, true]] {
+    for transposed in sweep(device, [[false, false], [false, true], [true, false], [true, true]]) {
         let mut out = sentinel(device, 128)?;
         products(&device.upload(&x)?, transposed, 1, &mut out).launch(Grid::workgroups(1))?;
         let expected = (0..512).map(|at| {

@@ -33,9 +33,11 @@ mod case;
 pub mod gradients;
 #[cfg(feature = "suites")]
 mod kernels;
+#[cfg(feature = "suites")]
+mod sweep;
 
 #[cfg(feature = "suites")]
-pub use {case::*, kernels::*};
+pub use {case::*, kernels::*, sweep::*};
 
 #[cfg(all(feature = "suites", not(target_family = "wasm")))]
 pub mod accuracy;

@@ -2,7 +2,7 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
-use kernmill_testkit::{cases, fails};
+use kernmill_testkit::{cases, fails, share};
 use proptest::prelude::{Just, Strategy, prop};
 use proptest::test_runner::TestRunner;
 
@@ -88,23 +88,24 @@ async fn random_programs_in_random_orders(device: Device) -> Result<()> {
         });
     let compiled = compile(run);
     let cases = (prop::sample::select(&SHAPES[..]), program, order, proptest::bool::ANY);
-    let outcome = TestRunner::new(config(12)).run(&cases, |(shape, program, order, is_compiled)| {
-        let inputs = (normal(&device, &shape), Setting(program.clone()), Setting(order));
-        let arrays = if is_compiled { compiled(inputs) } else { run(inputs) };
-        for (k, &(operation, back, number)) in program.iter().enumerate() {
-            let [x, y] = operands(k + 1, back).map(|place| &arrays[place]);
-            let expected = apply(operation, x, y, number);
-            if operation >= FIRST_EXACT && expected.check().is_ok() && expected.len() < 50_000 {
-                let canonical = |array: &Floats| bits(&array.is_nan().select(f32::NAN, array));
-                let is_same = bits(&expected) == bits(&arrays[k + 1]);
-                proptest::prop_assert!(
-                    is_same || canonical(&expected) == canonical(&arrays[k + 1]),
-                    "step {k}"
-                );
+    let outcome =
+        TestRunner::new(config(share(&device, 12))).run(&cases, |(shape, program, order, is_compiled)| {
+            let inputs = (normal(&device, &shape), Setting(program.clone()), Setting(order));
+            let arrays = if is_compiled { compiled(inputs) } else { run(inputs) };
+            for (k, &(operation, back, number)) in program.iter().enumerate() {
+                let [x, y] = operands(k + 1, back).map(|place| &arrays[place]);
+                let expected = apply(operation, x, y, number);
+                if operation >= FIRST_EXACT && expected.check().is_ok() && expected.len() < 50_000 {
+                    let canonical = |array: &Floats| bits(&array.is_nan().select(f32::NAN, array));
+                    let is_same = bits(&expected) == bits(&arrays[k + 1]);
+                    proptest::prop_assert!(
+                        is_same || canonical(&expected) == canonical(&arrays[k + 1]),
+                        "step {k}"
+                    );
+                }
             }
-        }
-        Ok(())
-    });
+            Ok(())
+        });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
     Ok(())
 }

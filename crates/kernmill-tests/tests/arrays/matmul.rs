@@ -6,7 +6,7 @@ use kernmill::ops::{Gemm, Matrix};
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{LAYOUTS, Sample, close, kernels, random, viewed};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, fails, has, unchecked};
+use kernmill_testkit::{cases, fails, has, sweep, unchecked};
 use ndarray::{ArrayD, Axis, Ix2};
 
 cases![
@@ -66,7 +66,7 @@ async fn check<T: Number + Sample>(
 }
 
 async fn of_f32_in_every_layout(device: Device) -> Result<()> {
-    for (turn, shapes) in SHAPES.into_iter().enumerate() {
+    for (turn, shapes) in sweep(&device, SHAPES.into_iter().enumerate()) {
         for layouts in [[0, 0], [1, 1], [turn % LAYOUTS, (turn + 3) % LAYOUTS]] {
             check::<f32>(&device, shapes, layouts).await?;
         }
@@ -75,7 +75,7 @@ async fn of_f32_in_every_layout(device: Device) -> Result<()> {
 }
 
 async fn of_halves_and_integers(device: Device) -> Result<()> {
-    for shapes in [SHAPES[1], SHAPES[2], SHAPES[5]] {
+    for shapes in sweep(&device, [SHAPES[5], SHAPES[1], SHAPES[2]]) {
         check::<f16>(&device, shapes, [0, 1]).await?;
         check::<bf16>(&device, shapes, [1, 0]).await?;
         check::<i32>(&device, shapes, [0, 0]).await?;

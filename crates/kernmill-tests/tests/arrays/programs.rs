@@ -4,7 +4,7 @@ use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::random;
 use kernmill_testkit::gradients::{can_check, has_gradients};
-use kernmill_testkit::{cases, draw};
+use kernmill_testkit::{cases, draw, share};
 use ndarray::{ArrayD, Axis, IxDyn, Slice};
 use proptest::prelude::{Strategy, prop};
 use proptest::test_runner::{Config, TestRunner};
@@ -187,12 +187,12 @@ async fn whole_programs_have_gradients(device: Device) -> Result<()> {
 }
 
 async fn fused_and_unfused_agree_on_integers(device: Device) -> Result<()> {
-    for_programs(40, |shape, program| agree::<i32>(&device, &shape, &program));
+    for_programs(share(&device, 40), |shape, program| agree::<i32>(&device, &shape, &program));
     Ok(())
 }
 
 async fn fused_and_unfused_agree_on_floats(device: Device) -> Result<()> {
-    for_programs(40, |mut shape, program| {
+    for_programs(share(&device, 40), |mut shape, program| {
         shape.reverse();
         agree::<f32>(&device, &shape, &program)
     });

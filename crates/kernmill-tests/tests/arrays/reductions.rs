@@ -4,7 +4,7 @@ use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{Sample, close, random, viewed};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, has, unchecked};
+use kernmill_testkit::{cases, has, sweep, unchecked};
 use ndarray::{ArrayD, IxDyn};
 
 cases![
@@ -59,7 +59,7 @@ fn by_rows<T: Copy, U>(host: &ArrayD<T>, axes: &[isize], meaning: impl Fn(&[T]) 
 /// Each row takes the next few shapes, in the next layout.
 macro_rules! rows {
     ($device:ident, $turn:ident, |$x:ident: $ty:ty, $axes:ident| $($operation:expr => $meaning:expr;)*) => {$(
-        for _ in 0..2 {
+        for _ in sweep($device, 0..2) {
             *$turn += 1;
             let (shape, $axes) = SHAPES[*$turn * 7 % SHAPES.len()];
             let host = random::<$ty>(shape, *$turn);
@@ -161,7 +161,7 @@ async fn of_bool_and_complex(device: Device) -> Result<()> {
 }
 
 async fn every_layout_adds_each_element_once(device: Device) -> Result<()> {
-    for (turn, (shape, axes)) in SHAPES.into_iter().enumerate() {
+    for (turn, (shape, axes)) in sweep(&device, SHAPES.into_iter().enumerate()) {
         let host = random::<i32>(shape, turn);
         let sums = by_rows(&host, axes, |row| row.iter().sum::<i32>());
         for layout in [0, 1, 2 + turn % 3] {
@@ -177,7 +177,8 @@ async fn every_layout_adds_each_element_once(device: Device) -> Result<()> {
 }
 
 async fn softmax_and_its_kin(device: Device) -> Result<()> {
-    for (turn, (shape, axes)) in SHAPES.into_iter().enumerate().filter(|(_, (_, axes))| axes.len() == 1) {
+    let along_one = SHAPES.into_iter().enumerate().filter(|(_, (_, axes))| axes.len() == 1);
+    for (turn, (shape, axes)) in sweep(&device, along_one) {
         let host = random::<f32>(shape, turn).mapv(|x| 4.0 * x + 500.0);
         let x = viewed(&device, &host, turn % 2 * turn);
         let logs = by_rows(&host, axes, |row| wide(row).map(|x| (x - 500.0).exp()).sum::<f64>().ln() + 500.0);
@@ -199,7 +200,7 @@ fn compose(first: [u32; 2], second: [u32; 2]) -> [u32; 2] {
 }
 
 async fn an_operator_need_not_commute(device: Device) -> Result<()> {
-    for (turn, (shape, axes)) in SHAPES.into_iter().enumerate() {
+    for (turn, (shape, axes)) in sweep(&device, SHAPES.into_iter().enumerate()) {
         let host = random::<u32>(shape, turn).mapv(|x| [2 * x + 1, x * x + 3]);
         let actual = viewed(&device, &host, turn).reduce_axis(axes, [1, 0], device_fn!(compose));
         assert_eq!(

@@ -4,7 +4,7 @@ use kernmill::Result;
 use kernmill::ops::{self, Side};
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
-use kernmill_testkit::{cases, sentinel};
+use kernmill_testkit::{cases, sentinel, share};
 
 cases![masks_on_slices, masks_on_arrays, searches, counts_of_any_size, counts_along_each_axis];
 
@@ -42,7 +42,7 @@ async fn masks_on_arrays(device: Device) -> Result<()> {
 }
 
 async fn searches(device: Device) -> Result<()> {
-    for_any(8, rows_and_len(3000), async |(rows, len)| {
+    for_any(share(&device, 8), rows_and_len(3000), async |(rows, len)| {
         let (mut sorted, values) =
             (drawn(rows * len, |rng| rng.next_u32() % 50), drawn(rows * 7, |rng| rng.next_u32() % 52));
         sorted.chunks_mut(len).for_each(<[u32]>::sort_unstable);

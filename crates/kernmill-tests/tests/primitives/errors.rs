@@ -4,7 +4,7 @@ use kernmill::ErrorKind::{Fault, InvalidArgument};
 use kernmill::Result;
 use kernmill::ops::{self, Convolution, Fft, Mode, Order, Scan, Side, Sort};
 use kernmill::prelude::*;
-use kernmill_testkit::{cases, fails, marked};
+use kernmill_testkit::{cases, fails, marked, sweep};
 
 cases![
     slices_of_the_wrong_length_are_refused_and_left_alone,
@@ -101,7 +101,7 @@ async fn values_without_a_bin_and_falling_edges_are_faults(device: Device) -> Re
 }
 
 async fn a_spoiled_input_spoils_each_result(device: Device) -> Result<()> {
-    for len in [10, 5000] {
+    for len in sweep(&device, [10, 5000]) {
         let x = (Array::<i32>::ones(&device, [len]) / Array::zeros(&device, [len])).cast::<f32>();
         let (sorted, indices) = x.sort_with_indices(0, Order::Ascending);
         let moved = Array::<u8>::zeros(&device, [len]).sort_with_values(&x, 0, Order::Ascending).1;

@@ -8,7 +8,7 @@ use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
 use kernmill_testkit::gradients::{can_check, has_gradients};
-use kernmill_testkit::{cases, fails, has, is_gpu, marked, sentinel};
+use kernmill_testkit::{cases, fails, has, is_gpu, marked, sentinel, share, sweep};
 use proptest::prelude::any;
 
 cases![
@@ -54,7 +54,8 @@ async fn agrees<T: Element + PartialEq + Debug>(
 }
 
 async fn lengths_on_both_sides_of_every_tile(device: Device) -> Result<()> {
-    for len in [0, 1, 2, 3, 4, 5, 31, 33, 1023, 1024, 1025, 4096, 4097, 8191, 8192, 8193, 16_384, 16_388] {
+    let lens = [0, 1, 2, 3, 4, 5, 31, 33, 1023, 1024, 1025, 4096, 4097, 8191, 8192, 8193, 16_384, 16_388];
+    for len in sweep(&device, lens) {
         for rows in [1, 3] {
             let x = drawn(rows * len, |rng| (rng.next_u32() % 2000) as i32 - 1000);
             agrees(&device, (Scan::sum(), 0, |a, b| a + b), &x, (len, len % 2 == 1, 0)).await?;
@@ -81,15 +82,24 @@ fn then(a: Affine, b: Affine) -> Affine {
 async fn any_rows_with_an_operator_that_does_not_commute(device: Device) -> Result<()> {
     let (identity, most) =
         (Affine { times: 1, plus: 0, flipped: false }, if is_gpu(&device) { 3 << 20 } else { 40_000 });
-    for_any(12, (rows_and_len(most), any::<bool>(), 0..2usize), async |((rows, len), exclusive, offset)| {
-        let x = drawn(rows * len, |rng| Affine {
-            times: rng.next_u32() | 1,
-            plus: rng.next_u32() as i16,
-            flipped: rng.next_u32() < 1 << 31,
-        });
-        agrees(&device, (Scan::new(identity, device_fn!(then)), identity, then), &x, (len, exclusive, offset))
+    for_any(
+        share(&device, 12),
+        (rows_and_len(most), any::<bool>(), 0..2usize),
+        async |((rows, len), exclusive, offset)| {
+            let x = drawn(rows * len, |rng| Affine {
+                times: rng.next_u32() | 1,
+                plus: rng.next_u32() as i16,
+                flipped: rng.next_u32() < 1 << 31,
+            });
+            agrees(
+                &device,
+                (Scan::new(identity, device_fn!(then)), identity, then),
+                &x,
+                (len, exclusive, offset),
+            )
             .await
-    })
+        },
+    )
 }
 
 async fn more_tiles_than_one_group_of_the_chain(device: Device) -> Result<()> {

@@ -8,13 +8,14 @@ use kernmill::ops::Sort;
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
 use kernmill_testkit::gradients::{can_check, has_gradients};
-use kernmill_testkit::{cases, has, is_gpu, sentinel};
+use kernmill_testkit::{cases, has, is_gpu, sentinel, share, sweep, takes_full_sweeps};
 use proptest::prelude::prop;
 
 cases![
     lengths_on_both_sides_of_every_tile,
     any_rows_of_floats,
     narrow_keys,
+    other_narrow_keys if takes_full_sweeps,
     wide_keys if has(Feature::Int64),
     values_of_any_type_follow_their_keys,
     falling_ramps_and_many_pairs,
@@ -71,7 +72,8 @@ async fn agrees<K: Number>(device: &Device, case @ (rows, len, order): (usize, u
 }
 
 async fn lengths_on_both_sides_of_every_tile(device: Device) -> Result<()> {
-    for len in [0, 1, 2, 3, 255, 257, 1024, 1025, 2048, 2049, 4096, 4097, 8191, 8192, 8193, 12_289] {
+    let lens = [0, 1, 2, 3, 255, 257, 1024, 1025, 2048, 2049, 4096, 4097, 8191, 8192, 8193, 12_289];
+    for len in sweep(&device, lens) {
         agrees::<u32>(&device, (if len < 5000 { 3 } else { 1 }, len, Ascending)).await?;
     }
     Ok(())
@@ -80,19 +82,22 @@ async fn lengths_on_both_sides_of_every_tile(device: Device) -> Result<()> {
 async fn any_rows_of_floats(device: Device) -> Result<()> {
     let (most, order) =
         (if is_gpu(&device) { 1 << 20 } else { 20_000 }, prop::sample::select(vec![Ascending, Descending]));
-    for_any(8, (rows_and_len(most), order), async |((rows, len), order)| {
+    for_any(share(&device, 8), (rows_and_len(most), order), async |((rows, len), order)| {
         agrees::<f32>(&device, (rows, len, order)).await
     })?;
     agrees::<f32>(&device, (2, most / 2 + 3, Descending)).await
 }
 
 async fn narrow_keys(device: Device) -> Result<()> {
+    agrees::<i8>(&device, (7, 33, Ascending)).await?;
+    agrees::<f16>(&device, (1, 4999, Ascending)).await
+}
+
+async fn other_narrow_keys(device: Device) -> Result<()> {
     agrees::<i32>(&device, (1, 5000, Descending)).await?;
     agrees::<u8>(&device, (1, 33_000, Descending)).await?;
-    agrees::<i8>(&device, (7, 33, Ascending)).await?;
     agrees::<i16>(&device, (1, 4999, Ascending)).await?;
     agrees::<u16>(&device, (3, 5, Descending)).await?;
-    agrees::<f16>(&device, (1, 4999, Ascending)).await?;
     agrees::<bf16>(&device, (2, 301, Descending)).await
 }
 
@@ -115,7 +120,7 @@ async fn values_of_any_type_follow_their_keys(device: Device) -> Result<()> {
         device: &Device,
         value: fn(u32) -> V,
     ) -> Result<()> {
-        for len in [50, 9000] {
+        for len in sweep(device, [9000, 50]) {
             let (keys, values) =
                 (drawn(len, |rng| rng.next_u32() as u16 % 999), Vec::from_iter((0..len as u32).map(value)));
             let (sorted, moved) =

@@ -3,7 +3,7 @@
 use kernmill::Result;
 use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
-use kernmill_testkit::{cases, is_gpu};
+use kernmill_testkit::{cases, is_gpu, sweep};
 use rayon::prelude::*;
 
 use crate::problem::has_path;
@@ -90,7 +90,7 @@ fn identity(n: usize) -> Vec<f32> {
 
 async fn a_matrix_times_the_identity_is_itself(device: Device) -> Result<()> {
     for path in splitting(&device) {
-        for n in [1, 15, 16, 17, if is_gpu(&device) { 1000 } else { 70 }] {
+        for n in sweep(&device, [1, 15, 16, 17, if is_gpu(&device) { 1000 } else { 70 }]) {
             let mut a = drawn(n * n, 3, widely_scaled);
             // Its first piece rounds up into the next exponent.
             a[0] = 2f32.next_down();

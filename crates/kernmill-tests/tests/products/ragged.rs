@@ -4,7 +4,7 @@ use kernmill::Result;
 use kernmill::ops::{GemmPath, Precision};
 use kernmill::prelude::*;
 use kernmill_testkit::draw::config;
-use kernmill_testkit::{cases, has, is_gpu};
+use kernmill_testkit::{cases, has, is_gpu, share, sweep};
 use proptest::prelude::{Strategy, any, prop};
 use proptest::test_runner::TestRunner;
 
@@ -67,7 +67,7 @@ async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precisi
         if is_quick::<T>(device, path) { &[small, large, [1, 136, 264, 1160]][..] } else { &[small] };
     for (first, &[batches, m, n, k]) in shapes.iter().enumerate() {
         let (sizes, mut count) = ([batches, if path == GemmPath::Vector { 1 } else { m }, n, k], 0);
-        for turn in 0..4 {
+        for turn in sweep(device, 0..4) {
             let layouts = [1, 2, 4].map(|bit| Layout { transposed: turn & bit != 0, ..Layout::default() });
             let problem = Problem { sizes, layouts, precision, finished: false };
             count += problem.check::<T>(device, path, |way, _| (first + way) % 4 == turn).await?;
@@ -81,7 +81,7 @@ async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precisi
 fn at_random<T: Number>(device: &Device, path: GemmPath, precision: Precision) {
     let usual = if is_quick::<T>(device, path) || path == GemmPath::Cpu { 16 } else { 4 };
     let seed = path as usize + 8 * size_of::<T>() + 100 * precision as usize;
-    let config = config(usual, seed as u64, "PRODUCTS");
+    let config = config(share(device, usual), seed as u64, "PRODUCTS");
     let most = if is_gpu(device) { 300usize } else { 90 };
     // Half of the sizes are whole words, which can be read wide.
     let size =

@@ -185,11 +185,7 @@ fn positions(kernel: &Kernel, batching: Batching, lanes: usize) -> [Vec<u32>; 3]
     let is_row = batching != Batching::Workgroups || kernel.workgroup[0] == kernel.workgroup_threads();
     let [width, height, _] = if is_row { [u32::MAX, 1, 1] } else { kernel.workgroup };
     let along = |position: &dyn Fn(u32) -> u32| (0..lanes as u32).map(position).collect();
-    [
-        along(&|lane| lane % width),
-        along(&|lane| lane / width % height),
-        along(&|lane| lane / width / height),
-    ]
+    [along(&|lane| lane % width), along(&|lane| lane / width % height), along(&|lane| lane / width / height)]
 }
 
 fn sharing(kernel: &Kernel, memory: usize, lanes: usize) -> Sharing {
