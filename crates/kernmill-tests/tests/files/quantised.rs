@@ -9,7 +9,7 @@ use kernmill_testkit::fails;
 use crate::tensors;
 
 /// 1 and 2 in `F8_E4M3`.
-pub const ONE_AND_TWO: &[u8] = &[0x38, 0x40];
+const ONE_AND_TWO: &[u8] = &[0x38, 0x40];
 
 /// As `Debug` prints them, which tells the zeros apart and makes NaNs alike.
 fn printed<T: Float>(array: Array<T>) -> Result<String> {
@@ -41,35 +41,18 @@ fn every_code_has_the_value_that_ml_dtypes_gives_it() -> Result<()> {
 }
 
 #[test]
-fn a_weight_is_not_converted_until_its_scale_has_been_loaded() -> Result<()> {
+fn a_weight_and_its_scale_load_as_they_are_stored() -> Result<()> {
     let device = Device::open("cpu")?;
     let file = tempfile::NamedTempFile::new()?;
     let half = 0.5f32.to_le_bytes();
-    for (weight, scale, dtype, bytes) in [
-        ("fc.weight", "fc.weight_scale", "F8_E4M3", ONE_AND_TWO),
-        ("fc.weight", "fc.weight_scale_inv", "F8_E4M3", ONE_AND_TWO),
-        ("fc.weight", "fc.scale_weight", "F8_E4M3", ONE_AND_TWO),
-        ("fc.weight._data", "fc.weight._scale", "F8_E4M3", ONE_AND_TWO),
-        ("w", "w_scale", "F8_E4M3", ONE_AND_TWO),
-        ("fc.weight", "fc.SCB", "I8", &[1, 2]),
-    ] {
-        std::fs::write(&file, tensors(&[(weight, dtype, 2, bytes), (scale, "F32", 1, &half)]))?;
-        let mut archive = Archive::open(&file)?;
-        fails(archive.load_converting::<f32>(&device, weight), InvalidArgument, &["quantised", scale]);
-        if dtype == "I8" {
-            assert_eq!(archive.load_converting::<i8>(&device, weight)?.to_vec()?, [1, 2]);
-        }
-        let scale = archive.load::<f32>(&device, scale)?;
-        assert_eq!((archive.load_converting::<f32>(&device, weight)? * scale).to_vec()?, [0.5, 1.0]);
-    }
-    for (name, other, dtype, bytes) in [
-        ("fc.weight", "fc.input_scale", "F8_E4M3", ONE_AND_TWO),
-        ("fc.weight", "fc2.weight_scale", "F8_E4M3", ONE_AND_TWO),
-        ("image", "image_scale", "U8", &[1, 2]),
-    ] {
-        std::fs::write(&file, tensors(&[(name, dtype, 2, bytes), (other, "F32", 1, &half)]))?;
-        assert_eq!(Archive::open(&file)?.load_converting::<f32>(&device, name)?.to_vec()?, [1.0, 2.0]);
-    }
+    std::fs::write(
+        &file,
+        tensors(&[("weight", "F8_E4M3", 2, ONE_AND_TWO), ("weight_scale", "F32", 1, &half)]),
+    )?;
+    let mut archive = Archive::open(&file)?;
+    let weight = archive.load_converting::<f32>(&device, "weight")?;
+    assert_eq!(weight.to_vec()?, [1.0, 2.0]);
+    assert_eq!((weight * archive.load::<f32>(&device, "weight_scale")?).to_vec()?, [0.5, 1.0]);
     Ok(())
 }
 

@@ -10,7 +10,6 @@ use kernmill::{Result, train};
 use kernmill_testkit::fails;
 use serde_json::{Value, json};
 
-use crate::quantised::ONE_AND_TWO;
 use crate::{tensors, zip};
 
 const FIRST: &str = "model-00001-of-00002.safetensors";
@@ -162,20 +161,5 @@ fn a_shard_must_be_within_the_folder() -> Result<()> {
     write_shard(inner.join(SECOND), &[("1", 11)]);
     let index = write_index(outer.path(), json!({ "0": FIRST, "1": format!("inner/{SECOND}"), "2": FIRST }));
     assert_eq!(load_model(&index)?, [10, 11, 12]);
-    Ok(())
-}
-
-#[test]
-fn a_scale_is_seen_in_another_shard() -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    fs::write(folder.path().join(FIRST), tensors(&[("weight", "F8_E4M3", 2, ONE_AND_TWO)]))?;
-    write_shard(folder.path().join(SECOND), &[("weight_scale", 3)]);
-    let mut archive =
-        Archive::open(write_index(folder.path(), json!({ "weight": FIRST, "weight_scale": SECOND })))?;
-    fails(
-        archive.load_converting::<f32>(&Device::open("cpu")?, "weight"),
-        InvalidArgument,
-        &["`weight_scale`"],
-    );
     Ok(())
 }

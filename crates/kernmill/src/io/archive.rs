@@ -1,22 +1,19 @@
 //! Reading a file of named arrays.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::io::{BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use kernmill_compiler::lang::types::Type;
-use safetensors::Dtype;
 use zip::ZipArchive;
 
 use super::format::{self, Format};
 use super::shards::Shards;
-use super::stored::{Conversion, Encoding, Request, Stored};
+use super::stored::{Conversion, Request, Stored};
 use super::tensors::Tensors;
-use super::{Problem, malformed, npy, scales};
+use super::{Problem, malformed, npy};
 use crate::array::node::Node;
-use crate::array::value::Kind;
 use crate::runtime::caller;
 use crate::{Array, Device, Numeric, Result};
 
@@ -37,8 +34,6 @@ pub struct Archive {
     path: PathBuf,
     limit: u64,
     contents: Contents,
-    /// The arrays that the program has had, which tells whether it knows of a scale.
-    loaded: HashSet<String>,
 }
 
 enum Contents {
@@ -56,7 +51,7 @@ impl Archive {
         let _caller = caller::enter(caller::line());
         let path = path.as_ref();
         let contents = Contents::open(path).map_err(|problem| problem.at(path))?;
-        Ok(Self { path: path.into(), limit: LIMIT, contents, loaded: HashSet::new() })
+        Ok(Self { path: path.into(), limit: LIMIT, contents })
     }
 
     /// The most bytes that one array may have, in place of 16 GiB. The device's own limit holds too.
@@ -85,9 +80,6 @@ impl Archive {
 
     /// As [`load`](Self::load), and converts other elements as [`Array::cast`] would, on the host. An
     /// integer that would wrap is an error. This is how floats of 8 and 4 bits load.
-    ///
-    /// A quantised weight means nothing without its scale, which this does not apply. So if a safetensors file has one,
-    /// such as `weight_scale` beside `weight`, it is an error to convert the weight before the scale has been loaded.
     #[track_caller]
     pub fn load_converting<T: Numeric>(&mut self, device: &Device, name: &str) -> Result<Array<T>> {
         self.read(device, const { &T::TYPE }, name, Conversion::Cast).map(Array::of)
@@ -118,24 +110,7 @@ impl Archive {
         conversion: Conversion,
     ) -> Result<Arc<Node>> {
         let request = Request { device, ty, conversion, limit: self.limit };
-        let scale = self.overlooked_scale(name).filter(|_| conversion == Conversion::Cast);
-        let node = self.with_array(name, |stored| match scale {
-            Some(scale) if Some(stored.header.encoding) != Kind::of_type(ty).map(Encoding::Plain) => {
-                Err(malformed(format!(
-                    "it is quantised, and its values are wrong without the scale in `{scale}`: load that from this \
-                     `Archive` first, and then apply it to this array"
-                )))
-            }
-            _ => stored.load(&request),
-        })?;
-        self.loaded.insert(name.into());
-        Ok(node)
-    }
-
-    /// The name of a scale that this array has, and that has not been loaded.
-    fn overlooked_scale(&self, name: &str) -> Option<String> {
-        let mut names = scales::possible_names(name, self.contents.dtype(name)?).into_iter();
-        names.find(|scale| self.contents.dtype(scale).is_some() && !self.loaded.contains(scale))
+        self.with_array(name, |stored| stored.load(&request))
     }
 
     /// Gives an array to `take`, and says in an error which one it was.
@@ -200,15 +175,6 @@ impl Contents {
             }
             Self::Safetensors(file, tensors) => tensors.array(file, name),
             Self::Sharded(shards) => shards.array(name),
-        }
-    }
-
-    /// `None` if there is no such array in safetensors.
-    fn dtype(&self, name: &str) -> Option<Dtype> {
-        match self {
-            Self::Npy(_) | Self::Npz { .. } => None,
-            Self::Safetensors(_, tensors) => tensors.dtype(name),
-            Self::Sharded(shards) => shards.dtype(name),
         }
     }
 }

@@ -7,7 +7,6 @@ mod minifloat;
 mod npy;
 mod overwrite;
 pub mod params;
-mod scales;
 mod shards;
 mod stored;
 mod tensors;

@@ -7,7 +7,6 @@ use std::io::{self, Seek};
 use std::path::{Component, Path, PathBuf};
 use std::time::SystemTime;
 
-use safetensors::Dtype;
 use serde_json::Value;
 
 use super::format::{self, Format, UTF8_MARK};
@@ -46,7 +45,7 @@ impl Shards {
         let mut model = Self { shards: vec![], places: HashMap::new() };
         for (number, (name, arrays)) in weight_map(file)?.into_iter().enumerate() {
             let shard = Shard::open(&folder, &name).map_err(|problem| in_shard(&name, problem))?;
-            if let Some(absent) = arrays.iter().find(|array| shard.tensors.dtype(array).is_none()) {
+            if let Some(absent) = arrays.iter().find(|array| !shard.tensors.has(array)) {
                 return Err(malformed(format!(
                     "it puts `{absent}` in the shard `{}`, which has no such array: take the index file and all the \
                      shards from one version of the model",
@@ -83,11 +82,6 @@ impl Shards {
             shard.tensors.names().into_iter().filter(move |name| self.places[name] == number)
         };
         self.shards.iter().enumerate().flat_map(own).collect()
-    }
-
-    /// `None` if there is no such array.
-    pub fn dtype(&self, name: &str) -> Option<Dtype> {
-        self.shard_of(name)?.tensors.dtype(name)
     }
 
     pub fn array(&self, name: &str) -> Result<Option<Stored<'static>>, Problem> {

@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{BufReader, Read, Seek, SeekFrom};
 
-use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use super::minifloat::Minifloat;
@@ -47,9 +46,8 @@ impl Tensors {
         self.index.offset_keys()
     }
 
-    /// `None` if there is no such array.
-    pub fn dtype(&self, name: &str) -> Option<Dtype> {
-        self.index.info(name).map(|info| info.dtype)
+    pub fn has(&self, name: &str) -> bool {
+        self.index.info(name).is_some()
     }
 
     /// The array of this name in `file`, from which the index was read.
