@@ -55,8 +55,14 @@ fn main() -> ExitCode {
     match printed {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("kernmill: {error}");
+            eprintln!("kernmill: {}", without_own_line(&error.to_string()));
             ExitCode::FAILURE
         }
     }
+}
+
+/// The library ends an error with its caller's line. Here that is a line of this program, which tells the user nothing.
+fn without_own_line(message: &str) -> &str {
+    let folder = file!().trim_end_matches("main.rs");
+    message.split_once(&format!(" ({folder}")).map_or(message, |(rest, _)| rest)
 }

@@ -80,13 +80,13 @@ fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
         let start = Instant::now();
         let (a, b) = (device.upload(&a)?.into_array(&left), device.upload(&b)?.into_array(&right));
         let c = a.matmul_with(&b, precision);
-        c.check().map_err(without_line)?;
+        c.check()?;
         let kernels = match device.profile(|| eval(&c)) {
             Ok(profile) => Ok(profile.kernels().iter().map(|kernel| kernel.time()).sum()),
             Err(error) if error.kind() == kernmill::ErrorKind::Unsupported => device.time(|| eval(&c)),
             Err(error) => Err(error),
         };
-        let kernels: Duration = kernels.map_err(without_line)?;
+        let kernels: Duration = kernels?;
         c.to_vec()?;
         Ok((c, kernels, start.elapsed()))
     };
@@ -103,10 +103,4 @@ fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
          kernel          {kernels:.2?}\nwith transfers  {whole:.2?}",
         options.output.display()
     ))
-}
-
-/// The line that an error names is this file's, which tells the user nothing.
-fn without_line(error: kernmill::Error) -> String {
-    let text = error.to_string();
-    text.split(concat!(" (", file!())).next().unwrap_or_default().to_string()
 }

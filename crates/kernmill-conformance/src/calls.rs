@@ -236,6 +236,6 @@ async fn another_crates_macro_is_checked_or_refused(device: Device) -> Result<()
     kernmill_fixture::define_leading_ones!(named_here);
     kernmill_fixture::define_leading_ones!();
     agree!(device, [0u32, 0xF000_0000], named_here);
-    refused!(device, "let that macro take the function's name", leading_ones);
+    refused!(device, "`leading_ones` cannot be checked", |x: u32| leading_ones(x) + 1);
     Ok(())
 }

@@ -3,11 +3,8 @@
 //! Method calls are [checked by lints](crate::marking), and rustc drops most lints that arise in another crate's macro.
 //! Ours therefore borrow the context of a token that the macro's caller wrote. Without one, the calls are refused.
 
-use proc_macro2::{Span, TokenStream, TokenTree};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::quote;
-
-const REFUSAL: &str = "the method calls in this function cannot be checked, since all of it comes from another crate's \
-    macro: let that macro take the function's name from its caller";
 
 #[derive(Clone, Copy, Default)]
 pub enum Author {
@@ -41,8 +38,8 @@ impl Author {
         }
     }
 
-    /// An `Option<String>` expression: why the item's lints may have been dropped.
-    pub fn refusal(self) -> Option<TokenStream> {
+    /// An `Option<String>` expression: why the lints in `function` may have been dropped.
+    pub fn refusal(self, function: &Ident) -> Option<TokenStream> {
         let is_unchecked = match self {
             Self::Generator => quote!(true),
             Self::SameFile(_) if exports_a_macro() => {
@@ -52,7 +49,11 @@ impl Author {
             }
             _ => return None,
         };
-        Some(quote!(#is_unchecked.then(|| ::std::string::String::from(#REFUSAL))))
+        let reason = format!(
+            "the method calls in `{function}` cannot be checked, since all of it comes from another crate's macro: \
+             let that macro take the function's name from its caller"
+        );
+        Some(quote!(#is_unchecked.then(|| ::std::string::String::from(#reason))))
     }
 }
 

@@ -121,7 +121,7 @@ pub fn describe(source: Source) -> Described {
     };
     let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
     let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
-    let unchecked = || walker.needs_lints.then(|| walker.author.refusal()).flatten();
+    let unchecked = || walker.needs_lints.then(|| walker.author.refusal(name)).flatten();
     let refusal =
         source.refusal.clone().or_else(unchecked).into_iter().map(|reason| quote!(.refusal(#reason)));
     let library_methods = source.has_no_host.then(|| quote!(LibraryMethods as _));
