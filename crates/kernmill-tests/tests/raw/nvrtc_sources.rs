@@ -124,6 +124,35 @@ fn cooperative_groups_and_tensor_cores_compile_beside_the_standard_headers() {
 }
 
 #[test]
+fn a_source_from_linux_has_its_types_and_headers() {
+    let Some(device) = with_nvrtc() else { return };
+    let headers = including("algorithm cstdint glob.h netdb.h sys/select.h sys/types.h thrust/complex.h");
+    let kernel = "static_assert(std::min(uint64_t(3), size_t(2)) == 2 && std::max(-1L, int64_t(-2)) == -1 && sizeof(u_int32_t) == 4);
+        __global__ void k(uint64_t *x, size_t n, thrust::complex<float> *z) {
+            x[0] = min(x[0], n) + max(n, x[1]) + min(int64_t(1), 2L) + min(1, 2);
+            z[0] *= thrust::conj(z[1]) * thrust::abs(z[2]);
+            using namespace std;
+            x[1] = max(x[1], n) + min(n, n);
+        }";
+    device.cuda_c(headers + kernel).check("k").unwrap();
+}
+
+#[test]
+fn marks_may_be_attributes_and_macros_may_declare_the_hosts_variables() {
+    let Some(device) = with_nvrtc() else { return };
+    let source = "#define TIMER(name) struct timeval name##_start; double name##_seconds
+        #define DECLARE(name) struct name##Node
+        #define ON_GPU __attribute__((noinline, device))
+        TIMER(all);
+        DECLARE(Tree);
+        int device = open_device();
+        __attribute__((device)) float one() { return 1; }
+        ON_GPU float two(TreeNode *) { return 2; }
+        __global__ void k(float *x) { *x = one() + two(nullptr); }";
+    device.cuda_c(source).check("k").unwrap();
+}
+
+#[test]
 fn a_sources_own_headers_and_names_come_first() {
     let (Some(device), folder) = (with_nvrtc(), tempfile::tempdir().unwrap()) else { return };
     std::fs::write(folder.path().join("math.h"), "#define OWN 1").unwrap();

@@ -47,6 +47,7 @@ stand_ins! {
     "tuple": "tuple",
     "type_traits": "type_traits",
     "utility": "utility",
+    "thrust_complex.h": "thrust/complex.h",
     "cub.cuh": "cub/cub.cuh",
     "host.h": "any atomic bitset charconv chrono condition_variable deque exception filesystem forward_list fstream future \
         iomanip ios iosfwd iostream istream iterator list locale map memory mutex optional ostream queue random regex set \
@@ -55,6 +56,14 @@ stand_ins! {
         conio.h dirent.h dlfcn.h fcntl.h getopt.h libgen.h pthread.h sched.h semaphore.h unistd.h windows.h \
         sys/ioctl.h sys/ipc.h sys/mman.h sys/param.h sys/resource.h sys/shm.h sys/socket.h sys/stat.h sys/syscall.h sys/time.h \
         sys/timeb.h sys/times.h sys/un.h sys/utsname.h sys/wait.h arpa/inet.h netinet/in.h mpi.h omp.h \
+        aio.h cpio.h fmtmsg.h fnmatch.h ftw.h glob.h grp.h iconv.h langinfo.h monetary.h mqueue.h ndbm.h netdb.h nl_types.h \
+        poll.h pwd.h regex.h search.h spawn.h syslog.h tar.h termios.h threads.h uchar.h cuchar ulimit.h utime.h utmpx.h \
+        wctype.h cwctype wordexp.h err.h execinfo.h ifaddrs.h sysexits.h ucontext.h \
+        net/if.h netinet/ip.h netinet/tcp.h netinet/udp.h sys/epoll.h sys/errno.h sys/eventfd.h sys/fcntl.h sys/file.h \
+        sys/inotify.h sys/msg.h sys/poll.h sys/prctl.h sys/random.h sys/select.h sys/sem.h sys/sendfile.h sys/signal.h \
+        sys/statvfs.h sys/sysinfo.h sys/uio.h direct.h winsock2.h ws2tcpip.h \
+        cpuid.h emmintrin.h immintrin.h x86intrin.h xmmintrin.h \
+        barrier codecvt execution format latch memory_resource semaphore shared_mutex streambuf typeindex valarray \
         GL/freeglut.h GL/gl.h GL/glew.h GL/glu.h GL/glut.h GL/glx.h GLFW/glfw3.h cuda_gl_interop.h \
         cuda_profiler_api.h nvml.h nvToolsExt.h nvtx3/nvToolsExt.h nvtx3/nvToolsExtCudaRt.h \
         thrust/copy.h thrust/count.h thrust/device_ptr.h thrust/device_vector.h thrust/execution_policy.h thrust/extrema.h \

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::items::{Item, Reader, Shape};
 use super::macros::Macros;
+use super::tokens::Token;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -30,6 +31,19 @@ pub struct Vocabulary<'a> {
     class: HashSet<&'a str>,
     functions: HashSet<&'a str>,
     launches: HashSet<&'a str>,
+    /// The macros that may declare something other than variables.
+    intricate: HashSet<&'a str>,
+}
+
+/// Whether these tokens can declare no function and no class.
+fn is_only_variables(tokens: &[Token]) -> bool {
+    let is_forward = |statement: &[Token]| {
+        let pastes = statement.iter().filter(|token| token.text == "##").count();
+        statement.first().is_some_and(|first| matches!(first.text, "struct" | "class" | "union"))
+            && statement.len() <= 2 + 2 * pastes
+    };
+    !tokens.iter().any(|token| matches!(token.text, "(" | "{" | "}"))
+        && !tokens.split(|token| token.text == ";").any(is_forward)
 }
 
 impl<'a> Vocabulary<'a> {
@@ -61,6 +75,7 @@ impl<'a> Vocabulary<'a> {
             launches: macros.leading_to_a_body(|body| {
                 body.windows(2).any(|pair| pair[0].text == "<<" && pair[1].text == "<")
             }),
+            intricate: macros.leading_to_a_body(|body| !is_only_variables(body)),
             functions: macros.leading_to_a_body(|body| {
                 body.windows(2).any(|pair| pair[0].text == ")" && pair[1].text == "{")
             }),
@@ -102,7 +117,10 @@ impl<'a> Vocabulary<'a> {
             Shape::Macro => {
                 let has = |words| reader.has(words, start..end);
                 let is_plain_function = has(&self.functions) && !has(&self.compile_time) && !has(&self.class);
-                if !has(&self.device) && (is_plain_function || has(&self.launches)) {
+                let arguments = reader.code.get(start + 2..end - 1).unwrap_or_default();
+                let is_variable =
+                    !has(&self.intricate) && !has(&self.constant) && is_only_variables(arguments);
+                if !has(&self.device) && (is_plain_function || is_variable || has(&self.launches)) {
                     Role::Host
                 } else {
                     Role::Device

@@ -6,14 +6,16 @@ const PAIRS: [&str; 8] = ["::", "##", "->", "==", "!=", "<=", ">=", "<<"];
 
 #[derive(Clone, Copy, Debug)]
 pub struct Token<'a> {
+    /// For the `device` of `__attribute__((device))` and its like, this is the usual spelling.
     pub text: &'a str,
     pub start: usize,
+    end: usize,
     starts_line: bool,
 }
 
 impl Token<'_> {
     pub fn bytes(&self) -> Range<usize> {
-        self.start..self.start + self.text.len()
+        self.start..self.end
     }
 
     pub fn is_word(&self) -> bool {
@@ -115,12 +117,30 @@ pub fn split(text: &str) -> Vec<Token<'_>> {
             start += len;
         } else {
             let text = &rest[..token_len(rest)];
-            tokens.push(Token { text, start, starts_line });
+            tokens.push(Token { text, start, end: start + text.len(), starts_line });
             starts_line = false;
             start += text.len();
         }
     }
+    respell_attributes(&mut tokens);
     tokens
+}
+
+/// `__device__` and the other marks are short for attributes, which a source may write out.
+fn respell_attributes(tokens: &mut [Token]) {
+    let marks = ["__device__", "__global__", "__host__", "__constant__", "__shared__", "__managed__"];
+    // How many brackets are open in the attribute that this is in.
+    let mut open = None;
+    for token in tokens {
+        open = match (token.text, open) {
+            ("__attribute__", _) => Some(0),
+            (text, open) => open.map(|open| open + nesting(text)).filter(|&open| open > 0),
+        };
+        if open == Some(2) {
+            token.text =
+                marks.into_iter().find(|mark| mark.trim_matches('_') == token.text).unwrap_or(token.text);
+        }
+    }
 }
 
 /// The length of the space, comment or joined line at the start of `text`.
