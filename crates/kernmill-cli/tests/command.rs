@@ -245,6 +245,8 @@ fn overrides_and_storage_of_any_shape_take_numbers() {
         ("gain=loud", "a number, true or false"),
         ("width=1.5", "cannot hold 1.5"),
         ("gain=1 gain=2", "given twice"),
+        ("7=1 gain=2", "`7` and `gain` are one override"),
+        ("gain=1e40", "the override `gain` is `f32`, which cannot hold 1e40"),
         ("size=6,7,8,9", "expected 2 numbers"),
         ("y=1,2,3,4,5", "expected 4 numbers"),
         ("points=1,2,3,4", "3 numbers for each element"),
@@ -255,6 +257,50 @@ fn overrides_and_storage_of_any_shape_take_numbers() {
         let (succeeded, _, complaint) = with(changes);
         assert!(!succeeded && complaint.contains(expected), "{changes}: {complaint}");
     }
+}
+
+#[test]
+fn padded_and_mixed_elements_are_read_and_printed_as_numbers() {
+    if let Err(reason) = Device::open("wgpu") {
+        return println!("skipped wgpu: {reason}");
+    }
+    let (folder, cpu) = (tempfile::tempdir().unwrap(), Device::open("cpu").unwrap());
+    let path = |name: &str| folder.path().join(name).to_str().unwrap().to_string();
+    let source = "struct Item { tag: i32, at: vec2f } struct List { len: u32, items: array<Item> }
+        @group(0) @binding(0) var<storage, read_write> points: array<vec3f>;
+        @group(0) @binding(1) var<storage, read_write> list: List;
+        @compute @workgroup_size(1) fn main() {
+            points[1].x *= 10.0; list.len = arrayLength(&list.items); list.items[1] = Item(-7, points[1].xy); }";
+    std::fs::write(path("k.wgsl"), source).unwrap();
+    let with = |points: &str, more: &[&str]| {
+        run(
+            &[
+                &["run", &path("k.wgsl"), "--workgroups", "1", "list=zeros:2", &format!("points={points}")],
+                more,
+            ]
+            .concat(),
+            &[],
+        )
+    };
+    let (_, text, complaint) = with("1,2,3,4,5,6", &[]);
+    let points = cpu.array(&[1.0f32, 2.0, 3.0, 40.0, 5.0, 6.0], [2, 3]);
+    assert_eq!(text, format!("points =\n{points}\nlist =\n[2]\n[0 0.0 0.0]\n[-7 40.0 5.0]\n"), "{complaint}");
+
+    let (file, save) = (path("p.npy"), format!("points={}", path("saved.npy")));
+    let mut numbers = Vec::from_iter((1..=12u8).map(f32::from));
+    for [len, row] in [[4, 3], [3, 4]] {
+        cpu.array(&numbers, [len, row]).save(&file).unwrap();
+        assert!(with(&file, &["--save", &save]).0);
+        numbers[row] *= 10.0;
+        let saved = Array::<f32>::load(&cpu, path("saved.npy")).unwrap();
+        assert_eq!((saved.shape(), &saved.to_vec().unwrap()), (&[len, row][..], &numbers));
+    }
+    cpu.array(&numbers, [6, 2]).save(&file).unwrap();
+    assert!(with(&file, &[]).2.contains("reshape it to [N, 3]"));
+    cpu.array(&[0.0f64; 6], [2, 3]).save(&file).unwrap();
+    assert!(with(&file, &[]).2.contains("save it as `f32`s"));
+    assert!(with("zeros:2", &["--save", &save]).0);
+    assert_eq!(Array::<u8>::load(&cpu, path("saved.npy")).unwrap().shape(), [2, 16]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! `kernmill run`.
 
+mod layout;
 mod value;
 
 use std::collections::HashSet;
@@ -207,12 +208,11 @@ pub fn run(options: &Options) -> Result<String> {
     let mut text = String::new();
     for (parameter, value) in values {
         let (Value::Buffer(held), paths) = (value, among(&options.save, parameter.name())) else { continue };
-        if !paths.is_empty() || options.save.is_empty() && parameter.is_writable() {
-            let shown = held.finish(&Vec::from_iter(paths.iter().map(String::as_str)))?;
-            text += &shown.map_or_else(
-                || format!("saved {} to {}\n", parameter.name(), paths.join(", ")),
-                |shown| format!("{} =\n{shown}\n", parameter.name()),
-            );
+        if !paths.is_empty() {
+            held.finish(&Vec::from_iter(paths.iter().map(String::as_str)))?;
+            text += &format!("saved {} to {}\n", parameter.name(), paths.join(", "));
+        } else if options.save.is_empty() && parameter.is_writable() {
+            text += &format!("{} =\n{}\n", parameter.name(), value::shown(&device, parameter, held)?);
         }
     }
     Ok(text)

@@ -88,6 +88,28 @@ impl Parameter {
         }
     }
 
+    /// The [`scalars`](Self::scalars) and the bytes of its header, and then of each element. Only a WGSL struct that ends
+    /// in an array of run-time length has anything in its header.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// # let Ok(device) = Device::open("wgpu") else { return Ok(()) };
+    /// # #[cfg(feature = "wgpu")] {
+    /// let source = "struct List { len: u32, items: array<vec2f> }
+    ///     @group(0) @binding(0) var<storage> list: List; @compute @workgroup_size(1) fn main() {}";
+    /// let [header, element] = device.wgsl(source).build("main")?.parameters()[0].parts();
+    /// assert_eq!((header.0.len(), header.1, element.0.len(), element.1), (1, 8, 2, 8));
+    /// # }
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    pub fn parts(&self) -> [(Vec<(String, usize)>, usize); 2] {
+        let part = |form: &Form| (named(form.cells()), form.size);
+        match &self.extent {
+            Extent::Headed { header, element } => [part(header), part(element)],
+            _ => [(vec![], 0), part(&self.form)],
+        }
+    }
+
     /// The bytes of the value, or of each element.
     pub fn size(&self) -> usize {
         self.form.size

@@ -1,5 +1,6 @@
 //! What an entry point takes, as naga reads it.
 
+use std::collections::HashMap;
 use std::error::Error as _;
 
 use kernmill_compiler::lang::types::Scalar;
@@ -81,10 +82,7 @@ impl Interface {
             ));
         };
 
-        let constants = constants
-            .iter()
-            .map(|(name, value)| constant(&module, name, *value))
-            .collect::<Result<Vec<_>>>()?;
+        let constants = keyed(&module, constants)?;
         let values = constants.iter().cloned().collect();
         let (settled, settled_info) =
             process_overrides(&module, &info, Some((ShaderStage::Compute, entry)), &values).map_err(
@@ -165,6 +163,21 @@ fn is_binding_array(module: &Module, global: &GlobalVariable) -> bool {
     matches!(module.types[global.ty].inner, TypeInner::BindingArray { .. })
 }
 
+/// The overrides under their keys. Of two values for one name the later holds, but a name and an `@id` may meet by mistake.
+fn keyed(module: &Module, constants: &[(String, f64)]) -> Result<Vec<(String, f64)>> {
+    let mut spellings = HashMap::new();
+    let checked = constants.iter().map(|(name, value)| {
+        let (key, value) = constant(module, name, *value)?;
+        match spellings.insert(key.clone(), name) {
+            Some(other) if other != name => {
+                Err(Error::invalid(format!("`{other}` and `{name}` are one override, which is given twice")))
+            }
+            _ => Ok((key, value)),
+        }
+    });
+    checked.collect()
+}
+
 /// An override's key, and its value if that fits: naga would truncate a fraction.
 fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
     let named = |own: &&naga::Override| {
@@ -176,15 +189,18 @@ fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
             listed(&overrides(module))
         )));
     };
-    let range = match module.types[own.ty].inner.scalar_kind() {
-        Some(ScalarKind::Bool) => Some(0.0..=1.0),
-        Some(ScalarKind::Uint) => Some(0.0..=u32::MAX.into()),
-        Some(ScalarKind::Sint) => Some(i32::MIN.into()..=i32::MAX.into()),
-        _ => None,
+    let is_whole_in = |range: std::ops::RangeInclusive<f64>| range.contains(&value) && value.fract() == 0.0;
+    let fits = match module.types[own.ty].inner.scalar().map(|scalar| (scalar.kind, scalar.width)) {
+        Some((ScalarKind::Bool, _)) => is_whole_in(0.0..=1.0),
+        Some((ScalarKind::Uint, _)) => is_whole_in(0.0..=u32::MAX.into()),
+        Some((ScalarKind::Sint, _)) => is_whole_in(i32::MIN.into()..=i32::MAX.into()),
+        Some((ScalarKind::Float, 2)) => half::f16::from_f64(value).is_finite(),
+        Some((ScalarKind::Float, 4)) => (value as f32).is_finite(),
+        _ => value.is_finite(),
     };
-    if range.is_some_and(|range| !range.contains(&value) || value.fract() != 0.0) {
+    if !fits {
         let ty = module.to_ctx().type_to_string(own.ty);
-        return Err(Error::invalid(format!("the override `{name}` is `{ty}`, which cannot hold {value}")));
+        return Err(Error::invalid(format!("the override `{name}` is `{ty}`, which cannot hold {value:?}")));
     }
     Ok((own.id.map_or(name.into(), |id| id.to_string()), value))
 }
@@ -247,7 +263,11 @@ fn headed(module: &Module, whole: Form, members: &[StructMember]) -> Extent {
     let Some(last) = members.last() else { return Extent::Open };
     let TypeInner::Array { base, stride, .. } = module.types[last.ty].inner else { return Extent::Open };
     let size = last.offset as usize;
-    let cells = whole.cells().iter().copied().filter(|&(_, offset)| offset < size).collect();
+    let cells = match whole.size < size {
+        // It is too large to list its scalars.
+        true => (0..size / 4).map(|word| (Cell::Is(Scalar::U32), 4 * word)).collect(),
+        false => whole.cells().iter().copied().filter(|&(_, offset)| offset < size).collect(),
+    };
     let header = Form { size, contents: Contents::Placed(cells, vec![]), ..whole };
     Extent::Headed { header, element: form(module, base, stride as usize) }
 }
