@@ -154,6 +154,11 @@ async fn the_checker_sees_past_a_large_offset(device: Device) -> Result<()> {
         fails(check_gradient_async(&x, halved).await, InvalidArgument, &["differences give"]);
         fails(check_gradient_async(&x, lost).await, InvalidArgument, &["differences give"]);
     }
+    for (factor, offset) in [(1.0, 1e6), (1.0, 1e7), (1e-3, 100.0)] {
+        let lost = |x: &Array<f32>| x.stop_gradient().sin().sum() * factor + offset;
+        fails(check_gradient_async(&x, lost).await, InvalidArgument, &["`f64`"]);
+    }
+    check_gradient_async(&(&x + 0.5), |x| x.floor().sum() + 1e4).await?;
     // To the second array, the first one's term is such an offset.
     let beside = |(a, b): &(Array<f32>, Array<f32>)| 1e5 * a.sum() + (b * b.stop_gradient()).sum();
     fails(check_gradient_async(&(x.clone(), x.clone()), beside).await, InvalidArgument, &["the array `1`"]);

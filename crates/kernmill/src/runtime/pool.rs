@@ -12,7 +12,9 @@ use crate::{ErrorKind, Result};
 
 /// Idle memory may be this much more than twice the most that was ever in use.
 const SLACK: usize = 32 << 20;
-const MOST_IDLE_BLOCKS: usize = 4096;
+/// Idle blocks may be this many more than the most that were ever in use. wgpu looks at all of its buffers whenever it
+/// frees one, so a program's many small arrays are better kept than freed.
+const SPARE_BLOCKS: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -38,6 +40,8 @@ pub struct Pool {
     /// The blocks of each size, with when they fell idle, oldest first.
     idle: FxHashMap<usize, VecDeque<(u64, Block)>>,
     idle_blocks: usize,
+    blocks_in_use: usize,
+    peak_blocks: usize,
     clock: u64,
     pub in_use: usize,
     pub pooled: usize,
@@ -70,16 +74,19 @@ impl Pool {
         };
         self.in_use += bytes;
         self.peak = self.peak.max(self.in_use);
+        self.blocks_in_use += 1;
+        self.peak_blocks = self.peak_blocks.max(self.blocks_in_use);
         Ok(block)
     }
 
     pub fn give_back(&mut self, backend: &mut dyn Backend, block: Block) {
-        (self.in_use, self.pooled, self.clock) =
-            (self.in_use - block.bytes, self.pooled + block.bytes, self.clock + 1);
+        self.forget(block);
+        self.pooled += block.bytes;
+        self.clock += 1;
         self.idle.entry(block.bytes).or_default().push_back((self.clock, block));
         self.idle_blocks += 1;
         while self.pooled > self.peak.saturating_mul(2).saturating_add(SLACK)
-            || self.idle_blocks > MOST_IDLE_BLOCKS
+            || self.idle_blocks > self.peak_blocks + SPARE_BLOCKS
         {
             self.free_oldest(backend);
         }
@@ -88,6 +95,7 @@ impl Pool {
     /// For a block that must not be handed out again.
     pub fn forget(&mut self, block: Block) {
         self.in_use -= block.bytes;
+        self.blocks_in_use -= 1;
     }
 
     pub fn release(&mut self, backend: &mut dyn Backend) {

@@ -96,6 +96,9 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     #[cfg(not(any(windows, target_os = "linux")))]
     let side = None;
     wanted.set(Features::EXPERIMENTAL_COOPERATIVE_MATRIX, side.is_some());
+    if crashes_on_wide_integers(&adapter.get_info()) {
+        wanted.remove(Features::SHADER_INT64 | Features::SHADER_INT64_ATOMIC_ALL_OPS);
+    }
     // SAFETY: the one experimental feature is cooperative matrices, whose loads and stores we keep in range.
     let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
     let (required_features, limits, about) =
@@ -113,6 +116,11 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     // Vulkan allows cooperative matrices only in full subgroups.
     let cooperative = side.filter(|_| lane_order(&device) != LaneOrder::Unknown).unwrap_or(0);
     Ok((device, queue, Units { mma: 0, cooperative }))
+}
+
+/// With 16 lanes, lavapipe's compiler overruns its stack on some operations of 64 bits, such as `x >> n << n`.
+fn crashes_on_wide_integers(about: &wgpu::AdapterInfo) -> bool {
+    about.driver == "llvmpipe" && about.subgroup_max_size > 8
 }
 
 /// The most buffers of all kinds that a shader may have. Only Metal counts uniforms among them.

@@ -204,15 +204,30 @@ fn fragments_multiply_on_a_device_that_permutes_lanes() -> Result<()> {
     Ok(())
 }
 
-/// With 128 bits it lists cooperative matrices and refuses them, and with 512 it crashes on them. The width is read
-/// once for a process. Other drivers ignore it.
+#[kernel]
+fn clear_low_bits(count: u32, x: &mut [u64]) {
+    let i = thread::index();
+    x[i] = (x[i] ^ 1) >> count << count;
+}
+
 #[test]
-fn fragments_multiply_at_lavapipes_other_widths() -> Result<()> {
+fn wide_integers_are_shifted() -> Result<()> {
+    let Some(device) = odd("wgpu", Kernel::clone, |own| own) else { return Ok(()) };
+    let mut x = device.upload(&[u64::MAX, 1 << 40])?;
+    clear_low_bits(36, &mut x).launch_each()?;
+    assert_eq!(x.read()?, [u64::MAX << 36, 1 << 40]);
+    Ok(())
+}
+
+/// With 128 bits it lists cooperative matrices and refuses them. With 512 it crashes on them, and on wide integers. The
+/// width is read once for a process. Other drivers ignore it.
+#[test]
+fn lavapipe_works_at_its_other_widths() -> Result<()> {
     for width in ["128", "512"] {
         let mut child = Command::new(std::env::current_exe()?);
-        let output =
-            child.arg("fragments_multiply_on_a_device").env("LP_NATIVE_VECTOR_WIDTH", width).output()?;
-        assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "at {width} bits: {output:?}");
+        child.args(["fragments_multiply_on_a_device", "wide_integers_are_shifted"]);
+        let output = child.env("LP_NATIVE_VECTOR_WIDTH", width).output()?;
+        assert!(String::from_utf8_lossy(&output.stdout).contains("2 passed"), "at {width} bits: {output:?}");
     }
     Ok(())
 }

@@ -13,7 +13,7 @@ pub fn longest<W>(device: &Device) -> usize {
     1 << (device.limits().shared_bytes() / size_of::<W>()).min(256 * MOST_ITEMS).ilog2()
 }
 
-/// Each thread has `items` keys.
+/// Each thread has `items` keys. Places within the tile are `u32`s, since no range analysis can follow them through a merge.
 #[kernel(workgroup = 256)]
 #[allow(clippy::needless_range_loop)]
 fn sort_merge<B: Integer, W: Integer, V: Element>(
@@ -21,37 +21,43 @@ fn sort_merge<B: Integer, W: Integer, V: Element>(
     values: &[V],
     sorted: &mut [B],
     moved: &mut [V],
-    [len, share, levels]: [usize; 3],
+    [len, share, levels]: [u32; 3],
     #[constant] ranking: Ranking<W>,
     #[constant] (items, has_values): (usize, bool),
 ) {
-    let (ranks, first) = (workgroup::shared_slice::<W>(256 * items), workgroup::index() * share);
-    let (count, own) = (share.min(keys.len() - first), |item: usize| 256 * item + workgroup::thread_index());
+    let ranks = workgroup::shared_slice::<W>(256 * items);
+    let first = workgroup::index() * share as usize;
+    let count = (share as usize).min(keys.len() - first) as u32;
+    let own = |item: usize| (256 * item + workgroup::thread_index()) as u32;
     let start = |item: usize| own(item) / len.max(1) * len;
     let bits: [W; MOST_ITEMS] = std::array::from_fn(|item| {
         // SAFETY: the workgroup has `count` keys, and at least one.
-        unsafe { *keys.get_unchecked(first + own(item).min(count - 1)) }.cast()
+        unsafe { *keys.get_unchecked(first + own(item).min(count - 1) as usize) }.cast()
     });
-    let mut places: [usize; MOST_ITEMS] = std::array::from_fn(|item| own(item) - start(item));
+    let mut places: [u32; MOST_ITEMS] = std::array::from_fn(|item| own(item) - start(item));
     for level in 0..levels {
         #[unroll]
         for item in 0..items {
             if own(item) < count {
+                let at = start(item) + places[item];
                 // SAFETY: a place is within its row, and the rows are within the tile.
-                unsafe { *ranks.get_unchecked_mut(start(item) + places[item]) = ranking.rank(bits[item]) };
+                unsafe { *ranks.get_unchecked_mut(at as usize) = ranking.rank(bits[item]) };
             }
         }
         workgroup::barrier();
-        let (run, mut found) = (1 << level, [0; MOST_ITEMS]);
+        let run = 1u32 << level;
+        let mut found = [0u32; MOST_ITEMS];
         for halving in 0..level + 1 {
             #[unroll]
             for item in 0..items {
-                let (other, tried) = (((places[item] >> level) ^ 1) << level, found[item] + (run >> halving));
+                let other = ((places[item] >> level) ^ 1) << level;
+                let tried = found[item] + (run >> halving);
                 let exists = own(item) < count && tried <= run && other + tried <= len;
+                let at = if exists { start(item) + other + tried - 1 } else { 0 };
                 // SAFETY: as above.
-                let rank =
-                    unsafe { *ranks.get_unchecked(if exists { start(item) + other + tried - 1 } else { 0 }) };
-                let (mine, is_later) = (ranking.rank(bits[item]), places[item] & run != 0);
+                let rank = unsafe { *ranks.get_unchecked(at as usize) };
+                let mine = ranking.rank(bits[item]);
+                let is_later = places[item] & run != 0;
                 if exists & ((rank < mine) | is_later & (rank == mine)) {
                     found[item] = tried;
                 }
@@ -66,10 +72,10 @@ fn sort_merge<B: Integer, W: Integer, V: Element>(
     #[unroll]
     for item in 0..items {
         if own(item) < count {
-            let to = first + start(item) + places[item];
+            let to = first + (start(item) + places[item]) as usize;
             sorted[to] = bits[item].cast();
             if has_values {
-                moved[to] = values[first + own(item)];
+                moved[to] = values[first + own(item) as usize];
             }
         }
     }
@@ -80,6 +86,6 @@ pub fn launch<B: Integer, W: Integer, V: Element>(trip: Trip<B, W, V>) -> Result
     let items = len.div_ceil(256).next_power_of_two().max(4);
     let (share, levels, form) =
         (256 * items / len * len, len.next_power_of_two().ilog2(), (items, !moved.is_empty()));
-    sort_merge(keys, values, sorted, moved, [len, share, levels as usize], ranking, form)
+    sort_merge(keys, values, sorted, moved, [len as u32, share as u32, levels], ranking, form)
         .launch(Grid::workgroups(keys.len().div_ceil(share)))
 }

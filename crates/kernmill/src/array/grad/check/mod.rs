@@ -124,7 +124,11 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
             }
             if let Some((along, trial)) = last {
                 has_moved = true;
-                has_told |= self.lengthen_past_rounding(along, trial).await?;
+                has_told |= if self.gradients[array].values().all(|derivative| derivative == 0.0) {
+                    self.confirm_flat(along, trial).await?
+                } else {
+                    self.lengthen_past_rounding(along, trial).await?
+                };
             }
         }
         // One array may have no effect, as a bias has none before a softmax. If none has any, nothing was checked.
@@ -156,8 +160,16 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
             trials.push(trial);
             match trial::is_right(&trials) {
                 Some(true) => return Ok(trial),
-                // The very last was only to see that the one before it had settled.
-                Some(false) => return Err(self.error(self.disagreement(along, trials[trials.len() - 2]))),
+                Some(false) => {
+                    // The very last was only to see that the one before it had settled.
+                    let trial = trials[trials.len() - 2];
+                    return Err(self.error(format!(
+                        "{}. If the function has a kink within {:e} of the parameters, as `relu` has at zero, check \
+                         elsewhere or in `f64`",
+                        self.disagreement(along, trial),
+                        trial.distance as f32
+                    )));
+                }
                 None => along.scale(0.25),
             }
         }
@@ -175,15 +187,36 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
                 return Ok(false);
             }
             if !trial.is_lost_in_rounding() && !trial.agrees() {
-                let disagreement = self.disagreement(&along, trial);
-                return Err(self.error(format!(
-                    "{disagreement}. Shorter moves are lost in rounding, so if the function curves much over \
-                     {:e}, {ROUNDING_ADVICE}",
-                    trial.distance as f32
-                )));
+                return Err(self.disagreement_over_long_move(&along, trial));
             }
         }
         Ok(!trial.is_lost_in_rounding())
+    }
+
+    /// Whether the results stay as they are, for an array whose gradient is zero.
+    ///
+    /// A derivative that the gradient has lost shows as a change that grows in step with the move. Any other grows much
+    /// faster: all at once at a step or a kink, and with the cube of the move on a curve.
+    async fn confirm_flat(&self, mut along: Move, mut shorter: Trial) -> Result<bool> {
+        let mut has_changed = false;
+        for _ in 0..MOST_LENGTHENINGS {
+            has_changed |= shorter.found != 0.0;
+            along.scale(4.0);
+            let trial = self.attempt(&along).await?;
+            if !trial.found.is_finite() {
+                break;
+            }
+            if !trial.agrees() {
+                let is_in_step = trial.found.abs() < 16.0 * shorter.found.abs();
+                return if is_in_step {
+                    Err(self.disagreement_over_long_move(&along, trial))
+                } else {
+                    Ok(true)
+                };
+            }
+            shorter = trial;
+        }
+        Ok(!has_changed)
     }
 
     async fn attempt(&self, along: &Move) -> Result<Trial> {
@@ -207,8 +240,7 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
             distance,
             found,
             predicted,
-            // A gradient of zero has no size of its own, so it is held to that of a derivative of one.
-            scale: if expected == 0.0 { distance } else { expected },
+            scale: expected,
             rounding,
             allowed: 2.0 * self.epsilon.cbrt() * expected + rounding,
         })
@@ -231,6 +263,14 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
             predicted / distance,
             found / distance
         )
+    }
+
+    fn disagreement_over_long_move(&self, along: &Move, trial: Trial) -> Error {
+        self.error(format!(
+            "{}. Shorter moves are lost in rounding, so if the function curves much over {:e}, {ROUNDING_ADVICE}",
+            self.disagreement(along, trial),
+            trial.distance as f32
+        ))
     }
 
     fn error(&self, message: String) -> Error {
