@@ -49,12 +49,9 @@ impl Shared {
 
     /// By the time that a browser rejects a kernel, other work has shared a submit with it, and is lost too.
     #[cfg(target_family = "wasm")]
-    pub fn lose_if_rejected(
-        &self,
-        kernel: &'static str,
-        verdict: impl Future<Output = Option<Error>> + 'static,
-    ) {
+    pub fn lose_if_rejected(&self, kernel: &str, verdict: impl Future<Output = Option<Error>> + 'static) {
         let rejection = self.rejection.clone();
+        let kernel = kernel.to_string();
         wasm_bindgen_futures::spawn_local(async move {
             if let Some(error) = verdict.await {
                 _ = rejection

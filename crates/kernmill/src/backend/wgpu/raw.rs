@@ -32,6 +32,20 @@ pub struct Shader {
     _shared: Arc<Shared>,
 }
 
+/// Refuses an `enable` that the device lacks. A browser would say so too late, and lose the device.
+#[cfg(target_family = "wasm")]
+fn check_extensions(device: &wgpu::Device, source: &str) -> Result<()> {
+    use naga::front::wgsl::{Frontend, Options};
+    use naga::valid::Capabilities;
+
+    let mut capabilities = Capabilities::all() - Capabilities::FLOAT64 - Capabilities::SHADER_INT16;
+    capabilities.set(Capabilities::SHADER_FLOAT16, device.features().contains(wgpu::Features::SHADER_F16));
+    match Frontend::new_with_options(Options { capabilities, ..Options::new() }).parse(source) {
+        Ok(_) => Ok(()),
+        Err(error) => Err(Error::new(ErrorKind::Unsupported, error.to_string())),
+    }
+}
+
 impl Wgpu {
     pub fn compile_raw(
         &mut self,
@@ -91,6 +105,11 @@ impl Wgpu {
         };
         let slots: Vec<_> = slots.into_iter().map(with_kind).collect();
 
+        #[cfg(target_family = "wasm")]
+        let scope = {
+            check_extensions(&self.shared.device, source)?;
+            self.shared.device.push_error_scope(wgpu::ErrorFilter::Validation)
+        };
         let (label, mut said) = (Some(entry), String::new());
         let made = self.catching(ErrorKind::Compile, |device| {
             let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
@@ -128,6 +147,13 @@ impl Wgpu {
             });
             (pipeline, layouts)
         });
+        #[cfg(target_family = "wasm")]
+        {
+            let caught = scope.pop();
+            let verdict =
+                async { caught.await.map(|error| Error::new(ErrorKind::Compile, error.to_string())) };
+            self.shared.lose_if_rejected(entry, verdict);
+        }
         let (pipeline, layouts) = made.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
         let groups = layouts.into_iter().map(|layout| (self.bind_groups.new_layout(), layout)).collect();
         Ok(Shader {
