@@ -1,10 +1,11 @@
 //! The kernel language and compiler behind `kernmill`. Use them through that crate: nothing here is
 //! stable by itself.
 //!
-//! Everything is a pure function, with no device in sight:
+//! No driver is in sight:
 //!
 //! ```text
 //! tree and notes ──lower──▶ IR ──passes──▶ IR ──emit──▶ PTX or WGSL
+//!                                             └──────────▶ interpreter
 //! ```
 #![allow(missing_docs, reason = "only what `kernmill` re-exports is an interface")]
 
@@ -12,6 +13,8 @@
 extern crate self as kernmill;
 
 pub mod emit;
+#[cfg(feature = "interpreter")]
+pub mod interpreter;
 pub mod ir;
 pub mod lang;
 pub mod lower;

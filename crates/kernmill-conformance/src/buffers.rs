@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
-use kernmill_testkit::{cases, fails, sentinel, sweep, unchecked};
+use kernmill_testkit::{cases, fails, sentinel, share, unchecked};
 
 cases!(
     odd_lengths_of_narrow_types_round_trip,
@@ -163,10 +163,11 @@ async fn too_large_a_buffer_names_the_limit(device: Device) -> Result<()> {
 
 async fn memory_levels_off_without_reads(device: Device) -> Result<()> {
     let mut out = device.zeros(4)?;
-    for turn in sweep(&device, 0..100_000) {
+    let turns = share(&device, 100_000);
+    for turn in 0..turns {
         double(&device.upload(&[turn; 4])?, &mut out).launch_each()?;
     }
-    assert_eq!(out.read_async().await?, [199_998; 4]);
+    assert_eq!(out.read_async().await?, [2 * (turns - 1); 4]);
     assert_eq!(device.statistics().allocations(), 2);
     Ok(())
 }

@@ -44,4 +44,6 @@ pub mod accuracy;
 #[cfg(all(feature = "suites", not(target_family = "wasm")))]
 pub mod draw;
 #[cfg(all(feature = "suites", not(target_family = "wasm")))]
+pub mod fourier;
+#[cfg(all(feature = "suites", not(target_family = "wasm")))]
 pub mod runner;

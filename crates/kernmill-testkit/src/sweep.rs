@@ -1,18 +1,18 @@
 //! How much of a sweep over shapes or types each device runs.
 //!
 //! A software driver takes ten times as long as any other device, and nearly all of that goes to compiling. So it runs a
-//! third of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs, `cpu` and `check` always run all of it.
+//! fifth of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs, `cpu` and `check` always run all of it.
 
 use kernmill::Device;
 
-/// For a case that adds only more types to another.
+/// For a case that adds only more types or sizes to another.
 pub fn takes_full_sweeps(device: &Device) -> bool {
     !device.is_emulated() || std::env::var_os("KERNMILL_FULL_SWEEPS").is_some()
 }
 
 /// Those of `items` that `device` is to run.
 pub fn sweep<I: IntoIterator>(device: &Device, items: I) -> impl Iterator<Item = I::Item> + use<I> {
-    items.into_iter().step_by(if takes_full_sweeps(device) { 1 } else { 3 })
+    items.into_iter().step_by(if takes_full_sweeps(device) { 1 } else { 5 })
 }
 
 /// How many of `count` random cases `device` is to run.

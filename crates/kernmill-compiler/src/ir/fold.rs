@@ -54,6 +54,8 @@ impl Builder {
             (UnOp::Convert, _) if integers && from.bits() == ty.bits() => Some(self.bitcast(ty, a)),
             (UnOp::Not, Op::Unary(UnOp::Not, b)) | (UnOp::Neg, Op::Unary(UnOp::Neg, b)) => Some(b),
             (UnOp::Bitcast, Op::Unary(UnOp::Bitcast, b)) => Some(self.bitcast(ty, b)),
+            // A driver that has been told to be strict would keep this product.
+            (UnOp::FastMath, Op::Binary(BinOp::Mul, b, factor)) if factor == self.float(ty, 1.0) => Some(b),
             // Taking a 64-bit integer apart again needs no 64-bit arithmetic, which a device may lack.
             (UnOp::Convert, Op::Param(word)) if integers && ty.bits() == 32 => {
                 Some(self.op(ty, Op::Param(word)))

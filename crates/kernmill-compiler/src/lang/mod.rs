@@ -21,6 +21,7 @@ pub mod subgroup;
 pub mod thread;
 pub mod tree;
 pub mod types;
+pub mod uninitialised;
 pub mod view;
 pub mod words;
 pub mod workgroup;

@@ -19,12 +19,17 @@ const WITH_LIBRARY_TWINS: [&str; 6] =
 /// `same_instance` says that both were given the same generic arguments.
 pub fn callee<F, T, D: Describe>(same_instance: bool) -> Callee {
     let identical = D::original().filter(|_| same_instance).map(|original| original == typeid::of::<F>());
-    let agree = identical == Some(true) || {
-        let (twin, host) = (Path::of(type_name::<T>()), Path::of(type_name::<F>()));
+    let (twin, host) = (type_name::<T>(), type_name::<F>());
+    if belong_together(twin, host, identical) { D::callee() } else { Callee::Function(unmarked::<F>) }
+}
+
+/// Takes the names of the two functions' types, and whether the twin's original is the host's function, if that is known.
+pub fn belong_together(twin: &str, host: &str, identical: Option<bool>) -> bool {
+    identical == Some(true) || {
+        let (twin, host) = (Path::of(twin), Path::of(host));
         // Two functions in different blocks of one body can share a name, which therefore counts only without identity.
         stands_in_for(twin, host) || identical.is_none() && twin.original() == host
-    };
-    if agree { D::callee() } else { Callee::Function(unmarked::<F>) }
+    }
 }
 
 fn unmarked<F>() -> Description {
@@ -226,32 +231,4 @@ pub mod kernels_need_the_one_from_std {
         assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, matches, print,
         println, todo, unimplemented, unreachable,
     };
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_twin_is_told_by_its_name() {
-        let is = |twin, host| {
-            let (twin, host) = (Path::of(twin), Path::of(host));
-            twin.original() == host || stands_in_for(twin, host)
-        };
-        assert!(is("a::größe::twin<fn() -> u8, a::B<u8>>", "a::größe<fn() -> u8, a::B<u8>>"));
-        assert!(!is("a::library::f::twin", "a::f"));
-        assert!(is("a::f", "a::f<u8>") && !is("a::library::f", "a::f"));
-        assert!(is("<a::V<u8> as a::Shape>::area__in_kernels", "<a::V<u8> as a::Shape>::area"));
-        assert!(!is("<a::V<u8> as a::Shape>::area__in_kernels", "a::V<u8>::area"));
-        assert!(!is("<f32 as a::Mix>::midpoint__in_kernels", "core::f32::<impl f32>::midpoint"));
-
-        let default = "<a::V as kernmill_compiler::lang::operators::Default>::default__in_kernels";
-        assert!(is(default, "<a::V as core::default::Default>::default"));
-        assert!(!is(default, "a::V::default"));
-        assert!(!is(default, "<core::option::Option<u8> as a::Own<core::cmp::Ordering>>::default"));
-
-        let min = "kernmill_compiler::lang::std_twins::functions::min::twin<u8>";
-        assert!(is(min, "core::cmp::min<u8>"));
-        assert!(!is(min, "core::cmp::max<u8>") && !is(min, "a::min<u8>"));
-    }
 }

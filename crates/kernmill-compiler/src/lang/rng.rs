@@ -87,7 +87,7 @@ pub fn started(seed: [u32; 2], stream: [u32; 2]) -> Rng {
 }
 
 #[device]
-fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
+pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];
     #[unroll]
     for _ in 0..10 {
@@ -112,21 +112,5 @@ trait MulHigh {
 impl MulHigh for u32 {
     fn mul_high(self, other: u32) -> u32 {
         ((u64::from(self) * u64::from(other)) >> 32) as u32
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::philox;
-
-    /// The known-answer vectors published with Random123.
-    #[test]
-    fn philox_matches_its_published_vectors() {
-        assert_eq!(philox([0; 4], [0; 2]), [0x6627e8d5, 0xe169c58d, 0xbc57ac4c, 0x9b00dbd8]);
-        assert_eq!(philox([!0; 4], [!0; 2]), [0x408f276d, 0x41c83b0e, 0xa20bc7c6, 0x6d5451fd]);
-        assert_eq!(
-            philox([0x243f6a88, 0x85a308d3, 0x13198a2e, 0x03707344], [0xa4093822, 0x299f31d0]),
-            [0xd16cfe09, 0x94fdcceb, 0x5001e420, 0x24126ea1]
-        );
     }
 }

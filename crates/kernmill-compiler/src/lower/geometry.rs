@@ -38,11 +38,12 @@ impl Lower<'_> {
                 let memory = self.admit_type(&ty).and_then(|()| self.shared(ty.size() as u64))?;
                 return Ok(Val::reference(Place::Stored(self.whole(laid_out(&ty, memory, 0, &[])))));
             }
-            ("workgroup::shared_slice", Some(ty), [len]) => {
+            ("workgroup::shared_slice" | "workgroup::uninitialised_slice", Some(ty), [len]) => {
                 let len = self.num(len)?.value;
                 let known =
                     self.b.kernel.constant(len).map(|len| len.saturating_mul(ty.size() as u64).min(1 << 40));
                 let memory = self.shared(known.unwrap_or(ty.size() as u64))?;
+                self.b.kernel.memories[memory.index()].zeroed = name == "workgroup::shared_slice";
                 if known.is_none() {
                     self.b.push(Stmt::Reserve(memory, len, ty.size() as u32));
                 }

@@ -38,8 +38,6 @@ pub mod fast;
 pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
-#[cfg(test)]
-mod tests;
 
 pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS, TANH as TANH_COEFFICIENTS};
 
@@ -68,10 +66,9 @@ pub trait Visitor {
 /// Each row gives a function's name, its number of parameters, and its code for each type of the first.
 macro_rules! table {
     ($($name:literal $arity:tt: $($ty:ident $($function:ident)::+),+;)*) => {
-        #[cfg(test)]
-        const ROWS: &[(&str, Ty)] = &[$($(($name, Ty::$ty),)+)*];
+        pub const ROWS: &[(&str, Ty)] = &[$($(($name, Ty::$ty),)+)*];
 
-        fn callee(name: &str, ty: Ty) -> Option<Callee> {
+        pub fn callee(name: &str, ty: Ty) -> Option<Callee> {
             fn of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Callee {
                 D::callee()
             }

@@ -6,17 +6,25 @@ use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{LAYOUTS, Sample, close, random, viewed};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, has};
+use kernmill_testkit::{cases, has, takes_full_sweeps};
 use ndarray::{ArrayD, Zip};
 
 cases![
-    of_bool, of_u8, of_i8, of_u16, of_i16, of_u32, of_i32,
-    of_u64 if has(Feature::Int64),
+    of_bool,
+    of_u8,
+    of_i8 if takes_full_sweeps,
+    of_u16 if takes_full_sweeps,
+    of_i16,
+    of_u32,
+    of_i32,
+    of_u64 if |device| takes_full_sweeps(device) && has(Feature::Int64)(device),
     of_i64 if has(Feature::Int64),
-    of_f16, of_bf16, of_f32,
-    of_f64 if has(Feature::F64),
+    of_f16,
+    of_bf16 if takes_full_sweeps,
+    of_f32,
+    of_f64 if |device| takes_full_sweeps(device) && has(Feature::F64)(device),
     of_complex_f32,
-    of_complex_f64 if has(Feature::F64),
+    of_complex_f64 if |device| takes_full_sweeps(device) && has(Feature::F64)(device),
     of_structs_arrays_and_enums,
 ];
 

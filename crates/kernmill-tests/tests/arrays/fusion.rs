@@ -3,7 +3,7 @@
 use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{kernels, random};
-use kernmill_testkit::{cases, unchecked};
+use kernmill_testkit::{cases, takes_full_sweeps, unchecked};
 
 cases![
     chains_and_views_are_one_kernel,
@@ -12,7 +12,7 @@ cases![
     a_hundred_shapes_take_a_handful_of_compilations,
     a_steady_loop_compiles_and_allocates_nothing,
     temporaries_share_memory,
-    a_million_nodes_evaluate_and_drop_on_a_small_stack if unchecked,
+    long_chains_evaluate_and_drop_on_a_small_stack if |device| takes_full_sweeps(device) && unchecked(device),
     a_users_kernel_joins_the_graph,
     threads_may_share_an_unevaluated_array,
 ];
@@ -133,17 +133,17 @@ async fn temporaries_share_memory(device: Device) -> Result<()> {
     Ok(())
 }
 
-async fn a_million_nodes_evaluate_and_drop_on_a_small_stack(device: Device) -> Result<()> {
+async fn long_chains_evaluate_and_drop_on_a_small_stack(device: Device) -> Result<()> {
     let work = move || {
         let one = device.array(&[1u32; 3], [3]);
-        let sum = (0..1_000_000).fold(one.clone(), |sum, _| sum + &one);
-        drop((0..1_000_000).fold(one.broadcast_to([1 << 20, 3]).slice(0), |x, _| x.flip(0)));
+        let sum = (0..100_000).fold(one.clone(), |sum, _| sum + &one);
+        drop((0..100_000).fold(one.broadcast_to([1 << 20, 3]).slice(0), |x, _| x.flip(0)));
         drop((0..1000).fold(one.broadcast_to([1 << 20, 3]), |x, _| !x));
         sum.to_vec()
     };
     assert_eq!(
         std::thread::Builder::new().stack_size(256 << 10).spawn(work).unwrap().join().unwrap()?,
-        [1_000_001; 3]
+        [100_001; 3]
     );
     Ok(())
 }

@@ -6,14 +6,14 @@ use kernmill::ops::{Gemm, Matrix};
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{LAYOUTS, Sample, close, kernels, random, viewed};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, fails, has, sweep, unchecked};
+use kernmill_testkit::{cases, fails, has, sweep, takes_full_sweeps, unchecked};
 use ndarray::{ArrayD, Axis, Ix2};
 
 cases![
     of_f32_in_every_layout,
     of_halves_and_integers,
-    of_f64 if has(Feature::F64),
-    of_large_tiles if unchecked,
+    of_f64 if |device| takes_full_sweeps(device) && has(Feature::F64)(device),
+    of_large_tiles if |device| takes_full_sweeps(device) && unchecked(device),
     known_products,
     special_values_stay_in_their_rows_and_columns,
     views_and_vectors_need_no_copies,

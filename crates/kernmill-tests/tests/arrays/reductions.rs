@@ -4,15 +4,15 @@ use kernmill::Result;
 use kernmill::prelude::*;
 use kernmill_testkit::arrays::{Sample, close, random, viewed};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, has, sweep, unchecked};
+use kernmill_testkit::{cases, has, sweep, takes_full_sweeps, unchecked};
 use ndarray::{ArrayD, IxDyn};
 
 cases![
     of_narrow_integers,
     of_integers,
-    of_halves,
+    of_halves if takes_full_sweeps,
     of_f32,
-    of_wide_types if has(Feature::F64),
+    of_wide_types if |device| takes_full_sweeps(device) && has(Feature::F64)(device),
     of_bool_and_complex,
     every_layout_adds_each_element_once,
     softmax_and_its_kin,

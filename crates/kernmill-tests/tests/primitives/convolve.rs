@@ -6,15 +6,15 @@ use kernmill::ops::{Convolution, Method};
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, drawn, for_any, relative_error, widened};
 use kernmill_testkit::gradients::has_gradients;
-use kernmill_testkit::{cases, is_gpu, sentinel};
+use kernmill_testkit::{cases, is_gpu, sentinel, takes_full_sweeps};
 use proptest::prelude::{any, prop};
 
 cases![
     as_numpy_has_them,
     any_planes_by_either_method,
-    the_method_suits_the_size,
+    the_method_suits_the_size if takes_full_sweeps,
     along_any_axes,
-    transforms_keep_extreme_elements_to_their_own_results
+    transforms_keep_extreme_elements_to_their_own_results,
 ];
 
 type Wide = Complex<f64>;

@@ -5,15 +5,14 @@ use kernmill::ops::{Fft, Real};
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, drawn, for_any, relative_error, widened};
 use kernmill_testkit::gradients::{can_check, has_gradients};
-use kernmill_testkit::{cases, has, is_gpu, sentinel, unchecked};
-use rustfft::FftPlanner;
+use kernmill_testkit::{cases, has, is_gpu, sentinel, takes_full_sweeps, unchecked};
 
 cases![
-    every_radix,
+    every_radix if takes_full_sweeps,
     lengths_of_several_passes_and_large_primes,
     any_length,
-    doubles if has(Feature::F64),
-    a_million_points_keep_their_accuracy if unchecked,
+    doubles if |device| takes_full_sweeps(device) && has(Feature::F64)(device),
+    a_million_points_keep_their_accuracy if |device| takes_full_sweeps(device) && unchecked(device),
     real_rows,
     along_any_axes,
     gradients if can_check,
@@ -24,7 +23,7 @@ cases![
 type Wide = Complex<f64>;
 
 fn on_host(mut line: Vec<Wide>) -> Vec<Wide> {
-    FftPlanner::new().plan_fft_forward(line.len()).process(&mut line);
+    kernmill_testkit::fourier::transform_f64(&mut line);
     line
 }
 

@@ -8,14 +8,14 @@ use kernmill::ops::Scan;
 use kernmill::prelude::*;
 use kernmill_testkit::draw::{along, assert_same, drawn, for_any, rows_and_len};
 use kernmill_testkit::gradients::{can_check, has_gradients};
-use kernmill_testkit::{cases, fails, has, is_gpu, marked, sentinel, share, sweep};
+use kernmill_testkit::{cases, fails, has, is_gpu, marked, sentinel, share, sweep, takes_full_sweeps};
 use proptest::prelude::any;
 
 cases![
-    lengths_on_both_sides_of_every_tile,
+    lengths_on_both_sides_of_every_tile if takes_full_sweeps,
     any_rows_with_an_operator_that_does_not_commute,
     more_tiles_than_one_group_of_the_chain,
-    large_elements,
+    large_elements if takes_full_sweeps,
     wide_numbers if has(Feature::Int64),
     a_float_sum_is_accurate_and_repeatable,
     the_named_operators_along_each_axis,

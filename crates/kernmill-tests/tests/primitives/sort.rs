@@ -12,13 +12,13 @@ use kernmill_testkit::{cases, has, is_gpu, sentinel, share, sweep, takes_full_sw
 use proptest::prelude::prop;
 
 cases![
-    lengths_on_both_sides_of_every_tile,
+    lengths_on_both_sides_of_every_tile if takes_full_sweeps,
     any_rows_of_floats,
     narrow_keys,
     other_narrow_keys if takes_full_sweeps,
-    wide_keys if has(Feature::Int64),
+    wide_keys if |device| takes_full_sweeps(device) && has(Feature::Int64)(device),
     values_of_any_type_follow_their_keys,
-    falling_ramps_and_many_pairs,
+    falling_ramps_and_many_pairs if takes_full_sweeps,
     along_each_axis,
     the_greatest_few,
     gradients if can_check,

@@ -3,14 +3,14 @@
 use kernmill::Result;
 use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
-use kernmill_testkit::{cases, is_gpu, sweep};
+use kernmill_testkit::{cases, is_gpu, sweep, takes_full_sweeps};
 use rayon::prelude::*;
 
 use crate::problem::has_path;
 
 cases![
-    splitting_is_no_less_accurate_than_multiply_adds,
-    a_matrix_times_the_identity_is_itself,
+    splitting_is_no_less_accurate_than_multiply_adds if takes_full_sweeps,
+    a_matrix_times_the_identity_is_itself if takes_full_sweeps,
     special_and_tiny_values_come_out_as_in_plain_f32 if |device: &Device| !device.name().starts_with("wgpu"),
     tf32_rounds_each_factor_to_nearest,
 ];

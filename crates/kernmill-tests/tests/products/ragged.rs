@@ -4,15 +4,15 @@ use kernmill::Result;
 use kernmill::ops::{GemmPath, Precision};
 use kernmill::prelude::*;
 use kernmill_testkit::draw::config;
-use kernmill_testkit::{cases, has, is_gpu, share, sweep};
+use kernmill_testkit::{cases, has, is_gpu, share, sweep, takes_full_sweeps};
 use proptest::prelude::{Strategy, any, prop};
 use proptest::test_runner::TestRunner;
 
 use crate::problem::{Layout, Problem, has_path};
 
 macro_rules! properties {
-    ($($name:ident: $path:ident $ty:ident $precision:ident $(if $feature:ident)?,)*) => {
-        cases![$($name if |device| has_path(GemmPath::$path)(device) $(&& has(Feature::$feature)(device))?),*];
+    ($($name:ident: $path:ident $ty:ident $precision:ident $(if $applies:expr)?,)*) => {
+        cases![$($name if |device| has_path(GemmPath::$path)(device) $(&& $applies(device))?),*];
 
         $(async fn $name(device: Device) -> Result<()> {
             if GemmPath::$path == GemmPath::Fragments && device.name().starts_with("wgpu") && !is_gpu(&device) {
@@ -29,20 +29,24 @@ properties! {
     blocked_f32: Blocked f32 Fma,
     blocked_f16: Blocked f16 Full,
     blocked_i32: Blocked i32 Full,
-    blocked_f64: Blocked f64 Full if F64,
+    blocked_f64: Blocked f64 Full if takes_doubles,
     vector_f32: Vector f32 Full,
     vector_bf16: Vector bf16 Full,
     fragments_f16: Fragments f16 Full,
-    fragments_bf16: Fragments bf16 Full,
+    fragments_bf16: Fragments bf16 Full if takes_full_sweeps,
     fragments_split: Fragments f32 Full,
-    fragments_tf32: Fragments f32 Tf32,
-    fragments_f64: Fragments f64 Full if F64,
+    fragments_tf32: Fragments f32 Tf32 if takes_full_sweeps,
+    fragments_f64: Fragments f64 Full if takes_doubles,
     hopper_f16: Hopper f16 Full,
     hopper_bf16: Hopper bf16 Full,
     hopper_split: Hopper f32 Full,
     hopper_tf32: Hopper f32 Tf32,
     cpu_f32: Cpu f32 Full,
     cpu_f64: Cpu f64 Full,
+}
+
+fn takes_doubles(device: &Device) -> bool {
+    takes_full_sweeps(device) && has(Feature::F64)(device)
 }
 
 /// Fragments in plain code take a driver seconds to compile.

@@ -177,6 +177,16 @@ impl From<String> for Refusal {
     }
 }
 
+impl Refusal {
+    #[track_caller]
+    fn into_error(self, operation: &str, inputs: &[&Arc<Node>]) -> Error {
+        match self {
+            Self::Inherited(error) => error,
+            Self::Rule(rule) => complaint(operation, inputs, &rule),
+        }
+    }
+}
+
 type Made<T> = Result<Array<T>, Refusal>;
 
 impl<T> Array<T> {
@@ -279,11 +289,14 @@ impl<T: Element> Array<T> {
         make: impl FnOnce() -> Made<T>,
     ) -> Self {
         let _caller = caller::enter(caller::line());
-        match expect_sound(device, inputs).and_then(|()| make()) {
-            Ok(array) => array,
-            Err(Refusal::Inherited(error)) => Self::failed(device, error),
-            Err(Refusal::Rule(rule)) => Self::failed(device, complaint(operation, inputs, &rule)),
-        }
+        let refusal = match expect_sound(device, inputs) {
+            Ok(()) => match make() {
+                Ok(array) => return array,
+                Err(refusal) => refusal,
+            },
+            Err(refusal) => refusal,
+        };
+        Self::failed(device, refusal.into_error(operation, inputs))
     }
 
     /// As `attempt`, with this array as the one input.

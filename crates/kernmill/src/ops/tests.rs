@@ -60,7 +60,7 @@ fn a_transform_fits_the_least_shared_memory() {
             Vec::from_iter(drawn(len).into_iter().map(|x| Complex::new(x as u16 as f32, (x >> 16) as f32)));
         let mut out = device.zeros(len).unwrap();
         Fft::new([len]).forward(&device.upload(&x).unwrap(), &mut out).unwrap();
-        rustfft::FftPlanner::new().plan_fft_forward(len).process(&mut x);
+        kernmill_testkit::fourier::transform_f32(&mut x);
         let error: f32 =
             out.read().unwrap().iter().zip(&x).map(|(own, known)| (own - known).norm_sqr()).sum();
         assert!(error < 1e-12 * x.iter().map(Complex::norm_sqr).sum::<f32>(), "{len}");

@@ -29,21 +29,22 @@ pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
 
 /// `bytes`, which are whole elements, must hold only valid `bool`s and enums. A race between
 /// narrow stores can leave others.
-pub fn admit<T: Element>(bytes: &[u8]) -> Result<()> {
+pub fn validate(element_type: &'static Type, bytes: &[u8]) -> Result<()> {
     let mut valid = true;
-    if T::TYPE.has_invalid_values() {
-        T::TYPE.leaves(0, &mut |ty, offset| {
+    if element_type.has_invalid_values() {
+        element_type.leaves(0, &mut |ty, offset| {
             let allowed: &[i64] = match ty {
                 Type::Scalar(Scalar::Bool) => &[0, 1],
                 Type::Enum(_, _, values) => values,
                 _ => return,
             };
             let is_allowed = |own: &[u8]| allowed.iter().any(|value| value.to_le_bytes().starts_with(own));
-            valid &=
-                bytes.chunks_exact(size_of::<T>()).all(|element| is_allowed(&element[offset..][..ty.size()]));
+            valid &= bytes
+                .chunks_exact(element_type.size())
+                .all(|element| is_allowed(&element[offset..][..ty.size()]));
         });
     }
-    let message = || format!("a race has left bytes that are not a valid `{}` in a buffer", T::TYPE);
+    let message = || format!("a race has left bytes that are not a valid `{element_type}` in a buffer");
     if valid { Ok(()) } else { Err(Error::new(ErrorKind::Fault, message())) }
 }
 

@@ -79,7 +79,9 @@ impl Device {
     /// As [`Self::with_queue`], for `work` that sees to [`Queue::owed_zeros`] itself.
     pub(crate) fn with_queue_owing_zeros<T>(&self, work: impl FnOnce(&mut Queue) -> Result<T>) -> Result<T> {
         let mut queue = lock(&self.0.queue);
-        queue.lost.clone().map_or(Ok(()), Err)?;
+        if let Some(loss) = &queue.lost {
+            return Err(loss.clone());
+        }
         let outcome = work(&mut queue);
         if let Err(error) = &outcome {
             queue.note_loss(error);

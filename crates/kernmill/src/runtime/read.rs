@@ -1,9 +1,10 @@
 //! From the device to the host.
 
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
+
+use kernmill_compiler::lang::types::Type;
 
 use super::bytes;
 use super::ledger::Spoilage;
@@ -22,7 +23,7 @@ impl<T: Element> Slice<T> {
     #[cfg(not(target_family = "wasm"))]
     #[track_caller]
     pub fn read(&self) -> Result<Vec<T>> {
-        pollster::block_on(Reading::start(self, Wait::Blocking)?.into_vec())
+        pollster::block_on(self.start_reading(Wait::Blocking)?.into_vec())
     }
 
     /// As `read`, into memory of the same length. After a fault, `out` is as it was.
@@ -30,7 +31,7 @@ impl<T: Element> Slice<T> {
     #[track_caller]
     pub fn read_into(&self, out: &mut [T]) -> Result<()> {
         self.expect_len("read_into", out.len())?;
-        pollster::block_on(Reading::start(self, Wait::Blocking)?.into_slice(out))
+        pollster::block_on(self.start_reading(Wait::Blocking)?.into_slice(out))
     }
 
     /// As `read`. The copy is enqueued by this call, so later work does not change the result. The
@@ -49,7 +50,7 @@ impl<T: Element> Slice<T> {
     /// ```
     #[track_caller]
     pub fn read_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
-        let reading = Reading::start(self, Wait::Async);
+        let reading = self.start_reading(Wait::Async);
         async move { reading?.into_vec().await }
     }
 
@@ -60,10 +61,15 @@ impl<T: Element> Slice<T> {
         out: &'out mut [T],
     ) -> impl Future<Output = Result<()>> + Send + use<'out, T> {
         let reading = match self.expect_len("read_into", out.len()) {
-            Ok(()) => Reading::start(self, Wait::Async),
+            Ok(()) => self.start_reading(Wait::Async),
             Err(error) => Err(error),
         };
         async move { reading?.into_slice(out).await }
+    }
+
+    #[track_caller]
+    fn start_reading(&self, wait: Wait) -> Result<Reading> {
+        Reading::start(&self.raw(), &T::TYPE, self.len(), wait)
     }
 
     pub(super) fn expect_len(&self, operation: &str, other: usize) -> Result<()> {
@@ -77,7 +83,9 @@ impl<T: Element> Slice<T> {
     }
 }
 
-struct Reading<T> {
+/// It works on bytes, so that it is built once and not for each type of element.
+struct Reading {
+    ty: &'static Type,
     device: Device,
     wait: Wait,
     len: usize,
@@ -87,25 +95,15 @@ struct Reading<T> {
     pieces: VecDeque<Arc<dyn Download>>,
     /// Not yet asked for. Only a blocking read leaves any, since it keeps the slice borrowed.
     rest: Span,
-    element: PhantomData<T>,
 }
 
-impl<T: Element> Reading<T> {
+impl Reading {
     #[track_caller]
-    fn start(slice: &Slice<T>, wait: Wait) -> Result<Self> {
+    fn start(slice: &Slice<u8>, ty: &'static Type, len: usize, wait: Wait) -> Result<Self> {
         recorder::refuse("read")?;
         let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
-        let mut reading = Self {
-            device,
-            wait,
-            len: slice.len(),
-            spoilage,
-            last: 0,
-            pieces: VecDeque::new(),
-            rest,
-            element: PhantomData,
-        };
+        let mut reading = Self { device, wait, ty, len, spoilage, last: 0, pieces: VecDeque::new(), rest };
         slice.device().with_queue(|queue| {
             queue.note_copy(Some(&slice.storage().spoilage), &reading.spoilage, true)?;
             reading.last = queue.ledger.close(&mut *queue.backend, None)?;
@@ -115,7 +113,7 @@ impl<T: Element> Reading<T> {
     }
 
     fn ask(&mut self, queue: &mut Queue) -> Result<()> {
-        let piece = (PIECE / size_of::<T>().max(1)).max(1) * size_of::<T>();
+        let piece = (PIECE / self.ty.size().max(1)).max(1) * self.ty.size();
         while self.rest.len > 0 && (self.wait == Wait::Async || self.pieces.len() < PIECES_AHEAD) {
             let len = self.rest.len.min(piece);
             self.pieces.push_back(queue.backend.read(Some(self.rest.part(0, len)))?);
@@ -125,8 +123,9 @@ impl<T: Element> Reading<T> {
     }
 
     /// Writes all of `out`, with valid elements only, unless it fails.
-    async fn fill(mut self, out: &mut [MaybeUninit<T>]) -> Result<()> {
-        let (device, mut out) = (self.device.clone(), bytes::uninitialised(out));
+    async fn fill(mut self, mut out: &mut [MaybeUninit<u8>]) -> Result<()> {
+        let device = self.device.clone();
+        let ty = self.ty;
         if let Some(first) = self.pieces.front() {
             self.wait.until_ready(first).await;
         }
@@ -141,32 +140,35 @@ impl<T: Element> Reading<T> {
                 let part = out
                     .split_off_mut(..bytes.len())
                     .ok_or_else(|| Error::invalid("a read gave too many bytes"));
-                outcome = bytes::admit::<T>(bytes).and(part).map(|part| parallel::copy(bytes, part));
+                outcome = bytes::validate(ty, bytes).and(part).map(|part| parallel::copy(bytes, part));
             };
             device.receive(self.wait, &piece, &mut take).await.and(outcome)?;
         }
         Ok(())
     }
 
-    async fn into_vec(self) -> Result<Vec<T>> {
-        let (mut elements, len) = (Vec::new(), self.len);
-        let full = |_| {
-            Error::new(
-                ErrorKind::OutOfMemory,
-                format!("read: the host has no memory for {len} `{}`", T::TYPE),
-            )
-        };
-        elements.try_reserve_exact(len).map_err(full)?;
-        self.fill(&mut elements.spare_capacity_mut()[..len]).await?;
+    /// `T` is the slice's own type, here and in `into_slice`.
+    async fn into_vec<T>(self) -> Result<Vec<T>> {
+        let len = self.len;
+        let mut elements = Vec::new();
+        if elements.try_reserve_exact(len).is_err() {
+            return Err(self.lack_of_memory());
+        }
+        self.fill(bytes::uninitialised(&mut elements.spare_capacity_mut()[..len])).await?;
         // SAFETY: `fill` has written this many valid elements.
         unsafe { elements.set_len(len) };
         Ok(elements)
     }
 
-    async fn into_slice(self, out: &mut [T]) -> Result<()> {
+    fn lack_of_memory(&self) -> Error {
+        let message = format!("read: the host has no memory for {} `{}`", self.len, self.ty);
+        Error::new(ErrorKind::OutOfMemory, message)
+    }
+
+    async fn into_slice<T>(self, out: &mut [T]) -> Result<()> {
         // SAFETY: the layouts are the same, and `fill` writes only whole, valid elements.
         let out =
             unsafe { std::slice::from_raw_parts_mut(out.as_mut_ptr().cast::<MaybeUninit<T>>(), out.len()) };
-        self.fill(out).await
+        self.fill(bytes::uninitialised(out)).await
     }
 }

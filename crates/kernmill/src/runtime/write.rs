@@ -31,9 +31,9 @@ impl<T: Element> Slice<T> {
     pub fn write(&mut self, elements: &[T]) -> Result<()> {
         self.expect_len("write", elements.len())?;
         let bytes = bytes::of(elements)?;
-        match self.is_copyable()? {
-            true => self.replace(None, |backend, span| backend.write(span, &bytes)),
-            false => self.copy_by_kernel(&recorder::unrecorded(|| self.device().upload(&bytes))?),
+        match self.raw().is_copyable()? {
+            true => self.raw().replace(None, &|backend, span| backend.write(span, &bytes)),
+            false => self.raw().copy_by_kernel(&recorder::unrecorded(|| self.device().upload(&bytes))?),
         }
     }
 
@@ -45,7 +45,7 @@ impl<T: Element> Slice<T> {
         if self.is_empty() || bytes::of(&[value])?.iter().all(|&byte| byte == 0) {
             return self.clear();
         }
-        let whole = self.is_whole()?;
+        let whole = self.raw().is_whole()?;
         fill(value, self).replacing(whole).launch_each()
     }
 
@@ -66,10 +66,10 @@ impl<T: Element> Slice<T> {
             ));
         }
         let from = source.span()?;
-        if self.is_copyable()? && from.start.is_multiple_of(self.device().info().copy_alignment) {
-            return self.replace(Some(source), |backend, to| backend.copy(from, to));
+        if self.raw().is_copyable()? && from.start.is_multiple_of(self.device().info().copy_alignment) {
+            return self.raw().replace(Some(&source.raw()), &|backend, to| backend.copy(from, to));
         }
-        self.copy_by_kernel(&source.raw())
+        self.raw().copy_by_kernel(&source.raw())
     }
 
     /// As `copy_from`.
@@ -82,23 +82,30 @@ impl<T: Element> Slice<T> {
     }
 
     pub(crate) fn clear(&mut self) -> Result<()> {
-        let (whole, mut bytes) = (self.is_whole()?, self.raw());
+        self.raw().clear_bytes()
+    }
+}
+
+/// These are built once, and not for each type of element.
+impl Slice<u8> {
+    fn clear_bytes(&mut self) -> Result<()> {
+        let whole = self.is_whole()?;
         match self.is_copyable()? {
-            true => self.replace(None, |backend, span| backend.clear(span)),
-            false if is_in_words(bytes.span()?) => {
-                fill(0u32, &mut bytes.reinterpret_mut()).replacing(whole).launch_each()
+            true => self.replace(None, &|backend, span| backend.clear(span)),
+            false if is_in_words(self.span()?) => {
+                fill(0u32, &mut self.reinterpret_mut()).replacing(whole).launch_each()
             }
-            false => fill(0, &mut bytes).replacing(whole).launch_each(),
+            false => fill(0, self).replacing(whole).launch_each(),
         }
     }
 
-    fn copy_by_kernel(&mut self, from: &Slice<u8>) -> Result<()> {
-        let (whole, mut to) = (self.is_whole()?, self.raw());
-        match is_in_words(from.span()?) && is_in_words(to.span()?) {
+    fn copy_by_kernel(&mut self, from: &Self) -> Result<()> {
+        let whole = self.is_whole()?;
+        match is_in_words(from.span()?) && is_in_words(self.span()?) {
             true => {
-                copy::<u32>(&from.reinterpret(), &mut to.reinterpret_mut()).replacing(whole).launch_each()
+                copy::<u32>(&from.reinterpret(), &mut self.reinterpret_mut()).replacing(whole).launch_each()
             }
-            false => copy(from, &mut to).replacing(whole).launch_each(),
+            false => copy(from, self).replacing(whole).launch_each(),
         }
     }
 
@@ -118,7 +125,7 @@ impl<T: Element> Slice<T> {
     fn replace(
         &self,
         source: Option<&Self>,
-        write: impl FnOnce(&mut dyn Backend, Span) -> Result<()>,
+        write: &dyn Fn(&mut dyn Backend, Span) -> Result<()>,
     ) -> Result<()> {
         let (span, whole) = (self.span()?, self.is_whole()?);
         let _span = tracing::trace_span!("copy", to = "device", bytes = span.len).entered();

@@ -111,7 +111,7 @@ impl<'c, 'a, O: Element> OutputSlot<'c, 'a, O> {
                 0
             };
             // SAFETY: the slot is open, and the device has written these bytes.
-            bytes::admit::<O>(unsafe { std::slice::from_raw_parts(output.slot.start(), len) })
+            bytes::validate(&O::TYPE, unsafe { std::slice::from_raw_parts(output.slot.start(), len) })
         });
         opened.inspect_err(|error| {
             ring.change(|state| (state.landed.clear(), state.ground(error.clone())).1)

@@ -78,7 +78,7 @@ pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> 
 /// ```
 #[track_caller]
 pub fn vjp<P: Params, R: Params>(params: &P, seed: &R, function: impl FnOnce(&P) -> R) -> (R, P) {
-    pull("vjp", Location::caller(), params, function, |result| {
+    pull("vjp", Location::caller(), params, &|array| name_among(params, array), function, |result| {
         Parts::of(seed).check()?;
         admit_alike(("result", result), ("seed", seed)).map(|()| seed.__changed(&mut Arc::clone))
     })
@@ -90,7 +90,7 @@ fn of_loss<P: Params, T: Float>(
     params: &P,
     loss: impl FnOnce(&P) -> Array<T>,
 ) -> (Array<T>, P) {
-    pull(name, line, params, loss, |loss| match loss.shape() {
+    pull(name, line, params, &|array| name_among(params, array), loss, |loss| match loss.shape() {
         [] => Ok(Array::constant(loss.device(), &[], T::ONE)),
         shape => Err(Error::invalid(format!(
             "the loss has the shape {shape:?}, and must be a scalar: take its `sum` or `mean`, or use `vjp`"
@@ -98,45 +98,56 @@ fn of_loss<P: Params, T: Float>(
     })
 }
 
+/// The result of `function`, and the gradient that the cotangents from `seed` give. `name_of` names an array of `params`.
 fn pull<P: Params, R: Params>(
-    name: &str,
+    operation: &str,
     line: Line,
     params: &P,
+    name_of: &dyn Fn(usize) -> String,
     function: impl FnOnce(&P) -> R,
     seed: impl FnOnce(&R) -> Result<R>,
 ) -> (R, P) {
     let _caller = caller::enter(line);
     let tape = Arc::<Tape>::default();
-    let is_fit = |node: &Node| node.ty.has_floats() && node.error().is_none();
-    let watched = params.__changed(&mut |node| if is_fit(node) { tape.watch(node) } else { node.clone() });
+    let watched =
+        params.__changed(&mut |node| if has_gradient(node) { tape.watch(node) } else { node.clone() });
     let result = function(&watched);
-    let (parameters, results) = (Parts::of(&watched), Parts::of(&result));
+    let parameters = Parts::of(&watched);
+    let results = Parts::of(&result);
     let walk = || {
-        if let Some(k) = parameters.nodes.iter().position(|node| !is_fit(node)) {
-            let (which, ty) = (name_among(params, k), parameters.nodes[k].ty);
-            return Err(Error::invalid(format!(
-                "{which} among the parameters is of `{ty}`, and only floats have gradients: cast it, or leave it out"
-            )));
-        }
-        let seed = seed(&result)?;
-        tape.walk(results.nodes.iter().copied().zip(Parts::of(&seed).nodes), &parameters.nodes)
+        expect_floats(&parameters, name_of)?;
+        walk_back(tape, &results, &Parts::of(&seed(&result)?), &parameters)
     };
-    // What comes back is on the outer tapes alone.
-    let mut freed = |node: &Arc<Node>| {
-        if node.tapes.is_empty() {
-            node.clone()
-        } else {
-            node.view(&node.shape, &Strided::dense(&node.shape))
-        }
+    let gradients = match parameters.check().and(results.check()) {
+        Ok(()) => walk().map_err(|error| blame(operation, line, error)),
+        Err(error) => Err(error),
     };
-    match parameters
-        .check()
-        .and(results.check())
-        .and_then(|()| walk().map_err(|error| blame(name, line, error)))
-    {
-        Ok(gradients) => (result.__changed(&mut freed), replaced(params, gradients)),
+    match gradients {
+        Ok(gradients) => (result.__changed(&mut on_outer_tapes), replaced(params, gradients)),
         Err(error) => (result.__spoiled(&error), params.__spoiled(&error)),
     }
+}
+
+fn has_gradient(node: &Node) -> bool {
+    node.ty.has_floats() && node.error().is_none()
+}
+
+fn expect_floats(parameters: &Parts, name_of: &dyn Fn(usize) -> String) -> Result<()> {
+    let Some(array) = parameters.nodes.iter().position(|node| !has_gradient(node)) else { return Ok(()) };
+    Err(Error::invalid(format!(
+        "{} among the parameters is of `{}`, and only floats have gradients: cast it, or leave it out",
+        name_of(array),
+        parameters.nodes[array].ty
+    )))
+}
+
+fn walk_back(tape: Arc<Tape>, results: &Parts, seeds: &Parts, parameters: &Parts) -> Result<Vec<Arc<Node>>> {
+    tape.walk(results.nodes.iter().copied().zip(seeds.nodes.iter().copied()), &parameters.nodes)
+}
+
+/// A result whose own tape has ended.
+fn on_outer_tapes(node: &Arc<Node>) -> Arc<Node> {
+    if node.tapes.is_empty() { node.clone() } else { node.view(&node.shape, &Strided::dense(&node.shape)) }
 }
 
 /// Each comes with what a message calls it. The second must have the first's arrays, in shape, type and device.

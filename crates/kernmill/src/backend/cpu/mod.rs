@@ -1,37 +1,24 @@
-//! The CPU: an interpreter that runs each instruction over a whole batch of threads with SIMD, and
-//! spreads batches over the cores. `check` is the same on one thread, with a [`Checker`] watching.
+//! The CPU, which spreads the interpreter's batches of threads over the cores. `check` is the same on one thread, with a
+//! [`Checker`] watching.
 //!
 //! Work is done when it is asked for, so there is never any in flight.
 
-mod analysis;
-mod arithmetic;
-mod batch;
 mod capacity;
-mod check;
-mod fusion;
 mod heap;
-mod memory;
 mod overrides;
-mod plan;
 mod products;
-mod registers;
-mod simd;
 mod sorts;
 mod sums;
 mod transforms;
-mod windows;
 
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use batch::Batches;
-use check::Checker;
+use kernmill_compiler::interpreter::{Batches, Checker, MOST_LANES, Plan, Report, Simd};
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::{Program, Target};
-use plan::Plan;
 use rustc_hash::FxHashMap;
-use simd::Simd;
 use transforms::Planner;
 use web_time::Instant;
 
@@ -40,6 +27,7 @@ use super::{
     Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
     no_such_device, own, own_mut, parallel,
 };
+use crate::runtime::memory;
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
@@ -50,7 +38,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
         return Err(no_such_device(name, number, 1));
     }
-    let (simd, checks) = (Simd::choose()?, name == "check");
+    let (simd, checks) = (Simd::choose().map_err(Error::invalid)?, name == "check");
     let threads = if checks { 1 } else { parallel::threads() };
     let info = Info {
         name: format!("{name}:0"),
@@ -71,7 +59,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         limits: Limits {
             buffer_bytes: capacity::capacity() as u64,
             buffers: 128,
-            workgroup_threads: registers::MOST_LANES,
+            workgroup_threads: MOST_LANES,
             shared_bytes: 64 << 10,
             local_bytes: 64 << 10,
             argument_bytes: 4000,
@@ -218,17 +206,22 @@ impl Backend for Cpu {
 
     fn compile(&mut self, program: &Program) -> Result<Handle> {
         // The two devices differ, so that a kernel which assumes one size fails on the other.
-        Ok(Box::new(Plan::new(program, self.simd, if self.checks { 16 } else { 32 }, !self.checks)?))
+        let subgroup = if self.checks { 16 } else { 32 };
+        let plan = Plan::new(program, self.simd, subgroup, !self.checks);
+        Ok(Box::new(plan.map_err(|message| Error::new(ErrorKind::Compile, message))?))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
         let batches = Batches::new(own(launch.code)?, launch.words);
         let count = batches.count();
-        batches.prepare_thread()?;
+        batches.prepare_thread().map_err(|lack| memory::lacking(lack.bytes))?;
         if self.checks {
             let mut checker = Checker::default();
             batches.run(0..count, Some(&mut checker));
-            return Ok(checker.report(&batches, &self.name));
+            return Ok(checker.report(&batches, &self.name).map(|report| match report {
+                Report::Mistake(message) => Error::new(ErrorKind::Fault, message),
+                Report::NoMemory(message) => Error::new(ErrorKind::OutOfMemory, message),
+            }));
         }
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
         let run = |k: usize| batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);

@@ -1,7 +1,8 @@
 //! Sums of stored elements, as plain loops. One addition for each load leaves an interpreter nothing to hide
 //! its own cost behind.
 
-use super::simd::Simd;
+use kernmill_compiler::interpreter::Simd;
+
 use crate::backend::{Sum, parallel};
 
 /// How many columns one task adds, and into how many a row is folded.

@@ -4,6 +4,8 @@
 //! apart, twists them, transforms them, and puts them `done` apart. A pass is such a step of a long transform. Its
 //! own transform is made of such steps too, the stages, between which points go through shared memory.
 
+use kernmill_compiler::lang::uninitialised::uninitialised_slice;
+
 use super::Real;
 use super::axis::Factors;
 use super::plan::{MOST_STAGES, Pass, RADIX};
@@ -35,7 +37,9 @@ fn fft_pass<T: Float>(
     #[constant] steps: [[usize; 2]; MOST_STAGES],
     #[constant] (across, is_twisted): ([bool; 2], bool),
 ) {
-    let (shared, t) = (workgroup::shared_slice::<Complex<T>>(lines * pitch), workgroup::thread_index());
+    // SAFETY: each stage writes every point of every line, and the next reads no others.
+    let shared = unsafe { uninitialised_slice::<Complex<T>>(lines * pitch) };
+    let t = workgroup::thread_index();
     #[unroll]
     for stage in 0..stages {
         let ([radix, done], is_last) = (steps[stage], stage + 1 == stages);

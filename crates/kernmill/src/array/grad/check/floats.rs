@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::array::Params;
 use crate::array::node::Node;
 use crate::array::params::Parts;
 use crate::array::value::{Kind, Value};
@@ -33,8 +32,9 @@ impl Floats {
         Self { node: node.clone(), bytes, places }
     }
 
-    pub async fn read(params: &impl Params) -> Result<Vec<Self>> {
-        let (parts, mut all) = (Parts::of(params), vec![]);
+    pub async fn read(arrays: &Vec<Arc<Node>>) -> Result<Vec<Self>> {
+        let parts = Parts::of(arrays);
+        let mut all = vec![];
         parts.check().and_then(|()| crate::array::fuse::evaluate(&parts.nodes))?;
         for node in parts.nodes {
             all.push(Self::new(node, node.bytes()?.read_async().await?));
@@ -52,7 +52,7 @@ impl Floats {
     }
 
     /// With each float changed, and rounded to its type.
-    pub fn changed(&self, mut change: impl FnMut(usize, f64) -> f64) -> Self {
+    pub fn changed(&self, change: &mut dyn FnMut(usize, f64) -> f64) -> Self {
         let (mut own, mut bytes) = (self.clone(), vec![]);
         for (k, (&(kind, at), value)) in self.places.iter().zip(self.values()).enumerate() {
             kind.write(Value::Float(change(k, value), 0.0), &mut bytes);

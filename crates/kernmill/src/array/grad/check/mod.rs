@@ -52,7 +52,20 @@ pub fn check_gradient_async<P: Params, R: Params>(
     function: impl Fn(&P) -> R,
 ) -> impl Future<Output = Result<()>> {
     let line = Location::caller();
-    async move { Checker::new(params, &function, line).await?.check().await }
+    async move {
+        let arrays = nodes_of(params)?;
+        let function = |arrays: &Arrays| nodes_of(&function(&replaced(params, arrays.iter().cloned())));
+        let name = |array| name_among(params, array);
+        Checker::new(&arrays, &function, &name, line).await?.check().await
+    }
+}
+
+/// The arrays of any [`Params`]. The checker works on these, so that it is built once and not for each type of them.
+type Arrays = Vec<Arc<Node>>;
+
+fn nodes_of(params: &impl Params) -> Result<Arrays> {
+    let parts = Parts::of(params);
+    parts.check().map(|()| parts.nodes.into_iter().cloned().collect())
 }
 
 /// From a half to one, with either sign.
@@ -62,9 +75,10 @@ fn random_weight(rng: &mut Rng) -> f64 {
 }
 
 /// A function, and the gradient of a randomly weighted sum of its results.
-struct Checker<'a, P, R> {
-    params: &'a P,
-    function: &'a dyn Fn(&P) -> R,
+struct Checker<'a> {
+    function: &'a dyn Fn(&Arrays) -> Result<Arrays>,
+    /// How a message speaks of each of the parameters' arrays.
+    name: &'a dyn Fn(usize) -> String,
     line: Line,
     points: Vec<Floats>,
     gradients: Vec<Floats>,
@@ -90,11 +104,16 @@ impl Move {
     }
 }
 
-impl<'a, P: Params, R: Params> Checker<'a, P, R> {
-    async fn new(params: &'a P, function: &'a dyn Fn(&P) -> R, line: Line) -> Result<Self> {
+impl<'a> Checker<'a> {
+    async fn new(
+        params: &Arrays,
+        function: &'a dyn Fn(&Arrays) -> Result<Arrays>,
+        name: &'a dyn Fn(usize) -> String,
+        line: Line,
+    ) -> Result<Self> {
         let mut rng = Rng::new(0, 0);
         let mut weights = vec![];
-        let (_, gradients) = pull("check_gradient", line, params, function, |result| {
+        let (_, gradients) = pull("check_gradient", line, params, name, function, |result| {
             let zeros = |node: &Arc<Node>| Floats::new(node, vec![0; node.len * node.ty.size()]);
             let zeros = Vec::from_iter(Parts::of(result).nodes.into_iter().map(zeros));
             let is_one = zeros.iter().map(Floats::len).sum::<usize>() == 1;
@@ -106,7 +125,7 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
         let points = Floats::read(params).await?;
         let epsilon = points.iter().chain(&weights).map(Floats::epsilon).fold(0.0, f64::max);
         let weights = weights.iter().flat_map(Floats::values).collect();
-        Ok(Self { params, function, line, points, gradients, weights, epsilon, rng })
+        Ok(Self { function, name, line, points, gradients, weights, epsilon, rng })
     }
 
     async fn check(mut self) -> Result<()> {
@@ -222,8 +241,8 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
     async fn attempt(&self, along: &Move) -> Result<Trial> {
         let point = &self.points[along.array];
         let gradient = &self.gradients[along.array];
-        let ahead = point.changed(|k, value| value + along.steps[k]);
-        let behind = point.changed(|k, value| value - along.steps[k]);
+        let ahead = point.changed(&mut |k, value| value + along.steps[k]);
+        let behind = point.changed(&mut |k, value| value - along.steps[k]);
         let (found, size) = trial::difference(
             &self.results_with(along.array, &ahead).await?,
             &self.results_with(along.array, &behind).await?,
@@ -250,7 +269,7 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
     async fn results_with(&self, array: usize, moved: &Floats) -> Result<Vec<f64>> {
         let node =
             |(k, point): (usize, &Floats)| if k == array { moved.upload() } else { point.node.clone() };
-        let results = (self.function)(&replaced(self.params, self.points.iter().enumerate().map(node)));
+        let results = (self.function)(&self.points.iter().enumerate().map(node).collect())?;
         Ok(Floats::read(&results).await?.iter().flat_map(Floats::values).collect())
     }
 
@@ -259,7 +278,7 @@ impl<'a, P: Params, R: Params> Checker<'a, P, R> {
         let of = if self.weights.len() > 1 { " of a randomly weighted sum of the results" } else { "" };
         format!(
             "along {direction} of {}, the gradient{of} is {:e}, but differences give {:e}",
-            name_among(self.params, along.array),
+            (self.name)(along.array),
             predicted / distance,
             found / distance
         )

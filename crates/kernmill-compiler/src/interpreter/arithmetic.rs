@@ -2,8 +2,8 @@
 //!
 //! The loops run on idle threads' leftovers too, so none may trap.
 
-use kernmill_compiler::ir::{BinOp, Op, Ty, UnOp};
-use kernmill_compiler::math;
+use crate::ir::{BinOp, Op, Ty, UnOp};
+use crate::math;
 
 use super::registers::{BLOCK, Blocks, Register, each_chunk};
 pub use super::simd::Operation;

@@ -173,7 +173,7 @@ macro_rules! each_chunk {
         $(let $register = $scratch.open($register);)*
         for $block in span {
             $(let $register = $register.skip($block);)*
-            for $k in 0..$crate::backend::cpu::registers::CHUNKS_PER_BLOCK {
+            for $k in 0..$crate::interpreter::registers::CHUNKS_PER_BLOCK {
                 $body
             }
         }

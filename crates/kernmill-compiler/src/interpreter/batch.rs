@@ -6,16 +6,14 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use kernmill_compiler::ir::{Builtin, Op, Space, Ty};
-use kernmill_compiler::lang::arguments::{double_word, header};
+use crate::ir::{Builtin, Op, Space, Ty};
+use crate::lang::arguments::{double_word, header};
 
 use super::check::Checker;
 use super::memory::{Access, Target};
 use super::plan::{Batching, Plan, Step};
 use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Mask, Register, Scratch, each_chunk, lanes};
 use super::simd::CHUNK;
-use crate::Result;
-use crate::runtime::memory;
 
 #[derive(Clone, Copy)]
 #[repr(align(64))]
@@ -24,6 +22,11 @@ struct Line(#[expect(dead_code)] [u8; 64]);
 thread_local! {
     /// The registers and local arrays of the batch that this thread is running.
     static SCRATCH: Cell<Vec<Line>> = const { Cell::new(vec![]) };
+}
+
+/// The host could not give a thread this much scratch memory.
+pub struct NoMemory {
+    pub bytes: usize,
 }
 
 /// A launch's grid, cut into batches.
@@ -82,14 +85,15 @@ impl<'a> Batches<'a> {
     }
 
     /// Gives this thread the scratch memory that it needs to run batches.
-    pub fn prepare_thread(&self) -> Result<()> {
+    pub fn prepare_thread(&self) -> Result<(), NoMemory> {
         let bytes =
             self.plan.windowed.as_ref().map_or(0, |plan| plan.scratch_bytes).max(self.plan.scratch_bytes);
         let lines = bytes / size_of::<Line>() + 1;
         let mut scratch = SCRATCH.take();
         if scratch.len() < lines {
-            drop(scratch);
-            scratch = memory::filled(Line([0; 64]), lines)?;
+            scratch = vec![];
+            scratch.try_reserve_exact(lines).map_err(|_| NoMemory { bytes })?;
+            scratch.resize(lines, Line([0; 64]));
         }
         SCRATCH.set(scratch);
         Ok(())
@@ -141,7 +145,7 @@ impl<'a, const W: usize> Worker<'a, W> {
     ) -> Self {
         let words = batches.words;
         let address = |word: usize| std::ptr::with_exposed_provenance_mut(double_word(words, word) as usize);
-        let base = |(memory, &place): (&kernmill_compiler::ir::Memory, &usize)| match memory.space {
+        let base = |(memory, &place): (&crate::ir::Memory, &usize)| match memory.space {
             Space::Buffer { word, .. } => address(word as usize),
             Space::Page => address(header::PAGE),
             _ => scratch.at(place),

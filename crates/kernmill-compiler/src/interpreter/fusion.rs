@@ -1,7 +1,7 @@
 //! Pairs of float operations that run as one loop, which saves a trip through the cache. Each still
 //! rounds by itself, so results are those of the host.
 
-use kernmill_compiler::ir::{BinOp, Body, Kernel, Op, Stmt, Value, walk};
+use crate::ir::{BinOp, Body, Kernel, Op, Stmt, Value, walk};
 
 /// Moves each operation that can join its only user to just before it, and marks it.
 pub fn pair(kernel: &mut Kernel) -> Vec<bool> {

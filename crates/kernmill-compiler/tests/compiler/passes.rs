@@ -1,7 +1,5 @@
 //! What the passes make of small kernels. Speed rests on these, and results would not show their loss.
 
-extern crate kernmill_compiler as kernmill;
-
 use kernmill::ir::{self, Kernel, Space, Stmt};
 use kernmill::lang::arguments::{Arguments, header, set_double_word};
 use kernmill::lang::data::Data;

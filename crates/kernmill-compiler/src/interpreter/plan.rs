@@ -2,9 +2,9 @@
 
 use std::cell::Cell;
 
-use kernmill_compiler::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
-use kernmill_compiler::lang::arguments::header;
-use kernmill_compiler::pipeline::Program;
+use crate::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
+use crate::lang::arguments::header;
+use crate::pipeline::Program;
 use rustc_hash::FxHashMap;
 
 use super::analysis::{Lifetimes, Variation};
@@ -14,7 +14,6 @@ use super::memory::{Access, Atomic, Sharing};
 use super::registers::{BLOCK, Register};
 use super::simd::Simd;
 use super::windows::{self, Window};
-use crate::{Error, ErrorKind, Result};
 
 /// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
 const BATCH: usize = 512;
@@ -73,7 +72,7 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(program: &Program, simd: Simd, subgroup: usize, with_windows: bool) -> Result<Self> {
+    pub fn new(program: &Program, simd: Simd, subgroup: usize, with_windows: bool) -> Result<Self, String> {
         let mut plan = Self::single(program, simd, subgroup, false)?;
         if with_windows && plan.batching == Batching::Flat {
             let windowed = Self::single(program, simd, subgroup, true)?;
@@ -87,7 +86,7 @@ impl Plan {
         simd: Simd,
         subgroup: usize,
         with_windows: bool,
-    ) -> Result<Self> {
+    ) -> Result<Self, String> {
         let mut kernel = kernel.clone();
         let (paired, kernel) = (fusion::pair(&mut kernel), &kernel);
         let (batching, lanes) = match (kernel.cooperates, flat) {
@@ -317,7 +316,7 @@ impl Planner<'_> {
         self.now += 1;
     }
 
-    fn body(&mut self, body: &[Stmt]) -> Result<Vec<Step>> {
+    fn body(&mut self, body: &[Stmt]) -> Result<Vec<Step>, String> {
         let mut steps = vec![];
         self.depth += 1;
         for stmt in body {
@@ -329,7 +328,7 @@ impl Planner<'_> {
         Ok(steps)
     }
 
-    fn stmt(&mut self, stmt: &Stmt, steps: &mut Vec<Step>) -> Result<()> {
+    fn stmt(&mut self, stmt: &Stmt, steps: &mut Vec<Step>) -> Result<(), String> {
         let kernel = self.kernel;
         let step = match stmt {
             Stmt::Let(value) if self.paired[value.index()] => return Ok(()),
@@ -346,10 +345,7 @@ impl Planner<'_> {
                 let (ir::Def { ty, op, .. }, result) = (kernel[*value], self.result(*value));
                 let inputs: Vec<_> = op.operands().iter().map(|&operand| self.register(operand)).collect();
                 let operation = self.operands(result, &inputs).operation(op, kernel[op.operands()[0]].ty, ty);
-                Step::Compute(
-                    operation
-                        .ok_or_else(|| Error::new(ErrorKind::Compile, format!("the CPU has no {op:?}")))?,
-                )
+                Step::Compute(operation.ok_or_else(|| format!("the CPU has no {op:?}"))?)
             }
             Stmt::Get(value, var) if self.lifetimes.outlasts(*var, *value) => {
                 self.registers[value.index()] = self.vars[var.index()];
@@ -432,7 +428,7 @@ impl Planner<'_> {
         Ok(())
     }
 
-    fn count(&mut self, range: &ir::For, steps: &mut Vec<Step>) -> Result<Step> {
+    fn count(&mut self, range: &ir::For, steps: &mut Vec<Step>) -> Result<Step, String> {
         let (ir::Def { ty, position, .. }, index, label) =
             (self.kernel[range.index], self.result(range.index), range.label.index());
         let inside = self.temporary(Ty::Bool, !index.is_uniform(), self.now);

@@ -5,13 +5,12 @@
 //! run one after another, and a barrier orders only the threads of its own. So it is enough to keep,
 //! for each scalar, its last write, its first read, and two threads' reads since the last barrier.
 
-use kernmill_compiler::ir::{Kernel, Position, Space};
+use crate::ir::{Kernel, Position, Space};
 use rustc_hash::FxHashMap;
 
 use super::batch::Batches;
 use super::memory::Access;
 use super::registers::{MOST_LANES, Scratch, lanes};
-use crate::{Error, ErrorKind};
 
 /// The turns of all loops together that one batch may take.
 const TURNS: u64 = 1 << 24;
@@ -42,6 +41,12 @@ enum Finding {
     Runaway(&'static Position, usize),
     /// There was no memory for more shadows, so the launch was stopped.
     Full,
+}
+
+/// Why the checker stopped a launch, in words for the user.
+pub enum Report {
+    Mistake(String),
+    NoMemory(String),
 }
 
 /// By memory, scalar size and page.
@@ -160,7 +165,7 @@ impl Checker {
         }
     }
 
-    pub fn report(self, batches: &Batches, device: &str) -> Option<Error> {
+    pub fn report(self, batches: &Batches, device: &str) -> Option<Report> {
         let (kernel, rank) =
             (&batches.plan.kernel, batches.extent.iter().rposition(|&len| len > 1).unwrap_or(0) + 1);
         let batch = |period: u64| self.starts.partition_point(|&start| start <= period) as u64 - 1;
@@ -172,7 +177,7 @@ impl Checker {
                     "kernel `{}` on {device}: the host has no memory to watch it for races",
                     kernel.name
                 );
-                return Some(Error::new(ErrorKind::OutOfMemory, message));
+                return Some(Report::NoMemory(message));
             }
             Finding::Runaway(position, lane) => format!(
                 "runaway loop in kernel `{}` on {device}: it was still running after {TURNS} turns\n  --> {position}, {}",
@@ -204,6 +209,6 @@ impl Checker {
                 )
             }
         };
-        Some(Error::new(ErrorKind::Fault, message))
+        Some(Report::Mistake(message))
     }
 }

@@ -1,6 +1,9 @@
-use super::*;
-use crate::ir::{self, Builder, Position, Space};
-use crate::passes;
+//! What the table of float functions inlines to.
+
+use kernmill::ir::{self, Builder, Kernel, Op, Position, Space, Ty};
+use kernmill::lang::description::Callee;
+use kernmill::math::{ROWS, callee, derivatives};
+use kernmill::{lower, passes};
 
 /// A kernel that stores the function of its arguments, with the function inlined.
 fn inlined(name: &'static str, ty: Ty) -> Kernel {

@@ -3,8 +3,8 @@
 //! Where every thread of a full batch touches the element at its own index, those elements are laid
 //! out just as a register is. So the register can be a *window* onto the buffer itself.
 
-use kernmill_compiler::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
-use kernmill_compiler::sorting::sort_by_key;
+use crate::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
+use crate::sorting::sort_by_key;
 
 use super::analysis::Lifetimes;
 use super::memory::Sharing;

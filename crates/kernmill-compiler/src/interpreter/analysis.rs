@@ -1,6 +1,6 @@
 //! What the planner must know of a kernel's values: which vary within a batch, and how long each lives.
 
-use kernmill_compiler::ir::*;
+use crate::ir::*;
 
 /// What may differ between the threads of a batch that are running at the time.
 pub struct Variation {

@@ -3,8 +3,8 @@
 use std::f64::consts::FRAC_PI_2;
 use std::mem::transmute_copy;
 
-use kernmill_compiler::ir::Ty;
-use kernmill_compiler::math::{Visitor, on_host, without_branch};
+use kernmill::ir::Ty;
+use kernmill::math::{Visitor, on_host, without_branch};
 use kernmill_testkit::accuracy::{FUNCTIONS, Function, Input, Real};
 
 const SAMPLES: usize = if cfg!(debug_assertions) { 40_000 } else { 2_000_000 };

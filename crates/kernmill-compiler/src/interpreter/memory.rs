@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
-use kernmill_compiler::ir::{AtomicOp, Position, Ty};
+use crate::ir::{AtomicOp, Position, Ty};
 
 use super::registers::{BLOCK, Blocks, CHUNKS_PER_BLOCK, Register, Scratch, lanes};
 use super::simd::{CHUNK, Chunk, Simd, prefetch_after};

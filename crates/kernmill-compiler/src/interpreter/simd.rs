@@ -9,7 +9,6 @@ use std::arch::aarch64::*;
 use std::arch::x86_64::*;
 
 use super::registers::{Blocks, Scratch};
-use crate::{Error, Result};
 
 /// A loop over some blocks of a batch.
 pub struct Operation(Box<dyn Compiled>);
@@ -70,7 +69,7 @@ pub enum Simd {
 
 impl Simd {
     /// The best there is, unless `KERNMILL_SIMD` names another.
-    pub fn choose() -> Result<Self> {
+    pub fn choose() -> Result<Self, String> {
         let mut present = vec![];
         #[cfg(target_arch = "x86_64")]
         {
@@ -94,10 +93,7 @@ impl Simd {
         };
         present.iter().copied().find(|simd| simd.name() == wanted).ok_or_else(|| {
             let names: Vec<_> = present.iter().map(|simd| simd.name()).collect();
-            Error::invalid(format!(
-                "KERNMILL_SIMD is `{wanted}`, but this processor has {}",
-                names.join(", ")
-            ))
+            format!("KERNMILL_SIMD is `{wanted}`, but this processor has {}", names.join(", "))
         })
     }
 
@@ -215,7 +211,7 @@ impl Simd {
 #[inline]
 #[target_feature(enable = "avx512f")]
 pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
-    use kernmill_compiler::math::{EXP_COEFFICIENTS, LN_2_PARTS};
+    use crate::math::{EXP_COEFFICIENTS, LN_2_PARTS};
     let all = _mm512_set1_ps;
     // SAFETY: both types are 16 floats.
     let x = unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) };
@@ -248,7 +244,7 @@ pub fn tanh_avx512(x: Chunk<f32>) -> Chunk<f32> {
         _mm512_abs_ps(vector(x)),
     );
     let z = _mm512_mul_ps(a, a);
-    let series = kernmill_compiler::math::TANH_COEFFICIENTS
+    let series = crate::math::TANH_COEFFICIENTS
         .iter()
         .rev()
         .fold(all(0.0), |sum, &term| _mm512_fmadd_ps(sum, z, all(term)));

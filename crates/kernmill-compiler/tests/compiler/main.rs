@@ -1,0 +1,12 @@
+//! The compiler's parts, each alone. They are not unit tests, which would be a second optimised build of the whole crate.
+
+// The macros name `::kernmill`.
+extern crate kernmill_compiler as kernmill;
+
+mod accuracy;
+mod halves;
+mod math;
+mod passes;
+mod resolution;
+mod rng;
+mod sorting;
