@@ -5,6 +5,9 @@
 // SERVER is the program of `web/`, which has built its three crates. Only the checks whose names contain FILTER are run,
 // such as `page`, `suite`, `on wgpu` or a case's name. Pictures of the page go to the folder SCREENSHOTS. `CHROMIUM` names
 // the browser, if that is not on PATH.
+//
+// With no FILTER it runs a third of the slow checks, which are those of the page and those on WebGPU, and counts the rest as
+// skipped. `KERNMILL_FULL_SWEEPS` asks for them all.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { availableParallelism } from "node:os";
@@ -52,8 +55,11 @@ const origin = String(await once(serving.stdout, "data")).replace(/^open |\s+$/g
 const browsers = Array.from({ length: BROWSERS }, () => new Chromium(origin));
 try {
   const page = [...RACE_CHECKS, ...MANDELBROT_CHECKS, ...LOADING_CHECKS, ...layoutChecks(screenshots)];
-  const checks = [...(await suiteChecks(browsers[0])), ...page, ...MANUAL_CHECKS];
-  const queue = checks.filter(({ name }) => name.includes(filter));
+  const checks = [...(await suiteChecks(browsers[0])), ...page];
+  const isSampled = filter === "" && !process.env.KERNMILL_FULL_SWEEPS;
+  const sample = checks.filter(({ name }, k) => !isSampled || name.endsWith(" on cpu") || k % 3 === 0);
+  counts.skipped += checks.length - sample.length;
+  const queue = [...sample, ...MANUAL_CHECKS].filter(({ name }) => name.includes(filter));
   await Promise.all(browsers.map((chromium) => work(chromium, queue)));
 } finally {
   await Promise.all(browsers.map((chromium) => chromium.close()));

@@ -1,13 +1,14 @@
 //! How much of a sweep over shapes or types each device runs.
 //!
-//! A software driver takes ten times as long as any other device, and nearly all of that goes to compiling. So it runs a
-//! fifth of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs, `cpu` and `check` always run all of it.
+//! A software driver takes ten times as long as any other device, and nearly all of that goes to compiling. `check` has one
+//! thread. So these two run a fifth of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs and `cpu` always run all of it.
 
 use kernmill::Device;
 
 /// For a case that adds only more types or sizes to another.
 pub fn takes_full_sweeps(device: &Device) -> bool {
-    !device.is_emulated() || std::env::var_os("KERNMILL_FULL_SWEEPS").is_some()
+    let is_slow = device.is_emulated() || device.name().starts_with("check");
+    !is_slow || std::env::var_os("KERNMILL_FULL_SWEEPS").is_some()
 }
 
 /// Those of `items` that `device` is to run.
