@@ -12,9 +12,8 @@
 // The macros name `::kernmill`, and the library's own device functions use them.
 extern crate self as kernmill;
 
-pub mod emit;
-#[cfg(feature = "interpreter")]
-pub mod interpreter;
+pub mod analysis;
+pub mod autodiff;
 pub mod ir;
 pub mod lang;
 pub mod lower;
@@ -23,6 +22,7 @@ pub mod passes;
 pub mod pipeline;
 mod refusal;
 pub mod sorting;
+pub mod target;
 
 #[doc(hidden)]
 pub use lang::for_macros as __private;

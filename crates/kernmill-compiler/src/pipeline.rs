@@ -3,48 +3,19 @@
 //! A kernel is [`Prepared`] once for each [`Shape`]. Each [`Variant`] of that becomes a [`Program`],
 //! which an emitter or the CPU executor takes.
 
-use crate::emit::needs::{Need, needs};
+use crate::Result;
+use crate::analysis::needs::{Need, needs};
+use crate::analysis::ranges::{self, Proofs, Relevance};
+use crate::analysis::uniformity::Uniformity;
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lang::arguments::Arguments;
 use crate::lower::stage::Generator;
 use crate::lower::{self, Lowered, Shape};
-use crate::passes::atomic_floats::AtomicFloats;
 use crate::passes::lanes::{self, LaneOrder};
-use crate::passes::ranges::{self, Proofs, Relevance};
-use crate::passes::uniformity::Uniformity;
-use crate::passes::{combine, contract, faults, narrow, optimise, pairs, schedule, shared, tidy};
-use crate::{Result, emit, math};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
-    Ptx,
-    Wgsl,
-    /// The CPU executor, which knows positions and all of `math` by itself.
-    Batches,
-}
-
-/// What the passes need to know of a device.
-#[derive(Clone, Copy)]
-pub struct Capabilities {
-    pub target: Target,
-    /// Without it, the 64-bit integers that remain are computed in halves.
-    pub has_int64: bool,
-    pub lane_order: LaneOrder,
-    pub shared_bytes: u64,
-}
-
-impl Capabilities {
-    /// What every NVIDIA GPU has.
-    pub const CUDA: Self =
-        Self { target: Target::Ptx, has_int64: true, lane_order: LaneOrder::ByIndex, shared_bytes: 48 << 10 };
-    /// What every browser has.
-    pub const WEBGPU: Self = Self {
-        target: Target::Wgsl,
-        has_int64: false,
-        lane_order: LaneOrder::Unknown,
-        shared_bytes: 16 << 10,
-    };
-}
+use crate::passes::{
+    combine, contract, expand_math, faults, narrow, optimise, pairs, schedule, shared, tidy,
+};
+use crate::target::{Capabilities, Overwrite, Program, Traits, wgsl};
 
 pub struct Prepared {
     pub kernel: Kernel,
@@ -74,23 +45,6 @@ pub struct Layout {
     pub aligned: bool,
     /// The grid is large enough to gain from doing four threads' work in one.
     pub large: bool,
-}
-
-pub struct Program {
-    pub kernel: Kernel,
-    pub flat: bool,
-    /// Each thread does the work of four neighbours.
-    pub by_four: bool,
-    pub can_fault: bool,
-    pub prints: bool,
-    pub overwrites: Vec<Overwrite>,
-}
-
-/// Each thread stores to its own scalar of this buffer, whatever else happens, and nothing else touches the buffer.
-#[derive(Clone, Copy)]
-pub struct Overwrite {
-    pub binding: u32,
-    pub scalar_bytes: u8,
 }
 
 fn overwrites(kernel: &Kernel) -> Vec<Overwrite> {
@@ -144,14 +98,14 @@ impl Prepared {
     }
 
     pub fn program(&self, variant: &Variant, device: Capabilities) -> Result<Program> {
-        let Capabilities { target, has_int64, .. } = device;
+        let target = device.target.traits();
         let Variant { proofs, layout } = variant;
         let mut kernel = self.specialised(proofs, layout, target)?;
         let uses_int64 =
             kernel.values.iter().zip(kernel.mentioned()).any(|(def, used)| used && def.ty.is_wide_integer());
         // A device that has either of these has 64-bit integers, and any other refuses the kernel.
         let implies_int64 = |(need, _): &(Need, _)| matches!(need, Need::F64 | Need::Atomic64 | Need::Ptx(_));
-        if !has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
+        if !device.has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
             kernel = optimise(pairs::split(&kernel));
         }
         let lane_order = device.lane_order.within(&kernel);
@@ -162,7 +116,7 @@ impl Prepared {
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        let gpu = target != Target::Batches;
+        let gpu = target.is_gpu;
         let kernel = shared::Zero { on_gpu: gpu }.run(&faults::lower(&kernel, self.shape.rank));
         let mut kernel = tidy(schedule::Flatten(layout.flat).run(&kernel));
         let by_four =
@@ -176,27 +130,24 @@ impl Prepared {
         }
         let kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
-        emit::wgsl::roles(&kernel)?;
+        wgsl::roles(&kernel)?;
         Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints, overwrites })
     }
 
     /// The kernel with the proofs applied, and with only the operations that the target has.
-    fn specialised(&self, proofs: &Proofs, layout: &Layout, target: Target) -> Result<Kernel> {
+    fn specialised(&self, proofs: &Proofs, layout: &Layout, target: Traits) -> Result<Kernel> {
         let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
         for &(memory, bytes) in &proofs.reserved {
             kernel.memories[memory.index()].bytes = bytes.min(1 << 40);
         }
         kernel = narrow::narrow(&kernel, &proofs.widths);
         ranges::apply(&mut kernel, &proofs.settled);
-        kernel = optimise(match target {
-            Target::Ptx => {
-                let expanded = math::expand(&kernel, &|name| emit::ptx::has_function(name, kernel.units))?;
-                AtomicFloats::Flushing.run(&expanded)
-            }
-            Target::Wgsl => AtomicFloats::Missing.run(&math::expand(&kernel, &emit::wgsl::has_function)?),
-            Target::Batches => math::expand(&kernel, &|name| name != "to_bf16")?,
-        });
-        Ok(contract::contract(&kernel, target != Target::Batches))
+        let units = kernel.units;
+        kernel = expand_math::expand(&kernel, &|function| (target.has_function)(function, units))?;
+        if let Some(mut atomics) = target.atomic_floats {
+            kernel = atomics.run(&kernel);
+        }
+        Ok(contract::contract(&optimise(kernel), target.is_gpu))
     }
 }
 

@@ -1,4 +1,4 @@
-//! `#[device]`: where the twins of a function, an impl, a trait or a struct's derives go.
+//! `#[device]`: where the twins of a function, an impl, a trait or a type's derives go.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -15,10 +15,11 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         Item::Fn(function) => function_twin(function, options),
         Item::Impl(block) => impl_twins(block, options),
         Item::Trait(definition) => trait_twins(definition, options),
-        Item::Struct(definition) => crate::derived::twins(definition),
+        Item::Struct(definition) => crate::derived::expand(&definition.clone().into()),
+        Item::Enum(definition) => crate::derived::expand(&definition.clone().into()),
         other => Err(Error::new_spanned(
             other,
-            "`#[device]` goes on a `fn`, an `impl` block, a `trait` or a `struct`",
+            "`#[device]` goes on a `fn`, an `impl` block, a `trait`, a `struct` or an `enum`",
         )),
     };
     // The item stays even when it is refused, so that its users get no errors of their own.

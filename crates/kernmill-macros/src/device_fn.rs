@@ -18,12 +18,8 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
         Expr::Path(path) => {
-            let name = path.path.segments.last().map(|last| last.ident.to_string());
-            let tied = body::with_twin(
-                path,
-                None,
-                |twin| quote!(::kernmill::__private::function(#name, #path, #twin)),
-            );
+            let tied =
+                body::with_twin(path, None, |twin| quote!(::kernmill::__private::function(#path, #twin)));
             quote!({ use ::kernmill::__private::methods::*; #tied })
         }
         Expr::Closure(closure) => from_closure(closure.clone(), options)?,

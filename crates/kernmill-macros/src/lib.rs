@@ -16,6 +16,7 @@ mod derived_clone;
 mod device;
 mod device_fn;
 mod element;
+mod enums;
 mod grouping;
 mod kernel;
 mod library;

@@ -1,18 +1,19 @@
 //! `#[twins(Type)]`, with which the library writes std's methods in the kernel language.
 //!
 //! It goes on a trait. Each method is replaced by its twin, in whose body `self` is a `Type`, and
-//! the trait is implemented for `Type`. A method with no body is built into the compiler under its
-//! name; `#[typed]` hands the compiler its result's type too. `#[twins(Type, fast_math)]` means what it
-//! does for `#[device]`.
+//! the trait is implemented for `Type`. A method with no body is built into the compiler.
+//! `#[twins(Type, fast_math)]` means what it does for `#[device]`.
 //!
 //! | Attribute | Meaning |
 //! |---|---|
 //! | `#[on_host(T: Bound)]`, on the trait or a method | The original exists only where this holds. |
+//! | `#[built_in(Family)]`, on the trait or a method | A method with no body is the intrinsic of its name in that family. `Family::Member` names another. |
+//! | `#[typed]`, on such a method | The compiler is told its result's type. |
 //! | `#[refusal(expression)]`, on a method | If this is `Some(message)`, the instance is refused. |
 //! | `#[library_only]`, on the trait | It has no originals, and only other twins can call it. |
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, format_ident, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::*;
 
@@ -31,7 +32,10 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let has_originals = !definition.attrs.iter().any(|attr| attr.path().is_ident("library_only"));
     let decoys = has_originals.then(|| decoys::module(&target, &definition)).transpose()?;
     let ItemTrait { mut attrs, vis, ident, generics, supertraits, items, .. } = definition;
-    attrs.retain(|attr| !attr.path().is_ident("on_host") && !attr.path().is_ident("library_only"));
+    let family = attrs.iter().find(|attr| attr.path().is_ident("built_in")).cloned();
+    attrs.retain(|attr| {
+        !["on_host", "library_only", "built_in"].iter().any(|name| attr.path().is_ident(name))
+    });
     let quiet = twin::quiet();
     let mut twins = TokenStream::new();
     for item in &items {
@@ -53,12 +57,15 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         twin.refusal = refusal.map(Attribute::parse_args).transpose()?;
         twins.extend(match (&method.default, &method.sig.output) {
             (Some(_), _) => twin.expand(&Visibility::Inherited)?,
-            (None, output) => {
-                let typed = method.attrs.iter().any(|attr| attr.path().is_ident("typed"));
-                let sig = twin.signature(match output {
-                    ReturnType::Type(_, ty) if typed => quote!(::kernmill::__private::Typed<#ty>),
-                    _ => quote!(::kernmill::__private::Builtin),
-                });
+            (None, _) => {
+                let own = method.attrs.iter().find(|attr| attr.path().is_ident("built_in"));
+                let Some(family) = own.or(family.as_ref()) else {
+                    return Err(Error::new_spanned(
+                        method,
+                        "a method with no body needs `#[built_in(Family)]`",
+                    ));
+                };
+                let sig = twin.signature(intrinsic(method, &family.parse_args()?));
                 quote!(#quiet #sig { ::kernmill::__private::never() })
             }
         });
@@ -71,6 +78,23 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     })
 }
 
+/// The type that describes `method`, as a member of `family` or as the member that `family` goes on to name.
+fn intrinsic(method: &TraitItemFn, family: &Path) -> TokenStream {
+    let capitalised = |word: &str| word[..1].to_uppercase() + &word[1..];
+    let own_name: String = method.sig.ident.to_string().split('_').map(capitalised).collect();
+    let member = family.segments.get(1).map_or(format_ident!("{own_name}"), |member| member.ident.clone());
+    let family = &family.segments[0];
+    let family = quote!(::kernmill::__private::intrinsic::#family);
+    let noted = match &method.sig.output {
+        ReturnType::Type(_, ty) if method.attrs.iter().any(|attr| attr.path().is_ident("typed")) => {
+            quote!(::kernmill::__private::Typed<#ty>)
+        }
+        _ => quote!(()),
+    };
+    quote!(::kernmill::__private::BuiltIn<#family, { #family::#member as usize }, #noted>)
+}
+
+/// Marks a trait of the host's, whose methods are the intrinsics of their names on numbers.
 pub fn built_in(item: TokenStream) -> Result<TokenStream> {
     let mut definition: ItemTrait = parse2(item)?;
     let quiet = twin::quiet();
@@ -79,7 +103,7 @@ pub fn built_in(item: TokenStream) -> Result<TokenStream> {
         let TraitItem::Fn(method) = item else { continue };
         let mut twin = Twin::new(&method.sig, &[], None);
         twin.bounds.push(parse_quote!(Self: Sized));
-        let sig = twin.signature(quote!(::kernmill::__private::Builtin));
+        let sig = twin.signature(intrinsic(method, &parse_quote!(Number)));
         twins.extend(quote!(#[doc(hidden)] #quiet #sig { ::kernmill::__private::never() }));
         marking::tag_method(&method.sig, &mut method.attrs);
     }

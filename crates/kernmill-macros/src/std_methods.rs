@@ -9,7 +9,7 @@ const FROM_FLOAT: &str = "abs acos acosh asin asinh atan atan2 atanh cbrt ceil c
     exp2 exp_m1 floor fract hypot ln ln_1p log log10 log2 mul_add powf powi recip rem_euclid round \
     round_ties_even sin sinh sqrt tan tanh to_degrees to_radians trunc";
 
-const OTHERS: [&str; 8] = [
+const OTHERS: [&str; 9] = [
     // Numbers and `bool`
     "cast clamp copysign erf is_finite is_infinite is_nan is_normal is_sign_negative is_sign_positive \
      is_subnormal max min partial_cmp signum sin_cos then then_some to_bits to_f32 to_f64 total_cmp",
@@ -37,6 +37,8 @@ const OTHERS: [&str; 8] = [
     // `Option`
     "and and_then as_mut as_ref expect is_none is_none_or is_some is_some_and map_or map_or_else or \
      or_else replace unwrap unwrap_or unwrap_or_default unwrap_or_else xor",
+    // `Result`
+    "err expect_err is_err is_err_and is_ok is_ok_and map_err ok ok_or ok_or_else unwrap_err",
     // `Clone` and `Ordering`
     "is_eq is_ge is_gt is_le is_lt is_ne then_with",
     // Views and atomics

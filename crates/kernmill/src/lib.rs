@@ -116,12 +116,12 @@ pub use kernmill_compiler::lang::atomic::{Atomic, AtomicNumber};
 pub use kernmill_compiler::lang::convert::{Cast, Numeric};
 pub use kernmill_compiler::lang::data::Element;
 pub use kernmill_compiler::lang::device_fn::DeviceFn;
+pub use kernmill_compiler::lang::fast;
 pub use kernmill_compiler::lang::float::Float;
 pub use kernmill_compiler::lang::number::Number;
 pub use kernmill_compiler::lang::rng::Rng;
 pub use kernmill_compiler::lang::view::{View, ViewMut};
 pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
-pub use kernmill_compiler::math::fast;
 /// Lets buffers hold, and kernels take, a `#[repr(C)]` struct or a field-less enum with an integer
 /// `repr`.
 ///

@@ -54,6 +54,9 @@ pub struct Architecture {
 }
 
 impl Architecture {
+    /// What a kernel gets that asks for nothing more.
+    pub const OLDEST: Self = Self::new(50, [6, 0]);
+
     pub const fn new(capability: u32, version: [u32; 2]) -> Self {
         Self { capability, specific: false, version }
     }

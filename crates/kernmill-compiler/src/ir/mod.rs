@@ -30,6 +30,7 @@ pub use ty::Ty;
 pub use verify::verify;
 
 use crate::lang::fragment::Units;
+pub use crate::lang::intrinsic::Math;
 use crate::lang::note::Render;
 pub use crate::lang::tree::Position;
 
@@ -77,8 +78,8 @@ pub enum Op {
     Select(Value, Value, Value),
     /// `a * b + c`, rounded once.
     Fma(Value, Value, Value),
-    /// A function of [`crate::math`]. One with a single parameter ignores the second operand.
-    Math(&'static str, Value, Value),
+    /// A function of floats. One with a single parameter ignores the second operand.
+    Math(Math, Value, Value),
     /// Defined by a statement other than `Let`.
     Result,
 }
@@ -120,7 +121,7 @@ pub enum Builtin {
     Local,
     SubgroupSize,
     SubgroupLane,
-    /// The device's own number for the subgroup, which only [`lanes`](crate::passes::lanes) asks for.
+    /// The device's own number for the subgroup, which only the pass `lanes` asks for.
     SubgroupIndex,
 }
 

@@ -56,7 +56,7 @@ impl Kernel {
             Stmt::Let(value) => match self[*value].op {
                 Op::Unary(op, _) => format!("{op:?}"),
                 Op::Binary(op, ..) => format!("{op:?}"),
-                Op::Math(name, ..) => name.into(),
+                Op::Math(function, ..) => format!("{function:?}"),
                 Op::Fma(..) => "Fma".into(),
                 _ => "Select".into(),
             },

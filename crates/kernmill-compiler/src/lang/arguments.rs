@@ -30,6 +30,23 @@ pub mod header {
     pub const LEN: usize = 18;
 }
 
+/// The memory in which launches leave their reports, in 32-bit words.
+pub mod page {
+    pub const SLOTS: usize = 256;
+    /// A slot holds the launch's ticket, the report's number, the thread's position as three
+    /// indices, and the report's own words.
+    pub const SLOT_WORDS: usize = 32;
+    pub const REPORT: usize = 1;
+    pub const THREAD: usize = 2;
+    pub const DETAIL: usize = 8;
+    /// Counts the words that threads have asked to print. It is cleared after each launch.
+    pub const PRINT_CURSOR: usize = SLOTS * SLOT_WORDS;
+    /// Each printed entry is its report's number, its length, and its words.
+    pub const PRINTED: usize = PRINT_CURSOR + 4;
+    pub const PRINT_WORDS: usize = 1 << 18;
+    pub const WORDS: usize = PRINTED + PRINT_WORDS;
+}
+
 #[derive(Clone, Copy)]
 pub struct Parameter {
     pub name: &'static str,
@@ -124,13 +141,13 @@ impl Arguments {
     fn add_function(&mut self, name: &'static str, kind: ParameterKind, closure: &Erased) {
         self.add(name, kind);
         self.words.extend_from_slice(&closure.captured);
-        let Named { name: own_name, callee, pulls } = closure.function;
+        let Named { callee, pulls } = closure.function;
         pulls.arguments().iter().for_each(|&argument| self.identity.extend([2, argument.into()]));
         match callee {
             Callee::Function(describe) => self.identity.extend([describe as usize, 0]),
-            Callee::Builtin { name, result } => {
-                let name = name.unwrap_or(own_name);
-                self.identity.extend([name.as_ptr().addr(), name.len(), result.is_some().into()]);
+            Callee::Intrinsic(intrinsic, result) => {
+                // No function has a small number for its address, and the 3 tells this from a pull.
+                self.identity.extend([3, result.is_some().into()].into_iter().chain(intrinsic.numbers()));
                 result.inspect(|result| result.identify(&mut self.identity));
             }
         }

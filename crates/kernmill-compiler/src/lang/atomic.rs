@@ -90,6 +90,7 @@ macro_rules! methods {
         }
 
         #[twins(Atomic<T>)]
+        #[built_in(Atomic)]
         pub trait AtomicMethods<T: AtomicNumber> {
             $(fn $name(&self, $($argument: T),*) -> $result;)*
         }

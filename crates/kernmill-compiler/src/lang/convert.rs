@@ -2,7 +2,7 @@
 //! say that `bool` and `Complex` are not numbers.
 
 use half::{bf16, f16};
-use kernmill_macros::device_fn;
+use kernmill_macros::{device, device_fn};
 use num_complex::Complex;
 
 use super::data::Element;
@@ -10,7 +10,7 @@ use super::device_fn::DeviceFn;
 use super::float::Float;
 use super::number::Number;
 use super::operators as twin;
-use crate::math::half::cast_rounding_once;
+use super::types::{Scalar, Type};
 
 /// An element that an array can be cast from, to `U`.
 ///
@@ -96,4 +96,41 @@ numeric! {
     f16, bf16: [Self::ZERO, Self::ONE], in f32: [0.0, 1.0], to Self;
     f32, f64: [0.0, 1.0], in Self: [0.0, 1.0], to Self;
     Complex<f32>, Complex<f64>: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], in Self: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], to Self;
+}
+
+/// Whether `cast` rounds twice: to an `f32` that cannot hold every `T`, and then to a 16-bit float.
+const fn rounds_twice<T: Number, U: Number>() -> bool {
+    matches!(U::TYPE, Type::Scalar(Scalar::F16 | Scalar::Bf16))
+        && size_of::<T>() >= 4
+        && !matches!(T::TYPE, Type::Scalar(Scalar::F32))
+}
+
+/// The nearest `U`, as NumPy's casts give. `cast` itself goes by way of `f32`, as the `half` crate does.
+#[device]
+pub fn cast_rounding_once<T: Number, U: Number>(x: T) -> U {
+    if const { rounds_twice::<T, U>() } { nearest_half(x) } else { x.cast::<U>() }
+}
+
+/// Two roundings differ from one only if the first makes a tie, which must then be broken toward `x`. This uses no
+/// bits, so that it has a derivative.
+#[device]
+fn nearest_half<T: Number, U: Number>(x: T) -> U {
+    let single = x.cast::<f32>();
+    let half = single.cast::<U>();
+    // A driver would take a conversion there and back for `x` itself.
+    let back = single.cast::<T>();
+    let is_below = x < back;
+    let is_above = x > back;
+    // At a tie, this is the other neighbour.
+    let mirrored = single + (single - half.cast::<f32>());
+    let is_tie = mirrored.cast::<U>().cast::<f32>() == mirrored;
+    if !half.cast::<f32>().is_finite() {
+        // The tie at which it overflows has no finite mirror image, so step to the `f32` before it.
+        let is_smaller = if single > 0.0 { is_below } else { is_above };
+        if is_smaller { (single * (1.0 - f32::EPSILON / 2.0)).cast::<U>() } else { half }
+    } else if is_tie && (is_above && mirrored > single || is_below && mirrored < single) {
+        mirrored.cast::<U>()
+    } else {
+        half
+    }
 }

@@ -140,23 +140,6 @@ impl<T: Data> Data for Complex<T> {
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Data> Data for Option<T> {
-    const TYPE: Type = Type::Option(&T::TYPE);
-
-    fn encode(&self, words: &mut Words) {
-        self.is_some().encode(words);
-        match self {
-            Some(value) => value.encode(words),
-            None => words.resize(words.len() + T::TYPE.words(), 0),
-        }
-    }
-
-    fn decode(words: &mut Reader<'_>) -> Self {
-        bool::decode(words).then_some(T::decode(words))
-    }
-}
-
 macro_rules! tuples {
     ($(($($part:ident $k:tt),*))*) => {$(
         #[diagnostic::do_not_recommend]

@@ -4,6 +4,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use super::data::{Data, Referent};
+use super::intrinsic::Intrinsic;
 use super::note::Note;
 use super::probe::{Probe, conjure, name, never};
 use super::tree::{Expr, Function, Kind, Position};
@@ -72,11 +73,8 @@ pub fn describer<F: Fn() -> Description + Copy>(_: F) -> Describer {
 #[derive(Clone, Copy)]
 pub enum Callee {
     Function(Describer),
-    /// Built into the compiler: under `name`, or else under the name at the call.
-    Builtin {
-        name: Option<&'static str>,
-        result: Option<Type>,
-    },
+    /// With the type that its twin notes, if it needs one.
+    Intrinsic(Intrinsic, Option<Type>),
 }
 
 pub trait Describe {
@@ -102,23 +100,6 @@ impl<D: Describe, F: Fn() -> TypeId + Copy> Describe for (D, F) {
 
     fn original() -> Option<TypeId> {
         Some(conjure::<F>()())
-    }
-}
-
-pub struct Builtin;
-
-impl Describe for Builtin {
-    fn callee() -> Callee {
-        Callee::Builtin { name: None, result: None }
-    }
-}
-
-/// A built-in that needs the type of its result.
-pub struct Typed<R>(PhantomData<R>);
-
-impl<R: Data> Describe for Typed<R> {
-    fn callee() -> Callee {
-        Callee::Builtin { name: None, result: Some(R::TYPE) }
     }
 }
 
@@ -164,12 +145,18 @@ impl<R, D, S> Unlike for Called<R, D, S> {}
 /// What stands in for the twin of a function that has none.
 pub struct Unmarked;
 
+impl Describe for Unmarked {
+    fn callee() -> Callee {
+        Callee::Function(|| Description::refused("this function is not marked `#[device]`".into()))
+    }
+}
+
 impl Unmarked {
-    pub fn same_as<R>(self, _: R) -> Called<R, Builtin> {
+    pub fn same_as<R>(self, _: R) -> Called<R, Self> {
         never()
     }
 
-    pub fn beside<R>(self, _: R) -> Called<R, Builtin> {
+    pub fn beside<R>(self, _: R) -> Called<R, Self> {
         never()
     }
 }

@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 
 use super::data::{Data, Referent, Words};
 use super::description::{Callee, Describe, Description, TwinOf, describer};
+use super::intrinsic::{Cotangent, Intrinsic};
 use super::probe::Probe;
 use super::resolution;
 use super::types::{Scalar, Type};
@@ -44,7 +45,6 @@ pub struct Erased {
 /// All of an [`Erased`] that shapes code.
 #[derive(Clone, Copy)]
 pub struct Named {
-    pub name: &'static str,
     pub callee: Callee,
     pub pulls: Pulls,
 }
@@ -82,7 +82,7 @@ impl Pulls {
 impl Erased {
     #[inline]
     pub fn new<F>(DeviceFn { closure, .. }: &DeviceFn<F>) -> Self {
-        let function = Named { name: closure.name, callee: closure.callee, pulls: Pulls::default() };
+        let function = Named { callee: closure.callee, pulls: Pulls::default() };
         Self { function, captured: SmallVec::from_slice(&closure.captured) }
     }
 
@@ -99,54 +99,54 @@ impl Erased {
         Some(pulled)
     }
 
-    fn builtin(name: &'static str, result: Option<Type>) -> Self {
-        let callee = Callee::Builtin { name: Some(name), result };
-        Self { function: Named { name, callee, pulls: Pulls::default() }, captured: SmallVec::new() }
+    fn builtin(function: Cotangent, result: Option<Type>) -> Self {
+        let callee = Callee::Intrinsic(Intrinsic::Cotangent(function), result);
+        Self { function: Named { callee, pulls: Pulls::default() }, captured: SmallVec::new() }
     }
 
     /// Takes nothing, and gives a `ty` of zeros.
     pub fn zero(ty: Type) -> Self {
-        Self::builtin("gradient::zero", Some(ty))
+        Self::builtin(Cotangent::Zero, Some(ty))
     }
 
     /// Takes nothing, and gives a `ty` whose floats are all -0.
     pub fn left_out(ty: Type) -> Self {
-        Self::builtin("gradient::left_out", Some(ty))
+        Self::builtin(Cotangent::LeftOut, Some(ty))
     }
 
     /// Takes an element and a `bool`. If that is false, it puts -0 in place of each float.
     pub fn keep() -> Self {
-        Self::builtin("gradient::keep", None)
+        Self::builtin(Cotangent::Keep, None)
     }
 
     /// Puts 0 in place of each -0 in an element.
     pub fn unsigned_zeros() -> Self {
-        Self::builtin("gradient::unsigned_zeros", None)
+        Self::builtin(Cotangent::UnsignedZeros, None)
     }
 
     /// Whether an element has a float other than -0.
     pub fn is_kept() -> Self {
-        Self::builtin("gradient::is_kept", None)
+        Self::builtin(Cotangent::IsKept, None)
     }
 
     /// Whether an element has a float other than a zero. A NaN is one.
     pub fn is_nonzero() -> Self {
-        Self::builtin("gradient::is_nonzero", None)
+        Self::builtin(Cotangent::IsNonzero, None)
     }
 
     /// Gives a `ty` with the floats of an element of another type, which are repeated if they are too few.
     pub fn convert(ty: Type) -> Self {
-        Self::builtin("gradient::convert", Some(ty))
+        Self::builtin(Cotangent::Convert, Some(ty))
     }
 
     /// Adds the floats of two elements of any one type.
     pub fn sum() -> Self {
-        Self::builtin("gradient::add", None)
+        Self::builtin(Cotangent::Add, None)
     }
 
     /// Takes an element and a `u32`, and gives the element's float of that number as a `scalar`.
     pub fn float(scalar: Scalar) -> Self {
-        Self::builtin("gradient::float", Some(Type::Scalar(scalar)))
+        Self::builtin(Cotangent::Float, Some(Type::Scalar(scalar)))
     }
 }
 
@@ -172,14 +172,12 @@ pub mod constructors {
     #[derive(Clone)]
     pub struct Closure {
         pub(crate) callee: Callee,
-        /// The name in `device_fn!(f32::max)`, under which a built-in is known.
-        pub(crate) name: &'static str,
         pub(crate) captured: Words,
     }
 
     impl Closure {
         pub fn new(describe: impl Fn() -> Description + Copy) -> Self {
-            Self { callee: Callee::Function(describer(describe)), name: "", captured: Words::new() }
+            Self { callee: Callee::Function(describer(describe)), captured: Words::new() }
         }
 
         pub fn capture<T: Referent<D>, D>(mut self, value: &T) -> Self {
@@ -199,7 +197,7 @@ pub mod constructors {
         type Pointer;
     }
 
-    pub fn function<P, F, T, A, R, D>(name: &'static str, _: F, _twin: T) -> DeviceFn<P>
+    pub fn function<P, F, T, A, R, D>(_: F, _twin: T) -> DeviceFn<P>
     where
         T: TwinOf<F, A, R, D>,
         P: Signature<Parameters = A, Result = R>,
@@ -207,7 +205,7 @@ pub mod constructors {
         D: Describe,
     {
         DeviceFn {
-            closure: Closure { callee: resolution::callee::<F, T, D>(true), name, captured: Words::new() },
+            closure: Closure { callee: resolution::callee::<F, T, D>(true), captured: Words::new() },
             steps: vec![],
             signature: PhantomData,
         }

@@ -21,7 +21,7 @@ pub trait Bits {
 /// Declares each function once: as a method of `Float`, for the four types, and as a built-in that
 /// the compiler knows by name.
 macro_rules! float {
-    ($($(#[$doc:meta])* $name:ident($($argument:ident),*);)*) => {
+    ($($(#[$doc:meta])* $family:ident::$name:ident($($argument:ident),*);)*) => {
         /// `f16`, `bf16`, `f32` or `f64`.
         ///
         /// Its methods are those of `f32`, and `erf`. The two 16-bit types compute in `f32` and round.
@@ -93,8 +93,10 @@ macro_rules! float {
 
         #[twins(T)]
         pub trait FloatFunctions<T: Float> {
-            $(fn $name(self, $($argument: T),*) -> T;)*
+            $(#[built_in($family)] fn $name(self, $($argument: T),*) -> T;)*
+            #[built_in(Math)]
             fn powi(self, n: i32) -> T;
+            #[built_in(Number)]
             fn is_nan(self) -> bool;
         }
     };
@@ -129,83 +131,83 @@ macro_rules! float {
 
 float! {
     /// The magnitude.
-    abs();
+    Number::abs();
     /// One with the sign of `self`, or NaN.
-    signum();
+    Math::signum();
     /// The magnitude of `self` with the sign of `sign`.
-    copysign(sign);
+    Math::copysign(sign);
     /// The square root.
-    sqrt();
+    Number::sqrt();
     /// `self * a + b`, rounded once.
-    mul_add(a, b);
+    Number::mul_add(a, b);
     /// Rounds down.
-    floor();
+    Number::floor();
     /// Rounds up.
-    ceil();
+    Number::ceil();
     /// Rounds toward zero.
-    trunc();
+    Number::trunc();
     /// Rounds to the nearest integer, and halves away from zero.
-    round();
+    Math::round();
     /// Rounds to the nearest integer, and halves to the even one.
-    round_ties_even();
+    Number::round_ties_even();
     /// What `trunc` removes.
-    fract();
+    Math::fract();
     /// The remainder that is never negative.
-    rem_euclid(divisor);
+    Math::rem_euclid(divisor);
     /// The quotient that goes with `rem_euclid`.
-    div_euclid(divisor);
+    Math::div_euclid(divisor);
     /// From degrees.
-    to_radians();
+    Math::to_radians();
     /// From radians.
-    to_degrees();
+    Math::to_degrees();
     /// e to the power `self`.
-    exp();
+    Math::exp();
     /// Two to the power `self`.
-    exp2();
+    Math::exp2();
     /// `exp() - 1`, accurate near zero.
-    exp_m1();
+    Math::exp_m1();
     /// The natural logarithm.
-    ln();
+    Math::ln();
     /// The logarithm to base two.
-    log2();
+    Math::log2();
     /// The logarithm to base ten.
-    log10();
+    Math::log10();
     /// The logarithm to any base.
-    log(base);
+    Math::log(base);
     /// `(1 + self).ln()`, accurate near zero.
-    ln_1p();
+    Math::ln_1p();
     /// `self` to the power `n`.
-    powf(n);
+    Math::powf(n);
     /// The cube root.
-    cbrt();
+    Math::cbrt();
     /// The length of a vector with these two sides.
-    hypot(other);
+    Math::hypot(other);
     /// The sine.
-    sin();
+    Math::sin();
     /// The cosine.
-    cos();
+    Math::cos();
     /// The tangent.
-    tan();
+    Math::tan();
     /// The inverse sine.
-    asin();
+    Math::asin();
     /// The inverse cosine.
-    acos();
+    Math::acos();
     /// The inverse tangent.
-    atan();
+    Math::atan();
     /// The angle of the point (`x`, `self`).
-    atan2(x);
+    Math::atan2(x);
     /// The hyperbolic sine.
-    sinh();
+    Math::sinh();
     /// The hyperbolic cosine.
-    cosh();
+    Math::cosh();
     /// The hyperbolic tangent.
-    tanh();
+    Math::tanh();
     /// The inverse hyperbolic sine.
-    asinh();
+    Math::asinh();
     /// The inverse hyperbolic cosine.
-    acosh();
+    Math::acosh();
     /// The inverse hyperbolic tangent.
-    atanh();
+    Math::atanh();
 }
 
 impl<T: Float> FloatFunctions<T> for InKernel<T> {}

@@ -2,13 +2,16 @@
 
 pub mod arguments;
 pub mod atomic;
+pub mod built_in;
 pub mod convert;
 pub mod data;
 pub mod description;
 pub mod device_fn;
+pub mod enums;
+pub mod fast;
 pub mod float;
 pub mod fragment;
-pub(crate) mod intrinsic;
+pub mod intrinsic;
 pub mod note;
 pub mod number;
 pub mod operators;
@@ -28,12 +31,13 @@ pub mod workgroup;
 
 /// All that generated code names.
 pub mod for_macros {
+    pub use super::built_in::{BuiltIn, Typed};
     pub use super::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
-    pub use super::description::{Builtin, Called, Describe, Description, Typed, Unmarked};
+    pub use super::description::{Called, Describe, Description, Unmarked};
     pub use super::device_fn::constructors::*;
     pub use super::probe::{InKernel, LocalVariable, Probe, id, name, never};
     pub use super::resolution::{Derived, kernels_need_the_one_from_std};
     pub use super::std_twins::{LibraryMethods, decoys, functions, methods};
-    pub use super::types::{Enum, Field, Struct, Type, enum_type};
-    pub use super::{note, note::fallbacks, operators, tree};
+    pub use super::types::{Enum, Field, Struct, Type};
+    pub use super::{enums, intrinsic, note, note::fallbacks, operators, tree};
 }

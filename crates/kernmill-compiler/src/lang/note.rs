@@ -7,6 +7,7 @@ use half::{bf16, f16};
 
 use super::data::{Data, Reader, Words};
 use super::description::{Callee, Describe};
+use super::enums::{Definition, MarkedEnum};
 pub use super::operators::readers::*;
 use super::probe::{Probe, conjure, name};
 use super::resolution;
@@ -24,6 +25,8 @@ pub enum Note {
     PlaceFirst(bool),
     Callee(Callee),
     Record(Record),
+    /// The name of a tuple struct or a variant, whatever name it was imported under.
+    Constructor(&'static str),
     Format(Vec<Type>, Render),
 }
 
@@ -31,6 +34,13 @@ pub enum Constant {
     Data(Type, Vec<u32>),
     /// A reference to an array or slice: the type of its elements, their number and their words.
     Elements(Type, usize, Vec<u32>),
+    /// Of a marked enum that is not `Data`, so that only a variant without fields can be read.
+    Variant {
+        definition: &'static Definition,
+        variant: usize,
+        type_name: &'static str,
+        drops: bool,
+    },
     /// Of a type that we cannot see into, though if it is an enum we can tell its variants apart.
     Opaque {
         type_name: &'static str,
@@ -43,6 +53,8 @@ pub struct Record {
     pub type_name: &'static str,
     /// The name of its constructor's type.
     pub constructor: Option<&'static str>,
+    /// If it is a marked enum.
+    pub definition: Option<&'static Definition>,
     pub drops: bool,
     pub derefs: bool,
 }
@@ -116,8 +128,18 @@ pub fn function_by_name<F, T, R, D: Describe>(_: Probe<(F, T, R, D)>) -> Note {
     Note::Callee(resolution::callee::<F, T, D>(false))
 }
 
-pub fn record<T>(probe: Probe<T>, derefs: bool, constructor: Option<&'static str>) -> Note {
-    Note::Record(Record { type_name: name(probe), constructor, drops: std::mem::needs_drop::<T>(), derefs })
+pub fn record<T>(
+    probe: Probe<T>,
+    derefs: bool,
+    definition: Option<&'static Definition>,
+    constructor: Option<&'static str>,
+) -> Note {
+    let drops = std::mem::needs_drop::<T>();
+    Note::Record(Record { type_name: name(probe), constructor, definition, drops, derefs })
+}
+
+pub fn constructor<F>(probe: Probe<F>) -> Note {
+    Note::Constructor(resolution::constructed(name(probe)).unwrap_or_default())
 }
 
 pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -> Note {
@@ -130,29 +152,31 @@ pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -
 /// hold, and otherwise goes on to the impl for a reference to it.
 pub mod fallbacks {
     pub use super::super::description::Unlike as _;
-    pub use super::super::operators::{Equates as _, Orders as _, Updates as _};
+    pub use super::super::operators::{Equates as _, Orders as _, Propagates as _, Updates as _};
+    pub use super::super::probe::Peels as _;
     pub use super::super::resolution::selectors::*;
     pub use super::super::resolution::{Converts as _, Wraps as _};
-    pub use super::{Compares as _, Derefs as _, Reads as _, TellsApart as _};
+    pub use super::{Compares as _, Defines as _, Derefs as _, Reads as _, TellsApart as _};
 }
 
+/// Asked as `(&&probe)`, which finds the impls for `&Probe`, then for `&&Probe`, and then for `Probe`.
 pub trait Reads {
     fn read_constant(&self) -> Constant;
 }
 
-impl<T: Data, F: Fn() -> T + Copy> Reads for Probe<(T, F)> {
+impl<T: Data, F: Fn() -> T + Copy> Reads for &Probe<(T, F)> {
     fn read_constant(&self) -> Constant {
         Constant::Data(T::TYPE, encoded(&[conjure::<F>()()]))
     }
 }
 
-impl<'a, T: Data, F: Fn() -> &'a [T] + Copy> Reads for Probe<(&'a [T], F)> {
+impl<'a, T: Data, F: Fn() -> &'a [T] + Copy> Reads for &Probe<(&'a [T], F)> {
     fn read_constant(&self) -> Constant {
         elements(conjure::<F>()())
     }
 }
 
-impl<'a, T: Data, const N: usize, F: Fn() -> &'a [T; N] + Copy> Reads for Probe<(&'a [T; N], F)> {
+impl<'a, T: Data, const N: usize, F: Fn() -> &'a [T; N] + Copy> Reads for &Probe<(&'a [T; N], F)> {
     fn read_constant(&self) -> Constant {
         elements(conjure::<F>()())
     }
@@ -177,7 +201,18 @@ fn read_as<S: Data + 'static, T>(value: &T) -> Option<Constant> {
     })
 }
 
-impl<T, F: Fn() -> T + Copy> Reads for &Probe<(T, F)> {
+impl<T: MarkedEnum, F: Fn() -> T + Copy> Reads for &&Probe<(T, F)> {
+    fn read_constant(&self) -> Constant {
+        Constant::Variant {
+            definition: T::DEFINITION,
+            variant: conjure::<F>()().variant(),
+            type_name: type_name::<T>(),
+            drops: std::mem::needs_drop::<T>(),
+        }
+    }
+}
+
+impl<T, F: Fn() -> T + Copy> Reads for Probe<(T, F)> {
     fn read_constant(&self) -> Constant {
         macro_rules! try_scalars {
             ($($ty:ty),*) => {$(
@@ -250,6 +285,20 @@ impl<T: std::ops::Deref> Derefs for Probe<T> {
 }
 
 impl<T> Derefs for &Probe<T> {}
+
+pub trait Defines {
+    fn definition(&self) -> Option<&'static Definition> {
+        None
+    }
+}
+
+impl<T: MarkedEnum> Defines for Probe<T> {
+    fn definition(&self) -> Option<&'static Definition> {
+        Some(T::DEFINITION)
+    }
+}
+
+impl<T> Defines for &Probe<T> {}
 
 pub trait TellsApart<T> {
     /// Whether `==` does other than tell these variants apart.

@@ -6,10 +6,18 @@ use std::{cmp, convert, default, ops};
 
 use half::{bf16, f16};
 
+use super::built_in::{self, Typed};
 use super::data::Data;
-use super::description::{Builtin, Called, Describe, Typed};
+use super::description::{Called, Callee, Describe, Description};
+use super::intrinsic::{Conversion, Intrinsic, Operator, Std};
 use super::note::Note;
 use super::probe::{InKernel, Probe, never};
+
+type OnNumbers<const OPERATOR: usize> = built_in::BuiltIn<Operator, OPERATOR>;
+type Converting<const CONVERSION: usize, T> = built_in::BuiltIn<Conversion, CONVERSION, Typed<T>>;
+
+/// What stands for a comparison that the compiler makes by itself, and for the conversion of an error to its own type.
+const NO_CALL: Note = Note::Callee(Callee::Intrinsic(Intrinsic::Std(Std::Identity), None));
 
 /// A scalar, or a reference to one. Their operators are built in.
 pub trait Primitive {}
@@ -20,7 +28,7 @@ macro_rules! primitives {
 
         #[diagnostic::do_not_recommend]
         impl Default for $ty {
-            fn default__in_kernels() -> Called<Self, Typed<Self>> {
+            fn default__in_kernels() -> Called<Self, Converting<{ Conversion::Default as usize }, Self>> {
                 never()
             }
         }
@@ -73,7 +81,7 @@ macro_rules! operators {
 
             #[diagnostic::do_not_recommend]
             impl<L: Primitive + ops::$binary<R>, R: Primitive> $binary<R> for L {
-                fn $twin(self, _: R) -> Called<Self::Output, Builtin> {
+                fn $twin(self, _: R) -> Called<Self::Output, OnNumbers<{ Operator::$binary as usize }>> {
                     never()
                 }
             }
@@ -89,7 +97,7 @@ macro_rules! operators {
 
             #[diagnostic::do_not_recommend]
             impl<L: Primitive + ops::$assigning<R>, R: Primitive> $assigning<R> for L {
-                fn $assigning_twin(&mut self, _: R) -> Called<(), Builtin> {
+                fn $assigning_twin(&mut self, _: R) -> Called<(), OnNumbers<{ Operator::$assigning as usize }>> {
                     never()
                 }
             }
@@ -105,7 +113,7 @@ macro_rules! operators {
 
             #[diagnostic::do_not_recommend]
             impl<T: Primitive + ops::$unary> $unary for T {
-                fn $unary_twin(self) -> Called<Self::Output, Builtin> {
+                fn $unary_twin(self) -> Called<Self::Output, OnNumbers<{ Operator::$unary as usize }>> {
                     never()
                 }
             }
@@ -157,7 +165,7 @@ macro_rules! comparisons {
     ($($question:ident $reader:ident $marked:ident $twin:ident),*) => {$(
         pub trait $question {
             fn $reader(&self) -> Note {
-                Note::Callee(Builtin::callee())
+                NO_CALL
             }
         }
 
@@ -191,7 +199,7 @@ pub trait From<S>: convert::From<S> {
 
 #[diagnostic::do_not_recommend]
 impl<T: Primitive + Data + convert::From<S>, S: Primitive> From<S> for T {
-    fn from__in_kernels(_: S) -> Called<T, Typed<T>> {
+    fn from__in_kernels(_: S) -> Called<T, Converting<{ Conversion::Cast as usize }, T>> {
         never()
     }
 }
@@ -224,5 +232,35 @@ impl<S> InKernel<S> {
         S: Into<T>,
     {
         S::into__in_kernels(never())
+    }
+}
+
+/// What `?` does to an error. It is a [fallback](super::note::fallbacks), on the types of the operand and of the function's
+/// result.
+pub trait Propagates {
+    fn conversion(&self) -> Note {
+        NO_CALL
+    }
+}
+
+impl<T, U> Propagates for (Probe<Option<T>>, Probe<Option<U>>) {}
+
+impl<T, E, U, F: From<E>> Propagates for (Probe<Result<T, E>>, Probe<Result<U, F>>) {
+    fn conversion(&self) -> Note {
+        read(|| F::from__in_kernels(never()))
+    }
+}
+
+impl<T, E, U, F> Propagates for &(Probe<Result<T, E>>, Probe<Result<U, F>>) {
+    fn conversion(&self) -> Note {
+        if typeid::of::<E>() == typeid::of::<F>() {
+            return NO_CALL;
+        }
+        Note::Callee(Callee::Function(|| {
+            let (from, to) = (std::any::type_name::<E>(), std::any::type_name::<F>());
+            Description::refused(format!(
+                "this `?` converts `{from}` to `{to}`, and that `impl From` is not marked `#[device]`"
+            ))
+        }))
     }
 }

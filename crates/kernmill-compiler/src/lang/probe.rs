@@ -6,6 +6,7 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use super::description::TwinOf;
+use super::enums::MarkedEnum;
 
 pub struct Probe<T: ?Sized>(PhantomData<fn(&T) -> &T>);
 
@@ -49,7 +50,51 @@ impl<T> Probe<T> {
         never()
     }
 
+    pub fn is_marked_enum(self) -> Self
+    where
+        T: MarkedEnum,
+    {
+        self
+    }
+
+    /// Ties a constructor's generic arguments to those of the type that it makes.
+    pub fn is_made_by<A>(self, _: impl Constructs<A, T>) {}
+
     pub fn returns(self, _: impl FnOnce() -> T) {}
+}
+
+/// A function of any parameters `A` that gives a `T`.
+pub trait Constructs<A, T> {}
+
+macro_rules! constructs {
+    () => { impl<F: Fn() -> T, T> Constructs<(), T> for F {} };
+    ($first:ident $($rest:ident)*) => {
+        impl<F: Fn($first, $($rest),*) -> T, T, $first, $($rest),*> Constructs<($first, $($rest),*), T> for F {}
+        constructs!($($rest)*);
+    };
+}
+
+constructs!(A1 A2 A3 A4 A5 A6 A7 A8 A9 A10 A11 A12 A13 A14 A15 A16);
+
+/// Takes one reference off a probe's type, if it has any. The inherent methods below are found first.
+pub trait Peels: Sized {
+    fn peel(self) -> Self {
+        self
+    }
+}
+
+impl<T> Peels for Probe<T> {}
+
+impl<T> Probe<&T> {
+    pub fn peel(self) -> Probe<T> {
+        Probe::new()
+    }
+}
+
+impl<T> Probe<&mut T> {
+    pub fn peel(self) -> Probe<T> {
+        Probe::new()
+    }
 }
 
 impl<T, F: Fn() -> T + Copy> Probe<(T, F)> {

@@ -1,6 +1,6 @@
 //! The functions of `kernmill::ptx`.
 
-use super::intrinsic::intrinsics;
+use super::built_in::intrinsics;
 
 intrinsics! {
     /// Puts `text` into the kernel as a block of its own, in which labels and `.reg` names are local.
@@ -21,19 +21,23 @@ intrinsics! {
     /// # Safety
     /// The text keeps to the memory that the kernel has, writes only what is `&mut`, and ends. It runs even
     /// after a fault, when its operands may be any.
+    Assembly::Inline:
     pub [unsafe] fn ptx::inline[O](text: &'static str, operands: O) -> ();
 
     /// Puts `text`, such as `.reqnctapercluster $0`, before the kernel's body. The operands are constants.
     ///
     /// # Safety
     /// It does not change how many threads run, or where they think that they are.
+    Assembly::Directive:
     pub [unsafe] fn ptx::directive[O](text: &'static str, operands: O) -> ();
 
     /// Says that the kernel needs a `target` such as `"sm_90a"` and a `version` of PTX such as `"8.0"`. On a
     /// device without them, launching it is an error. Without this it has PTX 6.0 for `sm_50`.
+    Assembly::Require:
     pub fn ptx::require[](target: &'static str, version: &'static str) -> ();
 
     /// The shared address of so many `bytes` that only inline PTX reaches. They start on a multiple of 1024,
     /// and are not zeroed. Call it outside loops and branches, with a constant.
+    Assembly::Shared:
     pub fn ptx::shared[](bytes: usize) -> u32;
 }

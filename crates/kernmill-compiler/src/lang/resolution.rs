@@ -40,6 +40,11 @@ fn unmarked<F>() -> Description {
     ))
 }
 
+/// `Circle`, from the name of the type of the constructor `Shape::Circle`. `None` for any other function.
+pub fn constructed(type_name: &str) -> Option<&str> {
+    type_name.strip_suffix("::{{constructor}}").map(|path| Path::of(path).name)
+}
+
 /// The name of a function's type, less the function's own generic arguments.
 #[derive(Clone, Copy, PartialEq)]
 struct Path<'a> {

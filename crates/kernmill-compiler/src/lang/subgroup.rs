@@ -25,23 +25,27 @@
 
 use kernmill_macros::device;
 
+use super::built_in::intrinsics;
 use super::data::Data;
-use super::intrinsic::intrinsics;
 use super::number::Number;
 use super::workgroup;
 
 intrinsics! {
     /// How many threads a whole subgroup has. It is a power of two.
+    Thread::SubgroupSize:
     pub fn subgroup::size[]() -> usize;
 
     /// The thread's place in its subgroup.
+    Thread::Lane:
     pub fn subgroup::thread_index[]() -> usize;
 
     /// One bit for each thread of the subgroup, set if it passed `true`. Thread `t` has bit `t % 32`
     /// of word `t / 32`.
+    Thread::Ballot:
     pub fn subgroup::ballot[](vote: bool) -> [u32; 4];
 
     /// The `value` of thread `from`, which is below `size()`. It is unspecified if there is none.
+    Thread::Shuffle:
     fn subgroup::exchange[T: Data](value: T, from: usize) -> T;
 }
 

@@ -16,15 +16,18 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 
-use super::intrinsic::intrinsics;
+use super::built_in::intrinsics;
 
 intrinsics! {
     /// The thread's position, flattened.
+    Thread::Index:
     pub fn thread::index[]() -> usize;
 
     /// The thread's position along each of `N` axes: `let [x, y] = thread::position();`.
+    Thread::Position:
     pub fn thread::position[const N: usize]() -> [usize; N] => [u32; N];
 
     /// How many threads the grid has along each of `N` axes.
+    Thread::Extent:
     pub fn thread::extent[const N: usize]() -> [usize; N] => [u32; N];
 }

@@ -51,12 +51,12 @@ pub enum Kind {
     Local(Mention),
     /// A variable that a `device_fn!` closure took from the host.
     Captured(usize),
-    Function(Name, NoteId),
+    Function(NoteId),
     Closure(&'static Closure),
 
     Negate(Node, NoteId),
     Not(Node, NoteId),
-    Binary(Operator, Node, Node, NoteId),
+    Binary(Node, Node, NoteId),
     Compare(Comparison, Node, Node, NoteId),
     And(Node, Node),
     Or(Node, Node),
@@ -80,13 +80,13 @@ pub enum Kind {
     Tuple(Nodes),
     Array(Nodes),
     Repeat(Node, NoteId),
-    /// The name as written, the fields and `..rest`.
-    Struct(Name, &'static [(Name, Expr)], Option<Node>, NoteId),
+    /// The path, the fields and `..rest`.
+    Struct(VariantPath, &'static [(Name, Expr)], Option<Node>, NoteId),
     /// `Some(a)` or `Meters(a)`.
     Construct(Nodes, NoteId),
 
-    Call(Name, Nodes, NoteId),
-    Method(Name, Node, Nodes, NoteId),
+    Call(Nodes, NoteId),
+    Method(Node, Nodes, NoteId),
     /// A call of a value.
     Invoke(Node, Nodes),
 
@@ -106,7 +106,8 @@ pub enum Kind {
     Break(usize, Option<Node>),
     Continue(usize),
     Return(Option<Node>),
-    Try(Node),
+    /// `a?`. The note is what converts its error.
+    Try(Node, NoteId),
 
     Panic(Nodes, NoteId),
     Print(Nodes, NoteId),
@@ -168,10 +169,22 @@ pub enum Pattern {
     Range(Option<&'static Bound>, Option<&'static Bound>, bool),
     Deref(&'static Pattern),
     Either(&'static [Pattern]),
-    /// `(a, b)`, `Meters(a)` or `Some(a)`.
     Tuple(&'static [Pattern]),
+    /// `Meters(a)` or `Some(a)`.
+    TupleStruct(VariantPath, &'static [Pattern]),
     Slice(&'static [Pattern]),
-    Struct(Name, &'static [(Name, Pattern)]),
+    Struct(VariantPath, &'static [(Name, Pattern)]),
+}
+
+/// How a struct or an enum's variant is named.
+#[derive(Clone, Copy)]
+pub enum VariantPath {
+    /// `Shape::Circle`. Nothing can rename a variant within its enum.
+    Qualified(Name),
+    /// `Circle`, with a note of which constructor that is.
+    Constructor(NoteId),
+    /// `Circle`, which an import may have renamed.
+    Bare(Name),
 }
 
 pub enum Bound {

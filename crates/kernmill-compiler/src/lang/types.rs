@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::enums::Definition;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
     Bool,
@@ -61,10 +63,8 @@ pub enum Type {
     Atomic(Scalar),
     Array(&'static Type, usize),
     Struct(&'static Struct),
-    /// A field-less enum, its `repr` and its discriminants.
-    Enum(&'static Enum, Scalar, &'static [i64]),
+    Enum(&'static Enum),
     Tuple(&'static [Type]),
-    Option(&'static Type),
 }
 
 pub struct Struct {
@@ -76,10 +76,23 @@ pub struct Struct {
 }
 
 pub struct Enum {
-    pub name: &'static str,
+    pub definition: &'static Definition,
+    /// The fields of each variant.
+    pub payloads: &'static [&'static [Field]],
+    /// Zero if it has no `repr`, and so no layout. Then its fields' offsets mean nothing.
+    pub size: usize,
     pub derives_clone: bool,
-    /// Whether its `==` is other than the derived one.
-    pub own_equality: fn() -> bool,
+}
+
+impl Enum {
+    pub fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
+        self.payloads.iter().copied().flatten()
+    }
+
+    /// The integer that it is in memory, if it is no more than that.
+    pub fn as_integer(&self) -> Option<Scalar> {
+        Some(self.definition.tag).filter(|tag| tag.size() == self.size && !self.definition.has_fields())
+    }
 }
 
 pub struct Field {
@@ -88,30 +101,21 @@ pub struct Field {
     pub ty: Type,
 }
 
-pub const fn enum_type(about: &'static Enum, repr: Type, values: &'static [i64]) -> Type {
-    let mut k = 0;
-    while k < values.len() && values[k] != 0 {
-        k += 1;
-    }
-    assert!(
-        k < values.len(),
-        "an enum that is an `Element` needs a variant that is 0, since buffers start zeroed"
-    );
-    match repr {
-        Type::Scalar(scalar) => Type::Enum(about, scalar, values),
-        other => other,
-    }
-}
-
 impl Type {
-    /// Its bytes in memory. Tuples and options are never there.
+    /// Its bytes in memory. Tuples, and enums without a `repr`, are never there.
     pub const fn size(&self) -> usize {
         match self {
-            Self::Scalar(scalar) | Self::Atomic(scalar) | Self::Enum(_, scalar, _) => scalar.size(),
+            Self::Scalar(scalar) | Self::Atomic(scalar) => scalar.size(),
+            Self::Enum(about) => about.size,
             Self::Array(element, len) => element.size() * *len,
             Self::Struct(layout) => layout.size,
-            Self::Tuple(_) | Self::Option(_) => 0,
+            Self::Tuple(_) => 0,
         }
+    }
+
+    /// For the macros, which know that it is one.
+    pub const fn scalar(&self) -> Scalar {
+        if let Self::Scalar(scalar) = self { *scalar } else { panic!("it is no scalar") }
     }
 
     /// The type of both parts, if it is a complex number.
@@ -128,11 +132,14 @@ impl Type {
     /// The 32-bit words that [`Data::encode`](super::data::Data::encode) writes.
     pub fn words(&self) -> usize {
         match self {
-            Self::Scalar(_) | Self::Atomic(_) | Self::Enum(..) => self.size().div_ceil(4),
+            Self::Scalar(_) | Self::Atomic(_) => self.size().div_ceil(4),
             Self::Array(element, len) => element.words() * len,
             Self::Struct(layout) => layout.fields.iter().map(|field| field.ty.words()).sum(),
             Self::Tuple(parts) => parts.iter().map(Self::words).sum(),
-            Self::Option(inner) => 1 + inner.words(),
+            Self::Enum(about) => {
+                about.definition.tag.size().div_ceil(4)
+                    + about.fields().map(|field| field.ty.words()).sum::<usize>()
+            }
         }
     }
 
@@ -143,11 +150,8 @@ impl Type {
             Self::Atomic(scalar) => (&[8 * scalar as usize + 1], &[]),
             Self::Array(element, len) => (&[2, len], std::slice::from_ref(element)),
             Self::Struct(layout) => (&[3, std::ptr::from_ref(layout).addr()], &[]),
-            Self::Enum(about, scalar, values) => {
-                (&[8 * scalar as usize + 4, std::ptr::from_ref(about).addr(), values.as_ptr().addr()], &[])
-            }
+            Self::Enum(about) => (&[4, std::ptr::from_ref(about).addr()], &[]),
             Self::Tuple(parts) => (&[5, parts.len()], parts),
-            Self::Option(inner) => (&[6], std::slice::from_ref(inner)),
         };
         numbers.extend(head.iter().copied());
         parts.iter().for_each(|part| part.identify(numbers));
@@ -166,12 +170,25 @@ impl Type {
         }
     }
 
+    /// The bytes of its smallest scalar.
+    pub fn smallest_scalar(&self) -> usize {
+        let least =
+            |fields: &mut dyn Iterator<Item = &Field>| fields.map(|field| field.ty.smallest_scalar()).min();
+        match self {
+            Self::Array(element, _) => element.smallest_scalar(),
+            Self::Struct(layout) => least(&mut layout.fields.iter()).unwrap_or(8),
+            Self::Enum(about) => least(&mut about.fields()).unwrap_or(8).min(about.definition.tag.size()),
+            Self::Scalar(_) | Self::Atomic(_) | Self::Tuple(_) => self.size().max(1),
+        }
+    }
+
     /// Whether there is a float in it, which is what has a gradient.
     pub fn has_floats(&self) -> bool {
         match self {
             Self::Scalar(scalar) => scalar.is_float(),
             Self::Array(element, len) => *len > 0 && element.has_floats(),
             Self::Struct(layout) => layout.fields.iter().any(|field| field.ty.has_floats()),
+            Self::Enum(about) => about.fields().any(|field| field.ty.has_floats()),
             _ => false,
         }
     }
@@ -187,6 +204,7 @@ impl Type {
                 }
                 used != layout.size
             }
+            Self::Enum(about) => about.size != about.definition.tag.size(),
             _ => false,
         }
     }
@@ -214,11 +232,11 @@ impl fmt::Display for Type {
             Self::Scalar(scalar) => scalar.fmt(f),
             Self::Atomic(scalar) => write!(f, "Atomic<{scalar}>"),
             Self::Array(element, len) => write!(f, "[{element}; {len}]"),
-            Self::Struct(Struct { name, .. }) | Self::Enum(Enum { name, .. }, ..) => f.write_str(name),
+            Self::Struct(Struct { name, .. }) => f.write_str(name),
+            Self::Enum(about) => f.write_str(about.definition.name),
             Self::Tuple(parts) => {
                 write!(f, "({})", parts.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
             }
-            Self::Option(inner) => write!(f, "Option<{inner}>"),
         }
     }
 }

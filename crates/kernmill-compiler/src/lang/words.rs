@@ -1,7 +1,7 @@
 //! Any value as 32-bit words, for generic code that must pass one through atomics.
 
+use super::built_in::intrinsics;
 use super::data::Data;
-use super::intrinsic::intrinsics;
 
 intrinsics! {
     /// `value`, with each of its words replaced by `function`'s, in order. There are
@@ -9,5 +9,6 @@ intrinsics! {
     ///
     /// # Safety
     /// The new words are those of a `T`.
+    Assembly::MapWords:
     pub [unsafe] fn words::map_words[T: Data, F: FnMut(u32) -> u32](value: T, function: F) -> T;
 }

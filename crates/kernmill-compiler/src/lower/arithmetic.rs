@@ -2,7 +2,7 @@
 
 use super::value::Num;
 use super::{Flow, Lower};
-use crate::ir::{BinOp, Op, Ty, UnOp, Value};
+use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
 use crate::lang::tree::Operator;
 use crate::lang::types::Scalar;
 
@@ -53,7 +53,7 @@ impl Lower<'_> {
             Operator::Shr => BinOp::Shr,
         };
         Ok(match op {
-            BinOp::Rem if a.scalar.is_float() => self.math("rem", &[a, b]),
+            BinOp::Rem if a.scalar.is_float() => self.math(Math::Rem, &[a, b]),
             _ if a.scalar.is_float() => {
                 self.in_float(&[a, b], |lower, x| lower.float_operation(op, x[0], x[1]))
             }
@@ -83,8 +83,10 @@ impl Lower<'_> {
         self.narrow_half(operands[0].scalar, result)
     }
 
-    pub(super) fn math(&mut self, name: &'static str, operands: &[Num]) -> Num {
-        self.in_float(operands, |lower, x| lower.b.op(lower.b.ty(x[0]), Op::Math(name, x[0], x[x.len() - 1])))
+    pub(super) fn math(&mut self, function: Math, operands: &[Num]) -> Num {
+        self.in_float(operands, |lower, x| {
+            lower.b.op(lower.b.ty(x[0]), Op::Math(function, x[0], x[x.len() - 1]))
+        })
     }
 
     fn wrapping(&mut self, op: BinOp, a: Num, b: Num, title: &'static str) -> Num {

@@ -11,8 +11,9 @@ use super::{Flow, Lower};
 use crate::ir::Position;
 use crate::lang::description::{Callee, Describer, Description};
 use crate::lang::device_fn::{Operands, Pulls};
+use crate::lang::intrinsic::Intrinsic;
 use crate::lang::note::leading_references;
-use crate::lang::tree::{Closure, Name, Node, Nodes, NoteId, Pattern};
+use crate::lang::tree::{Closure, Node, Nodes, NoteId, Pattern};
 use crate::sorting::sort;
 
 /// A function may be inside itself by way of closures and generics, but not this often.
@@ -32,7 +33,6 @@ pub struct Frame {
 }
 
 pub struct FunctionValue {
-    pub name: Name,
     pub callee: Callee,
     pub captured: Vec<Place>,
     pub pulls: Pulls,
@@ -75,25 +75,18 @@ impl Lower<'_> {
         self.descriptions.entry(function as usize).or_insert_with(|| Rc::new(function())).clone()
     }
 
-    pub(super) fn call(
-        &mut self,
-        name: Name,
-        callee: Callee,
-        arguments: Vec<Val>,
-        captured: &[Place],
-    ) -> Flow<Val> {
+    pub(super) fn call(&mut self, callee: Callee, arguments: Vec<Val>, captured: &[Place]) -> Flow<Val> {
         match callee {
             Callee::Function(function) => self.inline(function, arguments, captured),
-            Callee::Builtin { name: Some(name), result } => self.intrinsic(name, result, &arguments),
-            Callee::Builtin { name: None, result } => {
+            Callee::Intrinsic(intrinsic, ty) => {
                 let mut arguments = arguments.into_iter();
-                let receiver = Place::Fixed(arguments.next().unwrap_or(Val::Unset));
-                self.builtin(name, result, receiver, arguments.as_slice())
+                let first = arguments.next().map(Place::Fixed);
+                self.intrinsic(intrinsic, ty, first, arguments.as_slice())
             }
         }
     }
 
-    pub(super) fn method(&mut self, name: Name, receiver: Node, arguments: Nodes, note: NoteId) -> Flow<Val> {
+    pub(super) fn method(&mut self, receiver: Node, arguments: Nodes, note: NoteId) -> Flow<Val> {
         let (mut receiver, callee) = (self.place(receiver)?, self.callee(note)?);
         match callee {
             Callee::Function(function) => {
@@ -102,11 +95,12 @@ impl Lower<'_> {
                     None => self.read(&receiver)?,
                 };
                 let arguments = [vec![first], self.values(arguments)?].concat();
-                self.inline(function, arguments, &[])
+                self.call(callee, arguments, &[])
             }
-            Callee::Builtin { result, .. } => {
+            Callee::Intrinsic(intrinsic, ty) => {
                 // A number is read before the arguments are evaluated, since they may change it.
-                if let Place::Stored(stored) = self.referent(receiver.clone())?
+                if !matches!(intrinsic, Intrinsic::Operator(operator) if operator.assigns())
+                    && let Place::Stored(stored) = self.referent(receiver.clone())?
                     && matches!(
                         stored.shape(),
                         Shape::Var(..) | Shape::Cell(super::storage::Cell { atomic: false, .. })
@@ -115,7 +109,7 @@ impl Lower<'_> {
                     receiver = Place::Fixed(self.load(&stored)?);
                 }
                 let arguments = self.values(arguments)?;
-                self.builtin(name, result, receiver, &arguments)
+                self.intrinsic(intrinsic, ty, Some(receiver), &arguments)
             }
         }
     }
@@ -126,8 +120,11 @@ impl Lower<'_> {
         let mutable = ty.starts_with("&mut") || ty.starts_with("&'_ mut");
         match (chain.len() - 1).checked_sub(leading_references(ty)) {
             Some(extra) => self.read(&chain[extra]),
-            None if mutable && matches!(chain[0], Place::Fixed(Val::Ref(_))) => self.refuse("a method that changes a reference cannot be called here in a kernel: pass it `&mut` of a `let mut`"),
-None => self.borrow(chain.swap_remove(0), mutable),
+            None if mutable && matches!(chain[0], Place::Fixed(Val::Ref(_))) => self.refuse(
+                "a method that changes a reference cannot be called here in a kernel: pass it `&mut` of a \
+                 `let mut`",
+            ),
+            None => self.borrow(chain.swap_remove(0), mutable),
         }
     }
 

@@ -2,13 +2,13 @@
 
 use super::value::{Form, Num, Val};
 use super::{Flow, Lower};
-use crate::ir::{BinOp, Op, Ty, UnOp, Value};
+use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
 use crate::lang::types::Scalar;
 
 impl Lower<'_> {
     pub(super) fn cast_value(&mut self, value: &Val, to: Scalar) -> Flow<Num> {
         let from = match self.owned(value)? {
-            Val::Record(Form::Enum(_), tag) => self.num(&tag[0])?,
+            Val::Record(Form::Enum(_) | Form::Opaque(_), tag) => self.num(&tag[0])?,
             other => self.num(&other)?,
         };
         Ok(self.cast(from, to))
@@ -43,7 +43,7 @@ impl Lower<'_> {
     /// An `f16` or `bf16` as an `f32`, and anything else as it is.
     pub(super) fn widen_half(&mut self, a: Num) -> Num {
         let value = match a.scalar {
-            Scalar::F16 => self.b.op(Ty::F32, Op::Math("from_f16", a.value, a.value)),
+            Scalar::F16 => self.b.op(Ty::F32, Op::Math(Math::FromF16, a.value, a.value)),
             Scalar::Bf16 => {
                 let bits = self.b.with(BinOp::Shl, a.value, 16);
                 self.b.bitcast(Ty::F32, bits)
@@ -56,8 +56,8 @@ impl Lower<'_> {
     /// Rounds an `f32` to `scalar` if that is `f16` or `bf16`.
     pub(super) fn narrow_half(&mut self, scalar: Scalar, x: Value) -> Num {
         let value = match scalar {
-            Scalar::F16 => self.b.op(Ty::U32, Op::Math("to_f16", x, x)),
-            Scalar::Bf16 => self.b.op(Ty::U32, Op::Math("to_bf16", x, x)),
+            Scalar::F16 => self.b.op(Ty::U32, Op::Math(Math::ToF16, x, x)),
+            Scalar::Bf16 => self.b.op(Ty::U32, Op::Math(Math::ToBf16, x, x)),
             _ => x,
         };
         Num::new(scalar, value)

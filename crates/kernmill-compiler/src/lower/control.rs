@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 
 use super::storage::Stored;
-use super::value::{Form, Place, Val};
+use super::value::{Place, Val};
 use super::{Flow, Lower, Stop, reached};
 use crate::ir::{Body, For, Label, Stmt, Value};
 use crate::lang::tree::{Arm, Kind, Node, Pattern};
@@ -80,19 +80,9 @@ impl<'b> Lower<'b> {
             Kind::Return(value) => {
                 self.maybe(value).and_then(|value| self.leave(&self.frame().exits[0].clone(), &value))
             }
-            Kind::Try(inner) => {
-                let option = self.value(inner)?;
-                let Val::Record(Form::Option, parts) = &option else {
-                    return if let Val::Unset = option {
-                        self.unset()
-                    } else {
-                        self.unsupported(&option, "`?` on")
-                    };
-                };
-                let (is_some, none) =
-                    (self.num(&parts[0])?.value, Val::option(self.b.bool(false), Val::Unset));
-                self.unless(is_some, &mut |lower| lower.leave(&lower.frame().exits[0].clone(), &none))?;
-                Ok(parts[1].clone())
+            Kind::Try(inner, conversion) => {
+                let value = self.value(inner)?;
+                self.propagate(&value, self.callee(conversion)?)
             }
             Kind::WhenChecking(check) if self.shape.checked => self.value(check),
             Kind::WhenChecking(_) => Ok(Val::unit()),

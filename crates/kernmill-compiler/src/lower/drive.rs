@@ -4,6 +4,7 @@ use super::iterate::{Adaptor, has_map, is_indexed};
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Label, Stmt, Value};
+use crate::lang::intrinsic::Iteration;
 
 type Consumer<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Val) -> Flow<()>;
 
@@ -164,7 +165,7 @@ impl<'b> Lower<'b> {
         let iterator = Place::Stored(self.writable(iterator)?);
         let value = self.read(&iterator)?;
         if !is_indexed(&value) || has_map(&value) {
-            let rest = self.adapt("skip", Val::reference(iterator), Some(skipped))?;
+            let rest = self.adapt(Iteration::Skip, Val::reference(iterator), Some(skipped))?;
             return self.next(Place::Fixed(rest));
         }
         let ty = self.num(&value.parts()[0]).map(|taken| self.b.ty(taken.value))?;

@@ -4,14 +4,14 @@ use std::rc::Rc;
 
 use super::call::FunctionValue;
 use super::sequence::Bounds;
-use super::value::{Form, Place, Val, short_name};
+use super::value::{Form, Place, Val};
 use super::{Flow, Lower, Stop};
 use crate::ir::{Stmt, Value};
+use crate::lang::arguments::page;
 use crate::lang::description::Callee;
 use crate::lang::note::Note;
 use crate::lang::tree::{Kind, Name, Node, Nodes, NoteId, Operator};
 use crate::lang::types::Type;
-use crate::passes::faults::page;
 
 impl Lower<'_> {
     pub(super) fn value(&mut self, expr: Node) -> Flow<Val> {
@@ -49,7 +49,7 @@ impl Lower<'_> {
                 let (inner, left) = (lower.place(inner)?, lower.count_note(note));
                 let mut chain = lower.chain(inner)?;
                 if let [only] = &chain[..]
-                    && let Some((Form::Enum(name), _)) = lower.fields(only)?
+                    && let Some((Form::Opaque(name), _)) = lower.fields(only)?
                 {
                     return lower.refuse_deref(name);
                 }
@@ -90,10 +90,9 @@ impl Lower<'_> {
             Kind::Constant(note) if let Note::Constant(constant, comparable) = &notes[note] => {
                 self.constant(constant, *comparable)?
             }
-            Kind::Function(name, note) => Val::record(
+            Kind::Function(note) => Val::record(
                 Form::Function(Rc::new(FunctionValue {
                     pulls: Default::default(),
-                    name,
                     callee: self.callee(note)?,
                     captured: vec![],
                     steps: vec![],
@@ -104,18 +103,11 @@ impl Lower<'_> {
 
             Kind::Negate(operand, note) | Kind::Not(operand, note) => {
                 let operand = self.value(operand)?;
-                match (self.callee(note)?, &expr.kind) {
-                    (Callee::Function(function), _) => self.inline(function, vec![operand], &[])?,
-                    (_, Kind::Negate(..)) => self.num(&operand).map(|a| self.negate(a))?.into(),
-                    _ => self.num(&operand).map(|a| self.invert(a))?.into(),
-                }
+                self.call(self.callee(note)?, vec![operand], &[])?
             }
-            Kind::Binary(operator, left, right, note) => {
-                let (a, b) = (self.value(left)?, self.value(right)?);
-                match self.callee(note)? {
-                    Callee::Function(function) => self.inline(function, vec![a, b], &[])?,
-                    _ => self.apply(operator, &a, &b)?,
-                }
+            Kind::Binary(left, right, note) => {
+                let operands = vec![self.value(left)?, self.value(right)?];
+                self.call(self.callee(note)?, operands, &[])?
             }
             Kind::Compare(comparison, left, right, note) => {
                 let operands = [self.value(left)?, self.value(right)?];
@@ -145,20 +137,18 @@ impl Lower<'_> {
             Kind::Repeat(item, note) => {
                 self.value(item).and_then(|item| self.repeat(item, self.count_note(note)))?
             }
-            Kind::Struct(written, fields, rest, note) if let Note::Record(record) = &notes[note] => {
-                self.admit_record(record)?;
-                let own = ["Self", "Output", short_name(record.type_name)].contains(&written);
-                Val::structure(record.type_name, (!own).then_some(written), self.struct_fields(fields, rest)?)
-            }
+            Kind::Struct(path, fields, rest, note) if let Note::Record(record) = &notes[note] => self
+                .struct_fields(fields, rest)
+                .and_then(|fields| self.struct_literal(record, path, fields))?,
             Kind::Construct(fields, note) if let Note::Record(record) = &notes[note] => {
                 self.values(fields).and_then(|fields| self.construct(record, fields))?
             }
 
-            Kind::Call(name, arguments, note) => {
+            Kind::Call(arguments, note) => {
                 let arguments = self.values(arguments)?;
-                self.call(name, self.callee(note)?, arguments, &[])?
+                self.call(self.callee(note)?, arguments, &[])?
             }
-            Kind::Method(name, receiver, arguments, note) => self.method(name, receiver, arguments, note)?,
+            Kind::Method(receiver, arguments, note) => self.method(receiver, arguments, note)?,
             Kind::Invoke(callee, arguments) => {
                 let (callee, arguments) = (self.place(callee)?, self.values(arguments)?);
                 self.invoke(callee, arguments)?
@@ -199,10 +189,10 @@ impl Lower<'_> {
         note: NoteId,
         place_first: bool,
     ) -> Flow<Val> {
-        if let Callee::Function(function) = self.callee(note)? {
+        if let callee @ Callee::Function(_) = self.callee(note)? {
             let target = self.place(left).and_then(|place| self.borrow(place, true))?;
             let operand = self.value(right)?;
-            return self.inline(function, vec![target, operand], &[]);
+            return self.call(callee, vec![target, operand], &[]);
         }
         let early = place_first.then(|| self.place(left)).transpose()?;
         let (operand, place) = (self.value(right)?, early.map_or_else(|| self.place(left), Ok)?);
@@ -239,7 +229,7 @@ impl Lower<'_> {
                 let others = base.names.iter().cloned().zip(values.iter().cloned());
                 fields.extend(others.filter(|(name, _)| given.iter().all(|(own, _)| own != name)));
             }
-            Val::Record(Form::Enum(name), _) => return self.opaque(name),
+            Val::Record(Form::Opaque(name), _) => return self.opaque(name),
             _ => {}
         }
         Ok(fields)

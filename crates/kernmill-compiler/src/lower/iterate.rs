@@ -6,6 +6,7 @@
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Ty, Value};
+use crate::lang::intrinsic::Iteration;
 use crate::lang::types::Scalar;
 
 /// Its record holds how many items have been taken, and then the fields listed here.
@@ -112,29 +113,30 @@ impl Lower<'_> {
         Ok(if let Val::Ref(_) = value { elements } else { self.adaptor(Adaptor::Copied, vec![elements]) })
     }
 
-    /// The method `name` of `Iterator`, if it makes an adaptor.
-    pub(super) fn adapt(&mut self, name: &str, inner: Val, argument: Option<&Val>) -> Flow<Val> {
-        let adaptor = match name {
-            "rev" => return self.iterator(inner).and_then(|inner| self.reversed(inner)),
-            "flat_map" => {
+    /// A method that takes an iterator and gives another.
+    pub(super) fn adapt(&mut self, method: Iteration, inner: Val, argument: Option<&Val>) -> Flow<Val> {
+        let adaptor = match method {
+            Iteration::IntoIter => return self.iterator(inner),
+            Iteration::Rev => return self.iterator(inner).and_then(|inner| self.reversed(inner)),
+            Iteration::FlatMap => {
                 return self
-                    .adapt("map", inner, argument)
-                    .and_then(|inner| self.adapt("flatten", inner, None));
+                    .adapt(Iteration::Map, inner, argument)
+                    .and_then(|inner| self.adapt(Iteration::Flatten, inner, None));
             }
-            "flatten" => Adaptor::Flatten,
-            "enumerate" => Adaptor::Enumerate,
-            "copied" | "cloned" => Adaptor::Copied,
-            "step_by" => Adaptor::StepBy,
-            "take" => Adaptor::Take,
-            "skip" => Adaptor::Skip,
-            "zip" => Adaptor::Zip,
-            "map" => Adaptor::Map,
-            "filter" => Adaptor::Filter,
-            "take_while" => Adaptor::TakeWhile,
-            "skip_while" => Adaptor::SkipWhile,
-            "filter_map" => Adaptor::FilterMap,
-            "chain" => Adaptor::Chain,
-            _ => return self.refuse(format!("`{name}` cannot be used in a kernel")),
+            Iteration::Flatten => Adaptor::Flatten,
+            Iteration::Enumerate => Adaptor::Enumerate,
+            Iteration::Copied | Iteration::Cloned => Adaptor::Copied,
+            Iteration::StepBy => Adaptor::StepBy,
+            Iteration::Take => Adaptor::Take,
+            Iteration::Skip => Adaptor::Skip,
+            Iteration::Zip => Adaptor::Zip,
+            Iteration::Map => Adaptor::Map,
+            Iteration::Filter => Adaptor::Filter,
+            Iteration::TakeWhile => Adaptor::TakeWhile,
+            Iteration::SkipWhile => Adaptor::SkipWhile,
+            Iteration::FilterMap => Adaptor::FilterMap,
+            Iteration::Chain => Adaptor::Chain,
+            Iteration::Next | Iteration::Nth => unreachable!("{method:?} gives an item"),
         };
         let mut fields = vec![self.iterator(inner)?];
         if let Some(argument) = argument {

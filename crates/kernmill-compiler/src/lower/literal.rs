@@ -7,7 +7,10 @@ use super::value::{Form, Num, Place, Val, short_name};
 use super::{Flow, Lower};
 use crate::ir::Value;
 use crate::lang::data::Reader;
+use crate::lang::enums::{NONE, OPTION, Variant};
 use crate::lang::note::{Comparable, Constant, Record};
+use crate::lang::resolution::constructed;
+use crate::lang::tree::VariantPath;
 use crate::lang::types::{Scalar, Type};
 
 /// Gives the next scalar of a value that is being taken apart in the order of `Data::encode`.
@@ -42,9 +45,13 @@ impl<'b> Lower<'b> {
     pub(super) fn assemble(&mut self, ty: &Type, next: Scalars<'_, 'b>) -> Flow<Val> {
         Ok(match ty {
             Type::Scalar(scalar) | Type::Atomic(scalar) => Num::new(*scalar, next(self, *scalar)?).into(),
-            Type::Enum(about, scalar, _) => {
-                self.admit_type(ty)?;
-                Val::record(Form::Enum(about.name), [self.assemble(&Type::Scalar(*scalar), next)?])
+            Type::Enum(about) => {
+                self.validate_type(ty)?;
+                let mut parts = vec![self.assemble(&Type::Scalar(about.definition.tag), next)?];
+                for field in about.fields() {
+                    parts.push(self.assemble(&field.ty, next)?);
+                }
+                Val::record(Form::Enum(about.definition), parts)
             }
             Type::Array(item, len) => {
                 Val::Array((0..*len).map(|_| self.assemble(item, next)).collect::<Flow<_>>()?)
@@ -53,9 +60,8 @@ impl<'b> Lower<'b> {
                 Form::Tuple,
                 parts.iter().map(|part| self.assemble(part, next)).collect::<Flow<_>>()?,
             ),
-            Type::Option(inner) => Val::option(next(self, Scalar::Bool)?, self.assemble(inner, next)?),
             Type::Struct(layout) => {
-                self.admit_type(ty)?;
+                self.validate_type(ty)?;
                 let fields = layout
                     .fields
                     .iter()
@@ -80,12 +86,18 @@ impl<'b> Lower<'b> {
                     )?;
                 }
             }
+            (Type::Enum(about), Val::Record(Form::Enum(_), parts)) => {
+                self.encode(&Type::Scalar(about.definition.tag), &parts[0], words)?;
+                for (field, part) in about.fields().zip(&parts[1..]) {
+                    self.encode(&field.ty, part, words)?;
+                }
+            }
+            (_, Val::Record(Form::Opaque(name), _)) => return self.opaque(name),
             (_, value) => {
                 for (k, part) in value.parts().iter().enumerate() {
                     let ty = match ty {
                         Type::Tuple(parts) => &parts[k],
                         Type::Array(item, _) => item,
-                        Type::Option(inner) if k == 1 => inner,
                         _ => ty,
                     };
                     self.encode(ty, part, words)?;
@@ -105,15 +117,23 @@ impl<'b> Lower<'b> {
             Constant::Opaque { type_name, discriminant: 0, .. } if is_option(type_name) => {
                 return Ok(Val::option(self.b.bool(false), Val::Unset));
             }
-            Constant::Opaque { type_name, drops: true, .. } => return self.refuse_drop(type_name),
+            Constant::Variant { definition, variant: NONE, .. } if std::ptr::eq(definition, &OPTION) => {
+                return self.variant(definition, NONE, vec![]);
+            }
+            Constant::Opaque { type_name, drops: true, .. }
+            | Constant::Variant { type_name, drops: true, .. } => {
+                return self.refuse_drop(type_name);
+            }
+            Constant::Variant { definition, variant, type_name, .. } => {
+                return match definition.variants[variant].fields {
+                    [] => self.variant(definition, variant, vec![]),
+                    _ => self.opaque(type_name),
+                };
+            }
             Constant::Opaque { type_name, discriminant, .. } => (type_name, discriminant),
         };
-        if let Some(constructor) = type_name.strip_suffix("::{{constructor}}") {
-            let constructor = without_generics(constructor);
-            return self.refuse(format!(
-                "`{0}` is not a function in a kernel: write `|x| {0}(x)`",
-                short_name(&constructor)
-            ));
+        if let Some(name) = constructed(type_name) {
+            return self.refuse(format!("`{name}` is not a function in a kernel: write `|x| {name}(x)`"));
         }
 
         if type_name.starts_with(['&', '*', '[', '('])
@@ -123,13 +143,13 @@ impl<'b> Lower<'b> {
         {
             return self.opaque(type_name);
         }
-        self.admit_variant(type_name, comparable, discriminant)?;
+        self.validate_variant(type_name, comparable, discriminant)?;
         let tag = self.b.constant(self.ty(Scalar::I32), discriminant as u64);
-        Ok(Val::record(Form::Enum(type_name), [Num::new(Scalar::I32, tag).into()]))
+        Ok(Val::record(Form::Opaque(type_name), [Num::new(Scalar::I32, tag).into()]))
     }
 
     /// We compare such constants by discriminant, which must agree with the host's own `==`.
-    fn admit_variant(
+    fn validate_variant(
         &mut self,
         type_name: &str,
         comparable: Option<Comparable>,
@@ -156,7 +176,7 @@ impl<'b> Lower<'b> {
     pub(super) fn opaque<T>(&self, type_name: &str) -> Flow<T> {
         self.refuse(format!(
             "a kernel cannot see into a constant of type `{type_name}`: it must be made of numbers, arrays, tuples, \
-             options and `#[derive(Element)]` types"
+             marked enums and `#[derive(Element)]` types"
         ))
     }
 
@@ -172,20 +192,18 @@ impl<'b> Lower<'b> {
         self.refuse(format!("`{}` cannot be used in a kernel: it has a `Deref`", short_name(type_name)))
     }
 
-    pub(super) fn admit_type(&mut self, ty: &Type) -> Flow<()> {
+    pub(super) fn validate_type(&mut self, ty: &Type) -> Flow<()> {
         match ty {
             Type::Struct(layout) if (layout.derefs)() => self.refuse_deref(layout.name),
-            Type::Struct(layout) => layout.fields.iter().try_for_each(|field| self.admit_type(&field.ty)),
-            Type::Array(item, _) => self.admit_type(item),
-            Type::Enum(about, ..) if (about.own_equality)() => {
-                self.own_equality.push(about.name);
-                Ok(())
-            }
+            Type::Struct(layout) => layout.fields.iter().try_for_each(|field| self.validate_type(&field.ty)),
+            Type::Array(item, _) => self.validate_type(item),
+            Type::Enum(about) if (about.definition.derefs)() => self.refuse_deref(about.definition.name),
+            Type::Enum(about) => about.fields().try_for_each(|field| self.validate_type(&field.ty)),
             _ => Ok(()),
         }
     }
 
-    pub(super) fn admit_record(&self, record: &Record) -> Flow<()> {
+    pub(super) fn validate_record(&self, record: &Record) -> Flow<()> {
         match record {
             Record { drops: true, .. } => self.refuse_drop(record.type_name),
             Record { derefs: true, .. } => self.refuse_deref(record.type_name),
@@ -194,26 +212,47 @@ impl<'b> Lower<'b> {
     }
 
     /// `Some(a)` or `Meters(a)`.
-    pub(super) fn construct(&mut self, record: &Record, mut fields: Vec<Val>) -> Flow<Val> {
+    pub(super) fn construct(&mut self, record: &Record, fields: Vec<Val>) -> Flow<Val> {
         let constructor = record.constructor.unwrap_or_default();
-        let Some(constructor) = constructor.strip_suffix("::{{constructor}}") else {
+        let Some(name) = constructed(constructor) else {
             let name = short_name(constructor);
             return self.refuse(format!(
                 "`{name}` cannot be called from a kernel: a capitalised name is taken for a constructor"
             ));
         };
-        if is_option(record.type_name) {
-            return Ok(Val::option(self.b.bool(true), fields.swap_remove(0)));
+        let is_struct =
+            without_generics(constructor) == without_generics(record.type_name) + "::{{constructor}}";
+        let path = if is_struct { VariantPath::Bare("Self") } else { VariantPath::Qualified(name) };
+        let fields = fields.into_iter().enumerate().map(|(k, field)| (k.to_string(), field));
+        self.struct_literal(record, path, fields.collect())
+    }
+
+    /// `Point { x, y }` or `Shape::Rect { w, h }`.
+    pub(super) fn struct_literal(
+        &mut self,
+        record: &Record,
+        path: VariantPath,
+        fields: Vec<(String, Val)>,
+    ) -> Flow<Val> {
+        // If the payload of an `Option` or a `Result` has a `Drop`, it was refused where it was made.
+        if record.definition.is_none_or(|definition| definition.success().is_none()) {
+            self.validate_record(record)?;
         }
-        self.admit_record(record)?;
-        if without_generics(constructor) != without_generics(record.type_name) {
-            return self.refuse("an enum with fields cannot be used in a kernel, except `Option`");
-        }
-        Ok(Val::structure(
-            record.type_name,
-            None,
-            fields.into_iter().enumerate().map(|(k, field)| (k.to_string(), field)).collect(),
-        ))
+        let Some(definition) = record.definition else {
+            let VariantPath::Bare(written) = path else { return self.refuse(super::enums::UNMARKED) };
+            let is_own = ["Self", "Output", short_name(record.type_name)].contains(&written);
+            return Ok(Val::structure(record.type_name, (!is_own).then_some(written), fields));
+        };
+        let given = |name: &&str| fields.iter().find(|(own, _)| own == name).map(|(_, value)| value.clone());
+        let fits = |variant: &Variant| {
+            variant.fields.len() == fields.len() && variant.fields.iter().all(|name| given(name).is_some())
+        };
+        let variant = self.find_variant(definition, path, &fits)?;
+        self.variant(
+            definition,
+            variant,
+            definition.variants[variant].fields.iter().filter_map(given).collect(),
+        )
     }
 
     pub(super) fn repeat(&mut self, item: Val, len: usize) -> Flow<Val> {

@@ -5,15 +5,16 @@
 //! for each mutable scalar, and leaves the tidying to the passes.
 
 mod arithmetic;
-mod builtin;
+mod assembly;
 mod call;
 mod cast;
 mod compare;
 mod control;
 mod drive;
+mod enums;
 mod expr;
 mod geometry;
-mod inline;
+mod intrinsic;
 mod iterate;
 mod literal;
 mod loans;
@@ -170,8 +171,6 @@ struct Lower<'a> {
     loans: loans::Loans,
     /// The constants seen so far of types that may be enums, with their discriminants.
     variants: Vec<(Comparable, i64)>,
-    /// The enums seen so far that are elements, and whose `==` is not the derived one.
-    own_equality: Vec<&'static str>,
     axes: usize,
 }
 
@@ -192,7 +191,6 @@ impl<'a> Lower<'a> {
             stale: usize::MAX,
             loans: Default::default(),
             variants,
-            own_equality: vec![],
             axes: 1,
         }
     }

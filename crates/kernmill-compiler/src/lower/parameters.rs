@@ -17,21 +17,15 @@ impl Lower<'_> {
         let (mut values, mut steps) = (vec![], vec![]);
         for parameter in &arguments.parameters {
             let value = self.parameter(parameter, &arguments.words)?;
-            let ParameterKind::Step { function: Named { name, callee, pulls }, operands, last } =
-                parameter.kind
+            let ParameterKind::Step { function: Named { callee, pulls }, operands, last } = parameter.kind
             else {
                 values.push(value);
                 continue;
             };
             steps.push((value, operands));
             if last {
-                let chain = FunctionValue {
-                    name,
-                    callee,
-                    captured: vec![],
-                    pulls,
-                    steps: std::mem::take(&mut steps),
-                };
+                let chain =
+                    FunctionValue { callee, captured: vec![], pulls, steps: std::mem::take(&mut steps) };
                 values.push(Val::record(Form::Function(Rc::new(chain)), []));
             }
         }
@@ -57,7 +51,7 @@ impl Lower<'_> {
                 Ok(Val::record(Form::View, [elements, shape]))
             }
             ParameterKind::Function(function) | ParameterKind::Step { function, .. } => {
-                let Named { name: function, callee, pulls } = function;
+                let Named { callee, pulls } = function;
                 let types =
                     if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
                 let mut captured = vec![];
@@ -67,13 +61,7 @@ impl Lower<'_> {
                     captured.push(self.local(value, false)?);
                 }
                 Ok(Val::record(
-                    Form::Function(Rc::new(FunctionValue {
-                        name: function,
-                        callee,
-                        captured,
-                        pulls,
-                        steps: vec![],
-                    })),
+                    Form::Function(Rc::new(FunctionValue { callee, captured, pulls, steps: vec![] })),
                     [],
                 ))
             }
@@ -82,7 +70,7 @@ impl Lower<'_> {
 
     /// A reference to `len` elements that fill `memory`.
     pub(super) fn slice_of(&mut self, element: &Type, memory: MemoryId, len: Value) -> Flow<Val> {
-        self.admit_type(element)?;
+        self.validate_type(element)?;
         let whole = self.whole(slot(Shape::Array(0, laid_out(element, memory, 0, &[element.size()]))));
         Ok(Val::reference(Place::Stored(Stored {
             window: Some([self.b.usize(0), len]),

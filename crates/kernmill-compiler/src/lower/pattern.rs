@@ -1,11 +1,13 @@
 //! Patterns: whether one matches, and then the locals that it binds.
 
+use super::compare::Equality;
 use super::storage::Stored;
 use super::value::{Form, Place, Val, short_name};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Value};
+use crate::lang::enums::{Definition, Variant};
 use crate::lang::note::Note;
-use crate::lang::tree::{Arm, Bound, Mention, Pattern};
+use crate::lang::tree::{Arm, Bound, Mention, Pattern, VariantPath};
 
 /// A place being matched. `through` is set once the match has gone through a reference, after which
 /// names bind by reference.
@@ -87,7 +89,7 @@ impl Lower<'_> {
             Pattern::Equals(bound) => {
                 let value = self.read(&subject.place)?;
                 let constant = self.bound(bound, &value)?;
-                self.equal_by(&value, &constant, true)
+                self.equal(&value, &constant, Equality::Structural)
             }
             Pattern::Range(start, end, inclusive) => {
                 let (value, mut inside) = (self.read(&subject.place)?, self.b.bool(true));
@@ -160,26 +162,33 @@ impl Lower<'_> {
                 let place = self.follow(&subject.place)?.unwrap_or(subject.place);
                 return Ok((yes, vec![(inner, Subject { place, through: false })]));
             }
-            Pattern::None | Pattern::Tuple(_) | Pattern::Slice(_) | Pattern::Struct(..) => {}
+            Pattern::None
+            | Pattern::Tuple(_)
+            | Pattern::TupleStruct(..)
+            | Pattern::Slice(_)
+            | Pattern::Struct(..) => {}
             _ => return Ok((yes, vec![])),
         }
         let mut chain = self.chain(subject.place)?;
         let (through, place) = (subject.through || chain.len() > 1, chain.swap_remove(chain.len() - 1));
         let (fits, parts) = match (pattern, self.fields(&place)?) {
             (Pattern::Slice(parts), _) => self.open_slice(parts, place)?,
-            (Pattern::None | Pattern::Tuple(_), Some((Form::Option, fields))) => {
-                self.open_option(pattern, &fields)?
-            }
-            (Pattern::Tuple(parts), Some((form @ (Form::Tuple | Form::Struct(_)), fields))) => {
+            (_, Some((Form::Enum(definition), parts))) => self.open_enum(pattern, definition, &parts)?,
+            (
+                Pattern::Tuple(parts) | Pattern::TupleStruct(_, parts),
+                Some((form @ (Form::Tuple | Form::Struct(_)), fields)),
+            ) => {
                 let field = |k: usize| {
                     form.field(&k.to_string()).map_or(Place::Fixed(Val::Unset), |k| fields[k].clone())
                 };
                 (yes, spread(parts, fields.len()).map(|(part, k)| (part, field(k))).collect())
             }
-            (Pattern::Struct(written, parts), Some((Form::Struct(own), _)))
-                if own.may_be_called(
-                    Some(*written).filter(|name| !["Self", short_name(own.type_name)].contains(name)),
-                ) =>
+            (
+                Pattern::Struct(VariantPath::Bare(written) | VariantPath::Qualified(written), parts),
+                Some((Form::Struct(own), _)),
+            ) if own.may_be_called(
+                Some(*written).filter(|name| !["Self", short_name(own.type_name)].contains(name)),
+            ) =>
             {
                 (
                     yes,
@@ -189,29 +198,29 @@ impl Lower<'_> {
                         .collect::<Flow<_>>()?,
                 )
             }
-            _ => return self.refuse("an enum with fields cannot be used in a kernel, except `Option`"),
+            _ => return self.refuse(super::enums::UNMARKED),
         };
         Ok((fits, parts.into_iter().map(|(part, place)| (part, Subject { place, through })).collect()))
     }
 
-    fn open_option(
+    fn open_enum(
         &mut self,
         pattern: &'static Pattern,
-        fields: &[Place],
+        definition: &Definition,
+        parts: &[Place],
     ) -> Flow<(Value, Vec<(&'static Pattern, Place)>)> {
-        // Nothing has ever put a `Some` here if the payload has no shape.
-        let known = !matches!(self.read(&fields[1])?, Val::Unset);
-        let is_some = if known {
-            self.read(&fields[0]).and_then(|tag| self.num(&tag))?.value
-        } else {
-            self.b.bool(false)
+        let path = match *pattern {
+            Pattern::TupleStruct(path, _) | Pattern::Struct(path, _) => path,
+            _ => VariantPath::Bare("None"),
         };
-        Ok(match pattern {
-            Pattern::Tuple(parts) => {
-                (is_some, parts.iter().filter(|_| known).map(|part| (part, fields[1].clone())).collect())
-            }
-            _ => (self.b.not(is_some), vec![]),
-        })
+        let variant =
+            self.find_variant(definition, path, &|variant| subpatterns(pattern, variant).is_some())?;
+        let (fits, fields) = self.open_variant(definition, variant, parts)?;
+        let (Some(fields), Some(inner)) = (fields, subpatterns(pattern, &definition.variants[variant]))
+        else {
+            return Ok((fits, vec![]));
+        };
+        Ok((fits, inner.into_iter().map(|(part, k)| (part, fields[k].clone())).collect()))
     }
 
     fn open_slice(
@@ -255,6 +264,24 @@ impl Lower<'_> {
     }
 }
 
+/// Each part of `pattern` with the number of its field, or `None` if it could not be a pattern for this variant.
+fn subpatterns(pattern: &'static Pattern, variant: &Variant) -> Option<Vec<(&'static Pattern, usize)>> {
+    let len = variant.fields.len();
+    match pattern {
+        Pattern::TupleStruct(_, parts) => {
+            let has_room =
+                if parts.iter().any(is_rest) { len + 1 >= parts.len() } else { len == parts.len() };
+            let is_tuple = variant.fields.first().is_none_or(|&name| name == "0");
+            (has_room && is_tuple).then(|| spread(parts, len).collect())
+        }
+        Pattern::Struct(_, parts) => {
+            let field = |name| variant.fields.iter().position(|own| own == name);
+            parts.iter().map(|(name, part)| Some((part, field(name)?))).collect()
+        }
+        _ => (len == 0).then(Vec::new),
+    }
+}
+
 fn is_rest(pattern: &Pattern) -> bool {
     matches!(pattern, Pattern::Rest | Pattern::Bind { inner: Some(Pattern::Rest), .. })
 }
@@ -269,7 +296,10 @@ fn spread(parts: &[Pattern], len: usize) -> impl Iterator<Item = (&Pattern, usiz
 fn children(pattern: &Pattern) -> Vec<&Pattern> {
     match *pattern {
         Pattern::Bind { inner: Some(inner), .. } | Pattern::Deref(inner) => vec![inner],
-        Pattern::Either(parts) | Pattern::Tuple(parts) | Pattern::Slice(parts) => parts.iter().collect(),
+        Pattern::Either(parts)
+        | Pattern::Tuple(parts)
+        | Pattern::TupleStruct(_, parts)
+        | Pattern::Slice(parts) => parts.iter().collect(),
         Pattern::Struct(_, parts) => parts.iter().map(|(_, part)| part).collect(),
         _ => vec![],
     }

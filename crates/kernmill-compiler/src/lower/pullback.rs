@@ -3,12 +3,13 @@
 //! A value's cotangent has one float for each of the value's own, and zero in place of anything else.
 
 use super::call::FunctionValue;
-use super::value::{Num, Val};
+use super::value::{Form, Num, Val};
 use super::{Flow, Lower, Stop, reached};
-use crate::ir::{BinOp, Builder, Ty, Value};
+use crate::autodiff::{self, Tangent};
+use crate::ir::{BinOp, Builder, Math, Ty, Value};
 use crate::lang::device_fn::Pull;
+use crate::lang::intrinsic::Cotangent;
 use crate::lang::types::{Scalar, Type};
-use crate::passes::tangents::{self, Tangent};
 
 fn floats(value: &Val) -> Vec<Num> {
     match value {
@@ -30,10 +31,12 @@ impl Lower<'_> {
         mut arguments: Vec<Val>,
     ) -> Flow<Val> {
         let Some((&pull, earlier)) = pulls.split_last() else {
-            return self.call(function.name, function.callee, arguments, &function.captured);
+            return self.call(function.callee, arguments, &function.captured);
         };
-        let seeds = floats(&arguments.pop().unwrap_or(Val::Unset));
+        let seed = arguments.pop().unwrap_or(Val::Unset);
         let argument = arguments[usize::from(pull.argument)].clone();
+        self.validate_cotangent(&seed).and(self.validate_cotangent(&argument))?;
+        let seeds = floats(&seed);
         let mark = self.b.begin();
         let mut inputs = vec![];
         // Stand-ins keep the argument apart from constants, and from other arguments that have its value.
@@ -45,7 +48,7 @@ impl Lower<'_> {
         let result = reached(self.pull_back(function, earlier, arguments))?;
         let body = self.b.end(mark);
         let outputs = Vec::from_iter(result.iter().flat_map(floats).map(|num| num.value));
-        let tangents = tangents::write(self.b, &body, &inputs, &outputs)?;
+        let tangents = autodiff::write(self.b, &body, &inputs, &outputs, super::scalar_function)?;
         result.ok_or(Stop::Diverged)?;
 
         let own = floats(&argument);
@@ -61,6 +64,17 @@ impl Lower<'_> {
             _ if has_halves => Val::Array(cotangents.into_iter().map(Val::from).collect()),
             _ => self.map_floats(&argument, &mut |_, k, _| cotangents[k].value),
         })
+    }
+
+    /// A cotangent's tags are all zero, so it has no place for the floats of other variants.
+    fn validate_cotangent(&self, value: &Val) -> Flow<()> {
+        if value.has(&|part| matches!(part, Val::Record(Form::Enum(_), _)) && !floats(part).is_empty()) {
+            return self.refuse(
+                "there is no gradient through an array of enums that hold floats: keep the floats in an array \
+                 of their own",
+            );
+        }
+        Ok(())
     }
 
     /// The sum of each seed times its tangent.
@@ -115,16 +129,22 @@ impl Lower<'_> {
     }
 
     /// The built-ins of [`Erased`](crate::lang::device_fn::Erased).
-    pub(super) fn on_gradients(&mut self, name: &str, result: Option<Type>, arguments: &[Val]) -> Flow<Val> {
+    pub(super) fn on_cotangents(
+        &mut self,
+        function: Cotangent,
+        result: Option<Type>,
+        arguments: &[Val],
+    ) -> Flow<Val> {
         let zeros = self.decode(&result.unwrap_or(Type::Tuple(&[])), &[])?;
-        Ok(match (name, &zeros, arguments) {
-            ("gradient::add", _, [first, second]) => {
+        arguments.iter().chain([&zeros]).try_for_each(|value| self.validate_cotangent(value))?;
+        Ok(match (function, &zeros, arguments) {
+            (Cotangent::Add, _, [first, second]) => {
                 let others = floats(second);
                 self.map_floats(first, &mut |lower, k, num| {
                     lower.in_float(&[num, others[k]], |lower, x| lower.b.add(x[0], x[1])).value
                 })
             }
-            ("gradient::float", &Val::Num(mut chosen), [element, which]) => {
+            (Cotangent::Float, &Val::Num(mut chosen), [element, which]) => {
                 let which = self.num(which)?.value;
                 for (k, num) in floats(element).into_iter().enumerate() {
                     let is_it = self.b.with(BinOp::Eq, which, k as u64);
@@ -133,34 +153,35 @@ impl Lower<'_> {
                 }
                 chosen.into()
             }
-            ("gradient::convert", _, [element]) => {
+            (Cotangent::Convert, _, [element]) => {
                 let given = floats(element);
                 self.map_floats(&zeros, &mut |lower, k, num| {
                     lower.cast(given[k % given.len()], num.scalar).value
                 })
             }
-            ("gradient::left_out", ..) => {
+            (Cotangent::LeftOut, ..) => {
                 self.map_floats(&zeros, &mut |lower, _, num| lower.negative_zero(num))
             }
-            ("gradient::keep", _, [element, is_kept]) => {
+            (Cotangent::Keep, _, [element, is_kept]) => {
                 let is_kept = self.num(is_kept)?.value;
                 self.map_floats(element, &mut |lower, _, num| {
                     let mark = lower.negative_zero(num);
                     lower.b.select(is_kept, num.value, mark)
                 })
             }
-            ("gradient::unsigned_zeros", _, [element]) => {
-                self.map_floats(element, &mut |lower, _, num| lower.math("unsigned_zero", &[num]).value)
+            (Cotangent::UnsignedZeros, _, [element]) => {
+                self.map_floats(element, &mut |lower, _, num| lower.math(Math::UnsignedZero, &[num]).value)
             }
-            ("gradient::is_kept", _, [element]) => self.any_float(element, |b, bits, sign| {
+            (Cotangent::IsKept, _, [element]) => self.any_float(element, |b, bits, sign| {
                 let difference = b.with(BinOp::Xor, bits, sign);
                 b.nonzero(difference)
             }),
-            ("gradient::is_nonzero", _, [element]) => self.any_float(element, |b, bits, sign| {
+            (Cotangent::IsNonzero, _, [element]) => self.any_float(element, |b, bits, sign| {
                 let magnitude = b.with(BinOp::And, bits, sign - 1);
                 b.nonzero(magnitude)
             }),
-            _ => zeros,
+            (Cotangent::Zero, ..) => zeros,
+            _ => unreachable!("{function:?} has other arguments"),
         })
     }
 }

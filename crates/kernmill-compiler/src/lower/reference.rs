@@ -102,7 +102,7 @@ impl Lower<'_> {
         let place = self.referent(place)?;
         match self.fields(&place)? {
             Some((form, mut fields)) if let Some(k) = form.field(name) => Ok(fields.swap_remove(k)),
-            Some((Form::Enum(name), _)) => self.opaque(name),
+            Some((Form::Opaque(name), _)) => self.opaque(name),
             _ => self.refuse(format!(
                 "the field `{name}` is reached through `Deref`, which cannot be used in a kernel"
             )),

@@ -69,7 +69,7 @@ impl Lower<'_> {
         }
         let place = self.referent(place)?;
         match self.fields(&place)? {
-            Some((Form::Enum(name), _)) => self.opaque(name),
+            Some((Form::Opaque(name), _)) => self.opaque(name),
             _ => {
                 let value = self.read(&place)?;
                 self.refuse(format!(

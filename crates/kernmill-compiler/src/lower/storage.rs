@@ -11,6 +11,7 @@ use super::loans::LoanId;
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, BinOp, MemoryId, Space, Ty, Value, Var};
+use crate::lang::enums::Definition;
 use crate::lang::types::{Scalar, Type};
 use crate::sorting::sort_by_key;
 
@@ -119,7 +120,12 @@ pub fn laid_out(ty: &Type, memory: MemoryId, offset: usize, strides: &[usize]) -
     };
     slot(match ty {
         Type::Scalar(scalar) | Type::Atomic(scalar) => cell(*scalar),
-        Type::Enum(about, scalar, _) => Shape::Record(Form::Enum(about.name), vec![slot(cell(*scalar))]),
+        Type::Enum(about) => {
+            let fields =
+                about.fields().map(|field| laid_out(&field.ty, memory, offset + field.offset, strides));
+            let parts = [slot(cell(about.definition.tag))].into_iter().chain(fields);
+            Shape::Record(Form::Enum(about.definition), parts.collect())
+        }
         Type::Array(item, len) => {
             Shape::Array(*len, laid_out(item, memory, offset, &[strides, &[item.size()]].concat()))
         }
@@ -137,7 +143,7 @@ pub fn laid_out(ty: &Type, memory: MemoryId, offset: usize, strides: &[usize]) -
                     .collect(),
             )
         }
-        Type::Tuple(_) | Type::Option(_) => Shape::Unset { was_read: false },
+        Type::Tuple(_) => Shape::Unset { was_read: false },
     })
 }
 
@@ -318,6 +324,11 @@ impl Lower<'_> {
                     (self.b.convert(self.cell_ty(&cell), num.value), self.access(&cell, stored));
                 self.b.store(access, raw);
             }
+            (Shape::Record(Form::Enum(definition), slots), Val::Record(Form::Enum(_), parts))
+                if origin(&stored.slot).is_some_and(|(memory, _)| self.b.kernel[memory].is_volatile()) =>
+            {
+                self.store_overlapping(stored, definition, &slots, parts)?
+            }
             (Shape::Record(form, slots), Val::Record(other, fields)) if form.agrees_with(other) => {
                 slots
                     .iter()
@@ -331,12 +342,39 @@ impl Lower<'_> {
                 self.store_items(stored, &item, start, items)?
             }
             (shape, Val::Ref(place)) => self.store_reference(stored, shape, place)?,
-            (_, Val::Record(Form::Struct(_) | Form::Enum(_), _)) => {
-                return self.refuse("an enum with fields cannot be used in a kernel, except `Option`");
+            (_, Val::Record(Form::Struct(_) | Form::Enum(_) | Form::Opaque(_), _)) => {
+                return self.refuse(super::enums::UNMARKED);
             }
             _ => return self.refuse(format!("a kernel cannot choose {} at run time", value.describe())),
         }
         Ok(())
+    }
+
+    /// In the host's layout an enum's variants share their bytes, so only the fields of its own are written.
+    fn store_overlapping(
+        &mut self,
+        stored: &Stored,
+        definition: &Definition,
+        slots: &[Slot],
+        parts: &[Val],
+    ) -> Flow<()> {
+        self.store(&stored.child(&slots[0]), &parts[0])?;
+        for (k, variant) in definition.variants.iter().enumerate() {
+            let is_own = self.is_variant(&parts[0], variant)?;
+            let guard = self.b.and(stored.guard, is_own);
+            for part in definition.parts_of(k) {
+                self.store(&Stored { guard, ..stored.child(&slots[part]) }, &parts[part])?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether nothing has given `place` a shape yet.
+    pub(super) fn is_unset(&mut self, place: &Place) -> Flow<bool> {
+        match place {
+            Place::Stored(stored) if !matches!(stored.shape(), Shape::Unset { .. }) => Ok(false),
+            _ => Ok(matches!(self.read(place)?, Val::Unset)),
+        }
     }
 
     /// Zeroes as much of `stored` as may be kept in registers.

@@ -6,6 +6,7 @@ use super::call::{ClosureCode, FunctionValue};
 use super::iterate::Adaptor;
 use super::storage::Stored;
 use crate::ir::Value;
+use crate::lang::enums::{Definition, OPTION};
 use crate::lang::types::Scalar;
 use crate::sorting::sort_by;
 
@@ -48,10 +49,10 @@ pub enum Place {
 pub enum Form {
     Tuple,
     Struct(Rc<Fields>),
-    /// Whether it is `Some`, and the payload.
-    Option,
-    /// The discriminant.
-    Enum(&'static str),
+    /// The tag, and then the fields of every variant.
+    Enum(&'static Definition),
+    /// The discriminant of a constant whose type, named here, is not marked. That is all of a field-less enum.
+    Opaque(&'static str),
     /// A reference to the elements, and the shape.
     View,
     /// How many items have been taken, and then the adaptor's own fields. Ranges are among them.
@@ -92,7 +93,7 @@ impl Form {
             (Self::Iter(a), Self::Iter(b)) => a == b,
             (Self::Closure(a), Self::Closure(b)) => a.is(b),
             (Self::Function(a), Self::Function(b)) => a.is(b),
-            (Self::Text(a), Self::Text(b)) | (Self::Enum(a), Self::Enum(b)) => a == b,
+            (Self::Text(a), Self::Text(b)) | (Self::Opaque(a), Self::Opaque(b)) => a == b,
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }
@@ -143,7 +144,7 @@ impl Val {
     }
 
     pub fn option(is_some: Value, payload: Val) -> Self {
-        Self::record(Form::Option, [Self::bool(is_some), payload])
+        Self::record(Form::Enum(&OPTION), [Self::bool(is_some), payload])
     }
 
     pub fn reference(place: Place) -> Self {
@@ -176,8 +177,8 @@ impl Val {
         match self {
             Self::Num(num) => format!("`{}`", num.scalar),
             Self::Record(Form::Struct(fields), _) => format!("`{}`", short_name(fields.type_name)),
-            Self::Record(Form::Enum(name), _) => format!("`{}`", short_name(name)),
-            Self::Record(Form::Option, _) => "an `Option`".into(),
+            Self::Record(Form::Opaque(name), _) => format!("`{}`", short_name(name)),
+            Self::Record(Form::Enum(definition), _) => format!("`{}`", definition.name),
             Self::Record(Form::Tuple, _) => "a tuple".into(),
             Self::Record(Form::View, _) => "a view".into(),
             Self::Record(Form::Iter(_), _) => "an iterator".into(),

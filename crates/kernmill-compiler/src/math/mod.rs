@@ -1,6 +1,6 @@
 //! Float functions, written once in the kernel language.
 //!
-//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges, so [`Expand`] inlines
+//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges, so the pass `expand_math` inlines
 //! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction, but for
 //! `exp` and `tanh` of `f32` on AVX-512.
 //!
@@ -34,7 +34,6 @@ macro_rules! families {
 pub mod derivatives;
 #[allow(clippy::duplicate_mod, reason = "the families are compiled once for each type")]
 mod double;
-pub mod fast;
 pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
@@ -43,13 +42,13 @@ pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS, TANH as TANH_COEFFICIENTS}
 
 use std::ops::{Add, Mul};
 
-use crate::ir::{Kernel, Op, Pass, Rewriter, Stmt, Ty};
-use crate::lang::description::{Callee, Describe, TwinOf};
-use crate::lang::intrinsic::intrinsics;
-use crate::{Refusal, Result, lower};
+use crate::ir::{Math, Ty};
+use crate::lang::built_in::intrinsics;
+use crate::lang::description::{Callee, Describe, Describer, TwinOf};
 
 intrinsics! {
     /// `a * b + c`. It is one instruction on a GPU, and two on the CPU, where not every processor can fuse them.
+    Number::MulAdd:
     fn math::multiply_add[T: Mul<Output = T> + Add<Output = T>](a: T, b: T, c: T) -> T = a * b + c;
 }
 
@@ -65,23 +64,26 @@ pub trait Visitor {
 
 /// Each row gives a function's name, its number of parameters, and its code for each type of the first.
 macro_rules! table {
-    ($($name:literal $arity:tt: $($ty:ident $($function:ident)::+),+;)*) => {
-        pub const ROWS: &[(&str, Ty)] = &[$($(($name, Ty::$ty),)+)*];
+    ($($name:ident $arity:tt: $($ty:ident $($function:ident)::+),+;)*) => {
+        pub const ROWS: &[(Math, Ty)] = &[$($((Math::$name, Ty::$ty),)+)*];
 
-        pub fn callee(name: &str, ty: Ty) -> Option<Callee> {
-            fn of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Callee {
-                D::callee()
+        /// The code of `function` whose first parameter is a `ty`, as a twin.
+        pub fn body(function: Math, ty: Ty) -> Option<Describer> {
+            fn of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Option<Describer> {
+                if let Callee::Function(describer) = D::callee() { Some(describer) } else { None }
             }
-            match (name, ty) {
-                $($(($name, Ty::$ty) => Some(of($($function)::+, $($function)::+::twin)),)+)*
-                _ => None,
+            match function {
+                $(Math::$name => match ty {
+                    $(Ty::$ty => of($($function)::+, $($function)::+::twin),)+
+                    _ => None,
+                },)*
             }
         }
 
-        /// Hands `visitor` the function `name` whose first parameter is a `ty`.
-        pub fn on_host<V: Visitor>(name: &str, ty: Ty, visitor: V) -> Option<V::Output> {
-            match (name, ty) {
-                $($(($name, Ty::$ty) => Some(visitor.visit(table!(@binary $arity $($function)::+))),)+)*
+        /// Hands `visitor` the same code, as rustc compiles it.
+        pub fn on_host<V: Visitor>(function: Math, ty: Ty, visitor: V) -> Option<V::Output> {
+            match (function, ty) {
+                $($((Math::$name, Ty::$ty) => Some(visitor.visit(table!(@binary $arity $($function)::+))),)+)*
                 _ => None,
             }
         }
@@ -91,112 +93,72 @@ macro_rules! table {
 }
 
 table! {
-    "from_f16" 1: U32 half::from_f16;
-    "to_f16" 1: F32 half::to_f16;
-    "to_bf16" 1: F32 half::to_bf16;
+    FromF16 1: U32 half::from_f16;
+    ToF16 1: F32 half::to_f16;
+    ToBf16 1: F32 half::to_bf16;
 
-    "unsigned_zero" 1: F32 single::exact::unsigned_zero, F64 double::exact::unsigned_zero;
-    "rem" 2: F32 single::exact::rem, F64 double::exact::rem;
-    "rem_euclid" 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
-    "div_euclid" 2: F32 single::exact::div_euclid, F64 double::exact::div_euclid;
-    "copysign" 2: F32 single::exact::copysign, F64 double::exact::copysign;
-    "signum" 1: F32 single::exact::signum, F64 double::exact::signum;
-    "round" 1: F32 single::exact::round, F64 double::exact::round;
-    "fract" 1: F32 single::exact::fract, F64 double::exact::fract;
-    "to_radians" 1: F32 single::exact::to_radians, F64 double::exact::to_radians;
-    "to_degrees" 1: F32 single::exact::to_degrees, F64 double::exact::to_degrees;
+    UnsignedZero 1: F32 single::exact::unsigned_zero, F64 double::exact::unsigned_zero;
+    Rem 2: F32 single::exact::rem, F64 double::exact::rem;
+    RemEuclid 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
+    DivEuclid 2: F32 single::exact::div_euclid, F64 double::exact::div_euclid;
+    Copysign 2: F32 single::exact::copysign, F64 double::exact::copysign;
+    Signum 1: F32 single::exact::signum, F64 double::exact::signum;
+    Round 1: F32 single::exact::round, F64 double::exact::round;
+    Fract 1: F32 single::exact::fract, F64 double::exact::fract;
+    ToRadians 1: F32 single::exact::to_radians, F64 double::exact::to_radians;
+    ToDegrees 1: F32 single::exact::to_degrees, F64 double::exact::to_degrees;
 
-    "exp" 1: F32 single::exponential::exp, F64 double::exponential::exp;
-    "exp2" 1: F32 single::exponential::exp2, F64 double::exponential::exp2;
-    "exp_m1" 1: F32 single::exponential::exp_m1, F64 double::exponential::exp_m1;
-    "erf" 1: F32 single::exponential::erf, F64 double::exponential::erf;
+    Exp 1: F32 single::exponential::exp, F64 double::exponential::exp;
+    Exp2 1: F32 single::exponential::exp2, F64 double::exponential::exp2;
+    ExpM1 1: F32 single::exponential::exp_m1, F64 double::exponential::exp_m1;
+    Erf 1: F32 single::exponential::erf, F64 double::exponential::erf;
 
-    "ln" 1: F32 single::logarithm::ln, F64 double::logarithm::ln;
-    "ln_1p" 1: F32 single::logarithm::ln_1p, F64 double::logarithm::ln_1p;
-    "log2" 1: F32 single::logarithm::log2, F64 double::logarithm::log2;
-    "log10" 1: F32 single::logarithm::log10, F64 double::logarithm::log10;
-    "log" 2: F32 single::logarithm::log, F64 double::logarithm::log;
+    Ln 1: F32 single::logarithm::ln, F64 double::logarithm::ln;
+    Ln1p 1: F32 single::logarithm::ln_1p, F64 double::logarithm::ln_1p;
+    Log2 1: F32 single::logarithm::log2, F64 double::logarithm::log2;
+    Log10 1: F32 single::logarithm::log10, F64 double::logarithm::log10;
+    Log 2: F32 single::logarithm::log, F64 double::logarithm::log;
 
-    "powf" 2: F32 single::power::powf, F64 double::power::powf;
-    "powi" 2: F32 single::power::powi, F64 double::power::powi;
-    "cbrt" 1: F32 single::power::cbrt, F64 double::power::cbrt;
-    "hypot" 2: F32 single::power::hypot, F64 double::power::hypot;
+    Powf 2: F32 single::power::powf, F64 double::power::powf;
+    Powi 2: F32 single::power::powi, F64 double::power::powi;
+    Cbrt 1: F32 single::power::cbrt, F64 double::power::cbrt;
+    Hypot 2: F32 single::power::hypot, F64 double::power::hypot;
 
-    "sin" 1: F32 single::trigonometric::sin, F64 double::trigonometric::sin;
-    "cos" 1: F32 single::trigonometric::cos, F64 double::trigonometric::cos;
-    "tan" 1: F32 single::trigonometric::tan, F64 double::trigonometric::tan;
-    "near_sin" 1: F32 single::trigonometric::near_sin, F64 double::trigonometric::near_sin;
-    "near_cos" 1: F32 single::trigonometric::near_cos, F64 double::trigonometric::near_cos;
-    "near_tan" 1: F32 single::trigonometric::near_tan, F64 double::trigonometric::near_tan;
-    "asin" 1: F32 single::trigonometric::asin, F64 double::trigonometric::asin;
-    "acos" 1: F32 single::trigonometric::acos, F64 double::trigonometric::acos;
-    "atan" 1: F32 single::trigonometric::atan, F64 double::trigonometric::atan;
-    "atan2" 2: F32 single::trigonometric::atan2, F64 double::trigonometric::atan2;
+    Sin 1: F32 single::trigonometric::sin, F64 double::trigonometric::sin;
+    Cos 1: F32 single::trigonometric::cos, F64 double::trigonometric::cos;
+    Tan 1: F32 single::trigonometric::tan, F64 double::trigonometric::tan;
+    NearSin 1: F32 single::trigonometric::near_sin, F64 double::trigonometric::near_sin;
+    NearCos 1: F32 single::trigonometric::near_cos, F64 double::trigonometric::near_cos;
+    NearTan 1: F32 single::trigonometric::near_tan, F64 double::trigonometric::near_tan;
+    Asin 1: F32 single::trigonometric::asin, F64 double::trigonometric::asin;
+    Acos 1: F32 single::trigonometric::acos, F64 double::trigonometric::acos;
+    Atan 1: F32 single::trigonometric::atan, F64 double::trigonometric::atan;
+    Atan2 2: F32 single::trigonometric::atan2, F64 double::trigonometric::atan2;
 
-    "sinh" 1: F32 single::hyperbolic::sinh, F64 double::hyperbolic::sinh;
-    "cosh" 1: F32 single::hyperbolic::cosh, F64 double::hyperbolic::cosh;
-    "tanh" 1: F32 single::hyperbolic::tanh, F64 double::hyperbolic::tanh;
-    "asinh" 1: F32 single::hyperbolic::asinh, F64 double::hyperbolic::asinh;
-    "acosh" 1: F32 single::hyperbolic::acosh, F64 double::hyperbolic::acosh;
-    "atanh" 1: F32 single::hyperbolic::atanh, F64 double::hyperbolic::atanh;
+    Sinh 1: F32 single::hyperbolic::sinh, F64 double::hyperbolic::sinh;
+    Cosh 1: F32 single::hyperbolic::cosh, F64 double::hyperbolic::cosh;
+    Tanh 1: F32 single::hyperbolic::tanh, F64 double::hyperbolic::tanh;
+    Asinh 1: F32 single::hyperbolic::asinh, F64 double::hyperbolic::asinh;
+    Acosh 1: F32 single::hyperbolic::acosh, F64 double::hyperbolic::acosh;
+    Atanh 1: F32 single::hyperbolic::atanh, F64 double::hyperbolic::atanh;
 
-    "fast::exp2" 1: F32 single::exponential::exp2;
-    "fast::log2" 1: F32 single::logarithm::log2;
-    "fast::sin" 1: F32 single::trigonometric::sin;
-    "fast::cos" 1: F32 single::trigonometric::cos;
-    "fast::recip" 1: F32 single::power::recip;
-    "fast::recip_sqrt" 1: F32 single::power::recip_sqrt;
+    FastExp2 1: F32 single::exponential::exp2;
+    FastLog2 1: F32 single::logarithm::log2;
+    FastSin 1: F32 single::trigonometric::sin;
+    FastCos 1: F32 single::trigonometric::cos;
+    FastRecip 1: F32 single::power::recip;
+    FastRecipSqrt 1: F32 single::power::recip_sqrt;
 }
 
-/// Another row, and the magnitude below which it gives the same bits as `name`.
+/// Another row, and the magnitude below which it gives the same bits as `function`.
 ///
 /// The branch for huge angles keeps a loop from vectorising, so the CPU should take it once for a batch.
-pub fn without_branch(name: &str, ty: Ty) -> Option<(&'static str, f64)> {
-    let row = match name.trim_start_matches("fast::") {
-        "sin" => "near_sin",
-        "cos" => "near_cos",
-        "tan" => "near_tan",
+pub fn without_branch(function: Math, ty: Ty) -> Option<(Math, f64)> {
+    let row = match function {
+        Math::Sin | Math::FastSin => Math::NearSin,
+        Math::Cos | Math::FastCos => Math::NearCos,
+        Math::Tan => Math::NearTan,
         _ => return None,
     };
     Some((row, if ty == Ty::F32 { single::FAR.into() } else { double::FAR }))
-}
-
-/// Inlines each function that the target does not have.
-pub fn expand(kernel: &Kernel, native: &dyn Fn(&str) -> bool) -> Result<Kernel> {
-    let mut expand = Expand { native, refusal: None };
-    let expanded = expand.run(kernel);
-    expand.refusal.map_or(Ok(expanded), Err)
-}
-
-struct Expand<'a> {
-    native: &'a dyn Fn(&str) -> bool,
-    refusal: Option<Refusal>,
-}
-
-impl Pass for Expand<'_> {
-    fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
-        let (value, name, operands) = match *stmt {
-            Stmt::Let(value) if let Op::Math(name, a, b) = r.old[value].op => (value, name, [a, b]),
-            _ => return self.copy(r, stmt),
-        };
-        let ty = r.old[operands[0]].ty;
-        let inlined = match callee(name, ty) {
-            Some(_) if (self.native)(name) => Ok(None),
-            Some(Callee::Function(function)) => {
-                let operands: Vec<_> = self.values(r, &operands);
-                lower::scalar_function(r.b, function, &operands)
-            }
-            _ => Err(Refusal::new(
-                r.old[value].position,
-                format!("`{name}` cannot be used on this type in a kernel"),
-            )),
-        };
-        match inlined {
-            Ok(Some(result)) => r.define(value, result),
-            other => {
-                self.refusal = self.refusal.take().or(other.err());
-                self.copy(r, stmt);
-            }
-        }
-    }
 }

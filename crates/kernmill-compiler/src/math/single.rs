@@ -24,7 +24,7 @@ fn from_bits(bits: Bits) -> Real {
 #[device]
 #[inline(always)]
 fn reciprocal(x: Real) -> Real {
-    super::fast::recip(x)
+    crate::lang::fast::recip(x)
 }
 
 /// `ln(1 + f) - f`, for `1 + f` from √½ to √2.

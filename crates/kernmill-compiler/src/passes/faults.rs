@@ -3,26 +3,9 @@
 //! A thread keeps its first fault in variables and goes on. At its end it tries to claim the
 //! launch's slot in the [`page`]. Loops that a faulted value could keep alive leave on the fault.
 
-use super::uniformity::Uniformity;
+use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
-use crate::lang::arguments::header;
-
-/// The memory in which launches leave their reports, in 32-bit words.
-pub mod page {
-    pub const SLOTS: usize = 256;
-    /// A slot holds the launch's ticket, the report's number, the thread's position as three
-    /// indices, and the report's own words.
-    pub const SLOT_WORDS: usize = 32;
-    pub const REPORT: usize = 1;
-    pub const THREAD: usize = 2;
-    pub const DETAIL: usize = 8;
-    /// Counts the words that threads have asked to print. It is cleared after each launch.
-    pub const PRINT_CURSOR: usize = SLOTS * SLOT_WORDS;
-    /// Each printed entry is its report's number, its length, and its words.
-    pub const PRINTED: usize = PRINT_CURSOR + 4;
-    pub const PRINT_WORDS: usize = 1 << 18;
-    pub const WORDS: usize = PRINTED + PRINT_WORDS;
-}
+use crate::lang::arguments::{header, page};
 
 /// `rank` is the number of the grid's axes.
 pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {

@@ -5,7 +5,7 @@
 //! ignores the device's own, and takes `subgroup * size + lane` for it. All else that a thread knows of its position
 //! follows from that.
 
-use crate::emit::needs::{Need, needs};
+use crate::analysis::needs::{Need, needs};
 use crate::ir::*;
 
 /// What a device promises about its subgroups' threads.

@@ -1,21 +1,18 @@
-//! Changes to the IR, and what can be learnt from it.
+//! Changes to the IR. Each takes a kernel and gives another that does the same.
 
 pub mod atomic_floats;
 pub mod combine;
 pub mod contract;
 mod dead_code;
+pub mod expand_math;
 pub mod faults;
-mod flow;
 pub mod lanes;
 pub mod narrow;
 pub mod pairs;
 mod promote;
-pub mod ranges;
 pub mod schedule;
 pub mod shared;
 mod simplify;
-pub mod tangents;
-pub mod uniformity;
 mod untangle;
 
 use crate::ir::{self, Kernel, Pass};

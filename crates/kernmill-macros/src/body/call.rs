@@ -3,10 +3,10 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::*;
 
+use super::expr::marked_if_qualified;
 use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
 use crate::{std_methods, twin};
 
@@ -37,16 +37,17 @@ impl Walker {
             let (arguments, copies) = self.list(&call.args).split();
             let (constructor, argument) = self.probe(at);
             let (probe, note) = self.record(at, quote!(::core::option::Option::Some(__km::name(#argument))));
+            let probe = marked_if_qualified(&probe, &path.path);
             let copy = quote_spanned!(at=> #probe.is(#constructor.is(#path)(#copies)));
             return Both { tree: quote!(K::Construct(#arguments, #note)), copy };
         }
         self.uses_thread |= is_thread_function(&path.path);
-        let (name, arity) = (name.unraw().to_string(), Some(call.args.len()));
+        let arity = Some(call.args.len());
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) =
                 (self.list(&call.args).split(), self.noted(at, "callee"));
             let copy = with_twin(path, arity, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
-            return Both { tree: quote!(K::Call(#name, #arguments, #note)), copy };
+            return Both { tree: quote!(K::Call(#arguments, #note)), copy };
         }
         let arguments = self.arguments(&call.args);
         let (tree, for_twin, for_host) = (&arguments.tree, &arguments.for_twin, &arguments.for_host);
@@ -62,7 +63,7 @@ impl Walker {
             let called = quote_spanned!(at=> #probe.called_in(__km::Probe::<__Callee>::new()));
             quote_spanned!(at=> #twin(#for_twin).#joiner(#host).note(#called))
         });
-        Both { tree: quote!(K::Call(#name, #tree, #note)), copy }
+        Both { tree: quote!(K::Call(#tree, #note)), copy }
     }
 
     /// In `impl Trait for f32 { fn abs(self) -> f32 { f32::abs(self) } }` the call means the inherent
@@ -82,10 +83,10 @@ impl Walker {
 
     /// A function that is named but not called.
     pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both {
-        let ((probe, note), name) = (self.noted(at, "function"), last_name(&path.path).unraw().to_string());
+        let (probe, note) = self.noted(at, "function");
         self.uses_thread |= is_thread_function(&path.path);
         let copy = with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
-        Both { tree: quote!(K::Function(#name, #note)), copy }
+        Both { tree: quote!(K::Function(#note)), copy }
     }
 }
 

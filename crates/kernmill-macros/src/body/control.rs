@@ -59,8 +59,12 @@ impl Walker {
         let (value, value_copy) = self.maybe(init.as_ref().map(|init| &*init.expr)).split();
         let diverge = init.as_ref().and_then(|init| init.diverge.as_ref());
         let (otherwise, otherwise_copy) = self.maybe(diverge.map(|(_, block)| &**block)).split();
-        let (pattern, pattern_copy) =
-            if diverge.is_some() { self.pattern(pat) } else { self.irrefutable(pat) }.split();
+        let is_refutable = diverge.is_some();
+        let (Both { tree: pattern, copy: pattern_copy }, links) = match init {
+            Some(_) if is_refutable || has_alternatives(pat) => self.matched_pattern(pat, is_refutable),
+            _ => (self.irrefutable(pat), vec![]),
+        };
+        let value_copy = self.linked(value_copy, links, pat.span());
         let (equals, else_token) = (init.as_ref().map(|init| init.eq_token), diverge.map(|(token, _)| token));
         Both {
             tree: self.node(pat.span(), quote!(K::Let(&#pattern, #value, #otherwise))),
@@ -90,7 +94,9 @@ impl Walker {
                 (quote!(K::If(&#test, &#then, #otherwise)), quote!(#if_token #a #b #else_token #c))
             }
             Expr::Let(ExprLet { let_token, pat, eq_token, expr, .. }) => {
-                let ((value, b), (pattern, a)) = (self.expr(expr).split(), self.pattern(pat).split());
+                let (value, b) = self.expr(expr).split();
+                let (Both { tree: pattern, copy: a }, links) = self.matched_pattern(pat, true);
+                let b = self.linked(b, links, expr.span());
                 (quote!(K::Matches(&#pattern, &#value)), quote!(#let_token #a #eq_token #b))
             }
             Expr::Match(matched) => return self.matched(matched, at),
@@ -139,7 +145,11 @@ impl Walker {
             }
             Expr::Try(ExprTry { expr, question_token, .. }) => {
                 let (tree, copy) = self.expr(expr).split();
-                (quote!(K::Try(&#tree)), quote!(#copy #question_token))
+                let at = question_token.span;
+                let ((operand, first), (result, second)) = (self.probe(at), self.probe(at));
+                let note = self.note(quote_spanned!(at=> (&(#first, #second)).conversion()));
+                let probed = quote_spanned!(at=> ({ if false { return #result.get(); } #operand.is(#copy) }));
+                (quote!(K::Try(&#tree, #note)), quote!(#probed #question_token))
             }
             Expr::Closure(closure) => return self.closure(closure, None, at),
             _ => return self.refuse(expr, "this kind of expression cannot be used in a kernel"),
@@ -171,17 +181,19 @@ impl Walker {
 
     fn matched(&mut self, matched: &ExprMatch, at: Span) -> Both {
         let (value, value_copy) = self.expr(&matched.expr).split();
-        let (mut trees, mut copies) = (vec![], vec![]);
+        let (mut trees, mut copies, mut links) = (vec![], vec![], vec![]);
         for Arm { attrs, pat, guard, fat_arrow_token, body, .. } in &matched.arms {
             self.refuse_cfg(attrs);
             self.scopes.open();
-            let (pattern, a) = self.pattern(pat).split();
+            let (Both { tree: pattern, copy: a }, own_links) = self.matched_pattern(pat, true);
+            links.extend(own_links);
             let (test, b) = self.maybe(guard.as_ref().map(|(_, test)| &**test)).split();
             let ((body, c), if_token) = (self.expr(body).split(), guard.as_ref().map(|(token, _)| token));
             self.scopes.close();
             trees.push(quote!(t::Arm { pattern: #pattern, guard: #test, body: #body }));
             copies.push(quote!(#a #if_token #b #fat_arrow_token #c));
         }
+        let value_copy = self.linked(value_copy, links, matched.expr.span());
         Both {
             tree: quote!(K::Match(&#value, &[#(#trees),*])),
             copy: quote_spanned!(at=> match #value_copy { #(#copies,)* }),
@@ -214,6 +226,14 @@ impl Walker {
             // Each closure is borrow-checked by itself, unless it too is unreachable.
             copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #tie #copy }),
         }
+    }
+}
+
+/// As in `let (Ok(at) | Err(at)) = ..`.
+fn has_alternatives(pattern: &Pat) -> bool {
+    match pattern {
+        Pat::Paren(PatParen { pat, .. }) => has_alternatives(pat),
+        other => matches!(other, Pat::Or(_)),
     }
 }
 

@@ -5,7 +5,9 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{Both, Walker, is_capitalised, last_name, member_name, optional, peel, scopes};
+use super::{
+    Both, Walker, is_capitalised, is_qualified, last_name, member_name, optional, peel, scopes, variant_path,
+};
 use crate::twin::hidden;
 
 impl Walker {
@@ -176,7 +178,7 @@ impl Walker {
     pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (usize, TokenStream) {
         let (probe, argument) = self.probe(at);
         let note = self.note(quote_spanned!(at=>
-            __km::note::constant((&#argument).read_constant(), (&&#argument).comparable())));
+            __km::note::constant((&&#argument).read_constant(), (&&#argument).comparable())));
         (note, quote_spanned!(at=> #probe.constant(|| #expr)))
     }
 
@@ -266,23 +268,27 @@ impl Walker {
         else {
             return self.refuse(op, "this operator cannot be used in a kernel");
         };
-        let (kind, suffix, a, order) = if symbol.ends_with('=') {
-            let order = order_can_matter(&binary.left, &binary.right)
-                .then(|| self.note(quote_spanned!(at=> (&(#first, #second)).order())));
-            let order = order.map_or(
-                quote!(::core::option::Option::None),
-                |note| quote!(::core::option::Option::Some(#note)),
-            );
-            (quote!(Update), "_assign", a_place, order)
-        } else {
-            (quote!(Binary), "", a_value, TokenStream::new())
+        let assigns = symbol.ends_with('=');
+        let reader =
+            format_ident!("{}{}", name.to_lowercase(), if assigns { "_assign" } else { "" }, span = at);
+        let note = self.note(quote_spanned!(at=> __km::note::#reader(#first, #second)));
+        if !assigns {
+            return Both {
+                tree: quote!(K::Binary(&#left, &#right, #note)),
+                copy: quote!(#a_value #op #b_value),
+            };
+        }
+        let order = match order_can_matter(&binary.left, &binary.right) {
+            true => {
+                let note = self.note(quote_spanned!(at=> (&(#first, #second)).order()));
+                quote!(::core::option::Option::Some(#note))
+            }
+            false => quote!(::core::option::Option::None),
         };
-        let reader = format_ident!("{}{suffix}", name.to_lowercase(), span = at);
-        let (note, name) =
-            (self.note(quote_spanned!(at=> __km::note::#reader(#first, #second))), format_ident!("{name}"));
+        let name = format_ident!("{name}");
         Both {
-            tree: quote!(K::#kind(t::Operator::#name, &#left, &#right, #note, #order)),
-            copy: quote!(#a #op #b_value),
+            tree: quote!(K::Update(t::Operator::#name, &#left, &#right, #note, #order)),
+            copy: quote!(#a_place #op #b_value),
         }
     }
 
@@ -311,11 +317,7 @@ impl Walker {
 
     fn struct_literal(&mut self, literal: &ExprStruct, at: Span) -> Both {
         let ExprStruct { path, fields, dot2_token, rest, .. } = literal;
-        let written = last_name(path).to_string();
-        let outer = path.segments.iter().rev().nth(1);
-        if outer.is_some_and(|outer| is_capitalised(&outer.ident)) && written != "Output" {
-            return self.refuse(path, "an enum with fields cannot be used in a kernel, except `Option`");
-        }
+        let written = variant_path(path);
         let mut trees = vec![];
         let mut copies = TokenStream::new();
         for FieldValue { attrs, member, expr, .. } in fields {
@@ -326,22 +328,29 @@ impl Walker {
         }
         let (rest, base) = self.maybe(rest.as_deref()).split();
         let (probe, note) = self.record(at, quote!(::core::option::Option::None));
+        let probe = marked_if_qualified(&probe, path);
         Both {
             tree: quote!(K::Struct(#written, &[#(#trees),*], #rest, #note)),
             copy: quote_spanned!(at=> #probe.is(#path { #copies #dot2_token #base })),
         }
     }
 
-    /// A probe for a struct's type, which tells whether it has a `Drop` or a `Deref`.
+    /// A probe for a struct's type, which tells whether it has a `Drop` or a `Deref`, and whether it is an enum.
     pub(super) fn record(&mut self, at: Span, constructor: TokenStream) -> (Ident, usize) {
         let (probe, argument) = self.probe(at);
         (
             probe,
             self.note(
-                quote_spanned!(at=> __km::note::record(#argument, (&#argument).derefs(), #constructor)),
+                quote_spanned!(at=> __km::note::record(#argument, (&#argument).derefs(), (&#argument).definition(), #constructor)),
             ),
         )
     }
+}
+
+/// `probe`, which rustc refuses if `path` is plainly a variant of an unmarked enum.
+pub(super) fn marked_if_qualified(probe: &Ident, path: &Path) -> TokenStream {
+    let check = is_qualified(path).then(|| quote_spanned!(path.span()=> .is_marked_enum()));
+    quote!(#probe #check)
 }
 
 /// Whether a cast's type would reach a literal in `expr`, with or without passing `statements`.

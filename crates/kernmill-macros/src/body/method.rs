@@ -20,7 +20,7 @@ impl Walker {
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) = (self.list(args).split(), self.noted(at, "callee"));
             return Both {
-                tree: quote!(K::Method(#name, &#receiver, #arguments, #note)),
+                tree: quote!(K::Method(&#receiver, #arguments, #note)),
                 copy: quote_spanned!(at=> __km::InKernel::of(&#value).#twin #turbofish(#copies).note(#probe)),
             };
         }
@@ -50,7 +50,7 @@ impl Walker {
                 .#joiner(#expect_tag (*#this.place()).#method #turbofish(#for_host)))
         };
         Both {
-            tree: quote!(K::Method(#name, &#receiver, #tree, #note)),
+            tree: quote!(K::Method(&#receiver, #tree, #note)),
             copy: quote_spanned!(at=> #called.note(#probe)),
         }
     }

@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod control;
 mod expr;
+mod links;
 mod macros;
 mod method;
 mod pattern;
@@ -177,6 +178,8 @@ struct Walker {
     exits: Vec<(Option<Lifetime>, bool)>,
     /// Probes for the constants in patterns, which go at the top of the enclosing block.
     pattern_probes: TokenStream,
+    /// Those of the pattern that is being walked.
+    links: Vec<links::Link>,
     files: Vec<String>,
     captured: Option<Vec<(Ident, Ident)>>,
     /// The method being described, when it belongs to a trait's impl for a primitive type.
@@ -283,6 +286,22 @@ pub fn peel_type(ty: &Type) -> &Type {
 /// Case is all that tells a constant from a local, and a type from a module.
 fn is_capitalised(ident: &Ident) -> bool {
     ident.unraw().to_string().trim_start_matches('_').starts_with(char::is_uppercase)
+}
+
+/// Whether `path` names a variant with its enum, as `Shape::Circle` does. `Self::Output` is a type.
+fn is_qualified(path: &Path) -> bool {
+    let outer = path.segments.iter().rev().nth(1);
+    outer.is_some_and(|outer| is_capitalised(&outer.ident)) && last_name(path) != "Output"
+}
+
+/// A `VariantPath` of the tree, for a path of which rustc is not asked.
+fn variant_path(path: &Path) -> TokenStream {
+    let name = last_name(path).unraw().to_string();
+    if is_qualified(path) {
+        quote!(t::VariantPath::Qualified(#name))
+    } else {
+        quote!(t::VariantPath::Bare(#name))
+    }
 }
 
 pub fn is_primitive(ident: &Ident) -> bool {

@@ -1,11 +1,15 @@
 //! Patterns, which declare locals. The copy keeps them as they are.
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{Both, Walker, is_capitalised, last_name, member_name, optional, scopes};
+use super::links::Link;
+use super::{
+    Both, Walker, is_capitalised, is_qualified, last_name, member_name, optional, scopes, variant_path,
+};
 
 #[derive(Clone, Copy)]
 struct Context {
@@ -13,19 +17,23 @@ struct Context {
     refutable: bool,
     /// False in the later alternatives of `a | b`, whose names the first has declared.
     declares: bool,
+    /// The matched value is at hand, so paths can be [linked](super::links) to it.
+    links: bool,
 }
 
 impl Walker {
-    pub(super) fn pattern(&mut self, pattern: &Pat) -> Both {
-        self.whole_pattern(pattern, true)
+    /// A pattern of a `match`, an `if let` or their kin.
+    pub(super) fn matched_pattern(&mut self, pattern: &Pat, refutable: bool) -> (Both, Vec<Link>) {
+        let both = self.whole_pattern(pattern, Context { refutable, declares: true, links: true });
+        (both, std::mem::take(&mut self.links))
     }
 
     pub(super) fn irrefutable(&mut self, pattern: &Pat) -> Both {
-        self.whole_pattern(pattern, false)
+        self.whole_pattern(pattern, Context { refutable: false, declares: true, links: false })
     }
 
-    fn whole_pattern(&mut self, pattern: &Pat, refutable: bool) -> Both {
-        let tree = self.subpattern(pattern, Context { refutable, declares: true });
+    fn whole_pattern(&mut self, pattern: &Pat, context: Context) -> Both {
+        let tree = self.subpattern(pattern, context);
         let mut copy = pattern.clone();
         if let Pat::Ident(binding) = &mut copy {
             binding.ident = scopes::spelling(&binding.ident);
@@ -43,7 +51,7 @@ impl Walker {
             Pat::Ident(PatIdent { ident, by_ref: None, mutability: None, subpat: None, .. })
                 if context.refutable && is_capitalised(ident) =>
             {
-                self.named_constant(pattern, ident == "None")
+                self.named_constant(pattern, &ident.clone().into(), context)
             }
             Pat::Ident(PatIdent { ident, by_ref, mutability, subpat, .. }) => {
                 let inner = optional(subpat.as_ref().map(|(_, inner)| self.subpattern(inner, context)));
@@ -52,13 +60,7 @@ impl Walker {
                 let (by_ref, mutable) = (by_ref.is_some(), mutability.is_some());
                 quote!(P::Bind { mention: #mention, by_ref: #by_ref, mutable: #mutable, inner: #inner })
             }
-            Pat::Path(ExprPath { path, .. }) => {
-                let outer = path.segments.iter().rev().nth(1);
-                self.named_constant(
-                    pattern,
-                    last_name(path) == "None" && outer.is_none_or(|outer| outer.ident == "Option"),
-                )
-            }
+            Pat::Path(ExprPath { path, .. }) => self.named_constant(pattern, path, context),
             Pat::Lit(literal) => {
                 let bound = self.bound(&Expr::Lit(literal.clone()));
                 quote!(P::Equals(#bound))
@@ -68,8 +70,8 @@ impl Walker {
                 let inclusive = matches!(limits, RangeLimits::Closed(_));
                 quote!(P::Range(#start, #end, #inclusive))
             }
-            Pat::Reference(PatReference { pat, .. }) => {
-                let inner = self.subpattern(pat, context);
+            Pat::Reference(PatReference { and_token, mutability, pat, .. }) => {
+                let inner = self.part(pat, context, &|inner| quote!(#and_token #mutability (#inner)));
                 quote!(P::Deref(&#inner))
             }
             Pat::Or(PatOr { cases, .. }) => {
@@ -79,32 +81,85 @@ impl Walker {
                 let cases: Vec<_> = cases.iter().enumerate().map(case).collect();
                 quote!(P::Either(&[#(#cases),*]))
             }
-            Pat::Tuple(PatTuple { elems, .. }) | Pat::TupleStruct(PatTupleStruct { elems, .. }) => {
-                let parts: Vec<_> = elems.iter().map(|part| self.subpattern(part, context)).collect();
-                quote!(P::Tuple(&[#(#parts),*]))
+            Pat::Tuple(PatTuple { elems, .. }) => {
+                let parts = self.parts(elems, context, &|parts| quote!((#parts)));
+                quote!(P::Tuple(#parts))
+            }
+            Pat::TupleStruct(PatTupleStruct { path, elems, .. }) => {
+                let parts = self.parts(elems, context, &|parts| quote!(#path(#parts)));
+                let path = self.constructor(path, context);
+                quote!(P::TupleStruct(#path, #parts))
             }
             Pat::Slice(PatSlice { elems, .. }) => {
-                let parts: Vec<_> = elems.iter().map(|part| self.subpattern(part, context)).collect();
-                quote!(P::Slice(&[#(#parts),*]))
+                let parts = self.parts(elems, context, &|parts| quote!([#parts]));
+                quote!(P::Slice(#parts))
             }
             Pat::Struct(PatStruct { path, fields, .. }) => {
                 let mut parts = vec![];
                 for FieldPat { attrs, member, pat, .. } in fields {
                     self.refuse_cfg(attrs);
-                    let (name, part) = (member_name(member), self.subpattern(pat, context));
+                    let name = member_name(member);
+                    let part = self.part(pat, context, &|inner| quote!(#path { #member: #inner, .. }));
                     parts.push(quote!((#name, #part)));
                 }
-                let written = last_name(path).to_string();
+                let written = variant_path(path);
                 quote!(P::Struct(#written, &[#(#parts),*]))
             }
             _ => self.refuse(pattern, "this kind of pattern cannot be used in a kernel").tree,
         }
     }
 
-    fn named_constant(&mut self, pattern: &Pat, is_none: bool) -> TokenStream {
-        // Outside its pattern, nothing would say which `Option` it is.
-        if is_none {
+    /// A pattern within another, around whose links `wrap` puts the rest of that other.
+    fn part(
+        &mut self,
+        part: &Pat,
+        context: Context,
+        wrap: &dyn Fn(&TokenStream) -> TokenStream,
+    ) -> TokenStream {
+        let earlier = self.links.len();
+        let tree = self.subpattern(part, context);
+        self.links[earlier..].iter_mut().for_each(|link| link.pattern = wrap(&link.pattern));
+        tree
+    }
+
+    fn parts(
+        &mut self,
+        parts: &Punctuated<Pat, Token![,]>,
+        context: Context,
+        wrap: &dyn Fn(TokenStream) -> TokenStream,
+    ) -> TokenStream {
+        let blanks =
+            Vec::from_iter(parts.iter().map(|part| if is_rest(part) { quote!(..) } else { quote!(_) }));
+        let trees = parts.iter().enumerate().map(|(k, part)| {
+            let (before, after) = (&blanks[..k], &blanks[k + 1..]);
+            self.part(part, context, &|inner| wrap(quote!(#(#before,)* #inner, #(#after),*)))
+        });
+        quote!(&[#(#trees),*])
+    }
+
+    fn constructor(&mut self, path: &Path, context: Context) -> TokenStream {
+        // An `Option` has no other variant that `Some(..)` could be, and rustc is spared a probe.
+        if !context.links || is_qualified(path) || path.is_ident("Some") || path.is_ident("Self") {
+            return variant_path(path);
+        }
+        let at = path.span();
+        let (probe, note) = self.noted(at, "constructor");
+        self.link(quote!(#path(..)), quote_spanned!(at=> is_made_by(#probe.is(#path))), at);
+        quote!(t::VariantPath::Constructor(#note))
+    }
+
+    fn named_constant(&mut self, pattern: &Pat, path: &Path, context: Context) -> TokenStream {
+        let name = last_name(path);
+        let outer = path.segments.iter().rev().nth(1);
+        if name == "None" && outer.is_none_or(|outer| outer.ident == "Option") {
             return quote!(P::None);
+        }
+        // A constant is in capitals, and has a type of its own. A variant may be a generic enum's.
+        if context.links && name.to_string().contains(char::is_lowercase) {
+            let at = pattern.span();
+            let (note, copy) = self.noted_constant(pattern, at);
+            self.link(pattern.to_token_stream(), quote_spanned!(at=> is(#copy)), at);
+            return quote!(P::Equals(t::Bound::Constant(#note)));
         }
         let bound = self.bound(&parse_quote!(#pattern));
         quote!(P::Equals(#bound))
@@ -125,5 +180,12 @@ impl Walker {
             }
         };
         quote!(t::Bound::Number(#text))
+    }
+}
+
+fn is_rest(pattern: &Pat) -> bool {
+    match pattern {
+        Pat::Ident(PatIdent { subpat: Some((_, inner)), .. }) => is_rest(inner),
+        other => matches!(other, Pat::Rest(_)),
     }
 }

@@ -5,7 +5,7 @@ use std::fmt;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::{Capabilities, Target};
+use kernmill_compiler::target::{Capabilities, Target};
 
 /// Something that not every device has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -22,7 +22,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::task::Waker;
 
 use info::Info;
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
 pub use overrides::{Product, Sorting, Sum, Transform};
 
 use crate::{Error, ErrorKind, Result};

@@ -2,7 +2,7 @@
 //!
 //! Such a compiler quotes that code, at any length. The user wrote none of it, and needs the reason and a line of Rust.
 
-use kernmill_compiler::emit::Listing;
+use kernmill_compiler::target::Listing;
 
 use crate::runtime::caller::{self, Line};
 use crate::{Error, ErrorKind};

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, Mutex};
 
-use kernmill_compiler::emit::ptx;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
-use kernmill_compiler::pipeline::{Program, Target};
+use kernmill_compiler::target::ptx;
+use kernmill_compiler::target::{Program, Target};
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{

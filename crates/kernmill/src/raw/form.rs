@@ -88,11 +88,13 @@ impl Form {
     pub fn admit(&self, ty: &Type, in_buffer: bool) -> Result<(), String> {
         let (mut scalars, mut plain) = (vec![], true);
         ty.leaves(0, &mut |leaf, offset| match leaf {
-            Type::Scalar(scalar) | Type::Enum(_, scalar, _) => scalars.push((*scalar, offset)),
+            Type::Scalar(scalar) => scalars.push((*scalar, offset)),
+            Type::Enum(about) if let Some(scalar) = about.as_integer() => scalars.push((scalar, offset)),
             _ => plain = false,
         });
         if !plain {
-            return Err("a tuple or an `Option` has no layout: use a `#[derive(Element)]` struct".into());
+            return Err("a tuple, an `Option` or an enum with fields has no layout that other languages share: use a \
+ `#[derive(Element)]` struct".into());
         }
         if let Some(cell) = self.sole_cell().filter(|_| in_buffer && !ty.has_padding())
             && (cell.size() == self.size || scalars.len() == 1)

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_compiler::lang::types::{Enum, Scalar, Type};
 
 use super::memory;
 use crate::{Element, Error, ErrorKind, Result};
@@ -15,37 +15,57 @@ pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
         // SAFETY: every byte of an element without padding is initialised.
         return Ok(Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) }));
     }
-    let (mut bytes, mut scalars) = (memory::filled(0, len)?, vec![]);
-    T::TYPE.leaves(0, &mut |ty, offset| scalars.push((offset, ty.size())));
+    let mut bytes = memory::filled(0, len)?;
+    // SAFETY: `TYPE` says that a scalar lies wherever this is asked to read.
+    let read = |offset: usize, size: usize| unsafe { std::slice::from_raw_parts(start.add(offset), size) };
     for element in (0..len).step_by(size_of::<T>()) {
-        for &(offset, size) in &scalars {
-            // SAFETY: `TYPE` says that a scalar lies here.
-            bytes[element + offset..][..size]
-                .copy_from_slice(unsafe { std::slice::from_raw_parts(start.add(element + offset), size) });
-        }
+        each_scalar(&T::TYPE, element, &read, &mut |scalar, offset| {
+            bytes[offset..][..scalar.size()].copy_from_slice(read(offset, scalar.size()));
+            true
+        });
     }
     Ok(Cow::Owned(bytes))
 }
 
+/// Visits the scalars that a `ty` at `offset` holds, which for an enum depend on the tag that `read` finds. It gives false
+/// once `visit` does, or at a tag that is no variant's.
+fn each_scalar<'a>(
+    ty: &Type,
+    offset: usize,
+    read: &impl Fn(usize, usize) -> &'a [u8],
+    visit: &mut impl FnMut(Scalar, usize) -> bool,
+) -> bool {
+    let fields = match *ty {
+        Type::Scalar(scalar) | Type::Atomic(scalar) => return visit(scalar, offset),
+        Type::Array(item, len) => {
+            return (0..len).all(|k| each_scalar(item, offset + k * item.size(), read, visit));
+        }
+        Type::Tuple(_) => &[],
+        Type::Struct(about) => about.fields,
+        Type::Enum(Enum { definition, payloads, .. }) => {
+            match definition.variant_with_tag(read(offset, definition.tag.size())) {
+                Some(variant) if visit(definition.tag, offset) => payloads[variant],
+                _ => return false,
+            }
+        }
+    };
+    fields.iter().all(|field| each_scalar(&field.ty, offset + field.offset, read, visit))
+}
+
 /// `bytes`, which are whole elements, must hold only valid `bool`s and enums. A race between
 /// narrow stores can leave others.
-pub fn validate(element_type: &'static Type, bytes: &[u8]) -> Result<()> {
-    let mut valid = true;
-    if element_type.has_invalid_values() {
-        element_type.leaves(0, &mut |ty, offset| {
-            let allowed: &[i64] = match ty {
-                Type::Scalar(Scalar::Bool) => &[0, 1],
-                Type::Enum(_, _, values) => values,
-                _ => return,
-            };
-            let is_allowed = |own: &[u8]| allowed.iter().any(|value| value.to_le_bytes().starts_with(own));
-            valid &= bytes
-                .chunks_exact(element_type.size())
-                .all(|element| is_allowed(&element[offset..][..ty.size()]));
-        });
-    }
+pub fn validate(element_type: &Type, bytes: &[u8]) -> Result<()> {
+    let read = |offset: usize, size: usize| &bytes[offset..][..size];
+    let mut is_valid = |scalar, offset: usize| scalar != Scalar::Bool || bytes[offset] <= 1;
+    let mut elements = (0..bytes.len()).step_by(element_type.size().max(1));
+    let are_valid = match element_type {
+        Type::Scalar(Scalar::Bool) => bytes.iter().fold(0, |all, byte| all | byte) <= 1,
+        ty => {
+            !ty.has_invalid_values() || elements.all(|element| each_scalar(ty, element, &read, &mut is_valid))
+        }
+    };
     let message = || format!("a race has left bytes that are not a valid `{element_type}` in a buffer");
-    if valid { Ok(()) } else { Err(Error::new(ErrorKind::Fault, message())) }
+    if are_valid { Ok(()) } else { Err(Error::new(ErrorKind::Fault, message())) }
 }
 
 pub fn uninitialised<T>(elements: &mut [MaybeUninit<T>]) -> &mut [MaybeUninit<u8>] {

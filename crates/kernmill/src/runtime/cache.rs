@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use kernmill_compiler::Refusal;
-use kernmill_compiler::emit::needs::{Need, needs};
+use kernmill_compiler::analysis::needs::{Need, needs};
+use kernmill_compiler::analysis::ranges::Proofs;
 use kernmill_compiler::ir::{Kernel, Space, Stmt};
 use kernmill_compiler::lang::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::passes::ranges::Proofs;
-use kernmill_compiler::pipeline::{Layout, Overwrite, Prepared, Target, Variant};
+use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::target::{Overwrite, Target};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

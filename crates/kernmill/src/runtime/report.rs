@@ -2,9 +2,9 @@
 
 use kernmill_compiler::ir::Report;
 use kernmill_compiler::lang::arguments::double_word;
+use kernmill_compiler::lang::arguments::page;
 use kernmill_compiler::lang::data::Reader;
 use kernmill_compiler::lang::note::Render;
-use kernmill_compiler::passes::faults::page;
 
 use super::caller::{self, Line};
 use crate::{Error, ErrorKind};

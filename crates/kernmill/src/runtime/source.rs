@@ -3,12 +3,12 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
-use kernmill_compiler::emit::needs::{Need, needs};
-use kernmill_compiler::emit::{plain_name, ptx, wgsl};
+use kernmill_compiler::analysis::needs::{Need, needs};
 use kernmill_compiler::lang::arguments::Arguments;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::lower::Shape;
-use kernmill_compiler::pipeline::{Capabilities, Layout, Prepared, Variant};
+use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::target::{Capabilities, plain_name, ptx, wgsl};
 
 use super::cache::refused;
 use super::grid::Axes;

@@ -10,7 +10,7 @@ use kernmill_macros::device;
 pub use panel::Panel;
 pub use sums::Sums;
 
-use super::intrinsic::intrinsics;
+use super::built_in::intrinsics;
 use super::number::Number;
 use super::workgroup;
 
@@ -25,12 +25,15 @@ pub struct Units {
 
 intrinsics! {
     /// The device's [`Units`].
+    Assembly::Units:
     fn fragment::units[]() -> [usize; 2];
 
     /// Refuses the kernel unless the whole workgroup gets here together.
+    Assembly::Together:
     fn fragment::together[]() -> ();
 
     /// As `ptx::inline`, in WGSL. With a `role`, the text is the new value of the one `&mut u32`.
+    Assembly::Cooperative:
     fn fragment::cooperative[O](role: &'static str, text: &'static str, operands: O) -> ();
 }
 

@@ -3,12 +3,15 @@
 
 use kernmill_macros::device;
 
-use crate::lang::intrinsic::intrinsics;
+use crate::lang::built_in::intrinsics;
 use crate::lang::number::Arithmetic;
 
 intrinsics! {
+    Std::Swap:
     pub fn std::swap[T](a: &mut T, b: &mut T) -> ();
+    Std::Replace:
     pub fn std::replace[T](place: &mut T, value: T) -> T;
+    Iteration::Zip:
     pub fn std::zip[A: IntoIterator, B: IntoIterator](a: A, b: B) -> std::iter::Zip<A::IntoIter, B::IntoIter>;
 }
 

@@ -9,6 +9,7 @@ use kernmill_macros::twins;
 pub trait Allocates {}
 
 #[twins(Box<T>)]
+#[built_in(Std::Allocate)]
 pub trait BoxMethods<T> {
     fn new(value: impl Sized) -> Box<T>
     where
@@ -16,6 +17,7 @@ pub trait BoxMethods<T> {
 }
 
 #[twins(Vec<T>)]
+#[built_in(Std::Allocate)]
 pub trait VecMethods<T> {
     fn new() -> Vec<T>
     where

@@ -8,6 +8,7 @@ use crate::lang::resolution::Concrete;
 
 #[twins(T)]
 #[on_host(T: Concrete)]
+#[built_in(Number)]
 pub trait IntegerMethods<T: Integer> {
     fn overflowing_add(self, other: T) -> (T, bool);
     fn overflowing_sub(self, other: T) -> (T, bool);

@@ -5,12 +5,13 @@ use std::ops::{Range, RangeInclusive};
 use kernmill_macros::twins;
 
 use super::heap::Allocates;
-use crate::lang::intrinsic::intrinsics;
+use crate::lang::built_in::intrinsics;
 use crate::lang::number::Arithmetic;
 use crate::lang::operators::Primitive;
 
 /// `lower` knows only std's iterators, and refuses the user's own.
 #[twins(I)]
+#[built_in(Iteration)]
 pub trait IteratorMethods<I: Iterator>: Sized {
     fn next(&mut self) -> Option<I::Item>;
     fn nth(&mut self, skipped: usize) -> Option<I::Item>;
@@ -37,6 +38,7 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     where
         I::Item: Primitive;
 
+    #[built_in(Std::Allocate)]
     fn collect<B: Allocates>(self) -> B;
 
     fn by_ref(&mut self) -> &mut I {
@@ -148,6 +150,7 @@ pub trait IteratorMethods<I: Iterator>: Sized {
 
 intrinsics! {
     /// The number that an item is or refers to.
+    Std::Referent:
     fn std::number[T, S](item: T) -> S;
 }
 
@@ -180,5 +183,6 @@ pub trait InclusiveRangeMethods<T: Arithmetic> {
 }
 
 intrinsics! {
+    Std::Ends:
     fn std::ends[T](range: &RangeInclusive<T>) -> (T, T);
 }

@@ -11,6 +11,7 @@ mod integer;
 mod iterator;
 mod number;
 mod option;
+mod result;
 mod slice;
 mod value;
 
@@ -33,6 +34,7 @@ pub mod methods {
         BoolMethods as _, FloatMethods as _, HalfMethods as _, NumberMethods as _, OwnMethods as _,
     };
     pub use super::option::OptionMethods as _;
+    pub use super::result::ResultMethods as _;
     pub use super::slice::{ArrayMethods as _, IntoIterMethods as _, SliceMethods as _};
     pub use super::value::{CloneMethods as _, OrderingMethods as _};
 }
@@ -60,6 +62,7 @@ pub mod decoys {
     pub use super::number::NumberMethodsDecoys::*;
     pub use super::number::OwnMethodsDecoys::*;
     pub use super::option::OptionMethodsDecoys::*;
+    pub use super::result::ResultMethodsDecoys::*;
     pub use super::slice::ArrayMethodsDecoys::*;
     pub use super::slice::IntoIterMethodsDecoys::*;
     pub use super::slice::SliceMethodsDecoys::*;

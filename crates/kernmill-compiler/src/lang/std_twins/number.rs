@@ -11,15 +11,18 @@ use crate::lang::resolution::{Concrete, ConcreteStdFloat};
 
 /// These are not inherent methods on the host, so they do not go before a user's trait.
 #[twins(T)]
+#[built_in(Conversion)]
 pub trait OwnMethods<T: Arithmetic> {
     #[typed]
     fn cast<U: Arithmetic>(self) -> U;
     #[on_host(T: Float)]
+    #[built_in(Math)]
     fn erf(self) -> T;
 }
 
 #[twins(T)]
 #[library_only]
+#[built_in(Number)]
 pub trait LibraryMethods<T: Arithmetic> {
     /// `is_nan`, for integers too.
     fn is_unordered(self) -> bool;
@@ -30,6 +33,7 @@ pub trait LibraryMethods<T: Arithmetic> {
 }
 
 #[twins(T)]
+#[built_in(Number)]
 pub trait NumberMethods<T: Arithmetic> {
     fn min(self, other: T) -> T;
     fn max(self, other: T) -> T;
@@ -80,6 +84,7 @@ impl<T: Primitive> ComparesReferences for InKernel<&&mut T> {}
 
 #[twins(T)]
 #[on_host(T: Concrete)]
+#[built_in(Conversion)]
 pub trait FloatMethods<T: Float> {
     #[typed]
     fn to_bits(self) -> <T as Bits>::Bits;

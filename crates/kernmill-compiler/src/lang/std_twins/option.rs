@@ -6,7 +6,7 @@ use crate::lang::operators;
 
 #[twins(Option<T>)]
 pub trait OptionMethods<T> {
-    /// Built in, to put its text in the fault.
+    #[built_in(Std)]
     fn expect(self, message: &str) -> T;
 
     fn is_some(&self) -> bool {
@@ -86,6 +86,14 @@ pub trait OptionMethods<T> {
         T: Deref<Target: Copy>,
     {
         Some(*self?)
+    }
+
+    fn ok_or<E>(self, error: E) -> Result<T, E> {
+        self.ok_or_else(|| error)
+    }
+
+    fn ok_or_else<E>(self, error: impl FnOnce() -> E) -> Result<T, E> {
+        if let Some(value) = self { Ok(value) } else { Err(error()) }
     }
 
     fn xor(self, other: Option<T>) -> Option<T> {

@@ -7,6 +7,7 @@ use super::heap::Allocates;
 use crate::lang::probe::InKernel;
 
 #[twins([T])]
+#[built_in(Slice)]
 pub trait SliceMethods<T> {
     fn len(&self) -> usize;
     fn get<I: SliceIndex<[T]>>(&self, index: I) -> Option<&I::Output>;
@@ -21,6 +22,7 @@ pub trait SliceMethods<T> {
     fn chunks_exact(&self, size: usize) -> slice::ChunksExact<'_, T>;
     fn chunks_exact_mut(&mut self, size: usize) -> slice::ChunksExactMut<'_, T>;
 
+    #[built_in(Std::Allocate)]
     fn to_vec(&self) -> Vec<T>
     where
         Vec<T>: Allocates;
@@ -132,6 +134,7 @@ pub trait SliceMethods<T> {
 }
 
 #[twins([T; N])]
+#[built_in(Slice)]
 pub trait ArrayMethods<T, const N: usize> {
     fn map<U>(self, change: impl FnMut(T) -> U) -> [U; N];
 
@@ -145,6 +148,7 @@ pub trait ArrayMethods<T, const N: usize> {
 }
 
 #[twins(InKernel<T>)]
+#[built_in(Iteration)]
 pub trait IntoIterMethods<T: IntoIterator> {
     fn into_iter(self) -> T::IntoIter;
 }

@@ -25,13 +25,14 @@ pub trait CloneMethods<T: Data> {
 fn own_clone(ty: &Type) -> Option<&'static str> {
     match ty {
         Type::Scalar(_) | Type::Atomic(_) => None,
-        Type::Array(inner, _) | Type::Option(inner) => own_clone(inner),
+        Type::Array(inner, _) => own_clone(inner),
         Type::Tuple(parts) => parts.iter().find_map(own_clone),
         Type::Struct(about) if about.derives_clone => {
             about.fields.iter().find_map(|field| own_clone(&field.ty))
         }
         Type::Struct(about) => Some(about.name),
-        Type::Enum(about, ..) => (!about.derives_clone).then_some(about.name),
+        Type::Enum(about) if about.derives_clone => about.fields().find_map(|field| own_clone(&field.ty)),
+        Type::Enum(about) => Some(about.definition.name),
     }
 }
 

@@ -7,8 +7,8 @@ use crate::Grid;
 use crate::array::node::Node;
 use crate::array::strided::{Dims, Strided};
 use crate::runtime::grid::Axes;
-use kernmill_compiler::pipeline::Target;
 use kernmill_compiler::sorting::sort_by_key;
+use kernmill_compiler::target::Target;
 use smallvec::SmallVec;
 
 /// From this many elements on, a GPU's thread takes four at a time.
@@ -97,7 +97,7 @@ impl Space {
 
 /// The CPU's threads are already the lanes of its vectors.
 pub fn takes_fours(space: &Space, group: &Group, node: &Node) -> bool {
-    node.device.info().target != Target::Batches
+    node.device.info().target != Target::Interpreter
         && space.lens.iter().product::<usize>() >= FOUR_FROM
         && group.steps.iter().all(|(_, node, _)| node.ty.size() <= 16)
 }
@@ -141,7 +141,7 @@ pub struct Rows<'a> {
 
 impl Rows<'_> {
     fn is_on_gpu(&self) -> bool {
-        self.node.device.info().target != Target::Batches
+        self.node.device.info().target != Target::Interpreter
     }
 
     /// How many threads a workgroup usually has.

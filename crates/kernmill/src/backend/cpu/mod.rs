@@ -15,9 +15,9 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
-use kernmill_compiler::interpreter::{Batches, Checker, MOST_LANES, Plan, Report, Simd};
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::{Program, Target};
+use kernmill_compiler::target::interpreter::{Batches, Checker, MOST_LANES, Plan, Report, Simd};
+use kernmill_compiler::target::{Program, Target};
 use rustc_hash::FxHashMap;
 use transforms::Planner;
 use web_time::Instant;
@@ -68,7 +68,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         units: Default::default(),
         lane_order: LaneOrder::ByIndex,
         ptx: None,
-        target: Target::Batches,
+        target: Target::Interpreter,
         checks,
         copy_alignment: 1,
         grid: [u32::MAX; 3],

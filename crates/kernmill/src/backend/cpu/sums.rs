@@ -1,7 +1,7 @@
 //! Sums of stored elements, as plain loops. One addition for each load leaves an interpreter nothing to hide
 //! its own cost behind.
 
-use kernmill_compiler::interpreter::Simd;
+use kernmill_compiler::target::interpreter::Simd;
 
 use crate::backend::{Sum, parallel};
 

@@ -30,7 +30,7 @@ use bind_groups::BindGroups;
 use download::{Fetch, Shared, lost};
 use kernmill_compiler::ir::Space;
 use kernmill_compiler::lang::fragment::Units;
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
 use lifecycle::{Owner, exclusively};
 use pipeline::Pipeline;
 use rustc_hash::FxHashMap;

@@ -1,10 +1,10 @@
 //! Compiling a kernel's WGSL.
 
-use kernmill_compiler::emit::Listing;
-use kernmill_compiler::emit::wgsl::{self, Dialect, Shader};
 use kernmill_compiler::ir::{Kernel, Space};
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Listing;
+use kernmill_compiler::target::Program;
+use kernmill_compiler::target::wgsl::{self, Dialect, Shader};
 use wgpu::{BufferBindingType, CompilationMessageType, ErrorFilter};
 
 use super::adapter::{storage_bindings, uniform_bytes};

@@ -1,7 +1,7 @@
 //! The buffer of a kernel's large constant tables, which lives as long as its pipeline.
 
-use kernmill_compiler::emit::wgsl::{Shader, Tables};
 use kernmill_compiler::ir::Kernel;
+use kernmill_compiler::target::wgsl::{Shader, Tables};
 use wgpu::{BufferBindingType, BufferUsages as Usage};
 
 use super::adapter::{buffer_slots, uniform_bytes};

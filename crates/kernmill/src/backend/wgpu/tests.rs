@@ -7,7 +7,7 @@ use kernmill_compiler::ir::{
     BinOp, Builtin, Def, Inline, InlineKind, Kernel, Op, Pass, Piece, Rewriter, Stmt, Value,
 };
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span};

@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use compile::{Compiled, Entry, Unit};
-use kernmill_compiler::pipeline::Target;
+use kernmill_compiler::target::Target;
 use smallvec::SmallVec;
 
 use super::argument::{Held, List};

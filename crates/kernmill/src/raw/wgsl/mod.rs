@@ -8,7 +8,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use interface::{Binding, Interface, Place};
-use kernmill_compiler::pipeline::{Target, with_deep_stack};
+use kernmill_compiler::pipeline::with_deep_stack;
+use kernmill_compiler::target::Target;
 use ragged::Staged;
 use smallvec::SmallVec;
 

@@ -10,7 +10,8 @@ use kernmill_compiler::lang::data::Words;
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{Overwrite, Prepared};
+use kernmill_compiler::pipeline::Prepared;
+use kernmill_compiler::target::Overwrite;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
@@ -183,11 +184,8 @@ impl<'a> Call<'a> {
 
     fn shape(&self, geometry: &Geometry, info: &Info) -> Shape {
         let long = |Bound { span, element, .. }: &Bound| {
-            let mut smallest = 8;
-            span.len as u64 >= NARROW_INDICES && {
-                element.leaves(0, &mut |scalar, _| smallest = smallest.min(scalar.size()));
-                (span.len / smallest) as u64 >= NARROW_INDICES
-            }
+            span.len as u64 >= NARROW_INDICES
+                && (span.len / element.smallest_scalar()) as u64 >= NARROW_INDICES
         };
         let wide = (self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
             && info.features.contains(&Feature::WideIndices);

@@ -8,8 +8,12 @@ mod tangent;
 pub use tangent::Tangent;
 
 use crate::ir::*;
+use crate::lang::description::Describer;
 use crate::math::derivatives;
-use crate::{Refusal, Result, lower};
+use crate::{Refusal, Result};
+
+/// Writes the body of a function of scalars, and gives its result.
+pub type Inliner = fn(&mut Builder, Describer, &[Value]) -> Result<Option<Value>>;
 
 /// How a value depends on the inputs.
 #[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
@@ -31,9 +35,11 @@ pub fn write(
     body: &[Stmt],
     inputs: &[[Value; 2]],
     outputs: &[Value],
+    inliner: Inliner,
 ) -> Result<Vec<Vec<Tangent>>> {
     let old = b.kernel.clone();
     let mut pass = Forward {
+        inliner,
         directions: inputs.len(),
         reach: vec![Reach::None; old.values.len()],
         vars: vec![Default::default(); old.vars.len()],
@@ -56,7 +62,7 @@ pub fn write(
     }
     while pass.spread(&old, body) {}
     pass.inline(&mut r, body);
-    outputs.iter().for_each(|&output| pass.admit_float(&old, output, old[output].position));
+    outputs.iter().for_each(|&output| pass.validate_float(&old, output, old[output].position));
     let tangents = outputs.iter().map(|&output| pass.of(&mut r, output)).collect();
     pass.refusal.map_or(Ok(tangents), Err)
 }
@@ -73,6 +79,7 @@ struct TangentVar {
 }
 
 struct Forward {
+    inliner: Inliner,
     directions: usize,
     reach: Vec<Reach>,
     /// Each with what holds its tangents, once that has been needed. In memory they are [marked](Tangent::marked).
@@ -85,7 +92,7 @@ struct Forward {
 /// The half that `op` only converts or passes on, if it does.
 fn through_half(kernel: &Kernel, op: Op) -> Option<Value> {
     match op {
-        Op::Math("from_f16" | "to_f16" | "to_bf16", x, _) => Some(x),
+        Op::Math(Math::FromF16 | Math::ToF16 | Math::ToBf16, x, _) => Some(x),
         Op::Unary(UnOp::Bitcast, shifted) => match kernel[shifted].op {
             Op::Binary(BinOp::Shl, half, by) if kernel.constant(by) == Some(16) => Some(half),
             _ => None,
@@ -138,7 +145,7 @@ impl Forward {
             .get_or_insert_with(|| Refusal::new(position, format!("there is no gradient through {what}")));
     }
 
-    fn admit_float(&mut self, kernel: &Kernel, value: Value, position: &'static Position) {
+    fn validate_float(&mut self, kernel: &Kernel, value: Value, position: &'static Position) {
         if self.reach[value.index()] == Reach::Bits {
             let position = if kernel[value].op.is_global() { kernel.position } else { position };
             self.refuse(position, "a float that is made from another's bits");
@@ -204,14 +211,28 @@ impl Forward {
             Op::Math(name, ..) => Vec::from_iter((0..2).map(|k| {
                 let function = derivatives::derivative(name, ty, k)
                     .filter(|_| self.tangents[operands[k].index()].is_some());
-                match function.map(|function| lower::scalar_function(b, function, &[x[0], x[1], result])) {
+                match function.map(|function| (self.inliner)(b, function, &[x[0], x[1], result])) {
                     Some(Ok(derivative)) => derivative.unwrap_or(zero),
                     Some(Err(refusal)) => self.refusal.replace(refusal).map_or(zero, |_| zero),
                     None => zero,
                 }
             })),
-            // What is left rounds to a whole number.
-            _ => vec![],
+            Op::Unary(UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::RoundEven, _) => vec![],
+            Op::Unary(
+                UnOp::Not
+                | UnOp::IsNan
+                | UnOp::CountOnes
+                | UnOp::LeadingZeros
+                | UnOp::ReverseBits
+                | UnOp::Bitcast,
+                _,
+            )
+            | Op::Binary(BinOp::MulHigh | BinOp::Rem | BinOp::And | BinOp::Or | BinOp::Xor, ..)
+            | Op::Binary(BinOp::Shl | BinOp::Shr | BinOp::Eq | BinOp::Lt | BinOp::Le, ..)
+            | Op::Const(_)
+            | Op::Param(_)
+            | Op::Builtin(_)
+            | Op::Result => unreachable!("{op:?} has no tangents"),
         };
         each(b, &|b, t| {
             t.iter().zip(&derivatives).fold(
@@ -255,7 +276,7 @@ impl Pass for Forward {
                 self.tangents[value.index()] = Some(self.chain(r, value));
             }
             &Stmt::Let(value) if r.old[value].ty.is_float() => {
-                self.admit_float(r.old, value, r.old[value].position)
+                self.validate_float(r.old, value, r.old[value].position)
             }
             &Stmt::Get(value, var) if let Some(vars) = self.vars(r, var) => {
                 let get =

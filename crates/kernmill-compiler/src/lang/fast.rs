@@ -12,25 +12,31 @@
 
 use kernmill_macros::device;
 
-use crate::lang::intrinsic::intrinsics;
+use crate::lang::built_in::intrinsics;
 
 intrinsics! {
     /// Two to the power `x`.
+    Math::FastExp2:
     pub fn fast::exp2[](x: f32) -> f32 = x.exp2();
 
     /// The logarithm to base two. Near 1 its error is absolute, not relative.
+    Math::FastLog2:
     pub fn fast::log2[](x: f32) -> f32 = x.log2();
 
     /// The sine, with a small absolute error between -π and π and no promise beyond.
+    Math::FastSin:
     pub fn fast::sin[](x: f32) -> f32 = x.sin();
 
     /// The cosine, on the terms of [`sin()`].
+    Math::FastCos:
     pub fn fast::cos[](x: f32) -> f32 = x.cos();
 
     /// `1.0 / x`.
+    Math::FastRecip:
     pub fn fast::recip[](x: f32) -> f32 = x.recip();
 
     /// `1.0 / x.sqrt()`.
+    Math::FastRecipSqrt:
     pub fn fast::recip_sqrt[](x: f32) -> f32 = x.sqrt().recip();
 }
 

@@ -4,7 +4,7 @@
 //! none whatever it is multiplied by. A tangent that only comes out as zero is a number like any other. Times an
 //! infinity it is NaN, since the true product could be anything: `(x * x * x).cbrt()` has the derivative 1 at 0.
 
-use crate::ir::{BinOp, Builder, Op, Ty, Value};
+use crate::ir::{BinOp, Builder, Math, Op, Ty, Value};
 
 /// A tangent, or a cotangent.
 #[derive(Clone, Copy)]
@@ -77,7 +77,7 @@ impl Tangent {
     /// Both parts in one float, where -0 marks that there is no tangent.
     pub fn marked(self, b: &mut Builder) -> Value {
         let ty = b.ty(self.value);
-        let unsigned = b.op(ty, Op::Math("unsigned_zero", self.value, self.value));
+        let unsigned = b.op(ty, Op::Math(Math::UnsignedZero, self.value, self.value));
         let mark = b.float(ty, -0.0);
         b.select(self.is_live, unsigned, mark)
     }

@@ -4,20 +4,21 @@ use super::storage::{Shape, Stored, origin};
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, Architecture, Inline, InlineKind, Op, Piece, Space, Stmt, Ty, Value};
+use crate::lang::intrinsic::Assembly;
 use crate::lang::types::Scalar;
 
 /// What a tensor's tiles need under the widest swizzle.
 const TILE_ALIGNMENT: u64 = 1024;
 
 impl Lower<'_> {
-    pub(super) fn in_target(&mut self, name: &str, arguments: &[Val]) -> Flow<Val> {
-        match (name, arguments) {
-            ("ptx::inline", [text, operands]) => self.splice(InlineKind::Instructions, text, operands),
-            ("ptx::directive", [text, operands]) if self.is_constant(operands) => {
+    pub(super) fn assembly(&mut self, function: Assembly, arguments: &[Val]) -> Flow<Val> {
+        match (function, arguments) {
+            (Assembly::Inline, [text, operands]) => self.splice(InlineKind::Instructions, text, operands),
+            (Assembly::Directive, [text, operands]) if self.is_constant(operands) => {
                 self.splice(InlineKind::Directive, text, operands)
             }
-            ("ptx::directive", _) => self.refuse("the operands of a directive must be constants"),
-            ("ptx::require", [target, version]) => {
+            (Assembly::Directive, _) => self.refuse("the operands of a directive must be constants"),
+            (Assembly::Require, [target, version]) => {
                 let Some(needed) = Architecture::parse(self.text(target)?, self.text(version)?) else {
                     return self.refuse(
                         "`ptx::require` takes a target such as \"sm_90a\" and a version such as \"8.0\"",
@@ -27,7 +28,7 @@ impl Lower<'_> {
                 self.b.push(Stmt::Inline(Box::new(inline)));
                 Ok(Val::unit())
             }
-            ("ptx::shared", [bytes]) => {
+            (Assembly::Shared, [bytes]) => {
                 let Some(bytes) = self.num(bytes).map(|bytes| self.b.kernel.constant(bytes.value))? else {
                     return self.refuse("the size of `ptx::shared` must be a constant");
                 };
@@ -37,18 +38,20 @@ impl Lower<'_> {
                 let access = self.b.access(memory, 1, start);
                 Ok(Num::new(Scalar::U32, self.address(Piece::Memory, Some(access))).into())
             }
-            ("fragment::cooperative", [role, text, operands]) => {
+            (Assembly::Cooperative, [role, text, operands]) => {
                 let role = Some(self.text(role)?).filter(|role| !role.is_empty());
                 self.splice(InlineKind::Cooperative(role), text, operands)
             }
-            ("fragment::together", _) => {
+            (Assembly::Together, _) => {
                 self.b.push(Stmt::Together(self.b.position));
                 Ok(Val::unit())
             }
-            _ => {
+            (Assembly::MapWords, [value, function]) => self.map_words(value, function),
+            (Assembly::Units, _) => {
                 let units = [self.shape.units.mma, self.shape.units.cooperative];
                 Ok(Val::Array(units.map(|unit| Val::usize(self.b.usize(unit.into()))).into()))
             }
+            _ => unreachable!("{function:?} has other arguments"),
         }
     }
 

@@ -13,7 +13,7 @@ use prover::Prover;
 pub use relevance::Relevance;
 use rustc_hash::FxHashMap;
 
-use super::narrow::Widths;
+use super::widths::Widths;
 use crate::ir::*;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,12 +1,12 @@
 //! What a kernel's proofs can depend on. Launches that agree on that share their proofs.
 
 use super::condition;
+use crate::analysis::flow::{Flow, Node};
+use crate::analysis::widths;
 use crate::ir::*;
-use crate::passes::flow::{Flow, Node};
-use crate::passes::narrow;
 
 pub struct Relevance {
-    pub(in crate::passes) flow: Flow,
+    pub(super) flow: Flow,
     /// For each [`Node`]: whether its range can decide a condition or a width.
     nodes: Vec<bool>,
     /// The argument words among those. The grid always counts.
@@ -19,7 +19,7 @@ impl Relevance {
         let mut asked = vec![];
         walk(&kernel.body, &mut |stmt| match stmt {
             Stmt::For(_) | Stmt::Reserve(..) => asked.extend(kernel.uses(stmt)),
-            Stmt::Let(value) if narrow::reads_high_halves(kernel, *value) => asked.extend(kernel.uses(stmt)),
+            Stmt::Let(value) if widths::reads_high_halves(kernel, *value) => asked.extend(kernel.uses(stmt)),
             _ => asked.extend(condition(stmt)),
         });
         let mut open: Vec<_> = asked.into_iter().map(Node::from).collect();

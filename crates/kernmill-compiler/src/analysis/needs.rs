@@ -19,7 +19,7 @@ pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
             let need = match inline.kind {
                 InlineKind::Cooperative(_) => Need::Cooperative,
                 InlineKind::Require(architecture) => Need::Ptx(architecture),
-                _ => Need::Ptx(super::ptx::OLDEST),
+                _ => Need::Ptx(Architecture::OLDEST),
             };
             if needs.iter().all(|(known, _)| *known != need) {
                 needs.push((need, inline.position));

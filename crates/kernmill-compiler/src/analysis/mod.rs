@@ -1,0 +1,7 @@
+//! What can be learnt from a kernel's IR. Nothing here changes what a kernel does.
+
+pub mod flow;
+pub mod needs;
+pub mod ranges;
+pub mod uniformity;
+pub mod widths;
