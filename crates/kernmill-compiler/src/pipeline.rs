@@ -13,9 +13,10 @@ use crate::lower::stage::Generator;
 use crate::lower::{self, Lowered, Shape};
 use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::{
-    combine, contract, expand_math, faults, narrow, optimise, pairs, schedule, shared, tidy,
+    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, schedule, shared,
+    tidy,
 };
-use crate::target::{Capabilities, Overwrite, Program, Traits, wgsl};
+use crate::target::{Calls, Capabilities, Overwrite, Program, Traits, wgsl};
 
 pub struct Prepared {
     pub kernel: Kernel,
@@ -67,8 +68,12 @@ impl Prepared {
     pub fn new(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Self> {
         with_deep_stack(|| {
             let Lowered { kernel, axes } = lower::kernel(arguments, shape, generator)?;
-            let mut kernel = optimise(kernel);
-            Uniformity::of(&kernel).check()?;
+            let mut kernel = optimise(inline::single_calls(kernel));
+            if Uniformity::of(&kernel).check().is_err() {
+                // A barrier may depend on a function's result, which is known to be uniform only once that is inlined.
+                kernel = optimise(inline::all(kernel));
+                Uniformity::of(&kernel).check()?;
+            }
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
@@ -128,6 +133,11 @@ impl Prepared {
             );
             combine::combine(&mut kernel, layout.aligned);
         }
+        let kernel = match target.calls {
+            Calls::Kept => kernel,
+            Calls::InlinedLater => merge_calls::merge(kernel),
+            Calls::Absent => inline::all(merge_calls::merge(kernel)),
+        };
         let kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         wgsl::roles(&kernel)?;

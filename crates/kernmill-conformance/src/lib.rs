@@ -15,6 +15,7 @@ mod buffers;
 mod calls;
 mod control;
 mod cooperation;
+mod enums;
 mod faults;
 mod fragments;
 mod functions;
@@ -31,6 +32,7 @@ mod profiles;
 #[cfg(not(target_family = "wasm"))]
 mod raw_cuda;
 mod raw_wgsl;
+mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
@@ -49,6 +51,7 @@ pub static CASES: &[&[Case]] = &[
     calls::CASES,
     control::CASES,
     cooperation::CASES,
+    enums::CASES,
     faults::CASES,
     fragments::CASES,
     functions::CASES,
@@ -65,6 +68,7 @@ pub static CASES: &[&[Case]] = &[
     #[cfg(not(target_family = "wasm"))]
     raw_cuda::CASES,
     raw_wgsl::CASES,
+    real_calls::CASES,
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
@@ -76,4 +80,5 @@ pub static CASES: &[&[Case]] = &[
 ];
 
 /// The cases whose code differs on a device that has no optional features.
-pub static ARITHMETIC: &[&[Case]] = &[rounding::CASES, scalars::CASES, tables::CASES, widths::CASES];
+pub static ARITHMETIC: &[&[Case]] =
+    &[real_calls::CASES, rounding::CASES, scalars::CASES, tables::CASES, widths::CASES];

@@ -8,7 +8,7 @@ use kernmill_testkit::{agree, cases, fails, map, marked, runs};
 
 cases!(
     recursion_is_refused_through_other_functions,
-    enums_with_fields_are_refused,
+    unmarked_enums_with_fields_are_refused,
     drop_deref_and_index_are_refused,
     a_users_iterator_is_refused,
     reversing_part_of_a_map_is_refused,
@@ -50,9 +50,9 @@ fn value_of(token: Token) -> u32 {
     if let Token::Number(n) = token { n } else { 0 }
 }
 
-async fn enums_with_fields_are_refused(device: Device) -> Result<()> {
-    refused!(device, "an enum with fields", |x| value_of(Token::Number(x)));
-    refused!(device, "an enum with fields", |x| matches!(Ok::<u32, u32>(x), Ok(1)) as u32);
+async fn unmarked_enums_with_fields_are_refused(device: Device) -> Result<()> {
+    use Token::Number;
+    refused!(device, "an enum with fields", |x| value_of(Number(x)));
     let constants = device_fn!(|x: u32| value_of(if x > 0 { SEVEN } else { Token::End }));
     fails(map(&device, &[1], constants).await, ErrorKind::Compile, &["an enum with fields"]);
     Ok(())

@@ -1,12 +1,18 @@
-//! Expressions that give arrays, tuples, structs and `Option`.
+//! Expressions that give arrays, tuples, structs and enums.
 
 use crate::scope::Generator;
-use crate::types::Type;
+use crate::types::{self, Type, U8};
 
 impl Generator {
     pub fn aggregate(&mut self, ty: &Type, depth: usize) -> String {
         match (ty, self.random.below(6)) {
             (Type::Option(inner), 0..=4) => self.option(inner, depth),
+            (Type::Result(inner), 0) => {
+                format!("{}.ok_or({})", self.expr(&inner.optional(), depth), self.int(U8, depth))
+            }
+            (Type::Result(inner), 1) => {
+                format!("{}.and_then({})", self.expr(ty, depth), self.closure(&[inner], ty, depth))
+            }
             (Type::Array(element, _), 0) => {
                 format!("{}.map({})", self.expr(ty, depth), self.closure(&[element], element, depth))
             }
@@ -33,6 +39,15 @@ impl Generator {
             Type::Option(inner) if self.random.percent(50) => format!("Some({})", self.expr(inner, depth)),
             Type::Option(inner) => {
                 format!("{}.then_some({})", self.expr(&Type::Bool, depth), self.expr(inner, depth))
+            }
+            Type::Result(inner) if self.random.percent(60) => {
+                format!("Ok::<_, u8>({})", self.expr(inner, depth))
+            }
+            Type::Result(inner) => format!("Err::<{inner}, _>({})", self.int(U8, depth)),
+            Type::Choice => {
+                let (name, fields) = types::variant(&mut self.random);
+                let fields = Vec::from_iter(fields.iter().map(|(field, ty)| (*field, self.expr(ty, depth))));
+                format!("({})", types::written(name, &fields, self.random.percent(50)))
             }
             Type::Pair | Type::Nest => {
                 let mut fields = ty.fields();

@@ -1,7 +1,7 @@
 //! Branches, loops and jumps.
 
 use crate::scope::{Generator, Label};
-use crate::types::{Int, Type};
+use crate::types::{self, Int, Type, U8};
 
 impl Generator {
     /// An expression of any type whose value comes out of some control flow.
@@ -27,6 +27,9 @@ impl Generator {
     }
 
     fn unwrapping(&mut self, ty: &Type, depth: usize) -> String {
+        if matches!(self.scope.result, Some(Type::Result(_))) {
+            return format!("({}?)", self.expr(&Type::Result(Box::new(ty.clone())), depth.max(1)));
+        }
         let option = self.expr(&ty.optional(), depth.max(1));
         match self.random.below(3) {
             _ if self.dares() => format!("{option}.unwrap()"),
@@ -42,6 +45,7 @@ impl Generator {
             (int, 0) => int.optional(),
             (int, 1) => Type::Tuple(Box::new([int, Type::Bool])),
             (_, 2) => self.some_type(),
+            (_, 3) => Type::Choice,
             (int, _) => int,
         };
         let mut text = format!("match {} {{\n", self.expr(&ty, 1));
@@ -59,6 +63,8 @@ impl Generator {
 
     /// A pattern that can fail. It declares what it binds.
     pub fn pattern(&mut self, ty: &Type) -> String {
+        let (name, fields) = types::variant(&mut self.random);
+        let is_first_form = self.random.percent(50);
         let mut part = |ty: &Type| match self.random.below(5) {
             0 => "_".into(),
             1 | 2 => self.declare(ty.clone(), false),
@@ -66,6 +72,12 @@ impl Generator {
         };
         match ty {
             Type::Option(inner) => format!("Some({})", part(inner)),
+            Type::Result(inner) if is_first_form => format!("Ok({})", part(inner)),
+            Type::Result(_) => format!("Err({})", part(&U8.into())),
+            Type::Choice => {
+                let fields = Vec::from_iter(fields.iter().map(|(field, ty)| (*field, part(ty))));
+                types::written(name, &fields, is_first_form)
+            }
             Type::Tuple(parts) => format!("({}, {})", part(&parts[0]), part(&parts[1])),
             Type::Array(element, _) => format!("[{}, .., {}]", part(element), part(element)),
             Type::Pair | Type::Nest => {

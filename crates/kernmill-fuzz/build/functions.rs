@@ -11,7 +11,7 @@ const HELPER_FUEL: usize = 2;
 /// The source of `case_{seed}` and its helpers.
 pub fn case(seed: u64) -> String {
     let mut g = Generator::new(seed);
-    let helpers = g.random.pick(&[0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2]);
+    let helpers = g.random.pick(&[0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 2, 2]);
     let helpers: String = (0..helpers).map(|k| g.helper(format!("helper_{seed}_{k}"))).collect();
     indent(&(helpers + &g.entry(seed)))
 }
@@ -59,8 +59,10 @@ impl Generator {
         self.scope.variables.push(Variable { place: "(*r)".into(), ty: borrowed.clone(), mutable: true });
         let body =
             format!("{}*r = {};\n{}", self.statements(2), self.expr(borrowed, 2), self.expr(result, 2));
-        let text =
-            format!("#[device]\nfn {name}({parameters}r: &mut {borrowed}) -> {result} {{\n{body}\n}}\n");
+        let hint = if self.random.percent(70) { "#[inline(never)]\n" } else { "" };
+        let text = format!(
+            "#[device]\n{hint}fn {name}({parameters}r: &mut {borrowed}) -> {result} {{\n{body}\n}}\n"
+        );
         self.helpers.push(helper);
         text
     }

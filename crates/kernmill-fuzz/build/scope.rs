@@ -115,9 +115,12 @@ impl Generator {
             7 | 8 => int.optional(),
             9 => self.random.pick(&[Type::Pair, Type::Nest]),
             10 => {
-                let elements = [Type::Pair, Type::Bool, int.optional(), Type::Array(Box::new(int), 2)];
+                let elements =
+                    [Type::Pair, Type::Choice, Type::Bool, int.optional(), Type::Array(Box::new(int), 2)];
                 Type::Array(Box::new(self.random.pick(&elements)), 2)
             }
+            11 | 12 => Type::Choice,
+            13 => Type::Result(Box::new(int)),
             _ => int,
         }
     }

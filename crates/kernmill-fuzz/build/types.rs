@@ -42,6 +42,10 @@ pub enum Type {
     Array(Box<Type>, usize),
     Tuple(Box<[Type; 2]>),
     Option(Box<Type>),
+    /// Its error is a `u8`.
+    Result(Box<Type>),
+    /// The enum of the prelude.
+    Choice,
     /// `Pair` and `Nest` are the structs of the prelude.
     Pair,
     Nest,
@@ -75,6 +79,32 @@ impl Type {
     }
 }
 
+/// A variant of `Choice`, with its fields.
+pub fn variant(random: &mut Random) -> (&'static str, Vec<(&'static str, Type)>) {
+    match random.below(5) {
+        0 => ("Nothing", vec![]),
+        1 => ("Left", vec![("0", I16.into()), ("1", Type::Bool)]),
+        2 => ("Right", vec![("0", I16.into()), ("1", Type::Bool)]),
+        3 => ("Named", vec![("pair", Type::Pair), ("count", Type::Int(U32).optional())]),
+        _ => ("Many", vec![("0", Type::Array(Box::new(U8.into()), 2))]),
+    }
+}
+
+/// A variant as an expression or a pattern. The prelude also imports the variants, so a tuple variant may go without its enum.
+pub fn written(name: &str, fields: &[(&str, String)], is_bare: bool) -> String {
+    match fields.first() {
+        None => format!("Choice::{name}"),
+        Some(("0", _)) => {
+            let parts = Vec::from_iter(fields.iter().map(|(_, part)| &part[..]));
+            format!("{}{name}({})", if is_bare { "" } else { "Choice::" }, parts.join(", "))
+        }
+        Some(_) => {
+            let parts = Vec::from_iter(fields.iter().map(|(field, part)| format!("{field}: {part}")));
+            format!("Choice::{name} {{ {} }}", parts.join(", "))
+        }
+    }
+}
+
 impl From<Int> for Type {
     fn from(int: Int) -> Self {
         Self::Int(int)
@@ -96,6 +126,8 @@ impl fmt::Display for Type {
             Self::Array(element, len) => write!(f, "[{element}; {len}]"),
             Self::Tuple(parts) => write!(f, "({}, {})", parts[0], parts[1]),
             Self::Option(inner) => write!(f, "Option<{inner}>"),
+            Self::Result(inner) => write!(f, "Result<{inner}, u8>"),
+            Self::Choice => write!(f, "Choice"),
             Self::Pair => write!(f, "Pair"),
             Self::Nest => write!(f, "Nest"),
         }

@@ -20,6 +20,18 @@ pub struct Nest {
 }
 
 #[device]
+#[derive(Clone, Copy, PartialEq)]
+pub enum Choice {
+    Nothing,
+    Left(i16, bool),
+    Right(i16, bool),
+    Named { pair: Pair, count: Option<u32> },
+    Many([u8; 2]),
+}
+
+pub use Choice::{Left, Many, Right};
+
+#[device]
 pub fn join(low: u32, high: u32) -> u64 {
     (high as u64) << 32 | low as u64
 }
@@ -85,6 +97,13 @@ digests! {
     bf16: |self| if self.is_nan() { NAN } else { self.to_bits().digest() };
     f32: |self| if self.is_nan() { NAN } else { self.to_bits() };
     f64: |self| if self.is_nan() { NAN } else { self.to_bits().digest() };
+    Choice: |self| match self {
+        Choice::Nothing => 0x27d4_eb2f,
+        Left(number, flag) => (number, flag).digest(),
+        Right(number, flag) => !(number, flag).digest(),
+        Choice::Named { pair, count } => (pair, count).digest(),
+        Many(bytes) => bytes.digest() ^ 0x1656_67b1,
+    };
     Pair: |self| (self.small, self.large).digest();
     Nest: |self| ((self.pair, self.cells), self.flag).digest();
 }
@@ -103,6 +122,13 @@ impl<T: Digest> Digest for Option<T> {
             Some(value) => value.digest(),
             None => 0x5bd1_e995,
         }
+    }
+}
+
+#[device]
+impl<T: Digest> Digest for Result<T, u8> {
+    fn digest(self) -> u32 {
+        (self.ok(), self.err()).digest()
     }
 }
 

@@ -192,6 +192,7 @@ impl<'a> Twin<'a> {
         }
         source.track_caller =
             self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
+        source.inlining = inlining(self.attrs);
         source.refusal = self.refusal.clone();
         source.has_no_host = self.receiver.is_some();
         source.on_primitive = self.on_primitive;
@@ -229,6 +230,18 @@ impl<'a> Twin<'a> {
             }
             #probe.type_id()
         })
+    }
+}
+
+fn inlining(attrs: &[Attribute]) -> &'static str {
+    let hint = attrs
+        .iter()
+        .filter(|attr| attr.path().is_ident("inline"))
+        .find_map(|attr| attr.parse_args::<Ident>().ok());
+    match hint {
+        Some(hint) if hint == "always" => "Always",
+        Some(hint) if hint == "never" => "Never",
+        _ => "BySize",
     }
 }
 

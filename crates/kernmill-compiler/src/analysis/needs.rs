@@ -27,7 +27,7 @@ pub fn needs(kernel: &Kernel) -> Vec<(Need, &'static Position)> {
         }
         let own = kernel.position_of(stmt);
         for &value in stmt.results().iter().chain(&kernel.uses(stmt)) {
-            let Def { ty, op, position } = kernel[value];
+            let Def { ty, op, position, .. } = kernel[value];
             let need = match (stmt, ty, op) {
                 (Stmt::Shuffle(..) | Stmt::Ballot(..), ..) => Need::Subgroups,
                 (.., Op::Builtin(Builtin::SubgroupSize | Builtin::SubgroupLane)) => Need::Subgroups,

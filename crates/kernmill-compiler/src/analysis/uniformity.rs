@@ -93,6 +93,8 @@ impl Walker<'_> {
             Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Ballot(..) | Stmt::Faulted(_) | Stmt::Inline(_) => {
                 true
             }
+            // Nothing is taken to be uniform within a function, or to come out of one so.
+            Stmt::Define(_) | Stmt::Call(_) => true,
             _ => false,
         };
         let varies = varies || varying.is_some() || (apart.is_some() && !matches!(stmt, Stmt::Let(_)));
@@ -116,6 +118,10 @@ impl Walker<'_> {
                 self.state.join(&after);
             }
             Stmt::Block(_, body) => self.body(body),
+            Stmt::Define(function) => {
+                self.cause = Some(function.position);
+                self.body(&function.body);
+            }
             Stmt::Loop(..) | Stmt::For(_) => self.repeat(stmt),
             Stmt::Break(label) => {
                 let new = self.state.apart.iter().all(|(other, _)| other != label);

@@ -30,6 +30,14 @@ pub struct Mark {
     learnt: usize,
 }
 
+/// All that a builder knew of the bodies that it was in.
+pub struct Scope {
+    stmts: Body,
+    shared: FxHashMap<(Ty, Op), Value>,
+    facts: FxHashMap<Value, bool>,
+    learnt: Vec<Learnt>,
+}
+
 impl Builder {
     /// Starts a new body for `kernel`, with no values.
     pub fn new(mut kernel: Kernel) -> Self {
@@ -68,6 +76,31 @@ impl Builder {
             }
         }
         self.stmts.split_off(mark.stmts)
+    }
+
+    /// Starts a body that will stand somewhere else, and so may rest on nothing that has been written.
+    pub fn leave_scope(&mut self) -> Scope {
+        use std::mem::take;
+        Scope {
+            stmts: take(&mut self.stmts),
+            shared: take(&mut self.shared),
+            facts: take(&mut self.facts),
+            learnt: take(&mut self.learnt),
+        }
+    }
+
+    /// Takes out that body, and goes on from where the builder was.
+    pub fn reenter_scope(&mut self, Scope { stmts, shared, facts, learnt }: Scope) -> Body {
+        (self.shared, self.facts, self.learnt) = (shared, facts, learnt);
+        std::mem::replace(&mut self.stmts, stmts)
+    }
+
+    /// A value keeps the first name that it is given.
+    pub fn name(&mut self, value: Value, name: &'static str) {
+        let def = &mut self.kernel.values[value.index()];
+        if !def.op.is_global() {
+            def.name.get_or_insert(name);
+        }
     }
 
     pub fn body(&mut self, write: impl FnOnce(&mut Self)) -> Body {
@@ -136,6 +169,7 @@ impl Builder {
 
     pub fn var(&mut self, ty: Ty) -> Var {
         self.kernel.vars.push(ty);
+        self.kernel.var_names.push(None);
         Var(self.kernel.vars.len() as u32 - 1)
     }
 
@@ -146,7 +180,7 @@ impl Builder {
 
     fn define(&mut self, ty: Ty, op: Op) -> Value {
         let value = Value(self.kernel.values.len() as u32);
-        self.kernel.values.push(Def { ty, op, position: self.position });
+        self.kernel.values.push(Def { ty, op, position: self.position, name: None });
         self.in_scope.push(true);
         if !op.is_global() {
             self.learnt.push(Learnt::Value(value));

@@ -13,7 +13,8 @@
 mod builder;
 mod fold;
 mod inline;
-mod print;
+mod parse;
+pub mod print;
 mod query;
 mod rewrite;
 mod ty;
@@ -21,9 +22,10 @@ mod verify;
 
 use std::sync::Arc;
 
-pub use builder::{Builder, Mark};
+pub use builder::{Builder, Mark, Scope};
 pub use inline::{Architecture, Inline, InlineKind, Piece};
-pub use query::{breaks_to, contains, leaves, size, walk};
+pub use parse::parse;
+pub use query::{breaks_to, contains, count_calls, leaves, size, walk, walk_own};
 pub use rewrite::{Pass, Rewriter};
 use smallvec::SmallVec;
 pub use ty::Ty;
@@ -55,6 +57,7 @@ handles! {
     MemoryId,
     /// The target of a [`Stmt::Break`].
     Label,
+    FunctionId,
     ReportId
 }
 
@@ -63,6 +66,8 @@ pub struct Def {
     pub ty: Ty,
     pub op: Op,
     pub position: &'static Position,
+    /// The local that it was first bound to. It is only for people.
+    pub name: Option<&'static str>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -269,6 +274,12 @@ pub enum Stmt {
     /// Goes to the end of the labelled statement. It is the last of its body.
     Break(Label),
 
+    /// Does nothing where it stands, which is before every call of the function and outside every loop and function.
+    Define(Box<Function>),
+    Call(Box<Call>),
+    /// The last statement of a function, and nowhere else.
+    Return(Vec<Value>),
+
     Barrier(&'static Position),
     /// A value that all threads of the workgroup agree on, read from shared memory between barriers.
     LoadUniform(Value, Access),
@@ -299,6 +310,29 @@ pub struct For {
     pub unroll: bool,
 }
 
+/// A body that is written once and run from several places.
+///
+/// It may use the kernel's memories and variables, and the values that are in scope where it is defined. A variable that
+/// nothing else uses has no particular value when it starts. It has nothing [collective](Stmt::is_collective), no inline
+/// text, and no way back to itself.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub id: FunctionId,
+    pub name: &'static str,
+    pub position: &'static Position,
+    /// It had `#[inline(never)]`.
+    pub is_never_inlined: bool,
+    pub parameters: Vec<Value>,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub function: FunctionId,
+    pub arguments: Vec<Value>,
+    pub results: Vec<Value>,
+}
+
 /// The host's half of a fault or a printed line.
 #[derive(Clone, Copy, Debug)]
 pub struct Report {
@@ -322,10 +356,35 @@ pub struct Kernel {
     pub buffers: u32,
     pub values: Vec<Def>,
     pub vars: Vec<Ty>,
+    /// The local that each variable is a part of.
+    pub var_names: Vec<Option<&'static str>>,
     pub memories: Vec<Memory>,
     pub reports: Vec<Report>,
     pub labels: u32,
     pub body: Body,
+}
+
+impl Kernel {
+    /// One that does nothing, for a workgroup of one thread.
+    pub fn new(name: &'static str, position: &'static Position) -> Self {
+        Self {
+            name,
+            position,
+            index_ty: Ty::U32,
+            workgroup: [1; 3],
+            cooperates: None,
+            units: Units::default(),
+            argument_words: 0,
+            buffers: 0,
+            values: vec![],
+            vars: vec![],
+            var_names: vec![],
+            memories: vec![],
+            reports: vec![],
+            labels: 0,
+            body: vec![],
+        }
+    }
 }
 
 impl std::ops::Index<Value> for Kernel {

@@ -1,62 +1,114 @@
-//! A kernel as text, for people and tests.
+//! A kernel as text, which [`parse`](super::parse) reads back.
+//!
+//! ```text
+//! kernel double
+//! m0: buffer 0 18 writable
+//! v0: F32 = load m0 4(Index, true)
+//! v1: F32 = Mul(v0, 2.0 F32)
+//! store m0 4(Index, true, v1)
+//! ```
+//!
+//! After the name come the memories and variables, and then a statement on each line: its results, what it is, and the
+//! values that it [uses](Kernel::uses). Constants, arguments and built-ins stand in place. Nested bodies are indented.
 
 use std::fmt::{self, Display, Formatter};
+
+use rustc_hash::FxHashMap;
 
 use super::*;
 
 impl Display for Kernel {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        writeln!(f, "kernel {} {:?}", self.name, self.workgroup)?;
-        for memory in self.accessed() {
-            let Memory { space, bytes, .. } = &self[memory];
-            match space {
-                Space::Buffer { binding, .. } => writeln!(f, "  m{}: buffer {binding}", memory.0)?,
-                Space::Table(_) => writeln!(f, "  m{}: Table of {bytes} bytes", memory.0)?,
-                _ => writeln!(f, "  m{}: {space:?} of {bytes} bytes", memory.0)?,
-            }
+        writeln!(f, "kernel {}", self.name)?;
+        if self.workgroup != [1; 3] {
+            writeln!(f, "workgroup {} {} {}", self.workgroup[0], self.workgroup[1], self.workgroup[2])?;
         }
-        self.print(f, &self.body, 1)
+        if self.index_ty != Ty::U32 {
+            writeln!(f, "indices {:?}", self.index_ty)?;
+        }
+        for memory in self.accessed() {
+            writeln!(f, "m{}: {}", memory.0, self[memory])?;
+        }
+        let mut is_used = vec![false; self.vars.len()];
+        let mut numbers = FxHashMap::default();
+        walk(&self.body, &mut |stmt| {
+            if let Stmt::Get(_, var) | Stmt::Set(var, _) = stmt {
+                is_used[var.index()] = true;
+            }
+            stmt.results().iter().for_each(|&value| _ = numbers.insert(value, numbers.len()));
+        });
+        for (k, ty) in self.vars.iter().enumerate().filter(|&(k, _)| is_used[k]) {
+            writeln!(f, "x{k}: {ty:?}")?;
+        }
+        Printer { kernel: self, numbers }.body(f, &self.body, 0)
     }
 }
 
-impl Kernel {
+impl Display for Memory {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let bytes = self.bytes;
+        match &self.space {
+            Space::Buffer { word, binding, writable: true } => write!(f, "buffer {binding} {word} writable"),
+            Space::Buffer { word, binding, .. } => write!(f, "buffer {binding} {word}"),
+            Space::Page => write!(f, "page"),
+            Space::Shared if self.zeroed => write!(f, "shared {bytes}"),
+            Space::Shared => write!(f, "shared {bytes} uninitialised"),
+            Space::Private => write!(f, "private {bytes}"),
+            Space::Table(entries) => {
+                write!(f, "table {bytes}")?;
+                entries.iter().try_for_each(|entry| write!(f, " {entry}"))
+            }
+        }
+    }
+}
+
+struct Printer<'a> {
+    kernel: &'a Kernel,
+    /// Values are numbered in the order in which they appear.
+    numbers: FxHashMap<Value, usize>,
+}
+
+impl Printer<'_> {
     fn operand(&self, value: Value) -> String {
-        match (self[value].op, self[value].ty) {
+        let Def { op, ty, .. } = self.kernel[value];
+        match (op, ty) {
             (Op::Const(bits), Ty::Bool) => (bits == 1).to_string(),
-            (Op::Const(bits), Ty::F32) => format!("{:?}", f32::from_bits(bits as u32)),
-            (Op::Const(bits), Ty::F64) => format!("{:?}", f64::from_bits(bits)),
-            (Op::Const(bits), ty) => ty.integer(bits).to_string(),
-            (Op::Param(word), _) => format!("word{word}"),
-            (Op::Builtin(builtin), _) => format!("{builtin:?}"),
-            _ => format!("v{}", value.0),
+            (Op::Const(bits), Ty::F32) => format!("{:?} F32", f32::from_bits(bits as u32)),
+            (Op::Const(bits), Ty::F64) => format!("{:?} F64", f64::from_bits(bits)),
+            (Op::Const(bits), _) => format!("{} {ty:?}", ty.integer(bits)),
+            (Op::Param(word), _) => format!("word{word} {ty:?}"),
+            (Op::Builtin(builtin), _) => builtin_name(builtin),
+            _ => self.numbers.get(&value).map_or("undefined".into(), |number| format!("v{number}")),
         }
     }
 
-    fn print(&self, f: &mut Formatter<'_>, body: &[Stmt], depth: usize) -> fmt::Result {
+    fn body(&self, f: &mut Formatter<'_>, body: &[Stmt], depth: usize) -> fmt::Result {
         let indent = "  ".repeat(depth);
         for stmt in body {
-            let results: Vec<_> =
-                stmt.results().iter().map(|v| format!("v{}: {:?}", v.0, self[*v].ty)).collect();
+            let result = |&value: &Value| format!("{}: {:?}", self.operand(value), self.kernel[value].ty);
+            let results = Vec::from_iter(stmt.results().iter().map(result));
             let results = if results.is_empty() { String::new() } else { results.join(", ") + " = " };
-            let memory = stmt.access().map_or(String::new(), |access| format!(" m{}", access.memory.0));
-            let operands: Vec<_> = self.uses(stmt).iter().map(|&value| self.operand(value)).collect();
-            writeln!(f, "{indent}{results}{}{memory}({})", self.mnemonic(stmt), operands.join(", "))?;
+            let access =
+                stmt.access().map_or(String::new(), |own| format!(" m{} {}", own.memory.0, own.size));
+            let operands = Vec::from_iter(self.kernel.uses(stmt).iter().map(|&value| self.operand(value)));
+            writeln!(f, "{indent}{results}{}{access}({})", self.mnemonic(stmt), operands.join(", "))?;
             for (k, inner) in stmt.bodies().enumerate().filter(|(_, inner)| !inner.is_empty()) {
                 if k == 1 {
                     writeln!(f, "{indent}else")?;
                 }
-                self.print(f, inner, depth + 1)?;
+                self.body(f, inner, depth + 1)?;
             }
         }
         Ok(())
     }
 
     fn mnemonic(&self, stmt: &Stmt) -> String {
+        let unrolled = |unroll: bool| if unroll { " unroll" } else { "" };
         match stmt {
-            Stmt::Let(value) => match self[*value].op {
+            Stmt::Let(value) => match self.kernel[*value].op {
                 Op::Unary(op, _) => format!("{op:?}"),
                 Op::Binary(op, ..) => format!("{op:?}"),
-                Op::Math(function, ..) => format!("{function:?}"),
+                Op::Math(function, ..) => format!("math {function:?}"),
                 Op::Fma(..) => "Fma".into(),
                 _ => "Select".into(),
             },
@@ -64,22 +116,36 @@ impl Kernel {
             Stmt::Set(var, _) => format!("set x{}", var.0),
             Stmt::Load(..) => "load".into(),
             Stmt::Store(..) => "store".into(),
+            Stmt::Atomic(_, AtomicOp::CompareSwap(_), ..) => "atomic CompareSwap".into(),
             Stmt::Atomic(_, op, ..) => format!("atomic {op:?}"),
             Stmt::If(..) => "if".into(),
-            Stmt::Block(label, _) => format!("block 'l{}", label.0),
-            Stmt::Loop(label, ..) => format!("loop 'l{}", label.0),
-            Stmt::For(range) => format!("for 'l{}", range.label.0),
-            Stmt::Break(label) => format!("break 'l{}", label.0),
+            Stmt::Block(label, _) => format!("block l{}", label.0),
+            Stmt::Loop(label, _, unroll) => format!("loop l{}{}", label.0, unrolled(*unroll)),
+            Stmt::For(range) => format!("for l{}{}", range.label.0, unrolled(range.unroll)),
+            Stmt::Break(label) => format!("break l{}", label.0),
+            Stmt::Define(own) => format!(
+                "define f{} {}{}",
+                own.id.0,
+                own.name,
+                if own.is_never_inlined { " never" } else { "" }
+            ),
+            Stmt::Call(call) => format!("call f{}", call.function.0),
+            Stmt::Return(_) => "return".into(),
             Stmt::Barrier(_) => "barrier".into(),
-            Stmt::LoadUniform(..) => "load uniform".into(),
+            Stmt::LoadUniform(..) => "load_uniform".into(),
             Stmt::Shuffle(..) => "shuffle".into(),
             Stmt::Ballot(..) => "ballot".into(),
-            Stmt::Check(_, report, _) => format!("check {:?}", self.reports[report.index()].title),
+            Stmt::Check(_, report, _) => format!("check {}", self.kernel.reports[report.index()].title),
             Stmt::Together(_) => "together".into(),
             Stmt::Inline(inline) => format!("inline {:?}", inline.kind),
             Stmt::Faulted(_) => "faulted".into(),
             Stmt::Print(..) => "print".into(),
-            Stmt::Reserve(memory, ..) => format!("reserve m{}", memory.0),
+            Stmt::Reserve(memory, _, size) => format!("reserve m{} {size}", memory.0),
         }
     }
+}
+
+/// As `Index` or `Group0`.
+pub(super) fn builtin_name(builtin: Builtin) -> String {
+    format!("{builtin:?}").replace(['(', ')'], "")
 }

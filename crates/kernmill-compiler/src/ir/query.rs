@@ -1,5 +1,7 @@
 //! Questions about a kernel, and walks over its statements.
 
+use rustc_hash::FxHashMap;
+
 use super::*;
 use crate::sorting::sort;
 
@@ -29,7 +31,8 @@ impl Kernel {
             Stmt::Store(_, values) => uses.extend_from_slice(values),
             Stmt::For(range) => uses.extend([range.start, range.end]),
             Stmt::Check(ok, _, words) => uses.extend([*ok].into_iter().chain(words.iter().copied())),
-            Stmt::Print(_, words) => uses.extend_from_slice(words),
+            Stmt::Print(_, values) | Stmt::Return(values) => uses.extend_from_slice(values),
+            Stmt::Call(call) => uses.extend_from_slice(&call.arguments),
             Stmt::Inline(inline) => uses.extend(inline.inputs.iter().chain(&inline.seeds).copied()),
             _ => {}
         }
@@ -43,6 +46,15 @@ impl Kernel {
             (Stmt::Barrier(position), ..) | (_, Some(Access { position, .. }), _) => Some(position),
             (.., results) => results.first().map(|&first| self[first].position),
         }
+    }
+
+    /// Each comes before those that call it.
+    pub fn functions(&self) -> Vec<&Function> {
+        let mut functions = vec![];
+        walk(&self.body, &mut |stmt| {
+            functions.extend(if let Stmt::Define(own) = stmt { Some(&**own) } else { None })
+        });
+        functions
     }
 
     /// Which values some statement defines or reads.
@@ -103,6 +115,16 @@ impl Kernel {
     }
 }
 
+impl Function {
+    /// Its statements but the last, and the values that it returns.
+    pub fn split_at_return(&self) -> (&[Stmt], &[Value]) {
+        match &self.body[..] {
+            [body @ .., Stmt::Return(results)] => (body, results),
+            _ => unreachable!("`{}` does not end with a return", self.name),
+        }
+    }
+}
+
 impl Stmt {
     pub fn results(&self) -> &[Value] {
         match self {
@@ -116,6 +138,8 @@ impl Stmt {
             Self::Load(values, _) => values,
             Self::Ballot(values, _) => values,
             Self::Inline(inline) => &inline.outputs,
+            Self::Define(function) => &function.parameters,
+            Self::Call(call) => &call.results,
             _ => &[],
         }
     }
@@ -160,6 +184,7 @@ impl Stmt {
             Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
             Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
             Self::For(range) => (Some(&range.body), None),
+            Self::Define(function) => (Some(&function.body), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -170,6 +195,7 @@ impl Stmt {
             Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
             Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
             Self::For(range) => (Some(&mut range.body), None),
+            Self::Define(function) => (Some(&mut function.body), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -182,6 +208,25 @@ pub fn walk<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
         visit(stmt);
         stmt.bodies().for_each(|inner| walk(inner, visit));
     }
+}
+
+/// As [`walk`], but not into the functions that `body` defines.
+pub fn walk_own<'a>(body: &'a [Stmt], visit: &mut impl FnMut(&'a Stmt)) {
+    for stmt in body.iter().filter(|stmt| !matches!(stmt, Stmt::Define(_))) {
+        visit(stmt);
+        stmt.bodies().for_each(|inner| walk_own(inner, visit));
+    }
+}
+
+/// How many statements call each function.
+pub fn count_calls(body: &[Stmt]) -> FxHashMap<FunctionId, usize> {
+    let mut counts = FxHashMap::default();
+    walk(body, &mut |stmt| {
+        if let Stmt::Call(call) = stmt {
+            *counts.entry(call.function).or_default() += 1;
+        }
+    });
+    counts
 }
 
 pub fn contains(body: &[Stmt], test: &impl Fn(&Stmt) -> bool) -> bool {

@@ -31,6 +31,7 @@ pub trait Pass: Sized {
             values: vec![],
             body: vec![],
             vars: old.vars.clone(),
+            var_names: old.var_names.clone(),
             memories: old.memories.clone(),
             reports: old.reports.clone(),
             ..*old
@@ -66,10 +67,20 @@ pub trait Pass: Sized {
             if r.b.has_left() {
                 break;
             }
-            if let Some(result) = stmt.results().first() {
-                r.b.position = r.old[*result].position;
+            self.rewrite(r, stmt);
+        }
+    }
+
+    /// Hands `stmt` to the pass, and gives its line and its names to what takes its place.
+    fn rewrite(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        if let Some(result) = stmt.results().first() {
+            r.b.position = r.old[*result].position;
+        }
+        self.stmt(r, stmt);
+        for result in stmt.results() {
+            if let (Some(name), Some(new)) = (r.old[*result].name, r.values[result.index()]) {
+                r.b.name(new, name);
             }
-            self.stmt(r, stmt);
         }
     }
 
@@ -135,6 +146,18 @@ pub trait Pass: Sized {
                 return self.copy_loop(r, stmt, |pass, r, _, body| pass.inline(r, body));
             }
             Stmt::Break(label) => Stmt::Break(r.labels[label.index()]),
+            Stmt::Define(old) => {
+                let mark = r.b.begin();
+                let parameters = old.parameters.iter().map(|&parameter| r.result(parameter)).collect();
+                self.inline(r, &old.body);
+                Stmt::Define(Box::new(Function { parameters, body: r.b.end(mark), ..**old }))
+            }
+            Stmt::Call(old) => Stmt::Call(Box::new(Call {
+                function: old.function,
+                arguments: self.values(r, &old.arguments),
+                results: old.results.iter().map(|&result| r.result(result)).collect(),
+            })),
+            Stmt::Return(results) => Stmt::Return(self.values(r, results)),
             Stmt::Barrier(position) => Stmt::Barrier(position),
             Stmt::LoadUniform(value, access) => {
                 let access = self.access(r, access);

@@ -4,17 +4,18 @@ use super::*;
 
 pub fn verify(kernel: &Kernel) -> Result<(), String> {
     let defined = kernel.values.iter().map(|def| def.op.is_global()).collect();
-    Verifier { kernel, defined, labels: vec![] }.body(&kernel.body)
+    Verifier { kernel, defined, labels: vec![], functions: vec![] }.body(&kernel.body)
 }
 
 struct Verifier<'a> {
     kernel: &'a Kernel,
     defined: Vec<bool>,
     labels: Vec<Label>,
+    functions: Vec<&'a Function>,
 }
 
-impl Verifier<'_> {
-    fn body(&mut self, body: &[Stmt]) -> Result<(), String> {
+impl<'a> Verifier<'a> {
+    fn body(&mut self, body: &'a [Stmt]) -> Result<(), String> {
         for (k, stmt) in body.iter().enumerate() {
             let fail = |problem: &str| Err(format!("{problem}: {stmt:?}"));
             if self.kernel.uses(stmt).iter().any(|value| !self.defined[value.index()]) {
@@ -33,8 +34,11 @@ impl Verifier<'_> {
             self.labels.extend(stmt.label());
             stmt.bodies().try_for_each(|inner| self.body(inner))?;
             self.labels.truncate(depth);
-            if let Stmt::For(range) = stmt {
-                self.defined[range.index.index()] = false;
+            if let Stmt::For(_) | Stmt::Define(_) = stmt {
+                stmt.results().iter().for_each(|value| self.defined[value.index()] = false);
+            }
+            if let Stmt::Define(function) = stmt {
+                self.functions.push(function);
             }
         }
         body.iter().flat_map(Stmt::results).for_each(|value| self.defined[value.index()] = false);
@@ -76,7 +80,16 @@ impl Verifier<'_> {
             Stmt::Check(ok, _, words) => ty(ok) == Ty::Bool && words.iter().all(|word| ty(word) == Ty::U32),
             Stmt::Print(_, words) => words.iter().all(|word| ty(word) == Ty::U32),
             Stmt::Inline(inline) => inline.seeds.iter().map(ty).eq(inline.outputs.iter().map(ty)),
-            Stmt::Block(..)
+            Stmt::Define(function) => {
+                matches!(function.body.last(), Some(Stmt::Return(_))) && self.labels.is_empty()
+            }
+            Stmt::Call(call) => self.functions.iter().any(|function| {
+                function.id == call.function
+                    && call.arguments.iter().map(ty).eq(function.parameters.iter().map(ty))
+                    && call.results.iter().map(ty).eq(function.split_at_return().1.iter().map(ty))
+            }),
+            Stmt::Return(_)
+            | Stmt::Block(..)
             | Stmt::Loop(..)
             | Stmt::Break(_)
             | Stmt::Barrier(_)

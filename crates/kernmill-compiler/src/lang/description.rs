@@ -7,7 +7,7 @@ use super::data::{Data, Referent};
 use super::intrinsic::Intrinsic;
 use super::note::Note;
 use super::probe::{Probe, conjure, name, never};
-use super::tree::{Expr, Function, Kind, Position};
+use super::tree::{Expr, Function, Inlining, Kind, Position};
 use super::types::Type;
 
 /// One instance of a function: its tree, and what rustc inferred for these generic arguments.
@@ -36,6 +36,7 @@ impl Description {
             locals: &[],
             track_caller: true,
             fast_math: false,
+            inlining: Inlining::BySize,
         };
         Self::new(&NOTHING).refusal(Some(reason))
     }

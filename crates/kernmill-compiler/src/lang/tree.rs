@@ -29,6 +29,15 @@ pub struct Function {
     pub track_caller: bool,
     /// Its own float operations, and those of its closures, may be fused and reordered.
     pub fast_math: bool,
+    pub inlining: Inlining,
+}
+
+/// What a function's `#[inline(..)]` says.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Inlining {
+    BySize,
+    Always,
+    Never,
 }
 
 pub struct Expr {
@@ -159,6 +168,7 @@ pub enum Pattern {
     Any,
     Rest,
     Bind {
+        name: Name,
         mention: Mention,
         by_ref: bool,
         mutable: bool,

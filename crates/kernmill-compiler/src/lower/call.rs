@@ -1,4 +1,4 @@
-//! Calls of functions, methods and closures, all of which are inlined.
+//! Calls of functions, methods and closures.
 
 use std::rc::Rc;
 
@@ -20,6 +20,7 @@ use crate::sorting::sort;
 const MOST_REENTRIES: usize = 12;
 const MOST_VALUES: usize = 4_000_000;
 
+#[derive(Clone)]
 pub struct Frame {
     pub description: Rc<Description>,
     /// By the mention that declared them.
@@ -41,6 +42,11 @@ pub struct FunctionValue {
 }
 
 impl FunctionValue {
+    /// Whether it is no more than its callee.
+    pub fn is_plain(&self) -> bool {
+        self.captured.is_empty() && self.steps.is_empty() && self.pulls.arguments().is_empty()
+    }
+
     pub fn is(self: &Rc<Self>, other: &Rc<Self>) -> bool {
         Rc::ptr_eq(self, other)
     }
@@ -56,6 +62,12 @@ pub struct ClosureCode {
 }
 
 impl ClosureCode {
+    /// What tells it from other closures, if it holds no values apart from its fields.
+    pub fn key(&self) -> Option<String> {
+        let pinned = self.pinned.map(std::ptr::from_ref);
+        self.captured.is_empty().then(|| format!("{:p} {:p} {pinned:?}", self.tree, self.description))
+    }
+
     pub fn is(&self, other: &Self) -> bool {
         std::ptr::eq(self.tree, other.tree) && Rc::ptr_eq(&self.description, &other.description)
     }
@@ -77,7 +89,10 @@ impl Lower<'_> {
 
     pub(super) fn call(&mut self, callee: Callee, arguments: Vec<Val>, captured: &[Place]) -> Flow<Val> {
         match callee {
-            Callee::Function(function) => self.inline(function, arguments, captured),
+            Callee::Function(function) => {
+                let frame = self.frame_of(function, captured)?;
+                self.call_function(function, frame, arguments)
+            }
             Callee::Intrinsic(intrinsic, ty) => {
                 let mut arguments = arguments.into_iter();
                 let first = arguments.next().map(Place::Fixed);
@@ -163,7 +178,12 @@ impl Lower<'_> {
         })
     }
 
-    fn enter(&mut self, frame: Frame, parameters: &'static [Pattern], arguments: Vec<Val>) -> Flow<Val> {
+    pub(super) fn enter(
+        &mut self,
+        frame: Frame,
+        parameters: &'static [Pattern],
+        arguments: Vec<Val>,
+    ) -> Flow<Val> {
         let (body, name) = (frame.body, frame.description.function.name);
         if self.frames.iter().filter(|outer| std::ptr::eq(outer.body, body)).count() >= MOST_REENTRIES {
             return self.refuse(format!(

@@ -282,6 +282,7 @@ impl<'b> Lower<'b> {
                 None => lower.value(body),
             })
         })?;
+        self.unrolled_loops += usize::from(unroll);
         self.b.push(Stmt::Loop(label, turns, unroll));
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
@@ -300,6 +301,7 @@ impl<'b> Lower<'b> {
             index = lower.b.result(lower.b.ty(start));
             body(lower, index)
         })?;
+        self.unrolled_loops += usize::from(unroll);
         self.b.push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
         Ok(())
     }

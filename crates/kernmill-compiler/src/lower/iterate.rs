@@ -10,7 +10,7 @@ use crate::lang::intrinsic::Iteration;
 use crate::lang::types::Scalar;
 
 /// Its record holds how many items have been taken, and then the fields listed here.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Adaptor {
     /// Start and end, either of which may be `()`.
     Range {

@@ -112,6 +112,11 @@ impl Lower<'_> {
 }
 
 impl Loans {
+    /// Whether some closure has borrowed the variable that `stored` is in.
+    pub fn has_lent(&self, stored: &Stored) -> bool {
+        self.of_variable.contains_key(&stored.slot.born) && stored.slot.born != 0
+    }
+
     /// Refuses the kernel, or takes the markers out of it.
     pub fn settle(&self, kernel: &mut Kernel) -> Result<()> {
         if self.steps.iter().any(|step| matches!(step, Step::Overwrite(_))) {
@@ -163,6 +168,7 @@ impl Paths<'_> {
                     state = self.follow(then, state)?;
                     state.extend(other);
                 }
+                (Stmt::Define(function), _) => drop(self.follow(&function.body, Overwritten::default())?),
                 (Stmt::Block(label, body), _) => {
                     state = self.follow(body, state)?;
                     state.extend(self.arrivals(*label));

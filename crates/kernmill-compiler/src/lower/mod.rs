@@ -1,7 +1,7 @@
 //! From a kernel's description to IR.
 //!
-//! This is an interpreter of the tree whose values are IR values. It inlines every call and
-//! closure, and splits structs, tuples and options into scalars. It writes plainly, with a variable
+//! This is an interpreter of the tree whose values are IR values. It inlines closures and all but
+//! large functions, and splits structs, tuples and enums into scalars. It writes plainly, with a variable
 //! for each mutable scalar, and leaves the tidying to the passes.
 
 mod arithmetic;
@@ -13,6 +13,7 @@ mod control;
 mod drive;
 mod enums;
 mod expr;
+mod functions;
 mod geometry;
 mod intrinsic;
 mod iterate;
@@ -30,6 +31,7 @@ mod value;
 use std::rc::Rc;
 
 use call::Frame;
+use functions::{Functions, Outlined};
 use rustc_hash::FxHashMap;
 use stage::Generator;
 use value::{Num, Val};
@@ -71,38 +73,31 @@ pub struct Lowered {
 /// A `generator` takes the place of the kernel's own body.
 pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Lowered> {
     let function = (arguments.kernel)().function;
-    let mut b = Builder::new(Kernel {
-        name: generator.map_or(function.name, Generator::name),
-        position: &function.body.position,
-        index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
-        workgroup: shape.workgroup,
-        cooperates: None,
-        units: shape.units,
-        argument_words: arguments.words.len(),
-        buffers: 0,
-        values: vec![],
-        vars: vec![],
-        memories: vec![],
-        reports: vec![],
-        labels: 0,
-        body: vec![],
-    });
-    let mut lower = Lower::new(&mut b, shape);
-    let result = lower.parameters(arguments).and_then(|values| match generator {
-        Some(generator) => {
-            let frame = lower.frame_of(arguments.kernel, &[])?;
-            lower.frames.push(frame);
-            lower.is_array_step = true;
-            stage::staged(&mut lower, &values, &mut |stage| generator.write(stage))
+    let mut outlined = Outlined::default();
+    loop {
+        let mut b = Builder::new(Kernel {
+            index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
+            workgroup: shape.workgroup,
+            units: shape.units,
+            argument_words: arguments.words.len(),
+            ..Kernel::new(generator.map_or(function.name, Generator::name), &function.body.position)
+        });
+        let mut lower = Lower::new(&mut b, shape);
+        lower.functions.outlined = outlined;
+        let result = lower.kernel(arguments, generator);
+        let Lower { axes, loans, functions, .. } = lower;
+        if functions.must_restart {
+            outlined = functions.outlined;
+            continue;
         }
-        None => lower.inline(arguments.kernel, values, &[]).map(drop),
-    });
-    reached(result)?;
-    let Lower { axes, loans, .. } = lower;
-    let mut kernel = b.finish();
-    loans.settle(&mut kernel)?;
-    debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
-    Ok(Lowered { kernel, axes })
+        reached(result)?;
+        let mut kernel = b.finish();
+        let after_parameters = functions.parameter_statements;
+        kernel.body.splice(after_parameters..after_parameters, functions.definitions);
+        loans.settle(&mut kernel)?;
+        debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
+        return Ok(Lowered { kernel, axes });
+    }
 }
 
 /// Inlines a function from scalars to a scalar, such as those of [`crate::math`].
@@ -120,6 +115,7 @@ pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]
     let arguments = arguments.iter().map(|&value| Num::new(scalar(b.ty(value)), value).into()).collect();
     let mut lower = Lower::new(b, shape);
     lower.trusted = true;
+    lower.inlines_all = true;
     reached(lower.inline(function, arguments, &[]).and_then(|result| Ok(lower.num(&result)?.value)))
 }
 
@@ -158,6 +154,13 @@ struct Lower<'a> {
     is_array_step: bool,
     /// Every function is as if it had `#[track_caller]`.
     pins: bool,
+    /// No call may be a real one, as while a function is being differentiated.
+    inlines_all: bool,
+    functions: Functions,
+    /// The expression that is being lowered, even where its faults are put on another line.
+    call_site: &'static Position,
+    /// How many loops so far had `#[unroll]`.
+    unrolled_loops: usize,
     frames: Vec<Frame>,
     descriptions: FxHashMap<usize, Rc<Description>>,
     /// How many branches and loops enclose this point.
@@ -178,11 +181,15 @@ impl<'a> Lower<'a> {
     fn new(b: &'a mut Builder, shape: Shape) -> Self {
         let (frames, descriptions, variants) = Default::default();
         Self {
+            call_site: b.position,
             b,
             shape,
             trusted: false,
             is_array_step: false,
             pins: false,
+            inlines_all: false,
+            functions: Functions::default(),
+            unrolled_loops: 0,
             frames,
             descriptions,
             nesting: 0,
@@ -195,15 +202,28 @@ impl<'a> Lower<'a> {
         }
     }
 
+    fn kernel(&mut self, arguments: &Arguments, generator: Option<&dyn Generator>) -> Flow<()> {
+        let start = self.b.begin();
+        let values = self.parameters(arguments)?;
+        self.functions.parameter_values = self.b.kernel.values.len();
+        self.functions.parameter_statements = self.b.since(start).len();
+        let Some(generator) = generator else { return self.inline(arguments.kernel, values, &[]).map(drop) };
+        let frame = self.frame_of(arguments.kernel, &[])?;
+        self.frames.push(frame);
+        self.is_array_step = true;
+        stage::staged(self, &values, &mut |stage| generator.write(stage))
+    }
+
     fn refuse<T>(&self, message: impl Into<String>) -> Flow<T> {
         Err(Refusal::new(self.b.position, message).into())
     }
 
     fn at<T>(&mut self, position: &'static Position, lower: impl FnOnce(&mut Self) -> T) -> T {
+        let outer_site = std::mem::replace(&mut self.call_site, position);
         let position = self.frames.last().and_then(|frame| frame.pinned).unwrap_or(position);
         let outer = std::mem::replace(&mut self.b.position, position);
         let result = lower(self);
-        self.b.position = outer;
+        (self.b.position, self.call_site) = (outer, outer_site);
         result
     }
 

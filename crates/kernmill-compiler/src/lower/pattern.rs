@@ -1,10 +1,10 @@
 //! Patterns: whether one matches, and then the locals that it binds.
 
 use super::compare::Equality;
-use super::storage::Stored;
+use super::storage::{Shape, Slot, Stored};
 use super::value::{Form, Place, Val, short_name};
 use super::{Flow, Lower};
-use crate::ir::{BinOp, Value};
+use crate::ir::{BinOp, Kernel, Value};
 use crate::lang::enums::{Definition, Variant};
 use crate::lang::note::Note;
 use crate::lang::tree::{Arm, Bound, Mention, Pattern, VariantPath};
@@ -35,6 +35,26 @@ impl Lower<'_> {
             return self.spill(&value).map(Place::Stored);
         }
         Ok(Place::Fixed(value))
+    }
+
+    /// Lets the generated code call what is in a user's local by its name.
+    fn name(&mut self, place: &Place, name: &'static str) {
+        fn name_vars(kernel: &mut Kernel, slot: &Slot, name: &'static str) {
+            match &*slot.shape.borrow() {
+                Shape::Var(_, var) => kernel.var_names[var.index()] = Some(name),
+                Shape::Record(_, slots) => slots.iter().for_each(|slot| name_vars(kernel, slot, name)),
+                _ => {}
+            }
+        }
+        match place {
+            _ if self.frame().pinned.is_some() || name == "self" => {}
+            Place::Fixed(Val::Array(_)) => {}
+            Place::Fixed(value) => drop(value.map_numbers(&mut |num| {
+                self.b.name(num.value, name);
+                num.value
+            })),
+            Place::Stored(stored) => name_vars(&mut self.b.kernel, &stored.slot, name),
+        }
     }
 
     /// `let x;`
@@ -115,13 +135,14 @@ impl Lower<'_> {
     fn bind_to(&mut self, pattern: &'static Pattern, subject: Subject) -> Flow<()> {
         match *pattern {
             _ if !has_bindings(pattern) => return Ok(()),
-            Pattern::Bind { mention, by_ref, mutable, .. } => {
+            Pattern::Bind { name, mention, by_ref, mutable, .. } => {
                 let value = match subject.place.clone() {
                     place if by_ref && mutable => self.borrow(place, true)?,
                     place if by_ref || (subject.through && !mutable) => Val::reference(place),
                     place => self.read(&place)?,
                 };
                 let (key, place) = (self.key(mention), self.local(value, mutable && !by_ref)?);
+                self.name(&place, name);
                 self.frame_mut().locals.insert(key, place);
             }
             Pattern::Either(cases) => return self.bind_either(pattern, cases, &subject),

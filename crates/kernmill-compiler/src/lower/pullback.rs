@@ -45,7 +45,10 @@ impl Lower<'_> {
                 true => inputs.push_mut([self.b.result(self.b.ty(num.value)), num.value])[0],
                 false => num.value,
             });
-        let result = reached(self.pull_back(function, earlier, arguments))?;
+        let outer = std::mem::replace(&mut self.inlines_all, true);
+        let result = reached(self.pull_back(function, earlier, arguments));
+        self.inlines_all = outer;
+        let result = result?;
         let body = self.b.end(mark);
         let outputs = Vec::from_iter(result.iter().flat_map(floats).map(|num| num.value));
         let tangents = autodiff::write(self.b, &body, &inputs, &outputs, super::scalar_function)?;

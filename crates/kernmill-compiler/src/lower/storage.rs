@@ -92,7 +92,7 @@ impl Stored {
         item
     }
 
-    fn parts(&mut self) -> impl Iterator<Item = &mut Value> {
+    pub fn parts(&mut self) -> impl Iterator<Item = &mut Value> {
         self.indices.iter_mut().chain([&mut self.guard]).chain(self.window.iter_mut().flatten())
     }
 }

@@ -63,7 +63,7 @@ fn neighbours(kernel: &Kernel, body: &[Stmt], count: u64, aligned: bool) -> Opti
     for (offset, stmt) in body.iter().enumerate().take(WINDOW).skip(1) {
         if stmt.bodies().next().is_some()
             || stmt.is_collective()
-            || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_))
+            || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Call(_))
         {
             return None;
         }

@@ -9,6 +9,7 @@ pub fn remove(kernel: &mut Kernel) {
         values: vec![false; kernel.values.len()],
         vars: vec![false; kernel.vars.len()],
         memories: kernel.memories.iter().map(|memory| memory.space != Space::Private).collect(),
+        called: vec![],
         grew: true,
     };
     while std::mem::take(&mut live.grew) {
@@ -20,6 +21,7 @@ pub fn remove(kernel: &mut Kernel) {
     let kept: Vec<_> = (0..kernel.vars.len()).filter(|&var| live.vars[var]).collect();
     renumber(&mut body, &kept);
     kernel.vars = kept.iter().map(|&var| kernel.vars[var]).collect();
+    kernel.var_names = kept.iter().map(|&var| kernel.var_names[var]).collect();
     kernel.body = body;
 }
 
@@ -28,6 +30,7 @@ struct Live<'a> {
     values: Vec<bool>,
     vars: Vec<bool>,
     memories: Vec<bool>,
+    called: Vec<FunctionId>,
     grew: bool,
 }
 
@@ -48,10 +51,16 @@ impl Live<'_> {
         }
     }
 
+    fn is_uncalled(&self, stmt: &Stmt) -> bool {
+        matches!(stmt, Stmt::Define(function) if !self.called.contains(&function.id))
+    }
+
     fn mark(&mut self, body: &[Stmt]) -> bool {
         let mut any = false;
         for stmt in body.iter().rev() {
-            if !stmt.bodies().fold(self.is_needed(stmt), |needed, inner| self.mark(inner) | needed) {
+            if self.is_uncalled(stmt)
+                || !stmt.bodies().fold(self.is_needed(stmt), |needed, inner| self.mark(inner) | needed)
+            {
                 continue;
             }
             any = true;
@@ -60,6 +69,10 @@ impl Live<'_> {
             let read = match stmt {
                 Stmt::Get(_, var) => &mut self.vars[var.index()],
                 Stmt::Load(_, access) => &mut self.memories[access.memory.index()],
+                Stmt::Call(call) if !self.called.contains(&call.function) => {
+                    self.called.push(call.function);
+                    continue;
+                }
                 _ => continue,
             };
             self.grew |= !std::mem::replace(read, true);
@@ -68,6 +81,7 @@ impl Live<'_> {
     }
 
     fn sweep(&self, body: &mut Body) {
+        body.retain(|stmt| !self.is_uncalled(stmt));
         body.retain_mut(|stmt| {
             stmt.bodies_mut().for_each(|inner| self.sweep(inner));
             self.is_needed(stmt) || stmt.bodies().any(|inner| !inner.is_empty())

@@ -3,17 +3,19 @@
 pub mod atomic_floats;
 pub mod combine;
 pub mod contract;
-mod dead_code;
+pub mod dead_code;
 pub mod expand_math;
 pub mod faults;
+pub mod inline;
 pub mod lanes;
+pub mod merge_calls;
 pub mod narrow;
 pub mod pairs;
-mod promote;
+pub mod promote;
 pub mod schedule;
 pub mod shared;
-mod simplify;
-mod untangle;
+pub mod simplify;
+pub mod untangle;
 
 use crate::ir::{self, Kernel, Pass};
 

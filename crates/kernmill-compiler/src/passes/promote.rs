@@ -12,6 +12,17 @@ pub fn promote(kernel: &Kernel) -> Option<Kernel> {
             promoted[access.memory.index()] &= kernel.constant(access.at).is_some();
         }
     });
+    // A function would have to take and give back each element of an array that is not its own.
+    let functions = kernel.functions();
+    let mut owners = vec![None; promoted.len()];
+    for (owner, body) in functions.iter().map(|function| &function.body).chain([&kernel.body]).enumerate() {
+        walk_own(body, &mut |stmt| {
+            if let Some(access) = stmt.access() {
+                promoted[access.memory.index()] &=
+                    *owners[access.memory.index()].get_or_insert(owner) == owner;
+            }
+        });
+    }
     let any = kernel.accessed().iter().any(|memory| promoted[memory.index()]);
     any.then(|| Promote { promoted, vars: FxHashMap::default() }.run(kernel))
 }

@@ -47,7 +47,8 @@ pub fn suits_four_at_a_time(kernel: &Kernel) -> bool {
             Space::Table(_) => true,
             _ => false,
         };
-        !stmt.access().is_none_or(harmless) || matches!(stmt, Stmt::Loop(..) | Stmt::Inline(_))
+        !stmt.access().is_none_or(harmless)
+            || matches!(stmt, Stmt::Loop(..) | Stmt::Inline(_) | Stmt::Define(_))
     };
     let sound = |stmt: &Stmt| walks(stmt) || !contains(std::slice::from_ref(stmt), &strays);
     kernel.cooperates.is_none() && size(&kernel.body) <= LONGEST && kernel.body.iter().all(sound)

@@ -30,6 +30,8 @@ pub struct Simplify {
     loads: FxHashMap<(MemoryId, Value, Value, u8, Ty), Value>,
     /// Conditions already checked, each with a value that leaves scope when the check does.
     checked: FxHashMap<Value, Value>,
+    /// The variables that some function assigns to.
+    clobbered: Vec<Var>,
     /// Small branches may become selects.
     selects: bool,
     /// Inside a branch that is becoming a select, where `Set` only changes `known`.
@@ -79,6 +81,17 @@ impl Pass for Simplify {
                     self.keep_loop(r, stmt);
                 }
             }
+            Stmt::Define(function) => {
+                let nothing = vec![None; self.known.len()];
+                let outside = std::mem::replace(&mut self.known, nothing);
+                self.copy(r, stmt);
+                self.known = outside;
+                self.clobbered.extend(assigned([&function.body]));
+            }
+            Stmt::Call(_) => {
+                self.forget_clobbered();
+                self.copy(r, stmt);
+            }
             Stmt::Break(label) => {
                 let exit = self.exits.entry(r.labels[label.index()]).or_insert_with(|| self.known.clone());
                 agree(exit, &self.known);
@@ -92,6 +105,10 @@ impl Pass for Simplify {
 impl Simplify {
     pub fn new(selects: bool) -> Self {
         Self { selects, ..Self::default() }
+    }
+
+    fn forget_clobbered(&mut self) {
+        self.clobbered.iter().for_each(|var| self.known[var.index()] = None);
     }
 
     fn truth(&mut self, r: &mut Rewriter, condition: Value) -> Option<bool> {
@@ -194,6 +211,7 @@ impl Simplify {
 
     fn keep_loop(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         assigned(stmt.bodies()).iter().for_each(|var| self.known[var.index()] = None);
+        self.forget_clobbered();
         let invariant = self.known.clone();
         let bounds = if let Stmt::For(range) = stmt { Some([range.index, range.end]) } else { None };
         self.copy_loop(r, stmt, |pass, r, label, body| {

@@ -3,7 +3,8 @@
 use std::f64::consts::FRAC_PI_2;
 use std::mem::transmute_copy;
 
-use kernmill::ir::Ty;
+use kernmill::ir::{Math, Ty};
+use kernmill::lang::intrinsic::Family;
 use kernmill::math::{Visitor, on_host, without_branch};
 use kernmill_testkit::accuracy::{FUNCTIONS, Function, Input, Real};
 
@@ -27,13 +28,19 @@ impl<T: Real> Visitor for Apply<'_, T> {
     }
 }
 
-fn apply<T: Real>(name: &str, inputs: &[Input<T>]) -> Vec<T> {
+/// The function that is the method of this name.
+fn row(method: &str) -> Math {
+    let is_it = |function: &Math| format!("{function:?}").to_lowercase() == method.replace('_', "");
+    Math::ALL.iter().copied().find(is_it).expect("the table has it")
+}
+
+fn apply<T: Real>(name: Math, inputs: &[Input<T>]) -> Vec<T> {
     let ty = if size_of::<T>() == 4 { Ty::F32 } else { Ty::F64 };
-    on_host(name, ty, Apply { inputs, takes_integer: name == "powi" }).expect("the table has it")
+    on_host(name, ty, Apply { inputs, takes_integer: name == Math::Powi }).expect("the table has it")
 }
 
 fn keeps_bound<T: Real>(function: &Function, inputs: &[Input<T>]) -> bool {
-    let worst = function.worst(inputs, &apply(function.name, inputs));
+    let worst = function.worst(inputs, &apply(row(function.name), inputs));
     let (name, ty) = (function.name, std::any::type_name::<T>());
     println!(
         "{name:10} {ty} {:.2} ULP: {:?} for {:?} at {:?}",
@@ -73,11 +80,11 @@ fn circular_functions_keep_their_bounds_beside_quarter_turns() {
 fn rows_without_a_branch_agree_below_their_limit() {
     fn check<T: Real>(ty: Ty) {
         for function in FUNCTIONS {
-            let Some((row, limit)) = without_branch(function.name, ty) else { continue };
+            let Some((near, limit)) = without_branch(row(function.name), ty) else { continue };
             let mut inputs = function.inputs::<T>(SAMPLES);
             inputs.retain(|input| input.x.into().abs() < limit);
             let bits = |name| apply(name, &inputs).into_iter().map(|result| result.into().to_bits());
-            assert!(bits(row).eq(bits(function.name)), "{row} of {ty:?}");
+            assert!(bits(near).eq(bits(row(function.name))), "{near:?} of {ty:?}");
         }
     }
     check::<f32>(Ty::F32);
@@ -88,7 +95,7 @@ fn rows_without_a_branch_agree_below_their_limit() {
 fn whole_results_are_exact() {
     fn check<T: Real>(name: &str, x: f64, y: f64, expected: f64) {
         let input = Input { x: T::nearest(x), y: T::nearest(y), n: y as i32 };
-        assert_eq!(apply(name, &[input])[0].into(), expected, "{name} of {input:?}");
+        assert_eq!(apply(row(name), &[input])[0].into(), expected, "{name} of {input:?}");
     }
     let both = |name, x, y, expected| {
         check::<f32>(name, x, y, expected);
@@ -127,7 +134,7 @@ fn fast_functions_are_accurate_on_the_host() {
     let x = 0.75_f64;
     let results = [x.exp2(), x.log2(), x.sin(), x.cos(), x.recip(), x.sqrt().recip()];
     for (name, expected) in ["exp2", "log2", "sin", "cos", "recip", "recip_sqrt"].into_iter().zip(results) {
-        let result = apply(&format!("fast::{name}"), &[Input { x: x as f32, y: 0.0, n: 0 }])[0];
+        let result = apply(row(&format!("fast_{name}")), &[Input { x: x as f32, y: 0.0, n: 0 }])[0];
         assert!((f64::from(result) / expected - 1.0).abs() < 3e-7, "{name}");
     }
 }

@@ -4,9 +4,13 @@
 extern crate kernmill_compiler as kernmill;
 
 mod accuracy;
+mod expected;
+mod golden;
 mod halves;
+mod layers;
 mod math;
 mod passes;
+mod pipeline;
 mod resolution;
 mod rng;
 mod sorting;

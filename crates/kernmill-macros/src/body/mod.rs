@@ -51,6 +51,8 @@ pub struct Source<'a> {
     /// Unknown names are captured variables.
     pub captures: bool,
     pub track_caller: bool,
+    /// A variant of the tree's `Inlining`.
+    pub inlining: &'static str,
     pub options: Options,
     pub refusal: Option<TokenStream>,
     /// It is one of the library's twins of std, which the host never runs, so its calls have nothing to agree with.
@@ -70,6 +72,7 @@ impl<'a> Source<'a> {
             tie: None,
             captures: false,
             track_caller: false,
+            inlining: "BySize",
             options: Options::default(),
             refusal: None,
             has_no_host: false,
@@ -135,6 +138,7 @@ pub fn describe(source: Source) -> Described {
     });
     let (name, notes, locals, files) =
         (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
+    let inlining = format_ident!("{}", source.inlining);
     let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
@@ -151,6 +155,7 @@ pub fn describe(source: Source) -> Described {
                 locals: __LOCALS,
                 track_caller: #track_caller,
                 fast_math: #fast_math,
+                inlining: t::Inlining::#inlining,
             }
         };
         const __LOCALS: &[u32] = &#locals;

@@ -2,6 +2,7 @@
 
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
+use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::*;
@@ -58,7 +59,8 @@ impl Walker {
                 let mention =
                     if context.declares { self.scopes.declare(ident) } else { self.scopes.mention(ident) };
                 let (by_ref, mutable) = (by_ref.is_some(), mutability.is_some());
-                quote!(P::Bind { mention: #mention, by_ref: #by_ref, mutable: #mutable, inner: #inner })
+                let name = ident.unraw().to_string();
+                quote!(P::Bind { name: #name, mention: #mention, by_ref: #by_ref, mutable: #mutable, inner: #inner })
             }
             Pat::Path(ExprPath { path, .. }) => self.named_constant(pattern, path, context),
             Pat::Lit(literal) => {

@@ -4,8 +4,7 @@ use kernmill::prelude::*;
 struct NoRepr(f32);
 
 #[derive(Clone, Copy, Element)]
-#[repr(u32)]
-enum WithFields {
+enum WithoutRepr {
     Circle(f32),
 }
 

@@ -65,6 +65,7 @@ pub fn apply(kernel: &mut Kernel, settled: &[Option<bool>]) {
         ty: Ty::Bool,
         op: Op::Const(bits),
         position: kernel.position,
+        name: None,
     }));
     let mut settled = settled.iter().map(|truth| truth.map(|truth| Value(first + u32::from(truth))));
     visit(&mut kernel.body, &mut kernel.values, &FxHashMap::default(), &mut settled);

@@ -57,6 +57,22 @@ impl Pass for Split {
                 r.b.store(high, pair.high);
             }
             Stmt::For(range) if is_wide(&range.index) => self.count(r, range),
+            Stmt::Define(function) => {
+                let mark = r.b.begin();
+                let parameters = self.results(r, &function.parameters);
+                self.inline(r, &function.body);
+                let body = r.b.end(mark);
+                r.b.push(Stmt::Define(Box::new(Function { parameters, body, ..**function })));
+            }
+            Stmt::Call(call) => {
+                let arguments = self.words(r, &call.arguments);
+                let results = self.results(r, &call.results);
+                r.b.push(Stmt::Call(Box::new(Call { function: call.function, arguments, results })));
+            }
+            Stmt::Return(results) => {
+                let results = self.words(r, results);
+                r.b.push(Stmt::Return(results));
+            }
             // The host has already worked out the length.
             Stmt::Reserve(..) => {}
             _ => self.copy(r, stmt),
@@ -74,6 +90,32 @@ impl Split {
             }
             _ => self.pairs[&old],
         }
+    }
+
+    /// `values`, with two in place of each wide one.
+    fn words(&mut self, r: &mut Rewriter, values: &[Value]) -> Vec<Value> {
+        let mut words = vec![];
+        for &value in values {
+            if r.old[value].ty.is_wide_integer() {
+                let Pair { low, high } = self.pair(r, value);
+                words.extend([low, high]);
+            } else {
+                words.push(self.value(r, value));
+            }
+        }
+        words
+    }
+
+    /// The same for values that a statement defines.
+    fn results(&mut self, r: &mut Rewriter, values: &[Value]) -> Vec<Value> {
+        for &value in values {
+            if r.old[value].ty.is_wide_integer() {
+                self.pairs.insert(value, Pair { low: r.b.result(Ty::U32), high: r.b.result(Ty::U32) });
+            } else {
+                r.result(value);
+            }
+        }
+        self.words(r, values)
     }
 
     fn wide_result(&mut self, r: &mut Rewriter, Def { ty, op, .. }: Def) -> Pair {

@@ -1,0 +1,37 @@
+// halvings
+@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+@group(0) @binding(1) var<storage, read> m0: array<f32>;
+@group(0) @binding(2) var<storage, read_write> m1: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+  let zero = arguments[4].x;
+  let offset0 = arguments[4].z;
+  let offset1 = arguments[5].z;
+  var value_x0: f32;
+  var steps_x1: f32;
+  let v3 = group.x * 256u;
+  let v5 = v3 + local;
+  let v7 = v5 < arguments[1].z;
+  if (v7) {
+    let v9 = m0[(offset0 / 4u + v5)];
+    value_x0 = v9;
+    loop {
+      let v14 = value_x0;
+      let v15 = (f32(1.0) < v14) & !is_nan(f32(v14));
+      if (v15) {
+      } else {
+        break;
+      }
+      let v16 = bitcast<f32>(bitcast<u32>(v14 * f32(0.5)) ^ u32(zero));
+      value_x0 = v16;
+      let v17 = steps_x1;
+      let v18 = bitcast<f32>(bitcast<u32>(v17 + f32(1.0)) ^ u32(zero));
+      steps_x1 = v18;
+    }
+    let v19 = steps_x1;
+    m1[(offset1 / 4u + v5)] = v19;
+  }
+}
+
+fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }

@@ -1,0 +1,21 @@
+// polynomial
+@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+@group(0) @binding(1) var<storage, read> m0: array<f32>;
+@group(0) @binding(2) var<storage, read_write> m1: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+  let zero = arguments[4].x;
+  let offset0 = arguments[4].z;
+  let offset1 = arguments[5].z;
+  let v2 = group.x * 256u;
+  let v4 = v2 + local;
+  let v6 = v4 < arguments[1].z;
+  if (v6) {
+    let v8 = m0[(offset0 / 4u + v4)];
+    let sum_11 = fma(v8, f32(0.0), f32(0.5));
+    let sum_13 = fma(v8, sum_11, f32(-1.0));
+    let v15 = fma(v8, sum_13, f32(2.0));
+    m1[(offset1 / 4u + v4)] = v15;
+  }
+}

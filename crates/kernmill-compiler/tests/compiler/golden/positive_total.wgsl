@@ -1,0 +1,30 @@
+// positive_total
+@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+@group(0) @binding(1) var<storage, read> m0: array<f32>;
+@group(0) @binding(2) var<storage, read_write> m1: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+  let zero = arguments[4].x;
+  let offset0 = arguments[4].z;
+  let offset1 = arguments[5].z;
+  var x0: f32;
+  let v3 = group.x * 256u;
+  let v5 = v3 + local;
+  let v7 = v5 < arguments[1].z;
+  if (v7) {
+    x0 = bitcast<f32>(0x80000000u ^ zero);
+    for (var v11 = 0u; v11 < arguments[5].x; v11 += 1u) {
+      let v14 = m0[(offset0 / 4u + v11)];
+      let v15 = (f32(0.0) < v14) & !is_nan(f32(v14));
+      let v16 = x0;
+      let v17 = bitcast<f32>(bitcast<u32>(v16 + v14) ^ u32(zero));
+      let v18 = select(v16, v17, v15);
+      x0 = v18;
+    }
+    let v19 = x0;
+    m1[(offset1 / 4u + v5)] = v19;
+  }
+}
+
+fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }

@@ -1,0 +1,28 @@
+// stencil
+@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+@group(0) @binding(1) var<storage, read> m0: array<f32>;
+@group(0) @binding(2) var<storage, read_write> m1: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+  let zero = arguments[4].x;
+  let offset0 = arguments[4].z;
+  let offset1 = arguments[5].z;
+  let v2 = group.x * 256u;
+  let v4 = v2 + local;
+  let v6 = v4 < arguments[1].z;
+  if (v6) {
+    let v8 = 0u < v4;
+    let v11 = arguments[5].x - 1u;
+    let v12 = v4 < v11;
+    let v13 = v8 & v12;
+    if (v13) {
+      let v14 = v4 - 1u;
+      let v16 = m0[(offset0 / 4u + v14)];
+      let v17 = v4 + 1u;
+      let v18 = m0[(offset0 / 4u + v17)];
+      let v19 = bitcast<f32>(bitcast<u32>(v16 + v18) ^ u32(zero));
+      m1[(offset1 / 4u + v4)] = v19;
+    }
+  }
+}

@@ -1,0 +1,30 @@
+// to_bytes
+@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+@group(0) @binding(1) var<storage, read> m0: array<f32>;
+@group(0) @binding(2) var<storage, read_write> m1: array<f32>;
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
+  let zero = arguments[4].x;
+  let offset0 = arguments[4].z;
+  let offset1 = arguments[5].z;
+  let v2 = group.x * 256u;
+  let v4 = v2 + local;
+  let v6 = v4 < arguments[1].z;
+  if (v6) {
+    let v8 = m0[(offset0 / 4u + v4)];
+    let v9 = u32(v8);
+    let v11 = (v8 <= f32(0.0)) & !is_nan(f32(v8));
+    let v13 = (f32(256.0) <= v8) & !is_nan(f32(v8));
+    let v14 = is_nan(f32(v8));
+    let v16 = select(v9, 0u, v11);
+    let v18 = select(v16, 255u, v13);
+    let v19 = select(v18, 0u, v14);
+    let v21 = v19 + 200u;
+    let v22 = v21 & 255u;
+    let v23 = bitcast<f32>(bitcast<u32>(select(f32(v22), 2.0 * f32((v22 >> 1u) | (v22 & 1u)), v22 >= 0x80000000u)) ^ u32(zero));
+    m1[(offset1 / 4u + v4)] = v23;
+  }
+}
+
+fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }
