@@ -241,7 +241,7 @@ async fn results_have_their_methods(device: Device) -> Result<()> {
         [
             plain.is_ok() as u32 + 2 * plain.is_err_and(|code| code == 1) as u32,
             plain.map(|half| half + 3).unwrap_or_default(),
-            halve(x).and_then(halve).ok().unwrap_or(55),
+            halve(x).and_then(self::halve).ok().unwrap_or(55),
             plain.or_else(|code| if code == 3 { Ok(8) } else { Err(code) }).unwrap_or_else(|code| code + 20),
             plain.err().map_or(9, |code| code),
             own.as_ref().copied().map_or_else(|code| *code, |value| value),
