@@ -264,7 +264,7 @@ pub mod __private {
     pub use crate::array::params::{Change, Parts};
     #[cfg(not(target_family = "wasm"))]
     pub use crate::interop::erased;
-    pub use crate::ops::matmul::ways;
+    pub use crate::ops::matmul::in_each_configuration;
     pub use crate::runtime::call::for_macros::*;
     #[cfg(not(target_family = "wasm"))]
     pub use crate::runtime::discovery::best_in_turn;

@@ -1,4 +1,4 @@
-//! Which way a product goes, and what it says when there is none.
+//! Which configuration a product takes, and what it says when there is none.
 
 use kernmill::ErrorKind::*;
 use kernmill::Result;

@@ -86,7 +86,7 @@ fn places([batches, rows, columns]: [usize; 3]) -> impl Iterator<Item = [usize; 
 }
 
 impl Problem {
-    /// Compares every element, and every gap, after each of the ways on `path` that `pick` keeps. It gives how
+    /// Compares every element, and every gap, after each configuration on `path` that `pick` keeps. It gives how
     /// many it ran.
     pub async fn check<T: Number>(
         &self,
@@ -147,11 +147,15 @@ impl Problem {
             gemm = gemm.alpha(2.cast()).beta(floor).bias(Matrix::new(&buffers[2], [1, n]));
             gemm = gemm.activation(device_fn!(|x: T| x.max(floor)));
         }
-        let (ways, mut count) = (kernmill::__private::ways(&gemm.precision(self.precision).path(path)), 0);
-        for (_, way) in ways.iter().enumerate().filter(|(number, _)| pick(*number, ways.len())) {
+        let configurations =
+            kernmill::__private::in_each_configuration(&gemm.precision(self.precision).path(path));
+        let mut count = 0;
+        for (_, configured) in
+            configurations.iter().enumerate().filter(|(number, _)| pick(*number, configurations.len()))
+        {
             let mut out = device.upload(&c.elements)?;
             let mut range = out.slice_mut(c.start..);
-            way.clone().launch(c.laid(|shape| Matrix::new_mut(&mut range, shape)))?;
+            configured.clone().launch(c.laid(|shape| Matrix::new_mut(&mut range, shape)))?;
             drop(range);
             let (mut actual, name) = (out.read_async().await?, std::any::type_name::<T>());
             for (place, &(expected, slack)) in places(c.shape).zip(&expected) {
@@ -159,11 +163,14 @@ impl Problem {
                     std::mem::replace(&mut actual[c.at(place)], c.elements[c.at(place)]).cast::<f64>();
                 assert!(
                     (actual - expected).abs() <= slack,
-                    "{place:?} is {actual} and not {expected}: {name}, {way:?}, {self:?}"
+                    "{place:?} is {actual} and not {expected}: {name}, {configured:?}, {self:?}"
                 );
             }
             let bits = |elements: &[T]| Vec::from_iter(elements.iter().map(|x| x.cast::<f64>().to_bits()));
-            assert!(bits(&actual) == bits(&c.elements), "a gap was written: {name}, {way:?}, {self:?}");
+            assert!(
+                bits(&actual) == bits(&c.elements),
+                "a gap was written: {name}, {configured:?}, {self:?}"
+            );
             count += 1;
         }
         Ok(count)

@@ -55,15 +55,15 @@ fn is_quick<T: Number>(device: &Device, path: GemmPath) -> bool {
     is_gpu(device) && (path != GemmPath::Fragments || has_units)
 }
 
-/// A software driver takes minutes to compile every way with fragments. `cpu` and `check` run them all.
+/// A software driver takes minutes to compile every configuration with fragments. `cpu` and `check` run them all.
 async fn smallest_way<T: Number>(device: &Device, path: GemmPath, precision: Precision) -> Result<()> {
     let layouts = [Layout::default(); 3];
     let problem = Problem { sizes: [2, 75, 69, 41], layouts, precision, finished: true };
-    assert_eq!(problem.check::<T>(device, path, |way, _| way == 0).await?, 1);
+    assert_eq!(problem.check::<T>(device, path, |number, _| number == 0).await?, 1);
     Ok(())
 }
 
-/// Each tile, whole and in parts, with the four ways that two sides can lie taking turns. On a GPU there are more
+/// Each tile, with and without split-K, with the four layouts of two operands in rotation. On a GPU there are more
 /// tiles than multiprocessors too, and more steps than stages.
 async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precision) -> Result<()> {
     let (small, large) = ([1, 136, 72, 136], [36, 136, 264, 72]);
@@ -74,9 +74,9 @@ async fn each_way<T: Number>(device: &Device, path: GemmPath, precision: Precisi
         for turn in sweep(device, 0..4) {
             let layouts = [1, 2, 4].map(|bit| Layout { transposed: turn & bit != 0, ..Layout::default() });
             let problem = Problem { sizes, layouts, precision, finished: false };
-            count += problem.check::<T>(device, path, |way, _| (first + way) % 4 == turn).await?;
+            count += problem.check::<T>(device, path, |number, _| (first + number) % 4 == turn).await?;
         }
-        assert!(count > 0, "{path:?} has no way");
+        assert!(count > 0, "{path:?} has no configuration");
     }
     Ok(())
 }
@@ -103,11 +103,15 @@ fn at_random<T: Number>(device: &Device, path: GemmPath, precision: Precision) {
         any::<bool>(),
         0..64usize,
     );
-    let outcome = TestRunner::new(config).run(&strategy, |(batches, [m, n, k], layouts, finished, way)| {
-        let [m, n] = if path == GemmPath::Vector { [[1, n], [m, 1]][way % 2] } else { [m, n] };
-        let problem = Problem { sizes: [batches, m, n, k], layouts, finished, precision };
-        assert_eq!(pollster::block_on(problem.check::<T>(device, path, |own, count| own == way % count))?, 1);
-        Ok(())
-    });
+    let outcome =
+        TestRunner::new(config).run(&strategy, |(batches, [m, n, k], layouts, finished, number)| {
+            let [m, n] = if path == GemmPath::Vector { [[1, n], [m, 1]][number % 2] } else { [m, n] };
+            let problem = Problem { sizes: [batches, m, n, k], layouts, finished, precision };
+            assert_eq!(
+                pollster::block_on(problem.check::<T>(device, path, |own, count| own == number % count))?,
+                1
+            );
+            Ok(())
+        });
     outcome.unwrap_or_else(|failure| panic!("{failure}"));
 }

@@ -1,34 +1,37 @@
-//! A function of arrays as a recording for each set of shapes.
+//! Tracing: a function of arrays as a recording for each set of shapes.
 //!
-//! A trace runs the function on stand-ins for its inputs, while the launches that evaluate its results are written
-//! down. A replay puts the call's inputs, and buffers for its results, in place of those of the trace.
+//! A *trace* runs the function on stand-ins for its inputs, and records the launches that evaluate its
+//! results. A replay binds the call's own inputs, and buffers for its results, in place of those of the
+//! trace. Some launches hold a buffer's address and cannot be rebound. Such a buffer is *pinned*, so an input
+//! is copied into it and a result out.
 
 use std::collections::VecDeque;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
-use super::node::{Line, Node};
-use super::params::{Parts, replaced};
-use super::setting::AnySetting;
-use super::{Params, fuse};
+use super::fuse;
+use super::graph::node::{Line, Node};
+use super::graph::params::{Parts, replaced};
+use super::graph::setting::AnySetting;
 use crate::backend::lock;
 use crate::ops::blame;
 use crate::runtime::buffer::{Origin, Storage};
 use crate::runtime::caller;
 use crate::runtime::recording::recorder::{self, Recorder};
-use crate::{Buffer, Error, Recording, Result};
+use crate::{Buffer, Error, Params, Recording, Result};
 
-/// Beyond this many, the one that was used longest ago goes.
+/// Beyond this many traces, the least recently used is dropped.
 const MOST_TRACES: usize = 16;
-/// A result's latest buffers are used again when nothing else has them. A loop's state then goes back and forth between
-/// two, and a CUDA graph need not be changed.
+/// A result's latest buffers are used again when nothing else has them. A loop's state then goes back and
+/// forth between two, and a CUDA graph need not be changed.
 const SPARES: usize = 2;
 
 /// Gives a function that does what `function` does, as one CUDA graph or one wgpu submit.
 ///
-/// It traces `function` once for each set of shapes and [`Setting`](crate::array::Setting)s, and otherwise does not
-/// call it. So `function` may capture nothing, which could change unnoticed: a rate or a random key is an input, made
-/// by [`Device::scalar`](crate::Device::scalar). A read within it is an error. The results, and a `Result` around them, carry any error.
+/// It traces `function` once for each set of shapes and [`Setting`](crate::array::Setting)s, and otherwise
+/// does not call it. So `function` may capture nothing, which could change unnoticed: a rate or a random key
+/// is an input, made by [`Device::scalar`](crate::Device::scalar). A read within it is an error. The results,
+/// and a `Result` around them, carry any error.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -43,7 +46,8 @@ const SPARES: usize = 2;
 /// ```
 #[track_caller]
 pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
-    let (line, traces) = (Location::caller(), Mutex::new(VecDeque::<(Trace, R)>::new()));
+    let line = Location::caller();
+    let traces = Mutex::new(VecDeque::<(Trace, R)>::new());
     move |inputs| {
         let _caller = caller::enter(line);
         let parts = Parts::of(&inputs);
@@ -56,23 +60,23 @@ pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
             traces.iter().position(|(trace, _)| trace.key.fits(&parts)).and_then(|at| traces.remove(at))
         };
         let run = |stand_ins| function(replaced(&inputs, stand_ins));
-        let (mut trace, form) = match known.map_or_else(|| Trace::new(&parts, &run, line), Ok) {
+        let (mut trace, template) = match known.map_or_else(|| Trace::new(&parts, &run, line), Ok) {
             Ok(found) => found,
             Err(spoiled) => return spoiled,
         };
         let results = match trace.replay(&parts.nodes) {
-            Ok(nodes) => replaced(&form, nodes),
-            Err(error) => form.__spoiled(&blame("compile", line, error)),
+            Ok(nodes) => replaced(&template, nodes),
+            Err(error) => template.__spoiled(&blame("compile", line, error)),
         };
         let traces = &mut *lock(&traces);
-        traces.push_front((trace, form));
+        traces.push_front((trace, template));
         traces.truncate(MOST_TRACES);
         results
     }
 }
 
-/// If it is not, the function is simply called. Its arrays then join any trace or gradient that the caller is making,
-/// and carry any error of the inputs.
+/// If the inputs cannot be traced, the function is simply called. Its arrays then join any trace or gradient
+/// that the caller is making, and carry any error of the inputs.
 fn is_traceable(parts: &Parts) -> bool {
     !recorder::is_on()
         && !parts.nodes.is_empty()
@@ -82,13 +86,13 @@ fn is_traceable(parts: &Parts) -> bool {
 }
 
 /// All of the inputs that a trace depends on.
-struct Key {
+struct TraceKey {
     nodes: Vec<Arc<Node>>,
     lens: Vec<usize>,
     settings: Vec<Box<dyn AnySetting>>,
 }
 
-impl Key {
+impl TraceKey {
     fn of(parts: &Parts) -> Self {
         Self {
             nodes: parts.nodes.iter().map(|node| hollow(node)).collect(),
@@ -110,15 +114,22 @@ fn hollow(node: &Arc<Node>) -> Arc<Node> {
 }
 
 struct Trace {
-    key: Key,
+    key: TraceKey,
     recording: Recording,
-    /// For each input that must be at a fixed place, such as one that a tensor map describes, a buffer to copy it to.
+    /// For each input that must be at a fixed place, such as one that a tensor map describes, a buffer to
+    /// copy it to.
     homes: Vec<Option<Buffer<u8>>>,
-    /// Each result, and where its elements come from.
-    results: Vec<(Arc<Node>, Source)>,
+    results: Vec<TracedResult>,
 }
 
-enum Source {
+struct TracedResult {
+    /// A hollow node, for its shape and type.
+    node: Arc<Node>,
+    source: ResultSource,
+}
+
+/// Where a result's elements come from.
+enum ResultSource {
     Input(usize),
     /// The result of this number has them too.
     Earlier(usize),
@@ -131,11 +142,13 @@ enum Source {
 }
 
 impl Trace {
-    /// With the results' form. On failure it gives the results, which carry the error.
+    /// The trace, and the results with hollow nodes, as a template for each replay's. On failure it gives the
+    /// results, which carry the error.
     fn new<R: Params>(inputs: &Parts, run: &dyn Fn(Vec<Arc<Node>>) -> R, line: Line) -> Result<(Self, R), R> {
         let mut homes = Vec::from_iter(inputs.nodes.iter().map(|_| None));
         loop {
-            let (device, mut stand_ins) = (&inputs.nodes[0].device, vec![]);
+            let device = &inputs.nodes[0].device;
+            let mut stand_ins = vec![];
             let ((results, evaluated), recorder) = Recorder::new(device, true).during(|| {
                 stand_ins.extend(
                     inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref())),
@@ -168,14 +181,17 @@ impl Trace {
     ) -> Result<Option<Self>> {
         let device = &stand_ins[0].device;
         if let Some(other) = stand_ins.iter().find(|node| node.device != *device) {
-            let (own, other) = (device.name(), other.device.in_place_of(device));
+            let own = device.name();
+            let other = other.device.in_place_of(device);
             return Err(Error::invalid(format!("the inputs are on {own} and on {other}")));
         }
-        let (mut movable, mut is_settled) = (vec![], true);
+        let mut movable = vec![];
+        let mut is_settled = true;
         for (node, home) in stand_ins.iter().zip(&mut *homes) {
             let storage = node.bytes()?.storage();
             if recorder.is_pinned(storage) && home.is_none() {
-                (*home, is_settled) = (Some(device.allocate_bytes(node.ty, node.len)?), false);
+                *home = Some(device.allocate_bytes(node.ty, node.len)?);
+                is_settled = false;
             }
             movable.push(storage);
         }
@@ -185,22 +201,22 @@ impl Trace {
             let is_same =
                 |other: &Node| other.bytes().is_ok_and(|other| Arc::ptr_eq(other.storage(), bytes.storage()));
             let source = if let Some(input) = stand_ins.iter().position(|other| is_same(other)) {
-                Source::Input(input)
+                ResultSource::Input(input)
             } else if let Some(earlier) = results[..number].iter().position(|other| is_same(other)) {
-                Source::Earlier(earlier)
+                ResultSource::Earlier(earlier)
             } else if !recorder.has_made(bytes.storage()) {
-                Source::Constant(bytes.alias())
+                ResultSource::Constant(bytes.alias())
             } else if recorder.is_pinned(bytes.storage()) {
-                Source::Fixed(bytes.alias())
+                ResultSource::Fixed(bytes.alias())
             } else {
                 movable.push(bytes.storage());
-                Source::Moved(VecDeque::new())
+                ResultSource::Moved(VecDeque::new())
             };
-            sources.push((hollow(node), source));
+            sources.push(TracedResult { node: hollow(node), source });
         }
         let recording = recorder.finish(&movable)?;
         Ok(is_settled.then(|| Self {
-            key: Key::of(inputs),
+            key: TraceKey::of(inputs),
             recording,
             homes: std::mem::take(homes),
             results: sources,
@@ -208,7 +224,8 @@ impl Trace {
     }
 
     fn replay(&mut self, inputs: &[&Arc<Node>]) -> Result<Vec<Arc<Node>>> {
-        let (device, mut moved) = (&inputs[0].device, Vec::with_capacity(inputs.len() + self.results.len()));
+        let device = &inputs[0].device;
+        let mut moved = Vec::with_capacity(inputs.len() + self.results.len());
         for (node, home) in inputs.iter().zip(&mut self.homes) {
             let bytes = node.bytes()?;
             moved.push(match home {
@@ -217,8 +234,8 @@ impl Trace {
                 None => bytes.to_buffer(device)?,
             });
         }
-        for (node, source) in &mut self.results {
-            let Source::Moved(spares) = source else { continue };
+        for TracedResult { node, source } in &mut self.results {
+            let ResultSource::Moved(spares) = source else { continue };
             let free = spares.iter().position(Buffer::is_reusable).and_then(|at| spares.remove(at));
             let bytes = free.map_or_else(|| device.allocate_bytes(node.ty, node.len), Ok)?;
             spares.truncate(SPARES - 1);
@@ -227,13 +244,13 @@ impl Trace {
         }
         self.recording.replay(&Vec::from_iter(moved.iter().map(|bytes| bytes.storage())))?;
         let mut results = Vec::<Arc<Node>>::with_capacity(self.results.len());
-        for (node, source) in &self.results {
+        for TracedResult { node, source } in &self.results {
             let bytes = match source {
-                &Source::Input(input) => inputs[input].bytes()?.alias(),
-                &Source::Earlier(earlier) => results[earlier].bytes()?.alias(),
-                Source::Constant(bytes) => bytes.alias(),
-                Source::Fixed(bytes) => bytes.to_buffer(device)?,
-                Source::Moved(spares) => spares[0].alias(),
+                &ResultSource::Input(input) => inputs[input].bytes()?.alias(),
+                &ResultSource::Earlier(earlier) => results[earlier].bytes()?.alias(),
+                ResultSource::Constant(bytes) => bytes.alias(),
+                ResultSource::Fixed(bytes) => bytes.to_buffer(device)?,
+                ResultSource::Moved(spares) => spares[0].alias(),
             };
             results.push(Node::given(&node.device, node.shape.clone(), node.ty, Ok(bytes)));
         }
@@ -241,7 +258,8 @@ impl Trace {
     }
 }
 
-/// What stands for an evaluated input in this thread's trace. Nothing runs on it, so it needs no memory of its own.
+/// What stands for an evaluated input in this thread's trace. Nothing runs on it, so it needs no memory of
+/// its own.
 fn stand_in(node: &Node, home: Option<&Buffer<u8>>) -> Arc<Node> {
     let over = |storage: &Arc<Storage>| {
         let len = node.len * node.ty.size();

@@ -5,7 +5,7 @@ pub use kernmill_compiler::lang::types::{Scalar, Type};
 
 use crate::array::node::Node;
 use crate::array::params::{Parts, replaced};
-use crate::array::{admit, eval};
+use crate::array::{eval, validate_shape};
 use crate::{Buffer, Element, Error, Params, Result, Slice, SliceMut, SliceRef};
 
 /// The bytes of some elements, and what they are.
@@ -49,7 +49,7 @@ pub fn arrays<P: Params>(params: &P) -> Result<Vec<Erased<SliceRef<'_, u8>>>> {
 /// `like`, with `arrays` in place of its own. Each has its type, and as many bytes as its shape needs.
 pub fn rebuilt<P: Params>(like: &P, arrays: Vec<Erased<Buffer<u8>>>) -> Result<P> {
     let node = |Erased { ty, shape, bytes, .. }: Erased<Buffer<u8>>| {
-        admit(&shape).map_err(Error::invalid)?;
+        validate_shape(&shape).map_err(Error::invalid)?;
         Ok(Node::given(&bytes.device().clone(), shape.into(), ty, Ok(bytes)))
     };
     Ok(replaced(like, arrays.into_iter().map(node).collect::<Result<Vec<_>>>()?))

@@ -10,9 +10,9 @@ use zip::ZipArchive;
 
 use super::format::{self, Format};
 use super::shards::Shards;
-use super::stored::{Conversion, Request, Stored};
+use super::stored::{Conversion, Request, StoredArray};
 use super::tensors::Tensors;
-use super::{Problem, malformed, npy};
+use super::{FileError, malformed, npy};
 use crate::array::node::Node;
 use crate::runtime::caller;
 use crate::{Array, Device, Numeric, Result};
@@ -21,8 +21,8 @@ const LIMIT: u64 = 16 << 30;
 /// No deflated data grows more than this.
 const MOST_INFLATION: u64 = 1032;
 
-/// An open npz, safetensors or npy file, whichever its contents show it to be, or a sharded model. An npy file's one
-/// array is named `arr_0`.
+/// An open npz, safetensors or npy file, whichever its contents show it to be, or a sharded model. An npy
+/// file's one array is named `arr_0`.
 ///
 /// ```no_run
 /// # use kernmill::prelude::*;
@@ -33,10 +33,10 @@ const MOST_INFLATION: u64 = 1032;
 pub struct Archive {
     path: PathBuf,
     limit: u64,
-    contents: Contents,
+    contents: OpenFile,
 }
 
-enum Contents {
+enum OpenFile {
     Npy(File),
     Npz { zip: ZipArchive<BufReader<File>>, file_len: u64 },
     Safetensors(File, Tensors),
@@ -44,13 +44,13 @@ enum Contents {
 }
 
 impl Archive {
-    /// Reads only its index. A sharded model opens by its index file, such as `model.safetensors.index.json`, and all of
-    /// its shards must be there.
+    /// Reads only its index. A sharded model opens by its index file, such as `model.safetensors.index.json`,
+    /// and all of its shards must be there.
     #[track_caller]
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let _caller = caller::enter(caller::line());
         let path = path.as_ref();
-        let contents = Contents::open(path).map_err(|problem| problem.at(path))?;
+        let contents = OpenFile::open(path).map_err(|error| error.at(path))?;
         Ok(Self { path: path.into(), limit: LIMIT, contents })
     }
 
@@ -63,12 +63,12 @@ impl Archive {
     /// The names of its arrays, in the file's order.
     pub fn names(&self) -> Vec<String> {
         match &self.contents {
-            Contents::Npy(_) => vec!["arr_0".into()],
-            Contents::Npz { zip, .. } => {
+            OpenFile::Npy(_) => vec!["arr_0".into()],
+            OpenFile::Npz { zip, .. } => {
                 zip.file_names().filter_map(|name| Some(name.ok()?.strip_suffix(".npy")?.into())).collect()
             }
-            Contents::Safetensors(_, tensors) => tensors.names(),
-            Contents::Sharded(shards) => shards.names(),
+            OpenFile::Safetensors(_, tensors) => tensors.names(),
+            OpenFile::Sharded(shards) => shards.names(),
         }
     }
 
@@ -85,8 +85,8 @@ impl Archive {
         self.read(device, const { &T::TYPE }, name, Conversion::Cast).map(Array::of)
     }
 
-    /// The Rust type of an array's elements, such as `f32` or `Complex<f64>`. Floats of 8 and 4 bits have none, and
-    /// keep the file's name for them, such as `F8_E4M3`.
+    /// The Rust type of an array's elements, such as `f32` or `Complex<f64>`. Floats of 8 and 4 bits have
+    /// none, and keep the file's name for them, such as `F8_E4M3`.
     #[track_caller]
     pub fn element_type(&mut self, name: &str) -> Result<String> {
         self.with_array(name, |stored| Ok(stored.header.encoding.to_string()))
@@ -115,15 +115,19 @@ impl Archive {
 
     /// Gives an array to `take`, and says in an error which one it was.
     #[track_caller]
-    fn with_array<R>(&mut self, name: &str, take: impl FnOnce(Stored) -> Result<R, Problem>) -> Result<R> {
+    fn with_array<R>(
+        &mut self,
+        name: &str,
+        take: impl FnOnce(StoredArray) -> Result<R, FileError>,
+    ) -> Result<R> {
         let _caller = caller::enter(caller::line());
         let taken = self.contents.array(name).transpose().map(|stored| take(stored?));
         let outcome = taken.unwrap_or_else(|| {
             Err(malformed(format!("there is no such array: the file has {}", listed(&self.names()))))
         });
-        outcome.map_err(|problem| match self.contents {
-            Contents::Npy(_) => problem.at(&self.path),
-            _ => problem.within(format_args!("`{name}`")).at(&self.path),
+        outcome.map_err(|error| match self.contents {
+            OpenFile::Npy(_) => error.at(&self.path),
+            _ => error.within(format_args!("`{name}`")).at(&self.path),
         })
     }
 }
@@ -144,8 +148,8 @@ fn listed(names: &[String]) -> String {
     }
 }
 
-impl Contents {
-    fn open(path: &Path) -> Result<Self, Problem> {
+impl OpenFile {
+    fn open(path: &Path) -> Result<Self, FileError> {
         let mut file = format::open(path)?;
         Ok(match Format::of(&mut file, path)? {
             Format::Npy => Self::Npy(file),
@@ -159,7 +163,7 @@ impl Contents {
     }
 
     /// `None` if there is no such array.
-    fn array(&mut self, name: &str) -> Result<Option<Stored<'_>>, Problem> {
+    fn array(&mut self, name: &str) -> Result<Option<StoredArray<'_>>, FileError> {
         match self {
             Self::Npy(file) if name == "arr_0" => {
                 let len = file.metadata()?.len();
@@ -171,7 +175,7 @@ impl Contents {
                 let Some(index) = zip.index_for_name(&format!("{name}.npy")) else { return Ok(None) };
                 let member = zip.by_index(index)?;
                 let len = member.size().min(file_len.saturating_mul(MOST_INFLATION));
-                Ok(Some(Stored { has_checksum: true, ..npy_array(member, len)? }))
+                Ok(Some(StoredArray { has_checksum: true, ..npy_array(member, len)? }))
             }
             Self::Safetensors(file, tensors) => tensors.array(file, name),
             Self::Sharded(shards) => shards.array(name),
@@ -180,7 +184,12 @@ impl Contents {
 }
 
 /// The array in an npy file of at most `len` bytes.
-fn npy_array<'a>(mut reader: impl Read + 'a, len: u64) -> Result<Stored<'a>, Problem> {
+fn npy_array<'a>(mut reader: impl Read + 'a, len: u64) -> Result<StoredArray<'a>, FileError> {
     let (header, used) = npy::read(&mut reader)?;
-    Ok(Stored { header, reader: Box::new(reader), available: len.saturating_sub(used), has_checksum: false })
+    Ok(StoredArray {
+        header,
+        reader: Box::new(reader),
+        available: len.saturating_sub(used),
+        has_checksum: false,
+    })
 }

@@ -1,11 +1,11 @@
 //! Bringing many arrays to the host.
 //!
-//! Each read is a round trip to the device, and on wgpu one takes longer the more buffers there are. So small arrays are
-//! packed into one buffer on the device, and read together.
+//! Each read is a round trip to the device, and on wgpu one takes longer the more buffers there are. So small
+//! arrays are packed into one buffer on the device, and read together.
 
 use std::sync::Arc;
 
-use super::Problem;
+use super::FileError;
 use crate::Result;
 use crate::array::node::Node;
 use crate::runtime::recording::recorder;
@@ -16,11 +16,11 @@ const SMALL: usize = 16 << 10;
 /// A device copies whole words without a kernel.
 const ALIGNMENT: usize = 4;
 
-/// Waits for each array in turn, and gives `take` its number and its bytes.
+/// Waits for each array, in order, and gives `take` its number and its bytes.
 pub fn each(
     nodes: &[&Arc<Node>],
-    mut take: impl FnMut(usize, &[u8]) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    mut take: impl FnMut(usize, &[u8]) -> Result<(), FileError>,
+) -> Result<(), FileError> {
     let go_together = |a: &&Arc<Node>, b: &&Arc<Node>| size(a).max(size(b)) <= SMALL && a.device == b.device;
     let mut number = 0;
     for group in nodes.chunk_by(go_together).flat_map(|run| run.chunks(MOST_PACKED)) {

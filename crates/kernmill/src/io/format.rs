@@ -1,4 +1,5 @@
-//! What a file is, by its contents. One that is often taken for a file of arrays gets a message that says what it is.
+//! What a file is, by its contents. One that is often taken for a file of arrays gets a message that says
+//! what it is.
 
 use std::fs::File;
 use std::io::{BufReader, Read};
@@ -7,17 +8,18 @@ use std::path::Path;
 use zip::ZipArchive;
 
 use super::tensors::LONGEST_INDEX;
-use super::{Problem, malformed, npy};
+use super::{FileError, malformed, npy};
 use crate::ErrorKind;
 
 /// Windows's editors put this before a text.
 pub const UTF8_MARK: &str = "\u{feff}";
 
-const PYTORCH: &str = "it is a PyTorch checkpoint, a pickle, which is never loaded since it can run any code. Take the \
-    model's safetensors file if it has one, or convert this one in Python: `safetensors.torch.save_file({name: \
-    x.contiguous().clone() for name, x in torch.load(PATH, 'cpu', weights_only=True).items()}, 'model.safetensors')`";
-const PICKLE: &str = "it is a Python pickle, which is never loaded since it can run any code: load it in Python, and write \
-    its arrays with `numpy.savez`";
+const PYTORCH: &str = "it is a PyTorch checkpoint, a pickle, which is never loaded since it can run any \
+    code. Take the model's safetensors file if it has one, or convert this one in Python: \
+    `safetensors.torch.save_file({name: x.contiguous().clone() for name, x in \
+    torch.load(PATH, 'cpu', weights_only=True).items()}, 'model.safetensors')`";
+const PICKLE: &str = "it is a Python pickle, which is never loaded since it can run any code: load it in \
+    Python, and write its arrays with `numpy.savez`";
 /// The number that PyTorch pickled first, before its checkpoints became zip files.
 const PYTORCH_MAGIC: &[u8] = b"\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
 
@@ -55,7 +57,7 @@ pub enum Format {
 }
 
 /// Opens a plain file. Opening a pipe could wait for ever.
-pub fn open(path: &Path) -> Result<File, Problem> {
+pub fn open(path: &Path) -> Result<File, FileError> {
     let reason = match (path.metadata(), path.read_link()) {
         (Ok(about), _) if about.is_file() => return Ok(File::open(path)?),
         (Ok(_), _) => {
@@ -68,12 +70,12 @@ pub fn open(path: &Path) -> Result<File, Problem> {
         (Err(error), Ok(target)) => format!("it is a link to `{}`: {error}", target.display()),
         (Err(error), Err(_)) => return Err(error.into()),
     };
-    Err(Problem(ErrorKind::Io, reason))
+    Err(FileError::new(ErrorKind::Io, reason))
 }
 
 impl Format {
     /// `file` has just been opened from `path`.
-    pub fn of(file: &mut File, path: &Path) -> Result<Self, Problem> {
+    pub fn of(file: &mut File, path: &Path) -> Result<Self, FileError> {
         let mut start = vec![];
         file.take(512).read_to_end(&mut start)?;
         let text = String::from_utf8_lossy(&start);
@@ -128,7 +130,7 @@ fn foreign(start: &[u8], text: &str, path: &Path) -> Option<String> {
 }
 
 /// Opens a zip file, if that is one of arrays.
-pub fn npz(file: File) -> Result<ZipArchive<BufReader<File>>, Problem> {
+pub fn npz(file: File) -> Result<ZipArchive<BufReader<File>>, FileError> {
     let zip = ZipArchive::new(BufReader::new(file))?;
     let has = |ending: &str| zip.file_names().flatten().any(|name| name.ends_with(ending));
     if zip.is_empty() || has(".npy") {

@@ -1,9 +1,10 @@
-//! The floats of 8 and 4 bits that quantised models are stored in. No array has them, so they are converted as they load.
+//! The floats of 8 and 4 bits that quantised models are stored in. No array has them, so they are converted
+//! as they load.
 
 use kernmill_compiler::lang::types::Scalar;
 use safetensors::Dtype;
 
-use crate::array::value::{Kind, Value};
+use crate::array::value::{NumberType, Value};
 
 /// A sign, an exponent and a mantissa, from the high bit down.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +47,7 @@ impl Minifloat {
     }
 
     /// Whether `kind` holds each of its values exactly.
-    pub fn fits(self, kind: Kind) -> bool {
+    pub fn fits(self, kind: NumberType) -> bool {
         kind.scalar.is_float() && (kind.scalar != Scalar::F16 || self.exponent_bits <= 5)
     }
 
@@ -71,9 +72,9 @@ impl Minifloat {
         }
     }
 
-    /// Adds the elements in `packed` to `converted`, as `wanted`s. A byte with two has the first in its low bits, as
-    /// PyTorch packs them.
-    pub fn convert(self, packed: &[u8], wanted: Kind, converted: &mut Vec<u8>) {
+    /// Adds the elements in `packed` to `converted`, as `wanted`s. A byte with two has the first in its low
+    /// bits, as PyTorch packs them.
+    pub fn convert(self, packed: &[u8], wanted: NumberType, converted: &mut Vec<u8>) {
         let bits = self.dtype.bitsize();
         let mut table = vec![];
         for byte in 0..256 {

@@ -1,4 +1,8 @@
 //! Arrays in files: NumPy's npy and npz, and safetensors.
+//!
+//! `format` tells what a file is by its contents. `npy`, `tensors` and `shards` each find an array's header
+//! and bytes, and `stored` then validates, converts and uploads them in one way for all. `writer` goes the
+//! other way, through `download` and `overwrite`.
 
 mod archive;
 mod download;
@@ -39,8 +43,8 @@ impl<T: Numeric> Array<T> {
         archive.load_converting(device, &archive.only()?)
     }
 
-    /// Waits for it, and writes it as an npy file, or as `arr_0` if the name ends in `.npz` or `.safetensors`.
-    /// A file that is there is replaced as [`ArchiveWriter::save`] says.
+    /// Waits for it, and writes it as an npy file, or as `arr_0` if the name ends in `.npz` or
+    /// `.safetensors`. A file that is there is replaced as [`ArchiveWriter::save`] says.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -60,17 +64,24 @@ impl<T: Numeric> Array<T> {
 }
 
 /// Why a file cannot be read or written, before its name is added.
-struct Problem(ErrorKind, String);
+struct FileError {
+    kind: ErrorKind,
+    reason: String,
+}
 
-impl Problem {
-    /// Says which part of the file has it.
+impl FileError {
+    fn new(kind: ErrorKind, reason: String) -> Self {
+        Self { kind, reason }
+    }
+
+    /// Says which part of the file it is about.
     fn within(self, part: impl Display) -> Self {
-        Self(self.0, format!("{part}: {}", self.1))
+        Self::new(self.kind, format!("{part}: {}", self.reason))
     }
 
     /// Names the file, and the line that the caller has entered.
     fn at(self, path: &Path) -> Error {
-        let Self(kind, reason) = self.within(path.display());
+        let Self { kind, reason } = self.within(path.display());
         match caller::entered().map(|line| format!(" ({line})")) {
             Some(line) if !reason.contains(&line) => Error::new(kind, reason + &line),
             _ => Error::new(kind, reason),
@@ -78,23 +89,23 @@ impl Problem {
     }
 }
 
-fn malformed(reason: impl ToString) -> Problem {
-    Problem(ErrorKind::InvalidArgument, reason.to_string())
+fn malformed(reason: impl ToString) -> FileError {
+    FileError::new(ErrorKind::InvalidArgument, reason.to_string())
 }
 
-impl From<std::io::Error> for Problem {
+impl From<std::io::Error> for FileError {
     fn from(error: std::io::Error) -> Self {
         use std::io::ErrorKind::*;
         match error.kind() {
             UnexpectedEof => malformed("the file is cut short"),
             InvalidData | InvalidInput => malformed(format!("the file is damaged: {error}")),
-            OutOfMemory => Self(ErrorKind::OutOfMemory, "the host has no memory for it".into()),
-            _ => Self(ErrorKind::Io, error.to_string()),
+            OutOfMemory => Self::new(ErrorKind::OutOfMemory, "the host has no memory for it".into()),
+            _ => Self::new(ErrorKind::Io, error.to_string()),
         }
     }
 }
 
-impl From<zip::result::ZipError> for Problem {
+impl From<zip::result::ZipError> for FileError {
     fn from(error: zip::result::ZipError) -> Self {
         match error {
             zip::result::ZipError::Io(error) => error.into(),
@@ -103,8 +114,8 @@ impl From<zip::result::ZipError> for Problem {
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for FileError {
     fn from(error: Error) -> Self {
-        Self(error.kind(), error.to_string())
+        Self::new(error.kind(), error.to_string())
     }
 }

@@ -1,18 +1,18 @@
-//! The header of NumPy's npy format. The crates for it bring a parser of Python's literals, which needs a C toolchain
-//! and takes exponential time over nested brackets.
+//! The header of NumPy's npy format. The crates for it bring a parser of Python's literals, which needs a C
+//! toolchain and takes exponential time over nested brackets.
 
 use std::io::Read;
 
-use super::stored::{Encoding, Header, find, names};
-use super::{Problem, malformed};
-use crate::array::value::Kind;
+use super::stored::{Encoding, FileType, Header};
+use super::{FileError, malformed};
+use crate::array::value::NumberType;
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.
 const LONGEST_HEADER: usize = 10_000;
 
 /// The header, and how many bytes it took.
-pub fn read(reader: &mut dyn Read) -> Result<(Header, u64), Problem> {
+pub fn read(reader: &mut dyn Read) -> Result<(Header, u64), FileError> {
     let mut bytes = vec![0; 10];
     reader.read_exact(&mut bytes)?;
     match (bytes.starts_with(MAGIC), bytes[6]) {
@@ -28,8 +28,8 @@ pub fn read(reader: &mut dyn Read) -> Result<(Header, u64), Problem> {
             )));
         }
     }
-    let (start, len) =
-        (bytes.len(), bytes[8..].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte)));
+    let start = bytes.len();
+    let len = bytes[8..].iter().rev().fold(0, |len, &byte| len << 8 | usize::from(byte));
     if len > LONGEST_HEADER {
         return Err(malformed(format!("its header has {len} bytes, and may have {LONGEST_HEADER}")));
     }
@@ -38,7 +38,7 @@ pub fn read(reader: &mut dyn Read) -> Result<(Header, u64), Problem> {
     Ok((parse(&String::from_utf8_lossy(&bytes[start..]))?, bytes.len() as u64))
 }
 
-fn parse(text: &str) -> Result<Header, Problem> {
+fn parse(text: &str) -> Result<Header, FileError> {
     if text.contains("[(") {
         return Err(malformed("its elements are records: save each field as an array of its own"));
     }
@@ -47,8 +47,9 @@ fn parse(text: &str) -> Result<Header, Problem> {
     let [name, order, shape] = values(text, ["descr", "fortran_order", "shape"]).ok_or_else(damaged)?;
     let name = unquoted(name).ok_or_else(damaged)?;
     let (byte_order, code) = name.split_at_checked(1).ok_or_else(damaged)?;
-    let is_ordered = |kind: &Kind| matches!((byte_order, kind.size()), ("<" | ">", _) | ("|", 1));
-    let Some(kind) = find(|numpy, _| numpy == Some(code)).filter(is_ordered) else {
+    let is_ordered = |kind: &NumberType| matches!((byte_order, kind.size()), ("<" | ">", _) | ("|", 1));
+    let Some(kind) = FileType::find(|row| row.numpy == Some(code)).map(|row| row.ty).filter(is_ordered)
+    else {
         return Err(malformed(match code.chars().next() {
             Some('O') => "it holds pickled Python objects, which are never loaded".into(),
             Some('M' | 'm') => "its elements are NumPy's dates or times: save them as `int64`".into(),
@@ -66,7 +67,8 @@ fn parse(text: &str) -> Result<Header, Problem> {
 
 /// The text of each value in a Python dictionary that has just these keys, and nests nothing but a tuple.
 fn values<'a, const N: usize>(text: &'a str, keys: [&str; N]) -> Option<[&'a str; N]> {
-    let (mut rest, mut values) = (text.trim().strip_prefix('{')?.strip_suffix('}')?.trim(), [""; N]);
+    let mut rest = text.trim().strip_prefix('{')?.strip_suffix('}')?.trim();
+    let mut values = [""; N];
     for _ in 0..N {
         let (key, after) =
             rest.split_once(':').map(|(key, after)| (unquoted(key.trim()), after.trim_start()))?;
@@ -91,14 +93,12 @@ fn lens(tuple: &str) -> Option<Vec<usize>> {
 }
 
 /// Version 1, padded as NumPy pads it.
-pub fn header(kind: Kind, shape: &[usize]) -> Result<Vec<u8>, Problem> {
-    let name = names(kind)
-        .0
+pub fn header(kind: NumberType, shape: &[usize]) -> Result<Vec<u8>, FileError> {
+    let name = FileType::of(kind)
+        .numpy
         .ok_or_else(|| malformed(format!("NumPy has no `{kind}`: cast it, or save it as safetensors")))?;
-    let (order, lens) = (
-        if kind.size() == 1 { '|' } else { '<' },
-        shape.iter().map(|len| format!("{len}, ")).collect::<String>(),
-    );
+    let order = if kind.size() == 1 { '|' } else { '<' };
+    let lens = shape.iter().map(|len| format!("{len}, ")).collect::<String>();
     let text =
         format!("{{'descr': '{order}{name}', 'fortran_order': False, 'shape': ({}), }}", lens.trim_end());
     let len = (text.len() + 11).next_multiple_of(64) - 10;

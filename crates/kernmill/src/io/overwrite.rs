@@ -4,14 +4,17 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::Problem;
+use super::FileError;
 use crate::runtime::file::{folder_of, replace};
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;
 
 /// Has `write` fill the file that `path` is, or links to. After a failure that file is as it was.
-pub fn overwrite(path: &Path, write: impl FnOnce(&mut File) -> Result<(), Problem>) -> Result<(), Problem> {
+pub fn overwrite(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> Result<(), FileError>,
+) -> Result<(), FileError> {
     let follow = |link: &PathBuf| Some(link.parent()?.join(link.read_link().ok()?));
     let target = std::iter::successors(Some(path.into()), follow).take(MOST_LINKS).last().unwrap_or_default();
     let old = open_if_writable(&target)?;
@@ -20,7 +23,7 @@ pub fn overwrite(path: &Path, write: impl FnOnce(&mut File) -> Result<(), Proble
             copy_access(&old, file)?;
         }
         write(file)?;
-        file.sync_all().map_err(Problem::from)
+        file.sync_all().map_err(FileError::from)
     })?;
     // This makes the new name outlast a power cut. Not every system can open a folder.
     _ = File::open(folder_of(&target)).and_then(|folder| folder.sync_all());
@@ -50,7 +53,8 @@ fn copy_access(old: &File, new: &File) -> io::Result<()> {
         if (actual.uid(), actual.gid()) != (wanted.uid(), wanted.gid()) {
             fchown(new, Some(wanted.uid()), Some(wanted.gid())).map_err(|error| {
                 io::Error::other(format!(
-                    "a new file cannot be given its owner and group: remove it first, or choose another name: {error}"
+                    "a new file cannot be given its owner and group: remove it first, \
+                     or choose another name: {error}"
                 ))
             })?;
         }
@@ -69,7 +73,8 @@ fn copy_attributes(old: &File, new: &File) {
     const LONGEST: usize = 64 << 10;
     // It may have inherited a list from its folder.
     _ = fremovexattr(new, "system.posix_acl_access");
-    let (mut names, mut value) = (vec![0u8; LONGEST], vec![0u8; LONGEST]);
+    let mut names = vec![0u8; LONGEST];
+    let mut value = vec![0u8; LONGEST];
     let listed = flistxattr(old, &mut names[..]).unwrap_or(0);
     for name in names[..listed].split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
         if let Ok(len) = fgetxattr(old, name, &mut value[..]) {

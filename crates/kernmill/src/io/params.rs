@@ -6,24 +6,25 @@ use std::path::Path;
 use super::stored::Conversion;
 use super::{Archive, ArchiveWriter, malformed};
 use crate::array::params::{Parts, replaced};
-use crate::array::value::Kind;
+use crate::array::value::NumberType;
 use crate::runtime::caller;
 use crate::{Params, Result};
 
 /// Each array's name and type in a file.
-fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, Kind)>> {
+fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, NumberType)>> {
     parts.check()?;
     let entry = |(k, name): (usize, &String)| {
-        let (name, ty) = (if name.is_empty() { "arr_0" } else { name }, parts.nodes[k].ty);
-        let kind =
-            Kind::of_type(ty).ok_or_else(|| malformed(format!("`{name}`: no file can hold `{ty}`")).at(path));
+        let name = if name.is_empty() { "arr_0" } else { name };
+        let ty = parts.nodes[k].ty;
+        let kind = NumberType::of_type(ty)
+            .ok_or_else(|| malformed(format!("`{name}`: no file can hold `{ty}`")).at(path));
         Ok((name.into(), kind?))
     };
     parts.names.iter().enumerate().map(entry).collect()
 }
 
-/// Waits for the arrays of `params`, and writes them as [`ArchiveWriter::save`] does, to a `.safetensors` or `.npz`
-/// file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
+/// Waits for the arrays of `params`, and writes them as [`ArchiveWriter::save`] does, to a `.safetensors` or
+/// `.npz` file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
 #[track_caller]
 pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
     let _caller = caller::enter(caller::line());
@@ -34,9 +35,9 @@ pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
         .save(path)
 }
 
-/// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it keeps.
-/// The file must have those arrays, and no others. It may be the index file of a sharded model. Floats of 8 and 4 bits
-/// load into any float that holds them exactly.
+/// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it
+/// keeps. The file must have those arrays, and no others. It may be the index file of a sharded model. Floats
+/// of 8 and 4 bits load into any float that holds them exactly.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -65,7 +66,8 @@ pub fn load<P: Params>(like: &P, path: impl AsRef<Path>) -> Result<P> {
     for ((name, _), like) in entries.iter().zip(&parts.nodes) {
         let node = nodes.push_mut(archive.read(&like.device, like.ty, name, Conversion::Minifloats)?);
         if node.shape != like.shape {
-            let (found, wanted) = (&node.shape, &like.shape);
+            let found = &node.shape;
+            let wanted = &like.shape;
             return Err(
                 malformed(format!("`{name}`: its shape is {found:?}, and must be {wanted:?}")).at(path)
             );

@@ -1,5 +1,5 @@
-//! A model in several safetensors files, as Hugging Face writes it. Its index file is JSON, whose `weight_map` gives each
-//! array's *shard*.
+//! A model in several safetensors files, as Hugging Face writes it. Its index file is JSON, whose
+//! `weight_map` gives each array's *shard*.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -10,9 +10,9 @@ use std::time::SystemTime;
 use serde_json::Value;
 
 use super::format::{self, Format, UTF8_MARK};
-use super::stored::Stored;
+use super::stored::StoredArray;
 use super::tensors::{LONGEST_INDEX, Tensors};
-use super::{Problem, malformed};
+use super::{FileError, malformed};
 use crate::ErrorKind;
 
 pub struct Shards {
@@ -39,16 +39,17 @@ struct Version {
 
 impl Shards {
     /// Reads the index file, which is at `path`, and the index of each shard, and checks that they agree.
-    pub fn open(file: &mut File, path: &Path) -> Result<Self, Problem> {
-        // No link is resolved. In Hugging Face's cache each file links to a blob, and only the links have their names.
+    pub fn open(file: &mut File, path: &Path) -> Result<Self, FileError> {
+        // No link is resolved. In Hugging Face's cache each file links to a blob, and only the links have
+        // their names.
         let folder = std::path::absolute(path)?.with_file_name("");
         let mut model = Self { shards: vec![], places: HashMap::new() };
         for (number, (name, arrays)) in weight_map(file)?.into_iter().enumerate() {
-            let shard = Shard::open(&folder, &name).map_err(|problem| in_shard(&name, problem))?;
+            let shard = Shard::open(&folder, &name).map_err(|error| in_shard(&name, error))?;
             if let Some(absent) = arrays.iter().find(|array| !shard.tensors.has(array)) {
                 return Err(malformed(format!(
-                    "it puts `{absent}` in the shard `{}`, which has no such array: take the index file and all the \
-                     shards from one version of the model",
+                    "it puts `{absent}` in the shard `{}`, which has no such array: take the index file \
+                     and all the shards from one version of the model",
                     name.display()
                 )));
             }
@@ -60,13 +61,14 @@ impl Shards {
     }
 
     /// An array that the index file leaves out is still part of the model, and may be another's scale.
-    fn add_unlisted_arrays(&mut self) -> Result<(), Problem> {
+    fn add_unlisted_arrays(&mut self) -> Result<(), FileError> {
         let mut unlisted = HashMap::new();
         for (number, shard) in self.shards.iter().enumerate() {
             for array in shard.tensors.names().into_iter().filter(|array| !self.places.contains_key(array)) {
                 if let Some(other) = unlisted.insert(array.clone(), number) {
                     return Err(malformed(format!(
-                        "it does not say whether `{array}` is the one in `{}` or in `{}`: add that to its `weight_map`",
+                        "it does not say whether `{array}` is the one in `{}` or in `{}`: \
+                         add that to its `weight_map`",
                         self.shards[other].name.display(),
                         shard.name.display()
                     )));
@@ -84,9 +86,9 @@ impl Shards {
         self.shards.iter().enumerate().flat_map(own).collect()
     }
 
-    pub fn array(&self, name: &str) -> Result<Option<Stored<'static>>, Problem> {
+    pub fn array(&self, name: &str) -> Result<Option<StoredArray<'static>>, FileError> {
         let Some(shard) = self.shard_of(name) else { return Ok(None) };
-        let file = shard.reopen().map_err(|problem| in_shard(&shard.name, problem))?;
+        let file = shard.reopen().map_err(|error| in_shard(&shard.name, error))?;
         shard.tensors.array(file, name)
     }
 
@@ -96,11 +98,11 @@ impl Shards {
 }
 
 impl Shard {
-    fn open(folder: &Path, name: &Path) -> Result<Self, Problem> {
+    fn open(folder: &Path, name: &Path) -> Result<Self, FileError> {
         let path = folder.join(name);
         if path.symlink_metadata().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
             let advice = "it is missing: download it too, into the index file's folder";
-            return Err(Problem(ErrorKind::Io, advice.into()));
+            return Err(FileError::new(ErrorKind::Io, advice.into()));
         }
         let mut file = format::open(&path)?;
         match Format::of(&mut file, &path)? {
@@ -116,11 +118,11 @@ impl Shard {
         Ok(Self { name: name.into(), path, version: Version::of(&file)?, tensors: Tensors::read(&mut file)? })
     }
 
-    fn reopen(&self) -> Result<File, Problem> {
+    fn reopen(&self) -> Result<File, FileError> {
         let file = format::open(&self.path)?;
         if Version::of(&file)? != self.version {
             let advice = "it has changed since the model was opened: open the model again";
-            return Err(Problem(ErrorKind::Io, advice.into()));
+            return Err(FileError::new(ErrorKind::Io, advice.into()));
         }
         Ok(file)
     }
@@ -132,12 +134,12 @@ impl Version {
     }
 }
 
-fn in_shard(name: &Path, problem: Problem) -> Problem {
-    problem.within(format_args!("its shard `{}`", name.display()))
+fn in_shard(name: &Path, error: FileError) -> FileError {
+    error.within(format_args!("its shard `{}`", name.display()))
 }
 
 /// The arrays that an index file puts in each shard.
-fn weight_map(file: &mut File) -> Result<BTreeMap<PathBuf, Vec<String>>, Problem> {
+fn weight_map(file: &mut File) -> Result<BTreeMap<PathBuf, Vec<String>>, FileError> {
     let len = file.metadata()?.len();
     if len > LONGEST_INDEX {
         return Err(malformed(format!(
@@ -146,13 +148,13 @@ fn weight_map(file: &mut File) -> Result<BTreeMap<PathBuf, Vec<String>>, Problem
     }
     file.rewind()?;
     let text = io::read_to_string(file)
-        .map_err(|error| Problem::from(error).within("it starts as JSON, which must be UTF-8"))?;
+        .map_err(|error| FileError::from(error).within("it starts as JSON, which must be UTF-8"))?;
     let mut json: Value = serde_json::from_str(text.trim_start_matches(UTF8_MARK))
         .map_err(|error| malformed(format!("its JSON is damaged or cut short: {error}")))?;
     let Some(Value::Object(weight_map)) = json.get_mut("weight_map").map(Value::take) else {
         return Err(malformed(
-            "it is JSON with no `weight_map` of arrays and their shards: open a model by its `model.safetensors`, or its \
-             `model.safetensors.index.json`",
+            "it is JSON with no `weight_map` of arrays and their shards: open a model by its \
+             `model.safetensors`, or its `model.safetensors.index.json`",
         ));
     };
     let mut shards = BTreeMap::<_, Vec<_>>::new();
@@ -168,7 +170,8 @@ fn weight_map(file: &mut File) -> Result<BTreeMap<PathBuf, Vec<String>>, Problem
     Ok(shards)
 }
 
-/// `None` if the path could lead out of a folder. Index files are downloaded, and must not choose what else is read.
+/// `None` if the path could lead out of a folder. Index files are downloaded, and must not choose what else
+/// is read.
 fn within_folder(path: &str) -> Option<PathBuf> {
     let parts = Path::new(path).components().filter(|&part| part != Component::CurDir);
     let plain: Option<PathBuf> =

@@ -8,48 +8,61 @@ use kernmill_compiler::lang::types::{Scalar, Type};
 use safetensors::Dtype;
 
 use super::minifloat::Minifloat;
-use super::{Problem, malformed};
+use super::{FileError, malformed};
 use crate::array::node::Node;
-use crate::array::value::Kind;
+use crate::array::value::NumberType;
 use crate::runtime::memory;
 use crate::runtime::recording::recorder;
 use crate::{Device, ErrorKind};
 
-/// Each type, with its name in NumPy and in safetensors.
-pub const TYPES: [(Scalar, bool, Option<&str>, Option<Dtype>); 15] = [
-    (Scalar::Bool, false, Some("b1"), Some(Dtype::BOOL)),
-    (Scalar::U8, false, Some("u1"), Some(Dtype::U8)),
-    (Scalar::I8, false, Some("i1"), Some(Dtype::I8)),
-    (Scalar::U16, false, Some("u2"), Some(Dtype::U16)),
-    (Scalar::I16, false, Some("i2"), Some(Dtype::I16)),
-    (Scalar::U32, false, Some("u4"), Some(Dtype::U32)),
-    (Scalar::I32, false, Some("i4"), Some(Dtype::I32)),
-    (Scalar::U64, false, Some("u8"), Some(Dtype::U64)),
-    (Scalar::I64, false, Some("i8"), Some(Dtype::I64)),
-    (Scalar::F16, false, Some("f2"), Some(Dtype::F16)),
-    (Scalar::Bf16, false, None, Some(Dtype::BF16)),
-    (Scalar::F32, false, Some("f4"), Some(Dtype::F32)),
-    (Scalar::F64, false, Some("f8"), Some(Dtype::F64)),
-    (Scalar::F32, true, Some("c8"), Some(Dtype::C64)),
-    (Scalar::F64, true, Some("c16"), None),
-];
-
-pub fn find(test: impl Fn(Option<&str>, Option<Dtype>) -> bool) -> Option<Kind> {
-    TYPES
-        .into_iter()
-        .find(|&(.., numpy, safetensors)| test(numpy, safetensors))
-        .map(|(scalar, complex, ..)| Kind { scalar, complex })
+/// A type, and what each format calls it, if it has it.
+#[derive(Clone, Copy)]
+pub struct FileType {
+    pub ty: NumberType,
+    pub numpy: Option<&'static str>,
+    pub safetensors: Option<Dtype>,
 }
 
-pub fn names(kind: Kind) -> (Option<&'static str>, Option<Dtype>) {
-    let row = TYPES.into_iter().find(|&(scalar, complex, ..)| kind == Kind { scalar, complex });
-    row.map_or((None, None), |(.., numpy, safetensors)| (numpy, safetensors))
+const fn real(scalar: Scalar, numpy: Option<&'static str>, safetensors: Option<Dtype>) -> FileType {
+    FileType { ty: NumberType { scalar, complex: false }, numpy, safetensors }
+}
+
+const fn complex(scalar: Scalar, numpy: Option<&'static str>, safetensors: Option<Dtype>) -> FileType {
+    FileType { ty: NumberType { scalar, complex: true }, numpy, safetensors }
+}
+
+const FILE_TYPES: [FileType; 15] = [
+    real(Scalar::Bool, Some("b1"), Some(Dtype::BOOL)),
+    real(Scalar::U8, Some("u1"), Some(Dtype::U8)),
+    real(Scalar::I8, Some("i1"), Some(Dtype::I8)),
+    real(Scalar::U16, Some("u2"), Some(Dtype::U16)),
+    real(Scalar::I16, Some("i2"), Some(Dtype::I16)),
+    real(Scalar::U32, Some("u4"), Some(Dtype::U32)),
+    real(Scalar::I32, Some("i4"), Some(Dtype::I32)),
+    real(Scalar::U64, Some("u8"), Some(Dtype::U64)),
+    real(Scalar::I64, Some("i8"), Some(Dtype::I64)),
+    real(Scalar::F16, Some("f2"), Some(Dtype::F16)),
+    real(Scalar::Bf16, None, Some(Dtype::BF16)),
+    real(Scalar::F32, Some("f4"), Some(Dtype::F32)),
+    real(Scalar::F64, Some("f8"), Some(Dtype::F64)),
+    complex(Scalar::F32, Some("c8"), Some(Dtype::C64)),
+    complex(Scalar::F64, Some("c16"), None),
+];
+
+impl FileType {
+    pub fn find(test: impl Fn(&Self) -> bool) -> Option<Self> {
+        FILE_TYPES.into_iter().find(test)
+    }
+
+    pub fn of(ty: NumberType) -> Self {
+        Self::find(|row| row.ty == ty).unwrap_or(Self { ty, numpy: None, safetensors: None })
+    }
 }
 
 /// How a file keeps an array's elements.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Encoding {
-    Plain(Kind),
+    Plain(NumberType),
     Mini(Minifloat),
 }
 
@@ -80,7 +93,7 @@ pub struct Header {
 }
 
 /// An array whose elements are about to be read.
-pub struct Stored<'a> {
+pub struct StoredArray<'a> {
     pub header: Header,
     pub reader: Box<dyn Read + 'a>,
     /// The most bytes that `reader` can give.
@@ -108,7 +121,7 @@ pub enum Conversion {
 }
 
 impl Conversion {
-    fn check(self, stored: Encoding, wanted: Kind) -> Result<(), Problem> {
+    fn validate(self, stored: Encoding, wanted: NumberType) -> Result<(), FileError> {
         let advice = match (self, stored) {
             _ if stored == Encoding::Plain(wanted) => return Ok(()),
             (Self::None, _) => "`load_converting` converts them",
@@ -124,15 +137,15 @@ impl Conversion {
     }
 }
 
-impl Stored<'_> {
-    pub fn load(mut self, request: &Request) -> Result<Arc<Node>, Problem> {
+impl StoredArray<'_> {
+    pub fn load(mut self, request: &Request) -> Result<Arc<Node>, FileError> {
         let Request { device, ty, conversion, .. } = *request;
-        let wanted = Kind::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
-        let len = crate::array::admit(&self.header.shape).map_err(malformed)?;
+        let wanted = NumberType::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
+        let len = crate::array::validate_shape(&self.header.shape).map_err(malformed)?;
         let stored_bytes = self.header.encoding.bytes(len);
         let wanted_bytes = Encoding::Plain(wanted).bytes(len);
-        conversion.check(self.header.encoding, wanted)?;
-        self.check_size(stored_bytes, wanted_bytes, request)?;
+        conversion.validate(self.header.encoding, wanted)?;
+        self.validate_size(stored_bytes, wanted_bytes, request)?;
 
         let mut elements = self.read(stored_bytes)?;
         let Header { encoding, shape, fortran, .. } = self.header;
@@ -148,11 +161,17 @@ impl Stored<'_> {
         Ok(if fortran { stored.permuted(&axes) } else { stored })
     }
 
-    fn check_size(&self, stored_bytes: u64, wanted_bytes: u64, request: &Request) -> Result<(), Problem> {
+    fn validate_size(
+        &self,
+        stored_bytes: u64,
+        wanted_bytes: u64,
+        request: &Request,
+    ) -> Result<(), FileError> {
         let Self { header: Header { encoding, shape, .. }, available, .. } = self;
         if stored_bytes > *available {
             return Err(malformed(format!(
-                "the file is cut short: {shape:?} of `{encoding}` is {stored_bytes} bytes, and it has {available}"
+                "the file is cut short: {shape:?} of `{encoding}` is {stored_bytes} bytes, \
+                 and it has {available}"
             )));
         }
         for (needed, limit, whose) in [
@@ -160,7 +179,7 @@ impl Stored<'_> {
             (wanted_bytes, request.device.limits().buffer_bytes(), request.device.name()),
         ] {
             if needed > limit {
-                return Err(Problem(
+                return Err(FileError::new(
                     ErrorKind::Limit,
                     format!("{shape:?} takes {needed} bytes, beyond the limit of {limit} for {whose}"),
                 ));
@@ -170,7 +189,7 @@ impl Stored<'_> {
     }
 
     /// The elements, little-endian, and with each `bool` as 0 or 1.
-    fn read(&mut self, bytes: u64) -> Result<Vec<u8>, Problem> {
+    fn read(&mut self, bytes: u64) -> Result<Vec<u8>, FileError> {
         // The memory grows only as bytes really come, since a compressed size can lie too.
         let mut elements = vec![];
         if (&mut self.reader).take(bytes).read_to_end(&mut elements)? as u64 != bytes {
@@ -179,7 +198,7 @@ impl Stored<'_> {
         if self.has_checksum && io::copy(&mut (&mut self.reader).take(1), &mut io::sink())? > 0 {
             return Err(malformed("it has more bytes than its shape says"));
         }
-        if let Encoding::Plain(Kind { scalar, .. }) = self.header.encoding {
+        if let Encoding::Plain(NumberType { scalar, .. }) = self.header.encoding {
             if self.header.big_endian {
                 elements.chunks_exact_mut(scalar.size()).for_each(<[u8]>::reverse);
             }
@@ -192,7 +211,12 @@ impl Stored<'_> {
 }
 
 /// `elements` as `wanted`s, which take so many `bytes`.
-fn converted(elements: &[u8], encoding: Encoding, wanted: Kind, bytes: u64) -> Result<Vec<u8>, Problem> {
+fn converted(
+    elements: &[u8],
+    encoding: Encoding,
+    wanted: NumberType,
+    bytes: u64,
+) -> Result<Vec<u8>, FileError> {
     let mut converted = memory::with_capacity(bytes as usize)?;
     match encoding {
         Encoding::Mini(float) => float.convert(elements, wanted, &mut converted),

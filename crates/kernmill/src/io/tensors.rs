@@ -6,8 +6,8 @@ use std::io::{BufReader, Read, Seek, SeekFrom};
 use safetensors::tensor::Metadata;
 
 use super::minifloat::Minifloat;
-use super::stored::{Encoding, Header, Stored, find};
-use super::{Problem, malformed};
+use super::stored::{Encoding, FileType, Header, StoredArray};
+use super::{FileError, malformed};
 
 /// The format's own limit.
 pub const LONGEST_INDEX: u64 = 100_000_000;
@@ -19,7 +19,7 @@ pub struct Tensors {
 }
 
 impl Tensors {
-    pub fn read(file: &mut File) -> Result<Self, Problem> {
+    pub fn read(file: &mut File) -> Result<Self, FileError> {
         let mut size = [0; 8];
         file.rewind()?;
         file.read_exact(&mut size)?;
@@ -55,9 +55,10 @@ impl Tensors {
         &self,
         mut file: impl Read + Seek + 'a,
         name: &str,
-    ) -> Result<Option<Stored<'a>>, Problem> {
+    ) -> Result<Option<StoredArray<'a>>, FileError> {
         let Some(info) = self.index.info(name) else { return Ok(None) };
-        let plain = find(|_, dtype| dtype == Some(info.dtype)).map(Encoding::Plain);
+        let plain =
+            FileType::find(|row| row.safetensors == Some(info.dtype)).map(|row| Encoding::Plain(row.ty));
         let encoding = plain.or(Minifloat::of(info.dtype).map(Encoding::Mini)).ok_or_else(|| {
             malformed(format!(
                 "its elements are `{}`, which cannot be loaded: save it in a wider type",
@@ -66,7 +67,7 @@ impl Tensors {
         })?;
         let (start, end) = info.data_offsets;
         file.seek(SeekFrom::Start(self.data_start + start as u64))?;
-        Ok(Some(Stored {
+        Ok(Some(StoredArray {
             header: Header { encoding, shape: info.shape.clone(), big_endian: false, fortran: false },
             reader: Box::new(file),
             available: (end - start) as u64,

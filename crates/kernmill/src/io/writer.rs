@@ -11,10 +11,10 @@ use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
 use super::overwrite::overwrite;
-use super::stored::names;
-use super::{Problem, download, malformed, npy};
+use super::stored::FileType;
+use super::{FileError, download, malformed, npy};
 use crate::array::node::Node;
-use crate::array::value::Kind;
+use crate::array::value::NumberType;
 use crate::runtime::caller;
 use crate::{Array, Numeric, Result};
 
@@ -22,20 +22,21 @@ use crate::{Array, Numeric, Result};
 ///
 /// ```no_run
 /// # use kernmill::prelude::*;
-/// # let (x, labels) = (Array::<f32>::zeros(&Device::best()?, [9]), Array::<u8>::zeros(&Device::best()?, [9]));
+/// # let x = Array::<f32>::zeros(&Device::best()?, [9]);
+/// # let labels = Array::<u8>::zeros(&Device::best()?, [9]);
 /// kernmill::array::ArchiveWriter::new().add("x", &x).add("labels", &labels).compressed().save("data.npz")?;
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 #[derive(Default)]
 #[must_use]
 pub struct ArchiveWriter {
-    entries: Vec<Entry>,
+    entries: Vec<NamedArray>,
     compressed: bool,
 }
 
-struct Entry {
+struct NamedArray {
     name: String,
-    kind: Kind,
+    kind: NumberType,
     node: Arc<Node>,
 }
 
@@ -47,14 +48,14 @@ impl ArchiveWriter {
 
     /// Adds an array under a name that no other has.
     pub fn add<T: Numeric>(self, name: impl Into<String>, array: &Array<T>) -> Self {
-        match Kind::of::<T>() {
+        match NumberType::of::<T>() {
             Some(kind) => self.with(name.into(), kind, &array.node),
             None => self,
         }
     }
 
-    pub(super) fn with(mut self, name: String, kind: Kind, node: &Arc<Node>) -> Self {
-        self.entries.push(Entry { name, kind, node: node.clone() });
+    pub(super) fn with(mut self, name: String, kind: NumberType, node: &Arc<Node>) -> Self {
+        self.entries.push(NamedArray { name, kind, node: node.clone() });
         self
     }
 
@@ -65,9 +66,9 @@ impl ArchiveWriter {
 
     /// Waits for the arrays, and writes them in the format that the name ends with: `.npz` or `.safetensors`.
     ///
-    /// A file that is there is replaced all at once, or after a failure not at all. It keeps its owner, group and
-    /// permissions, and it is an error if it is write-protected or those cannot be kept. A symbolic link is followed.
-    /// The file's other hard links keep the old contents.
+    /// A file that is there is replaced all at once, or after a failure not at all. It keeps its owner, group
+    /// and permissions, and it is an error if it is write-protected or those cannot be kept. A symbolic link
+    /// is followed. The file's other hard links keep the old contents.
     #[track_caller]
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let _caller = caller::enter(caller::line());
@@ -97,13 +98,13 @@ impl ArchiveWriter {
             Some(twice) => Err(malformed(format!("two arrays are named `{}`", twice[0]))),
             None => overwrite(path, write),
         };
-        outcome.map_err(|problem| problem.at(path))
+        outcome.map_err(|error| error.at(path))
     }
 
-    fn write_npz(&self, out: &mut BufWriter<&mut File>) -> Result<(), Problem> {
+    fn write_npz(&self, out: &mut BufWriter<&mut File>) -> Result<(), FileError> {
         let method = if self.compressed { CompressionMethod::Deflated } else { CompressionMethod::Stored };
-        let (mut zip, options) =
-            (ZipWriter::new(out), SimpleFileOptions::default().compression_method(method).large_file(true));
+        let mut zip = ZipWriter::new(out);
+        let options = SimpleFileOptions::default().compression_method(method).large_file(true);
         download_each(&self.entries, |entry, bytes| {
             zip.start_file(format!("{}.npy", entry.name), options)?;
             entry.write_npy(bytes, &mut zip)
@@ -112,11 +113,13 @@ impl ArchiveWriter {
     }
 
     /// The widest elements go first, so that all are aligned.
-    fn write_safetensors(&self, out: &mut dyn Write) -> Result<(), Problem> {
-        let (mut entries, mut index, mut end) = (Vec::from_iter(&self.entries), vec![], 0);
+    fn write_safetensors(&self, out: &mut dyn Write) -> Result<(), FileError> {
+        let mut entries = Vec::from_iter(&self.entries);
+        let mut index = vec![];
+        let mut end = 0;
         sort_by_key(&mut entries, |entry| std::cmp::Reverse(entry.kind.size()));
-        for Entry { name, kind, node } in &entries {
-            let dtype = names(*kind).1.ok_or_else(|| {
+        for NamedArray { name, kind, node } in &entries {
+            let dtype = FileType::of(*kind).safetensors.ok_or_else(|| {
                 malformed(format!("safetensors has no `{kind}`: cast `{name}`, or save it as npz"))
             })?;
             if name == "__metadata__" {
@@ -137,8 +140,8 @@ impl ArchiveWriter {
     }
 }
 
-impl Entry {
-    fn write_npy(&self, bytes: &[u8], out: &mut dyn Write) -> Result<(), Problem> {
+impl NamedArray {
+    fn write_npy(&self, bytes: &[u8], out: &mut dyn Write) -> Result<(), FileError> {
         out.write_all(&npy::header(self.kind, &self.node.shape)?)?;
         Ok(out.write_all(bytes)?)
     }
@@ -146,9 +149,9 @@ impl Entry {
 
 /// Waits for each array in turn, and gives its bytes to `write`.
 fn download_each<'a>(
-    entries: impl IntoIterator<Item = &'a Entry>,
-    mut write: impl FnMut(&Entry, &[u8]) -> Result<(), Problem>,
-) -> Result<(), Problem> {
+    entries: impl IntoIterator<Item = &'a NamedArray>,
+    mut write: impl FnMut(&NamedArray, &[u8]) -> Result<(), FileError>,
+) -> Result<(), FileError> {
     let entries = Vec::from_iter(entries);
     let nodes = Vec::from_iter(entries.iter().map(|entry| &entry.node));
     download::each(&nodes, |number, bytes| write(entries[number], bytes))

@@ -1,13 +1,16 @@
-//! Finding the bin of each element, and counting those in each bin.
+//! Binary search and histograms.
+//!
+//! A histogram counts by atomics. Where the row is long and the bins are few, each workgroup keeps a private
+//! histogram in shared memory, and adds that to the global one at its end.
 
 use super::numbers::{Integer, Unordered};
-use super::rules::{attempt, countable};
+use super::validation::{attempt, countable};
 use crate::{Atomic, Element, Error, Grid, Number, Result, Slice, device, kernel, thread, workgroup};
 
 /// So many bins fit in any device's shared memory.
-const POOLED_BINS: usize = 4096;
-/// The elements that a workgroup counts there.
-const SHARE: usize = 256 * 64;
+const MOST_SHARED_BINS: usize = 4096;
+/// The elements that one workgroup counts in shared memory.
+const TILE_LEN: usize = 256 * 64;
 
 /// Which end of a run of equal elements a search gives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,8 +22,8 @@ pub enum Side {
     Right,
 }
 
-/// For each of `values`, the index in `sorted` at which inserting it would keep that in ascending order, with NaN
-/// last.
+/// For each of `values`, the index in `sorted` at which inserting it would keep that in ascending order, with
+/// NaN last.
 #[track_caller]
 pub fn searchsorted<T: Number>(
     sorted: &Slice<T>,
@@ -29,12 +32,12 @@ pub fn searchsorted<T: Number>(
     out: &mut Slice<u32>,
 ) -> Result<()> {
     attempt("searchsorted", || {
-        out.admit("out", values.device(), values.checked_len()?)?;
+        out.validate("out", values.device(), values.checked_len()?)?;
         search(sorted, values, 1, side, out)
     })
 }
 
-/// Each of the `rows` of `values` in its own row of `sorted`.
+/// Searches for each of the `rows` of `values` in its own row of `sorted`.
 pub fn search<T: Number>(
     sorted: &Slice<T>,
     values: &Slice<T>,
@@ -46,6 +49,7 @@ pub fn search<T: Number>(
     search_rows(sorted, values, lens, side == Side::Right, out).launch_each()
 }
 
+/// `a < b`, in an order that has NaN last.
 #[device]
 fn precedes<T: Number>(a: T, b: T) -> bool {
     !a.is_unordered() && (b.is_unordered() || a < b)
@@ -55,12 +59,13 @@ fn precedes<T: Number>(a: T, b: T) -> bool {
 fn search_rows<T: Number>(
     sorted: &[T],
     values: &[T],
-    [len, each]: [usize; 2],
+    [len, values_in_row]: [usize; 2],
     #[constant] right: bool,
     out: &mut [u32],
 ) {
-    let (i, value) = (thread::index(), values[thread::index()]);
-    let row = &sorted[i / each * len..][..len];
+    let i = thread::index();
+    let value = values[i];
+    let row = &sorted[i / values_in_row * len..][..len];
     out[i] =
         row.partition_point(|&own| if right { !precedes(value, own) } else { precedes(own, value) }) as u32;
 }
@@ -71,44 +76,49 @@ pub fn bincount<T: Integer>(x: &Slice<T>, counts: &mut Slice<u32>) -> Result<()>
     attempt("bincount", || count(x, None, 1, counts))
 }
 
-/// Sets each `counts[k]` to how many elements of `x` are at least `edges[k]` and below the next edge. The last bin
-/// takes its upper edge too, and NaN and all that is outside is left out. Edges that fall are a fault.
+/// Sets each `counts[k]` to how many elements of `x` are at least `edges[k]` and below the next edge. The
+/// last bin takes its upper edge too, and NaN and all that is outside is left out. Edges that fall are a
+/// fault.
 #[track_caller]
 pub fn histogram<T: Number>(x: &Slice<T>, edges: &Slice<T>, counts: &mut Slice<u32>) -> Result<()> {
     attempt("histogram", || {
         let bins = edges.checked_len()?.checked_sub(1).ok_or_else(|| Error::invalid("it needs an edge"))?;
-        counts.admit("counts", edges.device(), bins)?;
+        counts.validate("counts", edges.device(), bins)?;
         count(x, Some(edges), 1, counts)
     })
 }
 
-/// Each of the `rows` of `x` into its own row of `counts`. Without `edges`, each element is its own bin.
+/// Counts each of the `rows` of `x` into its own row of `counts`. Without `edges`, each element is its own
+/// bin.
 pub fn count<T: Number>(
     x: &Slice<T>,
     edges: Option<&Slice<T>>,
     rows: usize,
     counts: &mut Slice<u32>,
 ) -> Result<()> {
-    let lens @ [len, bins] = [countable(x.checked_len()? / rows)?, countable(counts.checked_len()? / rows)?];
-    counts.admit("counts", x.device(), counts.len())?;
+    let len = countable(x.checked_len()? / rows)?;
+    let bins = countable(counts.checked_len()? / rows)?;
+    counts.validate("counts", x.device(), counts.len())?;
     counts.fill(0)?;
     if let Some(edges) = edges {
         histogram_edges(edges, counts).launch(bins)?;
     }
-    let rule = Rule { last: (bins as f64 - 1.0).cast(), bins: bins as u32 };
-    let (has_edges, edges) = (edges.is_some(), edges.unwrap_or(x));
-    if bins <= POOLED_BINS && len >= SHARE {
-        count_pooled(x, edges, has_edges, rule, lens, counts)
-            .launch(Grid::workgroups([len.div_ceil(SHARE), rows]))
+    let range = BinRange { last: (bins as f64 - 1.0).cast(), bins: bins as u32 };
+    let has_edges = edges.is_some();
+    let edges = edges.unwrap_or(x);
+    if bins <= MOST_SHARED_BINS && len >= TILE_LEN {
+        count_pooled(x, edges, has_edges, range, [len, bins], counts)
+            .launch(Grid::workgroups([len.div_ceil(TILE_LEN), rows]))
     } else {
-        count_each(x, edges, has_edges, rule, lens, counts).launch(x.len())
+        count_each(x, edges, has_edges, range, [len, bins], counts).launch(x.len())
     }
 }
 
-/// It takes `_counts` so that its fault spoils them.
+/// Checks that the edges rise. It takes `_counts` so that its fault spoils them.
 #[kernel]
 fn histogram_edges<T: Number>(edges: &[T], _counts: &mut [u32]) {
-    let (low, high) = (edges[thread::index()], edges[thread::index() + 1]);
+    let low = edges[thread::index()];
+    let high = edges[thread::index() + 1];
     assert!(
         !high.is_unordered() && !precedes(high, low),
         "histogram: the edges must rise, but {high} follows {low}"
@@ -117,14 +127,19 @@ fn histogram_edges<T: Number>(edges: &[T], _counts: &mut [u32]) {
 
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
-struct Rule<T: Element> {
+struct BinRange<T: Element> {
     /// The last bin's number, or the nearest that `T` has.
     last: T,
     bins: u32,
 }
 
 #[device]
-fn bin<T: Number>(value: T, edges: &[T], has_edges: bool, Rule { last, bins }: Rule<T>) -> Option<usize> {
+fn bin<T: Number>(
+    value: T,
+    edges: &[T],
+    has_edges: bool,
+    BinRange { last, bins }: BinRange<T>,
+) -> Option<usize> {
     if has_edges {
         let after = edges[..bins as usize].partition_point(|&edge| !precedes(value, edge));
         if after > 0 && !precedes(edges[bins as usize], value) { Some(after - 1) } else { None }
@@ -140,11 +155,11 @@ fn count_each<T: Number>(
     x: &[T],
     edges: &[T],
     #[constant] has_edges: bool,
-    rule: Rule<T>,
+    range: BinRange<T>,
     [len, bins]: [usize; 2],
     counts: &[Atomic<u32>],
 ) {
-    if let Some(bin) = bin(x[thread::index()], edges, has_edges, rule) {
+    if let Some(bin) = bin(x[thread::index()], edges, has_edges, range) {
         counts[thread::index() / len * bins + bin].fetch_add(1);
     }
 }
@@ -154,20 +169,21 @@ fn count_pooled<T: Number>(
     x: &[T],
     edges: &[T],
     #[constant] has_edges: bool,
-    rule: Rule<T>,
+    range: BinRange<T>,
     [len, bins]: [usize; 2],
     counts: &[Atomic<u32>],
 ) {
-    let pooled = workgroup::shared::<[Atomic<u32>; POOLED_BINS]>();
-    let ([share, row], t) = (workgroup::position(), workgroup::thread_index());
-    for at in (share * SHARE + t..len.min((share + 1) * SHARE)).step_by(256) {
-        if let Some(bin) = bin(x[row * len + at], edges, has_edges, rule) {
-            pooled[bin].fetch_add(1);
+    let shared_counts = workgroup::shared::<[Atomic<u32>; MOST_SHARED_BINS]>();
+    let [tile, row] = workgroup::position();
+    let thread = workgroup::thread_index();
+    for at in (tile * TILE_LEN + thread..len.min((tile + 1) * TILE_LEN)).step_by(256) {
+        if let Some(bin) = bin(x[row * len + at], edges, has_edges, range) {
+            shared_counts[bin].fetch_add(1);
         }
     }
     workgroup::barrier();
-    for bin in (t..bins).step_by(256) {
-        let count = pooled[bin].load();
+    for bin in (thread..bins).step_by(256) {
+        let count = shared_counts[bin].load();
         if count > 0 {
             counts[row * bins + bin].fetch_add(count);
         }

@@ -8,7 +8,9 @@ use crate::prelude::*;
 
 fn multiply<T: Number>(device: &Device, precision: Precision) -> Result<()> {
     for [m, k, n] in [[2048; 3], [257, 785, 513], [1, 4096, 4096]] {
-        let (a, b, mut c) = (device.zeros::<T>(m * k)?, device.zeros(k * n)?, device.zeros(m * n)?);
+        let a = device.zeros::<T>(m * k)?;
+        let b = device.zeros(k * n)?;
+        let mut c = device.zeros(m * n)?;
         let gemm = Gemm::new(Matrix::new(&a, [m, k]), Matrix::new(&b, [k, n])).precision(precision);
         gemm.launch(Matrix::new_mut(&mut c, [m, n]))?;
     }
@@ -24,7 +26,8 @@ fn launch_on(capability: u32) -> Result<()> {
     multiply::<f32>(&device, Precision::Tf32)?;
     multiply::<f64>(&device, Precision::Full)?;
 
-    let (x, mut out) = (device.zeros::<f32>(1 << 20)?, device.zeros(1 << 20)?);
+    let x = device.zeros::<f32>(1 << 20)?;
+    let mut out = device.zeros(1 << 20)?;
     Scan::sum().launch_in_place(&mut out)?;
     Sort::new(Order::Ascending).with_indices(&x, &mut out, &mut device.zeros(1 << 20)?)?;
     for len in [1000, 4096, 1 << 20] {

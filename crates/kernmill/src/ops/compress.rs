@@ -1,11 +1,14 @@
-//! Keeping the elements that a mask names.
+//! Stream compaction: keeping the elements at which a mask is true.
+//!
+//! An inclusive scan of the mask gives each kept element its place in the output, and one kernel moves it
+//! there.
 
 use super::Scan;
-use super::rules::{attempt, countable};
+use super::validation::{attempt, countable};
 use crate::{Buffer, Element, Result, Slice, device_fn, kernel, thread};
 
-/// Moves the elements of `x` at which `mask` is true to the start of `out`, in order, and writes how many they
-/// are to the one element of `count`. The rest of `out`, which is as long as `x`, stays as it was.
+/// Moves the elements of `x` at which `mask` is true to the start of `out`, in order, and writes how many
+/// they are to the one element of `count`. The rest of `out`, which is as long as `x`, stays as it was.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -25,8 +28,8 @@ pub fn compress<T: Element>(
     count: &mut Slice<u32>,
 ) -> Result<()> {
     attempt("compress", || {
-        mask.admit("mask", x.device(), x.checked_len()?)?;
-        compress_elements(x, mask, &counted(mask, out, count)?, out).launch(x.len())
+        mask.validate("mask", x.device(), x.checked_len()?)?;
+        compress_elements(x, mask, &running_counts(mask, out, count)?, out).launch(x.len())
     })
 }
 
@@ -35,15 +38,23 @@ pub fn compress<T: Element>(
 #[inline]
 #[track_caller]
 pub fn nonzero(mask: &Slice<bool>, out: &mut Slice<u32>, count: &mut Slice<u32>) -> Result<()> {
-    attempt("nonzero", || compress_indices(mask, &counted(mask, out, count)?, out).launch(mask.len()))
+    attempt("nonzero", || compress_indices(mask, &running_counts(mask, out, count)?, out).launch(mask.len()))
 }
 
-fn counted<T: Element>(mask: &Slice<bool>, out: &Slice<T>, count: &mut Slice<u32>) -> Result<Buffer<u32>> {
-    let (device, len) = (mask.device(), countable(mask.checked_len()?)?);
-    out.admit("out", device, len).and(count.admit("count", device, 1))?;
+/// Validates the outputs, writes how many elements are kept to `count`, and gives the running sum of `mask`.
+fn running_counts<T: Element>(
+    mask: &Slice<bool>,
+    out: &Slice<T>,
+    count: &mut Slice<u32>,
+) -> Result<Buffer<u32>> {
+    let device = mask.device();
+    let len = countable(mask.checked_len()?)?;
+    out.validate("out", device, len)?;
+    count.validate("count", device, 1)?;
     let mut counts = device.allocate(len)?;
-    Scan::sum().unchecked().run((Some(mask), device_fn!(|is_kept: bool| u32::from(is_kept))), &mut counts)?;
-    if len == 0 { count.fill(0) } else { count.copy_from(&counts.slice(len - 1..)) }.map(|()| counts)
+    Scan::sum().unchecked().run(Some(mask), device_fn!(|is_kept: bool| u32::from(is_kept)), &mut counts)?;
+    if len == 0 { count.fill(0) } else { count.copy_from(&counts.slice(len - 1..)) }?;
+    Ok(counts)
 }
 
 /// `counts` is the running sum of `mask`.

@@ -19,19 +19,19 @@ pub(crate) mod fft;
 pub(crate) mod matmul;
 pub(crate) mod numbers;
 pub(crate) mod overflow;
-mod rules;
 pub(crate) mod scan;
 pub(crate) mod sort;
 #[cfg(all(test, feature = "cpu"))]
 mod stand_in;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
+mod validation;
 
 pub use bins::{Side, bincount, histogram, searchsorted};
 pub use compress::{compress, nonzero};
 pub use convolve::{Convolution, Method, Mode};
 pub use fft::{Fft, Real, Signal};
 pub use matmul::{Gemm, GemmPath, Matrix, Precision};
-pub(crate) use rules::{attempt, blame};
 pub use scan::Scan;
 pub use sort::{Order, Sort};
+pub(crate) use validation::{attempt, blame};

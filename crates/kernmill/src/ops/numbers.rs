@@ -4,14 +4,17 @@ use kernmill_compiler::lang::number;
 pub use kernmill_compiler::lang::number::multiply_add;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::{Element, Number, device};
+use crate::{DeviceFn, Element, Number, device};
+
+/// A binary operator on elements.
+pub type BinaryFn<T> = DeviceFn<fn(T, T) -> T>;
 
 /// An integer of fixed width.
 pub trait Integer: Number + number::Integer {}
 
 impl<T: Number + number::Integer> Integer for T {}
 
-/// What a generic operation computes a type in, if it must tell integers from floats.
+/// Which of four types a generic operation computes in, where it must tell integers from floats.
 #[derive(PartialEq)]
 pub enum Class {
     /// Of at most 32 bits.
@@ -51,7 +54,8 @@ impl<T: Number> Unordered for T {}
 pub trait CastIndex: Sized {
     fn cast<T: Number>(self) -> T;
 
-    /// As for [`Number`]: it shows a kernel that the host's `cast` is this one.
+    /// [`Number`] has the same method. A kernel looks for it, to be sure that the host's `cast` is this
+    /// trait's.
     fn kernels_need_number_in_scope(self) {}
 }
 

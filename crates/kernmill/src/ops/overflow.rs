@@ -1,5 +1,7 @@
-//! Arithmetic on any integer that knows of overflow. Generic code has none of std's methods for that, and nothing here
-//! needs a wider type, which a device may lack.
+//! Wrapping and checked arithmetic on any integer type.
+//!
+//! Generic code cannot call std's methods for these. Nothing here needs a wider type, which a device may
+//! lack.
 
 use crate::{Number, device};
 
@@ -26,7 +28,7 @@ pub fn is_minus_one<T: Number>(x: T) -> bool {
     x < T::ZERO && wrapping_add(x, T::ONE) == T::ZERO
 }
 
-/// An addition that wraps moves the wrong way.
+/// A sum that has wrapped lies on the wrong side of `a`.
 #[device]
 pub fn sum_fits<T: Number>(a: T, b: T) -> bool {
     (wrapping_add(a, b) < a) == (b < T::ZERO)

@@ -81,7 +81,8 @@ impl Backend for StandIn {
 }
 
 pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
-    let ((_, cpu), log) = (pollster::block_on(backend::open("cpu", 0)).unwrap(), Log::default());
+    let (_, cpu) = pollster::block_on(backend::open("cpu", 0)).unwrap();
+    let log = Log::default();
     let shared_bytes = match capability {
         ..70 => 48 << 10,
         86 | 120 => 99 << 10,

@@ -1,5 +1,5 @@
-//! The ways that no device here takes by itself: those of the poorest adapter, under the checker, and a GPU's own
-//! on the CPU.
+//! The kernel variants that no device here takes by itself. The poorest adapter's run under the checker, and
+//! a GPU's run on the CPU.
 
 use super::{Fft, Gemm, Matrix, Order, Precision, Scan, Sort, stand_in};
 use crate::backend;
@@ -27,7 +27,8 @@ fn drawn(len: usize) -> Vec<u32> {
 
 #[test]
 fn a_scan_needs_no_forward_progress() {
-    let (device, x) = (poorest(), Vec::from_iter(drawn(3 * 8193).into_iter().map(|x| x % 100)));
+    let device = poorest();
+    let x = Vec::from_iter(drawn(3 * 8193).into_iter().map(|x| x % 100));
     let mut out = device.upload(&x).unwrap();
     Scan::sum().row_len(8193).launch_in_place(&mut out).unwrap();
     let sums =
@@ -39,7 +40,8 @@ fn a_scan_needs_no_forward_progress() {
 fn a_sort_ranks_with_ballots_or_without() {
     for (device, len) in [(poorest(), 4096), (poorest(), 9000), (with_ballots(), 20_000)] {
         let keys = Vec::from_iter(drawn(len).into_iter().map(|key| key & 0x8F0F_F0F1));
-        let (mut sorted, mut indices) = (device.zeros(len).unwrap(), device.zeros(len).unwrap());
+        let mut sorted = device.zeros(len).unwrap();
+        let mut indices = device.zeros(len).unwrap();
         Sort::new(Order::Ascending)
             .with_indices(&device.upload(&keys).unwrap(), &mut sorted, &mut indices)
             .unwrap();
@@ -68,7 +70,9 @@ fn a_transform_fits_the_least_shared_memory() {
 }
 
 fn multiply<T: Number>(device: &Device, [m, k, n]: [usize; 3], precision: Precision) -> crate::Result<()> {
-    let (a, b, mut c) = (device.zeros::<T>(m * k)?, device.zeros(k * n)?, device.zeros(m * n)?);
+    let a = device.zeros::<T>(m * k)?;
+    let b = device.zeros(k * n)?;
+    let mut c = device.zeros(m * n)?;
     let gemm = Gemm::new(Matrix::new(&a, [m, k]), Matrix::new(&b, [k, n])).precision(precision);
     gemm.launch(Matrix::new_mut(&mut c, [m, n]))
 }
@@ -84,7 +88,8 @@ fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()>
     multiply::<bf16>(&device, [4097; 3], Precision::Full)?;
     multiply::<f64>(&device, [4096; 3], Precision::Full)?;
     Scan::sum().launch_in_place(&mut device.zeros::<f32>(1 << 28)?)?;
-    let (keys, mut sorted) = (device.zeros::<f32>(1 << 26)?, device.zeros(1 << 26)?);
+    let keys = device.zeros::<f32>(1 << 26)?;
+    let mut sorted = device.zeros(1 << 26)?;
     Sort::new(Order::Ascending).with_indices(&keys, &mut sorted, &mut device.zeros(1 << 26)?)?;
     for len in [1000, 4096, 1 << 20] {
         let points = (1 << 27) / len * len;

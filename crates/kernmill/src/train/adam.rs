@@ -1,9 +1,9 @@
-//! Adam.
+//! Adam: a step along the gradient's running mean, divided by the root of its running mean square.
 
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::optimiser::{Common, Optimiser, step, validate_share, zeros};
+use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
 use crate::array::node::Node;
 use crate::array::{Operand, Setting, map};
 use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
@@ -13,6 +13,7 @@ use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, th
 /// It is [`Params`] itself, so it can go through a [`compile`](crate::compile)d function, and be saved.
 #[derive(Clone, Params)]
 pub struct Adam {
+    // These fields' names are the names of arrays in checkpoints.
     mean: Vec<Arc<Node>>,
     square: Vec<Arc<Node>>,
     /// It is `None` if there are no parameters.
@@ -82,7 +83,7 @@ impl Optimiser for Adam {
     }
 
     fn validate(&self) -> Result<(), String> {
-        self.betas.0.iter().try_for_each(|&beta| validate_share("a beta", beta))?;
+        self.betas.0.iter().try_for_each(|&beta| validate_decay("a beta", beta))?;
         if self.epsilon.0 >= 0.0 {
             Ok(())
         } else {
@@ -101,7 +102,7 @@ impl Optimiser for Adam {
         k: usize,
         param: &Array<T>,
         gradient: &Array<T>,
-        Common { rate, skip, is_one_launch }: &Common,
+        StepInputs { rate, skip, is_one_launch }: &StepInputs,
     ) -> Result<Array<T>> {
         let [mean_share, square_share]: [T::Working; 2] = self.betas.0.map(|beta| (1.0 - beta).cast());
         let average = device_fn!(|mean: T::Working, gradient: T, skip: u32| {
@@ -113,13 +114,15 @@ impl Optimiser for Adam {
             let next = square + (square_share * wide * wide - square_share * square);
             if skip != 0 || square.is_infinite() { square } else { next }
         });
-        // `1 - beta.powi(steps)` would lose most of its digits in the first steps.
+        // The bias correction `1 - beta.powi(steps)` would lose most of its digits in the first steps, so it
+        // is computed from logarithms.
         let logs: [T::Working; 2] = self.betas.0.map(|beta| beta.ln().max(-1e3).cast());
         let epsilon: T::Working = self.epsilon.0.cast();
         let descend =
             device_fn!(|param: T, mean: T::Working, square: T::Working, steps: u32, rate: f32, skip: u32| {
-                let [first, second] = logs.map(|log| -(log * steps.cast::<T::Working>()).exp_m1());
-                let direction = mean / first / ((square / second).sqrt() + epsilon);
+                let [mean_correction, square_correction] =
+                    logs.map(|log| -(log * steps.cast::<T::Working>()).exp_m1());
+                let direction = mean / mean_correction / ((square / square_correction).sqrt() + epsilon);
                 let moved = param.cast::<T::Working>() - rate.cast::<T::Working>() * direction;
                 if skip != 0 { param } else { moved.cast::<T>() }
             });

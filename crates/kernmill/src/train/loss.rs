@@ -7,8 +7,8 @@ use crate::Integer;
 use crate::array::{apply, map};
 use crate::{Array, Float, Number, device_fn};
 
-/// The mean of `-ln(softmax(logits)[label])`. The classes are along the last axis of `logits`, and `labels` has the
-/// other axes. A label that is no class is a fault, on this call's line.
+/// The mean of `-ln(softmax(logits)[label])`. The classes are along the last axis of `logits`, and `labels`
+/// has the other axes. A label that is no class is a fault, on this call's line.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -19,7 +19,7 @@ use crate::{Array, Float, Number, device_fn};
 /// ```
 #[track_caller]
 pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>) -> Array<T> {
-    let classes = logits.vet("cross_entropy", &[&labels.node], || match logits.shape().split_last() {
+    let classes = logits.validate("cross_entropy", &[&labels.node], || match logits.shape().split_last() {
         Some((&classes, batch))
             if batch == labels.shape() && classes > 0 && u32::try_from(classes).is_ok() =>
         {
@@ -31,7 +31,8 @@ pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>)
         Ok(classes) => classes,
         Err(error) => return Array::failed(logits.device(), error),
     };
-    let (count, last) = (classes as u32, (classes as f64 - 1.0).cast::<I>());
+    let count = classes as u32;
+    let last = (classes as f64 - 1.0).cast::<I>();
     let is_chosen = Erased::new(&device_fn!(|label: I, class: u32| {
         assert!(
             I::ZERO <= label && label <= last,
@@ -39,14 +40,15 @@ pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>)
         );
         label.cast::<u32>() == class
     }));
-    let [labels, classes] =
-        [labels.expand_dims(-1).node, Array::<u32>::places(logits.device(), &[classes]).node];
-    let (chosen, wide) =
-        (apply::<bool>("cross_entropy", &[&labels, &classes], is_chosen, true), logits.cast::<T::Working>());
+    let labels = labels.expand_dims(-1).node;
+    let classes = Array::<u32>::places(logits.device(), &[classes]).node;
+    let chosen = apply::<bool>("cross_entropy", &[&labels, &classes], is_chosen, true);
+    let wide = logits.cast::<T::Working>();
     // No logarithm is above zero, so this negates their mean, and unlike `-` never gives -0.
     let loss = chosen.select(wide.log_softmax(-1), T::Working::ZERO).sum_axis(-1).mean().abs();
     let rows: T::Working = (labels.len as u64).cast();
-    // A probability less one would be lost where the class is nearly certain, so it comes from the logarithm.
+    // The gradient is the softmax, less one at the label. That difference would cancel where the class is
+    // nearly certain, so it is computed from the logarithm.
     let gradient = device_fn!(|logarithm: T::Working, chosen: bool, seed: T::Working| {
         (if chosen { logarithm.exp_m1() } else { logarithm.exp() }) * (seed / rows)
     });
@@ -56,10 +58,11 @@ pub fn cross_entropy<T: Float, I: Integer>(logits: &Array<T>, labels: &Array<I>)
     .cast()
 }
 
-/// The mean of the squared differences. The shapes must be the same, since broadcasting here is nearly always a mistake.
+/// The mean of the squared differences. The shapes must be the same, since broadcasting here is nearly always
+/// a mistake.
 #[track_caller]
 pub fn mean_squared_error<T: Float>(predictions: &Array<T>, targets: &Array<T>) -> Array<T> {
-    let fits = predictions.vet("mean_squared_error", &[&targets.node], || {
+    let fits = predictions.validate("mean_squared_error", &[&targets.node], || {
         match predictions.shape() == targets.shape() {
             true => Ok(()),
             false => Err("their shapes must be the same".into()),

@@ -1,13 +1,15 @@
-//! What the optimisers share. They have PyTorch's formulas, and state in `f32`, or in `f64` for parameters that are.
+//! What the optimisers decay. They have PyTorch's formulas, and keep their state in `f32`, or in `f64` for
+//! `f64` parameters.
 //!
-//! A step begins with a [verdict](crate::runtime::verdict) on all that it is given. If any of that is spoiled, each of
-//! its kernels copies the old values.
+//! A step on a faulted gradient must change nothing, and the host does not wait to learn of faults. So a step
+//! begins by having the device give a [verdict](crate::runtime::verdict) on all of its inputs. If any is
+//! spoiled, each of the step's kernels copies the old values.
 
 use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::array::grad::admit_alike;
+use crate::array::grad::validate_alike;
 use crate::array::node::{Line, Node};
 use crate::array::params::{Parts, name_among, replaced};
 use crate::array::{Operand, eval};
@@ -37,19 +39,21 @@ pub trait Optimiser: Params + Clone {
         k: usize,
         param: &Array<T>,
         gradient: &Array<T>,
-        common: &Common,
+        step: &StepInputs,
     ) -> Result<Array<T>>;
 }
 
 /// What is the same for every parameter in one step.
-pub struct Common {
+pub struct StepInputs {
     pub rate: Array<f32>,
     /// It is 1 if the step must change nothing, and otherwise 0.
     pub skip: Array<u32>,
-    /// If not, the update is made of array operations, which have gradients and bind fewer buffers.
+    /// One kernel updates a parameter and its state. If not, the update is made of array operations, which
+    /// have gradients and bind fewer buffers.
     pub is_one_launch: bool,
 }
 
+/// An array of zeros for each parameter, in the type of its state.
 pub fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
     let state = |node: &Arc<Node>| match node.ty {
         Type::Scalar(Scalar::F64) => node.zeros(&node.shape),
@@ -58,11 +62,11 @@ pub fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
     Parts::of(params).nodes.into_iter().map(state).collect()
 }
 
-pub fn validate_share(name: &str, share: f64) -> Result<(), String> {
-    if (0.0..1.0).contains(&share) {
+pub fn validate_decay(name: &str, decay: f64) -> Result<(), String> {
+    if (0.0..1.0).contains(&decay) {
         Ok(())
     } else {
-        Err(format!("{name} is {share}, and must be at least 0 and less than 1"))
+        Err(format!("{name} is {decay}, and must be at least 0 and less than 1"))
     }
 }
 
@@ -90,15 +94,15 @@ pub fn step<O: Optimiser, P: Params>(
     Ok(())
 }
 
-/// Returns each parameter's update.
+/// Validates a step's arguments, and returns the update for each parameter's type.
 fn validate<O: Optimiser, P: Params>(
     optimiser: &O,
     params: &P,
     gradient: &P,
     rate: &Array<f32>,
 ) -> Result<Vec<Update<O>>> {
-    admit_alike(("parameters", params), ("gradient", gradient))?;
-    admit_alike(("parameters' state", &zeros(params)), ("optimiser", optimiser.state()))?;
+    validate_alike("parameters", params, "gradient", gradient)?;
+    validate_alike("parameters' state", &zeros(params), "optimiser", optimiser.state())?;
     let nodes = Parts::of(params).nodes;
     let device = &nodes[0].device;
     if let Some(k) = nodes.iter().chain([&&rate.node]).position(|node| node.device != *device) {
@@ -137,18 +141,19 @@ fn advance<O: Optimiser>(
 ) -> Result<(Vec<Arc<Node>>, O)> {
     let inputs = [nodes_of(&old), nodes_of(&given)].concat();
     eval(&inputs)?;
-    let ((params, optimiser), (gradient, rate)) = (&old, given);
+    let (params, optimiser) = &old;
+    let (gradient, rate) = given;
     let device = rate.device().clone();
     let skip = device.verdict(guarded, &storage_of(&inputs)?)?;
-    let common = Common {
+    let step = StepInputs {
         rate,
         skip: skip.into_array([]),
         is_one_launch: device.limits().buffers() >= O::BUFFERS
             && !inputs.iter().any(|node| node.is_tracked()),
     };
     let mut next = optimiser.clone();
-    next.count(&common.skip);
-    let update = |k: usize| updates[k](&mut next, k, &params[k], &gradient[k], &common);
+    next.count(&step.skip);
+    let update = |k: usize| updates[k](&mut next, k, &params[k], &gradient[k], &step);
     let new = ((0..params.len()).map(update).collect::<Result<Vec<_>>>()?, next);
     eval(&new)?;
     device.inherit(&storage_of(&old)?, &storage_of(&new)?)?;
@@ -165,7 +170,7 @@ fn storage_of(params: &impl Params) -> Result<Vec<&Arc<Storage>>> {
 }
 
 /// [`Optimiser::update`] for one type of parameter.
-type Update<O> = fn(&mut O, usize, &Arc<Node>, &Arc<Node>, &Common) -> Result<Arc<Node>>;
+type Update<O> = fn(&mut O, usize, &Arc<Node>, &Arc<Node>, &StepInputs) -> Result<Arc<Node>>;
 
 fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
     fn typed<O: Optimiser, T: Float>(
@@ -173,9 +178,9 @@ fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
         k: usize,
         param: &Arc<Node>,
         gradient: &Arc<Node>,
-        common: &Common,
+        step: &StepInputs,
     ) -> Result<Arc<Node>> {
-        Ok(optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), common)?.node)
+        Ok(optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), step)?.node)
     }
     Some(match ty {
         Type::Scalar(Scalar::F16) => typed::<O, f16>,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use kernmill_compiler::lang::number::Arithmetic;
 
-use super::optimiser::{Common, Optimiser, step, validate_share, zeros};
+use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
 use crate::array::node::Node;
 use crate::array::{Operand, Setting, map};
 use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
 
-/// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, and a step of `-rate * velocity`.
+/// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, and a step of
+/// `-rate * velocity`.
 ///
 /// It is [`Params`] itself, so it can go through a [`compile`](crate::compile)d function, and be saved.
 ///
@@ -35,12 +36,12 @@ impl Sgd {
         Self { velocity: zeros(params), momentum: Setting(momentum) }
     }
 
-    /// Moves `params` against their gradient, and enqueues that work. `rate` is a number, or an array with no axes.
-    /// After an `Err`, both they and this are as they were.
+    /// Moves `params` against their gradient, and enqueues that work. `rate` is a number, or an array with no
+    /// axes. After an `Err`, both they and this are as they were.
     ///
-    /// If a fault, such as a bad label, has spoiled the gradient, the step changes nothing, and training can go on.
-    /// This call does not wait to find out. The skipped step is logged, and the fault comes from a read of the loss or
-    /// from [`Device::sync`](crate::Device::sync).
+    /// If a fault, such as a bad label, has spoiled the gradient, the step changes nothing, and training can
+    /// go on. This call does not wait to find out. The skipped step is logged, and the fault comes from a
+    /// read of the loss or from [`Device::sync`](crate::Device::sync).
     #[track_caller]
     pub fn step<P: Params>(&mut self, params: &mut P, gradient: &P, rate: impl Operand<f32>) -> Result<()> {
         step(self, params, gradient, rate, Location::caller())
@@ -75,7 +76,7 @@ impl Optimiser for Sgd {
     }
 
     fn validate(&self) -> Result<(), String> {
-        validate_share("the momentum", self.momentum.0)
+        validate_decay("the momentum", self.momentum.0)
     }
 
     fn update<T: Float>(
@@ -83,7 +84,7 @@ impl Optimiser for Sgd {
         k: usize,
         param: &Array<T>,
         gradient: &Array<T>,
-        Common { rate, skip, is_one_launch }: &Common,
+        StepInputs { rate, skip, is_one_launch }: &StepInputs,
     ) -> Result<Array<T>> {
         let momentum: T::Working = self.momentum.0.cast();
         let accelerate = device_fn!(|velocity: T::Working, gradient: T, skip: u32| {

@@ -4,80 +4,110 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::array::node::{Node, Reduce};
-use crate::array::strided::{Dims, Strided, View};
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::reduce::{Reduce, SplitReduction};
+use crate::array::graph::strided::{Dims, Strided, StridedView};
 
-/// Takes a position in a group's space to a node's flat index. Views that do not compose with what comes
-/// before them are kept as stages, each of which costs divisions.
+/// Takes a position in a group's space to a node's flat index.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Access {
     pub first: Strided,
-    pub stages: Vec<View>,
+    /// The views that follow and do not compose with what comes before them. Each costs divisions.
+    pub views: Vec<StridedView>,
 }
 
 impl From<Strided> for Access {
     fn from(first: Strided) -> Self {
-        Self { first, stages: vec![] }
+        Self { first, views: vec![] }
     }
 }
 
 impl Access {
-    pub fn push(&mut self, space: &[usize], view: &View) {
-        let (last, shape) = match self.stages.last_mut() {
-            Some(View { shape, map }) => (map, &shape[..]),
+    pub fn push(&mut self, space: &[usize], view: &StridedView) {
+        let (last, shape) = match self.views.last_mut() {
+            Some(StridedView { shape, map }) => (map, &shape[..]),
             None => (&mut self.first, space),
         };
         match last.then(shape, view) {
             Some(both) => *last = both,
-            None => self.stages.push(view.clone()),
+            None => self.views.push(view.clone()),
         }
     }
 
     /// At most how many words of arguments it takes.
     pub fn words(&self) -> usize {
         2 + 2 * self.first.strides.len()
-            + self.stages.iter().map(|view| 2 + 4 * view.shape.len()).sum::<usize>()
+            + self.views.iter().map(|view| 2 + 4 * view.shape.len()).sum::<usize>()
     }
 }
 
 pub type Slots = SmallVec<[u16; 3]>;
 
-/// One node at one access. Its operands are the slots of other steps.
-pub enum Step {
+/// One node at one access. Its result has a numbered *slot*, by which other steps name it as an operand.
+pub struct FusedStep {
+    pub slot: u16,
+    pub node: Arc<Node>,
+    pub kind: StepKind,
+}
+
+pub enum StepKind {
     Load(Access),
+    /// With the slot of any random key.
     Generate(Access, Slots),
     Map(Slots),
-    /// Its node is the source.
+    /// With the slot of the index. The step's node is the array that it reads.
     Fetch(u16),
     Reduce(u16),
 }
 
+/// What the scheduler wants in a slot.
+#[derive(Clone, Copy)]
+pub struct SlotSource {
+    /// The node's number in the schedule.
+    pub node: usize,
+    /// Which of that node's uses it is.
+    pub use_number: usize,
+}
+
+/// The steps that are fused into one kernel.
 #[derive(Default)]
 pub struct Group {
     /// The lengths of the axes over which it runs.
     pub space: Dims,
-    /// Those of them that each of its reductions runs along.
+    /// The axes that each of its reductions runs along.
     pub inner: Dims,
     /// Where slot 0 is written.
     pub store: Strided,
-    /// Which part of a split reduction a position is in, and how many elements a part has.
-    pub parts: Option<(Strided, usize)>,
-    /// Each step with its slot and node. A step comes before its operands.
-    pub steps: SmallVec<[(u16, Arc<Node>, Step); 4]>,
-    /// For each slot, which node the scheduler wants there, and which of that node's uses it is.
-    pub slots: SmallVec<[(usize, usize); 4]>,
-    pub reductions: usize,
+    /// Set if it computes the partial results of a split reduction.
+    pub split: Option<SplitReduction>,
+    /// A step comes before its operands.
+    pub steps: SmallVec<[FusedStep; 4]>,
+    pub slots: SmallVec<[SlotSource; 4]>,
+    pub reduction_count: usize,
     /// At most how many buffers, and how many words of arguments, it takes so far.
     pub buffers: usize,
     pub words: usize,
+    /// The node that it stores has been computed before, within another kernel.
+    pub root_was_fused: bool,
 }
 
 impl Group {
-    /// Makes `reduce`, as seen through `access`, one of its reductions if it can. It gives the access to
-    /// the reduction's input.
-    pub fn admit(&mut self, reduce: &Reduce, access: &Access) -> Option<Access> {
-        let (lens, strides) = &reduce.reduced;
-        let mut input = access.first.then(&self.space, &reduce.kept).filter(|_| access.stages.is_empty())?;
+    /// The reductions that it computes.
+    pub fn reductions(&self) -> impl DoubleEndedIterator<Item = (&Node, &Reduce)> {
+        self.steps.iter().filter_map(|step| match (&step.kind, &step.node.op) {
+            (StepKind::Reduce(_), Op::Reduce(reduce)) => Some((&*step.node, &**reduce)),
+            _ => None,
+        })
+    }
+
+    /// Makes `reduce`, as seen through `access`, one of its reductions, and gives the access to that one's
+    /// input.
+    ///
+    /// The first reduction may add its axes to the space. Otherwise the axes along which its result is
+    /// broadcast must be the ones that it reduces, as in a softmax. It gives `None` if they are not.
+    pub fn insert_reduction(&mut self, reduce: &Reduce, access: &Access) -> Option<Access> {
+        let Reduce { reduced_lens: lens, reduced_map, .. } = reduce;
+        let mut input = access.first.then(&self.space, &reduce.kept).filter(|_| access.views.is_empty())?;
         let ignores = |axis: &usize| access.first.stride(*axis) == 0 && self.space[*axis] > 1;
         let ignored: Dims = (0..self.space.len()).filter(ignores).collect();
         if self.inner.is_empty() && ignored.is_empty() {
@@ -91,8 +121,8 @@ impl Group {
             return None;
         }
         input.strides.resize(self.space.len(), 0);
-        self.inner.iter().zip(&strides.strides).for_each(|(&axis, &stride)| input.strides[axis] = stride);
-        self.reductions += 1;
+        self.inner.iter().zip(&reduced_map.strides).for_each(|(&axis, &stride)| input.strides[axis] = stride);
+        self.reduction_count += 1;
         Some(input.into())
     }
 }

@@ -1,42 +1,48 @@
 //! How a group's elements are dealt out to threads.
+//!
+//! Axes that every access walks in step are merged first. An elementwise kernel then has a thread for each
+//! vec4, or in a transpose for each 4x4 tile, which needs no shared memory. A kernel with reductions has one
+//! or more threads for each *row*, which is all that one position on the outer axes reduces.
 
-use super::group::{Access, Group};
-use super::order::Order;
-use super::plan::Teams;
-use crate::Grid;
-use crate::array::node::Node;
-use crate::array::strided::{Dims, Strided};
-use crate::runtime::grid::Axes;
 use kernmill_compiler::pipeline::Target;
 use kernmill_compiler::sorting::sort_by_key;
 use smallvec::SmallVec;
 
-/// From this many elements on, a GPU's thread takes four at a time.
-const FOUR_FROM: usize = 1024;
-/// A thread's share of a row that it keeps in registers between reductions.
+use super::group::{Access, Group};
+use crate::Grid;
+use crate::array::graph::node::Node;
+use crate::array::graph::reduce::ReductionOrder;
+use crate::array::graph::strided::{Dims, Strided};
+use crate::runtime::grid::Axes;
+
+/// From this many elements on, a GPU's thread takes a vec4 at a time.
+const FEWEST_FOR_VEC4: usize = 1024;
+/// The most elements of a row that a thread keeps in registers between reductions.
 const MOST_RESIDENT: usize = 32;
-/// A longer body is not repeated to keep more loads in flight.
+/// Unrolling keeps more loads in flight, but a body of more steps than this is not unrolled.
 const LONGEST_UNROLLED: usize = 12;
 
 /// A group's accesses, over as few axes as they allow.
-pub struct Space {
+pub struct IterationSpace {
     pub lens: Dims,
+    /// The axes from here on are reduced.
     pub outer: usize,
+    /// The strided part of each access. The first is the store's.
     pub maps: SmallVec<[Strided; 4]>,
 }
 
-/// The order of a group's reduced axes, as in [`Order::axes`], in which it reads memory best.
-pub fn fastest_axes(group: &Group, accesses: &[&Access], ordered: bool) -> Dims {
+/// The order of a group's reduced axes in which it reads memory best, as in [`ReductionOrder::axes`].
+pub fn fastest_axes(group: &Group, accesses: &[&Access], keeps_order: bool) -> Dims {
     let mut axes = Dims::from_iter(0..group.inner.len());
-    let spans_rows = |access: &&&Access| group.inner.iter().all(|&axis| access.first.stride(axis) != 0);
-    if let Some(longest) = accesses.iter().rev().find(spans_rows).filter(|_| !ordered) {
+    let spans_row = |access: &&&Access| group.inner.iter().all(|&axis| access.first.stride(axis) != 0);
+    if let Some(longest) = accesses.iter().rev().find(spans_row).filter(|_| !keeps_order) {
         sort_by_key(&mut axes, |&axis| -longest.first.stride(group.inner[axis]).abs());
     }
     axes
 }
 
-impl Space {
-    /// The reduced axes come last, in the `order` that [`Order::axes`] gives.
+impl IterationSpace {
+    /// The reduced axes come last, in the `order` that [`ReductionOrder::axes`] gives.
     pub fn new(group: &Group, accesses: &[&Access], order: &[usize]) -> Self {
         let inner = Dims::from_iter(order.iter().map(|&axis| group.inner[axis]));
         let maps = accesses
@@ -47,7 +53,8 @@ impl Space {
         let outer = (0..group.space.len()).filter(|axis| group.space[*axis] > 1 && !inner.contains(axis));
         for (axis, is_outer) in outer.map(|axis| (axis, true)).chain(inner.iter().map(|&axis| (axis, false)))
         {
-            let (len, last) = (group.space[axis], space.lens.len().wrapping_sub(1));
+            let len = group.space[axis];
+            let last = space.lens.len().wrapping_sub(1);
             let continues = |(map, access): (&Strided, &&Access)| {
                 map.stride(last) == access.first.stride(axis) * len as i64
             };
@@ -73,8 +80,9 @@ impl Space {
         space
     }
 
-    /// Whether the inputs lie along the last outer axis, and not along the rows.
-    pub fn has_columns(&self) -> bool {
+    /// Whether most inputs are contiguous along the last outer axis and not along the rows, as in a sum of
+    /// columns.
+    pub fn reduces_columns(&self) -> bool {
         let last = self.lens.len() - 1;
         let lies_along = |axis| {
             self.maps[1..].iter().filter(|map| map.stride(last) != 0 && map.stride(axis).abs() == 1).count()
@@ -82,8 +90,9 @@ impl Space {
         self.outer > 0 && lies_along(self.outer - 1) > lies_along(last)
     }
 
-    /// If an input lies along another axis than the output does, makes that the last but one.
-    pub fn transposes(&mut self) -> bool {
+    /// If an input is contiguous along another axis than the last, moves that axis next to the last, and
+    /// returns true.
+    pub fn arrange_transpose(&mut self) -> bool {
         let last = self.lens.len().saturating_sub(1);
         let across = |map: &Strided| {
             map.strides.iter().position(|stride| stride.abs() == 1).filter(|_| map.stride(last).abs() > 1)
@@ -95,24 +104,32 @@ impl Space {
     }
 }
 
-/// The CPU's threads are already the lanes of its vectors.
-pub fn takes_fours(space: &Space, group: &Group, node: &Node) -> bool {
+/// Whether a thread should take vec4s. On the CPU it does not, since the threads are already SIMD lanes.
+pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
     node.device.info().target != Target::Batches
-        && space.lens.iter().product::<usize>() >= FOUR_FROM
-        && group.steps.iter().all(|(_, node, _)| node.ty.size() <= 16)
+        && space.lens.iter().product::<usize>() >= FEWEST_FOR_VEC4
+        && group.steps.iter().all(|step| step.node.ty.size() <= 16)
 }
 
-pub fn lay_elements(space: &mut Space, lanes: &mut [usize], group: &Group, node: &Node) -> Grid {
-    let (transposes, rank) = (space.transposes(), space.lens.len());
+/// Chooses the vector `lanes` of each axis, and the grid, for a group with no reductions.
+pub fn lay_out_elementwise(
+    space: &mut IterationSpace,
+    lanes: &mut [usize],
+    group: &Group,
+    node: &Node,
+) -> Grid {
+    let transposes = space.arrange_transpose();
+    let rank = space.lens.len();
     let tiled = 1 + usize::from(transposes && group.steps.len() <= LONGEST_UNROLLED);
-    if takes_fours(space, group, node) {
+    if takes_vec4s(space, group, node) {
         (0..rank)
             .rev()
             .take(tiled)
             .take_while(|&axis| space.lens[axis].is_multiple_of(4))
             .for_each(|axis| lanes[axis] = 4);
     }
-    let (grid, width) = positions(&space.lens, lanes);
+    let grid = thread_for_each_point(&space.lens, lanes);
+    let width = if rank == 0 { 1 } else { space.lens[rank - 1] / lanes[rank - 1] };
     let threads = node.device.limits().workgroup_threads().min(256);
     match rank {
         ..2 => grid,
@@ -122,24 +139,43 @@ pub fn lay_elements(space: &mut Space, lanes: &mut [usize], group: &Group, node:
     }
 }
 
-/// A thread for each point: the last axis along x, the one before along y, and the rest along z. The width
-/// comes too.
-pub fn positions(lens: &[usize], lanes: &[usize]) -> (Grid, usize) {
+/// The last axis goes along x, the one before along y, and the rest along z.
+fn thread_for_each_point(lens: &[usize], lanes: &[usize]) -> Grid {
     let mut extent = lens.iter().zip(lanes).rev().map(|(len, lanes)| len / lanes);
     let extent = [extent.next().unwrap_or(1), extent.next().unwrap_or(1), extent.product()];
-    (Grid::threads(Axes::new(&extent[..lens.len().clamp(1, 3)])), extent[0])
+    Grid::threads(Axes::new(&extent[..lens.len().clamp(1, 3)]))
 }
 
-/// A group that has reductions, and how its rows are shared out.
-pub struct Rows<'a> {
-    pub space: &'a Space,
+/// How the threads of a workgroup share rows.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct RowSharing {
+    pub threads_per_row: usize,
+    pub rows_per_workgroup: usize,
+    /// Neighbouring threads have neighbouring rows, and not neighbouring parts of one.
+    pub interleaved: bool,
+    /// How many partial results one thread combines between barriers.
+    pub radix: usize,
+    /// How many neighbours a thread takes one by one, where an [`ReductionOrder`] has it take more than its
+    /// vector lanes can.
+    pub run: usize,
+    /// How many iterations are written out.
+    pub unrolled: usize,
+    /// Those iterations cover the row, so values stay in registers from one reduction to the next.
+    pub resident: bool,
+    /// They cover it exactly.
+    pub exact: bool,
+}
+
+/// Chooses how to lay out a group that has reductions.
+pub struct RowLayout<'a> {
+    pub space: &'a IterationSpace,
     pub group: &'a Group,
     pub node: &'a Node,
     /// The size of all the accumulators together.
-    pub bytes: usize,
+    pub accumulator_bytes: usize,
 }
 
-impl Rows<'_> {
+impl RowLayout<'_> {
     fn is_on_gpu(&self) -> bool {
         self.node.device.info().target != Target::Batches
     }
@@ -150,32 +186,32 @@ impl Rows<'_> {
     }
 
     fn fits_shared_memory(&self, accumulators: usize) -> bool {
-        accumulators * self.bytes <= self.node.device.limits().shared_bytes()
+        accumulators * self.accumulator_bytes <= self.node.device.limits().shared_bytes()
     }
 
     /// How many elements of `axis` a thread can load at once.
     fn lanes(&self, axis: usize) -> usize {
         let fits = axis >= self.space.outer || self.fits_shared_memory(4 * self.workgroup());
         let divides = self.space.lens[axis].is_multiple_of(4);
-        if takes_fours(self.space, self.group, self.node) && divides && fits { 4 } else { 1 }
+        if takes_vec4s(self.space, self.group, self.node) && divides && fits { 4 } else { 1 }
     }
 
     /// How many elements a row has, or a part of one if the reduction is split.
     fn len(&self) -> usize {
         let whole = || self.space.lens[self.space.outer..].iter().product();
-        self.group.parts.as_ref().map_or_else(whole, |&(_, len)| len)
+        self.group.split.map_or_else(whole, |split| split.part_len)
     }
 
-    /// If the reductions are `ordered`, their operators do not commute.
-    pub fn fastest_order(&self, axes: Dims, ordered: bool) -> Order {
+    /// With `keeps_order`, some operator does not commute, so each row gets one thread.
+    pub fn fastest_order(&self, axes: Dims, keeps_order: bool) -> ReductionOrder {
         let Self { space, group, .. } = *self;
         let workgroup = self.workgroup();
-        let columns = space.has_columns();
+        let columns = space.reduces_columns();
         let along = if columns { space.outer - 1 } else { space.lens.len() - 1 };
         let lanes = self.lanes(along);
         let run = if columns { 1 } else { lanes };
         let len = self.len() / run;
-        let mut threads = if ordered || !self.fits_shared_memory(workgroup) {
+        let mut threads = if keeps_order || !self.fits_shared_memory(workgroup) {
             1
         } else if columns {
             let most = if self.is_on_gpu() { 32 } else { workgroup };
@@ -189,8 +225,10 @@ impl Rows<'_> {
         } else {
             len.div_ceil(16).next_power_of_two().clamp(16, workgroup)
         };
-        let revisits =
-            group.reductions > 1 || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
+        // A kernel that goes over a row more than once should keep it in registers, with more threads if need
+        // be.
+        let revisits = group.reduction_count > 1
+            || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
         while revisits
             && !columns
             && threads >= workgroup
@@ -211,34 +249,38 @@ impl Rows<'_> {
         } else {
             1
         };
-        Order { axes, run, threads, unrolled, resident }
+        ReductionOrder { axes, run, threads, unrolled, resident }
     }
 
-    /// Chooses `lanes` and all else that leaves the order as it is.
-    pub fn lay(&self, order: &Order, lanes: &mut [usize]) -> (Teams, Grid) {
+    /// Chooses the vector `lanes`, the grid, and whatever else has no effect on the order.
+    pub fn lay_out(&self, order: &ReductionOrder, lanes: &mut [usize]) -> (RowSharing, Grid) {
         let space = self.space;
         let last = space.lens.len() - 1;
-        let columns = space.has_columns() && order.run == 1 && order.threads <= self.workgroup();
+        let columns = space.reduces_columns() && order.run == 1 && order.threads <= self.workgroup();
         if columns {
             lanes[space.outer - 1] = self.lanes(space.outer - 1);
         } else {
             lanes[last] = self.lanes(last).min(order.run);
         }
         let shares_workgroup = self.is_on_gpu() || columns || order.threads < 64;
-        let teams = Teams {
-            size: order.threads,
-            across: if shares_workgroup { (self.workgroup() / order.threads).max(1) } else { 1 },
+        let sharing = RowSharing {
+            threads_per_row: order.threads,
+            rows_per_workgroup: if shares_workgroup { (self.workgroup() / order.threads).max(1) } else { 1 },
             radix: if self.is_on_gpu() { 16 } else { 4 },
-            columns,
+            interleaved: columns,
             run: order.run / lanes[last],
-            turns: order.unrolled,
+            unrolled: order.unrolled,
             resident: order.resident,
             exact: order.resident && order.unrolled * order.threads * order.run == self.len(),
         };
-        if teams.size == 1 {
-            return (teams, positions(&space.lens[..space.outer], lanes).0);
+        if sharing.threads_per_row == 1 {
+            return (sharing, thread_for_each_point(&space.lens[..space.outer], lanes));
         }
         let rows: usize = (0..space.outer).map(|axis| space.lens[axis] / lanes[axis]).product();
-        (teams, Grid::workgroups(rows.div_ceil(teams.across)).of_size(teams.size * teams.across))
+        (
+            sharing,
+            Grid::workgroups(rows.div_ceil(sharing.rows_per_workgroup))
+                .of_size(sharing.threads_per_row * sharing.rows_per_workgroup),
+        )
     }
 }

@@ -1,14 +1,16 @@
-//! From a graph to few kernels.
+//! Operator fusion: from a graph to few kernels.
 //!
-//! `schedule` decides which nodes are stored, and gathers the rest into a [`Group`] for each. `plan` lays a
-//! group on a device's threads, and `generate` writes its IR, which happens only if no earlier plan was the
-//! same.
+//! `schedule` decides which nodes are stored, and gathers the rest into a [`Group`] for each. `layout` deals
+//! a group's elements out to threads, `plan` turns that into a kernel's key and arguments, and `generate`
+//! writes the IR, which happens only for a key that is new. A group that follows a matrix product may become
+//! its `epilogue` instead.
 //!
-//! A node that is not stored may be computed more than once, and must have the same bits each time. Elementwise
-//! steps do, since they round as written. A reduction remembers its [`Order`], and a matrix product its plan. Whatever
-//! else has no fixed order, such as a custom operation, is always stored, and only its first value is ever seen.
+//! A node that is not stored may be computed more than once, and must have the same bits each time.
+//! Elementwise steps do, since they round as written. A reduction remembers its `order`, and a matrix product
+//! its configuration. Whatever else has no fixed order, such as a custom operation, is always stored, and
+//! only its first value is ever seen.
 
-mod follow;
+mod epilogue;
 mod generate;
 mod group;
 mod layout;
@@ -18,15 +20,14 @@ mod schedule;
 
 use std::sync::Arc;
 
-pub use follow::Following;
-use group::{Group, Step};
+use group::{FusedStep, Group, StepKind};
 use kernmill_compiler::lang::types::Type;
-pub use order::Order;
 use order::Outcome;
-use schedule::{Task, Work};
+use schedule::{Task, TaskKind};
 
-use super::node::{Node, Op, Operator};
-use super::strided::{Strided, View};
+use super::graph::node::{Node, Op};
+use super::graph::reduce::Algebra;
+use super::graph::strided::{Strided, StridedView};
 use crate::backend::Sum;
 use crate::ops::blame;
 use crate::runtime::caller;
@@ -41,11 +42,11 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
         ));
     }
     if roots.iter().any(|root| root.value.get().is_none()) {
-        for Task { node, work } in schedule::tasks(roots) {
-            if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
-                match on_behalf_of(&node, || perform(&node, work))? {
+        for Task { node, kind } in schedule::tasks(roots) {
+            if node.value.get().is_none() && !matches!(kind, TaskKind::Product { is_deferred: true }) {
+                match on_behalf_of(&node, || perform(&node, kind))? {
                     Some(bytes) => node.settle(Ok(bytes)),
-                    // A reduction is fused only once, so the new schedule stores the one that was in dispute.
+                    // Another evaluation has fused one of its reductions. A new schedule will store that one.
                     None => evaluate(&[&node])?,
                 }
             }
@@ -54,23 +55,26 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     roots.iter().try_for_each(|root| root.bytes().map(drop))
 }
 
-/// A node that does not come from a trace's inputs keeps its value, so its work is done now, and never recorded.
+/// Does a node's work. Unless the node comes from a trace's inputs, it will keep its value, so the work must
+/// be done now and not recorded.
 fn on_behalf_of<T>(node: &Node, work: impl FnOnce() -> T) -> T {
     if node.trace == 0 { recorder::unrecorded(work) } else { work() }
 }
 
 /// The node's bytes, or `None` if its work was [overtaken](Outcome::Overtaken).
-fn perform(node: &Node, work: Work) -> Result<Option<Buffer<u8>>> {
-    match work {
-        Work::Alias(input) => Ok(Some(input.bytes()?.alias())),
-        Work::Product { .. } => follow::store(node).and_then(|()| Ok(Some(node.bytes()?.alias()))),
-        Work::Kernels(groups) => {
-            if let Some(output) = follow::products(&groups, node)? {
+fn perform(node: &Node, kind: TaskKind) -> Result<Option<Buffer<u8>>> {
+    match kind {
+        TaskKind::Alias(input) => Ok(Some(input.bytes()?.alias())),
+        TaskKind::Product { .. } => {
+            epilogue::store_product(node).and_then(|()| Ok(Some(node.bytes()?.alias())))
+        }
+        TaskKind::Kernels(groups) => {
+            if let Some(output) = epilogue::compute_products(&groups, node)? {
                 return Ok(Some(output));
             }
             run_kernels(&groups, node).map_err(|error| blame("array", caller::line(), error))
         }
-        Work::Custom(custom, inputs) => custom(&inputs).map(Some),
+        TaskKind::Custom(custom, inputs) => custom(&inputs).map(Some),
     }
 }
 
@@ -86,25 +90,30 @@ fn run_kernels(groups: &[Group], node: &Node) -> Result<Option<Buffer<u8>>> {
     Ok(Some(output))
 }
 
-/// Hands the back end a sum of stored elements along neighbouring axes, if it is that and the device wants it.
+/// Has the back end's own routine do the group, if there is one and the group only sums a stored array along
+/// neighbouring axes.
 fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result<()>> {
-    let (Op::Reduce(reduce), &Type::Scalar(scalar), [_, (_, input, Step::Load(access))]) =
-        (&node.op, node.ty, &group.steps[..])
+    let (
+        Op::Reduce(reduce),
+        &Type::Scalar(scalar),
+        [_, FusedStep { node: input, kind: StepKind::Load(access), .. }],
+    ) = (&node.op, node.ty, &group.steps[..])
     else {
         return None;
     };
-    if reduce.operator != Operator::Add || !node.device.info().overrides || order::required(node).is_some() {
+    if reduce.algebra != Algebra::Add || !node.device.info().overrides || order::required(node).is_some() {
         return None;
     }
-    let reduced = View::new(&reduce.reduced.0, &reduce.reduced.1);
+    let reduced = StridedView::new(&reduce.reduced_lens, &reduce.reduced_map);
     let in_order = Group { space: node.shape.clone(), ..Group::default() }
-        .admit(reduce, &Strided::dense(&node.shape).into());
+        .insert_reduction(reduce, &Strided::dense(&node.shape).into());
     let (&[len], &[inner], true) =
         (&reduced.shape[..], &reduced.map.strides[..], in_order.as_ref() == Some(access))
     else {
         return None;
     };
-    let (inner, part) = (inner as usize, reduce.parts.map_or(len, |(_, part)| part));
+    let inner = inner as usize;
+    let part = reduce.split.map_or(len, |split| split.part_len);
     Some(input.bytes().and_then(|input| {
         node.device.run_own(
             "array::reduce",

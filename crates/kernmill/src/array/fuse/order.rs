@@ -1,27 +1,13 @@
 //! The order in which a reduction combines its elements, which decides how it rounds.
 //!
-//! A kernel lays out its rows to suit all that it computes, so the order depends on what a reduction is fused with.
-//! A reduction that is computed within another array's kernel is not stored, and may be needed again. It therefore
-//! remembers the order, and the kernel that computes it the second time, and stores it, follows that.
+//! A kernel lays out its rows to suit all that it computes, so the order depends on what a reduction is fused
+//! with. A reduction that is computed within another array's kernel is not stored, and may be needed again.
+//! It therefore remembers the order, and the kernel that computes it the second time, and stores it, follows
+//! that.
 
-use super::group::{Group, Step};
-use crate::array::node::{Node, Op};
-use crate::array::strided::Dims;
-
-/// Two kernels on one device that agree on this give a reduction the same bits.
-#[derive(Clone)]
-pub struct Order {
-    /// The reduced axes from the slowest to the fastest, each by its number among them.
-    pub axes: Dims,
-    /// How many neighbours a thread takes at once.
-    pub run: usize,
-    /// How many threads share a row.
-    pub threads: usize,
-    /// How many runs a thread combines as a tree before it adds them to its accumulator.
-    pub unrolled: usize,
-    /// That one tree covers the thread's whole share.
-    pub resident: bool,
-}
+use super::group::Group;
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::reduce::ReductionOrder;
 
 /// Whether a kernel's work was done.
 #[derive(PartialEq)]
@@ -31,19 +17,18 @@ pub enum Outcome {
     Overtaken,
 }
 
-/// The order that must be followed by the kernel that stores `root`, if it is a reduction that was computed before.
-pub fn required(root: &Node) -> Option<&Order> {
+/// The order that must be followed by the kernel that stores `root`, if it is a reduction that was computed
+/// before.
+pub fn required(root: &Node) -> Option<&ReductionOrder> {
     let Op::Reduce(reduce) = &root.op else { return None };
     reduce.order.get_or_init(|| None).as_ref()
 }
 
-/// Notes `order` in each reduction that `group` computes on its way to `root`, unless one already has its own.
-pub fn remember(group: &Group, root: &Node, order: &Order) -> Outcome {
-    for (_, node, step) in group.steps.iter().rev() {
-        if let (Op::Reduce(reduce), Step::Reduce(_)) = (&node.op, step)
-            && !std::ptr::eq(&**node, root)
-            && reduce.order.set(Some(order.clone())).is_err()
-        {
+/// Notes `order` in each reduction that `group` computes on its way to `root`, unless one already has its
+/// own.
+pub fn remember(group: &Group, root: &Node, order: &ReductionOrder) -> Outcome {
+    for (node, reduce) in group.reductions().rev() {
+        if !std::ptr::eq(node, root) && reduce.order.set(Some(order.clone())).is_err() {
             return Outcome::Overtaken;
         }
     }

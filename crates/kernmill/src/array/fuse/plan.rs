@@ -1,7 +1,8 @@
-//! Lays a group on a device's threads, and launches it.
+//! Plans a group's kernel, binds its arguments, and launches it.
 //!
-//! A [`Plan`] is all that shapes the code, and is its key. Lengths, strides and offsets are arguments,
-//! of which it knows only which are 0 or 1 and which are multiples of four.
+//! A [`KernelPlan`] is everything that shapes the code, and is the kernel's key in the cache. Lengths,
+//! strides and offsets are arguments. Of those the plan knows only which are 0 or 1 and which are multiples
+//! of four, so one kernel serves many shapes.
 
 use std::hash::{Hash, Hasher};
 use std::panic::Location;
@@ -12,88 +13,119 @@ use kernmill_compiler::lang::data::Data;
 use kernmill_compiler::lang::types::Type;
 use smallvec::SmallVec;
 
-use super::group::{Access, Group, Slots, Step};
-use super::layout::{Rows, Space, fastest_axes, lay_elements};
+use super::group::{Access, FusedStep, Group, Slots, StepKind};
+use super::layout::{IterationSpace, RowLayout, RowSharing, fastest_axes, lay_out_elementwise};
 use super::order::{self, Outcome};
-use crate::array::node::{Node, Op, Operator};
-use crate::array::strided::{Dims, Strided};
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::reduce::Algebra;
+use crate::array::graph::strided::{Dims, Strided};
 use crate::runtime::call::{Call, NARROW_INDICES};
 use crate::{Error, ErrorKind, Feature, Result, Slice, kernel};
 
-/// An index that is known, or the word at which it is passed.
-#[derive(Clone, Copy, PartialEq, Hash)]
-pub enum Number {
+/// A length, a stride or an offset: either known, or passed at this word of the arguments.
+#[derive(Clone, Copy, Hash)]
+pub enum PlanNumber {
     Zero,
     One,
     Word(u16),
 }
 
-pub type Numbers = SmallVec<[Number; 4]>;
+impl PlanNumber {
+    pub fn is_zero(self) -> bool {
+        matches!(self, Self::Zero)
+    }
+}
+
+pub type PlanNumbers = SmallVec<[PlanNumber; 4]>;
 
 /// An [`Access`], over the plan's axes.
 #[derive(Hash)]
-pub struct Pattern {
-    pub offset: Number,
-    pub strides: Numbers,
-    /// The axis along which four lanes lie side by side, from a multiple of four. The offset and the
-    /// other strides then count fours.
-    pub quad: Option<usize>,
-    /// It is the thread's own flat index.
-    pub own: bool,
-    /// Each one's lengths, strides and offset.
-    pub stages: Vec<(Numbers, Numbers, Number)>,
+pub struct AddressPattern {
+    pub offset: PlanNumber,
+    pub strides: PlanNumbers,
+    /// The axis along which four vector lanes are one aligned vec4. The offset and the other strides then
+    /// count vec4s.
+    pub vec4_axis: Option<usize>,
+    /// It gives the thread's own flat index.
+    pub is_thread_index: bool,
+    pub views: Vec<PlannedView>,
 }
 
 #[derive(Hash)]
-pub enum Action {
-    /// A buffer and a pattern.
-    Load(usize, usize),
-    /// A function, a pattern, and the slot of any key.
-    Generate(usize, usize, Slots),
-    Map(usize, Slots, Option<Same<Location<'static>>>),
-    /// A buffer, and the slot of the index.
-    Fetch(usize, u16),
-    /// The operator, which its identity follows among the parameters, and the operand.
-    Reduce(usize, u16),
+pub struct PlannedView {
+    pub lens: PlanNumbers,
+    pub strides: PlanNumbers,
+    pub offset: PlanNumber,
 }
 
-/// Each with its slot and type, after its operands.
-pub type Actions = SmallVec<[(u16, Same<Type>, Action); 4]>;
-
-/// How the threads of a workgroup share rows. A *row* is all that one position on the outer axes reduces.
-#[derive(Clone, Copy, Default, Hash)]
-pub struct Teams {
-    /// The threads that share a row, and how many such teams a workgroup has.
-    pub size: usize,
-    pub across: usize,
-    /// Neighbouring threads have neighbouring rows, and not neighbouring parts of one.
-    pub columns: bool,
-    /// How many partial results one thread combines between barriers.
-    pub radix: usize,
-    /// How many neighbours a thread takes one by one, where an [`Order`](super::Order) has it take more than its lanes can.
-    pub run: usize,
-    /// How many times the body is written out.
-    pub turns: usize,
-    /// Those turns cover the row, so values stay in registers from one reduction to the next.
-    pub resident: bool,
-    /// They cover it exactly.
-    pub exact: bool,
+/// Buffers, functions and patterns are named by their numbers in the launch or the plan, and operands by
+/// their slots.
+#[derive(Hash)]
+pub enum PlannedOp {
+    Load {
+        buffer: usize,
+        pattern: usize,
+    },
+    Generate {
+        function: usize,
+        pattern: usize,
+        key: Slots,
+    },
+    Map {
+        function: usize,
+        operands: Slots,
+        line: Option<ByAddress<Location<'static>>>,
+    },
+    Fetch {
+        buffer: usize,
+        index: u16,
+    },
+    /// The function after the `operator` gives its identity.
+    Reduce {
+        operator: usize,
+        operand: u16,
+    },
 }
 
 #[derive(Hash)]
-pub struct Plan {
-    /// Each axis's length, and how many of its elements a thread takes at once. The length counts those.
-    pub axes: SmallVec<[(Number, usize); 4]>,
+pub struct PlannedStep {
+    pub slot: u16,
+    pub ty: ByAddress<Type>,
+    pub op: PlannedOp,
+}
+
+/// Each comes after its operands.
+pub type PlannedSteps = SmallVec<[PlannedStep; 4]>;
+
+#[derive(Hash)]
+pub struct PlannedAxis {
+    /// It counts whole sets of lanes.
+    pub len: PlanNumber,
+    /// How many of its elements a thread takes at once.
+    pub lanes: usize,
+}
+
+/// Which part of a split reduction a thread has.
+#[derive(Hash)]
+pub struct PlannedSplit {
+    /// It gives the part's number.
+    pub pattern: usize,
+    pub part_len: PlanNumber,
+}
+
+#[derive(Hash)]
+pub struct KernelPlan {
+    pub axes: SmallVec<[PlannedAxis; 4]>,
     /// The axes from here on are reduced.
     pub outer: usize,
     /// The first is the store's.
-    pub patterns: SmallVec<[Pattern; 3]>,
-    pub actions: Actions,
-    pub teams: Teams,
-    /// The pattern that tells a split reduction's part, and a part's length.
-    pub parts: Option<(usize, Number)>,
+    pub patterns: SmallVec<[AddressPattern; 3]>,
+    pub steps: PlannedSteps,
+    pub sharing: RowSharing,
+    pub split: Option<PlannedSplit>,
 }
 
+/// Its call only carries arguments. The plan gives the code.
 #[kernel]
 fn array() {}
 
@@ -102,57 +134,37 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
     let mut call = array();
     call.arguments.identity.reserve(96);
     call.bind_bytes(output, node.ty, true)?;
-    let (store, part) =
-        (Access::from(group.store.clone()), group.parts.as_ref().map(|(part, _)| Access::from(part.clone())));
+    let store = Access::from(group.store.clone());
+    let part_number = group.split.as_ref().map(|split| Access::from(split.part_number()));
     let mut accesses = SmallVec::<[_; 4]>::from_iter([&store]);
-    let actions = actions(group, &mut accesses, &mut call)?;
-    accesses.extend(&part);
+    let steps = bind_steps(group, &mut accesses, &mut call)?;
+    accesses.extend(&part_number);
+    call.wide = needs_wide_indices(group, &accesses, node)?;
 
-    let unsplit =
-        (0..group.space.len()).filter(|&axis| part.as_ref().is_none_or(|part| part.first.stride(axis) == 0));
-    let staged = accesses.iter().flat_map(|access| &access.stages).map(|view| view.shape.iter().product());
-    let largest = group
-        .steps
-        .iter()
-        .map(|(_, node, _)| node.len)
-        .chain(staged)
-        .fold(unsplit.map(|axis| group.space[axis]).product(), usize::max);
-    call.wide = largest as u64 >= NARROW_INDICES;
-    if call.wide && !node.device.supports(Feature::WideIndices) {
-        let message =
-            format!("an array of {largest} elements is beyond the limit of 2^31 on {}", node.device.name());
-        return Err(Error::new(ErrorKind::Limit, message));
-    }
-
-    let reductions = || {
-        group.steps.iter().filter_map(|(_, node, step)| match (&node.op, step) {
-            (Op::Reduce(reduce), Step::Reduce(_)) => {
-                Some((reduce.operator == Operator::Associative, node.ty.size()))
-            }
-            _ => None,
-        })
-    };
-    let ordered = reductions().any(|(ordered, _)| ordered);
+    let keeps_order = group.reductions().any(|(_, reduce)| reduce.algebra == Algebra::Associative);
     let required = order::required(node);
-    let inner = required.map_or_else(|| fastest_axes(group, &accesses, ordered), |order| order.axes.clone());
-    let mut space = Space::new(group, &accesses, &inner);
+    let inner =
+        required.map_or_else(|| fastest_axes(group, &accesses, keeps_order), |order| order.axes.clone());
+    let mut space = IterationSpace::new(group, &accesses, &inner);
     let mut lanes = Dims::from_elem(1, space.lens.len());
-    let (teams, grid) = if inner.is_empty() {
-        (Teams::default(), lay_elements(&mut space, &mut lanes, group, node))
+    let (sharing, grid) = if inner.is_empty() {
+        (RowSharing::default(), lay_out_elementwise(&mut space, &mut lanes, group, node))
     } else {
-        let rows = Rows { space: &space, group, node, bytes: reductions().map(|(_, bytes)| bytes).sum() };
-        let order = required.cloned().unwrap_or_else(|| rows.fastest_order(inner, ordered));
+        let accumulator_bytes = group.reductions().map(|(node, _)| node.ty.size()).sum();
+        let rows = RowLayout { space: &space, group, node, accumulator_bytes };
+        let order = required.cloned().unwrap_or_else(|| rows.fastest_order(inner, keeps_order));
         if order::remember(group, node, &order) == Outcome::Overtaken {
             return Ok(Outcome::Overtaken);
         }
-        rows.lay(&order, &mut lanes)
+        rows.lay_out(&order, &mut lanes)
     };
 
     let arguments = &mut call.arguments;
     let axes = space.lens.iter().zip(&lanes).enumerate().map(|(axis, (&len, &lanes))| {
-        // The grid tells an elementwise kernel all but its middle axes.
-        let needed = !group.inner.is_empty() || (1..space.lens.len().saturating_sub(2)).contains(&axis);
-        (if needed { pass(arguments, (len / lanes) as i64) } else { Number::Zero }, lanes)
+        // An elementwise kernel needs only the lengths by which it unflattens the grid's z.
+        let is_needed = !group.inner.is_empty() || (1..space.lens.len().saturating_sub(2)).contains(&axis);
+        let len = if is_needed { pass(arguments, (len / lanes) as i64) } else { PlanNumber::Zero };
+        PlannedAxis { len, lanes }
     });
     let axes = axes.collect();
     let patterns = space
@@ -161,24 +173,43 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
         .zip(&accesses)
         .map(|(map, access)| pattern(arguments, &space, &lanes, map, access))
         .collect();
-    let per_turn: usize = lanes[space.outer..].iter().product();
-    let parts =
-        group.parts.as_ref().map(|(_, len)| (accesses.len() - 1, pass(arguments, (len / per_turn) as i64)));
-    let plan = Plan { axes, outer: space.outer, patterns, actions, teams, parts };
-    plan.hash(&mut Identity(arguments));
+    let lanes_along_row: usize = lanes[space.outer..].iter().product();
+    let split = group.split.map(|split| PlannedSplit {
+        pattern: accesses.len() - 1,
+        part_len: pass(arguments, (split.part_len / lanes_along_row) as i64),
+    });
+    let plan = KernelPlan { axes, outer: space.outer, patterns, steps, sharing, split };
+    plan.hash(&mut KeyWriter(arguments));
     call.submit(grid, true, Some(&plan)).map(|()| Outcome::Enqueued)
 }
 
-/// Binds the group's buffers and functions, and lists its distinct accesses.
-fn actions<'a: 'b, 'b>(
+/// Whether an index may reach 2^31. It is an error if the device has no wider ones.
+fn needs_wide_indices(group: &Group, accesses: &[&Access], node: &Node) -> Result<bool> {
+    // A split reduction's parts divide its rows, and add no positions to them.
+    let unsplit = (0..group.space.len()).filter(|&axis| group.split.is_none_or(|split| split.axis != axis));
+    let positions = unsplit.map(|axis| group.space[axis]).product();
+    let views = accesses.iter().flat_map(|access| &access.views).map(|view| view.shape.iter().product());
+    let largest = group.steps.iter().map(|step| step.node.len).chain(views).fold(positions, usize::max);
+    let is_wide = largest as u64 >= NARROW_INDICES;
+    if is_wide && !node.device.supports(Feature::WideIndices) {
+        let message =
+            format!("an array of {largest} elements is beyond the limit of 2^31 on {}", node.device.name());
+        return Err(Error::new(ErrorKind::Limit, message));
+    }
+    Ok(is_wide)
+}
+
+/// Binds the group's buffers and functions, and adds its distinct accesses to `accesses`.
+fn bind_steps<'a: 'b, 'b>(
     group: &'a Group,
     accesses: &mut SmallVec<[&'b Access; 4]>,
     call: &mut Call<'a>,
-) -> Result<Actions> {
-    let (mut bound, mut actions) = (SmallVec::<[&Arc<Node>; 8]>::new(), SmallVec::new());
-    for (slot, node, step) in group.steps.iter().rev() {
+) -> Result<PlannedSteps> {
+    let mut bound = SmallVec::<[&Arc<Node>; 8]>::new();
+    let mut steps = SmallVec::new();
+    for FusedStep { slot, node, kind } in group.steps.iter().rev() {
         let mut pattern = |access: &'a Access| {
-            // The store's is left apart, so that the inputs' can be told from it.
+            // No input shares the store's pattern, so that the layout can tell the inputs' from it.
             1 + accesses[1..].iter().position(|known| *known == access).unwrap_or_else(|| {
                 accesses.push(access);
                 accesses.len() - 2
@@ -192,81 +223,83 @@ fn actions<'a: 'b, 'b>(
             }
         };
         let parameter = call.arguments.parameters.len();
-        let action = match (step, &node.op) {
-            (Step::Load(access), _) => Action::Load(buffer(call)?, pattern(access)),
-            (Step::Fetch(index), _) => Action::Fetch(buffer(call)?, *index),
-            (Step::Generate(access, key), Op::Generate(function)) => {
+        let op = match (kind, &node.op) {
+            (StepKind::Load(access), _) => {
+                PlannedOp::Load { buffer: buffer(call)?, pattern: pattern(access) }
+            }
+            (StepKind::Fetch(index), _) => PlannedOp::Fetch { buffer: buffer(call)?, index: *index },
+            (StepKind::Generate(access, key), Op::Generate(function)) => {
                 call.arguments.function("generate", function);
-                Action::Generate(parameter, pattern(access), key.clone())
+                PlannedOp::Generate { function: parameter, pattern: pattern(access), key: key.clone() }
             }
-            (Step::Map(operands), Op::Map(function, line)) => {
+            (StepKind::Map(operands), Op::Map(function, line)) => {
                 call.arguments.function("map", function);
-                Action::Map(parameter, operands.clone(), line.map(Same))
+                PlannedOp::Map { function: parameter, operands: operands.clone(), line: line.map(ByAddress) }
             }
-            (Step::Reduce(operand), Op::Reduce(reduce)) => {
-                [&reduce.combine, &reduce.identity]
-                    .into_iter()
-                    .for_each(|function| call.arguments.function("reduce", function));
-                Action::Reduce(parameter, *operand)
+            (StepKind::Reduce(operand), Op::Reduce(reduce)) => {
+                call.arguments.function("reduce", &reduce.combine);
+                call.arguments.function("reduce", &reduce.identity);
+                PlannedOp::Reduce { operator: parameter, operand: *operand }
             }
             _ => unreachable!("a step is of its node's kind"),
         };
-        actions.push((*slot, Same(node.ty), action));
+        steps.push(PlannedStep { slot: *slot, ty: ByAddress(node.ty), op });
     }
-    Ok(actions)
+    Ok(steps)
 }
 
-/// Negative numbers wrap, as does the arithmetic that uses them.
-fn pass(arguments: &mut Arguments, number: i64) -> Number {
+/// Passes a number as an argument. A negative one wraps, as does the arithmetic that uses it.
+fn pass(arguments: &mut Arguments, number: i64) -> PlanNumber {
     arguments.words.resize(arguments.words.len().next_multiple_of(2), 0);
     number.encode(&mut arguments.words);
-    Number::Word(arguments.words.len() as u16 - 2)
+    PlanNumber::Word(arguments.words.len() as u16 - 2)
 }
 
-fn number(arguments: &mut Arguments, number: i64) -> Number {
+/// Compiles 0 and 1 in, and passes any other number.
+fn specialise(arguments: &mut Arguments, number: i64) -> PlanNumber {
     match number {
-        0 => Number::Zero,
-        1 => Number::One,
+        0 => PlanNumber::Zero,
+        1 => PlanNumber::One,
         _ => pass(arguments, number),
     }
 }
 
+/// `map` is the first part of `access`, over the axes of `space`.
 fn pattern(
     arguments: &mut Arguments,
-    space: &Space,
+    space: &IterationSpace,
     lanes: &[usize],
     map: &Strided,
     access: &Access,
-) -> Pattern {
-    let aligned = |axis: usize| {
+) -> AddressPattern {
+    let is_aligned = |axis: usize| {
         map.offset % 4 == 0
             && map.strides.iter().enumerate().all(|(other, stride)| other == axis || stride % 4 == 0)
     };
-    let quad = (0..lanes.len()).find(|&axis| lanes[axis] == 4 && map.stride(axis) == 1 && aligned(axis));
-    let own = space.outer == lanes.len()
+    let vec4_axis =
+        (0..lanes.len()).find(|&axis| lanes[axis] == 4 && map.stride(axis) == 1 && is_aligned(axis));
+    let is_thread_index = space.outer == lanes.len()
         && lanes.iter().all(|&lanes| lanes == 1)
         && *map == Strided::dense(&space.lens);
-    let unit = if quad.is_some() { 4 } else { 1 };
+    let unit = if vec4_axis.is_some() { 4 } else { 1 };
     let stride = |(axis, &stride): (usize, &i64)| {
-        number(arguments, if own || quad == Some(axis) { 1 } else { stride / unit })
+        specialise(arguments, if is_thread_index || vec4_axis == Some(axis) { 1 } else { stride / unit })
     };
     let strides = map.strides.iter().enumerate().map(stride).collect();
-    let offset = if map.offset == 0 { Number::Zero } else { pass(arguments, map.offset / unit) };
-    let stages = access.stages.iter().map(|view| {
-        let lens = view.shape.iter().map(|&len| pass(arguments, len as i64)).collect();
-        (
-            lens,
-            view.map.strides.iter().map(|&stride| number(arguments, stride)).collect(),
-            pass(arguments, view.map.offset),
-        )
+    let offset = if map.offset == 0 { PlanNumber::Zero } else { pass(arguments, map.offset / unit) };
+    let views = access.views.iter().map(|view| PlannedView {
+        lens: view.shape.iter().map(|&len| pass(arguments, len as i64)).collect(),
+        strides: view.map.strides.iter().map(|&stride| specialise(arguments, stride)).collect(),
+        offset: pass(arguments, view.map.offset),
     });
-    Pattern { stages: stages.collect(), offset, strides, quad, own }
+    AddressPattern { offset, strides, vec4_axis, is_thread_index, views: views.collect() }
 }
 
-/// Adds all that is hashed to a kernel's identity, whole, so that two plans never share one.
-struct Identity<'a>(&'a mut Arguments);
+/// A `Hasher` that appends its input to the kernel's key without hashing it, so that two plans never share a
+/// key.
+struct KeyWriter<'a>(&'a mut Arguments);
 
-impl Hasher for Identity<'_> {
+impl Hasher for KeyWriter<'_> {
     fn write(&mut self, bytes: &[u8]) {
         self.0.identity.extend(bytes.iter().map(|&byte| usize::from(byte)));
     }
@@ -284,10 +317,10 @@ impl Hasher for Identity<'_> {
     }
 }
 
-/// Something that is the same as another if it is at the same address.
-pub struct Same<T: 'static>(pub &'static T);
+/// A reference that is hashed by its address.
+pub struct ByAddress<T: 'static>(pub &'static T);
 
-impl<T> Hash for Same<T> {
+impl<T> Hash for ByAddress<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
         std::ptr::from_ref(self.0).addr().hash(state);
     }

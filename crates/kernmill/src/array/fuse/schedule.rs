@@ -1,7 +1,9 @@
 //! Which nodes are stored, and which are computed within the kernels that use them.
 //!
-//! Nodes are taken consumers first, so that all of a node's uses are known when it is decided. Views are
-//! never steps: a use looks through them.
+//! The graph is sorted topologically, and its nodes are then decided consumers first, so that all of a node's
+//! uses are known by its turn. A node that is stored opens a group, whose inputs become uses of earlier
+//! nodes. A node that is fused becomes a step in the group of each use. Views are never steps: a use composes
+//! them into its access.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -9,16 +11,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::group::{Access, Group, Slots, Step};
-use crate::array::node::{Custom, Inputs, Node, Op, Pending};
-use crate::array::strided::Strided;
+use super::group::{Access, FusedStep, Group, SlotSource, StepKind};
+use crate::array::graph::node::{Custom, Inputs, Node, Op, Pending};
+use crate::array::graph::strided::Strided;
 
 /// A kernel's steps, buffers and words of arguments are capped, since its compile time grows with them.
 const MOST_STEPS: usize = 64;
 const MOST_BUFFERS: usize = 32;
 const MOST_WORDS: usize = 640;
 const MOST_REDUCTIONS: usize = 4;
-const MOST_STAGES: usize = 2;
+const MOST_VIEWS: usize = 2;
 /// A node with several uses is computed for each, if that comes to no more operations than this.
 const MOST_REPEATED: usize = 8;
 /// Fewer nodes than this are found without a hash table.
@@ -26,32 +28,35 @@ const FEW: usize = 8;
 
 pub struct Task {
     pub node: Arc<Node>,
-    pub work: Work,
+    pub kind: TaskKind,
 }
 
-pub enum Work {
-    /// It has the same elements in the same order.
+pub enum TaskKind {
+    /// The node has this one's elements, in the same order.
     Alias(Arc<Node>),
     Kernels(Vec<Group>),
     Custom(Custom, Inputs),
-    /// A matrix product. If one kernel alone loads it, it is left for that to compute.
+    /// A matrix product. If only one kernel loads it, it is deferred to that one's task, which may be its
+    /// epilogue.
     Product {
-        is_left: bool,
+        is_deferred: bool,
     },
 }
 
-struct Entry {
+struct ScheduledNode {
     node: Arc<Node>,
     /// `None` if it has its value.
     pending: Option<Pending>,
+    /// Their numbers in the schedule.
     inputs: SmallVec<[usize; 3]>,
-    /// The operations in it and in all that would be fused with it.
+    /// What computing it is_needed_again would cost: the operations in it, and in all that would be fused
+    /// with it.
     weight: usize,
     stored: bool,
-    uses: SmallVec<[Use; 1]>,
+    uses: SmallVec<[NodeUse; 1]>,
 }
 
-struct Use {
+struct NodeUse {
     group: usize,
     slot: u16,
     access: Access,
@@ -60,13 +65,12 @@ struct Use {
 #[derive(Default)]
 struct Schedule {
     /// Each after its inputs.
-    entries: Vec<Entry>,
+    entries: Vec<ScheduledNode>,
     numbers: FxHashMap<*const Node, usize>,
-    /// Each with whether its root has been computed before.
-    groups: Vec<(Group, bool)>,
+    groups: Vec<Group>,
 }
 
-/// In the order in which to run them.
+/// The tasks that evaluate `roots`, in the order in which to run them.
 pub fn tasks(roots: &[&Arc<Node>]) -> impl Iterator<Item = Task> + use<> {
     let mut schedule =
         Schedule { entries: Vec::with_capacity(3), groups: Vec::with_capacity(1), ..Schedule::default() };
@@ -81,11 +85,13 @@ pub fn tasks(roots: &[&Arc<Node>]) -> impl Iterator<Item = Task> + use<> {
             tasks.push((schedule.entries[number].node.clone(), work, first));
         }
     }
-    let mut groups: Vec<_> = schedule.groups.into_iter().map(|(group, _)| group).collect();
+    let mut groups = schedule.groups;
     tasks.into_iter().rev().map(move |(node, work, first)| match work {
-        Work::Kernels(_) if first == 0 => Task { node, work: Work::Kernels(std::mem::take(&mut groups)) },
-        Work::Kernels(_) => Task { node, work: Work::Kernels(groups.split_off(first)) },
-        work => Task { node, work },
+        TaskKind::Kernels(_) if first == 0 => {
+            Task { node, kind: TaskKind::Kernels(std::mem::take(&mut groups)) }
+        }
+        TaskKind::Kernels(_) => Task { node, kind: TaskKind::Kernels(groups.split_off(first)) },
+        kind => Task { node, kind },
     })
 }
 
@@ -95,10 +101,16 @@ impl Schedule {
         early.or_else(|| self.numbers.get(&Arc::as_ptr(node)).copied())
     }
 
+    /// Adds `root` and its ancestors, each after its inputs, and gives its number. A deep graph would
+    /// overflow the stack, so this does not recurse.
     fn visit(&mut self, root: &Arc<Node>) -> usize {
-        let open = |node: &Arc<Node>| {
-            let (inputs, uses) = Default::default();
-            Entry { node: node.clone(), pending: node.pending(), inputs, weight: 0, stored: false, uses }
+        let open = |node: &Arc<Node>| ScheduledNode {
+            node: node.clone(),
+            pending: node.pending(),
+            inputs: SmallVec::new(),
+            weight: 0,
+            stored: false,
+            uses: SmallVec::new(),
         };
         if let Some(number) = self.find(root) {
             return number;
@@ -134,12 +146,13 @@ impl Schedule {
         self.entries.len() - 1
     }
 
-    /// The slot that holds an entry as seen through `access`.
+    /// The slot of `group` that holds a node as seen through `access`. It notes a new use if there is none
+    /// yet.
     fn want(&mut self, group: usize, mut number: usize, mut access: Access) -> u16 {
-        let own = &mut self.groups[group].0;
-        while let Entry { node, pending: Some(_), inputs, .. } = &self.entries[number]
+        let own = &mut self.groups[group];
+        while let ScheduledNode { node, pending: Some(_), inputs, .. } = &self.entries[number]
             && let Op::View(view) = &node.op
-            && access.stages.len() < MOST_STAGES
+            && access.views.len() < MOST_VIEWS
         {
             access.push(&own.space, view);
             number = inputs[0];
@@ -149,53 +162,56 @@ impl Schedule {
             access = Access::default();
         }
         let earlier =
-            || own.slots.iter().filter(|&&(wanted, _)| wanted == number).map(|&(_, k)| &entry.uses[k]);
+            || own.slots.iter().filter(|slot| slot.node == number).map(|slot| &entry.uses[slot.use_number]);
         if let Some(known) = earlier().find(|known| known.access == access) {
             return known.slot;
         }
-        let (slot, is_new) = (own.slots.len() as u16, earlier().next().is_none());
+        let slot = own.slots.len() as u16;
+        let is_new = earlier().next().is_none();
         own.buffers += usize::from(entry.may_be_bound() && is_new);
         own.words += access.words() + 4;
-        own.slots.push((number, entry.uses.len()));
-        entry.uses.push(Use { group, slot, access });
+        own.slots.push(SlotSource { node: number, use_number: entry.uses.len() });
+        entry.uses.push(NodeUse { group, slot, access });
         slot
     }
 
-    /// Gives each use of an entry its step, and returns the work that stores it, if it is stored.
-    fn decide(&mut self, number: usize) -> Option<Work> {
-        let (fuses, uses) = (self.fuses(number), std::mem::take(&mut self.entries[number].uses));
+    /// Gives each use of a node its step. It returns the task that stores the node, if any use loads it.
+    fn decide(&mut self, number: usize) -> Option<TaskKind> {
+        let fuses = self.fuses(number);
+        let uses = std::mem::take(&mut self.entries[number].uses);
         let mut stored = self.entries[number].stored;
-        for (k, Use { group, slot, access }) in uses.iter().enumerate() {
-            let (last, entry) = (
-                self.groups[*group].0.slots.iter().all(|&(wanted, other)| wanted != number || other <= k),
-                &self.entries[number],
-            );
-            let bound = usize::from(last && entry.may_be_bound());
+        for (k, NodeUse { group, slot, access }) in uses.iter().enumerate() {
+            let is_last_in_group =
+                self.groups[*group].slots.iter().all(|slot| slot.node != number || slot.use_number <= k);
+            let frees_buffer = is_last_in_group && self.entries[number].may_be_bound();
             if fuses && self.expand(number, *group, *slot, access) {
-                let own = &mut self.groups[*group].0;
-                (own.buffers, own.words) = (own.buffers - bound, own.words - access.words());
-                self.entries[number].node.recurs.store(true, Relaxed);
+                // `want` had reserved these for a load.
+                self.groups[*group].buffers -= usize::from(frees_buffer);
+                self.groups[*group].words -= access.words();
+                self.entries[number].node.was_fused.store(true, Relaxed);
             } else {
-                self.groups[*group].0.steps.push((
-                    *slot,
-                    self.entries[number].node.clone(),
-                    Step::Load(access.clone()),
-                ));
+                let node = self.entries[number].node.clone();
+                self.groups[*group].steps.push(FusedStep {
+                    slot: *slot,
+                    node,
+                    kind: StepKind::Load(access.clone()),
+                });
                 stored = true;
             }
         }
         let entry = &mut self.entries[number];
-        let is_left = uses.len() == 1 && !entry.stored && !entry.node.recurs.load(Relaxed);
+        let is_deferred = uses.len() == 1 && !entry.stored && !entry.node.was_fused.load(Relaxed);
         let pending = entry.pending.take().filter(|_| stored)?;
         if let Op::Product(_) = entry.node.op {
             entry.inputs.clone().into_iter().for_each(|input| self.entries[input].stored = true);
-            return Some(Work::Product { is_left });
+            return Some(TaskKind::Product { is_deferred });
         }
         Some(self.store(number, pending))
     }
 
+    /// Whether a node should be computed within the kernels that use it.
     fn fuses(&self, number: usize) -> bool {
-        let entry @ Entry { node, inputs, weight, uses, .. } = &self.entries[number];
+        let entry @ ScheduledNode { node, inputs, weight, uses, .. } = &self.entries[number];
         if entry.pending.is_none() || !entry.may_be_bound() {
             return entry.pending.is_some();
         }
@@ -203,80 +219,92 @@ impl Schedule {
         let is_bound =
             |k: &usize| self.entries[inputs[*k]].may_be_bound() || *k == 0 && matches!(node.op, Op::Fetch);
         let bound = (0..inputs.len()).filter(is_bound).count();
-        let has_room = |Use { group, .. }: &Use| {
-            let (own, root_recurs) = &self.groups[*group];
-            // What a second evaluation needs again may be needed by many, as is a loop's state.
-            let again = node.recurs.load(Relaxed) && !root_recurs && *weight > 0 && node.is_worth_storing();
+        let has_room = |NodeUse { group, .. }: &NodeUse| {
+            let own = &self.groups[*group];
+            // A node that a second evaluation needs may be needed by many more, as a loop's state is. So it
+            // is stored.
+            let is_needed_again =
+                node.was_fused.load(Relaxed) && !own.root_was_fused && *weight > 0 && node.is_worth_storing();
             own.slots.len() < MOST_STEPS
                 && own.words < MOST_WORDS
                 && own.buffers + bound <= most_buffers + 1
-                && !again
+                && !is_needed_again
         };
         let suits = match &node.op {
             Op::Map(..) | Op::Generate(_) | Op::Fetch => {
                 uses.len() == 1 || uses.len() * weight <= MOST_REPEATED
             }
             Op::Reduce(reduce) => {
-                matches!(&uses[..], [only] if self.groups[only.group].0.reductions < MOST_REDUCTIONS && self.groups[only.group].0.parts.is_none())
-                    && reduce.parts.is_none()
-                    && !node.recurs.load(Relaxed)
+                let takes_another =
+                    |group: &Group| group.reduction_count < MOST_REDUCTIONS && group.split.is_none();
+                matches!(&uses[..], [only] if takes_another(&self.groups[only.group]))
+                    && reduce.split.is_none()
+                    && !node.was_fused.load(Relaxed)
             }
             _ => false,
         };
         suits && !entry.stored && uses.iter().all(has_room)
     }
 
-    /// Computes an entry within a group. Only a reduction can fail to fit.
+    /// Makes a node a step of a group, and returns whether it fits there. Only a reduction can fail to.
     fn expand(&mut self, number: usize, group: usize, slot: u16, access: &Access) -> bool {
-        let (mut node, inputs) = (self.entries[number].node.clone(), self.entries[number].inputs.clone());
-        let step = match &node.op {
-            Op::Reduce(reduce) => match self.groups[group].0.admit(reduce, access) {
-                Some(access) => Step::Reduce(self.want(group, inputs[0], access)),
+        let mut node = self.entries[number].node.clone();
+        let inputs = self.entries[number].inputs.clone();
+        let kind = match &node.op {
+            Op::Reduce(reduce) => match self.groups[group].insert_reduction(reduce, access) {
+                Some(access) => StepKind::Reduce(self.want(group, inputs[0], access)),
                 None => return false,
             },
             Op::Fetch => {
                 self.entries[inputs[0]].stored = true;
-                self.groups[group].0.buffers += 1;
+                self.groups[group].buffers += 1;
                 node = self.entries[inputs[0]].node.clone();
-                Step::Fetch(self.want(group, inputs[1], access.clone()))
+                StepKind::Fetch(self.want(group, inputs[1], access.clone()))
             }
             Op::Map(function, _) => {
-                self.groups[group].0.words += function.captured.len();
-                Step::Map(
-                    inputs.iter().map(|&input| self.want(group, input, access.clone())).collect::<Slots>(),
-                )
+                self.groups[group].words += function.captured.len();
+                StepKind::Map(inputs.iter().map(|&input| self.want(group, input, access.clone())).collect())
             }
             _ => {
-                self.groups[group].0.words += access.words() + 8;
+                self.groups[group].words += access.words() + 8;
                 let key = inputs.iter().map(|&input| self.want(group, input, access.clone())).collect();
-                Step::Generate(access.clone(), key)
+                StepKind::Generate(access.clone(), key)
             }
         };
-        self.groups[group].0.steps.push((slot, node, step));
+        self.groups[group].steps.push(FusedStep { slot, node, kind });
         true
     }
 
-    fn open_group(&mut self, space: &[usize], store: Strided, recurs: bool) -> usize {
-        self.groups.push((Group { space: space.into(), store, buffers: 1, ..Group::default() }, recurs));
+    fn open_group(&mut self, space: &[usize], store: Strided, root_was_fused: bool) -> usize {
+        self.groups.push(Group {
+            space: space.into(),
+            store,
+            buffers: 1,
+            root_was_fused,
+            ..Group::default()
+        });
         self.groups.len() - 1
     }
 
-    fn store(&mut self, number: usize, Pending { inputs: nodes, custom }: Pending) -> Work {
-        let (node, inputs) = (self.entries[number].node.clone(), self.entries[number].inputs.clone());
-        let (dense, recurs) = (Strided::dense(&node.shape), node.recurs.load(Relaxed));
+    /// Opens the groups that write a node. [`tasks`] puts them in its task once they have all their steps.
+    fn store(&mut self, number: usize, Pending { inputs: nodes, custom }: Pending) -> TaskKind {
+        let node = self.entries[number].node.clone();
+        let inputs = self.entries[number].inputs.clone();
+        let dense = Strided::dense(&node.shape);
+        let was_fused = node.was_fused.load(Relaxed);
         match (&node.op, custom) {
             (_, Some(custom)) => {
                 inputs.iter().for_each(|&input| self.entries[input].stored = true);
-                return Work::Custom(custom, nodes);
+                return TaskKind::Custom(custom, nodes);
             }
             _ if node.len == 0 || node.ty.size() == 0 => {}
             (Op::View(view), _) if view.is_identity(nodes[0].len) => {
                 self.entries[inputs[0]].stored = true;
-                return Work::Alias(nodes[0].clone());
+                return TaskKind::Alias(nodes[0].clone());
             }
             (Op::View(view), _) => {
-                let (group, mut access) =
-                    (self.open_group(&node.shape, dense.clone(), recurs), Access::from(dense));
+                let group = self.open_group(&node.shape, dense.clone(), was_fused);
+                let mut access = Access::from(dense);
                 access.push(&node.shape, view);
                 self.want(group, inputs[0], access);
             }
@@ -284,31 +312,25 @@ impl Schedule {
                 for ((piece, input), place) in
                     nodes.iter().zip(inputs).zip(places).filter(|((piece, _), _)| piece.len > 0)
                 {
-                    let group = self.open_group(&piece.shape, place.clone(), recurs);
+                    let group = self.open_group(&piece.shape, place.clone(), was_fused);
                     self.want(group, input, Strided::dense(&piece.shape).into());
                 }
             }
             (op, _) => {
-                let group = self.open_group(&node.shape, dense.clone(), recurs);
-                self.groups[group].0.slots.push((number, 0));
-                if let Op::Reduce(reduce) = op
-                    && let Some((axis, len)) = reduce.parts
-                {
-                    let part = Strided {
-                        offset: 0,
-                        strides: (0..=axis).map(|own| i64::from(own == axis)).collect(),
-                    };
-                    self.groups[group].0.parts = Some((part, len));
+                let group = self.open_group(&node.shape, dense.clone(), was_fused);
+                self.groups[group].slots.push(SlotSource { node: number, use_number: 0 });
+                if let Op::Reduce(reduce) = op {
+                    self.groups[group].split = reduce.split;
                 }
                 let fits = self.expand(number, group, 0, &dense.into());
                 debug_assert!(fits, "a reduction fits its own space");
             }
         }
-        Work::Kernels(vec![])
+        TaskKind::Kernels(vec![])
     }
 }
 
-impl Entry {
+impl ScheduledNode {
     fn is_constant(&self) -> bool {
         self.pending.is_some() && self.inputs.is_empty() && matches!(self.node.op, Op::Map(..))
     }

@@ -1,15 +1,17 @@
-//! What flows backwards: the gradient of the loss with respect to one node.
+//! Arithmetic on cotangents. A cotangent is what flows backwards: the gradient of the loss with respect to
+//! one node.
 //!
 //! It differs from a plain array in two ways.
 //!
-//! **It knows what is left out.** An element that a `select` or a slice did not take has no effect on the loss, and
-//! must get zero even where its own derivative is infinite or NaN. A cotangent that only came out as zero must not hide
-//! an infinity so: `x.sqrt().square()` has the derivative 1 at 0, and NaN is the honest answer. The first kind of zero
-//! is *marked* as -0, and the second is then always 0. That takes no memory and no kernel, and sums need no special
-//! care, since a sum is -0 just when all of its terms are.
+//! **It knows what is left out.** An element that a `select` or a slice did not take has no effect on the
+//! loss, and must get zero even where its own derivative is infinite or NaN. A cotangent that was computed
+//! and happens to be zero is different, and must not hide an infinity: `x.sqrt().square()` has the derivative
+//! 1 at 0, so zero would be wrong and NaN is the honest answer. The first kind of zero is *marked* as -0, and
+//! the second is then always 0. That takes no memory and no kernel, and sums need no special care, since a
+//! sum is -0 just when all of its terms are.
 //!
-//! **It may be wider than its node.** Cotangents of 16-bit floats are added in `f32`, and stay so until an operation
-//! needs the node's own type.
+//! **It may be wider than its node.** Cotangents of 16-bit floats are added in `f32`, and stay so until an
+//! operation needs the node's own type.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -18,29 +20,11 @@ use kernmill_compiler::lang::types::{Scalar, Type};
 use rustc_hash::FxHashMap;
 
 use crate::Array;
-use crate::array::map::stretch;
-use crate::array::node::{Node, Op, Operator, Pending};
-use crate::array::reduce::Chosen;
+use crate::array::graph::node::{Node, Op, Pending};
+use crate::array::graph::reduce::{Algebra, AxisSet};
+use crate::array::graph::rule::{Cotangent, Marks};
+use crate::array::graph::view::stretch;
 use crate::backend::lock;
-
-/// What a -0 means in a cotangent.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Marks {
-    /// It is a zero like any other.
-    None,
-    /// It is left out by `relu`. That seldom takes a whole row, so no kernel is spent on following it through an
-    /// operation that mixes elements, such as a matrix product.
-    Scattered,
-    /// It is left out.
-    Followed,
-}
-
-#[derive(Clone)]
-pub struct Cotangent {
-    /// It has its node's type, or the [`wide`] form of that.
-    pub node: Arc<Node>,
-    pub marks: Marks,
-}
 
 /// The scalars of a type's floats.
 pub fn floats(ty: &Type) -> impl Iterator<Item = Scalar> {
@@ -90,20 +74,12 @@ impl Node {
 }
 
 impl Cotangent {
-    pub fn unmarked(node: Arc<Node>) -> Self {
-        Self { node, marks: Marks::None }
-    }
-
-    /// After a step that only moves or copies elements.
-    pub fn moved(&self, step: impl FnOnce(&Arc<Node>) -> Arc<Node>) -> Self {
-        Self { node: step(&self.node), marks: self.marks }
-    }
-
     pub fn widened(&self) -> Self {
         self.moved(|node| if has_halves(node.ty) { node.converted(wide(node.ty)) } else { node.clone() })
     }
 
-    /// Its elements in `ty`, which is its node's type. A -0 among them marks nothing, since rounding may make one.
+    /// Its elements in `ty`, which is its node's type. A -0 among them marks nothing, since rounding may make
+    /// one.
     pub fn narrowed(&self, ty: &'static Type) -> Arc<Node> {
         if has_halves(ty) && !has_halves(self.node.ty) { self.node.converted(ty) } else { self.node.clone() }
     }
@@ -121,7 +97,7 @@ impl Cotangent {
         Self { node: self.node.mapped(Erased::unsigned_zeros(), self.node.ty), marks }
     }
 
-    /// The function that gives an element which is left out, as this cotangent would have it.
+    /// A function that gives one left-out element: -0 if this cotangent has marks, and otherwise 0.
     fn gap(&self) -> Erased {
         if self.marks == Marks::None { Erased::zero(*self.node.ty) } else { Erased::left_out(*self.node.ty) }
     }
@@ -157,13 +133,13 @@ impl Cotangent {
     }
 
     /// The sums along `axes`. Without marks they can go by the device's own loop.
-    pub fn summed(&self, axes: Chosen, keeps_marks: bool) -> Self {
+    pub fn summed(&self, axes: AxisSet, keeps_marks: bool) -> Self {
         if axes.count(&self.node.shape) == 1 {
             return self.moved(|node| node.reshaped(&axes.result(&node.shape)));
         }
         let wide = self.widened();
         if keeps_marks && self.marks != Marks::None {
-            wide.moved(|node| node.combined(axes, &wide.gap(), &Erased::sum(), Operator::Commutative))
+            wide.moved(|node| node.combined(axes, &wide.gap(), &Erased::sum(), Algebra::Commutative))
         } else {
             Self::unmarked(wide.node.summed(axes))
         }

@@ -1,10 +1,15 @@
-//! Gradients, as graphs that are made from graphs. Each operation's rule is beside the operation.
+//! Reverse-mode differentiation, as graphs that are made from graphs.
+//!
+//! The function runs with its parameters on a tape, and `backward` then walks that tape. Each kind of node
+//! has a rule: `pullback` has that of elementwise functions, `views` those of moves, and `fetch` that of
+//! gathers. An operation may record a `rule` of its own in their place, which is then beside the operation.
 
+mod backward;
 mod check;
-pub(super) mod cotangent;
+mod cotangent;
+mod fetch;
 pub(super) mod pullback;
-pub(super) mod rule;
-pub(super) mod tape;
+mod rule;
 mod views;
 
 use std::panic::Location;
@@ -13,18 +18,15 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use check::check_gradient;
 pub use check::check_gradient_async;
-use cotangent::{Cotangent, Marks};
-use kernmill_compiler::lang::device_fn::Erased;
-use rule::{Rule, Wanted};
-use tape::Tape;
 
-use super::node::{Inputs, Line, Node};
-use super::params::{Parts, name_among, replaced};
-use super::strided::Strided;
-use super::{Array, Params};
+use super::graph::node::{Inputs, Line, Node};
+use super::graph::params::{Parts, name_among, replaced};
+use super::graph::rule::{Cotangent, Rule, Wanted};
+use super::graph::strided::Strided;
+use super::graph::tape::Tape;
 use crate::ops::blame;
 use crate::runtime::caller;
-use crate::{DeviceFn, Element, Error, Float, Result};
+use crate::{Array, Element, Error, Float, Params, Result};
 
 /// The gradient of a scalar `loss` with respect to each array of `params`, in their place.
 ///
@@ -64,8 +66,8 @@ pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> 
     of_loss("value_and_grad", Location::caller(), params, loss)
 }
 
-/// The result of `function`, which may be any arrays, and the [`grad`] of their sum when each element is weighted by
-/// its own in `seed`: the vector-Jacobian product.
+/// The result of `function`, which may be any arrays, and the [`grad`] of their sum when each element is
+/// weighted by its own in `seed`: the vector-Jacobian product.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -80,7 +82,7 @@ pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> 
 pub fn vjp<P: Params, R: Params>(params: &P, seed: &R, function: impl FnOnce(&P) -> R) -> (R, P) {
     pull("vjp", Location::caller(), params, &|array| name_among(params, array), function, |result| {
         Parts::of(seed).check()?;
-        admit_alike(("result", result), ("seed", seed)).map(|()| seed.__changed(&mut Arc::clone))
+        validate_alike("result", result, "seed", seed).map(|()| seed.__changed(&mut Arc::clone))
     })
 }
 
@@ -98,7 +100,8 @@ fn of_loss<P: Params, T: Float>(
     })
 }
 
-/// The result of `function`, and the gradient that the cotangents from `seed` give. `name_of` names an array of `params`.
+/// The result of `function` and its vector-Jacobian product. `seed` gives the result's cotangent, and
+/// `name_of` says what a message calls an array of `params`.
 fn pull<P: Params, R: Params>(
     operation: &str,
     line: Line,
@@ -115,7 +118,7 @@ fn pull<P: Params, R: Params>(
     let parameters = Parts::of(&watched);
     let results = Parts::of(&result);
     let walk = || {
-        expect_floats(&parameters, name_of)?;
+        validate_floats(&parameters, name_of)?;
         walk_back(tape, &results, &Parts::of(&seed(&result)?), &parameters)
     };
     let gradients = match parameters.check().and(results.check()) {
@@ -132,7 +135,7 @@ fn has_gradient(node: &Node) -> bool {
     node.ty.has_floats() && node.error().is_none()
 }
 
-fn expect_floats(parameters: &Parts, name_of: &dyn Fn(usize) -> String) -> Result<()> {
+fn validate_floats(parameters: &Parts, name_of: &dyn Fn(usize) -> String) -> Result<()> {
     let Some(array) = parameters.nodes.iter().position(|node| !has_gradient(node)) else { return Ok(()) };
     Err(Error::invalid(format!(
         "{} among the parameters is of `{}`, and only floats have gradients: cast it, or leave it out",
@@ -145,14 +148,21 @@ fn walk_back(tape: Arc<Tape>, results: &Parts, seeds: &Parts, parameters: &Parts
     tape.walk(results.nodes.iter().copied().zip(seeds.nodes.iter().copied()), &parameters.nodes)
 }
 
-/// A result whose own tape has ended.
+/// A result as a new node, which is on only the tapes that are still open.
 fn on_outer_tapes(node: &Arc<Node>) -> Arc<Node> {
     if node.tapes.is_empty() { node.clone() } else { node.view(&node.shape, &Strided::dense(&node.shape)) }
 }
 
-/// Each comes with what a message calls it. The second must have the first's arrays, in shape, type and device.
-pub(crate) fn admit_alike(first: (&str, &impl Params), second: (&str, &impl Params)) -> Result<()> {
-    let ((own, wanted), (other, found)) = ((first.0, Parts::of(first.1)), (second.0, Parts::of(second.1)));
+/// Checks that `second` has the arrays of `first`, in shape, type and device. Each comes after what a message
+/// calls it.
+pub(crate) fn validate_alike(
+    own: &str,
+    first: &impl Params,
+    other: &str,
+    second: &impl Params,
+) -> Result<()> {
+    let wanted = Parts::of(first);
+    let found = Parts::of(second);
     if wanted.nodes.len() != found.nodes.len() {
         let [wanted, found] = [wanted, found].map(|parts| parts.nodes.len());
         return Err(Error::invalid(format!(
@@ -166,12 +176,12 @@ pub(crate) fn admit_alike(first: (&str, &impl Params), second: (&str, &impl Para
         }
         Some(k) if found.nodes[k].device != wanted.nodes[k].device => Err(Error::invalid(format!(
             "{} of the {other} is on {}: it must match the {own}",
-            name_among(first.1, k),
+            name_among(first, k),
             found.nodes[k].device.in_place_of(&wanted.nodes[k].device),
         ))),
         Some(k) => Err(Error::invalid(format!(
             "{} is {} in the {other}, and {} in the {own}: they must match",
-            name_among(first.1, k),
+            name_among(first, k),
             found.nodes[k],
             wanted.nodes[k]
         ))),
@@ -184,18 +194,8 @@ impl<T: Element> Array<T> {
         Self::of(self.node.detached())
     }
 
-    /// As `map`, for a smooth `function` whose branches only guard its arithmetic. They leave nothing out, so no
-    /// kernels are spent on following that.
-    pub(super) fn map_smoothly<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
-        let erased = Erased::new(&function);
-        let input = [self.node.clone()];
-        self.map(function).with_cotangents(&[&self.node], move |output, seed, wanted| {
-            let wanted = Wanted { marks: Marks::None, ..wanted };
-            pullback::cotangent(&erased, None, &input, output.node.ty, seed, wanted)
-        })
-    }
-
-    /// This, as a function of `input` alone. `rule` takes that, this and its gradient to the input's.
+    /// Gives it a gradient with respect to `input` alone. `rule` takes the input, this array and this array's
+    /// gradient, and gives the input's gradient.
     pub(crate) fn with_gradient<U: Element>(
         self,
         input: &Array<U>,
@@ -217,8 +217,9 @@ impl<T: Element> Array<T> {
         Self::of(self.node.with_rule(&inputs, || Rule::Plain(Arc::new(rule))))
     }
 
-    /// This, as a function of `inputs` alone. `rule` takes this and its cotangent to that of one input. Unlike a rule on
-    /// plain arrays, it can tell what it leaves out, and need not round to 16 bits.
+    /// As `with_gradients`, for a `rule` that takes this array and its cotangent, and gives the cotangent of
+    /// one input. Unlike a rule on plain arrays, it can mark what it leaves out, and need not round to 16
+    /// bits.
     pub(super) fn with_cotangents(
         self,
         inputs: &[&Arc<Node>],

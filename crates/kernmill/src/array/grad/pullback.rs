@@ -1,7 +1,8 @@
 //! The pullback of an elementwise function, which the compiler derives from its code.
 //!
-//! Many need few of the function's inputs: that of `a + b` needs neither. Asking the compiler which it needs lets the
-//! rest be fused away or freed, and has a function with no derivative refused before anything runs.
+//! A pullback often needs only some of the function's inputs: that of `a + b` needs neither. It is compiled
+//! once to find out which, so that the rest can be fused away or freed. That also refuses a function with no
+//! derivative before anything runs.
 
 use std::sync::{Arc, LazyLock, Mutex};
 
@@ -15,16 +16,16 @@ use kernmill_compiler::pipeline::Prepared;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::cotangent::{Cotangent, Marks, has_halves, wide};
-use super::rule::Wanted;
-use crate::array::node::{Line, Node, Op, Pending};
+use super::cotangent::{has_halves, wide};
+use crate::array::graph::node::{Line, Node, Op, Pending};
+use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::backend::lock;
 use crate::runtime::cache::refused;
 use crate::{Error, Result, device_fn, kernel};
 
 /// What the cotangent of one input is computed from.
 #[derive(Clone, Copy)]
-enum Needs {
+enum PullbackNeeds {
     /// The result does not depend on that input.
     Nothing,
     /// It is the result's own.
@@ -37,8 +38,8 @@ enum Needs {
     },
 }
 
-/// The cotangent of one of `inputs`, from the `seed` of their `function`, which gives a `result`. It is `None` if the
-/// function leaves all of that input out.
+/// The cotangent of one of `inputs`, from the `seed` of their `function`, which gives a `result`. It is
+/// `None` if the function leaves all of that input out.
 pub fn cotangent(
     function: &Erased,
     line: Option<Line>,
@@ -54,11 +55,11 @@ pub fn cotangent(
     let input = &inputs[wanted.number];
     let ty = wide(input.ty);
     let types = [ty].into_iter().chain(inputs.iter().map(|node| node.ty)).chain([wide(result)]).collect();
-    let (mask, leaves_out) = match (Probe { types, has_seed: true }).needs(&pulled(true)?, input)? {
-        Needs::Nothing => return Ok(None),
-        Needs::Seed if is_same_scalar(seed.node.ty, input.ty) => return Ok(Some(seed.clone())),
-        Needs::Seed => return Ok(Some(seed.widened())),
-        Needs::Inputs { mask, leaves_out } => (mask, leaves_out),
+    let (mask, leaves_out) = match (PullbackKernel { types, has_seed: true }).needs(&pulled(true)?, input)? {
+        PullbackNeeds::Nothing => return Ok(None),
+        PullbackNeeds::Seed if is_same_scalar(seed.node.ty, input.ty) => return Ok(Some(seed.clone())),
+        PullbackNeeds::Seed => return Ok(Some(seed.widened())),
+        PullbackNeeds::Inputs { mask, leaves_out } => (mask, leaves_out),
     };
     let marks = if leaves_out { seed.marks.max(wanted.marks) } else { seed.marks };
     let seed = seed.clone().with_marks(marks);
@@ -70,7 +71,8 @@ pub fn cotangent(
     let op = Op::Map(pulled(marks != Marks::None)?, line);
     let cotangent =
         Cotangent { node: Node::new(&input.device, input.shape.clone(), ty, op, operands), marks };
-    // Until cotangents meet, 16 bits halve the traffic, and suit a product's epilogue. Marks would not survive rounding.
+    // A cotangent need not widen until it is added to another. Until then 16 bits halve the traffic, and suit
+    // a product's epilogue. One with marks stays wide, since rounding could make a -0.
     let stays_narrow = marks == Marks::None && has_halves(seed.node.ty);
     Ok(Some(if stays_narrow { Cotangent::unmarked(cotangent.narrowed(input.ty)) } else { cotangent }))
 }
@@ -82,21 +84,23 @@ fn is_same_scalar(first: &Type, second: &Type) -> bool {
 #[kernel]
 fn gradient() {}
 
-/// A kernel that stores, in its first buffer, a pullback of one element of each other buffer.
-struct Probe {
+/// A kernel that is compiled only to be inspected. It stores, in its first buffer, a pullback of one element
+/// of each other buffer.
+struct PullbackKernel {
     /// The last is the seed's.
     types: SmallVec<[&'static Type; 4]>,
     /// Without one, each float of the seed is the constant 1.
     has_seed: bool,
 }
 
-impl Generator for Probe {
+impl Generator for PullbackKernel {
     fn name(&self) -> &'static str {
         "array::gradient"
     }
 
     fn write(&self, stage: &mut Stage) -> Staged<()> {
-        let (first, always) = (stage.b().index(0), stage.b().bool(true));
+        let first = stage.b().index(0);
+        let always = stage.b().bool(true);
         let buffers = Vec::from_iter(self.types.iter().enumerate().map(|(k, ty)| stage.buffer(k, ty)));
         let mut arguments =
             buffers[1..].iter().map(|buffer| stage.load(buffer, first)).collect::<Staged<Vec<_>>>()?;
@@ -110,12 +114,13 @@ impl Generator for Probe {
     }
 }
 
-impl Probe {
-    fn needs(&self, function: &Erased, input: &Node) -> Result<Needs> {
-        type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Result<Needs>>;
+impl PullbackKernel {
+    fn needs(&self, function: &Erased, input: &Node) -> Result<PullbackNeeds> {
+        type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Result<PullbackNeeds>>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
-        let (mut arguments, info) = (gradient().arguments, input.device.info());
+        let info = input.device.info();
+        let mut arguments = gradient().arguments;
         arguments.function("map", function);
         self.types.iter().enumerate().for_each(|(k, ty)| _ = arguments.buffer("array", ty, k == 0, 0, None));
         let shape = Shape { checked: info.checks, units: info.units, ..Shape::plain(1, [1; 3]) };
@@ -123,32 +128,33 @@ impl Probe {
         lock(&KNOWN).entry(key).or_insert_with(|| self.find_needs(arguments, shape)).clone()
     }
 
-    fn find_needs(&self, mut arguments: Arguments, shape: Shape) -> Result<Needs> {
+    fn find_needs(&self, mut arguments: Arguments, shape: Shape) -> Result<PullbackNeeds> {
         let seed = self.types.len() - 1;
         arguments.function("one", &Erased::new(&device_fn!(|| 1.0f32)));
         arguments.function("convert", &Erased::convert(*self.types[seed]));
-        let compiled = |probe: &Self| Prepared::new(&arguments, shape, Some(probe)).map_err(refused);
+        let compiled = |kernel: &Self| Prepared::new(&arguments, shape, Some(kernel)).map_err(refused);
 
         let kernel = compiled(self)?.kernel;
         let Traffic { loads, stored } = Traffic::of(&kernel);
         if stored.iter().all(|&value| kernel.constant(value) == Some(0) || is_mark(&kernel, value)) {
-            return Ok(Needs::Nothing);
+            return Ok(PullbackNeeds::Nothing);
         }
         if let (&[(input, loaded)], &[only]) = (&loads[..], &stored[..])
             && (input + 1, loaded) == (seed, only)
             && is_same_scalar(self.types[0], self.types[seed])
         {
-            return Ok(Needs::Seed);
+            return Ok(PullbackNeeds::Seed);
         }
         let mask = loads.iter().fold(0, |mask, (input, _)| mask | 1 << input);
 
-        // With a seed that has no marks, any that the code still mentions are of its own making.
+        // The seed is now the constant 1, so any mark that is still in the code is one that the function
+        // makes.
         let kernel = compiled(&Self { types: self.types.clone(), has_seed: false })?.kernel;
         let mut used = Traffic::of(&kernel).stored;
         ir::walk(&kernel.body, &mut |stmt| {
             used.extend(kernel.uses(stmt).into_iter().filter(|&value| kernel[value].ty.is_float()));
         });
-        Ok(Needs::Inputs { mask, leaves_out: used.into_iter().any(|value| is_mark(&kernel, value)) })
+        Ok(PullbackNeeds::Inputs { mask, leaves_out: used.into_iter().any(|value| is_mark(&kernel, value)) })
     }
 }
 
@@ -157,7 +163,7 @@ fn is_mark(kernel: &Kernel, value: Value) -> bool {
     kernel.constant(value) == Some(1 << (kernel[value].ty.bits() - 1))
 }
 
-/// What a probe reads and writes.
+/// What such a kernel reads and writes.
 #[derive(Default)]
 struct Traffic {
     /// Each with the number of its input.

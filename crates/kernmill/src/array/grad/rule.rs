@@ -1,40 +1,17 @@
-//! Rules that take the place of a node's own, as a matrix product's or a custom operation's do.
+//! Applying a rule that an operation has recorded on the tape, as a matrix product or a custom operation
+//! does.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
 use kernmill_compiler::lang::device_fn::Erased;
 
-use super::cotangent::{Cotangent, Marks};
-use crate::array::node::{Inputs, Node};
+use crate::array::graph::node::{Inputs, Node};
+use crate::array::graph::rule::{Cotangent, Marks, Rule, Wanted};
 use crate::{Array, Result};
 
-/// The input whose cotangent a rule is asked for.
-#[derive(Clone, Copy)]
-pub struct Wanted {
-    pub number: usize,
-    /// The marks for a cotangent that leaves some of the input out. A parameter needs none, since no derivative
-    /// follows it.
-    pub marks: Marks,
-}
-
-/// Takes a node and its cotangent to that of one input, or to `None` if all of that is left out.
-type Direct = dyn Fn(&Arc<Node>, &Cotangent, Wanted) -> Result<Option<Cotangent>> + Send + Sync;
-/// Takes a node and its gradient to the gradient of each input.
-type Plain = dyn Fn(&Arc<Node>, &Arc<Node>) -> Inputs + Send + Sync;
-
-#[derive(Clone)]
-pub enum Rule {
-    /// It works on cotangents, and so keeps their marks and their width.
-    Direct(Arc<Direct>),
-    /// It is the library's, and works on plain arrays.
-    Plain(Arc<Plain>),
-    /// So does this, which is a user's. It runs once, and only on the true gradient.
-    Backward(Arc<Plain>),
-}
-
 /// A rule at one node. What it works out for all inputs together is kept from one to the next.
-pub struct Applied<'a> {
+pub struct AppliedRule<'a> {
     rule: &'a Rule,
     node: &'a Arc<Node>,
     seed: &'a Cotangent,
@@ -43,12 +20,12 @@ pub struct Applied<'a> {
 }
 
 impl Rule {
-    pub fn at<'a>(&'a self, node: &'a Arc<Node>, seed: &'a Cotangent) -> Applied<'a> {
-        Applied { rule: self, node, seed, gradients: OnceCell::new(), reached: OnceCell::new() }
+    pub fn at<'a>(&'a self, node: &'a Arc<Node>, seed: &'a Cotangent) -> AppliedRule<'a> {
+        AppliedRule { rule: self, node, seed, gradients: OnceCell::new(), reached: OnceCell::new() }
     }
 }
 
-impl Applied<'_> {
+impl AppliedRule<'_> {
     pub fn cotangent(&self, wanted: Wanted) -> Result<Option<Cotangent>> {
         let Self { node, seed, .. } = *self;
         let rule = match self.rule {
@@ -64,8 +41,9 @@ impl Applied<'_> {
         let kept = if node.len == 1 || matches!(self.rule, Rule::Backward(_)) {
             seed.kept().any()
         } else {
-            // A rule is linear in the gradient. Given NaN for what is kept, it gives zero only where none of that
-            // reaches.
+            // A plain rule knows nothing of marks, but is linear in the gradient. So it is run again, with
+            // NaN for each element that is kept and zero for the others. It gives zero only where nothing
+            // kept reaches.
             let reached = self.reached.get_or_init(|| rule(node, &self.nan_where_kept()));
             reached[wanted.number].check()?;
             reached[wanted.number].detached().tested(Erased::is_nonzero())

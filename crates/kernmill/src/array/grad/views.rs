@@ -4,15 +4,19 @@ use std::sync::Arc;
 
 use kernmill_compiler::sorting::sort_by_key;
 
-use super::cotangent::{Cotangent, Marks};
-use super::rule::Wanted;
-use crate::array::node::{Node, Op};
-use crate::array::reduce::Chosen;
-use crate::array::strided::{Dims, Strided, View};
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::reduce::AxisSet;
+use crate::array::graph::rule::{Cotangent, Marks, Wanted};
+use crate::array::graph::strided::{Dims, Strided, StridedView};
 
 /// The cotangent of a view's `input`. A view repeats elements only along axes of stride 0.
-pub fn of_viewed(View { shape, map }: &View, input: &Node, seed: &Cotangent, wanted: Wanted) -> Cotangent {
-    let repeated = Chosen::those(shape.len(), |axis| map.stride(axis) == 0);
+pub fn of_viewed(
+    StridedView { shape, map }: &StridedView,
+    input: &Node,
+    seed: &Cotangent,
+    wanted: Wanted,
+) -> Cotangent {
+    let repeated = AxisSet::those(shape.len(), |axis| map.stride(axis) == 0);
     if repeated.count(shape) == 1 && seed.node.len == input.len && shape.len() <= 1 && map.offset == 0 {
         return seed.moved(|node| node.reshaped(&input.shape));
     }
@@ -27,7 +31,7 @@ pub fn of_viewed(View { shape, map }: &View, input: &Node, seed: &Cotangent, wan
 }
 
 /// The view that undoes `place`, which permutes and flips the axes of `shape`.
-fn inverse(shape: &[usize], place: &Strided) -> View {
+fn inverse(shape: &[usize], place: &Strided) -> StridedView {
     let dense = Strided::dense(shape).strides;
     let mut order = Dims::from_iter(0..shape.len());
     sort_by_key(&mut order, |&axis| -place.strides[axis].abs());
@@ -36,7 +40,7 @@ fn inverse(shape: &[usize], place: &Strided) -> View {
         offset: backwards.map(|&axis| dense[axis] * (shape[axis] as i64 - 1)).sum(),
         strides: order.iter().map(|&axis| dense[axis] * place.strides[axis].signum()).collect(),
     };
-    View::new(&Dims::from_iter(order.iter().map(|&axis| shape[axis])), &back)
+    StridedView::new(&Dims::from_iter(order.iter().map(|&axis| shape[axis])), &back)
 }
 
 /// The cotangent of one of `pieces`. They overlap only when a second is laid over a first that covers all.

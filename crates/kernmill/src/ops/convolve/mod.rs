@@ -1,4 +1,8 @@
 //! Convolution and correlation.
+//!
+//! A short filter is applied directly, with a thread for each result. A long one goes through Fourier
+//! `transforms`. Both see one dimension as a plane of one row, and a correlation as a convolution with the
+//! reversed filter.
 
 mod transforms;
 
@@ -6,16 +10,19 @@ use std::ops::Range;
 
 use transforms::Transforms;
 
-use super::fft::{Fft, Signal, quick_len};
-use super::rules::{attempt, rows};
+use super::fft::{Fft, Signal, next_fast_len};
+use super::validation::{attempt, rows};
 use crate::{Element, Error, Result, Slice, device, kernel, thread};
 
-/// Transforms take about as long as so many multiply-adds for each padded element, and so many in all to launch.
-const TRANSFORM_COST: [f64; 2] = [200.0, 4e7];
+/// Transforms take about as long as so many multiply-adds for each padded element, and so many more to
+/// launch.
+const TRANSFORM_COST_PER_ELEMENT: f64 = 200.0;
+const TRANSFORM_LAUNCH_COST: f64 = 4e7;
 /// A longer chain of sums would be less accurate than the transforms.
 const MOST_TAPS: usize = 4096;
 
-/// How much of a convolution is kept along an axis on which the two sides have `m` and `n` elements, as in NumPy.
+/// How much of a convolution is kept along an axis on which the two sides have `m` and `n` elements, as in
+/// NumPy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Mode {
@@ -33,8 +40,8 @@ pub enum Mode {
 pub enum Method {
     /// By adding products.
     Direct,
-    /// By Fourier transforms. A result that they cannot give accurately, since a NaN or an infinity reaches it or its
-    /// terms are tiny beside its signal's greatest, is still added from its products.
+    /// By Fourier transforms. A result that they cannot give accurately, since a NaN or an infinity reaches
+    /// it or its terms are tiny beside its signal's greatest, is still added from its products.
     Fft,
 }
 
@@ -68,18 +75,33 @@ fn area([rows, columns]: Plane) -> usize {
     rows.saturating_mul(columns)
 }
 
-/// The shapes of a signal, of the filter and of a result, and where that starts within the full convolution.
-type Sizes = [Plane; 4];
+/// The fields of a [`ConvolutionShape`], as a kernel takes them.
+type ShapeArgument = [Plane; 4];
+
+#[derive(Clone, Copy)]
+struct ConvolutionShape {
+    signal: Plane,
+    filter: Plane,
+    result: Plane,
+    /// Where the result starts within the full convolution.
+    start: Plane,
+}
+
+impl ConvolutionShape {
+    fn argument(self) -> ShapeArgument {
+        [self.signal, self.filter, self.result, self.start]
+    }
+}
 
 /// One element of a batch's full convolutions.
 #[derive(Clone, Copy)]
-struct Place {
+struct OutputPoint {
     batch: usize,
     at: Plane,
 }
 
-/// The products that one row of the filter gives to a result: `len` taps, each times an element of the signal, with the
-/// first tap meeting the last element.
+/// The products that one row of the filter gives to a result: `len` taps, each times an element of the
+/// signal, with the first tap meeting the last element.
 struct Terms {
     x_start: usize,
     filter_start: usize,
@@ -87,27 +109,32 @@ struct Terms {
 }
 
 #[device]
-fn place_of([_, _, result, start]: Sizes, index: usize) -> Place {
-    let line = index / result[1];
-    Place { batch: line / result[0], at: [line % result[0] + start[0], index % result[1] + start[1]] }
-}
+impl ConvolutionShape {
+    fn new([signal, filter, result, start]: ShapeArgument) -> Self {
+        Self { signal, filter, result, start }
+    }
 
-/// The taps along `axis` that meet the signal.
-#[device]
-fn overlap([signal, taps, ..]: Sizes, place: Place, axis: usize) -> Range<usize> {
-    let end = place.at[axis] + 1;
-    end.saturating_sub(signal[axis])..taps[axis].min(end)
-}
+    /// The point of the result with this flat index.
+    fn point(self, index: usize) -> OutputPoint {
+        let [rows, columns] = self.result;
+        let line = index / columns;
+        OutputPoint { batch: line / rows, at: [line % rows + self.start[0], index % columns + self.start[1]] }
+    }
 
-#[device]
-fn terms_of(sizes: Sizes, place: Place, row: usize) -> Terms {
-    let [signal, taps, ..] = sizes;
-    let columns = overlap(sizes, place, 1);
-    let line = (place.batch * signal[0] + place.at[0] - row) * signal[1];
-    Terms {
-        x_start: line + place.at[1] + 1 - columns.end,
-        filter_start: row * taps[1] + columns.start,
-        len: columns.end - columns.start,
+    /// The taps along `axis` that meet the signal.
+    fn overlap(self, point: OutputPoint, axis: usize) -> Range<usize> {
+        let end = point.at[axis] + 1;
+        end.saturating_sub(self.signal[axis])..self.filter[axis].min(end)
+    }
+
+    fn terms(self, point: OutputPoint, filter_row: usize) -> Terms {
+        let columns = self.overlap(point, 1);
+        let signal_row = point.batch * self.signal[0] + point.at[0] - filter_row;
+        Terms {
+            x_start: signal_row * self.signal[1] + point.at[1] + 1 - columns.end,
+            filter_start: filter_row * self.filter[1] + columns.start,
+            len: columns.end - columns.start,
+        }
     }
 }
 
@@ -157,32 +184,35 @@ impl<const N: usize> Convolution<N> {
 
     pub(crate) fn run<T: Signal>(&self, x: &Slice<T>, filter: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
         let plane = |shape: [usize; N]| [if N == 2 { shape[0] } else { 1 }, shape[N - 1]];
-        let (device, [signal, taps, result]) =
-            (x.device(), [self.signal, self.filter, self.shape()].map(plane));
+        let device = x.device();
+        let [signal, taps, result] = [self.signal, self.filter, self.shape()].map(plane);
         let batch = rows(x.checked_len()?, area(signal)).map_err(|_| {
             Error::invalid(format!("{} elements are not a batch of {:?}", x.len(), self.signal))
         })?;
-        filter.admit("filter", device, area(taps))?;
-        out.admit("out", device, batch.saturating_mul(area(result)))?;
+        filter.validate("filter", device, area(taps))?;
+        out.validate("out", device, batch.saturating_mul(area(result)))?;
         if out.is_empty() {
             return Ok(());
         }
         let start = self.start();
         let start = [if N == 2 { start[0] } else { 0 }, start[N - 1]];
-        let sizes = [signal, taps, result, start];
+        let shape = ConvolutionShape { signal, filter: taps, result, start };
         let mut reversed = device.allocate(if self.correlates { filter.len() } else { 0 })?;
         correlate_reverse(filter, T::conjugate(), &mut reversed).launch_each()?;
-        let (filter, zero) = (if self.correlates { &*reversed } else { filter }, T::UNITS.0[0]);
+        let filter = if self.correlates { &*reversed } else { filter };
 
         let padded =
-            [0, 1].map(|axis| if axis + N < 2 { 1 } else { quick_len(signal[axis] + taps[axis] - 1) });
+            [0, 1].map(|axis| if axis + N < 2 { 1 } else { next_fast_len(signal[axis] + taps[axis] - 1) });
         let terms = area([0, 1].map(|axis| signal[axis].min(taps[axis])));
-        let by_transforms = TRANSFORM_COST[0] * batch as f64 * area(padded) as f64 + TRANSFORM_COST[1];
-        let is_short = terms <= MOST_TAPS && out.len() as f64 * terms as f64 <= by_transforms;
+        let transform_cost =
+            TRANSFORM_COST_PER_ELEMENT * batch as f64 * area(padded) as f64 + TRANSFORM_LAUNCH_COST;
+        let is_short = terms <= MOST_TAPS && out.len() as f64 * terms as f64 <= transform_cost;
         if self.method.map_or(is_short, |method| method == Method::Direct) {
-            return convolve_directly(x, filter, sizes, T::multiply_add(), zero, out).launch_each();
+            let zero = T::UNITS.0[0];
+            return convolve_directly(x, filter, shape.argument(), T::multiply_add(), zero, out)
+                .launch_each();
         }
-        Transforms { sizes, padded, fft: Fft::new(&padded[2 - N..]), batch }.run(x, filter, out)
+        Transforms { shape, padded, fft: Fft::new(&padded[2 - N..]), batch }.run(x, filter, out)
     }
 }
 
@@ -195,15 +225,16 @@ fn correlate_reverse<T: Element>(filter: &[T], conjugate: impl Fn(T) -> T, out: 
 fn convolve_directly<T: Element>(
     x: &[T],
     filter: &[T],
-    sizes: Sizes,
+    shape: ShapeArgument,
     multiply_add: impl Fn(T, T, T) -> T,
     zero: T,
     out: &mut [T],
 ) {
-    let place = place_of(sizes, thread::index());
+    let shape = ConvolutionShape::new(shape);
+    let point = shape.point(thread::index());
     let mut sum = zero;
-    for row in overlap(sizes, place, 0) {
-        let Terms { x_start, filter_start, len } = terms_of(sizes, place, row);
+    for row in shape.overlap(point, 0) {
+        let Terms { x_start, filter_start, len } = shape.terms(point, row);
         for k in 0..len {
             // SAFETY: the overlap is within both, whose lengths the host has checked.
             sum = unsafe {

@@ -1,16 +1,16 @@
 //! Convolution by Fourier transforms, with the results that adding products would give.
 //!
-//! A transform mixes every element of a signal into every result. So one NaN would spoil them all, and each would err
-//! in proportion to the greatest. Four steps prevent that, and none waits for the device:
+//! A transform mixes every element of a signal into every result. So one NaN would spoil them all, and each
+//! would err in proportion to the greatest. Four steps prevent that, and none waits for the device:
 //!
 //! 1. The transforms take zeros in place of NaNs and infinities.
 //! 2. The magnitudes are convolved too, which tells how large each result's own terms are.
 //! 3. A result whose terms are too small beside the signal's greatest is discarded.
 //! 4. The discarded results, and those that a NaN or an infinity reaches, are computed from their terms.
 
-use super::{Plane, Sizes, area, overlap, place_of, terms_of};
+use super::{ConvolutionShape, Plane, ShapeArgument, area};
 use crate::ops::Scan;
-use crate::ops::fft::{Direction, Fft, Signal, times};
+use crate::ops::fft::{Fft, FftDirection, Signal, times};
 use crate::ops::numbers::maximum;
 use crate::ops::scan::unchanged;
 use crate::{
@@ -21,7 +21,7 @@ use crate::{
 const RUN: usize = 256;
 
 pub(super) struct Transforms {
-    pub sizes: Sizes,
+    pub shape: ConvolutionShape,
     /// A shape with room for the full convolution.
     pub padded: Plane,
     pub fft: Fft,
@@ -31,13 +31,14 @@ pub(super) struct Transforms {
 impl Transforms {
     pub fn run<T: Signal>(&self, x: &Slice<T>, filter: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
         self.estimate(x, filter, out)?;
-        let (x_counts, filter_counts) = (counted(x)?, counted(filter)?);
+        let x_counts = running_counts(x)?;
+        let filter_counts = running_counts(filter)?;
         convolve_repair(
             x,
             filter,
             &x_counts,
             &filter_counts,
-            self.sizes,
+            self.shape.argument(),
             T::conversion(),
             T::multiply_add(),
             T::UNITS.0,
@@ -51,15 +52,25 @@ impl Transforms {
         let values = self.convolved(x, filter, device_fn!(|x: T, _: T::Real| x))?;
         let masses = self.convolved(x, filter, device_fn!(|_: T, size: T::Real| size))?;
         let mut peaks = x.device().allocate(masses.len())?;
-        Scan::max().row_len(area(self.padded)).run((Some(&*masses), unchanged()), &mut peaks)?;
+        Scan::max().row_len(area(self.padded)).run(Some(&*masses), unchanged(), &mut peaks)?;
         // What is kept has lost at most this many bits more than a sum of its terms would.
         let lost_bits = if size_of::<T::Real>() == 8 { 20 } else { 10 };
         let least_share: T::Real = 0.5f64.powi(lost_bits).cast();
-        convolve_keep(&values, &masses, &peaks, self.sizes, self.padded, least_share, T::NOT_A_NUMBER, out)
-            .launch_each()
+        convolve_keep(
+            &values,
+            &masses,
+            &peaks,
+            self.shape.argument(),
+            self.padded,
+            least_share,
+            T::NOT_A_NUMBER,
+            out,
+        )
+        .launch_each()
     }
 
-    /// The full convolution, in the padded shape, of what `term` makes of each finite element and its magnitude.
+    /// The full convolution, in the padded shape, of what `term` makes of each finite element and its
+    /// magnitude.
     fn convolved<T: Signal, U: Signal<Real = T::Real>>(
         &self,
         x: &Slice<T>,
@@ -68,7 +79,6 @@ impl Transforms {
     ) -> Result<Buffer<U>> {
         let device = x.device();
         let is_real = size_of::<U>() == size_of::<U::Real>();
-        let [signal, taps, ..] = self.sizes;
         let [rows, columns] = self.padded;
         let frequencies = rows * if is_real { columns / 2 + 1 } else { columns };
         let spectrum = |x: &Slice<T>, shape: Plane, batch: usize| -> Result<_> {
@@ -78,43 +88,45 @@ impl Transforms {
                 .launch_each()?;
             match is_real {
                 true => self.fft.of_real(&whole.reinterpret(), &mut spectrum),
-                false => self.fft.complex(&whole.reinterpret(), &mut spectrum, Direction::Forward),
+                false => self.fft.complex(&whole.reinterpret(), &mut spectrum, FftDirection::Forward),
             }?;
             Ok((whole, spectrum))
         };
-        let (_, response) = spectrum(filter, taps, 1)?;
-        let (mut whole, mut spectra) = spectrum(x, signal, self.batch)?;
+        let (_, response) = spectrum(filter, self.shape.filter, 1)?;
+        let (mut whole, mut spectra) = spectrum(x, self.shape.signal, self.batch)?;
         convolve_spectra(&response, &mut spectra).launch_each()?;
         match is_real {
             true => self.fft.to_real(&spectra, &mut whole.reinterpret_mut()),
-            false => self.fft.complex(&spectra, &mut whole.reinterpret_mut(), Direction::Inverse),
+            false => self.fft.complex(&spectra, &mut whole.reinterpret_mut(), FftDirection::Inverse),
         }?;
         Ok(whole)
     }
 }
 
-/// The greater part's, or NaN if either is.
+/// The greater of the two to_complex' magnitudes, or NaN if either part is.
 #[device]
 fn magnitude<R: Float>(z: Complex<R>) -> R {
     maximum(z.re.abs(), z.im.abs())
 }
 
-/// Each plane of `x`, with zeros beyond it and in place of what is not finite.
+/// Pads each plane of `x` with zeros, and puts zeros in place of what is not finite too.
 #[kernel]
 fn convolve_pad<T: Element, R: Float, U: Element>(
     x: &[T],
-    [from, to]: [Plane; 2],
-    parts: impl Fn(T) -> Complex<R>,
+    [[rows, columns], [padded_rows, padded_columns]]: [Plane; 2],
+    to_complex: impl Fn(T) -> Complex<R>,
     term: impl Fn(T, R) -> U,
     zero: U,
     out: &mut [U],
 ) {
     let i = thread::index();
-    let [batch, row, column] = [i / to[1] / to[0], i / to[1] % to[0], i % to[1]];
+    let batch = i / padded_columns / padded_rows;
+    let row = i / padded_columns % padded_rows;
+    let column = i % padded_columns;
     let mut result = zero;
-    if row < from[0] && column < from[1] {
-        let element = x[(batch * from[0] + row) * from[1] + column];
-        let size = magnitude(parts(element));
+    if row < rows && column < columns {
+        let element = x[(batch * rows + row) * columns + column];
+        let size = magnitude(to_complex(element));
         if size.is_finite() {
             result = term(element, size);
         }
@@ -128,27 +140,29 @@ fn convolve_spectra<T: Float>(response: &[Complex<T>], spectra: &mut [Complex<T>
     spectra[i] = times(spectra[i], response[i % response.len()]);
 }
 
-/// A result's mass is the sum of its terms' magnitudes, and `peaks` is the running maximum of each signal's masses.
+/// A result's mass is the sum of its terms' magnitudes, and `peaks` is the running maximum of each signal's
+/// masses.
 #[kernel]
 fn convolve_keep<T: Element, R: Float>(
     values: &[T],
     masses: &[R],
     peaks: &[R],
-    sizes: Sizes,
+    shape: ShapeArgument,
     padded: Plane,
     least_share: R,
     discarded: T,
     out: &mut [T],
 ) {
-    let place = place_of(sizes, thread::index());
+    let shape = ConvolutionShape::new(shape);
+    let point = shape.point(thread::index());
     let len = padded[0] * padded[1];
-    let at = place.batch * len + place.at[0] * padded[1] + place.at[1];
-    let peak = peaks[place.batch * len + len - 1];
+    let at = point.batch * len + point.at[0] * padded[1] + point.at[1];
+    let peak = peaks[point.batch * len + len - 1];
     let is_accurate = peak.is_finite() && masses[at] > peak * least_share;
     out[thread::index()] = if is_accurate { values[at] } else { discarded };
 }
 
-/// How many elements so far are of each kind. They may wrap, since only differences are used.
+/// Running counts of two kinds of element. They may wrap, since only their differences are used.
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
 struct Counts {
@@ -162,20 +176,24 @@ fn counts_of<R: Float>(z: Complex<R>) -> Counts {
     Counts { nonzero: u32::from(size != R::ZERO), non_finite: u32::from(!size.is_finite()) }
 }
 
-fn counted<T: Signal>(x: &Slice<T>) -> Result<Buffer<Counts>> {
+fn running_counts<T: Signal>(x: &Slice<T>) -> Result<Buffer<Counts>> {
     let add = device_fn!(|a: Counts, b: Counts| Counts {
         nonzero: a.nonzero.wrapping_add(b.nonzero),
         non_finite: a.non_finite.wrapping_add(b.non_finite),
     });
     let mut counts = x.device().allocate(x.len())?;
     convolve_classify(x, T::conversion(), &mut counts).launch_each()?;
-    Scan::new(Counts { nonzero: 0, non_finite: 0 }, add).run::<Counts>((None, unchanged()), &mut counts)?;
+    Scan::new(Counts { nonzero: 0, non_finite: 0 }, add).run::<Counts>(None, unchanged(), &mut counts)?;
     Ok(counts)
 }
 
 #[kernel]
-fn convolve_classify<T: Element, R: Float>(x: &[T], parts: impl Fn(T) -> Complex<R>, counts: &mut [Counts]) {
-    counts[thread::index()] = counts_of(parts(x[thread::index()]));
+fn convolve_classify<T: Element, R: Float>(
+    x: &[T],
+    to_complex: impl Fn(T) -> Complex<R>,
+    counts: &mut [Counts],
+) {
+    counts[thread::index()] = counts_of(to_complex(x[thread::index()]));
 }
 
 /// The counts of the elements in `start..end`, which is not empty.
@@ -196,22 +214,24 @@ fn non_finite_offset(counts: &[Counts], start: usize, end: usize, number: u32) -
     counts[start..end].partition_point(|own| own.non_finite.wrapping_sub(before) <= number)
 }
 
-/// The fourth step.
+/// The fourth step: computes from their terms the results that were discarded, or that something non-finite
+/// reaches.
 #[kernel]
 fn convolve_repair<T: Element, R: Float>(
     x: &[T],
     filter: &[T],
     x_counts: &[Counts],
     filter_counts: &[Counts],
-    sizes: Sizes,
-    parts: impl Fn(T) -> Complex<R>,
+    shape: ShapeArgument,
+    to_complex: impl Fn(T) -> Complex<R>,
     multiply_add: impl Fn(T, T, T) -> T,
     [zero, one]: [T; 2],
     out: &mut [T],
 ) {
     let i = thread::index();
-    let place = place_of(sizes, i);
-    let is_kept = magnitude(parts(out[i])).is_finite();
+    let shape = ConvolutionShape::new(shape);
+    let point = shape.point(i);
+    let is_kept = magnitude(to_complex(out[i])).is_finite();
     let is_all_finite = within(x_counts, 0, x.len()).non_finite == 0
         && within(filter_counts, 0, filter.len()).non_finite == 0;
     if is_kept && is_all_finite {
@@ -220,14 +240,14 @@ fn convolve_repair<T: Element, R: Float>(
 
     // Beside a term that is not finite, the finite ones do not matter. After a NaN, none does.
     let mut sum = zero;
-    for row in overlap(sizes, place, 0) {
-        let terms = terms_of(sizes, place, row);
+    for row in shape.overlap(point, 0) {
+        let terms = shape.terms(point, row);
         let x_end = terms.x_start + terms.len;
         let filter_end = terms.filter_start + terms.len;
         let in_x = within(x_counts, terms.x_start, x_end).non_finite;
         let in_filter = within(filter_counts, terms.filter_start, filter_end).non_finite;
         let mut number = 0;
-        while number < in_x + in_filter && !magnitude(parts(sum)).is_nan() {
+        while number < in_x + in_filter && !magnitude(to_complex(sum)).is_nan() {
             let k = if number < in_x {
                 terms.len - 1 - non_finite_offset(x_counts, terms.x_start, x_end, number)
             } else {
@@ -237,11 +257,11 @@ fn convolve_repair<T: Element, R: Float>(
             number += 1;
         }
     }
-    if !magnitude(parts(sum)).is_finite() {
+    if !magnitude(to_complex(sum)).is_finite() {
         out[i] = sum;
     } else if !is_kept {
-        for row in overlap(sizes, place, 0) {
-            let terms = terms_of(sizes, place, row);
+        for row in shape.overlap(point, 0) {
+            let terms = shape.terms(point, row);
             let x_end = terms.x_start + terms.len;
             // Silence is common, and costs nothing.
             let len = if within(x_counts, terms.x_start, x_end).nonzero == 0 { 0 } else { terms.len };

@@ -1,175 +1,214 @@
-//! Carries out a plan: its scratch memory, its copies, its kernel, and the sum of its parts.
+//! Carries out a configuration: allocates its scratch memory, packs its operands, launches its kernel, and
+//! reduces its split-K partial products.
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use super::fragments::{self, Multiply};
-use super::input::{Inner, Input};
-use super::output::{Output, unfinished};
+use super::configuration::{Configuration, GemmProblem, GemmShape, OperandFormat};
+use super::epilogue::{self, Output};
+use super::fragments::{self, Mma};
+use super::operand::{GemmOperand, LoadMode, LoaderArgument};
 use super::pack::Packing;
-use super::plan::{Factors, Plan, Problem};
+use super::split_k::{self, SplitK};
 use super::{GemmPath, Matrix, blocked, hopper, vector};
 use crate::{Buffer, Device, Element, Error, ErrorKind, Number, Result, Slice, bf16, f16};
 
-/// What a kernel multiplies.
+/// What one kernel multiplies.
 pub struct Job<'a, T> {
-    pub inputs: [Input<'a, T>; 2],
-    pub inner: Inner,
+    /// A, and the transpose of B.
+    pub operands: [GemmOperand<'a, T>; 2],
+    pub split_k: SplitK,
 }
 
-impl<T> Job<'_, T> {
-    /// The matrices that it writes.
-    pub fn layers(&self) -> usize {
-        let [len, part, batches] = self.inner;
-        len.div_ceil(part) * batches
+impl<T: Number> Job<'_, T> {
+    pub fn m(&self) -> usize {
+        self.operands[0].shape[1]
+    }
+
+    pub fn n(&self) -> usize {
+        self.operands[1].shape[1]
+    }
+
+    pub fn load_modes(&self) -> [LoadMode; 2] {
+        self.operands.map(|operand| operand.load_mode())
+    }
+
+    pub fn loader_arguments(&self, modes: [LoadMode; 2]) -> [LoaderArgument; 2] {
+        [0, 1].map(|which| self.operands[which].loader_argument(modes[which]))
+    }
+
+    /// How many matrices each operand has in one of its pieces: the batch, or 1 if it is broadcast.
+    pub fn matrices_in_piece(&self, pieces: usize) -> [usize; 2] {
+        self.operands.map(|operand| operand.shape[0] / pieces)
     }
 }
 
-/// All the memory that a plan needs beside its arguments. What it does not need is empty.
+struct PackedCopy {
+    packing: Packing,
+    bytes: Buffer<u8>,
+}
+
+/// All the memory that a configuration needs beside its arguments. What it does not need is empty.
 pub struct Scratch<S> {
-    copies: [Option<(Packing, Buffer<u8>)>; 2],
-    parts: Buffer<S>,
-    ranges: Buffer<u32>,
+    copies: [Option<PackedCopy>; 2],
+    /// The partial products of split-K.
+    partials: Buffer<S>,
+    /// What [`suits_splitting`](super::pack::suits_splitting) reads.
+    magnitudes: Buffer<u32>,
 }
 
 impl<S: Element> Scratch<S> {
     pub fn new<T: Number>(
         device: &Device,
-        inputs: [Input<T>; 2],
-        problem: &Problem,
-        plan: &Plan,
+        operands: [GemmOperand<T>; 2],
+        problem: &GemmProblem,
+        configuration: &Configuration,
         limit: usize,
     ) -> Result<Self> {
-        let ([batches, m, n, k], is_tf32) = (problem.sizes, plan.factors == Factors::Tf32);
+        let GemmShape { batches, m, n, k } = problem.shape;
+        let is_tf32 = configuration.format == OperandFormat::Tf32;
         let packings = [0, 1].map(|which| {
-            let side = problem.sides[which];
-            // Hopper's tf32 cannot transpose.
-            plan.packs(side).then(|| Packing::new(inputs[which], side.inward || is_tf32, plan.pieces()))
+            let layout = problem.layouts[which];
+            // `wgmma` cannot transpose tf32.
+            let k_major = layout.k_major || is_tf32;
+            configuration
+                .packs(layout)
+                .then(|| Packing::new(operands[which], k_major, configuration.pieces()))
         });
         let bytes = |packing: &Packing| packing.len().saturating_mul(if is_tf32 { 4 } else { 2 });
-        let parts =
-            if plan.part < k { k.div_ceil(plan.part) * batches * m * n.next_multiple_of(4) } else { 0 };
-        let total = packings.iter().flatten().map(bytes).fold(parts * size_of::<S>(), usize::saturating_add);
+        let partitions = k.div_ceil(configuration.partition_len);
+        let partials_len = if partitions > 1 { partitions * batches * m * n.next_multiple_of(4) } else { 0 };
+        let total =
+            packings.iter().flatten().map(bytes).fold(partials_len * size_of::<S>(), usize::saturating_add);
         if total > limit {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                format!("it needs {total} bytes of scratch memory, beyond its limit of {limit}"),
-            ));
+            let message = format!("it needs {total} bytes of scratch memory, beyond its limit of {limit}");
+            return Err(Error::new(ErrorKind::Limit, message));
         }
-        let [a, b] = packings
-            .map(|own| own.map(|own| Ok::<_, Error>((own, device.allocate(bytes(&own))?))).transpose());
-        let ranges = if plan.factors == Factors::Split { device.zeros(4) } else { device.allocate(0) };
-        Ok(Self { copies: [a?, b?], parts: device.allocate(parts)?, ranges: ranges? })
+        let allocate = |packing| device.allocate(bytes(&packing)).map(|bytes| PackedCopy { packing, bytes });
+        let [a, b] = packings.map(|packing| packing.map(allocate).transpose());
+        let is_split = configuration.format == OperandFormat::Split;
+        let magnitudes = if is_split { device.zeros(4) } else { device.allocate(0) };
+        Ok(Self { copies: [a?, b?], partials: device.allocate(partials_len)?, magnitudes: magnitudes? })
     }
 }
 
-/// The kernels for sides of `T` whose products are added in `S`. Each type has only its own compiled.
-pub trait Family<T: Number, S: Number> {
-    fn multiply<U: Number>(work: Work<T>, out: &mut Output<S, U>) -> Result<()>;
+/// The kernels for operands of `T` with accumulators of `S`. Choosing them by a trait means that rustc
+/// instantiates only those that a type can use.
+pub trait KernelFamily<T: Number, S: Number> {
+    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut Output<S, U>) -> Result<()>;
 }
 
-pub struct Work<'a, T> {
+/// A job whose operands are not yet packed, with the means to pack them.
+pub struct GemmDispatch<'a, T> {
     job: Job<'a, T>,
-    plan: &'a Plan,
-    copies: &'a mut [Option<(Packing, Buffer<u8>)>; 2],
-    ranges: &'a mut Slice<u32>,
+    configuration: &'a Configuration,
+    copies: &'a mut [Option<PackedCopy>; 2],
+    magnitudes: &'a mut Slice<u32>,
 }
 
-pub fn run<T: Number, S: Number, K: Family<T, S>>(
-    inputs: [Input<T>; 2],
-    plan: &Plan,
-    Scratch { mut copies, mut parts, mut ranges }: Scratch<S>,
+pub fn run<T: Number, S: Number, K: KernelFamily<T, S>>(
+    operands: [GemmOperand<T>; 2],
+    configuration: &Configuration,
+    Scratch { mut copies, mut partials, mut magnitudes }: Scratch<S>,
     out: &mut Output<S, T>,
 ) -> Result<()> {
-    let ([batches, m, n], k) = (out.c.shape, inputs[0].shape[2]);
-    let job = Job { inputs, inner: [k, plan.part.min(k), batches] };
-    let (layers, work) = (job.layers(), Work { job, plan, copies: &mut copies, ranges: &mut ranges });
-    if layers == batches {
-        return K::multiply(work, out);
+    let [batches, m, n] = out.c.shape;
+    let k = operands[0].shape[2];
+    let split_k = SplitK { k, partition_len: configuration.partition_len.min(k), batches };
+    let job = Job { operands, split_k };
+    let dispatch = GemmDispatch { job, configuration, copies: &mut copies, magnitudes: &mut magnitudes };
+    if split_k.partitions() == 1 {
+        return K::multiply(dispatch, out);
     }
-    let (width, none) = (n.next_multiple_of(4), parts.device().allocate(0)?);
-    let c = Matrix::new_mut(&mut parts, [m, width]).batch(layers, m * width);
-    K::multiply(
-        work,
-        &mut Output { c, bias: Matrix::new(&none, [1, 1]), finish: unfinished(), factors: [S::ONE, S::ZERO] },
-    )?;
-    out.gather(&parts, layers / batches)
+    let padded_n = n.next_multiple_of(4);
+    let no_bias = partials.device().allocate(0)?;
+    let mut to_partials = Output {
+        c: Matrix::new_mut(&mut partials, [m, padded_n]).batch(split_k.layers(), m * padded_n),
+        bias: Matrix::new(&no_bias, [1, 1]),
+        function: epilogue::identity(),
+        alpha: S::ONE,
+        beta: S::ZERO,
+    };
+    K::multiply(dispatch, &mut to_partials)?;
+    split_k::reduce(&partials, split_k.partitions(), out)
 }
 
-impl<T: Number> Work<'_, T> {
+impl<T: Number> GemmDispatch<'_, T> {
     fn without_tensor_cores<S: Number, U: Number>(&self, out: &mut Output<S, U>) -> Result<()> {
-        match self.plan.path {
+        match self.configuration.path {
             GemmPath::Vector => vector::launch(&self.job, out),
-            _ => blocked::launch(&self.job, self.plan.tile[0], self.ranges, out),
+            _ => blocked::launch(&self.job, self.configuration.tile.height, self.magnitudes, out),
         }
     }
 
-    /// Gives `launch` the sides as `F`: their copies where the plan has any, and otherwise themselves.
+    /// Packs the operands that need it, and gives `launch` the job in `F`s.
     fn packed<F: Number>(&mut self, launch: impl FnOnce(&Job<F>, &Slice<u32>) -> Result<()>) -> Result<()> {
         for (which, copy) in self.copies.iter_mut().enumerate() {
-            let Some((packing, bytes)) = copy else { continue };
-            let range = if self.ranges.is_empty() { 0..0 } else { 2 * which..2 * which + 2 };
+            let Some(PackedCopy { packing, bytes }) = copy else { continue };
+            let own_words = if self.magnitudes.is_empty() { 0..0 } else { 2 * which..2 * which + 2 };
             packing.launch::<T, F>(
-                self.job.inputs[which],
+                self.job.operands[which],
                 &mut bytes.reinterpret_mut(),
-                &mut self.ranges.slice_mut(range),
+                &mut self.magnitudes.slice_mut(own_words),
             )?;
         }
         let slices = [0, 1].map(|which| match &self.copies[which] {
-            Some((_, bytes)) => bytes.reinterpret(),
-            None => self.job.inputs[which].slice.reinterpret(),
+            Some(copy) => copy.bytes.reinterpret(),
+            None => self.job.operands[which].slice.reinterpret(),
         });
-        let inputs = [0, 1].map(|which| match &self.copies[which] {
-            Some((packing, _)) => packing.of(&slices[which]),
-            None => self.job.inputs[which].over_other(&*slices[which]),
+        let operands = [0, 1].map(|which| match &self.copies[which] {
+            Some(copy) => copy.packing.operand(&slices[which]),
+            None => self.job.operands[which].with_slice(&*slices[which]),
         });
-        launch(&Job { inputs, inner: self.job.inner }, self.ranges)
+        launch(&Job { operands, split_k: self.job.split_k }, self.magnitudes)
     }
 
-    fn on_tensor_cores<F: Multiply<Sum = f32>, U: Number>(&mut self, out: &mut Output<f32, U>) -> Result<()> {
-        let plan = self.plan;
-        self.packed::<F>(|job, ranges| match plan.path {
-            GemmPath::Hopper => hopper::launch(job, plan, ranges, out),
-            _ => fragments::launch(job, plan.tile, plan.pieces(), ranges, out),
+    fn on_tensor_cores<F: Mma<Sum = f32>, U: Number>(&mut self, out: &mut Output<f32, U>) -> Result<()> {
+        let configuration = self.configuration;
+        self.packed::<F>(|job, magnitudes| match configuration.path {
+            GemmPath::Hopper => hopper::launch(job, configuration, magnitudes, out),
+            _ => fragments::launch(job, configuration.tile, configuration.pieces(), magnitudes, out),
         })
     }
 }
 
-pub struct Integers;
-/// Those of up to 32 bits.
-pub struct Floats;
-pub struct Doubles;
+pub struct IntegerKernels;
+/// For floats of up to 32 bits.
+pub struct FloatKernels;
+pub struct DoubleKernels;
 
-impl<T: Number, S: Number> Family<T, S> for Integers {
-    fn multiply<U: Number>(work: Work<T>, out: &mut Output<S, U>) -> Result<()> {
-        work.without_tensor_cores(out)
+impl<T: Number, S: Number> KernelFamily<T, S> for IntegerKernels {
+    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut Output<S, U>) -> Result<()> {
+        dispatch.without_tensor_cores(out)
     }
 }
 
-impl<T: Number> Family<T, f64> for Doubles {
-    fn multiply<U: Number>(mut work: Work<T>, out: &mut Output<f64, U>) -> Result<()> {
-        match *work.plan {
-            Plan { path: GemmPath::Fragments, tile, .. } => {
-                work.packed::<f64>(|job, ranges| fragments::launch(job, tile, 1, ranges, out))
+impl<T: Number> KernelFamily<T, f64> for DoubleKernels {
+    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut Output<f64, U>) -> Result<()> {
+        match *dispatch.configuration {
+            Configuration { path: GemmPath::Fragments, tile, .. } => {
+                dispatch.packed::<f64>(|job, magnitudes| fragments::launch(job, tile, 1, magnitudes, out))
             }
-            _ => work.without_tensor_cores(out),
+            _ => dispatch.without_tensor_cores(out),
         }
     }
 }
 
-impl<T: Number> Family<T, f32> for Floats {
-    fn multiply<U: Number>(mut work: Work<T>, out: &mut Output<f32, U>) -> Result<()> {
-        if matches!(work.plan.path, GemmPath::Blocked | GemmPath::Vector) {
-            work.without_tensor_cores(out)
+impl<T: Number> KernelFamily<T, f32> for FloatKernels {
+    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut Output<f32, U>) -> Result<()> {
+        let Configuration { path, format, tile, .. } = *dispatch.configuration;
+        if matches!(path, GemmPath::Blocked | GemmPath::Vector) {
+            dispatch.without_tensor_cores(out)
         } else if const { matches!(T::TYPE, Type::Scalar(Scalar::F16)) } {
-            work.on_tensor_cores::<f16, U>(out)
+            dispatch.on_tensor_cores::<f16, U>(out)
         } else if const { matches!(T::TYPE, Type::Scalar(Scalar::Bf16)) } {
-            work.on_tensor_cores::<bf16, U>(out)
-        } else if work.plan.factors == Factors::Tf32 {
-            work.on_tensor_cores::<f32, U>(out)
+            dispatch.on_tensor_cores::<bf16, U>(out)
+        } else if format == OperandFormat::Tf32 {
+            dispatch.on_tensor_cores::<f32, U>(out)
         } else {
-            // Only the device knows whether the values suit splitting, so just one of these two does anything.
-            work.on_tensor_cores::<bf16, U>(out)?;
-            blocked::launch(&work.job, work.plan.tile[0], work.ranges, out)
+            // Only the device knows whether the values suit splitting. So both kernels are launched, and one
+            // of them returns at once.
+            dispatch.on_tensor_cores::<bf16, U>(out)?;
+            blocked::launch(&dispatch.job, tile.height, dispatch.magnitudes, out)
         }
     }
 }

@@ -1,13 +1,13 @@
-//! Checks a product, and starts it.
+//! Validates a product, chooses its configuration, and starts it.
 
 use kernmill_compiler::lang::device_fn::chain;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use super::input::Input;
-use super::job::{self, Doubles, Family, Floats, Integers, Scratch};
-use super::output::{Output, unfinished};
-use super::plan::{Layout, Problem};
-use super::{Gemm, GemmPath, Matrix, hopper};
+use super::configuration::{GemmProblem, GemmShape, OperandLayout};
+use super::epilogue::{self, Output};
+use super::job::{self, DoubleKernels, FloatKernels, IntegerKernels, KernelFamily, Scratch};
+use super::operand::GemmOperand;
+use super::{Gemm, GemmPath, Matrix, hopper, split_k};
 use crate::backend::Product;
 use crate::runtime::call::NARROW_INDICES;
 use crate::runtime::caller::{self, Line};
@@ -27,19 +27,19 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// Errors name this operation and line.
     pub(crate) fn launch_for(self, name: &str, line: Line, c: Matrix<&mut Slice<T>>) -> Result<()> {
         let _caller = caller::enter(line);
-        let shape = c.over_other(());
-        let launched = self.admit(&c).and_then(|()| {
-            let c = if self.is_upright() { c } else { c.transposed() };
-            match self.upright() {
+        let shape = c.with_slice(());
+        let launched = self.validate(&c).and_then(|()| {
+            let c = if self.has_one_column() { c.transposed() } else { c };
+            match self.oriented() {
                 _ if c.shape.contains(&0) => Ok(()),
-                gemm if const { matches!(scalar::<T>(), Scalar::F64) } => gemm.run::<f64, Doubles>(c),
+                gemm if const { matches!(scalar::<T>(), Scalar::F64) } => gemm.run::<f64, DoubleKernels>(c),
                 gemm if const { matches!(scalar::<T>(), Scalar::U64 | Scalar::I64) } => {
-                    gemm.run::<i64, Integers>(c)
+                    gemm.run::<i64, IntegerKernels>(c)
                 }
                 gemm if const { matches!(scalar::<T>(), Scalar::F16 | Scalar::Bf16 | Scalar::F32) } => {
-                    gemm.run::<f32, Floats>(c)
+                    gemm.run::<f32, FloatKernels>(c)
                 }
-                gemm => gemm.run::<i32, Integers>(c),
+                gemm => gemm.run::<i32, IntegerKernels>(c),
             }
         });
         launched.map_err(|error| {
@@ -49,104 +49,137 @@ impl<'a, T: Number> Gemm<'a, T> {
         })
     }
 
-    fn admit(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
-        let (Self { a, b, bias, .. }, [batch, m, n]) = (self, c.shape);
-        let within = a.admit("a").and(b.admit("b")).and(c.admit("c"));
-        within.and(bias.map_or(Ok(()), |bias| bias.admit("bias"))).map_err(Error::invalid)?;
-        let stretches =
-            |own: [usize; 3]| own.into_iter().zip(c.shape).all(|(own, len)| own == 1 || own == len);
-        Err(Error::invalid(
-            if [a, b].into_iter().chain(bias).any(|side| side.slice.device() != c.slice.device()) {
-                "they must be on one device".into()
-            } else if a.shape[2] != b.shape[1] {
-                format!("the inner sizes {} and {} must match", a.shape[2], b.shape[1])
-            } else if [a.shape[1], b.shape[2]] != [m, n] {
-                format!("the output must be {} by {}", a.shape[1], b.shape[2])
-            } else if [a, b].iter().any(|side| ![1, batch].contains(&side.shape[0])) {
-                format!("each side's batch must be 1 or the output's {batch}")
-            } else if let Some(bias) = bias.filter(|bias| !stretches(bias.shape)) {
-                format!("each axis of the bias {bias:?} must be 1 or the output's")
-            } else if c.may_overlap() {
-                format!("the output's strides {:?} may give two elements one place", c.strides)
-            } else if a.shape[2] as u64 >= NARROW_INDICES {
-                return Err(Error::new(ErrorKind::Limit, "the inner size is beyond the limit of 2^31"));
-            } else {
-                return Ok(());
-            },
-        ))
+    fn validate(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
+        let Self { a, b, bias, .. } = self;
+        let [batch, m, n] = c.shape;
+        let within_slices = a.validate("a").and(b.validate("b")).and(c.validate("c"));
+        within_slices.and(bias.map_or(Ok(()), |bias| bias.validate("bias"))).map_err(Error::invalid)?;
+        let broadcasts =
+            |shape: [usize; 3]| shape.into_iter().zip(c.shape).all(|(own, len)| own == 1 || own == len);
+        let rule = if [a, b].into_iter().chain(bias).any(|matrix| matrix.slice.device() != c.slice.device()) {
+            "they must be on one device".into()
+        } else if a.shape[2] != b.shape[1] {
+            format!("the inner sizes {} and {} must match", a.shape[2], b.shape[1])
+        } else if [a.shape[1], b.shape[2]] != [m, n] {
+            format!("the output must be {} by {}", a.shape[1], b.shape[2])
+        } else if [a, b].iter().any(|operand| ![1, batch].contains(&operand.shape[0])) {
+            format!("each side's batch must be 1 or the output's {batch}")
+        } else if let Some(bias) = bias.filter(|bias| !broadcasts(bias.shape)) {
+            format!("each axis of the bias {bias:?} must be 1 or the output's")
+        } else if c.may_overlap() {
+            format!("the output's strides {:?} may give two elements one place", c.strides)
+        } else if a.shape[2] as u64 >= NARROW_INDICES {
+            return Err(Error::new(ErrorKind::Limit, "the inner size is beyond the limit of 2^31"));
+        } else {
+            return Ok(());
+        };
+        Err(Error::invalid(rule))
     }
 
-    /// Kernels take an output of one column as the one row of the transposed product.
-    fn is_upright(&self) -> bool {
-        self.b.shape[2] != 1
+    fn has_one_column(&self) -> bool {
+        self.b.shape[2] == 1
     }
 
-    pub(super) fn upright(&self) -> Self {
-        let (a, b, bias) = (self.b.transposed(), self.a.transposed(), self.bias.map(Matrix::transposed));
-        if self.is_upright() { self.clone() } else { Self { a, b, bias, ..self.clone() } }
+    /// The product as kernels take it. An output of one column is the one row of the transposed product.
+    pub(super) fn oriented(&self) -> Self {
+        if !self.has_one_column() {
+            return self.clone();
+        }
+        let bias = self.bias.map(Matrix::transposed);
+        Self { a: self.b.transposed(), b: self.a.transposed(), bias, ..self.clone() }
     }
 
-    fn inputs(&self) -> [Input<'a, T>; 2] {
-        [self.a, self.b.transposed()].map(|side| if side.strides[0] == 0 { side.batch(1, 0) } else { side })
+    fn operands(&self) -> [GemmOperand<'a, T>; 2] {
+        [self.a, self.b.transposed()]
+            .map(|operand| if operand.strides[0] == 0 { operand.batch(1, 0) } else { operand })
     }
 
-    pub(super) fn problem(&self) -> Problem {
-        let ([batches, m, n], has_hopper) = (self.shape(), hopper::is_on(self.a.slice.device()));
-        let sides = self.inputs().map(|input| Layout {
-            inward: input.runs_inward(),
-            aligned: has_hopper && size_of::<T>() == 2 && hopper::can_read(input),
-            shared: input.shape[0] == 1,
+    pub(super) fn problem(&self) -> GemmProblem {
+        let [batches, m, n] = self.shape();
+        let has_tma = hopper::is_available(self.a.slice.device());
+        let layouts = self.operands().map(|operand| OperandLayout {
+            k_major: operand.is_k_major(),
+            suits_tma: has_tma && size_of::<T>() == 2 && hopper::suits_tma(operand),
+            is_broadcast: operand.shape[0] == 1,
         });
-        let (precision, path) = (self.precision, self.path);
-        Problem { scalar: scalar::<T>(), sizes: [batches, m, n, self.a.shape[2]], sides, precision, path }
+        GemmProblem {
+            scalar: scalar::<T>(),
+            shape: GemmShape { batches, m, n, k: self.a.shape[2] },
+            layouts,
+            precision: self.precision,
+            forced_path: self.path,
+        }
     }
 
     /// It accumulates in `S`.
-    fn run<S: Number, K: Family<T, S>>(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        let (device, inputs, steps, mut problem) =
-            (self.a.slice.device(), self.inputs(), self.steps(), self.problem());
-        problem.sizes[0] = c.shape[0];
-        let (is_finished, factors) = (steps.is_empty(), [self.alpha, self.beta].map(Number::cast));
-        let bias = self.bias.unwrap_or(Matrix::new(self.a.slice, [1, 1]));
-        let mut out = Output { c, bias, finish: chain(steps, unfinished()), factors };
-        if problem.sizes[3] == 0 {
-            return out.gather(&device.allocate(0)?, 0);
+    fn run<S: Number, K: KernelFamily<T, S>>(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
+        let device = self.a.slice.device();
+        let operands = self.operands();
+        let mut problem = self.problem();
+        problem.shape.batches = c.shape[0];
+        let steps = self.epilogue_steps();
+        let has_steps = !steps.is_empty();
+        let mut out = Output {
+            c,
+            bias: self.bias.unwrap_or(Matrix::new(self.a.slice, [1, 1])),
+            function: chain(steps, epilogue::identity()),
+            alpha: self.alpha.cast(),
+            beta: self.beta.cast(),
+        };
+        let only_epilogue = |out: &mut Output<S, T>| split_k::reduce(&device.allocate(0)?, 0, out);
+        if problem.shape.k == 0 {
+            return only_epilogue(&mut out);
         }
-        let required = self.plan.or_else(|| self.first_plan?.get().copied());
-        let mut plan = required.or_else(|| problem.choose(device)).ok_or_else(|| {
-            let (path, precision) = (self.path.unwrap_or(GemmPath::Blocked), self.precision);
-            let message = format!(
-                "the path {path:?} cannot do it in `{}` at {precision:?} precision on {device}",
-                problem.scalar
-            );
-            Error::new(ErrorKind::Unsupported, message)
-        })?;
-        if plan.path == GemmPath::Cpu {
-            self.hand_over(&out.c)?;
-            // Adding a negative zero changes nothing, not even the sign of a zero.
-            out.factors = [(-0.0f32).cast(), S::ONE];
-            return if is_finished { Ok(()) } else { out.gather(&device.allocate(0)?, 0) };
+
+        let required = self.forced_configuration.or_else(|| self.first_configuration?.get().copied());
+        let mut configuration =
+            required.or_else(|| problem.choose(device)).ok_or_else(|| self.unsupported())?;
+        if configuration.path == GemmPath::Cpu {
+            self.run_natively(&out.c)?;
+            // The epilogue now adds `alpha * 0` to the result. A negative zero changes nothing, not even a
+            // zero's sign.
+            out.alpha = (-0.0f32).cast();
+            out.beta = S::ONE;
+            return if has_steps { only_epilogue(&mut out) } else { Ok(()) };
         }
-        let scratch = Scratch::new(device, inputs, &problem, &plan, self.scratch).or_else(|error| {
-            let is_lack =
-                matches!(error.kind(), ErrorKind::Limit | ErrorKind::OutOfMemory) && required.is_none();
-            plan = problem.without_scratch(device).filter(|_| is_lack).ok_or(error)?;
-            Scratch::new(device, inputs, &problem, &plan, 0)
-        })?;
-        if self.first_plan.is_some_and(|first| *first.get_or_init(|| plan) != plan) {
+        let scratch = Scratch::new(device, operands, &problem, &configuration, self.scratch_limit).or_else(
+            |error| {
+                let may_go_without =
+                    matches!(error.kind(), ErrorKind::Limit | ErrorKind::OutOfMemory) && required.is_none();
+                configuration =
+                    problem.choose_without_scratch(device).filter(|_| may_go_without).ok_or(error)?;
+                Scratch::new(device, operands, &problem, &configuration, 0)
+            },
+        )?;
+        if self.first_configuration.is_some_and(|first| *first.get_or_init(|| configuration) != configuration)
+        {
             // Another thread has chosen in the meantime.
             drop(scratch);
             return self.run::<S, K>(out.c);
         }
-        job::run::<T, S, K>(inputs, &plan, scratch, &mut out)
+        job::run::<T, S, K>(operands, &configuration, scratch, &mut out)
     }
 
-    /// To a back end that has its own.
-    fn hand_over(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
-        let (&Self { a, b, alpha, beta, .. }, [batch, m, n]) = (self, c.shape);
+    fn unsupported(&self) -> Error {
+        let message = format!(
+            "the path {:?} cannot do it in `{}` at {:?} precision on {}",
+            self.path.unwrap_or(GemmPath::Blocked),
+            scalar::<T>(),
+            self.precision,
+            self.a.slice.device()
+        );
+        Error::new(ErrorKind::Unsupported, message)
+    }
+
+    /// Has the back end's own routine compute `c = alpha * a * b + beta * c`.
+    fn run_natively(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
+        let Self { a, b, alpha, beta, .. } = *self;
+        let [batch, m, n] = c.shape;
         let touches = [a.slice.touch(false)?, b.slice.touch(false)?, c.slice.touch(true)?];
-        let (sizes, strides) = ([batch, m, n, a.shape[2]], [a.steps(), b.steps(), c.steps()]);
-        let (scalar, factors) = (scalar::<T>(), [alpha.cast(), beta.cast()]);
+        let sizes = [batch, m, n, a.shape[2]];
+        let strides = [a.broadcast_strides(), b.broadcast_strides(), c.broadcast_strides()];
+        let scalar = scalar::<T>();
+        let factors = [alpha.cast(), beta.cast()];
         c.slice.device().run_own("matmul_cpu", &touches, move |backend, spans| {
             backend.multiply(&Product {
                 scalar,

@@ -11,7 +11,7 @@ use crate::{Element, Slice};
 #[derive(Clone, Copy)]
 pub struct Matrix<S> {
     pub(super) slice: S,
-    /// Both are of the batch, the rows and the columns.
+    /// This and `strides` are along the batch, the rows and the columns.
     pub(super) shape: [usize; 3],
     pub(super) strides: [usize; 3],
 }
@@ -57,23 +57,25 @@ impl<S> Matrix<S> {
     }
 
     /// The same layout in another slice.
-    pub(super) fn over_other<O>(&self, slice: O) -> Matrix<O> {
+    pub(super) fn with_slice<O>(&self, slice: O) -> Matrix<O> {
         Matrix { slice, shape: self.shape, strides: self.strides }
     }
 
-    /// Its strides, with zero for an axis of one.
-    pub(super) fn steps(&self) -> [usize; 3] {
+    /// Its strides, with zero for an axis of length one, so that such an axis broadcasts.
+    pub(super) fn broadcast_strides(&self) -> [usize; 3] {
         [0, 1, 2].map(|axis| if self.shape[axis] == 1 { 0 } else { self.strides[axis] })
     }
 
-    /// Whether its elements lie side by side `along` that axis, in whole fours that start on multiples of four.
-    pub(super) fn lies_in_fours(&self, along: usize) -> bool {
-        let steps = self.steps();
-        steps[along] == 1
-            && [self.shape[along], steps[0], steps[3 - along]].iter().all(|len| len.is_multiple_of(4))
+    /// Whether `axis`, which is 1 or 2, is contiguous and made of whole, aligned vec4s.
+    pub(super) fn is_vec4_along(&self, axis: usize) -> bool {
+        let strides = self.broadcast_strides();
+        let other_axis = 3 - axis;
+        strides[axis] == 1
+            && [self.shape[axis], strides[0], strides[other_axis]].iter().all(|len| len.is_multiple_of(4))
     }
 
-    /// It cannot overlap if each axis steps over all that those with shorter strides reach.
+    /// Whether two elements may share a place. They cannot if each stride is beyond all that the shorter ones
+    /// reach.
     pub(super) fn may_overlap(&self) -> bool {
         let mut axes: Vec<_> = self.strides.into_iter().zip(self.shape).filter(|&(_, len)| len > 1).collect();
         sort(&mut axes);
@@ -86,7 +88,8 @@ impl<S> Matrix<S> {
 }
 
 impl<T: Element, S: Deref<Target = Slice<T>>> Matrix<S> {
-    pub(super) fn admit(&self, name: &str) -> Result<(), String> {
+    /// Checks that it stays within its slice.
+    pub(super) fn validate(&self, name: &str) -> Result<(), String> {
         self.slice.span().map_err(|error| format!("`{name}`: {error}"))?;
         let last = self.shape.iter().zip(self.strides).try_fold(0usize, |last, (len, stride)| {
             last.checked_add(len.saturating_sub(1).checked_mul(stride)?)

@@ -1,20 +1,26 @@
-//! Matrix products.
+//! Matrix products (GEMM).
 //!
-//! `plan` chooses a way by `estimate`, and `job` carries it out with the kernel of one path. All kernels share `input` and
-//! `output`.
+//! `launch` validates a product. `configuration` lists the kernels, tiles and split-K partitions that could
+//! compute it, and takes the one that `tune` has timed or that `estimate` rates best. `job` then carries that
+//! out: `pack` copies any operand that tensor cores cannot read as it is, one kernel multiplies, and
+//! `split_k` adds up any partial products.
+//!
+//! The kernels are `blocked`, `vector`, `fragments` and `hopper`, and the first is the one to read first.
+//! They share `operand`, which loads A and B, and `epilogue`, which stores C.
 
 mod blocked;
+mod configuration;
+mod epilogue;
 mod estimate;
 mod fragments;
 mod hopper;
-mod input;
 mod job;
 mod launch;
 mod matrix;
+mod operand;
 mod options;
-mod output;
 mod pack;
-mod plan;
+mod split_k;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 #[cfg(not(target_family = "wasm"))]
@@ -23,15 +29,15 @@ mod vector;
 
 use std::sync::OnceLock;
 
+pub use configuration::Configuration;
 use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};
-pub use plan::Plan;
 
 use crate::{DeviceFn, Number, Slice, device_fn};
 
 /// The scratch memory that a product may take, unless it is told otherwise.
-const SCRATCH: u64 = 4 << 30;
+const SCRATCH_LIMIT: u64 = 4 << 30;
 
 /// `c = activation(alpha * a * b + beta * c + bias)`, for each matrix of a batch.
 ///
@@ -60,42 +66,40 @@ pub struct Gemm<'a, T> {
     alpha: T,
     beta: T,
     bias: Option<Matrix<&'a Slice<T>>>,
-    finish: Finish,
+    epilogue: EpilogueSteps,
     precision: Precision,
     path: Option<GemmPath>,
-    scratch: usize,
-    /// The one way that it may go.
-    plan: Option<Plan>,
-    /// The plan of the first launch that shares this, which the later ones follow.
-    first_plan: Option<&'a OnceLock<Plan>>,
+    scratch_limit: usize,
+    forced_configuration: Option<Configuration>,
+    /// The configuration of the first launch that shares this, which the later ones follow.
+    first_configuration: Option<&'a OnceLock<Configuration>>,
 }
 
-/// What follows the product.
+/// What the epilogue does to each element, after `alpha` and `beta`.
 #[derive(Clone)]
-enum Finish {
-    /// After the bias, if there is one.
+enum EpilogueSteps {
+    /// It adds any bias, and then applies any activation.
     Activation(Option<Erased>),
-    /// A chain, of the product and the bias.
-    Steps(Vec<(Erased, Operands)>),
+    /// It runs a [chain](kernmill_compiler::lang::device_fn::chain) of functions, of the product and the
+    /// bias.
+    Chain(Vec<(Erased, Operands)>),
 }
 
 impl<'a, T: Number> Gemm<'a, T> {
     /// The product of `a` and `b`. A batch of one stands for as many as the output has.
     pub fn new(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
-        let (bias, precision, path, plan) = Default::default();
-        let (finish, scratch) = (Finish::Activation(None), SCRATCH.try_into().unwrap_or(usize::MAX));
         Self {
             a,
             b,
             alpha: T::ONE,
             beta: T::ZERO,
-            bias,
-            finish,
-            precision,
-            path,
-            scratch,
-            plan,
-            first_plan: None,
+            bias: None,
+            epilogue: EpilogueSteps::Activation(None),
+            precision: Precision::default(),
+            path: None,
+            scratch_limit: SCRATCH_LIMIT.try_into().unwrap_or(usize::MAX),
+            forced_configuration: None,
+            first_configuration: None,
         }
     }
 
@@ -117,7 +121,7 @@ impl<'a, T: Number> Gemm<'a, T> {
 
     /// What each element goes through last, within the same kernel.
     pub fn activation(self, activation: DeviceFn<fn(T) -> T>) -> Self {
-        Self { finish: Finish::Activation(Some(Erased::new(&activation))), ..self }
+        Self { epilogue: EpilogueSteps::Activation(Some(Erased::new(&activation))), ..self }
     }
 
     /// How `f32`s are multiplied, in place of [`Precision::Full`].
@@ -130,57 +134,71 @@ impl<'a, T: Number> Gemm<'a, T> {
         Self { path: Some(path), ..self }
     }
 
-    /// The most scratch memory that it may take, in place of 4 GiB. If the fastest way needs more, or more than
-    /// the device has free, it goes a way that needs none.
+    /// The most scratch memory that it may take, in place of 4 GiB. If the fastest configuration needs more,
+    /// or more than the device has free, it takes one that needs none.
     pub fn scratch_limit(self, bytes: usize) -> Self {
-        Self { scratch: bytes, ..self }
+        Self { scratch_limit: bytes, ..self }
     }
 
-    /// A copy for each way that it could go, which goes only that way.
-    fn ways(&self) -> Vec<Self> {
-        let is_empty = self.shape().contains(&0) || self.a.shape[2] == 0;
-        let plans = if is_empty { vec![] } else { self.upright().problem().plans(self.a.slice.device()) };
-        plans.into_iter().map(|plan| Self { plan: Some(plan), ..self.clone() }).collect()
+    /// A copy for each configuration that could compute it, with that configuration forced.
+    fn in_each_configuration(&self) -> Vec<Self> {
+        if self.shape().contains(&0) || self.a.shape[2] == 0 {
+            return vec![];
+        }
+        let configurations = self.oriented().problem().configurations(self.a.slice.device());
+        let forced = |configuration| Self { forced_configuration: Some(configuration), ..self.clone() };
+        configurations.into_iter().map(forced).collect()
     }
 
-    /// In place of adding the bias and an activation.
-    pub(crate) fn followed_by(self, steps: Vec<(Erased, Operands)>) -> Self {
-        Self { finish: Finish::Steps(steps), ..self }
+    /// Runs `steps` in place of adding the bias and applying an activation.
+    pub(crate) fn epilogue_chain(self, steps: Vec<(Erased, Operands)>) -> Self {
+        Self { epilogue: EpilogueSteps::Chain(steps), ..self }
     }
 
-    /// Has all launches that share `first_plan` add in one order.
-    pub(crate) fn repeatable(self, first_plan: &'a OnceLock<Plan>) -> Self {
-        Self { first_plan: Some(first_plan), ..self }
+    /// Has all launches that share `first_configuration` add their terms in one order.
+    pub(crate) fn repeatable(self, first_configuration: &'a OnceLock<Configuration>) -> Self {
+        Self { first_configuration: Some(first_configuration), ..self }
     }
 
-    fn steps(&self) -> Vec<(Erased, Operands)> {
-        match &self.finish {
-            Finish::Steps(steps) => steps.clone(),
-            Finish::Activation(activation) => {
-                let add =
-                    self.bias.map(|_| (Erased::new(&device_fn!(|x: T, bias: T| x + bias)), operands([0, 1])));
-                let last = operands([if add.is_some() { 2 } else { 0 }]);
-                add.into_iter().chain(activation.clone().map(|activation| (activation, last))).collect()
+    fn epilogue_steps(&self) -> Vec<(Erased, Operands)> {
+        // A chain numbers its values: the product, the bias, and then each step's result.
+        const PRODUCT: u8 = 0;
+        const BIAS: u8 = 1;
+        const FIRST_RESULT: u8 = 2;
+        match &self.epilogue {
+            EpilogueSteps::Chain(steps) => steps.clone(),
+            EpilogueSteps::Activation(activation) => {
+                let mut steps = vec![];
+                if self.bias.is_some() {
+                    steps.push((
+                        Erased::new(&device_fn!(|x: T, bias: T| x + bias)),
+                        operands([PRODUCT, BIAS]),
+                    ));
+                }
+                if let Some(activation) = activation {
+                    let input = if steps.is_empty() { PRODUCT } else { FIRST_RESULT };
+                    steps.push((activation.clone(), operands([input])));
+                }
+                steps
             }
         }
     }
 
-    /// The smallest output that it can have.
+    /// The shape of the smallest output that it can have.
     fn shape(&self) -> [usize; 3] {
-        let batches =
-            [self.a, self.b].into_iter().chain(self.bias).map(|side| side.shape[0]).find(|&count| count != 1);
-        [batches.unwrap_or(1), self.a.shape[1], self.b.shape[2]]
+        let mut batches = [self.a, self.b].into_iter().chain(self.bias).map(|matrix| matrix.shape[0]);
+        [batches.find(|&count| count != 1).unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
 }
 
-/// For tests: a copy for each way that it could go.
-pub fn ways<'a, T: Number>(gemm: &Gemm<'a, T>) -> Vec<Gemm<'a, T>> {
-    gemm.ways()
+/// For tests: a copy for each configuration that could compute it.
+pub fn in_each_configuration<'a, T: Number>(gemm: &Gemm<'a, T>) -> Vec<Gemm<'a, T>> {
+    gemm.in_each_configuration()
 }
 
 impl<T: Number> std::fmt::Debug for Gemm<'_, T> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} * {:?} * {:?} + {} * c", self.alpha, self.a, self.b, self.beta)?;
-        self.plan.map_or(Ok(()), |plan| write!(f, " by {plan:?}"))
+        self.forced_configuration.map_or(Ok(()), |configuration| write!(f, " by {configuration:?}"))
     }
 }

@@ -23,7 +23,7 @@ pub enum GemmPath {
     Vector,
     /// [Fragments](crate::fragment), for floats on any device. They are fast only on matrix units.
     Fragments,
-    /// The tensor cores and copy engine of compute capability 9.0, for floats of up to 32 bits.
+    /// `wgmma` and TMA, on compute capability 9.0, for floats of up to 32 bits.
     Hopper,
     /// The host's own code, for `f32` and `f64` on `cpu`.
     Cpu,

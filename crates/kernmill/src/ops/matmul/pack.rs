@@ -1,132 +1,145 @@
-//! Copies of a side in the form that tensor cores take: aligned, rounded to tf32, or split.
+//! Packing: copying an operand into the form that tensor cores take, which is aligned, rounded to tf32, or
+//! split.
 //!
-//! An `f32` is exactly the sum of three `bf16`s. Of the nine products between two such sums, the three smallest
-//! are below its last bit, and the six others are exact on tensor cores. Those truncate as they add, so a kernel
-//! lets them add only a short run, smallest first, and adds the runs itself.
+//! A *split* product gets `f32`'s accuracy from `bf16` tensor cores. An `f32` is exactly the sum of three
+//! `bf16` *pieces*, so the product of two has nine terms. The three smallest are below its last bit, and
+//! tensor cores compute the other six exactly. They truncate as they accumulate, though. So a kernel has them
+//! add only a short strip of K, smallest terms first, and adds the strips itself.
 
 use super::Matrix;
-use super::input::{Fetch, Input, Side, fetch};
+use super::operand::{GemmOperand, LoadMode, Loader, LoaderArgument};
 use crate::fragment::to_tf32;
 use crate::{Atomic, Grid, Number, Result, Slice, device, kernel, workgroup};
 
-/// The pieces of the two sides in each product, smallest first. Without splitting there is only the last.
+/// The piece of A and the piece of B in one term of a product. The smallest term is the first.
 #[device]
-pub fn pair(pieces: usize, k: usize) -> [usize; 2] {
-    if pieces == 1 { [0, 0] } else { [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]][k] }
+pub fn piece_pair(pieces: usize, term: usize) -> [usize; 2] {
+    if pieces == 1 { [0, 0] } else { [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]][term] }
 }
 
+/// How many terms a product has.
 #[device]
-pub fn pairs(pieces: usize) -> usize {
+pub fn piece_pairs(pieces: usize) -> usize {
     pieces * (pieces + 1) / 2
 }
 
 /// Whether every piece and product is normal and no sum can overflow. Otherwise only multiply-adds give what
 /// `f32` gives.
 ///
-/// `ranges` has for each side the bits of its greatest magnitude, and the negated bits of its least but zero.
+/// `magnitudes` has two words for A and two for B: the bits of the greatest magnitude, and the negated bits
+/// of the least one that is not zero. Negating lets `fetch_max` find both.
 #[device]
-pub fn suits_splitting(ranges: &[u32]) -> bool {
+pub fn suits_splitting(magnitudes: &[u32]) -> bool {
     let exponent = |bits: u32| (bits >> 23) as i32 - 127;
-    let (most, least) = ([ranges[0], ranges[2]].map(exponent), [!ranges[1], !ranges[3]].map(exponent));
-    let overflows = most[0].max(most[1]) > 126 || most[0] + most[1] > 93;
-    let underflows = least[0].min(least[1]) < -100 || least[0] + least[1] < -110;
+    let [a_greatest, b_greatest] = [magnitudes[0], magnitudes[2]].map(exponent);
+    let [a_least, b_least] = [!magnitudes[1], !magnitudes[3]].map(exponent);
+    let overflows = a_greatest.max(b_greatest) > 126 || a_greatest + b_greatest > 93;
+    let underflows = a_least.min(b_least) < -100 || a_least + b_least < -110;
     !overflows && !underflows
 }
 
-/// A workgroup copies 32 lines of 128. `how` takes the lines to run along the inner axis.
+/// A workgroup copies 32 rows of 128 elements. `source` is seen so that the copy's rows run along its K.
 #[kernel(workgroup = [32, 8])]
 fn matmul_pack<T: Number, F: Number>(
-    x: &[T],
-    side: Side,
-    #[constant] how: Fetch,
-    [len, fours]: [usize; 2],
+    source: &[T],
+    source_argument: LoaderArgument,
+    #[constant] source_mode: LoadMode,
+    [row_len, vec4s_in_row]: [usize; 2],
     #[constant] pieces: usize,
     out: &mut [F],
-    range: &[Atomic<u32>],
+    magnitudes: &[Atomic<u32>],
 ) {
-    let pooled = workgroup::shared::<[Atomic<u32>; 2]>();
-    let ([across, down, batch], [x_place, y_place, _]) =
-        (workgroup::position(), workgroup::thread_position());
-    let ([_, _, batches], four, mut extremes) = (workgroup::count(), 32 * across + x_place, [0u32; 2]);
-    let line = |turn: usize| 32 * down + 8 * turn + y_place;
-    let fetched: [[f32; 4]; 4] =
-        std::array::from_fn(|turn| fetch(x, side, how, batch, (line(turn), 4 * four), len));
+    let source = Loader::new(source, source_argument, source_mode);
+    let shared_magnitudes = workgroup::shared::<[Atomic<u32>; 2]>();
+    let [tile_column, tile_row, batch] = workgroup::position();
+    let [thread_x, thread_y, _] = workgroup::thread_position();
+    let [_, _, batches] = workgroup::count();
+    let vec4_column = 32 * tile_column + thread_x;
+    let mut own_magnitudes = [0u32; 2];
+    let row = |iteration: usize| 32 * tile_row + 8 * iteration + thread_y;
+    let loaded: [[f32; 4]; 4] = std::array::from_fn(|iteration| {
+        source.load_vec4::<f32>(batch, row(iteration), 4 * vec4_column, row_len)
+    });
     #[unroll]
-    for (turn, mut rest) in fetched.into_iter().enumerate() {
-        for magnitude in rest.map(|x| x.to_bits() & 0x7FFF_FFFF) {
-            extremes = [extremes[0].max(magnitude), extremes[1].max(magnitude.wrapping_neg())];
+    for (iteration, mut residual) in loaded.into_iter().enumerate() {
+        for bits in residual.map(|x| x.to_bits() & 0x7FFF_FFFF) {
+            own_magnitudes = [own_magnitudes[0].max(bits), own_magnitudes[1].max(bits.wrapping_neg())];
         }
-        if line(turn) < side.0 && 4 * four < len {
+        if row(iteration) < source.outer_len && 4 * vec4_column < row_len {
             #[unroll]
             for piece in 0..pieces {
-                let at = 4 * (((piece * batches + batch) * side.0 + line(turn)) * fours + four);
+                let matrix = piece * batches + batch;
+                let first = 4 * ((matrix * source.outer_len + row(iteration)) * vec4s_in_row + vec4_column);
                 let rounded: [F; 4] =
-                    rest.map(|x| if const { size_of::<F>() == 4 } { to_tf32(x) } else { x }.cast());
+                    residual.map(|x| if const { size_of::<F>() == 4 } { to_tf32(x) } else { x }.cast());
                 #[unroll]
                 for j in 0..4 {
-                    // SAFETY: `out` has so many fours in each line of each batch of each piece.
-                    unsafe { *out.get_unchecked_mut(at + j) = rounded[j] };
-                    rest[j] -= rounded[j].cast::<f32>();
+                    // SAFETY: `out` has `vec4s_in_row` in each row of each matrix of each piece.
+                    unsafe { *out.get_unchecked_mut(first + j) = rounded[j] };
+                    residual[j] -= rounded[j].cast::<f32>();
                 }
             }
         }
     }
     if pieces > 1 {
-        for (pooled, own) in pooled.iter().zip(extremes) {
-            if own > pooled.load() {
-                pooled.fetch_max(own);
+        for (shared, own) in shared_magnitudes.iter().zip(own_magnitudes) {
+            if own > shared.load() {
+                shared.fetch_max(own);
             }
         }
         workgroup::barrier();
         if workgroup::thread_index() < 2 {
-            range[workgroup::thread_index()].fetch_max(pooled[workgroup::thread_index()].load());
+            magnitudes[workgroup::thread_index()]
+                .fetch_max(shared_magnitudes[workgroup::thread_index()].load());
         }
     }
 }
 
-/// The layout of a side's copy, in which each piece has a whole batch.
+/// The layout of an operand's packed copy, which holds a whole batch for each piece.
 #[derive(Clone, Copy)]
 pub struct Packing {
-    inward: bool,
+    /// The copy's rows run along K, and not along the outer axis.
+    k_major: bool,
     pieces: usize,
-    /// The batch, the lines, and their length.
-    shape: [usize; 3],
+    batches: usize,
+    rows: usize,
+    row_len: usize,
 }
 
 impl Packing {
-    /// Its lines run `inward`, or else along the outer axis.
-    pub fn new<T: Number>(input: Input<T>, inward: bool, pieces: usize) -> Self {
-        Self { inward, pieces, shape: if inward { input } else { input.transposed() }.shape }
+    pub fn new<T: Number>(operand: GemmOperand<T>, k_major: bool, pieces: usize) -> Self {
+        let [batches, rows, row_len] = if k_major { operand } else { operand.transposed() }.shape;
+        Self { k_major, pieces, batches, rows, row_len }
     }
 
-    /// Long lines start on 128 bytes, which is what the copy engine reads at a time.
-    fn stride(&self) -> usize {
-        self.shape[2].next_multiple_of(if self.shape[2] > 512 { 64 } else { 8 })
+    /// Long rows start on 128 bytes, which is what TMA reads at a time.
+    fn row_stride(&self) -> usize {
+        self.row_len.next_multiple_of(if self.row_len > 512 { 64 } else { 8 })
     }
 
     pub fn len(&self) -> usize {
-        [self.shape[0], self.shape[1], self.stride()].into_iter().fold(self.pieces, usize::saturating_mul)
+        [self.batches, self.rows, self.row_stride()].into_iter().fold(self.pieces, usize::saturating_mul)
     }
 
-    /// Fills `out`, and if it splits widens the two words of `range`.
+    /// Fills `out`. If it splits, it also updates this operand's two words of `magnitudes`.
     pub fn launch<T: Number, F: Number>(
         &self,
-        input: Input<T>,
+        operand: GemmOperand<T>,
         out: &mut Slice<F>,
-        range: &mut Slice<u32>,
+        magnitudes: &mut Slice<u32>,
     ) -> Result<()> {
-        let ([batches, lines, len], (side, how)) =
-            (self.shape, if self.inward { input } else { input.transposed() }.fetched(true));
-        matmul_pack(input.slice, side, how, [len, self.stride() / 4], self.pieces, out, range)
-            .launch(Grid::workgroups([len.div_ceil(128), lines.div_ceil(32), batches]))
+        let source = if self.k_major { operand } else { operand.transposed() };
+        let mode = source.load_mode_along(true);
+        let row_lens = [self.row_len, self.row_stride() / 4];
+        matmul_pack(source.slice, source.loader_argument(mode), mode, row_lens, self.pieces, out, magnitudes)
+            .launch(Grid::workgroups([self.row_len.div_ceil(128), self.rows.div_ceil(32), self.batches]))
     }
 
-    /// The copy as a side, whose lines are padded with zeros to whole fours.
-    pub fn of<'a, F>(&self, copy: &'a Slice<F>) -> Input<'a, F> {
-        let [batches, lines, len] = self.shape;
-        let matrix = Matrix::new(copy, [lines, len.next_multiple_of(4)])
-            .strides([self.stride(), 1])
-            .batch(self.pieces * batches, lines * self.stride());
-        if self.inward { matrix } else { matrix.transposed() }
+    /// The copy as an operand, whose rows are padded with zeros to whole vec4s.
+    pub fn operand<'a, F>(&self, copy: &'a Slice<F>) -> GemmOperand<'a, F> {
+        let matrix = Matrix::new(copy, [self.rows, self.row_len.next_multiple_of(4)])
+            .strides([self.row_stride(), 1])
+            .batch(self.pieces * self.batches, self.rows * self.row_stride());
+        if self.k_major { matrix } else { matrix.transposed() }
     }
 }

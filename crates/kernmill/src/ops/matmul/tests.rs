@@ -1,22 +1,23 @@
-//! The plans and the PTX for NVIDIA's GPUs, on a stand-in that compiles and runs nothing. With `KERNMILL_DUMP`
-//! these leave every kernel for an assembler to check.
+//! The configurations and the PTX for NVIDIA's GPUs, on a stand-in that compiles and runs nothing. With
+//! `KERNMILL_DUMP` these leave every kernel for an assembler to check.
 
 use super::{Gemm, GemmPath, Matrix, Precision};
 use crate::ops::stand_in::{Log, gpu};
 use crate::{Device, Number, bf16, f16};
 
-/// The PTX that a square product launches in each of `ways`.
+/// The PTX that each of the `variants` of a square product launches.
 fn launched<T: Number>(
     (device, log): &(Device, Log),
     n: usize,
-    ways: impl Fn(Gemm<T>) -> Vec<Gemm<T>>,
+    variants: impl Fn(Gemm<T>) -> Vec<Gemm<T>>,
 ) -> Vec<String> {
-    let (x, mut c) = (device.zeros::<T>(n * n).unwrap(), device.zeros(n * n).unwrap());
-    let launch = |way: Gemm<T>| {
-        way.launch(Matrix::new_mut(&mut c, [n, n])).unwrap();
+    let x = device.zeros::<T>(n * n).unwrap();
+    let mut c = device.zeros(n * n).unwrap();
+    let launch = |gemm: Gemm<T>| {
+        gemm.launch(Matrix::new_mut(&mut c, [n, n])).unwrap();
         std::mem::take(&mut *log.lock().unwrap()).concat()
     };
-    ways(Gemm::new(Matrix::new(&x, [n, n]), Matrix::new(&x, [n, n]))).into_iter().map(launch).collect()
+    variants(Gemm::new(Matrix::new(&x, [n, n]), Matrix::new(&x, [n, n]))).into_iter().map(launch).collect()
 }
 
 fn uses<T: Number>(gpu: &(Device, Log), n: usize, precision: Precision, instruction: &str) -> bool {
@@ -49,18 +50,18 @@ fn a_device_with_no_room_for_scratch_goes_without() {
 fn no_kernel_on_tensor_cores_keeps_an_array_in_local_memory() {
     let hopper = gpu(90, 1 << 40);
     for path in [GemmPath::Fragments, GemmPath::Hopper] {
-        let narrow = launched::<bf16>(&hopper, 2048, |gemm| gemm.path(path).ways());
-        let split = launched::<f32>(&hopper, 2048, |gemm| gemm.path(path).ways());
+        let narrow = launched::<bf16>(&hopper, 2048, |gemm| gemm.path(path).in_each_configuration());
+        let split = launched::<f32>(&hopper, 2048, |gemm| gemm.path(path).in_each_configuration());
         assert!(narrow.iter().chain(&split).all(|text| text.contains("mma") && !text.contains(".local")));
     }
 }
 
 #[test]
-fn a_tuned_way_replaces_the_estimate_on_the_next_device_too() {
+fn a_tuned_configuration_replaces_the_estimate_on_the_next_device_too() {
     let first = gpu(90, 1 << 41);
     let x = first.0.zeros::<f16>(1 << 20).unwrap();
     let gemm = Gemm::new(Matrix::new(&x, [1024; 2]), Matrix::new(&x, [1024; 2]));
-    let blocked = gemm.ways()[0].plan.unwrap();
+    let blocked = gemm.in_each_configuration()[0].forced_configuration.unwrap();
     assert_eq!(blocked.path, GemmPath::Blocked);
     first.0.keep_way(gemm.problem().encode(), blocked.encode());
     for gpu in [first.clone(), gpu(90, 1 << 41)] {

@@ -1,65 +1,95 @@
-//! One row by a matrix, which is bound by reading that matrix once.
+//! A vector-matrix product (GEMV), whose speed is that of reading the matrix once.
+//!
+//! Several threads share each four columns of B, and interleave along K. They add their accumulators through
+//! shared memory at the end. The threads are arranged so that a warp's loads are coalesced, whichever way B
+//! lies.
 
-use super::input::{Fetch, Inner, Side, fetch, locate};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
 use super::job::Job;
-use super::output::{Form, Output, Place, Sink};
+use super::operand::{LoadMode, Loader, LoaderArgument};
+use super::split_k::{Partition, SplitKArgument, partition_of};
 use crate::ops::numbers::multiply_add;
 use crate::{Grid, Number, Result, kernel, workgroup};
 
-/// The columns that a workgroup makes. Its neighbouring threads read neighbouring elements.
-pub fn width(runs_inward: bool) -> usize {
-    if runs_inward { 32 } else { 128 }
+/// The columns that a workgroup computes.
+pub fn tile_width(b_is_k_major: bool) -> usize {
+    if b_is_k_major { 32 } else { 128 }
 }
 
-/// In each turn a thread takes four columns by four along the inner axis.
+/// In each iteration a thread takes a block of B that is four columns by four along K.
 #[kernel(workgroup = 256)]
 fn matmul_vector<T: Number, S: Number, U: Number>(
     a: &[T],
     b: &[T],
-    sides: [Side; 2],
-    #[constant] how: [Fetch; 2],
-    inner: Inner,
+    [a_argument, b_argument]: [LoaderArgument; 2],
+    #[constant] modes: [LoadMode; 2],
+    split_k: SplitKArgument,
     c: &mut [U],
     bias: &[U],
-    finish: impl Fn(U, U) -> U,
-    place: Place<S>,
-    #[constant] form: Form,
+    function: impl Fn(U, U) -> U,
+    epilogue_argument: EpilogueArgument<S>,
+    #[constant] epilogue_mode: EpilogueMode,
 ) {
-    let (pooled, t) = (workgroup::shared::<[[S; 4]; 256]>(), workgroup::thread_index());
-    let ([tile, z], inward) = (workgroup::position(), how[1].inner);
-    // The threads that share four columns, and how far apart they are.
-    let (team, apart) = if inward { (32, 1) } else { (8, 32) };
-    let (member, own) = if inward { (t % 32, t / 32) } else { (t / 32, t % 32) };
-    let (four, (batch, start, end)) = (tile * (256 / team) + own, locate(z, inner));
-    let mut sums = [S::ZERO; 4];
-    for turn in 0..(end - start).div_ceil(4 * team) {
-        let k = start + 4 * (turn * team + member);
-        let row = fetch::<T, S>(a, sides[0], how[0], batch, (0, k), end);
-        let block: [[S; 4]; 4] = std::array::from_fn(|i| {
-            fetch(b, sides[1], how[1], batch, if inward { (4 * four + i, k) } else { (4 * four, k + i) }, end)
+    let a = Loader::new(a, a_argument, modes[0]);
+    let b = Loader::new(b, b_argument, modes[1]);
+    let partials = workgroup::shared::<[[S; 4]; 256]>();
+    let thread = workgroup::thread_index();
+    let [tile, layer] = workgroup::position();
+    let k_major = modes[1].k_major;
+    // So many threads share four columns, and their indices are so far apart.
+    let k_threads = if k_major { 32 } else { 8 };
+    let k_thread_stride = if k_major { 1 } else { 32 };
+    let k_thread = if k_major { thread % 32 } else { thread / 32 };
+    let column_thread = if k_major { thread / 32 } else { thread % 32 };
+    let vec4_column = tile * (256 / k_threads) + column_thread;
+    let Partition { batch, k_start, k_end } = partition_of(layer, split_k);
+
+    let mut accumulators = [S::ZERO; 4];
+    for iteration in 0..(k_end - k_start).div_ceil(4 * k_threads) {
+        let k = k_start + 4 * (iteration * k_threads + k_thread);
+        let a_fragment = a.load_vec4::<S>(batch, 0, k, k_end);
+        let b_fragment: [[S; 4]; 4] = std::array::from_fn(|i| {
+            let column = if k_major { 4 * vec4_column + i } else { 4 * vec4_column };
+            b.load_vec4::<S>(batch, column, if k_major { k } else { k + i }, k_end)
         });
         #[unroll]
-        for step in 0..16 {
-            let (i, j) = (step / 4, step % 4);
-            sums[j] = multiply_add(row[i], if inward { block[j][i] } else { block[i][j] }, sums[j]);
+        for element in 0..16 {
+            let i = element / 4;
+            let j = element % 4;
+            let b_element = if k_major { b_fragment[j][i] } else { b_fragment[i][j] };
+            accumulators[j] = multiply_add(a_fragment[i], b_element, accumulators[j]);
         }
     }
-    pooled[t] = sums;
+
+    partials[thread] = accumulators;
     workgroup::barrier();
-    if member == 0 {
-        for other in 1..team {
-            let more = pooled[(t + other * apart) % 256];
-            sums = std::array::from_fn(|j| sums[j] + more[j]);
+    if k_thread == 0 {
+        for other in 1..k_threads {
+            let partial = partials[(thread + other * k_thread_stride) % 256];
+            accumulators = std::array::from_fn(|j| accumulators[j] + partial[j]);
         }
-        Sink { c, bias, finish, place, form }.put([z, 0, four], sums);
+        let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+        epilogue.store_vec4(layer, 0, vec4_column, accumulators);
     }
 }
 
 pub fn launch<T: Number, S: Number, U: Number>(job: &Job<T>, out: &mut Output<S, U>) -> Result<()> {
-    let ([a, b], (place, form)) = (job.inputs, out.describe());
-    let ((row, from_row), (matrix, how)) = (a.fetched(true), b.fetched(b.runs_inward()));
-    let grid = Grid::workgroups([b.shape[1].div_ceil(width(how.inner)), job.layers()]);
-    let (c, bias, finish) = (&mut *out.c.slice, out.bias.slice, out.finish.clone());
-    matmul_vector(a.slice, b.slice, [row, matrix], [from_row, how], job.inner, c, bias, finish, place, form)
-        .launch(grid)
+    let [a, b] = job.operands;
+    let modes = [a.load_mode_along(true), b.load_mode()];
+    let grid = Grid::workgroups([job.n().div_ceil(tile_width(b.is_k_major())), job.split_k.layers()]);
+    let epilogue_argument = out.argument();
+    let epilogue_mode = out.mode();
+    matmul_vector(
+        a.slice,
+        b.slice,
+        job.loader_arguments(modes),
+        modes,
+        job.split_k.argument(),
+        out.c.slice,
+        out.bias.slice,
+        out.function.clone(),
+        epilogue_argument,
+        epilogue_mode,
+    )
+    .launch(grid)
 }

@@ -1,24 +1,24 @@
-//! Running totals.
+//! Scans, or prefix sums.
 //!
-//! A workgroup scans a tile, which is several whole rows or a part of one. What comes before a part reaches it
-//! through a `chain` where workgroups may wait for each other, and otherwise from a scan of the tiles' totals.
-//! Either way the order of the operations depends on the shape alone.
+//! A workgroup scans a *tile*, which is several whole rows or a part of one. A part also needs its *carry*,
+//! the total of all that comes before it in the row. Where workgroups may wait for each other, `look_back`
+//! gets that within the same launch. Elsewhere the scan is reduce-then-scan: one launch finds the tiles'
+//! totals, those are scanned, and a last launch scans the tiles. Either way the order of the operations
+//! depends on the shape alone.
 
-mod chain;
+mod look_back;
 mod tile;
 
 pub use tile::scan_threads;
-use tile::{Carry, Form, scan_tiles};
+use tile::{Carry, ScanMode, scan_tiles};
 
-use super::numbers::{is_integer, maximum, minimum};
+use super::numbers::{BinaryFn, is_integer, maximum, minimum};
 use super::overflow::{checked_add, checked_mul, wrapping_add, wrapping_mul};
-use super::rules::{attempt, rows};
+use super::validation::{attempt, rows};
 use crate::{DeviceFn, Element, Feature, Grid, Number, Result, Slice, device_fn, kernel, thread};
 
 /// A thread holds about so many bytes of a tile.
-const SHARE: usize = 128;
-
-type Operator<T> = DeviceFn<fn(T, T) -> T>;
+const BYTES_PER_THREAD: usize = 128;
 
 /// Each element combined with all that come before it.
 ///
@@ -38,13 +38,13 @@ type Operator<T> = DeviceFn<fn(T, T) -> T>;
 #[must_use = "a scan is computed only when it is launched"]
 pub struct Scan<T> {
     pub(crate) identity: T,
-    pub(crate) operator: Operator<T>,
-    /// The operator again, with a fault where it overflows. A scan combines elements in groups whose totals are no
-    /// results, so `operator` wraps, and this takes only the last step to each result. The first result that does not
-    /// fit follows one that is exact, and so is caught.
-    pub(crate) checked: Option<Operator<T>>,
+    pub(crate) operator: BinaryFn<T>,
+    /// The operator again, with a fault where it overflows. A partial total may overflow though every result
+    /// fits, so `operator` wraps, and this one takes only the last step to each result. That is enough: the
+    /// first result that does not fit follows one that is exact, and so is caught.
+    pub(crate) checked: Option<BinaryFn<T>>,
     pub(crate) exclusive: bool,
-    pub(crate) row: Option<usize>,
+    pub(crate) row_len: Option<usize>,
     pub(crate) is_sum: bool,
 }
 
@@ -78,9 +78,7 @@ impl<T: Number> Scan<T> {
     }
 }
 
-/// What a scan reads, if that is not its own output, and how it makes a `T` of each element.
-type Input<'a, X, T> = (Option<&'a Slice<X>>, DeviceFn<fn(X) -> T>);
-
+/// The `widen` of a scan that takes its elements as they are.
 pub fn unchanged<T: Element>() -> DeviceFn<fn(T) -> T> {
     device_fn!(|x: T| x)
 }
@@ -88,7 +86,7 @@ pub fn unchanged<T: Element>() -> DeviceFn<fn(T) -> T> {
 impl<T: Element> Scan<T> {
     /// By an associative `operator`, which need not commute. `identity` must change nothing.
     pub fn new(identity: T, operator: DeviceFn<fn(T, T) -> T>) -> Self {
-        Self { identity, operator, checked: None, exclusive: false, row: None, is_sum: false }
+        Self { identity, operator, checked: None, exclusive: false, row_len: None, is_sum: false }
     }
 
     /// For results that are known to fit. A launch that cannot fault is cheaper.
@@ -96,7 +94,8 @@ impl<T: Element> Scan<T> {
         Self { checked: None, ..self }
     }
 
-    fn last_step(&self) -> Operator<T> {
+    /// The operator for the last step to each result.
+    fn last_step(&self) -> BinaryFn<T> {
         self.checked.as_ref().unwrap_or(&self.operator).clone()
     }
 
@@ -107,95 +106,106 @@ impl<T: Element> Scan<T> {
 
     /// Starts afresh after each `len` elements.
     pub fn row_len(self, len: usize) -> Self {
-        Self { row: Some(len), ..self }
+        Self { row_len: Some(len), ..self }
     }
 
     /// Enqueues it. `out` has as many elements as `x`.
     #[track_caller]
     pub fn launch(&self, x: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
         attempt("scan", || {
-            out.admit("out", x.device(), x.checked_len()?)?;
-            self.run((Some(x), unchanged()), out)
+            out.validate("out", x.device(), x.checked_len()?)?;
+            self.run(Some(x), unchanged(), out)
         })
     }
 
     /// Enqueues it, with `x` as the output too.
     #[track_caller]
     pub fn launch_in_place(&self, x: &mut Slice<T>) -> Result<()> {
-        attempt("scan", || self.run((None, unchanged()), x))
+        attempt("scan", || self.run(None, unchanged(), x))
     }
 
-    pub(crate) fn run<X: Element>(&self, (x, widen): Input<X, T>, out: &mut Slice<T>) -> Result<()> {
-        let (device, total, size) = (out.device().clone(), out.checked_len()?, size_of::<T>().max(4));
-        let len = self.row.unwrap_or(total);
-        let count = rows(total, len)?;
-        if total == 0 {
+    /// Scans `widen` of each element of `x`, or without an `x` scans `out` in place.
+    pub(crate) fn run<X: Element>(
+        &self,
+        x: Option<&Slice<X>>,
+        widen: DeviceFn<fn(X) -> T>,
+        out: &mut Slice<T>,
+    ) -> Result<()> {
+        let device = out.device().clone();
+        let len = out.checked_len()?;
+        let row_len = self.row_len.unwrap_or(len);
+        let row_count = rows(len, row_len)?;
+        if len == 0 {
             return Ok(());
         }
-        let rounds = if total <= 1024 { 1 } else { (SHARE / 4 / size).max(1) };
-        let threads = 1 << (device.limits().shared_bytes() / (rounds.max(2) * size)).clamp(1, 256).ilog2();
-        let tile = 4 * rounds * threads;
-        let (tiles, in_each) = (len.div_ceil(tile), (tile / len).max(1));
-        // The CPU runs workgroups in long runs, of which each would wait for the whole of the last.
-        let chains = [Feature::ForwardProgress, Feature::Atomic64].iter().all(|&own| device.supports(own))
-            && !device.info().overrides;
-        let carry = if tiles == 1 {
+        let element_bytes = size_of::<T>().max(4);
+        let vec4s = if len <= 1024 { 1 } else { (BYTES_PER_THREAD / 4 / element_bytes).max(1) };
+        let threads =
+            1 << (device.limits().shared_bytes() / (vec4s.max(2) * element_bytes)).clamp(1, 256).ilog2();
+        let tile_len = 4 * vec4s * threads;
+        let tiles_in_row = row_len.div_ceil(tile_len);
+        let rows_in_tile = (tile_len / row_len).max(1);
+        // Each CPU core takes a long run of workgroups, and would wait for the whole of the run before its
+        // own.
+        let can_look_back =
+            [Feature::ForwardProgress, Feature::Atomic64].iter().all(|&own| device.supports(own))
+                && !device.info().overrides;
+        let carry = if tiles_in_row == 1 {
             Carry::None
-        } else if chains {
-            Carry::Chained
+        } else if can_look_back {
+            Carry::LookBack
         } else {
             Carry::Given
         };
-        let form = Form {
+        let mode = ScanMode {
             carry,
             checked: self.checked.is_some(),
             exclusive: self.exclusive,
             in_place: x.is_none(),
-            segmented: in_each > 1 && count > 1,
-            wide: count == 1 || len.is_multiple_of(4),
+            segmented: rows_in_tile > 1 && row_count > 1,
+            vec4: row_count == 1 || row_len.is_multiple_of(4),
         };
-        let (words, none) = (T::TYPE.words(), device.allocate(0)?);
-        let mut carries = device.allocate(if carry == Carry::Given { count * tiles } else { 0 })?;
-        let mut slots = device.zeros(if carry == Carry::Chained { count * tiles * words } else { 0 })?;
-        let mut launch = |form: Form, carries: &mut Slice<T>| {
-            let (x, operator, lens) =
-                (x.unwrap_or(&none), self.operator.clone(), [total, len, in_each * len]);
+
+        let words = T::TYPE.words();
+        let tiles = row_count * tiles_in_row;
+        let no_input = device.allocate(0)?;
+        let mut carries = device.allocate(if carry == Carry::Given { tiles } else { 0 })?;
+        let mut slots = device.zeros(if carry == Carry::LookBack { tiles * words } else { 0 })?;
+        let mut launch = |mode: ScanMode, carries: &mut Slice<T>| {
             scan_tiles(
-                x,
+                x.unwrap_or(&no_input),
                 widen.clone(),
                 out,
                 carries,
                 &mut slots,
-                operator,
+                self.operator.clone(),
                 self.last_step(),
                 self.identity,
-                lens,
-                form,
-                [rounds, words],
+                [len, row_len, rows_in_tile * row_len],
+                mode,
+                [vec4s, words],
             )
-            .launch(Grid::workgroups([tiles, count.div_ceil(in_each)]).of_size(threads))
+            .launch(Grid::workgroups([tiles_in_row, row_count.div_ceil(rows_in_tile)]).of_size(threads))
         };
         if carry == Carry::Given {
-            launch(Form { carry: Carry::Wanted, ..form }, &mut carries)?;
-            self.clone()
-                .unchecked()
-                .exclusive()
-                .row_len(tiles)
-                .run::<T>((None, unchanged()), &mut carries)?;
+            launch(ScanMode { carry: Carry::Wanted, ..mode }, &mut carries)?;
+            let of_totals = self.clone().unchecked().exclusive().row_len(tiles_in_row);
+            of_totals.run::<T>(None, unchanged(), &mut carries)?;
         }
-        launch(form, &mut carries)
+        launch(mode, &mut carries)
     }
 
-    /// Along the middle axis of `shape`, with a thread for each line.
-    pub(crate) fn run_down<X: Element>(
+    /// Scans along an axis of `len` elements that are `stride` apart, with one thread for each line.
+    pub(crate) fn run_strided<X: Element>(
         &self,
         x: &Slice<X>,
         widen: DeviceFn<fn(X) -> T>,
-        [outer, len, inner]: [usize; 3],
+        len: usize,
+        stride: usize,
         out: &mut Slice<T>,
     ) -> Result<()> {
-        scan_columns(x, widen, out, self.last_step(), self.identity, [len, inner], self.exclusive)
-            .launch(outer * inner)
+        scan_columns(x, widen, out, self.last_step(), self.identity, [len, stride], self.exclusive)
+            .launch(x.len() / len)
     }
 }
 
@@ -206,12 +216,14 @@ fn scan_columns<X: Element, T: Element>(
     out: &mut [T],
     operator: impl Fn(T, T) -> T,
     identity: T,
-    [len, inner]: [usize; 2],
+    [len, stride]: [usize; 2],
     #[constant] exclusive: bool,
 ) {
-    let (first, mut total) = (thread::index() / inner * len * inner + thread::index() % inner, identity);
+    let line = thread::index();
+    let first = line / stride * len * stride + line % stride;
+    let mut total = identity;
     for k in 0..len {
-        let at = first + k * inner;
+        let at = first + k * stride;
         let before = total;
         // An exclusive scan has no use for the last total, which need not fit.
         if !exclusive || k + 1 < len {

@@ -1,39 +1,58 @@
-//! One workgroup's part of a scan.
+//! The scan of one tile, by one workgroup.
+//!
+//! 1. Neighbouring threads load neighbouring vec4s, so that the loads are coalesced, and reduce each vec4.
+//! 2. Those totals change hands through shared memory, so that each thread has a run of consecutive ones to
+//!    reduce.
+//! 3. The workgroup scans the threads' totals, and finds its *carry*: the total of the tiles before it in its
+//!    row.
+//! 4. Each vec4's prefix goes back to the thread that loaded it, which scans its four elements and stores
+//!    them.
 
-use super::chain::look_back;
+use super::look_back::look_back;
 use crate::{Atomic, Element, device, kernel, workgroup};
 
-/// No thread has more fours.
-const MOST_ROUNDS: usize = 8;
+/// No thread holds more vec4s.
+const MOST_VEC4S: usize = 8;
 
-/// What a tile does about those before it in its row.
+/// Where a tile's carry comes from.
 #[derive(Clone, Copy, PartialEq, Element)]
 #[repr(u8)]
 pub enum Carry {
+    /// A row is at most one tile.
     None,
-    /// It only writes its total to `carries`.
+    /// It is not known yet. The tile only writes its own total to `carries`.
     Wanted,
-    /// Their total is in `carries`.
+    /// It is in `carries`.
     Given,
-    Chained,
+    /// The tile waits for earlier ones, by [`look_back`].
+    LookBack,
 }
 
+/// What is compiled in about a scan.
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
-pub struct Form {
+pub struct ScanMode {
     pub carry: Carry,
-    /// The last step to each result is also taken by `checked`, for its faults.
+    /// The last step to each result is also taken by the checked operator, for its faults.
     pub checked: bool,
     pub exclusive: bool,
     pub in_place: bool,
     /// A tile has several rows.
     pub segmented: bool,
     /// Each tile starts on a multiple of four.
-    pub wide: bool,
+    pub vec4: bool,
 }
 
-/// Combines each thread's `own` with those of the `reach` threads before it. It gives what the thread before
-/// got, and what the last one did. The threads are a power of two, and `shared` has two places for each.
+/// What [`scan_threads`] gives each thread.
+pub struct WorkgroupScan<T> {
+    /// The previous thread's inclusive result, or the identity in the first thread.
+    pub exclusive: T,
+    /// The last thread's inclusive result.
+    pub total: T,
+}
+
+/// Combines each thread's `own` with those of the `reach` threads before it, by a radix-4 Hillis-Steele scan.
+/// The threads are a power of two, and `shared` has two places for each, since it is double-buffered.
 #[device]
 pub fn scan_threads<T: Element>(
     shared: &mut [T],
@@ -41,34 +60,35 @@ pub fn scan_threads<T: Element>(
     reach: usize,
     identity: T,
     operator: impl Fn(T, T) -> T,
-) -> (T, T) {
-    let ([threads], t) = (workgroup::size(), workgroup::thread_index());
+) -> WorkgroupScan<T> {
+    let [threads] = workgroup::size();
+    let thread = workgroup::thread_index();
     let levels = threads.trailing_zeros().div_ceil(2) as usize;
     #[unroll]
     for level in 0..levels {
-        let (half, distance) = (level % 2 * threads, 1 << (2 * level));
-        shared[half + t] = own;
+        let half = level % 2 * threads;
+        let distance = 1 << (2 * level);
+        shared[half + thread] = own;
         workgroup::barrier();
         #[unroll]
         for k in 1..4 {
-            let earlier = shared[half + t.max(k * distance) - k * distance];
+            let earlier = shared[half + thread.max(k * distance) - k * distance];
             if k * distance <= reach {
                 own = operator(earlier, own);
             }
         }
     }
     let half = levels % 2 * threads;
-    shared[half + t] = own;
+    shared[half + thread] = own;
     workgroup::barrier();
-    let (before, last) = (shared[half + t.max(1) - 1], shared[half + threads - 1]);
+    let previous = shared[half + thread.max(1) - 1];
+    let total = shared[half + threads - 1];
     workgroup::barrier();
-    (if t == 0 { identity } else { before }, last)
+    WorkgroupScan { exclusive: if thread == 0 { identity } else { previous }, total }
 }
 
-/// In each round neighbouring threads take neighbouring fours. The fours' totals then change hands, so that a
-/// thread has `rounds` of them that follow one another.
-///
-/// `stride` is the elements from one line of the grid to the next.
+/// The grid's x counts the tiles of a row. Its y counts rows, or runs of rows that share a tile, which start
+/// `y_stride` elements apart. Each thread holds `vec4s` of the tile, and a `T` has `words`.
 #[kernel]
 #[allow(clippy::needless_range_loop)]
 pub fn scan_tiles<X: Element, T: Element>(
@@ -78,110 +98,127 @@ pub fn scan_tiles<X: Element, T: Element>(
     carries: &mut [T],
     slots: &[Atomic<u64>],
     operator: impl Fn(T, T) -> T,
-    checked: impl Fn(T, T) -> T,
+    checked_operator: impl Fn(T, T) -> T,
     identity: T,
-    [total, len, stride]: [usize; 3],
-    #[constant] form: Form,
-    #[constant] [rounds, words]: [usize; 2],
+    [len, row_len, y_stride]: [usize; 3],
+    #[constant] mode: ScanMode,
+    #[constant] [vec4s, words]: [usize; 2],
 ) {
-    let ([threads], [tile, line], t) = (workgroup::size(), workgroup::position(), workgroup::thread_index());
-    let (shared, size) = (workgroup::shared_slice::<T>(threads * rounds.max(2)), 4 * rounds * threads);
-    let start = line * stride + tile * size;
-    let count = (stride - tile * size).min(total - start).min(size);
-    let (first, is_whole) = (if form.wide { start / 4 * 4 } else { start }, form.wide && count % 4 == 0);
-    // Adds `later`, which stands for the `span` elements up to `last`, unless a row starts among those.
-    let restarts = |last: usize, span: usize| form.segmented && last % len.max(1) < span;
+    let [threads] = workgroup::size();
+    let [tile, y] = workgroup::position();
+    let thread = workgroup::thread_index();
+    let shared = workgroup::shared_slice::<T>(threads * vec4s.max(2));
+    let tile_len = 4 * vec4s * threads;
+    let start = y * y_stride + tile * tile_len;
+    let count = (y_stride - tile * tile_len).min(len - start).min(tile_len);
+    // The rounding changes nothing, but shows the compiler the alignment.
+    let first = if mode.vec4 { start / 4 * 4 } else { start };
+    let is_whole_vec4s = mode.vec4 && count % 4 == 0;
+    // Whether a row starts among the `span` elements that end at `last`.
+    let restarts = |last: usize, span: usize| mode.segmented && last % row_len.max(1) < span;
+    // `later` is the total of such a span. If a row starts in it, `earlier` belongs to another row.
     let extend = |earlier: T, later: T, last: usize, span: usize| {
         operator(if restarts(last, span) { identity } else { earlier }, later)
     };
 
+    // Step 1.
     // SAFETY: the tile's `count` elements are within both, and `x` is empty only if it is not read.
     let load = |at: usize| unsafe {
-        if form.in_place { *out.get_unchecked(first + at) } else { widen(*x.get_unchecked(first + at)) }
+        if mode.in_place { *out.get_unchecked(first + at) } else { widen(*x.get_unchecked(first + at)) }
     };
-    let mut fours = [[identity; 4]; MOST_ROUNDS];
-    if is_whole {
+    let mut elements = [[identity; 4]; MOST_VEC4S];
+    if is_whole_vec4s {
         #[unroll]
-        for round in 0..rounds {
-            let four = round * threads + t;
-            let loaded: [T; 4] = std::array::from_fn(|j| load(4 * four.min(count / 4 - 1) + j));
-            fours[round] = if 4 * four < count { loaded } else { [identity; 4] };
+        for i in 0..vec4s {
+            let vec4 = i * threads + thread;
+            let loaded: [T; 4] = std::array::from_fn(|j| load(4 * vec4.min(count / 4 - 1) + j));
+            elements[i] = if 4 * vec4 < count { loaded } else { [identity; 4] };
         }
     } else {
         #[unroll]
-        for k in 0..4 * rounds {
-            let at = 4 * (k / 4 * threads + t) + k % 4;
+        for element in 0..4 * vec4s {
+            let i = element / 4;
+            let j = element % 4;
+            let at = 4 * (i * threads + thread) + j;
             let loaded = load(at.min(count - 1));
-            fours[k / 4][k % 4] = if at < count { loaded } else { identity };
+            elements[i][j] = if at < count { loaded } else { identity };
         }
     }
     #[unroll]
-    for round in 0..rounds {
-        let (four, mut sum) = (round * threads + t, fours[round][0]);
+    for i in 0..vec4s {
+        let vec4 = i * threads + thread;
+        let mut total = elements[i][0];
         #[unroll]
         for j in 1..4 {
-            sum = extend(sum, fours[round][j], 4 * four + j, 1);
+            total = extend(total, elements[i][j], 4 * vec4 + j, 1);
         }
-        shared[four] = sum;
+        shared[vec4] = total;
     }
     workgroup::barrier();
 
-    let sums: [T; MOST_ROUNDS] =
-        std::array::from_fn(|k| if k < rounds { shared[rounds * t + k] } else { identity });
-    let mut own = sums[0];
+    // Step 2.
+    let run = |i: usize| vec4s * thread + i;
+    let totals: [T; MOST_VEC4S] = std::array::from_fn(|i| if i < vec4s { shared[run(i)] } else { identity });
+    let mut running = totals[0];
     #[unroll]
-    for k in 1..rounds {
-        own = extend(own, sums[k], 4 * (rounds * t + k) + 3, 4);
+    for i in 1..vec4s {
+        running = extend(running, totals[i], 4 * run(i) + 3, 4);
     }
     workgroup::barrier();
-    let reach = if form.segmented { (4 * rounds * (t + 1) - 1) % len.max(1) / (4 * rounds) } else { t };
-    let (before, whole) = scan_threads(shared, own, reach, identity, &operator);
-    let carry = match form.carry {
+
+    // Step 3. A thread reaches back only as far as the start of the row in which its run ends.
+    let run_len = 4 * vec4s;
+    let reach = if mode.segmented { (run_len * (thread + 1) - 1) % row_len.max(1) / run_len } else { thread };
+    let scanned = scan_threads(shared, running, reach, identity, &operator);
+    let carry = match mode.carry {
         Carry::None => identity,
         Carry::Given => carries[workgroup::index()],
-        Carry::Chained => look_back(slots, words, shared, whole, identity, &operator),
+        Carry::LookBack => look_back(slots, words, shared, scanned.total, identity, &operator),
         Carry::Wanted => {
-            if t == 0 {
-                carries[workgroup::index()] = whole;
+            if thread == 0 {
+                carries[workgroup::index()] = scanned.total;
             }
             return;
         }
     };
-    own = before;
+
+    // Step 4.
+    running = scanned.exclusive;
     #[unroll]
-    for k in 0..rounds {
-        // The carry is the largest, so it is rounded into each four only once.
-        shared[rounds * t + k] = operator(carry, own);
-        own = extend(own, sums[k], 4 * (rounds * t + k) + 3, 4);
+    for i in 0..vec4s {
+        // The carry is the largest term, so it is added last, and rounds each prefix only once.
+        shared[run(i)] = operator(carry, running);
+        running = extend(running, totals[i], 4 * run(i) + 3, 4);
     }
     workgroup::barrier();
-
     #[unroll]
-    for round in 0..rounds {
-        let (four, mut results) = (round * threads + t, [identity; 4]);
-        let mut sum = shared[four];
+    for i in 0..vec4s {
+        let vec4 = i * threads + thread;
+        let mut results = [identity; 4];
+        let mut inclusive = shared[vec4];
         #[unroll]
         for j in 0..4 {
-            let earlier = if restarts(4 * four + j, 1) { identity } else { sum };
-            sum = operator(earlier, fours[round][j]);
+            let exclusive = if restarts(4 * vec4 + j, 1) { identity } else { inclusive };
+            inclusive = operator(exclusive, elements[i][j]);
             // An exclusive scan has no use for a row's last total, which need not fit.
-            if form.checked && !(form.exclusive && (tile * size + 4 * four + j + 1) % len.max(1) == 0) {
-                checked(earlier, fours[round][j]);
+            let ends_row = || (tile * tile_len + 4 * vec4 + j + 1) % row_len.max(1) == 0;
+            if mode.checked && !(mode.exclusive && ends_row()) {
+                checked_operator(exclusive, elements[i][j]);
             }
-            results[j] = if form.exclusive { earlier } else { sum };
+            results[j] = if mode.exclusive { exclusive } else { inclusive };
         }
-        if 4 * four + 4 <= count {
+        if 4 * vec4 + 4 <= count {
             #[unroll]
             for j in 0..4 {
                 // SAFETY: as above.
-                unsafe { *out.get_unchecked_mut(first + 4 * four + j) = results[j] };
+                unsafe { *out.get_unchecked_mut(first + 4 * vec4 + j) = results[j] };
             }
-        } else if 4 * four < count {
+        } else if 4 * vec4 < count {
             #[unroll]
             for j in 0..3 {
-                if 4 * four + j < count {
+                if 4 * vec4 + j < count {
                     // SAFETY: as above.
-                    unsafe { *out.get_unchecked_mut(first + 4 * four + j) = results[j] };
+                    unsafe { *out.get_unchecked_mut(first + 4 * vec4 + j) = results[j] };
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! Stable sorting.
 //!
-//! Kernels see a key as its bits, and order it by a [`Ranking`]. Rows that fit in shared memory go to `merge`,
-//! and longer ones to `radix`.
+//! Kernels see a key as its bits, which a [`Ranking`] maps to an unsigned integer with the wanted order. Rows
+//! that fit in shared memory take one pass of `merge`. Longer ones take a pass of `radix` for each byte of
+//! the key.
 
 mod merge;
 mod radix;
@@ -9,7 +10,7 @@ mod radix;
 use kernmill_compiler::lang::types::{Scalar, Type};
 
 use super::numbers::Integer;
-use super::rules::{attempt, countable, rows};
+use super::validation::{attempt, countable, rows};
 use crate::backend::Sorting;
 use crate::backend::ranking::Ranking;
 use crate::{Element, Error, Number, Result, Slice, kernel, thread};
@@ -42,7 +43,7 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sort {
     order: Order,
-    row: Option<usize>,
+    row_len: Option<usize>,
 }
 
 /// What moves with the keys.
@@ -56,13 +57,13 @@ pub enum Values<'a, V> {
 impl Sort {
     /// Of a whole slice.
     pub fn new(order: Order) -> Self {
-        Self { order, row: None }
+        Self { order, row_len: None }
     }
 
     /// Sorts each `len` elements by themselves.
     #[must_use]
     pub fn row_len(self, len: usize) -> Self {
-        Self { row: Some(len), ..self }
+        Self { row_len: Some(len), ..self }
     }
 
     /// Enqueues the sort of `keys` into `sorted`, which has as many elements.
@@ -81,8 +82,8 @@ impl Sort {
         moved: &mut Slice<V>,
     ) -> Result<()> {
         attempt("sort", || {
-            values.admit("values", keys.device(), keys.checked_len()?)?;
-            moved.admit("moved", keys.device(), keys.len())?;
+            values.validate("values", keys.device(), keys.checked_len()?)?;
+            moved.validate("moved", keys.device(), keys.len())?;
             self.run(keys, Values::Given(values), sorted, moved)
         })
     }
@@ -96,7 +97,7 @@ impl Sort {
         indices: &mut Slice<u32>,
     ) -> Result<()> {
         attempt("sort", || {
-            indices.admit("indices", keys.device(), keys.checked_len()?)?;
+            indices.validate("indices", keys.device(), keys.checked_len()?)?;
             self.run(keys, Values::Indices, sorted, indices)
         })
     }
@@ -111,13 +112,15 @@ impl Sort {
         indices: &mut Slice<u32>,
     ) -> Result<()> {
         attempt("top_k", || {
-            let (device, len) = (keys.device(), self.row.unwrap_or(keys.checked_len()?));
+            let device = keys.device();
+            let len = self.row_len.unwrap_or(keys.checked_len()?);
             if k > len {
                 return Err(Error::invalid(format!("k is {k}, but a row has only {len} elements")));
             }
             let total = rows(keys.checked_len()?, len)? * k;
-            sorted.admit("sorted", device, total).and(indices.admit("indices", device, total))?;
-            let (mut all, mut places) = (device.allocate(keys.len())?, device.allocate(keys.len())?);
+            sorted.validate("sorted", device, total).and(indices.validate("indices", device, total))?;
+            let mut all = device.allocate(keys.len())?;
+            let mut places = device.allocate(keys.len())?;
             self.run(keys, Values::Indices, &mut all, &mut places)?;
             keep_first(&all, &places, [len, k], sorted, indices).launch_each()
         })
@@ -130,13 +133,13 @@ impl Sort {
         sorted: &mut Slice<K>,
         moved: &mut Slice<V>,
     ) -> Result<()> {
-        sorted.admit("sorted", keys.device(), keys.checked_len()?)?;
-        let (len, descends) = (countable(self.row.unwrap_or(keys.len()))?, self.order == Order::Descending);
+        sorted.validate("sorted", keys.device(), keys.checked_len()?)?;
+        let len = countable(self.row_len.unwrap_or(keys.len()))?;
         let scalar = if let Type::Scalar(scalar) = K::TYPE { scalar } else { Scalar::U32 };
-        let ranking = Ranking::new(scalar, descends);
+        let ranking = Ranking::new(scalar, self.order == Order::Descending);
         macro_rules! as_bits {
             ($bits:ty, $word:ty) => {
-                on_kernels::<$bits, $word, V>(
+                run_passes::<$bits, $word, V>(
                     &keys.reinterpret(),
                     values,
                     &mut sorted.reinterpret_mut(),
@@ -149,7 +152,7 @@ impl Sort {
         if rows(keys.len(), len)? == 0 {
             Ok(())
         } else if keys.device().info().overrides {
-            hand_over(keys, values, sorted, moved, len, ranking)
+            run_natively(keys, values, sorted, moved, len, ranking)
         } else if const { size_of::<K>() == 1 } {
             as_bits!(u8, u32)
         } else if const { size_of::<K>() == 2 } {
@@ -162,8 +165,9 @@ impl Sort {
     }
 }
 
-/// One trip of the keys, as `B`s that are ranked in `W`s, and of their values if there are any.
-struct Trip<'a, B, W: Element, V> {
+/// The buffers of one pass over rows of `len` keys. A key's bits are a `B`, and its rank is a `W`. `moved` is
+/// empty if there are no values.
+struct SortPass<'a, B, W: Element, V> {
     keys: &'a Slice<B>,
     values: &'a Slice<V>,
     sorted: &'a mut Slice<B>,
@@ -172,8 +176,8 @@ struct Trip<'a, B, W: Element, V> {
     ranking: Ranking<W>,
 }
 
-/// Trips go to and fro between the outputs and one copy, so that the last ends in the outputs.
-fn on_kernels<B: Integer, W: Integer, V: Element>(
+/// The passes ping-pong between the outputs and scratch buffers, so that the last ends in the outputs.
+fn run_passes<B: Integer, W: Integer, V: Element>(
     keys: &Slice<B>,
     values: Values<V>,
     sorted: &mut Slice<B>,
@@ -181,32 +185,46 @@ fn on_kernels<B: Integer, W: Integer, V: Element>(
     len: usize,
     ranking: Ranking<W>,
 ) -> Result<()> {
-    let (device, merges) = (keys.device(), len <= merge::longest::<W>(keys.device()));
-    let trips = if merges { 1 } else { size_of::<B>() };
-    let mut other_keys = device.allocate(if trips > 1 { keys.len() } else { 0 })?;
-    let has_room = trips > 1 || matches!(values, Values::Indices);
-    let mut other_values = device.allocate(if has_room { moved.len() } else { 0 })?;
-    let (mut to, mut from) = ((sorted, moved), (&mut *other_keys, &mut *other_values));
-    if trips % 2 == 0 {
+    let device = keys.device();
+    let merges = len <= merge::longest_row::<W>(device);
+    let passes = if merges { 1 } else { size_of::<B>() };
+    let mut scratch_keys = device.allocate(if passes > 1 { keys.len() } else { 0 })?;
+    let needs_scratch_values = passes > 1 || matches!(values, Values::Indices);
+    let mut scratch_values = device.allocate(if needs_scratch_values { moved.len() } else { 0 })?;
+    let mut to = KeysAndValues { keys: sorted, values: moved };
+    let mut from = KeysAndValues { keys: &mut *scratch_keys, values: &mut *scratch_values };
+    if passes % 2 == 0 {
         std::mem::swap(&mut from, &mut to);
     }
     if let Values::Indices = values {
-        number_rows(len, &mut from.1.reinterpret_mut()).launch_each()?;
+        number_rows(len, &mut from.values.reinterpret_mut()).launch_each()?;
     }
-    for byte in 0..trips {
-        let (keys, values) = match values {
-            Values::Given(values) if byte == 0 => (keys, values),
-            _ => (if byte == 0 { keys } else { &*from.0 }, &*from.1),
+    for byte in 0..passes {
+        let pass = SortPass {
+            keys: if byte == 0 { keys } else { &*from.keys },
+            values: match values {
+                Values::Given(values) if byte == 0 => values,
+                _ => &*from.values,
+            },
+            sorted: to.keys,
+            moved: to.values,
+            len,
+            ranking,
         };
-        let trip = Trip { keys, values, sorted: to.0, moved: to.1, len, ranking };
-        if merges { merge::launch(trip) } else { radix::launch(trip, byte) }?;
+        if merges { merge::launch(pass) } else { radix::launch(pass, byte) }?;
         std::mem::swap(&mut from, &mut to);
     }
     Ok(())
 }
 
-/// To a back end that has its own, which gives indices for the values to follow.
-fn hand_over<K: Number, V: Element>(
+struct KeysAndValues<'a, B, V> {
+    keys: &'a mut Slice<B>,
+    values: &'a mut Slice<V>,
+}
+
+/// Has the back end's own routine sort the keys. It gives their indices, by which a kernel then gathers any
+/// values.
+fn run_natively<K: Number, V: Element>(
     keys: &Slice<K>,
     values: Values<V>,
     sorted: &mut Slice<K>,
@@ -221,7 +239,9 @@ fn hand_over<K: Number, V: Element>(
         "sort_cpu",
         &[keys.touch(false)?, sorted.touch(true)?, indices],
         move |backend, spans| {
-            let (keys, sorted, indices) = (spans[0], spans[1], spans[2]);
+            let keys = spans[0];
+            let sorted = spans[1];
+            let indices = spans[2];
             backend.sort::<K>(&Sorting { keys, sorted, indices, len, ranking })
         },
     )?;
@@ -251,5 +271,6 @@ fn keep_first<K: Number>(
     indices: &mut [u32],
 ) {
     let i = thread::index();
-    (sorted[i], indices[i]) = (all[i / k * len + i % k], places[i / k * len + i % k]);
+    let from = i / k * len + i % k;
+    (sorted[i], indices[i]) = (all[from], places[from]);
 }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
-use crate::array::node::Node;
-use crate::array::params::Parts;
-use crate::array::value::{Kind, Value};
+use crate::array::graph::node::Node;
+use crate::array::graph::params::Parts;
+use crate::array::graph::value::{NumberType, Value};
 use crate::{Result, bf16, f16};
 
 /// An array on the host.
@@ -15,7 +15,7 @@ pub struct Floats {
     pub node: Arc<Node>,
     bytes: Vec<u8>,
     /// The type and first byte of each float.
-    places: Vec<(Kind, usize)>,
+    places: Vec<(NumberType, usize)>,
 }
 
 impl Floats {
@@ -24,7 +24,7 @@ impl Floats {
         for element in 0..node.len {
             node.ty.leaves(element * node.ty.size(), &mut |leaf, at| match *leaf {
                 Type::Scalar(scalar) if scalar.is_float() => {
-                    places.push((Kind { scalar, complex: false }, at))
+                    places.push((NumberType { scalar, complex: false }, at))
                 }
                 _ => {}
             });
@@ -47,13 +47,14 @@ impl Floats {
     }
 
     pub fn values(&self) -> impl Iterator<Item = f64> {
-        let value = |&(kind, at): &(Kind, usize)| kind.values(&self.bytes[at..][..kind.size()]);
+        let value = |&(kind, at): &(NumberType, usize)| kind.values(&self.bytes[at..][..kind.size()]);
         self.places.iter().flat_map(value).map(|value| value.parts().0)
     }
 
     /// With each float changed, and rounded to its type.
     pub fn changed(&self, change: &mut dyn FnMut(usize, f64) -> f64) -> Self {
-        let (mut own, mut bytes) = (self.clone(), vec![]);
+        let mut own = self.clone();
+        let mut bytes = vec![];
         for (k, (&(kind, at), value)) in self.places.iter().zip(self.values()).enumerate() {
             kind.write(Value::Float(change(k, value), 0.0), &mut bytes);
             own.bytes[at..][..kind.size()].copy_from_slice(&std::mem::take(&mut bytes));
@@ -68,7 +69,7 @@ impl Floats {
 
     /// That of its coarsest float.
     pub fn epsilon(&self) -> f64 {
-        let epsilon = |&(kind, _): &(Kind, usize)| match kind.scalar {
+        let epsilon = |&(kind, _): &(NumberType, usize)| match kind.scalar {
             Scalar::F16 => f16::EPSILON.into(),
             Scalar::Bf16 => bf16::EPSILON.into(),
             Scalar::F32 => f32::EPSILON.into(),

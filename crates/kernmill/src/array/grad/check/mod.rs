@@ -10,11 +10,10 @@ use floats::Floats;
 use trial::Trial;
 
 use super::pull;
-use crate::array::Params;
-use crate::array::node::{Line, Node};
-use crate::array::params::{Parts, name_among, replaced};
+use crate::array::graph::node::{Line, Node};
+use crate::array::graph::params::{Parts, name_among, replaced};
 use crate::ops::blame;
-use crate::{Error, Result, Rng};
+use crate::{Error, Params, Result, Rng};
 
 /// So many of an array's floats are moved one at a time, before all are moved together.
 const SINGLES: usize = 8;
@@ -24,13 +23,15 @@ const ROUNDING_ADVICE: &str = "take any large constant out of the results, or ch
 
 /// Waits, and compares the gradient of `function`, which may give any arrays, with central differences.
 ///
-/// It moves several floats of each array of `params`, one at a time, and then all in a random direction. The error
-/// names the first move on which the two differ by more than rounding explains: about 1e-5 in `f64`, and 1e-2 in
-/// `f32`. `function` must be smooth near `params`. For the second order, check a function that takes a gradient.
+/// It moves several floats of each array of `params`, one at a time, and then all in a random direction. The
+/// error names the first move on which the two differ by more than rounding explains: about 1e-5 in `f64`,
+/// and 1e-2 in `f32`. `function` must be smooth near `params`. For the second order, check a function that
+/// takes a gradient.
 ///
-/// Rounding is judged by the size of the results. Where they are large beside their changes, the moves are lengthened
-/// until rounding is under a quarter of the change, and if no move gets that far it is an error. A result that is the
-/// small difference of large terms may fail though it is right: check it elsewhere, or in `f64`.
+/// Rounding is judged by the size of the results. Where they are large beside their changes, the moves are
+/// lengthened until rounding is under a quarter of the change, and if no move gets that far it is an error. A
+/// result that is the small difference of large terms may fail though it is right: check it elsewhere, or in
+/// `f64`.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -54,16 +55,17 @@ pub fn check_gradient_async<P: Params, R: Params>(
     let line = Location::caller();
     async move {
         let arrays = nodes_of(params)?;
-        let function = |arrays: &Arrays| nodes_of(&function(&replaced(params, arrays.iter().cloned())));
+        let function = |arrays: &NodeList| nodes_of(&function(&replaced(params, arrays.iter().cloned())));
         let name = |array| name_among(params, array);
-        Checker::new(&arrays, &function, &name, line).await?.check().await
+        GradientChecker::new(&arrays, &function, &name, line).await?.check().await
     }
 }
 
-/// The arrays of any [`Params`]. The checker works on these, so that it is built once and not for each type of them.
-type Arrays = Vec<Arc<Node>>;
+/// The arrays of any [`Params`]. The checker works on these, so that it is built once and not for each type
+/// of them.
+type NodeList = Vec<Arc<Node>>;
 
-fn nodes_of(params: &impl Params) -> Result<Arrays> {
+fn nodes_of(params: &impl Params) -> Result<NodeList> {
     let parts = Parts::of(params);
     parts.check().map(|()| parts.nodes.into_iter().cloned().collect())
 }
@@ -75,8 +77,8 @@ fn random_weight(rng: &mut Rng) -> f64 {
 }
 
 /// A function, and the gradient of a randomly weighted sum of its results.
-struct Checker<'a> {
-    function: &'a dyn Fn(&Arrays) -> Result<Arrays>,
+struct GradientChecker<'a> {
+    function: &'a dyn Fn(&NodeList) -> Result<NodeList>,
     /// How a message speaks of each of the parameters' arrays.
     name: &'a dyn Fn(usize) -> String,
     line: Line,
@@ -104,10 +106,10 @@ impl Move {
     }
 }
 
-impl<'a> Checker<'a> {
+impl<'a> GradientChecker<'a> {
     async fn new(
-        params: &Arrays,
-        function: &'a dyn Fn(&Arrays) -> Result<Arrays>,
+        params: &NodeList,
+        function: &'a dyn Fn(&NodeList) -> Result<NodeList>,
         name: &'a dyn Fn(usize) -> String,
         line: Line,
     ) -> Result<Self> {
@@ -150,7 +152,8 @@ impl<'a> Checker<'a> {
                 };
             }
         }
-        // One array may have no effect, as a bias has none before a softmax. If none has any, nothing was checked.
+        // One array may have no effect, as a bias has none before a softmax. If none has any, nothing was
+        // checked.
         if has_moved && !has_told {
             return Err(self.error(format!(
                 "the results change by no more than their rounding, so differences cannot tell whether the \
@@ -183,8 +186,8 @@ impl<'a> Checker<'a> {
                     // The very last was only to see that the one before it had settled.
                     let trial = trials[trials.len() - 2];
                     return Err(self.error(format!(
-                        "{}. If the function has a kink within {:e} of the parameters, as `relu` has at zero, check \
-                         elsewhere or in `f64`",
+                        "{}. If the function has a kink within {:e} of the parameters, as `relu` has at \
+                         zero, check elsewhere or in `f64`",
                         self.disagreement(along, trial),
                         trial.distance as f32
                     )));
@@ -214,8 +217,8 @@ impl<'a> Checker<'a> {
 
     /// Whether the results stay as they are, for an array whose gradient is zero.
     ///
-    /// A derivative that the gradient has lost shows as a change that grows in step with the move. Any other grows much
-    /// faster: all at once at a step or a kink, and with the cube of the move on a curve.
+    /// A derivative that the gradient has lost shows as a change that grows in step with the move. Any other
+    /// grows much faster: all at once at a step or a kink, and with the cube of the move on a curve.
     async fn confirm_flat(&self, mut along: Move, mut shorter: Trial) -> Result<bool> {
         let mut has_changed = false;
         for _ in 0..MOST_LENGTHENINGS {
@@ -286,7 +289,8 @@ impl<'a> Checker<'a> {
 
     fn disagreement_over_long_move(&self, along: &Move, trial: Trial) -> Error {
         self.error(format!(
-            "{}. Shorter moves are lost in rounding, so if the function curves much over {:e}, {ROUNDING_ADVICE}",
+            "{}. Shorter moves are lost in rounding, so if the function curves much over {:e}, \
+             {ROUNDING_ADVICE}",
             self.disagreement(along, trial),
             trial.distance as f32
         ))

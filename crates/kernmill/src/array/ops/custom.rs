@@ -1,0 +1,144 @@
+//! Users' own kernels in the graph.
+
+use std::sync::Arc;
+
+use super::map::Arrays;
+use crate::array::graph::handle::validate_shape;
+use crate::array::graph::node::{Custom, Node, Op, Pending};
+use crate::array::graph::params::Parts;
+use crate::array::graph::rule::Rule;
+use crate::array::graph::tape::launching;
+use crate::ops::blame;
+use crate::runtime::caller;
+use crate::runtime::recording::loan::Loan;
+use crate::{Array, Buffer, Element, Error, Result, Slice};
+
+impl<T: Element> Array<T> {
+    /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
+    ///
+    /// `launch` gets each input's elements in row-major order, and the output's, which start as zeros. It
+    /// may make any launches, Rust or raw. Nothing fuses with it, and a gradient through it is an error
+    /// unless it is made by [`custom_with_backward`](Self::custom_with_backward).
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn differences(x: &[f32], out: &mut [f32]) {
+    ///     let i = thread::index();
+    ///     out[i] = x[i + 1] - x[i];
+    /// }
+    ///
+    /// let x = Device::best()?.array(&[1.0f32, 2.0, 3.0], [3]).square();
+    /// let steps = Array::custom("differences", &x, [2], |x, out| differences(x, out).launch_each());
+    /// assert_eq!(steps.to_vec()?, [3.0, 5.0]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn custom<A: Arrays>(
+        name: &'static str,
+        inputs: A,
+        shape: impl AsRef<[usize]>,
+        launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        Self::filled(name, inputs, shape.as_ref(), move |inputs, output| {
+            output.clear().and_then(|()| launching(|| launch(inputs, output)))
+        })
+    }
+
+    /// As [`custom`](Self::custom), with a gradient.
+    ///
+    /// `backward` takes the inputs, the result and the result's gradient, and gives the inputs' gradients,
+    /// each in its input's shape. For an input with no floats it may give anything. It may use any
+    /// operations, and has a gradient itself if they have. The result's gradient is zero wherever a later
+    /// step leaves the result out.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn cube(x: &[f32], out: &mut [f32]) {
+    ///     out[thread::index()] = x[thread::index()].powi(3);
+    /// }
+    ///
+    /// fn cubed(x: &Array<f32>) -> Array<f32> {
+    ///     let backward = |x: &Array<f32>, _: &_, seed: &Array<f32>| x.square() * seed * 3.0;
+    ///     Array::custom_with_backward("cube", x, x.shape(), |x, out| cube(x, out).launch_each(), backward)
+    /// }
+    ///
+    /// kernmill::check_gradient(&Device::best()?.array(&[1.0f32, 2.0], [2]), cubed)?;
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn custom_with_backward<A: Arrays>(
+        name: &'static str,
+        inputs: A,
+        shape: impl AsRef<[usize]>,
+        launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
+        backward: impl Fn(&A::Owned, &Self, &Self) -> A::Owned + Send + Sync + 'static,
+    ) -> Self {
+        let owned = inputs.owned();
+        let line = caller::line();
+        let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
+        let result = Self::custom(name, inputs, shape, launch).node;
+        let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
+            let gradients = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
+            let validated = |(k, (input, gradient)): (usize, (&Arc<Node>, &Arc<Node>))| {
+                if gradient.is_alike(input) || gradient.error().is_some() {
+                    return gradient.clone();
+                }
+                let rule = format!(
+                    "its backward function gives {gradient} for input {k}, which is {input}: they must match"
+                );
+                input.failed(blame(name, line, Error::invalid(rule)))
+            };
+            Parts::of(&owned)
+                .nodes
+                .into_iter()
+                .zip(Parts::of(&gradients).nodes)
+                .enumerate()
+                .map(validated)
+                .collect()
+        };
+        Self::of(result.with_rule(&Vec::from_iter(&nodes), || Rule::Backward(Arc::new(rule))))
+    }
+
+    /// As `custom`, for a `launch` that writes the whole output.
+    #[track_caller]
+    pub(super) fn filled<A: Arrays>(
+        name: &'static str,
+        inputs: A,
+        shape: &[usize],
+        launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
+    ) -> Self {
+        let len = validate_shape(shape).unwrap_or(0);
+        Self::computed(name, &inputs.nodes(), shape, move |inputs| {
+            let mut output = inputs[0].device.allocate(len)?;
+            let lent = inputs.iter().flat_map(|input| input.bytes()).map(|bytes| bytes.storage());
+            let _loan = Loan::new("a custom operation", lent.chain([output.storage()]));
+            A::lend(inputs, |slices| launch(slices, &mut output)).map(|()| output)
+        })
+    }
+
+    /// As `custom`, for a function that gives the buffer.
+    #[track_caller]
+    pub(super) fn computed(
+        name: &'static str,
+        inputs: &[&Arc<Node>],
+        shape: &[usize],
+        compute: impl Fn(&[Arc<Node>]) -> Result<Buffer<T>> + Send + Sync + 'static,
+    ) -> Self {
+        let device = &inputs[0].device;
+        let line = caller::line();
+        Self::attempt(name, device, inputs, || {
+            let bytes = validate_shape(shape)?.saturating_mul(size_of::<T>());
+            let custom: Custom = Arc::new(move |inputs| {
+                let _caller = caller::enter(line);
+                compute(inputs)
+                    .map(|output| output.retyped_as(bytes))
+                    .map_err(|error| blame(name, line, error))
+            });
+            let pending =
+                Pending { inputs: inputs.iter().map(|&node| node.clone()).collect(), custom: Some(custom) };
+            Ok(Self::of(Node::new(device, shape.into(), const { &T::TYPE }, Op::Custom(name, line), pending)))
+        })
+    }
+}

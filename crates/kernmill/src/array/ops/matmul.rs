@@ -1,0 +1,141 @@
+//! Matrix products of arrays.
+
+use std::sync::Arc;
+
+use super::reduce::Keep;
+use crate::array::graph::handle::validate_shape;
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::product::{MatrixLayout, MatrixProduct};
+use crate::array::graph::rule::{Cotangent, Marks};
+use crate::array::graph::strided::{Dims, Strided};
+use crate::array::graph::view::broadcast;
+use crate::ops::Precision;
+use crate::ops::numbers::{Class, class};
+use crate::runtime::caller;
+use crate::{Array, Cast, Number};
+
+impl<T: Number> Array<T> {
+    /// The matrix product, as NumPy's `matmul`: over the last two axes, with those before them broadcast. A
+    /// vector is a row on the left and a column on the right, and its axis is dropped.
+    ///
+    /// The 16-bit floats accumulate in `f32`, and integers wrap. Elementwise operations that follow, with
+    /// scalars and at most one other array, are done within the product's kernel.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let device = Device::best()?;
+    /// let x = device.array(&[1.0f32, 2.0, 3.0, 4.0], [2, 2]);
+    /// let bias = device.array(&[-10.0f32, 0.0], [2]);
+    /// assert_eq!((x.matmul(&x) + &bias).relu().to_vec()?, [0.0, 10.0, 5.0, 22.0]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn matmul(&self, other: &Self) -> Self {
+        self.matmul_with(other, Precision::Full)
+    }
+
+    /// As [`matmul`](Self::matmul), with a choice of how `f32`s are multiplied.
+    #[track_caller]
+    pub fn matmul_with(&self, other: &Self, precision: Precision) -> Self {
+        let line = caller::line();
+        Self::attempt("matmul", self.device(), &[&self.node, &other.node], || {
+            let a = if self.rank() == 1 { self.expanded(0)? } else { self.clone() };
+            let b = if other.rank() == 1 { other.expanded(1)? } else { other.clone() };
+            let (Some((a_batch, &[m, k])), Some((b_batch, &[inner, n]))) =
+                (a.shape().split_last_chunk(), b.shape().split_last_chunk())
+            else {
+                return Err("each side must have at least one axis".to_string().into());
+            };
+            if k != inner {
+                return Err(format!("the inner sizes {k} and {inner} must match").into());
+            }
+            let batch = broadcast(a_batch.into(), b_batch)?;
+            // A vector's axis is dropped.
+            let rows = (self.rank() > 1).then_some(m);
+            let columns = (other.rank() > 1).then_some(n);
+            let shape: Dims = batch.iter().copied().chain(rows).chain(columns).collect();
+            if validate_shape(&shape)? == 0 || k == 0 {
+                return Ok(Self::constant(self.device(), &shape, T::ZERO));
+            }
+            let unbatched_b = (b.rank() == 2).then(|| b.clone());
+            let a = a.stretched(&[&batch[..], &[m, k]].concat())?;
+            let b = b.stretched(&[&batch[..], &[k, n]].concat())?;
+            // With a vector, each element of the matrix is used once. So this is a reduction, and fuses as
+            // one.
+            if m == 1 {
+                return Ok(dot(&a.swap_axes(-1, -2), &b, -2).reshaped(&shape));
+            } else if n == 1 {
+                return Ok(dot(&a, &b.swap_axes(-1, -2), -1).reshaped(&shape));
+            }
+            let (a_source, a_layout) = a.matrices();
+            let (b_source, b_layout) = b.matrices();
+            let op = Op::Product(Box::new(MatrixProduct::new::<T>(a_layout, b_layout, precision, line)));
+            let result = Self::lazy(self.device(), &shape, op, [a_source.node, b_source.node]);
+            Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
+        })
+    }
+
+    /// Gives it the gradient of a product. `b` has the batch of `a`, or none.
+    fn product_of(self, a: Self, b: Self, precision: Precision) -> Self {
+        self.with_cotangents(&[&a.node.clone(), &b.node.clone()], move |_, seed, wanted| {
+            let is_for_a = wanted.number == 0;
+            // Where one B serves the whole batch, its gradient is one product over all the rows.
+            let stacked = |node: &Arc<Node>| match node.shape[..] {
+                [_, .., _, columns] if !is_for_a && b.rank() == 2 => {
+                    node.reshaped(&[node.len / columns, columns])
+                }
+                _ => node.clone(),
+            };
+            let seed = seed.moved(stacked);
+            let narrow = Self::of(seed.narrowed(a.node.ty));
+            let product = if is_for_a {
+                narrow.matmul_with(&b.swap_axes(-1, -2), precision)
+            } else {
+                Self::of(stacked(&a.node)).swap_axes(-1, -2).matmul_with(&narrow, precision)
+            };
+            product.check()?;
+            let cotangent = Cotangent::unmarked(product.node);
+            if seed.marks != Marks::Followed {
+                return Ok(Some(cotangent));
+            }
+            // A row of A reaches only its own row of the result, and a column of B only its own column.
+            let kept = seed.kept().any_axis(Keep(if is_for_a { -1 } else { -2 }));
+            Ok(Some(cotangent.only_where(&kept, Marks::Followed)))
+        })
+    }
+
+    /// The furthest array, looking back through views, in which these matrices lie at fixed strides. A
+    /// product reads that, so that the views need not be stored.
+    fn matrices(&self) -> (Self, MatrixLayout) {
+        let shape = self.shape();
+        let rows = shape[self.rank() - 2];
+        let columns = shape[self.rank() - 1];
+        let mut found = (self.clone(), MatrixLayout::dense(self.len() / (rows * columns), rows, columns));
+        let mut node = self.node.clone();
+        let mut map = Strided::dense(shape);
+        while let (Op::View(view), Some(pending)) = (&node.op, node.pending())
+            && let Some(both) = map.then(shape, view)
+        {
+            (node, map) = (pending.inputs[0].clone(), both);
+            found = MatrixLayout::of(shape, &map).map_or(found, |place| (Self::of(node.clone()), place));
+        }
+        found
+    }
+}
+
+/// The sum along `axis` of the products, which are not rounded to a narrow type first.
+fn dot<T: Number>(a: &Array<T>, b: &Array<T>, axis: isize) -> Array<T> {
+    fn within<T: Cast<S>, S: Number<Total = S> + Cast<T>>(
+        a: &Array<T>,
+        b: &Array<T>,
+        axis: isize,
+    ) -> Array<T> {
+        (a.cast::<S>() * b.cast::<S>()).wrapping_sum(axis).cast()
+    }
+    match const { class::<T>() } {
+        Class::Integer => within::<T, i32>(a, b, axis),
+        Class::WideInteger => within::<T, i64>(a, b, axis),
+        Class::Float => within::<T, f32>(a, b, axis),
+        Class::WideFloat => within::<T, f64>(a, b, axis),
+    }
+}

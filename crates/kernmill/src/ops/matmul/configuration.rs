@@ -1,0 +1,263 @@
+//! The configurations that can compute a product, and the choice among them.
+
+use kernmill_compiler::lang::types::Scalar;
+
+use super::{GemmPath, Precision, fragments, hopper, vector};
+use crate::runtime::choices::{self, Way};
+use crate::{Device, Feature};
+
+/// A split product is as accurate as multiply-adds once those would add so many terms in a chain. A shorter
+/// chain rounds too little.
+const SHORTEST_CHAIN_TO_SPLIT: usize = 512;
+/// An output with fewer elements does not fill a GPU, so a vendor's SGEMM uses split-K, which makes it more
+/// accurate.
+const FILLING_OUTPUT: usize = 1 << 20;
+/// A partition of K is a multiple of this, which suits every kernel.
+pub const K_ALIGNMENT: usize = 64;
+const MOST_PARTITIONS: usize = 1024;
+/// For a GPU that does not say how many it has.
+const MULTIPROCESSORS: usize = 128;
+
+/// Everything that the choice of a configuration depends on.
+#[derive(Clone, Copy)]
+pub struct GemmProblem {
+    pub scalar: Scalar,
+    pub shape: GemmShape,
+    /// Of A and of B.
+    pub layouts: [OperandLayout; 2],
+    pub precision: Precision,
+    pub forced_path: Option<GemmPath>,
+}
+
+/// A is `m` by `k`, and B is `k` by `n`.
+#[derive(Clone, Copy)]
+pub struct GemmShape {
+    pub batches: usize,
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+}
+
+#[derive(Clone, Copy)]
+pub struct OperandLayout {
+    pub k_major: bool,
+    /// TMA can read it in place.
+    pub suits_tma: bool,
+    /// It has one matrix for the whole batch.
+    pub is_broadcast: bool,
+}
+
+/// The form in which a kernel multiplies the operands' elements.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OperandFormat {
+    /// In their own type.
+    Given,
+    /// Each `f32` as three `bf16` pieces, as [`pack`](super::pack) describes.
+    Split,
+    Tf32,
+}
+
+/// The part of the output that one workgroup computes at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TileShape {
+    pub height: usize,
+    pub width: usize,
+}
+
+const fn tile(height: usize, width: usize) -> TileShape {
+    TileShape { height, width }
+}
+
+/// A kernel, and how it is launched. It fixes the order in which terms are added.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Configuration {
+    pub path: GemmPath,
+    pub format: OperandFormat,
+    pub tile: TileShape,
+    /// The workgroups in a cluster.
+    pub cluster: usize,
+    /// The length of each split-K partition. It is at least K if there is only one.
+    pub partition_len: usize,
+}
+
+impl Configuration {
+    pub fn pieces(&self) -> usize {
+        if self.format == OperandFormat::Split { 3 } else { 1 }
+    }
+
+    /// Whether it first makes a packed copy of an operand with this layout.
+    pub fn packs(&self, layout: OperandLayout) -> bool {
+        self.format == OperandFormat::Split
+            || self.path == GemmPath::Hopper && (self.format == OperandFormat::Tf32 || !layout.suits_tma)
+    }
+
+    /// Its form in the tuning cache.
+    pub fn encode(&self) -> Way {
+        let Self { path, format, tile, cluster, partition_len } = *self;
+        [path as usize, format as usize, tile.height, tile.width, cluster, partition_len].map(|n| n as u64)
+    }
+
+    fn decode(encoded: Way) -> Option<Self> {
+        let [path, format, height, width, cluster, partition_len] = encoded.map(|n| n as usize);
+        Some(Self {
+            path: *GemmPath::ALL.get(path)?,
+            format: *[OperandFormat::Given, OperandFormat::Split, OperandFormat::Tf32].get(format)?,
+            tile: TileShape { height, width },
+            cluster,
+            partition_len,
+        })
+    }
+}
+
+impl GemmProblem {
+    /// Its key in the tuning cache.
+    pub fn encode(&self) -> choices::Problem {
+        let GemmShape { batches, m, n, k } = self.shape;
+        let path = self.forced_path.map_or(u8::MAX, |path| path as u8);
+        let options = u32::from_le_bytes([self.scalar as u8, self.precision as u8, path, 0]);
+        let flags =
+            self.layouts.iter().flat_map(|layout| [layout.k_major, layout.suits_tma, layout.is_broadcast]);
+        let layouts = flags.fold(0, |bits, flag| 2 * bits + u64::from(flag));
+        [batches as u64, m as u64, n as u64, k as u64, options.into(), layouts]
+    }
+
+    /// The tuned configuration, or else the one with the least estimate. `None` if the forced path cannot do
+    /// it.
+    pub fn choose(&self, device: &Device) -> Option<Configuration> {
+        let encoded = device.way(self.encode(), |tuned| {
+            let all = self.configurations(device);
+            let tuned = all.iter().find(|configuration| Some(configuration.encode()) == tuned);
+            tuned.or(self.fastest(device, all.iter())).map(Configuration::encode)
+        });
+        encoded.and_then(Configuration::decode)
+    }
+
+    pub fn choose_without_scratch(&self, device: &Device) -> Option<Configuration> {
+        let needs_none = |configuration: &&Configuration| {
+            configuration.partition_len >= self.shape.k
+                && !self.layouts.iter().any(|&layout| configuration.packs(layout))
+        };
+        self.fastest(device, self.configurations(device).iter().filter(needs_none)).copied()
+    }
+
+    fn fastest<'a>(
+        &self,
+        device: &Device,
+        among: impl Iterator<Item = &'a Configuration>,
+    ) -> Option<&'a Configuration> {
+        among.min_by(|a, b| self.estimate(device, a).total_cmp(&self.estimate(device, b)))
+    }
+
+    /// Every configuration that gives the precision asked for.
+    pub fn configurations(&self, device: &Device) -> Vec<Configuration> {
+        let GemmShape { batches, m, n, k } = self.shape;
+        let mut all = vec![];
+        for &path in
+            GemmPath::ALL.iter().filter(|&&path| self.forced_path.is_none_or(|forced| forced == path))
+        {
+            let Some(format) = self.format(device, path) else { continue };
+            // How many workgroups for each multiprocessor split-K should aim at. Zero is no split-K.
+            let occupancies: &[f64] = match path {
+                GemmPath::Cpu => &[0.0],
+                GemmPath::Hopper => &[0.0, 0.5, 1.0],
+                GemmPath::Vector => &[0.0, 2.0, 4.0, 8.0],
+                _ => &[0.0, 1.0, 2.0, 4.0],
+            };
+            // An SGEMM may still use split-K on an output of a few waves. With two partitions, a split
+            // product rounds less than that does.
+            let must_halve = format == OperandFormat::Split
+                && self.forced_path.is_none()
+                && batches * m * n < 4 * FILLING_OUTPUT;
+            let fewest_partitions = if must_halve { 2 } else { 1 };
+            let tiles = self.tiles(device, path, format);
+            // Hopper's largest tile also comes in clusters of two.
+            let clustered = tiles.last().filter(|_| path == GemmPath::Hopper).map(|&tile| (tile, 2));
+            for (tile, cluster) in tiles.into_iter().map(|tile| (tile, 1)).chain(clustered) {
+                let tile_count = batches * m.div_ceil(tile.height) * n.div_ceil(tile.width);
+                let partitions_to_fill = multiprocessors(device) as f64 / tile_count as f64;
+                for occupancy in occupancies {
+                    let partitions =
+                        ((occupancy * partitions_to_fill) as usize).clamp(fewest_partitions, MOST_PARTITIONS);
+                    let partition_len = k.div_ceil(partitions).next_multiple_of(K_ALIGNMENT);
+                    let configuration = Configuration { path, format, tile, cluster, partition_len };
+                    if all.last() != Some(&configuration) {
+                        all.push(configuration);
+                    }
+                }
+            }
+        }
+        all
+    }
+
+    /// About how many terms a vendor's SGEMM adds in a chain. The default `f32` must round no more than that
+    /// does.
+    fn sgemm_chain(&self) -> usize {
+        let GemmShape { batches, m, n, k } = self.shape;
+        let outputs = batches * m * n;
+        if outputs >= FILLING_OUTPUT { k } else { k / (4 * FILLING_OUTPUT / outputs.max(1)) }
+    }
+
+    /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
+    fn format(&self, device: &Device, path: GemmPath) -> Option<OperandFormat> {
+        let GemmShape { batches, m, n, k } = self.shape;
+        let scalar = self.scalar;
+        let is_forced = self.forced_path.is_some();
+        let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
+        let on_tensor_cores = match (scalar, self.precision) {
+            (Scalar::F32, Precision::Full) => {
+                (is_forced || self.sgemm_chain() >= SHORTEST_CHAIN_TO_SPLIT).then_some(OperandFormat::Split)
+            }
+            (Scalar::F32, Precision::Tf32) => Some(OperandFormat::Tf32),
+            (Scalar::F32, _) => None,
+            _ => scalar.is_float().then_some(OperandFormat::Given),
+        };
+        let has_units =
+            device.runs_ptx("sm_80", "7.0") || scalar == Scalar::F16 && device.supports(Feature::MatrixUnits);
+        // TMA's coordinates are signed, and a tile reaches beyond the matrix.
+        let fits_tma = [3 * batches, m, n, k].iter().all(|&size| size < 1 << 30);
+        match path {
+            GemmPath::Cpu => is_native.then_some(OperandFormat::Given),
+            _ if is_native && !is_forced => None,
+            GemmPath::Blocked => Some(OperandFormat::Given),
+            GemmPath::Vector => (m == 1).then_some(OperandFormat::Given),
+            GemmPath::Fragments => on_tensor_cores.filter(|_| is_forced || has_units),
+            GemmPath::Hopper => {
+                on_tensor_cores.filter(|_| scalar != Scalar::F64 && fits_tma && hopper::is_available(device))
+            }
+        }
+    }
+
+    /// From the smallest to the largest.
+    fn tiles(&self, device: &Device, path: GemmPath, format: OperandFormat) -> Vec<TileShape> {
+        let bytes = self.scalar.size();
+        let is_split = format == OperandFormat::Split;
+        let must_match_sgemm =
+            self.scalar == Scalar::F32 && self.precision == Precision::Full && self.forced_path.is_none();
+        // Accumulators of 64 bits, or two sets of them, would leave a path's largest tile too few registers.
+        let within_registers =
+            |tiles: &[TileShape]| tiles[..tiles.len() - usize::from(is_split || bytes == 8)].to_vec();
+        match path {
+            GemmPath::Cpu => vec![tile(1, 1)],
+            GemmPath::Vector => vec![tile(1, vector::tile_width(self.layouts[1].k_major))],
+            // Only the smaller tile compensates its sums.
+            GemmPath::Blocked if must_match_sgemm && self.sgemm_chain() < self.shape.k => vec![tile(64, 64)],
+            GemmPath::Blocked => within_registers(&[tile(64, 64), tile(128, 128)]),
+            GemmPath::Fragments => {
+                let operand_bytes = if is_split { 2 } else { bytes };
+                let mut tiles = within_registers(&[tile(64, 64), tile(64, 128), tile(128, 128)]);
+                tiles.retain(|&tile| {
+                    fragments::shared_bytes(tile, operand_bytes, bytes.max(4), 1)
+                        <= device.limits().shared_bytes()
+                });
+                tiles
+            }
+            GemmPath::Hopper => {
+                within_registers(&[tile(64, 64), tile(64, 128), tile(128, 128), tile(128, 256)])
+            }
+        }
+    }
+}
+
+pub fn multiprocessors(device: &Device) -> usize {
+    device.limits().multiprocessors().unwrap_or(MULTIPROCESSORS)
+}
