@@ -3,8 +3,8 @@
 use std::process::Command;
 use std::thread::scope;
 
-use kernmill::ErrorKind;
 use kernmill::prelude::*;
+use kernmill::{ErrorKind, untyped};
 use rayon::prelude::*;
 
 fn devices() -> Vec<Device> {
@@ -207,4 +207,31 @@ fn a_fault_that_nobody_saw_is_logged_once() {
         assert_eq!(err.matches("a fault was never reported").count(), 1, "{err}");
         assert!(err.contains("the len is 2"), "{err}");
     }
+}
+
+#[test]
+fn bytes_that_do_not_fit_their_arrays_are_refused() -> kernmill::Result<()> {
+    let device = Device::open("cpu")?;
+    let floats = device.array(&[1.0f32, 2.0], [2]);
+    let integers = device.array(&[1u32, 2], [2]);
+    let cases = [
+        (vec![], "needs 1 arrays"),
+        (vec![untyped::arrays(&floats)?[0].with(device.zeros(7)?)], "needs 8 bytes, but has 7"),
+        (vec![untyped::arrays(&integers)?[0].with(device.zeros(8)?)], "must be of `f32`"),
+    ];
+    for (arrays, reason) in cases {
+        let error = untyped::rebuilt(&floats, arrays).unwrap_err();
+        assert!(error.to_string().contains(reason), "{error}");
+    }
+    Ok(())
+}
+
+#[test]
+fn host_memory_is_lent_only_while_no_recording_can_change_it() -> kernmill::Result<()> {
+    let device = Device::open("cpu")?;
+    let mut x = device.upload(&[0x0101_0101u32])?;
+    assert_eq!(untyped::on_host(&untyped::slice(&x).bytes), Some(&[1; 4][..]));
+    let _recording = device.record(|| add(1, &mut x).launch_each())?;
+    assert_eq!(untyped::on_host(&untyped::slice(&x).bytes), None);
+    Ok(())
 }

@@ -112,6 +112,8 @@ pub mod fragment {
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
 pub use interop::dlpack::DlPack;
+#[cfg(not(target_family = "wasm"))]
+pub use interop::untyped;
 pub use kernmill_compiler::lang::atomic::{Atomic, AtomicNumber};
 pub use kernmill_compiler::lang::convert::{Cast, Numeric};
 pub use kernmill_compiler::lang::data::Element;
@@ -235,6 +237,8 @@ pub use ops::numbers::Integer;
 pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
 pub use runtime::call::Call;
 pub use runtime::device::Device;
+#[cfg(not(target_family = "wasm"))]
+pub use runtime::disk::DiskCache;
 pub use runtime::grid::Grid;
 pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
@@ -256,18 +260,11 @@ pub mod prelude {
     };
 }
 
-/// What the macros' output, the `kernmill` command and `kernmill-mpi` name. It is not an interface.
+/// What the macros' output names. It is not an interface.
 #[doc(hidden)]
 pub mod __private {
     pub use kernmill_compiler::__private::*;
 
     pub use crate::array::params::{Change, Parts};
-    #[cfg(not(target_family = "wasm"))]
-    pub use crate::interop::erased;
-    pub use crate::ops::matmul::ways;
     pub use crate::runtime::call::for_macros::*;
-    #[cfg(not(target_family = "wasm"))]
-    pub use crate::runtime::discovery::best_in_turn;
-    #[cfg(not(target_family = "wasm"))]
-    pub use crate::runtime::disk::DiskCache;
 }

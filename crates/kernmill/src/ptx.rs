@@ -37,7 +37,7 @@ impl Device {
     }
 }
 
-/// How Hopper's copy engine, `cp.async.bulk.tensor`, sees a slice. A kernel takes it by value.
+/// How Hopper's TMA, `cp.async.bulk.tensor`, sees a slice. A kernel takes it by value.
 ///
 /// It holds the slice's address and borrows nothing. Pass the slice to the same launch, which keeps it alive
 /// and carries its faults on.

@@ -4,7 +4,6 @@ use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hasher};
 
-use kernmill::__private::erased::error;
 use kernmill::{Error, ErrorKind, Result};
 use mpi::datatype::PartitionMut;
 use mpi::request::{WaitGuard, scope};
@@ -27,7 +26,7 @@ fn statement(intent: &Intent) -> String {
 }
 
 fn has_left(rank: usize) -> Error {
-    error(ErrorKind::Closed, format!("rank {rank} has left the group"))
+    Error::new(ErrorKind::Closed, format!("rank {rank} has left the group"))
 }
 
 /// Whether two ranks, each with its statement, can go on.
@@ -46,7 +45,7 @@ fn compare(mut pair: [(usize, &str); 2]) -> Result<()> {
         Some((a, b)) => {
             let message =
                 format!("the ranks must agree, but rank {first} has {a}, and rank {second} has {b}");
-            Err(error(ErrorKind::InvalidArgument, message))
+            Err(Error::new(ErrorKind::InvalidArgument, message))
         }
     }
 }

@@ -3,36 +3,28 @@
 use std::borrow::Cow;
 use std::cell::Cell;
 
-use kernmill::__private::erased::{self, Erased};
-use kernmill::{Buffer, ErrorKind, Result, SliceMut, SliceRef};
+use kernmill::untyped::{self, Untyped};
+use kernmill::{Buffer, Error, ErrorKind, Result, SliceMut, SliceRef};
 
 /// What a rank sends, or why it cannot.
-pub type Sources<'a> = Result<Vec<Erased<SliceRef<'a, u8>>>>;
+pub type Sources<'a> = Result<Vec<Untyped<SliceRef<'a, u8>>>>;
 /// What a rank writes, or why it cannot.
-pub type Targets<'a> = Result<Vec<Erased<SliceMut<'a, u8>>>>;
+pub type Targets<'a> = Result<Vec<Untyped<SliceMut<'a, u8>>>>;
 
-pub fn lent(buffers: &mut Result<Vec<Erased<Buffer<u8>>>>) -> Targets<'_> {
+pub fn lent(buffers: &mut Result<Vec<Untyped<Buffer<u8>>>>) -> Targets<'_> {
     let buffers = buffers.as_mut().map_err(|error| error.clone())?;
-    Ok(buffers
-        .iter_mut()
-        .map(|buffer| Erased {
-            name: buffer.name.clone(),
-            ty: buffer.ty,
-            shape: buffer.shape.clone(),
-            bytes: buffer.bytes.slice_mut(..),
-        })
-        .collect())
+    Ok(buffers.iter_mut().map(|buffer| buffer.with(()).with(buffer.bytes.slice_mut(..))).collect())
 }
 
 /// A line for each array, for ranks to compare.
-pub fn describe<B>(arrays: &[Erased<B>]) -> String {
-    let line = |Erased { name, ty, shape, .. }: &Erased<B>| match &name[..] {
-        "" => format!("{shape:?} of `{ty}`\n"),
-        name => format!("`{name}`, {shape:?} of `{ty}`\n"),
+pub fn describe<B>(arrays: &[Untyped<B>]) -> String {
+    let line = |Untyped { name, element, shape, .. }: &Untyped<B>| match &name[..] {
+        "" => format!("{shape:?} of `{element}`\n"),
+        name => format!("`{name}`, {shape:?} of `{element}`\n"),
     };
     // Types of one name may differ from one program to another.
     let bytes: usize =
-        arrays.iter().map(|array| array.ty.size() * array.shape.iter().product::<usize>()).sum();
+        arrays.iter().map(|array| array.element.size() * array.shape.iter().product::<usize>()).sum();
     arrays.iter().map(line).chain([format!("{bytes} bytes in all")]).collect()
 }
 
@@ -44,7 +36,7 @@ pub struct Outgoing<'a> {
 impl<'a> Outgoing<'a> {
     pub fn new(sources: &'a Sources) -> Result<Self> {
         let sources = sources.as_ref().map_err(Clone::clone)?;
-        let piece = |source: &'a Erased<SliceRef<u8>>| match erased::borrow(&source.bytes) {
+        let piece = |source: &'a Untyped<SliceRef<u8>>| match untyped::on_host(&source.bytes) {
             Some(bytes) => Ok(Cow::Borrowed(bytes)),
             None => source.bytes.read().map(Cow::Owned),
         };
@@ -53,7 +45,7 @@ impl<'a> Outgoing<'a> {
 }
 
 pub struct Incoming<'a> {
-    pub targets: Vec<Erased<SliceMut<'a, u8>>>,
+    pub targets: Vec<Untyped<SliceMut<'a, u8>>>,
     /// Where each target's copy starts among the words, if it needs one.
     starts: Vec<Option<usize>>,
     words: Vec<u64>,
@@ -64,15 +56,15 @@ impl<'a> Incoming<'a> {
     /// With `reads`, the pieces start as the targets are.
     pub fn new(targets: Targets<'a>, reads: bool, spare: &'a Cell<Vec<u64>>) -> Result<Self> {
         let (mut own, mut len) = (Self { targets: targets?, starts: vec![], words: spare.take(), spare }, 0);
-        for Erased { bytes, .. } in &mut own.targets {
+        for Untyped { bytes, .. } in &mut own.targets {
             // A bad range or a lost device must be known before the ranks agree.
             bytes.slice_mut(..0).write(&[])?;
-            let start = erased::borrow(bytes).is_none().then_some(len);
+            let start = untyped::on_host(bytes).is_none().then_some(len);
             len += start.map_or(0, |_| bytes.len().div_ceil(8));
             own.starts.push(start);
         }
         let full =
-            |_| erased::error(ErrorKind::OutOfMemory, format!("the host has no {} bytes for MPI", 8 * len));
+            |_| Error::new(ErrorKind::OutOfMemory, format!("the host has no {} bytes for MPI", 8 * len));
         own.words.try_reserve_exact(len.saturating_sub(own.words.len())).map_err(full)?;
         own.words.resize(len.max(own.words.len()), 0);
         for (target, start) in own.targets.iter().zip(&own.starts).filter(|_| reads) {
@@ -89,7 +81,7 @@ impl<'a> Incoming<'a> {
     /// for which other ranks are waiting.
     pub fn change(mut self, mut fill: impl FnMut(usize, &mut [u8])) -> Result<()> {
         let mut outcome = Ok(());
-        for (k, (Erased { bytes, .. }, start)) in self.targets.iter_mut().zip(&self.starts).enumerate() {
+        for (k, (Untyped { bytes, .. }, start)) in self.targets.iter_mut().zip(&self.starts).enumerate() {
             let len = bytes.len();
             let written = match *start {
                 Some(start) => {
@@ -97,7 +89,7 @@ impl<'a> Incoming<'a> {
                     fill(k, piece);
                     bytes.write(piece)
                 }
-                None => match erased::borrow_mut(bytes) {
+                None => match untyped::on_host_mut(bytes) {
                     Some(piece) => {
                         fill(k, piece);
                         Ok(())

@@ -24,14 +24,12 @@ use std::cell::Cell;
 use std::fmt;
 
 use agreement::Channel;
-use kernmill::__private::{best_in_turn, erased};
-use kernmill::{Buffer, Device, Element, ErrorKind, Params, Result, Slice, SliceRef};
+use kernmill::untyped::{self, Untyped};
+use kernmill::{Buffer, Device, Element, Error, ErrorKind, Params, Result, Slice, SliceRef};
 use mpi::Threading;
 use mpi::environment::Universe;
 use mpi::topology::{Communicator, SimpleCommunicator};
 pub use reduction::Reduction;
-
-use erased::Erased;
 
 /// The version of the `mpi` crate whose types are in the interface.
 #[cfg(feature = "mpi-0_8")]
@@ -56,7 +54,7 @@ impl Group {
     pub fn world() -> Result<Self> {
         let message = "MPI has already been started in this process: use `Group::from_communicator`";
         let (universe, _) = mpi::initialize_with_threading(Threading::Funneled)
-            .ok_or_else(|| erased::error(ErrorKind::Unavailable, message.into()))?;
+            .ok_or_else(|| Error::new(ErrorKind::Unavailable, message))?;
         let mut group = Self::over(universe.world().duplicate());
         group.universe = Some(universe);
         Ok(group)
@@ -92,38 +90,40 @@ impl Group {
     /// As [`Device::best`], but a machine's GPUs are dealt out by local rank. `KERNMILL_DEVICE` picks the back end,
     /// and with a number the one device.
     pub fn device(&self) -> Result<Device> {
-        best_in_turn(self.local_rank)
+        Device::best_for_rank(self.local_rank)
     }
 
     /// Combines each element with those at its place on all other ranks. It is collective.
     pub fn all_reduce<P: Params>(&self, params: &P, reduction: Reduction) -> Result<P> {
         let mut results = like(params, true);
         self.reduce_bytes(cargo::lent(&mut results), reduction)?;
-        erased::rebuilt(params, results?)
+        untyped::rebuilt(params, results?)
     }
 
     /// The arrays of rank `root`. The other ranks' give only the shapes, types, devices and settings. It is collective.
     pub fn broadcast<P: Params>(&self, params: &P, root: usize) -> Result<P> {
         let mut results = like(params, root == self.rank());
         self.broadcast_bytes(cargo::lent(&mut results), root)?;
-        erased::rebuilt(params, results?)
+        untyped::rebuilt(params, results?)
     }
 
     /// Each array of every rank, stacked along a new first axis. It is collective.
     pub fn all_gather<P: Params>(&self, params: &P) -> Result<P> {
-        let stack = |array: &Erased<SliceRef<u8>>| {
+        let stack = |array: &Untyped<SliceRef<u8>>| {
             let bytes = array.bytes.device().zeros(self.size().saturating_mul(array.bytes.len()))?;
-            Ok(Erased { shape: [&[self.size()], &array.shape[..]].concat(), ..array.with(bytes) })
+            let mut stacked = array.with(bytes);
+            stacked.shape.insert(0, self.size());
+            Ok(stacked)
         };
-        let own = erased::arrays(params);
+        let own = untyped::arrays(params);
         let mut results = own.as_ref().map_err(Clone::clone).and_then(|own| own.iter().map(stack).collect());
         self.gather_bytes(own, cargo::lent(&mut results))?;
-        erased::rebuilt(params, results?)
+        untyped::rebuilt(params, results?)
     }
 
     /// Gives the arrays to rank `to`, and waits for it to take them.
     pub fn send(&self, params: &impl Params, to: usize) -> Result<()> {
-        self.swap_bytes(erased::arrays(params), Some(to), Ok(vec![]), None)
+        self.swap_bytes(untyped::arrays(params), Some(to), Ok(vec![]), None)
     }
 
     /// The arrays that rank `from` sends, which have the shapes and types of those in `like`.
@@ -135,33 +135,33 @@ impl Group {
     /// the result is zeros.
     pub fn send_receive<P: Params>(&self, params: &P, to: Option<usize>, from: Option<usize>) -> Result<P> {
         let mut results = like(params, false);
-        self.swap_bytes(erased::arrays(params), to, cargo::lent(&mut results), from)?;
-        erased::rebuilt(params, results?)
+        self.swap_bytes(untyped::arrays(params), to, cargo::lent(&mut results), from)?;
+        untyped::rebuilt(params, results?)
     }
 
     /// As [`all_reduce`](Self::all_reduce), in place.
     pub fn all_reduce_slice<T: Element>(&self, slice: &mut Slice<T>, reduction: Reduction) -> Result<()> {
-        self.reduce_bytes(Ok(vec![erased::slice_mut(slice)]), reduction)
+        self.reduce_bytes(Ok(vec![untyped::slice_mut(slice)]), reduction)
     }
 
     /// As [`broadcast`](Self::broadcast), in place.
     pub fn broadcast_slice<T: Element>(&self, slice: &mut Slice<T>, root: usize) -> Result<()> {
-        self.broadcast_bytes(Ok(vec![erased::slice_mut(slice)]), root)
+        self.broadcast_bytes(Ok(vec![untyped::slice_mut(slice)]), root)
     }
 
     /// Fills `out` with every rank's `own`, in the order of the ranks. It is collective.
     pub fn all_gather_slice<T: Element>(&self, own: &Slice<T>, out: &mut Slice<T>) -> Result<()> {
-        self.gather_bytes(Ok(vec![erased::slice(own)]), Ok(vec![erased::slice_mut(out)]))
+        self.gather_bytes(Ok(vec![untyped::slice(own)]), Ok(vec![untyped::slice_mut(out)]))
     }
 
     /// As [`send`](Self::send).
     pub fn send_slice<T: Element>(&self, slice: &Slice<T>, to: usize) -> Result<()> {
-        self.swap_bytes(Ok(vec![erased::slice(slice)]), Some(to), Ok(vec![]), None)
+        self.swap_bytes(Ok(vec![untyped::slice(slice)]), Some(to), Ok(vec![]), None)
     }
 
     /// Fills `out` with what rank `from` sends.
     pub fn receive_slice<T: Element>(&self, out: &mut Slice<T>, from: usize) -> Result<()> {
-        self.swap_bytes(Ok(vec![]), None, Ok(vec![erased::slice_mut(out)]), Some(from))
+        self.swap_bytes(Ok(vec![]), None, Ok(vec![untyped::slice_mut(out)]), Some(from))
     }
 
     /// As [`send_receive`](Self::send_receive). With no rank to receive from, `out` stays as it is.
@@ -172,17 +172,17 @@ impl Group {
         out: &mut Slice<T>,
         from: Option<usize>,
     ) -> Result<()> {
-        self.swap_bytes(Ok(vec![erased::slice(slice)]), to, Ok(vec![erased::slice_mut(out)]), from)
+        self.swap_bytes(Ok(vec![untyped::slice(slice)]), to, Ok(vec![untyped::slice_mut(out)]), from)
     }
 }
 
 /// A new buffer for each array, with its elements or else zeros.
-fn like(params: &impl Params, copies: bool) -> Result<Vec<Erased<Buffer<u8>>>> {
-    let buffer = |array: &Erased<SliceRef<u8>>| {
+fn like(params: &impl Params, copies: bool) -> Result<Vec<Untyped<Buffer<u8>>>> {
+    let buffer = |array: &Untyped<SliceRef<u8>>| {
         let (bytes, device) = (&array.bytes, array.bytes.device());
         Ok(array.with(if copies { bytes.to_buffer(device)? } else { device.zeros(bytes.len())? }))
     };
-    erased::arrays(params)?.iter().map(buffer).collect()
+    untyped::arrays(params)?.iter().map(buffer).collect()
 }
 
 impl fmt::Debug for Group {

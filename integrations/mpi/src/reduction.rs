@@ -1,8 +1,8 @@
 //! Combining elements with Rust's meaning, by the types and operations on which MPIs agree.
 
 use bytemuck::Pod;
-use kernmill::__private::erased::{Scalar, Type, error};
-use kernmill::{ErrorKind, Result, bf16, f16};
+use kernmill::untyped::ElementType;
+use kernmill::{Error, ErrorKind, Result, bf16, f16};
 use mpi::collective::SystemOperation;
 use mpi::topology::SimpleCommunicator;
 use mpi::traits::*;
@@ -27,26 +27,62 @@ pub enum Reduction {
 #[derive(Clone, Copy)]
 pub struct Reducer(Scalar, Reduction);
 
-fn scalar_of(ty: &Type, adds: bool) -> Option<Scalar> {
-    match *ty {
-        Type::Scalar(scalar) => Some(scalar),
-        Type::Array(element, _) => scalar_of(element, adds),
-        _ => ty.complex_part().filter(|_| adds),
+/// The numbers that an element is made of.
+#[derive(Clone, Copy, PartialEq)]
+enum Scalar {
+    Bool,
+    U8,
+    I8,
+    U16,
+    I16,
+    U32,
+    I32,
+    U64,
+    I64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    fn of(element: ElementType) -> Option<Self> {
+        let candidates = [
+            (element.is_made_of::<bool>(), Self::Bool),
+            (element.is_made_of::<u8>(), Self::U8),
+            (element.is_made_of::<i8>(), Self::I8),
+            (element.is_made_of::<u16>(), Self::U16),
+            (element.is_made_of::<i16>(), Self::I16),
+            (element.is_made_of::<u32>(), Self::U32),
+            (element.is_made_of::<i32>(), Self::I32),
+            (element.is_made_of::<u64>(), Self::U64),
+            (element.is_made_of::<i64>(), Self::I64),
+            (element.is_made_of::<f16>(), Self::F16),
+            (element.is_made_of::<bf16>(), Self::Bf16),
+            (element.is_made_of::<f32>(), Self::F32),
+            (element.is_made_of::<f64>(), Self::F64),
+        ];
+        candidates.into_iter().find_map(|(matches, scalar)| matches.then_some(scalar))
+    }
+
+    fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
     }
 }
 
 impl Reducer {
-    pub fn new(ty: &Type, reduction: Reduction) -> Result<Self> {
+    pub fn new(element: ElementType, reduction: Reduction) -> Result<Self> {
         let suits = |scalar: &Scalar| match reduction {
             Reduction::Sum => *scalar != Scalar::Bool,
             Reduction::Mean => scalar.is_float(),
-            Reduction::Min | Reduction::Max => true,
+            Reduction::Min | Reduction::Max => !element.is_complex(),
         };
-        let scalar = scalar_of(ty, matches!(reduction, Reduction::Sum | Reduction::Mean)).filter(suits);
-        let message = || format!("all_reduce: `{ty}` has no `{reduction:?}`: cast it to a type that has");
+        let scalar = Scalar::of(element).filter(suits);
+        let message =
+            || format!("all_reduce: `{element}` has no `{reduction:?}`: cast it to a type that has");
         scalar
             .map(|scalar| Self(scalar, reduction))
-            .ok_or_else(|| error(ErrorKind::InvalidArgument, message()))
+            .ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message()))
     }
 
     pub fn run(&self, ranks: &SimpleCommunicator, bytes: &mut [u8]) {
@@ -92,13 +128,13 @@ impl Reducer {
             Scalar::U32 if reduction != Reduction::Sum => {
                 job.through::<i32, i32>(|bits| bits ^ i32::MIN, |key| key ^ i32::MIN)
             }
-            Scalar::U64 | Scalar::Usize if reduction != Reduction::Sum => {
+            Scalar::U64 if reduction != Reduction::Sum => {
                 job.through::<i64, i64>(|bits| bits ^ i64::MIN, |key| key ^ i64::MIN)
             }
             Scalar::U32 => job.plainly::<u32>(),
             Scalar::I32 => job.plainly::<i32>(),
-            Scalar::U64 | Scalar::Usize => job.plainly::<u64>(),
-            Scalar::I64 | Scalar::Isize => job.plainly::<i64>(),
+            Scalar::U64 => job.plainly::<u64>(),
+            Scalar::I64 => job.plainly::<i64>(),
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Each operation, on bytes. All that can fail on one rank alone comes before the ranks agree.
 
-use kernmill::__private::erased::error;
-use kernmill::{ErrorKind, Result};
+use kernmill::{Error, ErrorKind, Result};
 use mpi::request::{WaitGuard, scope};
 use mpi::traits::*;
 
@@ -18,11 +17,11 @@ fn intent<T>(prepared: &Result<T>, describe: impl FnOnce(&T) -> String) -> Inten
 }
 
 fn invalid<T>(message: String) -> Result<T> {
-    Err(error(ErrorKind::InvalidArgument, message))
+    Err(Error::new(ErrorKind::InvalidArgument, message))
 }
 
 impl Group {
-    fn admit(&self, rank: usize) -> Result<()> {
+    fn validate_rank(&self, rank: usize) -> Result<()> {
         if rank < self.size() {
             return Ok(());
         }
@@ -35,7 +34,7 @@ impl Group {
 
     pub(crate) fn reduce_bytes(&self, targets: Targets, reduction: Reduction) -> Result<()> {
         let prepared = Incoming::new(targets, true, &self.spare).and_then(|own| {
-            let reducers = own.targets.iter().map(|target| Reducer::new(target.ty, reduction));
+            let reducers = own.targets.iter().map(|target| Reducer::new(target.element, reduction));
             Ok((reducers.collect::<Result<Vec<_>>>()?, own))
         });
         let say =
@@ -46,7 +45,8 @@ impl Group {
     }
 
     pub(crate) fn broadcast_bytes(&self, targets: Targets, root: usize) -> Result<()> {
-        let own = self.admit(root).and_then(|()| Incoming::new(targets, root == self.rank(), &self.spare));
+        let own =
+            self.validate_rank(root).and_then(|()| Incoming::new(targets, root == self.rank(), &self.spare));
         self.channel.among_all(intent(&own, |own| {
             format!("`broadcast` from rank {root}\n{}", describe(&own.targets))
         }))?;
@@ -59,7 +59,7 @@ impl Group {
             for (piece, target) in own.pieces.iter().zip(&all.targets) {
                 if piece.len().checked_mul(self.size()) != Some(target.bytes.len()) {
                     let [each, len] =
-                        [piece.len(), target.bytes.len()].map(|bytes| bytes / target.ty.size().max(1));
+                        [piece.len(), target.bytes.len()].map(|bytes| bytes / target.element.size().max(1));
                     let ranks = self.size();
                     return invalid(format!(
                         "all_gather: {ranks} ranks give {each} elements each, but the output has {len}"
@@ -89,7 +89,7 @@ impl Group {
     ) -> Result<()> {
         let own = Some(self.rank());
         let is_half = (to == own) != (from == own);
-        let mut sound = to.into_iter().chain(from).try_for_each(|rank| self.admit(rank));
+        let mut sound = to.into_iter().chain(from).try_for_each(|rank| self.validate_rank(rank));
         if is_half {
             sound = invalid(format!(
                 "rank {} would wait for itself: use `send_receive`, with it on both sides",

@@ -147,7 +147,7 @@ impl Problem {
             gemm = gemm.alpha(2.cast()).beta(floor).bias(Matrix::new(&buffers[2], [1, n]));
             gemm = gemm.activation(device_fn!(|x: T| x.max(floor)));
         }
-        let (ways, mut count) = (kernmill::__private::ways(&gemm.precision(self.precision).path(path)), 0);
+        let (ways, mut count) = (gemm.precision(self.precision).path(path).ways(), 0);
         for (_, way) in ways.iter().enumerate().filter(|(number, _)| pick(*number, ways.len())) {
             let mut out = device.upload(&c.elements)?;
             let mut range = out.slice_mut(c.start..);

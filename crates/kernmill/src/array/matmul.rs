@@ -61,6 +61,7 @@ type Launch = fn(&Product, &[Arc<Node>], Following, Buffer<u8>) -> Result<()>;
 /// One that was computed with an epilogue is not stored, and may be computed again. The first launch settles all that
 /// decides the order of its sums, so that a later one has the same bits whatever its epilogue, the tuning or the free
 /// memory.
+#[derive(Clone)]
 pub struct Product {
     left: Place,
     right: Place,

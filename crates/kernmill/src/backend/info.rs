@@ -115,6 +115,27 @@ impl Limits {
     }
 }
 
+/// The operations for which a back end has code of its own, which is used in place of the library's kernels.
+#[derive(Clone, Copy, Default)]
+pub struct NativeOperations {
+    pub sum: bool,
+    /// Of `f32` and `f64`.
+    pub matmul: bool,
+    pub sort: bool,
+    pub fft: bool,
+}
+
+/// What a pointer to a device's memory is a pointer in.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AddressSpace {
+    Host,
+    Cuda {
+        ordinal: usize,
+    },
+    /// There are no pointers: a kernel has whole buffers bound to it.
+    Opaque,
+}
+
 pub struct Info {
     /// As `Device::open` takes it.
     pub name: String,
@@ -133,10 +154,12 @@ pub struct Info {
     pub copy_alignment: usize,
     /// The most workgroups along each axis of an unfolded grid.
     pub grid: [u32; 3],
-    /// It has its own [`sum`](super::Backend::sum), and the other operations that a back end may have.
-    pub overrides: bool,
-    /// Its type and number in DLPack, if its memory has addresses.
-    pub dlpack: Option<[i32; 2]>,
+    /// The most levels of nesting that its compiler takes, at two for each branch or loop.
+    pub nesting: usize,
+    /// A workgroup that waits for the one before it never waits long, since that has already started.
+    pub starts_workgroups_in_order: bool,
+    pub native: NativeOperations,
+    pub address_space: AddressSpace,
 }
 
 impl Info {

@@ -1,14 +1,14 @@
 //! What a device must do for the runtime, and the three that do it.
 //!
-//! A back end is one ordered queue. The runtime calls it under a lock, and has checked every limit
-//! and range before it does.
+//! A [`Backend`] is one ordered queue, which the runtime calls under a lock. Its [`Compiler`] is called without one, from
+//! any number of threads. The runtime has checked every limit and range before it calls either.
 
 #[cfg(feature = "cpu")]
 mod cpu;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 pub mod cuda;
 pub mod info;
-mod overrides;
+mod native;
 pub mod parallel;
 pub mod ranking;
 #[cfg(any(feature = "wgpu", all(feature = "cuda", not(target_family = "wasm"))))]
@@ -23,14 +23,18 @@ use std::task::Waker;
 
 use info::Info;
 use kernmill_compiler::pipeline::Program;
-pub use overrides::{Product, Sorting, Sum, Transform};
+pub use native::{Product, Sorting, Sum, Transform};
 
 use crate::{Error, ErrorKind, Result};
 
 /// The back ends in the order of preference.
 pub const NAMES: [&str; 4] = ["cuda", "wgpu", "cpu", "check"];
 
-pub type Opened = (Box<dyn Backend>, Info);
+pub struct Opened {
+    pub backend: Box<dyn Backend>,
+    pub compiler: Box<dyn Compiler>,
+    pub info: Info,
+}
 
 #[allow(unused_variables, reason = "with no back end, nothing takes the number")]
 pub async fn open(name: &str, number: usize) -> Result<Opened> {
@@ -118,6 +122,18 @@ pub enum Edge {
     After,
 }
 
+pub trait Compiler: Any + Send + Sync {
+    /// Code for a [`Launch`]. It may be dropped on any thread, even while launches of it are in flight.
+    fn compile(&self, program: &Program) -> Result<Handle>;
+}
+
+impl dyn Compiler {
+    /// For raw kernels, which only one back end can compile.
+    pub fn downcast<C: Compiler>(&self) -> Result<&C> {
+        (self as &dyn Any).downcast_ref().ok_or_else(foreign)
+    }
+}
+
 pub trait Backend: Any + Send {
     /// At least `bytes`, which is a multiple of 16, with any contents.
     fn allocate(&mut self, bytes: usize) -> Result<Allocation>;
@@ -153,21 +169,19 @@ pub trait Backend: Any + Send {
     /// Even an empty span's download is ready only when the work before it is done.
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
-    /// Host memory of at least `bytes` for [`shuttle`](Self::shuttle), zeroed and aligned to 8 bytes or more.
-    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>>;
+    /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or more.
+    fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>>;
 
     /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may change. Later
-    /// work waits for a copy up, and a copy down for earlier work, but otherwise it may run beside that. So the span
-    /// must be older than `mapped`, and have no other use under way. `mapped` may be opened once the download, if any, is
-    /// ready, and after a copy up once some later copy down is done too.
-    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
+    /// work waits for a copy to the device, and a copy to the host waits for earlier work, but otherwise it may run beside
+    /// that. So the span must be older than `mapped`, and have no other use in flight. `mapped` may be opened once the
+    /// download, if any, is ready, and after a copy to the device once some later copy to the host is done too.
+    fn transfer(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
 
     /// Starts all that has been recorded. Downloads do not finish without it.
     fn flush(&mut self) -> Result<()> {
         Ok(())
     }
-
-    fn compile(&mut self, program: &Program) -> Result<Handle>;
 
     /// Gives a fault that the back end found by itself.
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>>;
@@ -208,14 +222,14 @@ impl dyn Backend {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Direction {
-    Up,
-    Down,
+pub enum CopyDirection {
+    ToDevice,
+    ToHost,
 }
 
 /// Host memory that the device copies from, or to, directly. Dropping it waits for any copy that needs that.
 pub trait Mapped: Any + Send + Sync {
-    /// Its first byte, which holds until `close`. Only that of [`Direction::Up`] may be written.
+    /// Its first byte, which holds until `close`. Only that of [`CopyDirection::ToDevice`] may be written.
     fn open(&mut self) -> Result<*mut u8>;
 
     fn close(&mut self) {}

@@ -34,7 +34,7 @@ mod pool {
         POOL.as_ref().map_or(1, rayon::ThreadPool::current_num_threads)
     }
 
-    struct Job {
+    struct SharedLoop {
         work: *const (dyn Fn(usize) + Sync),
         count: usize,
         claimed: AtomicUsize,
@@ -44,11 +44,11 @@ mod pool {
     }
 
     // SAFETY: `work` is `Sync`, and is called only while the caller keeps it alive.
-    unsafe impl Send for Job {}
+    unsafe impl Send for SharedLoop {}
     // SAFETY: as above.
-    unsafe impl Sync for Job {}
+    unsafe impl Sync for SharedLoop {}
 
-    impl Job {
+    impl SharedLoop {
         fn help(&self) {
             while let item = self.claimed.fetch_add(1, Ordering::Relaxed)
                 && item < self.count
@@ -70,11 +70,17 @@ mod pool {
         let Some(pool) = (helpers > 0).then(|| POOL.as_ref()).flatten() else {
             return (0..count).for_each(work);
         };
-        // SAFETY: this only erases the lifetime, which `Job::help` respects.
+        // SAFETY: this only erases the lifetime, which `SharedLoop::help` respects.
         let work =
             unsafe { std::mem::transmute::<&(dyn Fn(usize) + Sync), *const (dyn Fn(usize) + Sync)>(work) };
-        let (claimed, finished, panicked) = Default::default();
-        let job = Arc::new(Job { work, count, claimed, finished, panicked, caller: thread::current() });
+        let job = Arc::new(SharedLoop {
+            work,
+            count,
+            claimed: AtomicUsize::new(0),
+            finished: AtomicUsize::new(0),
+            panicked: AtomicBool::new(false),
+            caller: thread::current(),
+        });
         for job in std::iter::repeat_n(job.clone(), helpers) {
             pool.spawn(move || job.help());
         }

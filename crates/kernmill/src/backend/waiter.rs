@@ -28,12 +28,15 @@ impl Wait {
     }
 }
 
-type Job = (Arc<dyn Download>, Waker);
+struct PendingWake {
+    download: Arc<dyn Download>,
+    waker: Waker,
+}
 
 /// A thread that blocks on behalf of one device's futures. It starts when first needed, and ends
 /// with the device.
 #[derive(Default)]
-pub struct Waiter(OnceLock<mpsc::Sender<Job>>);
+pub struct Waiter(OnceLock<mpsc::Sender<PendingWake>>);
 
 impl Waiter {
     pub fn wake_after(&self, download: Arc<dyn Download>, waker: Waker) {
@@ -47,13 +50,13 @@ impl Waiter {
             );
             sender
         });
-        if let Err(unsent) = sender.send((download, waker)) {
+        if let Err(unsent) = sender.send(PendingWake { download, waker }) {
             finish(unsent.0);
         }
     }
 }
 
-fn finish((download, waker): Job) {
+fn finish(PendingWake { download, waker }: PendingWake) {
     download.wait();
     drop(download);
     waker.wake();

@@ -9,7 +9,7 @@ use crate::{Device, Element, Result, Slice};
 
 impl Device {
     /// The `CUstream` that all of this device's work is on. Work that another library puts on it
-    /// takes its turn with ours. It lives as long as the device.
+    /// runs in order with ours. It lives as long as the device.
     #[track_caller]
     pub fn cuda_stream(&self) -> Result<*mut c_void> {
         recorder::refuse("cuda_stream")?;

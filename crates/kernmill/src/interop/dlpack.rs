@@ -10,16 +10,20 @@ use kernmill_compiler::lang::types::{Scalar, Type};
 
 use super::needs;
 use crate::backend::Allocation;
+use crate::backend::info::AddressSpace;
 use crate::runtime::buffer::Origin;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
 
 const READ_ONLY: u64 = 1;
 const MOST_AXES: i32 = 64;
+/// DLPack's kinds of device.
+const CPU: i32 = 1;
+const CUDA: i32 = 2;
 
 /// `DLTensor`.
 #[repr(C)]
 #[derive(Clone, Copy)]
-struct Tensor {
+struct DlTensor {
     data: *mut c_void,
     /// The kind of device, and its number.
     device: [i32; 2],
@@ -41,7 +45,7 @@ struct DataType {
 /// `DLManagedTensor`.
 #[repr(C)]
 struct Unversioned {
-    tensor: Tensor,
+    tensor: DlTensor,
     context: *mut c_void,
     deleter: Option<unsafe extern "C" fn(*mut Self)>,
 }
@@ -53,7 +57,7 @@ struct Versioned {
     context: *mut c_void,
     deleter: Option<unsafe extern "C" fn(*mut Self)>,
     flags: u64,
-    tensor: Tensor,
+    tensor: DlTensor,
 }
 
 /// A tensor that is shared with another library. It keeps its memory alive, as do its clones.
@@ -73,11 +77,11 @@ struct Versioned {
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct DlPack(Arc<Shared>);
+pub struct DlPack(Arc<SharedTensor>);
 
-struct Shared {
+struct SharedTensor {
     /// Its pointers are to the next two.
-    tensor: Tensor,
+    tensor: DlTensor,
     shape: Vec<i64>,
     strides: Vec<i64>,
     flags: u64,
@@ -85,14 +89,14 @@ struct Shared {
 }
 
 // SAFETY: nothing in it changes, and DLPack lets any thread call a deleter.
-unsafe impl Send for Shared {}
+unsafe impl Send for SharedTensor {}
 // SAFETY: as above.
-unsafe impl Sync for Shared {}
+unsafe impl Sync for SharedTensor {}
 
 /// Another library's tensor, which it is told to free when this is dropped.
-struct Lent<M>(*mut M, Option<unsafe extern "C" fn(*mut M)>);
+struct ForeignTensor<M>(*mut M, Option<unsafe extern "C" fn(*mut M)>);
 
-impl<M> Drop for Lent<M> {
+impl<M> Drop for ForeignTensor<M> {
     fn drop(&mut self) {
         // SAFETY: the tensor was handed over, and is deleted only here.
         self.1.inspect(|delete| unsafe { delete(self.0) });
@@ -110,7 +114,7 @@ struct Handed<M>(M, DlPack);
 
 impl DlPack {
     fn new(
-        tensor: Tensor,
+        tensor: DlTensor,
         shape: Vec<i64>,
         strides: Option<Vec<i64>>,
         flags: u64,
@@ -118,8 +122,8 @@ impl DlPack {
     ) -> Self {
         let strides = strides.unwrap_or_else(|| dense_strides(&shape));
         let tensor =
-            Tensor { ndim: shape.len() as i32, shape: shape.as_ptr(), strides: strides.as_ptr(), ..tensor };
-        Self(Arc::new(Shared { tensor, shape, strides, flags, _owner: owner }))
+            DlTensor { ndim: shape.len() as i32, shape: shape.as_ptr(), strides: strides.as_ptr(), ..tensor };
+        Self(Arc::new(SharedTensor { tensor, shape, strides, flags, _owner: owner }))
     }
 
     /// Takes over a `DLManagedTensorVersioned`, as in a Python capsule named `dltensor_versioned`.
@@ -153,7 +157,7 @@ impl DlPack {
 
     unsafe fn take<M: 'static>(
         managed: *mut M,
-        parts: impl Fn(&M) -> (Tensor, u64, Option<unsafe extern "C" fn(*mut M)>),
+        parts: impl Fn(&M) -> (DlTensor, u64, Option<unsafe extern "C" fn(*mut M)>),
     ) -> Result<Self> {
         let refuse = |reason: &str| Error::invalid(format!("DLPack: {reason}"));
         // SAFETY: by the caller.
@@ -171,12 +175,12 @@ impl DlPack {
         if shape.iter().any(|&len| len < 0) {
             return Err(refuse(&format!("the shape {shape:?} is negative")));
         }
-        Ok(Self::new(tensor, shape, list(tensor.strides), flags, Box::new(Lent(managed, deleter))))
+        Ok(Self::new(tensor, shape, list(tensor.strides), flags, Box::new(ForeignTensor(managed, deleter))))
     }
 
     /// A `DLManagedTensorVersioned`, whose deleter its consumer must call.
     pub fn into_raw(self) -> *mut c_void {
-        let Shared { tensor, flags, .. } = *self.0;
+        let SharedTensor { tensor, flags, .. } = *self.0;
         self.hand_over(Versioned {
             version: [1, 0],
             context: std::ptr::null_mut(),
@@ -214,10 +218,19 @@ fn dense_strides(shape: &[i64]) -> Vec<i64> {
         .collect()
 }
 
+/// The kind and the number by which DLPack knows a device.
+fn dlpack_device(operation: &str, device: &Device) -> Result<[i32; 2]> {
+    match device.info().address_space {
+        AddressSpace::Host => Ok([CPU, 0]),
+        AddressSpace::Cuda { ordinal } => Ok([CUDA, ordinal as i32]),
+        AddressSpace::Opaque => Err(needs(operation, "CUDA or the CPU", device)),
+    }
+}
+
 fn place(device: [i32; 2]) -> String {
     match device {
-        [1, _] => "the CPU".into(),
-        [2, number] => format!("cuda:{number}"),
+        [CPU, _] => "the CPU".into(),
+        [CUDA, number] => format!("cuda:{number}"),
         [kind, _] => format!("a device of DLPack's type {kind}"),
     }
 }
@@ -260,7 +273,7 @@ impl<T: Element> Slice<T> {
     pub fn to_dlpack(&mut self, shape: impl AsRef<[usize]>) -> Result<DlPack> {
         let (device, span, shape, dtype) =
             (self.device(), self.span()?, shape.as_ref(), DataType::of::<T>()?);
-        let own = device.info().dlpack.ok_or_else(|| needs("to_dlpack", "CUDA or the CPU", device))?;
+        let own = dlpack_device("to_dlpack", device)?;
         let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
         let lens = shape.iter().map(|&len| i64::try_from(len).ok()).collect::<Option<Vec<_>>>();
         let Some(lens) = lens.filter(|_| len == Some(self.len())) else {
@@ -273,7 +286,8 @@ impl<T: Element> Slice<T> {
         let address = device.with_queue(|queue| Ok(queue.backend.address(span)))?;
         self.storage().mark_exported();
         let (data, null) = (std::ptr::with_exposed_provenance_mut(address as usize), std::ptr::null());
-        let tensor = Tensor { data, device: own, ndim: 0, dtype, shape: null, strides: null, byte_offset: 0 };
+        let tensor =
+            DlTensor { data, device: own, ndim: 0, dtype, shape: null, strides: null, byte_offset: 0 };
         Ok(DlPack::new(tensor, lens, None, 0, Box::new(self.storage().clone())))
     }
 }
@@ -286,14 +300,14 @@ impl Device {
     /// While work on the buffer is in flight, nothing else may write that memory, or read what the
     /// work writes. That includes another buffer over the same tensor.
     pub unsafe fn import_dlpack<T: Element>(&self, tensor: &DlPack) -> Result<Buffer<T>> {
-        let Shared {
-            tensor: Tensor { data, device, dtype, byte_offset, .. },
+        let SharedTensor {
+            tensor: DlTensor { data, device, dtype, byte_offset, .. },
             ref shape,
             ref strides,
             flags,
             ..
         } = *tensor.0;
-        let own = self.info().dlpack.ok_or_else(|| needs("import_dlpack", "CUDA or the CPU", self))?;
+        let own = dlpack_device("import_dlpack", self)?;
         let address = (data.expose_provenance() as u64).wrapping_add(byte_offset);
         let len = shape.iter().try_fold(1u64, |len, &axis| len.checked_mul(axis as u64));
         let len = len.filter(|&len| len <= self.limits().buffer_bytes() / size_of::<T>().max(1) as u64);

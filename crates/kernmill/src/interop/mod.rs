@@ -5,7 +5,7 @@ mod cuda;
 #[cfg(not(target_family = "wasm"))]
 pub mod dlpack;
 #[cfg(not(target_family = "wasm"))]
-pub mod erased;
+pub mod untyped;
 #[cfg(feature = "wgpu-31")]
 mod wgpu;
 

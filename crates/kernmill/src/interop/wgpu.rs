@@ -32,17 +32,23 @@ impl Device {
     /// Your buffer, as elements. It must be of this device, unmapped, at least 16 bytes long, and have
     /// the usages `STORAGE`, `COPY_SRC` and `COPY_DST`. Dropping the result does not destroy it.
     pub fn import_wgpu<T: Element>(&self, buffer: &wgpu::Buffer) -> Result<Buffer<T>> {
-        let (bytes, missing) =
-            (buffer.size(), (Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST) - buffer.usage());
-        let (size, limit) = (size_of::<T>() as u64, self.limits().buffer_bytes());
+        let bytes = buffer.size();
+        let missing = (Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST) - buffer.usage();
+        let size = size_of::<T>() as u64;
+        let limit = self.limits().buffer_bytes();
         let allocation = self.with_wgpu("import_wgpu", |wgpu| {
             let refuse = |kind, reason: String| Err(Error::new(kind, format!("import_wgpu: {reason}")));
             if !missing.is_empty() {
                 refuse(ErrorKind::InvalidArgument, format!("the buffer lacks {missing:?}"))
             } else if bytes < 16 || !bytes.is_multiple_of(4) || !bytes.is_multiple_of(size) {
-                refuse(ErrorKind::InvalidArgument, format!("its {bytes} bytes must be at least 16, and a multiple of 4 and of the {size} in `{}`", T::TYPE))
+                let rule = format!("at least 16, and a multiple of 4 and of the {size} in `{}`", T::TYPE);
+                refuse(ErrorKind::InvalidArgument, format!("its {bytes} bytes must be {rule}"))
             } else if bytes > limit {
-                refuse(ErrorKind::Limit, format!("its {bytes} bytes are beyond the limit of {limit} on {}", self.name()))
+                let name = self.name();
+                refuse(
+                    ErrorKind::Limit,
+                    format!("its {bytes} bytes are beyond the limit of {limit} on {name}"),
+                )
             } else {
                 wgpu.import(buffer).or_else(|error| refuse(error.kind(), error.to_string()))
             }

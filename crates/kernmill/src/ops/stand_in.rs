@@ -9,7 +9,8 @@ use kernmill_compiler::pipeline::{Program, Target};
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{
-    self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span, Tensor,
+    self, Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
+    Tensor,
 };
 use crate::{Device, Error, ErrorKind, Feature, Result};
 
@@ -19,6 +20,14 @@ pub type Log = Arc<Mutex<Vec<Arc<str>>>>;
 struct StandIn {
     log: Log,
     free_bytes: usize,
+}
+
+struct PtxWriter;
+
+impl Compiler for PtxWriter {
+    fn compile(&self, program: &Program) -> Result<Handle> {
+        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel).text)))
+    }
 }
 
 impl Backend for StandIn {
@@ -46,16 +55,12 @@ impl Backend for StandIn {
         Err(Error::invalid("it holds nothing"))
     }
 
-    fn mapped(&mut self, _: usize, _: Direction) -> Result<Box<dyn Mapped>> {
+    fn mapped(&mut self, _: usize, _: CopyDirection) -> Result<Box<dyn Mapped>> {
         Err(Error::invalid("it holds nothing"))
     }
 
-    fn shuttle(&mut self, _: &mut dyn Mapped, _: Span) -> Result<Option<Arc<dyn Download>>> {
+    fn transfer(&mut self, _: &mut dyn Mapped, _: Span) -> Result<Option<Arc<dyn Download>>> {
         Ok(None)
-    }
-
-    fn compile(&mut self, program: &Program) -> Result<Handle> {
-        Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel).text)))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
@@ -81,7 +86,8 @@ impl Backend for StandIn {
 }
 
 pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
-    let ((_, cpu), log) = (pollster::block_on(backend::open("cpu", 0)).unwrap(), Log::default());
+    let cpu = pollster::block_on(backend::open("cpu", 0)).unwrap().info;
+    let log = Log::default();
     let shared_bytes = match capability {
         ..70 => 48 << 10,
         86 | 120 => 99 << 10,
@@ -99,8 +105,10 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
         },
         ptx: Some(Architecture::new(capability, [9, 0])),
         limits: Limits { shared_bytes, multiprocessors: Some(132), ..cpu.limits },
-        overrides: false,
+        native: Default::default(),
+        starts_workgroups_in_order: true,
         ..cpu
     };
-    (Device::new((Box::new(StandIn { log: log.clone(), free_bytes }), info)), log)
+    let backend = Box::new(StandIn { log: log.clone(), free_bytes });
+    (Device::new(Opened { backend, compiler: Box::new(PtxWriter), info }), log)
 }

@@ -7,8 +7,8 @@ use crate::backend::info::{Info, Limits};
 use crate::prelude::*;
 
 fn changed(name: &str, change: impl Fn(Info) -> Info) -> Device {
-    let (backend, info) = pollster::block_on(backend::open(name, 0)).unwrap();
-    Device::new((backend, change(info)))
+    let opened = pollster::block_on(backend::open(name, 0)).unwrap();
+    Device::new(backend::Opened { info: change(opened.info), ..opened })
 }
 
 fn poorest() -> Device {
@@ -17,7 +17,7 @@ fn poorest() -> Device {
 }
 
 fn with_ballots() -> Device {
-    changed("cpu", |info| Info { overrides: false, ..info })
+    changed("cpu", |info| Info { native: Default::default(), starts_workgroups_in_order: true, ..info })
 }
 
 fn drawn(len: usize) -> Vec<u32> {

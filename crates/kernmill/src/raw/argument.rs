@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use crate::backend::Span;
 use crate::runtime::buffer::Storage;
-use crate::runtime::recording::Touch;
+use crate::runtime::command::Touch;
 use crate::{Buffer, Element, Result, Slice, SliceMut, SliceRef};
 
 /// One argument of a raw kernel. `&buffer`, `&mut buffer`, a number or an

@@ -85,7 +85,7 @@ impl Form {
 
     /// Says how `ty` differs, if it does. As a buffer's element, a bare scalar also matches a run of
     /// such scalars, so that `f32`s can be seen as `float4`s, and `Complex<f32>`s as floats.
-    pub fn admit(&self, ty: &Type, in_buffer: bool) -> Result<(), String> {
+    pub fn validate(&self, ty: &Type, in_buffer: bool) -> Result<(), String> {
         let (mut scalars, mut plain) = (vec![], true);
         ty.leaves(0, &mut |leaf, offset| match leaf {
             Type::Scalar(scalar) | Type::Enum(_, scalar, _) => scalars.push((*scalar, offset)),

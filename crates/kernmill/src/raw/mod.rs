@@ -43,7 +43,7 @@ use crate::{Device, Error, ErrorKind, Result};
 const LONGEST_SOURCE: usize = 16 << 20;
 
 /// Source text as a compiler takes it: without a byte-order mark, and with no NUL to end it early.
-fn admit<'a>(name: &str, text: &'a str) -> Result<&'a str> {
+fn validate_source<'a>(name: &str, text: &'a str) -> Result<&'a str> {
     if text.len() > LONGEST_SOURCE {
         let message = format!("`{name}` has {} bytes, and a source may have 16 MiB", text.len());
         return Err(Error::new(ErrorKind::Limit, message));

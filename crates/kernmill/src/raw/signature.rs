@@ -115,7 +115,7 @@ impl Parameter {
         self.form.size
     }
 
-    pub(super) fn admit(&self, argument: &Argument, device: &Device) -> Result<()> {
+    pub(super) fn validate(&self, argument: &Argument, device: &Device) -> Result<()> {
         let refuse =
             |reason: &str| Err(Error::invalid(format!("`{self:?}` cannot take `{argument:?}`: {reason}")));
         if let Held::Buffer { storage, span, .. } = &argument.held {
@@ -149,7 +149,7 @@ impl Parameter {
         }
         if self.matched.get().is_none_or(|&matched| !std::ptr::eq(matched, argument.ty)) {
             self.form
-                .admit(argument.ty, matches!(argument.held, Held::Buffer { .. }))
+                .validate(argument.ty, matches!(argument.held, Held::Buffer { .. }))
                 .or_else(|reason| refuse(&reason))?;
             _ = self.matched.set(argument.ty);
         }

@@ -11,9 +11,11 @@ use std::sync::{Arc, Mutex};
 use kernmill_compiler::lang::types::Type;
 
 use super::ledger::Spoilage;
-use super::pool::{Block, Lent};
-use super::recording::loan::Term;
+use super::pool::{Block, SharedBlock};
+use super::queue::Queue;
+use super::recording::loan::LoanTerm;
 use super::recording::recorder;
+use crate::backend::info::AddressSpace;
 use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
 
@@ -31,7 +33,7 @@ pub struct Storage {
     /// The recorded buffer that this is a copy of, which an array gives back when it becomes a buffer again.
     pub original: Mutex<Option<Box<Buffer<u8>>>>,
     /// That of its latest loan to a closure.
-    pub term: Mutex<Term>,
+    pub term: Mutex<LoanTerm>,
     pub bytes: usize,
     pub spoilage: Spoilage,
 }
@@ -39,11 +41,13 @@ pub struct Storage {
 pub enum Origin {
     Pool(Block),
     /// The pool's too, but others may hold it. It is `None` only as it is dropped.
-    Lent(Option<Arc<Lent>>),
+    Shared(Option<Arc<SharedBlock>>),
     /// Another buffer's, for which it stands in a trace.
     Borrowed(#[allow(dead_code, reason = "it is only held")] Arc<Storage>),
     /// The ledger's, which lasts as long as the device.
     Ledger,
+    /// None at all, since it was made in a [rehearsal](super::rehearsal).
+    Rehearsal,
     /// What keeps another library's memory alive. It is dropped outside the device's lock.
     Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
 }
@@ -52,12 +56,20 @@ impl Storage {
     /// Whether its last 16 bytes can be reached as one, which where memory is bound and not addressed needs
     /// padding.
     pub fn ends_whole(&self) -> bool {
-        !self.is_imported() || self.bytes.is_multiple_of(16) || self.device.info().dlpack.is_some()
+        !self.is_imported()
+            || self.bytes.is_multiple_of(16)
+            || self.device.info().address_space != AddressSpace::Opaque
     }
 
     /// Whether it is another library's memory, over which there may be other buffers too.
     pub fn is_imported(&self) -> bool {
         matches!(self.origin, Origin::Imported(_))
+    }
+
+    /// Whether a recording or another library may use it while a slice of it is borrowed.
+    pub fn has_other_users(&self) -> bool {
+        let flags = [&self.exported, &self.is_rewritten, &self.is_recorded];
+        self.is_imported() || flags.iter().any(|flag| flag.load(Ordering::Relaxed))
     }
 
     pub fn mark_exported(&self) {
@@ -67,14 +79,17 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let (queue, exported) = (&mut *self.device.queue(), *self.exported.get_mut());
+        let queue = &mut *self.device.queue();
+        let exported = *self.exported.get_mut();
         match self.origin {
             Origin::Pool(block) => queue.give_back(block, exported),
-            Origin::Lent(ref mut lent) => lent.take().into_iter().for_each(|lent| {
-                lent.exported.fetch_or(exported, Ordering::Relaxed);
-                queue.let_go(lent);
-            }),
-            Origin::Borrowed(_) | Origin::Ledger => {}
+            Origin::Shared(ref mut shared) => {
+                if let Some(shared) = shared.take() {
+                    shared.exported.fetch_or(exported, Ordering::Relaxed);
+                    queue.let_go(shared);
+                }
+            }
+            Origin::Borrowed(_) | Origin::Ledger | Origin::Rehearsal => {}
             Origin::Imported(_) => queue.backend.disown(self.allocation, false),
         }
         if queue.lost.is_some() {
@@ -120,7 +135,8 @@ struct Part {
 /// ```
 /// # use kernmill::prelude::*;
 /// let device = Device::best()?;
-/// let (x, mut y) = (device.upload(&[1u32, 2])?, device.zeros::<u32>(4)?);
+/// let x = device.upload(&[1u32, 2])?;
+/// let mut y = device.zeros::<u32>(4)?;
 /// y.slice_mut(..2).copy_from(&x)?;
 /// y.slice_mut(3..).write(&[9])?;
 /// assert_eq!(y.read()?, [1, 2, 0, 9]);
@@ -176,32 +192,30 @@ impl Device {
 
     /// As `allocate`, for a type that is known only at run time.
     pub(crate) fn allocate_bytes(&self, element: &Type, len: usize) -> Result<Buffer<u8>> {
-        let (limit, wanted) = (self.limits().buffer_bytes, len as u128 * element.size() as u128);
+        let limit = self.limits().buffer_bytes;
+        let most = limit.min(isize::MAX as u64) as usize;
+        let wanted = len as u128 * element.size() as u128;
         let what = || format!("a buffer of {len} `{element}`, which is {wanted} bytes,");
-        if wanted > u128::from(limit.min(isize::MAX as u64)) {
-            return Err(Error::new(
-                ErrorKind::Limit,
-                format!("{} is beyond the limit of {limit} bytes on {}", what(), self.name()),
-            ));
+        if wanted > most as u128 {
+            let message = format!("{} is beyond the limit of {limit} bytes on {}", what(), self.name());
+            return Err(Error::new(ErrorKind::Limit, message));
         }
         let bytes = wanted as usize;
+        let explain = |error: Error, used: usize| {
+            if error.kind() != ErrorKind::OutOfMemory {
+                return error;
+            }
+            let memory = format!("the memory of {}, where buffers take {used} bytes", self.name());
+            error.reworded(|error| format!("{} does not fit in {memory}: {error}", what()))
+        };
         let take = || {
-            self.with_queue(|queue| {
-            queue.pool.take(&mut *queue.backend, bytes, limit.min(isize::MAX as u64) as usize).map_err(|error| match error.kind() {
-                kind @ ErrorKind::OutOfMemory => {
-                    let (name, used) = (self.name(), queue.pool.in_use);
-                    Error::new(kind, format!("{} does not fit in the memory of {name}, where buffers take {used} bytes: {error}", what()))
-                }
-                _ => error,
+            self.with_queue(|Queue { pool, backend, .. }| {
+                pool.take(&mut **backend, bytes, most).map_err(|error| explain(error, pool.in_use))
             })
+        };
+        recorder::allocate(self, bytes, take).unwrap_or_else(|| {
+            take().map(|block| Buffer::over(self, block.allocation, 0, bytes, Origin::Pool(block)))
         })
-        };
-        let Some(lent) = recorder::lend(self, bytes, take).transpose()? else {
-            return take().map(|block| Buffer::over(self, block.allocation, 0, bytes, Origin::Pool(block)));
-        };
-        let buffer = Buffer::over(self, lent.block.allocation, 0, bytes, Origin::Lent(Some(lent)));
-        recorder::note_made(buffer.storage());
-        Ok(buffer)
     }
 }
 
@@ -217,11 +231,11 @@ impl<T> Buffer<T> {
     }
 
     /// Lets others hold its block, if it has one to itself.
-    pub(super) fn share(&mut self) -> Option<Arc<Lent>> {
+    pub(super) fn share(&mut self) -> Option<Arc<SharedBlock>> {
         let origin = &mut Arc::get_mut(&mut self.0.storage)?.origin;
         let &mut Origin::Pool(block) = origin else { return None };
-        let block = Lent::new(block);
-        *origin = Origin::Lent(Some(block.clone()));
+        let block = SharedBlock::new(block);
+        *origin = Origin::Shared(Some(block.clone()));
         Some(block)
     }
 
@@ -246,7 +260,8 @@ impl<T> Buffer<T> {
 
     /// Its elements from `first` on, which is within it.
     pub(crate) fn into_range<'a>(self, first: usize) -> SliceRef<'a, T> {
-        let (start, len) = (self.0.start + first * size_of::<T>(), self.0.len - first);
+        let start = self.0.start + first * size_of::<T>();
+        let len = self.0.len - first;
         SliceRef(Part { start, len, ..self.0 }, PhantomData)
     }
 
@@ -380,13 +395,18 @@ impl<T: Element> Slice<T> {
 
     #[track_caller]
     fn retyped<U: Element>(&self) -> Part {
-        let (from, to, bytes) = (T::TYPE, U::TYPE, self.part().len * size_of::<T>());
-        self.derived(if [from, to].iter().any(|ty| ty.has_padding() || ty.has_invalid_values() || ty.size() == 0) {
-            Err(format!("reinterpret: `{from}` as `{to}`: both must be plain data, with no padding, `bool` or enum"))
-        } else if !self.part().start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
-            Err(format!("reinterpret: {bytes} bytes from byte {} are not whole, aligned elements of `{to}`", self.part().start))
+        let (from, to) = (T::TYPE, U::TYPE);
+        let start = self.part().start;
+        let bytes = self.part().len * size_of::<T>();
+        let is_plain = |ty: Type| !ty.has_padding() && !ty.has_invalid_values() && ty.size() > 0;
+        self.derived(if !is_plain(from) || !is_plain(to) {
+            let rule = "both must be plain data, with no padding, `bool` or enum";
+            Err(format!("reinterpret: `{from}` as `{to}`: {rule}"))
+        } else if !start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
+            let what = format!("{bytes} bytes from byte {start}");
+            Err(format!("reinterpret: {what} are not whole, aligned elements of `{to}`"))
         } else {
-            Ok((self.part().start, bytes / size_of::<U>()))
+            Ok((start, bytes / size_of::<U>()))
         })
     }
 

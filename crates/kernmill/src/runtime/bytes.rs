@@ -10,12 +10,14 @@ use crate::{Element, Error, ErrorKind, Result};
 
 /// Padding, which Rust leaves uninitialised, comes out as zeros.
 pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
-    let (start, len) = (elements.as_ptr().cast::<u8>(), size_of_val(elements));
+    let start = elements.as_ptr().cast::<u8>();
+    let len = size_of_val(elements);
     if !T::TYPE.has_padding() {
         // SAFETY: every byte of an element without padding is initialised.
         return Ok(Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) }));
     }
-    let (mut bytes, mut scalars) = (memory::filled(0, len)?, vec![]);
+    let mut bytes = memory::filled(0, len)?;
+    let mut scalars = vec![];
     T::TYPE.leaves(0, &mut |ty, offset| scalars.push((offset, ty.size())));
     for element in (0..len).step_by(size_of::<T>()) {
         for &(offset, size) in &scalars {

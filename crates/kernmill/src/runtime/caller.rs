@@ -6,8 +6,12 @@
 use std::cell::Cell;
 use std::marker::PhantomData;
 use std::panic::Location;
+use std::sync::{LazyLock, Mutex};
 
 use kernmill_compiler::ir::Position;
+use rustc_hash::FxHashMap;
+
+use crate::backend::lock;
 
 pub type Line = &'static Location<'static>;
 
@@ -37,6 +41,13 @@ pub fn entered() -> Option<Line> {
 pub fn line() -> Line {
     let own = Location::caller();
     entered().filter(|_| is_in_library(own.file())).unwrap_or(own)
+}
+
+/// The line as the IR names one. Each is made once and never freed, however often kernels are compiled for it.
+pub fn position(line: Line) -> &'static Position {
+    static POSITIONS: LazyLock<Mutex<FxHashMap<Line, &'static Position>>> = LazyLock::new(Mutex::default);
+    let position = Position { file: line.file(), line: line.line(), column: line.column() };
+    lock(&POSITIONS).entry(line).or_insert_with(|| Box::leak(Box::new(position)))
 }
 
 /// A place in a kernel as a message shows it: `caller` stands in for one of the library's.

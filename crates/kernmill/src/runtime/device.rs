@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
+use super::context::Context;
 use super::queue::{Queue, Statistics};
 use super::recording::recorder;
 use super::watch::Watch;
@@ -30,18 +31,19 @@ use crate::{Error, ErrorKind, Result};
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Device(Arc<Inner>);
+pub struct Device(Arc<DeviceState>);
 
-struct Inner {
-    info: Info,
+struct DeviceState {
     queue: Mutex<Queue>,
+    context: Context,
     /// `best` keeps a clone for good.
     kept: AtomicBool,
 }
 
 impl Device {
-    pub(crate) fn new((backend, info): Opened) -> Self {
-        Self(Arc::new(Inner { info, queue: Mutex::new(Queue::new(backend)), kept: false.into() }))
+    pub(crate) fn new(Opened { backend, compiler, info }: Opened) -> Self {
+        let queue = Mutex::new(Queue::new(backend));
+        Self(Arc::new(DeviceState { queue, context: Context::new(info, compiler), kept: false.into() }))
     }
 
     pub(crate) fn kept(&self) -> Self {
@@ -50,7 +52,11 @@ impl Device {
     }
 
     pub(crate) fn info(&self) -> &Info {
-        &self.0.info
+        &self.0.context.info
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.0.context
     }
 
     /// How a message speaks of it, where `own` was expected.
@@ -90,8 +96,16 @@ impl Device {
         outcome
     }
 
+    /// As [`Self::with_queue`], for `compile`, which is run without the lock and counted.
+    pub(crate) fn compile_raw<T>(&self, compile: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.with_queue(|_| Ok(()))?;
+        self.context().count_compilation();
+        compile().or_else(|error| self.with_queue(|_| Err(error)))
+    }
+
     pub(crate) fn watch(&self) -> Result<Arc<Watch>> {
-        let (watch, mut queue) = (Arc::default(), self.live_queue()?);
+        let watch = Arc::default();
+        let mut queue = self.live_queue()?;
         queue.watches.retain(|watch| watch.strong_count() > 0);
         queue.watches.push(Arc::downgrade(&watch));
         Ok(watch)
@@ -104,32 +118,38 @@ impl Device {
 
     /// The name that [`open`](Self::open) takes, such as `cuda:0`. One from `from_wgpu` is `wgpu:shared`.
     pub fn name(&self) -> &str {
-        &self.0.info.name
+        &self.info().name
     }
 
     /// What it is, for people.
     pub fn description(&self) -> &str {
-        &self.0.info.description
+        &self.info().description
     }
 
     /// Whether it is a software adapter: a GPU's interface with the CPU behind it.
     pub fn is_emulated(&self) -> bool {
-        self.0.info.emulated
+        self.info().emulated
     }
 
     /// Whether kernels on it may use `feature`.
     pub fn supports(&self, feature: Feature) -> bool {
-        self.0.info.features.contains(&feature)
+        self.info().features.contains(&feature)
     }
 
     /// The most that it allows.
     pub fn limits(&self) -> Limits {
-        self.0.info.limits
+        self.info().limits
     }
 
     /// Its memory, and counts of what it has done.
     pub fn statistics(&self) -> Statistics {
-        self.queue().statistics()
+        self.queue().statistics(self.context().compilations())
+    }
+
+    /// Keeps the library's own work on a new device out of the user's counts.
+    pub(crate) fn reset_statistics(&self) {
+        self.context().reset_compilations();
+        self.queue().reset_statistics();
     }
 
     /// Gives the driver back the memory that is kept for reuse.
@@ -171,8 +191,9 @@ impl Device {
     #[track_caller]
     fn synchronise(&self, wait: Wait) -> impl Future<Output = Result<()>> + Send + use<> {
         let start = |queue: &mut Queue| {
-            let started = (queue.ledger.close(&mut *queue.backend, None)?, queue.backend.read(None)?);
-            queue.backend.flush().map(|()| started)
+            let last = queue.ledger.close(&mut *queue.backend, None)?;
+            let fence = queue.backend.read(None)?;
+            queue.backend.flush().map(|()| (last, fence))
         };
         let started = recorder::refuse("sync").and_then(|()| self.with_queue(start));
         let device = self.clone();

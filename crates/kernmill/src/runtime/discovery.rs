@@ -7,8 +7,8 @@ use kernmill_compiler::sorting::sort_by_key;
 use crate::backend::{self, NAMES, Opened, lock};
 use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
 
-/// What `best` has opened, under the name that it asked for.
-static KEPT: Mutex<Vec<(String, Device)>> = Mutex::new(vec![]);
+/// What `best` has opened.
+static KEPT: Mutex<Vec<Device>> = Mutex::new(vec![]);
 
 #[cfg(not(target_family = "wasm"))]
 impl Device {
@@ -23,6 +23,14 @@ impl Device {
     /// As [`best`](Self::best), among the devices that have `feature`.
     pub fn best_with(feature: Feature) -> Result<Self> {
         pollster::block_on(Self::best_with_async(feature))
+    }
+
+    /// As [`best`](Self::best), for one of several processes that share a machine's GPUs, numbered from 0.
+    ///
+    /// Process `rank` gets the back end's device of that number, starting again from the first when there are fewer.
+    /// `KERNMILL_DEVICE` picks the back end, and with a number the one device.
+    pub fn best_for_rank(rank: usize) -> Result<Self> {
+        pollster::block_on(best(None, rank))
     }
 
     /// Opens afresh each GPU, each software adapter and the CPU, best first. `check` is not among them.
@@ -85,21 +93,15 @@ fn parse(name: &str) -> Result<(&str, usize)> {
     })
 }
 
-/// As [`Device::best`], for one of several processes, among which a back end's devices are dealt in turn.
-#[cfg(not(target_family = "wasm"))]
-pub fn best_in_turn(turn: usize) -> Result<Device> {
-    pollster::block_on(best(None, turn))
-}
-
-async fn best(feature: Option<Feature>, turn: usize) -> Result<Device> {
+async fn best(feature: Option<Feature>, rank: usize) -> Result<Device> {
     let suits = |device: &Device| feature.is_none_or(|feature| device.supports(feature));
     let wanted = feature.map_or(String::new(), |feature| format!(" with the feature {feature}"));
     if let Some(name) = std::env::var_os("KERNMILL_DEVICE").filter(|name| !name.is_empty()) {
         let explain = |error: Error| Error::new(error.kind(), format!("KERNMILL_DEVICE: {error}"));
         let name = name.to_string_lossy();
         let (backend, mut number) = parse(&name).map_err(explain)?;
-        if turn > 0 && !name.contains(':') {
-            number = turn % backend::count(backend, false).await.max(1);
+        if rank > 0 && !name.contains(':') {
+            number = rank % backend::count(backend, false).await.max(1);
         }
         let device = kept(format!("{backend}:{number}")).await.map_err(explain)?;
         let lacking =
@@ -109,7 +111,7 @@ async fn best(feature: Option<Feature>, turn: usize) -> Result<Device> {
     let mut reasons = String::new();
     for name in &NAMES[..3] {
         let count = backend::count(name, false).await;
-        for number in (0..count).map(|k| (k + turn) % count) {
+        for number in (0..count).map(|k| (k + rank % count) % count) {
             match kept(format!("{name}:{number}")).await {
                 Ok(device) if suits(&device) => return Ok(device),
                 Ok(_) => {}
@@ -122,9 +124,9 @@ async fn best(feature: Option<Feature>, turn: usize) -> Result<Device> {
 
 /// The shared device of this name, opened now if there is none or it is lost.
 async fn kept(name: String) -> Result<Device> {
-    let find = |kept: &mut Vec<(String, Device)>| {
-        kept.retain(|(_, device)| device.queue().lost.is_none());
-        kept.iter().find(|(own, _)| *own == name).map(|(_, device)| device.clone())
+    let find = |kept: &mut Vec<Device>| {
+        kept.retain(|device| device.queue().lost.is_none());
+        kept.iter().find(|device| device.name() == name).cloned()
     };
     if let Some(device) = find(&mut lock(&KEPT)) {
         return Ok(device);
@@ -133,27 +135,27 @@ async fn kept(name: String) -> Result<Device> {
     let mut kept = lock(&KEPT);
     // Another thread may have been quicker.
     Ok(find(&mut kept).unwrap_or_else(|| {
-        kept.push((name.clone(), device.kept()));
+        kept.push(device.kept());
         device
     }))
 }
 
 #[kernel]
-fn count_down(turns: &mut [u32]) {
+fn count_down(iterations: &mut [u32]) {
     let i = thread::index();
-    for _ in 0..turns[i] {
-        turns[i] -= 1;
+    for _ in 0..iterations[i] {
+        iterations[i] -= 1;
     }
 }
 
-/// Old versions of Mesa's lavapipe silently end a thread's loops after 65,535 turns.
+/// Old versions of Mesa's lavapipe silently end a thread's loops after 65,535 iterations.
 async fn refuse_short_loops(device: &Device) -> Result<()> {
-    let mut turns = device.upload(&[70_000u32])?;
-    count_down(&mut turns).launch(1)?;
-    if turns.read_async().await? == [0] {
-        drop(turns);
+    let mut iterations = device.upload(&[70_000u32])?;
+    count_down(&mut iterations).launch(1)?;
+    if iterations.read_async().await? == [0] {
+        drop(iterations);
         device.release_memory();
-        device.queue().reset_statistics();
+        device.reset_statistics();
         return Ok(());
     }
     let message = format!(

@@ -24,9 +24,9 @@ const BLOCK: u64 = 4096;
 const ABANDONED: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Key(u128);
+pub struct DiskKey(u128);
 
-impl Key {
+impl DiskKey {
     /// `inputs` is all that shapes the entry, but for this crate's version.
     pub fn of(inputs: impl Hash) -> Self {
         struct Bytes(Vec<u8>);
@@ -49,16 +49,31 @@ impl Key {
     }
 }
 
-/// A folder of compiled kernels and tuned choices, of which the least recently used are dropped.
+/// The folder of compiled CUDA C and tuned choices, of which the least recently used are dropped.
+///
+/// It is what `kernmill cache` shows. Other files may be in the folder too, and are never counted or removed.
+///
+/// ```
+/// if let Some(cache) = kernmill::DiskCache::from_environment() {
+///     println!("{} of {} bytes in {}", cache.bytes()?, cache.limit(), cache.folder().display());
+/// }
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Debug)]
 pub struct DiskCache {
-    /// Where it is. Files of others may be there too.
-    pub folder: PathBuf,
-    /// The most bytes that it keeps.
-    pub limit: u64,
+    pub(crate) folder: PathBuf,
+    pub(crate) limit: u64,
+}
+
+/// One of the cache's own files, finished or not.
+struct CacheFile {
+    path: PathBuf,
+    bytes: u64,
+    last_used: SystemTime,
 }
 
 impl DiskCache {
-    /// `None` if it is turned off, or the platform has no place for it.
+    /// The one that `KERNMILL_CACHE_DIR` names, or else the usual one. `None` if it is turned off, or the platform has no place for it.
     pub fn from_environment() -> Option<Self> {
         let folder = match std::env::var_os("KERNMILL_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) if folder.eq_ignore_ascii_case("off") => return None,
@@ -68,11 +83,21 @@ impl DiskCache {
         Some(Self { folder, limit: LIMIT })
     }
 
-    fn path(&self, key: Key) -> PathBuf {
+    /// Where it is.
+    pub fn folder(&self) -> &Path {
+        &self.folder
+    }
+
+    /// The most bytes that it keeps.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    fn path(&self, key: DiskKey) -> PathBuf {
         self.folder.join(format!("{:032x}{ENDING}", key.0))
     }
 
-    pub(crate) fn get(&self, key: Key) -> Option<Vec<Vec<u8>>> {
+    pub(crate) fn get(&self, key: DiskKey) -> Option<Vec<Vec<u8>>> {
         let path = self.path(key);
         path.metadata().ok().filter(|about| about.is_file() && about.len() <= self.limit)?;
         let bytes = fs::read(&path).ok()?;
@@ -87,7 +112,7 @@ impl DiskCache {
         Some(parts)
     }
 
-    pub(crate) fn put(&self, key: Key, parts: &[Vec<u8>]) {
+    pub(crate) fn put(&self, key: DiskKey, parts: &[Vec<u8>]) {
         let body: Vec<u8> = parts
             .iter()
             .flat_map(|part| (part.len() as u64).to_le_bytes().into_iter().chain(part.iter().copied()))
@@ -103,19 +128,19 @@ impl DiskCache {
     }
 
     fn trim(&self) -> io::Result<()> {
-        let (mut files, mut kept) = (self.files()?, 0);
-        sort_by_key(&mut files, |&(_, _, used)| std::cmp::Reverse(used));
-        for (path, bytes, used) in files {
+        let mut files = self.files()?;
+        sort_by_key(&mut files, |file| std::cmp::Reverse(file.last_used));
+        let mut kept = 0;
+        for CacheFile { path, bytes, last_used } in files {
             kept += bytes.next_multiple_of(BLOCK);
-            if kept > self.limit || !is_entry(&path) && used.elapsed().is_ok_and(|age| age > ABANDONED) {
+            if kept > self.limit || !is_entry(&path) && last_used.elapsed().is_ok_and(|age| age > ABANDONED) {
                 _ = fs::remove_file(path);
             }
         }
         Ok(())
     }
 
-    /// Our own files, finished or not, with their bytes and their last use.
-    fn files(&self) -> io::Result<Vec<(PathBuf, u64, SystemTime)>> {
+    fn files(&self) -> io::Result<Vec<CacheFile>> {
         let listing = match self.folder.read_dir() {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(vec![]),
             listing => listing?,
@@ -131,23 +156,24 @@ impl DiskCache {
         let file = |entry: fs::DirEntry| {
             let about =
                 entry.metadata().ok().filter(|about| about.is_file() && is_ours(&entry.file_name()))?;
-            Some((entry.path(), about.len(), about.modified().ok()?))
+            Some(CacheFile { path: entry.path(), bytes: about.len(), last_used: about.modified().ok()? })
         };
         Ok(listing.flatten().filter_map(file).collect())
     }
 
-    /// How many entries it has, and the bytes of its files.
-    pub fn usage(&self) -> io::Result<(usize, u64)> {
-        let files = self.files()?;
-        Ok((
-            files.iter().filter(|(path, ..)| is_entry(path)).count(),
-            files.iter().map(|(_, bytes, _)| bytes).sum(),
-        ))
+    /// How many entries it has.
+    pub fn entries(&self) -> io::Result<usize> {
+        Ok(self.files()?.iter().filter(|file| is_entry(&file.path)).count())
+    }
+
+    /// The bytes of its files.
+    pub fn bytes(&self) -> io::Result<u64> {
+        Ok(self.files()?.iter().map(|file| file.bytes).sum())
     }
 
     /// Removes its own files, and no others.
     pub fn clear(&self) -> io::Result<()> {
-        let mut outcomes = self.files()?.into_iter().map(|(path, ..)| fs::remove_file(path));
+        let mut outcomes = self.files()?.into_iter().map(|file| fs::remove_file(file.path));
         outcomes
             .find(|outcome| outcome.as_ref().is_err_and(|error| error.kind() != io::ErrorKind::NotFound))
             .unwrap_or(Ok(()))

@@ -121,7 +121,8 @@ mod tests {
     fn a_named_draft_is_removed_once_its_writer_has_gone() -> io::Result<()> {
         let folder = tempfile::tempdir()?;
         let path = folder.path().join("x.npy");
-        let (abandoned, users_own) = (draft_for(&path), folder.path().join("x.npy.old.tmp"));
+        let abandoned = draft_for(&path);
+        let users_own = folder.path().join("x.npy.old.tmp");
         fs::write(&abandoned, "half")?;
         fs::write(&users_own, "kept")?;
         replace_by_name(&path, |outer| {

@@ -109,7 +109,8 @@ impl Grid {
     pub(crate) fn unfolded(self, declared: Option<Axes>, info: &Info) -> Result<([u32; 3], [u32; 3])> {
         if self.unit == Unit::Threads {
             return Err(Error::invalid(
-                "a raw kernel runs whole workgroups: launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`",
+                "a raw kernel runs whole workgroups: \
+                 launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`",
             ));
         }
         if declared.or(self.size).is_none() {
@@ -154,7 +155,8 @@ impl Grid {
             }
             _ => {}
         }
-        let (counts, whole) = (self.counts.lens, self.unit != Unit::Threads);
+        let counts = self.counts.lens;
+        let whole = self.unit != Unit::Threads;
         let extent = match size {
             _ if !whole => counts.map(Some),
             Some(size) if self.unit == Unit::Workgroups => {
@@ -163,7 +165,8 @@ impl Grid {
             Some(size) => [0, 1, 2].map(|axis| counts[axis].checked_next_multiple_of(size.lens[axis])),
             None => {
                 return Err(Error::invalid(
-                    "its workgroups have no size: give it `#[kernel(workgroup = 256)]`, or the grid `.of_size(256)`",
+                    "its workgroups have no size: \
+                     give it `#[kernel(workgroup = 256)]`, or the grid `.of_size(256)`",
                 ));
             }
         };
@@ -236,7 +239,8 @@ impl Geometry {
     /// Fills in the arguments' header, and returns the grid to give the back end.
     pub fn write(&self, layout: &Layout, by_four: bool, words: &mut [u32]) -> Result<[u32; 3]> {
         let groups = self.groups(layout, if by_four { 4 } else { 1 });
-        let (count, most) = (groups.iter().product::<u64>(), u64::from(FOLD) * u64::from(u16::MAX));
+        let count = groups.iter().product::<u64>();
+        let most = u64::from(FOLD) * u64::from(u16::MAX);
         if count > most {
             return Err(Error::new(
                 ErrorKind::Limit,
@@ -245,7 +249,8 @@ impl Geometry {
         }
         (0..3).for_each(|axis| set_double_word(words, header::EXTENT + 2 * axis, self.extent[axis]));
         set_double_word(words, header::THREADS, self.threads);
-        let (groups, count) = (groups.map(|count| count as u32), count as u32);
+        let groups = groups.map(|count| count as u32);
+        let count = count as u32;
         words[header::GROUPS..][..3].copy_from_slice(&groups);
         words[header::GROUP_COUNT] = count;
         Ok(if layout.folded { [count.min(FOLD), count.div_ceil(FOLD), 1] } else { groups })

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::passes::faults::page;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 use suspects::History;
 
 use super::caller::Line;
@@ -30,11 +30,17 @@ const MOST_UNREPORTED: usize = 64;
 /// The ticket of every replayed launch, whose arguments then stay the same. Its slot is cleared first.
 pub const REPLAYED: u32 = u32::MAX;
 
-/// The page, and a slot and ticket in it.
-pub type Reserved = (Allocation, usize, u32);
+/// Where one launch reports its fault.
+#[derive(Clone, Copy)]
+pub struct ReportSlot {
+    pub page: Allocation,
+    pub index: usize,
+    /// What the launch writes in the slot, to show that the report is its own and not an earlier launch's.
+    pub ticket: u32,
+}
 
 /// Where a launch leaves its fault, and what reads that.
-pub struct Record {
+pub struct FaultRecord {
     pub reporter: Arc<Reporter>,
     pub slot: usize,
     pub ticket: u32,
@@ -84,46 +90,49 @@ impl Spoilage {
 
 /// One piece of work: it spoils what it writes if it faults, or if anything it touches is spoiled.
 #[derive(Default)]
-pub struct Entry {
+pub struct LogEntry {
     pub reads: SmallVec<[Spoilage; 3]>,
     pub writes: SmallVec<[Spoilage; 2]>,
     /// It replaces all that it writes, so what spoiled that no longer counts.
     pub replaces: bool,
-    pub record: Option<Record>,
+    pub record: Option<FaultRecord>,
     /// A fault that the back end found.
     pub found: Option<Error>,
     /// It is a verdict, and if it is spoiled this call has changed nothing.
     pub guards: Option<Guarded>,
 }
 
-impl Entry {
+impl LogEntry {
     /// The buffers whose faults it passes on.
     fn inputs(&self) -> impl Iterator<Item = &Spoilage> {
         self.reads.iter().chain(self.writes.iter().filter(|_| !self.replaces))
     }
 
-    /// Each buffer comes with whether it is written.
-    pub fn of<'a>(touched: impl Iterator<Item = (&'a Spoilage, bool)>) -> Self {
-        let mut entry = Self::default();
-        for (spoilage, writes) in touched {
-            if writes { entry.writes.push(spoilage.clone()) } else { entry.reads.push(spoilage.clone()) }
-        }
-        entry
+    /// `to` is written from `from`, or else from the host.
+    pub fn copy(from: Option<&Spoilage>, to: &Spoilage, replaces: bool) -> Self {
+        let reads = from.into_iter().cloned().collect();
+        Self { reads, writes: smallvec![to.clone()], replaces, ..Self::default() }
     }
 }
 
 /// Entries whose page is on its way.
 struct Closed {
-    entries: Vec<Entry>,
+    entries: Vec<LogEntry>,
     slots: Option<Arc<dyn Download>>,
     /// Where those are in the history.
     kept_at: Option<u64>,
-    printed: Option<(Arc<Reporter>, Arc<dyn Download>)>,
+    printed: Option<Printed>,
+}
+
+/// The lines that a kernel has printed.
+struct Printed {
+    reporter: Arc<Reporter>,
+    log: Arc<dyn Download>,
 }
 
 impl Closed {
     fn downloads(&self) -> impl Iterator<Item = &Arc<dyn Download>> {
-        self.slots.iter().chain(self.printed.iter().map(|(_, log)| log))
+        self.slots.iter().chain(self.printed.iter().map(|printed| &printed.log))
     }
 }
 
@@ -133,7 +142,7 @@ pub struct Ledger {
     history: History,
     slots: usize,
     ticket: u32,
-    open: Vec<Entry>,
+    open: Vec<LogEntry>,
     closed: VecDeque<Closed>,
     /// How many closed logs have been replayed.
     replayed: u64,
@@ -159,7 +168,7 @@ impl Ledger {
     }
 
     /// For the next launch.
-    pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<Reserved> {
+    pub fn reserve(&mut self, backend: &mut dyn Backend) -> Result<ReportSlot> {
         let page = self.page(backend)?;
         // Slots are never cleared between launches, so an old ticket must not come round again.
         if [0, REPLAYED - 1].contains(&self.ticket) {
@@ -168,12 +177,12 @@ impl Ledger {
             self.ticket = 0;
         }
         self.ticket += 1;
-        Ok((page, self.slots, self.ticket))
+        Ok(ReportSlot { page, index: self.slots, ticket: self.ticket })
     }
 
     /// The page, with its first `count` slots free for the next launches.
     pub fn clear_slots(&mut self, backend: &mut dyn Backend, count: usize) -> Result<Allocation> {
-        let (page, ..) = self.reserve(backend)?;
+        let page = self.reserve(backend)?.page;
         self.close(backend, None)?;
         backend.clear(words(page, 0, count * page::SLOT_WORDS)).map(|()| page)
     }
@@ -191,7 +200,7 @@ impl Ledger {
     pub fn note(
         &mut self,
         backend: &mut dyn Backend,
-        entries: impl IntoIterator<Item = Entry>,
+        entries: impl IntoIterator<Item = LogEntry>,
         prints: Option<Arc<Reporter>>,
     ) -> Result<()> {
         for entry in entries {
@@ -228,7 +237,7 @@ impl Ledger {
                 .transpose()?;
             let log = words(page, page::PRINT_CURSOR, page::WORDS - page::PRINT_CURSOR);
             let printed = prints
-                .map(|reporter| backend.read(Some(log)).map(|download| (reporter, download)))
+                .map(|reporter| backend.read(Some(log)).map(|log| Printed { reporter, log }))
                 .transpose()?;
             if printed.is_some() {
                 backend.clear(log.part(0, 4))?;
@@ -256,7 +265,7 @@ impl Ledger {
                 .slots
                 .iter()
                 .try_for_each(|download| download.with_bytes(&mut |bytes| slots = to_words(bytes)))?;
-            if let Some((reporter, log)) = &self.closed[0].printed {
+            if let Some(Printed { reporter, log }) = &self.closed[0].printed {
                 log.with_bytes(&mut |bytes| host::print(&reporter.printed(&to_words(bytes))))?;
             }
             self.closed
@@ -269,14 +278,14 @@ impl Ledger {
         Ok(None)
     }
 
-    fn replay(&mut self, entry: Entry, slots: &[u32]) {
+    fn replay(&mut self, entry: LogEntry, slots: &[u32]) {
         // A fault on spoiled input is only an echo of the first.
         let inherited = entry.inputs().find_map(|spoilage| lock(&spoilage.0).clone());
         let fault = inherited.or_else(|| {
-            let own = entry.record.and_then(|Record { reporter, slot, ticket, caller }| {
+            let own = entry.record.and_then(|FaultRecord { reporter, slot, ticket, caller }| {
                 reporter.fault(&slots[slot * page::SLOT_WORDS..][..page::SLOT_WORDS], ticket, caller)
             });
-            own.or(entry.found).map(|error| self.admit(error))
+            own.or(entry.found).map(|error| self.add_fault(error))
         });
         entry.writes.iter().for_each(|spoilage| *lock(&spoilage.0) = fault.clone());
         if let (Some(guarded), Some(cause)) = (entry.guards, fault) {
@@ -290,11 +299,11 @@ impl Ledger {
         log(&message);
         // Otherwise `sync` has yet to return the cause itself.
         if cause.seen.load(Ordering::Relaxed) {
-            self.admit(Error::new(cause.error.kind(), message)).logged.store(true, Ordering::Relaxed);
+            self.add_fault(Error::new(cause.error.kind(), message)).logged.store(true, Ordering::Relaxed);
         }
     }
 
-    fn admit(&mut self, error: Error) -> Arc<Fault> {
+    fn add_fault(&mut self, error: Error) -> Arc<Fault> {
         let fault = Arc::new(Fault { error, seen: false.into(), logged: false.into() });
         self.ever_faulted = true;
         self.unreported.retain(|fault| !fault.seen.load(Ordering::Relaxed));

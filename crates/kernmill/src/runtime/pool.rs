@@ -23,22 +23,28 @@ pub struct Block {
 }
 
 /// A block with several holders, which goes back to the pool with the last of them.
-pub struct Lent {
+pub struct SharedBlock {
     pub block: Block,
     /// Another library has seen it.
     pub exported: AtomicBool,
 }
 
-impl Lent {
+impl SharedBlock {
     pub fn new(block: Block) -> Arc<Self> {
         Arc::new(Self { block, exported: false.into() })
     }
 }
 
+struct IdleBlock {
+    block: Block,
+    /// When it fell idle, by the pool's clock.
+    since: u64,
+}
+
 #[derive(Default)]
 pub struct Pool {
-    /// The blocks of each size, with when they fell idle, oldest first.
-    idle: FxHashMap<usize, VecDeque<(u64, Block)>>,
+    /// The blocks of each size, oldest first.
+    idle: FxHashMap<usize, VecDeque<IdleBlock>>,
     idle_blocks: usize,
     blocks_in_use: usize,
     peak_blocks: usize,
@@ -56,8 +62,8 @@ impl Pool {
         let step = (bytes.next_power_of_two() / 32).max(256);
         let bytes = bytes.max(1).next_multiple_of(step).min(limit.next_multiple_of(16));
         let block = match self.idle.get_mut(&bytes).and_then(VecDeque::pop_back) {
-            Some((_, block)) => {
-                self.leaves(block);
+            Some(IdleBlock { block, .. }) => {
+                self.end_idling(block);
                 block
             }
             None => {
@@ -83,7 +89,7 @@ impl Pool {
         self.forget(block);
         self.pooled += block.bytes;
         self.clock += 1;
-        self.idle.entry(block.bytes).or_default().push_back((self.clock, block));
+        self.idle.entry(block.bytes).or_default().push_back(IdleBlock { block, since: self.clock });
         self.idle_blocks += 1;
         while self.pooled > self.peak.saturating_mul(2).saturating_add(SLACK)
             || self.idle_blocks > self.peak_blocks + SPARE_BLOCKS
@@ -107,14 +113,15 @@ impl Pool {
 
     fn free_oldest(&mut self, backend: &mut dyn Backend) {
         let oldest =
-            self.idle.values_mut().min_by_key(|blocks| blocks.front().map_or(u64::MAX, |&(time, _)| time));
-        if let Some((_, block)) = oldest.and_then(VecDeque::pop_front) {
-            self.leaves(block);
+            self.idle.values_mut().min_by_key(|blocks| blocks.front().map_or(u64::MAX, |idle| idle.since));
+        if let Some(IdleBlock { block, .. }) = oldest.and_then(VecDeque::pop_front) {
+            self.end_idling(block);
             backend.free(block.allocation);
         }
     }
 
-    fn leaves(&mut self, block: Block) {
-        (self.pooled, self.idle_blocks) = (self.pooled - block.bytes, self.idle_blocks - 1);
+    fn end_idling(&mut self, block: Block) {
+        self.pooled -= block.bytes;
+        self.idle_blocks -= 1;
     }
 }

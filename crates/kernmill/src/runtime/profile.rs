@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use kernmill_compiler::sorting::{sort, sort_by_key};
+use kernmill_compiler::sorting::sort_by_key;
 use web_time::Instant;
 
 use super::recording::recorder;
@@ -12,15 +12,20 @@ use crate::backend::waiter::Wait;
 use crate::backend::{Backend, Edge, Handle, lock};
 use crate::{Device, Error, ErrorKind, Result};
 
-/// A timer, and the kernel between each two of its laps.
-type Timing = Mutex<Option<(Handle, Vec<String>)>>;
+/// A profile that is being taken.
+struct Timing {
+    /// `None` once it has been stopped.
+    timer: Option<Handle>,
+    /// The kernel between each two of the timer's laps.
+    kernels: Vec<String>,
+}
 
 /// What every launch goes through.
 #[derive(Default)]
 pub struct Launches {
     pub count: u64,
     /// A profile whose closure has panicked leaves a dead one.
-    timings: Vec<Weak<Timing>>,
+    timings: Vec<Weak<Mutex<Timing>>>,
 }
 
 impl Launches {
@@ -42,7 +47,7 @@ impl Launches {
         self.timings.retain(|timing| timing.strong_count() > 0);
         let lap = |backend: &mut dyn Backend, edge| {
             self.timings.iter().filter_map(Weak::upgrade).try_for_each(|timing| {
-                let Some((timer, kernels)) = &mut *lock(&timing) else { return Ok(()) };
+                let Timing { timer: Some(timer), kernels } = &mut *lock(&timing) else { return Ok(()) };
                 kernels.extend((edge == Edge::Before).then(|| kernel.to_string()));
                 backend.lap(timer, edge)
             })
@@ -113,17 +118,22 @@ impl Device {
         let timing = self.with_queue(|queue| {
             let clockless =
                 || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));
-            let timing =
-                Arc::new(Mutex::new(Some((queue.backend.start_timer()?.ok_or_else(clockless)?, vec![]))));
+            let timer = queue.backend.start_timer()?.ok_or_else(clockless)?;
+            let timing = Arc::new(Mutex::new(Timing { timer: Some(timer), kernels: vec![] }));
             queue.launches.timings.push(Arc::downgrade(&timing));
             Ok(timing)
         })?;
         work()?;
-        let (timer, kernels) = self.with_queue(|_| Ok(lock(&timing).take().unzip()))?;
+        // Under the queue's lock, so that no launch is between its two laps.
+        let timer = self.with_queue(|_| Ok(lock(&timing).timer.take()))?;
         let laps = self.stop(wait, timer).await?;
-        let launch =
-            |(kernel, &[start, end]): (String, &[Duration; 2])| (kernel, start, end.saturating_sub(start));
-        let launches = kernels.into_iter().flatten().zip(laps.as_chunks().0).map(launch).collect();
+        let launch = |(kernel, &[start, end]): (String, &[Duration; 2])| TimedLaunch {
+            kernel,
+            start,
+            length: end.saturating_sub(start),
+        };
+        let kernels = std::mem::take(&mut lock(&timing).kernels);
+        let launches = kernels.into_iter().zip(laps.as_chunks().0).map(launch).collect();
         Ok(Profile { device: self.name().into(), launches })
     }
 
@@ -136,9 +146,9 @@ impl Device {
             };
             queue.backend.flush().map(|()| download)
         })?;
-        let (mut laps, lap) = (vec![], |bytes: &[u8; 8]| {
-            Duration::try_from_secs_f64(f64::from_ne_bytes(*bytes)).unwrap_or_default()
-        });
+        let lap =
+            |bytes: &[u8; 8]| Duration::try_from_secs_f64(f64::from_ne_bytes(*bytes)).unwrap_or_default();
+        let mut laps = vec![];
         self.receive(wait, &download, &mut |bytes| laps.extend(bytes.as_chunks().0.iter().map(lap))).await?;
         Ok(laps)
     }
@@ -148,8 +158,14 @@ impl Device {
 #[derive(Clone, Debug)]
 pub struct Profile {
     device: String,
-    /// Each one's kernel, start and length.
-    launches: Vec<(String, Duration, Duration)>,
+    launches: Vec<TimedLaunch>,
+}
+
+#[derive(Clone, Debug)]
+struct TimedLaunch {
+    kernel: String,
+    start: Duration,
+    length: Duration,
 }
 
 /// One row of a [`Profile`].
@@ -181,13 +197,13 @@ impl Profile {
     /// Each kernel that ran, the one that took longest first.
     pub fn kernels(&self) -> Vec<KernelTime> {
         let mut launches: Vec<_> = self.launches.iter().collect();
-        sort(&mut launches);
-        let row = |same: &[&(String, Duration, Duration)]| KernelTime {
-            name: same[0].0.clone(),
+        sort_by_key(&mut launches, |&launch| &launch.kernel);
+        let row = |same: &[&TimedLaunch]| KernelTime {
+            name: same[0].kernel.clone(),
             count: same.len(),
-            time: same.iter().map(|(_, _, length)| length).sum(),
+            time: same.iter().map(|launch| launch.length).sum(),
         };
-        let mut rows: Vec<_> = launches.chunk_by(|a, b| a.0 == b.0).map(row).collect();
+        let mut rows: Vec<_> = launches.chunk_by(|a, b| a.kernel == b.kernel).map(row).collect();
         sort_by_key(&mut rows, |row| std::cmp::Reverse(row.time));
         rows
     }
@@ -204,9 +220,9 @@ impl Profile {
             r#"{{"traceEvents":[{{"ph":"M","pid":0,"name":"process_name","args":{{"name":{}}}}}"#,
             quoted(&self.device)
         );
-        for (kernel, start, length) in &self.launches {
-            let (name, [start, length]) =
-                (quoted(kernel), [start, length].map(|time| time.as_secs_f64() * 1e6));
+        for TimedLaunch { kernel, start, length } in &self.launches {
+            let name = quoted(kernel);
+            let [start, length] = [start, length].map(|time| time.as_secs_f64() * 1e6);
             _ = write!(
                 json,
                 ",\n{{\"ph\":\"X\",\"pid\":0,\"tid\":0,\"name\":{name},\"ts\":{start:.3},\"dur\":{length:.3}}}"
@@ -223,7 +239,8 @@ impl fmt::Display for Profile {
         let total = rows.iter().map(|row| row.time.as_secs_f64()).sum::<f64>().max(f64::MIN_POSITIVE);
         write!(f, "{:width$}{:>9}{:>12}{:>12}{:>8}", "kernel", "count", "total", "mean", "share")?;
         for KernelTime { name, count, time } in rows {
-            let (mean, share) = (time.div_f64(count as f64), 100.0 * time.as_secs_f64() / total);
+            let mean = time.div_f64(count as f64);
+            let share = 100.0 * time.as_secs_f64() / total;
             write!(f, "\n{name:width$}{count:>9}{time:>12.2?}{mean:>12.2?}{share:>7.1}%")?;
         }
         Ok(())

@@ -1,23 +1,21 @@
-//! All of a device's state that changes, which one lock guards.
+//! The order of a device's work, and the state that follows it. One lock guards all of it, and nothing compiles under that.
 
 use std::sync::{Arc, Weak};
 
 use super::cache::Cache;
-use super::choices::Choices;
-use super::ledger::{Entry, Ledger, Spoilage};
-use super::pool::{Block, Lent, Pool};
+use super::ledger::{Ledger, LogEntry, Spoilage};
+use super::pool::{Block, Pool, SharedBlock};
 use super::profile::Launches;
-use super::tables::Tables;
+use super::tables::TableCache;
 use super::watch::Watch;
 use crate::backend::{Backend, Span};
 use crate::{Error, ErrorKind, Result};
 
 pub struct Queue {
     pub cache: Cache,
-    pub choices: Choices,
     pub ledger: Ledger,
     pub pool: Pool,
-    pub tables: Tables,
+    pub tables: TableCache,
     pub backend: Box<dyn Backend>,
     pub launches: Launches,
     /// What every call returns from now on.
@@ -51,10 +49,9 @@ impl Queue {
     pub fn new(backend: Box<dyn Backend>) -> Self {
         Self {
             cache: Cache::default(),
-            choices: Choices::default(),
             ledger: Ledger::default(),
             pool: Pool::default(),
-            tables: Tables::default(),
+            tables: TableCache::default(),
             backend,
             launches: Launches::default(),
             lost: None,
@@ -63,15 +60,13 @@ impl Queue {
         }
     }
 
-    pub fn statistics(&self) -> Statistics {
-        let Pool { in_use: bytes_in_use, peak: peak_bytes, pooled: bytes_pooled, allocations, .. } =
-            self.pool;
+    pub fn statistics(&self, compilations: u64) -> Statistics {
         Statistics {
-            bytes_in_use,
-            peak_bytes,
-            bytes_pooled,
-            allocations,
-            compilations: self.cache.compilations,
+            bytes_in_use: self.pool.in_use,
+            peak_bytes: self.pool.peak,
+            bytes_pooled: self.pool.pooled,
+            allocations: self.pool.allocations,
+            compilations,
             launches: self.launches.count,
         }
     }
@@ -87,9 +82,10 @@ impl Queue {
         self.lost = (error.kind() == ErrorKind::DeviceLost).then(|| error.clone());
     }
 
-    /// Keeps the library's own work on a new device out of the user's counts.
     pub fn reset_statistics(&mut self) {
-        (self.pool.peak, self.pool.allocations, self.cache.compilations, self.launches.count) = (0, 0, 0, 0);
+        self.pool.peak = 0;
+        self.pool.allocations = 0;
+        self.launches.count = 0;
     }
 
     /// An `exported` block is not handed out again, since another library may go on using it.
@@ -102,8 +98,8 @@ impl Queue {
         }
     }
 
-    pub fn let_go(&mut self, lent: Arc<Lent>) {
-        if let Some(Lent { block, exported }) = Arc::into_inner(lent) {
+    pub fn let_go(&mut self, shared: Arc<SharedBlock>) {
+        if let Some(SharedBlock { block, exported }) = Arc::into_inner(shared) {
             self.give_back(block, exported.into_inner());
         }
     }
@@ -113,13 +109,7 @@ impl Queue {
         if !self.ledger.is_tracking() {
             return Ok(());
         }
-        let entry = Entry {
-            reads: from.into_iter().cloned().collect(),
-            writes: [to.clone()].into_iter().collect(),
-            replaces,
-            ..Entry::default()
-        };
-        self.ledger.note(&mut *self.backend, [entry], None)
+        self.ledger.note(&mut *self.backend, [LogEntry::copy(from, to, replaces)], None)
     }
 
     /// Shows what is left to show: printed lines, and faults that nobody asked for.

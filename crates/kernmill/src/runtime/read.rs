@@ -101,7 +101,9 @@ impl Reading {
     #[track_caller]
     fn start(slice: &Slice<u8>, ty: &'static Type, len: usize, wait: Wait) -> Result<Self> {
         recorder::refuse("read")?;
-        let (device, rest, spoilage) = (slice.device().clone(), slice.span()?, Spoilage::default());
+        let device = slice.device().clone();
+        let rest = slice.span()?;
+        let spoilage = Spoilage::default();
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
         let mut reading = Self { device, wait, ty, len, spoilage, last: 0, pieces: VecDeque::new(), rest };
         slice.device().with_queue(|queue| {

@@ -1,5 +1,7 @@
 //! Reading what kernels leave in the page: their faults and their printed lines.
 
+use std::sync::Arc;
+
 use kernmill_compiler::ir::Report;
 use kernmill_compiler::lang::arguments::double_word;
 use kernmill_compiler::lang::data::Reader;
@@ -7,7 +9,35 @@ use kernmill_compiler::lang::note::Render;
 use kernmill_compiler::passes::faults::page;
 
 use super::caller::{self, Line};
+use super::ledger::{FaultRecord, ReportSlot};
 use crate::{Error, ErrorKind};
+
+/// What a kernel that needs the page leaves in it.
+#[derive(Clone)]
+pub struct Reports {
+    pub reporter: Arc<Reporter>,
+    pub can_fault: bool,
+    pub prints: bool,
+    /// The line on whose behalf the launch was recorded.
+    pub caller: Option<Line>,
+}
+
+impl Reports {
+    /// For a launch that is being written down, and will run when its caller has long returned.
+    pub fn recorded(&self) -> Self {
+        Self { caller: caller::entered(), ..self.clone() }
+    }
+
+    pub fn record(&self, slot: Option<ReportSlot>) -> Option<FaultRecord> {
+        let ReportSlot { index, ticket, .. } = slot.filter(|_| self.can_fault)?;
+        let caller = self.caller.or_else(caller::entered);
+        Some(FaultRecord { reporter: self.reporter.clone(), slot: index, ticket, caller })
+    }
+
+    pub fn printer(&self) -> Option<Arc<Reporter>> {
+        self.prints.then(|| self.reporter.clone())
+    }
+}
 
 /// The host's half of one compiled kernel's reports.
 pub struct Reporter {
@@ -35,8 +65,10 @@ impl Reporter {
 
     /// The text in `log`, which starts at the cursor.
     pub fn printed(&self, log: &[u32]) -> String {
-        let (asked, entries) = (log[0] as usize, &log[page::PRINTED - page::PRINT_CURSOR..]);
-        let (mut text, mut rest) = (String::new(), &entries[..asked.min(entries.len())]);
+        let asked = log[0] as usize;
+        let entries = &log[page::PRINTED - page::PRINT_CURSOR..];
+        let mut text = String::new();
+        let mut rest = &entries[..asked.min(entries.len())];
         while let [report, len, after @ ..] = rest
             && let Some((words, after)) = after.split_at_checked(*len as usize)
         {

@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::buffer::Origin;
-use super::pool::Lent;
+use super::pool::SharedBlock;
 use super::queue::Queue;
 use super::recording::recorder;
 use crate::{Buffer, Device, Element, Result};
@@ -16,12 +16,22 @@ const MOST_TABLES: usize = 256;
 const MOST_BYTES: usize = 256 << 20;
 const ALWAYS_KEPT: usize = 8;
 
-/// What it is, the size of its numbers, and all else that it depends on.
-pub type Key = (&'static str, usize, Vec<usize>);
+#[derive(PartialEq)]
+struct TableKey {
+    name: &'static str,
+    element_bytes: usize,
+    parameters: Vec<usize>,
+}
 
-/// Each with its bytes, the latest first.
+struct CachedTable {
+    key: TableKey,
+    memory: Arc<SharedBlock>,
+    len: usize,
+}
+
+/// The latest is first.
 #[derive(Default)]
-pub struct Tables(VecDeque<(Key, Arc<Lent>, usize)>);
+pub struct TableCache(VecDeque<CachedTable>);
 
 impl Queue {
     /// Drops the tables, and gives all idle memory back to the driver.
@@ -31,45 +41,47 @@ impl Queue {
     }
 
     fn keep_tables(&mut self, count: usize) {
-        for (_, block, _) in self.tables.0.split_off(count.min(self.tables.0.len())) {
-            self.let_go(block);
+        for table in self.tables.0.split_off(count.min(self.tables.0.len())) {
+            self.let_go(table.memory);
         }
+    }
+
+    fn add_table(&mut self, table: CachedTable) {
+        self.tables.0.push_front(table);
+        let mut bytes = 0;
+        let fitting = self.tables.0.iter().take(MOST_TABLES).take_while(|table| {
+            bytes += table.len * table.key.element_bytes;
+            bytes <= MOST_BYTES
+        });
+        self.keep_tables(fitting.count().max(ALWAYS_KEPT));
     }
 }
 
 impl Device {
-    /// The new buffer that `make` gave for this key, now or before. It must not be written.
+    /// The new buffer that `make` gave, now or before, for this name, size of element and `parameters`. It must not be
+    /// written.
     pub(crate) fn table<T: Element>(
         &self,
-        key: Key,
+        name: &'static str,
+        parameters: &[usize],
         make: impl FnOnce() -> Result<Buffer<T>>,
     ) -> Result<Buffer<T>> {
+        let key = TableKey { name, element_bytes: size_of::<T>(), parameters: parameters.to_vec() };
         let known = {
             let tables = &mut self.queue().tables.0;
-            tables.iter().position(|(own, ..)| *own == key).and_then(|at| tables.remove(at))
+            tables.iter().position(|table| table.key == key).and_then(|at| tables.remove(at))
         };
-        let (key, block, bytes) = match known {
+        let table = match known {
             Some(known) => known,
             None => {
                 let mut made = recorder::unrecorded(make)?;
-                let Some(block) = made.share() else { return Ok(made) };
-                (key, block, made.len() * size_of::<T>())
+                let Some(memory) = made.share() else { return Ok(made) };
+                CachedTable { key, memory, len: made.len() }
             }
         };
-        let table = Buffer::over(
-            self,
-            block.block.allocation,
-            0,
-            bytes / size_of::<T>(),
-            Origin::Lent(Some(block.clone())),
-        );
-        let (queue, mut total) = (&mut *self.queue(), 0);
-        queue.tables.0.push_front((key, block, bytes));
-        let fitting = queue.tables.0.iter().take(MOST_TABLES).take_while(|(.., bytes)| {
-            total += bytes;
-            total <= MOST_BYTES
-        });
-        queue.keep_tables(fitting.count().max(ALWAYS_KEPT));
-        Ok(table)
+        let origin = Origin::Shared(Some(table.memory.clone()));
+        let buffer = Buffer::over(self, table.memory.block.allocation, 0, table.len, origin);
+        self.queue().add_table(table);
+        Ok(buffer)
     }
 }

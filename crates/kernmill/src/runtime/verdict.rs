@@ -12,8 +12,8 @@ use kernmill_compiler::passes::faults::page::{SLOT_WORDS, SLOTS};
 
 use super::buffer::{Origin, Storage};
 use super::ledger::suspects::{Inquiry, MOST_SUSPECTS};
-use super::ledger::{Entry, Ledger, Spoilage};
-use super::recording::recorder;
+use super::ledger::{Ledger, LogEntry, Spoilage};
+use super::recording::{Inheritance, recorder};
 use crate::backend::{Backend, Span, lock};
 use crate::{Buffer, Device, Error, ErrorKind, Result, kernel};
 
@@ -64,8 +64,8 @@ impl Question {
         backend: &mut dyn Backend,
         place: Span,
         buffers: Vec<Spoilage>,
-        latest: &[Entry],
-    ) -> Result<Entry> {
+        latest: &[LogEntry],
+    ) -> Result<LogEntry> {
         let mut found = None;
         let words = match ledger.inquire(backend, &buffers, latest)? {
             Inquiry::Suspects(suspects) => {
@@ -85,7 +85,7 @@ impl Question {
             backend.write(place.part(0, 4 * words.len()), bytemuck::cast_slice(&words))?;
             *asked = words;
         }
-        Ok(Entry { reads: buffers.into(), found, guards: Some(self.guarded), ..Entry::default() })
+        Ok(LogEntry { reads: buffers.into(), found, guards: Some(self.guarded), ..LogEntry::default() })
     }
 }
 
@@ -115,17 +115,17 @@ impl Device {
 
     /// Makes each of `new` spoiled only if its counterpart in `old` is. Each is a copy of that unless a verdict was 0.
     pub(crate) fn inherit(&self, old: &[&Arc<Storage>], new: &[&Arc<Storage>]) -> Result<()> {
-        let pairs = old.iter().zip(new);
+        let mut pairs = old.iter().zip(new);
         if recorder::is_on() {
             for (old, new) in pairs {
                 recorder::amend(&[old, new], |command, buffers| {
-                    command.copies.push([buffers[0], buffers[1]])
+                    command.copies.push(Inheritance { from: buffers[0], to: buffers[1] })
                 });
             }
             return Ok(());
         }
         self.with_queue(|queue| {
-            { pairs }.try_for_each(|(old, new)| queue.note_copy(Some(&old.spoilage), &new.spoilage, true))
+            pairs.try_for_each(|(old, new)| queue.note_copy(Some(&old.spoilage), &new.spoilage, true))
         })
     }
 }

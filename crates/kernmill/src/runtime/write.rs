@@ -3,7 +3,7 @@
 //! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does in a
 //! recording.
 
-use super::recording::recorder;
+use super::recording::recorder::{self, Mode};
 use super::{bytes, caller};
 use crate::backend::{Backend, Span};
 use crate::{Element, Result, Slice, kernel, thread};
@@ -115,9 +115,10 @@ impl Slice<u8> {
 
     /// A buffer's own end counts as aligned, since only padding follows it.
     fn is_copyable(&self) -> Result<bool> {
-        let (Span { start, len, .. }, alignment) = (self.span()?, self.device().info().copy_alignment);
+        let Span { start, len, .. } = self.span()?;
+        let alignment = self.device().info().copy_alignment;
         Ok(len == 0
-            || !recorder::is_on()
+            || recorder::mode() != Mode::Recording
                 && start.is_multiple_of(alignment)
                 && (len.is_multiple_of(alignment) || start + len == self.storage().bytes))
     }
@@ -127,7 +128,12 @@ impl Slice<u8> {
         source: Option<&Self>,
         write: &dyn Fn(&mut dyn Backend, Span) -> Result<()>,
     ) -> Result<()> {
-        let (span, whole) = (self.span()?, self.is_whole()?);
+        // A copy needs no code, and a rehearsal's buffers have no memory.
+        if recorder::mode() == Mode::Rehearsing {
+            return Ok(());
+        }
+        let span = self.span()?;
+        let whole = self.is_whole()?;
         let _span = tracing::trace_span!("copy", to = "device", bytes = span.len).entered();
         self.device().with_queue(|queue| {
             if span.len > 0 {

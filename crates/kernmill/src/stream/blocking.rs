@@ -31,7 +31,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     pub fn run(&mut self, reader: impl Read, mut writer: impl Write) -> Result<Counters> {
-        self.producer.ring.look(State::admit)?;
+        self.producer.ring.look(State::check_open)?;
         let (mut source, is_prompt) = (Source::new::<I>(reader)?, self.producer.ring.flush_after.is_some());
         let feed = &mut |producer: &mut Producer<I>| source.feed(producer, is_prompt);
         let mut write = || {
@@ -54,7 +54,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         items: T,
     ) -> impl Iterator<Item = Result<O>> + use<'a, I, O, T> {
         let (mut items, mut has_failed) = (items.into_iter(), false);
-        let admitted = self.producer.ring.look(State::admit);
+        let open = self.producer.ring.look(State::check_open);
         let mut feed = move |producer: &mut Producer<I>| {
             let mut slot = producer.slot()?;
             let len = slot.iter_mut().zip(&mut items).map(|(place, item)| *place = item).count();
@@ -62,8 +62,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
             slot.send(len).map(|()| is_full)
         };
         let chunks = std::iter::from_fn(move || {
-            let next =
-                (!has_failed).then(|| admitted.clone().and_then(|()| self.advance(&mut feed, false)))?;
+            let next = (!has_failed).then(|| open.clone().and_then(|()| self.advance(&mut feed, false)))?;
             let next = next.and_then(|slot| slot.map(|slot| memory::copied(&slot)).transpose());
             has_failed = next.is_err();
             next.transpose()
@@ -82,7 +81,7 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
     ) -> Result<Option<OutputSlot<'_, 'a, O>>> {
         let ring = self.producer.ring.clone();
         let is_hungry =
-            |state: &State| state.has_room() && state.admit().is_ok() && !(is_prompt && state.is_busy());
+            |state: &State| state.has_room() && state.check_open().is_ok() && !(is_prompt && state.is_busy());
         let can_move = |state: &mut State| (state.has_output() || is_hungry(state)).then_some(());
         loop {
             pollster::block_on(poll_fn(|context| {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::ring::{Ring, Stage};
 use super::slot::Slot;
 use super::{Consumer, Pipeline, Producer};
-use crate::backend::Direction;
+use crate::backend::CopyDirection;
 use crate::ops::attempt;
 use crate::runtime::recording::loan::Loan;
 use crate::runtime::recording::recorder;
@@ -123,10 +123,10 @@ impl Builder {
                 return Err(Error::new(ErrorKind::Limit, format!("a ring has at most {MOST_SLOTS} slots")));
             }
             rings[0] = (0..slots[0])
-                .map(|_| Slot::new::<I>(&device, chunk, Direction::Up))
+                .map(|_| Slot::new::<I>(&device, chunk, CopyDirection::ToDevice))
                 .collect::<Result<_>>()?;
             rings[1] = (0..slots[1])
-                .map(|_| Slot::new::<O>(&device, room, Direction::Down))
+                .map(|_| Slot::new::<O>(&device, room, CopyDirection::ToHost))
                 .collect::<Result<_>>()?;
             window = (history > 0).then(|| Window::<I>::new(&device, history, chunk)).transpose()?;
             Ok(())

@@ -105,7 +105,7 @@ impl<'a, I: Element> Producer<'a, I> {
     /// Sends the part-filled chunk, if there is one. It does not wait.
     pub fn flush(&mut self) -> Result<()> {
         self.ring.change(State::flush);
-        self.ring.look(State::admit)
+        self.ring.look(State::check_open)
     }
 
     /// Flushes, and ends the stream. The consumer still gets all that is on its way, and any later error.
@@ -133,7 +133,7 @@ fn poll_push<I: Element>(
         *pushed += count;
         slot.give_back(count, false);
     }
-    Poll::Ready(ring.look(State::admit))
+    Poll::Ready(ring.look(State::check_open))
 }
 
 impl<'p, 'a, I: Element> InputSlot<'p, 'a, I> {
@@ -150,7 +150,7 @@ impl<'p, 'a, I: Element> InputSlot<'p, 'a, I> {
             return Err(Error::invalid(format!("send: the slot has {} items, and not {len}", self.len())));
         }
         self.give_back(len, true);
-        self.ring.look(State::admit)
+        self.ring.look(State::check_open)
     }
 }
 

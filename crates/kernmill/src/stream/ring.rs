@@ -112,7 +112,7 @@ impl Drop for Change<'_, '_> {
 
 impl State<'_> {
     /// What the producer gets, once it may add nothing.
-    pub fn admit(&self) -> Result<()> {
+    pub fn check_open(&self) -> Result<()> {
         let finished = || Error::new(ErrorKind::Closed, "the pipeline has been finished");
         self.failure().and_then(|()| if self.ending.is_some() { Err(finished()) } else { Ok(()) })
     }
@@ -191,7 +191,9 @@ impl State<'_> {
 
     pub fn take_input(&mut self) -> Option<Result<Input>> {
         let fresh = |slot| Input { slot, len: 0, since: Instant::now() };
-        self.admit().map(|()| self.filling.take().or_else(|| self.free.pop_front().map(fresh))).transpose()
+        self.check_open()
+            .map(|()| self.filling.take().or_else(|| self.free.pop_front().map(fresh)))
+            .transpose()
     }
 
     pub fn take_output(&mut self) -> Option<Result<Option<Output>>> {
@@ -323,9 +325,9 @@ impl<'a> Ring<'a> {
 impl Flight {
     fn launch(&mut self, stage: &mut Stage) -> Result<()> {
         let Self { input, output, made, fence } = self;
-        input.slot.shuttle(input.len, fence)?;
+        input.slot.transfer(input.len, fence)?;
         *made = stage(&input.slot, input.len, output)?;
-        output.shuttle(*made, fence).and_then(|()| output.seal(fence))
+        output.transfer(*made, fence).and_then(|()| output.seal(fence))
     }
 }
 

@@ -6,7 +6,7 @@ use std::task::{Context, Poll};
 use smallvec::SmallVec;
 
 use crate::backend::waiter::Wait;
-use crate::backend::{Direction, Download, Mapped};
+use crate::backend::{CopyDirection, Download, Mapped};
 use crate::runtime::ledger::Spoilage;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ unsafe impl Send for Start {}
 unsafe impl Sync for Start {}
 
 impl Slot {
-    pub fn new<T: Element>(device: &Device, len: usize, direction: Direction) -> Result<Self> {
+    pub fn new<T: Element>(device: &Device, len: usize, direction: CopyDirection) -> Result<Self> {
         let (size, buffer) = (size_of::<T>(), device.zeros::<T>(len)?);
         let mapped = device.with_queue(|queue| queue.backend.mapped(len * size, direction))?;
         Ok(Self { mapped, buffer: buffer.retyped_as(len * size), size, start: Start(std::ptr::null_mut()) })
@@ -69,11 +69,11 @@ impl Slot {
     }
 
     /// Enqueues the copy of its first items, whichever way that goes.
-    pub fn shuttle(&mut self, len: usize, fence: &mut Fence) -> Result<()> {
+    pub fn transfer(&mut self, len: usize, fence: &mut Fence) -> Result<()> {
         let span = self.buffer.span()?.part(0, len * self.size);
-        fence
-            .downloads
-            .extend(self.buffer.device().with_queue(|queue| queue.backend.shuttle(&mut *self.mapped, span))?);
+        fence.downloads.extend(
+            self.buffer.device().with_queue(|queue| queue.backend.transfer(&mut *self.mapped, span))?,
+        );
         Ok(())
     }
 

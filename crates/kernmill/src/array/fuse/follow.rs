@@ -22,10 +22,14 @@ pub struct Following {
     pub bias: Option<(Arc<Node>, Place)>,
 }
 
+/// Whether it is a product that has been left for the kernel that loads it.
+pub fn is_left(node: &Node) -> bool {
+    matches!(node.op, Op::Product(_)) && node.value.get().is_none()
+}
+
 /// Computes the products that were left for `groups`, which make `root`. If that does their work too, it gives
 /// the result.
 pub fn products(groups: &[Group], root: &Node) -> Result<Option<Buffer<u8>>> {
-    let is_left = |node: &Node| matches!(node.op, Op::Product(_)) && node.value.get().is_none();
     let nodes = groups.iter().flat_map(|group| &group.steps).map(|(_, node, _)| node);
     let mut left = nodes.filter(|node| is_left(node));
     let Some(first) = left.next() else { return Ok(None) };
@@ -55,7 +59,7 @@ fn multiply(product: &Node, following: Following) -> Option<Result<Buffer<u8>>> 
 }
 
 /// `group` as what follows `product`, if it is that.
-fn following(group: &Group, root: &Node, product: &Arc<Node>) -> Option<Following> {
+pub fn following(group: &Group, root: &Node, product: &Arc<Node>) -> Option<Following> {
     let is_alike =
         |node: &Node| matches!((node.ty, product.ty), (Type::Scalar(a), Type::Scalar(b)) if a == b);
     let (dense, mut found) = (Strided::dense(&product.shape), Following::default());

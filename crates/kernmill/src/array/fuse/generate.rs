@@ -4,7 +4,7 @@
 //! side. A thread beyond the end repeats the last one's work and drops the result, so that no function ever
 //! sees an element that is not in the array.
 
-use kernmill_compiler::ir::{BinOp, Builder, Builtin, Position, Value};
+use kernmill_compiler::ir::{BinOp, Builder, Builtin, Value};
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
 use kernmill_compiler::sorting::sort_by_key;
@@ -206,11 +206,7 @@ impl Writer<'_> {
             sort_by_key(&mut order, |&k| (k / lanes.len(), place(k).1[axis + 1..].to_vec()));
         }
         let line = match action {
-            Action::Map(.., Some(Same(line))) => Some(&*Box::leak(Box::new(Position {
-                file: line.file(),
-                line: line.line(),
-                column: line.column(),
-            }))),
+            Action::Map(.., Some(Same(line))) => Some(crate::runtime::caller::position(line)),
             _ => None,
         };
         let mut items = vec![None; order.len()];

@@ -43,6 +43,7 @@ impl Access {
 pub type Slots = SmallVec<[u16; 3]>;
 
 /// One node at one access. Its operands are the slots of other steps.
+#[derive(Clone)]
 pub enum Step {
     Load(Access),
     Generate(Access, Slots),
@@ -52,7 +53,7 @@ pub enum Step {
     Reduce(u16),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Group {
     /// The lengths of the axes over which it runs.
     pub space: Dims,

@@ -9,6 +9,7 @@
 //! else has no fixed order, such as a custom operation, is always stored, and only its first value is ever seen.
 
 mod follow;
+mod forecast;
 mod generate;
 mod group;
 mod layout;
@@ -16,6 +17,7 @@ mod order;
 mod plan;
 mod schedule;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 pub use follow::Following;
@@ -24,13 +26,14 @@ use kernmill_compiler::lang::types::Type;
 pub use order::Order;
 use order::Outcome;
 use schedule::{Task, Work};
+use smallvec::SmallVec;
 
 use super::node::{Node, Op, Operator};
 use super::strided::{Strided, View};
 use crate::backend::Sum;
 use crate::ops::blame;
-use crate::runtime::caller;
 use crate::runtime::recording::recorder;
+use crate::runtime::{caller, rehearsal};
 use crate::{Buffer, Error, Result, Slice};
 
 /// Enqueues all that `roots` need. Each temporary goes back to the pool after its last use.
@@ -41,17 +44,30 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
         ));
     }
     if roots.iter().any(|root| root.value.get().is_none()) {
-        for Task { node, work } in schedule::tasks(roots) {
-            if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
-                match on_behalf_of(&node, || perform(&node, work))? {
-                    Some(bytes) => node.settle(Ok(bytes)),
-                    // A reduction is fused only once, so the new schedule stores the one that was in dispute.
-                    None => evaluate(&[&node])?,
-                }
+        let mut tasks: SmallVec<[Task; 2]> = schedule::tasks(roots).collect();
+        tasks.reverse();
+        // The next is last. Each stays until it is done, so that a forecast made in the middle of it includes it.
+        let tasks = RefCell::new(tasks);
+        let forecast = || forecast::launches(tasks.borrow().iter().rev());
+        rehearsal::with_upcoming(&roots[0].device, &forecast, || -> Result<()> {
+            while tasks.borrow().last().map(run_task).transpose()?.is_some() {
+                tasks.borrow_mut().pop();
             }
-        }
+            Ok(())
+        })?;
     }
     roots.iter().try_for_each(|root| root.bytes().map(drop))
+}
+
+fn run_task(Task { node, work }: &Task) -> Result<()> {
+    if node.value.get().is_none() && !matches!(work, Work::Product { is_left: true }) {
+        match on_behalf_of(node, || perform(node, work))? {
+            Some(bytes) => node.settle(Ok(bytes)),
+            // A reduction is fused only once, so the new schedule stores the one that was in dispute.
+            None => evaluate(&[node])?,
+        }
+    }
+    Ok(())
 }
 
 /// A node that does not come from a trace's inputs keeps its value, so its work is done now, and never recorded.
@@ -60,17 +76,17 @@ fn on_behalf_of<T>(node: &Node, work: impl FnOnce() -> T) -> T {
 }
 
 /// The node's bytes, or `None` if its work was [overtaken](Outcome::Overtaken).
-fn perform(node: &Node, work: Work) -> Result<Option<Buffer<u8>>> {
+fn perform(node: &Node, work: &Work) -> Result<Option<Buffer<u8>>> {
     match work {
         Work::Alias(input) => Ok(Some(input.bytes()?.alias())),
         Work::Product { .. } => follow::store(node).and_then(|()| Ok(Some(node.bytes()?.alias()))),
         Work::Kernels(groups) => {
-            if let Some(output) = follow::products(&groups, node)? {
+            if let Some(output) = follow::products(groups, node)? {
                 return Ok(Some(output));
             }
-            run_kernels(&groups, node).map_err(|error| blame("array", caller::line(), error))
+            run_kernels(groups, node).map_err(|error| blame("array", caller::line(), error))
         }
-        Work::Custom(custom, inputs) => custom(&inputs).map(Some),
+        Work::Custom(custom, inputs) => custom(inputs).map(Some),
     }
 }
 
@@ -93,7 +109,7 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     else {
         return None;
     };
-    if reduce.operator != Operator::Add || !node.device.info().overrides || order::required(node).is_some() {
+    if reduce.operator != Operator::Add || !node.device.info().native.sum || order::required(node).is_some() {
         return None;
     }
     let reduced = View::new(&reduce.reduced.0, &reduce.reduced.1);

@@ -7,6 +7,7 @@
 use super::group::{Group, Step};
 use crate::array::node::{Node, Op};
 use crate::array::strided::Dims;
+use crate::runtime::recording::recorder::{self, Mode};
 
 /// Two kernels on one device that agree on this give a reduction the same bits.
 #[derive(Clone)]
@@ -39,6 +40,9 @@ pub fn required(root: &Node) -> Option<&Order> {
 
 /// Notes `order` in each reduction that `group` computes on its way to `root`, unless one already has its own.
 pub fn remember(group: &Group, root: &Node, order: &Order) -> Outcome {
+    if recorder::mode() == Mode::Rehearsing {
+        return Outcome::Enqueued;
+    }
     for (_, node, step) in group.steps.iter().rev() {
         if let (Op::Reduce(reduce), Step::Reduce(_)) = (&node.op, step)
             && !std::ptr::eq(&**node, root)

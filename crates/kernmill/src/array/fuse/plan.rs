@@ -166,7 +166,7 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
         group.parts.as_ref().map(|(_, len)| (accesses.len() - 1, pass(arguments, (len / per_turn) as i64)));
     let plan = Plan { axes, outer: space.outer, patterns, actions, teams, parts };
     plan.hash(&mut Identity(arguments));
-    call.submit(grid, true, Some(&plan)).map(|()| Outcome::Enqueued)
+    call.launch_generated(grid, plan).map(|()| Outcome::Enqueued)
 }
 
 /// Binds the group's buffers and functions, and lists its distinct accesses.

@@ -28,12 +28,12 @@ pub fn ensure_room(bytes: usize) -> Result<()> {
 }
 
 /// It starts as zeros, since no kernel writes a struct's padding.
-pub struct Block(NonNull<u8>, Layout);
+pub struct HeapBlock(NonNull<u8>, Layout);
 
 // SAFETY: it owns its memory.
-unsafe impl Send for Block {}
+unsafe impl Send for HeapBlock {}
 
-impl Block {
+impl HeapBlock {
     pub fn new(bytes: usize) -> Result<Self> {
         let full = |reason: &str| Error::new(ErrorKind::OutOfMemory, reason);
         // With a greater alignment the allocator would write the zeros, and not take pages that already have them.
@@ -61,7 +61,7 @@ impl Block {
     }
 }
 
-impl Drop for Block {
+impl Drop for HeapBlock {
     fn drop(&mut self) {
         HELD.fetch_sub(self.1.size() - ALIGNMENT, Relaxed);
         // SAFETY: it was allocated with this layout.

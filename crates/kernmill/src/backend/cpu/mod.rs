@@ -5,7 +5,7 @@
 
 mod capacity;
 mod heap;
-mod overrides;
+mod native;
 mod products;
 mod sorts;
 mod sums;
@@ -22,9 +22,9 @@ use rustc_hash::FxHashMap;
 use transforms::Planner;
 use web_time::Instant;
 
-use super::info::{Feature, Info, Limits};
+use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
+    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
     no_such_device, own, own_mut, parallel,
 };
 use crate::runtime::memory;
@@ -38,7 +38,8 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
         return Err(no_such_device(name, number, 1));
     }
-    let (simd, checks) = (Simd::choose().map_err(Error::invalid)?, name == "check");
+    let simd = Simd::choose().map_err(Error::invalid)?;
+    let checks = name == "check";
     let threads = if checks { 1 } else { parallel::threads() };
     let info = Info {
         name: format!("{name}:0"),
@@ -72,21 +73,38 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         checks,
         copy_alignment: 1,
         grid: [u32::MAX; 3],
-        dlpack: Some([1, 0]),
-        overrides: !checks,
+        nesting: usize::MAX,
+        // Several cores each take a long run of workgroups.
+        starts_workgroups_in_order: checks,
+        // `check` is there to watch the kernels.
+        native: NativeOperations { sum: !checks, matmul: !checks, sort: !checks, fft: !checks },
+        address_space: AddressSpace::Host,
     };
-    Ok((
-        Box::new(Cpu {
-            name: info.name.clone(),
-            simd,
-            threads,
-            checks,
-            blocks: FxHashMap::default(),
-            spare: Arc::default(),
-            planners: (Planner::NEW, Planner::NEW),
-        }),
-        info,
-    ))
+    let backend = Box::new(Cpu {
+        name: info.name.clone(),
+        simd,
+        threads,
+        checks,
+        blocks: FxHashMap::default(),
+        spare: Arc::default(),
+        f32_planner: Planner::NEW,
+        f64_planner: Planner::NEW,
+    });
+    Ok(Opened { backend, compiler: Box::new(CpuCompiler { simd, checks }), info })
+}
+
+struct CpuCompiler {
+    simd: Simd,
+    checks: bool,
+}
+
+impl Compiler for CpuCompiler {
+    fn compile(&self, program: &Program) -> Result<Handle> {
+        // The two devices differ, so that a kernel which assumes one size fails on the other.
+        let subgroup = if self.checks { 16 } else { 32 };
+        let plan = Plan::new(program, self.simd, subgroup, !self.checks);
+        Ok(Box::new(plan.map_err(|message| Error::new(ErrorKind::Compile, message))?))
+    }
 }
 
 pub struct Cpu {
@@ -94,9 +112,10 @@ pub struct Cpu {
     simd: Simd,
     threads: usize,
     checks: bool,
-    blocks: FxHashMap<Allocation, heap::Block>,
+    blocks: FxHashMap<Allocation, heap::HeapBlock>,
     spare: Arc<Mutex<Vec<Vec<u8>>>>,
-    planners: (Planner<f32>, Planner<f64>),
+    f32_planner: Planner<f32>,
+    f64_planner: Planner<f64>,
 }
 
 impl Cpu {
@@ -138,17 +157,26 @@ impl Cpu {
     }
 }
 
-struct Ferried(Vec<MaybeUninit<u128>>, Direction);
+struct CpuTimer {
+    start: Instant,
+    /// The seconds to each, as the bytes of an `f64`.
+    laps: Vec<u8>,
+}
 
-impl Mapped for Ferried {
+struct CpuMapped {
+    words: Vec<MaybeUninit<u128>>,
+    direction: CopyDirection,
+}
+
+impl Mapped for CpuMapped {
     fn open(&mut self) -> Result<*mut u8> {
-        Ok(self.0.as_mut_ptr().cast())
+        Ok(self.words.as_mut_ptr().cast())
     }
 }
 
 impl Backend for Cpu {
     fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
-        let block = heap::Block::new(bytes)?;
+        let block = heap::HeapBlock::new(bytes)?;
         let allocation = Allocation(block.start().expose_provenance() as u64);
         self.blocks.insert(allocation, block);
         Ok(allocation)
@@ -183,32 +211,30 @@ impl Backend for Cpu {
         copy.try_reserve(bytes.len())
             .map_err(|_| Error::new(ErrorKind::OutOfMemory, "the host has no memory for a read"))?;
         copy.extend_from_slice(bytes);
-        Ok(Arc::new(Copied(copy, self.spare.clone())))
+        Ok(Arc::new(CpuDownload { bytes: copy, spare: self.spare.clone() }))
     }
 
-    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
-        let (mut words, len) = (vec![], bytes.div_ceil(16));
+    fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>> {
+        let len = bytes.div_ceil(16);
+        let mut words = vec![];
         words
             .try_reserve_exact(len)
             .map_err(|error| Error::new(ErrorKind::OutOfMemory, error.to_string()))?;
         words.resize(len, MaybeUninit::new(0));
-        Ok(Box::new(Ferried(words, direction)))
+        Ok(Box::new(CpuMapped { words, direction }))
     }
 
-    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
-        let (host, device) = (mapped.open()?, self.pointer(span));
-        let (from, to) =
-            if mapped.downcast::<Ferried>()?.1 == Direction::Up { (host, device) } else { (device, host) };
+    fn transfer(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        let host = mapped.open()?;
+        let device = self.pointer(span);
+        let (from, to) = if mapped.downcast::<CpuMapped>()?.direction == CopyDirection::ToDevice {
+            (host, device)
+        } else {
+            (device, host)
+        };
         // SAFETY: the runtime has checked the span, and the mapped memory is apart from it and as long.
         unsafe { to.copy_from_nonoverlapping(from, span.len) };
         Ok(None)
-    }
-
-    fn compile(&mut self, program: &Program) -> Result<Handle> {
-        // The two devices differ, so that a kernel which assumes one size fails on the other.
-        let subgroup = if self.checks { 16 } else { 32 };
-        let plan = Plan::new(program, self.simd, subgroup, !self.checks);
-        Ok(Box::new(plan.map_err(|message| Error::new(ErrorKind::Compile, message))?))
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
@@ -240,39 +266,43 @@ impl Backend for Cpu {
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {
-        Ok(Some(Box::new((Instant::now(), Vec::<u8>::new()))))
+        Ok(Some(Box::new(CpuTimer { start: Instant::now(), laps: vec![] })))
     }
 
     fn lap(&mut self, timer: &mut Handle, _: Edge) -> Result<()> {
-        let (start, laps) = own_mut::<(Instant, Vec<u8>)>(timer)?;
+        let CpuTimer { start, laps } = own_mut(timer)?;
         laps.extend(start.elapsed().as_secs_f64().to_ne_bytes());
         Ok(())
     }
 
     fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
         self.lap(&mut timer, Edge::After)?;
-        Ok(Arc::new(Copied(own::<(Instant, Vec<u8>)>(&timer)?.1.clone(), self.spare.clone())))
+        Ok(Arc::new(CpuDownload { bytes: own::<CpuTimer>(&timer)?.laps.clone(), spare: self.spare.clone() }))
     }
 
     fn trim(&mut self) {
         lock(&self.spare).clear();
-        self.planners = (Planner::NEW, Planner::NEW);
+        self.f32_planner = Planner::NEW;
+        self.f64_planner = Planner::NEW;
     }
 }
 
 /// A copy of some bytes, whose memory is used again: fresh pages cost more than the copy does.
-struct Copied(Vec<u8>, Arc<Mutex<Vec<Vec<u8>>>>);
+struct CpuDownload {
+    bytes: Vec<u8>,
+    spare: Arc<Mutex<Vec<Vec<u8>>>>,
+}
 
-impl Drop for Copied {
+impl Drop for CpuDownload {
     fn drop(&mut self) {
-        let mut spare = lock(&self.1);
+        let mut spare = lock(&self.spare);
         if spare.len() < SPARE_COPIES {
-            spare.push(std::mem::take(&mut self.0));
+            spare.push(std::mem::take(&mut self.bytes));
         }
     }
 }
 
-impl Download for Copied {
+impl Download for CpuDownload {
     fn is_ready(&self) -> bool {
         true
     }
@@ -284,7 +314,7 @@ impl Download for Copied {
     }
 
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        take(&self.0);
+        take(&self.bytes);
         Ok(())
     }
 }

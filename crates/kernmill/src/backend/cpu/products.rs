@@ -18,7 +18,8 @@ const PACKED_LINES: usize = 1024 + 64;
 /// Each lies within its memory, and no two of the output's elements are the same.
 pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) -> Result<()> {
     let &Product { scalar, sizes: [batches, m, n, k], strides, factors: [alpha, beta], .. } = product;
-    let (mut rows, mut columns) = (m, n);
+    let mut rows = m;
+    let mut columns = n;
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
     while batches * m.div_ceil(rows) * n.div_ceil(columns) < threads
         && (rows * columns).saturating_mul(k) > SMALLEST
@@ -27,12 +28,14 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) ->
         let longer = if rows >= columns { &mut rows } else { &mut columns };
         *longer = longer.div_ceil(2).next_multiple_of(16);
     }
-    let (down, across) = (m.div_ceil(rows), n.div_ceil(columns));
+    let down = m.div_ceil(rows);
+    let across = n.div_ceil(columns);
     let packed = scalar.size() * k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
     heap::ensure_room(packed * threads.min(batches * down * across))?;
     parallel::for_each(batches * down * across, threads, &|tile| {
-        let (batch, row, column) =
-            (tile / across / down, tile / across % down * rows, tile % across * columns);
+        let batch = tile / across / down;
+        let row = tile / across % down * rows;
+        let column = tile % across * columns;
         let places = [[batch, row, 0], [batch, 0, column], [batch, row, column]];
         let offset = |side: usize| {
             (0..3).fold(0usize, |offset, axis| {
@@ -43,28 +46,27 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) ->
             std::ptr::with_exposed_provenance_mut::<u8>(starts[side])
                 .wrapping_add(offset(side).wrapping_mul(scalar.size()))
         });
-        let ([[_, ar, ac], [_, br, bc], [_, cr, cc]], m, n) = (
-            strides.map(|side| side.map(|stride| stride as isize)),
-            rows.min(m - row),
-            columns.min(n - column),
-        );
+        let [a_strides, b_strides, c_strides] =
+            strides.map(|[_, row, column]| [row as isize, column as isize]);
+        let tile_rows = rows.min(m - row);
+        let tile_columns = columns.min(n - column);
         macro_rules! call {
             ($gemm:ident, $ty:ty) => {
                 matrixmultiply::$gemm(
-                    m,
+                    tile_rows,
                     k,
-                    n,
+                    tile_columns,
                     alpha as $ty,
                     a.cast(),
-                    ar,
-                    ac,
+                    a_strides[0],
+                    a_strides[1],
                     b.cast(),
-                    br,
-                    bc,
+                    b_strides[0],
+                    b_strides[1],
                     beta as $ty,
                     c.cast(),
-                    cr,
-                    cc,
+                    c_strides[0],
+                    c_strides[1],
                 )
             };
         }

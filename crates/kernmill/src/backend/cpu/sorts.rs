@@ -17,7 +17,8 @@ fn by_rows<T: Send>(
 ) -> Result<()> {
     // std's sort takes scratch memory of at most the size of what it sorts.
     heap::ensure_room(size_of::<T>() * items.len().min(threads.saturating_mul(len)))?;
-    let (share, parts) = (SHARE.next_multiple_of(len), threads / (items.len() / len));
+    let share = SHARE.next_multiple_of(len);
+    let parts = threads / (items.len() / len);
     if parts > 1 && len >= 2 * SHARE {
         let parts = items.chunks_mut(len).flat_map(|row| row.chunks_mut(len.div_ceil(parts)));
         parallel::for_each_of(parts, threads, |part| part.sort_by_key(&rank));
@@ -36,7 +37,8 @@ pub fn sort<B: Number>(
     sorted: &mut [B],
     indices: &mut [u32],
 ) -> Result<()> {
-    let (len, rank) = (sorting.len, |bits: &B| sorting.ranking.rank(bits.cast()));
+    let len = sorting.len;
+    let rank = |bits: &B| sorting.ranking.rank(bits.cast());
     if indices.is_empty() {
         sorted.copy_from_slice(keys);
         return by_rows(threads, sorted, len, rank);

@@ -22,18 +22,23 @@ pub fn add_up<T: Copy + Default + Send + Sync>(
     add: impl Fn(T, T) -> T + Copy + Sync,
 ) {
     let &Sum { len, inner, part, .. } = sum;
-    let (parts, share) = (len.div_ceil(part), TASK.div_ceil(part).max(WIDE.min(inner)));
+    let parts = len.div_ceil(part);
+    let share = TASK.div_ceil(part).max(WIDE.min(inner));
     parallel::for_each_of(output.chunks_mut(share).enumerate(), threads, |(task, mut totals)| {
         let mut at = task * share;
         while !totals.is_empty() {
-            let (outer, first, column) = (at / inner / parts, at / inner % parts * part, at % inner);
-            let (elements, rows) = (&input[(outer * len + first) * inner + column..], part.min(len - first));
+            let outer = at / inner / parts;
+            let first = at / inner % parts * part;
+            let column = at % inner;
+            let elements = &input[(outer * len + first) * inner + column..];
+            let rows = part.min(len - first);
             let (own, rest) = totals.split_at_mut(totals.len().min(inner - column).min(WIDE));
             match inner {
                 1 => own[0] = row(simd, &elements[..rows], add),
                 _ => columns::<T, WIDE>(simd, elements, rows, inner, own, add),
             }
-            (at, totals) = (at + own.len(), rest);
+            at += own.len();
+            totals = rest;
         }
     });
 }

@@ -58,11 +58,13 @@ pub fn count() -> Result<usize> {
     static COUNT: LazyLock<Result<usize>> = LazyLock::new(|| {
         let unavailable =
             |reason: String| Error::new(ErrorKind::Unavailable, format!("`cuda` is unavailable: {reason}"));
-        let (mut version, mut count) = (0, 0);
+        let mut version = 0;
+        let mut count = 0;
         // SAFETY: the pointers are to locals.
         unsafe {
             if !sys::is_present() {
-                let reason = "no NVIDIA driver was found (libcuda.so.1 or nvcuda.dll). Install one; the CUDA toolkit is not needed";
+                let reason = "no NVIDIA driver was found (libcuda.so.1 or nvcuda.dll). \
+                              Install one; the CUDA toolkit is not needed";
                 return Err(unavailable(reason.into()));
             }
             call!(cuDriverGetVersion(&mut version))
@@ -94,25 +96,26 @@ pub fn newest_ptx([major, minor]: [u32; 2]) -> [u32; 2] {
 }
 
 /// A device's primary context, which other libraries share, and a stream of our own.
-pub struct Context {
+pub struct CudaContext {
     device: sys::CUdevice,
     context: sys::CUcontext,
     pub stream: sys::CUstream,
 }
 
 /// Makes the context current on this thread, until it is dropped.
-pub struct Entered(());
+pub struct ContextGuard(());
 
-impl Drop for Entered {
+impl Drop for ContextGuard {
     fn drop(&mut self) {
         // SAFETY: this undoes the push that made it.
         unsafe { sys::cuCtxPopCurrent_v2(&mut null_mut()) };
     }
 }
 
-impl Context {
+impl CudaContext {
     pub fn new(number: usize) -> Result<Arc<Self>> {
-        let (mut device, mut context) = (0, null_mut());
+        let mut device = 0;
+        let mut context = null_mut();
         // SAFETY: the driver has been started, and the pointers are to locals.
         unsafe {
             call!(cuDeviceGet(&mut device, number as i32))?;
@@ -124,9 +127,9 @@ impl Context {
         }
     }
 
-    pub fn enter(&self) -> Result<Entered> {
+    pub fn enter(&self) -> Result<ContextGuard> {
         // SAFETY: the context is retained for as long as `self` lives.
-        unsafe { call!(cuCtxPushCurrent_v2(self.context)).map(|()| Entered(())) }
+        unsafe { call!(cuCtxPushCurrent_v2(self.context)).map(|()| ContextGuard(())) }
     }
 
     pub fn attribute(&self, attribute: u32) -> Result<u32> {
@@ -143,7 +146,8 @@ impl Context {
 
     /// The device's name, and its bytes of memory.
     pub fn identify(&self) -> Result<(String, usize)> {
-        let (mut name, mut bytes) = ([0u8; 256], 0);
+        let mut name = [0u8; 256];
+        let mut bytes = 0;
         // SAFETY: the pointers are to locals, of the length given.
         unsafe {
             call!(cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, self.device))?;
@@ -174,7 +178,7 @@ impl Context {
     }
 }
 
-impl Drop for Context {
+impl Drop for CudaContext {
     fn drop(&mut self) {
         // SAFETY: whatever used the stream or the context held an `Arc` of this.
         unsafe {
@@ -190,13 +194,14 @@ pub fn text(bytes: &[u8]) -> String {
 
 /// A point in the stream. Like what follows, it is made and used with the context entered.
 pub struct Event {
-    context: Arc<Context>,
+    context: Arc<CudaContext>,
     event: sys::CUevent,
 }
 
 impl Event {
-    pub fn new(context: &Arc<Context>, timed: bool) -> Result<Self> {
-        let (mut event, flags) = (null_mut(), if timed { 0 } else { sys::CU_EVENT_DISABLE_TIMING });
+    pub fn new(context: &Arc<CudaContext>, timed: bool) -> Result<Self> {
+        let mut event = null_mut();
+        let flags = if timed { 0 } else { sys::CU_EVENT_DISABLE_TIMING };
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuEventCreate(&mut event, flags))? };
         Ok(Self { context: context.clone(), event })
@@ -247,14 +252,14 @@ impl Drop for Event {
 }
 
 /// Host memory that the device can reach directly.
-pub struct Pinned {
-    context: Arc<Context>,
+pub struct PinnedMemory {
+    context: Arc<CudaContext>,
     pub start: *mut u8,
     pub len: usize,
 }
 
-impl Pinned {
-    pub fn new(context: &Arc<Context>, len: usize) -> Result<Self> {
+impl PinnedMemory {
+    pub fn new(context: &Arc<CudaContext>, len: usize) -> Result<Self> {
         let mut start = null_mut();
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuMemHostAlloc(&mut start, len, 0))? };
@@ -262,7 +267,7 @@ impl Pinned {
     }
 }
 
-impl Drop for Pinned {
+impl Drop for PinnedMemory {
     fn drop(&mut self) {
         // SAFETY: it came from `cuMemHostAlloc`, and the stream has finished.
         self.context.release(|| unsafe { sys::cuMemFreeHost(self.start.cast()) });
@@ -280,7 +285,7 @@ macro_rules! thread_safe {
 
 pub(super) use thread_safe;
 
-thread_safe!(Context, Event, Pinned);
+thread_safe!(CudaContext, Event, PinnedMemory);
 
 #[cfg(test)]
 mod tests {

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::driver::{Context, call, thread_safe};
-use super::module::Launch;
+use super::driver::{CudaContext, call, thread_safe};
+use super::module::KernelLaunch;
 use super::sys;
 use crate::Result;
 
@@ -17,20 +17,20 @@ const INSTANCES: usize = 2;
 
 /// A launch with its parameters' bytes, one after another, and where each of them starts.
 #[derive(PartialEq)]
-pub struct Node {
-    launch: Launch,
+pub struct GraphNode {
+    launch: KernelLaunch,
     bytes: Vec<u8>,
     starts: SmallVec<[usize; 1]>,
 }
 
-impl Node {
-    pub fn new(launch: Launch, parameters: &[&[u8]]) -> Self {
+impl GraphNode {
+    pub fn new(launch: KernelLaunch, parameters: &[&[u8]]) -> Self {
         let starts = parameters.iter().scan(0, |end, own| Some(std::mem::replace(end, *end + own.len())));
         Self { launch, bytes: parameters.concat(), starts: starts.collect() }
     }
 
     fn with_description<T>(&self, work: impl FnOnce(&sys::CUDA_KERNEL_NODE_PARAMS) -> T) -> T {
-        let Launch { function, grid, size, shared_bytes } = self.launch;
+        let KernelLaunch { function, grid, size, shared_bytes } = self.launch;
         let pointer = |&start: &usize| self.bytes[start..].as_ptr().cast_mut().cast();
         let mut pointers: SmallVec<[*mut c_void; 16]> = self.starts.iter().map(pointer).collect();
         work(&sys::CUDA_KERNEL_NODE_PARAMS {
@@ -49,17 +49,22 @@ impl Node {
 pub struct Graph(VecDeque<Instance>);
 
 struct Instance {
-    context: Arc<Context>,
+    context: Arc<CudaContext>,
     graph: sys::CUgraph,
     executable: sys::CUgraphExec,
     handles: Vec<sys::CUgraphNode>,
-    nodes: Vec<Node>,
+    nodes: Vec<GraphNode>,
 }
 
 impl Graph {
     /// `nodes` differ from those of earlier calls only in their parameters, and their functions are alive. The context
     /// is current.
-    pub fn launch(&mut self, context: &Arc<Context>, nodes: Vec<Node>, after: &[Vec<usize>]) -> Result<()> {
+    pub fn launch(
+        &mut self,
+        context: &Arc<CudaContext>,
+        nodes: Vec<GraphNode>,
+        after: &[Vec<usize>],
+    ) -> Result<()> {
         let same = self.0.iter().position(|instance| instance.nodes == nodes);
         let instance =
             match same.or((self.0.len() == INSTANCES).then_some(0)).and_then(|at| self.0.remove(at)) {
@@ -72,7 +77,7 @@ impl Graph {
 }
 
 impl Instance {
-    fn new(context: &Arc<Context>, nodes: Vec<Node>, after: &[Vec<usize>]) -> Result<Self> {
+    fn new(context: &Arc<CudaContext>, nodes: Vec<GraphNode>, after: &[Vec<usize>]) -> Result<Self> {
         let mut own = Self {
             context: context.clone(),
             graph: null_mut(),
@@ -84,8 +89,8 @@ impl Instance {
         unsafe {
             call!(cuGraphCreate(&mut own.graph, 0))?;
             for (node, after) in own.nodes.iter().zip(after) {
-                let (mut handle, after) =
-                    (null_mut(), Vec::from_iter(after.iter().map(|&earlier| own.handles[earlier])));
+                let after = Vec::from_iter(after.iter().map(|&earlier| own.handles[earlier]));
+                let mut handle = null_mut();
                 node.with_description(|node| {
                     call!(cuGraphAddKernelNode(&mut handle, own.graph, after.as_ptr(), after.len(), node))
                 })?;
@@ -96,7 +101,7 @@ impl Instance {
         Ok(own)
     }
 
-    fn changed_to(mut self, nodes: Vec<Node>) -> Result<Self> {
+    fn changed_to(mut self, nodes: Vec<GraphNode>) -> Result<Self> {
         for ((new, _), &handle) in
             nodes.iter().zip(&self.nodes).zip(&self.handles).filter(|((new, old), _)| new != old)
         {
@@ -122,4 +127,4 @@ impl Drop for Instance {
     }
 }
 
-thread_safe!(Node, Instance);
+thread_safe!(GraphNode, Instance);

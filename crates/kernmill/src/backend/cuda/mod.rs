@@ -1,35 +1,34 @@
 //! NVIDIA GPUs, through the driver alone: it compiles our PTX, so no toolkit is needed.
 
+mod compiler;
 mod driver;
 mod graph;
 pub mod module;
-mod shuttle;
 mod staging;
 mod sys;
 mod tensor;
+mod transfer;
 
 use std::sync::Arc;
 
-use driver::{Context, Event, call};
+pub use compiler::CudaCompiler;
+use compiler::LoadedKernel;
+use driver::{CudaContext, Event, call};
 pub use driver::{count, version};
-use graph::{Graph, Node};
-use kernmill_compiler::emit::ptx;
+use graph::{Graph, GraphNode};
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::{Program, Target};
-use module::{Function, JitOption, Module};
-use shuttle::{CopyStream, Shuttle};
+use kernmill_compiler::pipeline::Target;
 use staging::{Downloads, Uploads};
 use sys::*;
+use transfer::{CopyStream, CudaMapped};
 
-use super::info::{Feature, Info, Limits};
-use super::rejection::rejected;
+use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor,
+    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, Tensor,
     no_such_device, own, own_mut,
 };
-use crate::runtime::caller;
 use crate::{Error, ErrorKind, Result};
 
 pub fn open(number: usize) -> Result<Opened> {
@@ -40,13 +39,11 @@ pub fn open(number: usize) -> Result<Opened> {
     let unavailable = |reason: String| {
         Error::new(ErrorKind::Unavailable, format!("`cuda:{number}` is unavailable: {reason}"))
     };
-    let context = Context::new(number).map_err(|error| unavailable(error.to_string()))?;
+    let context = CudaContext::new(number).map_err(|error| unavailable(error.to_string()))?;
     let (name, bytes) = context.identify()?;
     let attribute = |attribute| context.attribute(attribute);
-    let (major, minor) = (
-        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
-        attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
-    );
+    let major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?;
     if major < 5 {
         return Err(unavailable(format!("{name} has compute capability {major}.{minor}, and 5.0 is needed")));
     }
@@ -80,51 +77,49 @@ pub fn open(number: usize) -> Result<Opened> {
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
             attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
         ],
-        overrides: false,
-        dlpack: Some([2, number as i32]),
+        nesting: usize::MAX,
+        starts_workgroups_in_order: true,
+        native: NativeOperations::default(),
+        address_space: AddressSpace::Cuda { ordinal: number },
     };
-    let (downloads, capability) = (Downloads::new(&context), 10 * major + minor);
-    Ok((
-        Box::new(Cuda {
-            uploads: Uploads::default(),
-            downloads,
-            context,
-            capability,
-            held: None,
-            copy_streams: [None, None],
-        }),
-        info,
-    ))
+    let compiler = Box::new(CudaCompiler { context: context.clone(), capability: 10 * major + minor });
+    let backend = Box::new(Cuda {
+        uploads: Uploads::default(),
+        downloads: Downloads::new(&context),
+        context,
+        held: None,
+        copy_streams: [None, None],
+    });
+    Ok(Opened { backend, compiler, info })
 }
 
 pub struct Cuda {
-    pub context: Arc<Context>,
-    /// As in `sm_90`.
-    pub capability: u32,
+    pub context: Arc<CudaContext>,
     uploads: Uploads,
     downloads: Arc<Downloads>,
     /// The launches that are to start as one graph.
-    held: Option<Vec<Node>>,
-    /// For each [`Direction`], once it has been needed.
+    held: Option<Vec<GraphNode>>,
+    /// For each [`CopyDirection`], once it has been needed.
     copy_streams: [Option<Arc<CopyStream>>; 2],
 }
 
 impl Cuda {
     /// # Safety
-    /// As for [`module::Launch::start`], for as long as a graph that it is in may run.
-    pub unsafe fn start(&mut self, launch: module::Launch, parameters: &[&[u8]]) -> Result<()> {
+    /// As for [`module::KernelLaunch::start`], for as long as a graph that it is in may run.
+    pub unsafe fn start(&mut self, launch: module::KernelLaunch, parameters: &[&[u8]]) -> Result<()> {
         let Some(held) = &mut self.held else {
             // SAFETY: by the caller.
             return unsafe { launch.start(&self.context, parameters) };
         };
-        held.push(Node::new(launch, parameters));
+        held.push(GraphNode::new(launch, parameters));
         Ok(())
     }
 }
 
 impl Backend for Cuda {
     fn allocate(&mut self, bytes: usize) -> Result<Allocation> {
-        let (_entered, mut address) = (self.context.enter()?, 0);
+        let _entered = self.context.enter()?;
+        let mut address = 0;
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuMemAlloc_v2(&mut address, bytes)).map(|()| Allocation(address)) }
     }
@@ -156,7 +151,8 @@ impl Backend for Cuda {
     }
 
     fn write(&mut self, span: Span, bytes: &[u8]) -> Result<()> {
-        let (_entered, address) = (self.context.enter()?, self.address(span));
+        let _entered = self.context.enter()?;
+        let address = self.address(span);
         self.uploads.send(&self.context, address, bytes)
     }
 
@@ -169,47 +165,30 @@ impl Backend for Cuda {
     }
 
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>> {
-        let (_entered, (address, len)) =
-            (self.context.enter()?, span.map_or((0, 0), |span| (self.address(span), span.len)));
+        let _entered = self.context.enter()?;
+        let (address, len) = span.map_or((0, 0), |span| (self.address(span), span.len));
         self.downloads.fetch(address, len, vec![])
     }
 
-    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
-        let (_entered, place) = (self.context.enter()?, &mut self.copy_streams[direction as usize]);
-        let stream = place.take().map_or_else(|| CopyStream::new(&self.context), Ok)?;
-        Ok(Box::new(Shuttle::new(place.insert(stream), bytes, direction)?))
-    }
-
-    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+    fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>> {
         let _entered = self.context.enter()?;
-        mapped.downcast::<Shuttle>()?.run(&self.downloads, self.address(span), span.len)
+        let place = &mut self.copy_streams[direction as usize];
+        let stream = place.take().map_or_else(|| CopyStream::new(&self.context), Ok)?;
+        Ok(Box::new(CudaMapped::new(place.insert(stream), bytes, direction)?))
     }
 
-    fn compile(&mut self, Program { kernel, .. }: &Program) -> Result<Handle> {
-        let listing = ptx::emit(kernel);
-        let shared = ptx::dynamic_shared(kernel) as usize;
-        let load = || {
-            let image = [listing.text.as_bytes(), b"\0"].concat();
-            let (module, _) = Module::load(&self.context, &image, &[JitOption::LineInfo])?;
-            let function = module.function(&ptx::entry_name(kernel))?;
-            if shared > 0 { function.with_all_shared_memory() } else { Ok(function) }
-        };
-        let function = load().map_err(|error| {
-            error.reworded(|error| {
-                let log = error.to_string();
-                rejected(&log, &listing, ptx::rejected_line(&log), caller::entered()).to_string()
-            })
-        })?;
-        Ok(Box::new((function, kernel.workgroup_threads(), shared)))
+    fn transfer(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+        let _entered = self.context.enter()?;
+        mapped.downcast::<CudaMapped>()?.run(&self.downloads, self.address(span), span.len)
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let (function, threads, shared) = own::<(Function, u32, usize)>(launch.code)?;
+        let LoadedKernel { function, threads, shared_bytes } = own(launch.code)?;
         // SAFETY: the kernel's one parameter is the block of words, and the compiler has guarded every
         // access that it makes.
         unsafe {
             self.start(
-                function.on(launch.grid, [*threads, 1, 1], *shared),
+                function.on(launch.grid, [*threads, 1, 1], *shared_bytes),
                 &[bytemuck::cast_slice(launch.words)],
             )
         }
@@ -222,7 +201,8 @@ impl Backend for Cuda {
 
     fn release(&mut self, graph: &mut Option<Handle>, after: &[Vec<usize>]) -> Result<()> {
         let Some(nodes) = self.held.take().filter(|nodes| nodes.len() == after.len()) else { return Ok(()) };
-        let (_entered, graph) = (self.context.enter()?, graph.get_or_insert_with(|| Box::<Graph>::default()));
+        let _entered = self.context.enter()?;
+        let graph = graph.get_or_insert_with(|| Box::<Graph>::default());
         let launched = own_mut::<Graph>(graph)?.launch(&self.context, nodes, after);
         launched.map_err(|error| self.context.unless_fatal(error, ErrorKind::InvalidArgument))
     }
@@ -238,7 +218,8 @@ impl Backend for Cuda {
     }
 
     fn lap(&mut self, timer: &mut Handle, _: Edge) -> Result<()> {
-        let (_entered, events) = (self.context.enter()?, own_mut::<Vec<Event>>(timer)?);
+        let _entered = self.context.enter()?;
+        let events = own_mut::<Vec<Event>>(timer)?;
         events.push_mut(Event::new(&self.context, true)?).record()
     }
 

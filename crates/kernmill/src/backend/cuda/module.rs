@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::driver::{Context, call, text, thread_safe};
+use super::driver::{CudaContext, call, text, thread_safe};
 use super::sys::{self, *};
 use crate::{Error, ErrorKind, Result};
 
@@ -41,15 +41,21 @@ impl JitOption {
 }
 
 pub struct Module {
-    context: Arc<Context>,
+    context: Arc<CudaContext>,
     module: sys::CUmodule,
 }
 
 impl Module {
     /// `image` is a CUBIN, or PTX that ends in NUL. The compiler's remarks come too.
-    pub fn load(context: &Arc<Context>, image: &[u8], options: &[JitOption]) -> Result<(Arc<Self>, String)> {
-        let (_entered, mut module) = (context.enter()?, null_mut());
-        let (mut errors, mut remarks) = (vec![0u8; LOG_BYTES], vec![0u8; LOG_BYTES]);
+    pub fn load(
+        context: &Arc<CudaContext>,
+        image: &[u8],
+        options: &[JitOption],
+    ) -> Result<(Arc<Self>, String)> {
+        let _entered = context.enter()?;
+        let mut module = null_mut();
+        let mut errors = vec![0u8; LOG_BYTES];
+        let mut remarks = vec![0u8; LOG_BYTES];
         let logs = [
             (CU_JIT_ERROR_LOG_BUFFER, errors.as_mut_ptr().cast()),
             (CU_JIT_INFO_LOG_BUFFER, remarks.as_mut_ptr().cast()),
@@ -76,18 +82,17 @@ impl Module {
         Ok((Arc::new(Self { context: context.clone(), module }), text(&errors) + &text(&remarks)))
     }
 
-    pub fn function(self: &Arc<Self>, symbol: &str) -> Result<Function> {
-        let (_entered, name, mut function) =
-            (self.context.enter()?, CString::new(symbol).unwrap_or_default(), null_mut());
+    pub fn function(self: &Arc<Self>, symbol: &str) -> Result<CudaFunction> {
+        let _entered = self.context.enter()?;
+        let name = CString::new(symbol).unwrap_or_default();
+        let mut function = null_mut();
         // SAFETY: the name ends in NUL, and the pointer is to a local.
         unsafe { call!(cuModuleGetFunction(&mut function, self.module, name.as_ptr())) }
             .map_err(|error| self.context.unless_fatal(error, ErrorKind::Compile))?;
         let mut own =
-            Function { module: self.clone(), function, registers: 0, most_threads: 0, most_shared: 0 };
-        (own.registers, own.most_threads) = (
-            own.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?,
-            own.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-        );
+            CudaFunction { module: self.clone(), function, registers: 0, most_threads: 0, most_shared: 0 };
+        own.registers = own.attribute(CU_FUNC_ATTRIBUTE_NUM_REGS)?;
+        own.most_threads = own.attribute(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
         Ok(own)
     }
 }
@@ -99,7 +104,7 @@ impl Drop for Module {
     }
 }
 
-pub struct Function {
+pub struct CudaFunction {
     module: Arc<Module>,
     function: sys::CUfunction,
     pub registers: usize,
@@ -108,7 +113,7 @@ pub struct Function {
     most_shared: usize,
 }
 
-impl Function {
+impl CudaFunction {
     fn attribute(&self, attribute: u32) -> Result<usize> {
         let mut value = 0;
         // SAFETY: the function is alive, and the pointer is to a local.
@@ -117,11 +122,10 @@ impl Function {
 
     /// A kernel has to ask for more than 48 KiB.
     pub fn with_all_shared_memory(mut self) -> Result<Self> {
-        let (context, _entered) = (&self.module.context, self.module.context.enter()?);
-        let (usual, most) = (
-            context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
-            context.most_shared()?,
-        );
+        let context = &self.module.context;
+        let _entered = context.enter()?;
+        let usual = context.attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK)? as usize;
+        let most = context.most_shared()?;
         self.most_shared = most.saturating_sub(self.attribute(CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?);
         if most > usual {
             // SAFETY: the function is alive.
@@ -137,7 +141,7 @@ impl Function {
     }
 
     /// The limits that the driver would report only as an invalid value.
-    pub fn admit(&self, size: [u32; 3], shared_bytes: usize) -> Result<()> {
+    pub fn validate(&self, size: [u32; 3], shared_bytes: usize) -> Result<()> {
         let needs = [
             (size.iter().product::<u32>() as usize, self.most_threads, "threads"),
             (size[2] as usize, 64, "threads along z"),
@@ -152,26 +156,26 @@ impl Function {
         }
     }
 
-    pub fn on(&self, grid: [u32; 3], size: [u32; 3], shared_bytes: usize) -> Launch {
-        Launch { function: self.function, grid, size, shared_bytes }
+    pub fn on(&self, grid: [u32; 3], size: [u32; 3], shared_bytes: usize) -> KernelLaunch {
+        KernelLaunch { function: self.function, grid, size, shared_bytes }
     }
 }
 
 /// All of a launch but its parameters.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Launch {
+pub struct KernelLaunch {
     pub function: sys::CUfunction,
     pub grid: [u32; 3],
     pub size: [u32; 3],
     pub shared_bytes: usize,
 }
 
-impl Launch {
+impl KernelLaunch {
     /// # Safety
     /// The function is alive, `parameters` are what it takes, and it keeps to its own memory.
-    pub unsafe fn start(self, context: &Context, parameters: &[&[u8]]) -> Result<()> {
-        let (Self { function, grid: [x, y, z], size: [width, height, depth], shared_bytes }, _entered) =
-            (self, context.enter()?);
+    pub unsafe fn start(self, context: &CudaContext, parameters: &[&[u8]]) -> Result<()> {
+        let Self { function, grid: [x, y, z], size: [width, height, depth], shared_bytes } = self;
+        let _entered = context.enter()?;
         let mut pointers: SmallVec<[*mut c_void; 16]> =
             parameters.iter().map(|bytes| bytes.as_ptr().cast_mut().cast()).collect();
         // SAFETY: by the caller. The driver copies the parameters.
@@ -194,4 +198,4 @@ impl Launch {
     }
 }
 
-thread_safe!(Module, Function);
+thread_safe!(Module, CudaFunction);

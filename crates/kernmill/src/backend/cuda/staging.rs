@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
-use super::driver::{Context, Event, Pinned, call};
+use super::driver::{CudaContext, Event, PinnedMemory, call};
 use crate::Result;
 use crate::backend::waiter::Waiter;
 use crate::backend::{Download, lock, parallel};
@@ -17,26 +17,26 @@ const CHUNKS: usize = 4;
 const KEPT: usize = 64 << 20;
 
 /// Pinned memory, and the event after its last use.
-struct Stage {
-    memory: Pinned,
+struct StagingBuffer {
+    memory: PinnedMemory,
     done: Event,
 }
 
-impl Stage {
-    fn new(context: &Arc<Context>, len: usize) -> Result<Self> {
-        Ok(Self { memory: Pinned::new(context, len)?, done: Event::new(context, false)? })
+impl StagingBuffer {
+    fn new(context: &Arc<CudaContext>, len: usize) -> Result<Self> {
+        Ok(Self { memory: PinnedMemory::new(context, len)?, done: Event::new(context, false)? })
     }
 }
 
 /// A ring of chunks. Small uploads share the last one.
 #[derive(Default)]
 pub struct Uploads {
-    ring: VecDeque<Stage>,
+    ring: VecDeque<StagingBuffer>,
     used: usize,
 }
 
 impl Uploads {
-    pub fn send(&mut self, context: &Arc<Context>, mut address: u64, bytes: &[u8]) -> Result<()> {
+    pub fn send(&mut self, context: &Arc<CudaContext>, mut address: u64, bytes: &[u8]) -> Result<()> {
         for piece in bytes.chunks(CHUNK) {
             if self.ring.is_empty() || self.used + piece.len() > CHUNK {
                 self.advance(context)?;
@@ -58,10 +58,10 @@ impl Uploads {
         Ok(())
     }
 
-    fn advance(&mut self, context: &Arc<Context>) -> Result<()> {
+    fn advance(&mut self, context: &Arc<CudaContext>) -> Result<()> {
         self.ring.back().map_or(Ok(()), |full| full.done.record())?;
         if self.ring.len() < CHUNKS {
-            self.ring.push_back(Stage::new(context, CHUNK)?);
+            self.ring.push_back(StagingBuffer::new(context, CHUNK)?);
         } else {
             self.ring[0].done.wait()?;
             self.ring.rotate_left(1);
@@ -72,14 +72,14 @@ impl Uploads {
 }
 
 pub struct Downloads {
-    context: Arc<Context>,
+    context: Arc<CudaContext>,
     /// One may still be the target of an abandoned copy, which the stream puts before the next.
-    idle: Mutex<Vec<Stage>>,
+    idle: Mutex<Vec<StagingBuffer>>,
     waiter: Waiter,
 }
 
 impl Downloads {
-    pub fn new(context: &Arc<Context>) -> Arc<Self> {
+    pub fn new(context: &Arc<CudaContext>) -> Arc<Self> {
         Arc::new(Self { context: context.clone(), idle: Mutex::default(), waiter: Waiter::default() })
     }
 
@@ -87,18 +87,25 @@ impl Downloads {
         lock(&self.idle).clear();
     }
 
-    fn stage(&self, len: usize) -> Result<Stage> {
-        let (size, mut idle) = (len.next_power_of_two().max(4096), lock(&self.idle));
+    fn stage(&self, len: usize) -> Result<StagingBuffer> {
+        let size = len.next_power_of_two().max(4096);
+        let mut idle = lock(&self.idle);
         let stage = idle.iter().rposition(|stage| stage.memory.len == size).map(|k| idle.swap_remove(k));
         drop(idle);
-        stage.map_or_else(|| Stage::new(&self.context, size), Ok)
+        stage.map_or_else(|| StagingBuffer::new(&self.context, size), Ok)
     }
 
     /// It has no bytes, and is ready when `stream` has done what it has now.
     pub fn fence(self: &Arc<Self>, stream: super::sys::CUstream) -> Result<Arc<dyn Download>> {
-        let (stage, (len, timer, outcome)) = (self.stage(0)?, Default::default());
+        let stage = self.stage(0)?;
         stage.done.record_on(stream)?;
-        Ok(Arc::new(Fetch { owner: self.clone(), stage: Some(stage), len, timer, outcome }))
+        Ok(Arc::new(CudaDownload {
+            owner: self.clone(),
+            stage: Some(stage),
+            len: 0,
+            timer: vec![],
+            outcome: OnceLock::new(),
+        }))
     }
 
     /// With a `timer`, the bytes are the seconds from its first event to each of the others.
@@ -111,19 +118,25 @@ impl Downloads {
             };
         }
         stage.done.record()?;
-        Ok(Arc::new(Fetch { owner: self.clone(), stage: Some(stage), len, timer, outcome: OnceLock::new() }))
+        Ok(Arc::new(CudaDownload {
+            owner: self.clone(),
+            stage: Some(stage),
+            len,
+            timer,
+            outcome: OnceLock::new(),
+        }))
     }
 }
 
-struct Fetch {
+struct CudaDownload {
     owner: Arc<Downloads>,
-    stage: Option<Stage>,
+    stage: Option<StagingBuffer>,
     len: usize,
     timer: Vec<Event>,
     outcome: OnceLock<Result<()>>,
 }
 
-impl Fetch {
+impl CudaDownload {
     fn settle(&self, ask: impl FnOnce(&Event) -> Option<Result<()>>) -> Option<&Result<()>> {
         if self.outcome.get().is_none() {
             let outcome = match self.owner.context.enter() {
@@ -136,7 +149,7 @@ impl Fetch {
     }
 }
 
-impl Download for Fetch {
+impl Download for CudaDownload {
     fn is_ready(&self) -> bool {
         self.settle(Event::outcome).is_some()
     }
@@ -152,7 +165,9 @@ impl Download for Fetch {
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
         self.settle(|done| Some(done.wait())).cloned().transpose()?;
         if !self.timer.is_empty() {
-            let (_entered, mut seconds, mut bytes) = (self.owner.context.enter()?, 0.0, vec![]);
+            let _entered = self.owner.context.enter()?;
+            let mut seconds = 0.0;
+            let mut bytes = vec![];
             // The driver gives `f32`s, which over a long time would blur a short kernel.
             for pair in self.timer.windows(2) {
                 seconds += pair[1].seconds_since(&pair[0])?;
@@ -167,7 +182,7 @@ impl Download for Fetch {
     }
 }
 
-impl Drop for Fetch {
+impl Drop for CudaDownload {
     fn drop(&mut self) {
         let mut idle = lock(&self.owner.idle);
         if idle.iter().map(|stage| stage.memory.len).sum::<usize>() < KEPT {

@@ -82,9 +82,9 @@ pub fn is_present() -> bool {
 }
 
 /// A function of the driver, whatever its signature.
-type Function = unsafe extern "system" fn();
+type Symbol = unsafe extern "system" fn();
 
-fn look_up(name: &str) -> Option<Function> {
+fn look_up(name: &str) -> Option<Symbol> {
     // SAFETY: it is not called as this type.
     unsafe { LIBRARY.as_ref()?.get(name).ok().map(|function| *function) }
 }
@@ -93,10 +93,10 @@ macro_rules! functions {
     ($($name:ident($($parameter:ident: $ty:ty),*);)*) => {$(
         #[allow(clippy::too_many_arguments)]
         pub unsafe fn $name($($parameter: $ty),*) -> CUresult {
-            static OWN: LazyLock<Option<Function>> = LazyLock::new(|| look_up(stringify!($name)));
+            static OWN: LazyLock<Option<Symbol>> = LazyLock::new(|| look_up(stringify!($name)));
             let Some(own) = *OWN else { return CUDA_ERROR_NOT_FOUND };
             // SAFETY: this is its signature, and the caller answers for the arguments.
-            unsafe { transmute::<Function, unsafe extern "system" fn($($ty),*) -> CUresult>(own)($($parameter),*) }
+            unsafe { transmute::<Symbol, unsafe extern "system" fn($($ty),*) -> CUresult>(own)($($parameter),*) }
         }
     )*};
 }

@@ -17,11 +17,13 @@ pub fn encode(
 ) -> Result<[u32; 32]> {
     let padded =
         |lens: &[usize]| std::array::from_fn::<_, 5, _>(|k| lens.get(k).map_or(0, |&len| len as u64));
-    let (lens, bytes) =
-        (padded(shape), padded(&strides[1..]).map(|stride| stride.saturating_mul(element as u64)));
-    let (kind, swizzle) =
-        ([0, 1, 2, 4][element.ilog2() as usize], if swizzled { (tile[0] * element / 16).ilog2() } else { 0 });
-    let (mut map, tile, rank) = (Map([0; 32]), padded(tile).map(|side| side as u32), shape.len() as u32);
+    let lens = padded(shape);
+    let bytes = padded(&strides[1..]).map(|stride| stride.saturating_mul(element as u64));
+    let kind = [0, 1, 2, 4][element.ilog2() as usize];
+    let swizzle = if swizzled { (tile[0] * element / 16).ilog2() } else { 0 };
+    let tile = padded(tile).map(|side| side as u32);
+    let rank = shape.len() as u32;
+    let mut map = Map([0; 32]);
     // SAFETY: the pointers are to locals, with an entry for each axis.
     let status = unsafe {
         sys::cuTensorMapEncodeTiled(

@@ -9,7 +9,7 @@ use kernmill_compiler::sorting::sort_by_key;
 use wgpu::{DeviceType, Features};
 
 use super::pipeline::{keeps_subnormals, lane_order};
-use crate::backend::info::{Feature, Info, Limits};
+use crate::backend::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use crate::backend::no_such_device;
 use crate::{Error, ErrorKind, Result};
 
@@ -81,7 +81,8 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     let adapters = adapters().await;
     if adapters.is_empty() {
         let message = if cfg!(target_family = "wasm") {
-            "this browser offers no WebGPU here. It needs a GPU that the browser accepts, and a page from https or this computer"
+            "this browser offers no WebGPU here. \
+             It needs a GPU that the browser accepts, and a page from https or this computer"
         } else {
             "`wgpu` is unavailable: no adapter was found. It needs Vulkan, Metal or Direct3D 12; \
              on Linux, install the Vulkan loader (libvulkan1) and your GPU's Vulkan driver"
@@ -101,16 +102,14 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     }
     // SAFETY: the one experimental feature is cooperative matrices, whose loads and stores we keep in range.
     let experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
-    let (required_features, limits, about) =
-        (adapter.features() & wanted, adapter.limits(), adapter.get_info());
     let descriptor = wgpu::DeviceDescriptor {
-        required_features,
-        required_limits: limits,
+        required_features: adapter.features() & wanted,
+        required_limits: adapter.limits(),
         experimental_features,
         ..Default::default()
     };
     let (device, queue) = adapter.request_device(&descriptor).await.map_err(|error| {
-        let message = format!("`wgpu:{number}`, {}, could not be opened: {error}", about.name);
+        let message = format!("`wgpu:{number}`, {}, could not be opened: {error}", adapter.get_info().name);
         Error::new(ErrorKind::Unavailable, message)
     })?;
     // Vulkan allows cooperative matrices only in full subgroups.
@@ -145,7 +144,8 @@ pub fn uniform_bytes(device: &wgpu::Device) -> usize {
 }
 
 pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
-    let (limits, about) = (device.limits(), device.adapter_info());
+    let limits = device.limits();
+    let about = device.adapter_info();
     let present = OPTIONAL.into_iter().filter(|(_, flags)| device.features().contains(*flags));
     let driver = [about.backend.to_string(), about.driver, about.driver_info]
         .into_iter()
@@ -184,7 +184,10 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
         checks: false,
         copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,
         grid: [limits.max_compute_workgroups_per_dimension; 3],
-        overrides: false,
-        dlpack: None,
+        // A browser would refuse more too late, and lose the device.
+        nesting: if cfg!(target_family = "wasm") { 120 } else { 240 },
+        starts_workgroups_in_order: false,
+        native: NativeOperations::default(),
+        address_space: AddressSpace::Opaque,
     }
 }

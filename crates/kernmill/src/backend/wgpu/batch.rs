@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::adapter::ARGUMENT_BLOCK;
-use super::download::{Fetch, Shared, lost};
+use super::device::{SharedDevice, lost};
+use super::download::WgpuDownload;
 use crate::Result;
 
 /// The bytes of arguments and small uploads that one batch carries.
@@ -27,14 +28,14 @@ pub struct Batch {
     /// What comes next must go in the same submit: a timed launch's last timestamp, or the rest of a recording.
     pub held: bool,
     weight: u64,
-    fetches: Vec<Arc<Fetch>>,
+    fetches: Vec<Arc<WgpuDownload>>,
     submitted: VecDeque<wgpu::SubmissionIndex>,
     /// It is [dropped last](super::lifecycle).
-    shared: Arc<Shared>,
+    shared: Arc<SharedDevice>,
 }
 
 impl Batch {
-    pub fn new(shared: &Arc<Shared>) -> Self {
+    pub fn new(shared: &Arc<SharedDevice>) -> Self {
         use wgpu::BufferUsages as Usage;
         let carrier = shared.device.create_buffer(&wgpu::BufferDescriptor {
             label: Some("arguments"),
@@ -43,19 +44,18 @@ impl Batch {
             mapped_at_creation: false,
         });
         let alignment = shared.device.limits().min_uniform_buffer_offset_alignment as usize;
-        let (pass, encoder, carried, weight, fetches, submitted) = Default::default();
         Self {
             shared: shared.clone(),
             queue: shared.device.queue().clone(),
-            pass,
-            encoder,
+            pass: None,
+            encoder: None,
             carrier,
-            carried,
+            carried: vec![],
             alignment,
             held: false,
-            weight,
-            fetches,
-            submitted,
+            weight: 0,
+            fetches: vec![],
+            submitted: VecDeque::new(),
         }
     }
 
@@ -87,7 +87,7 @@ impl Batch {
         Ok(start as u32)
     }
 
-    pub fn deliver(&mut self, fetch: Arc<Fetch>) {
+    pub fn deliver(&mut self, fetch: Arc<WgpuDownload>) {
         self.fetches.push(fetch);
     }
 

@@ -1,41 +1,52 @@
 //! Bind groups, which cost more to make than a launch does.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::backend::{Allocation, Span};
 
+/// All are dropped at this many, which is also the end of those whose kernels have gone.
 const MOST: usize = 4096;
 
 /// Each binding's number and bytes. A span of no bytes stands for the whole buffer.
-pub type Bound = SmallVec<[(u32, Span); 6]>;
+pub type BoundSpans = SmallVec<[(u32, Span); 6]>;
+
+/// A bind group's layout, with a number that no other has, under which its groups are cached.
+pub struct NumberedLayout {
+    number: usize,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+impl NumberedLayout {
+    pub fn new(device: &wgpu::Device, label: Option<&str>, entries: &[wgpu::BindGroupLayoutEntry]) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries });
+        Self { number: NEXT.fetch_add(1, Ordering::Relaxed), layout }
+    }
+}
 
 #[derive(Default)]
 pub struct BindGroups {
-    made: FxHashMap<(usize, Bound), wgpu::BindGroup>,
-    layouts: usize,
+    made: FxHashMap<(usize, BoundSpans), wgpu::BindGroup>,
 }
 
 impl BindGroups {
-    /// A number for a layout, which no other will have.
-    pub fn new_layout(&mut self) -> usize {
-        self.layouts += 1;
-        self.layouts
-    }
-
     pub fn get<'a>(
         &mut self,
         device: &wgpu::Device,
-        (number, layout): (usize, &wgpu::BindGroupLayout),
-        bound: Bound,
+        NumberedLayout { number, layout }: &NumberedLayout,
+        bound: BoundSpans,
         buffer: impl Fn(u32, Span) -> &'a wgpu::Buffer,
     ) -> &wgpu::BindGroup {
         if self.made.len() >= MOST {
             self.made.clear();
         }
-        self.made.entry((number, bound)).or_insert_with_key(|(_, bound)| {
+        self.made.entry((*number, bound)).or_insert_with_key(|(_, bound)| {
             let entry = |&(binding, span): &(u32, Span)| {
-                let (offset, size) = (span.start as u64, wgpu::BufferSize::new(span.len as u64));
+                let offset = span.start as u64;
+                let size = wgpu::BufferSize::new(span.len as u64);
                 let resource = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
                     buffer: buffer(binding, span),
                     offset,

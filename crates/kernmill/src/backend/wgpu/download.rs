@@ -1,98 +1,15 @@
 //! Reading buffers back, through staging buffers that are mapped and used again.
 
-use std::fmt::Display;
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Waker;
 
-use super::lifecycle::Owner;
-use crate::backend::rejection::gist;
-use crate::backend::waiter::Waiter;
+use super::device::{SharedDevice, lost};
+use crate::Result;
 use crate::backend::{Download, lock};
-use crate::{Error, ErrorKind, Result};
 
-const LOST: &str = "the wgpu device was lost";
 /// The bytes of idle staging that are kept.
 const KEPT: u64 = 64 << 20;
-
-/// What the back end shares with its downloads, which may outlive it.
-pub struct Shared {
-    /// The first error that wgpu reported late. No one can say what it touched, so the device is lost.
-    pub failure: Arc<OnceLock<Error>>,
-    /// A kernel that a browser rejected. It is the cause of that failure, though it may be heard of second.
-    rejection: Arc<OnceLock<Error>>,
-    pub idle: Mutex<Vec<wgpu::Buffer>>,
-    pub waiter: Waiter,
-    /// Each open view holds a clone.
-    views: Mutex<Arc<()>>,
-    /// It is [dropped last](super::lifecycle).
-    pub device: Owner,
-}
-
-/// A view of a mapped buffer, under which the device is not destroyed.
-pub struct Counted<V> {
-    pub view: V,
-    /// It is dropped after the view.
-    _count: Arc<()>,
-}
-
-impl Shared {
-    pub fn new(device: Owner, failure: Arc<OnceLock<Error>>) -> Self {
-        let (rejection, idle, waiter, views) = Default::default();
-        Self { device, failure, rejection, idle, waiter, views }
-    }
-
-    pub fn health(&self) -> Result<()> {
-        self.rejection.get().or(self.failure.get()).cloned().map_or(Ok(()), Err)
-    }
-
-    /// By the time that a browser rejects a kernel, other work has shared a submit with it, and is lost too.
-    #[cfg(target_family = "wasm")]
-    pub fn lose_if_rejected(&self, kernel: &str, verdict: impl Future<Output = Option<Error>> + 'static) {
-        let rejection = self.rejection.clone();
-        let kernel = kernel.to_string();
-        wasm_bindgen_futures::spawn_local(async move {
-            if let Some(error) = verdict.await {
-                _ = rejection
-                    .set(Error::new(ErrorKind::DeviceLost, format!("{LOST}: kernel `{kernel}`: {error}")));
-            }
-        });
-    }
-
-    /// Opens a view, unless the device is lost.
-    pub fn view<V, E: Display>(&self, open: impl FnOnce() -> Result<V, E>) -> Result<Counted<V>> {
-        let count = lock(&self.views).clone();
-        self.health()?;
-        Ok(Counted { view: open().map_err(lost)?, _count: count })
-    }
-
-    pub fn has_views(&self) -> bool {
-        Arc::get_mut(&mut lock(&self.views)).is_none()
-    }
-
-    pub fn poll(&self, how: wgpu::PollType) {
-        // A browser polls by itself, and refuses to wait.
-        if cfg!(target_family = "wasm") {
-            return;
-        }
-        // wgpu panics if the driver reports a loss here, and holds no lock by then.
-        let polled = catch_unwind(AssertUnwindSafe(|| self.device.poll(how)));
-        if let Err(error) = polled.map_err(|_| lost("its driver failed")).and_then(|done| done.map_err(lost))
-        {
-            _ = self.failure.set(error);
-        }
-    }
-
-    pub fn idle_staging(&self, size: u64) -> Option<wgpu::Buffer> {
-        let mut idle = lock(&self.idle);
-        idle.iter().rposition(|buffer| buffer.size() == size).map(|k| idle.swap_remove(k))
-    }
-}
-
-pub fn lost(reason: impl Display) -> Error {
-    Error::new(ErrorKind::DeviceLost, format!("{LOST}: {}", gist(&reason.to_string())))
-}
 
 #[derive(Default)]
 struct Mapping {
@@ -100,7 +17,7 @@ struct Mapping {
     wakers: Mutex<Vec<Waker>>,
 }
 
-pub struct Fetch {
+pub struct WgpuDownload {
     pub staging: wgpu::Buffer,
     /// The part that was asked for, since copies go by whole words.
     wanted: Range<usize>,
@@ -111,23 +28,37 @@ pub struct Fetch {
     submission: OnceLock<Option<wgpu::SubmissionIndex>>,
     mapping: Arc<Mapping>,
     /// It is [dropped last](super::lifecycle).
-    shared: Arc<Shared>,
+    shared: Arc<SharedDevice>,
 }
 
-impl Fetch {
+impl WgpuDownload {
     pub fn new(
-        shared: &Arc<Shared>,
+        shared: &Arc<SharedDevice>,
         staging: wgpu::Buffer,
         wanted: Range<usize>,
         tick: Option<f64>,
     ) -> Arc<Self> {
-        let (shared, (submission, mapping)) = (shared.clone(), Default::default());
-        Arc::new(Self { shared, staging, wanted, tick, only_maps: None, submission, mapping })
+        Arc::new(Self {
+            shared: shared.clone(),
+            staging,
+            wanted,
+            tick,
+            only_maps: None,
+            submission: OnceLock::new(),
+            mapping: Arc::default(),
+        })
     }
 
-    pub fn mapping(shared: &Arc<Shared>, staging: wgpu::Buffer, mode: wgpu::MapMode) -> Arc<Self> {
-        let (shared, (wanted, tick, submission, mapping)) = (shared.clone(), Default::default());
-        Arc::new(Self { shared, staging, wanted, tick, only_maps: Some(mode), submission, mapping })
+    pub fn mapping(shared: &Arc<SharedDevice>, staging: wgpu::Buffer, mode: wgpu::MapMode) -> Arc<Self> {
+        Arc::new(Self {
+            shared: shared.clone(),
+            staging,
+            wanted: 0..0,
+            tick: None,
+            only_maps: Some(mode),
+            submission: OnceLock::new(),
+            mapping: Arc::default(),
+        })
     }
 
     /// For once its copy has been submitted.
@@ -146,7 +77,7 @@ impl Fetch {
     }
 }
 
-impl Download for Fetch {
+impl Download for WgpuDownload {
     fn is_ready(&self) -> bool {
         if !self.is_settled() {
             self.shared.poll(wgpu::PollType::Poll);
@@ -196,7 +127,7 @@ impl Download for Fetch {
     }
 }
 
-impl Drop for Fetch {
+impl Drop for WgpuDownload {
     fn drop(&mut self) {
         if self.only_maps.is_none()
             && matches!(self.mapping.outcome.get(), Some(Ok(())))

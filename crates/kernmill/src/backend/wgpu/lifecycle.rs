@@ -3,7 +3,7 @@
 //! NVIDIA's Vulkan driver can hang if one thread destroys a device while another makes or destroys one.
 //!
 //! wgpu destroys a device with the last object that was made from it. So whatever holds such an object also holds the
-//! [`Owner`], by way of `Shared`, in a field that is dropped later.
+//! [`Owner`], by way of `SharedDevice`, in a field that is dropped later.
 
 use std::future::poll_fn;
 use std::ops::Deref;

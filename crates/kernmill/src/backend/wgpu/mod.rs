@@ -3,8 +3,10 @@
 mod adapter;
 mod batch;
 mod bind_groups;
+mod compiler;
 #[cfg(any(windows, target_os = "linux"))]
 mod cooperative;
+mod device;
 mod download;
 mod lifecycle;
 #[cfg(any(windows, target_os = "linux"))]
@@ -13,26 +15,25 @@ mod pipeline;
 pub mod raw;
 #[cfg(feature = "wgpu-31")]
 mod sharing;
-mod shuttle;
 #[cfg(any(windows, target_os = "linux"))]
 mod spirv;
 mod tables;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
 mod timer;
+mod transfer;
 
-use std::pin::pin;
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll, Waker};
 
 use batch::Batch;
 use bind_groups::BindGroups;
-use download::{Fetch, Shared, lost};
+pub use compiler::WgpuCompiler;
+use compiler::WgpuKernel;
+use device::{SharedDevice, lost};
+use download::WgpuDownload;
 use kernmill_compiler::ir::Space;
 use kernmill_compiler::lang::fragment::Units;
-use kernmill_compiler::pipeline::Program;
 use lifecycle::{Owner, exclusively};
-use pipeline::Pipeline;
 use rustc_hash::FxHashMap;
 #[cfg(feature = "wgpu-31")]
 pub use sharing::adopt;
@@ -40,7 +41,8 @@ use timer::Timer;
 use wgpu::BufferUsages as Usage;
 
 use super::{
-    Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock, own, own_mut,
+    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock, own,
+    own_mut,
 };
 use crate::{Error, ErrorKind, Result};
 
@@ -54,23 +56,31 @@ pub async fn count(with_emulated: bool) -> usize {
 pub async fn open(number: usize) -> Result<Opened> {
     let (device, queue, units) = exclusively(adapter::open(number)).await?;
     let failure = Arc::new(OnceLock::new());
-    let (on_error, on_loss) = (failure.clone(), failure.clone());
+    let on_error = failure.clone();
+    let on_loss = failure.clone();
     device.on_uncaptured_error(Arc::new(move |error| _ = on_error.set(lost(error))));
     device.set_device_lost_callback(move |_, reason| _ = on_loss.set(lost(reason)));
-    start(Shared::new(Owner::new(device, queue), failure), format!("wgpu:{number}"), Some(units))
+    start(SharedDevice::new(Owner::new(device, queue), failure), format!("wgpu:{number}"), Some(units))
 }
 
 /// Only a device of our own has known `units`.
-fn start(shared: Shared, name: String, units: Option<Units>) -> Result<Opened> {
-    let (info, shared) =
-        (adapter::describe(&shared.device, name, units.unwrap_or_default()), Arc::new(shared));
-    let (batch, (buffers, bind_groups)) = (Batch::new(&shared), Default::default());
-    let mut backend = Wgpu { batch, shared, buffers, bind_groups, allocations: 0, owned: units.is_some() };
+fn start(shared: SharedDevice, name: String, units: Option<Units>) -> Result<Opened> {
+    let info = adapter::describe(&shared.device, name, units.unwrap_or_default());
+    let shared = Arc::new(shared);
+    let compiler = Box::new(WgpuCompiler { shared: shared.clone() });
+    let mut backend = Box::new(Wgpu {
+        batch: Batch::new(&shared),
+        buffers: FxHashMap::default(),
+        bind_groups: BindGroups::default(),
+        allocations: 0,
+        owned: units.is_some(),
+        shared,
+    });
     backend.allocate(16)?;
-    Ok((Box::new(backend), info))
+    Ok(Opened { backend, compiler, info })
 }
 
-/// The first allocation, which an empty read copies from so as to wait its turn.
+/// The first allocation, which an empty read copies from so as to wait for the work before it.
 const SPARE: Allocation = Allocation(1);
 
 pub struct Wgpu {
@@ -81,15 +91,7 @@ pub struct Wgpu {
     /// The device is not a user's.
     owned: bool,
     /// It is [dropped last](lifecycle).
-    shared: Arc<Shared>,
-}
-
-struct Compiled {
-    pipeline: Pipeline,
-    /// What its bind groups are cached under.
-    layout_number: usize,
-    /// It is [dropped last](lifecycle).
-    _shared: Arc<Shared>,
+    shared: Arc<SharedDevice>,
 }
 
 /// The whole words that hold a span, as a start and a length.
@@ -98,45 +100,22 @@ fn words(span: Span) -> (u64, u64) {
     (start as u64, ((span.start + span.len).next_multiple_of(4) - start) as u64)
 }
 
-/// Outside a browser, wgpu's futures are ready from the start.
-fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
-    match pin!(future).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(value) => Some(value),
-        Poll::Pending => None,
-    }
-}
-
 impl Wgpu {
-    /// Catches the errors of `make`. A browser reports them too late for that, and loses the device.
-    fn catching<T>(&self, kind: ErrorKind, make: impl FnOnce(&wgpu::Device) -> T) -> Result<T> {
-        use wgpu::ErrorFilter::*;
-        let device = &self.shared.device;
-        let filters: &[_] =
-            if cfg!(target_family = "wasm") { &[] } else { &[Validation, Internal, OutOfMemory] };
-        let scopes: Vec<_> = filters.iter().map(|&filter| device.push_error_scope(filter)).collect();
-        let mut result = Ok(make(device));
-        for scope in scopes.into_iter().rev() {
-            if let Some(error) = at_once(scope.pop()).flatten() {
-                result = result.and(Err(Error::new(kind, error.to_string())));
-            }
-        }
-        self.shared.health().and(result)
-    }
-
     fn buffer(&self, size: u64, usage: Usage) -> Result<wgpu::Buffer> {
         let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
-        self.catching(ErrorKind::OutOfMemory, |device| device.create_buffer(&descriptor))
+        self.shared.catching(ErrorKind::OutOfMemory, |device| device.create_buffer(&descriptor))
     }
 
     fn fetch(&mut self, source: &wgpu::Buffer, span: Span, tick: Option<f64>) -> Result<Arc<dyn Download>> {
-        let ((start, len), skipped) = (words(span), span.start % 4);
+        let (start, len) = words(span);
+        let skipped = span.start % 4;
         let size = len.next_power_of_two().max(256);
         let staging = self
             .shared
             .idle_staging(size)
             .map_or_else(|| self.buffer(size, Usage::MAP_READ | Usage::COPY_DST), Ok)?;
         self.batch.encoder().copy_buffer_to_buffer(source, start, &staging, 0, len);
-        let fetch = Fetch::new(&self.shared, staging, skipped..skipped + span.len, tick);
+        let fetch = WgpuDownload::new(&self.shared, staging, skipped..skipped + span.len, tick);
         self.batch.deliver(fetch.clone());
         Ok(fetch)
     }
@@ -192,14 +171,16 @@ impl Backend for Wgpu {
         }
         let (start, len) = words(span.part(body.len(), tail.len()));
         if len > 0 {
-            let (carried, carrier) = (self.batch.carry(tail)?, self.batch.carrier.clone());
+            let carried = self.batch.carry(tail)?;
+            let carrier = self.batch.carrier.clone();
             self.batch.encoder().copy_buffer_to_buffer(&carrier, carried.into(), buffer, start, len);
         }
         self.batch.weigh(bytes.len() as u64 / 4)
     }
 
     fn copy(&mut self, from: Span, to: Span) -> Result<()> {
-        let (source, (start, len)) = (&self.buffers[&from.allocation], words(to));
+        let source = &self.buffers[&from.allocation];
+        let (start, len) = words(to);
         self.batch.encoder().copy_buffer_to_buffer(
             source,
             from.start as u64,
@@ -215,20 +196,21 @@ impl Backend for Wgpu {
         self.fetch(&self.buffers[&span.allocation].clone(), span, None)
     }
 
-    fn mapped(&mut self, bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>> {
+    fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>> {
         let size = bytes.next_multiple_of(16) as u64;
         #[cfg(any(windows, target_os = "linux"))]
-        if let Some(pinned) =
-            (direction == Direction::Up).then(|| pinned::Pinned::new(&self.shared, size)).flatten()
+        if let Some(pinned) = (direction == CopyDirection::ToDevice)
+            .then(|| pinned::VulkanPinned::new(&self.shared, size))
+            .flatten()
         {
             return Ok(Box::new(pinned));
         }
-        Ok(Box::new(self.new_shuttle(size, direction)?))
+        Ok(Box::new(self.new_mapped(size, direction)?))
     }
 
-    fn shuttle(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
+    fn transfer(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>> {
         #[cfg(any(windows, target_os = "linux"))]
-        if let Some(pinned::Pinned { buffer, .. }) = (mapped as &dyn std::any::Any).downcast_ref() {
+        if let Some(pinned::VulkanPinned { buffer, .. }) = (mapped as &dyn std::any::Any).downcast_ref() {
             self.batch.encoder().copy_buffer_to_buffer(
                 buffer,
                 0,
@@ -238,29 +220,15 @@ impl Backend for Wgpu {
             );
             return Ok(None);
         }
-        Ok(Some(self.run_shuttle(mapped.downcast()?, span)))
+        Ok(Some(self.start_transfer(mapped.downcast()?, span)))
     }
 
     fn flush(&mut self) -> Result<()> {
         self.batch.submit()
     }
 
-    fn compile(&mut self, program: &Program) -> Result<Handle> {
-        let (pipeline, rejection) = Pipeline::new(&self.shared.device, program)?;
-        self.shared.health()?;
-        #[cfg(target_family = "wasm")]
-        self.shared.lose_if_rejected(program.kernel.name, rejection);
-        #[cfg(not(target_family = "wasm"))]
-        at_once(rejection).flatten().map_or(Ok(()), Err)?;
-        Ok(Box::new(Compiled {
-            pipeline,
-            layout_number: self.bind_groups.new_layout(),
-            _shared: self.shared.clone(),
-        }))
-    }
-
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let Compiled { pipeline: code, layout_number: number, .. } = own(launch.code)?;
+        let WgpuKernel { pipeline: code, .. } = own(launch.code)?;
         let whole = |space: &Space| match space {
             Space::Buffer { binding, .. } => {
                 Span { allocation: launch.buffers[*binding as usize], start: 0, len: 0 }
@@ -273,7 +241,7 @@ impl Backend for Wgpu {
         let buffer = |binding, span: Span| {
             if binding == 0 { &self.batch.carrier } else { &self.buffers[&span.allocation] }
         };
-        let group = self.bind_groups.get(&self.shared.device, (*number, &code.layout), bound, buffer);
+        let group = self.bind_groups.get(&self.shared.device, &code.layout, bound, buffer);
         let offset = self.batch.carry(bytemuck::cast_slice(launch.words))?;
         let pass = self.batch.pass();
         pass.set_pipeline(&code.pipeline);

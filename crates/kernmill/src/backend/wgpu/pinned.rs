@@ -9,29 +9,30 @@ use wgpu::BufferUses;
 use wgpu::hal::api::Vulkan;
 use wgpu::hal::{self, Device as _, vulkan};
 
-use super::download::Shared;
+use super::device::SharedDevice;
 use crate::Result;
 use crate::backend::Mapped;
 
-pub struct Pinned {
+pub struct VulkanPinned {
     /// wgpu does not own its memory, which a lost device would free under a slot.
     pub buffer: wgpu::Buffer,
-    memory: Arc<Memory>,
+    memory: Arc<HostMemory>,
     /// It is [dropped last](super::lifecycle).
-    _shared: Arc<Shared>,
+    _shared: Arc<SharedDevice>,
 }
 
-struct Memory {
+struct HostMemory {
     device: wgpu::Device,
     buffer: Option<vulkan::Buffer>,
     address: usize,
 }
 
-impl Pinned {
+impl VulkanPinned {
     /// `None` unless it is a Vulkan device with such memory to spare.
-    pub fn new(shared: &Arc<Shared>, size: u64) -> Option<Self> {
+    pub fn new(shared: &Arc<SharedDevice>, size: u64) -> Option<Self> {
         let device: &wgpu::Device = &shared.device;
-        let (usage, memory_flags) = (BufferUses::MAP_READ | BufferUses::COPY_SRC, hal::MemoryFlags::empty());
+        let usage = BufferUses::MAP_READ | BufferUses::COPY_SRC;
+        let memory_flags = hal::MemoryFlags::empty();
         let about = wgpu::BufferDescriptor {
             label: None,
             size,
@@ -44,8 +45,9 @@ impl Pinned {
             let raw = device.as_hal::<Vulkan>()?;
             let (buffer, _) =
                 raw.create_buffer(&hal::BufferDescriptor { label: None, size, usage, memory_flags }).ok()?;
-            let (handle, mapping) = (buffer.raw_handle(), raw.map_buffer(&buffer, 0..size));
-            let mut memory = Memory { device: device.clone(), buffer: Some(buffer), address: 0 };
+            let handle = buffer.raw_handle();
+            let mapping = raw.map_buffer(&buffer, 0..size);
+            let mut memory = HostMemory { device: device.clone(), buffer: Some(buffer), address: 0 };
             let start = mapping.ok().filter(|mapping| mapping.is_coherent)?.ptr;
             start.write_bytes(0, size as usize);
             memory.address = start.as_ptr().expose_provenance();
@@ -61,13 +63,13 @@ impl Pinned {
     }
 }
 
-impl Mapped for Pinned {
+impl Mapped for VulkanPinned {
     fn open(&mut self) -> Result<*mut u8> {
         Ok(std::ptr::with_exposed_provenance_mut(self.memory.address))
     }
 }
 
-impl Drop for Memory {
+impl Drop for HostMemory {
     fn drop(&mut self) {
         // SAFETY: neither wgpu nor a slot has it any more.
         unsafe {

@@ -8,6 +8,7 @@ use kernmill_compiler::pipeline::Program;
 use wgpu::{BufferBindingType, CompilationMessageType, ErrorFilter};
 
 use super::adapter::{storage_bindings, uniform_bytes};
+use super::bind_groups::NumberedLayout;
 #[cfg(any(windows, target_os = "linux"))]
 use super::spirv::Translator;
 use super::tables;
@@ -15,16 +16,16 @@ use crate::backend::rejection::rejected;
 use crate::runtime::caller;
 use crate::{Error, Result};
 
-pub struct Pipeline {
+pub struct KernelPipeline {
     pub pipeline: wgpu::ComputePipeline,
-    pub layout: wgpu::BindGroupLayout,
+    pub layout: NumberedLayout,
     /// What is bound after the arguments.
     pub bindings: Vec<Space>,
     /// Group 1, if the kernel has large constant tables.
     pub tables: Option<wgpu::BindGroup>,
 }
 
-impl Pipeline {
+impl KernelPipeline {
     /// The future gives the error if the device rejects it. A browser knows that only later.
     pub fn new(
         device: &wgpu::Device,
@@ -54,10 +55,9 @@ impl Pipeline {
         let types = [BufferBindingType::Uniform].into_iter().chain(bindings.iter().map(storage));
         let entry = |(binding, ty)| buffer_entry(binding, ty, binding == 0);
         let entries: Vec<_> = (0..).zip(types).map(entry).collect();
-        let layout =
-            device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let layout = NumberedLayout::new(device, label, &entries);
         let (tables_layout, tables) = tables::upload(device, &shader.tables).unzip();
-        let groups = Vec::from_iter([&layout].into_iter().chain(&tables_layout).map(Some));
+        let groups = Vec::from_iter([&layout.layout].into_iter().chain(&tables_layout).map(Some));
         let layouts =
             wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &groups, immediate_size: 0 };
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {

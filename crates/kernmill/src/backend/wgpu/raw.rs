@@ -6,30 +6,45 @@ use smallvec::SmallVec;
 use wgpu::BufferBindingType;
 
 use super::batch::CARRIED;
-use super::download::Shared;
+use super::bind_groups::NumberedLayout;
+use super::device::{SharedDevice, at_once};
 use super::pipeline::buffer_entry;
-use super::{SPARE, Wgpu};
+use super::{SPARE, Wgpu, WgpuCompiler};
 use crate::backend::Span;
 use crate::{Error, ErrorKind, Result};
 
 /// A binding that the entry point uses.
-pub struct Slot {
-    /// Its group and binding.
-    pub place: (u32, u32),
+pub struct RawBinding {
+    pub group: u32,
+    pub number: u32,
     /// The bytes of a uniform.
     pub uniform: Option<usize>,
     pub writable: bool,
 }
 
-pub struct Shader {
+/// An entry point, and what naga has found out about it.
+pub struct RawSource<'a> {
+    pub text: &'a str,
+    pub entry: &'a str,
+    pub constants: &'a [(String, f64)],
+    pub workgroup: [usize; 3],
+    pub shared_bytes: u64,
+    /// In order of group and then number.
+    pub bindings: Vec<RawBinding>,
+}
+
+struct PlacedBinding {
+    binding: RawBinding,
+    has_dynamic_offset: bool,
+}
+
+pub struct RawShader {
     pipeline: wgpu::ComputePipeline,
-    /// Each group's layout, under the number by which its bind groups are cached.
-    groups: Vec<(usize, wgpu::BindGroupLayout)>,
-    /// In order of place, each with whether its offset is dynamic.
-    slots: Vec<(Slot, bool)>,
+    groups: Vec<NumberedLayout>,
+    bindings: Vec<PlacedBinding>,
     pub offset_alignment: usize,
     /// It is [dropped last](super::lifecycle).
-    _shared: Arc<Shared>,
+    _shared: Arc<SharedDevice>,
 }
 
 /// Refuses an `enable` that the device lacks. A browser would say so too late, and lose the device.
@@ -46,92 +61,93 @@ fn check_extensions(device: &wgpu::Device, source: &str) -> Result<()> {
     }
 }
 
-impl Wgpu {
-    pub fn compile_raw(
-        &mut self,
-        source: &str,
-        entry: &str,
-        constants: &[(String, f64)],
-        (workgroup, shared_bytes): ([usize; 3], u64),
-        slots: Vec<Slot>,
-    ) -> Result<Shader> {
-        let limits = self.shared.device.limits();
-        let count = slots.last().map_or(0, |slot| u64::from(slot.place.0) + 1);
-        let uniform_bytes =
-            || slots.iter().filter_map(|slot| slot.uniform).map(|bytes| bytes.next_multiple_of(256) as u64);
-        let (uniforms, [x, y, z]) = (uniform_bytes().count() as u64, workgroup.map(|len| len as u64));
-        // A browser would refuse these too late, and lose the device.
-        let needs = [
-            (
-                x.saturating_mul(y).saturating_mul(z),
-                limits.max_compute_invocations_per_workgroup.into(),
-                "threads in a workgroup",
-            ),
-            (x, limits.max_compute_workgroup_size_x.into(), "threads along x"),
-            (y, limits.max_compute_workgroup_size_y.into(), "threads along y"),
-            (z, limits.max_compute_workgroup_size_z.into(), "threads along z"),
-            (shared_bytes, limits.max_compute_workgroup_storage_size.into(), "bytes of shared memory"),
-            (
-                slots.len() as u64 - uniforms,
-                limits.max_storage_buffers_per_shader_stage.into(),
-                "storage buffers",
-            ),
-            (uniforms, limits.max_uniform_buffers_per_shader_stage.into(), "uniforms"),
-            (
-                slots.iter().map(|slot| u64::from(slot.place.1) + 1).max().unwrap_or(0),
-                limits.max_bindings_per_bind_group.into(),
-                "binding numbers",
-            ),
-            (count, limits.max_bind_groups.into(), "bind groups"),
-            (
-                uniform_bytes().max().unwrap_or(0),
-                limits.max_uniform_buffer_binding_size,
-                "bytes in one uniform",
-            ),
-            (uniform_bytes().sum(), CARRIED as u64, "bytes of uniforms"),
-        ];
-        if let Some((needed, most, what)) = needs.into_iter().find(|(needed, most, _)| needed > most) {
-            return Err(Error::new(
+impl RawSource<'_> {
+    fn group_count(&self) -> u64 {
+        self.bindings.last().map_or(0, |binding| u64::from(binding.group) + 1)
+    }
+
+    /// A browser would refuse these too late, and lose the device.
+    fn check_limits(&self, limits: &wgpu::Limits) -> Result<()> {
+        let within = |needed: u64, most: u64, what: &str| match needed <= most {
+            true => Ok(()),
+            false => Err(Error::new(
                 ErrorKind::Limit,
                 format!("it needs {needed} {what}, beyond the limit of {most}"),
-            ));
-        }
-        let mut uniforms = 0;
-        let with_kind = |slot: Slot| {
-            uniforms += u32::from(slot.uniform.is_some());
-            let dynamic =
-                slot.uniform.is_some() && uniforms <= limits.max_dynamic_uniform_buffers_per_pipeline_layout;
-            (slot, dynamic)
+            )),
         };
-        let slots: Vec<_> = slots.into_iter().map(with_kind).collect();
+        let [x, y, z] = self.workgroup.map(|len| len as u64);
+        let threads = x.saturating_mul(y).saturating_mul(z);
+        within(threads, limits.max_compute_invocations_per_workgroup.into(), "threads in a workgroup")?;
+        within(x, limits.max_compute_workgroup_size_x.into(), "threads along x")?;
+        within(y, limits.max_compute_workgroup_size_y.into(), "threads along y")?;
+        within(z, limits.max_compute_workgroup_size_z.into(), "threads along z")?;
+        within(
+            self.shared_bytes,
+            limits.max_compute_workgroup_storage_size.into(),
+            "bytes of shared memory",
+        )?;
+
+        let uniform_bytes = || {
+            self.bindings
+                .iter()
+                .filter_map(|binding| binding.uniform)
+                .map(|bytes| bytes.next_multiple_of(256) as u64)
+        };
+        let uniforms = uniform_bytes().count() as u64;
+        let buffers = self.bindings.len() as u64 - uniforms;
+        let numbers = self.bindings.iter().map(|binding| u64::from(binding.number) + 1).max().unwrap_or(0);
+        let largest_uniform = uniform_bytes().max().unwrap_or(0);
+        within(buffers, limits.max_storage_buffers_per_shader_stage.into(), "storage buffers")?;
+        within(uniforms, limits.max_uniform_buffers_per_shader_stage.into(), "uniforms")?;
+        within(numbers, limits.max_bindings_per_bind_group.into(), "binding numbers")?;
+        within(self.group_count(), limits.max_bind_groups.into(), "bind groups")?;
+        within(largest_uniform, limits.max_uniform_buffer_binding_size, "bytes in one uniform")?;
+        within(uniform_bytes().sum(), CARRIED as u64, "bytes of uniforms")
+    }
+}
+
+impl PlacedBinding {
+    fn layout_entry(&self) -> wgpu::BindGroupLayoutEntry {
+        let ty = match self.binding.uniform {
+            Some(_) => BufferBindingType::Uniform,
+            None => BufferBindingType::Storage { read_only: !self.binding.writable },
+        };
+        buffer_entry(self.binding.number, ty, self.has_dynamic_offset)
+    }
+}
+
+impl WgpuCompiler {
+    pub fn compile_raw(&self, source: RawSource) -> Result<RawShader> {
+        let limits = self.shared.device.limits();
+        source.check_limits(&limits)?;
+        let group_count = source.group_count() as u32;
+        let RawSource { text, entry, constants, bindings, .. } = source;
+        let mut uniforms = 0;
+        let place = |binding: RawBinding| {
+            uniforms += u32::from(binding.uniform.is_some());
+            let has_dynamic_offset = binding.uniform.is_some()
+                && uniforms <= limits.max_dynamic_uniform_buffers_per_pipeline_layout;
+            PlacedBinding { binding, has_dynamic_offset }
+        };
+        let bindings: Vec<_> = bindings.into_iter().map(place).collect();
 
         #[cfg(target_family = "wasm")]
         let scope = {
-            check_extensions(&self.shared.device, source)?;
+            check_extensions(&self.shared.device, text)?;
             self.shared.device.push_error_scope(wgpu::ErrorFilter::Validation)
         };
-        let (label, mut said) = (Some(entry), String::new());
-        let made = self.catching(ErrorKind::Compile, |device| {
-            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor {
-                label,
-                source: wgpu::ShaderSource::Wgsl(source.into()),
-            });
+        let label = Some(entry);
+        let mut said = String::new();
+        let made = self.shared.catching(ErrorKind::Compile, |device| {
+            let source = wgpu::ShaderSource::Wgsl(text.into());
+            let module = device.create_shader_module(wgpu::ShaderModuleDescriptor { label, source });
             said = complaints(&module);
-            let entry_of = |(slot, dynamic): &(Slot, bool)| match slot.uniform {
-                Some(_) => buffer_entry(slot.place.1, BufferBindingType::Uniform, *dynamic),
-                None => buffer_entry(
-                    slot.place.1,
-                    BufferBindingType::Storage { read_only: !slot.writable },
-                    false,
-                ),
-            };
             let layout = |group| {
-                let entries: Vec<_> =
-                    slots.iter().filter(|(slot, _)| slot.place.0 == group).map(entry_of).collect();
-                device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries })
+                let members = bindings.iter().filter(|placed| placed.binding.group == group);
+                NumberedLayout::new(device, label, &Vec::from_iter(members.map(PlacedBinding::layout_entry)))
             };
-            let layouts: Vec<_> = (0..count as u32).map(layout).collect();
-            let bind_group_layouts = &layouts.iter().map(Some).collect::<Vec<_>>();
+            let groups: Vec<_> = (0..group_count).map(layout).collect();
+            let bind_group_layouts = &groups.iter().map(|group| Some(&group.layout)).collect::<Vec<_>>();
             let constants = &constants.iter().map(|(key, value)| (key.as_str(), *value)).collect::<Vec<_>>();
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
@@ -145,7 +161,7 @@ impl Wgpu {
                 compilation_options: wgpu::PipelineCompilationOptions { constants, ..Default::default() },
                 cache: None,
             });
-            (pipeline, layouts)
+            (pipeline, groups)
         });
         #[cfg(target_family = "wasm")]
         {
@@ -154,29 +170,26 @@ impl Wgpu {
                 async { caught.await.map(|error| Error::new(ErrorKind::Compile, error.to_string())) };
             self.shared.lose_if_rejected(entry, verdict);
         }
-        let (pipeline, layouts) = made.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
-        let groups = layouts.into_iter().map(|layout| (self.bind_groups.new_layout(), layout)).collect();
-        Ok(Shader {
-            pipeline,
-            groups,
-            slots,
-            offset_alignment: limits.min_storage_buffer_offset_alignment as usize,
-            _shared: self.shared.clone(),
-        })
+        let (pipeline, groups) = made.map_err(|error| Error::new(error.kind(), format!("{error}{said}")))?;
+        let offset_alignment = limits.min_storage_buffer_offset_alignment as usize;
+        Ok(RawShader { pipeline, groups, bindings, offset_alignment, _shared: self.shared.clone() })
     }
+}
 
-    /// `storage` and `values` have one for each of the shader's slots of that kind.
+impl Wgpu {
+    /// `storage` and `values` have one for each of the shader's bindings of that kind.
     pub fn launch_raw<'a>(
         &mut self,
-        shader: &Shader,
+        shader: &RawShader,
         mut storage: &[Span],
         mut values: impl Iterator<Item = &'a [u8]>,
         grid: [u32; 3],
     ) -> Result<()> {
         // The uniforms go as one, since a submit between two would leave the first behind.
-        let (mut uniforms, mut spans) = (SmallVec::<[u8; 256]>::new(), SmallVec::<[Span; 8]>::new());
-        for (slot, _) in &shader.slots {
-            let Some(len) = slot.uniform.map(|len| len.next_multiple_of(16)) else {
+        let mut uniforms = SmallVec::<[u8; 256]>::new();
+        let mut spans = SmallVec::<[Span; 8]>::new();
+        for PlacedBinding { binding, .. } in &shader.bindings {
+            let Some(len) = binding.uniform.map(|len| len.next_multiple_of(16)) else {
                 spans.extend(storage.split_off_first().copied());
                 continue;
             };
@@ -188,20 +201,24 @@ impl Wgpu {
         }
         let base = self.batch.carry(&uniforms)? as usize;
         self.batch.pass().set_pipeline(&shader.pipeline);
-        for (group, (number, layout)) in (0..).zip(&shader.groups) {
-            let (mut bound, mut offsets) = (SmallVec::new(), SmallVec::<[u32; 4]>::new());
-            for ((slot, dynamic), &span) in
-                shader.slots.iter().zip(&spans).filter(|((slot, _), _)| slot.place.0 == group)
-            {
-                let start = span.start + slot.uniform.map_or(0, |_| base);
-                offsets.extend(dynamic.then_some(start as u32));
-                bound.push((slot.place.1, Span { start: if *dynamic { 0 } else { start }, ..span }));
+        for (group, layout) in (0..).zip(&shader.groups) {
+            let mut bound = SmallVec::new();
+            let mut offsets = SmallVec::<[u32; 4]>::new();
+            let members =
+                shader.bindings.iter().zip(&spans).filter(|(placed, _)| placed.binding.group == group);
+            for (PlacedBinding { binding, has_dynamic_offset }, &span) in members {
+                let start = span.start + binding.uniform.map_or(0, |_| base);
+                offsets.extend(has_dynamic_offset.then_some(start as u32));
+                bound.push((
+                    binding.number,
+                    Span { start: if *has_dynamic_offset { 0 } else { start }, ..span },
+                ));
             }
             let resolve = |span: Span| {
                 if span.allocation == SPARE { &self.batch.carrier } else { &self.buffers[&span.allocation] }
             };
             let bind_group =
-                self.bind_groups.get(&self.shared.device, (*number, layout), bound, |_, span| resolve(span));
+                self.bind_groups.get(&self.shared.device, layout, bound, |_, span| resolve(span));
             self.batch.pass().set_bind_group(group, bind_group, &offsets);
         }
         self.batch.dispatch(grid)
@@ -210,6 +227,6 @@ impl Wgpu {
 
 /// What was wrong with a shader, which wgpu's own error leaves out.
 fn complaints(module: &wgpu::ShaderModule) -> String {
-    let messages = super::at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
+    let messages = at_once(module.get_compilation_info()).into_iter().flat_map(|info| info.messages);
     messages.map(|message| format!("\n{}", message.message)).collect()
 }

@@ -1,6 +1,6 @@
 //! Devices and buffers that a user has too.
 
-use super::download::Shared;
+use super::device::SharedDevice;
 use super::lifecycle::Owner;
 use super::pipeline::buffer_entry;
 use super::{Wgpu, start};
@@ -26,7 +26,7 @@ pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Result<Opened> {
     if device.queue() != queue {
         return Err(Error::invalid("from_wgpu: the queue is another device's"));
     }
-    start(Shared::new(Owner::new(device, queue), Default::default()), "wgpu:shared".into(), None)
+    start(SharedDevice::new(Owner::new(device, queue), Default::default()), "wgpu:shared".into(), None)
 }
 
 impl Wgpu {
@@ -45,14 +45,14 @@ impl Wgpu {
         }
         // Only binding it tells whether it is this device's, and only a submit whether it is mapped.
         let spare = self.buffers[&super::SPARE].clone();
-        self.catching(ErrorKind::InvalidArgument, |device| {
+        self.shared.catching(ErrorKind::InvalidArgument, |device| {
             let entries = &[buffer_entry(0, wgpu::BufferBindingType::Storage { read_only: false }, false)];
             let layout =
                 &device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label: None, entries });
             let entries = &[wgpu::BindGroupEntry { binding: 0, resource: buffer.as_entire_binding() }];
             device.create_bind_group(&wgpu::BindGroupDescriptor { label: None, layout, entries })
         })?;
-        self.catching(ErrorKind::InvalidArgument, |device| {
+        self.shared.catching(ErrorKind::InvalidArgument, |device| {
             let mut encoder = device.create_command_encoder(&Default::default());
             encoder.copy_buffer_to_buffer(buffer, 0, &spare, 0, 4);
             self.batch.queue.submit([encoder.finish()])

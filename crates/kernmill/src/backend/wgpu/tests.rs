@@ -1,7 +1,6 @@
 //! Drivers that no machine here has, played by a real one whose kernels are changed on their way to it.
 
 use std::process::Command;
-use std::sync::Arc;
 
 use kernmill_compiler::ir::{
     BinOp, Builtin, Def, Inline, InlineKind, Kernel, Op, Pass, Piece, Rewriter, Stmt, Value,
@@ -10,58 +9,34 @@ use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::pipeline::Program;
 
 use crate::backend::info::{Info, Limits};
-use crate::backend::{self, Allocation, Backend, Direction, Download, Edge, Handle, Launch, Mapped, Span};
+use crate::backend::{self, Compiler, Handle, Opened};
 use crate::fragment::{self, Left, Panel, Right, Sums};
 use crate::ops::{Order, Sort};
 use crate::prelude::*;
 use crate::{Error, ErrorKind, Result};
 
 struct Odd {
-    real: Box<dyn Backend>,
+    real: Box<dyn Compiler>,
     change: fn(&Kernel) -> Kernel,
 }
 
-macro_rules! pass_on {
-    ($($name:ident($($parameter:ident: $ty:ty),*) -> $result:ty;)*) => {$(
-        fn $name(&mut self, $($parameter: $ty),*) -> $result {
-            self.real.$name($($parameter),*)
-        }
-    )*};
-}
-
-impl Backend for Odd {
-    fn compile(&mut self, program: &Program) -> Result<Handle> {
+impl Compiler for Odd {
+    fn compile(&self, program: &Program) -> Result<Handle> {
         let kernel = (self.change)(&program.kernel);
         self.real.compile(&Program { kernel, overwrites: vec![], ..*program })
-    }
-
-    fn address(&self, span: Span) -> u64 {
-        self.real.address(span)
-    }
-
-    pass_on! {
-        allocate(bytes: usize) -> Result<Allocation>;
-        free(allocation: Allocation) -> ();
-        clear(span: Span) -> Result<()>;
-        write(span: Span, bytes: &[u8]) -> Result<()>;
-        copy(from: Span, to: Span) -> Result<()>;
-        read(span: Option<Span>) -> Result<Arc<dyn Download>>;
-        mapped(bytes: usize, direction: Direction) -> Result<Box<dyn Mapped>>;
-        shuttle(mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
-        flush() -> Result<()>;
-        launch(launch: &Launch) -> Result<Option<Error>>;
-        start_timer() -> Result<Option<Handle>>;
-        lap(timer: &mut Handle, edge: Edge) -> Result<()>;
-        stop_timer(timer: Handle) -> Result<Arc<dyn Download>>;
     }
 }
 
 /// `None` if there is no such device with subgroups.
 fn odd(name: &str, change: fn(&Kernel) -> Kernel, describe: impl Fn(Info) -> Info) -> Option<Device> {
     match pollster::block_on(backend::open(name, 0)) {
-        Ok((real, info)) => Some(Device::new((Box::new(Odd { real, change }), describe(info))))
-            .filter(|device| device.supports(Feature::Subgroups))
-            .or_else(|| skipped("subgroups", "the device has none")),
+        Ok(Opened { backend, compiler: real, info }) => Some(Device::new(Opened {
+            backend,
+            compiler: Box::new(Odd { real, change }),
+            info: describe(info),
+        }))
+        .filter(|device| device.supports(Feature::Subgroups))
+        .or_else(|| skipped("subgroups", "the device has none")),
         Err(reason) => skipped(name, reason),
     }
 }
@@ -92,7 +67,7 @@ fn permuted(kernel: &Kernel) -> Kernel {
 }
 
 fn promising(lane_order: LaneOrder) -> impl Fn(Info) -> Info {
-    move |info| Info { lane_order, overrides: false, ..info }
+    move |info| Info { lane_order, native: Default::default(), starts_workgroups_in_order: true, ..info }
 }
 
 /// Its results pass through 1 KiB of shared memory.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use wgpu::BufferUsages as Usage;
 
-use super::download::Shared;
+use super::device::SharedDevice;
 use super::{SPARE, Wgpu};
 use crate::backend::{Download, Span};
 use crate::{Error, ErrorKind, Result};
@@ -17,11 +17,11 @@ pub struct Timer {
     sets: Vec<wgpu::QuerySet>,
     stamps: u32,
     /// It is [dropped last](super::lifecycle).
-    _shared: Arc<Shared>,
+    _shared: Arc<SharedDevice>,
 }
 
 impl Timer {
-    pub fn new(shared: &Arc<Shared>) -> Self {
+    pub fn new(shared: &Arc<SharedDevice>) -> Self {
         Self { sets: vec![], stamps: 0, _shared: shared.clone() }
     }
 }
@@ -43,9 +43,10 @@ impl Wgpu {
                 ty: wgpu::QueryType::Timestamp,
                 count: QUERIES_IN_A_SET,
             };
-            timer
-                .sets
-                .push(self.catching(ErrorKind::OutOfMemory, |device| device.create_query_set(&descriptor))?);
+            timer.sets.push(
+                self.shared
+                    .catching(ErrorKind::OutOfMemory, |device| device.create_query_set(&descriptor))?,
+            );
         }
         timer.stamps += 1;
         let timestamp_writes = timer.sets.last().map(|query_set| wgpu::ComputePassTimestampWrites {

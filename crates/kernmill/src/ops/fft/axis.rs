@@ -49,7 +49,7 @@ pub fn transform<T: Real>(
     let device = x.device();
     if countable(len)? == 1 {
         return out.copy_from(x);
-    } else if device.info().overrides {
+    } else if device.info().native.fft {
         let inverse = direction == Direction::Inverse;
         return device.run_own("fft_cpu", &[x.touch(false)?, out.touch(true)?], move |backend, spans| {
             backend.transform::<T>(&Transform { spans: [spans[0], spans[1]], len, stride, inverse })

@@ -38,10 +38,9 @@ pub fn transform<T: Real>(
     let total = (x.len() / len).saturating_mul(long);
     let (mut padded, mut spectra) = (device.allocate(total)?, device.allocate(total)?);
     let chirp = |k: usize| root::<T>((k as u64).pow(2), 2 * len as u64);
-    let weights = device.table(("fft chirp", size_of::<T>(), vec![len]), || {
-        device.upload(&memory::collected((0..len).map(chirp))?)
-    })?;
-    let filter = device.table(("fft filter", size_of::<T>(), vec![len]), || {
+    let weights =
+        device.table("fft chirp", &[len], || device.upload(&memory::collected((0..len).map(chirp))?))?;
+    let filter = device.table("fft filter", &[len], || {
         let tap = |k: usize| Some(k.min(long - k)).filter(|&k| k < len).map(chirp);
         let taps =
             (0..long).map(|k| tap(k).map_or(Complex::new(T::ZERO, T::ZERO), |z| Complex::new(z.re, -z.im)));

@@ -137,7 +137,7 @@ pub fn launch<T: Real>(
     let stages = radices.len();
     let steps = std::array::from_fn(|k| [radices[k.min(stages - 1)], radices.iter().take(k).product()]);
     // A stage's twists lie from its `done` up to the next stage's.
-    let twists = x.device().table(("fft twists", size_of::<T>(), radices.to_vec()), || {
+    let twists = x.device().table("fft twists", radices, || {
         let own = |&[radix, done]: &[usize; 2]| {
             (done..done * radix)
                 .map(move |at| root::<T>((at / done * (at % done)) as u64, (done * radix) as u64))

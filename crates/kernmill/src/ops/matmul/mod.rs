@@ -136,8 +136,9 @@ impl<'a, T: Number> Gemm<'a, T> {
         Self { scratch: bytes, ..self }
     }
 
-    /// A copy for each way that it could go, which goes only that way.
-    fn ways(&self) -> Vec<Self> {
+    /// A copy for each way that it could go, which goes only that way. The suite tests each, so it is public.
+    #[doc(hidden)]
+    pub fn ways(&self) -> Vec<Self> {
         let is_empty = self.shape().contains(&0) || self.a.shape[2] == 0;
         let plans = if is_empty { vec![] } else { self.upright().problem().plans(self.a.slice.device()) };
         plans.into_iter().map(|plan| Self { plan: Some(plan), ..self.clone() }).collect()
@@ -171,11 +172,6 @@ impl<'a, T: Number> Gemm<'a, T> {
             [self.a, self.b].into_iter().chain(self.bias).map(|side| side.shape[0]).find(|&count| count != 1);
         [batches.unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
-}
-
-/// For tests: a copy for each way that it could go.
-pub fn ways<'a, T: Number>(gemm: &Gemm<'a, T>) -> Vec<Gemm<'a, T>> {
-    gemm.ways()
 }
 
 impl<T: Number> std::fmt::Debug for Gemm<'_, T> {

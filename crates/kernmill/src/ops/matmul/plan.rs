@@ -3,7 +3,7 @@
 use kernmill_compiler::lang::types::Scalar;
 
 use super::{GemmPath, Precision, fragments, hopper, vector};
-use crate::runtime::choices::{self, Way};
+use crate::runtime::tuning::{Configuration, ProblemKey};
 use crate::{Device, Feature};
 
 /// Splitting is as accurate as multiply-adds from this inner size on. Below it they have too little to round.
@@ -67,12 +67,12 @@ impl Plan {
             || self.path == GemmPath::Hopper && (self.factors == Factors::Tf32 || !side.aligned)
     }
 
-    pub fn encode(&self) -> Way {
+    pub fn encode(&self) -> Configuration {
         [self.path as usize, self.factors as usize, self.tile[0], self.tile[1], self.cluster, self.part]
             .map(|n| n as u64)
     }
 
-    fn decode(way: Way) -> Option<Self> {
+    fn decode(way: Configuration) -> Option<Self> {
         let [path, factors, height, width, cluster, part] = way.map(|n| n as usize);
         Some(Self {
             path: *GemmPath::ALL.get(path)?,
@@ -85,7 +85,7 @@ impl Plan {
 }
 
 impl Problem {
-    pub fn encode(&self) -> choices::Problem {
+    pub fn encode(&self) -> ProblemKey {
         let flags = self.sides.iter().flat_map(|side| [side.inward, side.aligned, side.shared]);
         let kinds =
             [self.scalar as u8, self.precision as u8, self.path.map_or(u8::MAX, |path| path as u8), 0];
@@ -102,7 +102,7 @@ impl Problem {
 
     /// The tuned plan, or else the one with the least estimate. `None` if the forced path cannot do it.
     pub fn choose(&self, device: &Device) -> Option<Plan> {
-        let way = device.way(self.encode(), |tuned| {
+        let way = device.configuration(self.encode(), |tuned| {
             let plans = self.plans(device);
             let tuned = plans.iter().find(|plan| Some(plan.encode()) == tuned);
             tuned.or(self.best(device, plans.iter())).map(Plan::encode)
@@ -158,7 +158,7 @@ impl Problem {
     /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
     fn factors(&self, device: &Device, path: GemmPath) -> Option<Factors> {
         let (forced, [batches, m, n, k], scalar) = (self.path.is_some(), self.sizes, self.scalar);
-        let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
+        let is_native = device.info().native.matmul && matches!(scalar, Scalar::F32 | Scalar::F64);
         let on_tensor_cores = match (scalar, self.precision) {
             (Scalar::F32, Precision::Full) => {
                 (forced || self.sgemm_chain() >= SHORTEST_SPLIT).then_some(Factors::Split)

@@ -62,7 +62,7 @@ fn a_tuned_way_replaces_the_estimate_on_the_next_device_too() {
     let gemm = Gemm::new(Matrix::new(&x, [1024; 2]), Matrix::new(&x, [1024; 2]));
     let blocked = gemm.ways()[0].plan.unwrap();
     assert_eq!(blocked.path, GemmPath::Blocked);
-    first.0.keep_way(gemm.problem().encode(), blocked.encode());
+    first.0.keep_tuned(gemm.problem().encode(), blocked.encode());
     for gpu in [first.clone(), gpu(90, 1 << 41)] {
         assert!(
             !uses::<f16>(&gpu, 1024, Precision::Full, "mma.")

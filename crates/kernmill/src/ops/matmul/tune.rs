@@ -43,7 +43,7 @@ impl<T: Number> Gemm<'_, T> {
             }
         }
         let fastest = timed.into_iter().min_by_key(|(_, time)| *time).and_then(|(way, _)| way.plan);
-        fastest.inspect(|plan| device.keep_way(problem.encode(), plan.encode()));
+        fastest.inspect(|plan| device.keep_tuned(problem.encode(), plan.encode()));
         Ok(fastest.map_or(GemmPath::Blocked, |plan| plan.path))
     }
 }

@@ -138,7 +138,7 @@ impl<T: Element> Scan<T> {
         let (tiles, in_each) = (len.div_ceil(tile), (tile / len).max(1));
         // The CPU runs workgroups in long runs, of which each would wait for the whole of the last.
         let chains = [Feature::ForwardProgress, Feature::Atomic64].iter().all(|&own| device.supports(own))
-            && !device.info().overrides;
+            && device.info().starts_workgroups_in_order;
         let carry = if tiles == 1 {
             Carry::None
         } else if chains {

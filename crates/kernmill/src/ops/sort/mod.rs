@@ -148,7 +148,7 @@ impl Sort {
         }
         if rows(keys.len(), len)? == 0 {
             Ok(())
-        } else if keys.device().info().overrides {
+        } else if keys.device().info().native.sort {
             hand_over(keys, values, sorted, moved, len, ranking)
         } else if const { size_of::<K>() == 1 } {
             as_bits!(u8, u32)

@@ -7,8 +7,8 @@ use super::locate::Location;
 use super::nvrtc::Nvrtc;
 use super::release::Release;
 use super::{headers, includes, probe};
-use crate::raw::{Parameter, admit};
-use crate::runtime::disk::{DiskCache, Key};
+use crate::raw::{Parameter, validate_source};
+use crate::runtime::disk::{DiskCache, DiskKey};
 use crate::{Error, ErrorKind, Result};
 
 const ARCHITECTURE: &[&str] = &["--gpu-architecture", "-arch"];
@@ -22,14 +22,14 @@ pub struct Unit {
     pub options: Vec<String>,
 }
 
-pub struct Compiled {
+pub struct CompiledUnit {
     /// A CUBIN, or PTX that ends in NUL.
     pub image: Vec<u8>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<EntryPoint>,
     pub warnings: String,
 }
 
-pub struct Entry {
+pub struct EntryPoint {
     pub symbol: String,
     pub parameters: Vec<Parameter>,
 }
@@ -49,8 +49,8 @@ impl Unit {
         capability: u32,
         as_ptx: bool,
         cache: Option<&DiskCache>,
-    ) -> Result<Compiled> {
-        let unit = self.admitted(entries)?;
+    ) -> Result<CompiledUnit> {
+        let unit = self.validated(entries)?;
         let location = Location::find(Release::newest_for(unit.architecture().unwrap_or(capability)))?;
         let key = || unit.key(entries, capability, as_ptx, location);
         let cache = cache.and_then(|cache| Some((cache, key()?)));
@@ -67,27 +67,28 @@ impl Unit {
             .ok_or_else(|| Error::new(ErrorKind::Compile, "NVRTC's account of the parameters cannot be read"))
     }
 
-    fn admitted(&self, entries: &[&str]) -> Result<Self> {
+    fn validated(&self, entries: &[&str]) -> Result<Self> {
         let names = self.headers.iter().map(|(name, _)| name).chain([&self.name]).chain(&self.options);
         if let Some(bad) =
             names.map(String::as_str).chain(entries.iter().copied()).find(|name| name.contains('\0'))
         {
             return Err(Error::invalid(format!("{bad:?} has a NUL byte")));
         }
-        let header = |(name, text): &(String, String)| Ok((name.clone(), admit(name, text)?.to_string()));
+        let header =
+            |(name, text): &(String, String)| Ok((name.clone(), validate_source(name, text)?.to_string()));
         Ok(Self {
             name: self.name.clone(),
-            text: admit(&self.name, &self.text)?.into(),
+            text: validate_source(&self.name, &self.text)?.into(),
             headers: self.headers.iter().map(header).collect::<Result<_>>()?,
             options: self.options.clone(),
         })
     }
 
     /// `None` if what it depends on cannot be told without compiling it.
-    fn key(&self, entries: &[&str], capability: u32, as_ptx: bool, location: &Location) -> Option<Key> {
+    fn key(&self, entries: &[&str], capability: u32, as_ptx: bool, location: &Location) -> Option<DiskKey> {
         let Self { name, text, headers, options } = self;
         let compiler = (location.stamp.as_ref()?, &location.includes, probe::SOURCE, headers::STAND_INS);
-        Some(Key::of((
+        Some(DiskKey::of((
             name,
             text,
             headers,
@@ -138,7 +139,7 @@ impl Unit {
         Ok([image, warnings.join("\n").into()].into_iter().chain(symbols).collect())
     }
 
-    fn unpack(&self, entries: &[&str], parts: Vec<Vec<u8>>) -> Option<Compiled> {
+    fn unpack(&self, entries: &[&str], parts: Vec<Vec<u8>>) -> Option<CompiledUnit> {
         let mut parts = parts.into_iter();
         let image = parts.next()?;
         let mut text = || String::from_utf8(parts.next()?).ok();
@@ -150,9 +151,9 @@ impl Unit {
             parameters.iter_mut().enumerate().for_each(|(k, parameter)| {
                 parameter.name = names.as_ref().map_or(k.to_string(), |names| names[k].clone())
             });
-            found.push(Entry { symbol, parameters });
+            found.push(EntryPoint { symbol, parameters });
         }
-        Some(Compiled { image, entries: found, warnings })
+        Some(CompiledUnit { image, entries: found, warnings })
     }
 }
 

@@ -17,16 +17,16 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use compile::{Compiled, Entry, Unit};
+use compile::{CompiledUnit, EntryPoint, Unit};
 use kernmill_compiler::pipeline::Target;
 use smallvec::SmallVec;
 
 use super::argument::{Held, List};
 use super::signature::{blame, wrong_count};
-use super::{Argument, Arguments, Parameter, admit, wrong_device};
-use crate::backend::cuda::Cuda;
+use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
 pub use crate::backend::cuda::module::JitOption;
-use crate::backend::cuda::module::{Function, Module};
+use crate::backend::cuda::module::{CudaFunction, Module};
+use crate::backend::cuda::{Cuda, CudaCompiler};
 use crate::runtime::disk::DiskCache;
 use crate::{Device, Error, ErrorKind, Grid, Result};
 
@@ -119,16 +119,16 @@ impl CudaSource {
     /// Compiles several at once, into one module whose `__device__` variables they share.
     pub fn build_all<const N: usize>(&self, entries: [&str; N]) -> Result<[CudaKernel; N]> {
         let _span = tracing::debug_span!("compile", kernel = entries.join(", ")).entered();
-        admit(&self.unit.name, &self.unit.text)?;
+        validate_source(&self.unit.name, &self.unit.text)?;
         if self.device.info().target != Target::Ptx {
             return Err(wrong_device(&self.device, if self.is_ptx { "PTX" } else { "CUDA C" }, "cuda"));
         }
-        let Compiled { image, entries: found, warnings } = self.compile(&entries)?;
-        let kernels = self.device.with_queue(|queue| {
-            queue.cache.compilations += 1;
-            let (module, log) = Module::load(&queue.backend.downcast::<Cuda>()?.context, &image, &self.jit)?;
+        let CompiledUnit { image, entries: found, warnings } = self.compile(&entries)?;
+        let compiler = self.device.context().compiler.downcast::<CudaCompiler>()?;
+        let kernels = self.device.compile_raw(|| {
+            let (module, log) = Module::load(&compiler.context, &image, &self.jit)?;
             let warnings: Arc<str> = (warnings + &log).into();
-            let kernel = |(name, Entry { symbol, parameters }): (&str, Entry)| {
+            let kernel = |(name, EntryPoint { symbol, parameters }): (&str, EntryPoint)| {
                 let function = module.function(&symbol)?.with_all_shared_memory()?;
                 Ok(CudaKernel {
                     name: name.into(),
@@ -152,22 +152,26 @@ impl CudaSource {
     /// ```
     pub fn build_inline(&self, name: &str, parameters: &str, body: &str) -> Result<CudaKernel> {
         let mut whole = self.clone();
-        whole.unit.append_kernel(name, admit("parameters", parameters)?, admit("body", body)?);
+        whole.unit.append_kernel(
+            name,
+            validate_source("parameters", parameters)?,
+            validate_source("body", body)?,
+        );
         crate::runtime::source::dump_text(name, "cu", || Some(whole.unit.text.clone()));
         whole.build(name)
     }
 
-    fn compile(&self, entries: &[&str]) -> Result<Compiled> {
+    fn compile(&self, entries: &[&str]) -> Result<CompiledUnit> {
         if self.is_ptx {
             if !self.unit.headers.is_empty() || !self.unit.options.is_empty() {
                 return Err(Error::invalid(
                     "PTX takes no headers, include paths or NVRTC options: use `jit`",
                 ));
             }
-            return ptx::read(admit(&self.unit.name, &self.unit.text)?, entries);
+            return ptx::read(validate_source(&self.unit.name, &self.unit.text)?, entries);
         }
-        let capability =
-            self.device.queue().backend.downcast::<Cuda>().map_or(USUAL_CAPABILITY, |cuda| cuda.capability);
+        let compiler = self.device.context().compiler.downcast::<CudaCompiler>();
+        let capability = compiler.map_or(USUAL_CAPABILITY, |compiler| compiler.capability);
         self.unit.compile(entries, capability, !self.jit.is_empty(), DiskCache::from_environment().as_ref())
     }
 }
@@ -176,7 +180,7 @@ impl CudaSource {
 pub struct CudaKernel {
     name: String,
     parameters: Vec<Parameter>,
-    function: Arc<Function>,
+    function: Arc<CudaFunction>,
     warnings: Arc<str>,
     device: Device,
 }
@@ -238,9 +242,9 @@ impl CudaCall<'_> {
 
     unsafe fn submit(&self, grid: Grid) -> Result<()> {
         let CudaKernel { name, parameters, function, device, .. } = self.kernel;
-        admit_arguments(parameters, &self.arguments, device)?;
+        validate_arguments(parameters, &self.arguments, device)?;
         let (groups, size) = grid.unfolded(None, device.info())?;
-        function.admit(size, self.shared_bytes)?;
+        function.validate(size, self.shared_bytes)?;
         if groups.contains(&0) {
             return device.with_queue(|_| Ok(()));
         }
@@ -262,12 +266,12 @@ impl CudaCall<'_> {
     }
 }
 
-fn admit_arguments(parameters: &[Parameter], arguments: &[Argument], device: &Device) -> Result<()> {
+fn validate_arguments(parameters: &[Parameter], arguments: &[Argument], device: &Device) -> Result<()> {
     if parameters.len() != arguments.len() {
         return Err(wrong_count(parameters, arguments.len()));
     }
-    let admit = |(parameter, argument): (&Parameter, &Argument)| {
-        parameter.admit(argument, device)?;
+    let validate = |(parameter, argument): (&Parameter, &Argument)| {
+        parameter.validate(argument, device)?;
         let Held::Buffer { span: Ok(span), .. } = &argument.held else { return Ok(()) };
         let (address, alignment) = (span.allocation.0 + span.start as u64, parameter.form.alignment);
         if !address.is_multiple_of(alignment as u64) {
@@ -278,5 +282,5 @@ fn admit_arguments(parameters: &[Parameter], arguments: &[Argument], device: &De
         }
         Ok(())
     };
-    parameters.iter().zip(arguments).try_for_each(admit)
+    parameters.iter().zip(arguments).try_for_each(validate)
 }

@@ -2,20 +2,24 @@
 
 use kernmill_compiler::lang::types::Scalar;
 
-use super::compile::{Compiled, Entry};
+use super::compile::{CompiledUnit, EntryPoint};
 use crate::raw::form::{Cell, Contents, Form};
 use crate::raw::no_such_entry;
 use crate::raw::signature::{Parameter, Passing};
 use crate::{Error, ErrorKind, Result};
 
-pub fn read(text: &str, wanted: &[&str]) -> Result<Compiled> {
+pub fn read(text: &str, wanted: &[&str]) -> Result<CompiledUnit> {
     let entry = |name: &&str| {
         let (symbol, list) = find(text, name)?;
-        Ok(Entry { symbol, parameters: parameters(name, &list)? })
+        Ok(EntryPoint { symbol, parameters: parameters(name, &list)? })
     };
     // The driver refuses anything but ASCII, even in a comment.
     let image = text.bytes().map(|byte| if byte.is_ascii() { byte } else { b'?' }).chain([0]).collect();
-    Ok(Compiled { image, entries: wanted.iter().map(entry).collect::<Result<_>>()?, warnings: String::new() })
+    Ok(CompiledUnit {
+        image,
+        entries: wanted.iter().map(entry).collect::<Result<_>>()?,
+        warnings: String::new(),
+    })
 }
 
 /// An entry's symbol and its list of parameters.

@@ -19,7 +19,7 @@ fn parameters(source: &CudaSource, entry: &str) -> Vec<Parameter> {
 
 #[track_caller]
 fn complaint<'a>(device: &Device, parameters: &[Parameter], arguments: impl Arguments<'a>) -> String {
-    admit_arguments(parameters, &arguments.list(), device)
+    validate_arguments(parameters, &arguments.list(), device)
         .err()
         .map_or(String::new(), |error| error.to_string())
 }

@@ -51,7 +51,7 @@ pub struct Binding {
 
 impl Binding {
     /// Says why exactly this span cannot be bound, if it cannot.
-    pub fn admit(&self, Span { start, len, .. }: Span, offset_alignment: usize) -> Result<(), String> {
+    pub fn validate(&self, Span { start, len, .. }: Span, offset_alignment: usize) -> Result<(), String> {
         if !start.is_multiple_of(offset_alignment) {
             Err(format!(
                 "the slice starts at byte {start} of its buffer, and this device binds only from multiples of {offset_alignment}"

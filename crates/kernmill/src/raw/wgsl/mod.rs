@@ -14,9 +14,9 @@ use smallvec::SmallVec;
 
 use super::argument::{Held, List};
 use super::signature::{Passing, blame, wrong_count};
-use super::{Argument, Arguments, Parameter, admit, wrong_device};
-use crate::backend::wgpu::Wgpu;
-use crate::backend::wgpu::raw::{Shader, Slot};
+use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
+use crate::backend::wgpu::raw::{RawBinding, RawShader, RawSource};
+use crate::backend::wgpu::{Wgpu, WgpuCompiler};
 use crate::{Device, Error, Grid, Result};
 
 /// WGSL that is about to be built, from [`Device::wgsl`].
@@ -63,7 +63,7 @@ impl WgslSource {
     /// ```
     pub fn overrides(&self) -> Result<Vec<String>> {
         with_deep_stack(|| {
-            Ok(interface::overrides(&interface::parse(&self.name, admit(&self.name, &self.text)?)?))
+            Ok(interface::overrides(&interface::parse(&self.name, validate_source(&self.name, &self.text)?)?))
         })
     }
 
@@ -79,7 +79,7 @@ impl WgslSource {
     /// ```
     pub fn check(&self, entry: &str) -> Result<String> {
         with_deep_stack(|| {
-            Interface::read(&self.name, admit(&self.name, &self.text)?, entry, &self.constants)
+            Interface::read(&self.name, validate_source(&self.name, &self.text)?, entry, &self.constants)
                 .map(|_| String::new())
         })
     }
@@ -87,7 +87,7 @@ impl WgslSource {
     /// Compiles one of its `@compute` entry points.
     pub fn build(&self, entry: &str) -> Result<WgslKernel> {
         let (_span, device) = (tracing::debug_span!("compile", kernel = entry).entered(), &self.device);
-        let text = admit(&self.name, &self.text)?;
+        let text = validate_source(&self.name, &self.text)?;
         if device.info().target != Target::Wgsl {
             return Err(wrong_device(device, "WGSL", "wgpu"));
         }
@@ -109,19 +109,19 @@ impl WgslSource {
     }
 }
 
-fn compile(device: &Device, text: &str, entry: &str, interface: &Interface) -> Result<Arc<Shader>> {
+fn compile(device: &Device, text: &str, entry: &str, interface: &Interface) -> Result<Arc<RawShader>> {
     let Interface { parameters, bindings, workgroup, shared_bytes, constants } = interface;
-    let slot = |(parameter, binding): (&Parameter, &Binding)| Slot {
-        place: binding.place,
+    let raw = |(parameter, binding): (&Parameter, &Binding)| RawBinding {
+        group: binding.place.0,
+        number: binding.place.1,
         uniform: (parameter.passing == Passing::Value).then_some(binding.least_bytes),
         writable: parameter.passing == Passing::Writes,
     };
-    let slots = parameters.iter().zip(bindings).filter(|(parameter, _)| parameter.used).map(slot).collect();
-    device.with_queue(|queue| {
-        queue.cache.compilations += 1;
-        let wgpu = queue.backend.downcast::<Wgpu>()?;
-        wgpu.compile_raw(text, entry, constants, (*workgroup, *shared_bytes), slots).map(Arc::new)
-    })
+    let bindings = parameters.iter().zip(bindings).filter(|(parameter, _)| parameter.used).map(raw).collect();
+    let source =
+        RawSource { text, entry, constants, workgroup: *workgroup, shared_bytes: *shared_bytes, bindings };
+    let compiler = device.context().compiler.downcast::<WgpuCompiler>()?;
+    device.compile_raw(|| compiler.compile_raw(source)).map(Arc::new)
 }
 
 /// A compiled WGSL entry point. wgpu's own checks keep it within its buffers.
@@ -129,11 +129,11 @@ pub struct WgslKernel {
     device: Device,
     name: String,
     interface: Interface,
-    shader: Arc<Shader>,
+    shader: Arc<RawShader>,
     /// The source, if there can be variants.
     text: String,
     /// The shaders for [ragged] slices, by the places of their bindings.
-    variants: Mutex<HashMap<Vec<Place>, Arc<Shader>>>,
+    variants: Mutex<HashMap<Vec<Place>, Arc<RawShader>>>,
 }
 
 impl WgslKernel {
@@ -161,13 +161,13 @@ impl WgslKernel {
         let mut buffers = SmallVec::<[_; 8]>::new();
         let mut miscounted = vec![];
         for ((parameter, binding), argument) in wanted().zip(arguments) {
-            parameter.admit(argument, &self.device)?;
+            parameter.validate(argument, &self.device)?;
             match &argument.held {
                 _ if !parameter.used || groups.contains(&0) => {}
                 Held::Value(bytes) => uniforms.push(bytes.clone()),
                 Held::Buffer { span, .. } => {
                     let span = span.clone()?;
-                    binding.admit(span, self.shader.offset_alignment).map_err(|reason| {
+                    binding.validate(span, self.shader.offset_alignment).map_err(|reason| {
                         Error::invalid(format!("`{parameter:?}` cannot be bound: {reason}"))
                     })?;
                     if ragged::is_ragged(span) && !binding.length_calls.is_empty() {
@@ -201,7 +201,7 @@ impl WgslKernel {
     }
 
     /// The shader in which the arrays at `places` are one shorter than what is bound.
-    fn variant(&self, places: Vec<Place>) -> Result<Arc<Shader>> {
+    fn variant(&self, places: Vec<Place>) -> Result<Arc<RawShader>> {
         let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(shader) = variants.get(&places) {
             return Ok(shader.clone());

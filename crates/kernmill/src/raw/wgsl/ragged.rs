@@ -12,7 +12,7 @@ use crate::backend::Span;
 use crate::raw::Argument;
 use crate::raw::argument::Held;
 use crate::runtime::buffer::Storage;
-use crate::runtime::recording::Touch;
+use crate::runtime::command::Touch;
 use crate::{Buffer, Result, SliceMut};
 
 pub fn is_ragged(span: Span) -> bool {

@@ -41,19 +41,19 @@ pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) 
 }
 
 pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {
-    call.bind(name, slice, const { &T::TYPE }, Use::Read, None);
+    call.bind(name, slice, const { &T::TYPE }, BufferUse::Read, None);
 }
 
 pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
-    call.bind(name, slice, const { &T::TYPE }, Use::Write, None);
+    call.bind(name, slice, const { &T::TYPE }, BufferUse::Write, None);
 }
 
 pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
-    call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, Use::Atomic, None);
+    call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, BufferUse::Atomic, None);
 }
 
 pub fn pass_view<'a, T: Element, const N: usize>(call: &mut Call<'a>, name: Name, view: SliceView<'a, T, N>) {
-    pass_shaped(call, name, view.0, Use::Read);
+    pass_shaped(call, name, view.0, BufferUse::Read);
 }
 
 pub fn pass_view_mut<'a, T: Element, const N: usize>(
@@ -61,14 +61,14 @@ pub fn pass_view_mut<'a, T: Element, const N: usize>(
     name: Name,
     view: SliceViewMut<'a, T, N>,
 ) {
-    pass_shaped(call, name, view.0, Use::Write);
+    pass_shaped(call, name, view.0, BufferUse::Write);
 }
 
 fn pass_shaped<'a, T: Element, const N: usize>(
     call: &mut Call<'a>,
     name: Name,
     view: Shaped<'a, T, N>,
-    usage: Use,
+    usage: BufferUse,
 ) {
     let Shaped { slice, shape, caller } = view;
     call.bind(name, slice, const { &T::TYPE }, usage, Some(&shape));

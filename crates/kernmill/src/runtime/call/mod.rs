@@ -1,27 +1,20 @@
-//! A kernel with its arguments, and launching it.
+//! A kernel with its arguments.
 
 pub mod for_macros;
+mod launch;
 
 use std::sync::Arc;
 
-use kernmill_compiler::ir::{self, Stmt};
-use kernmill_compiler::lang::arguments::{Arguments, header, set_double_word};
-use kernmill_compiler::lang::data::Words;
+use kernmill_compiler::lang::arguments::Arguments;
 use kernmill_compiler::lang::types::Type;
-use kernmill_compiler::lower::Shape;
-use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{Overwrite, Prepared};
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
-use super::grid::{Axes, Geometry, Grid};
-use super::ledger::{Entry, Reserved};
-use super::queue::Queue;
-use super::recording::{Command, Reports, Touch, recorder};
+use super::command::Touch;
+use super::grid::{Axes, Grid};
 use super::source::{self, Target};
-use crate::backend::info::Info;
-use crate::backend::{Backend, Handle, Launch, Span};
-use crate::{Device, Element, Error, Feature, Result, Slice};
+use crate::backend::Span;
+use crate::{Device, Element, Error, Result, Slice};
 
 /// From here on indices have 64 bits, which leaves narrow ones room to step past the end.
 pub const NARROW_INDICES: u64 = 1 << 31;
@@ -50,7 +43,7 @@ pub struct Call<'a> {
     pub(crate) wide: bool,
     /// The size in the kernel's attribute.
     workgroup: Option<Axes>,
-    buffers: SmallVec<[Bound<'a>; 4]>,
+    buffers: SmallVec<[BoundBuffer<'a>; 4]>,
     device: Option<&'a Device>,
     /// The first bad argument.
     error: Option<Error>,
@@ -58,75 +51,63 @@ pub struct Call<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Use {
+enum BufferUse {
     Read,
     Write,
     Atomic,
 }
 
-struct Bound<'a> {
+struct BoundBuffer<'a> {
     name: &'static str,
     storage: &'a Arc<Storage>,
     span: Span,
     element: &'static Type,
-    usage: Use,
+    usage: BufferUse,
     /// Where its address goes among the arguments.
     word: usize,
     /// The grid with a thread for each element.
     each: Axes,
 }
 
-impl<'a> Bound<'a> {
+impl<'a> BoundBuffer<'a> {
     fn touch(&self) -> Touch<&'a Arc<Storage>> {
-        Touch { buffer: self.storage, span: self.span, writes: self.usage != Use::Read }
+        Touch { buffer: self.storage, span: self.span, writes: self.usage != BufferUse::Read }
     }
-}
 
-/// Launches `code`. Each buffer comes with where its address goes among the `words`.
-fn start(
-    backend: &mut dyn Backend,
-    code: &Handle,
-    words: &mut [u32],
-    grid: [u32; 3],
-    buffers: impl Iterator<Item = (usize, Span)>,
-    reserved: Option<Reserved>,
-) -> Result<Option<Error>> {
-    let mut allocations = SmallVec::<[_; 8]>::new();
-    for (word, span) in buffers {
-        set_double_word(words, word, backend.address(span));
-        allocations.push(span.allocation);
+    /// Whether it has too many scalars for narrow indices.
+    fn is_long(&self) -> bool {
+        if (self.span.len as u64) < NARROW_INDICES {
+            return false;
+        }
+        let mut smallest = 8;
+        self.element.leaves(0, &mut |scalar, _| smallest = smallest.min(scalar.size()));
+        (self.span.len / smallest) as u64 >= NARROW_INDICES
     }
-    if let Some((allocation, slot, ticket)) = reserved {
-        set_double_word(words, header::PAGE, backend.address(Span { allocation, start: 0, len: 0 }));
-        (words[header::SLOT], words[header::TICKET]) = (slot as u32, ticket);
+
+    fn is_aligned(&self) -> bool {
+        self.span.start.is_multiple_of(16) && self.storage.ends_whole()
     }
-    backend.launch(&Launch {
-        code,
-        words,
-        grid,
-        buffers: &allocations,
-        page: reserved.map(|(page, ..)| page),
-    })
 }
 
 impl<'a> Call<'a> {
     /// Enqueues the kernel on a grid: `n` threads, `[width, height]`, or a [`Grid`]. It does not
     /// wait, so a fault in the kernel comes from a later read.
     pub fn launch(mut self, grid: impl Into<Grid>) -> Result<()> {
-        self.submit(grid.into(), true, None).map_err(|error| self.blame(error))
+        self.submit(grid.into(), None).map_err(|error| self.blame(error))
     }
 
     /// Launches a thread for each element of the kernel's `&mut` slices, which must be of one length.
     /// For a `ViewMut` the grid has its shape, with x along the last axis.
     pub fn launch_each(mut self) -> Result<()> {
-        self.grid_of_outputs()
-            .and_then(|grid| self.submit(grid, true, None))
-            .map_err(|error| self.blame(error))
+        self.grid_of_outputs().and_then(|grid| self.submit(grid, None)).map_err(|error| self.blame(error))
     }
 
     /// Compiles all that launching on `grid` would, and runs nothing.
     pub fn compile(&mut self, grid: impl Into<Grid>) -> Result<()> {
-        self.submit(grid.into(), false, None).map_err(|error| self.blame(error))
+        let compiled = self.device().and_then(|device| {
+            self.request(grid.into(), device.info())?.compile(device, &mut self.arguments, None)
+        });
+        compiled.map(drop).map_err(|error| self.blame(error))
     }
 
     /// The kernel's generated source, with every check in it. It needs no such device, and runs nothing.
@@ -151,7 +132,7 @@ impl<'a> Call<'a> {
 
     fn grid_of_outputs(&self) -> Result<Grid> {
         self.error.clone().map_or(Ok(()), Err)?;
-        let mut outputs = self.buffers.iter().filter(|bound| bound.usage == Use::Write);
+        let mut outputs = self.buffers.iter().filter(|bound| bound.usage == BufferUse::Write);
         let first = outputs
             .next()
             .ok_or_else(|| Error::invalid("`launch_each` needs a `&mut` slice to count: use `launch(n)`"))?;
@@ -164,15 +145,18 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// Where it runs, if its arguments are sound.
     fn device(&self) -> Result<&'a Device> {
+        self.error.clone().map_or(Ok(()), Err)?;
         let first = self.buffers.first().map(|bound| &bound.storage.device);
         let device = self
             .device
             .or(first)
             .ok_or_else(|| Error::invalid("it has no buffer to say where it runs: add `.on(&device)`"))?;
-        for Bound { name, storage, .. } in &self.buffers {
+        for BoundBuffer { name, storage, .. } in &self.buffers {
             if storage.device != *device {
-                let (own, other) = (device.name(), storage.device.in_place_of(device));
+                let own = device.name();
+                let other = storage.device.in_place_of(device);
                 return Err(Error::invalid(format!(
                     "it runs on {own}, but `{name}` is on {other}: copy it with `to_buffer`"
                 )));
@@ -181,127 +165,30 @@ impl<'a> Call<'a> {
         Ok(device)
     }
 
-    fn shape(&self, geometry: &Geometry, info: &Info) -> Shape {
-        let long = |Bound { span, element, .. }: &Bound| {
-            let mut smallest = 8;
-            span.len as u64 >= NARROW_INDICES && {
-                element.leaves(0, &mut |scalar, _| smallest = smallest.min(scalar.size()));
-                (span.len / smallest) as u64 >= NARROW_INDICES
-            }
-        };
-        let wide = (self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(long))
-            && info.features.contains(&Feature::WideIndices);
-        Shape {
-            rank: geometry.rank,
-            workgroup: geometry.size.unwrap_or([1; 3]),
-            wide,
-            checked: info.checks,
-            units: info.units,
-        }
-    }
-
-    fn admit(&self, prepared: &Prepared, geometry: &Geometry) -> Result<()> {
-        if let Some(position) = prepared.kernel.cooperates.filter(|_| !geometry.whole) {
-            return Err(Error::invalid(format!(
-                "it uses its workgroup, so it runs whole ones: launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`\n  --> {position}"
-            )));
-        }
-        Ok(())
-    }
-
-    pub(crate) fn submit(&mut self, grid: Grid, run: bool, generator: Option<&dyn Generator>) -> Result<()> {
-        self.error.clone().map_or(Ok(()), Err)?;
-        let device = self.device()?;
-        let info = device.info();
-        let geometry = grid.resolve(self.workgroup, info)?;
-        let shape = self.shape(&geometry, info);
-        let command = device.with_queue_owing_zeros(
-            |Queue { cache, ledger, backend, launches, owed_zeros, .. }| {
-                let (backend, (cached, compilations)) =
-                    (&mut **backend, cache.kernel(&self.arguments, shape, generator)?);
-                self.admit(&cached.prepared, &geometry)?;
-                if geometry.threads == 0 {
-                    return Ok(None);
-                }
-                let layout = geometry.layout(
-                    &cached.prepared,
-                    self.buffers
-                        .iter()
-                        .all(|bound| bound.span.start.is_multiple_of(16) && bound.storage.ends_whole()),
-                    info,
-                );
-                let words = &mut self.arguments.words[..];
-                let mut grid = geometry.write(&layout, false, words)?;
-                let is_inline = |stmt: &Stmt| matches!(stmt, Stmt::Inline(_));
-                let is_opaque =
-                    recorder::is_on().then(|| ir::contains(&cached.prepared.kernel.body, &is_inline));
-                let compiled = cached.variant(words, layout, info, backend, compilations)?;
-                if !run {
-                    return Ok(None);
-                }
-                if compiled.by_four {
-                    grid = geometry.write(&layout, true, words)?;
-                }
-                let (buffers, reports) = (self.buffers.iter(), compiled.reports.as_ref());
-                if let Some(is_opaque) = is_opaque {
-                    let (code, words) = (compiled.code.clone(), Words::from_slice(words));
-                    let places = Vec::from_iter(buffers.clone().map(|bound| bound.word));
-                    return Ok(Some(Command {
-                        name: compiled.name.into(),
-                        work: Box::new(move |backend, spans, reserved| {
-                            let buffers = places.iter().copied().zip(spans.iter().copied());
-                            start(backend, &code, &mut words.clone(), grid, buffers, reserved)
-                        }),
-                        touches: buffers.map(Bound::touch).collect(),
-                        replaces: self.replaces,
-                        is_opaque,
-                        reports: reports.map(Reports::recorded),
-                    }));
-                }
-                if let Some(span) = owed_zeros.take() {
-                    let covers = |&Overwrite { binding, scalar_bytes }: &Overwrite| {
-                        self.buffers[binding as usize].span == span
-                            && geometry.threads * u64::from(scalar_bytes) == span.len as u64
-                    };
-                    if !compiled.overwrites.iter().any(covers) {
-                        backend.clear(span)?;
-                    }
-                }
-                let reserved = reports.map(|_| ledger.reserve(backend)).transpose()?;
-                let spans = buffers.clone().map(|bound| (bound.word, bound.span));
-                let found = launches.run(backend, compiled.name, |backend| {
-                    start(backend, &compiled.code, words, grid, spans, reserved)
-                })?;
-                if reserved.is_some() || found.is_some() || ledger.is_tracking() {
-                    let touched = buffers.map(|bound| (&bound.storage.spoilage, bound.usage != Use::Read));
-                    let record = reports.and_then(|reports| reports.record(reserved));
-                    let entry = Entry { replaces: self.replaces, record, found, ..Entry::of(touched) };
-                    ledger.note(backend, [entry], reports.and_then(Reports::printer))?;
-                }
-                Ok(None)
-            },
-        )?;
-        command.map_or(Ok(()), |command| recorder::add(device, command))
-    }
-
     fn bind<T: Element>(
         &mut self,
         name: &'static str,
         slice: &'a Slice<T>,
         element: &'static Type,
-        usage: Use,
+        usage: BufferUse,
         shape: Option<&[usize]>,
     ) {
-        let word = self.arguments.buffer(name, element, usage != Use::Read, slice.len(), shape);
+        let word = self.arguments.buffer(name, element, usage != BufferUse::Read, slice.len(), shape);
         let each = match shape {
             Some(&[rows, columns]) => [columns, rows].into(),
             Some(&[layers, rows, columns]) => [columns, rows, layers].into(),
             _ => slice.len().into(),
         };
         match slice.span() {
-            Ok(span) => {
-                self.buffers.push(Bound { name, storage: slice.storage(), span, element, usage, word, each })
-            }
+            Ok(span) => self.buffers.push(BoundBuffer {
+                name,
+                storage: slice.storage(),
+                span,
+                element,
+                usage,
+                word,
+                each,
+            }),
             Err(error) => self.reject(name, error),
         }
     }
@@ -313,11 +200,9 @@ impl<'a> Call<'a> {
         element: &'static Type,
         writable: bool,
     ) -> Result<()> {
-        let (word, usage) = (
-            self.arguments.buffer("array", element, writable, 0, None),
-            if writable { Use::Write } else { Use::Read },
-        );
-        self.buffers.push(Bound {
+        let word = self.arguments.buffer("array", element, writable, 0, None);
+        let usage = if writable { BufferUse::Write } else { BufferUse::Read };
+        self.buffers.push(BoundBuffer {
             name: "array",
             storage: bytes.storage(),
             span: bytes.span()?,

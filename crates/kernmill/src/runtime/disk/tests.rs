@@ -14,7 +14,7 @@ fn parts(number: u8, len: usize) -> Vec<Vec<u8>> {
 #[test]
 fn any_damage_to_an_entry_is_a_miss_until_it_is_written_again() {
     let folder = tempfile::tempdir().unwrap();
-    let (cache, key, other) = (cache_in(folder.path()), Key::of(1), Key::of(2));
+    let (cache, key, other) = (cache_in(folder.path()), DiskKey::of(1), DiskKey::of(2));
     assert_eq!(cache.get(key), None);
     cache.put(key, &parts(1, 9));
     cache.put(other, &parts(2, 9));
@@ -32,13 +32,13 @@ fn any_damage_to_an_entry_is_a_miss_until_it_is_written_again() {
 #[test]
 fn a_cache_that_cannot_be_written_only_misses() {
     let folder = tempfile::tempdir().unwrap();
-    let (cache, key) = (cache_in(folder.path()), Key::of(1));
+    let (cache, key) = (cache_in(folder.path()), DiskKey::of(1));
     fs::write(&cache.folder, "a file is in the way").unwrap();
     cache.put(key, &parts(1, 9));
     assert_eq!(cache.get(key), None);
     fs::remove_file(&cache.folder).and_then(|()| fs::create_dir_all(cache.path(key))).unwrap();
     cache.put(key, &parts(1, 9));
-    assert_eq!((cache.get(key), cache.usage().unwrap()), (None, (0, 0)));
+    assert_eq!((cache.get(key), cache.entries().unwrap(), cache.bytes().unwrap()), (None, 0, 0));
 }
 
 #[test]
@@ -50,18 +50,21 @@ fn the_least_recently_used_go_first_and_other_files_never() {
         file.set_modified(SystemTime::now() - Duration::from_secs(3600 * hours)).unwrap();
     };
     for number in 0..3 {
-        cache.put(Key::of(number), &parts(number, 100));
-        age(&cache.path(Key::of(number)), 9 - u64::from(number));
+        cache.put(DiskKey::of(number), &parts(number, 100));
+        age(&cache.path(DiskKey::of(number)), 9 - u64::from(number));
     }
     let (notes, abandoned) =
-        (cache.folder.join("notes.kernmill"), cache.path(Key::of(9u8)).with_added_extension("1.tmp"));
+        (cache.folder.join("notes.kernmill"), cache.path(DiskKey::of(9u8)).with_added_extension("1.tmp"));
     [&notes, &abandoned].into_iter().for_each(|path| age(path, 2));
-    assert!(cache.get(Key::of(0u8)).is_some());
-    cache.put(Key::of(3u8), &parts(3, 100));
-    assert_eq!([0u8, 1, 2, 3].map(|number| cache.path(Key::of(number)).exists()), [true, false, true, true]);
+    assert!(cache.get(DiskKey::of(0u8)).is_some());
+    cache.put(DiskKey::of(3u8), &parts(3, 100));
+    assert_eq!(
+        [0u8, 1, 2, 3].map(|number| cache.path(DiskKey::of(number)).exists()),
+        [true, false, true, true]
+    );
     assert!(!abandoned.exists());
     cache.clear().unwrap();
-    assert!(cache.usage().unwrap() == (0, 0) && notes.exists());
+    assert!(cache.entries().unwrap() == 0 && cache.bytes().unwrap() == 0 && notes.exists());
 }
 
 #[test]
@@ -71,7 +74,7 @@ fn writers_that_race_and_are_killed_never_leave_a_wrong_entry() {
         return (0..=255)
             .cycle()
             .take(100_000)
-            .for_each(|number| cache_in(folder.as_ref()).put(Key::of(0), &parts(number, LEN)));
+            .for_each(|number| cache_in(folder.as_ref()).put(DiskKey::of(0), &parts(number, LEN)));
     }
     let folder = tempfile::tempdir().unwrap();
     let (cache, mut seen) = (cache_in(folder.path()), false);
@@ -80,12 +83,12 @@ fn writers_that_race_and_are_killed_never_leave_a_wrong_entry() {
     for _ in 0..5 {
         let (writers, mut hits) = ([(); 2].map(|()| writer.spawn().unwrap()), 0);
         while hits < 40 {
-            let found = cache.get(Key::of(0));
+            let found = cache.get(DiskKey::of(0));
             assert!(found.as_ref().map_or(!seen, |found| *found == parts(found[2][0], LEN)));
             seen |= found.is_some();
             hits += u32::from(seen);
         }
         writers.into_iter().for_each(|mut writer| _ = writer.kill().and_then(|()| writer.wait()).unwrap());
     }
-    assert!(cache.get(Key::of(0)).is_some());
+    assert!(cache.get(DiskKey::of(0)).is_some());
 }

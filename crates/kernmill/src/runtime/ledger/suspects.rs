@@ -9,7 +9,7 @@
 use kernmill_compiler::passes::faults::page::{SLOT_WORDS, SLOTS};
 use rustc_hash::FxHashMap;
 
-use super::{Entry, Ledger, Record, Spoilage, words};
+use super::{FaultRecord, Ledger, LogEntry, Spoilage, words};
 use crate::Result;
 use crate::backend::{Allocation, Backend, Span, lock};
 
@@ -92,7 +92,7 @@ impl Ledger {
         &mut self,
         backend: &mut dyn Backend,
         buffers: &[Spoilage],
-        latest: &[Entry],
+        latest: &[LogEntry],
     ) -> Result<Inquiry> {
         loop {
             let inquiry = self.find_suspects(buffers, latest);
@@ -116,7 +116,7 @@ impl Ledger {
     }
 
     /// The reverse of [`Self::replay`], with which it must agree.
-    fn find_suspects(&self, buffers: &[Spoilage], latest: &[Entry]) -> Inquiry {
+    fn find_suspects(&self, buffers: &[Spoilage], latest: &[LogEntry]) -> Inquiry {
         let in_page = self.open.iter().chain(latest).map(|entry| (entry, Some(0)));
         let in_history = self.closed.iter().flat_map(|closed| {
             let first_slot = closed.kept_at.and_then(|position| self.history.slot(position));
@@ -131,7 +131,7 @@ impl Ledger {
             if entry.found.is_some() {
                 return Inquiry::Spoiled;
             }
-            if let Some(Record { slot, ticket, .. }) = entry.record {
+            if let Some(FaultRecord { slot, ticket, .. }) = entry.record {
                 let Some(first_slot) = first_slot else { return Inquiry::Unknown };
                 suspects.push(Suspect { slot: first_slot + slot, ticket });
             }

@@ -13,7 +13,7 @@ pub struct Loan(#[expect(dead_code, reason = "it is only held")] Vec<Arc<()>>);
 
 /// What a buffer, and each recording that uses it, knows of a loan.
 #[derive(Clone, Default)]
-pub struct Term {
+pub struct LoanTerm {
     borrower: &'static str,
     loan: Weak<()>,
 }
@@ -25,14 +25,14 @@ impl Loan {
             let term = &mut *lock(&buffer.term);
             // An array may be lent to several calls at once.
             let loan = term.loan.upgrade().unwrap_or_default();
-            *term = Term { borrower, loan: Arc::downgrade(&loan) };
+            *term = LoanTerm { borrower, loan: Arc::downgrade(&loan) };
             loan
         };
         Self(buffers.into_iter().map(lend).collect())
     }
 }
 
-impl Term {
+impl LoanTerm {
     /// That of the loan which `buffer` is on, if any.
     pub fn of(buffer: &Storage) -> Option<Self> {
         Some(lock(&buffer.term).clone()).filter(|term| term.loan.strong_count() > 0)

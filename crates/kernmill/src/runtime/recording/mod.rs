@@ -3,23 +3,23 @@
 //! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that it
 //! makes share a few blocks, which the recording keeps.
 
-mod command;
 pub mod loan;
 pub mod recorder;
-mod run;
+mod segment;
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
-pub use command::{Command, Recorded, Reports, Touch};
-use loan::Term;
-use recorder::{Recorder, Slot};
-use run::{Place, Run};
+use loan::LoanTerm;
+use recorder::{RecordedBuffer, Recorder};
+use segment::{ReplayBuffer, Segment};
 
 use super::buffer::Storage;
-use super::ledger::Entry;
-use super::pool::Lent;
+use super::command::{Command, Start, Touch};
+use super::ledger::LogEntry;
+use super::pool::SharedBlock;
+use super::verdict::Question;
 use crate::{Device, Error, Result};
 
 /// Launches that start together, as one CUDA graph or one wgpu submit. [`Device::record`] makes one.
@@ -28,13 +28,29 @@ use crate::{Device, Error, Result};
 #[must_use = "a recording runs only when it is launched"]
 pub struct Recording {
     device: Device,
-    slots: Vec<Slot>,
-    /// The slot of each buffer that a replay may put another in the place of.
+    buffers: Vec<RecordedBuffer>,
+    /// The number of each buffer that a replay may put another in the place of.
     movable: Vec<Option<usize>>,
-    runs: Vec<Run>,
-    blocks: Vec<Arc<Lent>>,
+    segments: Vec<Segment>,
+    blocks: Vec<Arc<SharedBlock>>,
     /// Those of the loans that its buffers were on.
-    terms: Vec<Term>,
+    terms: Vec<LoanTerm>,
+}
+
+/// A command in a recording, which names its buffers by their numbers.
+pub struct RecordedCommand {
+    command: Command<'static>,
+    start: Box<dyn Start>,
+    touches: Vec<Touch<usize>>,
+    /// The command gives a verdict, and its first buffer holds the question.
+    pub question: Option<Question>,
+    pub copies: Vec<Inheritance>,
+}
+
+/// Once its command has run, the ledger takes one buffer for a copy of another.
+pub struct Inheritance {
+    pub from: usize,
+    pub to: usize,
 }
 
 impl Device {
@@ -70,6 +86,17 @@ impl Device {
 }
 
 impl Recording {
+    fn empty(device: &Device) -> Self {
+        Self {
+            device: device.clone(),
+            buffers: vec![],
+            movable: vec![],
+            segments: vec![],
+            blocks: vec![],
+            terms: vec![],
+        }
+    }
+
     /// Enqueues all of it, without waiting.
     ///
     /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to launch it after
@@ -79,7 +106,7 @@ impl Recording {
         recorder::refuse("launching a recording")?;
         let line = Location::caller();
         let blame = |error: Error| error.reworded(|error| format!("launching a recording: {error} ({line})"));
-        self.terms.iter().try_for_each(Term::check).map_err(blame)?;
+        self.terms.iter().try_for_each(LoanTerm::check).map_err(blame)?;
         self.replay(&[])
     }
 
@@ -94,22 +121,25 @@ impl Recording {
     }
 
     fn enqueue(&self, moved: &[&Arc<Storage>], together: bool) -> Result<()> {
-        let mut places = Vec::from_iter(
-            self.slots.iter().map(|slot| Place { allocation: slot.allocation, spoilage: &slot.spoilage }),
+        let mut replayed = Vec::from_iter(
+            self.buffers
+                .iter()
+                .map(|own| ReplayBuffer { allocation: own.allocation, spoilage: &own.spoilage }),
         );
-        for (slot, storage) in self.movable.iter().zip(moved) {
-            if let Some(slot) = *slot {
-                places[slot] = Place { allocation: storage.allocation, spoilage: &storage.spoilage };
+        for (number, storage) in self.movable.iter().zip(moved) {
+            if let Some(number) = *number {
+                replayed[number] =
+                    ReplayBuffer { allocation: storage.allocation, spoilage: &storage.spoilage };
             }
         }
         self.device.with_queue(|queue| {
             if queue.ledger.is_tracking() {
-                let made = self.slots.iter().zip(&places).filter(|(slot, _)| slot.is_made);
-                let writes = made.map(|(_, place)| place.spoilage.clone()).collect();
-                let afresh = Entry { writes, replaces: true, ..Entry::default() };
+                let made = self.buffers.iter().zip(&replayed).filter(|(recorded, _)| recorded.is_made);
+                let writes = made.map(|(_, buffer)| buffer.spoilage.clone()).collect();
+                let afresh = LogEntry { writes, replaces: true, ..LogEntry::default() };
                 queue.ledger.note(&mut *queue.backend, [afresh], None)?;
             }
-            self.runs.iter().try_for_each(|run| run.enqueue(queue, &places, together))
+            self.segments.iter().try_for_each(|segment| segment.enqueue(queue, &replayed, together))
         })
     }
 }
@@ -122,7 +152,7 @@ impl Drop for Recording {
 
 impl fmt::Debug for Recording {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let launches: usize = self.runs.iter().map(|run| run.commands.len()).sum();
+        let launches: usize = self.segments.iter().map(|segment| segment.commands.len()).sum();
         write!(f, "Recording of {launches} launches on {}", self.device.name())
     }
 }

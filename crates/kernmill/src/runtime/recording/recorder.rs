@@ -1,4 +1,7 @@
 //! The recording that this thread is making.
+//!
+//! Work meets it in three places: [`add`] takes launches, [`allocate`] makes buffers, and [`refuse`] stops whatever would
+//! wait for the device. Copies become launches.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -8,27 +11,41 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::loan::Term;
-use super::{Command, Recorded, Recording, Run, Touch, elsewhere};
+use super::loan::LoanTerm;
+use super::segment::{Resource, Segment};
+use super::{RecordedCommand, Recording, elsewhere};
 use crate::backend::{Allocation, Span};
-use crate::runtime::buffer::Storage;
+use crate::runtime::buffer::{Origin, Storage};
 use crate::runtime::caller;
+use crate::runtime::command::{Command, Start, Touch};
 use crate::runtime::ledger::Spoilage;
-use crate::runtime::pool::{Block, Lent};
-use crate::{Device, Error, Result};
+use crate::runtime::pool::{Block, SharedBlock};
+use crate::runtime::rehearsal::CompileJob;
+use crate::{Buffer, Device, Error, Result};
 
 /// Launches that share a block cannot run side by side, so small blocks are shared only when there are many.
 const SMALL: usize = 64 << 10;
 const MANY: usize = 256;
+/// Where a rehearsal's buffers claim to be. It is aligned as any allocation is.
+const NOWHERE: Allocation = Allocation(1 << 16);
+
+/// What becomes of this thread's launches.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Mode {
+    Running,
+    Recording,
+    /// See [`rehearsal`](crate::runtime::rehearsal).
+    Rehearsing,
+}
 
 thread_local! {
     static CURRENT: RefCell<Option<Recorder>> = const { RefCell::new(None) };
-    /// The number of the one in `CURRENT`, or zero.
-    static NUMBER: Cell<u64> = const { Cell::new(0) };
+    /// That of `CURRENT`. It has no destructor, and so is quicker to read.
+    static MODE: Cell<Mode> = const { Cell::new(Mode::Running) };
 }
 
 /// A buffer that a recording uses.
-pub struct Slot {
+pub struct RecordedBuffer {
     pub allocation: Allocation,
     pub spoilage: Spoilage,
     /// It was made within the recording, so each replay starts it afresh.
@@ -43,13 +60,15 @@ pub struct Recorder {
     number: u64,
     /// It is of a function of arrays.
     traces: bool,
-    commands: Vec<Recorded>,
-    /// It has no runs yet, but has the slots and blocks.
+    commands: Vec<RecordedCommand>,
+    /// A rehearsal keeps these, and no commands.
+    jobs: Option<Vec<CompileJob>>,
+    /// It has no segments yet, but has the buffers and blocks.
     recording: Recording,
-    /// Each slot's number, by the address of its spoilage.
+    /// Each buffer's number, by the address of its spoilage.
     numbers: FxHashMap<usize, usize>,
-    /// Those of the blocks, with the one that was handed out longest ago first.
-    turns: VecDeque<usize>,
+    /// The blocks' numbers, with the one that was handed out longest ago first.
+    reuse_order: VecDeque<usize>,
     /// The first thing that was refused, whether or not the caller noticed.
     error: Option<Error>,
 }
@@ -58,7 +77,11 @@ pub struct Recorder {
 struct Displaced(Option<Recorder>);
 
 fn replace(recorder: Option<Recorder>) -> Option<Recorder> {
-    NUMBER.set(recorder.as_ref().map_or(0, |recorder| recorder.number));
+    MODE.set(match &recorder {
+        None => Mode::Running,
+        Some(Recorder { jobs: None, .. }) => Mode::Recording,
+        Some(_) => Mode::Rehearsing,
+    });
     CURRENT.replace(recorder)
 }
 
@@ -68,8 +91,14 @@ impl Drop for Displaced {
     }
 }
 
+#[inline]
+pub fn mode() -> Mode {
+    MODE.get()
+}
+
+#[inline]
 pub fn is_on() -> bool {
-    NUMBER.get() != 0
+    mode() != Mode::Running
 }
 
 /// The number of the trace that this thread is making, or zero.
@@ -81,9 +110,9 @@ fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
     if is_on() { CURRENT.with_borrow_mut(|recorder| recorder.as_mut().map(work)) } else { None }
 }
 
-/// Does `work` for real.
+/// Does `work` for real, unless this is a rehearsal, whose buffers must never reach the device.
 pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
-    let _displaced = is_on().then(|| Displaced(replace(None)));
+    let _displaced = (mode() == Mode::Recording).then(|| Displaced(replace(None)));
     work()
 }
 
@@ -102,55 +131,66 @@ pub fn refuse(operation: &str) -> Result<()> {
     refusal.map_or(Ok(()), Err)
 }
 
-pub fn add(device: &Device, command: Command<&Arc<Storage>>) -> Result<()> {
-    with(|recorder| recorder.add(device, command)).unwrap_or(Ok(()))
+pub fn add(
+    device: &Device,
+    command: &Command,
+    touches: &[Touch<&Arc<Storage>>],
+    start: Box<dyn Start>,
+) -> Result<()> {
+    if mode() == Mode::Rehearsing {
+        return Ok(());
+    }
+    with(|recorder| recorder.add(device, command.recorded(), touches, start)).unwrap_or(Ok(()))
+}
+
+pub fn add_job(job: CompileJob) {
+    with(|recorder| recorder.jobs.as_mut().map(|jobs| jobs.push(job)));
 }
 
 /// Has `change` add to the latest command. It is given the numbers of `buffers`.
-pub fn amend(buffers: &[&Arc<Storage>], change: impl FnOnce(&mut Recorded, Vec<usize>)) {
+pub fn amend(buffers: &[&Arc<Storage>], change: impl FnOnce(&mut RecordedCommand, Vec<usize>)) {
     with(|recorder| {
-        let numbers = buffers.iter().map(|buffer| recorder.slot(buffer, false).0).collect();
+        let numbers = buffers.iter().map(|buffer| recorder.number_of(buffer, false)).collect();
         recorder.commands.last_mut().map(|latest| change(latest, numbers))
     });
 }
 
 /// Keeps a buffer where it is.
 pub fn pin(storage: &Arc<Storage>) {
-    with(|recorder| recorder.slot(storage, false).1.is_pinned = true);
+    with(|recorder| {
+        let number = recorder.number_of(storage, false);
+        recorder.recording.buffers[number].is_pinned = true;
+    });
 }
 
 /// Whether the buffer was made within the trace that this thread is making.
 pub fn is_traced(storage: &Storage) -> bool {
-    with(|recorder| recorder.traces && recorder.find(storage).is_some_and(|slot| slot.is_made)) == Some(true)
+    with(|recorder| recorder.traces && recorder.has_made(storage)) == Some(true)
 }
 
-/// A block that no live buffer has, or else the one that `take` gives. `None` unless `device` is being recorded.
-pub fn lend(
+/// A buffer for the recording, or `None` unless `device` is being recorded. `take` gives a new block.
+pub fn allocate(
     device: &Device,
     bytes: usize,
     take: impl FnOnce() -> Result<Block>,
-) -> Option<Result<Arc<Lent>>> {
-    with(|recorder| (recorder.recording.device == *device).then(|| recorder.lend(bytes, take))).flatten()
-}
-
-/// Notes a buffer over a block that [`lend`] gave.
-pub fn note_made(storage: &Arc<Storage>) {
-    with(|recorder| recorder.slot(storage, true).0);
+) -> Option<Result<Buffer<u8>>> {
+    if mode() == Mode::Rehearsing {
+        return Some(Ok(Buffer::over(device, NOWHERE, 0, bytes, Origin::Rehearsal)));
+    }
+    with(|recorder| (recorder.recording.device == *device).then(|| recorder.allocate(bytes, take))).flatten()
 }
 
 impl Recorder {
     pub fn new(device: &Device, traces: bool) -> Self {
         static LAST: AtomicU64 = AtomicU64::new(0);
-        let (slots, movable, runs, blocks, terms) = Default::default();
-        let recording = Recording { device: device.clone(), slots, movable, runs, blocks, terms };
-        let (commands, numbers, turns) = Default::default();
         Self {
             number: 1 + LAST.fetch_add(1, Relaxed),
             traces,
-            commands,
-            recording,
-            numbers,
-            turns,
+            commands: vec![],
+            jobs: None,
+            recording: Recording::empty(device),
+            numbers: FxHashMap::default(),
+            reuse_order: VecDeque::new(),
             error: None,
         }
     }
@@ -160,88 +200,116 @@ impl Recorder {
         (work(), replace(None).expect("whatever displaces it puts it back"))
     }
 
-    fn find(&self, storage: &Storage) -> Option<&Slot> {
-        self.numbers.get(&storage.spoilage.address()).map(|&number| &self.recording.slots[number])
+    /// The code that `launches` would need.
+    pub fn rehearse(device: &Device, launches: &dyn Fn()) -> Vec<CompileJob> {
+        let ((), recorder) = Self { jobs: Some(vec![]), ..Self::new(device, false) }.during(launches);
+        recorder.jobs.unwrap_or_default()
+    }
+
+    fn find(&self, storage: &Storage) -> Option<&RecordedBuffer> {
+        self.numbers.get(&storage.spoilage.address()).map(|&number| &self.recording.buffers[number])
     }
 
     pub fn is_pinned(&self, storage: &Storage) -> bool {
-        self.find(storage).is_some_and(|slot| slot.is_pinned)
+        self.find(storage).is_some_and(|buffer| buffer.is_pinned)
     }
 
     pub fn has_made(&self, storage: &Storage) -> bool {
-        self.find(storage).is_some_and(|slot| slot.is_made)
+        self.find(storage).is_some_and(|buffer| buffer.is_made)
     }
 
-    fn slot(&mut self, storage: &Arc<Storage>, is_made: bool) -> (usize, &mut Slot) {
-        let Recording { slots, terms, .. } = &mut self.recording;
-        let number = *self.numbers.entry(storage.spoilage.address()).or_insert_with(|| {
+    /// It adds the buffer to the recording if it is new.
+    fn number_of(&mut self, storage: &Arc<Storage>, is_made: bool) -> usize {
+        let Recording { buffers, terms, .. } = &mut self.recording;
+        *self.numbers.entry(storage.spoilage.address()).or_insert_with(|| {
             // A trace holds only arrays, which never change, and its replays bring their own.
             if !self.traces {
-                terms.extend(Term::of(storage));
+                terms.extend(LoanTerm::of(storage));
             }
-            let (spoilage, held) = (storage.spoilage.clone(), (!is_made).then(|| storage.clone()));
-            slots.push(Slot { allocation: storage.allocation, spoilage, is_made, held, is_pinned: false });
-            slots.len() - 1
-        });
-        (number, &mut slots[number])
+            buffers.push(RecordedBuffer {
+                allocation: storage.allocation,
+                spoilage: storage.spoilage.clone(),
+                is_made,
+                held: (!is_made).then(|| storage.clone()),
+                is_pinned: false,
+            });
+            buffers.len() - 1
+        })
     }
 
-    fn add(&mut self, device: &Device, command: Command<&Arc<Storage>>) -> Result<()> {
+    fn add(
+        &mut self,
+        device: &Device,
+        mut command: Command<'static>,
+        touches: &[Touch<&Arc<Storage>>],
+        start: Box<dyn Start>,
+    ) -> Result<()> {
         if *device != self.recording.device {
             return Err(self.error.get_or_insert_with(|| elsewhere(&self.recording.device, device)).clone());
         }
-        let Command { name, work, touches, replaces, is_opaque, reports } = command;
         // Two imports of one tensor are the same memory under different names.
-        let is_opaque = is_opaque || touches.iter().any(|touch| touch.buffer.is_imported());
-        let numbered = |Touch { buffer, span, writes }: Touch<&Arc<Storage>>| {
-            buffer.is_rewritten.fetch_or(writes, Relaxed);
-            buffer.is_recorded.fetch_or(!self.traces, Relaxed);
-            Touch { buffer: self.slot(buffer, false).0, span, writes }
+        command.is_opaque |= touches.iter().any(|touch| touch.buffer.is_imported());
+        let numbered = |touch: &Touch<&Arc<Storage>>| {
+            touch.buffer.is_rewritten.fetch_or(touch.writes, Relaxed);
+            touch.buffer.is_recorded.fetch_or(!self.traces, Relaxed);
+            touch.of(self.number_of(touch.buffer, false))
         };
-        let touches = touches.into_iter().map(numbered).collect();
-        let command = Command { name, work, touches, replaces, is_opaque, reports };
-        self.commands.push(Recorded { command, question: None, copies: vec![] });
+        let touches = touches.iter().map(numbered).collect();
+        self.commands.push(RecordedCommand { command, start, touches, question: None, copies: vec![] });
         Ok(())
     }
 
-    fn lend(&mut self, bytes: usize, take: impl FnOnce() -> Result<Block>) -> Result<Arc<Lent>> {
+    fn allocate(&mut self, bytes: usize, take: impl FnOnce() -> Result<Block>) -> Result<Buffer<u8>> {
+        let shared = self.free_block(bytes, take)?;
+        let allocation = shared.block.allocation;
+        let buffer = Buffer::over(&self.recording.device, allocation, 0, bytes, Origin::Shared(Some(shared)));
+        self.number_of(buffer.storage(), true);
+        Ok(buffer)
+    }
+
+    /// A block that no live buffer has, or else the one that `take` gives.
+    fn free_block(&mut self, bytes: usize, take: impl FnOnce() -> Result<Block>) -> Result<Arc<SharedBlock>> {
         let Recording { device, blocks, .. } = &mut self.recording;
         let fits = |&number: &usize| {
             Arc::strong_count(&blocks[number]) == 1
                 && (bytes..=2 * bytes.max(256)).contains(&blocks[number].block.bytes)
         };
-        let free = self.turns.iter().position(fits).filter(|_| bytes > SMALL || blocks.len() > MANY);
-        let number = match free.and_then(|turn| self.turns.remove(turn)) {
+        let free = self.reuse_order.iter().position(fits).filter(|_| bytes > SMALL || blocks.len() > MANY);
+        let number = match free.and_then(|position| self.reuse_order.remove(position)) {
             Some(number) => number,
             None => {
-                let Block { allocation, bytes } = blocks.push_mut(Lent::new(take()?)).block;
+                let Block { allocation, bytes } = blocks.push_mut(SharedBlock::new(take()?)).block;
                 // A buffer that outlives the recording can be read before the first replay.
                 device.with_queue(|queue| queue.backend.clear(Span { allocation, start: 0, len: bytes }))?;
                 blocks.len() - 1
             }
         };
-        self.turns.push_back(number);
+        self.reuse_order.push_back(number);
         Ok(blocks[number].clone())
     }
 
     /// Each replay may put other buffers in place of those of `movable` that are not pinned.
     pub fn finish(self, movable: &[&Arc<Storage>]) -> Result<Recording> {
         let Self { commands, mut recording, numbers, error, .. } = self;
-        let number = |storage: &&Arc<Storage>| numbers.get(&storage.spoilage.address()).copied();
-        let Recording { device, slots, blocks, .. } = &mut recording;
-        let movable =
-            Vec::from_iter(movable.iter().map(|own| number(own).filter(|&own| !slots[own].is_pinned)));
+        let Recording { device, buffers, blocks, .. } = &mut recording;
+        let unless_pinned = |storage: &&Arc<Storage>| {
+            numbers.get(&storage.spoilage.address()).copied().filter(|&number| !buffers[number].is_pinned)
+        };
+        let movable = Vec::from_iter(movable.iter().map(unless_pinned));
         let moves = FxHashSet::from_iter(movable.iter().flatten().copied());
-        moves.iter().for_each(|&number| slots[number].held = None);
-        let staying = (0..slots.len()).filter(|number| !moves.contains(number));
-        let needed = FxHashSet::from_iter(staying.map(|number| slots[number].allocation));
-        for block in blocks.extract_if(.., |lent| !needed.contains(&lent.block.allocation)) {
+        moves.iter().for_each(|&number| buffers[number].held = None);
+
+        let staying = (0..buffers.len()).filter(|number| !moves.contains(number));
+        let needed = FxHashSet::from_iter(staying.map(|number| buffers[number].allocation));
+        for block in blocks.extract_if(.., |shared| !needed.contains(&shared.block.allocation)) {
             device.queue().let_go(block);
         }
-        let memory = |slot: usize| {
-            if moves.contains(&slot) { (true, slot as u64) } else { (false, slots[slot].allocation.0) }
+        let memory = |number: usize| match moves.contains(&number) {
+            true => Resource::Movable(number),
+            false => Resource::Fixed(buffers[number].allocation),
         };
-        (recording.runs, recording.movable) = (Run::all(commands, memory), movable);
+        recording.segments = Segment::split(commands, memory);
+        recording.movable = movable;
         error.map_or(Ok(recording), Err)
     }
 }

@@ -33,7 +33,8 @@ impl Translator {
         // SAFETY: these only ask about the device, in ways that its version and extensions allow.
         let version = unsafe {
             let raw = device.as_hal::<Vulkan>()?;
-            let (instance, physical) = (raw.shared_instance().raw_instance(), raw.raw_physical_device());
+            let instance = raw.shared_instance().raw_instance();
+            let physical = raw.raw_physical_device();
             let own_version = instance.get_physical_device_properties(physical).api_version;
             let version = match own_version.min(raw.shared_instance().instance_api_version()) {
                 vk::API_VERSION_1_3.. => (1, 6),

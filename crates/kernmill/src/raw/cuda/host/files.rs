@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::tokens::Tokens;
-use crate::raw::admit;
 use crate::raw::cuda::compile::Unit;
 use crate::raw::cuda::includes::{LARGEST_FILE, MOST_FILES, users_folders};
+use crate::raw::validate_source;
 
 pub struct File {
     /// What NVRTC is to know it as.
@@ -62,7 +62,7 @@ pub fn gather(unit: &Unit) -> Vec<File> {
 
 fn read(path: &Path) -> Option<String> {
     path.metadata().ok().filter(|about| about.len() <= LARGEST_FILE)?;
-    admit("", &String::from_utf8_lossy(&std::fs::read(path).ok()?)).ok().map(String::from)
+    validate_source("", &String::from_utf8_lossy(&std::fs::read(path).ok()?)).ok().map(String::from)
 }
 
 /// The bytes of each name that is included, and its place.

@@ -47,10 +47,10 @@ pub struct Transform {
     pub inverse: bool,
 }
 
-/// The operations of a device that [`Info::overrides`] kernels. They are outside the trait so that a program which never
-/// uses one does not link its code. Those that are slow to build take the type of the keys or of a number's parts, so
-/// that they are built only for the types in use.
-macro_rules! overrides {
+/// The operations that a device's [`NativeOperations`](super::info::NativeOperations) may list. They are outside the trait
+/// so that a program which never uses one does not link its code. Those that are slow to build take the type of the keys
+/// or of a number's parts, so that they are built only for the types in use.
+macro_rules! native {
     ($($name:ident$(<$T:ident>)?($job:ty)),*) => {
         #[cfg_attr(not(feature = "cpu"), allow(clippy::extra_unused_type_parameters))]
         impl dyn Backend {$(
@@ -64,4 +64,4 @@ macro_rules! overrides {
     };
 }
 
-overrides!(sum(Sum), multiply(Product), sort<T>(Sorting), transform<T>(Transform));
+native!(sum(Sum), multiply(Product), sort<T>(Sorting), transform<T>(Transform));

@@ -1,28 +1,29 @@
-//! Copies from and to pinned memory on streams of their own, so that both ways overlap with kernels.
+//! Copies from and to pinned memory on streams of their own, so that both directions overlap with kernels.
 
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use super::driver::{Context, Event, Pinned, call, thread_safe};
+use super::driver::{CudaContext, Event, PinnedMemory, call, thread_safe};
 use super::staging::Downloads;
 use super::sys::{self, CUstream};
 use crate::Result;
-use crate::backend::{Direction, Download, Mapped};
+use crate::backend::{CopyDirection, Download, Mapped};
 
 /// A smaller copy takes less time than handing over from one stream to another does.
 const SMALLEST_APART: usize = 64 << 10;
 
 /// The stream for one direction.
 pub struct CopyStream {
-    context: Arc<Context>,
+    context: Arc<CudaContext>,
     stream: CUstream,
     handover: Event,
 }
 
 impl CopyStream {
     /// This and the rest are for when the context has been entered.
-    pub fn new(context: &Arc<Context>) -> Result<Arc<Self>> {
-        let (mut stream, handover) = (null_mut(), Event::new(context, false)?);
+    pub fn new(context: &Arc<CudaContext>) -> Result<Arc<Self>> {
+        let mut stream = null_mut();
+        let handover = Event::new(context, false)?;
         // SAFETY: the pointer is to a local.
         unsafe { call!(cuStreamCreate(&mut stream, sys::CU_STREAM_NON_BLOCKING))? };
         Ok(Arc::new(Self { context: context.clone(), stream, handover }))
@@ -45,15 +46,15 @@ impl Drop for CopyStream {
     }
 }
 
-pub struct Shuttle {
+pub struct CudaMapped {
     copies: Arc<CopyStream>,
-    memory: Pinned,
-    direction: Direction,
+    memory: PinnedMemory,
+    direction: CopyDirection,
 }
 
-impl Shuttle {
-    pub fn new(copies: &Arc<CopyStream>, bytes: usize, direction: Direction) -> Result<Self> {
-        let memory = Pinned::new(&copies.context, bytes)?;
+impl CudaMapped {
+    pub fn new(copies: &Arc<CopyStream>, bytes: usize, direction: CopyDirection) -> Result<Self> {
+        let memory = PinnedMemory::new(&copies.context, bytes)?;
         // SAFETY: it has that many bytes.
         unsafe { memory.start.write_bytes(0, bytes) };
         // The buffers' last owners may still have work in flight.
@@ -70,9 +71,10 @@ impl Shuttle {
         address: u64,
         len: usize,
     ) -> Result<Option<Arc<dyn Download>>> {
-        let (main, host) = (self.copies.context.stream, self.memory.start.cast());
+        let main = self.copies.context.stream;
+        let host = self.memory.start.cast();
         let stream = if len < SMALLEST_APART { main } else { self.copies.stream };
-        if self.direction == Direction::Up {
+        if self.direction == CopyDirection::ToDevice {
             // SAFETY: both sides are that long, and outlive the copy.
             unsafe { call!(cuMemcpyHtoDAsync_v2(address, host, len, stream))? };
             return self.copies.hand_over(stream, main).map(|()| None);
@@ -84,13 +86,13 @@ impl Shuttle {
     }
 }
 
-impl Mapped for Shuttle {
+impl Mapped for CudaMapped {
     fn open(&mut self) -> Result<*mut u8> {
         Ok(self.memory.start)
     }
 }
 
-impl Drop for Shuttle {
+impl Drop for CudaMapped {
     fn drop(&mut self) {
         // SAFETY: the stream is alive.
         self.copies.context.release(|| unsafe { sys::cuStreamSynchronize(self.copies.stream) });

@@ -56,12 +56,12 @@ impl Cpu {
 
     pub fn transform<T>(&mut self, job @ &Transform { spans: [x, out], .. }: &Transform) -> Result<()> {
         macro_rules! with {
-            ($planner:tt) => {{
+            ($planner:ident) => {{
                 // SAFETY: they are different buffers of such numbers.
                 let (x, out) = unsafe { (self.input(x), self.output(out)) };
-                self.planners.$planner.transform(self.threads, job, x, out)
+                self.$planner.transform(self.threads, job, x, out)
             }};
         }
-        if const { size_of::<T>() == 4 } { with!(0) } else { with!(1) }
+        if const { size_of::<T>() == 4 } { with!(f32_planner) } else { with!(f64_planner) }
     }
 }

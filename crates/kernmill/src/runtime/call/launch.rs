@@ -1,0 +1,144 @@
+//! Launching a call: finding its code, and starting that as a [`Command`].
+
+use std::borrow::Cow;
+
+use kernmill_compiler::lang::arguments::{Arguments, header, set_double_word};
+use kernmill_compiler::lower::Shape;
+use kernmill_compiler::lower::stage::Generator;
+use kernmill_compiler::pipeline::Overwrite;
+use smallvec::SmallVec;
+
+use super::{BoundBuffer, Call, NARROW_INDICES};
+use crate::backend::info::Info;
+use crate::backend::{Backend, Launch, Span};
+use crate::runtime::cache::{Compiled, Dispatch, Request};
+use crate::runtime::command::Command;
+use crate::runtime::ledger::ReportSlot;
+use crate::runtime::queue::Queue;
+use crate::runtime::recording::recorder::{self, Mode};
+use crate::runtime::rehearsal::CompileJob;
+use crate::{Device, Error, Feature, Grid, Result};
+
+impl Call<'_> {
+    /// Launches a kernel whose IR `generator` writes. The arguments' identity must cover all that shapes that IR.
+    pub(crate) fn launch_generated(
+        &mut self,
+        grid: Grid,
+        generator: impl Generator + Send + 'static,
+    ) -> Result<()> {
+        match recorder::mode() {
+            Mode::Rehearsing => self.rehearse(grid, Some(Box::new(generator))),
+            _ => self.submit(grid, Some(&generator)),
+        }
+    }
+
+    pub(super) fn submit(&mut self, grid: Grid, generator: Option<&dyn Generator>) -> Result<()> {
+        let mode = recorder::mode();
+        if mode == Mode::Rehearsing {
+            return self.rehearse(grid, None);
+        }
+        let device = self.device()?;
+        let request = self.request(grid, device.info())?;
+        if mode == Mode::Running && self.launch_if_cached(device, &request)? {
+            return Ok(());
+        }
+        match request.compile(device, &mut self.arguments, generator)? {
+            Some(Dispatch { compiled, workgroups }) => {
+                let touches: SmallVec<[_; 8]> = self.buffers.iter().map(BoundBuffer::touch).collect();
+                let address_words: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.word).collect();
+                let words = self.arguments.words.clone();
+                let command = self.command(&compiled);
+                let compiled = compiled.clone();
+                device.submit(&command, &touches, move |backend, spans, slot| {
+                    let buffers = address_words.iter().copied().zip(spans.iter().copied());
+                    start(backend, &compiled, workgroups, &mut words.clone(), buffers, slot)
+                })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// The usual case, which takes one lock and allocates nothing. It returns whether it found the code.
+    fn launch_if_cached(&mut self, device: &Device, request: &Request) -> Result<bool> {
+        device.with_queue_owing_zeros(|Queue { cache, backend, ledger, launches, owed_zeros, .. }| {
+            let found = cache.find(request, &mut self.arguments, device.info());
+            let Some(Dispatch { compiled, workgroups }) = found else { return Ok(false) };
+            if let Some(span) = owed_zeros.take()
+                && !self.overwrites(compiled, request.geometry.threads, span)
+            {
+                backend.clear(span)?;
+            }
+            let touches = self.buffers.iter().map(|bound| bound.touch().of(&bound.storage.spoilage));
+            let buffers = self.buffers.iter().map(|bound| (bound.word, bound.span));
+            self.command(compiled).run(&mut **backend, ledger, launches, touches, |backend, slot| {
+                start(backend, compiled, workgroups, &mut self.arguments.words, buffers, slot)
+            })?;
+            Ok(true)
+        })
+    }
+
+    fn rehearse(&mut self, grid: Grid, generator: Option<Box<dyn Generator + Send>>) -> Result<()> {
+        let device = self.device()?;
+        let request = self.request(grid, device.info())?;
+        let spent = Arguments::new(self.arguments.kernel);
+        let arguments = std::mem::replace(&mut self.arguments, spent);
+        recorder::add_job(CompileJob { device: device.clone(), request, arguments, generator });
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn request(&self, grid: Grid, info: &Info) -> Result<Request> {
+        let geometry = grid.resolve(self.workgroup, info)?;
+        let needs_wide_indices =
+            self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(BoundBuffer::is_long);
+        let shape = Shape {
+            rank: geometry.rank,
+            workgroup: geometry.size.unwrap_or([1; 3]),
+            wide: needs_wide_indices && info.features.contains(&Feature::WideIndices),
+            checked: info.checks,
+            units: info.units,
+        };
+        Ok(Request { shape, geometry, aligned: self.buffers.iter().all(BoundBuffer::is_aligned) })
+    }
+
+    #[inline]
+    fn command<'c>(&self, compiled: &'c Compiled) -> Command<'c> {
+        Command {
+            name: compiled.name.into(),
+            replaces: self.replaces,
+            is_opaque: compiled.is_opaque,
+            reports: compiled.reports.as_ref().map(Cow::Borrowed),
+        }
+    }
+
+    /// Whether a launch of so many threads is sure to write every byte of `span`.
+    fn overwrites(&self, compiled: &Compiled, threads: u64, span: Span) -> bool {
+        compiled.overwrites.iter().any(|&Overwrite { binding, scalar_bytes }| {
+            self.buffers[binding as usize].span == span
+                && threads * u64::from(scalar_bytes) == span.len as u64
+        })
+    }
+}
+
+/// Hands the launch to the back end. Each buffer comes with where its address goes among the `words`.
+fn start(
+    backend: &mut dyn Backend,
+    compiled: &Compiled,
+    workgroups: [u32; 3],
+    words: &mut [u32],
+    buffers: impl Iterator<Item = (usize, Span)>,
+    slot: Option<ReportSlot>,
+) -> Result<Option<Error>> {
+    let mut allocations = SmallVec::<[_; 8]>::new();
+    for (word, span) in buffers {
+        set_double_word(words, word, backend.address(span));
+        allocations.push(span.allocation);
+    }
+    if let Some(ReportSlot { page, index, ticket }) = slot {
+        set_double_word(words, header::PAGE, backend.address(Span { allocation: page, start: 0, len: 0 }));
+        words[header::SLOT] = index as u32;
+        words[header::TICKET] = ticket;
+    }
+    let page = slot.map(|slot| slot.page);
+    backend.launch(&Launch { code: &compiled.code, words, grid: workgroups, buffers: &allocations, page })
+}

@@ -1,0 +1,137 @@
+//! One launch of any kind: a generated kernel, a raw one, or an operation that the back end has its own code for.
+//!
+//! [`Device::submit`] either runs a command or hands it to this thread's recording. A launch whose code is in the cache
+//! calls [`Command::run`] itself, under the lock that it already holds.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::buffer::Storage;
+use super::ledger::{Ledger, LogEntry, ReportSlot, Spoilage};
+use super::profile::Launches;
+use super::queue::Queue;
+use super::recording::recorder;
+use super::report::Reports;
+use crate::backend::{Backend, Span};
+use crate::{Device, Element, Error, Result, Slice};
+
+/// What the queue, the ledger and a recording need to know of a launch.
+pub struct Command<'a> {
+    pub name: Cow<'a, str>,
+    /// It writes every byte of its outputs.
+    pub replaces: bool,
+    /// It may reach memory beyond its touches, so nothing may run beside it.
+    pub is_opaque: bool,
+    pub reports: Option<Cow<'a, Reports>>,
+}
+
+/// The part of a buffer that a command reads or writes.
+#[derive(Clone, Copy)]
+pub struct Touch<B> {
+    pub buffer: B,
+    pub span: Span,
+    pub writes: bool,
+}
+
+impl<B> Touch<B> {
+    /// The same, with another way to name the buffer.
+    pub fn of<C>(&self, buffer: C) -> Touch<C> {
+        Touch { buffer, span: self.span, writes: self.writes }
+    }
+}
+
+/// Starts a command on its touches' spans, which a replay may have moved. It gives any fault that the back end found.
+pub trait Start:
+    Fn(&mut dyn Backend, &[Span], Option<ReportSlot>) -> Result<Option<Error>> + Send + Sync + 'static
+{
+}
+
+impl<F> Start for F where
+    F: Fn(&mut dyn Backend, &[Span], Option<ReportSlot>) -> Result<Option<Error>> + Send + Sync + 'static
+{
+}
+
+impl Command<'_> {
+    /// Starts it now, and logs it in the ledger.
+    #[inline]
+    pub fn run<'t>(
+        &self,
+        backend: &mut dyn Backend,
+        ledger: &mut Ledger,
+        launches: &mut Launches,
+        touches: impl Iterator<Item = Touch<&'t Spoilage>>,
+        start: impl FnOnce(&mut dyn Backend, Option<ReportSlot>) -> Result<Option<Error>>,
+    ) -> Result<()> {
+        let slot = self.reports.as_ref().map(|_| ledger.reserve(backend)).transpose()?;
+        let found = launches.run(backend, &self.name, |backend| start(backend, slot))?;
+        if slot.is_none() && found.is_none() && !ledger.is_tracking() {
+            return Ok(());
+        }
+        let printer = self.reports.as_ref().and_then(|reports| reports.printer());
+        ledger.note(backend, [self.log_entry(touches, slot, found)], printer)
+    }
+
+    pub fn log_entry<'t>(
+        &self,
+        touches: impl Iterator<Item = Touch<&'t Spoilage>>,
+        slot: Option<ReportSlot>,
+        found: Option<Error>,
+    ) -> LogEntry {
+        let record = self.reports.as_ref().and_then(|reports| reports.record(slot));
+        let mut entry = LogEntry { replaces: self.replaces, record, found, ..LogEntry::default() };
+        for Touch { buffer, writes, .. } in touches {
+            if writes { entry.writes.push(buffer.clone()) } else { entry.reads.push(buffer.clone()) }
+        }
+        entry
+    }
+
+    /// The copy that a recording keeps.
+    pub fn recorded(&self) -> Command<'static> {
+        Command {
+            name: Cow::Owned(self.name.to_string()),
+            replaces: self.replaces,
+            is_opaque: self.is_opaque,
+            reports: self.reports.as_ref().map(|reports| Cow::Owned(reports.recorded())),
+        }
+    }
+}
+
+impl<T: Element> Slice<T> {
+    pub(crate) fn touch(&self, writes: bool) -> Result<Touch<&Arc<Storage>>> {
+        Ok(Touch { buffer: self.storage(), span: self.span()?, writes })
+    }
+}
+
+impl Device {
+    /// Runs the command, unless this thread is recording.
+    pub(super) fn submit(
+        &self,
+        command: &Command,
+        touches: &[Touch<&Arc<Storage>>],
+        start: impl Start,
+    ) -> Result<()> {
+        if recorder::is_on() {
+            return recorder::add(self, command, touches, Box::new(start));
+        }
+        let spans: SmallVec<[_; 8]> = touches.iter().map(|touch| touch.span).collect();
+        let touches = touches.iter().map(|touch| touch.of(&touch.buffer.spoilage));
+        self.with_queue(|Queue { backend, ledger, launches, .. }| {
+            command
+                .run(&mut **backend, ledger, launches, touches, |backend, slot| start(backend, &spans, slot))
+        })
+    }
+
+    /// Work that is not compiled here: a raw kernel, or an operation that the back end has its own code for. It
+    /// reports no faults, but passes them on from what it reads to what it writes.
+    pub(crate) fn run_own(
+        &self,
+        name: &str,
+        touches: &[Touch<&Arc<Storage>>],
+        work: impl Fn(&mut dyn Backend, &[Span]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let command = Command { name: name.into(), replaces: false, is_opaque: true, reports: None };
+        self.submit(&command, touches, move |backend, spans, _| work(backend, spans).map(|()| None))
+    }
+}
