@@ -1,7 +1,8 @@
 //! What a device must do for the runtime, and the three that do it.
 //!
-//! A [`Backend`] is one ordered queue, which the runtime calls under a lock. Its [`Compiler`] is called without one, from
-//! any number of threads. The runtime has checked every limit and range before it calls either.
+//! A [`Backend`] is one ordered queue, which the runtime calls under a lock. Its [`Compiler`] is called
+//! without one, from any number of threads. The runtime has checked every limit and range before it calls
+//! either.
 
 #[cfg(feature = "cpu")]
 mod cpu;
@@ -172,10 +173,11 @@ pub trait Backend: Any + Send {
     /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or more.
     fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>>;
 
-    /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may change. Later
-    /// work waits for a copy to the device, and a copy to the host waits for earlier work, but otherwise it may run beside
-    /// that. So the span must be older than `mapped`, and have no other use in flight. `mapped` may be opened once the
-    /// download, if any, is ready, and after a copy to the device once some later copy to the host is done too.
+    /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may
+    /// change. Later work waits for a copy to the device, and a copy to the host waits for earlier work, but
+    /// otherwise it may run beside that. So the span must be older than `mapped`, and have no other use in
+    /// flight. `mapped` may be opened once the download, if any, is ready, and after a copy to the device
+    /// once some later copy to the host is done too.
     fn transfer(&mut self, mapped: &mut dyn Mapped, span: Span) -> Result<Option<Arc<dyn Download>>>;
 
     /// Starts all that has been recorded. Downloads do not finish without it.

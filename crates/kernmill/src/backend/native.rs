@@ -47,9 +47,9 @@ pub struct Transform {
     pub inverse: bool,
 }
 
-/// The operations that a device's [`NativeOperations`](super::info::NativeOperations) may list. They are outside the trait
-/// so that a program which never uses one does not link its code. Those that are slow to build take the type of the keys
-/// or of a number's parts, so that they are built only for the types in use.
+/// The operations that a device's [`NativeOperations`](super::info::NativeOperations) may list. They are
+/// outside the trait so that a program which never uses one does not link its code. Those that are slow to
+/// build take the type of the keys or of a number's parts, so that they are built only for the types in use.
 macro_rules! native {
     ($($name:ident$(<$T:ident>)?($job:ty)),*) => {
         #[cfg_attr(not(feature = "cpu"), allow(clippy::extra_unused_type_parameters))]

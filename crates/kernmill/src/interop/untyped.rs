@@ -118,7 +118,8 @@ pub fn arrays<P: Params>(params: &P) -> Result<Vec<Untyped<SliceRef<'_, u8>>>> {
     parts.nodes.iter().zip(parts.names).map(untyped).collect()
 }
 
-/// `like`, with `arrays` in place of its own, in the order of [`arrays()`]. Their shapes may differ, but not their types.
+/// `like`, with `arrays` in place of its own, in the order of [`arrays()`]. Their shapes may differ, but not
+/// their types.
 pub fn rebuilt<P: Params>(like: &P, arrays: Vec<Untyped<Buffer<u8>>>) -> Result<P> {
     let refuse = |reason: String| Error::invalid(format!("rebuilt: {reason}"));
     let parts = Parts::of(like);

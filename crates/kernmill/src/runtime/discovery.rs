@@ -159,7 +159,8 @@ async fn refuse_short_loops(device: &Device) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "{device} cannot be used: it silently ends long loops, which gives wrong answers. Install a newer Mesa"
+        "{device} cannot be used: it silently ends long loops, which gives wrong answers. \
+         Install a newer Mesa"
     );
     Err(Error::new(ErrorKind::Unavailable, message))
 }

@@ -73,7 +73,8 @@ struct CacheFile {
 }
 
 impl DiskCache {
-    /// The one that `KERNMILL_CACHE_DIR` names, or else the usual one. `None` if it is turned off, or the platform has no place for it.
+    /// The one that `KERNMILL_CACHE_DIR` names, or else the usual one. `None` if it is turned off, or the
+    /// platform has no place for it.
     pub fn from_environment() -> Option<Self> {
         let folder = match std::env::var_os("KERNMILL_CACHE_DIR").filter(|folder| !folder.is_empty()) {
             Some(folder) if folder.eq_ignore_ascii_case("off") => return None,

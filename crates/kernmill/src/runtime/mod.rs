@@ -1,8 +1,8 @@
 //! Devices, buffers and launches, the same on every back end.
 //!
-//! A [`Device`](device::Device) is a `context`, which its threads share freely, and a [`queue`] behind one lock. A launch
-//! is a [`call`], which finds its code in the [`cache`] and becomes a [`command`]. That either runs, and is logged in the
-//! [`ledger`], or joins this thread's [`recording`].
+//! A [`Device`](device::Device) is a `context`, which its threads share freely, and a [`queue`] behind one
+//! lock. A launch is a [`call`], which finds its code in the [`cache`] and becomes a [`command`]. That either
+//! runs, and is logged in the [`ledger`], or joins this thread's [`recording`].
 
 pub mod buffer;
 pub mod bytes;

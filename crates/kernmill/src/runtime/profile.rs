@@ -223,9 +223,10 @@ impl Profile {
         for TimedLaunch { kernel, start, length } in &self.launches {
             let name = quoted(kernel);
             let [start, length] = [start, length].map(|time| time.as_secs_f64() * 1e6);
+            json += ",\n";
             _ = write!(
                 json,
-                ",\n{{\"ph\":\"X\",\"pid\":0,\"tid\":0,\"name\":{name},\"ts\":{start:.3},\"dur\":{length:.3}}}"
+                r#"{{"ph":"X","pid":0,"tid":0,"name":{name},"ts":{start:.3},"dur":{length:.3}}}"#
             );
         }
         json + "]}\n"

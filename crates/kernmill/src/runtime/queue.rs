@@ -1,4 +1,5 @@
-//! The order of a device's work, and the state that follows it. One lock guards all of it, and nothing compiles under that.
+//! The order of a device's work, and the state that follows it. One lock guards all of it, and nothing
+//! compiles under that.
 
 use std::sync::{Arc, Weak};
 

@@ -5,8 +5,8 @@
 //! At the first one that is not, that description is run as a *rehearsal*: a recording in which buffers have no memory
 //! and each launch only notes the code that it needs. All of that code is then compiled at once, and the work goes on.
 //!
-//! A rehearsal is only a forecast. What it misses is compiled when it is launched, and its errors are ignored, since the
-//! real launch will meet them again.
+//! A rehearsal is only a forecast. What it misses is compiled when it is launched, and its errors are
+//! ignored, since the real launch will meet them again.
 
 use std::cell::Cell;
 use std::sync::Mutex;
@@ -57,7 +57,8 @@ impl Drop for Outer {
 ///
 /// `launches` should make the launches that `work` has yet to make. Nothing in it runs, so it must keep no result.
 pub fn with_upcoming<T>(device: &Device, launches: &dyn Fn(), work: impl FnOnce() -> T) -> T {
-    // SAFETY: this only erases the lifetime. It is used on this thread alone, and `Outer` removes it before this returns.
+    // SAFETY: this only erases the lifetime. It is used on this thread alone, and `Outer` removes it before
+    // this returns.
     let upcoming =
         unsafe { std::mem::transmute::<Upcoming<'_>, Upcoming<'static>>(Upcoming { device, launches }) };
     let _outer = Outer(UPCOMING.replace(Some(upcoming)));

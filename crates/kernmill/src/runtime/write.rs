@@ -62,7 +62,8 @@ impl<T: Element> Slice<T> {
             return self.write(&source.read()?);
             #[cfg(target_family = "wasm")]
             return Err(crate::Error::invalid(
-                "copy_from: a copy between devices must wait, so use `copy_from_async` or `to_buffer_async` here",
+                "copy_from: a copy between devices must wait, \
+                 so use `copy_from_async` or `to_buffer_async` here",
             ));
         }
         let from = source.span()?;

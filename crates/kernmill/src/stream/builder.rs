@@ -141,7 +141,8 @@ impl Builder {
             match stage(input, &mut output)? {
                 made if made <= room => Ok(made),
                 made => Err(Error::invalid(format!(
-                    "the stage says that it made {made} items, but its output has room for {room}: set `output_chunk`"
+                    "the stage says that it made {made} items, \
+                     but its output has room for {room}: set `output_chunk`"
                 ))),
             }
         });

@@ -47,12 +47,14 @@ impl fmt::Display for Counters {
             (self.throughput() / 1e6, self.producer_waiting, self.consumer_waiting);
         writeln!(
             f,
-            "{items_in} items in and {items_out} out, as {chunks} chunks in {elapsed:.2?}: {millions:.1} million a second"
+            "{items_in} items in and {items_out} out, as {chunks} chunks in {elapsed:.2?}: \
+             {millions:.1} million a second"
         )?;
         writeln!(f, "latency: {mean_latency:.2?} on average, and {worst_latency:.2?} at worst")?;
         write!(
             f,
-            "launching took {launching:.2?}; the producer waited {producer:.2?}, and the consumer {consumer:.2?}"
+            "launching took {launching:.2?}; \
+             the producer waited {producer:.2?}, and the consumer {consumer:.2?}"
         )
     }
 }

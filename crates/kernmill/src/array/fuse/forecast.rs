@@ -1,7 +1,7 @@
 //! The launches that an evaluation has yet to make, for a [rehearsal](crate::runtime::rehearsal).
 //!
-//! It changes no node. Where a kernel would load an array that has no value yet, it loads a stand-in. A custom operation
-//! is left out, since its closure may do anything.
+//! It changes no node. Where a kernel would load an array that has no value yet, it loads a stand-in. A
+//! custom operation is left out, since its closure may do anything.
 
 use std::sync::Arc;
 

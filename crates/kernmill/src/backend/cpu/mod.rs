@@ -1,5 +1,5 @@
-//! The CPU, which spreads the interpreter's batches of threads over the cores. `check` is the same on one thread, with a
-//! [`Checker`] watching.
+//! The CPU, which spreads the interpreter's batches of threads over the cores. `check` is the same on one
+//! thread, with a [`Checker`] watching.
 //!
 //! Work is done when it is asked for, so there is never any in flight.
 

@@ -109,7 +109,8 @@ impl Batch {
             self.queue.write_buffer(&self.carrier, 0, &self.carried);
         }
         let submission = self.queue.submit([encoder.finish()]);
-        // A shared device's errors go to its owner, so only this shows that the batch never ran. A browser gives no index.
+        // A shared device's errors go to its owner, so only this shows that the batch never ran. A browser
+        // gives no index.
         if submission.is_none() && !cfg!(target_family = "wasm") {
             _ = self
                 .shared

@@ -39,8 +39,9 @@ impl VulkanPinned {
             usage: wgpu::BufferUsages::COPY_SRC,
             mapped_at_creation: false,
         };
-        // SAFETY: the buffer is of this device, of a size within its limits, and zeroed. It lives until wgpu has let go of
-        // its handle. Coherent memory needs no flush, since a submit makes the host's writes visible.
+        // SAFETY: the buffer is of this device, of a size within its limits, and zeroed. It lives until wgpu
+        // has let go of its handle. Coherent memory needs no flush, since a submit makes the host's writes
+        // visible.
         unsafe {
             let raw = device.as_hal::<Vulkan>()?;
             let (buffer, _) =

@@ -13,7 +13,7 @@ use crate::backend::{self, Compiler, Handle, Opened};
 use crate::fragment::{self, Left, Panel, Right, Sums};
 use crate::ops::{Order, Sort};
 use crate::prelude::*;
-use crate::{Error, ErrorKind, Result};
+use crate::{ErrorKind, Result};
 
 struct Odd {
     real: Box<dyn Compiler>,

@@ -172,7 +172,7 @@ fn every_input_is_part_of_the_key() {
             .unit
             .compile(&["k"], capability, false, Some(&cache))
             .unwrap();
-        (format!("{:?}", compiled.entries[0].parameters), cache.usage().unwrap().0)
+        (format!("{:?}", compiled.entries[0].parameters), cache.entries().unwrap())
     };
     let expect = |found: (String, usize), text: &str, entries| assert_eq!(found, (text.to_string(), entries));
     expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);

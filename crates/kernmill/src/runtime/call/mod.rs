@@ -139,7 +139,8 @@ impl<'a> Call<'a> {
         match outputs.find(|other| other.each.lens != first.each.lens) {
             None => Ok(Grid::threads(first.each)),
             Some(other) => Err(Error::invalid(format!(
-                "`launch_each` needs outputs of one size, but `{}` has {:?} and `{}` has {:?}: use `launch(n)`",
+                "`launch_each` needs outputs of one size, but `{}` has {:?} and `{}` has {:?}: \
+                 use `launch(n)`",
                 first.name, first.each, other.name, other.each
             ))),
         }

@@ -1,7 +1,7 @@
 //! The recording that this thread is making.
 //!
-//! Work meets it in three places: [`add`] takes launches, [`allocate`] makes buffers, and [`refuse`] stops whatever would
-//! wait for the device. Copies become launches.
+//! Work meets it in three places: [`add`] takes launches, [`allocate`] makes buffers, and [`refuse`] stops
+//! whatever would wait for the device. Copies become launches.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

@@ -11,8 +11,8 @@ pub fn repaired(module: &[u32]) -> Vec<u32> {
     with_device_scope(without_long_zeroing(&without_needless_strides(module)))
 }
 
-/// naga gives every array a stride, which Vulkan forbids in shared memory and in locals. No such array of a kernel's has
-/// the type of a uniform's, which needs its stride.
+/// naga gives every array a stride, which Vulkan forbids in shared memory and in locals. No such array of a
+/// kernel's has the type of a uniform's, which needs its stride.
 fn without_needless_strides(module: &[u32]) -> Vec<u32> {
     let without_layout = [StorageClass::Workgroup as u32, StorageClass::Function as u32];
     let pointees = Vec::from_iter(instructions(module).filter_map(|(op, words)| match (op, &words[1..]) {
