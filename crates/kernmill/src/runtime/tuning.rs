@@ -9,9 +9,9 @@ use crate::backend::lock;
 
 /// The operation encodes both of these as it likes.
 pub type ProblemKey = [u64; 6];
-pub type Configuration = [u64; 6];
+pub type ConfigurationKey = [u64; 6];
 
-type Configurations = FxHashMap<ProblemKey, Configuration>;
+type Configurations = FxHashMap<ProblemKey, ConfigurationKey>;
 
 /// The choices are forgotten at this many, and made again.
 const MOST_CHOICES: usize = 1024;
@@ -28,8 +28,8 @@ impl Device {
     pub(crate) fn configuration(
         &self,
         problem: ProblemKey,
-        choose: impl FnOnce(Option<Configuration>) -> Option<Configuration>,
-    ) -> Option<Configuration> {
+        choose: impl FnOnce(Option<ConfigurationKey>) -> Option<ConfigurationKey>,
+    ) -> Option<ConfigurationKey> {
         let tuned = {
             let tuning = &mut *lock(&self.context().tuning);
             if let Some(configuration) = tuning.chosen.get(&problem) {
@@ -47,7 +47,7 @@ impl Device {
     }
 
     #[cfg(not(target_family = "wasm"))]
-    pub(crate) fn keep_tuned(&self, problem: ProblemKey, configuration: Configuration) {
+    pub(crate) fn keep_tuned(&self, problem: ProblemKey, configuration: ConfigurationKey) {
         let tuning = &mut *lock(&self.context().tuning);
         let tuned = tuning.tuned.get_or_insert_default();
         // Another process may have tuned since.
@@ -70,7 +70,7 @@ mod stored {
 
     pub fn load(device: &Device) -> Configurations {
         let parts = DiskCache::from_environment().and_then(|cache| cache.get(key(device)));
-        let decode = |part: Vec<u8>| bytemuck::try_pod_read_unaligned::<[Configuration; 2]>(&part).ok();
+        let decode = |part: Vec<u8>| bytemuck::try_pod_read_unaligned::<[ConfigurationKey; 2]>(&part).ok();
         parts.into_iter().flatten().filter_map(decode).map(Into::into).collect()
     }
 

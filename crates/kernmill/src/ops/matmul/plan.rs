@@ -3,7 +3,7 @@
 use kernmill_compiler::lang::types::Scalar;
 
 use super::{GemmPath, Precision, fragments, hopper, vector};
-use crate::runtime::tuning::{Configuration, ProblemKey};
+use crate::runtime::tuning::{ConfigurationKey, ProblemKey};
 use crate::{Device, Feature};
 
 /// Splitting is as accurate as multiply-adds from this inner size on. Below it they have too little to round.
@@ -67,12 +67,12 @@ impl Plan {
             || self.path == GemmPath::Hopper && (self.factors == Factors::Tf32 || !side.aligned)
     }
 
-    pub fn encode(&self) -> Configuration {
+    pub fn encode(&self) -> ConfigurationKey {
         [self.path as usize, self.factors as usize, self.tile[0], self.tile[1], self.cluster, self.part]
             .map(|n| n as u64)
     }
 
-    fn decode(way: Configuration) -> Option<Self> {
+    fn decode(way: ConfigurationKey) -> Option<Self> {
         let [path, factors, height, width, cluster, part] = way.map(|n| n as usize);
         Some(Self {
             path: *GemmPath::ALL.get(path)?,
