@@ -147,8 +147,7 @@ impl Problem {
             gemm = gemm.alpha(2.cast()).beta(floor).bias(Matrix::new(&buffers[2], [1, n]));
             gemm = gemm.activation(device_fn!(|x: T| x.max(floor)));
         }
-        let configurations =
-            kernmill::__private::in_each_configuration(&gemm.precision(self.precision).path(path));
+        let configurations = gemm.precision(self.precision).path(path).in_each_configuration();
         let mut count = 0;
         for (_, configured) in
             configurations.iter().enumerate().filter(|(number, _)| pick(*number, configurations.len()))

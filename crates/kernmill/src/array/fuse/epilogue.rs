@@ -15,11 +15,15 @@ use crate::{Buffer, Result};
 /// A product's kernel has up to 64 copies of its epilogue, and its compile time grows with that.
 const MOST_STEPS: usize = 16;
 
+/// Whether it is a product that has been left for the kernel that loads it.
+pub fn is_deferred(node: &Node) -> bool {
+    matches!(node.op, Op::Product(_)) && node.value.get().is_none()
+}
+
 /// Computes the deferred products that `groups` load. If the groups, which make `root`, can be the epilogue
 /// of one of those, that gives the root's bytes. Otherwise the products are stored, and the groups are still
 /// to be run.
 pub fn compute_products(groups: &[Group], root: &Node) -> Result<Option<Buffer<u8>>> {
-    let is_deferred = |node: &Node| matches!(node.op, Op::Product(_)) && node.value.get().is_none();
     let nodes = groups.iter().flat_map(|group| &group.steps).map(|step| &step.node);
     let mut deferred = nodes.filter(|node| is_deferred(node));
     let Some(first) = deferred.next() else { return Ok(None) };
@@ -50,7 +54,7 @@ fn multiply(product: &Node, epilogue: FusedEpilogue) -> Option<Result<Buffer<u8>
 
 /// `group` as the epilogue of `product`, if it is an elementwise function of that and of at most one other
 /// array.
-fn as_epilogue(group: &Group, root: &Node, product: &Arc<Node>) -> Option<FusedEpilogue> {
+pub fn as_epilogue(group: &Group, root: &Node, product: &Arc<Node>) -> Option<FusedEpilogue> {
     let has_its_type =
         |node: &Node| matches!((node.ty, product.ty), (Type::Scalar(a), Type::Scalar(b)) if a == b);
     let dense = Strided::dense(&product.shape);

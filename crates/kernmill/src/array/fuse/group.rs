@@ -44,12 +44,14 @@ impl Access {
 pub type Slots = SmallVec<[u16; 3]>;
 
 /// One node at one access. Its result has a numbered *slot*, by which other steps name it as an operand.
+#[derive(Clone)]
 pub struct FusedStep {
     pub slot: u16,
     pub node: Arc<Node>,
     pub kind: StepKind,
 }
 
+#[derive(Clone)]
 pub enum StepKind {
     Load(Access),
     /// With the slot of any random key.
@@ -70,7 +72,7 @@ pub struct SlotSource {
 }
 
 /// The steps that are fused into one kernel.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Group {
     /// The lengths of the axes over which it runs.
     pub space: Dims,

@@ -11,6 +11,7 @@
 //! only its first value is ever seen.
 
 mod epilogue;
+mod forecast;
 mod generate;
 mod group;
 mod layout;
@@ -18,20 +19,22 @@ mod order;
 mod plan;
 mod schedule;
 
+use std::cell::RefCell;
 use std::sync::Arc;
 
 use group::{FusedStep, Group, StepKind};
 use kernmill_compiler::lang::types::Type;
 use order::Outcome;
 use schedule::{Task, TaskKind};
+use smallvec::SmallVec;
 
 use super::graph::node::{Node, Op};
 use super::graph::reduce::Algebra;
 use super::graph::strided::{Strided, StridedView};
 use crate::backend::Sum;
 use crate::ops::blame;
-use crate::runtime::caller;
 use crate::runtime::recording::recorder;
+use crate::runtime::{caller, rehearsal};
 use crate::{Buffer, Error, Result, Slice};
 
 /// Enqueues all that `roots` need. Each temporary goes back to the pool after its last use.
@@ -42,17 +45,30 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
         ));
     }
     if roots.iter().any(|root| root.value.get().is_none()) {
-        for Task { node, kind } in schedule::tasks(roots) {
-            if node.value.get().is_none() && !matches!(kind, TaskKind::Product { is_deferred: true }) {
-                match on_behalf_of(&node, || perform(&node, kind))? {
-                    Some(bytes) => node.settle(Ok(bytes)),
-                    // Another evaluation has fused one of its reductions. A new schedule will store that one.
-                    None => evaluate(&[&node])?,
-                }
+        let mut tasks: SmallVec<[Task; 2]> = schedule::tasks(roots).collect();
+        tasks.reverse();
+        // The next is last. Each stays until it is done, so that a forecast made in the middle of it includes it.
+        let tasks = RefCell::new(tasks);
+        let forecast = || forecast::launches(tasks.borrow().iter().rev());
+        rehearsal::with_upcoming(&roots[0].device, &forecast, || -> Result<()> {
+            while tasks.borrow().last().map(run_task).transpose()?.is_some() {
+                tasks.borrow_mut().pop();
             }
-        }
+            Ok(())
+        })?;
     }
     roots.iter().try_for_each(|root| root.bytes().map(drop))
+}
+
+fn run_task(Task { node, kind }: &Task) -> Result<()> {
+    if node.value.get().is_none() && !matches!(kind, TaskKind::Product { is_deferred: true }) {
+        match on_behalf_of(node, || perform(node, kind))? {
+            Some(bytes) => node.settle(Ok(bytes)),
+            // Another evaluation has fused one of its reductions. A new schedule will store that one.
+            None => evaluate(&[node])?,
+        }
+    }
+    Ok(())
 }
 
 /// Does a node's work. Unless the node comes from a trace's inputs, it will keep its value, so the work must
@@ -62,19 +78,19 @@ fn on_behalf_of<T>(node: &Node, work: impl FnOnce() -> T) -> T {
 }
 
 /// The node's bytes, or `None` if its work was [overtaken](Outcome::Overtaken).
-fn perform(node: &Node, kind: TaskKind) -> Result<Option<Buffer<u8>>> {
+fn perform(node: &Node, kind: &TaskKind) -> Result<Option<Buffer<u8>>> {
     match kind {
         TaskKind::Alias(input) => Ok(Some(input.bytes()?.alias())),
         TaskKind::Product { .. } => {
             epilogue::store_product(node).and_then(|()| Ok(Some(node.bytes()?.alias())))
         }
         TaskKind::Kernels(groups) => {
-            if let Some(output) = epilogue::compute_products(&groups, node)? {
+            if let Some(output) = epilogue::compute_products(groups, node)? {
                 return Ok(Some(output));
             }
-            run_kernels(&groups, node).map_err(|error| blame("array", caller::line(), error))
+            run_kernels(groups, node).map_err(|error| blame("array", caller::line(), error))
         }
-        TaskKind::Custom(custom, inputs) => custom(&inputs).map(Some),
+        TaskKind::Custom(custom, inputs) => custom(inputs).map(Some),
     }
 }
 
@@ -101,7 +117,7 @@ fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result
     else {
         return None;
     };
-    if reduce.algebra != Algebra::Add || !node.device.info().overrides || order::required(node).is_some() {
+    if reduce.algebra != Algebra::Add || !node.device.info().native.sum || order::required(node).is_some() {
         return None;
     }
     let reduced = StridedView::new(&reduce.reduced_lens, &reduce.reduced_map);

@@ -8,6 +8,7 @@
 use super::group::Group;
 use crate::array::graph::node::{Node, Op};
 use crate::array::graph::reduce::ReductionOrder;
+use crate::runtime::recording::recorder::{self, Mode};
 
 /// Whether a kernel's work was done.
 #[derive(PartialEq)]
@@ -27,6 +28,9 @@ pub fn required(root: &Node) -> Option<&ReductionOrder> {
 /// Notes `order` in each reduction that `group` computes on its way to `root`, unless one already has its
 /// own.
 pub fn remember(group: &Group, root: &Node, order: &ReductionOrder) -> Outcome {
+    if recorder::mode() == Mode::Rehearsing {
+        return Outcome::Enqueued;
+    }
     for (node, reduce) in group.reductions().rev() {
         if !std::ptr::eq(node, root) && reduce.order.set(Some(order.clone())).is_err() {
             return Outcome::Overtaken;

@@ -180,7 +180,7 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
     });
     let plan = KernelPlan { axes, outer: space.outer, patterns, steps, sharing, split };
     plan.hash(&mut KeyWriter(arguments));
-    call.submit(grid, true, Some(&plan)).map(|()| Outcome::Enqueued)
+    call.launch_generated(grid, plan).map(|()| Outcome::Enqueued)
 }
 
 /// Whether an index may reach 2^31. It is an error if the device has no wider ones.

@@ -100,6 +100,7 @@ type TypedLaunch = fn(&MatrixProduct, &[Arc<Node>], FusedEpilogue, Buffer<u8>) -
 /// One that was computed with an epilogue is not stored, and may be computed again. The first launch fixes
 /// the order in which its terms are added, so that a later one has the same bits whatever its epilogue, the
 /// tuning or the free memory.
+#[derive(Clone)]
 pub struct MatrixProduct {
     a: MatrixLayout,
     b: MatrixLayout,

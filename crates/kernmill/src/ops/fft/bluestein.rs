@@ -45,11 +45,10 @@ pub fn transform<T: Real>(
     let mut second = device.allocate(total)?;
 
     let chirp_at = |k: usize| root::<T>((k as u64).pow(2), 2 * len as u64);
-    let chirp = device.table(("fft chirp", size_of::<T>(), vec![len]), || {
-        device.upload(&memory::collected((0..len).map(chirp_at))?)
-    })?;
+    let chirp =
+        device.table("fft chirp", &[len], || device.upload(&memory::collected((0..len).map(chirp_at))?))?;
     // The filter is the conjugate chirp, wrapped around so that it is symmetric about zero.
-    let filter_spectrum = device.table(("fft filter", size_of::<T>(), vec![len]), || {
+    let filter_spectrum = device.table("fft filter", &[len], || {
         let tap = |k: usize| match k.min(padded_len - k) {
             distance if distance < len => conjugate(chirp_at(distance)),
             _ => Complex::new(T::ZERO, T::ZERO),

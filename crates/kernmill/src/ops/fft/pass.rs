@@ -178,9 +178,8 @@ pub fn launch<T: Real>(
     let device = x.device();
     let stages = radices.len();
     let steps = std::array::from_fn(|k| [radices[k.min(stages - 1)], radices.iter().take(k).product()]);
-    let twiddles = device.table(("fft twiddles", size_of::<T>(), radices.to_vec()), || {
-        device.upload(&twiddle_table::<T>(&steps[..stages]))
-    })?;
+    let twiddles =
+        device.table("fft twiddles", radices, || device.upload(&twiddle_table::<T>(&steps[..stages])))?;
     let line_count = x.len() / len;
     let strides = [axis.len / len * axis.stride, done * axis.stride];
     fft_pass(

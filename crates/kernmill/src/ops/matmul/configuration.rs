@@ -3,7 +3,7 @@
 use kernmill_compiler::lang::types::Scalar;
 
 use super::{GemmPath, Precision, fragments, hopper, vector};
-use crate::runtime::choices::{self, Way};
+use crate::runtime::tuning::{ConfigurationKey, ProblemKey};
 use crate::{Device, Feature};
 
 /// A split product is as accurate as multiply-adds once those would add so many terms in a chain. A shorter
@@ -92,12 +92,12 @@ impl Configuration {
     }
 
     /// Its form in the tuning cache.
-    pub fn encode(&self) -> Way {
+    pub fn encode(&self) -> ConfigurationKey {
         let Self { path, format, tile, cluster, partition_len } = *self;
         [path as usize, format as usize, tile.height, tile.width, cluster, partition_len].map(|n| n as u64)
     }
 
-    fn decode(encoded: Way) -> Option<Self> {
+    fn decode(encoded: ConfigurationKey) -> Option<Self> {
         let [path, format, height, width, cluster, partition_len] = encoded.map(|n| n as usize);
         Some(Self {
             path: *GemmPath::ALL.get(path)?,
@@ -111,7 +111,7 @@ impl Configuration {
 
 impl GemmProblem {
     /// Its key in the tuning cache.
-    pub fn encode(&self) -> choices::Problem {
+    pub fn encode(&self) -> ProblemKey {
         let GemmShape { batches, m, n, k } = self.shape;
         let path = self.forced_path.map_or(u8::MAX, |path| path as u8);
         let options = u32::from_le_bytes([self.scalar as u8, self.precision as u8, path, 0]);
@@ -124,7 +124,7 @@ impl GemmProblem {
     /// The tuned configuration, or else the one with the least estimate. `None` if the forced path cannot do
     /// it.
     pub fn choose(&self, device: &Device) -> Option<Configuration> {
-        let encoded = device.way(self.encode(), |tuned| {
+        let encoded = device.configuration(self.encode(), |tuned| {
             let all = self.configurations(device);
             let tuned = all.iter().find(|configuration| Some(configuration.encode()) == tuned);
             tuned.or(self.fastest(device, all.iter())).map(Configuration::encode)
@@ -202,7 +202,7 @@ impl GemmProblem {
         let GemmShape { batches, m, n, k } = self.shape;
         let scalar = self.scalar;
         let is_forced = self.forced_path.is_some();
-        let is_native = device.info().overrides && matches!(scalar, Scalar::F32 | Scalar::F64);
+        let is_native = device.info().native.matmul && matches!(scalar, Scalar::F32 | Scalar::F64);
         let on_tensor_cores = match (scalar, self.precision) {
             (Scalar::F32, Precision::Full) => {
                 (is_forced || self.sgemm_chain() >= SHORTEST_CHAIN_TO_SPLIT).then_some(OperandFormat::Split)

@@ -141,7 +141,9 @@ impl<'a, T: Number> Gemm<'a, T> {
     }
 
     /// A copy for each configuration that could compute it, with that configuration forced.
-    fn in_each_configuration(&self) -> Vec<Self> {
+    /// It is public only so that the suite can test each.
+    #[doc(hidden)]
+    pub fn in_each_configuration(&self) -> Vec<Self> {
         if self.shape().contains(&0) || self.a.shape[2] == 0 {
             return vec![];
         }
@@ -189,11 +191,6 @@ impl<'a, T: Number> Gemm<'a, T> {
         let mut batches = [self.a, self.b].into_iter().chain(self.bias).map(|matrix| matrix.shape[0]);
         [batches.find(|&count| count != 1).unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
-}
-
-/// For tests: a copy for each configuration that could compute it.
-pub fn in_each_configuration<'a, T: Number>(gemm: &Gemm<'a, T>) -> Vec<Gemm<'a, T>> {
-    gemm.in_each_configuration()
 }
 
 impl<T: Number> std::fmt::Debug for Gemm<'_, T> {

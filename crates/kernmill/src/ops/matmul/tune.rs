@@ -52,7 +52,7 @@ impl<T: Number> Gemm<'_, T> {
         let fastest =
             timed.into_iter().min_by_key(|(_, time)| *time).and_then(|(gemm, _)| gemm.forced_configuration);
         let Some(fastest) = fastest else { return Ok(GemmPath::Blocked) };
-        device.keep_way(problem.encode(), fastest.encode());
+        device.keep_tuned(problem.encode(), fastest.encode());
         Ok(fastest.path)
     }
 }

@@ -149,7 +149,7 @@ impl<T: Element> Scan<T> {
         // own.
         let can_look_back =
             [Feature::ForwardProgress, Feature::Atomic64].iter().all(|&own| device.supports(own))
-                && !device.info().overrides;
+                && device.info().starts_workgroups_in_order;
         let carry = if tiles_in_row == 1 {
             Carry::None
         } else if can_look_back {

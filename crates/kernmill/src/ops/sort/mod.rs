@@ -151,7 +151,7 @@ impl Sort {
         }
         if rows(keys.len(), len)? == 0 {
             Ok(())
-        } else if keys.device().info().overrides {
+        } else if keys.device().info().native.sort {
             run_natively(keys, values, sorted, moved, len, ranking)
         } else if const { size_of::<K>() == 1 } {
             as_bits!(u8, u32)

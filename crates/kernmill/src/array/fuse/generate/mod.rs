@@ -11,7 +11,7 @@ mod indices;
 mod rows;
 
 use indices::{FlatIndex, Point, ThreadPlace};
-use kernmill_compiler::ir::{BinOp, Position, Value};
+use kernmill_compiler::ir::{BinOp, Value};
 use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
 use kernmill_compiler::sorting::sort_by_key;
@@ -126,8 +126,7 @@ impl KernelWriter<'_> {
         }
         let line = match op {
             PlannedOp::Map { line: Some(ByAddress(line)), .. } => {
-                let position = Position { file: line.file(), line: line.line(), column: line.column() };
-                Some(&*Box::leak(Box::new(position)))
+                Some(crate::runtime::caller::position(line))
             }
             _ => None,
         };
