@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod control;
 mod expr;
+mod links;
 mod macros;
 mod method;
 mod pattern;
@@ -50,6 +51,8 @@ pub struct Source<'a> {
     /// Unknown names are captured variables.
     pub captures: bool,
     pub track_caller: bool,
+    /// A variant of the tree's `Inlining`.
+    pub inlining: &'static str,
     pub options: Options,
     pub refusal: Option<TokenStream>,
     /// It is one of the library's twins of std, which the host never runs, so its calls have nothing to agree with.
@@ -69,6 +72,7 @@ impl<'a> Source<'a> {
             tie: None,
             captures: false,
             track_caller: false,
+            inlining: "BySize",
             options: Options::default(),
             refusal: None,
             has_no_host: false,
@@ -134,6 +138,7 @@ pub fn describe(source: Source) -> Described {
     });
     let (name, notes, locals, files) =
         (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
+    let inlining = format_ident!("{}", source.inlining);
     let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
@@ -150,6 +155,7 @@ pub fn describe(source: Source) -> Described {
                 locals: __LOCALS,
                 track_caller: #track_caller,
                 fast_math: #fast_math,
+                inlining: t::Inlining::#inlining,
             }
         };
         const __LOCALS: &[u32] = &#locals;
@@ -177,6 +183,8 @@ struct Walker {
     exits: Vec<(Option<Lifetime>, bool)>,
     /// Probes for the constants in patterns, which go at the top of the enclosing block.
     pattern_probes: TokenStream,
+    /// Those of the pattern that is being walked.
+    links: Vec<links::Link>,
     files: Vec<String>,
     captured: Option<Vec<(Ident, Ident)>>,
     /// The method being described, when it belongs to a trait's impl for a primitive type.
@@ -283,6 +291,22 @@ pub fn peel_type(ty: &Type) -> &Type {
 /// Case is all that tells a constant from a local, and a type from a module.
 fn is_capitalised(ident: &Ident) -> bool {
     ident.unraw().to_string().trim_start_matches('_').starts_with(char::is_uppercase)
+}
+
+/// Whether `path` names a variant with its enum, as `Shape::Circle` does. `Self::Output` is a type.
+fn is_qualified(path: &Path) -> bool {
+    let outer = path.segments.iter().rev().nth(1);
+    outer.is_some_and(|outer| is_capitalised(&outer.ident)) && last_name(path) != "Output"
+}
+
+/// A `VariantPath` of the tree, for a path of which rustc is not asked.
+fn variant_path(path: &Path) -> TokenStream {
+    let name = last_name(path).unraw().to_string();
+    if is_qualified(path) {
+        quote!(t::VariantPath::Qualified(#name))
+    } else {
+        quote!(t::VariantPath::Bare(#name))
+    }
 }
 
 pub fn is_primitive(ident: &Ident) -> bool {

@@ -4,8 +4,8 @@
 //! vec4, or in a transpose for each 4x4 tile, which needs no shared memory. A kernel with reductions has one
 //! or more threads for each *row*, which is all that one position on the outer axes reduces.
 
-use kernmill_compiler::pipeline::Target;
 use kernmill_compiler::sorting::sort_by_key;
+use kernmill_compiler::target::Target;
 use smallvec::SmallVec;
 
 use super::group::{Access, Group};
@@ -106,7 +106,7 @@ impl IterationSpace {
 
 /// Whether a thread should take vec4s. On the CPU it does not, since the threads are already SIMD lanes.
 pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
-    node.device.info().target != Target::Batches
+    node.device.info().target != Target::Interpreter
         && space.lens.iter().product::<usize>() >= FEWEST_FOR_VEC4
         && group.steps.iter().all(|step| step.node.ty.size() <= 16)
 }
@@ -177,7 +177,7 @@ pub struct RowLayout<'a> {
 
 impl RowLayout<'_> {
     fn is_on_gpu(&self) -> bool {
-        self.node.device.info().target != Target::Batches
+        self.node.device.info().target != Target::Interpreter
     }
 
     /// How many threads a workgroup usually has.

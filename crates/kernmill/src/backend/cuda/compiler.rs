@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::emit::ptx;
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
+use kernmill_compiler::target::ptx;
 
 use super::driver::CudaContext;
 use super::module::{CudaFunction, JitOption, Module};

@@ -19,7 +19,7 @@ use graph::{Graph, GraphNode};
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::pipeline::Target;
+use kernmill_compiler::target::Target;
 use staging::{Downloads, Uploads};
 use sys::*;
 use transfer::{CopyStream, CudaMapped};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
 
 use super::device::SharedDevice;
 use super::pipeline::KernelPipeline;

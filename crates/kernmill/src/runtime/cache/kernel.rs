@@ -12,7 +12,8 @@ use kernmill_compiler::ir::{self, Kernel, Stmt};
 use kernmill_compiler::lang::arguments::Arguments;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{Overwrite, Prepared, Variant};
+use kernmill_compiler::pipeline::{Prepared, Variant};
+use kernmill_compiler::target::Overwrite;
 
 use super::validate::{check_features, check_limits};
 use crate::backend::{Handle, lock};

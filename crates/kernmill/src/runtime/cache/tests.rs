@@ -4,7 +4,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread::scope;
 use std::time::Duration;
 
-use kernmill_compiler::pipeline::Program;
+use kernmill_compiler::target::Program;
 
 use crate::backend::{self, Compiler, Handle, Opened};
 use crate::prelude::*;

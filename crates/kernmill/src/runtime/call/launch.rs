@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use kernmill_compiler::lang::arguments::{Arguments, header, set_double_word};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::Overwrite;
+use kernmill_compiler::target::Overwrite;
 use smallvec::SmallVec;
 
 use super::{BoundBuffer, Call, NARROW_INDICES};

@@ -76,12 +76,8 @@ impl<'a> BoundBuffer<'a> {
 
     /// Whether it has too many scalars for narrow indices.
     fn is_long(&self) -> bool {
-        if (self.span.len as u64) < NARROW_INDICES {
-            return false;
-        }
-        let mut smallest = 8;
-        self.element.leaves(0, &mut |scalar, _| smallest = smallest.min(scalar.size()));
-        (self.span.len / smallest) as u64 >= NARROW_INDICES
+        self.span.len as u64 >= NARROW_INDICES
+            && (self.span.len / self.element.smallest_scalar()) as u64 >= NARROW_INDICES
     }
 
     fn is_aligned(&self) -> bool {
