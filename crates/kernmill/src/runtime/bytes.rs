@@ -10,7 +10,8 @@ use crate::{Element, Error, ErrorKind, Result};
 
 /// Padding, which Rust leaves uninitialised, comes out as zeros.
 pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
-    let (start, len) = (elements.as_ptr().cast::<u8>(), size_of_val(elements));
+    let start = elements.as_ptr().cast::<u8>();
+    let len = size_of_val(elements);
     if !T::TYPE.has_padding() {
         // SAFETY: every byte of an element without padding is initialised.
         return Ok(Cow::Borrowed(unsafe { std::slice::from_raw_parts(start, len) }));

@@ -19,7 +19,7 @@ fn parameters(source: &CudaSource, entry: &str) -> Vec<Parameter> {
 
 #[track_caller]
 fn complaint<'a>(device: &Device, parameters: &[Parameter], arguments: impl Arguments<'a>) -> String {
-    admit_arguments(parameters, &arguments.list(), device)
+    validate_arguments(parameters, &arguments.list(), device)
         .err()
         .map_or(String::new(), |error| error.to_string())
 }
@@ -172,7 +172,7 @@ fn every_input_is_part_of_the_key() {
             .unit
             .compile(&["k"], capability, false, Some(&cache))
             .unwrap();
-        (format!("{:?}", compiled.entries[0].parameters), cache.usage().unwrap().0)
+        (format!("{:?}", compiled.entries[0].parameters), cache.entries().unwrap())
     };
     let expect = |found: (String, usize), text: &str, entries| assert_eq!(found, (text.to_string(), entries));
     expect(build(&base, "bool", 80), "[a: f32, b: i32, c: bool]", 1);
