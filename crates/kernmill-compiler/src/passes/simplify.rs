@@ -248,6 +248,8 @@ impl Simplify {
             |stmt: &Stmt| stmt.access().is_some_and(|access| r.old[access.memory].space == Space::Private);
         let budget = match asked {
             true => ASKED,
+            // A call is short, but stands for much code if the driver inlines it.
+            false if !count_calls(body).is_empty() => return false,
             false if contains(body, &indexes_array) => {
                 Budget { turns: 2 * UNASKED.turns, work: 4 * UNASKED.work }
             }

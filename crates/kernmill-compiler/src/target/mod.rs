@@ -1,0 +1,120 @@
+//! What a finished [`Program`] becomes: PTX, WGSL, or a plan for the interpreter. None of them optimises.
+
+#[cfg(feature = "interpreter")]
+pub mod interpreter;
+mod listing;
+mod names;
+pub mod ptx;
+pub mod wgsl;
+
+pub use listing::Listing;
+pub use names::plain_name;
+
+use crate::ir::{Kernel, Math};
+use crate::lang::fragment::Units;
+use crate::passes::atomic_floats::AtomicFloats;
+use crate::passes::lanes::LaneOrder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Target {
+    Ptx,
+    Wgsl,
+    Interpreter,
+}
+
+/// How targets differ. The passes ask this, and never which target it is.
+#[derive(Clone, Copy)]
+pub struct Traits {
+    /// Its threads must be laid onto workgroups of one axis, and it gains by wide accesses and by multiply-adds.
+    pub is_gpu: bool,
+    /// Whether it has a function of `math` as an instruction.
+    pub has_function: fn(Math, Units) -> bool,
+    /// What is wrong with its atomic additions of floats.
+    pub atomic_floats: Option<AtomicFloats>,
+    pub calls: Calls,
+}
+
+/// What becomes of a function of the IR.
+#[derive(Clone, Copy)]
+pub enum Calls {
+    Kept,
+    /// The language has functions, but most of its compilers inline them all.
+    InlinedLater,
+    Absent,
+}
+
+impl Target {
+    pub fn traits(self) -> Traits {
+        match self {
+            Self::Ptx => Traits {
+                is_gpu: true,
+                has_function: ptx::has_function,
+                atomic_floats: Some(AtomicFloats::Flushing),
+                calls: Calls::Kept,
+            },
+            Self::Wgsl => Traits {
+                is_gpu: true,
+                has_function: |function, _| wgsl::has_function(function),
+                atomic_floats: Some(AtomicFloats::Missing),
+                calls: Calls::InlinedLater,
+            },
+            Self::Interpreter => Traits {
+                is_gpu: false,
+                has_function: |function, _| function != Math::ToBf16,
+                atomic_floats: None,
+                calls: Calls::Absent,
+            },
+        }
+    }
+}
+
+/// What the passes need to know of a device.
+#[derive(Clone, Copy)]
+pub struct Capabilities {
+    pub target: Target,
+    /// Without it, the 64-bit integers that remain are computed in halves.
+    pub has_int64: bool,
+    pub lane_order: LaneOrder,
+    pub shared_bytes: u64,
+}
+
+impl Capabilities {
+    /// What every NVIDIA GPU has.
+    pub const CUDA: Self =
+        Self { target: Target::Ptx, has_int64: true, lane_order: LaneOrder::ByIndex, shared_bytes: 48 << 10 };
+    /// What every browser has.
+    pub const WEBGPU: Self = Self {
+        target: Target::Wgsl,
+        has_int64: false,
+        lane_order: LaneOrder::Unknown,
+        shared_bytes: 16 << 10,
+    };
+}
+
+/// A kernel that has been through every pass.
+pub struct Program {
+    pub kernel: Kernel,
+    pub flat: bool,
+    /// Each thread does the work of four neighbours.
+    pub by_four: bool,
+    pub can_fault: bool,
+    pub prints: bool,
+    pub overwrites: Vec<Overwrite>,
+}
+
+/// Each thread stores to its own scalar of this buffer, whatever else happens, and nothing else touches the buffer.
+#[derive(Clone, Copy)]
+pub struct Overwrite {
+    pub binding: u32,
+    pub scalar_bytes: u8,
+}
+
+/// Appends a formatted line to `$self.listing`, at `$self.depth`.
+macro_rules! put {
+    ($self:ident, $($format:tt)*) => {{
+        let line = format!($($format)*);
+        $self.listing.text.extend(std::iter::repeat_n("  ", $self.depth).chain([&*line, "\n"]));
+    }};
+}
+
+use put;
