@@ -124,8 +124,8 @@ pub use kernmill_compiler::lang::number::Number;
 pub use kernmill_compiler::lang::rng::Rng;
 pub use kernmill_compiler::lang::view::{View, ViewMut};
 pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
-/// Lets buffers hold, and kernels take, a `#[repr(C)]` struct or a field-less enum with an integer
-/// `repr`.
+/// Lets buffers hold, and kernels take, a `#[repr(C)]` struct, or an enum with a `repr` and a variant that is 0.
+/// An enum with fields needs `#[device]` too, above the `#[derive]`.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -152,7 +152,8 @@ pub use kernmill_macros::Element;
 pub use kernmill_macros::Params;
 /// Makes a function, an `impl` block or a trait callable from kernels. The host can still call it.
 ///
-/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`.
+/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`. Above an enum's, it
+/// also lets them use the variants that have fields.
 ///
 /// Its floats round as they are written. `#[device(fast_math)]` lets its own operations fuse and reorder.
 ///

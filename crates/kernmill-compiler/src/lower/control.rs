@@ -236,12 +236,13 @@ impl<'b> Lower<'b> {
     fn arms(&mut self, place: &Place, arms: &'static [Arm]) -> Flow<Val> {
         self.exitable(|lower, exit| {
             for (k, arm) in arms.iter().enumerate() {
-                // rustc has shown that some arm matches.
-                if k + 1 == arms.len() && arm.guard.is_none() {
-                    lower.bind(&arm.pattern, place.clone())?;
-                    return lower.value(&arm.body);
-                }
-                for pattern in lower.alternatives(arm)? {
+                let alternatives = lower.alternatives(arm, place)?;
+                for (j, pattern) in alternatives.iter().enumerate() {
+                    // rustc has shown that some arm matches.
+                    if k + 1 == arms.len() && j + 1 == alternatives.len() && arm.guard.is_none() {
+                        lower.bind(pattern, place.clone())?;
+                        return lower.value(&arm.body);
+                    }
                     let matches = lower.test(pattern, place.clone())?;
                     lower.when(matches, &mut |lower| {
                         lower.bind(pattern, place.clone())?;

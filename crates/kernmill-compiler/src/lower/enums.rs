@@ -151,8 +151,10 @@ impl Lower<'_> {
             let first = self.is_variant(&a[0], variant)?;
             let second = self.is_variant(&b[0], variant)?;
             let both = self.b.and(first, second);
-            let of_fields = same(self, &a[definition.parts_of(k)], &b[definition.parts_of(k)])?;
-            result = self.b.select(both, of_fields, result);
+            if self.b.kernel.constant(both) != Some(0) {
+                let of_fields = same(self, &a[definition.parts_of(k)], &b[definition.parts_of(k)])?;
+                result = self.b.select(both, of_fields, result);
+            }
         }
         Ok(result)
     }

@@ -138,8 +138,9 @@ impl Lower<'_> {
             return false;
         }
         let copies = self.functions.copies.entry(function).or_default();
-        // One line may be lowered several times, as for the elements that one thread of a fused kernel takes.
-        if *copies.first_caller.get_or_insert(self.call_site) != self.call_site {
+        // One call may be lowered several times, as for the elements that one thread of a fused kernel takes. Calls are told
+        // apart by address, since those that a macro writes may all have one line and column.
+        if !std::ptr::eq(*copies.first_caller.get_or_insert(self.call_site), self.call_site) {
             copies.repeated += size;
         }
         copies.repeated > MOST_REPEATED

@@ -67,10 +67,16 @@ impl Lower<'_> {
         declared
     }
 
-    /// A guard is tried for each alternative that matches, which shows if they bind differently.
-    pub(super) fn alternatives(&self, arm: &'static Arm) -> Flow<&'static [Pattern]> {
+    /// The patterns for each of which the arm's body is lowered. A guard is tried for each alternative that matches, which
+    /// shows if they bind differently. And a name that is bound by reference may be a different variable in each.
+    pub(super) fn alternatives(&mut self, arm: &'static Arm, subject: &Place) -> Flow<&'static [Pattern]> {
         let alternatives = match &arm.pattern {
-            Pattern::Either(cases) if arm.guard.is_some() && has_bindings(&arm.pattern) => cases,
+            Pattern::Either(cases)
+                if has_bindings(&arm.pattern)
+                    && (arm.guard.is_some() || has_ref(&arm.pattern) || self.follow(subject)?.is_some()) =>
+            {
+                cases
+            }
             whole => std::slice::from_ref(whole),
         };
         fn nests(pattern: &Pattern) -> bool {
@@ -328,6 +334,10 @@ fn children(pattern: &Pattern) -> Vec<&Pattern> {
 
 fn has_bindings(pattern: &Pattern) -> bool {
     matches!(pattern, Pattern::Bind { .. }) || children(pattern).into_iter().any(has_bindings)
+}
+
+fn has_ref(pattern: &Pattern) -> bool {
+    matches!(pattern, Pattern::Bind { by_ref: true, .. }) || children(pattern).into_iter().any(has_ref)
 }
 
 /// Of alternatives, which all bind the same names, only the first is visited.
