@@ -244,7 +244,7 @@ async fn results_have_their_methods(device: Device) -> Result<()> {
             halve(x).and_then(self::halve).ok().unwrap_or(55),
             plain.or_else(|code| if code == 3 { Ok(8) } else { Err(code) }).unwrap_or_else(|code| code + 20),
             plain.err().map_or(9, |code| code),
-            own.as_ref().copied().map_or_else(|code| *code, |value| value),
+            own.as_ref().copied().map_or_else(|code| *code, |value| value ^ 1),
             (plain == Ok(2)) as u32 + 2 * (plain < Ok(2)) as u32 + 4 * (plain >= Err(3)) as u32,
         ]
     });

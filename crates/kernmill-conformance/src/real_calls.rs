@@ -139,10 +139,10 @@ mixer!(#[inline(always)] mix_inline: 1 2 3 4 5 6 7 9 10 11 12 13 14 15 17 18 19 
 #[device]
 fn mix_all_over(x: u32) -> u32 {
     let first = mix(mix(x, 1), mix(2, x));
-    let mut total = if first % 2 == 0 { mix(first, 3) } else { mix(mix(first, 4), first) };
+    let mut total = if first & 1 == 0 { mix(first, 3) } else { mix(mix(first, 4), first) };
     'outer: for i in 0..x % 4 {
         let mut left = i + 1;
-        while mix(total, left) % 8 != 0 {
+        while mix(total, left) & 7 != 0 {
             total = mix(total, i);
             left -= 1;
             match total % 5 {

@@ -32,8 +32,7 @@ impl Flow {
         Self { len: kernel.values.len() + kernel.vars.len() + kernel.memories.len(), held }
     }
 
-    /// How many nodes there are.
-    pub fn len(&self) -> usize {
+    pub fn node_count(&self) -> usize {
         self.len
     }
 

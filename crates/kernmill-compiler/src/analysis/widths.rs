@@ -35,7 +35,7 @@ pub fn reads_high_halves(kernel: &Kernel, value: Value) -> bool {
 impl Widths {
     /// `estimates` has, for each node, a range that holds a number with its bits.
     pub fn choose(kernel: &Kernel, flow: &Flow, estimates: &[Range]) -> Self {
-        let mut widths = vec![Width::AsWritten; flow.len()];
+        let mut widths = vec![Width::AsWritten; flow.node_count()];
         // The nodes whose high halves are read.
         let mut wanted: Vec<Node> = vec![];
         let fit = |value: Value, ty| Range::of(ty).contains(estimates[value.index()]);

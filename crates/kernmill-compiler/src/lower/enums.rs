@@ -144,7 +144,7 @@ impl Lower<'_> {
         definition: &Definition,
         [a, b]: [&[Val]; 2],
         otherwise: Value,
-        same: &mut dyn FnMut(&mut Self, &[Val], &[Val]) -> Flow<Value>,
+        same: &mut impl FnMut(&mut Self, &[Val], &[Val]) -> Flow<Value>,
     ) -> Flow<Value> {
         let mut result = otherwise;
         for (k, variant) in definition.variants.iter().enumerate().filter(|(_, own)| !own.fields.is_empty()) {

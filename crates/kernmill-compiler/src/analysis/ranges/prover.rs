@@ -48,7 +48,7 @@ impl<'a> Prover<'a> {
             kernel,
             relevance,
             words,
-            estimates: values.chain(zeros).take(relevance.flow.len()).collect(),
+            estimates: values.chain(zeros).take(relevance.flow.node_count()).collect(),
             grew: false,
             settles: false,
             learnt: vec![None; kernel.values.len()],

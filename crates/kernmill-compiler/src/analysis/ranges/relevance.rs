@@ -23,7 +23,7 @@ impl Relevance {
             _ => asked.extend(condition(stmt)),
         });
         let mut open: Vec<_> = asked.into_iter().map(Node::from).collect();
-        let mut nodes = vec![false; flow.len()];
+        let mut nodes = vec![false; flow.node_count()];
         let mut words = vec![];
         while let Some(node) = open.pop() {
             if std::mem::replace(&mut nodes[node.0], true) {

@@ -36,6 +36,7 @@ fn copy_origin(mode: LoadMode, tile_side: usize) -> CopyOrigin {
 
 /// A shared tile has the outer axis fastest, so a K-major vec4 is transposed on its way in.
 #[device]
+#[allow(clippy::needless_range_loop)]
 fn store_shared<S: Number>(tile: &mut [S; SHARED_TILE_LEN], vec4: [S; 4], mode: LoadMode, tile_side: usize) {
     let CopyOrigin { outer, k } = copy_origin(mode, tile_side);
     #[unroll]

@@ -201,8 +201,8 @@ pub fn scan_tiles<X: Element, T: Element>(
             let exclusive = if restarts(4 * vec4 + j, 1) { identity } else { inclusive };
             inclusive = operator(exclusive, elements[i][j]);
             // An exclusive scan has no use for a row's last total, which need not fit.
-            let ends_row = || (tile * tile_len + 4 * vec4 + j + 1) % row_len.max(1) == 0;
-            if mode.checked && !(mode.exclusive && ends_row()) {
+            let next_column = || (tile * tile_len + 4 * vec4 + j + 1) % row_len.max(1);
+            if mode.checked && !(mode.exclusive && next_column() == 0) {
                 checked_operator(exclusive, elements[i][j]);
             }
             results[j] = if mode.exclusive { exclusive } else { inclusive };
