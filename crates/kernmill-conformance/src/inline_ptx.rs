@@ -121,7 +121,7 @@ async fn mistakes_are_refused_on_their_line(device: Device) -> Result<()> {
         "`$1` is none",
         "write a `u8`",
         "a tuple",
-        "an `Option`",
+        "`Option` cannot",
         "one element",
         "ASCII",
         "constants",

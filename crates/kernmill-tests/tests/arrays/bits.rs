@@ -173,7 +173,7 @@ async fn a_function_cannot_ask_about_its_thread(device: Device) -> Result<()> {
     let x = normal(&device, &[2, 2]);
     for input in [x.clone(), x.matmul(&x)] {
         let result = input.map(device_fn!(|x: f32| x + thread::index() as f32));
-        fails(result.to_vec_async().await, kernmill::ErrorKind::Compile, &["`thread::index`", "`arange`"]);
+        fails(result.to_vec_async().await, kernmill::ErrorKind::Compile, &["`thread`", "`arange`"]);
     }
     Ok(())
 }
