@@ -11,7 +11,7 @@
 //! ```
 
 // Each of these builds on those before it.
-mod graph;
+pub(crate) mod graph;
 
 mod fuse;
 
@@ -22,9 +22,8 @@ mod ops;
 pub(crate) mod compile;
 
 pub use graph::handle::Array;
-pub(crate) use graph::handle::validate_shape;
 pub use graph::setting::Setting;
-pub(crate) use graph::{node, params, value};
+pub(crate) use graph::{node, params};
 #[cfg(not(target_family = "wasm"))]
 pub use ops::compare::assert_allclose;
 pub(crate) use ops::map::apply;

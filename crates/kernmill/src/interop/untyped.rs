@@ -22,9 +22,10 @@ use std::sync::Arc;
 
 use kernmill_compiler::lang::types::{Scalar, Type};
 
+use crate::array::eval;
+use crate::array::graph::handle::validate_shape;
 use crate::array::node::Node;
 use crate::array::params::{Parts, replaced};
-use crate::array::{eval, validate_shape};
 use crate::backend::info::AddressSpace;
 use crate::{Buffer, Element, Error, Params, Result, Slice, SliceMut, SliceRef};
 

@@ -4,7 +4,7 @@
 use kernmill_compiler::lang::types::Scalar;
 use safetensors::Dtype;
 
-use crate::array::value::{NumberType, Value};
+use crate::array::graph::value::{NumberType, Value};
 
 /// A sign, an exponent and a mantissa, from the high bit down.
 #[derive(Clone, Copy, PartialEq)]

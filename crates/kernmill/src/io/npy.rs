@@ -5,7 +5,7 @@ use std::io::Read;
 
 use super::stored::{Encoding, FileType, Header};
 use super::{FileError, malformed};
-use crate::array::value::NumberType;
+use crate::array::graph::value::NumberType;
 
 pub const MAGIC: &[u8; 6] = b"\x93NUMPY";
 /// NumPy's own limit.

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::stored::Conversion;
 use super::{Archive, ArchiveWriter, malformed};
+use crate::array::graph::value::NumberType;
 use crate::array::params::{Parts, replaced};
-use crate::array::value::NumberType;
 use crate::runtime::caller;
 use crate::{Params, Result};
 

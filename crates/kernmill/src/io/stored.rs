@@ -9,8 +9,8 @@ use safetensors::Dtype;
 
 use super::minifloat::Minifloat;
 use super::{FileError, malformed};
+use crate::array::graph::value::NumberType;
 use crate::array::node::Node;
-use crate::array::value::NumberType;
 use crate::runtime::memory;
 use crate::runtime::recording::recorder;
 use crate::{Device, ErrorKind};
@@ -141,7 +141,7 @@ impl StoredArray<'_> {
     pub fn load(mut self, request: &Request) -> Result<Arc<Node>, FileError> {
         let Request { device, ty, conversion, .. } = *request;
         let wanted = NumberType::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
-        let len = crate::array::validate_shape(&self.header.shape).map_err(malformed)?;
+        let len = crate::array::graph::handle::validate_shape(&self.header.shape).map_err(malformed)?;
         let stored_bytes = self.header.encoding.bytes(len);
         let wanted_bytes = Encoding::Plain(wanted).bytes(len);
         conversion.validate(self.header.encoding, wanted)?;

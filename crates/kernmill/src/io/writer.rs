@@ -13,8 +13,8 @@ use zip::{CompressionMethod, ZipWriter};
 use super::overwrite::overwrite;
 use super::stored::FileType;
 use super::{FileError, download, malformed, npy};
+use crate::array::graph::value::NumberType;
 use crate::array::node::Node;
-use crate::array::value::NumberType;
 use crate::runtime::caller;
 use crate::{Array, Numeric, Result};
 
