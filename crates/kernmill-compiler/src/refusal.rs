@@ -1,6 +1,6 @@
 use std::fmt;
 
-use crate::lang::tree::Position;
+use kernmill_lang::abi::tree::Position;
 
 /// Why a kernel cannot be compiled.
 #[derive(Clone, Debug)]

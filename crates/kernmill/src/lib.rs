@@ -107,23 +107,23 @@ pub use error::{Error, ErrorKind, Result};
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 pub mod fragment {
-    pub use kernmill_compiler::lang::fragment::{Factor, Left, Panel, Right, Sums, team, to_tf32};
+    pub use kernmill_lang::fragment::{Factor, Left, Panel, Right, Sums, team, to_tf32};
 }
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
 pub use interop::dlpack::DlPack;
 #[cfg(not(target_family = "wasm"))]
 pub use interop::untyped;
-pub use kernmill_compiler::lang::atomic::{Atomic, AtomicNumber};
-pub use kernmill_compiler::lang::convert::{Cast, Numeric};
-pub use kernmill_compiler::lang::data::Element;
-pub use kernmill_compiler::lang::device_fn::DeviceFn;
-pub use kernmill_compiler::lang::fast;
-pub use kernmill_compiler::lang::float::Float;
-pub use kernmill_compiler::lang::number::Number;
-pub use kernmill_compiler::lang::rng::Rng;
-pub use kernmill_compiler::lang::view::{View, ViewMut};
-pub use kernmill_compiler::lang::{subgroup, thread, workgroup};
+pub use kernmill_lang::atomic::{Atomic, AtomicNumber};
+pub use kernmill_lang::convert::{Cast, Numeric};
+pub use kernmill_lang::data::Element;
+pub use kernmill_lang::device_fn::DeviceFn;
+pub use kernmill_lang::fast;
+pub use kernmill_lang::float::Float;
+pub use kernmill_lang::number::Number;
+pub use kernmill_lang::rng::Rng;
+pub use kernmill_lang::view::{View, ViewMut};
+pub use kernmill_lang::{subgroup, thread, workgroup};
 /// Lets buffers hold, and kernels take, a `#[repr(C)]` struct, or an enum with a `repr` and a variant that is 0.
 /// An enum with fields needs `#[device]` too, above the `#[derive]`.
 ///
@@ -264,7 +264,7 @@ pub mod prelude {
 /// What the macros' output names. It is not an interface.
 #[doc(hidden)]
 pub mod __private {
-    pub use kernmill_compiler::__private::*;
+    pub use kernmill_lang::__private::*;
 
     pub use crate::array::params::{Change, Parts};
     pub use crate::runtime::call::for_macros::*;

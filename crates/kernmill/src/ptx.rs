@@ -25,7 +25,7 @@
 //! ```
 
 use kernmill_compiler::ir::Architecture;
-pub use kernmill_compiler::lang::ptx::{directive, inline, require, shared};
+pub use kernmill_lang::ptx::{directive, inline, require, shared};
 
 use crate::backend::Tensor;
 use crate::{Device, Element, Error, ErrorKind, Number, Result, Slice};

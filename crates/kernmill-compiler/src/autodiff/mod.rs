@@ -7,9 +7,10 @@ mod tangent;
 
 pub use tangent::Tangent;
 
+use kernmill_lang::abi::description::Describer;
+use kernmill_lang::math::derivatives;
+
 use crate::ir::*;
-use crate::lang::description::Describer;
-use crate::math::derivatives;
 use crate::{Refusal, Result};
 
 /// Writes the body of a function of scalars, and gives its result.
@@ -209,7 +210,7 @@ impl Forward {
             }
             Op::Fma(..) => vec![x[1], x[0], one],
             Op::Math(name, ..) => Vec::from_iter((0..2).map(|k| {
-                let function = derivatives::derivative(name, ty, k)
+                let function = derivatives::derivative(name, ty.scalar(), k)
                     .filter(|_| self.tangents[operands[k].index()].is_some());
                 match function.map(|function| (self.inliner)(b, function, &[x[0], x[1], result])) {
                     Some(Ok(derivative)) => derivative.unwrap_or(zero),

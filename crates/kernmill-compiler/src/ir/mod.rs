@@ -31,10 +31,10 @@ use smallvec::SmallVec;
 pub use ty::Ty;
 pub use verify::verify;
 
-use crate::lang::fragment::Units;
-pub use crate::lang::intrinsic::Math;
-use crate::lang::note::Render;
-pub use crate::lang::tree::Position;
+pub use kernmill_lang::abi::intrinsic::Math;
+use kernmill_lang::abi::note::Render;
+pub use kernmill_lang::abi::tree::Position;
+use kernmill_lang::fragment::Units;
 
 macro_rules! handles {
     ($($(#[$doc:meta])* $name:ident),*) => {$(

@@ -6,11 +6,11 @@ use std::fmt::Debug;
 use std::iter::Peekable;
 use std::str::FromStr;
 
+use kernmill_lang::abi::intrinsic::Family;
 use rustc_hash::FxHashMap;
 
 use super::print::builtin_name;
 use super::*;
-use crate::lang::intrinsic::Family;
 
 static POSITION: Position = Position { file: "text", line: 1, column: 1 };
 

@@ -1,5 +1,7 @@
 //! The types of values.
 
+use kernmill_lang::abi::types::Scalar;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Ty {
     Bool,
@@ -15,6 +17,19 @@ impl Ty {
     /// What holds a `usize`, which is as wide in a kernel as on the host.
     pub const USIZE: Self = if usize::BITS == 64 { Self::U64 } else { Self::U32 };
     pub const ISIZE: Self = if usize::BITS == 64 { Self::I64 } else { Self::I32 };
+
+    /// Rust's type of the same name.
+    pub fn scalar(self) -> Scalar {
+        match self {
+            Self::Bool => Scalar::Bool,
+            Self::U32 => Scalar::U32,
+            Self::I32 => Scalar::I32,
+            Self::U64 => Scalar::U64,
+            Self::I64 => Scalar::I64,
+            Self::F32 => Scalar::F32,
+            Self::F64 => Scalar::F64,
+        }
+    }
 
     pub fn bits(self) -> u32 {
         match self {

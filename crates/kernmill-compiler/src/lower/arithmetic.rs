@@ -1,10 +1,11 @@
 //! Rust's operators on scalars, in terms of the IR's plainer ones.
 
+use kernmill_lang::abi::tree::Operator;
+use kernmill_lang::abi::types::Scalar;
+
 use super::value::Num;
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
-use crate::lang::tree::Operator;
-use crate::lang::types::Scalar;
 
 impl Lower<'_> {
     /// The integer of type `scalar` that has the low bits of `value`.

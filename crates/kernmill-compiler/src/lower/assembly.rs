@@ -1,11 +1,12 @@
 //! The functions of `ptx`, and those that `fragment` is built on.
 
+use kernmill_lang::abi::intrinsic::Assembly;
+use kernmill_lang::abi::types::Scalar;
+
 use super::storage::{Shape, Stored, origin};
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, Architecture, Inline, InlineKind, Op, Piece, Space, Stmt, Ty, Value};
-use crate::lang::intrinsic::Assembly;
-use crate::lang::types::Scalar;
 
 /// What a tensor's tiles need under the widest swizzle.
 const TILE_ALIGNMENT: u64 = 1024;

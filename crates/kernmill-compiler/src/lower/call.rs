@@ -2,6 +2,11 @@
 
 use std::rc::Rc;
 
+use kernmill_lang::abi::description::{Callee, Describer, Description};
+use kernmill_lang::abi::intrinsic::Intrinsic;
+use kernmill_lang::abi::note::leading_references;
+use kernmill_lang::abi::tree::{Closure, Node, Nodes, NoteId, Pattern};
+use kernmill_lang::device_fn::{Operands, Pulls};
 use rustc_hash::FxHashMap;
 
 use super::control::Exit;
@@ -9,11 +14,6 @@ use super::storage::Shape;
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::Position;
-use crate::lang::description::{Callee, Describer, Description};
-use crate::lang::device_fn::{Operands, Pulls};
-use crate::lang::intrinsic::Intrinsic;
-use crate::lang::note::leading_references;
-use crate::lang::tree::{Closure, Node, Nodes, NoteId, Pattern};
 use crate::sorting::sort;
 
 /// A function may be inside itself by way of closures and generics, but not this often.

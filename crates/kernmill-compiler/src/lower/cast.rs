@@ -1,9 +1,10 @@
 //! `as`, which no target's own conversions match.
 
+use kernmill_lang::abi::types::Scalar;
+
 use super::value::{Form, Num, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
-use crate::lang::types::Scalar;
 
 impl Lower<'_> {
     pub(super) fn cast_value(&mut self, value: &Val, to: Scalar) -> Flow<Num> {

@@ -1,11 +1,12 @@
 //! `==`, `<` and their kin, on scalars and on what is built from them.
 
+use kernmill_lang::abi::description::Callee;
+use kernmill_lang::abi::tree::Comparison;
+use kernmill_lang::abi::types::Scalar;
+
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Ty, Value};
-use crate::lang::description::Callee;
-use crate::lang::tree::Comparison;
-use crate::lang::types::Scalar;
 
 /// How two values are found equal.
 #[derive(Clone, Copy, PartialEq)]

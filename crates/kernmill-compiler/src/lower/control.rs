@@ -3,11 +3,12 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use kernmill_lang::abi::tree::{Arm, Kind, Node, Pattern};
+
 use super::storage::Stored;
 use super::value::{Place, Val};
 use super::{Flow, Lower, Stop, reached};
 use crate::ir::{Body, For, Label, Stmt, Value};
-use crate::lang::tree::{Arm, Kind, Node, Pattern};
 
 /// Where branches that end in one place leave their value.
 #[derive(Clone)]

@@ -1,10 +1,11 @@
 //! The loops that run iterators.
 
+use kernmill_lang::abi::intrinsic::Iteration;
+
 use super::iterate::{Adaptor, has_map, is_indexed};
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Label, Stmt, Value};
-use crate::lang::intrinsic::Iteration;
 
 type Consumer<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Val) -> Flow<()>;
 

@@ -3,14 +3,15 @@
 //! A value is a record of its tag and then the fields of every variant. `Circle(r)`, of
 //! `enum Shape { Point, Circle(f32), Rect { w: f32, h: f32 } }`, is `[1, r, unset, unset]`.
 
+use kernmill_lang::abi::description::Callee;
+use kernmill_lang::abi::enums::{Definition, Variant};
+use kernmill_lang::abi::note::Note;
+use kernmill_lang::abi::tree::{Name, VariantPath};
+use kernmill_lang::abi::types::Scalar;
+
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower, Stop};
 use crate::ir::{BinOp, Value};
-use crate::lang::description::Callee;
-use crate::lang::enums::{Definition, Variant};
-use crate::lang::note::Note;
-use crate::lang::tree::{Name, VariantPath};
-use crate::lang::types::Scalar;
 
 pub const UNMARKED: &str = "an enum with fields needs `#[device]` on its definition to be used in a kernel";
 

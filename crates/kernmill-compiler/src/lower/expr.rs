@@ -2,16 +2,17 @@
 
 use std::rc::Rc;
 
+use kernmill_lang::abi::description::Callee;
+use kernmill_lang::abi::note::Note;
+use kernmill_lang::abi::tree::{Kind, Name, Node, Nodes, NoteId, Operator};
+use kernmill_lang::abi::types::Type;
+
 use super::call::FunctionValue;
 use super::sequence::Bounds;
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower, Stop};
+use crate::arguments::page;
 use crate::ir::{Stmt, Value};
-use crate::lang::arguments::page;
-use crate::lang::description::Callee;
-use crate::lang::note::Note;
-use crate::lang::tree::{Kind, Name, Node, Nodes, NoteId, Operator};
-use crate::lang::types::Type;
 
 impl Lower<'_> {
     pub(super) fn value(&mut self, expr: Node) -> Flow<Val> {
@@ -217,7 +218,7 @@ impl Lower<'_> {
 
     fn struct_fields(
         &mut self,
-        given: &'static [(Name, crate::lang::tree::Expr)],
+        given: &'static [(Name, kernmill_lang::abi::tree::Expr)],
         rest: Option<Node>,
     ) -> Flow<Vec<(String, Val)>> {
         let mut fields: Vec<_> = given

@@ -14,6 +14,8 @@
 use std::fmt::Write;
 use std::rc::Rc;
 
+use kernmill_lang::abi::description::{Callee, Describer};
+use kernmill_lang::abi::tree::Inlining;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::call::Frame;
@@ -21,8 +23,6 @@ use super::storage::{Shape, Slot, Stored};
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{self, Body, Call, Function, FunctionId, Op, Position, Space, Stmt, Value};
-use crate::lang::description::{Callee, Describer};
-use crate::lang::tree::Inlining;
 
 /// A smaller function is always inlined. Sizes are counted in values.
 const LARGE: usize = 300;

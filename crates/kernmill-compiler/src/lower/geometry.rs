@@ -1,12 +1,13 @@
 //! The functions of `thread`, `workgroup` and `subgroup`.
 
+use kernmill_lang::abi::intrinsic::Thread;
+use kernmill_lang::abi::types::{Scalar, Type};
+
 use super::storage::laid_out;
 use super::value::{Num, Place, Val};
 use super::{Flow, Lower};
+use crate::arguments::header;
 use crate::ir::{Builder, Builtin, MemoryId, Space, Stmt, Ty, Value};
-use crate::lang::arguments::header;
-use crate::lang::intrinsic::Thread;
-use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
     pub(super) fn geometry(&mut self, function: Thread, ty: Option<Type>, arguments: &[Val]) -> Flow<Val> {

@@ -1,14 +1,15 @@
 //! The methods and free functions of std that are built into the compiler.
 
+use kernmill_lang::abi::intrinsic::{Atomic, Conversion, Intrinsic, Iteration, Number, Operator, Slice, Std};
+use kernmill_lang::abi::tree;
+use kernmill_lang::abi::types::{Scalar, Type};
+
 use super::iterate::Adaptor;
 use super::sequence::Bounds;
 use super::storage::{Cell, Shape};
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{AtomicOp, BinOp, Op, UnOp};
-use crate::lang::intrinsic::{Atomic, Conversion, Intrinsic, Iteration, Number, Operator, Slice, Std};
-use crate::lang::tree;
-use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
     /// `first` is a method's receiver, or a function's first argument if it has any. `ty` is the type that its twin noted.

@@ -3,11 +3,12 @@
 //! Most chains are *indexed*: their length is known before the loop, and any item can be made from
 //! its number. A filter ends that, and the adaptors above it count for themselves inside the loop.
 
+use kernmill_lang::abi::intrinsic::Iteration;
+use kernmill_lang::abi::types::Scalar;
+
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Ty, Value};
-use crate::lang::intrinsic::Iteration;
-use crate::lang::types::Scalar;
 
 /// Its record holds how many items have been taken, and then the fields listed here.
 #[derive(Clone, Copy, Debug, PartialEq)]

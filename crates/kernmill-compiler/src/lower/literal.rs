@@ -1,17 +1,17 @@
 //! Values that come from the host: literals, constants and arguments. And the way back, for printing.
 
 use half::{bf16, f16};
+use kernmill_lang::abi::enums::{NONE, OPTION, Variant};
+use kernmill_lang::abi::note::{Comparable, Constant, Record};
+use kernmill_lang::abi::resolution::constructed;
+use kernmill_lang::abi::tree::VariantPath;
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::data::Reader;
 
 use super::storage::LARGEST_ARRAY;
 use super::value::{Form, Num, Place, Val, short_name};
 use super::{Flow, Lower};
 use crate::ir::Value;
-use crate::lang::data::Reader;
-use crate::lang::enums::{NONE, OPTION, Variant};
-use crate::lang::note::{Comparable, Constant, Record};
-use crate::lang::resolution::constructed;
-use crate::lang::tree::VariantPath;
-use crate::lang::types::{Scalar, Type};
 
 /// Gives the next scalar of a value that is being taken apart in the order of `Data::encode`.
 pub type Scalars<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Scalar) -> Flow<Value>;

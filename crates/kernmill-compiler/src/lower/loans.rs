@@ -8,13 +8,13 @@
 
 use std::rc::Rc;
 
+use kernmill_lang::abi::tree::Closure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Lower;
 use super::storage::{Node, Shape, Stored};
 use super::value::Place;
 use crate::ir::{Body, Kernel, Label, Position, Stmt, Var};
-use crate::lang::tree::Closure;
 use crate::{Refusal, Result};
 
 /// An index into [`Loans::all`].

@@ -32,16 +32,16 @@ use std::rc::Rc;
 
 use call::Frame;
 use functions::{Functions, Outlined};
+use kernmill_lang::abi::description::{Describer, Description};
+use kernmill_lang::abi::note::{Comparable, Render};
+use kernmill_lang::abi::types::Scalar;
+use kernmill_lang::fragment::Units;
 use rustc_hash::FxHashMap;
 use stage::Generator;
 use value::{Num, Val};
 
+use crate::arguments::Arguments;
 use crate::ir::{self, Builder, Kernel, Position, Report, ReportId, Stmt, Ty, Value};
-use crate::lang::arguments::Arguments;
-use crate::lang::description::{Describer, Description};
-use crate::lang::fragment::Units;
-use crate::lang::note::{Comparable, Render};
-use crate::lang::types::Scalar;
 use crate::{Refusal, Result};
 
 /// The facts about a launch that a kernel is lowered for.
@@ -100,19 +100,10 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
     }
 }
 
-/// Inlines a function from scalars to a scalar, such as those of [`crate::math`].
+/// Inlines a function from scalars to a scalar, such as those of [`kernmill_lang::math`].
 pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
     let shape = Shape { wide: b.kernel.index_ty == Ty::U64, ..Shape::plain(1, [1; 3]) };
-    let scalar = |ty| match ty {
-        Ty::Bool => Scalar::Bool,
-        Ty::U32 => Scalar::U32,
-        Ty::I32 => Scalar::I32,
-        Ty::U64 => Scalar::U64,
-        Ty::I64 => Scalar::I64,
-        Ty::F32 => Scalar::F32,
-        Ty::F64 => Scalar::F64,
-    };
-    let arguments = arguments.iter().map(|&value| Num::new(scalar(b.ty(value)), value).into()).collect();
+    let arguments = arguments.iter().map(|&value| Num::new(b.ty(value).scalar(), value).into()).collect();
     let mut lower = Lower::new(b, shape);
     lower.trusted = true;
     lower.inlines_all = true;

@@ -2,15 +2,16 @@
 
 use std::rc::Rc;
 
+use kernmill_lang::abi::description::Callee;
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::device_fn::Named;
+
 use super::call::FunctionValue;
 use super::storage::{Shape, Stored, laid_out, slot};
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
+use crate::arguments::{Arguments, Parameter, ParameterKind};
 use crate::ir::{MemoryId, Space, Ty, Value};
-use crate::lang::arguments::{Arguments, Parameter, ParameterKind};
-use crate::lang::description::Callee;
-use crate::lang::device_fn::Named;
-use crate::lang::types::{Scalar, Type};
 
 impl Lower<'_> {
     pub(super) fn parameters(&mut self, arguments: &Arguments) -> Flow<Vec<Val>> {

@@ -1,13 +1,14 @@
 //! Patterns: whether one matches, and then the locals that it binds.
 
+use kernmill_lang::abi::enums::{Definition, Variant};
+use kernmill_lang::abi::note::Note;
+use kernmill_lang::abi::tree::{Arm, Bound, Mention, Pattern, VariantPath};
+
 use super::compare::Equality;
 use super::storage::{Shape, Slot, Stored};
 use super::value::{Form, Place, Val, short_name};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Kernel, Value};
-use crate::lang::enums::{Definition, Variant};
-use crate::lang::note::Note;
-use crate::lang::tree::{Arm, Bound, Mention, Pattern, VariantPath};
 
 /// A place being matched. `through` is set once the match has gone through a reference, after which
 /// names bind by reference.

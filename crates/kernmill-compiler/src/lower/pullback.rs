@@ -2,14 +2,15 @@
 //!
 //! A value's cotangent has one float for each of the value's own, and zero in place of anything else.
 
+use kernmill_lang::abi::intrinsic::Cotangent;
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::device_fn::Pull;
+
 use super::call::FunctionValue;
 use super::value::{Form, Num, Val};
 use super::{Flow, Lower, Stop, reached};
 use crate::autodiff::{self, Tangent};
 use crate::ir::{BinOp, Builder, Math, Ty, Value};
-use crate::lang::device_fn::Pull;
-use crate::lang::intrinsic::Cotangent;
-use crate::lang::types::{Scalar, Type};
 
 fn floats(value: &Val) -> Vec<Num> {
     match value {
@@ -23,7 +24,7 @@ fn sign_bit(num: Num) -> u64 {
 }
 
 impl Lower<'_> {
-    /// Calls `function` as [pulled back](crate::lang::device_fn::Erased::pulled_back) by `pulls`.
+    /// Calls `function` as [pulled back](kernmill_lang::device_fn::Erased::pulled_back) by `pulls`.
     pub(super) fn pull_back(
         &mut self,
         function: &FunctionValue,
@@ -131,7 +132,7 @@ impl Lower<'_> {
         }))
     }
 
-    /// The built-ins of [`Erased`](crate::lang::device_fn::Erased).
+    /// The built-ins of [`Erased`](kernmill_lang::device_fn::Erased).
     pub(super) fn on_cotangents(
         &mut self,
         function: Cotangent,

@@ -1,11 +1,12 @@
 //! Arrays, slices and views: their lengths, elements and ranges, and the checks on them.
 
+use kernmill_lang::abi::note::Render;
+
 use super::iterate::Adaptor;
 use super::storage::{Shape, Stored};
 use super::value::{Form, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{BinOp, Stmt, Ty, Value};
-use crate::lang::note::Render;
 
 /// An array in storage, seen through a window.
 #[derive(Clone)]

@@ -1,10 +1,11 @@
 //! Kernels that are put together at run time, out of device functions and plain IR.
 
+use kernmill_lang::abi::types::Type;
+
 use super::storage::{Stored, laid_out};
 use super::value::{Place, Val};
 use super::{Flow, Lower, Stop};
 use crate::ir::{Builder, MemoryId, Position, Space, Stmt, Value};
-use crate::lang::types::Type;
 
 /// What stands in for a kernel's body. The arguments' identity must cover all that it depends on.
 pub trait Generator: Sync {

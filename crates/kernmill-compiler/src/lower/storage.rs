@@ -7,12 +7,13 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
+use kernmill_lang::abi::enums::Definition;
+use kernmill_lang::abi::types::{Scalar, Type};
+
 use super::loans::LoanId;
 use super::value::{Form, Num, Place, Val};
 use super::{Flow, Lower};
 use crate::ir::{Access, BinOp, MemoryId, Space, Ty, Value, Var};
-use crate::lang::enums::Definition;
-use crate::lang::types::{Scalar, Type};
 use crate::sorting::sort_by_key;
 
 /// The most scalars that one array value may have.

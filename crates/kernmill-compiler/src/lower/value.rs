@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
+use kernmill_lang::abi::enums::{Definition, OPTION};
+use kernmill_lang::abi::types::Scalar;
+
 use super::call::{ClosureCode, FunctionValue};
 use super::iterate::Adaptor;
 use super::storage::Stored;
 use crate::ir::Value;
-use crate::lang::enums::{Definition, OPTION};
-use crate::lang::types::Scalar;
 use crate::sorting::sort_by;
 
 #[derive(Clone, Copy)]

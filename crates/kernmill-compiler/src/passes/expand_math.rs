@@ -1,7 +1,9 @@
 //! Replaces each function of [`math`] that a target lacks by its body.
 
+use kernmill_lang::math;
+
 use crate::ir::*;
-use crate::{Refusal, Result, lower, math};
+use crate::{Refusal, Result, lower};
 
 pub fn expand(kernel: &Kernel, is_native: &dyn Fn(Math) -> bool) -> Result<Kernel> {
     let mut expand = Expand { is_native, refusal: None };
@@ -20,7 +22,7 @@ impl Pass for Expand<'_> {
             Stmt::Let(value) if let Op::Math(function, a, b) = r.old[value].op => (value, function, [a, b]),
             _ => return self.copy(r, stmt),
         };
-        let inlined = match math::body(function, r.old[operands[0]].ty) {
+        let inlined = match math::body(function, r.old[operands[0]].ty.scalar()) {
             Some(_) if (self.is_native)(function) => Ok(None),
             Some(body) => {
                 let operands: Vec<_> = self.values(r, &operands);

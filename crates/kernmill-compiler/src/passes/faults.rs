@@ -4,8 +4,8 @@
 //! launch's slot in the [`page`]. Loops that a faulted value could keep alive leave on the fault.
 
 use crate::analysis::uniformity::Uniformity;
+use crate::arguments::{header, page};
 use crate::ir::*;
-use crate::lang::arguments::{header, page};
 
 /// `rank` is the number of the grid's axes.
 pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {

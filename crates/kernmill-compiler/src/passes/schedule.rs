@@ -3,8 +3,8 @@
 //! A GPU gets one-dimensional workgroups in a grid of up to three axes, with a guard for the threads
 //! that round the grid up.
 
+use crate::arguments::header;
 use crate::ir::*;
-use crate::lang::arguments::header;
 
 /// A folded grid has this many workgroups along x, and the rest along y.
 pub const FOLD: u32 = 1 << 15;

@@ -10,8 +10,9 @@ pub mod wgsl;
 pub use listing::Listing;
 pub use names::plain_name;
 
+use kernmill_lang::fragment::Units;
+
 use crate::ir::{Kernel, Math};
-use crate::lang::fragment::Units;
 use crate::passes::atomic_floats::AtomicFloats;
 use crate::passes::lanes::LaneOrder;
 

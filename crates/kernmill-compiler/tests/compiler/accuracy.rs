@@ -3,9 +3,10 @@
 use std::f64::consts::FRAC_PI_2;
 use std::mem::transmute_copy;
 
-use kernmill::ir::{Math, Ty};
-use kernmill::lang::intrinsic::Family;
-use kernmill::math::{Visitor, on_host, without_branch};
+use kernmill_lang::abi::intrinsic::Family;
+use kernmill_lang::abi::intrinsic::Math;
+use kernmill_lang::abi::types::Scalar;
+use kernmill_lang::math::{Visitor, on_host, without_branch};
 use kernmill_testkit::accuracy::{FUNCTIONS, Function, Input, Real};
 
 const SAMPLES: usize = if cfg!(debug_assertions) { 40_000 } else { 2_000_000 };
@@ -35,7 +36,7 @@ fn row(method: &str) -> Math {
 }
 
 fn apply<T: Real>(name: Math, inputs: &[Input<T>]) -> Vec<T> {
-    let ty = if size_of::<T>() == 4 { Ty::F32 } else { Ty::F64 };
+    let ty = if size_of::<T>() == 4 { Scalar::F32 } else { Scalar::F64 };
     on_host(name, ty, Apply { inputs, takes_integer: name == Math::Powi }).expect("the table has it")
 }
 
@@ -78,7 +79,7 @@ fn circular_functions_keep_their_bounds_beside_quarter_turns() {
 
 #[test]
 fn rows_without_a_branch_agree_below_their_limit() {
-    fn check<T: Real>(ty: Ty) {
+    fn check<T: Real>(ty: Scalar) {
         for function in FUNCTIONS {
             let Some((near, limit)) = without_branch(row(function.name), ty) else { continue };
             let mut inputs = function.inputs::<T>(SAMPLES);
@@ -87,8 +88,8 @@ fn rows_without_a_branch_agree_below_their_limit() {
             assert!(bits(near).eq(bits(row(function.name))), "{near:?} of {ty:?}");
         }
     }
-    check::<f32>(Ty::F32);
-    check::<f64>(Ty::F64);
+    check::<f32>(Scalar::F32);
+    check::<f64>(Scalar::F64);
 }
 
 #[test]

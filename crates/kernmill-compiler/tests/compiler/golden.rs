@@ -2,12 +2,12 @@
 //!
 //! Each is compiled for 1,000 threads and buffers of that length.
 
-use kernmill::ir;
-use kernmill::lang::number::Number;
-use kernmill::lang::{subgroup, workgroup};
-use kernmill::target::wgsl::Dialect;
-use kernmill::target::{Capabilities, ptx, wgsl};
 use kernmill::thread;
+use kernmill_compiler::ir;
+use kernmill_compiler::target::wgsl::Dialect;
+use kernmill_compiler::target::{Capabilities, ptx, wgsl};
+use kernmill_lang::number::Number;
+use kernmill_lang::{subgroup, workgroup};
 use kernmill_macros::device;
 
 use crate::expected;

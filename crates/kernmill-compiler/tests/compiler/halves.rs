@@ -1,7 +1,7 @@
 //! Conversions of 16-bit floats.
 
 use half::{bf16, f16};
-use kernmill::math::half::{from_f16, to_bf16, to_f16};
+use kernmill_lang::math::half::{from_f16, to_bf16, to_f16};
 
 #[test]
 fn every_half_widens_as_in_the_half_crate() {

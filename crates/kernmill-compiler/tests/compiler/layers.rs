@@ -2,8 +2,16 @@
 
 use std::path::Path;
 
-const LAYERS: [&str; 11] = [
-    "sorting", "lang", "refusal", "ir", "math", "analysis", "autodiff", "lower", "passes", "target",
+const LAYERS: [&str; 10] = [
+    "sorting",
+    "refusal",
+    "arguments",
+    "ir",
+    "analysis",
+    "autodiff",
+    "lower",
+    "passes",
+    "target",
     "pipeline",
 ];
 

@@ -1,7 +1,7 @@
 //! The compiler's parts, each alone. They are not unit tests, which would be a second optimised build of the whole crate.
 
 // The macros name `::kernmill`.
-extern crate kernmill_compiler as kernmill;
+extern crate kernmill_lang as kernmill;
 
 mod accuracy;
 mod expected;

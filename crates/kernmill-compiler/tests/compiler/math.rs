@@ -1,14 +1,14 @@
 //! What the table of float functions inlines to.
 
-use kernmill::ir::{self, Builder, Kernel, Math, Op, Position, Space, Ty};
-use kernmill::math::{ROWS, body};
-use kernmill::{lower, passes};
+use kernmill_compiler::ir::{self, Builder, Kernel, Math, Op, Position, Space, Ty};
+use kernmill_compiler::{lower, passes};
+use kernmill_lang::math::{ROWS, body};
 
 /// A kernel that stores the function of its arguments, with the function inlined.
 fn inlined(name: Math, ty: Ty) -> Kernel {
     static POSITION: Position = Position { file: file!(), line: line!(), column: 1 };
     let mut b = Builder::new(Kernel { argument_words: 8, buffers: 1, ..Kernel::new("math", &POSITION) });
-    let function = body(name, ty).expect("it has a body");
+    let function = body(name, ty.scalar()).expect("it has a body");
     let operands = [b.param(ty, 0), b.param(if name == Math::Powi { Ty::I32 } else { ty }, 2)];
     let result = lower::scalar_function(&mut b, function, &operands)
         .unwrap_or_else(|refusal| panic!("{name:?} of {ty:?}: {refusal:?}"))
@@ -21,14 +21,14 @@ fn inlined(name: Math, ty: Ty) -> Kernel {
 
 #[test]
 fn every_function_inlines_to_valid_instructions() {
-    for &(name, ty) in ROWS {
+    for &(name, scalar) in ROWS {
+        let ty = [Ty::U32, Ty::F32, Ty::F64].into_iter().find(|ty| ty.scalar() == scalar).unwrap();
         let kernel = inlined(name, ty);
         assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         assert!(kernel.reports.is_empty(), "{name:?} can fault");
         for (def, _) in kernel.values.iter().zip(kernel.mentioned()).filter(|&(_, mentioned)| mentioned) {
             // Every GPU has the fast functions as instructions.
-            let nested =
-                matches!(def.op, Op::Math(inner, ..) if !kernmill::target::wgsl::has_function(inner));
+            let nested = matches!(def.op, Op::Math(inner, ..) if !kernmill_compiler::target::wgsl::has_function(inner));
             assert!(!nested, "{name:?} of {ty:?} uses {:?}", def.op);
             assert!(def.ty.bits() <= ty.bits(), "{name:?} of {ty:?} uses {:?}", def.ty);
         }

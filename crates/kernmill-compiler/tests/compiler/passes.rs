@@ -1,10 +1,10 @@
 //! Each pass alone. A file of `passes/` is named for its pass, and has a kernel and then what that becomes.
 
-use kernmill::analysis::ranges::{self, Relevance};
-use kernmill::ir::{self, Kernel, Pass};
-use kernmill::passes::atomic_floats::AtomicFloats;
-use kernmill::passes::lanes::LaneOrder;
-use kernmill::passes::*;
+use kernmill_compiler::analysis::ranges::{self, Relevance};
+use kernmill_compiler::ir::{self, Kernel, Pass};
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
+use kernmill_compiler::passes::lanes::LaneOrder;
+use kernmill_compiler::passes::*;
 
 use crate::expected;
 

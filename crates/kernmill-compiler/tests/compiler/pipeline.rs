@@ -1,13 +1,13 @@
 //! What the passes make of small kernels. Speed rests on these, and results would not show their loss.
 
-use kernmill::ir::{self, Kernel, Space, Stmt};
-use kernmill::lang::arguments::{Arguments, header, set_double_word};
-use kernmill::lang::data::Data;
-use kernmill::lang::description::{Callee, Describe, TwinOf};
-use kernmill::lower::Shape;
-use kernmill::pipeline::{Layout, Prepared, Variant};
-use kernmill::target::{Capabilities, Program};
 use kernmill::thread;
+use kernmill_compiler::arguments::{Arguments, header, set_double_word};
+use kernmill_compiler::ir::{self, Kernel, Space, Stmt};
+use kernmill_compiler::lower::Shape;
+use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::target::{Capabilities, Program};
+use kernmill_lang::abi::description::{Callee, Describe, TwinOf};
+use kernmill_lang::data::Data;
 use kernmill_macros::device;
 
 fn compile<F, A, D: Describe>(

@@ -1,6 +1,6 @@
 //! The random number generator.
 
-use kernmill::lang::rng::philox;
+use kernmill_lang::rng::philox;
 
 /// The known-answer vectors published with Random123.
 #[test]

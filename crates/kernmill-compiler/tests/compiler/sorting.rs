@@ -1,6 +1,6 @@
 //! The compiler's own small sort.
 
-use kernmill::sorting::sort_by_key;
+use kernmill_compiler::sorting::sort_by_key;
 
 #[test]
 fn every_short_list_sorts_as_by_std() {

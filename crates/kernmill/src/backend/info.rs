@@ -3,9 +3,9 @@
 use std::fmt;
 
 use kernmill_compiler::ir::Architecture;
-use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::{Capabilities, Target};
+use kernmill_lang::fragment::Units;
 
 /// Something that not every device has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,6 +1,6 @@
 //! Operations that a back end may do in place of the library's kernels.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use super::ranking::Ranking;
 use super::{Backend, Span};

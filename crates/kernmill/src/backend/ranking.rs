@@ -1,7 +1,7 @@
 //! The order of keys, from their bits alone, which kernels and the back ends' own sorts share.
 
-use kernmill_compiler::lang::number::Integer;
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
+use kernmill_lang::number::Integer;
 
 use crate::{Element, Number, device};
 

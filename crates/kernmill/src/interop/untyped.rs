@@ -20,7 +20,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use crate::array::eval;
 use crate::array::graph::handle::validate_shape;

@@ -5,7 +5,7 @@ use std::io::{BufReader, Read, Seek};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
 use zip::ZipArchive;
 
 use super::format::{self, Format};

@@ -1,7 +1,7 @@
 //! The floats of 8 and 4 bits that quantised models are stored in. No array has them, so they are converted
 //! as they load.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 use safetensors::Dtype;
 
 use crate::array::graph::value::{NumberType, Value};

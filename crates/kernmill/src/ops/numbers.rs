@@ -1,8 +1,8 @@
 //! What the operations need of generic numbers, beyond `Number`.
 
-use kernmill_compiler::lang::number;
-pub use kernmill_compiler::lang::number::multiply_add;
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::number;
+pub use kernmill_lang::number::multiply_add;
 
 use crate::{DeviceFn, Element, Number, device};
 

@@ -3,9 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::ir::Architecture;
-use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::target::ptx;
 use kernmill_compiler::target::{Program, Target};
+use kernmill_lang::fragment::Units;
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{

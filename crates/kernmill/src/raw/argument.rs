@@ -3,8 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::data::{Data, Words};
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::data::{Data, Words};
 use smallvec::SmallVec;
 
 use crate::backend::Span;

@@ -1,6 +1,6 @@
 //! Whether a type of another language and a Rust type are the same in memory.
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 /// A foreign scalar, as far as its language pins it down.
 #[derive(Clone, Copy, Debug, PartialEq)]

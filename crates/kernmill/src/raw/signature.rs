@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::argument::{Argument, Held};
 use super::extent::Extent;

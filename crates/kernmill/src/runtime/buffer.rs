@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
 
 use super::ledger::Spoilage;
 use super::pool::{Block, SharedBlock};

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::mem::MaybeUninit;
 
-use kernmill_compiler::lang::types::{Enum, Scalar, Type};
+use kernmill_lang::abi::types::{Enum, Scalar, Type};
 
 use super::memory;
 use crate::{Element, Error, ErrorKind, Result};

@@ -19,9 +19,12 @@ thread_local! {
     static ENTERED: Cell<Option<Line>> = const { Cell::new(None) };
 }
 
-/// The folders of this crate's source and of the compiler's, as `file!` spells them.
-const FOLDERS: [&str; 2] =
-    [without(file!(), "runtime/caller.rs"), without(kernmill_compiler::FILE, "lib.rs")];
+/// The folders of the library's source, as `file!` spells them.
+const FOLDERS: [&str; 3] = [
+    without(file!(), "runtime/caller.rs"),
+    without(kernmill_lang::FILE, "lib.rs"),
+    without(kernmill_compiler::FILE, "lib.rs"),
+];
 
 const fn without<'a>(path: &'a str, ending: &str) -> &'a str {
     path.split_at(path.len() - ending.len()).0

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use kernmill_compiler::lang::arguments::{header, set_double_word};
+use kernmill_compiler::arguments::{header, set_double_word};
 use kernmill_compiler::passes::schedule::FOLD;
 use kernmill_compiler::pipeline::{Layout, Prepared};
 

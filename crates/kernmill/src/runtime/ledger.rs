@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use kernmill_compiler::lang::arguments::page;
+use kernmill_compiler::arguments::page;
 use smallvec::{SmallVec, smallvec};
 use suspects::History;
 

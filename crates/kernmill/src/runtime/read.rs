@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
 
 use super::bytes;
 use super::ledger::Spoilage;

@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::thread;
 
-use kernmill_compiler::lang::arguments::Arguments;
+use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::lower::stage::Generator;
 use rustc_hash::FxHashSet;
 

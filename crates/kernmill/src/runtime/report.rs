@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use kernmill_compiler::arguments::double_word;
+use kernmill_compiler::arguments::page;
 use kernmill_compiler::ir::Report;
-use kernmill_compiler::lang::arguments::double_word;
-use kernmill_compiler::lang::arguments::page;
-use kernmill_compiler::lang::data::Reader;
-use kernmill_compiler::lang::note::Render;
+use kernmill_lang::abi::note::Render;
+use kernmill_lang::data::Reader;
 
 use super::caller::{self, Line};
 use super::ledger::{FaultRecord, ReportSlot};

@@ -4,11 +4,11 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use kernmill_compiler::analysis::needs::{Need, needs};
-use kernmill_compiler::lang::arguments::Arguments;
-use kernmill_compiler::lang::fragment::Units;
+use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
 use kernmill_compiler::target::{Capabilities, plain_name, ptx, wgsl};
+use kernmill_lang::fragment::Units;
 
 use super::cache::refused;
 use super::grid::Axes;

@@ -8,7 +8,7 @@ use std::panic::Location;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
-use kernmill_compiler::lang::arguments::page::{SLOT_WORDS, SLOTS};
+use kernmill_compiler::arguments::page::{SLOT_WORDS, SLOTS};
 
 use super::buffer::{Origin, Storage};
 use super::ledger::suspects::{Inquiry, MOST_SUSPECTS};

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::io::{self, Read, Write};
 
-use kernmill_compiler::lang::data::Reader;
+use kernmill_lang::data::Reader;
 
 use super::ring::{End, State};
 use super::{Consumer, Counters, OutputSlot, Pipeline, Producer};

@@ -1,7 +1,7 @@
 //! Losses, as means over a batch.
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::number::Arithmetic;
+use kernmill_lang::device_fn::Erased;
+use kernmill_lang::number::Arithmetic;
 
 use crate::Integer;
 use crate::array::{apply, map};

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use crate::array::grad::validate_alike;
 use crate::array::node::{Line, Node};

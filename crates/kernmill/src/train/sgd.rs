@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::number::Arithmetic;
+use kernmill_lang::number::Arithmetic;
 
 use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
 use crate::array::node::Node;

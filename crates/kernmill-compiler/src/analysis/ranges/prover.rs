@@ -7,8 +7,8 @@
 use super::interval::{Range, binary};
 use super::{Proofs, Relevance, condition};
 use crate::analysis::flow::{Node, Transfer, memory_node, transfer, var_node};
+use crate::arguments::{double_word, header};
 use crate::ir::*;
-use crate::lang::arguments::{double_word, header};
 
 /// How many values the question about a condition may compute again, with all that is known by then.
 const CONDITION_FUEL: u32 = 400;

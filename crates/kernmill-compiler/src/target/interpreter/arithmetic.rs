@@ -2,12 +2,12 @@
 //!
 //! The loops run on idle threads' leftovers too, so none may trap.
 
-use crate::ir::{BinOp, Math, Op, Ty, UnOp};
-use crate::math;
+use kernmill_lang::math;
 
 use super::registers::{BLOCK, Blocks, Register, each_chunk};
 pub use super::simd::Operation;
 use super::simd::{CHUNK, Simd};
+use crate::ir::{BinOp, Math, Op, Ty, UnOp};
 
 /// Where an operation reads and writes.
 #[derive(Clone, Copy)]
@@ -144,9 +144,9 @@ impl Operands {
                 _ => {}
             }
         }
-        let general = math::on_host(name, ty, self)?;
-        let Some((row, limit)) = math::without_branch(name, ty) else { return Some(general) };
-        let (usual, input) = (math::on_host(row, ty, self)?, self.inputs[0]);
+        let general = math::on_host(name, ty.scalar(), self)?;
+        let Some((row, limit)) = math::without_branch(name, ty.scalar()) else { return Some(general) };
+        let (usual, input) = (math::on_host(row, ty.scalar(), self)?, self.inputs[0]);
         Some(each!(float ty, |T| self.simd.operation(
             #[inline(always)]
             move |scratch, span| {

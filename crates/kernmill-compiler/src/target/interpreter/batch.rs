@@ -6,8 +6,8 @@
 use std::cell::Cell;
 use std::ops::Range;
 
+use crate::arguments::{double_word, header};
 use crate::ir::{Builtin, Op, Space, Ty};
-use crate::lang::arguments::{double_word, header};
 
 use super::check::Checker;
 use super::memory::{Access, Target};

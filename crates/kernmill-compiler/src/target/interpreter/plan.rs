@@ -2,8 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::arguments::header;
 use crate::ir::{self, BinOp, Builtin, Kernel, Op, Position, Space, Stmt, Ty, Value};
-use crate::lang::arguments::header;
 use crate::target::Program;
 use rustc_hash::FxHashMap;
 

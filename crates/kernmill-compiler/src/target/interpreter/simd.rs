@@ -211,7 +211,7 @@ impl Simd {
 #[inline]
 #[target_feature(enable = "avx512f")]
 pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
-    use crate::math::{EXP_COEFFICIENTS, LN_2_PARTS};
+    use kernmill_lang::math::{EXP_COEFFICIENTS, LN_2_PARTS};
     let all = _mm512_set1_ps;
     // SAFETY: both types are 16 floats.
     let x = unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) };
@@ -244,7 +244,7 @@ pub fn tanh_avx512(x: Chunk<f32>) -> Chunk<f32> {
         _mm512_abs_ps(vector(x)),
     );
     let z = _mm512_mul_ps(a, a);
-    let series = crate::math::TANH_COEFFICIENTS
+    let series = kernmill_lang::math::TANH_COEFFICIENTS
         .iter()
         .rev()
         .fold(all(0.0), |sum, &term| _mm512_fmadd_ps(sum, z, all(term)));

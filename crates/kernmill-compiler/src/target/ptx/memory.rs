@@ -10,7 +10,7 @@ impl Writer<'_> {
         let from_word = |word| format!(".reg .b64 %m{k}; ld.param.u64 %m{k}, [arguments+{}];", 4 * word);
         let text = match self.kernel[memory].space {
             Space::Buffer { word, .. } => from_word(word as usize),
-            Space::Page => from_word(crate::lang::arguments::header::PAGE),
+            Space::Page => from_word(crate::arguments::header::PAGE),
             Space::Shared if let Some(used) = pooled => {
                 let offset = std::mem::replace(used, *used + own.padded_bytes());
                 format!(".reg .b32 %m{k}; mov.u32 %m{k}, pool; add.u32 %m{k}, %m{k}, {offset};")

@@ -11,13 +11,12 @@ mod memory;
 
 pub use expression::has_function;
 use homes::Homes;
-
+use kernmill_lang::fragment::Units;
 use rustc_hash::FxHashMap;
 
 use super::{Listing, names, plain_name, put};
 use crate::analysis::captures::{Captures, captures, vars_of};
 use crate::ir::*;
-use crate::lang::fragment::Units;
 use crate::sorting::sort_by_key;
 
 /// The most shared memory that a kernel can declare.

@@ -7,8 +7,8 @@
 use super::expression::{type_name, word};
 use super::{ENTRY_POINT, Writer, tables};
 use crate::analysis::captures::vars_of;
+use crate::arguments::header;
 use crate::ir::*;
-use crate::lang::arguments::header;
 use crate::sorting::sort;
 use crate::target::put;
 

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernmill_compiler::lang::device_fn::{Operands, operands};
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::device_fn::{Operands, operands};
 
 use super::group::{Access, FusedStep, Group, StepKind};
 use crate::array::graph::node::{Node, Op};

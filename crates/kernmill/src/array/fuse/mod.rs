@@ -23,7 +23,7 @@ use std::cell::RefCell;
 use std::sync::Arc;
 
 use group::{FusedStep, Group, StepKind};
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
 use order::Outcome;
 use schedule::{Task, TaskKind};
 use smallvec::SmallVec;

@@ -8,9 +8,9 @@ use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::arguments::Arguments;
-use kernmill_compiler::lang::data::Data;
-use kernmill_compiler::lang::types::Type;
+use kernmill_compiler::arguments::Arguments;
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::data::Data;
 use smallvec::SmallVec;
 
 use super::group::{Access, FusedStep, Group, Slots, StepKind};

@@ -15,8 +15,8 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::device_fn::Erased;
 use rustc_hash::FxHashMap;
 
 use crate::Array;

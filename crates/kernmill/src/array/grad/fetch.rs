@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::{Erased, Pull};
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
+use kernmill_lang::device_fn::{Erased, Pull};
 
 use super::cotangent::floats;
 use crate::array::graph::node::{Node, Op};

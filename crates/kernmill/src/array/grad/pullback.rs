@@ -6,13 +6,13 @@
 
 use std::sync::{Arc, LazyLock, Mutex};
 
+use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt, Value};
-use kernmill_compiler::lang::arguments::Arguments;
-use kernmill_compiler::lang::device_fn::{Erased, Pull, Pulls};
-use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::{Generator, Stage, Staged};
 use kernmill_compiler::pipeline::Prepared;
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::device_fn::{Erased, Pull, Pulls};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 

@@ -4,7 +4,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use crate::array::graph::node::{Inputs, Node};
 use crate::array::graph::rule::{Cotangent, Marks, Rule, Wanted};

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use super::node::{Node, Op, Pending};
 use crate::ops::numbers::is_integer;

@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::types::Type;
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::device_fn::Erased;
 use smallvec::SmallVec;
 
 use super::product::MatrixProduct;

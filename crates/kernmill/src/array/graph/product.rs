@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kernmill_compiler::lang::device_fn::{Erased, Operands};
+use kernmill_lang::device_fn::{Erased, Operands};
 
 use super::node::{Line, Node};
 use super::strided::{Strided, StridedView};
@@ -75,7 +75,7 @@ impl MatrixLayout {
 /// An elementwise function of a product, and of at most one other stored array.
 #[derive(Default)]
 pub struct FusedEpilogue {
-    /// A [chain](kernmill_compiler::lang::device_fn::chain).
+    /// A [chain](kernmill_lang::device_fn::chain).
     pub steps: Vec<(Erased, Operands)>,
     pub bias: Option<FusedBias>,
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use super::handle::axis_among;
 use super::node::{Node, Op};

@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use kernmill_compiler::lang::convert::cast_rounding_once;
-use kernmill_compiler::lang::number::{Arithmetic, Wide};
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::convert::cast_rounding_once;
+use kernmill_lang::number::{Arithmetic, Wide};
 
 use crate::{Element, Number, bf16, f16};
 

@@ -1,9 +1,10 @@
 //! Searching sorted arrays, and counting by bins.
 
+use kernmill_lang::device_fn::Erased;
+
 use super::map::apply;
 use crate::ops::{Side, bins};
 use crate::{Array, Integer, Number, device_fn};
-use kernmill_compiler::lang::device_fn::Erased;
 
 /// `shape`, with `len` along its last axis, and how many rows that makes. Without any there is nothing to do.
 fn with_last(shape: &[usize], len: usize) -> (Vec<usize>, usize) {

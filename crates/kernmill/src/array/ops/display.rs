@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use crate::array::graph::value::{NumberType, Value, values};
 use crate::runtime::caller::{self, Line};

@@ -6,7 +6,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use super::map::Operand;
 use crate::array::graph::handle::{MOST_AXES, Made, validate_shape};

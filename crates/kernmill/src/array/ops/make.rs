@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::number::Wide;
+use kernmill_lang::device_fn::Erased;
+use kernmill_lang::number::Wide;
 
 use crate::array::graph::handle::validate_shape;
 use crate::array::graph::node::Op;
@@ -75,7 +75,7 @@ impl<T: Element> Array<T> {
     /// Every byte of every element is zero.
     #[track_caller]
     pub fn zeros(device: &Device, shape: impl AsRef<[usize]>) -> Self {
-        let zero = T::decode(&mut kernmill_compiler::lang::data::Reader(&[]));
+        let zero = T::decode(&mut kernmill_lang::data::Reader(&[]));
         Self::attempt("zeros", device, &[], || {
             Ok(validate_shape(shape.as_ref()).map(|_| Self::constant(device, shape.as_ref(), zero))?)
         })

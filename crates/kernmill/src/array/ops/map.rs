@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use crate::array::grad::pullback;
 use crate::array::graph::node::{Node, Op};

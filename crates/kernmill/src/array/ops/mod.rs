@@ -26,8 +26,8 @@ macro_rules! if_integer {
         if_integer!($ty, $named, $body; U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64)
     };
     ($ty:ty, $named:ident, $body:expr; $($scalar:ident $integer:ty),*) => {{
-        use kernmill_compiler::lang::data::Data;
-        use kernmill_compiler::lang::types::{Scalar, Type};
+        use kernmill_lang::data::Data;
+        use kernmill_lang::abi::types::{Scalar, Type};
         $(if const { matches!(<$ty as Data>::TYPE, Type::Scalar(Scalar::$scalar)) } {
             type $named = $integer;
             return $body;

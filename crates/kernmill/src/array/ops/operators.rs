@@ -3,8 +3,8 @@
 
 use std::ops;
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::operators as twin;
+use kernmill_lang::abi::operators as twin;
+use kernmill_lang::device_fn::Erased;
 
 use super::complex::complex_division;
 use super::map::{Operand, apply};

@@ -7,9 +7,9 @@
 use std::f32::consts::FRAC_PI_4;
 use std::ops::Range;
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::number::Wide;
-use kernmill_compiler::lang::rng::started;
+use kernmill_lang::device_fn::Erased;
+use kernmill_lang::number::Wide;
+use kernmill_lang::rng::started;
 
 use super::map::Operand;
 use super::math::polynomial;

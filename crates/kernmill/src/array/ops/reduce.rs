@@ -2,8 +2,8 @@
 
 use std::ops::RangeFull;
 
-use kernmill_compiler::lang::device_fn::Erased;
 use kernmill_compiler::sorting::sort_by_key;
+use kernmill_lang::device_fn::Erased;
 
 use super::selection::Step;
 use crate::array::graph::handle::giving;

@@ -3,8 +3,8 @@
 //! Narrow types are added in 32 bits, and `f64` by a compare-and-swap loop. Many `f32`s may go to one place,
 //! so those get a compensated sum, whose error term is atomic too.
 
-use kernmill_compiler::lang::data::Data;
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::data::Data;
 
 use crate::{Array, Atomic, Integer, Number, Slice, kernel, thread};
 
@@ -85,11 +85,7 @@ fn restore(lost: &[f32], sums: &mut [f32]) {
 type Adder<P, W> = fn(&Slice<P>, &Slice<W>, &mut Slice<W>) -> crate::Result<()>;
 
 #[kernel]
-fn add<P: Integer, T: kernmill_compiler::lang::atomic::AtomicNumber>(
-    places: &[P],
-    values: &[T],
-    sums: &[Atomic<T>],
-) {
+fn add<P: Integer, T: kernmill_lang::atomic::AtomicNumber>(places: &[P], values: &[T], sums: &[Atomic<T>]) {
     let i = thread::index();
     sums[places[i].cast::<usize>()].fetch_add(values[i]);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::device_fn::Erased;
+use kernmill_lang::device_fn::Erased;
 
 use super::map::map;
 use super::map::sealed::Operand as _;

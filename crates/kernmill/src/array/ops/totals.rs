@@ -3,8 +3,8 @@
 //! An integer total is exact or a fault. Its accumulator keeps enough to tell which at the end, so the order
 //! in which a device combines the elements cannot matter, and an overflow that later cancels does no harm.
 
-use kernmill_compiler::lang::device_fn::Erased;
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::device_fn::Erased;
 
 use super::map::apply;
 use super::reduce::Axes;

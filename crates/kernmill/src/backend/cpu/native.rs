@@ -1,6 +1,6 @@
 //! The operations for which the CPU has plain code, which is quicker than their kernels.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use super::{Cpu, products, sorts, sums};
 use crate::Result;

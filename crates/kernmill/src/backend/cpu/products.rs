@@ -1,6 +1,6 @@
 //! Matrix products, by the `matrixmultiply` crate, with the output's tiles spread over the cores.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use super::heap;
 use crate::Result;

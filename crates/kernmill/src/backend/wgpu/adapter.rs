@@ -2,10 +2,10 @@
 
 use std::sync::LazyLock;
 
-use kernmill_compiler::lang::fragment::Units;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::sorting::sort_by_key;
 use kernmill_compiler::target::Target;
+use kernmill_lang::fragment::Units;
 use wgpu::{DeviceType, Features};
 
 use super::pipeline::{keeps_subnormals, lane_order};

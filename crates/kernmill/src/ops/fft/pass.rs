@@ -9,7 +9,7 @@
 //! steps. Those are the *stages*, whose butterflies are in registers, and between which the points go through
 //! shared memory.
 
-use kernmill_compiler::lang::uninitialised::uninitialised_slice;
+use kernmill_lang::uninitialised::uninitialised_slice;
 
 use super::Real;
 use super::axis::{FftAxis, Scaling};

@@ -1,6 +1,6 @@
 //! The configurations that can compute a product, and the choice among them.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use super::{GemmPath, Precision, fragments, hopper, vector};
 use crate::runtime::tuning::{ConfigurationKey, ProblemKey};

@@ -1,7 +1,7 @@
 //! Carries out a configuration: allocates its scratch memory, packs its operands, launches its kernel, and
 //! reduces its split-K partial products.
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::configuration::{Configuration, GemmProblem, GemmShape, OperandFormat};
 use super::epilogue::{self, Output};

@@ -1,7 +1,7 @@
 //! Validates a product, chooses its configuration, and starts it.
 
-use kernmill_compiler::lang::device_fn::chain;
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::device_fn::chain;
 
 use super::configuration::{GemmProblem, GemmShape, OperandLayout};
 use super::epilogue::{self, Output};

@@ -30,7 +30,7 @@ mod vector;
 use std::sync::OnceLock;
 
 pub use configuration::Configuration;
-use kernmill_compiler::lang::device_fn::{Erased, Operands, operands};
+use kernmill_lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};
 
@@ -80,7 +80,7 @@ pub struct Gemm<'a, T> {
 enum EpilogueSteps {
     /// It adds any bias, and then applies any activation.
     Activation(Option<Erased>),
-    /// It runs a [chain](kernmill_compiler::lang::device_fn::chain) of functions, of the product and the
+    /// It runs a [chain](kernmill_lang::device_fn::chain) of functions, of the product and the
     /// bias.
     Chain(Vec<(Erased, Operands)>),
 }

@@ -7,7 +7,7 @@
 //! The usual decoupled look-back takes whichever totals are ready. This one always combines the same totals
 //! in the same order, so floats give the same result from run to run.
 
-use kernmill_compiler::lang::words::map_words;
+use kernmill_lang::words::map_words;
 
 use super::scan_threads;
 use crate::{Atomic, Element, device, workgroup};

@@ -7,7 +7,7 @@
 mod merge;
 mod radix;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::numbers::Integer;
 use super::validation::{attempt, countable, rows};

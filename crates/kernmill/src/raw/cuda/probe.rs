@@ -1,6 +1,6 @@
 //! A CUDA C kernel's parameters: their types from the compiler, and their names from the text.
 
-use kernmill_compiler::lang::types::Scalar::*;
+use kernmill_lang::abi::types::Scalar::*;
 
 use super::ptx::without_comments;
 use crate::raw::form::{Cell, Contents, Form};

@@ -1,6 +1,6 @@
 //! The entries of a PTX module, and their parameters.
 
-use kernmill_compiler::lang::types::Scalar;
+use kernmill_lang::abi::types::Scalar;
 
 use super::compile::{CompiledUnit, EntryPoint};
 use crate::raw::form::{Cell, Contents, Form};

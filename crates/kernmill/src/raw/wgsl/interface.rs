@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::error::Error as _;
 
-use kernmill_compiler::lang::types::Scalar;
 use kernmill_compiler::sorting::sort_by_key;
+use kernmill_lang::abi::types::Scalar;
 use naga::back::pipeline_constants::process_overrides;
 use naga::common::wgsl::TypeContext;
 use naga::valid::{Capabilities, ValidationFlags, Validator};

@@ -8,8 +8,8 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kernmill_compiler::Refusal;
+use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::ir::{self, Kernel, Stmt};
-use kernmill_compiler::lang::arguments::Arguments;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::pipeline::{Prepared, Variant};

@@ -17,7 +17,7 @@ use std::sync::Arc;
 
 use kernel::CachedKernel;
 pub use kernel::{Compiled, refused};
-use kernmill_compiler::lang::arguments::Arguments;
+use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::sorting::sort_by_key;
 use request::LaunchKey;

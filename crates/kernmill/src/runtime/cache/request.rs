@@ -3,7 +3,7 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use kernmill_compiler::lang::arguments::{Arguments, header};
+use kernmill_compiler::arguments::{Arguments, header};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::pipeline::{Layout, Prepared, Variant};

@@ -1,8 +1,8 @@
 //! Whether a device can run a kernel, which is asked before the device's own compiler sees it.
 
 use kernmill_compiler::analysis::needs::{Need, needs};
+use kernmill_compiler::arguments::header;
 use kernmill_compiler::ir::{Kernel, Position, Space, Stmt};
-use kernmill_compiler::lang::arguments::header;
 
 use crate::backend::info::Info;
 use crate::runtime::caller;

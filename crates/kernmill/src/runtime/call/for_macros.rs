@@ -1,9 +1,9 @@
 //! What `#[kernel]` builds a call with.
 #![allow(missing_docs)]
 
-use kernmill_compiler::lang::atomic::{AtomicNumber, Shareable};
-use kernmill_compiler::lang::data::Data;
-use kernmill_compiler::lang::description::{Description, describer};
+use kernmill_lang::abi::description::{Description, describer};
+use kernmill_lang::atomic::{AtomicNumber, Shareable};
+use kernmill_lang::data::Data;
 
 use super::super::buffer::Shaped;
 use super::*;

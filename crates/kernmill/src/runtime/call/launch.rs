@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use kernmill_compiler::lang::arguments::{Arguments, header, set_double_word};
+use kernmill_compiler::arguments::{Arguments, header, set_double_word};
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::target::Overwrite;

@@ -5,8 +5,8 @@ mod launch;
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::arguments::Arguments;
-use kernmill_compiler::lang::types::Type;
+use kernmill_compiler::arguments::Arguments;
+use kernmill_lang::abi::types::Type;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;

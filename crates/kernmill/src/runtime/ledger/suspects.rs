@@ -6,7 +6,7 @@
 //! A log's slots are used again once it is closed. So the first time that a suspect is in a closed log, the host waits
 //! for that log. While that keeps happening, each log's slots are copied to the *history*, a ring on the device.
 
-use kernmill_compiler::lang::arguments::page::{SLOT_WORDS, SLOTS};
+use kernmill_compiler::arguments::page::{SLOT_WORDS, SLOTS};
 use rustc_hash::FxHashMap;
 
 use super::{FaultRecord, Ledger, LogEntry, Spoilage, words};

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use kernmill_compiler::lang::arguments::page;
+use kernmill_compiler::arguments::page;
 use kernmill_compiler::sorting::sort;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;

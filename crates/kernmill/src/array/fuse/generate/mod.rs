@@ -12,9 +12,9 @@ mod rows;
 
 use indices::{FlatIndex, Point, ThreadPlace};
 use kernmill_compiler::ir::{BinOp, Value};
-use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::stage::{Generator, Item, Stage, Staged};
 use kernmill_compiler::sorting::sort_by_key;
+use kernmill_lang::abi::types::Type;
 
 use super::plan::{ByAddress, KernelPlan, PlannedOp, PlannedStep};
 

@@ -4,8 +4,8 @@
 //! before they add them to an accumulator. Their accumulators are then combined by a tree in shared memory.
 
 use kernmill_compiler::ir::{BinOp, Builder, Builtin, Value};
-use kernmill_compiler::lang::types::Type;
 use kernmill_compiler::lower::stage::{Item, Stage, Staged};
+use kernmill_lang::abi::types::Type;
 
 use super::indices::{Point, unflatten};
 use super::{Items, KernelWriter};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 
 use crate::array::graph::node::Node;
 use crate::array::graph::params::Parts;

@@ -15,7 +15,7 @@ mod tiling;
 
 use consumer::{STAGING_ROW_STRIDE, consume};
 use instructions::{BF16, F16, TF32};
-use kernmill_compiler::lang::types::{Scalar, Type};
+use kernmill_lang::abi::types::{Scalar, Type};
 use producer::produce;
 use ring::{RingCursor, StageRing};
 use tiling::{TileScheduler, Tiling};

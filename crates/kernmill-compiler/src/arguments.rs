@@ -1,0 +1,181 @@
+//! A launch's arguments, as one block of 32-bit words that every back end reads the same way.
+//!
+//! A header comes first, then each argument in order. An index takes two words, the low one first.
+
+use kernmill_lang::abi::description::{Callee, Describer};
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::data::{Data, Words};
+use kernmill_lang::device_fn::{self, DeviceFn, Erased, Named, Operands};
+use smallvec::SmallVec;
+
+/// Where each part of the header starts.
+pub mod header {
+    /// The grid's threads along each of three axes, as indices.
+    pub const EXTENT: usize = 0;
+    /// Their product, as an index.
+    pub const THREADS: usize = 6;
+    /// The grid's workgroups along each of three axes.
+    pub const GROUPS: usize = 8;
+    /// Their product.
+    pub const GROUP_COUNT: usize = 11;
+    /// The address of the page of reports.
+    pub const PAGE: usize = 12;
+    /// The launch's slot in that page.
+    pub const SLOT: usize = 14;
+    /// What the launch writes in its slot to show that the record is its own.
+    pub const TICKET: usize = 15;
+    /// Always zero, which no compiler can know.
+    pub const ZERO: usize = 16;
+    pub const LEN: usize = 18;
+}
+
+/// The memory in which launches leave their reports, in 32-bit words.
+pub mod page {
+    pub const SLOTS: usize = 256;
+    /// A slot holds the launch's ticket, the report's number, the thread's position as three
+    /// indices, and the report's own words.
+    pub const SLOT_WORDS: usize = 32;
+    pub const REPORT: usize = 1;
+    pub const THREAD: usize = 2;
+    pub const DETAIL: usize = 8;
+    /// Counts the words that threads have asked to print. It is cleared after each launch.
+    pub const PRINT_CURSOR: usize = SLOTS * SLOT_WORDS;
+    /// Each printed entry is its report's number, its length, and its words.
+    pub const PRINTED: usize = PRINT_CURSOR + 4;
+    pub const PRINT_WORDS: usize = 1 << 18;
+    pub const WORDS: usize = PRINTED + PRINT_WORDS;
+}
+
+#[derive(Clone, Copy)]
+pub struct Parameter {
+    pub name: &'static str,
+    /// Where its words start.
+    pub word: usize,
+    pub kind: ParameterKind,
+}
+
+#[derive(Clone, Copy)]
+pub enum ParameterKind {
+    Value(&'static Type),
+    /// A value that is compiled in.
+    Constant(&'static Type),
+    /// An address, the length, and the shape if it is a view.
+    Buffer {
+        element: &'static Type,
+        writable: bool,
+        rank: Option<usize>,
+    },
+    /// Its captured values.
+    Function(Named),
+    /// The same for one step of a chain. The steps up to the `last` are one parameter.
+    Step {
+        function: Named,
+        operands: Operands,
+        last: bool,
+    },
+}
+
+pub struct Arguments {
+    pub kernel: Describer,
+    pub parameters: SmallVec<[Parameter; 4]>,
+    pub words: Words,
+    /// All that shapes the compiled code: the kernel, its arguments' types, its functions and its constants. The
+    /// kernel does not stand for the types, since an optimiser merges instances whose bodies do not name them.
+    pub identity: SmallVec<[usize; 24]>,
+}
+
+impl Arguments {
+    #[inline]
+    pub fn new(kernel: Describer) -> Self {
+        let (words, identity) = (Words::from_elem(0, header::LEN), SmallVec::from_elem(kernel as usize, 1));
+        Self { kernel, parameters: SmallVec::new(), words, identity }
+    }
+
+    #[inline]
+    fn add(&mut self, name: &'static str, kind: ParameterKind) -> usize {
+        match kind {
+            ParameterKind::Value(ty) | ParameterKind::Constant(ty) => ty.identify(&mut self.identity),
+            ParameterKind::Buffer { element, rank, .. } => {
+                element.identify(&mut self.identity);
+                self.identity.extend(rank);
+            }
+            ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
+        }
+        self.parameters.push(Parameter { name, word: self.words.len(), kind });
+        self.words.len()
+    }
+
+    pub fn value<T: Data>(&mut self, name: &'static str, value: &T) {
+        // A tensor map is read in place.
+        if align_of::<T>() >= 64 {
+            self.words.resize(self.words.len().next_multiple_of(16), 0);
+        }
+        self.add(name, ParameterKind::Value(const { &T::TYPE }));
+        value.encode(&mut self.words);
+    }
+
+    pub fn constant<T: Data>(&mut self, name: &'static str, value: &T) {
+        let start = self.add(name, ParameterKind::Constant(const { &T::TYPE }));
+        value.encode(&mut self.words);
+        self.identity.extend(self.words[start..].iter().map(|&word| word as usize));
+    }
+
+    pub fn function(&mut self, name: &'static str, closure: &Erased) {
+        self.add_function(name, ParameterKind::Function(closure.function), closure);
+    }
+
+    /// As [`Self::function`], for one that may be a chain.
+    pub fn device_fn<F>(&mut self, name: &'static str, function: &DeviceFn<F>) {
+        let steps = device_fn::steps(function);
+        if steps.is_empty() {
+            self.function(name, &Erased::new(function));
+        }
+        for (k, &(ref step, operands)) in steps.iter().enumerate() {
+            let last = k + 1 == steps.len();
+            // No function has this address, so a chain's identity is no plain function's.
+            self.identity.extend([usize::from(last)].into_iter().chain(operands.map(usize::from)));
+            self.add_function(name, ParameterKind::Step { function: step.function, operands, last }, step);
+        }
+    }
+
+    fn add_function(&mut self, name: &'static str, kind: ParameterKind, closure: &Erased) {
+        self.add(name, kind);
+        self.words.extend_from_slice(&closure.captured);
+        let Named { callee, pulls } = closure.function;
+        pulls.arguments().iter().for_each(|&argument| self.identity.extend([2, argument.into()]));
+        match callee {
+            Callee::Function(describe) => self.identity.extend([describe as usize, 0]),
+            Callee::Intrinsic(intrinsic, result) => {
+                // No function has a small number for its address, and the 3 tells this from a pull.
+                self.identity.extend([3, result.is_some().into()].into_iter().chain(intrinsic.numbers()));
+                result.inspect(|result| result.identify(&mut self.identity));
+            }
+        }
+    }
+
+    /// Returns where the buffer's address belongs, which the back end knows.
+    #[inline]
+    pub fn buffer(
+        &mut self,
+        name: &'static str,
+        element: &'static Type,
+        writable: bool,
+        len: usize,
+        shape: Option<&[usize]>,
+    ) -> usize {
+        self.words.resize(self.words.len().next_multiple_of(2), 0);
+        let start = self.add(name, ParameterKind::Buffer { element, writable, rank: shape.map(<[_]>::len) });
+        [0, len].iter().chain(shape.unwrap_or_default()).for_each(|index| index.encode(&mut self.words));
+        start
+    }
+}
+
+#[inline]
+pub fn set_double_word(words: &mut [u32], at: usize, value: u64) {
+    (words[at], words[at + 1]) = (value as u32, (value >> 32) as u32);
+}
+
+#[inline]
+pub fn double_word(words: &[u32], at: usize) -> u64 {
+    u64::from(words[at]) | u64::from(words[at + 1]) << 32
+}

@@ -1,0 +1,185 @@
+//! What a twin's type tells about the function.
+
+use std::any::TypeId;
+use std::marker::PhantomData;
+
+use super::intrinsic::Intrinsic;
+use super::note::Note;
+use super::probe::{Probe, conjure, name, never};
+use super::tree::{Expr, Function, Inlining, Kind, Position};
+use super::types::Type;
+use crate::data::{Data, Referent};
+
+/// One instance of a function: its tree, and what rustc inferred for these generic arguments.
+pub struct Description {
+    pub function: &'static Function,
+    pub notes: Vec<Note>,
+    /// The type of `self`, if it is a method.
+    pub receiver: Option<&'static str>,
+    /// The type of each captured variable, and how many references lead to it.
+    pub captured: Vec<(Type, usize)>,
+    /// Why a kernel may not call it.
+    pub refusal: Option<String>,
+}
+
+impl Description {
+    pub fn new(function: &'static Function) -> Self {
+        Self { function, notes: vec![], receiver: None, captured: vec![], refusal: None }
+    }
+
+    /// What is called in place of a function that has no twin.
+    pub fn refused(reason: String) -> Self {
+        static NOTHING: Function = Function {
+            name: "",
+            parameters: &[],
+            body: Expr { kind: Kind::Block(&[], None), position: Position { file: "", line: 0, column: 0 } },
+            locals: &[],
+            track_caller: true,
+            fast_math: false,
+            inlining: Inlining::BySize,
+        };
+        Self::new(&NOTHING).refusal(Some(reason))
+    }
+
+    /// A call for each note is quicker to build than one `vec!`, which must be able to drop every prefix of itself.
+    #[inline(never)]
+    pub fn note(&mut self, note: Note) {
+        self.notes.push(note);
+    }
+
+    pub fn receiver<T>(self, probe: Probe<T>) -> Self {
+        Self { receiver: Some(name(probe)), ..self }
+    }
+
+    pub fn refusal(self, refusal: Option<String>) -> Self {
+        Self { refusal, ..self }
+    }
+
+    pub fn captures<T: Referent<D>, D>(mut self, _: Probe<T>) -> Self {
+        self.captured.push((T::Data::TYPE, T::REFERENCES));
+        self
+    }
+}
+
+/// Its address names an instance: two that share one have the same code, and so the same description.
+pub type Describer = fn() -> Description;
+
+pub fn describer<F: Fn() -> Description + Copy>(_: F) -> Describer {
+    fn describe<F: Fn() -> Description + Copy>() -> Description {
+        conjure::<F>()()
+    }
+    describe::<F>
+}
+
+#[derive(Clone, Copy)]
+pub enum Callee {
+    Function(Describer),
+    /// With the type that its twin notes, if it needs one.
+    Intrinsic(Intrinsic, Option<Type>),
+}
+
+pub trait Describe {
+    fn callee() -> Callee;
+
+    /// The type of the function that is described, where that is known.
+    fn original() -> Option<TypeId> {
+        None
+    }
+}
+
+impl<F: Fn() -> Description + Copy> Describe for F {
+    fn callee() -> Callee {
+        Callee::Function(describer(conjure::<F>()))
+    }
+}
+
+/// A marked free function.
+impl<D: Describe, F: Fn() -> TypeId + Copy> Describe for (D, F) {
+    fn callee() -> Callee {
+        D::callee()
+    }
+
+    fn original() -> Option<TypeId> {
+        Some(conjure::<F>()())
+    }
+}
+
+/// What a twin returns: the original's result type, and a type that [`Describe`]s it.
+///
+/// Each `impl Trait` is a type of its own. So where the result has one, `R` is not quite the original's, and `S` is
+/// another `impl Trait` to say so.
+pub struct Called<R, D, S = SameResult>(PhantomData<(fn() -> R, D)>, PhantomData<S>);
+
+pub struct SameResult;
+
+impl<R, D> Called<R, D> {
+    pub fn new(_: Probe<R>, _: D) -> Self {
+        Self(PhantomData, PhantomData)
+    }
+
+    /// Takes the result of the host's call, whose generic arguments may follow only from this.
+    pub fn same_as(self, _: R) -> Self {
+        self
+    }
+}
+
+impl<R, D, S> Called<R, D, S> {
+    /// Takes a result of the host's call that may have another type.
+    pub fn beside(self, _: impl Sized) -> Self {
+        self
+    }
+
+    pub fn note(self, _: Probe<(R, D)>) -> R {
+        never()
+    }
+}
+
+/// What is found where the inherent `same_as` does not apply.
+pub trait Unlike: Sized {
+    fn same_as(self, _: impl Sized) -> Self {
+        self
+    }
+}
+
+impl<R, D, S> Unlike for Called<R, D, S> {}
+
+/// What stands in for the twin of a function that has none.
+pub struct Unmarked;
+
+impl Describe for Unmarked {
+    fn callee() -> Callee {
+        Callee::Function(|| Description::refused("this function is not marked `#[device]`".into()))
+    }
+}
+
+impl Unmarked {
+    pub fn same_as<R>(self, _: R) -> Called<R, Self> {
+        never()
+    }
+
+    pub fn beside<R>(self, _: R) -> Called<R, Self> {
+        never()
+    }
+}
+
+/// The twin of `F`, which takes the parameters `A`.
+#[diagnostic::on_unimplemented(
+    message = "this function cannot be called from a kernel",
+    label = "not marked `#[device]`"
+)]
+pub trait TwinOf<F, A, R, D> {}
+
+macro_rules! twin_of {
+    ($(($($a:ident),*))*) => {$(
+        #[diagnostic::do_not_recommend]
+        impl<F, T, R, D, $($a),*> TwinOf<F, ($($a,)*), R, D> for T
+        where
+            F: Fn($($a),*) -> R,
+            T: Fn($($a),*) -> Called<R, D>,
+        {
+        }
+    )*};
+}
+
+twin_of!(()(A1)(A1, A2)(A1, A2, A3)(A1, A2, A3, A4)(A1, A2, A3, A4, A5)(A1, A2, A3, A4, A5, A6));
+twin_of!((A1, A2, A3, A4, A5, A6, A7)(A1, A2, A3, A4, A5, A6, A7, A8));
