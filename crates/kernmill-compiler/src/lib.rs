@@ -11,11 +11,13 @@
 pub mod analysis;
 pub mod arguments;
 pub mod autodiff;
+pub mod hir;
 pub mod ir;
 pub mod lower;
 pub mod passes;
 pub mod pipeline;
 mod refusal;
+pub mod resolve;
 pub mod sorting;
 pub mod target;
 

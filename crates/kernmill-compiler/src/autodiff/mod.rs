@@ -268,8 +268,6 @@ impl Pass for Forward {
         match stmt {
             // The function itself prints, and its derivative does not.
             Stmt::Print(..) => return,
-            // `lower` leaves markers as assignments to variables that do not exist.
-            Stmt::Set(var, _) if var.index() >= self.vars.len() => return r.b.push(stmt.clone()),
             _ => self.copy(r, stmt),
         }
         match stmt {

@@ -1,12 +1,15 @@
 //! `==`, `<` and their kin, on scalars and on what is built from them.
 
-use kernmill_lang::abi::description::Callee;
+use kernmill_lang::abi::enums::SOME;
 use kernmill_lang::abi::tree::Comparison;
 use kernmill_lang::abi::types::Scalar;
 
-use super::value::{Form, Num, Place, Val};
-use super::{Flow, Lower};
+use super::Flow;
+use super::scalar::Num;
+use super::storage::PlaceBuilder;
+use super::value::{EnumValue, RecordKind, Rvalue};
 use crate::ir::{BinOp, Ty, Value};
+use crate::resolve::unsupported;
 
 /// How two values are found equal.
 #[derive(Clone, Copy, PartialEq)]
@@ -17,117 +20,136 @@ pub enum Equality {
     Structural,
 }
 
-impl Lower<'_> {
-    /// `callee` is the user's `eq` or `partial_cmp`, if there is one.
-    pub(super) fn compare(
-        &mut self,
-        comparison: Comparison,
-        [a, b]: [Val; 2],
-        callee: Callee,
-    ) -> Flow<Value> {
-        let Callee::Function(_) = callee else { return self.compare_plainly(comparison, &a, &b) };
-        let result =
-            self.call(callee, [a, b].map(|value| Val::reference(Place::Fixed(value))).into(), &[])?;
-        let [is_some, ordering] = result.parts() else {
-            let equal = self.num(&result)?.value;
-            return Ok(if comparison == Comparison::Ne { self.b.not(equal) } else { equal });
-        };
-        let is_some = self.num(is_some)?.value;
-        let Some(sign) = ordering.parts().first() else { return Ok(is_some) };
-        let zero = Num::new(Scalar::I32, self.b.constant(Ty::I32, 0));
-        let holds = self.compare_plainly(comparison, sign, &zero.into())?;
-        Ok(self.b.and(is_some, holds))
+/// A comparison for which there is no marked impl.
+pub fn built_in(places: &mut PlaceBuilder, comparison: Comparison, a: &Rvalue, b: &Rvalue) -> Flow<Value> {
+    use Comparison::*;
+    match comparison {
+        Eq => equal(places, a, b, Equality::Operator),
+        Ne => equal(places, a, b, Equality::Operator).map(|is_equal| places.b().not(is_equal)),
+        Lt | Le => less(places, a, b, comparison == Le),
+        Gt | Ge => less(places, b, a, comparison == Ge),
     }
+}
 
-    fn compare_plainly(&mut self, comparison: Comparison, a: &Val, b: &Val) -> Flow<Value> {
-        use Comparison::*;
-        match comparison {
-            Eq => self.equal(a, b, Equality::Operator),
-            Ne => self.equal(a, b, Equality::Operator).map(|equal| self.b.not(equal)),
-            Lt | Le => self.less(a, b, comparison == Le),
-            Gt | Ge => self.less(b, a, comparison == Ge),
+/// A comparison for which the user's `eq` or `partial_cmp` has given `answer`.
+pub fn by_answer(places: &mut PlaceBuilder, comparison: Comparison, answer: &Rvalue) -> Flow<Value> {
+    let Rvalue::Enum(option) = answer else {
+        let is_equal = places.num(answer)?.value;
+        return Ok(if comparison == Comparison::Ne { places.b().not(is_equal) } else { is_equal });
+    };
+    let is_ordered = option.is(places.b(), SOME);
+    let Some([ordering]) = option.fields(SOME) else { return Ok(is_ordered) };
+    let sign = places.castable(ordering)?;
+    let zero = places.scalars.constant(Scalar::I32, 0);
+    let holds = built_in(places, comparison, &sign.into(), &zero.into())?;
+    Ok(places.b().and(is_ordered, holds))
+}
+
+/// A number in a type that the IR can compare.
+fn comparable(places: &mut PlaceBuilder, a: Num) -> Value {
+    if a.scalar == Scalar::Bool {
+        places.b().convert(Ty::U32, a.value)
+    } else {
+        places.scalars.widen_half(a).value
+    }
+}
+
+pub fn equal(places: &mut PlaceBuilder, a: &Rvalue, b: &Rvalue, equality: Equality) -> Flow<Value> {
+    use RecordKind::{Opaque, Struct, Tuple};
+    use Rvalue::{Array, Enum, Record};
+    let a = places.owned(a)?;
+    let b = places.owned(b)?;
+    let is_structural = equality == Equality::Structural;
+    match (&a, &b) {
+        (&Rvalue::Num(x), &Rvalue::Num(y)) => {
+            let [x, y] = [x, y].map(|num| comparable(places, num));
+            Ok(places.b().binary(BinOp::Eq, x, y))
+        }
+        (Enum(x), Enum(y))
+            if x.definition.name == y.definition.name
+                && (is_structural || (x.definition.has_plain_equality)()) =>
+        {
+            let tags = equal(places, &x.tag.into(), &y.tag.into(), equality)?;
+            by_variant(places, x, y, tags, &|places, x, y| all_equal(places, x, y, equality))
+        }
+        (Record(Opaque(ty), x), Record(Opaque(other), y)) if ty == other => all_equal(places, x, y, equality),
+        (Record(Struct(_), _), Record(Opaque(ty), _)) | (Record(Opaque(ty), _), Record(Struct(_), _)) => {
+            places.refuse(unsupported::opaque(*ty))
+        }
+        (Record(Struct(_), x), Record(Struct(_), y)) if is_structural => all_equal(places, x, y, equality),
+        (Enum(_) | Record(Struct(_) | Opaque(_), _), _) => places.refuse(format!(
+            "`==` on {} cannot be used here: put `#[device]` above its `#[derive(PartialEq)]` or its \
+             `impl PartialEq`, and compare two of them directly",
+            a.describe()
+        )),
+        (Array(x), Array(y)) | (Record(Tuple, x), Record(Tuple, y)) => all_equal(places, x, y, equality),
+        (Array(_) | Record(Tuple, _), _) => places.unsupported("`==` with", &b),
+        _ => places.unsupported("`==` on", &a),
+    }
+}
+
+fn all_equal(places: &mut PlaceBuilder, a: &[Rvalue], b: &[Rvalue], equality: Equality) -> Flow<Value> {
+    let mut all = places.b().bool(a.len() == b.len());
+    for (x, y) in a.iter().zip(b) {
+        let is_equal = equal(places, x, y, equality)?;
+        all = places.b().and(all, is_equal);
+    }
+    Ok(all)
+}
+
+pub fn less(places: &mut PlaceBuilder, a: &Rvalue, b: &Rvalue, or_equal: bool) -> Flow<Value> {
+    use RecordKind::Tuple;
+    use Rvalue::{Array, Enum, Record};
+    let a = places.owned(a)?;
+    let b = places.owned(b)?;
+    match (&a, &b) {
+        (&Rvalue::Num(x), &Rvalue::Num(y)) => {
+            let [x, y] = [x, y].map(|num| comparable(places, num));
+            Ok(if or_equal { places.b().le(x, y) } else { places.b().lt(x, y) })
+        }
+        (Enum(x), Enum(y)) if x.definition.has_plain_order && std::ptr::eq(x.definition, y.definition) => {
+            let tags = less(places, &x.tag.into(), &y.tag.into(), or_equal)?;
+            // Only std's enums have a plain order, and none of their variants has two fields.
+            by_variant(places, x, y, tags, &|places, x, y| less(places, &x[0], &y[0], or_equal))
+        }
+        (Array(x), Array(y)) | (Record(Tuple, x), Record(Tuple, y)) => {
+            // The first difference decides, so this works back from what holds if there is none.
+            let mut rest = places.b().bool(x.len() < y.len() || (x.len() == y.len() && or_equal));
+            for (x, y) in x.iter().zip(y.iter()).rev() {
+                let is_equal = equal(places, x, y, Equality::Operator)?;
+                let is_less = less(places, x, y, false)?;
+                rest = places.b().select(is_equal, rest, is_less);
+            }
+            Ok(rest)
+        }
+        (Array(_) | Record(Tuple, _), _) => places.unsupported("ordering against", &b),
+        _ => places.refuse(format!(
+            "ordering {} cannot be used here: put `#[device]` on its `impl PartialOrd`, and compare two of \
+             them directly, as `*a < *b` does",
+            a.describe()
+        )),
+    }
+}
+
+type FieldComparison<'a> = &'a dyn Fn(&mut PlaceBuilder, &[Rvalue], &[Rvalue]) -> Flow<Value>;
+
+/// What `of_fields` says where `a` and `b` are one variant that has fields, and elsewhere `of_tags`.
+fn by_variant(
+    places: &mut PlaceBuilder,
+    a: &EnumValue,
+    b: &EnumValue,
+    of_tags: Value,
+    of_fields: FieldComparison,
+) -> Flow<Value> {
+    let mut result = of_tags;
+    for variant in 0..a.payloads.len() {
+        let (Some(x @ [_, ..]), Some(y)) = (a.fields(variant), b.fields(variant)) else { continue };
+        let [first, second] = [a, b].map(|side| side.is(places.b(), variant));
+        let both = places.b().and(first, second);
+        if places.kernel().constant(both) != Some(0) {
+            let answer = of_fields(places, x, y)?;
+            result = places.b().select(both, answer, result);
         }
     }
-
-    fn comparable(&mut self, a: Num) -> Value {
-        if a.scalar == Scalar::Bool { self.b.convert(Ty::U32, a.value) } else { self.widen_half(a).value }
-    }
-
-    pub(super) fn equal(&mut self, a: &Val, b: &Val, equality: Equality) -> Flow<Value> {
-        let (a, b) = (self.owned(a)?, self.owned(b)?);
-        let is_structural = equality == Equality::Structural;
-        match (&a, &b) {
-            (&Val::Num(a), &Val::Num(b)) => {
-                let (x, y) = (self.comparable(a), self.comparable(b));
-                Ok(self.b.binary(BinOp::Eq, x, y))
-            }
-            // One is the field of a variant that its enum is not, and the tags have the say.
-            (Val::Unset, _) | (_, Val::Unset) => Ok(self.b.bool(true)),
-            (Val::Record(Form::Enum(definition), x), Val::Record(Form::Enum(other), y))
-                if definition.name == other.name && (is_structural || (definition.has_plain_equality)()) =>
-            {
-                let tags = self.equal(&x[0], &y[0], equality)?;
-                self.by_variant(definition, [x, y], tags, &mut |lower, x, y| lower.all_equal(x, y, equality))
-            }
-            (Val::Record(Form::Opaque(name), x), Val::Record(Form::Opaque(other), y)) if name == other => {
-                self.all_equal(x, y, equality)
-            }
-            (Val::Record(Form::Struct(_), _), Val::Record(Form::Opaque(name), _))
-            | (Val::Record(Form::Opaque(name), _), Val::Record(Form::Struct(_), _)) => self.opaque(name),
-            (Val::Record(Form::Struct(_), x), Val::Record(Form::Struct(_), y)) if is_structural => {
-                self.all_equal(x, y, equality)
-            }
-            (Val::Record(Form::Struct(_) | Form::Enum(_) | Form::Opaque(_), _), _) => self.refuse(format!(
-                "`==` on {} cannot be used here: put `#[device]` above its `#[derive(PartialEq)]` or its \
-                 `impl PartialEq`, and compare two of them directly",
-                a.describe()
-            )),
-            (Val::Array(x), Val::Array(y)) | (Val::Record(Form::Tuple, x), Val::Record(Form::Tuple, y)) => {
-                self.all_equal(x, y, equality)
-            }
-            (Val::Array(_) | Val::Record(Form::Tuple, _), _) => self.unsupported(&b, "`==` with"),
-            _ => self.unsupported(&a, "`==` on"),
-        }
-    }
-
-    fn all_equal(&mut self, a: &[Val], b: &[Val], equality: Equality) -> Flow<Value> {
-        let mut all = self.b.bool(a.len() == b.len());
-        for (x, y) in a.iter().zip(b) {
-            let equal = self.equal(x, y, equality)?;
-            all = self.b.and(all, equal);
-        }
-        Ok(all)
-    }
-
-    pub(super) fn less(&mut self, a: &Val, b: &Val, or_equal: bool) -> Flow<Value> {
-        let (a, b) = (self.owned(a)?, self.owned(b)?);
-        match (&a, &b) {
-            (&Val::Num(a), &Val::Num(b)) => {
-                let (x, y) = (self.comparable(a), self.comparable(b));
-                Ok(if or_equal { self.b.le(x, y) } else { self.b.lt(x, y) })
-            }
-            (Val::Unset, _) | (_, Val::Unset) => Ok(self.b.bool(or_equal)),
-            (Val::Record(Form::Enum(definition), x), Val::Record(Form::Enum(other), y))
-                if definition.has_plain_order && std::ptr::eq(*definition, *other) =>
-            {
-                let tags = self.less(&x[0], &y[0], or_equal)?;
-                self.by_variant(definition, [x, y], tags, &mut |lower, x, y| lower.less(&x[0], &y[0], or_equal))
-            }
-            (Val::Array(x), Val::Array(y)) | (Val::Record(Form::Tuple, x), Val::Record(Form::Tuple, y)) => {
-                let mut rest = self.b.bool(x.len() < y.len() || (x.len() == y.len() && or_equal));
-                for (x, y) in x.iter().zip(y.iter()).rev() {
-                    let equal = self.equal(x, y, Equality::Operator)?;
-                    let less = self.less(x, y, false)?;
-                    rest = self.b.select(equal, rest, less);
-                }
-                Ok(rest)
-            }
-            (Val::Array(_) | Val::Record(Form::Tuple, _), _) => self.unsupported(&b, "ordering against"),
-            _ => self.refuse(format!(
-                "ordering {} cannot be used here: put `#[device]` on its `impl PartialOrd`, and compare two of \
-                 them directly, as `*a < *b` does",
-                a.describe()
-            )),
-        }
-    }
+    Ok(result)
 }

@@ -1,296 +1,184 @@
-//! Blocks, branches and loops.
+//! The IR's branches, blocks and loops, with values that flow out of them.
+//!
+//! ```text
+//! let y = if c { a } else { b };      if c { set var0, a } else { set var0, b }
+//!                                     y = get var0
+//! ```
 
 use std::cell::Cell;
 use std::rc::Rc;
 
-use kernmill_lang::abi::tree::{Arm, Kind, Node, Pattern};
-
-use super::storage::Stored;
-use super::value::{Place, Val};
+use super::storage::{Address, Paths, Point};
+use super::value::Rvalue;
 use super::{Flow, Lower, Stop, reached};
-use crate::ir::{Body, For, Label, Stmt, Value};
+use crate::ir::{self, Body, For, Label, Stmt, Value};
 
-/// Where branches that end in one place leave their value.
-#[derive(Clone)]
-pub struct Join {
-    result: Stored,
-    reached: Rc<Cell<bool>>,
-    /// Some way here leaves a part of the result unwritten, as `None` does its payload.
-    is_partial: Rc<Cell<bool>>,
-}
-
-/// A loop, a labelled block or a function's body.
-#[derive(Clone)]
-pub struct Exit {
-    pub label: Label,
-    pub join: Join,
-    /// The end of the current turn, for `continue`.
-    turn: Option<Label>,
-}
-
+/// Something to lower at a place that is yet to be made.
 pub type Action<'a, 'b, T> = &'a mut dyn FnMut(&mut Lower<'b>) -> Flow<T>;
 
+/// The end of a block.
+#[derive(Clone, Copy)]
+pub struct BreakTarget {
+    label: Label,
+    point: Point,
+}
+
+/// Where branches that end in one place leave their value.
+struct Join {
+    result: Address,
+    is_reached: Cell<bool>,
+    /// Some branch leaves a part of the result unwritten, as `None` does the payload of `Some`.
+    is_partial: Cell<bool>,
+}
+
+/// The end of a block that has a value: a loop, a labelled block or a function's body.
+pub struct Exit {
+    pub target: BreakTarget,
+    join: Join,
+}
+
 impl<'b> Lower<'b> {
-    pub(super) fn control(&mut self, expr: Node) -> Flow<Val> {
-        match expr.kind {
-            Kind::Block(statements, tail) => {
-                statements.iter().try_for_each(|statement| self.value(statement).map(drop))?;
-                self.maybe(tail)
-            }
-            Kind::Let(pattern, value, otherwise) => {
-                self.declare(pattern, value, otherwise).map(|()| Val::unit())
-            }
-            Kind::Labelled(body) => {
-                self.exitable(|lower, exit| lower.inside(exit, |lower| lower.value(body)))
-            }
-            Kind::And(left, right) | Kind::Or(left, right) => {
-                let left = self.truth(left)?;
-                let (mut rest, mut settled) =
-                    (|lower: &mut Self| lower.value(right), |_: &mut Self| Ok(Val::bool(left)));
-                match expr.kind {
-                    Kind::And(..) => self.choose(left, &mut rest, &mut settled),
-                    _ => self.choose(left, &mut settled, &mut rest),
-                }
-            }
-            Kind::If(test, then, otherwise) => {
-                self.conditional(test, &mut |lower| lower.value(then), &mut |lower| lower.maybe(otherwise))
-            }
-            Kind::Match(value, arms) => self.place(value).and_then(|place| self.arms(&place, arms)),
-            Kind::Loop(test, body, unroll) => {
-                self.exitable(|lower, exit| lower.repeat_while(exit, test, body, unroll))
-            }
-            Kind::For(pattern, items, body, unroll) => {
-                let items = self
-                    .value(items)
-                    .and_then(|value| self.at(&items.position, |lower| lower.iterator(value)))?;
-                self.exitable(|lower, exit| {
-                    lower.drive(Place::Fixed(items), exit.label, unroll, &mut |lower, item| {
-                        lower.bind(pattern, Place::Fixed(item))?;
-                        lower.turn(exit, |lower| lower.value(body))
-                    })?;
-                    Ok(Val::unit())
-                })
-            }
-            Kind::Break(out, value) => {
-                self.maybe(value).and_then(|value| self.leave(&self.exit(out), &value))
-            }
-            Kind::Continue(out) => {
-                self.exit(out).turn.into_iter().for_each(|turn| self.b.push(Stmt::Break(turn)));
-                Err(Stop::Diverged)
-            }
-            Kind::Return(value) => {
-                self.maybe(value).and_then(|value| self.leave(&self.frame().exits[0].clone(), &value))
-            }
-            Kind::Try(inner, conversion) => {
-                let value = self.value(inner)?;
-                self.propagate(&value, self.callee(conversion)?)
-            }
-            Kind::WhenChecking(check) if self.shape.checked => self.value(check),
-            Kind::WhenChecking(_) => Ok(Val::unit()),
-            _ => self.mismatched_note(),
-        }
+    pub(super) fn paths(&mut self) -> &mut Paths {
+        &mut self.places.loans.paths
     }
 
-    fn declare(
-        &mut self,
-        pattern: &'static Pattern,
-        value: Option<Node>,
-        otherwise: Option<Node>,
-    ) -> Flow<()> {
-        let Some(value) = value else {
-            self.declare_only(pattern);
-            return Ok(());
-        };
-        let place = self.place(value)?;
-        if let Some(otherwise) = otherwise {
-            let matches = self.test(pattern, place.clone())?;
-            self.unless(matches, &mut |lower| lower.value(otherwise))?;
-        }
-        self.at(&value.position, |lower| lower.bind(pattern, place))
-    }
-
-    fn exit(&self, out: usize) -> Exit {
-        let exits = &self.frame().exits;
-        exits[exits.len() - 1 - out].clone()
-    }
-
-    fn join(&mut self) -> Join {
-        Join { result: self.fresh(), reached: Rc::default(), is_partial: Rc::default() }
-    }
-
-    fn arrive(&mut self, join: &Join, value: &Val) -> Flow<()> {
-        join.reached.set(true);
-        if value.has(&|part| matches!(part, Val::Unset)) {
-            join.is_partial.set(true);
-        }
-        self.store(&join.result, value)
-    }
-
-    /// Pushes the statement that ends at `join`, and gives its value.
-    fn close(&mut self, stmt: Stmt, join: &Join) -> Flow<Val> {
-        // Otherwise an unwritten part would keep its last value, and so its registers, all the way round a loop.
-        if join.is_partial.get() {
-            self.clear(&join.result)?;
-        }
-        self.b.push(stmt);
-        if join.reached.get() { self.load(&join.result) } else { Err(Stop::Diverged) }
-    }
-
-    pub(super) fn leave<T>(&mut self, exit: &Exit, value: &Val) -> Flow<T> {
-        self.arrive(&exit.join, value)?;
-        self.b.push(Stmt::Break(exit.label));
-        Err(Stop::Diverged)
-    }
-
-    /// Lowers something that may be left early, with a value either way.
-    pub(super) fn exitable(&mut self, lower: impl FnOnce(&mut Self, &Exit) -> Flow<Val>) -> Flow<Val> {
-        let (mark, exit) = (self.b.begin(), Exit { label: self.b.label(), join: self.join(), turn: None });
-        let result = lower(self, &exit);
-        if !exit.join.reached.get() && !crate::ir::breaks_to(self.b.since(mark), exit.label) {
-            return result;
-        }
-        reached(result.and_then(|value| self.arrive(&exit.join, &value)))?;
-        let body = self.b.end(mark);
-        self.close(Stmt::Block(exit.label, body), &exit.join)
-    }
-
-    /// Makes `exit` the innermost target of `break`.
-    pub(super) fn inside<T>(&mut self, exit: &Exit, lower: impl FnOnce(&mut Self) -> T) -> T {
-        self.frame_mut().exits.push(exit.clone());
-        let result = lower(self);
-        self.frame_mut().exits.pop();
-        result
-    }
-
-    pub(super) fn nested<T>(&mut self, lower: impl FnOnce(&mut Self) -> Flow<T>) -> Flow<Body> {
-        let mark = self.b.begin();
+    /// The body of a branch or of a loop.
+    fn nested<T>(&mut self, body: impl FnOnce(&mut Self) -> Flow<T>) -> Flow<Body> {
+        let mark = self.b().begin();
         self.nesting += 1;
-        let result = reached(lower(self));
+        let outcome = reached(body(self));
         self.nesting -= 1;
-        result?;
-        Ok(self.b.end(mark))
+        if outcome?.is_none() {
+            self.paths().end();
+        }
+        Ok(self.b().end(mark))
     }
 
-    pub(super) fn when<T>(&mut self, condition: Value, then: Action<'_, 'b, T>) -> Flow<()> {
-        if self.b.kernel.constant(condition) != Some(0) {
-            let then = self.nested(then)?;
-            self.b.push(Stmt::If(condition, then, vec![]));
+    fn branch(
+        &mut self,
+        condition: Value,
+        then: Action<'_, 'b, ()>,
+        otherwise: Action<'_, 'b, ()>,
+    ) -> Flow<Stmt> {
+        let fork = self.paths().here();
+        let then = self.nested(then)?;
+        let end_of_then = self.paths().resume(fork);
+        let otherwise = self.nested(otherwise)?;
+        self.paths().merge(end_of_then);
+        Ok(Stmt::If(condition, then, otherwise))
+    }
+
+    pub(super) fn when(&mut self, condition: Value, then: Action<'_, 'b, ()>) -> Flow<()> {
+        if self.places.kernel().constant(condition) != Some(0) {
+            let branch = self.branch(condition, then, &mut |_| Ok(()))?;
+            self.b().push(branch);
         }
         Ok(())
     }
 
     /// Runs `otherwise`, which does not come back, where `condition` is false.
-    pub(super) fn unless(&mut self, condition: Value, otherwise: Action<'_, 'b, Val>) -> Flow<()> {
-        if self.b.kernel.constant(condition) == Some(0) {
+    pub(super) fn unless(&mut self, condition: Value, otherwise: Action<'_, 'b, ()>) -> Flow<()> {
+        if self.places.kernel().constant(condition) == Some(0) {
             return otherwise(self).and(Err(Stop::Diverged));
         }
-        let failed = self.b.not(condition);
-        self.when(failed, otherwise)
+        let has_failed = self.b().not(condition);
+        self.when(has_failed, otherwise)
     }
 
+    /// A branch with a value. Under a constant condition, only one side is lowered.
     pub(super) fn choose(
         &mut self,
         condition: Value,
-        then: Action<'_, 'b, Val>,
-        otherwise: Action<'_, 'b, Val>,
-    ) -> Flow<Val> {
-        if let Some(truth) = self.b.kernel.constant(condition) {
+        then: Action<'_, 'b, Rvalue>,
+        otherwise: Action<'_, 'b, Rvalue>,
+    ) -> Flow<Rvalue> {
+        if let Some(truth) = self.places.kernel().constant(condition) {
             return if truth == 1 { then(self) } else { otherwise(self) };
         }
         let join = self.join();
-        let then = self.nested(|lower| then(lower).and_then(|value| lower.arrive(&join, &value)))?;
-        let otherwise =
-            self.nested(|lower| otherwise(lower).and_then(|value| lower.arrive(&join, &value)))?;
-        self.close(Stmt::If(condition, then, otherwise), &join)
+        let branch = self.branch(
+            condition,
+            &mut |lower| then(lower).and_then(|value| lower.arrive(&join, &value)),
+            &mut |lower| otherwise(lower).and_then(|value| lower.arrive(&join, &value)),
+        )?;
+        self.close(branch, &join)
     }
 
-    fn conditional(
-        &mut self,
-        test: Node,
-        then: Action<'_, 'b, Val>,
-        otherwise: Action<'_, 'b, Val>,
-    ) -> Flow<Val> {
-        match test.kind {
-            Kind::Matches(pattern, value) => {
-                let place = self.place(value)?;
-                let matches = self.at(&test.position, |lower| lower.test(pattern, place.clone()))?;
-                self.choose(
-                    matches,
-                    &mut |lower| lower.bind(pattern, place.clone()).and_then(|()| then(lower)),
-                    otherwise,
-                )
-            }
-            Kind::And(first, rest) if binds(test) => self.exitable(|lower, exit| {
-                let mut skip = |_: &mut Self| Ok(Val::unit());
-                let mut all = |lower: &mut Self| then(lower).and_then(|value| lower.leave(exit, &value));
-                lower.conditional(
-                    first,
-                    &mut |lower| lower.conditional(rest, &mut all, &mut |_| Ok(Val::unit())),
-                    &mut skip,
-                )?;
-                otherwise(lower)
-            }),
-            _ => self.truth(test).and_then(|condition| self.choose(condition, then, otherwise)),
+    fn join(&mut self) -> Join {
+        Join { result: self.places.vacant(), is_reached: Cell::new(false), is_partial: Cell::new(false) }
+    }
+
+    fn arrive(&mut self, join: &Join, value: &Rvalue) -> Flow<()> {
+        join.is_reached.set(true);
+        if value.has(&|part| matches!(part, Rvalue::Enum(own) if own.payloads.iter().any(Option::is_none))) {
+            join.is_partial.set(true);
         }
+        self.places.store(&join.result, value)
     }
 
-    fn arms(&mut self, place: &Place, arms: &'static [Arm]) -> Flow<Val> {
-        self.exitable(|lower, exit| {
-            for (k, arm) in arms.iter().enumerate() {
-                let alternatives = lower.alternatives(arm, place)?;
-                for (j, pattern) in alternatives.iter().enumerate() {
-                    // rustc has shown that some arm matches.
-                    if k + 1 == arms.len() && j + 1 == alternatives.len() && arm.guard.is_none() {
-                        lower.bind(pattern, place.clone())?;
-                        return lower.value(&arm.body);
-                    }
-                    let matches = lower.test(pattern, place.clone())?;
-                    lower.when(matches, &mut |lower| {
-                        lower.bind(pattern, place.clone())?;
-                        let mut take = |lower: &mut Self| {
-                            lower.value(&arm.body).and_then(|value| lower.leave(exit, &value))
-                        };
-                        match arm.guard {
-                            Some(guard) => lower.conditional(guard, &mut take, &mut |_| Ok(Val::unit())),
-                            None => take(lower),
-                        }
-                    })?;
-                }
-            }
-            Err(Stop::Diverged)
-        })
+    /// Pushes the statement that ends at `join`, and gives its value.
+    fn close(&mut self, stmt: Stmt, join: &Join) -> Flow<Rvalue> {
+        // Otherwise an unwritten part would keep its last value, and so its registers, all the way round a loop.
+        if join.is_partial.get() {
+            self.places.clear(&join.result)?;
+        }
+        self.b().push(stmt);
+        if join.is_reached.get() { self.places.load(&join.result) } else { Err(Stop::Diverged) }
     }
 
-    /// One turn of the user's loop.
-    fn turn(&mut self, exit: &Exit, body: impl FnOnce(&mut Self) -> Flow<Val>) -> Flow<()> {
-        let turn = self.b.label();
-        let body = self.inside(&Exit { turn: Some(turn), ..exit.clone() }, |lower| lower.nested(body))?;
-        self.b.push(Stmt::Block(turn, body));
+    fn break_target(&mut self) -> BreakTarget {
+        BreakTarget { label: self.b().label(), point: self.paths().point() }
+    }
+
+    pub(super) fn break_to<T>(&mut self, target: BreakTarget) -> Flow<T> {
+        self.b().push(Stmt::Break(target.label));
+        self.paths().jump(target.point);
+        Err(Stop::Diverged)
+    }
+
+    pub(super) fn leave<T>(&mut self, exit: &Exit, value: &Rvalue) -> Flow<T> {
+        self.arrive(&exit.join, value)?;
+        self.break_to(exit.target)
+    }
+
+    /// A block that has no value, and that `body` may leave early.
+    pub(super) fn block(&mut self, body: &mut dyn FnMut(&mut Self, BreakTarget) -> Flow<()>) -> Flow<()> {
+        let target = self.break_target();
+        let body = self.nested(|lower| body(lower, target))?;
+        self.paths().merge(target.point);
+        self.b().push(Stmt::Block(target.label, body));
         Ok(())
     }
 
-    fn repeat_while(&mut self, exit: &Exit, test: Option<Node>, body: Node, unroll: bool) -> Flow<Val> {
-        let label = self.b.label();
-        let mut stop = |lower: &mut Self| lower.leave(exit, &Val::unit());
-        let turns = self.loop_body(&mut |lower| {
-            lower.turn(exit, |lower| match test {
-                Some(test) if binds(test) => {
-                    lower.conditional(test, &mut |lower| lower.value(body), &mut stop)
-                }
-                Some(test) => lower
-                    .truth(test)
-                    .and_then(|go_on| lower.unless(go_on, &mut stop))
-                    .and_then(|()| lower.value(body)),
-                None => lower.value(body),
-            })
-        })?;
-        self.unrolled_loops += usize::from(unroll);
-        self.b.push(Stmt::Loop(label, turns, unroll));
+    /// Lowers something that may be left early, with a value either way. It is a block only if it is left early.
+    pub(super) fn exitable(
+        &mut self,
+        body: &mut dyn FnMut(&mut Self, &Rc<Exit>) -> Flow<Rvalue>,
+    ) -> Flow<Rvalue> {
+        let mark = self.b().begin();
+        let exit = Rc::new(Exit { target: self.break_target(), join: self.join() });
+        let outcome = body(self, &exit);
+        if !exit.join.is_reached.get() && !ir::breaks_to(self.b().since(mark), exit.target.label) {
+            return outcome;
+        }
+        if reached(outcome.and_then(|value| self.arrive(&exit.join, &value)))?.is_none() {
+            self.paths().end();
+        }
+        self.paths().merge(exit.target.point);
+        let body = self.b().end(mark);
+        self.close(Stmt::Block(exit.target.label, body), &exit.join)
+    }
+
+    /// A loop that only a break to some outer block can end.
+    pub(super) fn repeat<T>(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<T> {
+        let label = self.b().label();
+        let body = self.loop_body(unroll, body)?;
+        self.b().push(Stmt::Loop(label, body, unroll));
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
     }
 
-    /// A loop with `index` over `start..end`.
+    /// A loop whose index runs over `start..end`.
     pub(super) fn count(
         &mut self,
         start: Value,
@@ -298,40 +186,29 @@ impl<'b> Lower<'b> {
         unroll: bool,
         body: &mut dyn FnMut(&mut Self, Value) -> Flow<()>,
     ) -> Flow<()> {
-        let (label, mut index) = (self.b.label(), start);
-        let body = self.loop_body(&mut |lower| {
-            index = lower.b.result(lower.b.ty(start));
+        let label = self.b().label();
+        let ty = self.b().ty(start);
+        let mut index = start;
+        let body = self.loop_body(unroll, &mut |lower| {
+            index = lower.b().result(ty);
             body(lower, index)
         })?;
-        self.unrolled_loops += usize::from(unroll);
-        self.b.push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
+        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
         Ok(())
     }
 
-    /// A turn may read a variable whose shape only a later line reveals, as with an `Option` that
-    /// starts as `None`. Then the body is lowered again, now that the shape is known.
-    fn loop_body(&mut self, lower: Action<'_, 'b, ()>) -> Flow<Body> {
-        let (older, mut stale) = (self.clock, self.stale);
+    /// [`Ages`](super::storage::Ages) says why a body may be lowered more than once.
+    fn loop_body(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<Body> {
+        self.unrolled_loops += usize::from(unroll);
+        let head = self.paths().advance();
         loop {
-            self.stale = usize::MAX;
-            self.loops.push(older);
-            let body = self.nested(&mut *lower)?;
-            self.loops.pop();
-            let again = self.stale <= older;
-            stale = stale.min(self.stale);
-            if !again {
-                self.stale = stale;
-                return Ok(body);
+            let outside = self.places.ages.enter_loop();
+            let statements = self.nested(&mut *body)?;
+            self.paths().jump(head);
+            self.paths().resume(head);
+            if !self.places.ages.leave_loop(outside) {
+                return Ok(statements);
             }
         }
-    }
-}
-
-/// Whether a condition has a `let` in it.
-fn binds(test: Node) -> bool {
-    match test.kind {
-        Kind::Matches(..) => true,
-        Kind::And(left, right) => binds(left) || binds(right),
-        _ => false,
     }
 }

@@ -1,47 +1,51 @@
-//! From a kernel's description to IR.
+//! From the [HIR](crate::hir) to the IR.
 //!
-//! This is an interpreter of the tree whose values are IR values. It inlines closures and all but
-//! large functions, and splits structs, tuples and enums into scalars. It writes plainly, with a variable
-//! for each mutable scalar, and leaves the tidying to the passes.
+//! Lowering is a partial evaluator. It runs a function on values whose numbers are the IR's, and so writes down each
+//! operation on them. Everything else is settled as it goes: closures and all but large functions are inlined, iterators
+//! become loops, structs and enums are split into scalars, and a reference becomes the place that it refers to. It
+//! writes plainly, with a variable for each mutable scalar, and leaves the tidying to the passes.
+//!
+//! ```text
+//! let mut p = Point { x: 1.0, y: a };      set var0, 1.0
+//! p.x += p.y;                              set var1, a
+//!                                          v1 = get var1;  v2 = get var0;  v3 = Add(v2, v1);  set var0, v3
+//! ```
+//!
+//! There are three layers, and each is built on the one before.
+//!
+//! | Layer | Folder | Knows |
+//! |---|---|---|
+//! | [`ScalarBuilder`] | `scalar/` | Rust's numbers, and their checks |
+//! | [`PlaceBuilder`] | `storage/` | Variables, memory, references and slices |
+//! | [`Lower`] | `control.rs`, `walk/` | Branches, loops and the functions that are being walked |
+//!
+//! `iterators/`, `intrinsics/`, `functions/` and `pullback.rs` each lower one part of the language with those.
 
-mod arithmetic;
-mod assembly;
-mod call;
-mod cast;
 mod compare;
 mod control;
-mod drive;
-mod enums;
-mod expr;
+mod data;
 mod functions;
-mod geometry;
-mod intrinsic;
-mod iterate;
-mod literal;
-mod loans;
+mod intrinsics;
+mod iterators;
 mod parameters;
-mod pattern;
 mod pullback;
-mod reference;
-mod sequence;
+mod scalar;
 pub mod stage;
 mod storage;
 mod value;
+mod walk;
 
-use std::rc::Rc;
-
-use call::Frame;
-use functions::{Functions, Outlined};
-use kernmill_lang::abi::description::{Describer, Description};
-use kernmill_lang::abi::note::{Comparable, Render};
-use kernmill_lang::abi::types::Scalar;
+use functions::Functions;
+use kernmill_lang::abi::description::Describer;
 use kernmill_lang::fragment::Units;
-use rustc_hash::FxHashMap;
+use scalar::{Num, ScalarBuilder};
 use stage::Generator;
-use value::{Num, Val};
+use storage::PlaceBuilder;
+use walk::Frame;
 
 use crate::arguments::Arguments;
-use crate::ir::{self, Builder, Kernel, Position, Report, ReportId, Stmt, Ty, Value};
+use crate::ir::{self, Builder, Kernel, Position, Ty, Value};
+use crate::resolve::Resolver;
 use crate::{Refusal, Result};
 
 /// The facts about a launch that a kernel is lowered for.
@@ -72,42 +76,45 @@ pub struct Lowered {
 
 /// A `generator` takes the place of the kernel's own body.
 pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Lowered> {
-    let function = (arguments.kernel)().function;
-    let mut outlined = Outlined::default();
+    let mut resolver = Resolver::default();
+    let function = resolver.function(arguments.kernel);
+    let mut functions = Functions::default();
     loop {
         let mut b = Builder::new(Kernel {
             index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
             workgroup: shape.workgroup,
             units: shape.units,
             argument_words: arguments.words.len(),
-            ..Kernel::new(generator.map_or(function.name, Generator::name), &function.body.position)
+            ..Kernel::new(generator.map_or(function.name, Generator::name), function.body.position)
         });
-        let mut lower = Lower::new(&mut b, shape);
-        lower.functions.outlined = outlined;
-        let result = lower.kernel(arguments, generator);
-        let Lower { axes, loans, functions, .. } = lower;
-        if functions.must_restart {
-            outlined = functions.outlined;
+        let mut lower = Lower::new(ScalarBuilder::new(&mut b, shape.checked), &mut resolver, shape);
+        lower.functions = functions;
+        let outcome = lower.kernel(arguments, generator);
+        let axes = lower.axes;
+        let loans = lower.places.loans;
+        functions = lower.functions;
+        if functions.restart_if_needed() {
             continue;
         }
-        reached(result)?;
+        reached(outcome)?;
+        loans.validate()?;
         let mut kernel = b.finish();
-        let after_parameters = functions.parameter_statements;
-        kernel.body.splice(after_parameters..after_parameters, functions.definitions);
-        loans.settle(&mut kernel)?;
+        functions.insert_definitions(&mut kernel);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         return Ok(Lowered { kernel, axes });
     }
 }
 
-/// Inlines a function from scalars to a scalar, such as those of [`kernmill_lang::math`].
+/// Inlines one of the library's functions from scalars to a scalar, such as those of [`kernmill_lang::math`].
 pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
     let shape = Shape { wide: b.kernel.index_ty == Ty::U64, ..Shape::plain(1, [1; 3]) };
     let arguments = arguments.iter().map(|&value| Num::new(b.ty(value).scalar(), value).into()).collect();
-    let mut lower = Lower::new(b, shape);
-    lower.trusted = true;
+    let mut resolver = Resolver::default();
+    let mut lower = Lower::new(ScalarBuilder::trusted(b), &mut resolver, shape);
     lower.inlines_all = true;
-    reached(lower.inline(function, arguments, &[]).and_then(|result| Ok(lower.num(&result)?.value)))
+    lower.blames_caller = true;
+    let result = lower.inline(function, arguments);
+    reached(result.and_then(|result| Ok(lower.places.num(&result)?.value)))
 }
 
 /// Why an expression has no value.
@@ -135,131 +142,72 @@ impl From<Refusal> for Stop {
     }
 }
 
+/// The walk over a kernel and the functions that it calls.
 struct Lower<'a> {
-    b: &'a mut Builder,
+    places: PlaceBuilder<'a>,
+    resolver: &'a mut Resolver,
     shape: Shape,
-    /// The library's own code, whose guards stay but which reports nothing and has no lines.
-    trusted: bool,
+    /// The functions and closures that are being inlined, innermost last.
+    frames: Vec<Frame>,
+    /// Those that are called for real.
+    functions: Functions,
+
     /// This is in a generated kernel or in a product's epilogue. An array may be computed in several of those, and
     /// must have the same bits in each, so its functions ignore `fast_math` and cannot ask about their thread.
     is_array_step: bool,
     /// Every function is as if it had `#[track_caller]`.
-    pins: bool,
+    blames_caller: bool,
     /// No call may be a real one, as while a function is being differentiated.
     inlines_all: bool,
-    functions: Functions,
+
     /// The expression that is being lowered, even where its faults are put on another line.
     call_site: &'static Position,
-    /// How many loops so far had `#[unroll]`.
-    unrolled_loops: usize,
-    frames: Vec<Frame>,
-    descriptions: FxHashMap<usize, Rc<Description>>,
     /// How many branches and loops enclose this point.
     nesting: usize,
-    /// Counts slots, so that a loop can tell which are older than itself.
-    clock: usize,
-    /// The clock at the start of each enclosing loop.
-    loops: Vec<usize>,
-    /// The oldest slot that has gained a shape after it was read without one.
-    stale: usize,
-    loans: loans::Loans,
-    /// The constants seen so far of types that may be enums, with their discriminants.
-    variants: Vec<(Comparable, i64)>,
+    /// How many loops so far had `#[unroll]`.
+    unrolled_loops: usize,
+    /// The most axes of the grid that have been asked about.
     axes: usize,
 }
 
 impl<'a> Lower<'a> {
-    fn new(b: &'a mut Builder, shape: Shape) -> Self {
-        let (frames, descriptions, variants) = Default::default();
+    fn new(scalars: ScalarBuilder<'a>, resolver: &'a mut Resolver, shape: Shape) -> Self {
         Self {
-            call_site: b.position,
-            b,
+            call_site: scalars.b.position,
+            places: PlaceBuilder::new(scalars),
+            resolver,
             shape,
-            trusted: false,
-            is_array_step: false,
-            pins: false,
-            inlines_all: false,
+            frames: vec![],
             functions: Functions::default(),
-            unrolled_loops: 0,
-            frames,
-            descriptions,
+            is_array_step: false,
+            blames_caller: false,
+            inlines_all: false,
             nesting: 0,
-            clock: 0,
-            loops: vec![],
-            stale: usize::MAX,
-            loans: Default::default(),
-            variants,
+            unrolled_loops: 0,
             axes: 1,
         }
     }
 
-    fn kernel(&mut self, arguments: &Arguments, generator: Option<&dyn Generator>) -> Flow<()> {
-        let start = self.b.begin();
-        let values = self.parameters(arguments)?;
-        self.functions.parameter_values = self.b.kernel.values.len();
-        self.functions.parameter_statements = self.b.since(start).len();
-        let Some(generator) = generator else { return self.inline(arguments.kernel, values, &[]).map(drop) };
-        let frame = self.frame_of(arguments.kernel, &[])?;
-        self.frames.push(frame);
-        self.is_array_step = true;
-        stage::staged(self, &values, &mut |stage| generator.write(stage))
+    fn b(&mut self) -> &mut Builder {
+        self.places.b()
+    }
+
+    fn scalars(&mut self) -> &mut ScalarBuilder<'a> {
+        &mut self.places.scalars
     }
 
     fn refuse<T>(&self, message: impl Into<String>) -> Flow<T> {
-        Err(Refusal::new(self.b.position, message).into())
+        self.places.refuse(message)
     }
 
-    fn at<T>(&mut self, position: &'static Position, lower: impl FnOnce(&mut Self) -> T) -> T {
-        let outer_site = std::mem::replace(&mut self.call_site, position);
-        let position = self.frames.last().and_then(|frame| frame.pinned).unwrap_or(position);
-        let outer = std::mem::replace(&mut self.b.position, position);
-        let result = lower(self);
-        (self.b.position, self.call_site) = (outer, outer_site);
-        result
-    }
-
-    fn report(&mut self, title: &'static str, detail: Option<Render>) -> ReportId {
-        self.b.kernel.reports.push(Report { title, detail, position: self.b.position });
-        ReportId(self.b.kernel.reports.len() as u32 - 1)
-    }
-
-    fn check(&mut self, ok: Value, title: &'static str) {
-        self.check_with(ok, title, None, vec![]);
-    }
-
-    fn check_with(&mut self, ok: Value, title: &'static str, detail: Option<Render>, words: Vec<Value>) {
-        if !self.trusted && self.b.kernel.constant(ok) != Some(1) {
-            let report = self.report(title, detail);
-            self.b.push(Stmt::Check(ok, report, words));
-        }
-    }
-
-    /// The type that holds `scalar` in the IR.
-    fn ty(&self, scalar: Scalar) -> Ty {
-        match scalar {
-            Scalar::Bool => Ty::Bool,
-            Scalar::U8 | Scalar::U16 | Scalar::U32 | Scalar::F16 | Scalar::Bf16 => Ty::U32,
-            Scalar::I8 | Scalar::I16 | Scalar::I32 => Ty::I32,
-            Scalar::U64 => Ty::U64,
-            Scalar::I64 => Ty::I64,
-            Scalar::Usize => Ty::USIZE,
-            Scalar::Isize => Ty::ISIZE,
-            Scalar::F32 => Ty::F32,
-            Scalar::F64 => Ty::F64,
-        }
-    }
-
-    fn bits(&self, scalar: Scalar) -> u32 {
-        if scalar.is_index() { usize::BITS } else { 8 * scalar.size() as u32 }
-    }
-
-    /// An integer type's least and greatest values.
-    fn limits(&self, scalar: Scalar) -> (i128, i128) {
-        let count = 1i128 << self.bits(scalar);
-        if scalar.is_signed() { (-count / 2, count / 2 - 1) } else { (0, count - 1) }
-    }
-
-    fn unsupported<T>(&self, value: &Val, what: &str) -> Flow<T> {
-        self.refuse(format!("{what} {} cannot be used in a kernel", value.describe()))
+    fn kernel(&mut self, arguments: &Arguments, generator: Option<&dyn Generator>) -> Flow<()> {
+        let start = self.b().begin();
+        let values = parameters::lower(&mut self.places, self.resolver, arguments)?;
+        self.functions.note_parameters(self.places.b(), start);
+        let Some(generator) = generator else { return self.inline(arguments.kernel, values).map(drop) };
+        let frame = self.frame_for(arguments.kernel, &[])?;
+        self.frames.push(frame);
+        self.is_array_step = true;
+        stage::staged(self, &values, &mut |stage| generator.write(stage))
     }
 }

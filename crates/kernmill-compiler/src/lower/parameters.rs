@@ -1,93 +1,94 @@
-//! A kernel's own parameters.
-
-use std::rc::Rc;
+//! A kernel's own parameters, which are read from the launch's [arguments](crate::arguments).
 
 use kernmill_lang::abi::description::Callee;
 use kernmill_lang::abi::types::{Scalar, Type};
 use kernmill_lang::device_fn::Named;
 
-use super::call::FunctionValue;
-use super::storage::{Shape, Stored, laid_out, slot};
-use super::value::{Form, Place, Val};
-use super::{Flow, Lower};
+use super::intrinsics::with_tensor_maps_in_place;
+use super::scalar::ir_type;
+use super::storage::PlaceBuilder;
+use super::value::{FunctionValue, RecordKind, Rvalue};
+use super::{Flow, data};
 use crate::arguments::{Arguments, Parameter, ParameterKind};
-use crate::ir::{MemoryId, Space, Ty, Value};
+use crate::ir::{Space, Ty};
+use crate::resolve::{Resolver, unsupported};
 
-impl Lower<'_> {
-    pub(super) fn parameters(&mut self, arguments: &Arguments) -> Flow<Vec<Val>> {
-        let (mut values, mut steps) = (vec![], vec![]);
-        for parameter in &arguments.parameters {
-            let value = self.parameter(parameter, &arguments.words)?;
-            let ParameterKind::Step { function: Named { callee, pulls }, operands, last } = parameter.kind
-            else {
-                values.push(value);
-                continue;
-            };
-            steps.push((value, operands));
-            if last {
-                let chain =
-                    FunctionValue { callee, captured: vec![], pulls, steps: std::mem::take(&mut steps) };
-                values.push(Val::record(Form::Function(Rc::new(chain)), []));
-            }
-        }
-        Ok(values)
-    }
-
-    fn parameter(&mut self, &Parameter { mut word, kind, .. }: &Parameter, words: &[u32]) -> Flow<Val> {
+pub fn lower(places: &mut PlaceBuilder, resolver: &mut Resolver, arguments: &Arguments) -> Flow<Vec<Rvalue>> {
+    let mut values = vec![];
+    let mut steps = vec![];
+    for &Parameter { mut word, kind, .. } in &arguments.parameters {
         match kind {
             ParameterKind::Value(ty) => {
-                self.argument(ty, &mut word).map(|value| self.with_maps_in_place(value))
+                let value = read(places, ty, &mut word)?;
+                values.push(with_tensor_maps_in_place(places.b(), &value));
             }
-            ParameterKind::Constant(ty) => self.decode(ty, &words[word..]),
+            ParameterKind::Constant(ty) => {
+                unsupported::validate_type(ty).or_else(|reason| places.refuse(reason))?;
+                values.push(data::decode(&mut places.scalars, ty, &arguments.words[word..]));
+            }
             ParameterKind::Buffer { element, writable, rank } => {
-                let binding = self.b.kernel.buffers;
-                self.b.kernel.buffers += 1;
-                let memory = self.b.memory(Space::Buffer { word: word as u32, binding, writable }, 0);
-                let len = self.b.param(self.b.kernel.index_ty, word + 2);
-                let len = self.b.to_usize(len);
-                let elements = self.slice_of(element, memory, len)?;
-                let Some(rank) = rank else { return Ok(elements) };
-                word += 4;
-                let shape = self.argument(&Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut word)?;
-                Ok(Val::record(Form::View, [elements, shape]))
+                let elements = buffer(places, element, writable, word)?;
+                values.push(match rank {
+                    None => elements,
+                    Some(rank) => {
+                        // The shape follows the address and the length.
+                        let shape =
+                            read(places, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut (word + 4))?;
+                        Rvalue::record(RecordKind::View, [elements, shape])
+                    }
+                });
             }
-            ParameterKind::Function(function) | ParameterKind::Step { function, .. } => {
-                let Named { callee, pulls } = function;
-                let types =
-                    if let Callee::Function(describe) = callee { describe().captured } else { vec![] };
-                let mut captured = vec![];
-                for (ty, references) in types {
-                    let mut value = self.argument(&ty, &mut word)?;
-                    value = (0..references).fold(value, |value, _| Val::reference(Place::Fixed(value)));
-                    captured.push(self.local(value, false)?);
+            ParameterKind::Function(named) => values.push(function(places, resolver, named, word)?),
+            ParameterKind::Step { function: named, operands, last } => {
+                steps.push((function(places, resolver, named, word)?, operands));
+                if last {
+                    let steps = std::mem::take(&mut steps);
+                    values.push(FunctionValue { steps, ..FunctionValue::plain(named.callee) }.into());
                 }
-                Ok(Val::record(
-                    Form::Function(Rc::new(FunctionValue { callee, captured, pulls, steps: vec![] })),
-                    [],
-                ))
             }
         }
     }
+    Ok(values)
+}
 
-    /// A reference to `len` elements that fill `memory`.
-    pub(super) fn slice_of(&mut self, element: &Type, memory: MemoryId, len: Value) -> Flow<Val> {
-        self.validate_type(element)?;
-        let whole = self.whole(slot(Shape::Array(0, laid_out(element, memory, 0, &[element.size()]))));
-        Ok(Val::reference(Place::Stored(Stored {
-            window: Some([self.b.usize(0), len]),
-            sliced: true,
-            ..whole
-        })))
-    }
+/// Reads a `ty` that starts at `word`, and moves past it.
+fn read(places: &mut PlaceBuilder, ty: &Type, word: &mut usize) -> Flow<Rvalue> {
+    unsupported::validate_type(ty).or_else(|reason| places.refuse(reason))?;
+    let b = places.b();
+    Ok(data::assemble(ty, &mut |scalar| {
+        let start = std::mem::replace(word, *word + scalar.size().div_ceil(4));
+        if scalar != Scalar::Bool {
+            return b.param(ir_type(scalar), start);
+        }
+        let raw = b.param(Ty::U32, start);
+        b.nonzero(raw)
+    }))
+}
 
-    fn argument(&mut self, ty: &Type, next: &mut usize) -> Flow<Val> {
-        self.assemble(ty, &mut |lower, scalar| {
-            let word = std::mem::replace(next, *next + scalar.size().div_ceil(4));
-            if scalar == Scalar::Bool {
-                let raw = lower.b.param(Ty::U32, word);
-                return Ok(lower.b.nonzero(raw));
-            }
-            Ok(lower.b.param(lower.ty(scalar), word))
-        })
+fn buffer(places: &mut PlaceBuilder, element: &Type, writable: bool, word: usize) -> Flow<Rvalue> {
+    let b = places.b();
+    let binding = b.kernel.buffers;
+    b.kernel.buffers += 1;
+    let memory = b.memory(Space::Buffer { word: word as u32, binding, writable }, 0);
+    let len = b.param(b.kernel.index_ty, word + 2);
+    let len = b.to_usize(len);
+    places.slice_of(element, memory, len)
+}
+
+/// Its words are the variables that it captured on the host.
+fn function(
+    places: &mut PlaceBuilder,
+    resolver: &mut Resolver,
+    named: Named,
+    mut word: usize,
+) -> Flow<Rvalue> {
+    let mut captured = vec![];
+    if let Callee::Function(describer) = named.callee {
+        for capture in &resolver.function(describer).captured {
+            let value = read(places, &capture.ty, &mut word)?;
+            let value = (0..capture.references).fold(value, |value, _| value.borrowed());
+            captured.push(places.local(value, false)?);
+        }
     }
+    Ok(FunctionValue { captured, pulls: named.pulls, ..FunctionValue::plain(named.callee) }.into())
 }

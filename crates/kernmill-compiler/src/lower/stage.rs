@@ -2,8 +2,8 @@
 
 use kernmill_lang::abi::types::Type;
 
-use super::storage::{Stored, laid_out};
-use super::value::{Place, Val};
+use super::storage::{Address, Region};
+use super::value::{EnumValue, Place, Rvalue};
 use super::{Flow, Lower, Stop};
 use crate::ir::{Builder, MemoryId, Position, Space, Stmt, Value};
 
@@ -27,32 +27,32 @@ impl From<Stop> for Halt {
 
 /// A value of any type of the language.
 #[derive(Clone)]
-pub struct Item(Val);
+pub struct Item(Rvalue);
 
 /// A buffer or shared memory. Nothing checks its indices.
 #[derive(Clone)]
-pub struct Elements(Stored);
+pub struct Elements(Address);
 
-pub struct Variable(Stored);
+pub struct Variable(Address);
 
 pub struct Stage<'a, 'b> {
     pub(super) lower: &'a mut Lower<'b>,
-    pub(super) parameters: &'a [Val],
+    pub(super) parameters: &'a [Rvalue],
 }
 
 impl Stage<'_, '_> {
     pub fn b(&mut self) -> &mut Builder {
-        self.lower.b
+        self.lower.b()
     }
 
     /// An index as a `usize`.
     pub fn usize(&mut self, index: Value) -> Item {
-        Item(Val::usize(self.b().to_usize(index)))
+        Item(Rvalue::usize(self.b().to_usize(index)))
     }
 
     /// An integer as an index.
     pub fn index(&mut self, item: &Item) -> Staged<Value> {
-        let number = self.lower.num(&item.0)?.value;
+        let number = self.lower.places.num(&item.0)?.value;
         Ok(self.b().to_index(number))
     }
 
@@ -63,15 +63,11 @@ impl Stage<'_, '_> {
         arguments: impl IntoIterator<Item = Item>,
         line: Option<&'static Position>,
     ) -> Staged<Item> {
-        let (function, arguments) = (
-            Place::Fixed(self.parameters[parameter].clone()),
-            arguments.into_iter().map(|item| item.0).collect(),
-        );
-        self.lower.pins = line.is_some();
-        Ok(Item(
-            self.lower
-                .at(line.unwrap_or(self.lower.b.position), |lower| lower.invoke(function, arguments))?,
-        ))
+        let function = Place::Fixed(self.parameters[parameter].clone());
+        let arguments = arguments.into_iter().map(|item| item.0).collect();
+        self.lower.blames_caller = line.is_some();
+        let position = line.unwrap_or(self.b().position);
+        Ok(Item(self.lower.at(position, |lower| lower.invoke(function, arguments))?))
     }
 
     /// The launch's buffer of this number.
@@ -96,42 +92,34 @@ impl Stage<'_, '_> {
     }
 
     fn elements(&mut self, memory: MemoryId, element: &Type) -> Elements {
-        Elements(self.lower.whole(laid_out(element, memory, 0, &[element.size()])))
+        Elements(Address::whole(self.b(), Region::in_memory(element, memory, 0, &[element.size()])))
     }
 
     pub fn load(&mut self, elements: &Elements, index: Value) -> Staged<Item> {
-        Ok(Item(self.lower.load(&Stored { indices: vec![index], ..elements.0.clone() })?))
+        Ok(Item(self.lower.places.load(&Address { indices: vec![index], ..elements.0.clone() })?))
     }
 
     pub fn store(&mut self, elements: &Elements, index: Value, guard: Value, item: &Item) -> Staged<()> {
-        Ok(self.lower.store(&Stored { indices: vec![index], guard, ..elements.0.clone() }, &item.0)?)
+        Ok(self
+            .lower
+            .places
+            .store(&Address { indices: vec![index], guard, ..elements.0.clone() }, &item.0)?)
     }
 
     pub fn variable(&mut self, first: &Item) -> Staged<Variable> {
-        Ok(Variable(self.lower.spill(&first.0)?))
+        Ok(Variable(self.lower.places.spill(&first.0)?))
     }
 
     pub fn get(&mut self, variable: &Variable) -> Staged<Item> {
-        Ok(Item(self.lower.load(&variable.0)?))
+        Ok(Item(self.lower.places.load(&variable.0)?))
     }
 
     pub fn set(&mut self, variable: &Variable, item: &Item) -> Staged<()> {
-        Ok(self.lower.store(&variable.0, &item.0)?)
+        Ok(self.lower.places.store(&variable.0, &item.0)?)
     }
 
     /// Between two elements of one type.
     pub fn select(&mut self, condition: Value, then: &Item, otherwise: &Item) -> Item {
-        fn select(b: &mut Builder, condition: Value, then: &Val, otherwise: &Val) -> Val {
-            let mut parts = || {
-                then.parts().iter().zip(otherwise.parts()).map(|(x, y)| select(b, condition, x, y)).collect()
-            };
-            match (then, otherwise) {
-                (Val::Record(form, _), _) => Val::Record(form.clone(), parts()),
-                (Val::Array(_), _) => Val::Array(parts()),
-                (Val::Num(x), Val::Num(y)) => x.with(b.select(condition, x.value, y.value)).into(),
-                _ => then.clone(),
-            }
-        }
         Item(select(self.b(), condition, &then.0, &otherwise.0))
     }
 
@@ -142,9 +130,7 @@ impl Stage<'_, '_> {
 
     pub fn when(&mut self, condition: Value, write: &mut dyn FnMut(&mut Stage) -> Staged<()>) -> Staged<()> {
         let parameters = self.parameters;
-        let then = self.lower.nested(|lower| staged(lower, parameters, write))?;
-        self.b().push(Stmt::If(condition, then, vec![]));
-        Ok(())
+        Ok(self.lower.when(condition, &mut |lower| staged(lower, parameters, write))?)
     }
 
     /// A loop over `0..count`.
@@ -153,16 +139,37 @@ impl Stage<'_, '_> {
         count: Value,
         write: &mut dyn FnMut(&mut Stage, Value) -> Staged<()>,
     ) -> Staged<()> {
-        let (parameters, zero) = (self.parameters, self.b().index(0));
-        Ok(self.lower.count(zero, count, false, &mut |lower, turn| {
-            staged(lower, parameters, &mut |stage| write(stage, turn))
+        let parameters = self.parameters;
+        let zero = self.b().index(0);
+        Ok(self.lower.count(zero, count, false, &mut |lower, index| {
+            staged(lower, parameters, &mut |stage| write(stage, index))
         })?)
+    }
+}
+
+fn select(b: &mut Builder, condition: Value, then: &Rvalue, otherwise: &Rvalue) -> Rvalue {
+    match (then, otherwise) {
+        (Rvalue::Num(x), Rvalue::Num(y)) => x.with(b.select(condition, x.value, y.value)).into(),
+        (Rvalue::Enum(x), Rvalue::Enum(y)) => {
+            let tag = x.tag.with(b.select(condition, x.tag.value, y.tag.value));
+            let payload = |sides: (&Option<Rvalue>, &Option<Rvalue>)| match sides {
+                (Some(x), Some(y)) => Some(select(b, condition, x, y)),
+                // Only one side can be this variant.
+                (x, y) => x.clone().or(y.clone()),
+            };
+            EnumValue { tag, payloads: x.payloads.iter().zip(&y.payloads).map(payload).collect(), ..**x }
+                .into()
+        }
+        _ => {
+            let mut others = otherwise.parts().iter();
+            then.map_parts(&mut |part| select(b, condition, part, others.next().unwrap_or(part)))
+        }
     }
 }
 
 pub(super) fn staged(
     lower: &mut Lower,
-    parameters: &[Val],
+    parameters: &[Rvalue],
     write: &mut dyn FnMut(&mut Stage) -> Staged<()>,
 ) -> Flow<()> {
     write(&mut Stage { lower, parameters }).map_err(|halt| halt.0)

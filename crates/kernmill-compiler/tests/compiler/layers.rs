@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
-const LAYERS: [&str; 10] = [
+const LAYERS: [&str; 12] = [
     "sorting",
     "refusal",
     "arguments",
+    "hir",
+    "resolve",
     "ir",
     "analysis",
     "autodiff",

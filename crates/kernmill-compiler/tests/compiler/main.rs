@@ -11,6 +11,6 @@ mod layers;
 mod math;
 mod passes;
 mod pipeline;
-mod resolution;
 mod rng;
 mod sorting;
+mod type_names;

@@ -7,6 +7,7 @@ use super::intrinsic::Intrinsic;
 use super::note::Note;
 use super::probe::{Probe, conjure, name, never};
 use super::tree::{Expr, Function, Inlining, Kind, Position};
+use super::type_name::TypeName;
 use super::types::Type;
 use crate::data::{Data, Referent};
 
@@ -15,11 +16,18 @@ pub struct Description {
     pub function: &'static Function,
     pub notes: Vec<Note>,
     /// The type of `self`, if it is a method.
-    pub receiver: Option<&'static str>,
-    /// The type of each captured variable, and how many references lead to it.
-    pub captured: Vec<(Type, usize)>,
+    pub receiver: Option<TypeName>,
+    pub captured: Vec<HostCapture>,
     /// Why a kernel may not call it.
     pub refusal: Option<String>,
+}
+
+/// A variable that a `device_fn!` closure took from the host.
+#[derive(Clone, Copy)]
+pub struct HostCapture {
+    pub ty: Type,
+    /// How many references lead from the variable to its value.
+    pub references: usize,
 }
 
 impl Description {
@@ -56,7 +64,7 @@ impl Description {
     }
 
     pub fn captures<T: Referent<D>, D>(mut self, _: Probe<T>) -> Self {
-        self.captured.push((T::Data::TYPE, T::REFERENCES));
+        self.captured.push(HostCapture { ty: T::Data::TYPE, references: T::REFERENCES });
         self
     }
 }

@@ -4,7 +4,6 @@
 //! Those of the other variants are zeros. Only in memory do the variants overlap, as they do on the host.
 
 use std::cmp::Ordering;
-use std::ops::Range;
 
 use super::types::{Enum, Field, Scalar, Type};
 use crate::data::{Data, Reader, Words};
@@ -21,6 +20,7 @@ pub struct Definition {
     pub derefs: fn() -> bool,
 }
 
+#[derive(PartialEq)]
 pub struct Variant {
     pub name: &'static str,
     pub discriminant: i64,
@@ -29,12 +29,6 @@ pub struct Variant {
 }
 
 impl Definition {
-    /// Where a variant's fields are among the parts of a value, of which the tag is the first.
-    pub fn parts_of(&self, variant: usize) -> Range<usize> {
-        let start = 1 + self.variants[..variant].iter().map(|earlier| earlier.fields.len()).sum::<usize>();
-        start..start + self.variants[variant].fields.len()
-    }
-
     pub const fn has_fields(&self) -> bool {
         let mut k = 0;
         while k < self.variants.len() && self.variants[k].fields.is_empty() {

@@ -18,4 +18,5 @@ pub mod operators;
 pub mod probe;
 pub mod resolution;
 pub mod tree;
+pub mod type_name;
 pub mod types;

@@ -1,6 +1,5 @@
 //! Reading probes, once rustc has inferred them.
 
-use std::any::type_name;
 use std::hash::{Hash, Hasher};
 
 use half::{bf16, f16};
@@ -10,6 +9,7 @@ use super::enums::{Definition, MarkedEnum};
 pub use super::operators::readers::*;
 use super::probe::{Probe, conjure, name};
 use super::resolution;
+use super::type_name::TypeName;
 use super::types::Type;
 use crate::data::{Data, Reader, Words};
 
@@ -38,21 +38,21 @@ pub enum Constant {
     Variant {
         definition: &'static Definition,
         variant: usize,
-        type_name: &'static str,
+        type_name: TypeName,
         drops: bool,
     },
     /// Of a type that we cannot see into, though if it is an enum we can tell its variants apart.
     Opaque {
-        type_name: &'static str,
+        type_name: TypeName,
         discriminant: i64,
         drops: bool,
     },
 }
 
 pub struct Record {
-    pub type_name: &'static str,
+    pub type_name: TypeName,
     /// The name of its constructor's type.
-    pub constructor: Option<&'static str>,
+    pub constructor: Option<TypeName>,
     /// If it is a marked enum.
     pub definition: Option<&'static Definition>,
     pub drops: bool,
@@ -101,14 +101,7 @@ pub fn len<T, const N: usize>(_: Probe<[T; N]>) -> Note {
 }
 
 pub fn references<T: ?Sized>(probe: Probe<T>) -> Note {
-    Note::Count(leading_references(name(probe)))
-}
-
-pub fn leading_references(type_name: &str) -> usize {
-    // Lifetimes may be printed as `&'_ T`.
-    let words = type_name.split_inclusive(['&', ' ']);
-    let prefix = words.take_while(|word| matches!(*word, "&" | "mut " | "'_ "));
-    prefix.filter(|word| *word == "&").count()
+    Note::Count(name(probe).references())
 }
 
 pub fn constant(constant: Constant, comparable: Option<Comparable>) -> Note {
@@ -132,14 +125,14 @@ pub fn record<T>(
     probe: Probe<T>,
     derefs: bool,
     definition: Option<&'static Definition>,
-    constructor: Option<&'static str>,
+    constructor: Option<TypeName>,
 ) -> Note {
     let drops = std::mem::needs_drop::<T>();
     Note::Record(Record { type_name: name(probe), constructor, definition, drops, derefs })
 }
 
 pub fn constructor<F>(probe: Probe<F>) -> Note {
-    Note::Constructor(resolution::constructed(name(probe)).unwrap_or_default())
+    Note::Constructor(name(probe).constructed().unwrap_or_default())
 }
 
 pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -> Note {
@@ -206,7 +199,7 @@ impl<T: MarkedEnum, F: Fn() -> T + Copy> Reads for &&Probe<(T, F)> {
         Constant::Variant {
             definition: T::DEFINITION,
             variant: conjure::<F>()().variant(),
-            type_name: type_name::<T>(),
+            type_name: TypeName::of::<T>(),
             drops: std::mem::needs_drop::<T>(),
         }
     }
@@ -226,7 +219,7 @@ impl<T, F: Fn() -> T + Copy> Reads for Probe<(T, F)> {
         let mut discriminant = Discriminant(0);
         std::mem::discriminant(&conjure::<F>()()).hash(&mut discriminant);
         Constant::Opaque {
-            type_name: type_name::<T>(),
+            type_name: TypeName::of::<T>(),
             discriminant: discriminant.0,
             drops: std::mem::needs_drop::<T>(),
         }

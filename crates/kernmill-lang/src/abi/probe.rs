@@ -7,6 +7,7 @@ use std::ops::{Deref, DerefMut};
 
 use super::description::TwinOf;
 use super::enums::MarkedEnum;
+use super::type_name::TypeName;
 
 pub struct Probe<T: ?Sized>(PhantomData<fn(&T) -> &T>);
 
@@ -160,8 +161,8 @@ pub fn id<T>(value: T) -> T {
     value
 }
 
-pub fn name<T: ?Sized>(_: Probe<T>) -> &'static str {
-    std::any::type_name::<T>()
+pub fn name<T: ?Sized>(_: Probe<T>) -> TypeName {
+    TypeName::of::<T>()
 }
 
 pub fn never<T>() -> T {

@@ -3,105 +3,27 @@
 //! A call by a path is checked here, by the names of the two functions' types. A method call is checked by rustc, with
 //! the help of the traits at the end of this file.
 
-use std::any::type_name;
-
 use half::{bf16, f16};
 
 use super::description::{Callee, Describe, Description};
 use super::probe::{InKernel, Probe, never};
-
-/// The crates whose functions the library writes twins for.
-const WITH_LIBRARY_TWINS: [&str; 6] =
-    ["core::", "alloc::", "std::", "half::", "num_complex::", "kernmill_lang::"];
+use super::type_name::TypeName;
 
 /// What a kernel calls where the host calls `F`, and the same path leads to the twin `T`, which `D` describes.
 ///
 /// `same_instance` says that both were given the same generic arguments.
 pub fn callee<F, T, D: Describe>(same_instance: bool) -> Callee {
     let identical = D::original().filter(|_| same_instance).map(|original| original == typeid::of::<F>());
-    let (twin, host) = (type_name::<T>(), type_name::<F>());
-    if belong_together(twin, host, identical) { D::callee() } else { Callee::Function(unmarked::<F>) }
-}
-
-/// Takes the names of the two functions' types, and whether the twin's original is the host's function, if that is known.
-pub fn belong_together(twin: &str, host: &str, identical: Option<bool>) -> bool {
-    identical == Some(true) || {
-        let (twin, host) = (Path::of(twin), Path::of(host));
-        // Two functions in different blocks of one body can share a name, which therefore counts only without identity.
-        stands_in_for(twin, host) || identical.is_none() && twin.original() == host
-    }
+    let belong_together = TypeName::of::<T>().is_twin_of(TypeName::of::<F>(), identical);
+    if belong_together { D::callee() } else { Callee::Function(unmarked::<F>) }
 }
 
 fn unmarked<F>() -> Description {
-    let Path { owner, name } = Path::of(type_name::<F>());
+    let host = TypeName::of::<F>().function_path();
     Description::refused(format!(
-        "the host calls `{owner}::{name}` here, which is not marked `#[device]`: mark it, or name the function that \
+        "the host calls `{host}` here, which is not marked `#[device]`: mark it, or name the function that \
          you mean by a longer path"
     ))
-}
-
-/// `Circle`, from the name of the type of the constructor `Shape::Circle`. `None` for any other function.
-pub fn constructed(type_name: &str) -> Option<&str> {
-    type_name.strip_suffix("::{{constructor}}").map(|path| Path::of(path).name)
-}
-
-/// The name of a function's type, less the function's own generic arguments.
-#[derive(Clone, Copy, PartialEq)]
-struct Path<'a> {
-    /// A module, a type, or `<Type as Trait>`.
-    owner: &'a str,
-    name: &'a str,
-}
-
-impl<'a> Path<'a> {
-    fn of(type_name: &'a str) -> Self {
-        let end = last_outside_brackets(type_name, |before| !before.ends_with('<'));
-        let (owner, name) = type_name[..end].rsplit_once("::").unwrap_or_default();
-        Self { owner, name }
-    }
-
-    /// The function of which this would be the marked twin.
-    fn original(self) -> Self {
-        match self.name.strip_suffix("__in_kernels") {
-            Some(name) => Self { name, ..self },
-            // A free function's twin is in a type that has the function's path.
-            None if self.name == "twin" => Self::of(self.owner),
-            None => self,
-        }
-    }
-
-    /// Where it is declared: in its trait, if it has one.
-    fn home(self) -> &'a str {
-        match self.owner.strip_prefix('<').and_then(|rest| rest.strip_suffix('>')) {
-            Some(qualified) => {
-                &qualified[last_outside_brackets(qualified, |before| before.ends_with(" as "))..]
-            }
-            None => self.owner,
-        }
-    }
-}
-
-/// The length of the longest prefix that passes `test` and does not end in or with a pair of angle brackets.
-fn last_outside_brackets(text: &str, test: impl Fn(&str) -> bool) -> usize {
-    let mut depth = 0;
-    for (at, character) in text.char_indices().rev() {
-        match character {
-            '>' if !text[..at].ends_with('-') => depth += 1,
-            '<' => depth -= 1,
-            _ if depth == 0 && test(&text[..at + character.len_utf8()]) => return at + character.len_utf8(),
-            _ => {}
-        }
-    }
-    0
-}
-
-/// Whether `twin` is the library's, for the function of std that `host` is.
-fn stands_in_for(twin: Path<'_>, host: Path<'_>) -> bool {
-    let is_associated = twin.name.ends_with("__in_kernels");
-    let modules = if is_associated { "kernmill_lang::" } else { "kernmill_lang::std_twins::" };
-    twin.home().starts_with(modules)
-        && twin.original().name == host.name
-        && WITH_LIBRARY_TWINS.iter().any(|root| host.home().starts_with(root))
 }
 
 /// A type whose methods of std are inherent. No bound implies it, so generic code never has one.

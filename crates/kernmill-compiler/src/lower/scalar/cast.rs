@@ -2,20 +2,11 @@
 
 use kernmill_lang::abi::types::Scalar;
 
-use super::value::{Form, Num, Val};
-use super::{Flow, Lower};
+use super::{Num, ScalarBuilder, ir_type, limits};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
 
-impl Lower<'_> {
-    pub(super) fn cast_value(&mut self, value: &Val, to: Scalar) -> Flow<Num> {
-        let from = match self.owned(value)? {
-            Val::Record(Form::Enum(_) | Form::Opaque(_), tag) => self.num(&tag[0])?,
-            other => self.num(&other)?,
-        };
-        Ok(self.cast(from, to))
-    }
-
-    pub(super) fn cast(&mut self, from: Num, to: Scalar) -> Num {
+impl ScalarBuilder<'_> {
+    pub fn cast(&mut self, from: Num, to: Scalar) -> Num {
         if from.scalar == to {
             return from;
         }
@@ -29,7 +20,13 @@ impl Lower<'_> {
         if !from.scalar.is_float() {
             return self.wrap(to, from.value);
         }
-        let ((least, most), x, ty) = (self.limits(to), from.value, self.ty(to));
+        self.saturate(from.value, to)
+    }
+
+    /// A float as an integer: the nearest limit if it is out of range, and 0 if it is NaN.
+    fn saturate(&mut self, x: Value, to: Scalar) -> Num {
+        let (least, most) = limits(to);
+        let ty = ir_type(to);
         let [low, high] = [least, most + 1].map(|limit| self.b.float(self.b.ty(x), limit as f64));
         let mut result = self.b.convert(ty, x);
         for (beyond, bits) in
@@ -42,7 +39,7 @@ impl Lower<'_> {
     }
 
     /// An `f16` or `bf16` as an `f32`, and anything else as it is.
-    pub(super) fn widen_half(&mut self, a: Num) -> Num {
+    pub fn widen_half(&mut self, a: Num) -> Num {
         let value = match a.scalar {
             Scalar::F16 => self.b.op(Ty::F32, Op::Math(Math::FromF16, a.value, a.value)),
             Scalar::Bf16 => {
@@ -55,7 +52,7 @@ impl Lower<'_> {
     }
 
     /// Rounds an `f32` to `scalar` if that is `f16` or `bf16`.
-    pub(super) fn narrow_half(&mut self, scalar: Scalar, x: Value) -> Num {
+    pub fn narrow_half(&mut self, scalar: Scalar, x: Value) -> Num {
         let value = match scalar {
             Scalar::F16 => self.b.op(Ty::U32, Op::Math(Math::ToF16, x, x)),
             Scalar::Bf16 => self.b.op(Ty::U32, Op::Math(Math::ToBf16, x, x)),

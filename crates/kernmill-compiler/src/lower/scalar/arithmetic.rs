@@ -3,15 +3,23 @@
 use kernmill_lang::abi::tree::Operator;
 use kernmill_lang::abi::types::Scalar;
 
-use super::value::Num;
-use super::{Flow, Lower};
+use super::{Num, ScalarBuilder, bit_width, ir_type, limits};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};
 
-impl Lower<'_> {
+/// What may be done to a float operation.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    AsWritten,
+    /// It may be fused with others, and reordered.
+    FastMath,
+}
+
+impl ScalarBuilder<'_> {
     /// The integer of type `scalar` that has the low bits of `value`.
-    pub(super) fn wrap(&mut self, scalar: Scalar, value: Value) -> Num {
-        let (value, bits) = (self.b.convert(self.ty(scalar), value), self.bits(scalar));
-        let spare = u64::from(self.ty(scalar).bits() - bits);
+    pub fn wrap(&mut self, scalar: Scalar, value: Value) -> Num {
+        let value = self.b.convert(ir_type(scalar), value);
+        let bits = bit_width(scalar);
+        let spare = u64::from(ir_type(scalar).bits() - bits);
         let value = if scalar.is_signed() {
             let high = self.b.with(BinOp::Shl, value, spare);
             self.b.with(BinOp::Shr, high, spare)
@@ -22,25 +30,25 @@ impl Lower<'_> {
     }
 
     /// An integer's bits with zeros above them, in an unsigned type.
-    pub(super) fn unsigned(&mut self, a: Num) -> Value {
-        let bits = self.b.bitcast(self.ty(a.scalar).unsigned(), a.value);
-        self.b.with(BinOp::And, bits, u64::MAX >> (64 - self.bits(a.scalar)))
+    pub fn unsigned(&mut self, a: Num) -> Value {
+        let bits = self.b.bitcast(ir_type(a.scalar).unsigned(), a.value);
+        self.b.with(BinOp::And, bits, u64::MAX >> (64 - bit_width(a.scalar)))
     }
 
-    pub(super) fn negate(&mut self, a: Num) -> Num {
+    pub fn negate(&mut self, a: Num) -> Num {
         if a.scalar.is_float() {
-            return self.in_float(&[a], |lower, x| lower.b.unary(UnOp::Neg, x[0]));
+            return self.in_float(&[a], |scalars, x| scalars.b.unary(UnOp::Neg, x[0]));
         }
-        let zero = a.with(self.b.constant(self.ty(a.scalar), 0));
+        let zero = a.with(self.b.constant(ir_type(a.scalar), 0));
         self.wrapping(BinOp::Sub, zero, a, "attempt to negate with overflow")
     }
 
-    pub(super) fn invert(&mut self, a: Num) -> Num {
+    pub fn invert(&mut self, a: Num) -> Num {
         let inverted = self.b.not(a.value);
         if a.scalar == Scalar::Bool { a.with(inverted) } else { self.wrap(a.scalar, inverted) }
     }
 
-    pub(super) fn operate(&mut self, operator: Operator, a: Num, b: Num) -> Flow<Num> {
+    pub fn operate(&mut self, operator: Operator, a: Num, b: Num, rounding: Rounding) -> Num {
         let op = match operator {
             Operator::Add => BinOp::Add,
             Operator::Sub => BinOp::Sub,
@@ -53,45 +61,36 @@ impl Lower<'_> {
             Operator::Shl => BinOp::Shl,
             Operator::Shr => BinOp::Shr,
         };
-        Ok(match op {
+        match op {
             BinOp::Rem if a.scalar.is_float() => self.math(Math::Rem, &[a, b]),
-            _ if a.scalar.is_float() => {
-                self.in_float(&[a, b], |lower, x| lower.float_operation(op, x[0], x[1]))
-            }
+            _ if a.scalar.is_float() => self.in_float(&[a, b], |scalars, x| {
+                let result = scalars.b.binary(op, x[0], x[1]);
+                if rounding == Rounding::FastMath { scalars.b.unary(UnOp::FastMath, result) } else { result }
+            }),
             BinOp::Add => self.wrapping(op, a, b, "attempt to add with overflow"),
             BinOp::Sub => self.wrapping(op, a, b, "attempt to subtract with overflow"),
             BinOp::Mul => self.wrapping(op, a, b, "attempt to multiply with overflow"),
             BinOp::Div | BinOp::Rem => self.divide(op, a, b),
             BinOp::Shl | BinOp::Shr => self.shift(op, a, b),
             _ => a.with(self.b.binary(op, a.value, b.value)),
-        })
-    }
-
-    fn float_operation(&mut self, op: BinOp, a: Value, b: Value) -> Value {
-        let result = self.b.binary(op, a, b);
-        let is_fast = !self.is_array_step && self.frame().description.function.fast_math;
-        if is_fast { self.b.unary(UnOp::FastMath, result) } else { result }
+        }
     }
 
     /// Applies `compute` in `f32` or `f64`, and rounds its result to the first operand's type.
-    pub(super) fn in_float(
-        &mut self,
-        operands: &[Num],
-        compute: impl FnOnce(&mut Self, &[Value]) -> Value,
-    ) -> Num {
+    pub fn in_float(&mut self, operands: &[Num], compute: impl FnOnce(&mut Self, &[Value]) -> Value) -> Num {
         let wide: Vec<_> = operands.iter().map(|&operand| self.widen_half(operand).value).collect();
         let result = compute(self, &wide);
         self.narrow_half(operands[0].scalar, result)
     }
 
-    pub(super) fn math(&mut self, function: Math, operands: &[Num]) -> Num {
-        self.in_float(operands, |lower, x| {
-            lower.b.op(lower.b.ty(x[0]), Op::Math(function, x[0], x[x.len() - 1]))
+    pub fn math(&mut self, function: Math, operands: &[Num]) -> Num {
+        self.in_float(operands, |scalars, x| {
+            scalars.b.op(scalars.b.ty(x[0]), Op::Math(function, x[0], x[x.len() - 1]))
         })
     }
 
     fn wrapping(&mut self, op: BinOp, a: Num, b: Num, title: &'static str) -> Num {
-        if !self.shape.checked {
+        if !self.is_checked {
             let raw = self.b.binary(op, a.value, b.value);
             return self.wrap(a.scalar, raw);
         }
@@ -101,13 +100,15 @@ impl Lower<'_> {
         result
     }
 
-    pub(super) fn overflowing(&mut self, op: BinOp, a: Num, b: Num) -> (Num, Value) {
+    /// The wrapped result, and whether that is not the exact one.
+    pub fn overflowing(&mut self, op: BinOp, a: Num, b: Num) -> (Num, Value) {
         let raw = self.b.binary(op, a.value, b.value);
-        let (result, ty) = (self.wrap(a.scalar, raw), self.ty(a.scalar));
+        let result = self.wrap(a.scalar, raw);
+        let ty = ir_type(a.scalar);
         let zero = self.b.constant(ty, 0);
         let overflowed = match (op, ty.is_signed()) {
             // The exact result fits in the 32 bits that hold it.
-            _ if self.bits(a.scalar) < 32 => self.b.ne(raw, result.value),
+            _ if bit_width(a.scalar) < 32 => self.b.ne(raw, result.value),
             (BinOp::Add, false) => self.b.lt(raw, a.value),
             (BinOp::Sub, false) => self.b.lt(a.value, b.value),
             (BinOp::Add | BinOp::Sub, true) => {
@@ -147,9 +148,9 @@ impl Lower<'_> {
         let mut ok = self.b.nonzero(b.value);
         self.check(ok, by_zero);
         if a.scalar.is_signed() {
-            let least = self.limits(a.scalar).0 as u64;
-            let (is_least, is_minus_one) =
-                (self.b.with(BinOp::Eq, a.value, least), self.b.with(BinOp::Eq, b.value, u64::MAX));
+            let least = limits(a.scalar).0 as u64;
+            let is_least = self.b.with(BinOp::Eq, a.value, least);
+            let is_minus_one = self.b.with(BinOp::Eq, b.value, u64::MAX);
             let both = self.b.and(is_least, is_minus_one);
             let fits = self.b.not(both);
             self.check(fits, overflow);
@@ -161,8 +162,8 @@ impl Lower<'_> {
     }
 
     fn shift(&mut self, op: BinOp, a: Num, by: Num) -> Num {
-        let bits = self.bits(a.scalar);
-        if self.shape.checked {
+        let bits = bit_width(a.scalar);
+        if self.is_checked {
             let amount = self.unsigned(by);
             let width = self.b.constant(self.b.ty(amount), bits.into());
             let ok = self.b.lt(amount, width);
@@ -180,24 +181,5 @@ impl Lower<'_> {
             return a.with(shifted);
         }
         self.wrap(a.scalar, shifted)
-    }
-
-    /// `count_ones`, `leading_zeros` or `reverse_bits`, which the IR has for one word only.
-    pub(super) fn count_bits(&mut self, op: UnOp, a: Num) -> Num {
-        let (bits, unsigned) = (self.bits(a.scalar), self.unsigned(a));
-        let words: Vec<_> = self.b.words(unsigned).into_iter().map(|word| self.b.unary(op, word)).collect();
-        let spare = u64::from(32u32.saturating_sub(bits));
-        let value = match (op, &words[..]) {
-            (UnOp::CountOnes, &[low, high]) => self.b.add(low, high),
-            (UnOp::LeadingZeros, &[low, high]) => {
-                let (empty, both) = (self.b.with(BinOp::Eq, high, 32), self.b.add(low, high));
-                self.b.select(empty, both, high)
-            }
-            (UnOp::ReverseBits, &[low, high]) => self.b.join(Ty::U64, &[high, low]),
-            (UnOp::LeadingZeros, _) => self.b.with(BinOp::Sub, words[0], spare),
-            (UnOp::ReverseBits, _) => self.b.with(BinOp::Shr, words[0], spare),
-            _ => words[0],
-        };
-        self.wrap(if op == UnOp::ReverseBits { a.scalar } else { Scalar::U32 }, value)
     }
 }

@@ -1,0 +1,134 @@
+//! Iterators, which become counted loops.
+//!
+//! Most chains are *indexed*: their length is known before the loop, and any item can be made from its number. A filter
+//! ends that, and the adaptors above it count for themselves inside the loop.
+//!
+//! ```text
+//! for (x, y) in a.iter().zip(b).skip(1) { .. }      for k in 0..min(len(a), len(b)) - 1 {
+//!                                                       x = a[k + 1];  y = b[k + 1];  ..
+//!                                                   }
+//! ```
+
+mod drive;
+mod indexed;
+
+pub use drive::IteratorLoop;
+use kernmill_lang::abi::intrinsic::Iteration;
+
+use super::storage::PlaceBuilder;
+use super::value::{Adaptor, Iter, Place, RecordKind, Rvalue};
+use super::{Flow, Lower};
+
+/// A method of `Iterator`, or `into_iter`.
+pub fn method(
+    lower: &mut Lower,
+    method: Iteration,
+    receiver: Place,
+    argument: Option<&Rvalue>,
+) -> Flow<Rvalue> {
+    let places = &mut lower.places;
+    let adaptors: &[Adaptor] = match method {
+        Iteration::Next | Iteration::Nth => {
+            let iterator = places.referent(receiver)?;
+            return match argument {
+                Some(skipped) => drive::nth(lower, iterator, skipped),
+                None => drive::next(lower, iterator),
+            };
+        }
+        Iteration::IntoIter => &[],
+        Iteration::Rev => &[Adaptor::Rev],
+        Iteration::Enumerate => &[Adaptor::Enumerate],
+        Iteration::Copied | Iteration::Cloned => &[Adaptor::Copied],
+        Iteration::StepBy => &[Adaptor::StepBy],
+        Iteration::Take => &[Adaptor::Take],
+        Iteration::Skip => &[Adaptor::Skip],
+        Iteration::Zip => &[Adaptor::Zip],
+        Iteration::Chain => &[Adaptor::Chain],
+        Iteration::Map => &[Adaptor::Map],
+        Iteration::Filter => &[Adaptor::Filter],
+        Iteration::FilterMap => &[Adaptor::FilterMap],
+        Iteration::TakeWhile => &[Adaptor::TakeWhile],
+        Iteration::SkipWhile => &[Adaptor::SkipWhile],
+        Iteration::Flatten => &[Adaptor::Flatten],
+        Iteration::FlatMap => &[Adaptor::Map, Adaptor::Flatten],
+    };
+    let source = places.read(&receiver).and_then(|source| into_iter(places, source))?;
+    let mut argument = argument.cloned();
+    adaptors.iter().try_fold(source, |source, &adaptor| adapt(places, adaptor, source, argument.take()))
+}
+
+pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
+    let referent = places.referent(Place::Fixed(value.clone()))?;
+    if let Some((RecordKind::Iterator(_), _)) = places.fields(&referent)? {
+        return Ok(value);
+    }
+    let Some(sequence) = places.try_sequence(referent.clone())? else {
+        let value = places.read(&referent)?;
+        return places.refuse(format!(
+            "iterating over {} cannot be used in a kernel: only ranges, slices, arrays and their adaptors can",
+            value.describe()
+        ));
+    };
+    let slice = Rvalue::reference(sequence.place());
+    let elements = Adaptor::Elements { is_mutable: true }.over(&mut places.scalars, slice, None);
+    Ok(if let Rvalue::Ref(_) = value {
+        elements
+    } else {
+        Adaptor::Copied.over(&mut places.scalars, elements, None)
+    })
+}
+
+fn adapt(
+    places: &mut PlaceBuilder,
+    adaptor: Adaptor,
+    source: Rvalue,
+    argument: Option<Rvalue>,
+) -> Flow<Rvalue> {
+    use Adaptor::*;
+    if adaptor == Rev {
+        return reversed(places, &source);
+    }
+    let prepare = |argument| match adaptor {
+        Zip | Chain => into_iter(places, argument),
+        Map | Filter | FilterMap | TakeWhile | SkipWhile => places.borrow(Place::Fixed(argument), true),
+        StepBy => positive(places, &argument, "the step of `step_by` is zero"),
+        _ => Ok(argument),
+    };
+    let argument = argument.map(prepare).transpose()?;
+    if adaptor == Zip && !argument.as_ref().and_then(Iter::of).is_some_and(Iter::is_indexed) {
+        return places.refuse(
+            "the argument of `zip` must have a known length in a kernel: zip first, and then filter",
+        );
+    }
+    Ok(adaptor.over(&mut places.scalars, source, argument))
+}
+
+/// A size that is safe to divide by, after a fault with this title if it is zero.
+pub fn positive(places: &mut PlaceBuilder, size: &Rvalue, title: &'static str) -> Flow<Rvalue> {
+    let size = places.num(size)?.value;
+    let ok = places.b().nonzero(size);
+    places.scalars.check(ok, title);
+    Ok(Rvalue::usize(places.b().select_or(ok, size, 1)))
+}
+
+/// What is not indexed is reversed by reversing its source.
+fn reversed(places: &mut PlaceBuilder, iterator: &Rvalue) -> Flow<Rvalue> {
+    use Adaptor::*;
+    // From the back, Rust runs a `map`'s closure on the items that these leave out, too.
+    let cuts_a_map = |part: Iter| matches!(part.adaptor, Skip | StepBy | Take | Zip) && part.has_map();
+    match Iter::of(iterator) {
+        Some(own) if own.has(&cuts_a_map) => places
+            .refuse("`rev` cannot follow `skip`, `step_by`, `take` or `zip` of a `map` in a kernel: put the `map` last"),
+        Some(own) if own.is_indexed() => Ok(Rev.over(&mut places.scalars, iterator.clone(), None)),
+        Some(own @ Iter { adaptor: Map | Filter | FilterMap | Copied, .. }) => {
+            let source = reversed(places, own.source)?;
+            Ok(own.with_source(&mut places.scalars, source))
+        }
+        Some(own @ Iter { adaptor: Chain, .. }) => {
+            let first = reversed(places, own.argument())?;
+            let second = reversed(places, own.source)?;
+            Ok(Chain.over(&mut places.scalars, first, Some(second)))
+        }
+        _ => places.refuse("`rev` cannot be used on this iterator in a kernel: reverse its source instead"),
+    }
+}
