@@ -3,6 +3,7 @@
 //! A suite's module lists its cases with [`cases!`], and its `main` hands them to [`runner::run`], which gives each
 //! case to each device. Whatever is absent is printed as skipped, unless `KERNMILL_REQUIRE` lists it.
 
+pub mod layers;
 mod random;
 mod required;
 mod seeds;

@@ -50,26 +50,24 @@ macro_rules! figures {
 
 pub mod array;
 mod backend;
-mod error;
 mod interop;
-#[cfg(all(feature = "files", not(target_family = "wasm")))]
-mod io;
 pub mod ops;
 pub mod ptx;
 pub mod raw;
 mod runtime;
 pub mod stream;
+mod support;
 pub mod train;
 
 #[doc(inline)]
 pub use array::Array;
+pub use array::build::params::Params;
 pub use array::compile::compile;
 #[cfg(not(target_family = "wasm"))]
 pub use array::grad::check_gradient;
 pub use array::grad::{check_gradient_async, grad, value_and_grad, vjp};
-pub use array::params::Params;
 pub use backend::info::{Feature, Limits};
-pub use error::{Error, ErrorKind, Result};
+pub use support::error::{Error, ErrorKind, Result};
 /// Matrices of 16 by 16 that 32 threads hold and multiply together.
 ///
 /// They run on tensor cores from Ampere on, and in `f16` on Vulkan's cooperative matrices. Everywhere else they
@@ -238,8 +236,6 @@ pub use ops::numbers::Integer;
 pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
 pub use runtime::call::Call;
 pub use runtime::device::Device;
-#[cfg(not(target_family = "wasm"))]
-pub use runtime::disk::DiskCache;
 pub use runtime::grid::Grid;
 pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
@@ -247,6 +243,8 @@ pub use runtime::recording::Recording;
 pub use runtime::source::Target;
 #[doc(inline)]
 pub use stream::Pipeline;
+#[cfg(not(target_family = "wasm"))]
+pub use support::disk::DiskCache;
 /// The version of wgpu whose types are in the interface.
 #[cfg(feature = "wgpu-31")]
 pub use wgpu as wgpu_31;
@@ -266,6 +264,6 @@ pub mod prelude {
 pub mod __private {
     pub use kernmill_lang::__private::*;
 
-    pub use crate::array::params::{Change, Parts};
+    pub use crate::array::build::params::{Change, Parts};
     pub use crate::runtime::call::for_macros::*;
 }

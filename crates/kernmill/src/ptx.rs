@@ -102,7 +102,7 @@ impl TensorMap {
             "its slice must start on a multiple of 16 bytes"
         } else {
             let tensor = Tensor { span, element, shape: &shape, strides: &strides, tile: &tile, swizzled };
-            crate::runtime::recording::recorder::pin(slice.storage());
+            slice.storage().pin();
             return device
                 .with_queue(|queue| queue.backend.tensor_map(&tensor))
                 .map(|words| Self { __opaque: words });
@@ -110,12 +110,5 @@ impl TensorMap {
         Err(Error::invalid(format!(
             "a tensor map of {shape:?} with the strides {strides:?} and the tile {tile:?}: {rule}"
         )))
-    }
-}
-
-impl<T: Element> Slice<T> {
-    /// What a kernel is given to reach it.
-    pub(crate) fn address(&self) -> Result<u64> {
-        self.span().map(|span| self.device().queue().backend.address(span))
     }
 }

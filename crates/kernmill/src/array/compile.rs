@@ -9,15 +9,15 @@ use std::collections::VecDeque;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 
+use super::build::params::{Parts, replaced};
+use super::build::setting::AnySetting;
 use super::fuse;
-use super::graph::node::{Line, Node};
-use super::graph::params::{Parts, replaced};
-use super::graph::setting::AnySetting;
-use crate::backend::lock;
-use crate::ops::blame;
+use super::graph::node::Node;
 use crate::runtime::buffer::{Origin, Storage};
-use crate::runtime::caller;
-use crate::runtime::recording::recorder::{self, Recorder};
+use crate::runtime::recording::Recorder;
+use crate::runtime::recording::trace::TraceId;
+use crate::support::caller::{self, Line, blame};
+use crate::support::lock;
 use crate::{Buffer, Error, Params, Recording, Result};
 
 /// Beyond this many traces, the least recently used is dropped.
@@ -78,7 +78,7 @@ pub fn compile<A: Params, R: Params>(function: fn(A) -> R) -> impl Fn(A) -> R {
 /// If the inputs cannot be traced, the function is simply called. Its arrays then join any trace or gradient
 /// that the caller is making, and carry any error of the inputs.
 fn is_traceable(parts: &Parts) -> bool {
-    !recorder::is_on()
+    Recorder::can_start()
         && !parts.nodes.is_empty()
         && parts.settings.iter().all(|setting| setting.is_comparable())
         && !parts.nodes.iter().any(|node| node.is_tracked())
@@ -149,9 +149,10 @@ impl Trace {
         loop {
             let device = &inputs.nodes[0].device;
             let mut stand_ins = vec![];
-            let ((results, evaluated), recorder) = Recorder::new(device, true).during(|| {
+            let trace = TraceId::fresh();
+            let ((results, evaluated), recorder) = Recorder::new(device, trace).during(|| {
                 stand_ins.extend(
-                    inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref())),
+                    inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref(), trace)),
                 );
                 let results = run(stand_ins.clone());
                 let parts = Parts::of(&results);
@@ -189,7 +190,7 @@ impl Trace {
         let mut is_settled = true;
         for (node, home) in stand_ins.iter().zip(&mut *homes) {
             let storage = node.bytes()?.storage();
-            if recorder.is_pinned(storage) && home.is_none() {
+            if storage.is_pinned() && home.is_none() {
                 *home = Some(device.allocate_bytes(node.ty, node.len)?);
                 is_settled = false;
             }
@@ -204,9 +205,9 @@ impl Trace {
                 ResultSource::Input(input)
             } else if let Some(earlier) = results[..number].iter().position(|other| is_same(other)) {
                 ResultSource::Earlier(earlier)
-            } else if !recorder.has_made(bytes.storage()) {
+            } else if bytes.storage().trace == TraceId::NONE {
                 ResultSource::Constant(bytes.alias())
-            } else if recorder.is_pinned(bytes.storage()) {
+            } else if bytes.storage().is_pinned() {
                 ResultSource::Fixed(bytes.alias())
             } else {
                 movable.push(bytes.storage());
@@ -258,13 +259,13 @@ impl Trace {
     }
 }
 
-/// What stands for an evaluated input in this thread's trace. Nothing runs on it, so it needs no memory of
+/// What stands for an evaluated input in a trace. Nothing runs on it, so it needs no memory of
 /// its own.
-fn stand_in(node: &Node, home: Option<&Buffer<u8>>) -> Arc<Node> {
+fn stand_in(node: &Node, home: Option<&Buffer<u8>>, trace: TraceId) -> Arc<Node> {
     let over = |storage: &Arc<Storage>| {
         let len = node.len * node.ty.size();
         Buffer::over(&node.device, storage.allocation, 0, len, Origin::Borrowed(storage.clone()))
     };
     let bytes = home.map_or_else(|| node.bytes().map(|bytes| over(bytes.storage())), |home| Ok(home.alias()));
-    Node::traced(&node.device, node.shape.clone(), node.ty, bytes, recorder::trace())
+    Node::traced(&node.device, node.shape.clone(), node.ty, bytes, trace)
 }

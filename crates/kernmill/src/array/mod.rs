@@ -10,20 +10,28 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 
-// Each of these builds on those before it.
+// Each of these uses only those before it.
 pub(crate) mod graph;
 
 mod fuse;
 
-pub(crate) mod grad;
+pub(crate) mod build;
+
+mod rules;
 
 mod ops;
 
+pub(crate) mod grad;
+
 pub(crate) mod compile;
 
-pub use graph::handle::Array;
-pub use graph::setting::Setting;
-pub(crate) use graph::{node, params};
+#[cfg(all(feature = "files", not(target_family = "wasm")))]
+pub(crate) mod io;
+
+pub use build::handle::Array;
+pub use build::setting::Setting;
+#[cfg(all(feature = "files", not(target_family = "wasm")))]
+pub use io::{Archive, ArchiveWriter};
 #[cfg(not(target_family = "wasm"))]
 pub use ops::compare::assert_allclose;
 pub(crate) use ops::map::apply;
@@ -32,6 +40,3 @@ pub use ops::random::RandomKey;
 pub use ops::read::eval;
 pub use ops::reduce::{Axes, Keep};
 pub use ops::selection::{Selection, Step};
-
-#[cfg(all(feature = "files", not(target_family = "wasm")))]
-pub use crate::io::{Archive, ArchiveWriter};

@@ -19,7 +19,7 @@ pub mod waiter;
 pub mod wgpu;
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::Waker;
 
 use info::Info;
@@ -255,11 +255,6 @@ pub trait Download: Send + Sync {
 
     /// For when it is ready.
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()>;
-}
-
-/// A panic on another thread leaves nothing half done that these locks guard.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The back end's own type behind a handle that it made.

@@ -95,7 +95,7 @@ mod pool {
 /// Calls `work` with each of `items`, on at most `threads` threads.
 pub fn for_each_of<T: Send>(items: impl Iterator<Item = T>, threads: usize, work: impl Fn(T) + Sync) {
     let items = Vec::from_iter(items.map(|item| std::sync::Mutex::new(Some(item))));
-    for_each(items.len(), threads, &|k| super::lock(&items[k]).take().into_iter().for_each(&work));
+    for_each(items.len(), threads, &|k| crate::support::lock(&items[k]).take().into_iter().for_each(&work));
 }
 
 /// One core cannot copy as fast as a GPU's bus.

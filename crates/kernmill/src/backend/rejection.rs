@@ -4,7 +4,7 @@
 
 use kernmill_compiler::target::Listing;
 
-use crate::runtime::caller::{self, Line};
+use crate::support::caller::{self, Line};
 use crate::{Error, ErrorKind};
 
 /// The most characters that are kept of another's message.

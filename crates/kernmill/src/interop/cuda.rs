@@ -4,7 +4,6 @@ use std::ffi::c_void;
 
 use super::needs;
 use crate::backend::cuda::Cuda;
-use crate::runtime::recording::recorder;
 use crate::{Device, Element, Result, Slice};
 
 impl Device {
@@ -12,8 +11,7 @@ impl Device {
     /// runs in order with ours. It lives as long as the device.
     #[track_caller]
     pub fn cuda_stream(&self) -> Result<*mut c_void> {
-        recorder::refuse("cuda_stream")?;
-        self.with_queue(|queue| {
+        self.with_queue_now("cuda_stream", |queue| {
             let cuda = queue
                 .backend
                 .downcast::<Cuda>()
@@ -28,9 +26,8 @@ impl<T: Element> Slice<T> {
     /// [`Device::cuda_stream`], or else between two waits. Do not write through it if the slice is an array's.
     #[track_caller]
     pub fn cuda_pointer(&self) -> Result<u64> {
-        recorder::refuse("cuda_pointer")?;
         let (device, span) = (self.device(), self.span()?);
-        device.with_queue(|queue| {
+        device.with_queue_now("cuda_pointer", |queue| {
             queue.backend.downcast::<Cuda>().map_err(|_| needs("cuda_pointer", "a `cuda` device", device))?;
             Ok(queue.backend.address(span))
         })

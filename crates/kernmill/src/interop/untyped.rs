@@ -22,10 +22,10 @@ use std::sync::Arc;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
+use crate::array::build::handle::validate_shape;
+use crate::array::build::params::{Parts, replaced};
 use crate::array::eval;
-use crate::array::graph::handle::validate_shape;
-use crate::array::node::Node;
-use crate::array::params::{Parts, replaced};
+use crate::array::graph::node::Node;
 use crate::backend::info::AddressSpace;
 use crate::{Buffer, Element, Error, Params, Result, Slice, SliceMut, SliceRef};
 

@@ -69,11 +69,10 @@ impl<T: Element> Slice<T> {
     /// array's.
     #[track_caller]
     pub fn to_wgpu(&self) -> Result<(wgpu::Buffer, Range<u64>)> {
-        crate::runtime::recording::recorder::refuse("to_wgpu")?;
         let span = self.span()?;
+        self.device().with_queue_now("to_wgpu", |queue| queue.backend.flush())?;
         let buffer = self.device().with_wgpu("to_wgpu", |wgpu| Ok(wgpu.export(span.allocation)))?;
         self.storage().mark_exported();
-        self.device().flush()?;
         Ok((buffer, span.start as u64..(span.start + span.len) as u64))
     }
 }

@@ -4,7 +4,8 @@
 //! histogram in shared memory, and adds that to the global one at its end.
 
 use super::numbers::{Integer, Unordered};
-use super::validation::{attempt, countable};
+use super::validation::countable;
+use crate::support::caller::attempt;
 use crate::{Atomic, Element, Error, Grid, Number, Result, Slice, device, kernel, thread, workgroup};
 
 /// So many bins fit in any device's shared memory.

@@ -4,7 +4,8 @@
 //! there.
 
 use super::Scan;
-use super::validation::{attempt, countable};
+use super::validation::countable;
+use crate::support::caller::attempt;
 use crate::{Buffer, Element, Result, Slice, device_fn, kernel, thread};
 
 /// Moves the elements of `x` at which `mask` is true to the start of `out`, in order, and writes how many

@@ -34,4 +34,3 @@ pub use fft::{Fft, Real, Signal};
 pub use matmul::{Gemm, GemmPath, Matrix, Precision};
 pub use scan::Scan;
 pub use sort::{Order, Sort};
-pub(crate) use validation::{attempt, blame};

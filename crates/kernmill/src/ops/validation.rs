@@ -1,27 +1,8 @@
-//! Validating an operation's arguments, and naming the operation and the caller's line in its errors.
-
-use std::panic::Location;
+//! Validating an operation's arguments.
 
 use crate::backend::Span;
 use crate::runtime::call::NARROW_INDICES;
-use crate::runtime::caller;
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
-
-/// Adds the operation's name to an error, and `line` unless that is in the library.
-pub fn blame(name: &str, line: &Location, error: Error) -> Error {
-    error.reworded(|error| match caller::is_in_library(line.file()) {
-        true => format!("{name}: {error}"),
-        false => format!("{name}: {error} ({line})"),
-    })
-}
-
-/// Runs an operation's `work`, and blames its errors and faults on the caller's line.
-#[track_caller]
-pub fn attempt(name: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let line = caller::line();
-    let _caller = caller::enter(line);
-    work().map_err(|error| blame(name, line, error))
-}
 
 impl<T: Element> Slice<T> {
     /// Its length, or the error of its range.

@@ -15,6 +15,7 @@ use super::pool::{Block, SharedBlock};
 use super::queue::Queue;
 use super::recording::loan::LoanTerm;
 use super::recording::recorder;
+use super::recording::trace::TraceId;
 use crate::backend::info::AddressSpace;
 use crate::backend::{Allocation, Span};
 use crate::{Device, Element, Error, ErrorKind, Result};
@@ -26,6 +27,10 @@ pub struct Storage {
     origin: Origin,
     /// Another library has seen it, and may use it after we have finished.
     exported: AtomicBool,
+    /// Its address may be among some launch's scalars, so a replay cannot put another buffer in its place.
+    pinned: AtomicBool,
+    /// The trace that it was made in.
+    pub trace: TraceId,
     /// A recording writes it, and so may change it at any time.
     pub is_rewritten: AtomicBool,
     /// It is one of a user's recording's buffers.
@@ -46,7 +51,7 @@ pub enum Origin {
     Borrowed(#[allow(dead_code, reason = "it is only held")] Arc<Storage>),
     /// The ledger's, which lasts as long as the device.
     Ledger,
-    /// None at all, since it was made in a [rehearsal](super::rehearsal).
+    /// None at all, since it was made in a [rehearsal](super::recording::rehearsal).
     Rehearsal,
     /// What keeps another library's memory alive. It is dropped outside the device's lock.
     Imported(#[allow(dead_code, reason = "it is only held")] Box<dyn Any + Send + Sync>),
@@ -74,6 +79,14 @@ impl Storage {
 
     pub fn mark_exported(&self) {
         self.exported.store(true, Ordering::Relaxed);
+    }
+
+    pub fn pin(&self) {
+        self.pinned.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pinned.load(Ordering::Relaxed)
     }
 }
 
@@ -179,6 +192,11 @@ impl Device {
         buffer.write(elements).map(|()| buffer)
     }
 
+    /// As `upload`, and done at once even if this thread is recording.
+    pub(crate) fn upload_now<T: Element>(&self, elements: &[T]) -> Result<Buffer<T>> {
+        recorder::unrecorded(|| self.upload(elements))
+    }
+
     /// A buffer of `len` elements whose bytes are all zero.
     pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
         let mut buffer = self.allocate(len)?;
@@ -239,6 +257,12 @@ impl<T> Buffer<T> {
         Some(block)
     }
 
+    /// For a buffer that is new, and so has no other handle.
+    pub(super) fn made_in(mut self, trace: TraceId) -> Self {
+        Arc::get_mut(&mut self.0.storage).expect("it has no other handle").trace = trace;
+        self
+    }
+
     /// Whether no other handle has its memory.
     pub(crate) fn is_alone(&self) -> bool {
         Arc::strong_count(&self.0.storage) == 1
@@ -277,6 +301,8 @@ impl<T> Buffer<T> {
             allocation,
             origin,
             exported: AtomicBool::new(false),
+            pinned: AtomicBool::new(false),
+            trace: TraceId::NONE,
             is_rewritten: AtomicBool::new(false),
             is_recorded: AtomicBool::new(false),
             original: Mutex::new(None),
@@ -421,6 +447,11 @@ impl<T: Element> Slice<T> {
 
     pub(crate) fn storage(&self) -> &Arc<Storage> {
         &self.part().storage
+    }
+
+    /// What a kernel is given to reach it.
+    pub(crate) fn address(&self) -> Result<u64> {
+        self.span().map(|span| self.device().queue().backend.address(span))
     }
 
     /// Its place on the device, or the error with which it was made.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use kernmill_lang::abi::types::{Enum, Scalar, Type};
 
-use super::memory;
+use crate::support::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// Padding, which Rust leaves uninitialised, comes out as zeros.

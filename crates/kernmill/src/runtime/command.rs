@@ -12,7 +12,7 @@ use super::buffer::Storage;
 use super::ledger::{Ledger, LogEntry, ReportSlot, Spoilage};
 use super::profile::Launches;
 use super::queue::Queue;
-use super::recording::recorder;
+use super::recording::recorder::{self, LaunchMode};
 use super::report::Reports;
 use crate::backend::{Backend, Span};
 use crate::{Device, Element, Error, Result, Slice};
@@ -121,6 +121,29 @@ impl Device {
             command
                 .run(&mut **backend, ledger, launches, touches, |backend, slot| start(backend, &spans, slot))
         })
+    }
+
+    /// Has the back end copy, and returns whether it did. A recording holds only launches, so there the caller
+    /// must copy by a kernel.
+    pub(super) fn submit_copy(&self, copy: impl FnOnce(&mut Queue) -> Result<()>) -> Result<bool> {
+        match recorder::mode() {
+            LaunchMode::Running => self.with_queue(copy).map(|()| true),
+            LaunchMode::Recording => Ok(false),
+            // A copy needs no code, and a rehearsal's buffers have no memory.
+            LaunchMode::Rehearsing => Ok(true),
+        }
+    }
+
+    /// As [`with_queue`](Self::with_queue), for an `operation` that cannot be written down, or needs the results
+    /// of earlier work. It is refused if this thread is recording.
+    #[track_caller]
+    pub(crate) fn with_queue_now<T>(
+        &self,
+        operation: &str,
+        work: impl FnOnce(&mut Queue) -> Result<T>,
+    ) -> Result<T> {
+        recorder::refuse(operation)?;
+        self.with_queue(work)
     }
 
     /// Work that is not compiled here: a raw kernel, or an operation that the back end has its own code for. It

@@ -6,11 +6,10 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 
 use super::context::Context;
 use super::queue::{Queue, Statistics};
-use super::recording::recorder;
-use super::watch::Watch;
 use crate::backend::info::{Feature, Info, Limits};
 use crate::backend::waiter::Wait;
-use crate::backend::{Download, Opened, lock};
+use crate::backend::{Download, Opened};
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// A GPU or the CPU, with one ordered queue of work.
@@ -103,19 +102,6 @@ impl Device {
         compile().or_else(|error| self.with_queue(|_| Err(error)))
     }
 
-    pub(crate) fn watch(&self) -> Result<Arc<Watch>> {
-        let watch = Arc::default();
-        let mut queue = self.live_queue()?;
-        queue.watches.retain(|watch| watch.strong_count() > 0);
-        queue.watches.push(Arc::downgrade(&watch));
-        Ok(watch)
-    }
-
-    fn live_queue(&self) -> Result<MutexGuard<'_, Queue>> {
-        let queue = self.queue();
-        queue.lost.clone().map_or(Ok(queue), Err)
-    }
-
     /// The name that [`open`](Self::open) takes, such as `cuda:0`. One from `from_wgpu` is `wgpu:shared`.
     pub fn name(&self) -> &str {
         &self.info().name
@@ -195,7 +181,7 @@ impl Device {
             let fence = queue.backend.read(None)?;
             queue.backend.flush().map(|()| (last, fence))
         };
-        let started = recorder::refuse("sync").and_then(|()| self.with_queue(start));
+        let started = self.with_queue_now("sync", start);
         let device = self.clone();
         async move {
             let (last, fence) = started?;

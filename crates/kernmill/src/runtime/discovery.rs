@@ -4,7 +4,8 @@ use std::sync::Mutex;
 
 use kernmill_compiler::sorting::sort_by_key;
 
-use crate::backend::{self, NAMES, Opened, lock};
+use crate::backend::{self, NAMES, Opened};
+use crate::support::lock;
 use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
 
 /// What `best` has opened.

@@ -14,11 +14,11 @@ use kernmill_compiler::arguments::page;
 use smallvec::{SmallVec, smallvec};
 use suspects::History;
 
-use super::caller::Line;
-use super::host;
+use super::recording::verdict::Guarded;
 use super::report::Reporter;
-use super::verdict::Guarded;
-use crate::backend::{Allocation, Backend, Download, Span, lock};
+use crate::backend::{Allocation, Backend, Download, Span};
+use crate::support::caller::Line;
+use crate::support::{host, lock};
 use crate::{Error, Result};
 
 const LONGEST_LOG: usize = 1024;

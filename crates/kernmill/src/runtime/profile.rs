@@ -7,9 +7,9 @@ use std::time::Duration;
 use kernmill_compiler::sorting::sort_by_key;
 use web_time::Instant;
 
-use super::recording::recorder;
 use crate::backend::waiter::Wait;
-use crate::backend::{Backend, Edge, Handle, lock};
+use crate::backend::{Backend, Edge, Handle};
+use crate::support::lock;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A profile that is being taken.
@@ -64,14 +64,14 @@ impl Device {
     #[cfg(not(target_family = "wasm"))]
     #[track_caller]
     pub fn time(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        recorder::refuse("time")?;
-        pollster::block_on(self.measure(Wait::Blocking, enqueue))
+        let timer = self.with_queue_now("time", |queue| queue.backend.start_timer())?;
+        pollster::block_on(self.measure(Wait::Blocking, timer, enqueue))
     }
 
     /// As `time`.
     pub async fn time_async(&self, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        recorder::refuse("time_async")?;
-        self.measure(Wait::Async, enqueue).await
+        let timer = self.with_queue_now("time_async", |queue| queue.backend.start_timer())?;
+        self.measure(Wait::Async, timer, enqueue).await
     }
 
     /// Times each kernel that is launched on this device, from any thread, while `work` runs.
@@ -94,18 +94,20 @@ impl Device {
     #[cfg(not(target_family = "wasm"))]
     #[track_caller]
     pub fn profile(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        recorder::refuse("profile")?;
-        pollster::block_on(self.time_each(Wait::Blocking, work))
+        pollster::block_on(self.time_each(Wait::Blocking, self.start_profile("profile")?, work))
     }
 
     /// As `profile`.
     pub async fn profile_async(&self, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        recorder::refuse("profile_async")?;
-        self.time_each(Wait::Async, work).await
+        self.time_each(Wait::Async, self.start_profile("profile_async")?, work).await
     }
 
-    async fn measure(&self, wait: Wait, enqueue: impl FnOnce() -> Result<()>) -> Result<Duration> {
-        let timer = self.with_queue(|queue| queue.backend.start_timer())?;
+    async fn measure(
+        &self,
+        wait: Wait,
+        timer: Option<Handle>,
+        enqueue: impl FnOnce() -> Result<()>,
+    ) -> Result<Duration> {
         if timer.is_none() {
             self.stop(wait, None).await?;
         }
@@ -114,15 +116,24 @@ impl Device {
         Ok(self.stop(wait, timer).await?.pop().unwrap_or_else(|| start.elapsed()))
     }
 
-    async fn time_each(&self, wait: Wait, work: impl FnOnce() -> Result<()>) -> Result<Profile> {
-        let timing = self.with_queue(|queue| {
+    #[track_caller]
+    fn start_profile(&self, operation: &str) -> Result<Arc<Mutex<Timing>>> {
+        self.with_queue_now(operation, |queue| {
             let clockless =
                 || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));
             let timer = queue.backend.start_timer()?.ok_or_else(clockless)?;
             let timing = Arc::new(Mutex::new(Timing { timer: Some(timer), kernels: vec![] }));
             queue.launches.timings.push(Arc::downgrade(&timing));
             Ok(timing)
-        })?;
+        })
+    }
+
+    async fn time_each(
+        &self,
+        wait: Wait,
+        timing: Arc<Mutex<Timing>>,
+        work: impl FnOnce() -> Result<()>,
+    ) -> Result<Profile> {
         work()?;
         // Under the queue's lock, so that no launch is between its two laps.
         let timer = self.with_queue(|_| Ok(lock(&timing).timer.take()))?;

@@ -79,6 +79,14 @@ impl Queue {
         }
     }
 
+    /// A new watch, which is told when the device is lost.
+    pub fn watch(&mut self) -> Arc<Watch> {
+        let watch = Arc::default();
+        self.watches.retain(|watch| watch.strong_count() > 0);
+        self.watches.push(Arc::downgrade(&watch));
+        watch
+    }
+
     pub fn note_loss(&mut self, error: &Error) {
         self.lost = (error.kind() == ErrorKind::DeviceLost).then(|| error.clone());
     }

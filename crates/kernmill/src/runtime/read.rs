@@ -9,7 +9,6 @@ use kernmill_lang::abi::types::Type;
 use super::bytes;
 use super::ledger::Spoilage;
 use super::queue::Queue;
-use super::recording::recorder;
 use crate::backend::waiter::Wait;
 use crate::backend::{Download, Span, parallel};
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
@@ -100,13 +99,12 @@ struct Reading {
 impl Reading {
     #[track_caller]
     fn start(slice: &Slice<u8>, ty: &'static Type, len: usize, wait: Wait) -> Result<Self> {
-        recorder::refuse("read")?;
         let device = slice.device().clone();
         let rest = slice.span()?;
         let spoilage = Spoilage::default();
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
         let mut reading = Self { device, wait, ty, len, spoilage, last: 0, pieces: VecDeque::new(), rest };
-        slice.device().with_queue(|queue| {
+        slice.device().with_queue_now("read", |queue| {
             queue.note_copy(Some(&slice.storage().spoilage), &reading.spoilage, true)?;
             reading.last = queue.ledger.close(&mut *queue.backend, None)?;
             reading.ask(queue)

@@ -8,8 +8,8 @@ use kernmill_compiler::ir::Report;
 use kernmill_lang::abi::note::Render;
 use kernmill_lang::data::Reader;
 
-use super::caller::{self, Line};
 use super::ledger::{FaultRecord, ReportSlot};
+use crate::support::caller::{self, Line};
 use crate::{Error, ErrorKind};
 
 /// What a kernel that needs the page leaves in it.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::buffer::Origin;
 use super::pool::SharedBlock;
 use super::queue::Queue;
-use super::recording::recorder;
+use super::recording::unrecorded;
 use crate::{Buffer, Device, Element, Result};
 
 /// Beyond either, the least recently used go. The latest few stay whatever their size.
@@ -74,7 +74,7 @@ impl Device {
         let table = match known {
             Some(known) => known,
             None => {
-                let mut made = recorder::unrecorded(make)?;
+                let mut made = unrecorded(make)?;
                 let Some(memory) = made.share() else { return Ok(made) };
                 CachedTable { key, memory, len: made.len() }
             }

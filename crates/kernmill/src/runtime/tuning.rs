@@ -5,7 +5,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::Device;
-use crate::backend::lock;
+use crate::support::lock;
 
 /// The operation encodes both of these as it likes.
 pub type ProblemKey = [u64; 6];
@@ -62,7 +62,7 @@ impl Device {
 #[cfg(not(target_family = "wasm"))]
 mod stored {
     use super::*;
-    use crate::runtime::disk::{DiskCache, DiskKey};
+    use crate::support::disk::{DiskCache, DiskKey};
 
     fn key(device: &Device) -> DiskKey {
         DiskKey::of(("tuning", device.description()))

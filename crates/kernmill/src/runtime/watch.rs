@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::task::Waker;
 
 use crate::Error;
-use crate::backend::lock;
+use crate::support::lock;
 
 #[derive(Default)]
 pub struct Watch(Mutex<WatchState>);

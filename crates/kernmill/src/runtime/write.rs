@@ -3,9 +3,9 @@
 //! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does in a
 //! recording.
 
-use super::recording::recorder::{self, Mode};
-use super::{bytes, caller};
+use super::bytes;
 use crate::backend::{Backend, Span};
+use crate::support::caller;
 use crate::{Element, Result, Slice, kernel, thread};
 
 #[kernel]
@@ -31,10 +31,10 @@ impl<T: Element> Slice<T> {
     pub fn write(&mut self, elements: &[T]) -> Result<()> {
         self.expect_len("write", elements.len())?;
         let bytes = bytes::of(elements)?;
-        match self.raw().is_copyable()? {
-            true => self.raw().replace(None, &|backend, span| backend.write(span, &bytes)),
-            false => self.raw().copy_by_kernel(&recorder::unrecorded(|| self.device().upload(&bytes))?),
+        if self.raw().try_replace(None, &|backend, span| backend.write(span, &bytes))? {
+            return Ok(());
         }
+        self.raw().copy_by_kernel(&self.device().upload_now(&bytes)?)
     }
 
     /// Sets every element to `value`, which is a kernel's argument and so must fit
@@ -57,7 +57,7 @@ impl<T: Element> Slice<T> {
     pub fn copy_from(&mut self, source: &Self) -> Result<()> {
         self.expect_len("copy_from", source.span().map(|_| source.len())?)?;
         if source.device() != self.device() {
-            recorder::refuse("a copy between devices")?;
+            source.device().with_queue_now("a copy between devices", |_| Ok(()))?;
             #[cfg(not(target_family = "wasm"))]
             return self.write(&source.read()?);
             #[cfg(target_family = "wasm")]
@@ -67,8 +67,10 @@ impl<T: Element> Slice<T> {
             ));
         }
         let from = source.span()?;
-        if self.raw().is_copyable()? && from.start.is_multiple_of(self.device().info().copy_alignment) {
-            return self.raw().replace(Some(&source.raw()), &|backend, to| backend.copy(from, to));
+        if from.start.is_multiple_of(self.device().info().copy_alignment)
+            && self.raw().try_replace(Some(&source.raw()), &|backend, to| backend.copy(from, to))?
+        {
+            return Ok(());
         }
         self.raw().copy_by_kernel(&source.raw())
     }
@@ -91,12 +93,12 @@ impl<T: Element> Slice<T> {
 impl Slice<u8> {
     fn clear_bytes(&mut self) -> Result<()> {
         let whole = self.is_whole()?;
-        match self.is_copyable()? {
-            true => self.replace(None, &|backend, span| backend.clear(span)),
-            false if is_in_words(self.span()?) => {
-                fill(0u32, &mut self.reinterpret_mut()).replacing(whole).launch_each()
-            }
-            false => fill(0, self).replacing(whole).launch_each(),
+        if self.try_replace(None, &|backend, span| backend.clear(span))? {
+            Ok(())
+        } else if is_in_words(self.span()?) {
+            fill(0u32, &mut self.reinterpret_mut()).replacing(whole).launch_each()
+        } else {
+            fill(0, self).replacing(whole).launch_each()
         }
     }
 
@@ -114,37 +116,30 @@ impl Slice<u8> {
         Ok(self.span()?.len == self.storage().bytes)
     }
 
-    /// A buffer's own end counts as aligned, since only padding follows it.
-    fn is_copyable(&self) -> Result<bool> {
-        let Span { start, len, .. } = self.span()?;
-        let alignment = self.device().info().copy_alignment;
-        Ok(len == 0
-            || recorder::mode() != Mode::Recording
-                && start.is_multiple_of(alignment)
-                && (len.is_multiple_of(alignment) || start + len == self.storage().bytes))
-    }
-
-    fn replace(
+    /// Has the back end `write` it, from `source` or else from the host. It returns false if a kernel must do
+    /// that.
+    fn try_replace(
         &self,
         source: Option<&Self>,
         write: &dyn Fn(&mut dyn Backend, Span) -> Result<()>,
-    ) -> Result<()> {
-        // A copy needs no code, and a rehearsal's buffers have no memory.
-        if recorder::mode() == Mode::Rehearsing {
-            return Ok(());
+    ) -> Result<bool> {
+        let span @ Span { start, len, .. } = self.span()?;
+        let alignment = self.device().info().copy_alignment;
+        // A buffer's own end counts as aligned, since only padding follows it.
+        let is_aligned = start.is_multiple_of(alignment)
+            && (len.is_multiple_of(alignment) || start + len == self.storage().bytes);
+        if len > 0 && !is_aligned {
+            return Ok(false);
         }
-        let span = self.span()?;
         let whole = self.is_whole()?;
-        let _span = tracing::trace_span!("copy", to = "device", bytes = span.len).entered();
-        self.device().with_queue(|queue| {
-            if span.len > 0 {
+        let from = source.filter(|_| len > 0).map(|source| &source.storage().spoilage);
+        let has_copied = self.device().submit_copy(|queue| {
+            let _span = tracing::trace_span!("copy", to = "device", bytes = len).entered();
+            if len > 0 {
                 write(&mut *queue.backend, span)?;
             }
-            queue.note_copy(
-                source.filter(|_| span.len > 0).map(|source| &source.storage().spoilage),
-                &self.storage().spoilage,
-                whole,
-            )
-        })
+            queue.note_copy(from, &self.storage().spoilage, whole)
+        })?;
+        Ok(has_copied || len == 0)
     }
 }

@@ -12,7 +12,7 @@ pub struct Alarm(());
 impl Alarm {
     pub fn set(&self, time: Instant, wakers: Vec<Waker>) {
         let delay = time.saturating_duration_since(Instant::now());
-        crate::runtime::host::call_after(delay, || wakers.into_iter().for_each(Waker::wake));
+        crate::support::host::call_after(delay, || wakers.into_iter().for_each(Waker::wake));
     }
 }
 

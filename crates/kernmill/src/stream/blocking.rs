@@ -8,7 +8,8 @@ use kernmill_lang::data::Reader;
 use super::ring::{End, State};
 use super::{Consumer, Counters, OutputSlot, Pipeline, Producer};
 use crate::backend::waiter::Wait;
-use crate::runtime::{bytes, memory};
+use crate::runtime::bytes;
+use crate::support::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
 impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {

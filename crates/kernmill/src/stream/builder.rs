@@ -6,9 +6,8 @@ use super::ring::{Ring, Stage};
 use super::slot::Slot;
 use super::{Consumer, Pipeline, Producer};
 use crate::backend::CopyDirection;
-use crate::ops::attempt;
 use crate::runtime::recording::loan::Loan;
-use crate::runtime::recording::recorder;
+use crate::support::caller::attempt;
 use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
 
 /// More would only take memory.
@@ -104,7 +103,7 @@ impl Builder {
         self,
         mut stage: impl FnMut(&Slice<I>, &mut Slice<O>) -> Result<usize> + Send + 'a,
     ) -> Result<Pipeline<'a, I, O>> {
-        recorder::refuse("building a pipeline")?;
+        let watch = self.device.with_queue_now("building a pipeline", |queue| Ok(queue.watch()))?;
         let Self { device, chunk, output_chunk, slots, history, flush_after } = self;
         let (room, mut rings, mut window) = (output_chunk.unwrap_or(chunk), [vec![], vec![]], None);
         attempt("pipeline", || {
@@ -146,7 +145,7 @@ impl Builder {
                 ))),
             }
         });
-        let ring = Ring::new(device, stage, rings, (chunk, flush_after))?;
+        let ring = Ring::new(device, watch, stage, rings, chunk, flush_after);
         Ok(Pipeline { producer: Producer::new(ring.clone()), consumer: Consumer::new(ring) })
     }
 }

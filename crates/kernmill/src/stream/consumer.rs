@@ -10,7 +10,8 @@ use std::task::{Context, Poll, Waker, ready};
 use super::Counters;
 use super::ring::{End, Output, Ring, State};
 use crate::backend::waiter::Wait;
-use crate::runtime::{bytes, memory};
+use crate::runtime::bytes;
+use crate::support::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// The end of a [`Pipeline`](super::Pipeline) at which items come out. It is a `Stream` of `Vec`s too, which ends after

@@ -15,10 +15,10 @@ use web_time::Instant;
 use super::alarm::Alarm;
 use super::counters::{Counters, Meter};
 use super::slot::{Fence, Slot};
-use crate::backend::lock;
 use crate::backend::waiter::Wait;
-use crate::runtime::recording::recorder;
+use crate::runtime::recording::unrecorded;
 use crate::runtime::watch::Watch;
+use crate::support::lock;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// Takes an input with so many items, and an output.
@@ -207,13 +207,21 @@ impl State<'_> {
 impl<'a> Ring<'a> {
     pub fn new(
         device: Device,
+        watch: Arc<Watch>,
         stage: Stage<'a>,
         [free, spare]: [Vec<Slot>; 2],
-        (chunk, flush_after): (usize, Option<Duration>),
-    ) -> Result<Arc<Self>> {
+        chunk: usize,
+        flush_after: Option<Duration>,
+    ) -> Arc<Self> {
         let state = State { free: free.into(), spare: spare.into(), stage: Some(stage), ..State::default() };
-        let (state, watch) = (Mutex::new(state), device.watch()?);
-        Ok(Arc::new(Self { device, chunk, flush_after, state, alarm: Alarm::default(), watch }))
+        Arc::new(Self {
+            device,
+            chunk,
+            flush_after,
+            state: Mutex::new(state),
+            alarm: Alarm::default(),
+            watch,
+        })
     }
 
     pub fn counters(&self) -> Counters {
@@ -237,8 +245,7 @@ impl<'a> Ring<'a> {
             let (mut flight, start) =
                 (Flight { input, output, made: 0, fence: Fence::default() }, Instant::now());
             drop(state);
-            let outcome =
-                run.stage.as_mut().map_or(Ok(()), |stage| recorder::unrecorded(|| flight.launch(stage)));
+            let outcome = run.stage.as_mut().map_or(Ok(()), |stage| unrecorded(|| flight.launch(stage)));
             state = Change(Some(lock(&self.state)));
             state.stage = run.stage.take();
             state.meter.counters.launching += start.elapsed();

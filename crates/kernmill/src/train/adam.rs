@@ -4,7 +4,9 @@ use std::panic::Location;
 use std::sync::Arc;
 
 use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
-use crate::array::node::Node;
+use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use crate::array::graph::node::Node;
+use crate::array::graph::primitive::PrimitiveLaunch;
 use crate::array::{Operand, Setting, map};
 use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
 
@@ -76,7 +78,6 @@ fn adam_step<T: Element, W: Element>(
 
 impl Optimiser for Adam {
     const NAME: &str = "Adam::step";
-    const BUFFERS: usize = 10;
 
     fn state(&self) -> &Vec<Arc<Node>> {
         &self.mean
@@ -102,8 +103,8 @@ impl Optimiser for Adam {
         k: usize,
         param: &Array<T>,
         gradient: &Array<T>,
-        StepInputs { rate, skip, is_one_launch }: &StepInputs,
-    ) -> Result<Array<T>> {
+        StepInputs { rate, skip }: &StepInputs,
+    ) -> Array<T> {
         let [mean_share, square_share]: [T::Working; 2] = self.betas.0.map(|beta| (1.0 - beta).cast());
         let average = device_fn!(|mean: T::Working, gradient: T, skip: u32| {
             if skip != 0 { mean } else { mean + mean_share * (gradient.cast::<T::Working>() - mean) }
@@ -120,8 +121,8 @@ impl Optimiser for Adam {
         let epsilon: T::Working = self.epsilon.0.cast();
         let descend =
             device_fn!(|param: T, mean: T::Working, square: T::Working, steps: u32, rate: f32, skip: u32| {
-                let [mean_correction, square_correction] =
-                    logs.map(|log| -(log * steps.cast::<T::Working>()).exp_m1());
+                let with_this_step = steps.saturating_add(1).cast::<T::Working>();
+                let [mean_correction, square_correction] = logs.map(|log| -(log * with_this_step).exp_m1());
                 let direction = mean / mean_correction / ((square / square_correction).sqrt() + epsilon);
                 let moved = param.cast::<T::Working>() - rate.cast::<T::Working>() * direction;
                 if skip != 0 { param } else { moved.cast::<T>() }
@@ -130,35 +131,52 @@ impl Optimiser for Adam {
         let steps = self.steps.as_ref().expect("there is a parameter, so there is a count");
         let mean = Array::<T::Working>::of(self.mean[k].clone());
         let square = Array::<T::Working>::of(self.square[k].clone());
-        if !is_one_launch {
+        let state = ArrayType::of::<T::Working>(param.shape());
+        let signature = PrimitiveSignature {
+            name: Self::NAME,
+            inputs: &[
+                &param.node,
+                &gradient.node,
+                &mean.node,
+                &square.node,
+                &steps.node,
+                &rate.node,
+                &skip.node,
+            ],
+            outputs: [ArrayType::of::<T>(param.shape()), state, state],
+        };
+        let launch = {
+            let average = average.clone();
+            let average_square = average_square.clone();
+            let descend = descend.clone();
+            move |call: &PrimitiveLaunch| {
+                adam_step::<T, T::Working>(
+                    &*call.input(0)?,
+                    &*call.input(1)?,
+                    &*call.input(2)?,
+                    &*call.input(3)?,
+                    &*call.input(4)?,
+                    &*call.input(5)?,
+                    &*call.input(6)?,
+                    &mut call.output(0),
+                    &mut call.output(1),
+                    &mut call.output(2),
+                    average.clone(),
+                    average_square.clone(),
+                    descend.clone(),
+                )
+                .launch_each()
+            }
+        };
+        let [new_param, new_mean, new_square] = signature.call_or(launch, || {
             let mean = map((&mean, gradient, skip), average);
             let square = map((&square, gradient, skip), average_square);
             let param = map((param, &mean, &square, steps, rate, skip), descend);
-            (self.mean[k], self.square[k]) = (mean.node, square.node);
-            return Ok(param);
-        }
-        let mut new_param = param.device().allocate::<T>(param.len())?;
-        let mut new_mean = param.device().allocate::<T::Working>(param.len())?;
-        let mut new_square = param.device().allocate::<T::Working>(param.len())?;
-        adam_step::<T, T::Working>(
-            &param.buffer()?,
-            &gradient.buffer()?,
-            &mean.buffer()?,
-            &square.buffer()?,
-            &steps.buffer()?,
-            &rate.buffer()?,
-            &skip.buffer()?,
-            &mut new_param,
-            &mut new_mean,
-            &mut new_square,
-            average,
-            average_square,
-            descend,
-        )
-        .launch_each()?;
-        self.mean[k] = new_mean.into_array(param.shape()).node;
-        self.square[k] = new_square.into_array(param.shape()).node;
-        Ok(new_param.into_array(param.shape()))
+            [param.node, mean.node, square.node]
+        });
+        self.mean[k] = new_mean;
+        self.square[k] = new_square;
+        Array::of(new_param)
     }
 }
 

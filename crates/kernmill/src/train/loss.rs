@@ -3,9 +3,8 @@
 use kernmill_lang::device_fn::Erased;
 use kernmill_lang::number::Arithmetic;
 
-use crate::Integer;
 use crate::array::{apply, map};
-use crate::{Array, Float, Number, device_fn};
+use crate::{Array, Float, Integer, Number, device_fn};
 
 /// The mean of `-ln(softmax(logits)[label])`. The classes are along the last axis of `logits`, and `labels`
 /// has the other axes. A label that is no class is a fault, on this call's line.

@@ -26,4 +26,4 @@ pub use loss::{cross_entropy, mean_squared_error};
 pub use sgd::Sgd;
 
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
-pub use crate::io::params::{load, save};
+pub use crate::array::io::params::{load, save};

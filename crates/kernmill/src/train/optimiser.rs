@@ -1,28 +1,26 @@
-//! What the optimisers decay. They have PyTorch's formulas, and keep their state in `f32`, or in `f64` for
+//! What the optimisers share. They have PyTorch's formulas, and keep their state in `f32`, or in `f64` for
 //! `f64` parameters.
 //!
 //! A step on a faulted gradient must change nothing, and the host does not wait to learn of faults. So a step
-//! begins by having the device give a [verdict](crate::runtime::verdict) on all of its inputs. If any is
+//! begins by having the device give a [verdict](crate::runtime::recording::verdict) on all of its inputs. If any is
 //! spoiled, each of the step's kernels copies the old values.
 
 use std::sync::Arc;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
+use crate::array::build::params::{Parts, name_among, replaced};
 use crate::array::grad::validate_alike;
-use crate::array::node::{Line, Node};
-use crate::array::params::{Parts, name_among, replaced};
+use crate::array::graph::node::Node;
 use crate::array::{Operand, eval};
-use crate::ops::blame;
 use crate::runtime::buffer::Storage;
-use crate::runtime::recording::recorder;
-use crate::runtime::verdict::Guarded;
+use crate::runtime::recording::trace::TraceId;
+use crate::runtime::recording::verdict::Guarded;
+use crate::support::caller::{self, Line, blame};
 use crate::{Array, Error, Float, Params, Result, bf16, f16};
 
 pub trait Optimiser: Params + Clone {
     const NAME: &str;
-    /// How many buffers it binds to update a parameter in one launch.
-    const BUFFERS: usize;
 
     /// An array for each parameter.
     fn state(&self) -> &Vec<Arc<Node>>;
@@ -30,7 +28,7 @@ pub trait Optimiser: Params + Clone {
     /// Checks its settings.
     fn validate(&self) -> Result<(), String>;
 
-    /// Counts a step, unless it is skipped.
+    /// Counts a step, unless it is skipped. It comes after the updates, so that they need not wait for it.
     fn count(&mut self, _skip: &Array<u32>) {}
 
     /// Takes in the gradient of parameter `k`, and returns that parameter's new value.
@@ -40,7 +38,7 @@ pub trait Optimiser: Params + Clone {
         param: &Array<T>,
         gradient: &Array<T>,
         step: &StepInputs,
-    ) -> Result<Array<T>>;
+    ) -> Array<T>;
 }
 
 /// What is the same for every parameter in one step.
@@ -48,9 +46,6 @@ pub struct StepInputs {
     pub rate: Array<f32>,
     /// It is 1 if the step must change nothing, and otherwise 0.
     pub skip: Array<u32>,
-    /// One kernel updates a parameter and its state. If not, the update is made of array operations, which
-    /// have gradients and bind fewer buffers.
-    pub is_one_launch: bool,
 }
 
 /// An array of zeros for each parameter, in the type of its state.
@@ -84,14 +79,42 @@ pub fn step<O: Optimiser, P: Params>(
     let updates =
         validate(optimiser, params, gradient, &rate).map_err(|error| blame(O::NAME, line, error))?;
 
-    let old = (nodes_of(params), optimiser.clone());
-    let given = (nodes_of(gradient), rate);
-    let is_traced = Parts::of(&old).nodes.iter().chain(&Parts::of(&given).nodes).any(|node| node.trace != 0);
-    let advance = || advance(old, given, &updates, Guarded { operation: O::NAME, line });
+    let _caller = caller::enter(line);
+    let old = TrainingState { params: nodes_of(params), optimiser: optimiser.clone() };
+    let gradient = nodes_of(gradient);
+    let inputs = [&nodes_of(&old)[..], &gradient, &nodes_of(&rate)].concat();
     // As with any arrays, what does not come from a trace's inputs is computed at once.
-    let (moved, advanced) = if is_traced { advance() } else { recorder::unrecorded(advance) }?;
-    (*params, *optimiser) = (replaced(params, moved), advanced);
+    let trace = inputs.iter().fold(TraceId::NONE, |trace, input| trace.joined(input.trace));
+    let new = trace.run(|| {
+        eval(&inputs)?;
+        let verdict = device.verdict(Guarded { operation: O::NAME, line }, &storage_of(&inputs)?)?;
+        old.advanced(&gradient, &updates, &StepInputs { rate, skip: Array::stored(verdict, &[]) })
+    })?;
+    *params = replaced(params, new.params);
+    *optimiser = new.optimiser;
     Ok(())
+}
+
+/// All that a step changes.
+#[derive(Params)]
+struct TrainingState<O: Optimiser> {
+    params: Vec<Arc<Node>>,
+    optimiser: O,
+}
+
+impl<O: Optimiser> TrainingState<O> {
+    /// The state after one step, evaluated. A fault has spoiled each of its arrays only if it had spoiled the old
+    /// one.
+    fn advanced(&self, gradient: &[Arc<Node>], updates: &[Update<O>], step: &StepInputs) -> Result<Self> {
+        let mut optimiser = self.optimiser.clone();
+        let update = |k: usize| updates[k](&mut optimiser, k, &self.params[k], &gradient[k], step);
+        let params = (0..self.params.len()).map(update).collect();
+        optimiser.count(&step.skip);
+        let new = Self { params, optimiser };
+        eval(&new)?;
+        step.skip.device().inherit(&storage_of(self)?, &storage_of(&new)?)?;
+        Ok(new)
+    }
 }
 
 /// Validates a step's arguments, and returns the update for each parameter's type.
@@ -132,34 +155,6 @@ fn validate<O: Optimiser, P: Params>(
     nodes.iter().enumerate().map(update).collect()
 }
 
-/// The parameters and the optimiser after one step.
-fn advance<O: Optimiser>(
-    old: (Vec<Arc<Node>>, O),
-    given: (Vec<Arc<Node>>, Array<f32>),
-    updates: &[Update<O>],
-    guarded: Guarded,
-) -> Result<(Vec<Arc<Node>>, O)> {
-    let inputs = [nodes_of(&old), nodes_of(&given)].concat();
-    eval(&inputs)?;
-    let (params, optimiser) = &old;
-    let (gradient, rate) = given;
-    let device = rate.device().clone();
-    let skip = device.verdict(guarded, &storage_of(&inputs)?)?;
-    let step = StepInputs {
-        rate,
-        skip: skip.into_array([]),
-        is_one_launch: device.limits().buffers() >= O::BUFFERS
-            && !inputs.iter().any(|node| node.is_tracked()),
-    };
-    let mut next = optimiser.clone();
-    next.count(&step.skip);
-    let update = |k: usize| updates[k](&mut next, k, &params[k], &gradient[k], &step);
-    let new = ((0..params.len()).map(update).collect::<Result<Vec<_>>>()?, next);
-    eval(&new)?;
-    device.inherit(&storage_of(&old)?, &storage_of(&new)?)?;
-    Ok(new)
-}
-
 fn nodes_of(params: &impl Params) -> Vec<Arc<Node>> {
     Parts::of(params).nodes.into_iter().cloned().collect()
 }
@@ -170,7 +165,7 @@ fn storage_of(params: &impl Params) -> Result<Vec<&Arc<Storage>>> {
 }
 
 /// [`Optimiser::update`] for one type of parameter.
-type Update<O> = fn(&mut O, usize, &Arc<Node>, &Arc<Node>, &StepInputs) -> Result<Arc<Node>>;
+type Update<O> = fn(&mut O, usize, &Arc<Node>, &Arc<Node>, &StepInputs) -> Arc<Node>;
 
 fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
     fn typed<O: Optimiser, T: Float>(
@@ -179,8 +174,8 @@ fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
         param: &Arc<Node>,
         gradient: &Arc<Node>,
         step: &StepInputs,
-    ) -> Result<Arc<Node>> {
-        Ok(optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), step)?.node)
+    ) -> Arc<Node> {
+        optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), step).node
     }
     Some(match ty {
         Type::Scalar(Scalar::F16) => typed::<O, f16>,

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use kernmill_lang::number::Arithmetic;
 
 use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
-use crate::array::node::Node;
+use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use crate::array::graph::node::Node;
+use crate::array::graph::primitive::PrimitiveLaunch;
 use crate::array::{Operand, Setting, map};
 use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
 
@@ -69,7 +71,6 @@ fn sgd_step<T: Element, W: Element>(
 
 impl Optimiser for Sgd {
     const NAME: &str = "Sgd::step";
-    const BUFFERS: usize = 7;
 
     fn state(&self) -> &Vec<Arc<Node>> {
         &self.velocity
@@ -84,8 +85,8 @@ impl Optimiser for Sgd {
         k: usize,
         param: &Array<T>,
         gradient: &Array<T>,
-        StepInputs { rate, skip, is_one_launch }: &StepInputs,
-    ) -> Result<Array<T>> {
+        StepInputs { rate, skip }: &StepInputs,
+    ) -> Array<T> {
         let momentum: T::Working = self.momentum.0.cast();
         let accelerate = device_fn!(|velocity: T::Working, gradient: T, skip: u32| {
             if skip != 0 {
@@ -102,27 +103,35 @@ impl Optimiser for Sgd {
             if skip != 0 { param } else { moved.cast::<T>() }
         });
         let velocity = Array::<T::Working>::of(self.velocity[k].clone());
-        if !is_one_launch {
+        let signature = PrimitiveSignature {
+            name: Self::NAME,
+            inputs: &[&param.node, &gradient.node, &velocity.node, &rate.node, &skip.node],
+            outputs: [ArrayType::of::<T>(param.shape()), ArrayType::of::<T::Working>(param.shape())],
+        };
+        let launch = {
+            let accelerate = accelerate.clone();
+            let descend = descend.clone();
+            move |call: &PrimitiveLaunch| {
+                sgd_step::<T, T::Working>(
+                    &*call.input(0)?,
+                    &*call.input(1)?,
+                    &*call.input(2)?,
+                    &*call.input(3)?,
+                    &*call.input(4)?,
+                    &mut call.output(0),
+                    &mut call.output(1),
+                    accelerate.clone(),
+                    descend.clone(),
+                )
+                .launch_each()
+            }
+        };
+        let [new_param, new_velocity] = signature.call_or(launch, || {
             let velocity = map((&velocity, gradient, skip), accelerate);
-            self.velocity[k] = velocity.node.clone();
-            return Ok(map((param, &velocity, rate, skip), descend));
-        }
-        let mut new_param = param.device().allocate::<T>(param.len())?;
-        let mut new_velocity = param.device().allocate::<T::Working>(param.len())?;
-        sgd_step::<T, T::Working>(
-            &param.buffer()?,
-            &gradient.buffer()?,
-            &velocity.buffer()?,
-            &rate.buffer()?,
-            &skip.buffer()?,
-            &mut new_param,
-            &mut new_velocity,
-            accelerate,
-            descend,
-        )
-        .launch_each()?;
-        self.velocity[k] = new_velocity.into_array(param.shape()).node;
-        Ok(new_param.into_array(param.shape()))
+            [map((param, &velocity, rate, skip), descend).node, velocity.node]
+        });
+        self.velocity[k] = new_velocity;
+        Array::of(new_param)
     }
 }
 

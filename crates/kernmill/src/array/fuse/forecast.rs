@@ -1,7 +1,6 @@
-//! The launches that an evaluation has yet to make, for a [rehearsal](crate::runtime::rehearsal).
+//! The launches that an evaluation has yet to make, for a [rehearsal](crate::runtime::recording::rehearsal).
 //!
-//! It changes no node. Where a kernel would load an array that has no value yet, it loads a stand-in. A
-//! custom operation is left out, since its closure may do anything.
+//! It changes no node. Where a kernel would load an array that has no value yet, it loads a stand-in.
 
 use std::sync::Arc;
 
@@ -11,8 +10,8 @@ use super::epilogue::{as_epilogue, is_deferred};
 use super::group::{FusedStep, Group, StepKind};
 use super::schedule::{Task, TaskKind};
 use crate::Result;
-use crate::array::graph::node::{Node, Op};
-use crate::array::graph::product::FusedEpilogue;
+use crate::array::graph::node::Node;
+use crate::array::graph::primitive::PrimitiveCall;
 
 /// By the address of the node that each stands for.
 #[derive(Default)]
@@ -20,11 +19,9 @@ struct StandIns(FxHashMap<*const Node, Arc<Node>>);
 
 pub fn launches<'a>(tasks: impl Iterator<Item = &'a Task>) {
     let mut stand_ins = StandIns::default();
-    for Task { node, kind } in tasks {
-        if node.value.get().is_none() && !matches!(kind, TaskKind::Product { is_deferred: true }) {
-            _ = stand_ins.rehearse(node, kind);
-            stand_ins.add(node);
-        }
+    for Task { node, kind } in tasks.filter(|task| task.is_due()) {
+        _ = stand_ins.rehearse(node, kind);
+        stand_ins.add(node);
     }
 }
 
@@ -39,7 +36,7 @@ impl StandIns {
     }
 
     fn in_group(&self, group: &Group) -> Group {
-        let mut group = group.clone();
+        let mut group = Group { is_rehearsal: true, ..group.clone() };
         for FusedStep { node, kind, .. } in &mut group.steps {
             if let StepKind::Load(_) | StepKind::Fetch(_) = kind {
                 *node = self.get(node);
@@ -48,40 +45,38 @@ impl StandIns {
         group
     }
 
-    /// As [`perform`](super::perform) and [`compute_products`](super::epilogue::compute_products).
+    fn inputs_of(&self, call: &PrimitiveCall) -> Vec<Arc<Node>> {
+        call.inputs.iter().map(|input| self.get(input)).collect()
+    }
+
+    fn rehearse_primitive(&self, output: &Node) -> Result<()> {
+        output.primitive().map_or(Ok(()), |call| call.rehearse(&self.inputs_of(&call)))
+    }
+
+    /// As [`perform`](super::perform) and [`compute_deferred`](super::epilogue::compute_deferred).
     fn rehearse(&mut self, node: &Arc<Node>, kind: &TaskKind) -> Result<()> {
         let groups = match kind {
-            TaskKind::Alias(_) | TaskKind::Custom(..) => return Ok(()),
-            TaskKind::Product { .. } => return self.multiply(node, FusedEpilogue::default()),
+            TaskKind::Alias(_) => return Ok(()),
+            TaskKind::Primitive { .. } => return self.rehearse_primitive(node),
             TaskKind::Kernels(groups) => groups,
         };
         let steps = groups.iter().flat_map(|group| &group.steps);
         let loaded = steps.map(|step| self.get(&step.node));
-        let mut products = Vec::from_iter(loaded.filter(|node| is_deferred(node)));
+        let mut deferred = Vec::from_iter(loaded.filter(|node| is_deferred(node)));
         // Only the first may take the rest of the kernel as its epilogue, so the others are stored before it.
-        while let Some(product) = products.pop() {
-            if let ([], [only]) = (&products[..], &groups[..])
-                && let Some(epilogue) = as_epilogue(&self.in_group(only), node, &product)
-                && self.multiply_if_it_takes(&product, epilogue)
+        while let Some(output) = deferred.pop() {
+            if deferred.is_empty()
+                && let [only] = &groups[..]
+                && let Some(epilogue) = as_epilogue(&self.in_group(only), node, &output)
+                && let Some(call) = output.primitive()
+                && call.rehearse_with(epilogue, &self.inputs_of(&call))?
             {
                 return Ok(());
             }
-            self.multiply(&product, FusedEpilogue::default())?;
-            self.add(&product);
+            self.rehearse_primitive(&output)?;
+            self.add(&output);
         }
         let groups = Vec::from_iter(groups.iter().map(|group| self.in_group(group)));
         super::run_kernels(&groups, node).map(drop)
-    }
-
-    fn multiply_if_it_takes(&self, node: &Node, epilogue: FusedEpilogue) -> bool {
-        matches!(&node.op, Op::Product(product) if product.clone().can_take(&epilogue))
-            && self.multiply(node, epilogue).is_ok()
-    }
-
-    fn multiply(&self, node: &Node, epilogue: FusedEpilogue) -> Result<()> {
-        let (Op::Product(product), Some(pending)) = (&node.op, node.pending()) else { return Ok(()) };
-        let inputs = Vec::from_iter(pending.inputs.iter().map(|input| self.get(input)));
-        // A product remembers the configuration of its first launch, which must not be this one.
-        product.clone().launch(&inputs, epilogue, node.device.allocate_bytes(node.ty, node.len)?)
     }
 }

@@ -91,6 +91,8 @@ pub struct Group {
     pub words: usize,
     /// The node that it stores has been computed before, within another kernel.
     pub root_was_fused: bool,
+    /// It is launched only in a rehearsal, and so must change no node.
+    pub is_rehearsal: bool,
 }
 
 impl Group {

@@ -8,7 +8,6 @@
 use super::group::Group;
 use crate::array::graph::node::{Node, Op};
 use crate::array::graph::reduce::ReductionOrder;
-use crate::runtime::recording::recorder::{self, Mode};
 
 /// Whether a kernel's work was done.
 #[derive(PartialEq)]
@@ -28,7 +27,7 @@ pub fn required(root: &Node) -> Option<&ReductionOrder> {
 /// Notes `order` in each reduction that `group` computes on its way to `root`, unless one already has its
 /// own.
 pub fn remember(group: &Group, root: &Node, order: &ReductionOrder) -> Outcome {
-    if recorder::mode() == Mode::Rehearsing {
+    if group.is_rehearsal {
         return Outcome::Enqueued;
     }
     for (node, reduce) in group.reductions().rev() {

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::group::{Access, FusedStep, Group, SlotSource, StepKind};
-use crate::array::graph::node::{Custom, Inputs, Node, Op, Pending};
+use crate::array::graph::node::{Node, Op, Pending};
 use crate::array::graph::strided::Strided;
 
 /// A kernel's steps, buffers and words of arguments are capped, since its compile time grows with them.
@@ -35,12 +35,18 @@ pub enum TaskKind {
     /// The node has this one's elements, in the same order.
     Alias(Arc<Node>),
     Kernels(Vec<Group>),
-    Custom(Custom, Inputs),
-    /// A matrix product. If only one kernel loads it, it is deferred to that one's task, which may be its
-    /// epilogue.
-    Product {
+    /// The node is an output of one. If the primitive can apply an epilogue and only one kernel loads the node,
+    /// it is deferred to that kernel's task.
+    Primitive {
         is_deferred: bool,
     },
+}
+
+impl Task {
+    /// Whether it has work to do when its turn comes.
+    pub fn is_due(&self) -> bool {
+        self.node.value.get().is_none() && !matches!(self.kind, TaskKind::Primitive { is_deferred: true })
+    }
 }
 
 struct ScheduledNode {
@@ -49,7 +55,7 @@ struct ScheduledNode {
     pending: Option<Pending>,
     /// Their numbers in the schedule.
     inputs: SmallVec<[usize; 3]>,
-    /// What computing it is_needed_again would cost: the operations in it, and in all that would be fused
+    /// What computing it again would cost: the operations in it, and in all that would be fused
     /// with it.
     weight: usize,
     stored: bool,
@@ -117,9 +123,7 @@ impl Schedule {
         }
         let mut path = SmallVec::<[_; 4]>::from_iter([open(root)]);
         while let Some(entry) = path.last_mut() {
-            if let Some(input) =
-                entry.pending.as_ref().and_then(|pending| pending.inputs.get(entry.inputs.len()))
-            {
+            if let Some(input) = entry.next_input() {
                 match self.find(input) {
                     Some(number) => entry.inputs.push(number),
                     None => {
@@ -129,7 +133,9 @@ impl Schedule {
                 }
                 continue;
             }
-            entry.pending.as_ref().map(|pending| entry.node.measure(pending));
+            if let Some(pending) = &entry.pending {
+                entry.node.measure(pending);
+            }
             let below = entry.inputs.iter().map(|&input| self.entries[input].weight).sum::<usize>();
             entry.weight = match entry.node.op {
                 _ if entry.pending.is_none() => 0,
@@ -200,13 +206,14 @@ impl Schedule {
             }
         }
         let entry = &mut self.entries[number];
-        let is_deferred = uses.len() == 1 && !entry.stored && !entry.node.was_fused.load(Relaxed);
-        let pending = entry.pending.take().filter(|_| stored)?;
-        if let Op::Product(_) = entry.node.op {
-            entry.inputs.clone().into_iter().for_each(|input| self.entries[input].stored = true);
-            return Some(TaskKind::Product { is_deferred });
-        }
-        Some(self.store(number, pending))
+        let is_loaded_once = uses.len() == 1 && !entry.stored && !entry.node.was_fused.load(Relaxed);
+        Some(match entry.pending.take().filter(|_| stored)? {
+            Pending::Inputs(inputs) => self.store(number, &inputs),
+            Pending::Primitive(call) => {
+                entry.inputs.clone().into_iter().for_each(|input| self.entries[input].stored = true);
+                TaskKind::Primitive { is_deferred: is_loaded_once && call.primitive.has_epilogue() }
+            }
+        })
     }
 
     /// Whether a node should be computed within the kernels that use it.
@@ -287,28 +294,24 @@ impl Schedule {
     }
 
     /// Opens the groups that write a node. [`tasks`] puts them in its task once they have all their steps.
-    fn store(&mut self, number: usize, Pending { inputs: nodes, custom }: Pending) -> TaskKind {
+    fn store(&mut self, number: usize, nodes: &[Arc<Node>]) -> TaskKind {
         let node = self.entries[number].node.clone();
         let inputs = self.entries[number].inputs.clone();
         let dense = Strided::dense(&node.shape);
         let was_fused = node.was_fused.load(Relaxed);
-        match (&node.op, custom) {
-            (_, Some(custom)) => {
-                inputs.iter().for_each(|&input| self.entries[input].stored = true);
-                return TaskKind::Custom(custom, nodes);
-            }
+        match &node.op {
             _ if node.len == 0 || node.ty.size() == 0 => {}
-            (Op::View(view), _) if view.is_identity(nodes[0].len) => {
+            Op::View(view) if view.is_identity(nodes[0].len) => {
                 self.entries[inputs[0]].stored = true;
                 return TaskKind::Alias(nodes[0].clone());
             }
-            (Op::View(view), _) => {
+            Op::View(view) => {
                 let group = self.open_group(&node.shape, dense.clone(), was_fused);
                 let mut access = Access::from(dense);
                 access.push(&node.shape, view);
                 self.want(group, inputs[0], access);
             }
-            (Op::Assemble(places), _) => {
+            Op::Assemble(places) => {
                 for ((piece, input), place) in
                     nodes.iter().zip(inputs).zip(places).filter(|((piece, _), _)| piece.len > 0)
                 {
@@ -316,7 +319,7 @@ impl Schedule {
                     self.want(group, input, Strided::dense(&piece.shape).into());
                 }
             }
-            (op, _) => {
+            op => {
                 let group = self.open_group(&node.shape, dense.clone(), was_fused);
                 self.groups[group].slots.push(SlotSource { node: number, use_number: 0 });
                 if let Op::Reduce(reduce) = op {
@@ -331,6 +334,15 @@ impl Schedule {
 }
 
 impl ScheduledNode {
+    /// The next of its inputs to visit. A primitive reads its inputs itself, so once they all have values there
+    /// is nothing to decide about them.
+    fn next_input(&self) -> Option<&Arc<Node>> {
+        match self.pending.as_ref()? {
+            Pending::Primitive(call) if call.inputs.iter().all(|input| input.value.get().is_some()) => None,
+            pending => pending.inputs().get(self.inputs.len()),
+        }
+    }
+
     fn is_constant(&self) -> bool {
         self.pending.is_some() && self.inputs.is_empty() && matches!(self.node.op, Op::Map(..))
     }

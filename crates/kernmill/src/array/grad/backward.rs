@@ -7,10 +7,11 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{fetch, pullback, views};
+use super::{fetch, views};
 use crate::array::graph::node::{Node, Op};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::tape::{Tape, TapeEntry};
+use crate::array::rules::pullback;
 use crate::{Error, Result};
 
 impl TapeEntry {
@@ -24,7 +25,7 @@ impl TapeEntry {
             Op::View(view) => views::of_viewed(view, &inputs[0], seed, wanted),
             Op::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
             Op::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
-            Op::Custom(name, line) => {
+            Op::Primitive(name, line) => {
                 return Err(Error::invalid(format!(
                     "the custom operation `{name}` at {line} has no backward function: \
                      make it by `Array::custom_with_backward`, or take its `stop_gradient()`"

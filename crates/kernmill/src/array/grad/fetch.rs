@@ -5,9 +5,9 @@ use std::sync::Arc;
 use kernmill_lang::abi::types::Scalar;
 use kernmill_lang::device_fn::{Erased, Pull};
 
-use super::cotangent::floats;
 use crate::array::graph::node::{Node, Op};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
+use crate::array::rules::cotangent::floats;
 use crate::{Array, Number};
 
 /// The cotangent of the `source` of a fetch.

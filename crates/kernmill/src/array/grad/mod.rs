@@ -1,15 +1,16 @@
 //! Reverse-mode differentiation, as graphs that are made from graphs.
 //!
 //! The function runs with its parameters on a tape, and `backward` then walks that tape. Each kind of node
-//! has a rule: `pullback` has that of elementwise functions, `views` those of moves, and `fetch` that of
-//! gathers. An operation may record a `rule` of its own in their place, which is then beside the operation.
+//! has a rule: `views` has those of moves, `fetch` that of gathers, and `rules::pullback` that of elementwise
+//! functions. An operation may have `recorded` a rule of its own in their place, which is then beside the
+//! operation.
+//!
+//! This comes after `ops` because a gradient is itself made of array operations.
 
 mod backward;
 mod check;
-mod cotangent;
 mod fetch;
-pub(super) mod pullback;
-mod rule;
+mod recorded;
 mod views;
 
 use std::panic::Location;
@@ -19,14 +20,12 @@ use std::sync::Arc;
 pub use check::check_gradient;
 pub use check::check_gradient_async;
 
-use super::graph::node::{Inputs, Line, Node};
-use super::graph::params::{Parts, name_among, replaced};
-use super::graph::rule::{Cotangent, Rule, Wanted};
+use super::build::params::{Parts, name_among, replaced};
+use super::graph::node::Node;
 use super::graph::strided::Strided;
 use super::graph::tape::Tape;
-use crate::ops::blame;
-use crate::runtime::caller;
-use crate::{Array, Element, Error, Float, Params, Result};
+use crate::support::caller::{self, Line, blame};
+use crate::{Array, Error, Float, Params, Result};
 
 /// The gradient of a scalar `loss` with respect to each array of `params`, in their place.
 ///
@@ -113,7 +112,7 @@ fn pull<P: Params, R: Params>(
     let _caller = caller::enter(line);
     let tape = Arc::<Tape>::default();
     let watched =
-        params.__changed(&mut |node| if has_gradient(node) { tape.watch(node) } else { node.clone() });
+        params.__changed(&mut |node| if has_gradient(node) { node.watched(&tape) } else { node.clone() });
     let result = function(&watched);
     let parameters = Parts::of(&watched);
     let results = Parts::of(&result);
@@ -185,48 +184,5 @@ pub(crate) fn validate_alike(
             found.nodes[k],
             wanted.nodes[k]
         ))),
-    }
-}
-
-impl<T: Element> Array<T> {
-    /// The same elements, as a constant to every gradient.
-    pub fn stop_gradient(&self) -> Self {
-        Self::of(self.node.detached())
-    }
-
-    /// Gives it a gradient with respect to `input` alone. `rule` takes the input, this array and this array's
-    /// gradient, and gives the input's gradient.
-    pub(crate) fn with_gradient<U: Element>(
-        self,
-        input: &Array<U>,
-        rule: impl Fn(&Array<U>, &Self, &Self) -> Array<U> + Send + Sync + 'static,
-    ) -> Self {
-        let own = input.clone();
-        self.with_gradients([&input.node], move |output, seed| [rule(&own, output, seed).node])
-    }
-
-    /// As `with_gradient`, for several inputs, which `rule` has captured if it needs them.
-    pub(super) fn with_gradients<const N: usize>(
-        self,
-        inputs: [&Arc<Node>; N],
-        rule: impl Fn(&Self, &Self) -> [Arc<Node>; N] + Send + Sync + 'static,
-    ) -> Self {
-        let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
-            Inputs::from_iter(rule(&Self::of(output.clone()), &Self::of(seed.clone())))
-        };
-        Self::of(self.node.with_rule(&inputs, || Rule::Plain(Arc::new(rule))))
-    }
-
-    /// As `with_gradients`, for a `rule` that takes this array and its cotangent, and gives the cotangent of
-    /// one input. Unlike a rule on plain arrays, it can mark what it leaves out, and need not round to 16
-    /// bits.
-    pub(super) fn with_cotangents(
-        self,
-        inputs: &[&Arc<Node>],
-        rule: impl Fn(&Self, &Cotangent, Wanted) -> Result<Option<Cotangent>> + Send + Sync + 'static,
-    ) -> Self {
-        let rule =
-            move |output: &Arc<Node>, seed: &Cotangent, wanted| rule(&Self::of(output.clone()), seed, wanted);
-        Self::of(self.node.with_rule(inputs, || Rule::Direct(Arc::new(rule))))
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use kernmill_compiler::sorting::sort_by_key;
 
+use crate::array::build::reduce::AxisSet;
 use crate::array::graph::node::{Node, Op};
-use crate::array::graph::reduce::AxisSet;
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 

@@ -10,21 +10,16 @@ use kernmill_lang::abi::types::Type;
 use kernmill_lang::device_fn::Erased;
 use smallvec::SmallVec;
 
-use super::product::MatrixProduct;
+use super::primitive::PrimitiveCall;
 use super::reduce::Reduce;
 use super::strided::{Dims, Strided, StridedView};
 use super::tape::Tapes;
-use crate::backend::lock;
-pub use crate::runtime::caller::Line;
-use crate::runtime::recording::recorder;
-use crate::{Buffer, Device, Error, Result};
-
-/// A node with a longer line of unevaluated ancestors is evaluated when it is made.
-const DEEPEST: u32 = 128;
+use crate::runtime::recording::trace::TraceId;
+use crate::support::caller::Line;
+use crate::support::lock;
+use crate::{Buffer, Device, Error, Result, SliceRef};
 
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
-/// Computes a node's bytes from its inputs.
-pub type Custom = Arc<dyn Fn(&[Arc<Node>]) -> Result<Buffer<u8>> + Send + Sync>;
 
 pub enum Op {
     /// It has had its value from the start.
@@ -41,21 +36,28 @@ pub enum Op {
     Reduce(Box<Reduce>),
     /// Each input written to its own place, in order. Together they cover all.
     Assemble(Vec<Strided>),
-    /// Of two stored inputs.
-    Product(Box<MatrixProduct>),
-    Custom(&'static str, Line),
+    /// One of the outputs of a [primitive](super::primitive), which was called by this name on this line.
+    Primitive(&'static str, Line),
 }
 
 /// What a node needs until it has a value.
-#[derive(Clone, Default)]
-pub struct Pending {
-    pub inputs: Inputs,
-    pub custom: Option<Custom>,
+#[derive(Clone)]
+pub enum Pending {
+    Inputs(Inputs),
+    /// All of a primitive's outputs share this.
+    Primitive(Arc<PrimitiveCall>),
 }
 
 impl Pending {
     pub fn of(inputs: impl IntoIterator<Item = Arc<Node>>) -> Self {
-        Self { inputs: inputs.into_iter().collect(), custom: None }
+        Self::Inputs(inputs.into_iter().collect())
+    }
+
+    pub fn inputs(&self) -> &[Arc<Node>] {
+        match self {
+            Self::Inputs(inputs) => inputs,
+            Self::Primitive(call) => &call.inputs,
+        }
     }
 }
 
@@ -75,9 +77,8 @@ pub struct Node {
     /// It has been computed within some kernel, and not kept.
     pub was_fused: AtomicBool,
     pub tapes: Tapes,
-    /// The number of the trace from whose inputs it is made, or zero. One that is made from two has
-    /// `u64::MAX`.
-    pub trace: u64,
+    /// The trace from whose inputs it is made.
+    pub trace: TraceId,
 }
 
 impl Node {
@@ -95,13 +96,13 @@ impl Node {
             extent: len,
             was_fused: AtomicBool::new(false),
             tapes: Tapes::default(),
-            trace: 0,
+            trace: TraceId::NONE,
         }
     }
 
     pub fn given(device: &Device, shape: Dims, ty: &'static Type, value: Result<Buffer<u8>>) -> Arc<Self> {
-        let is_traced = value.as_ref().is_ok_and(|bytes| recorder::is_traced(bytes.storage()));
-        Self::traced(device, shape, ty, value, if is_traced { recorder::trace() } else { 0 })
+        let trace = value.as_ref().map_or(TraceId::NONE, |bytes| bytes.storage().trace);
+        Self::traced(device, shape, ty, value, trace)
     }
 
     pub fn traced(
@@ -109,7 +110,7 @@ impl Node {
         shape: Dims,
         ty: &'static Type,
         value: Result<Buffer<u8>>,
-        trace: u64,
+        trace: TraceId,
     ) -> Arc<Self> {
         let mut node = Self::bare(device, shape, ty, Op::Given);
         node.value = value.into();
@@ -122,61 +123,38 @@ impl Node {
         Self::given(&self.device, Dims::new(), self.ty, Err(error))
     }
 
-    /// The shape has been checked, and no input has failed.
-    pub fn new(device: &Device, shape: Dims, ty: &'static Type, op: Op, pending: Pending) -> Arc<Self> {
-        let tapes = Some(Tapes::of(&pending.inputs)).filter(|tapes| !tapes.is_empty() && ty.has_floats());
-        let inputs = tapes.is_some().then(|| pending.inputs.clone());
-        let node = Self::bare(device, shape, ty, op).made_from(pending, tapes.unwrap_or_default());
-        inputs.inspect(|inputs| node.tapes.note(&node, inputs, None));
-        node
-    }
-
-    /// One of its type and device.
-    pub fn like(&self, shape: &[usize], op: Op, inputs: impl IntoIterator<Item = Arc<Self>>) -> Arc<Self> {
-        Self::new(&self.device, shape.into(), self.ty, op, Pending::of(inputs))
-    }
-
-    pub fn zeros(&self, shape: &[usize]) -> Arc<Self> {
-        self.like(shape, Op::Map(Erased::zero(*self.ty), None), [])
-    }
-
-    /// A new node with the same elements, which says that it is on `tapes`. Recording it there is left to the
-    /// caller.
-    pub fn alias(self: &Arc<Self>, tapes: Tapes) -> Arc<Self> {
-        let view = Op::View(StridedView::new(&self.shape, &Strided::dense(&self.shape)));
-        Self::bare(&self.device, self.shape.clone(), self.ty, view)
-            .made_from(Pending::of([self.clone()]), tapes)
-    }
-
-    fn made_from(self, pending: Pending, tapes: Tapes) -> Arc<Self> {
-        let mut node = self;
-        let traces = pending.inputs.iter().map(|input| input.trace).filter(|&trace| trace != 0);
-        node.trace = traces.reduce(|a, b| if a == b { a } else { u64::MAX }).unwrap_or(0);
+    /// A node with no value yet, which says that it is on `tapes`. Recording it there is left to the caller.
+    pub fn unevaluated(
+        device: &Device,
+        shape: Dims,
+        ty: &'static Type,
+        op: Op,
+        pending: Pending,
+        tapes: Tapes,
+    ) -> Arc<Self> {
+        let mut node = Self::bare(device, shape, ty, op);
+        let inputs = pending.inputs();
+        node.trace = inputs.iter().fold(TraceId::NONE, |trace, input| trace.joined(input.trace));
         node.tapes = tapes;
-        let extent = |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
-        let depth = node.measure(&pending);
+        node.measure(&pending);
         if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate(_)) {
-            node.extent = pending.inputs.iter().map(extent).max().unwrap_or(1);
+            let extent =
+                |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
+            node.extent = inputs.iter().map(extent).max().unwrap_or(1);
         }
         node.pending = Mutex::new(Some(pending));
-        let node = Arc::new(node);
-        // A loop that never reads would otherwise grow its graph without end. This is the graph's one use of
-        // `fuse`.
-        let deepest = if node.is_worth_storing() { DEEPEST } else { 8 * DEEPEST };
-        if depth > deepest
-            && let Err(error) = crate::array::fuse::evaluate(&[&node])
-        {
-            node.settle(Err(error));
-        }
-        node
+        Arc::new(node)
+    }
+
+    pub fn depth(&self) -> u32 {
+        self.depth.load(Relaxed)
     }
 
     /// Counts its depth again, from that of its inputs.
-    pub fn measure(&self, pending: &Pending) -> u32 {
-        let unevaluated = pending.inputs.iter().filter(|input| input.value.get().is_none());
-        let depth = 1 + unevaluated.map(|input| input.depth.load(Relaxed)).max().unwrap_or(0);
+    pub fn measure(&self, pending: &Pending) {
+        let unevaluated = pending.inputs().iter().filter(|input| input.value.get().is_none());
+        let depth = 1 + unevaluated.map(|input| input.depth()).max().unwrap_or(0);
         self.depth.store(depth, Relaxed);
-        depth
     }
 
     pub fn is_worth_storing(&self) -> bool {
@@ -210,6 +188,15 @@ impl Node {
         self.value.get().map_or_else(|| lock(&self.pending).clone(), |_| None)
     }
 
+    /// The primitive that it is an output of, until it has a value.
+    pub fn primitive(&self) -> Option<Arc<PrimitiveCall>> {
+        let Op::Primitive(..) = self.op else { return None };
+        match self.pending()? {
+            Pending::Primitive(call) => Some(call),
+            Pending::Inputs(_) => None,
+        }
+    }
+
     /// If two threads evaluate it at once, the first value stays.
     pub fn settle(&self, value: Result<Buffer<u8>>) {
         _ = self.value.set(value);
@@ -226,8 +213,20 @@ impl Node {
             .map_err(Error::clone)
     }
 
+    /// As [`bytes`](Self::bytes), in the type that it has.
+    pub fn elements<T>(&self) -> Result<SliceRef<'_, T>> {
+        Ok(self.bytes()?.alias().retyped_as(self.len).into_ref())
+    }
+
+    /// Its inputs, unless it shares them with another output of a primitive.
     fn take_inputs(&mut self) -> Inputs {
-        self.pending.get_mut().ok().and_then(Option::take).map(|pending| pending.inputs).unwrap_or_default()
+        match self.pending.get_mut().ok().and_then(Option::take) {
+            Some(Pending::Inputs(inputs)) => inputs,
+            Some(Pending::Primitive(mut call)) => {
+                Arc::get_mut(&mut call).map(|call| std::mem::take(&mut call.inputs)).unwrap_or_default()
+            }
+            None => Inputs::new(),
+        }
     }
 }
 
@@ -241,8 +240,10 @@ impl fmt::Display for Node {
 impl Drop for Node {
     fn drop(&mut self) {
         let mut orphans = self.take_inputs();
-        while let Some(mut node) = orphans.pop() {
-            orphans.extend(Arc::get_mut(&mut node).map(Self::take_inputs).unwrap_or_default());
+        while let Some(ancestor) = orphans.pop() {
+            if let Some(mut ancestor) = Arc::into_inner(ancestor) {
+                orphans.extend(ancestor.take_inputs());
+            }
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The form of a gradient rule, which an operation may record on a tape in place of its nodes' own.
 //!
-//! `grad` applies rules, and its `cotangent` module explains what they work on.
+//! `grad` applies rules, and `rules::cotangent` explains what they work on.
 
 use std::sync::Arc;
 

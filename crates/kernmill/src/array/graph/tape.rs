@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::node::{Inputs, Node};
 use super::rule::Rule;
-use crate::backend::lock;
+use crate::support::lock;
 
 pub struct TapeEntry {
     pub node: Arc<Node>,
@@ -45,6 +45,11 @@ impl Tapes {
         all
     }
 
+    pub fn with(mut self, tape: &Arc<Tape>) -> Self {
+        self.0.push(Arc::downgrade(tape));
+        self
+    }
+
     pub fn has(&self, tape: &Weak<Tape>) -> bool {
         self.0.iter().any(|own| own.ptr_eq(tape))
     }
@@ -53,9 +58,10 @@ impl Tapes {
         self.0.is_empty()
     }
 
-    pub fn note(&self, node: &Arc<Node>, inputs: &Inputs, rule: Option<Rule>) {
+    /// Records `node` on each of them.
+    pub fn note(&self, node: &Arc<Node>, inputs: &[Arc<Node>], rule: Option<Rule>) {
         for tape in self.0.iter().filter_map(Weak::upgrade) {
-            lock(&tape.0).push(TapeEntry { node: node.clone(), inputs: inputs.clone(), rule: rule.clone() });
+            lock(&tape.0).push(TapeEntry { node: node.clone(), inputs: inputs.into(), rule: rule.clone() });
         }
     }
 }
@@ -93,36 +99,9 @@ impl Node {
             Ok(())
         }
     }
-
-    /// The same elements on no tape.
-    pub fn detached(self: &Arc<Self>) -> Arc<Self> {
-        if self.tapes.is_empty() { self.clone() } else { self.alias(Tapes::default()) }
-    }
-
-    /// The same elements, as a function of `inputs` alone. The rule is made only if a gradient is being
-    /// taken.
-    pub fn with_rule(self: Arc<Self>, inputs: &[&Arc<Self>], rule: impl FnOnce() -> Rule) -> Arc<Self> {
-        let tapes = Tapes::of(inputs.iter().copied());
-        if tapes.is_empty() || self.error().is_some() || !self.ty.has_floats() {
-            return self.detached();
-        }
-        let node = self.alias(tapes);
-        node.tapes.note(&node, &inputs.iter().copied().cloned().collect(), Some(rule()));
-        node
-    }
 }
 
 impl Tape {
-    /// The same elements, as a parameter.
-    pub fn watch(self: &Arc<Self>, node: &Arc<Node>) -> Arc<Node> {
-        let outer = Tapes::of([node]);
-        let mut all = Tapes::of([node]);
-        all.0.push(Arc::downgrade(self));
-        let watched = node.alias(all);
-        outer.note(&watched, &Inputs::from_iter([node.clone()]), None);
-        watched
-    }
-
     pub fn take_entries(&self) -> Vec<TapeEntry> {
         std::mem::take(&mut *lock(&self.0))
     }

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::map::Operand;
 use super::selection::Selection;
 use super::selection::sealed::Selection as _;
-use crate::array::graph::handle::{Made, validate_shape};
+use crate::array::build::handle::{Made, validate_shape};
 use crate::array::graph::node::Op;
 use crate::array::graph::strided::{Dims, Strided};
 use crate::{Array, Device, Element};
@@ -46,11 +46,7 @@ impl<T: Element> Array<T> {
         let pieces: Vec<Self> = pieces.into_iter().map(|piece| piece.borrow().clone()).collect();
         let nodes: Vec<_> = pieces.iter().map(|piece| &piece.node).collect();
         Self::attempt(operation, device, &nodes, || {
-            if pieces.is_empty() {
-                Err("there must be at least one piece".to_string().into())
-            } else {
-                join(&pieces)
-            }
+            if pieces.is_empty() { Err("there must be at least one piece".into()) } else { join(&pieces) }
         })
     }
 

@@ -2,8 +2,8 @@
 //! device.
 
 use super::map::Operand;
+use crate::array::build::view::broadcast;
 use crate::array::graph::value::{Value, values};
-use crate::array::graph::view::broadcast;
 use crate::{Array, Numeric, Result};
 
 /// Their difference over the most that is allowed. Up to 1 they are close.

@@ -2,10 +2,9 @@
 
 use super::map::map;
 use super::read::eval;
-use crate::array::graph::handle::Made;
+use crate::array::build::handle::Made;
 use crate::ops::compress::compress_indices;
-use crate::runtime::caller;
-use crate::runtime::recording::recorder;
+use crate::support::caller;
 use crate::{Array, Element, Numeric, Result, device_fn};
 
 /// Declares each operation, and its `async` form.
@@ -106,7 +105,8 @@ impl Array<bool> {
         let mask =
             refused.and(fits).map_or_else(|error| Self::failed(self.device(), error), |()| self.flatten());
         let counts = mask.cumsum(0);
-        let last = match recorder::refuse(name).and_then(|()| eval((&mask, &counts))) {
+        let may_wait = self.device().with_queue_now(name, |_| Ok(()));
+        let last = match may_wait.and_then(|()| eval((&mask, &counts))) {
             Ok(()) => Ok(counts.slice(counts.node.len.saturating_sub(1)..).to_vec_async()),
             Err(error) => Err(error),
         };

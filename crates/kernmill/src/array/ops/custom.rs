@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use super::map::Arrays;
-use crate::array::graph::handle::validate_shape;
-use crate::array::graph::node::{Custom, Node, Op, Pending};
-use crate::array::graph::params::Parts;
+use crate::array::build::params::Parts;
+use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use crate::array::graph::node::Node;
+use crate::array::graph::primitive::{Primitive, PrimitiveLaunch};
 use crate::array::graph::rule::Rule;
 use crate::array::graph::tape::launching;
-use crate::ops::blame;
-use crate::runtime::caller;
 use crate::runtime::recording::loan::Loan;
-use crate::{Array, Buffer, Element, Error, Result, Slice};
+use crate::support::caller::{self, blame};
+use crate::{Array, Element, Error, Result, Slice};
 
 impl<T: Element> Array<T> {
     /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
@@ -40,8 +40,16 @@ impl<T: Element> Array<T> {
         shape: impl AsRef<[usize]>,
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::filled(name, inputs, shape.as_ref(), move |inputs, output| {
-            output.clear().and_then(|()| launching(|| launch(inputs, output)))
+        Self::from_primitive(name, &inputs.nodes(), shape.as_ref(), move |call: &PrimitiveLaunch| {
+            // A user's closure may do anything, so it is called only for real.
+            if call.is_rehearsal {
+                return Ok(());
+            }
+            let mut output = call.output(0);
+            output.clear()?;
+            let lent = call.inputs.iter().flat_map(|input| input.bytes()).map(|bytes| bytes.storage());
+            let _loan = Loan::new("a custom operation", lent.chain([output.storage()]));
+            A::lend(call.inputs, |slices| launching(|| launch(slices, &mut output)))
         })
     }
 
@@ -101,7 +109,7 @@ impl<T: Element> Array<T> {
         Self::of(result.with_rule(&Vec::from_iter(&nodes), || Rule::Backward(Arc::new(rule))))
     }
 
-    /// As `custom`, for a `launch` that writes the whole output.
+    /// As `custom`, for a `launch` of the library's. That writes the whole output, and may be rehearsed.
     #[track_caller]
     pub(super) fn filled<A: Arrays>(
         name: &'static str,
@@ -109,36 +117,21 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        let len = validate_shape(shape).unwrap_or(0);
-        Self::computed(name, &inputs.nodes(), shape, move |inputs| {
-            let mut output = inputs[0].device.allocate(len)?;
-            let lent = inputs.iter().flat_map(|input| input.bytes()).map(|bytes| bytes.storage());
-            let _loan = Loan::new("a custom operation", lent.chain([output.storage()]));
-            A::lend(inputs, |slices| launch(slices, &mut output)).map(|()| output)
+        Self::from_primitive(name, &inputs.nodes(), shape, move |call: &PrimitiveLaunch| {
+            A::lend(call.inputs, |slices| launch(slices, &mut call.output(0)))
         })
     }
 
-    /// As `custom`, for a function that gives the buffer.
+    /// The one output of `primitive`.
     #[track_caller]
-    pub(super) fn computed(
+    pub(super) fn from_primitive(
         name: &'static str,
         inputs: &[&Arc<Node>],
         shape: &[usize],
-        compute: impl Fn(&[Arc<Node>]) -> Result<Buffer<T>> + Send + Sync + 'static,
+        primitive: impl Primitive,
     ) -> Self {
-        let device = &inputs[0].device;
-        let line = caller::line();
-        Self::attempt(name, device, inputs, || {
-            let bytes = validate_shape(shape)?.saturating_mul(size_of::<T>());
-            let custom: Custom = Arc::new(move |inputs| {
-                let _caller = caller::enter(line);
-                compute(inputs)
-                    .map(|output| output.retyped_as(bytes))
-                    .map_err(|error| blame(name, line, error))
-            });
-            let pending =
-                Pending { inputs: inputs.iter().map(|&node| node.clone()).collect(), custom: Some(custom) };
-            Ok(Self::of(Node::new(device, shape.into(), const { &T::TYPE }, Op::Custom(name, line), pending)))
-        })
+        let [output] =
+            PrimitiveSignature { name, inputs, outputs: [ArrayType::of::<T>(shape)] }.call(primitive);
+        Self::of(output)
     }
 }

@@ -5,7 +5,7 @@ use std::fmt::Debug;
 use kernmill_lang::abi::types::Scalar;
 
 use crate::array::graph::value::{NumberType, Value, values};
-use crate::runtime::caller::{self, Line};
+use crate::support::caller::{self, Line};
 use crate::{Array, Element, Result, bf16, f16};
 
 /// An array with more elements shows only so many at each end of each axis.

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::reduce::Axes;
+use crate::array::build::reduce::AxisSet;
 use crate::array::graph::node::Node;
-use crate::array::graph::reduce::AxisSet;
 use crate::ops::fft::{self, FftAxis, FftDirection};
 use crate::ops::{Convolution, Fft, Mode, Real, Signal};
 use crate::{Array, Complex, Number, device_fn};

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use kernmill_lang::device_fn::Erased;
 
 use super::map::Operand;
-use crate::array::graph::handle::{MOST_AXES, Made, validate_shape};
-use crate::array::graph::node::{Line, Node, Op};
+use crate::array::build::handle::{MOST_AXES, Made, validate_shape};
+use crate::array::build::view::broadcast;
+use crate::array::graph::node::{Node, Op};
 use crate::array::graph::strided::{Dims, Strided, Strides};
-use crate::array::graph::view::broadcast;
-use crate::runtime::caller;
+use crate::support::caller::{self, Line};
 use crate::{Array, Element, Integer, Number, device_fn};
 
 /// What a fault says of the operation and the array.

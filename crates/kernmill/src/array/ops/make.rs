@@ -1,15 +1,11 @@
 //! New arrays.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use kernmill_lang::device_fn::Erased;
 use kernmill_lang::number::Wide;
 
-use crate::array::graph::handle::validate_shape;
+use crate::array::build::handle::validate_shape;
 use crate::array::graph::node::Op;
-use crate::backend::lock;
 use crate::ops::numbers::{CastIndex, Class, class};
-use crate::runtime::recording::recorder;
 use crate::{Array, Buffer, Device, DeviceFn, Element, Float, Number, Numeric, device_fn};
 
 impl Device {
@@ -18,7 +14,7 @@ impl Device {
     pub fn array<T: Element>(&self, elements: &[T], shape: impl AsRef<[usize]>) -> Array<T> {
         Array::attempt("array", self, &[], || {
             fit(elements.len(), shape.as_ref())?;
-            Ok(Array::stored(recorder::unrecorded(|| self.upload(elements))?, shape.as_ref()))
+            Ok(Array::stored(self.upload_now(elements)?, shape.as_ref()))
         })
     }
 
@@ -37,21 +33,8 @@ impl<T: Element> Buffer<T> {
     pub fn into_array(self, shape: impl AsRef<[usize]>) -> Array<T> {
         Array::attempt("into_array", &self.device().clone(), &[], || {
             fit(self.len(), shape.as_ref())?;
-            let changes = self.storage().is_rewritten.load(Relaxed) && !recorder::is_traced(self.storage());
-            if changes && recorder::is_on() {
-                return Err("a recording writes it, and arrays are computed at once: use `compile`"
-                    .to_string()
-                    .into());
-            }
-            let is_recorded =
-                self.storage().is_recorded.load(Relaxed) && !self.is_alone() && !recorder::is_on();
-            if !changes && !is_recorded {
-                return Ok(Array::stored(self, shape.as_ref()));
-            }
-            let copy = self.to_buffer(self.device())?;
-            let bytes = self.len() * size_of::<T>();
-            *lock(&copy.storage().original) = Some(Box::new(self.retyped_as(bytes)));
-            Ok(Array::stored(copy, shape.as_ref()))
+            let rule = "a recording writes it, and arrays are computed at once: use `compile`";
+            Ok(Array::stored(self.frozen()?.ok_or(rule)?, shape.as_ref()))
         })
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use kernmill_lang::device_fn::Erased;
 
-use crate::array::grad::pullback;
+use crate::array::build::params::{Nodes, Parts};
+use crate::array::build::view::{broadcast, stretch};
 use crate::array::graph::node::{Node, Op};
-use crate::array::graph::params::{Nodes, Parts};
 use crate::array::graph::rule::{Marks, Wanted};
-use crate::array::graph::view::{broadcast, stretch};
-use crate::runtime::caller;
-use crate::{Array, Cast, Device, DeviceFn, Element, Params, Result, Slice, SliceRef};
+use crate::array::rules::pullback;
+use crate::support::caller;
+use crate::{Array, Cast, Device, DeviceFn, Element, Params, Result, Slice};
 
 /// The other side of an operation: an array, a reference to one, or a scalar.
 #[diagnostic::on_unimplemented(
@@ -71,13 +71,6 @@ operands! {
     T: |value, device, shape| Array::constant(device, shape, value);
     Array<T>: |array, _, _| array;
     &Array<T>: |array, _, _| array.clone();
-}
-
-impl Node {
-    /// For once it has been evaluated, as the type that it has.
-    pub(super) fn elements<T>(&self) -> Result<SliceRef<'_, T>> {
-        Ok(self.bytes()?.alias().retyped_as(self.len).into_ref())
-    }
 }
 
 macro_rules! listed {

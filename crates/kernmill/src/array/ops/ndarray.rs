@@ -2,7 +2,7 @@
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use crate::runtime::memory;
+use crate::support::memory;
 use crate::{Array, Device, Element, Error, Result};
 
 impl<T: Element> Array<T> {

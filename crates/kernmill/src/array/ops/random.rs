@@ -13,10 +13,10 @@ use kernmill_lang::rng::started;
 
 use super::map::Operand;
 use super::math::polynomial;
-use crate::array::graph::handle::validate_shape;
+use crate::array::build::handle::validate_shape;
+use crate::array::build::view::stretch;
 use crate::array::graph::node::Op;
-use crate::array::graph::view::stretch;
-use crate::runtime::recording::recorder;
+use crate::runtime::recording::trace::TraceId;
 use crate::{Array, Device, DeviceFn, Element, Float, Integer, Number, Rng, device, device_fn};
 
 /// What a random array is a function of. One key always gives the same numbers, so use each once, and
@@ -185,12 +185,12 @@ impl<T: Number> Array<T> {
         Self::attempt(operation, device, &[&key], || {
             validate_shape(shape)?;
             if !key.shape.is_empty() {
-                return Err("the key must have no axes".to_string().into());
+                return Err("the key must have no axes".into());
             }
-            if key.trace != recorder::trace() && key.trace == 0 {
+            if key.trace == TraceId::NONE && !key.trace.is_current() {
                 let rule = "every call of a compiled function would draw the same numbers: \
                             make the key one of its inputs, by `device.scalar(key)`";
-                return Err(rule.to_string().into());
+                return Err(rule.into());
             }
             Ok(Self::lazy(device, shape, Op::Generate(Erased::new(&function)), [stretch(&key, shape)]))
         })

@@ -3,12 +3,10 @@
 use std::sync::Arc;
 
 use super::map::AnyArrays;
+use crate::array::build::handle::complaint;
 use crate::array::fuse;
-use crate::array::graph::handle::complaint;
 use crate::array::graph::node::Node;
-use crate::backend::lock;
-use crate::runtime::caller;
-use crate::runtime::recording::recorder;
+use crate::support::caller;
 use crate::{Array, Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
@@ -40,15 +38,6 @@ impl Node {
     }
 }
 
-impl<T: Element> Buffer<T> {
-    /// The recorded buffer that [`Buffer::into_array`] copied to make this one.
-    fn take_original(&self) -> Option<Self> {
-        let is_whole = |original: &mut Box<Buffer<u8>>| original.len() == self.len() * size_of::<T>();
-        let original = lock(&self.storage().original).take_if(is_whole)?;
-        Some(original.retyped_as(self.len()))
-    }
-}
-
 impl<T: Element> Array<T> {
     /// Enqueues its work, and lends its elements in row-major order, for a kernel to read.
     #[track_caller]
@@ -75,14 +64,7 @@ impl<T: Element> Array<T> {
     pub fn into_buffer(self) -> Result<Buffer<T>> {
         let buffer = self.node.read()?.alias().retyped_as(self.len());
         drop(self);
-        if !recorder::is_on()
-            && let Some(mut original) = buffer.take_original()
-        {
-            return original.copy_from(&buffer).map(|()| original);
-        }
-        // Each replay of a recording must start from the same elements.
-        let is_fresh = !recorder::is_on() || recorder::is_traced(buffer.storage());
-        if buffer.is_alone() && is_fresh { Ok(buffer) } else { buffer.to_buffer(buffer.device()) }
+        buffer.thawed()
     }
 
     /// Waits for it, and returns its elements in row-major order, or the error that it carries.

@@ -6,8 +6,9 @@ use kernmill_compiler::sorting::sort_by_key;
 use kernmill_lang::device_fn::Erased;
 
 use super::selection::Step;
-use crate::array::graph::handle::giving;
-use crate::array::graph::reduce::{Algebra, AxisSet};
+use crate::array::build::handle::giving;
+use crate::array::build::reduce::AxisSet;
+use crate::array::graph::reduce::Algebra;
 use crate::array::graph::strided::Dims;
 use crate::{Array, DeviceFn, Element};
 

@@ -40,7 +40,7 @@ fn within<T: Number, P: Integer, W: Number>(
     launch: Adder<P, W>,
 ) -> Array<T> {
     let inputs = (&base.cast(), places, &values.cast());
-    let sums = Array::custom("scatter_add", inputs, base.shape(), move |(base, places, values), sums| {
+    let sums = Array::filled("scatter_add", inputs, base.shape(), move |(base, places, values), sums| {
         sums.copy_from(base).and_then(|()| launch(places, values, sums))
     });
     sums.cast()
@@ -48,7 +48,7 @@ fn within<T: Number, P: Integer, W: Number>(
 
 /// Beside each sum it keeps what was rounded away, or a sum of ones would stop at 2²⁴.
 fn compensated<P: Integer>(base: &Array<f32>, places: &Array<P>, values: &Array<f32>) -> Array<f32> {
-    Array::custom("scatter_add", (base, places, values), base.shape(), |(base, places, values), sums| {
+    Array::filled("scatter_add", (base, places, values), base.shape(), |(base, places, values), sums| {
         let mut lost = sums.device().zeros(sums.len())?;
         sums.copy_from(base)?;
         add_compensated(places, values, sums, &mut lost).launch(places.len())?;

@@ -4,9 +4,9 @@ use kernmill_compiler::sorting::sort_by_key;
 
 use super::reduce::Axes;
 use super::selection::Selection;
-use crate::array::graph::handle::{axis_among, validate_shape};
+use crate::array::build::handle::{axis_among, validate_shape};
+use crate::array::build::view::{broadcast, stretch};
 use crate::array::graph::strided::{Dims, Strided};
-use crate::array::graph::view::{broadcast, stretch};
 use crate::{Array, Element};
 
 impl<T: Element> Array<T> {

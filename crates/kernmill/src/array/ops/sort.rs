@@ -1,11 +1,10 @@
 //! Sorting along an axis.
 
-use std::sync::{Arc, OnceLock};
-
-use crate::array::graph::node::Node;
+use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use crate::array::graph::primitive::PrimitiveLaunch;
 use crate::ops::sort::Values;
 use crate::ops::{Order, Sort};
-use crate::{Array, Buffer, Element, Error, Number};
+use crate::{Array, Element, Number};
 
 impl<T: Number> Array<T> {
     /// Its elements in ascending order along `axis`, with NaN last.
@@ -18,15 +17,18 @@ impl<T: Number> Array<T> {
     #[track_caller]
     pub fn sort_with(&self, axis: isize, order: Order) -> Self {
         let axis = carry!(self, self.validate("sort", &[], || self.axis(axis)));
-        if self.node.is_tracked() {
-            return self.with_values::<u32>("sort", None, axis as isize, order).0;
-        }
-        let rows = self.swapped_last(axis);
+        let keys = self.swapped_last(axis);
         let sort = Sort::new(order).row_len(self.shape()[axis]);
-        let sorted = Self::filled("sort", &rows, rows.shape(), move |keys, sorted| {
-            sort.run::<T, u32>(keys, Values::None, sorted, &mut keys.device().allocate(0)?)
-        });
-        sorted.swapped_last(axis)
+        let launch = move |call: &PrimitiveLaunch| {
+            let keys = call.input::<T>(0)?;
+            sort.run::<T, u32>(&keys, Values::None, &mut call.output(0), &mut keys.device().allocate(0)?)
+        };
+        let by_indices =
+            || [self.with_values::<u32>("sort", None, axis as isize, order).0.swapped_last(axis).node];
+        let outputs = [ArrayType::of::<T>(keys.shape())];
+        let [sorted] =
+            PrimitiveSignature { name: "sort", inputs: &[&keys.node], outputs }.call_or(launch, by_indices);
+        Self::of(sorted).swapped_last(axis)
     }
 
     /// The indices along `axis` that would sort it. Equal elements keep their order.
@@ -81,40 +83,29 @@ impl<T: Number> Array<T> {
             _ => self.axis(axis),
         });
         let axis = carry!(self, axis, twice);
-        // Gathering has a gradient.
-        if self.node.is_tracked() || values.is_some_and(|values| values.node.is_tracked()) {
-            let axis = axis as isize;
-            let keys = self.stop_gradient();
-            let indices = keys.with_values::<u32>(name, None, axis, order).1;
-            let moved = values
-                .map_or_else(|| Array::of(indices.node.clone()), |values| values.gather(&indices, axis));
-            return (self.gather(&indices, axis), moved);
-        }
-        let keys = self.swapped_last(axis);
-        let values = values.map(|values| values.swapped_last(axis));
+        let key_rows = self.swapped_last(axis);
+        let value_rows = values.map(|values| values.swapped_last(axis));
         let inputs =
-            Vec::from_iter([&keys.node].into_iter().chain(values.as_ref().map(|values| &values.node)));
-        // A node has one result, so the sort leaves its keys in this cell, for a second node to take.
+            Vec::from_iter([&key_rows.node].into_iter().chain(value_rows.as_ref().map(|rows| &rows.node)));
+        let outputs = [ArrayType::of::<T>(key_rows.shape()), ArrayType::of::<V>(key_rows.shape())];
         let sort = Sort::new(order).row_len(self.shape()[axis]);
-        let sorted_keys = Arc::new(OnceLock::<Buffer<T>>::new());
-        let cell = sorted_keys.clone();
-        let moved = Array::computed(name, &inputs, keys.shape(), move |inputs: &[Arc<Node>]| {
-            let keys = inputs[0].elements()?;
-            let values = inputs.get(1).map(|values| values.elements()).transpose()?;
-            let mut sorted = keys.device().allocate(keys.len())?;
-            let mut moved = keys.device().allocate(keys.len())?;
-            sort.run(
-                &keys,
-                values.as_deref().map_or(Values::Indices, Values::Given),
-                &mut sorted,
-                &mut moved,
-            )?;
-            _ = cell.set(sorted);
-            Ok(moved)
-        });
-        let sorted = Self::computed(name, &[&moved.node], keys.shape(), move |_| {
-            sorted_keys.get().map(Buffer::alias).ok_or_else(|| Error::invalid("its keys were not sorted"))
-        });
-        (sorted.swapped_last(axis), moved.swapped_last(axis))
+        let launch = move |call: &PrimitiveLaunch| {
+            let given = call.inputs.get(1).map(|values| values.elements()).transpose()?;
+            let values = given.as_deref().map_or(Values::Indices, Values::Given);
+            sort.run::<T, V>(&*call.input(0)?, values, &mut call.output(0), &mut call.output(1))
+        };
+        // Gathering has a gradient.
+        let by_gathering = || {
+            let along = axis as isize;
+            let (_, indices) = self.stop_gradient().with_values::<u32>(name, None, along, order);
+            let moved = match values {
+                Some(values) => values.gather(&indices, along).swapped_last(axis).node,
+                None => indices.swapped_last(axis).node,
+            };
+            [self.gather(&indices, along).swapped_last(axis).node, moved]
+        };
+        let [sorted, moved] =
+            PrimitiveSignature { name, inputs: &inputs, outputs }.call_or(launch, by_gathering);
+        (Self::of(sorted).swapped_last(axis), Array::of(moved).swapped_last(axis))
     }
 }

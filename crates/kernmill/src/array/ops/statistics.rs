@@ -8,11 +8,11 @@ use super::map::map;
 use super::map::sealed::Operand as _;
 use super::reduce::sealed::Axes as _;
 use super::reduce::{Axes, Keep};
-use crate::array::grad::pullback;
-use crate::array::graph::handle::Made;
+use crate::array::build::handle::Made;
+use crate::array::build::reduce::AxisSet;
 use crate::array::graph::node::Node;
 use crate::array::graph::reduce::Algebra::Commutative;
-use crate::array::graph::reduce::AxisSet;
+use crate::array::rules::pullback;
 use crate::ops::numbers::{BinaryFn, Unordered, maximum, minimum};
 use crate::{Array, Element, Float, Number, device, device_fn};
 
@@ -92,7 +92,7 @@ impl<T: Number> Array<T> {
 
     fn place_of(&self, axes: AxisSet, worst: f64, operator: BinaryFn<Placed<T>>) -> Made<u32> {
         if self.nonempty_along(axes).map(|_| axes.count(self.shape()))? > u32::MAX as usize {
-            return Err("its indices would not fit a `u32`".to_string().into());
+            return Err("its indices would not fit a `u32`".into());
         }
         let along: Vec<_> =
             (0..self.rank()).map(|axis| if axes.has(axis) { self.shape()[axis] } else { 1 }).collect();

@@ -5,7 +5,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use super::capacity::capacity;
-use crate::runtime::memory;
+use crate::support::memory;
 use crate::{Error, ErrorKind, Result};
 
 const ALIGNMENT: usize = 64;

@@ -24,10 +24,10 @@ use web_time::Instant;
 
 use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
+    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
     no_such_device, own, own_mut, parallel,
 };
-use crate::runtime::memory;
+use crate::support::{lock, memory};
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.

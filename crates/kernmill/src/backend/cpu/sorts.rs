@@ -2,7 +2,7 @@
 
 use super::heap;
 use crate::backend::{Sorting, parallel};
-use crate::runtime::memory;
+use crate::support::memory;
 use crate::{Number, Result};
 
 /// A core takes at least so many keys at a time.

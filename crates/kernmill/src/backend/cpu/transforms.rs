@@ -6,7 +6,7 @@ use rustfft::{FftDirection, FftNum, FftPlanner};
 
 use super::heap;
 use crate::backend::{Transform, parallel};
-use crate::runtime::memory;
+use crate::support::memory;
 use crate::{Complex, Result};
 
 /// A core takes at least so many points at a time.

@@ -10,7 +10,7 @@ use super::module::{CudaFunction, JitOption, Module};
 use crate::Result;
 use crate::backend::rejection::rejected;
 use crate::backend::{Compiler, Handle};
-use crate::runtime::caller;
+use crate::support::caller;
 
 pub struct CudaCompiler {
     pub context: Arc<CudaContext>,

@@ -8,7 +8,8 @@ use std::task::Waker;
 use super::driver::{CudaContext, Event, PinnedMemory, call};
 use crate::Result;
 use crate::backend::waiter::Waiter;
-use crate::backend::{Download, lock, parallel};
+use crate::backend::{Download, parallel};
+use crate::support::lock;
 
 const CHUNK: usize = 8 << 20;
 /// The host fills one chunk while the device empties the others.

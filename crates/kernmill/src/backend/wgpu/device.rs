@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 use super::lifecycle::Owner;
-use crate::backend::lock;
 use crate::backend::rejection::gist;
 use crate::backend::waiter::Waiter;
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
 const LOST: &str = "the wgpu device was lost";

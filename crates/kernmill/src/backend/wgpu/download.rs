@@ -6,7 +6,8 @@ use std::task::Waker;
 
 use super::device::{SharedDevice, lost};
 use crate::Result;
-use crate::backend::{Download, lock};
+use crate::backend::Download;
+use crate::support::lock;
 
 /// The bytes of idle staging that are kept.
 const KEPT: u64 = 64 << 20;

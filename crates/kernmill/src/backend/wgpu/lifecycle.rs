@@ -10,7 +10,7 @@ use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Mutex;
 
-use crate::backend::lock;
+use crate::support::lock;
 
 static DRIVER: Mutex<()> = Mutex::new(());
 

@@ -41,9 +41,9 @@ use timer::Timer;
 use wgpu::BufferUsages as Usage;
 
 use super::{
-    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock, own,
-    own_mut,
+    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, own, own_mut,
 };
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// A large upload goes in pieces, so that its staging is bounded.

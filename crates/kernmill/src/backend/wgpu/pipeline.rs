@@ -13,7 +13,7 @@ use super::bind_groups::NumberedLayout;
 use super::spirv::Translator;
 use super::tables;
 use crate::backend::rejection::rejected;
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Error, Result};
 
 pub struct KernelPipeline {

@@ -6,7 +6,7 @@ use wgpu::{BufferBindingType, BufferUsages as Usage};
 
 use super::adapter::{buffer_slots, uniform_bytes};
 use super::pipeline::buffer_entry;
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Error, ErrorKind, Result};
 
 /// A browser would refuse too much only later, and lose the device.

@@ -11,7 +11,8 @@ use std::ops::Range;
 use transforms::Transforms;
 
 use super::fft::{Fft, Signal, next_fast_len};
-use super::validation::{attempt, rows};
+use super::validation::rows;
+use crate::support::caller::attempt;
 use crate::{Element, Error, Result, Slice, device, kernel, thread};
 
 /// Transforms take about as long as so many multiply-adds for each padded element, and so many more to

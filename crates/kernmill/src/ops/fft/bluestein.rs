@@ -6,7 +6,7 @@
 use super::axis::{self, FftAxis, FftDirection, Scaling};
 use super::roots::{conjugate, root, scaled, times};
 use super::{Real, next_fast_len};
-use crate::runtime::memory;
+use crate::support::memory;
 use crate::{Complex, Float, Result, Slice, kernel, thread};
 
 /// Multiplies each line by `weights`, and pads it with zeros or cuts it short. A line has `x_len` points in

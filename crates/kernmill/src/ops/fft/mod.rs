@@ -18,7 +18,8 @@ pub use roots::times;
 pub use signal::{Real, Signal};
 use smallvec::SmallVec;
 
-use super::validation::{attempt, rows};
+use super::validation::rows;
+use crate::support::caller::attempt;
 use crate::{Complex, Element, Error, Result, Slice};
 
 /// The discrete Fourier transform of some shape, along all of its axes, for each of a batch that lies in a

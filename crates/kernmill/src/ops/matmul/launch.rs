@@ -10,7 +10,7 @@ use super::operand::GemmOperand;
 use super::{Gemm, GemmPath, Matrix, hopper, split_k};
 use crate::backend::Product;
 use crate::runtime::call::NARROW_INDICES;
-use crate::runtime::caller::{self, Line};
+use crate::support::caller::attempt;
 use crate::{Error, ErrorKind, Number, Result, Slice};
 
 const fn scalar<T: Number>() -> Scalar {
@@ -21,12 +21,11 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// Enqueues it. No two elements of `c` may be the same.
     #[track_caller]
     pub fn launch(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        self.clone().launch_for("gemm", caller::line(), c)
+        attempt("gemm", || self.enqueue(c))
     }
 
-    /// Errors name this operation and line.
-    pub(crate) fn launch_for(self, name: &str, line: Line, c: Matrix<&mut Slice<T>>) -> Result<()> {
-        let _caller = caller::enter(line);
+    /// As `launch`, with errors that name the shapes, and not yet the operation or the line.
+    pub(crate) fn enqueue(&self, c: Matrix<&mut Slice<T>>) -> Result<()> {
         let shape = c.with_slice(());
         let launched = self.validate(&c).and_then(|()| {
             let c = if self.has_one_column() { c.transposed() } else { c };
@@ -43,9 +42,7 @@ impl<'a, T: Number> Gemm<'a, T> {
             }
         });
         launched.map_err(|error| {
-            error.reworded(|error| {
-                format!("{name}: {:?} by {:?} into {shape:?}: {error} ({line})", self.a, self.b)
-            })
+            error.reworded(|error| format!("{:?} by {:?} into {shape:?}: {error}", self.a, self.b))
         })
     }
 

@@ -14,7 +14,8 @@ use tile::{Carry, ScanMode, scan_tiles};
 
 use super::numbers::{BinaryFn, is_integer, maximum, minimum};
 use super::overflow::{checked_add, checked_mul, wrapping_add, wrapping_mul};
-use super::validation::{attempt, rows};
+use super::validation::rows;
+use crate::support::caller::attempt;
 use crate::{DeviceFn, Element, Feature, Grid, Number, Result, Slice, device_fn, kernel, thread};
 
 /// A thread holds about so many bytes of a tile.

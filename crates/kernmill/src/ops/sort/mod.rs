@@ -10,9 +10,10 @@ mod radix;
 use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::numbers::Integer;
-use super::validation::{attempt, countable, rows};
+use super::validation::{countable, rows};
 use crate::backend::Sorting;
 use crate::backend::ranking::Ranking;
+use crate::support::caller::attempt;
 use crate::{Element, Error, Number, Result, Slice, kernel, thread};
 
 /// Which way a sort goes. Either way equal keys keep their order, `-0.0` equals `0.0`, and NaN comes last.

@@ -8,7 +8,7 @@ use super::nvrtc::Nvrtc;
 use super::release::Release;
 use super::{headers, includes, probe};
 use crate::raw::{Parameter, validate_source};
-use crate::runtime::disk::{DiskCache, DiskKey};
+use crate::support::disk::{DiskCache, DiskKey};
 use crate::{Error, ErrorKind, Result};
 
 const ARCHITECTURE: &[&str] = &["--gpu-architecture", "-arch"];

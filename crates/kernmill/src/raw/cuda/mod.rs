@@ -27,7 +27,7 @@ use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
 pub use crate::backend::cuda::module::JitOption;
 use crate::backend::cuda::module::{CudaFunction, Module};
 use crate::backend::cuda::{Cuda, CudaCompiler};
-use crate::runtime::disk::DiskCache;
+use crate::support::disk::DiskCache;
 use crate::{Device, Error, ErrorKind, Grid, Result};
 
 /// What is compiled for when there is no NVIDIA GPU in hand.

@@ -16,10 +16,12 @@ use kernmill_compiler::pipeline::{Prepared, Variant};
 use kernmill_compiler::target::Overwrite;
 
 use super::validate::{check_features, check_limits};
-use crate::backend::{Handle, lock};
+use crate::backend::Handle;
 use crate::runtime::context::Context;
+use crate::runtime::recording::rehearsal;
 use crate::runtime::report::{Reporter, Reports};
-use crate::runtime::{rehearsal, source};
+use crate::runtime::source;
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
 /// After this many variants with proofs, a launch takes the best that fits, or the one with none.

@@ -5,7 +5,7 @@ use kernmill_compiler::arguments::header;
 use kernmill_compiler::ir::{Kernel, Position, Space, Stmt};
 
 use crate::backend::info::Info;
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Error, ErrorKind, Feature, Result};
 
 /// How much of something a kernel needs.

@@ -15,8 +15,8 @@ use crate::runtime::cache::{Compiled, Dispatch, Request};
 use crate::runtime::command::Command;
 use crate::runtime::ledger::ReportSlot;
 use crate::runtime::queue::Queue;
-use crate::runtime::recording::recorder::{self, Mode};
-use crate::runtime::rehearsal::CompileJob;
+use crate::runtime::recording::recorder::{self, LaunchMode};
+use crate::runtime::recording::rehearsal::CompileJob;
 use crate::{Device, Error, Feature, Grid, Result};
 
 impl Call<'_> {
@@ -27,19 +27,19 @@ impl Call<'_> {
         generator: impl Generator + Send + 'static,
     ) -> Result<()> {
         match recorder::mode() {
-            Mode::Rehearsing => self.rehearse(grid, Some(Box::new(generator))),
+            LaunchMode::Rehearsing => self.rehearse(grid, Some(Box::new(generator))),
             _ => self.submit(grid, Some(&generator)),
         }
     }
 
     pub(super) fn submit(&mut self, grid: Grid, generator: Option<&dyn Generator>) -> Result<()> {
         let mode = recorder::mode();
-        if mode == Mode::Rehearsing {
+        if mode == LaunchMode::Rehearsing {
             return self.rehearse(grid, None);
         }
         let device = self.device()?;
         let request = self.request(grid, device.info())?;
-        if mode == Mode::Running && self.launch_if_cached(device, &request)? {
+        if mode == LaunchMode::Running && self.launch_if_cached(device, &request)? {
             return Ok(());
         }
         match request.compile(device, &mut self.arguments, generator)? {

@@ -1,7 +1,7 @@
 //! Whether buffers will turn out to be spoiled, asked before the page has come back.
 //!
 //! The host walks its log backwards to find the *suspects*: the launches that feed the buffers and may have faulted.
-//! Only the device can see their slots so soon, so it gives the [verdict](crate::runtime::verdict).
+//! Only the device can see their slots so soon, so it gives the [verdict](crate::runtime::recording::verdict).
 //!
 //! A log's slots are used again once it is closed. So the first time that a suspect is in a closed log, the host waits
 //! for that log. While that keeps happening, each log's slots are copied to the *history*, a ring on the device.
@@ -11,7 +11,8 @@ use rustc_hash::FxHashMap;
 
 use super::{FaultRecord, Ledger, LogEntry, Spoilage, words};
 use crate::Result;
-use crate::backend::{Allocation, Backend, Span, lock};
+use crate::backend::{Allocation, Backend, Span};
+use crate::support::lock;
 
 const HISTORY_SLOTS: usize = 4096;
 const LEAST_PATIENCE: usize = 64;

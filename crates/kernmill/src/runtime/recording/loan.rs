@@ -4,8 +4,8 @@
 
 use std::sync::{Arc, Weak};
 
-use crate::backend::lock;
 use crate::runtime::buffer::Storage;
+use crate::support::lock;
 use crate::{Error, Result};
 
 /// It lasts until it is dropped.

@@ -3,23 +3,29 @@
 //! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that it
 //! makes share a few blocks, which the recording keeps.
 
+mod frozen;
 pub mod loan;
-pub mod recorder;
+pub(super) mod recorder;
+pub mod rehearsal;
 mod segment;
+pub mod trace;
+pub mod verdict;
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
 use loan::LoanTerm;
-use recorder::{RecordedBuffer, Recorder};
+use recorder::RecordedBuffer;
+pub use recorder::{Recorder, unrecorded};
 use segment::{ReplayBuffer, Segment};
+use trace::TraceId;
+use verdict::Question;
 
 use super::buffer::Storage;
 use super::command::{Command, Start, Touch};
 use super::ledger::LogEntry;
 use super::pool::SharedBlock;
-use super::verdict::Question;
 use crate::{Device, Error, Result};
 
 /// Launches that start together, as one CUDA graph or one wgpu submit. [`Device::record`] makes one.
@@ -77,9 +83,8 @@ impl Device {
     /// ```
     #[track_caller]
     pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Recording> {
-        recorder::refuse("record")?;
-        self.with_queue(|_| Ok(()))?;
-        let (outcome, recorder) = Recorder::new(self, false).during(launches);
+        self.with_queue_now("record", |_| Ok(()))?;
+        let (outcome, recorder) = Recorder::new(self, TraceId::NONE).during(launches);
         let recording = recorder.finish(&[]);
         outcome.and(recording)
     }
@@ -116,7 +121,7 @@ impl Recording {
     }
 
     /// For a recording that runs only once, and so is not worth a graph or a submit of its own.
-    pub(crate) fn replay_loosely(&self) -> Result<()> {
+    fn replay_loosely(&self) -> Result<()> {
         self.enqueue(&[], false)
     }
 

@@ -1,26 +1,27 @@
 //! The recording that this thread is making.
 //!
-//! Work meets it in three places: [`add`] takes launches, [`allocate`] makes buffers, and [`refuse`] stops
-//! whatever would wait for the device. Copies become launches.
+//! Outside this folder, it is consulted only where work reaches a device. [`command`](crate::runtime::command)
+//! and [`call`](crate::runtime::call) hand it launches, and have it [`refuse`] whatever would wait.
+//! [`buffer`](crate::runtime::buffer) has it [`allocate`].
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loan::LoanTerm;
+use super::rehearsal::CompileJob;
 use super::segment::{Resource, Segment};
+use super::trace::TraceId;
 use super::{RecordedCommand, Recording, elsewhere};
 use crate::backend::{Allocation, Span};
 use crate::runtime::buffer::{Origin, Storage};
-use crate::runtime::caller;
 use crate::runtime::command::{Command, Start, Touch};
 use crate::runtime::ledger::Spoilage;
 use crate::runtime::pool::{Block, SharedBlock};
-use crate::runtime::rehearsal::CompileJob;
+use crate::support::caller;
 use crate::{Buffer, Device, Error, Result};
 
 /// Launches that share a block cannot run side by side, so small blocks are shared only when there are many.
@@ -31,17 +32,17 @@ const NOWHERE: Allocation = Allocation(1 << 16);
 
 /// What becomes of this thread's launches.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Mode {
+pub enum LaunchMode {
     Running,
     Recording,
-    /// See [`rehearsal`](crate::runtime::rehearsal).
+    /// See [`rehearsal`](super::rehearsal).
     Rehearsing,
 }
 
 thread_local! {
     static CURRENT: RefCell<Option<Recorder>> = const { RefCell::new(None) };
     /// That of `CURRENT`. It has no destructor, and so is quicker to read.
-    static MODE: Cell<Mode> = const { Cell::new(Mode::Running) };
+    static MODE: Cell<LaunchMode> = const { Cell::new(LaunchMode::Running) };
 }
 
 /// A buffer that a recording uses.
@@ -52,14 +53,11 @@ pub struct RecordedBuffer {
     pub is_made: bool,
     /// Any other is kept alive.
     held: Option<Arc<Storage>>,
-    /// Its address is among some launch's scalars, so it cannot be moved.
-    is_pinned: bool,
 }
 
 pub struct Recorder {
-    number: u64,
-    /// It is of a function of arrays.
-    traces: bool,
+    /// `NONE` unless it records a function of arrays.
+    trace: TraceId,
     commands: Vec<RecordedCommand>,
     /// A rehearsal keeps these, and no commands.
     jobs: Option<Vec<CompileJob>>,
@@ -78,9 +76,9 @@ struct Displaced(Option<Recorder>);
 
 fn replace(recorder: Option<Recorder>) -> Option<Recorder> {
     MODE.set(match &recorder {
-        None => Mode::Running,
-        Some(Recorder { jobs: None, .. }) => Mode::Recording,
-        Some(_) => Mode::Rehearsing,
+        None => LaunchMode::Running,
+        Some(Recorder { jobs: None, .. }) => LaunchMode::Recording,
+        Some(_) => LaunchMode::Rehearsing,
     });
     CURRENT.replace(recorder)
 }
@@ -92,18 +90,18 @@ impl Drop for Displaced {
 }
 
 #[inline]
-pub fn mode() -> Mode {
+pub fn mode() -> LaunchMode {
     MODE.get()
 }
 
 #[inline]
 pub fn is_on() -> bool {
-    mode() != Mode::Running
+    mode() != LaunchMode::Running
 }
 
-/// The number of the trace that this thread is making, or zero.
-pub fn trace() -> u64 {
-    with(|recorder| if recorder.traces { recorder.number } else { 0 }).unwrap_or(0)
+/// The trace that this thread is making, if any.
+pub(super) fn trace() -> TraceId {
+    with(|recorder| recorder.trace).unwrap_or(TraceId::NONE)
 }
 
 fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
@@ -112,7 +110,7 @@ fn with<T>(work: impl FnOnce(&mut Recorder) -> T) -> Option<T> {
 
 /// Does `work` for real, unless this is a rehearsal, whose buffers must never reach the device.
 pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
-    let _displaced = (mode() == Mode::Recording).then(|| Displaced(replace(None)));
+    let _displaced = (mode() == LaunchMode::Recording).then(|| Displaced(replace(None)));
     work()
 }
 
@@ -121,7 +119,7 @@ pub fn unrecorded<T>(work: impl FnOnce() -> T) -> T {
 pub fn refuse(operation: &str) -> Result<()> {
     let line = caller::line();
     let refusal = with(|recorder| {
-        let within = if recorder.traces { "a function that `compile` traces" } else { "a recording" };
+        let within = if recorder.is_tracing() { "a function that `compile` traces" } else { "a recording" };
         let error = Error::invalid(format!(
             "{operation}: it cannot be done within {within}, where nothing runs yet ({line})"
         ));
@@ -137,7 +135,7 @@ pub fn add(
     touches: &[Touch<&Arc<Storage>>],
     start: Box<dyn Start>,
 ) -> Result<()> {
-    if mode() == Mode::Rehearsing {
+    if mode() == LaunchMode::Rehearsing {
         return Ok(());
     }
     with(|recorder| recorder.add(device, command.recorded(), touches, start)).unwrap_or(Ok(()))
@@ -148,24 +146,11 @@ pub fn add_job(job: CompileJob) {
 }
 
 /// Has `change` add to the latest command. It is given the numbers of `buffers`.
-pub fn amend(buffers: &[&Arc<Storage>], change: impl FnOnce(&mut RecordedCommand, Vec<usize>)) {
+pub(super) fn amend(buffers: &[&Arc<Storage>], change: impl FnOnce(&mut RecordedCommand, Vec<usize>)) {
     with(|recorder| {
         let numbers = buffers.iter().map(|buffer| recorder.number_of(buffer, false)).collect();
         recorder.commands.last_mut().map(|latest| change(latest, numbers))
     });
-}
-
-/// Keeps a buffer where it is.
-pub fn pin(storage: &Arc<Storage>) {
-    with(|recorder| {
-        let number = recorder.number_of(storage, false);
-        recorder.recording.buffers[number].is_pinned = true;
-    });
-}
-
-/// Whether the buffer was made within the trace that this thread is making.
-pub fn is_traced(storage: &Storage) -> bool {
-    with(|recorder| recorder.traces && recorder.has_made(storage)) == Some(true)
 }
 
 /// A buffer for the recording, or `None` unless `device` is being recorded. `take` gives a new block.
@@ -174,18 +159,21 @@ pub fn allocate(
     bytes: usize,
     take: impl FnOnce() -> Result<Block>,
 ) -> Option<Result<Buffer<u8>>> {
-    if mode() == Mode::Rehearsing {
+    if mode() == LaunchMode::Rehearsing {
         return Some(Ok(Buffer::over(device, NOWHERE, 0, bytes, Origin::Rehearsal)));
     }
     with(|recorder| (recorder.recording.device == *device).then(|| recorder.allocate(bytes, take))).flatten()
 }
 
 impl Recorder {
-    pub fn new(device: &Device, traces: bool) -> Self {
-        static LAST: AtomicU64 = AtomicU64::new(0);
+    /// Whether this thread may start one.
+    pub fn can_start() -> bool {
+        !is_on()
+    }
+
+    pub fn new(device: &Device, trace: TraceId) -> Self {
         Self {
-            number: 1 + LAST.fetch_add(1, Relaxed),
-            traces,
+            trace,
             commands: vec![],
             jobs: None,
             recording: Recording::empty(device),
@@ -201,29 +189,22 @@ impl Recorder {
     }
 
     /// The code that `launches` would need.
-    pub fn rehearse(device: &Device, launches: &dyn Fn()) -> Vec<CompileJob> {
-        let ((), recorder) = Self { jobs: Some(vec![]), ..Self::new(device, false) }.during(launches);
+    pub(super) fn rehearse(device: &Device, launches: &dyn Fn()) -> Vec<CompileJob> {
+        let ((), recorder) = Self { jobs: Some(vec![]), ..Self::new(device, TraceId::NONE) }.during(launches);
         recorder.jobs.unwrap_or_default()
     }
 
-    fn find(&self, storage: &Storage) -> Option<&RecordedBuffer> {
-        self.numbers.get(&storage.spoilage.address()).map(|&number| &self.recording.buffers[number])
-    }
-
-    pub fn is_pinned(&self, storage: &Storage) -> bool {
-        self.find(storage).is_some_and(|buffer| buffer.is_pinned)
-    }
-
-    pub fn has_made(&self, storage: &Storage) -> bool {
-        self.find(storage).is_some_and(|buffer| buffer.is_made)
+    fn is_tracing(&self) -> bool {
+        self.trace != TraceId::NONE
     }
 
     /// It adds the buffer to the recording if it is new.
     fn number_of(&mut self, storage: &Arc<Storage>, is_made: bool) -> usize {
+        let is_tracing = self.is_tracing();
         let Recording { buffers, terms, .. } = &mut self.recording;
         *self.numbers.entry(storage.spoilage.address()).or_insert_with(|| {
             // A trace holds only arrays, which never change, and its replays bring their own.
-            if !self.traces {
+            if !is_tracing {
                 terms.extend(LoanTerm::of(storage));
             }
             buffers.push(RecordedBuffer {
@@ -231,7 +212,6 @@ impl Recorder {
                 spoilage: storage.spoilage.clone(),
                 is_made,
                 held: (!is_made).then(|| storage.clone()),
-                is_pinned: false,
             });
             buffers.len() - 1
         })
@@ -251,7 +231,7 @@ impl Recorder {
         command.is_opaque |= touches.iter().any(|touch| touch.buffer.is_imported());
         let numbered = |touch: &Touch<&Arc<Storage>>| {
             touch.buffer.is_rewritten.fetch_or(touch.writes, Relaxed);
-            touch.buffer.is_recorded.fetch_or(!self.traces, Relaxed);
+            touch.buffer.is_recorded.fetch_or(!self.is_tracing(), Relaxed);
             touch.of(self.number_of(touch.buffer, false))
         };
         let touches = touches.iter().map(numbered).collect();
@@ -263,6 +243,7 @@ impl Recorder {
         let shared = self.free_block(bytes, take)?;
         let allocation = shared.block.allocation;
         let buffer = Buffer::over(&self.recording.device, allocation, 0, bytes, Origin::Shared(Some(shared)));
+        let buffer = buffer.made_in(self.trace);
         self.number_of(buffer.storage(), true);
         Ok(buffer)
     }
@@ -293,7 +274,7 @@ impl Recorder {
         let Self { commands, mut recording, numbers, error, .. } = self;
         let Recording { device, buffers, blocks, .. } = &mut recording;
         let unless_pinned = |storage: &&Arc<Storage>| {
-            numbers.get(&storage.spoilage.address()).copied().filter(|&number| !buffers[number].is_pinned)
+            numbers.get(&storage.spoilage.address()).copied().filter(|_| !storage.is_pinned())
         };
         let movable = Vec::from_iter(movable.iter().map(unless_pinned));
         let moves = FxHashSet::from_iter(movable.iter().flatten().copied());

@@ -9,11 +9,12 @@ use smallvec::SmallVec;
 
 use super::RecordedCommand;
 use crate::Result;
-use crate::backend::{Allocation, Handle, Span, lock};
+use crate::backend::{Allocation, Handle, Span};
 use crate::runtime::command::Touch;
 use crate::runtime::ledger::{LogEntry, REPLAYED, ReportSlot, Spoilage};
 use crate::runtime::queue::Queue;
 use crate::runtime::report::Reports;
+use crate::support::lock;
 
 /// Commands that share one page of reports.
 pub struct Segment {

@@ -126,7 +126,7 @@ impl KernelWriter<'_> {
         }
         let line = match op {
             PlannedOp::Map { line: Some(ByAddress(line)), .. } => {
-                Some(crate::runtime::caller::position(line))
+                Some(crate::support::caller::position(line))
             }
             _ => None,
         };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
+use crate::array::build::params::Parts;
 use crate::array::graph::node::Node;
-use crate::array::graph::params::Parts;
 use crate::array::graph::value::{NumberType, Value};
 use crate::{Result, bf16, f16};
 

@@ -10,9 +10,9 @@ use floats::Floats;
 use trial::Trial;
 
 use super::pull;
-use crate::array::graph::node::{Line, Node};
-use crate::array::graph::params::{Parts, name_among, replaced};
-use crate::ops::blame;
+use crate::array::build::params::{Parts, name_among, replaced};
+use crate::array::graph::node::Node;
+use crate::support::caller::{Line, blame};
 use crate::{Error, Params, Result, Rng};
 
 /// So many of an array's floats are moved one at a time, before all are moved together.

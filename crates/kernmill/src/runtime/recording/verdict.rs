@@ -4,17 +4,17 @@
 //! *verdict* on the device, by which the work's kernels choose between old values and new. Their results then
 //! [inherit](Device::inherit) the old values' state in the ledger.
 
-use std::panic::Location;
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::arguments::page::{SLOT_WORDS, SLOTS};
 
-use super::buffer::{Origin, Storage};
-use super::ledger::suspects::{Inquiry, MOST_SUSPECTS};
-use super::ledger::{Ledger, LogEntry, Spoilage};
-use super::recording::{Inheritance, recorder};
-use crate::backend::{Backend, Span, lock};
+use super::{Inheritance, recorder};
+use crate::backend::{Backend, Span};
+use crate::runtime::buffer::{Origin, Storage};
+use crate::runtime::ledger::suspects::{Inquiry, MOST_SUSPECTS};
+use crate::runtime::ledger::{Ledger, LogEntry, Spoilage};
+use crate::support::caller::Line;
+use crate::support::lock;
 use crate::{Buffer, Device, Error, ErrorKind, Result, kernel};
 
 /// A question is the verdict if the host knows it, the count of suspects, and each one's slot and ticket.
@@ -44,7 +44,7 @@ fn find_faults(question: &[u32], page: &[u32], history: &[u32], verdict: &mut [u
 #[derive(Clone, Copy)]
 pub struct Guarded {
     pub operation: &'static str,
-    pub line: &'static Location<'static>,
+    pub line: Line,
 }
 
 /// What the host does before each launch of a recorded [`find_faults`].
@@ -107,9 +107,6 @@ impl Device {
         };
         // A replay asks and launches under one lock, so that no other thread can reuse a slot in between.
         if recorder::is_on() { write_down() } else { self.record(write_down)?.replay_loosely() }?;
-        // No recording will write it again unless it is a trace's, so it may become an array without a copy.
-        verdict.storage().is_rewritten.store(false, Relaxed);
-        verdict.storage().is_recorded.store(false, Relaxed);
         Ok(verdict)
     }
 

@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use super::FileError;
 use crate::Result;
-use crate::array::node::Node;
-use crate::runtime::recording::recorder;
+use crate::array::graph::node::Node;
 
 /// The most arrays that share a read, and the most bytes that each of them has.
 const MOST_PACKED: usize = 512;
@@ -44,7 +43,6 @@ fn read_packed(group: &[&Arc<Node>]) -> Result<Option<Vec<u8>>> {
     if group.len() == 1 {
         return Ok(None);
     }
-    recorder::refuse("read")?;
     // A program whose device is full must still be able to save.
     let Ok(mut packed) = group[0].device.zeros(group.iter().map(|node| slot(node)).sum()) else {
         return Ok(None);

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use kernmill_lang::device_fn::Erased;
 
-use super::node::{Node, Op, Pending};
+use crate::array::graph::node::{Node, Op, Pending};
 use crate::ops::numbers::is_integer;
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Buffer, Device, Element, Error, Result, device_fn};
 
 pub const MOST_AXES: usize = 8;
@@ -65,13 +65,9 @@ impl From<String> for ArrayRefusal {
     }
 }
 
-impl ArrayRefusal {
-    #[track_caller]
-    fn into_error(self, operation: &str, inputs: &[&Arc<Node>]) -> Error {
-        match self {
-            Self::Inherited(error) => error,
-            Self::Rule(rule) => complaint(operation, inputs, &rule),
-        }
+impl From<&str> for ArrayRefusal {
+    fn from(rule: &str) -> Self {
+        Self::Rule(rule.into())
     }
 }
 
@@ -164,8 +160,24 @@ pub(crate) fn validate_shape(shape: &[usize]) -> Result<usize, String> {
     reach.map(|_| shape.iter().product()).ok_or_else(|| format!("the shape {shape:?} has too many elements"))
 }
 
+/// Every operation starts here. `make` runs only if the inputs carry no error and are on `device`.
+#[track_caller]
+pub(super) fn attempt_operation<R>(
+    operation: &str,
+    device: &Device,
+    inputs: &[&Arc<Node>],
+    make: impl FnOnce() -> Result<R, ArrayRefusal>,
+) -> Result<R> {
+    let _caller = caller::enter(caller::line());
+    match validate_inputs(device, inputs).and_then(|()| make()) {
+        Ok(made) => Ok(made),
+        Err(ArrayRefusal::Inherited(error)) => Err(error),
+        Err(ArrayRefusal::Rule(rule)) => Err(complaint(operation, inputs, &rule)),
+    }
+}
+
 impl<T: Element> Array<T> {
-    /// Every operation starts here. `make` runs only if the inputs carry no error and are on `device`.
+    /// As [`attempt_operation`], for one that gives an array, which then carries any error.
     #[track_caller]
     pub(in crate::array) fn attempt(
         operation: &str,
@@ -173,15 +185,7 @@ impl<T: Element> Array<T> {
         inputs: &[&Arc<Node>],
         make: impl FnOnce() -> Made<T>,
     ) -> Self {
-        let _caller = caller::enter(caller::line());
-        let refusal = match validate_inputs(device, inputs) {
-            Ok(()) => match make() {
-                Ok(array) => return array,
-                Err(refusal) => refusal,
-            },
-            Err(refusal) => refusal,
-        };
-        Self::failed(device, refusal.into_error(operation, inputs))
+        attempt_operation(operation, device, inputs, make).unwrap_or_else(|error| Self::failed(device, error))
     }
 
     /// As `attempt`, with this array as the one input.
@@ -203,12 +207,7 @@ impl<T: Element> Array<T> {
         rule: impl FnOnce() -> Result<R, String>,
     ) -> Result<R> {
         let inputs = [&[&self.node], others].concat();
-        let mut found = None;
-        let checked = Self::attempt(operation, self.device(), &inputs, || {
-            found = Some(rule()?);
-            Ok(self.clone())
-        });
-        found.ok_or_else(|| checked.node.error().cloned().unwrap_or_else(|| Error::invalid(operation)))
+        attempt_operation(operation, self.device(), &inputs, || Ok(rule()?))
     }
 
     /// Whether arithmetic on its elements faults where it overflows, and so needs the caller's line.
@@ -221,7 +220,7 @@ impl<T: Element> Array<T> {
     }
 
     /// `buffer` has as many elements as the shape, which is allowed.
-    pub(in crate::array) fn stored(buffer: Buffer<T>, shape: &[usize]) -> Self {
+    pub(crate) fn stored(buffer: Buffer<T>, shape: &[usize]) -> Self {
         let device = buffer.device().clone();
         let bytes = buffer.len() * size_of::<T>();
         Self::of(Node::given(&device, shape.into(), const { &T::TYPE }, Ok(buffer.retyped_as(bytes))))

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::handle::Array;
-use super::node::Node;
 use super::setting::{AnySetting, Setting};
+use crate::array::graph::node::Node;
 use crate::{Error, Result};
 
 /// A value that holds arrays: an [`Array`], a struct with `#[derive(Params)]`, or a tuple, array, `Vec`,

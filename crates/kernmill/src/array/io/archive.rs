@@ -13,8 +13,8 @@ use super::shards::Shards;
 use super::stored::{Conversion, Request, StoredArray};
 use super::tensors::Tensors;
 use super::{FileError, malformed, npy};
-use crate::array::node::Node;
-use crate::runtime::caller;
+use crate::array::graph::node::Node;
+use crate::support::caller;
 use crate::{Array, Device, Numeric, Result};
 
 const LIMIT: u64 = 16 << 30;

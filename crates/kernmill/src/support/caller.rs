@@ -11,7 +11,8 @@ use std::sync::{LazyLock, Mutex};
 use kernmill_compiler::ir::Position;
 use rustc_hash::FxHashMap;
 
-use crate::backend::lock;
+use super::lock;
+use crate::{Error, Result};
 
 pub type Line = &'static Location<'static>;
 
@@ -21,7 +22,7 @@ thread_local! {
 
 /// The folders of the library's source, as `file!` spells them.
 const FOLDERS: [&str; 3] = [
-    without(file!(), "runtime/caller.rs"),
+    without(file!(), "support/caller.rs"),
     without(kernmill_lang::FILE, "lib.rs"),
     without(kernmill_compiler::FILE, "lib.rs"),
 ];
@@ -81,4 +82,20 @@ impl Drop for Entered {
     fn drop(&mut self) {
         ENTERED.set(self.outer);
     }
+}
+
+/// Adds the operation's name to an error, and `line` unless that is in the library.
+pub fn blame(name: &str, line: &Location, error: Error) -> Error {
+    error.reworded(|error| match is_in_library(line.file()) {
+        true => format!("{name}: {error}"),
+        false => format!("{name}: {error} ({line})"),
+    })
+}
+
+/// Runs an operation's `work`, and blames its errors and faults on the caller's line.
+#[track_caller]
+pub fn attempt(name: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let line = line();
+    let _caller = enter(line);
+    work().map_err(|error| blame(name, line, error))
 }

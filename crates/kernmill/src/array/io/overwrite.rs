@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::FileError;
-use crate::runtime::file::{folder_of, replace};
+use crate::support::file::{folder_of, replace};
 
 /// As many as Linux follows.
 const MOST_LINKS: usize = 40;

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::handle::validate_shape;
-use super::node::{Node, Op};
-use super::strided::{Dims, Strided, StridedView};
+use crate::array::graph::node::{Node, Op};
+use crate::array::graph::strided::{Dims, Strided, StridedView};
 
 impl Node {
     pub fn view(self: &Arc<Self>, shape: &[usize], map: &Strided) -> Arc<Self> {

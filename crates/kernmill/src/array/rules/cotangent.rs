@@ -20,11 +20,12 @@ use kernmill_lang::device_fn::Erased;
 use rustc_hash::FxHashMap;
 
 use crate::Array;
+use crate::array::build::reduce::AxisSet;
+use crate::array::build::view::stretch;
 use crate::array::graph::node::{Node, Op, Pending};
-use crate::array::graph::reduce::{Algebra, AxisSet};
+use crate::array::graph::reduce::Algebra;
 use crate::array::graph::rule::{Cotangent, Marks};
-use crate::array::graph::view::stretch;
-use crate::backend::lock;
+use crate::support::lock;
 
 /// The scalars of a type's floats.
 pub fn floats(ty: &Type) -> impl Iterator<Item = Scalar> {
@@ -68,7 +69,7 @@ impl Node {
     }
 
     /// A test of each element.
-    pub(super) fn tested(self: &Arc<Self>, test: Erased) -> Array<bool> {
+    pub(in crate::array) fn tested(self: &Arc<Self>, test: Erased) -> Array<bool> {
         Array::of(self.mapped(test, &Type::Scalar(Scalar::Bool)))
     }
 }

@@ -9,10 +9,9 @@ use safetensors::Dtype;
 
 use super::minifloat::Minifloat;
 use super::{FileError, malformed};
+use crate::array::graph::node::Node;
 use crate::array::graph::value::NumberType;
-use crate::array::node::Node;
-use crate::runtime::memory;
-use crate::runtime::recording::recorder;
+use crate::support::memory;
 use crate::{Device, ErrorKind};
 
 /// A type, and what each format calls it, if it has it.
@@ -141,7 +140,7 @@ impl StoredArray<'_> {
     pub fn load(mut self, request: &Request) -> Result<Arc<Node>, FileError> {
         let Request { device, ty, conversion, .. } = *request;
         let wanted = NumberType::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
-        let len = crate::array::graph::handle::validate_shape(&self.header.shape).map_err(malformed)?;
+        let len = crate::array::build::handle::validate_shape(&self.header.shape).map_err(malformed)?;
         let stored_bytes = self.header.encoding.bytes(len);
         let wanted_bytes = Encoding::Plain(wanted).bytes(len);
         conversion.validate(self.header.encoding, wanted)?;
@@ -156,7 +155,7 @@ impl StoredArray<'_> {
         if fortran {
             axes.reverse();
         }
-        let bytes = recorder::unrecorded(|| device.upload(&elements))?;
+        let bytes = device.upload_now(&elements)?;
         let stored = Node::given(device, axes.iter().map(|&axis| shape[axis]).collect(), ty, Ok(bytes));
         Ok(if fortran { stored.permuted(&axes) } else { stored })
     }

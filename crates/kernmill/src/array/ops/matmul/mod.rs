@@ -1,17 +1,19 @@
 //! Matrix products of arrays.
 
+mod product;
+
 use std::sync::Arc;
 
+use product::{MatrixLayout, MatrixProduct};
+
 use super::reduce::Keep;
-use crate::array::graph::handle::validate_shape;
+use crate::array::build::handle::validate_shape;
+use crate::array::build::view::broadcast;
 use crate::array::graph::node::{Node, Op};
-use crate::array::graph::product::{MatrixLayout, MatrixProduct};
 use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::{Dims, Strided};
-use crate::array::graph::view::broadcast;
 use crate::ops::Precision;
 use crate::ops::numbers::{Class, class};
-use crate::runtime::caller;
 use crate::{Array, Cast, Number};
 
 impl<T: Number> Array<T> {
@@ -37,14 +39,13 @@ impl<T: Number> Array<T> {
     /// As [`matmul`](Self::matmul), with a choice of how `f32`s are multiplied.
     #[track_caller]
     pub fn matmul_with(&self, other: &Self, precision: Precision) -> Self {
-        let line = caller::line();
         Self::attempt("matmul", self.device(), &[&self.node, &other.node], || {
             let a = if self.rank() == 1 { self.expanded(0)? } else { self.clone() };
             let b = if other.rank() == 1 { other.expanded(1)? } else { other.clone() };
             let (Some((a_batch, &[m, k])), Some((b_batch, &[inner, n]))) =
                 (a.shape().split_last_chunk(), b.shape().split_last_chunk())
             else {
-                return Err("each side must have at least one axis".to_string().into());
+                return Err("each side must have at least one axis".into());
             };
             if k != inner {
                 return Err(format!("the inner sizes {k} and {inner} must match").into());
@@ -69,8 +70,8 @@ impl<T: Number> Array<T> {
             }
             let (a_source, a_layout) = a.matrices();
             let (b_source, b_layout) = b.matrices();
-            let op = Op::Product(Box::new(MatrixProduct::new::<T>(a_layout, b_layout, precision, line)));
-            let result = Self::lazy(self.device(), &shape, op, [a_source.node, b_source.node]);
+            let product = MatrixProduct::<T>::new(a_layout, b_layout, precision);
+            let result = Self::from_primitive("matmul", &[&a_source.node, &b_source.node], &shape, product);
             Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
         })
     }
@@ -116,7 +117,7 @@ impl<T: Number> Array<T> {
         while let (Op::View(view), Some(pending)) = (&node.op, node.pending())
             && let Some(both) = map.then(shape, view)
         {
-            (node, map) = (pending.inputs[0].clone(), both);
+            (node, map) = (pending.inputs()[0].clone(), both);
             found = MatrixLayout::of(shape, &map).map_or(found, |place| (Self::of(node.clone()), place));
         }
         found

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::stored::Conversion;
 use super::{Archive, ArchiveWriter, malformed};
+use crate::array::build::params::{Parts, replaced};
 use crate::array::graph::value::NumberType;
-use crate::array::params::{Parts, replaced};
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Params, Result};
 
 /// Each array's name and type in a file.

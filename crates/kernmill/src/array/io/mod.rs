@@ -22,7 +22,7 @@ use std::path::Path;
 pub use archive::Archive;
 pub use writer::ArchiveWriter;
 
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Array, Device, Error, ErrorKind, Numeric, Result};
 
 impl<T: Numeric> Array<T> {

@@ -23,7 +23,12 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Error(Arc<(ErrorKind, String)>);
+pub struct Error(Arc<Failure>);
+
+struct Failure {
+    kind: ErrorKind,
+    message: String,
+}
 
 /// The kinds of [`Error`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,7 +61,7 @@ pub enum ErrorKind {
 impl Error {
     /// One of any kind, for a library that builds on this one.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new((kind, message.into())))
+        Self(Arc::new(Failure { kind, message: message.into() }))
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -75,13 +80,13 @@ impl Error {
 
     /// Its kind.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 

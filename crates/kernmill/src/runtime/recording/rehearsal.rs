@@ -16,10 +16,10 @@ use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::lower::stage::Generator;
 use rustc_hash::FxHashSet;
 
-use super::cache::Request;
-use super::recording::recorder::Recorder;
+use super::recorder::Recorder;
 use crate::Device;
-use crate::backend::lock;
+use crate::runtime::cache::Request;
+use crate::support::lock;
 
 const MOST_THREADS: usize = 16;
 /// Twice a main thread's, so that whatever compiles there also compiles on a helper.

@@ -4,7 +4,7 @@
 //! once to find out which, so that the rest can be fused away or freed. That also refuses a function with no
 //! derivative before anything runs.
 
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
 use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt, Value};
@@ -17,10 +17,11 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cotangent::{has_halves, wide};
-use crate::array::graph::node::{Line, Node, Op, Pending};
+use crate::array::graph::node::{Node, Op, Pending};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
-use crate::backend::lock;
 use crate::runtime::cache::refused;
+use crate::support::caller::Line;
+use crate::support::lock;
 use crate::{Error, Result, device_fn, kernel};
 
 /// What the cotangent of one input is computed from.
@@ -116,7 +117,8 @@ impl Generator for PullbackKernel {
 
 impl PullbackKernel {
     fn needs(&self, function: &Erased, input: &Node) -> Result<PullbackNeeds> {
-        type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Result<PullbackNeeds>>;
+        type Answer = Arc<OnceLock<Result<PullbackNeeds>>>;
+        type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Answer>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
         let info = input.device.info();
@@ -125,7 +127,9 @@ impl PullbackKernel {
         self.types.iter().enumerate().for_each(|(k, ty)| _ = arguments.buffer("array", ty, k == 0, 0, None));
         let shape = Shape { checked: info.checks, units: info.units, ..Shape::plain(1, [1; 3]) };
         let key = (arguments.identity.clone(), shape);
-        lock(&KNOWN).entry(key).or_insert_with(|| self.find_needs(arguments, shape)).clone()
+        // Lowering is slow, so it happens outside the lock, and only threads that need this one answer wait.
+        let answer = lock(&KNOWN).entry(key).or_default().clone();
+        answer.get_or_init(|| self.find_needs(arguments, shape)).clone()
     }
 
     fn find_needs(&self, mut arguments: Arguments, shape: Shape) -> Result<PullbackNeeds> {

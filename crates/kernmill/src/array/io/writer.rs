@@ -13,9 +13,9 @@ use zip::{CompressionMethod, ZipWriter};
 use super::overwrite::overwrite;
 use super::stored::FileType;
 use super::{FileError, download, malformed, npy};
+use crate::array::graph::node::Node;
 use crate::array::graph::value::NumberType;
-use crate::array::node::Node;
-use crate::runtime::caller;
+use crate::support::caller;
 use crate::{Array, Numeric, Result};
 
 /// Named arrays, of any types, that are to be saved in one file.

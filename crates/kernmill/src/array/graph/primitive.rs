@@ -1,0 +1,164 @@
+//! Primitives: operations that make launches of their own, such as a matrix product, a sort or a user's
+//! kernels.
+//!
+//! A primitive's inputs are stored before it runs. It has a node for each of its outputs, and evaluating any of
+//! them gives values to all. If it can apply an epilogue, it is deferred until the kernel that loads its output
+//! is known, and may then do that kernel's work too.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use kernmill_lang::abi::types::Type;
+use kernmill_lang::device_fn::{Erased, Operands};
+use smallvec::SmallVec;
+
+use super::node::{Inputs, Node};
+use super::strided::{Dims, Strided};
+use crate::support::caller::{self, Line, blame};
+use crate::support::lock;
+use crate::{Buffer, Result, SliceRef};
+
+pub trait Primitive: Send + Sync + 'static {
+    /// Writes every element of each output.
+    fn launch(&self, launch: &PrimitiveLaunch) -> Result<()>;
+
+    /// Whether it has one output, and can apply an epilogue to that. The output is then not stored, and may be
+    /// computed again, so every launch must give the same bits.
+    fn has_epilogue(&self) -> bool {
+        false
+    }
+
+    /// Writes what `epilogue` makes of its output. If that one does not suit, it launches nothing and returns
+    /// false.
+    fn launch_with(&self, _epilogue: FusedEpilogue, _launch: &PrimitiveLaunch) -> Result<bool> {
+        Ok(false)
+    }
+}
+
+impl<F: Fn(&PrimitiveLaunch) -> Result<()> + Send + Sync + 'static> Primitive for F {
+    fn launch(&self, launch: &PrimitiveLaunch) -> Result<()> {
+        self(launch)
+    }
+}
+
+/// An elementwise function of a primitive's output, and of at most one other stored array.
+#[derive(Default)]
+pub struct FusedEpilogue {
+    /// A [chain](kernmill_lang::device_fn::chain).
+    pub steps: Vec<(Erased, Operands)>,
+    pub bias: Option<FusedBias>,
+}
+
+/// An epilogue's other array.
+pub struct FusedBias {
+    pub node: Arc<Node>,
+    /// That of the primitive's output.
+    pub shape: Dims,
+    /// From a position in that to the bias's flat index.
+    pub map: Strided,
+}
+
+/// What a primitive is launched on.
+pub struct PrimitiveLaunch<'a> {
+    /// They have their values.
+    pub inputs: &'a [Arc<Node>],
+    outputs: SmallVec<[OutputBuffer; 1]>,
+    /// It is part of a [rehearsal](crate::runtime::recording::rehearsal), so the buffers have no memory, and
+    /// the primitive must remember nothing of it.
+    pub is_rehearsal: bool,
+}
+
+struct OutputBuffer {
+    bytes: Buffer<u8>,
+    len: usize,
+}
+
+impl PrimitiveLaunch<'_> {
+    /// `T` is that input's type.
+    pub fn input<T>(&self, number: usize) -> Result<SliceRef<'_, T>> {
+        self.inputs[number].elements()
+    }
+
+    /// `T` is that output's type.
+    pub fn output<T>(&self, number: usize) -> Buffer<T> {
+        let OutputBuffer { bytes, len } = &self.outputs[number];
+        bytes.alias().retyped_as(*len)
+    }
+}
+
+/// A primitive with its inputs. It lasts until its outputs have their values.
+pub struct PrimitiveCall<P: ?Sized = dyn Primitive> {
+    pub name: &'static str,
+    pub line: Line,
+    /// There is at least one.
+    pub inputs: Inputs,
+    outputs: Mutex<SmallVec<[OutputNode; 1]>>,
+    pub primitive: P,
+}
+
+/// An output needs a buffer even once its node has been dropped.
+struct OutputNode {
+    node: Weak<Node>,
+    ty: &'static Type,
+    len: usize,
+}
+
+impl<P: Primitive> PrimitiveCall<P> {
+    pub fn new(name: &'static str, line: Line, inputs: Inputs, primitive: P) -> Self {
+        Self { name, line, inputs, outputs: Mutex::default(), primitive }
+    }
+}
+
+impl PrimitiveCall {
+    pub fn add_output(&self, node: &Arc<Node>) {
+        lock(&self.outputs).push(OutputNode { node: Arc::downgrade(node), ty: node.ty, len: node.len });
+    }
+
+    /// Launches it, and gives each output its value.
+    pub fn store(&self) -> Result<()> {
+        self.with_launch(&self.inputs, false, |launch| {
+            self.primitive.launch(&launch)?;
+            // If two threads have launched it, this lock has every output take its value from the same one.
+            for (output, buffer) in lock(&self.outputs).iter().zip(launch.outputs) {
+                if let Some(node) = output.node.upgrade() {
+                    node.settle(Ok(buffer.bytes));
+                }
+            }
+            Ok(())
+        })
+    }
+
+    /// What `epilogue` makes of its output, or `None` if that does not suit it. The output gets no value.
+    pub fn compute_with(&self, epilogue: FusedEpilogue) -> Result<Option<Buffer<u8>>> {
+        self.with_launch(&self.inputs, false, |mut launch| {
+            let has_launched = self.primitive.launch_with(epilogue, &launch)?;
+            Ok(has_launched.then(|| launch.outputs.remove(0).bytes))
+        })
+    }
+
+    /// Rehearses [`store`](Self::store), with stand-ins among the `inputs`.
+    pub fn rehearse(&self, inputs: &[Arc<Node>]) -> Result<()> {
+        self.with_launch(inputs, true, |launch| self.primitive.launch(&launch))
+    }
+
+    /// Rehearses [`compute_with`](Self::compute_with), and returns whether the epilogue suits it.
+    pub fn rehearse_with(&self, epilogue: FusedEpilogue, inputs: &[Arc<Node>]) -> Result<bool> {
+        self.with_launch(inputs, true, |launch| self.primitive.launch_with(epilogue, &launch))
+    }
+
+    /// Allocates the outputs for `work`, and blames errors and faults on the line of the call.
+    fn with_launch<R>(
+        &self,
+        inputs: &[Arc<Node>],
+        is_rehearsal: bool,
+        work: impl FnOnce(PrimitiveLaunch) -> Result<R>,
+    ) -> Result<R> {
+        let _caller = caller::enter(self.line);
+        let allocate = |&OutputNode { ty, len, .. }: &OutputNode| {
+            inputs[0].device.allocate_bytes(ty, len).map(|bytes| OutputBuffer { bytes, len })
+        };
+        let outputs: Result<_> = lock(&self.outputs).iter().map(allocate).collect();
+        outputs
+            .and_then(|outputs| work(PrimitiveLaunch { inputs, outputs, is_rehearsal }))
+            .map_err(|error| blame(self.name, self.line, error))
+    }
+}
