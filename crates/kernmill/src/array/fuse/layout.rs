@@ -21,6 +21,8 @@ const FEWEST_FOR_VEC4: usize = 1024;
 const MOST_RESIDENT: usize = 32;
 /// Unrolling keeps more loads in flight, but a body of more steps than this is not unrolled.
 const LONGEST_UNROLLED: usize = 12;
+/// Even a small GPU runs about so many threads at once. A kernel with no more takes as long as one thread does.
+const CONCURRENT_THREADS: usize = 1 << 14;
 
 /// A group's accesses, over as few axes as they allow.
 pub struct IterationSpace {
@@ -155,7 +157,7 @@ pub struct RowSharing {
     pub interleaved: bool,
     /// How many partial results one thread combines between barriers.
     pub radix: usize,
-    /// How many neighbours a thread takes one by one, where an [`ReductionOrder`] has it take more than its
+    /// How many neighbours a thread takes one by one, where a [`ReductionOrder`] has it take more than its
     /// vector lanes can.
     pub run: usize,
     /// How many iterations are written out.
@@ -211,6 +213,8 @@ impl RowLayout<'_> {
         let lanes = self.lanes(along);
         let run = if columns { 1 } else { lanes };
         let len = self.len() / run;
+        let revisits = group.reduction_count > 1
+            || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
         let mut threads = if keeps_order || !self.fits_shared_memory(workgroup) {
             1
         } else if columns {
@@ -218,7 +222,15 @@ impl RowLayout<'_> {
             let side_by_side = (space.lens[along] / lanes).next_power_of_two().min(most);
             (workgroup / side_by_side).min((len / 4).next_power_of_two())
         } else if self.is_on_gpu() {
-            len.div_ceil(16 / lanes).next_power_of_two().min(workgroup)
+            // A kernel that revisits its rows, as a softmax does, has much to do for each element. If they are
+            // too few to fill the GPU, it ends soonest with the least for each thread to do.
+            let widest = len.next_power_of_two().min(workgroup);
+            let rows: usize = space.lens[..space.outer].iter().product();
+            if revisits && rows <= CONCURRENT_THREADS / widest {
+                widest
+            } else {
+                len.div_ceil(16 / lanes).next_power_of_two().min(workgroup)
+            }
         } else if len < 32 {
             // The CPU's threads share a row in whole vectors, or else they would gather.
             1
@@ -227,8 +239,6 @@ impl RowLayout<'_> {
         };
         // A kernel that goes over a row more than once should keep it in registers, with more threads if need
         // be.
-        let revisits = group.reduction_count > 1
-            || space.maps[0].strides[space.outer..].iter().any(|&stride| stride != 0);
         while revisits
             && !columns
             && threads >= workgroup
