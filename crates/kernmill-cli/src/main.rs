@@ -61,7 +61,8 @@ fn main() -> ExitCode {
     }
 }
 
-/// The library ends an error with its caller's line. Here that is a line of this program, which tells the user nothing.
+/// The library ends an error with its caller's line. Here that is a line of this program, which tells the
+/// user nothing.
 fn without_own_line(message: &str) -> &str {
     let folder = file!().trim_end_matches("main.rs");
     message.split_once(&format!(" ({folder}")).map_or(message, |(rest, _)| rest)

@@ -49,8 +49,10 @@ fn element_type(path: &Path) -> Result<String> {
 }
 
 pub fn run(options: &Options) -> Result<String> {
-    let (left, right) = (element_type(&options.a)?, element_type(&options.b)?);
-    let (a, b) = (options.a.display(), options.b.display());
+    let left = element_type(&options.a)?;
+    let right = element_type(&options.b)?;
+    let a = options.a.display();
+    let b = options.b.display();
     match &*left {
         _ if left != right => {
             Err(format!("the types must match: {a} has `{left}` and {b} has `{right}`").into())
@@ -66,11 +68,12 @@ pub fn run(options: &Options) -> Result<String> {
 }
 
 fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
-    let (device, host) =
-        (options.device.as_deref().map_or_else(Device::best, Device::open)?, Device::open("cpu")?);
+    let device = options.device.as_deref().map_or_else(Device::best, Device::open)?;
+    let host = Device::open("cpu")?;
     let load =
         |path| Array::<T>::load(&host, path).and_then(|side| Ok((side.to_vec()?, side.shape().to_vec())));
-    let ((a, left), (b, right)) = (load(&options.a)?, load(&options.b)?);
+    let (a, left) = load(&options.a)?;
+    let (b, right) = load(&options.b)?;
     let precision = match options.precision {
         Choice::Full => Precision::Full,
         Choice::Fma => Precision::Fma,
@@ -78,7 +81,8 @@ fn multiply<T: Number>(options: &Options, name: &str) -> Result<String> {
     };
     let once = || -> Result<_> {
         let start = Instant::now();
-        let (a, b) = (device.upload(&a)?.into_array(&left), device.upload(&b)?.into_array(&right));
+        let a = device.upload(&a)?.into_array(&left);
+        let b = device.upload(&b)?.into_array(&right);
         let c = a.matmul_with(&b, precision);
         c.check()?;
         let kernels = match device.profile(|| eval(&c)) {

@@ -70,12 +70,12 @@ pub use backend::info::{Feature, Limits};
 pub use support::error::{Error, ErrorKind, Result};
 /// Matrices of 16 by 16 that 32 threads hold and multiply together.
 ///
-/// They run on tensor cores from Ampere on, and in `f16` on Vulkan's cooperative matrices. Everywhere else they
-/// are plain code with the same meaning, so `cpu` and `check` can test a kernel's tiling.
+/// They run on tensor cores from Ampere on, and in `f16` on Vulkan's cooperative matrices. Everywhere else
+/// they are plain code with the same meaning, so `cpu` and `check` can test a kernel's tiling.
 ///
-/// A *team* is 32 threads that are neighbours in `workgroup::thread_index()`, and its threads must pass the same
-/// arguments. Like a barrier, each operation must be reached by the whole workgroup together. Matrix units add in
-/// an order of their own, and may truncate where `f32` would round.
+/// A *team* is 32 threads that are neighbours in `workgroup::thread_index()`, and its threads must pass the
+/// same arguments. Like a barrier, each operation must be reached by the whole workgroup together. Matrix
+/// units add in an order of their own, and may truncate where `f32` would round.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -122,8 +122,8 @@ pub use kernmill_lang::number::Number;
 pub use kernmill_lang::rng::Rng;
 pub use kernmill_lang::view::{View, ViewMut};
 pub use kernmill_lang::{subgroup, thread, workgroup};
-/// Lets buffers hold, and kernels take, a `#[repr(C)]` struct, or an enum with a `repr` and a variant that is 0.
-/// An enum with fields needs `#[device]` too, above the `#[derive]`.
+/// Lets buffers hold, and kernels take, a `#[repr(C)]` struct, or an enum with a `repr` and a variant that
+/// is 0. An enum with fields needs `#[device]` too, above the `#[derive]`.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -150,8 +150,8 @@ pub use kernmill_macros::Element;
 pub use kernmill_macros::Params;
 /// Makes a function, an `impl` block or a trait callable from kernels. The host can still call it.
 ///
-/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`. Above an enum's, it
-/// also lets them use the variants that have fields.
+/// Above a struct's `#[derive]`, it lets kernels use the derived `PartialEq` and `Default`. Above an enum's,
+/// it also lets them use the variants that have fields.
 ///
 /// Its floats round as they are written. `#[device(fast_math)]` lets its own operations fuse and reorder.
 ///
@@ -207,8 +207,9 @@ pub use kernmill_macros::device_fn;
 /// | A number, array, tuple, `Option` or `Element` | the value |
 ///
 /// `#[kernel(workgroup = 256)]` or `#[kernel(workgroup = [16, 16])]` fixes the workgroup's size.
-/// `#[constant]` on a value parameter compiles its value in, and `#[unroll]` on a loop unrolls it.
-/// Floats round as they are written, unless `#[kernel(fast_math)]` lets the kernel's own operations fuse and reorder.
+/// `#[constant]` on a value parameter compiles its value in, and `#[unroll]` on a loop unrolls it. Floats
+/// round as they are written, unless `#[kernel(fast_math)]` lets the kernel's own operations fuse and
+/// reorder.
 ///
 /// ```
 /// # use kernmill::prelude::*;

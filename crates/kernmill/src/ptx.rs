@@ -52,8 +52,8 @@ impl TensorMap {
     /// `slice` as a tensor of up to five axes, **the fastest first**, that is copied a `tile` at a time. What
     /// lies outside `shape` reads as zero.
     ///
-    /// `strides` count elements. The first is 1. The others, the slice's start and a tile's rows are multiples
-    /// of 16 bytes, and no side of a tile is above 256.
+    /// `strides` count elements. The first is 1. The others, the slice's start and a tile's rows are
+    /// multiples of 16 bytes, and no side of a tile is above 256.
     pub fn new<T: Number, const N: usize>(
         slice: &Slice<T>,
         shape: [usize; N],
@@ -63,7 +63,8 @@ impl TensorMap {
         Self::encode(slice, [shape, strides, tile], false)
     }
 
-    /// As [`new`](Self::new). A tile's rows have 32, 64 or 128 bytes, and are swizzled by that many in shared memory.
+    /// As [`new`](Self::new). A tile's rows have 32, 64 or 128 bytes, and are swizzled by that many in shared
+    /// memory.
     pub fn swizzled<T: Number, const N: usize>(
         slice: &Slice<T>,
         shape: [usize; N],
@@ -78,7 +79,9 @@ impl TensorMap {
         [shape, strides, tile]: [[usize; N]; 3],
         swizzled: bool,
     ) -> Result<Self> {
-        let (device, span, element) = (slice.device(), slice.span()?, size_of::<T>());
+        let device = slice.device();
+        let span = slice.span()?;
+        let element = size_of::<T>();
         if !device.runs_ptx("sm_90", "8.0") {
             let message =
                 format!("a tensor map needs compute capability 9.0 and CUDA 12, which {device} lacks");

@@ -82,7 +82,8 @@ impl Channel {
     /// Either every rank gets `Ok`, or none does.
     pub fn among_all(&self, intent: Intent) -> Result<()> {
         self.absent.get().map_or(Ok(()), |rank| Err(has_left(rank)))?;
-        let (text, mut digest) = (statement(&intent), DefaultHasher::new());
+        let text = statement(&intent);
+        let mut digest = DefaultHasher::new();
         digest.write(text.as_bytes());
         let all = self.poll([digest.finish(), text.len() as u64], || {});
         if let Some(rank) = all.iter().position(|&[_, len]| len == 0) {

@@ -55,7 +55,8 @@ pub struct Incoming<'a> {
 impl<'a> Incoming<'a> {
     /// With `reads`, the pieces start as the targets are.
     pub fn new(targets: Targets<'a>, reads: bool, spare: &'a Cell<Vec<u64>>) -> Result<Self> {
-        let (mut own, mut len) = (Self { targets: targets?, starts: vec![], words: spare.take(), spare }, 0);
+        let mut own = Self { targets: targets?, starts: vec![], words: spare.take(), spare };
+        let mut len = 0;
         for Untyped { bytes, .. } in &mut own.targets {
             // A bad range or a lost device must be known before the ranks agree.
             bytes.slice_mut(..0).write(&[])?;

@@ -179,7 +179,8 @@ impl Group {
 /// A new buffer for each array, with its elements or else zeros.
 fn like(params: &impl Params, copies: bool) -> Result<Vec<Untyped<Buffer<u8>>>> {
     let buffer = |array: &Untyped<SliceRef<u8>>| {
-        let (bytes, device) = (&array.bytes, array.bytes.device());
+        let bytes = &array.bytes;
+        let device = array.bytes.device();
         Ok(array.with(if copies { bytes.to_buffer(device)? } else { device.zeros(bytes.len())? }))
     };
     untyped::arrays(params)?.iter().map(buffer).collect()

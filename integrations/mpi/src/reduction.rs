@@ -25,68 +25,38 @@ pub enum Reduction {
 }
 
 #[derive(Clone, Copy)]
-pub struct Reducer(Scalar, Reduction);
-
-/// The numbers that an element is made of.
-#[derive(Clone, Copy, PartialEq)]
-enum Scalar {
-    Bool,
-    U8,
-    I8,
-    U16,
-    I16,
-    U32,
-    I32,
-    U64,
-    I64,
-    F16,
-    Bf16,
-    F32,
-    F64,
+pub struct Reducer {
+    element: ElementType,
+    reduction: Reduction,
 }
 
-impl Scalar {
-    fn of(element: ElementType) -> Option<Self> {
-        let candidates = [
-            (element.is_made_of::<bool>(), Self::Bool),
-            (element.is_made_of::<u8>(), Self::U8),
-            (element.is_made_of::<i8>(), Self::I8),
-            (element.is_made_of::<u16>(), Self::U16),
-            (element.is_made_of::<i16>(), Self::I16),
-            (element.is_made_of::<u32>(), Self::U32),
-            (element.is_made_of::<i32>(), Self::I32),
-            (element.is_made_of::<u64>(), Self::U64),
-            (element.is_made_of::<i64>(), Self::I64),
-            (element.is_made_of::<f16>(), Self::F16),
-            (element.is_made_of::<bf16>(), Self::Bf16),
-            (element.is_made_of::<f32>(), Self::F32),
-            (element.is_made_of::<f64>(), Self::F64),
-        ];
-        candidates.into_iter().find_map(|(matches, scalar)| matches.then_some(scalar))
-    }
-
-    fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
-    }
+/// Whether the element is made of any of these types.
+macro_rules! is_made_of {
+    ($element:expr, $($ty:ty),*) => { $($element.is_made_of::<$ty>())||* };
 }
 
 impl Reducer {
     pub fn new(element: ElementType, reduction: Reduction) -> Result<Self> {
-        let suits = |scalar: &Scalar| match reduction {
-            Reduction::Sum => *scalar != Scalar::Bool,
-            Reduction::Mean => scalar.is_float(),
-            Reduction::Min | Reduction::Max => !element.is_complex(),
+        let is_float = is_made_of!(element, f16, bf16, f32, f64);
+        let is_number = is_float || is_made_of!(element, u8, i8, u16, i16, u32, i32, u64, i64);
+        let suits = match reduction {
+            Reduction::Sum => is_number,
+            Reduction::Mean => is_float,
+            Reduction::Min | Reduction::Max => {
+                is_number && !element.is_complex() || element.is_made_of::<bool>()
+            }
         };
-        let scalar = Scalar::of(element).filter(suits);
-        let message =
-            || format!("all_reduce: `{element}` has no `{reduction:?}`: cast it to a type that has");
-        scalar
-            .map(|scalar| Self(scalar, reduction))
-            .ok_or_else(|| Error::new(ErrorKind::InvalidArgument, message()))
+        if !suits {
+            let message =
+                format!("all_reduce: `{element}` has no `{reduction:?}`: cast it to a type that has");
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok(Self { element, reduction })
     }
 
     pub fn run(&self, ranks: &SimpleCommunicator, bytes: &mut [u8]) {
-        let (Self(scalar, reduction), count) = (*self, ranks.size());
+        let Self { element, reduction } = *self;
+        let count = ranks.size();
         let operation = match reduction {
             Reduction::Sum | Reduction::Mean => SystemOperation::sum(),
             Reduction::Min => SystemOperation::min(),
@@ -110,31 +80,34 @@ impl Reducer {
                 }
             };
         }
-        match scalar {
-            Scalar::F16 => floats!(u16, f32, |x| f16::from_bits(x).to_f32(), |x| f16::from_f32(x).to_bits()),
-            Scalar::Bf16 => {
+        match element {
+            _ if element.is_made_of::<f16>() => {
+                floats!(u16, f32, |x| f16::from_bits(x).to_f32(), |x| f16::from_f32(x).to_bits())
+            }
+            _ if element.is_made_of::<bf16>() => {
                 floats!(u16, f32, |x| bf16::from_bits(x).to_f32(), |x| bf16::from_f32(x).to_bits())
             }
-            Scalar::F32 if reduction == Reduction::Sum => job.plainly::<f32>(),
-            Scalar::F64 if reduction == Reduction::Sum => job.plainly::<f64>(),
-            Scalar::F32 => floats!(f32, f32, f32::from, f32::from),
-            Scalar::F64 => floats!(f64, f64, f64::from, f64::from),
+            _ if element.is_made_of::<f32>() && reduction == Reduction::Sum => job.plainly::<f32>(),
+            _ if element.is_made_of::<f64>() && reduction == Reduction::Sum => job.plainly::<f64>(),
+            _ if element.is_made_of::<f32>() => floats!(f32, f32, f32::from, f32::from),
+            _ if element.is_made_of::<f64>() => floats!(f64, f64, f64::from, f64::from),
             // Open MPI's vector code saturates sums of 8 and 16 bits.
-            Scalar::Bool | Scalar::U8 => job.through::<u8, u32>(u32::from, |wide| wide as u8),
-            Scalar::I8 => job.through::<i8, i32>(i32::from, |wide| wide as i8),
-            Scalar::U16 => job.through::<u16, u32>(u32::from, |wide| wide as u16),
-            Scalar::I16 => job.through::<i16, i32>(i32::from, |wide| wide as i16),
+            _ if is_made_of!(element, bool, u8) => job.through::<u8, u32>(u32::from, |wide| wide as u8),
+            _ if element.is_made_of::<i8>() => job.through::<i8, i32>(i32::from, |wide| wide as i8),
+            _ if element.is_made_of::<u16>() => job.through::<u16, u32>(u32::from, |wide| wide as u16),
+            _ if element.is_made_of::<i16>() => job.through::<i16, i32>(i32::from, |wide| wide as i16),
             // MPICH 4.0 compares unsigned integers as signed. With the top bit flipped, signed ones have their order.
-            Scalar::U32 if reduction != Reduction::Sum => {
+            _ if element.is_made_of::<u32>() && reduction != Reduction::Sum => {
                 job.through::<i32, i32>(|bits| bits ^ i32::MIN, |key| key ^ i32::MIN)
             }
-            Scalar::U64 if reduction != Reduction::Sum => {
+            _ if element.is_made_of::<u64>() && reduction != Reduction::Sum => {
                 job.through::<i64, i64>(|bits| bits ^ i64::MIN, |key| key ^ i64::MIN)
             }
-            Scalar::U32 => job.plainly::<u32>(),
-            Scalar::I32 => job.plainly::<i32>(),
-            Scalar::U64 => job.plainly::<u64>(),
-            Scalar::I64 => job.plainly::<i64>(),
+            _ if element.is_made_of::<u32>() => job.plainly::<u32>(),
+            _ if element.is_made_of::<i32>() => job.plainly::<i32>(),
+            _ if element.is_made_of::<u64>() => job.plainly::<u64>(),
+            // `new` has refused all else but `i64`.
+            _ => job.plainly::<i64>(),
         }
     }
 }
@@ -163,7 +136,8 @@ impl<'a> Job<'a> {
     }
 
     fn through<T: Pod, W: Pod + Equivalence>(self, widen: impl Fn(T) -> W, narrow: impl Fn(W) -> T) {
-        let (mut own, mut all) = (vec![], vec![]);
+        let mut own = vec![];
+        let mut all = vec![];
         for part in Self::parts::<T>(self.ranks, self.bytes) {
             own.clear();
             own.extend(part.iter().map(|&element| widen(element)));

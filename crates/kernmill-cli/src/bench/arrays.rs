@@ -24,11 +24,16 @@ fn total<'a>(elements: impl IntoIterator<Item = &'a f32>, function: impl Fn(f64)
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, side) = (&bench.device, bench.len(1 << 28, 1 << 24).isqrt());
-    let (n, width) = (side * side, if (side * side).is_multiple_of(ROW) { ROW } else { side });
-    let (x, y) = (random(1, n)?, random(2, n)?);
-    let (a, b) = (device.array(&x, [n]), device.array(&y, [n]));
-    let (matrix, rows) = (a.reshape([side, side]), a.reshape([n / width, width]));
+    let device = &bench.device;
+    let side = bench.len(1 << 28, 1 << 24).isqrt();
+    let n = side * side;
+    let width = if (side * side).is_multiple_of(ROW) { ROW } else { side };
+    let x = random(1, n)?;
+    let y = random(2, n)?;
+    let a = device.array(&x, [n]);
+    let b = device.array(&y, [n]);
+    let matrix = a.reshape([side, side]);
+    let rows = a.reshape([n / width, width]);
 
     // This is a first compilation only if the driver's own cache is off or new.
     device.sync()?;
@@ -37,7 +42,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let peak = device.statistics().peak_bytes() as f64 / (before + 4 * n) as f64;
 
     let row = |k: usize| &x[k / width * width..][..width];
-    let (mean, powers) = (|k| total(row(k), |x| x) / width as f64, |k| total(row(k), f64::exp));
+    let mean = |k| total(row(k), |x| x) / width as f64;
+    let powers = |k| total(row(k), f64::exp);
     let variance = |k| Some(mean(k)).map_or(0.0, |mean| total(row(k), |x| (x - mean).powi(2)) / width as f64);
     let at = |elements: &[f32], k: usize| f64::from(elements[k]);
     type Work<'a> = (&'static str, usize, &'a dyn Fn() -> Array<f32>, &'a dyn Fn(usize) -> f64);
@@ -91,7 +97,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
 
 /// One small operation, evaluated, over and over.
 fn small(bench: &Bench) -> Result<Row> {
-    let (device, n) = (&bench.device, bench.size(20_000, 2000).min(20_000));
+    let device = &bench.device;
+    let n = bench.size(20_000, 2000).min(20_000);
     let mut sample = || {
         let mut x = device.array(&[0.0f32; 256], [256]);
         let mut add = || {

@@ -18,9 +18,12 @@ fn add_scaled(a: f32, x: &[f32], y: &mut [f32]) {
 }
 
 pub fn saxpy(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.len(1 << 28, 1 << 24));
-    let (mut x, mut y) = (device.zeros(n)?, device.zeros(n)?);
-    let (host_x, mut host_y) = (random(1, n)?, random(2, n)?);
+    let device = &bench.device;
+    let n = bench.len(1 << 28, 1 << 24);
+    let mut x = device.zeros(n)?;
+    let mut y = device.zeros(n)?;
+    let host_x = random(1, n)?;
+    let mut host_y = random(2, n)?;
     x.write(&host_x).and(y.write(&host_y))?;
     let plain = |y: &mut [f32]| {
         y.par_chunks_mut(RUN)
@@ -40,7 +43,9 @@ pub fn saxpy(bench: &Bench) -> Result<Vec<Row>> {
 #[device]
 fn steps_at(column: usize, row: usize, side: usize) -> u32 {
     let [cx, cy] = [(column, 2.0), (row, 1.5)].map(|(at, shift)| at as f32 / side as f32 * 3.0 - shift);
-    let (mut x, mut y, mut steps) = (0.0, 0.0, 0);
+    let mut x = 0.0;
+    let mut y = 0.0;
+    let mut steps = 0;
     while steps < 256 && x * x + y * y < 4.0 {
         (x, y, steps) = (x * x - y * y + cx, 2.0 * x * y + cy, steps + 1);
     }
@@ -54,8 +59,10 @@ fn draw(side: usize, out: &mut [u32]) {
 }
 
 pub fn mandelbrot(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, side) = (&bench.device, bench.size(4096, 2048));
-    let (mut out, mut expected) = (device.zeros(side.saturating_mul(side))?, vec![0; side * side]);
+    let device = &bench.device;
+    let side = bench.size(4096, 2048);
+    let mut out = device.zeros(side.saturating_mul(side))?;
+    let mut expected = vec![0; side * side];
     let plain = |out: &mut [u32]| {
         out.par_chunks_mut(side).enumerate().for_each(|(row, out)| {
             (0..).zip(out).for_each(|(column, out)| *out = steps_at(column, row, side))
@@ -87,10 +94,14 @@ fn map_chain(x: &[f32], y: &[f32], out: &mut [f32]) {
 }
 
 pub fn exp(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.len(1 << 26, 1 << 24));
-    let (mut out, host_x, host_y, mut expected) =
-        (device.zeros(n)?, random(1, n)?, random(2, n)?, vec![0.0; n]);
-    let (x, y) = (device.upload(&host_x)?, device.upload(&host_y)?);
+    let device = &bench.device;
+    let n = bench.len(1 << 26, 1 << 24);
+    let mut out = device.zeros(n)?;
+    let host_x = random(1, n)?;
+    let host_y = random(2, n)?;
+    let mut expected = vec![0.0; n];
+    let x = device.upload(&host_x)?;
+    let y = device.upload(&host_y)?;
     let plain = |out: &mut [f32]| {
         (out, &host_x, &host_y).into_par_iter().with_min_len(RUN).for_each(|(out, &x, &y)| *out = chain(x, y))
     };
@@ -112,7 +123,8 @@ fn filter_by_chain(x: &[f32], taps: &[f32], out: &mut [f32]) {
 
 #[kernel]
 fn filter_by_loop(x: &[f32], taps: &[f32], out: &mut [f32]) {
-    let (i, mut sum) = (thread::index(), 0.0);
+    let i = thread::index();
+    let mut sum = 0.0;
     for k in 0..taps.len() {
         sum += x[i + k] * taps[k];
     }
@@ -121,10 +133,14 @@ fn filter_by_loop(x: &[f32], taps: &[f32], out: &mut [f32]) {
 
 pub fn iterators(bench: &Bench) -> Result<Vec<Row>> {
     const TAPS: usize = 255;
-    let (device, n) = (&bench.device, bench.size(1 << 22, 1 << 17));
-    let (mut first, mut second) = (device.zeros(n)?, device.zeros(n)?);
-    let (host_x, host_taps) = (random(1, n + TAPS - 1)?, random(2, TAPS)?);
-    let (x, taps) = (device.upload(&host_x)?, device.upload(&host_taps)?);
+    let device = &bench.device;
+    let n = bench.size(1 << 22, 1 << 17);
+    let mut first = device.zeros(n)?;
+    let mut second = device.zeros(n)?;
+    let host_x = random(1, n + TAPS - 1)?;
+    let host_taps = random(2, TAPS)?;
+    let x = device.upload(&host_x)?;
+    let taps = device.upload(&host_taps)?;
     let expected: Vec<f32> =
         host_x.par_windows(TAPS).map(|x| x.iter().zip(&host_taps).map(|(x, tap)| x * tap).sum()).collect();
     let mut chained = || on_device(device, || filter_by_chain(&x, &taps, &mut first).launch_each());

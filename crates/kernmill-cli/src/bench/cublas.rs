@@ -56,7 +56,8 @@ impl Cublas {
         unsafe {
             let library = names.into_iter().find_map(|name| Library::new(name).ok());
             let library = library.ok_or("cuBLAS 12 or 13 is not on the library path")?;
-            let (stream, mut handle) = (device.cuda_stream()?, null_mut());
+            let stream = device.cuda_stream()?;
+            let mut handle = null_mut();
             succeeded(library.get::<unsafe extern "C" fn(&mut Handle) -> c_int>("cublasCreate_v2")?(
                 &mut handle,
             ))?;
@@ -69,7 +70,8 @@ impl Cublas {
         }
     }
 
-    /// Enqueues the product of dense batches of floats, of so many matrices, rows, columns and inner elements.
+    /// Enqueues the product of dense batches of floats, of so many matrices, rows, columns and inner
+    /// elements.
     ///
     /// # Safety
     /// The addresses are those of such batches of `T` on its device.

@@ -11,7 +11,8 @@ use crate::Result;
 
 /// A sample has as many launches as make about so many operations.
 const SAMPLE: f64 = 1e11;
-/// A few elements make most of a widely scaled product's norm, so its error needs several draws, and many if it is small.
+/// A few elements make most of a widely scaled product's norm, so its error needs several draws, and many if
+/// it is small.
 const SEEDS: [usize; 2] = [8, 256];
 
 struct Contest<'a> {
@@ -20,10 +21,13 @@ struct Contest<'a> {
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n, mut rows) = (&bench.device, bench.size(4096, 2048), vec![]);
+    let device = &bench.device;
+    let n = bench.size(4096, 2048);
+    let mut rows = vec![];
     let cublas = Cublas::beside(device);
     let reason = cublas.as_ref().err().map(|reason| format!("; skipped cuBLAS: {reason}"));
-    let (contest, cube) = (Contest { device, cublas: cublas.ok() }, |n: usize| [1, n, n, n]);
+    let contest = Contest { device, cublas: cublas.ok() };
+    let cube = |n: usize| [1, n, n, n];
     let is_cuda = device.name().starts_with("cuda");
     let has_series = is_cuda && bench.size.is_none();
     let sides = if has_series { &[256, 512, 1024, 2048, 4096, 4097, 8192][..] } else { &[n] };
@@ -44,7 +48,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(contest.row::<f16, f32>("gemm-f16", cube(n), Full)?);
     }
     if has_series {
-        let (batch, layer) = ([64, 256, 256, 256], [1, 256, 512, 784]);
+        let batch = [64, 256, 256, 256];
+        let layer = [1, 256, 512, 784];
         rows.push(contest.row::<f32, f32>("gemm-batch-f32", batch, Full)?);
         rows.push(contest.row::<bf16, bf16>("gemm-batch-bf16", batch, Full)?);
         rows.push(contest.row::<f32, f32>("gemm-layer-f32", layer, Full)?);
@@ -130,7 +135,8 @@ fn by_cublas<'a, T: Float>(
     Operands { sizes, a, b, c }: &'a mut Operands<T>,
     precision: Precision,
 ) -> Result<impl Fn() -> Result<()> + 'a> {
-    let (addresses, sizes) = ([a.cuda_pointer()?, b.cuda_pointer()?, c.cuda_pointer()?], *sizes);
+    let addresses = [a.cuda_pointer()?, b.cuda_pointer()?, c.cuda_pointer()?];
+    let sizes = *sizes;
     // SAFETY: the closure borrows the operands.
     Ok(move || unsafe { cublas.multiply::<T>(addresses, sizes, precision == Tf32) })
 }
@@ -153,8 +159,8 @@ fn pooled_error<T: Float>(
 /// A copy of half of the matrix moves as many bytes.
 fn vector(device: &Device, name: &'static str, sizes @ [.., n]: [usize; 4]) -> Result<Row> {
     let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal, 0)?;
-    let (from, mut to) =
-        (Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3)), device.zeros(n * n / 2)?);
+    let from = Array::<f32>::normal(device, [n * n / 2], RandomKey::new(3));
+    let mut to = device.zeros(n * n / 2)?;
     let from = from.into_buffer()?;
     let own = &mut || on_device(device, || launch(&mut ours, Full));
     let row =

@@ -72,7 +72,8 @@ impl Row {
         ours: Sample,
         mut baseline: Option<(&'static str, Sample)>,
     ) -> Result<Self> {
-        let (mut own, mut other) = (vec![], vec![]);
+        let mut own = vec![];
+        let mut other = vec![];
         for _ in 0..ROUNDS {
             own.extend(turn(ours)?);
             if let Some((_, sample)) = &mut baseline {
@@ -94,7 +95,8 @@ fn turn(sample: Sample) -> Result<Vec<f64>> {
         return Ok(vec![sample()?]);
     }
     let mut repeat = || {
-        let (start, mut seconds) = (Instant::now(), vec![sample()?]);
+        let start = Instant::now();
+        let mut seconds = vec![sample()?];
         while start.elapsed() < TURN {
             seconds.push(sample()?);
         }

@@ -167,7 +167,8 @@ pub fn run(options: &Options) -> Result<String> {
     }
     progress.finish_and_clear();
     if options.json {
-        let (name, description) = (bench.device.name(), bench.device.description());
+        let name = bench.device.name();
+        let description = bench.device.description();
         return Ok(format!(
             "{:#}",
             serde_json::json!({ "device": name, "description": description, "results": rows })

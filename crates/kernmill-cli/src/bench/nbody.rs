@@ -1,4 +1,5 @@
-//! Gravity between all pairs of bodies, written with bare scalars, again with `fast_math`, and with a vector type.
+//! Gravity between all pairs of bodies, written with bare scalars, again with `fast_math`, and with a vector
+//! type.
 
 use std::ops::{Add, Mul, Sub};
 
@@ -55,7 +56,9 @@ macro_rules! with_scalars {
     ($name:ident $(, $option:ident)?) => {
         #[device($($option)?)]
         fn $name([ax, ay, az]: [f32; 3], [x, y, z, mass]: [f32; 4], place: [f32; 3]) -> [f32; 3] {
-            let (dx, dy, dz) = (x - place[0], y - place[1], z - place[2]);
+            let dx = x - place[0];
+            let dy = y - place[1];
+            let dz = z - place[2];
             let nearness = fast::recip_sqrt(SOFTENING + dx * dx + dy * dy + dz * dz);
             let pull = mass * nearness * nearness * nearness;
             [ax + dx * pull, ay + dy * pull, az + dz * pull]
@@ -72,8 +75,11 @@ fn attract(
     out: &mut [[f32; 3]],
     add_pull: impl Fn([f32; 3], [f32; 4], [f32; 3]) -> [f32; 3],
 ) {
-    let (tile, i, t) = (workgroup::shared::<[[f32; 4]; TILE]>(), thread::index(), workgroup::thread_index());
-    let ([x, y, z, _], mut sum) = (bodies.get(i).copied().unwrap_or([0.0; 4]), [0.0; 3]);
+    let tile = workgroup::shared::<[[f32; 4]; TILE]>();
+    let i = thread::index();
+    let t = workgroup::thread_index();
+    let [x, y, z, _] = bodies.get(i).copied().unwrap_or([0.0; 4]);
+    let mut sum = [0.0; 3];
     for others in bodies.chunks(TILE) {
         tile[t] = others.get(t).copied().unwrap_or([0.0; 4]);
         workgroup::barrier();
@@ -86,8 +92,11 @@ fn attract(
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.size(1 << 17, 1 << 12));
-    let (mut own, mut other, grid) = (device.zeros(n)?, device.zeros(n)?, Grid::covering(n));
+    let device = &bench.device;
+    let n = bench.size(1 << 17, 1 << 12);
+    let mut own = device.zeros(n)?;
+    let mut other = device.zeros(n)?;
+    let grid = Grid::covering(n);
     let host: Vec<_> = random(1, 4 * n)?
         .as_chunks()
         .0

@@ -32,8 +32,8 @@ impl<T: Float> Operands<T> {
         let c = device.zeros(batches.saturating_mul(m).saturating_mul(n))?;
         let side = |shape: [usize; 3], which: u64| {
             let [first, second] = RandomKey::new(seed).fold(which).split();
-            let (normal, uniform) =
-                (Array::<f32>::normal(device, shape, first), Array::uniform(device, shape, second));
+            let normal = Array::<f32>::normal(device, shape, first);
+            let uniform = Array::uniform(device, shape, second);
             let values = match draw {
                 Draw::Normal => normal,
                 Draw::Positive => uniform,
@@ -46,13 +46,14 @@ impl<T: Float> Operands<T> {
 
     pub fn product(&mut self) -> (Gemm<'_, T>, Matrix<&mut Slice<T>>) {
         let [batches, m, n, k] = self.sizes;
-        let (a, b) = (Matrix::new(&self.a, [m, k]), Matrix::new(&self.b, [k, n]));
+        let a = Matrix::new(&self.a, [m, k]);
+        let b = Matrix::new(&self.b, [k, n]);
         let gemm = Gemm::new(a.batch(batches, m * k), b.batch(batches, k * n));
         (gemm, Matrix::new_mut(&mut self.c, [m, n]).batch(batches, m * n))
     }
 
-    /// The norm of the last matrix's difference from a product in `f64`, over that product's norm. It clears the
-    /// result.
+    /// The norm of the last matrix's difference from a product in `f64`, over that product's norm. It clears
+    /// the result.
     pub fn take_error(&mut self) -> Result<f64> {
         let [batches, m, n, k] = self.sizes;
         // Both lists take in the last row or column.
@@ -68,7 +69,8 @@ impl<T: Float> Operands<T> {
         let c = pick(&self.c, rows.iter().flat_map(|i| columns.iter().map(move |j| i * n + j)).collect())?;
         self.c.fill(T::ZERO)?;
         let squares = c.par_iter().enumerate().map(|(at, actual)| {
-            let (row, column) = (&a[at / columns.len() * k..][..k], &b[at % columns.len() * k..][..k]);
+            let row = &a[at / columns.len() * k..][..k];
+            let column = &b[at % columns.len() * k..][..k];
             let exact: f64 = row.iter().zip(column).map(|(x, y)| x.cast::<f64>() * y.cast::<f64>()).sum();
             [(actual.cast::<f64>() - exact).powi(2), exact * exact]
         });

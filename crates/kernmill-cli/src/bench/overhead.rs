@@ -55,18 +55,18 @@ impl Counter<'_> {
 }
 
 pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.size(20_000, 2000));
+    let device = &bench.device;
+    let n = bench.size(20_000, 2000);
     both(bench, ["launch", "launch-may-fault"], |name, counter| {
         let mut sample = || {
             Ok(on_host(|| (0..n).try_for_each(|_| counter.launch()).and_then(|()| device.sync()))? / n as f64)
         };
         sample()?;
-        let (before, start) = (resident(), device.statistics());
+        let before = resident();
+        let start = device.statistics();
         let row = Row::measure(name, n, &mut sample, None)?;
-        let (launches, allocations) = (
-            device.statistics().launches() - start.launches(),
-            device.statistics().allocations() - start.allocations(),
-        );
+        let launches = device.statistics().launches() - start.launches();
+        let allocations = device.statistics().allocations() - start.allocations();
         let growth = growth_since(before);
         Ok(Row {
             note: Some(format!(
@@ -79,10 +79,13 @@ pub fn launch(bench: &Bench) -> Result<Vec<Row>> {
 
 /// Each launch waits for the one before, since they all write one buffer.
 pub fn recording(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n, repeats) = (&bench.device, bench.size(100, 100), 100);
+    let device = &bench.device;
+    let n = bench.size(100, 100);
+    let repeats = 100;
     both(bench, ["recording", "recording-may-fault"], |name, counter| {
         let launch_all = |counter: &mut Counter| (0..n).try_for_each(|_| counter.launch());
-        let (recording, mut replays) = (device.record(|| launch_all(counter))?, 0);
+        let recording = device.record(|| launch_all(counter))?;
+        let mut replays = 0;
         let timed = |work: &mut dyn FnMut() -> kernmill::Result<()>| {
             Ok(on_host(|| (0..repeats).try_for_each(|_| work()).and_then(|()| device.sync()))?
                 / f64::from(repeats))
@@ -115,10 +118,8 @@ fn salted(#[constant] salt: f32, x: &mut [f32]) {
 
 /// Each sample has a new constant, so that neither our cache nor the driver's has seen the kernel.
 pub fn compile(bench: &Bench) -> Result<Vec<Row>> {
-    let (mut x, mut rng) = (
-        bench.device.zeros(256)?,
-        Rng::new(SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64, 0),
-    );
+    let mut x = bench.device.zeros(256)?;
+    let mut rng = Rng::new(SystemTime::now().duration_since(UNIX_EPOCH)?.as_nanos() as u64, 0);
     let mut sample = || {
         let salt = rng.next_f32();
         x.fill(0.5)?;
@@ -131,9 +132,12 @@ pub fn compile(bench: &Bench) -> Result<Vec<Row>> {
 
 pub fn transfer(bench: &Bench) -> Result<Vec<Row>> {
     const COPY: &str = "a copy in host memory";
-    let (device, n) = (&bench.device, bench.len(1 << 26, 1 << 24));
-    let (mut buffer, host, mut back, mut spare) =
-        (device.zeros(n)?, random(1, n)?, vec![1.0; n], vec![1.0; n]);
+    let device = &bench.device;
+    let n = bench.len(1 << 26, 1 << 24);
+    let mut buffer = device.zeros(n)?;
+    let host = random(1, n)?;
+    let mut back = vec![1.0; n];
+    let mut spare = vec![1.0; n];
     let mut copy = || plainly(|| std::hint::black_box(&mut spare).copy_from_slice(&host));
     let write = Row::measure(
         "write",

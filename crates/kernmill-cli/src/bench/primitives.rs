@@ -24,7 +24,8 @@ pub fn scan(bench: &Bench) -> Result<Vec<Row>> {
     let row = |n: usize| {
         let mut host = random(1, n)?;
         host.par_iter_mut().for_each(|x| *x = x.abs());
-        let (x, mut out) = (device.upload(&host)?, device.zeros(n)?);
+        let x = device.upload(&host)?;
+        let mut out = device.zeros(n)?;
         let row =
             Row::measure("scan", n, &mut || on_device(device, || Scan::sum().launch(&x, &mut out)), None)?;
         let mut sum = 0.0;
@@ -39,8 +40,10 @@ pub fn scan(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 fn sort_keys(device: &Device, name: &'static str, keys: &mut [u32]) -> Result<Row> {
-    let (n, sort) = (keys.len(), Sort::default());
-    let (given, mut sorted) = (device.upload(keys)?, device.zeros(n)?);
+    let n = keys.len();
+    let sort = Sort::default();
+    let given = device.upload(keys)?;
+    let mut sorted = device.zeros(n)?;
     let row = Row::measure(name, n, &mut || on_device(device, || sort.keys(&given, &mut sorted)), None)?;
     keys.par_sort_unstable();
     if sorted.read()? == keys {
@@ -51,7 +54,9 @@ fn sort_keys(device: &Device, name: &'static str, keys: &mut [u32]) -> Result<Ro
 }
 
 pub fn sort(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n, mut rows) = (&bench.device, bench.len(1 << 26, 1 << 20), vec![]);
+    let device = &bench.device;
+    let n = bench.len(1 << 26, 1 << 20);
+    let mut rows = vec![];
     for len in with_series(bench, n) {
         let mut keys = Array::<u32>::integers(device, [len], 0..u32::MAX, RandomKey::new(1)).to_vec()?;
         rows.push(sort_keys(device, "sort", &mut keys)?);
@@ -62,7 +67,9 @@ pub fn sort(bench: &Bench) -> Result<Vec<Row>> {
     }
 
     let host = random(2, n)?;
-    let (keys, mut sorted, mut indices) = (device.upload(&host)?, device.zeros(n)?, device.zeros(n)?);
+    let keys = device.upload(&host)?;
+    let mut sorted = device.zeros(n)?;
+    let mut indices = device.zeros(n)?;
     let sample = &mut || on_device(device, || Sort::default().with_indices(&keys, &mut sorted, &mut indices));
     rows.push(Row::measure("sort-indices", n, sample, None)?.rate(n as f64, "Gkey/s"));
     let mut expected = Vec::from_iter(host.into_iter().zip(0..));
@@ -72,15 +79,20 @@ pub fn sort(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 pub fn fft(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, points) = (&bench.device, bench.len(1 << 28, 1 << 23).div_ceil(2));
+    let device = &bench.device;
+    let points = bench.len(1 << 28, 1 << 23).div_ceil(2);
     let host = random(3, 2 * points)?;
-    let (all, mut out) = (device.upload(&host)?, device.zeros::<Complex<f32>>(points)?);
+    let all = device.upload(&host)?;
+    let mut out = device.zeros::<Complex<f32>>(points)?;
     let row = |len: usize| {
-        let (len, all) = (len.min(points), all.reinterpret());
-        let (n, fft) = (points / len * len, Fft::new([len]));
+        let len = len.min(points);
+        let all = all.reinterpret();
+        let n = points / len * len;
+        let fft = Fft::new([len]);
         let sample = &mut || on_device(device, || fft.forward(&all.slice(..n), &mut out.slice_mut(..n)));
         let row = Row::measure("fft", len, sample, None)?;
-        let (last, actual) = (host[2 * (n - len)..2 * n].as_chunks().0, out.slice(n - len..n).read()?);
+        let last = host[2 * (n - len)..2 * n].as_chunks().0;
+        let actual = out.slice(n - len..n).read()?;
         let errors = (0..len).into_par_iter().step_by((len / CHECKED) | 1).map(|k| {
             let term = |(j, &[re, im]): (usize, &[f32; 2])| {
                 Complex::new(f64::from(re), f64::from(im))

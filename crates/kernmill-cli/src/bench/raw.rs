@@ -34,7 +34,9 @@ pub fn if_able<T>(built: kernmill::Result<T>) -> Result<Option<T>> {
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, grid, mut rows) = (&bench.device, Grid::workgroups(1).of_size(256), vec![]);
+    let device = &bench.device;
+    let grid = Grid::workgroups(1).of_size(256);
+    let mut rows = vec![];
     if let Some(kernel) = if_able(device.wgsl(WGSL).build("saxpy"))? {
         rows.push(launch(bench, &|x, y| kernel.call((2.0f32, x, y)).launch(grid))?);
     }
@@ -52,7 +54,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
 type Launch<'a> = &'a dyn Fn(&Slice<f32>, &mut Slice<f32>) -> kernmill::Result<()>;
 
 fn launch(bench: &Bench, raw: Launch) -> Result<Row> {
-    let (device, n) = (&bench.device, bench.size(20_000, 2000).min(1 << 23));
+    let device = &bench.device;
+    let n = bench.size(20_000, 2000).min(1 << 23);
     let x = device.upload(&[0.5; 256])?;
     let sample = |launch: Launch| {
         let mut y = device.zeros(256)?;
@@ -66,9 +69,11 @@ fn launch(bench: &Bench, raw: Launch) -> Result<Row> {
 /// The seconds that this process takes over its first CUDA C kernel.
 pub fn first_build(device: &str) -> Result<String> {
     let device = Device::open(device)?;
-    let (x, mut y) = (device.upload(&[0.5f32; 256])?, device.zeros::<f32>(256)?);
+    let x = device.upload(&[0.5f32; 256])?;
+    let mut y = device.zeros::<f32>(256)?;
     let start = Instant::now();
-    let (kernel, first) = (device.cuda_c(CUDA_C).build("saxpy")?, start.elapsed().as_secs_f64());
+    let kernel = device.cuda_c(CUDA_C).build("saxpy")?;
+    let first = start.elapsed().as_secs_f64();
     // SAFETY: each buffer has an element for each thread.
     unsafe { kernel.call((2.0f32, &x, &mut y)).launch(Grid::workgroups(1).of_size(256))? };
     check("raw-cached", &y.read()?, &[1.0; 256], 0.0).map(|()| first.to_string())

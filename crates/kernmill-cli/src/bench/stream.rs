@@ -39,7 +39,8 @@ impl Ends {
         mut fill: impl FnMut(usize, &mut [f32]),
         mut take: impl FnMut(usize, &[f32]),
     ) -> kernmill::Result<()> {
-        let (mut sent, mut taken) = (0, 0);
+        let mut sent = 0;
+        let mut taken = 0;
         while taken < count {
             if sent < count
                 && let Poll::Ready(mut slot) = self.producer.try_slot()?
@@ -62,10 +63,13 @@ fn copy(from: &[f32], to: &mut [f32]) {
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (mut rows, total) = (vec![], if bench.is_on_cpu() { 1 << 23 } else { 1 << 26 });
+    let mut rows = vec![];
+    let total = if bench.is_on_cpu() { 1 << 23 } else { 1 << 26 };
     for chunk in bench.size.map_or(vec![1 << 12, 1 << 16, 1 << 20], |size| vec![size]) {
-        let (mut ends, count) = (Ends::new(&bench.device, chunk)?, (total / chunk).clamp(SLOTS, 1024));
-        let (x, mut y) = (random(1, count * chunk)?, vec![0.0; count * chunk]);
+        let mut ends = Ends::new(&bench.device, chunk)?;
+        let count = (total / chunk).clamp(SLOTS, 1024);
+        let x = random(1, count * chunk)?;
+        let mut y = vec![0.0; count * chunk];
         let part = |k: usize| k * chunk..(k + 1) * chunk;
         let mut copying = || {
             on_host(|| {
@@ -76,7 +80,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         check("stream", &y, &Vec::from_iter(x.iter().map(|x| 12.0 * x)), 0.0)?;
 
         // The slots still have random items. Each chunk's number goes in a few places, and must come back.
-        let (mut is_right, stride) = (true, chunk.div_ceil(16));
+        let mut is_right = true;
+        let stride = chunk.div_ceil(16);
         let mut in_place = |count| {
             let stamp = |k: usize, slot: &mut [f32]| {
                 slot.iter_mut().step_by(stride).for_each(|item| *item = k as f32)
@@ -88,7 +93,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         };
         let mut row = Row::measure("stream-in-place", chunk, &mut || in_place(count), None)?;
         if chunk >= 1 << 20 && !bench.is_on_cpu() {
-            let (before, host) = (bench.device.statistics().allocations(), resident());
+            let before = bench.device.statistics().allocations();
+            let host = resident();
             in_place((25e9 / chunk as f64).ceil() as usize)?;
             let allocations = bench.device.statistics().allocations() - before;
             row.note = Some(format!(
@@ -106,9 +112,11 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
 }
 
 fn latency(device: &Device, chunk: usize) -> Result<Row> {
-    let (x, mut y, Ends { mut producer, mut consumer }) =
-        (random(1, chunk)?, vec![0.0; chunk], Ends::new(device, chunk)?);
-    let (input, mut output) = (device.upload(&x)?, device.zeros(chunk)?);
+    let x = random(1, chunk)?;
+    let mut y = vec![0.0; chunk];
+    let Ends { mut producer, mut consumer } = Ends::new(device, chunk)?;
+    let input = device.upload(&x)?;
+    let mut output = device.zeros(chunk)?;
     let through = &mut || on_host(|| producer.push(&x).and_then(|()| consumer.pull(&mut y).map(drop)));
     let plainly = &mut || {
         on_host(|| {

@@ -14,10 +14,12 @@ macro_rules! multiply_tiles {
         #[kernel(workgroup = [16, 16] $(, $option)?)]
         fn $name(n: usize, a: &[f32], b: &[f32], c: &mut [f32]) {
             let [left, right] = workgroup::shared::<[[[f32; 16]; 16]; 2]>();
-            let ([column, row], [x, y]) = (thread::position(), workgroup::thread_position());
+            let [column, row] = thread::position();
+            let [x, y] = workgroup::thread_position();
             let mut sum = 0.0;
             for start in (0..n).step_by(16) {
-                let (across, down) = (start + x, start + y);
+                let across = start + x;
+                let down = start + y;
                 left[y][x] = if row < n && across < n { a[row * n + across] } else { 0.0 };
                 right[y][x] = if down < n && column < n { b[down * n + column] } else { 0.0 };
                 workgroup::barrier();
@@ -37,10 +39,15 @@ multiply_tiles!(multiply_tiles);
 multiply_tiles!(multiply_tiles_fast, fast_math);
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (device, n) = (&bench.device, bench.size(4096, 512));
+    let device = &bench.device;
+    let n = bench.size(4096, 512);
     let mut c = device.zeros(n.saturating_mul(n))?;
-    let (host_a, host_b, mut expected) = (random(1, n * n)?, random(2, n * n)?, vec![0.0; n * n]);
-    let (a, b, grid) = (device.upload(&host_a)?, device.upload(&host_b)?, Grid::covering([n, n]));
+    let host_a = random(1, n * n)?;
+    let host_b = random(2, n * n)?;
+    let mut expected = vec![0.0; n * n];
+    let a = device.upload(&host_a)?;
+    let b = device.upload(&host_b)?;
+    let grid = Grid::covering([n, n]);
     let plain = |c: &mut [f32]| {
         c.par_chunks_mut(n).zip(host_a.par_chunks(n)).for_each(|(out, row)| {
             out.fill(0.0);
@@ -58,7 +65,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         let mut ours = || on_device(device, || kernel(n, &a, &b, &mut c).launch(grid));
         let row = match cuda_c::build(bench, "multiply_tiles", rounding)? {
             Some(peer) => {
-                let (mut out, grid) = (device.zeros::<f32>(n * n)?, grid.of_size([16, 16]));
+                let mut out = device.zeros::<f32>(n * n)?;
+                let grid = grid.of_size([16, 16]);
                 // SAFETY: each buffer holds `n` rows of `n`.
                 let mut launch = || unsafe { peer.call((n as u32, &a, &b, &mut out)).launch(grid) };
                 let mut theirs = || on_device(device, &mut launch);

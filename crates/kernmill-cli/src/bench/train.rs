@@ -33,10 +33,8 @@ impl State {
             (draw(&[inputs, outputs], 2 * k), draw(&[outputs], 2 * k + 1))
         };
         let network = Vec::from_iter(WIDTHS.array_windows().enumerate().map(layer));
-        let (x, labels) = (
-            Array::normal(device, [batch, WIDTHS[0]], key(8)),
-            Array::integers(device, [batch], 0..10, key(9)),
-        );
+        let x = Array::normal(device, [batch, WIDTHS[0]], key(8));
+        let labels = Array::integers(device, [batch], 0..10, key(9));
         Self {
             adam: Adam::new(&network),
             network,
@@ -61,13 +59,14 @@ impl State {
 }
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
-    let (batch, [steps, more]) =
-        (bench.size(256, 64), if bench.is_on_cpu() { [1, 1] } else { [200, 10_000] });
+    let batch = bench.size(256, 64);
+    let [steps, more] = if bench.is_on_cpu() { [1, 1] } else { [200, 10_000] };
     let expected =
         (0..3).try_fold(State::new(&Device::open("cpu")?, batch), |state, _| state.step())?.loss.item()?;
     let row = |(name, is_compiled)| {
         // A device of its own has a peak of its own.
-        let (device, compiled) = (Device::open(bench.device.name())?, compile(State::step));
+        let device = Device::open(bench.device.name())?;
+        let compiled = compile(State::step);
         let step: &dyn Fn(_) -> _ = if is_compiled { &compiled } else { &State::step };
         let mut state = Some(State::new(&device, batch));
         let mut train = |steps: u32| {
@@ -81,8 +80,10 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
             &mut || Ok(on_host(|| train(steps).map(drop))? / f64::from(steps)),
             None,
         )?;
-        let (before, host) = (device.statistics(), resident());
-        let (loss, after) = (train(more)?, device.statistics());
+        let before = device.statistics();
+        let host = resident();
+        let loss = train(more)?;
+        let after = device.statistics();
         if loss.is_nan() || loss >= expected {
             return Err(format!("{name} has not learnt: its loss is {loss}").into());
         }

@@ -25,8 +25,8 @@ pub struct Options {
     /// The threads of each workgroup, which WGSL states itself
     #[arg(long, value_name = "X[,Y,Z]", value_parser = axes)]
     size: Option<[usize; 3]>,
-    /// For each binding or parameter: an .npy file, a number, or zeros:N. A struct, vector or array takes numbers with
-    /// commas between them. An override takes a number, true or false
+    /// For each binding or parameter: an .npy file, a number, or zeros:N. A struct, vector or array takes
+    /// numbers with commas between them. An override takes a number, true or false
     #[arg(value_name = "NAME=VALUE", value_parser = pair)]
     arguments: Vec<(String, String)>,
     /// Save a buffer afterwards, in the shape that it came in. With none, all that are writable are printed
@@ -101,8 +101,8 @@ fn with_options(source: CudaSource, Options { include, define, .. }: &Options) -
 
 fn build(options: &Options) -> Result<Built> {
     let Options { kernel: path, entry, device, .. } = options;
-    let (name, ending) =
-        (path.display().to_string(), path.extension().unwrap_or_default().to_ascii_lowercase());
+    let name = path.display().to_string();
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
     let backend = match ending.to_str() {
         Some("wgsl") => "wgpu",
         Some("cu" | "ptx") => "cuda",
@@ -118,10 +118,8 @@ fn build(options: &Options) -> Result<Built> {
         })
         .map_err(|error| format!("{name}: {error}"))?;
     // Old sources have comments in other encodings.
-    let (text, device) = (
-        String::from_utf8_lossy(&bytes),
-        Device::open(device.as_deref().filter(|name| !name.is_empty()).unwrap_or(backend))?,
-    );
+    let text = String::from_utf8_lossy(&bytes);
+    let device = Device::open(device.as_deref().filter(|name| !name.is_empty()).unwrap_or(backend))?;
     let stem = path.file_stem().unwrap_or_default().to_string_lossy();
     let is_ptx = ending == "ptx";
     if ending != "wgsl" {
@@ -194,7 +192,8 @@ pub fn run(options: &Options) -> Result<String> {
             Value::Buffer(held) => held.argument(),
             Value::Bytes(bytes) => Argument::from_bytes(bytes),
         });
-    let (arguments, grid) = (arguments.collect::<Vec<_>>(), Grid::workgroups(options.workgroups));
+    let arguments = arguments.collect::<Vec<_>>();
+    let grid = Grid::workgroups(options.workgroups);
     match (&kernel, options.size) {
         (Kernel::Wgsl(kernel), size) => {
             kernel.call(arguments).launch(size.map_or(grid, |size| grid.of_size(size)))?

@@ -92,7 +92,9 @@ macro_rules! with_type {
         }
     };
     ($name:expr, |$T:ident| $body:expr $(; $($more:ty),*)?) => {
-        with_type!($name, |$T| $body, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 $($(, $more)*)?)
+        with_type!(
+            $name, |$T| $body, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64 $($(, $more)*)?
+        )
     };
 }
 
@@ -125,7 +127,8 @@ impl Value {
     }
 }
 
-/// How a buffer is held and saved: as an element's one scalar if it has no other and no padding, and otherwise as bytes.
+/// How a buffer is held and saved: as an element's one scalar if it has no other and no padding, and
+/// otherwise as bytes.
 struct Elements {
     scalar: String,
     /// How many of those make an element.
@@ -182,7 +185,8 @@ fn loaded(device: &Device, parameter: &Parameter, path: &str) -> Result<Value> {
         let bytes = || -> Result<Vec<u8>> { Ok(array.buffer()?.reinterpret::<u8>().read()?) };
         if !parameter.is_buffer() && parameter.scalars().iter().all(|(scalar, _)| *scalar == element) {
             let bytes = bytes()?;
-            let padded = layout.padded(&bytes, size_of::<T>()).filter(|padded| padded.len() == parameter.size());
+            let padded = layout.padded(&bytes, size_of::<T>());
+            let padded = padded.filter(|padded| padded.len() == parameter.size());
             return Ok(Value::Bytes(padded.unwrap_or(bytes)));
         }
         if needs_converting {
@@ -201,7 +205,8 @@ fn converted(
     bytes: Vec<u8>,
     shape: &[usize],
 ) -> Result<Value> {
-    let (size, count) = (layout.element.size, layout.element.scalars.len());
+    let size = layout.element.size;
+    let count = layout.element.scalars.len();
     match layout.scalar() {
         Some(own) if own == scalar => {}
         Some(own) => return Err(format!("it has `{scalar}`s: save it as `{own}`s").into()),

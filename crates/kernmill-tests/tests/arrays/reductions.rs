@@ -16,6 +16,7 @@ cases![
     of_bool_and_complex,
     every_layout_adds_each_element_once,
     softmax_and_its_kin,
+    few_rows_and_many_have_one_softmax,
     an_operator_need_not_commute,
     a_long_sum_is_accurate_and_repeatable,
     no_function_sees_an_element_beyond_the_end,
@@ -240,6 +241,21 @@ async fn no_function_sees_an_element_beyond_the_end(device: Device) -> Result<()
         let halves = 8 / &x;
         let shares = (&halves * 10_000 / halves.sum_axis(Keep(axis))).to_vec_async().await?;
         assert!(shares.iter().all(|&share| share == 10_000 / shape[axis as usize] as i32));
+    }
+    Ok(())
+}
+
+/// On a GPU, a thread has one element of a row while the rows are few, and several once they are many.
+async fn few_rows_and_many_have_one_softmax(device: Device) -> Result<()> {
+    for shape @ [rows, columns] in [[1024, 10], [1025, 10], [30, 36]] {
+        let elements = Vec::from_iter((0..rows * columns).map(|k| (k * 7 % 23) as f32 / 4.0));
+        let of_row = |row: &[f32]| {
+            let total: f64 = row.iter().map(|&x| f64::from(x).exp()).sum();
+            Vec::from_iter(row.iter().map(|&x| (f64::from(x).exp() / total) as f32))
+        };
+        let expected =
+            ArrayD::from_shape_vec(IxDyn(&shape), elements.chunks(columns).flat_map(of_row).collect());
+        close("softmax", &device.array(&elements, shape).softmax(1), &expected.unwrap(), 16.0, 0.0).await?;
     }
     Ok(())
 }

@@ -21,6 +21,8 @@ cases![
     falling_ramps_and_many_pairs if takes_full_sweeps,
     along_each_axis,
     the_greatest_few,
+    either_result_computes_both,
+    a_long_chain_of_sorts_needs_no_read,
     gradients if can_check,
     scratch_is_one_copy_and_a_little,
 ];
@@ -210,5 +212,31 @@ async fn scratch_is_one_copy_and_a_little(device: Device) -> Result<()> {
     assert!(sorted.read_async().await?.is_sorted());
     let scratch = (device.statistics().peak_bytes() - before) as f64 / (4 * len) as f64;
     assert!(scratch <= 1.045, "{scratch}");
+    Ok(())
+}
+
+async fn either_result_computes_both(device: Device) -> Result<()> {
+    let keys = device.array(&[3.0f32, 1.0, 2.0], [3]);
+    for reads_indices_first in [false, true] {
+        let (sorted, indices) = keys.sort_with_indices(0, Ascending);
+        if reads_indices_first { eval(&indices) } else { eval(&sorted) }?;
+        let launches = device.statistics().launches();
+        assert_eq!(sorted.to_vec_async().await?, [1.0, 2.0, 3.0]);
+        assert_eq!(indices.to_vec_async().await?, [1, 2, 0]);
+        assert_eq!(device.statistics().launches(), launches);
+    }
+    Ok(())
+}
+
+/// A graph that grows too deep is evaluated as it is made, which here is between a sort's two results.
+async fn a_long_chain_of_sorts_needs_no_read(device: Device) -> Result<()> {
+    let mut pair = (device.array(&[3u32, 1, 2], [3]), device.array(&[10u32, 30, 20], [3]));
+    for _ in 0..140 {
+        let (keys, values) = pair.0.sort_with_values(&pair.1, 0, Ascending);
+        pair = (values, keys);
+    }
+    // The last sort was by the tens.
+    assert_eq!(pair.0.to_vec_async().await?, [3, 2, 1]);
+    assert_eq!(pair.1.to_vec_async().await?, [10, 20, 30]);
     Ok(())
 }

@@ -13,7 +13,8 @@ use kernmill_lang::fragment::Units;
 pub enum Feature {
     /// Arithmetic on `f64`.
     F64,
-    /// Instructions for `u64` and `i64`. Without them those types still work, but each operation takes several.
+    /// Instructions for `u64` and `i64`. Without them those types still work, but each operation takes
+    /// several.
     Int64,
     /// `Atomic<u64>` and `Atomic<i64>`.
     Atomic64,

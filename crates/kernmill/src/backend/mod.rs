@@ -170,7 +170,8 @@ pub trait Backend: Any + Send {
     /// Even an empty span's download is ready only when the work before it is done.
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
-    /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or more.
+    /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or
+    /// more.
     fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>>;
 
     /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may
@@ -191,8 +192,8 @@ pub trait Backend: Any + Send {
     /// With `together`, the launches up to the next [`release`](Self::release) start as one.
     fn hold(&mut self, _together: bool) {}
 
-    /// Starts them. Each need wait only for the earlier ones that `after` lists. `graph` is for the back end to keep
-    /// what it will need when the same launches come again, perhaps with other arguments.
+    /// Starts them. Each need wait only for the earlier ones that `after` lists. `graph` is for the back end
+    /// to keep what it will need when the same launches come again, perhaps with other arguments.
     fn release(&mut self, _graph: &mut Option<Handle>, _after: &[Vec<usize>]) -> Result<()> {
         Ok(())
     }

@@ -20,12 +20,17 @@ pub struct Sum {
 /// `c = alpha * a * b + beta * c`, in `f32` or `f64`.
 pub struct Product {
     pub scalar: Scalar,
-    /// The batch, the output's rows and columns, and the inner size.
-    pub sizes: [usize; 4],
+    pub batches: usize,
+    /// A is `m` by `k`, and B is `k` by `n`.
+    pub m: usize,
+    pub n: usize,
+    pub k: usize,
+    /// Of A, B and C.
     pub spans: [Span; 3],
     /// For each matrix, along the batch, the rows and the columns.
     pub strides: [[usize; 3]; 3],
-    pub factors: [f64; 2],
+    pub alpha: f64,
+    pub beta: f64,
 }
 
 /// A stable sort of each row of `len` keys.
@@ -38,7 +43,8 @@ pub struct Sorting {
     pub ranking: Ranking<u64>,
 }
 
-/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart. An inverse divides by `len`.
+/// A Fourier transform along an axis of `len` complex numbers that are `stride` apart. An inverse divides by
+/// `len`.
 pub struct Transform {
     /// The input and the output.
     pub spans: [Span; 2],

@@ -19,7 +19,8 @@ pub struct Ranking<W: Element> {
 
 impl Ranking<u64> {
     pub fn new(scalar: Scalar, descends: bool) -> Self {
-        let (sign, all) = (1 << (8 * scalar.size() - 1), u64::MAX >> (64 - 8 * scalar.size()));
+        let sign = 1 << (8 * scalar.size() - 1);
+        let all = u64::MAX >> (64 - 8 * scalar.size());
         let infinity = match scalar {
             Scalar::F16 => 0x7C00,
             Scalar::Bf16 => 0x7F80,

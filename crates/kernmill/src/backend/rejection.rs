@@ -1,6 +1,7 @@
 //! What a user is told when another compiler rejects the code that was generated for a kernel.
 //!
-//! Such a compiler quotes that code, at any length. The user wrote none of it, and needs the reason and a line of Rust.
+//! Such a compiler quotes that code, at any length. The user wrote none of it, and needs the reason and a
+//! line of Rust.
 
 use kernmill_compiler::target::Listing;
 
@@ -10,7 +11,8 @@ use crate::{Error, ErrorKind};
 /// The most characters that are kept of another's message.
 const LONGEST: usize = 400;
 
-/// `line` is the one in `listing` that the compiler named, if any. `caller` stands in for a line of the library's.
+/// `line` is the one in `listing` that the compiler named, if any. `caller` stands in for a line of the
+/// library's.
 pub fn rejected(said: &str, listing: &Listing, line: Option<usize>, caller: Option<Line>) -> Error {
     let position = caller::shown(listing.origin(line), caller);
     let message = format!("the device's compiler rejected the code generated for it: {}", gist(said));

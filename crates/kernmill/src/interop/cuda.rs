@@ -23,10 +23,12 @@ impl Device {
 
 impl<T: Element> Slice<T> {
     /// The `CUdeviceptr` of its first element, which holds until its buffer is dropped. Use it on
-    /// [`Device::cuda_stream`], or else between two waits. Do not write through it if the slice is an array's.
+    /// [`Device::cuda_stream`], or else between two waits. Do not write through it if the slice is an
+    /// array's.
     #[track_caller]
     pub fn cuda_pointer(&self) -> Result<u64> {
-        let (device, span) = (self.device(), self.span()?);
+        let device = self.device();
+        let span = self.span()?;
         device.with_queue_now("cuda_pointer", |queue| {
             queue.backend.downcast::<Cuda>().map_err(|_| needs("cuda_pointer", "a `cuda` device", device))?;
             Ok(queue.backend.address(span))

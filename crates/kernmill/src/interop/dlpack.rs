@@ -94,12 +94,15 @@ unsafe impl Send for SharedTensor {}
 unsafe impl Sync for SharedTensor {}
 
 /// Another library's tensor, which it is told to free when this is dropped.
-struct ForeignTensor<M>(*mut M, Option<unsafe extern "C" fn(*mut M)>);
+struct ForeignTensor<M> {
+    managed: *mut M,
+    deleter: Option<unsafe extern "C" fn(*mut M)>,
+}
 
 impl<M> Drop for ForeignTensor<M> {
     fn drop(&mut self) {
         // SAFETY: the tensor was handed over, and is deleted only here.
-        self.1.inspect(|delete| unsafe { delete(self.0) });
+        self.deleter.inspect(|delete| unsafe { delete(self.managed) });
     }
 }
 
@@ -109,8 +112,12 @@ unsafe extern "C" fn delete<M>(managed: *mut M) {
     drop(unsafe { Box::from_raw(managed.cast::<Handed<M>>()) });
 }
 
+/// A managed tensor that a consumer has, and what keeps its memory alive.
 #[repr(C)]
-struct Handed<M>(M, DlPack);
+struct Handed<M> {
+    managed: M,
+    owner: DlPack,
+}
 
 impl DlPack {
     fn new(
@@ -175,7 +182,13 @@ impl DlPack {
         if shape.iter().any(|&len| len < 0) {
             return Err(refuse(&format!("the shape {shape:?} is negative")));
         }
-        Ok(Self::new(tensor, shape, list(tensor.strides), flags, Box::new(ForeignTensor(managed, deleter))))
+        Ok(Self::new(
+            tensor,
+            shape,
+            list(tensor.strides),
+            flags,
+            Box::new(ForeignTensor { managed, deleter }),
+        ))
     }
 
     /// A `DLManagedTensorVersioned`, whose deleter its consumer must call.
@@ -197,7 +210,7 @@ impl DlPack {
     }
 
     fn hand_over<M>(self, managed: M) -> *mut c_void {
-        Box::into_raw(Box::new(Handed(managed, self))).cast()
+        Box::into_raw(Box::new(Handed { managed, owner: self })).cast()
     }
 
     /// The length of each axis.
@@ -271,8 +284,10 @@ impl<T: Element> Slice<T> {
     /// It waits for the work so far, so that a consumer on any stream sees the result, and returns a
     /// fault that has spoiled it. After later launches, call [`Device::sync`].
     pub fn to_dlpack(&mut self, shape: impl AsRef<[usize]>) -> Result<DlPack> {
-        let (device, span, shape, dtype) =
-            (self.device(), self.span()?, shape.as_ref(), DataType::of::<T>()?);
+        let device = self.device();
+        let span = self.span()?;
+        let shape = shape.as_ref();
+        let dtype = DataType::of::<T>()?;
         let own = dlpack_device("to_dlpack", device)?;
         let len = shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis));
         let lens = shape.iter().map(|&len| i64::try_from(len).ok()).collect::<Option<Vec<_>>>();
@@ -285,7 +300,8 @@ impl<T: Element> Slice<T> {
         self.slice(..self.len().min(1)).read()?;
         let address = device.with_queue(|queue| Ok(queue.backend.address(span)))?;
         self.storage().mark_exported();
-        let (data, null) = (std::ptr::with_exposed_provenance_mut(address as usize), std::ptr::null());
+        let data = std::ptr::with_exposed_provenance_mut(address as usize);
+        let null = std::ptr::null();
         let tensor =
             DlTensor { data, device: own, ndim: 0, dtype, shape: null, strides: null, byte_offset: 0 };
         Ok(DlPack::new(tensor, lens, None, 0, Box::new(self.storage().clone())))
@@ -333,7 +349,8 @@ impl Device {
             Some(len) => {
                 self.with_queue(|queue| queue.backend.wait_for_others())?;
                 // Kernels tell a buffer's alignment from its start within the allocation.
-                let (allocation, start) = (Allocation(address & !15), (address & 15) as usize);
+                let allocation = Allocation(address & !15);
+                let start = (address & 15) as usize;
                 return Ok(Buffer::over(
                     self,
                     allocation,

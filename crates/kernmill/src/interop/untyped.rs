@@ -146,7 +146,8 @@ pub fn rebuilt<P: Params>(like: &P, arrays: Vec<Untyped<Buffer<u8>>>) -> Result<
     Ok(replaced(like, nodes.collect::<Result<Vec<_>>>()?))
 }
 
-/// Where the bytes are, if that is on the host, they are not spoiled, and only a borrow of the slice reaches them.
+/// Where the bytes are, if that is on the host, they are not spoiled, and only a borrow of the slice reaches
+/// them.
 fn host_address(bytes: &Slice<u8>) -> Option<*mut u8> {
     let is_there = bytes.device().info().address_space == AddressSpace::Host
         && !bytes.storage().has_other_users()
@@ -158,8 +159,8 @@ fn host_address(bytes: &Slice<u8>) -> Option<*mut u8> {
 
 /// The bytes themselves, without a copy, if they are in the host's memory.
 ///
-/// It gives `None` for a GPU's slice, for an empty one, and for one that a fault has spoiled or that a recording or
-/// another library uses. [`Slice::read`] then gives the bytes or the error.
+/// It gives `None` for a GPU's slice, for an empty one, and for one that a fault has spoiled or that a
+/// recording or another library uses. [`Slice::read`] then gives the bytes or the error.
 pub fn on_host(bytes: &Slice<u8>) -> Option<&[u8]> {
     // SAFETY: the CPU has no work in flight, and nothing writes the slice while it is borrowed.
     host_address(bytes).map(|start| unsafe { std::slice::from_raw_parts(start, bytes.len()) })

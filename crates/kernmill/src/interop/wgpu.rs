@@ -64,9 +64,9 @@ impl Device {
 }
 
 impl<T: Element> Slice<T> {
-    /// Starts the work so far, and gives wgpu's own buffer and this slice's bytes in it. That can be storage, vertices,
-    /// indices, or either end of a copy, and it stays valid after this is dropped. Do not write it if the slice is an
-    /// array's.
+    /// Starts the work so far, and gives wgpu's own buffer and this slice's bytes in it. That can be storage,
+    /// vertices, indices, or either end of a copy, and it stays valid after this is dropped. Do not write it
+    /// if the slice is an array's.
     #[track_caller]
     pub fn to_wgpu(&self) -> Result<(wgpu::Buffer, Range<u64>)> {
         let span = self.span()?;

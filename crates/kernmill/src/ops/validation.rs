@@ -1,13 +1,12 @@
 //! Validating an operation's arguments.
 
-use crate::backend::Span;
 use crate::runtime::call::NARROW_INDICES;
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
 
 impl<T: Element> Slice<T> {
     /// Its length, or the error of its range.
     pub(super) fn checked_len(&self) -> Result<usize> {
-        self.span().map(|_: Span| self.len())
+        self.span().map(|_| self.len())
     }
 
     /// Checks that it is on `device`, and has `len` elements.

@@ -16,12 +16,12 @@ use crate::{Buffer, Element, Result, Slice, SliceMut, SliceRef};
 /// [`Element`](trait@Element) converts to one.
 pub struct Argument<'a> {
     pub(super) ty: &'static Type,
-    pub(super) held: Held<'a>,
+    pub(super) value: ArgumentValue<'a>,
     /// Only its size is known.
     pub(super) untyped: bool,
 }
 
-pub(super) enum Held<'a> {
+pub(super) enum ArgumentValue<'a> {
     /// As the host lays it out, with zeros for padding.
     Value(SmallVec<[u8; 32]>),
     Buffer {
@@ -33,36 +33,38 @@ pub(super) enum Held<'a> {
 
 impl<T: Data> From<T> for Argument<'_> {
     fn from(value: T) -> Self {
-        let (ty, mut words) = (const { &T::TYPE }, Words::new());
+        let ty = const { &T::TYPE };
+        let mut words = Words::new();
         value.encode(&mut words);
-        let (mut bytes, mut words) = (SmallVec::from_elem(0, ty.size()), words.iter());
+        let mut bytes = SmallVec::from_elem(0, ty.size());
+        let mut words = words.iter();
         ty.leaves(0, &mut |leaf, offset| {
             for (part, word) in bytes[offset..][..leaf.size()].chunks_mut(4).zip(&mut words) {
                 part.copy_from_slice(&word.to_le_bytes()[..part.len()]);
             }
         });
-        Self { ty, held: Held::Value(bytes), untyped: false }
+        Self { ty, value: ArgumentValue::Value(bytes), untyped: false }
     }
 }
 
 impl<'a> Argument<'a> {
-    /// A value whose type is known only at run time, laid out as [`Parameter::scalars`](super::Parameter::scalars)
-    /// says. Only its size is checked.
+    /// A value whose type is known only at run time, laid out as
+    /// [`Parameter::scalars`](super::Parameter::scalars) says. Only its size is checked.
     pub fn from_bytes(bytes: &[u8]) -> Self {
-        Self { ty: &u8::TYPE, held: Held::Value(bytes.into()), untyped: true }
+        Self { ty: &u8::TYPE, value: ArgumentValue::Value(bytes.into()), untyped: true }
     }
 
     /// What it reads or writes, if it is a sound buffer.
     pub(super) fn touch(&self) -> Option<Touch<&'a Arc<Storage>>> {
-        let Held::Buffer { storage: buffer, span: Ok(span), writable: writes } = self.held else {
+        let ArgumentValue::Buffer { storage: buffer, span: Ok(span), writable: writes } = self.value else {
             return None;
         };
         Some(Touch { buffer, span, writes })
     }
 
     fn buffer<T: Element>(slice: &'a Slice<T>, writable: bool) -> Self {
-        let held = Held::Buffer { storage: slice.storage(), span: slice.span(), writable };
-        Self { ty: const { &T::TYPE }, held, untyped: false }
+        let value = ArgumentValue::Buffer { storage: slice.storage(), span: slice.span(), writable };
+        Self { ty: const { &T::TYPE }, value, untyped: false }
     }
 }
 
@@ -81,10 +83,10 @@ buffers!(&'a mut Slice<T>: true, &'a mut Buffer<T>: true, &'a mut SliceMut<'_, T
 
 impl fmt::Debug for Argument<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.held {
-            Held::Value(ref bytes) if self.untyped => write!(f, "{} bytes", bytes.len()),
-            Held::Value(_) => write!(f, "{}", self.ty),
-            Held::Buffer { writable, .. } => {
+        match self.value {
+            ArgumentValue::Value(ref bytes) if self.untyped => write!(f, "{} bytes", bytes.len()),
+            ArgumentValue::Value(_) => write!(f, "{}", self.ty),
+            ArgumentValue::Buffer { writable, .. } => {
                 write!(f, "&{}[{}]", if writable { "mut " } else { "" }, self.ty)
             }
         }
@@ -96,20 +98,20 @@ impl fmt::Debug for Argument<'_> {
     message = "`{Self}` is not a raw kernel's arguments",
     note = "pass a tuple such as `(&x, &mut y, 2.0f32)` or `(&mut x,)`, or a `Vec<Argument>`"
 )]
-pub trait Arguments<'a>: sealed::Listed<'a> {}
+pub trait Arguments<'a>: sealed::IntoList<'a> {}
 
-pub(super) type List<'a> = SmallVec<[Argument<'a>; 6]>;
+pub(super) type ArgumentList<'a> = SmallVec<[Argument<'a>; 6]>;
 
 mod sealed {
-    pub trait Listed<'a> {
-        fn list(self) -> super::List<'a>;
+    pub trait IntoList<'a> {
+        fn list(self) -> super::ArgumentList<'a>;
     }
 }
 
 impl<'a> Arguments<'a> for Vec<Argument<'a>> {}
 
-impl<'a> sealed::Listed<'a> for Vec<Argument<'a>> {
-    fn list(self) -> List<'a> {
+impl<'a> sealed::IntoList<'a> for Vec<Argument<'a>> {
+    fn list(self) -> ArgumentList<'a> {
         self.into()
     }
 }
@@ -125,11 +127,11 @@ macro_rules! tuples {
     (@one $($part:ident)*) => {
         impl<'a, $($part: Into<Argument<'a>>),*> Arguments<'a> for ($($part,)*) {}
 
-        impl<'a, $($part: Into<Argument<'a>>),*> sealed::Listed<'a> for ($($part,)*) {
+        impl<'a, $($part: Into<Argument<'a>>),*> sealed::IntoList<'a> for ($($part,)*) {
             #[allow(non_snake_case, reason = "each part is named for its type")]
-            fn list(self) -> List<'a> {
+            fn list(self) -> ArgumentList<'a> {
                 let ($($part,)*) = self;
-                List::from_iter([$($part.into()),*])
+                ArgumentList::from_iter([$($part.into()),*])
             }
         }
     };

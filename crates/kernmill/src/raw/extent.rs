@@ -1,6 +1,6 @@
 //! How many elements a parameter has, and so where each of a list of numbers goes.
 
-use super::form::{Cell, Form};
+use super::foreign_type::{ForeignLeaf, ForeignType};
 
 #[derive(Clone, Debug)]
 #[cfg_attr(not(feature = "wgpu"), allow(dead_code, reason = "only WGSL has headers"))]
@@ -10,41 +10,42 @@ pub enum Extent {
     Fixed(usize),
     /// WGSL's struct that ends in an array of run-time length.
     Headed {
-        header: Form,
-        element: Form,
+        header: ForeignType,
+        element: ForeignType,
     },
 }
 
 impl Extent {
-    /// The offsets of `count` scalars, and the bytes that they and their padding take. `None` unless they make a whole value.
-    pub fn place(&self, own: &Form, count: usize) -> Option<(Vec<(Cell, usize)>, usize)> {
-        let (mut cells, start, element) = match self {
-            Self::Headed { header, element } => (header.cells().to_vec(), header.size, element),
+    /// The offsets of `count` scalars, and the bytes that they and their padding take. `None` unless they
+    /// make a whole value.
+    pub fn place(&self, own: &ForeignType, count: usize) -> Option<(Vec<(ForeignLeaf, usize)>, usize)> {
+        let (mut leaves, start, element) = match self {
+            Self::Headed { header, element } => (header.leaves().to_vec(), header.size, element),
             _ => (vec![], 0, own),
         };
-        let rest = count.checked_sub(cells.len())?;
+        let rest = count.checked_sub(leaves.len())?;
         let len =
-            rest.checked_div(element.cells().len()).filter(|len| len * element.cells().len() == rest)?;
+            rest.checked_div(element.leaves().len()).filter(|len| len * element.leaves().len() == rest)?;
         if len == 0 || matches!(*self, Self::Fixed(fixed) if fixed != len) {
             return None;
         }
         for at in (0..len).map(|k| start + k * element.size) {
-            cells.extend(element.cells().iter().map(|&(cell, offset)| (cell, at + offset)));
+            leaves.extend(element.leaves().iter().map(|&(leaf, offset)| (leaf, at + offset)));
         }
-        Some((cells, start + len * element.size))
+        Some((leaves, start + len * element.size))
     }
 
     /// The counts of scalars that make a whole value, in words.
-    pub fn counts(&self, own: &Form) -> String {
+    pub fn counts(&self, own: &ForeignType) -> String {
         let numbers = |count: usize| format!("{count} number{}", if count == 1 { "" } else { "s" });
         match self {
-            Self::Open => format!("{} for each element", numbers(own.cells().len())),
-            Self::Fixed(len) => numbers(len * own.cells().len()),
+            Self::Open => format!("{} for each element", numbers(own.leaves().len())),
+            Self::Fixed(len) => numbers(len * own.leaves().len()),
             Self::Headed { header, element } => {
                 format!(
                     "{}, and then {} for each element",
-                    numbers(header.cells().len()),
-                    element.cells().len()
+                    numbers(header.leaves().len()),
+                    element.leaves().len()
                 )
             }
         }

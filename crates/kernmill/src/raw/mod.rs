@@ -26,7 +26,7 @@ mod argument;
 #[cfg(all(feature = "cuda", not(target_family = "wasm")))]
 mod cuda;
 mod extent;
-mod form;
+mod foreign_type;
 mod signature;
 #[cfg(feature = "wgpu")]
 mod wgsl;
@@ -59,7 +59,8 @@ fn validate_source<'a>(name: &str, text: &'a str) -> Result<&'a str> {
 
 fn wrong_device(device: &Device, language: &str, able: &str) -> Error {
     let message = format!(
-        "{language} cannot run on {}: it needs a `{able}` device. Use `Device::open(\"{able}\")`, or set KERNMILL_DEVICE={able}",
+        "{language} cannot run on {}: it needs a `{able}` device. Use `Device::open(\"{able}\")`, or set \
+         KERNMILL_DEVICE={able}",
         device.name()
     );
     Error::new(ErrorKind::Unsupported, message)

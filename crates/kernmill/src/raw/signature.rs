@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
-use super::argument::{Argument, Held};
+use super::argument::{Argument, ArgumentValue};
 use super::extent::Extent;
-use super::form::{Cell, Form};
+use super::foreign_type::{ForeignLeaf, ForeignType};
 use crate::{Device, Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -23,7 +23,7 @@ pub enum Passing {
 pub struct Parameter {
     pub(super) name: String,
     pub(super) passing: Passing,
-    pub(super) form: Form,
+    pub(super) foreign_type: ForeignType,
     pub(super) extent: Extent,
     pub(super) used: bool,
     /// The first type that matched, so that a launch need not compare it again.
@@ -31,10 +31,10 @@ pub struct Parameter {
 }
 
 impl Parameter {
-    pub(super) fn new(name: String, passing: Passing, form: Form) -> Self {
+    pub(super) fn new(name: String, passing: Passing, foreign_type: ForeignType) -> Self {
         let extent =
             if matches!(passing, Passing::Reads | Passing::Writes) { Extent::Open } else { Extent::Fixed(1) };
-        Self { name, passing, form, extent, used: true, matched: OnceLock::new() }
+        Self { name, passing, foreign_type, extent, used: true, matched: OnceLock::new() }
     }
 
     /// Its name in the source. Where macros hide that, it is its position, counted from 0.
@@ -60,17 +60,18 @@ impl Parameter {
     /// The Rust type, such as `f32`, and the offset of each scalar in the value or in one element. It is
     /// empty if those are not known.
     pub fn scalars(&self) -> Vec<(String, usize)> {
-        named(self.form.cells())
+        named(self.foreign_type.leaves())
     }
 
-    /// As [`scalars`](Self::scalars), for a whole value or buffer that has `count` of them, with its size in bytes. It fails,
-    /// and says which counts would do, if there can be none such.
+    /// As [`scalars`](Self::scalars), for a whole value or buffer that has `count` of them, with its size in
+    /// bytes. It fails, and says which counts would do, if there can be none such.
     ///
     /// ```
     /// # use kernmill::prelude::*;
     /// # let Ok(device) = Device::open("wgpu") else { return Ok(()) };
     /// # #[cfg(feature = "wgpu")] {
-    /// let source = "@group(0) @binding(0) var<storage> points: array<vec3f>; @compute @workgroup_size(1) fn main() {}";
+    /// let source = "@group(0) @binding(0) var<storage> points: array<vec3f>;
+    ///     @compute @workgroup_size(1) fn main() {}";
     /// let kernel = device.wgsl(source).build("main")?;
     /// let (scalars, bytes) = kernel.parameters()[0].layout(6)?;
     /// assert_eq!((&scalars[3], bytes), (&("f32".to_string(), 16), 32));
@@ -79,17 +80,17 @@ impl Parameter {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     pub fn layout(&self, count: usize) -> Result<(Vec<(String, usize)>, usize)> {
-        match self.extent.place(&self.form, count) {
-            Some((cells, bytes)) => Ok((named(&cells), bytes)),
-            None if self.form.cells().is_empty() => {
+        match self.extent.place(&self.foreign_type, count) {
+            Some((leaves, bytes)) => Ok((named(&leaves), bytes)),
+            None if self.foreign_type.leaves().is_empty() => {
                 Err(Error::invalid(format!("the scalars of `{self:?}` are not known")))
             }
-            None => Err(Error::invalid(format!("expected {}", self.extent.counts(&self.form)))),
+            None => Err(Error::invalid(format!("expected {}", self.extent.counts(&self.foreign_type)))),
         }
     }
 
-    /// The [`scalars`](Self::scalars) and the bytes of its header, and then of each element. Only a WGSL struct that ends
-    /// in an array of run-time length has anything in its header.
+    /// The [`scalars`](Self::scalars) and the bytes of its header, and then of each element. Only a WGSL
+    /// struct that ends in an array of run-time length has anything in its header.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -103,42 +104,43 @@ impl Parameter {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     pub fn parts(&self) -> [(Vec<(String, usize)>, usize); 2] {
-        let part = |form: &Form| (named(form.cells()), form.size);
+        let part = |foreign_type: &ForeignType| (named(foreign_type.leaves()), foreign_type.size);
         match &self.extent {
             Extent::Headed { header, element } => [part(header), part(element)],
-            _ => [(vec![], 0), part(&self.form)],
+            _ => [(vec![], 0), part(&self.foreign_type)],
         }
     }
 
     /// The bytes of the value, or of each element.
     pub fn size(&self) -> usize {
-        self.form.size
+        self.foreign_type.size
     }
 
     pub(super) fn validate(&self, argument: &Argument, device: &Device) -> Result<()> {
         let refuse =
             |reason: &str| Err(Error::invalid(format!("`{self:?}` cannot take `{argument:?}`: {reason}")));
-        if let Held::Buffer { storage, span, .. } = &argument.held {
+        if let ArgumentValue::Buffer { storage, span, .. } = &argument.value {
             if let Err(error) = span {
                 return refuse(&error.to_string());
             }
             if storage.device != *device {
-                let (own, other) = (device.name(), storage.device.in_place_of(device));
+                let own = device.name();
+                let other = storage.device.in_place_of(device);
                 return refuse(&format!("the kernel is on {own}, and the buffer on {other}"));
             }
         }
-        match (self.passing, &argument.held) {
-            (Passing::Either, Held::Buffer { .. }) => return Ok(()),
-            (Passing::Value, Held::Buffer { .. }) => return refuse("pass a value"),
-            (Passing::Reads | Passing::Writes, Held::Value(_)) => return refuse("pass a buffer"),
-            (Passing::Writes, Held::Buffer { writable: false, .. }) => {
+        match (self.passing, &argument.value) {
+            (Passing::Either, ArgumentValue::Buffer { .. }) => return Ok(()),
+            (Passing::Value, ArgumentValue::Buffer { .. }) => return refuse("pass a value"),
+            (Passing::Reads | Passing::Writes, ArgumentValue::Value(_)) => return refuse("pass a buffer"),
+            (Passing::Writes, ArgumentValue::Buffer { writable: false, .. }) => {
                 return refuse("the kernel may write it, so pass `&mut`, or declare it read-only there");
             }
-            (_, Held::Value(bytes)) if argument.untyped => {
-                return if bytes.len() == self.form.size {
+            (_, ArgumentValue::Value(bytes)) if argument.untyped => {
+                return if bytes.len() == self.foreign_type.size {
                     Ok(())
                 } else {
-                    refuse(&format!("it has {}", self.form.size))
+                    refuse(&format!("it has {}", self.foreign_type.size))
                 };
             }
             // Words cannot hold a header and an odd number of `f16`s.
@@ -148,8 +150,8 @@ impl Parameter {
             _ => {}
         }
         if self.matched.get().is_none_or(|&matched| !std::ptr::eq(matched, argument.ty)) {
-            self.form
-                .validate(argument.ty, matches!(argument.held, Held::Buffer { .. }))
+            self.foreign_type
+                .validate(argument.ty, matches!(argument.value, ArgumentValue::Buffer { .. }))
                 .or_else(|reason| refuse(&reason))?;
             _ = self.matched.set(argument.ty);
         }
@@ -157,14 +159,14 @@ impl Parameter {
     }
 }
 
-fn named(cells: &[(Cell, usize)]) -> Vec<(String, usize)> {
-    cells.iter().map(|(cell, offset)| (cell.scalar().to_string(), *offset)).collect()
+fn named(leaves: &[(ForeignLeaf, usize)]) -> Vec<(String, usize)> {
+    leaves.iter().map(|(leaf, offset)| (leaf.scalar().to_string(), *offset)).collect()
 }
 
 /// As a Rust kernel would declare it.
 impl fmt::Debug for Parameter {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { name, form: Form { name: ty, .. }, .. } = self;
+        let Self { name, foreign_type: ForeignType { name: ty, .. }, .. } = self;
         match self.passing {
             Passing::Value | Passing::Either => write!(f, "{name}: {ty}"),
             Passing::Reads => write!(f, "{name}: &[{ty}]"),

@@ -398,47 +398,51 @@ impl<T: Element> Slice<T> {
     }
 
     #[track_caller]
-    fn derived(&self, part: std::result::Result<(usize, usize), String>) -> Part {
+    fn invalid_part(&self, problem: String) -> Part {
         let caller = Location::caller();
         let error =
-            self.part().error.clone().or_else(|| {
-                part.as_ref().err().map(|problem| Error::invalid(format!("{problem} ({caller})")))
-            });
-        let (start, len) = part.ok().filter(|_| error.is_none()).unwrap_or_default();
-        Part { storage: self.part().storage.clone(), start, len, error }
+            self.part().error.clone().unwrap_or_else(|| Error::invalid(format!("{problem} ({caller})")));
+        Part { storage: self.storage().clone(), start: 0, len: 0, error: Some(error) }
+    }
+
+    /// `len` elements from the byte `start` of its storage, or its own error if it has one.
+    fn part_at(&self, start: usize, len: usize) -> Part {
+        let own = self.part().clone();
+        if own.error.is_some() { own } else { Part { start, len, ..own } }
     }
 
     #[track_caller]
     fn range(&self, range: impl RangeBounds<usize>) -> Part {
         let (start, end) = ends(range, self.part().len);
-        self.derived(match start <= end && end <= self.part().len as u128 {
-            true => Ok((self.part().start + start as usize * size_of::<T>(), (end - start) as usize)),
-            false => {
-                Err(format!("slice: the range {start}..{end} is not within the {} elements", self.part().len))
-            }
-        })
+        let len = self.len();
+        if start > end || end > len as u128 {
+            return self
+                .invalid_part(format!("slice: the range {start}..{end} is not within the {len} elements"));
+        }
+        self.part_at(self.part().start + start as usize * size_of::<T>(), (end - start) as usize)
     }
 
     #[track_caller]
     fn retyped<U: Element>(&self) -> Part {
-        let (from, to) = (T::TYPE, U::TYPE);
+        let from = T::TYPE;
+        let to = U::TYPE;
         let start = self.part().start;
         let bytes = self.part().len * size_of::<T>();
         let is_plain = |ty: Type| !ty.has_padding() && !ty.has_invalid_values() && ty.size() > 0;
-        self.derived(if !is_plain(from) || !is_plain(to) {
+        if !is_plain(from) || !is_plain(to) {
             let rule = "both must be plain data, with no padding, `bool` or enum";
-            Err(format!("reinterpret: `{from}` as `{to}`: {rule}"))
+            self.invalid_part(format!("reinterpret: `{from}` as `{to}`: {rule}"))
         } else if !start.is_multiple_of(align_of::<U>()) || !bytes.is_multiple_of(size_of::<U>()) {
             let what = format!("{bytes} bytes from byte {start}");
-            Err(format!("reinterpret: {what} are not whole, aligned elements of `{to}`"))
+            self.invalid_part(format!("reinterpret: {what} are not whole, aligned elements of `{to}`"))
         } else {
-            Ok((start, bytes / size_of::<U>()))
-        })
+            self.part_at(start, bytes / size_of::<U>())
+        }
     }
 
     /// Its bytes, for the library's own kernels.
     pub(crate) fn raw(&self) -> SliceMut<'_, u8> {
-        SliceMut(self.derived(Ok((self.part().start, self.part().len * size_of::<T>()))), PhantomData)
+        SliceMut(self.part_at(self.part().start, self.len() * size_of::<T>()), PhantomData)
     }
 
     fn part(&self) -> &Part {

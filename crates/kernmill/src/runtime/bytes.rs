@@ -28,8 +28,8 @@ pub fn of<T: Element>(elements: &[T]) -> Result<Cow<'_, [u8]>> {
     Ok(Cow::Owned(bytes))
 }
 
-/// Visits the scalars that a `ty` at `offset` holds, which for an enum depend on the tag that `read` finds. It gives false
-/// once `visit` does, or at a tag that is no variant's.
+/// Visits the scalars that a `ty` at `offset` holds, which for an enum depend on the tag that `read` finds.
+/// It gives false once `visit` does, or at a tag that is no variant's.
 fn each_scalar<'a>(
     ty: &Type,
     offset: usize,

@@ -1,7 +1,8 @@
-//! One launch of any kind: a generated kernel, a raw one, or an operation that the back end has its own code for.
+//! One launch of any kind: a generated kernel, a raw one, or an operation that the back end has its own code
+//! for.
 //!
-//! [`Device::submit`] either runs a command or hands it to this thread's recording. A launch whose code is in the cache
-//! calls [`Command::run`] itself, under the lock that it already holds.
+//! [`Device::submit`] either runs a command or hands it to this thread's recording. A launch whose code is in
+//! the cache calls [`Command::run`] itself, under the lock that it already holds.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -42,7 +43,8 @@ impl<B> Touch<B> {
     }
 }
 
-/// Starts a command on its touches' spans, which a replay may have moved. It gives any fault that the back end found.
+/// Starts a command on its touches' spans, which a replay may have moved. It gives any fault that the back
+/// end found.
 pub trait Start:
     Fn(&mut dyn Backend, &[Span], Option<ReportSlot>) -> Result<Option<Error>> + Send + Sync + 'static
 {
@@ -123,8 +125,8 @@ impl Device {
         })
     }
 
-    /// Has the back end copy, and returns whether it did. A recording holds only launches, so there the caller
-    /// must copy by a kernel.
+    /// Has the back end copy, and returns whether it did. A recording holds only launches, so there the
+    /// caller must copy by a kernel.
     pub(super) fn submit_copy(&self, copy: impl FnOnce(&mut Queue) -> Result<()>) -> Result<bool> {
         match recorder::mode() {
             LaunchMode::Running => self.with_queue(copy).map(|()| true),
@@ -134,8 +136,8 @@ impl Device {
         }
     }
 
-    /// As [`with_queue`](Self::with_queue), for an `operation` that cannot be written down, or needs the results
-    /// of earlier work. It is refused if this thread is recording.
+    /// As [`with_queue`](Self::with_queue), for an `operation` that cannot be written down, or needs the
+    /// results of earlier work. It is refused if this thread is recording.
     #[track_caller]
     pub(crate) fn with_queue_now<T>(
         &self,
@@ -146,8 +148,8 @@ impl Device {
         self.with_queue(work)
     }
 
-    /// Work that is not compiled here: a raw kernel, or an operation that the back end has its own code for. It
-    /// reports no faults, but passes them on from what it reads to what it writes.
+    /// Work that is not compiled here: a raw kernel, or an operation that the back end has its own code for.
+    /// It reports no faults, but passes them on from what it reads to what it writes.
     pub(crate) fn run_own(
         &self,
         name: &str,

@@ -28,8 +28,8 @@ impl Device {
 
     /// As [`best`](Self::best), for one of several processes that share a machine's GPUs, numbered from 0.
     ///
-    /// Process `rank` gets the back end's device of that number, starting again from the first when there are fewer.
-    /// `KERNMILL_DEVICE` picks the back end, and with a number the one device.
+    /// Process `rank` gets the back end's device of that number, starting again from the first when there are
+    /// fewer. `KERNMILL_DEVICE` picks the back end, and with a number the one device.
     pub fn best_for_rank(rank: usize) -> Result<Self> {
         pollster::block_on(best(None, rank))
     }

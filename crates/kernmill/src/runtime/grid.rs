@@ -11,8 +11,8 @@ use crate::{Error, ErrorKind, Feature, Result};
 
 /// The threads of a launch, along up to three axes, x first.
 ///
-/// Every count is `n`, `[x, y]` or `[x, y, z]`, and converts to a grid of exactly that many threads. A kernel that uses
-/// [`workgroup`](crate::workgroup) or [`subgroup`](crate::subgroup) runs whole workgroups instead,
+/// Every count is `n`, `[x, y]` or `[x, y, z]`, and converts to a grid of exactly that many threads. A kernel
+/// that uses [`workgroup`](crate::workgroup) or [`subgroup`](crate::subgroup) runs whole workgroups instead,
 /// whose size comes from its attribute or from [`of_size`](Self::of_size).
 ///
 /// ```
@@ -32,13 +32,13 @@ use crate::{Error, ErrorKind, Feature, Result};
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
-    unit: Unit,
-    counts: Axes,
-    size: Option<Axes>,
+    unit: GridUnit,
+    counts: GridCounts,
+    size: Option<GridCounts>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Unit {
+enum GridUnit {
     Threads,
     ThreadsRoundedUp,
     Workgroups,
@@ -46,12 +46,12 @@ enum Unit {
 
 /// One to three counts: `n`, `[x, y]` or `[x, y, z]`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Axes {
+pub struct GridCounts {
     pub(super) lens: [u64; 3],
     pub(super) rank: usize,
 }
 
-impl Axes {
+impl GridCounts {
     pub(crate) fn new(counts: &[usize]) -> Self {
         Self {
             lens: std::array::from_fn(|axis| counts.get(axis).map_or(1, |&count| count as u64)),
@@ -60,7 +60,7 @@ impl Axes {
     }
 }
 
-impl fmt::Debug for Axes {
+impl fmt::Debug for GridCounts {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if self.rank == 1 { self.lens[0].fmt(f) } else { self.lens[..self.rank].fmt(f) }
     }
@@ -68,7 +68,7 @@ impl fmt::Debug for Axes {
 
 macro_rules! counts {
     ($($ty:ty => |$counts:ident| $slice:expr;)*) => {$(
-        impl From<$ty> for Axes {
+        impl From<$ty> for GridCounts {
             fn from($counts: $ty) -> Self {
                 Self::new($slice)
             }
@@ -85,29 +85,29 @@ macro_rules! counts {
 counts!(usize => |n| &[n]; [usize; 1] => |n| &n; [usize; 2] => |n| &n; [usize; 3] => |n| &n;);
 
 impl Grid {
-    pub(crate) fn threads(counts: Axes) -> Self {
-        Self { unit: Unit::Threads, counts, size: None }
+    pub(crate) fn threads(counts: GridCounts) -> Self {
+        Self { unit: GridUnit::Threads, counts, size: None }
     }
 
     /// The fewest whole workgroups that have at least this many threads along each axis.
-    pub fn covering(threads: impl Into<Axes>) -> Self {
-        Self { unit: Unit::ThreadsRoundedUp, counts: threads.into(), size: None }
+    pub fn covering(threads: impl Into<GridCounts>) -> Self {
+        Self { unit: GridUnit::ThreadsRoundedUp, counts: threads.into(), size: None }
     }
 
     /// This many workgroups along each axis.
-    pub fn workgroups(count: impl Into<Axes>) -> Self {
-        Self { unit: Unit::Workgroups, counts: count.into(), size: None }
+    pub fn workgroups(count: impl Into<GridCounts>) -> Self {
+        Self { unit: GridUnit::Workgroups, counts: count.into(), size: None }
     }
 
     /// The size of each workgroup. If the kernel's attribute has one, they must agree.
     #[must_use]
-    pub fn of_size(self, size: impl Into<Axes>) -> Self {
+    pub fn of_size(self, size: impl Into<GridCounts>) -> Self {
         Self { size: Some(size.into()), ..self }
     }
 
     /// The workgroups along each axis and their size, for a raw kernel, which cannot be guarded or folded.
-    pub(crate) fn unfolded(self, declared: Option<Axes>, info: &Info) -> Result<([u32; 3], [u32; 3])> {
-        if self.unit == Unit::Threads {
+    pub(crate) fn unfolded(self, declared: Option<GridCounts>, info: &Info) -> Result<([u32; 3], [u32; 3])> {
+        if self.unit == GridUnit::Threads {
             return Err(Error::invalid(
                 "a raw kernel runs whole workgroups: \
                  launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`",
@@ -117,7 +117,7 @@ impl Grid {
             return Err(Error::invalid("its workgroups have no size: give the grid `.of_size(256)`"));
         }
         let size = Self { counts: 0.into(), ..self }.resolve(declared, info)?.size.unwrap_or([1; 3]);
-        let per_group = if self.unit == Unit::Workgroups { [1; 3] } else { size };
+        let per_group = if self.unit == GridUnit::Workgroups { [1; 3] } else { size };
         let groups = [0, 1, 2].map(|axis| self.counts.lens[axis].div_ceil(per_group[axis].into()));
         if groups.iter().zip(info.grid).any(|(&count, most)| count > u64::from(most)) {
             let message = format!(
@@ -130,7 +130,7 @@ impl Grid {
     }
 
     /// `declared` is the size in the kernel's attribute.
-    pub(super) fn resolve(self, declared: Option<Axes>, info: &Info) -> Result<Geometry> {
+    pub(super) fn resolve(self, declared: Option<GridCounts>, info: &Info) -> Result<Geometry> {
         let size = match (declared, self.size) {
             (Some(declared), Some(given)) if declared.lens != given.lens => {
                 return Err(Error::invalid(format!(
@@ -156,10 +156,10 @@ impl Grid {
             _ => {}
         }
         let counts = self.counts.lens;
-        let whole = self.unit != Unit::Threads;
+        let whole = self.unit != GridUnit::Threads;
         let extent = match size {
             _ if !whole => counts.map(Some),
-            Some(size) if self.unit == Unit::Workgroups => {
+            Some(size) if self.unit == GridUnit::Workgroups => {
                 [0, 1, 2].map(|axis| counts[axis].checked_mul(size.lens[axis]))
             }
             Some(size) => [0, 1, 2].map(|axis| counts[axis].checked_next_multiple_of(size.lens[axis])),

@@ -12,8 +12,8 @@ use crate::{ErrorKind, Result};
 
 /// Idle memory may be this much more than twice the most that was ever in use.
 const SLACK: usize = 32 << 20;
-/// Idle blocks may be this many more than the most that were ever in use. wgpu looks at all of its buffers whenever it
-/// frees one, so a program's many small arrays are better kept than freed.
+/// Idle blocks may be this many more than the most that were ever in use. wgpu looks at all of its buffers
+/// whenever it frees one, so a program's many small arrays are better kept than freed.
 const SPARE_BLOCKS: usize = 4096;
 
 #[derive(Clone, Copy)]

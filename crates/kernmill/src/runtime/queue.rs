@@ -22,8 +22,8 @@ pub struct Queue {
     /// What every call returns from now on.
     pub lost: Option<Error>,
     pub watches: Vec<Weak<Watch>>,
-    /// Bytes that must read as zeros. They are cleared before the queue does anything else, unless that is a launch
-    /// which overwrites them all.
+    /// Bytes that must read as zeros. They are cleared before the queue does anything else, unless that is a
+    /// launch which overwrites them all.
     pub owed_zeros: Option<Span>,
 }
 

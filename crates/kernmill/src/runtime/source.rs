@@ -11,7 +11,7 @@ use kernmill_compiler::target::{Capabilities, plain_name, ptx, wgsl};
 use kernmill_lang::fragment::Units;
 
 use super::cache::refused;
-use super::grid::Axes;
+use super::grid::GridCounts;
 use crate::{Error, ErrorKind, Result};
 
 /// A language that kernels are compiled to.
@@ -46,7 +46,7 @@ fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String
 }
 
 /// The variant that suits any launch, with every check in it.
-pub(super) fn general(arguments: &Arguments, size: Option<Axes>, target: Target) -> Result<String> {
+pub(super) fn general(arguments: &Arguments, size: Option<GridCounts>, target: Target) -> Result<String> {
     let size = size.unwrap_or(256.into());
     if size
         .lens

@@ -58,8 +58,8 @@ impl Queue {
 }
 
 impl Device {
-    /// The new buffer that `make` gave, now or before, for this name, size of element and `parameters`. It must not be
-    /// written.
+    /// The new buffer that `make` gave, now or before, for this name, size of element and `parameters`. It
+    /// must not be written.
     pub(crate) fn table<T: Element>(
         &self,
         name: &'static str,

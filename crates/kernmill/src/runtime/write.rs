@@ -1,7 +1,7 @@
 //! Writing a slice: from the host, from another slice, or with one value.
 //!
-//! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does in a
-//! recording.
+//! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does
+//! in a recording.
 
 use super::bytes;
 use crate::backend::{Backend, Span};

@@ -28,7 +28,12 @@ mod on_a_thread {
 
     /// Its thread starts when it is first needed, and ends with it.
     #[derive(Default)]
-    pub struct Alarm(OnceLock<mpsc::Sender<(Instant, Vec<Waker>)>>);
+    pub struct Alarm(OnceLock<mpsc::Sender<WakeUp>>);
+
+    struct WakeUp {
+        time: Instant,
+        wakers: Vec<Waker>,
+    }
 
     impl Alarm {
         /// It takes the place of any earlier setting.
@@ -40,13 +45,13 @@ mod on_a_thread {
                 );
                 sender
             });
-            _ = sender.send((time, wakers));
+            _ = sender.send(WakeUp { time, wakers });
         }
     }
 
-    fn watch(settings: &mpsc::Receiver<(Instant, Vec<Waker>)>) {
+    fn watch(settings: &mpsc::Receiver<WakeUp>) {
         let mut setting = settings.recv().ok();
-        while let Some((time, wakers)) = setting {
+        while let Some(WakeUp { time, wakers }) = setting {
             setting = match settings.recv_timeout(time.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Timeout) => {
                     wakers.into_iter().for_each(Waker::wake);

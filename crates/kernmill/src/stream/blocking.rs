@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 
 use kernmill_lang::data::Reader;
 
-use super::ring::{End, State};
+use super::ring::{End, RingState};
 use super::{Consumer, Counters, OutputSlot, Pipeline, Producer};
 use crate::backend::waiter::Wait;
 use crate::runtime::bytes;
@@ -13,11 +13,12 @@ use crate::support::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
 impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
-    /// Takes all of `reader` through it and into `writer`, on this thread, as raw items in the host's byte order. Then
-    /// it is finished. After any error, `writer` has all the output from before that.
+    /// Takes all of `reader` through it and into `writer`, on this thread, as raw items in the host's byte
+    /// order. Then it is finished. After any error, `writer` has all the output from before that.
     ///
-    /// One thread cannot watch the clock while a read blocks. So with [`flush_after`](super::Builder::flush_after), what
-    /// each read gives is written before the next. For both speed and a bound on latency, give each end a thread.
+    /// One thread cannot watch the clock while a read blocks. So with
+    /// [`flush_after`](super::Builder::flush_after), what each read gives is written before the next. For
+    /// both speed and a bound on latency, give each end a thread.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -32,8 +33,9 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     pub fn run(&mut self, reader: impl Read, mut writer: impl Write) -> Result<Counters> {
-        self.producer.ring.look(State::check_open)?;
-        let (mut source, is_prompt) = (Source::new::<I>(reader)?, self.producer.ring.flush_after.is_some());
+        self.producer.ring.look(RingState::check_open)?;
+        let mut source = ByteSource::new::<I>(reader)?;
+        let is_prompt = self.producer.ring.flush_after.is_some();
         let feed = &mut |producer: &mut Producer<I>| source.feed(producer, is_prompt);
         let mut write = || {
             while let Some(slot) = self.advance(feed, is_prompt)? {
@@ -54,8 +56,9 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         mut self,
         items: T,
     ) -> impl Iterator<Item = Result<O>> + use<'a, I, O, T> {
-        let (mut items, mut has_failed) = (items.into_iter(), false);
-        let open = self.producer.ring.look(State::check_open);
+        let mut items = items.into_iter();
+        let mut has_failed = false;
+        let open = self.producer.ring.look(RingState::check_open);
         let mut feed = move |producer: &mut Producer<I>| {
             let mut slot = producer.slot()?;
             let len = slot.iter_mut().zip(&mut items).map(|(place, item)| *place = item).count();
@@ -81,14 +84,15 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
         is_prompt: bool,
     ) -> Result<Option<OutputSlot<'_, 'a, O>>> {
         let ring = self.producer.ring.clone();
-        let is_hungry =
-            |state: &State| state.has_room() && state.check_open().is_ok() && !(is_prompt && state.is_busy());
-        let can_move = |state: &mut State| (state.has_output() || is_hungry(state)).then_some(());
+        let is_hungry = |state: &RingState| {
+            state.has_room() && state.check_open().is_ok() && !(is_prompt && state.is_busy())
+        };
+        let can_move = |state: &mut RingState| (state.has_output() || is_hungry(state)).then_some(());
         loop {
             pollster::block_on(poll_fn(|context| {
-                ring.poll((End::Consumer, context, Some(Wait::Blocking)), can_move)
+                ring.poll(End::Consumer, context, Some(Wait::Blocking), can_move)
             }));
-            if ring.look(State::has_output) {
+            if ring.look(RingState::has_output) {
                 return self.consumer.slot();
             }
             match feed(&mut self.producer) {
@@ -102,11 +106,11 @@ impl<'a, I: Element, O: Element> Pipeline<'a, I, O> {
 }
 
 impl<I: Element> Producer<'_, I> {
-    /// Reads raw items to the end of `reader`, and finishes. The consumer gets any error too, after the whole items
-    /// before it.
+    /// Reads raw items to the end of `reader`, and finishes. The consumer gets any error too, after the whole
+    /// items before it.
     pub fn read_from(mut self, reader: impl Read) -> Result<()> {
         let read = || {
-            let mut source = Source::new::<I>(reader)?;
+            let mut source = ByteSource::new::<I>(reader)?;
             if self.ring.flush_after.is_none() {
                 while source.feed(&mut self, false)? {}
                 return Ok(());
@@ -130,7 +134,7 @@ impl<O: Element> Consumer<'_, O> {
     /// Writes raw items to the end of the stream. It flushes `writer` whenever it would wait.
     pub fn write_to(mut self, mut writer: impl Write) -> Result<Counters> {
         let mut write = || loop {
-            if !self.ring.look(State::has_output) {
+            if !self.ring.look(RingState::has_output) {
                 writer.flush().map_err(failed("write"))?;
             }
             let Some(slot) = self.slot()? else { return Ok(()) };
@@ -145,13 +149,13 @@ fn failed(verb: &str) -> impl Fn(io::Error) -> Error {
 }
 
 /// A reader of items that may come in any pieces.
-struct Source<R> {
+struct ByteSource<R> {
     reader: R,
     /// Bytes that have been read and not yet sent.
     bytes: Vec<u8>,
 }
 
-impl<R: Read> Source<R> {
+impl<R: Read> ByteSource<R> {
     fn new<I: Element>(reader: R) -> Result<Self> {
         if I::TYPE.has_padding() || I::TYPE.has_invalid_values() {
             let rule = "it must be plain data, with no padding, `bool` or enum";
@@ -168,7 +172,9 @@ impl<R: Read> Source<R> {
         // SAFETY: they are plain data.
         let room =
             unsafe { std::slice::from_raw_parts_mut(items.as_mut_ptr().cast::<u8>(), size_of_val(items)) };
-        let (size, mut len, mut outcome) = (size_of::<I>(), self.bytes.len(), Ok(true));
+        let size = size_of::<I>();
+        let mut len = self.bytes.len();
+        let mut outcome = Ok(true);
         room[..len].copy_from_slice(&self.bytes);
         while len < if is_prompt { size } else { room.len() } && matches!(outcome, Ok(true)) {
             match self.reader.read(&mut room[len..]) {
@@ -180,7 +186,10 @@ impl<R: Read> Source<R> {
                     );
                     outcome = Err(Error::invalid(message));
                 }
-                Ok(count) => (len, outcome) = (room.len().min(len + count), Ok(count > 0)),
+                Ok(count) => {
+                    len = room.len().min(len + count);
+                    outcome = Ok(count > 0);
+                }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) => outcome = Err(failed("read")(error)),
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::ring::{Ring, Stage};
+use super::ring::{Ring, StageFn};
 use super::slot::Slot;
 use super::{Consumer, Pipeline, Producer};
 use crate::backend::CopyDirection;
@@ -13,15 +13,16 @@ use crate::{Buffer, Device, Element, Error, ErrorKind, Result, Slice};
 /// More would only take memory.
 const MOST_SLOTS: usize = 1024;
 
-/// The options of a [`Pipeline`]. It takes a chunk of host memory and one of the device's for each slot, and no more
-/// as it runs.
+/// The options of a [`Pipeline`]. It takes a chunk of host memory and one of the device's for each slot, and
+/// no more as it runs.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
     device: Device,
     chunk: usize,
     output_chunk: Option<usize>,
-    slots: [usize; 2],
+    input_slots: usize,
+    output_slots: usize,
     history: usize,
     flush_after: Option<Duration>,
 }
@@ -32,14 +33,15 @@ impl Builder {
             device: device.clone(),
             chunk: 1 << 16,
             output_chunk: None,
-            slots: [4; 2],
+            input_slots: 4,
+            output_slots: 4,
             history: 0,
             flush_after: None,
         }
     }
 
-    /// The most new items that the stage gets at once, in place of 65,536. It gets fewer only from a flush, a slot
-    /// that is sent part-filled, or the end.
+    /// The most new items that the stage gets at once, in place of 65,536. It gets fewer only from a flush, a
+    /// slot that is sent part-filled, or the end.
     pub fn chunk(self, chunk: usize) -> Self {
         Self { chunk, ..self }
     }
@@ -51,17 +53,17 @@ impl Builder {
 
     /// The slots of each ring, in place of 4. With one, nothing overlaps.
     pub fn in_flight(self, slots: usize) -> Self {
-        Self { slots: [slots; 2], ..self }
+        Self { input_slots: slots, output_slots: slots, ..self }
     }
 
     /// The slots of the input's ring alone. More let the producer run ahead.
     pub fn input_slots(self, slots: usize) -> Self {
-        Self { slots: [slots, self.slots[1]], ..self }
+        Self { input_slots: slots, ..self }
     }
 
     /// The slots of the output's ring alone. More let the consumer fall behind.
     pub fn output_slots(self, slots: usize) -> Self {
-        Self { slots: [self.slots[0], slots], ..self }
+        Self { output_slots: slots, ..self }
     }
 
     /// Puts the last so many earlier items before each chunk, or as many as there have been. So a filter of
@@ -96,41 +98,18 @@ impl Builder {
 
     /// Makes the pipeline, and takes its memory.
     ///
-    /// `stage` makes any launches on each chunk in turn, and says how many items it has put at the start of its
-    /// output, which may be none. The output starts as zeros.
+    /// `stage` makes any launches on each chunk in turn, and says how many items it has put at the start of
+    /// its output, which may be none. The output starts as zeros.
     #[track_caller]
     pub fn build<'a, I: Element, O: Element>(
         self,
         mut stage: impl FnMut(&Slice<I>, &mut Slice<O>) -> Result<usize> + Send + 'a,
     ) -> Result<Pipeline<'a, I, O>> {
         let watch = self.device.with_queue_now("building a pipeline", |queue| Ok(queue.watch()))?;
-        let Self { device, chunk, output_chunk, slots, history, flush_after } = self;
-        let (room, mut rings, mut window) = (output_chunk.unwrap_or(chunk), [vec![], vec![]], None);
-        attempt("pipeline", || {
-            let counts = [
-                ("`chunk`", chunk),
-                ("`output_chunk`", room),
-                ("an item's size", size_of::<I>().min(size_of::<O>())),
-            ];
-            let counts = counts
-                .into_iter()
-                .chain(["the count of input slots", "the count of output slots"].into_iter().zip(slots));
-            if let Some((name, _)) = { counts }.find(|&(_, count)| count == 0) {
-                return Err(Error::invalid(format!("{name} is 0, and must be 1 or more")));
-            }
-            if slots[0].max(slots[1]) > MOST_SLOTS {
-                return Err(Error::new(ErrorKind::Limit, format!("a ring has at most {MOST_SLOTS} slots")));
-            }
-            rings[0] = (0..slots[0])
-                .map(|_| Slot::new::<I>(&device, chunk, CopyDirection::ToDevice))
-                .collect::<Result<_>>()?;
-            rings[1] = (0..slots[1])
-                .map(|_| Slot::new::<O>(&device, room, CopyDirection::ToHost))
-                .collect::<Result<_>>()?;
-            window = (history > 0).then(|| Window::<I>::new(&device, history, chunk)).transpose()?;
-            Ok(())
-        })?;
-        let stage: Stage = Box::new(move |input, len, output| {
+        let PipelineMemory { inputs, outputs, mut window } = attempt("pipeline", || self.allocate::<I, O>())?;
+        let room = self.output_room();
+        let Self { device, chunk, flush_after, .. } = self;
+        let stage: StageFn = Box::new(move |input, len, output| {
             let fresh = input.elements(len);
             let input = window.as_mut().map(|window| window.advance(&fresh)).transpose()?;
             output.clear()?;
@@ -145,9 +124,45 @@ impl Builder {
                 ))),
             }
         });
-        let ring = Ring::new(device, watch, stage, rings, chunk, flush_after);
+        let ring = Ring::new(device, watch, stage, inputs, outputs, chunk, flush_after);
         Ok(Pipeline { producer: Producer::new(ring.clone()), consumer: Consumer::new(ring) })
     }
+
+    fn output_room(&self) -> usize {
+        self.output_chunk.unwrap_or(self.chunk)
+    }
+
+    /// Validates the options, and takes the memory that they ask for.
+    fn allocate<I: Element, O: Element>(&self) -> Result<PipelineMemory<I>> {
+        let Self { ref device, chunk, input_slots, output_slots, history, .. } = *self;
+        let counts = [
+            ("`chunk`", chunk),
+            ("`output_chunk`", self.output_room()),
+            ("an item's size", size_of::<I>().min(size_of::<O>())),
+            ("the count of input slots", input_slots),
+            ("the count of output slots", output_slots),
+        ];
+        if let Some((name, _)) = counts.into_iter().find(|&(_, count)| count == 0) {
+            return Err(Error::invalid(format!("{name} is 0, and must be 1 or more")));
+        }
+        if input_slots.max(output_slots) > MOST_SLOTS {
+            return Err(Error::new(ErrorKind::Limit, format!("a ring has at most {MOST_SLOTS} slots")));
+        }
+        let input = |_| Slot::new::<I>(device, chunk, CopyDirection::ToDevice);
+        let output = |_| Slot::new::<O>(device, self.output_room(), CopyDirection::ToHost);
+        Ok(PipelineMemory {
+            inputs: (0..input_slots).map(input).collect::<Result<_>>()?,
+            outputs: (0..output_slots).map(output).collect::<Result<_>>()?,
+            window: (history > 0).then(|| Window::new(device, history, chunk)).transpose()?,
+        })
+    }
+}
+
+struct PipelineMemory<I> {
+    inputs: Vec<Slot>,
+    outputs: Vec<Slot>,
+    /// Only a pipeline with a history has one.
+    window: Option<Window<I>>,
 }
 
 /// The history and then a chunk, side by side on the device.
@@ -166,7 +181,8 @@ impl<T: Element> Window<T> {
     }
 
     fn advance(&mut self, fresh: &Slice<T>) -> Result<Buffer<T>> {
-        let ([last, next], kept) = (&mut self.buffers, self.len.min(self.history));
+        let kept = self.len.min(self.history);
+        let [last, next] = &mut self.buffers;
         next.slice_mut(..kept).copy_from(&last.slice(self.len - kept..self.len))?;
         self.len = kept + fresh.len();
         next.slice_mut(kept..self.len).copy_from(fresh)?;

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 
 use super::Counters;
-use super::ring::{End, Output, Ring, State};
+use super::ring::{End, OutputChunk, Ring, RingState};
 use crate::backend::waiter::Wait;
 use crate::runtime::bytes;
 use crate::support::memory;
 use crate::{Element, Error, ErrorKind, Result};
 
-/// The end of a [`Pipeline`](super::Pipeline) at which items come out. It is a `Stream` of `Vec`s too, which ends after
-/// an error.
+/// The end of a [`Pipeline`](super::Pipeline) at which items come out. It is a `Stream` of `Vec`s too, which
+/// ends after an error.
 ///
 /// Dropping it stops the stage, and gives the producer [`ErrorKind::Closed`].
 #[derive(Debug)]
@@ -26,12 +26,12 @@ pub struct Consumer<'a, O> {
     item: PhantomData<fn() -> O>,
 }
 
-/// What the stage made of one chunk, where the device has put it. It derefs to the items, of which there are some.
-/// Dropping it frees the slot.
+/// What the stage made of one chunk, where the device has put it. It derefs to the items, of which there are
+/// some. Dropping it frees the slot.
 pub struct OutputSlot<'c, 'a, O> {
     ring: &'c Ring<'a>,
     /// It is open, and is `None` only as it is given back.
-    output: Option<Output>,
+    output: Option<OutputChunk>,
     item: PhantomData<&'c O>,
 }
 
@@ -80,14 +80,14 @@ impl<'a, O: Element> Consumer<'a, O> {
         })
     }
 
-    /// Waits until a `try_` call on one of the two ends may get further than it would have at this call: for output,
-    /// the end, or room that a chunk with no output leaves. The future borrows nothing.
+    /// Waits until a `try_` call on one of the two ends may get further than it would have at this call: for
+    /// output, the end, or room that a chunk with no output leaves. The future borrows nothing.
     pub fn progress(&self) -> impl Future<Output = ()> + Send + use<'a, O> {
         let ring = self.ring.clone();
-        let had_room = ring.look(State::has_room);
+        let had_room = ring.look(RingState::has_room);
         let has_moved =
-            move |state: &mut State| (state.has_output() || state.has_room() && !had_room).then_some(());
-        poll_fn(move |context| ring.poll((End::Consumer, context, Some(Wait::Async)), has_moved))
+            move |state: &mut RingState| (state.has_output() || state.has_room() && !had_room).then_some(());
+        poll_fn(move |context| ring.poll(End::Consumer, context, Some(Wait::Async), has_moved))
     }
 
     /// What the pipeline has done so far.
@@ -102,7 +102,8 @@ fn nowhere() -> Error {
 
 impl<'c, 'a, O: Element> OutputSlot<'c, 'a, O> {
     fn poll(ring: &'c Ring<'a>, context: &Context, wait: Option<Wait>) -> Poll<Result<Option<Self>>> {
-        let Some(mut output) = ready!(ring.poll((End::Consumer, context, wait), State::take_output))? else {
+        let Some(mut output) = ready!(ring.poll(End::Consumer, context, wait, RingState::take_output))?
+        else {
             return Poll::Ready(Ok(None));
         };
         let opened = output.slot.open::<O>().and_then(|()| {
@@ -125,7 +126,8 @@ impl<'c, 'a, O: Element> OutputSlot<'c, 'a, O> {
         self.output.as_ref().map_or(0..0, |output| output.inputs.clone())
     }
 
-    /// The places in the output stream of all that the stage made of the chunk. The slot has the last of them.
+    /// The places in the output stream of all that the stage made of the chunk. The slot has the last of
+    /// them.
     pub fn outputs(&self) -> Range<u64> {
         self.output.as_ref().map_or(0..0, |output| output.outputs.clone())
     }
@@ -139,7 +141,7 @@ impl<'c, 'a, O: Element> OutputSlot<'c, 'a, O> {
     }
 }
 
-impl Output {
+impl OutputChunk {
     /// How many items the consumer has yet to have.
     fn len(&self) -> usize {
         (self.outputs.end - self.outputs.start) as usize - self.taken

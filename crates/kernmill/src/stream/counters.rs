@@ -9,7 +9,8 @@ use web_time::Instant;
 use super::ring::End;
 
 figures! {
-    /// What a pipeline has done, counting the chunks that have come back from the device. Times are the host's.
+    /// What a pipeline has done, counting the chunks that have come back from the device. Times are the
+    /// host's.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub struct Counters {
         /// How many chunks.
@@ -26,9 +27,11 @@ figures! {
         worst_latency: Duration,
         /// The time in the stage, and in enqueuing copies.
         launching: Duration,
-        /// The time for which the producer found no room. If it is most, the device or the consumer sets the pace.
+        /// The time for which the producer found no room. If it is most, the device or the consumer sets the
+        /// pace.
         producer_waiting: Duration,
-        /// The time for which the consumer found nothing. If it is most, the device or the producer sets the pace.
+        /// The time for which the consumer found nothing. If it is most, the device or the producer sets the
+        /// pace.
         consumer_waiting: Duration,
     }
 }
@@ -43,8 +46,9 @@ impl Counters {
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { chunks, items_in, items_out, elapsed, mean_latency, worst_latency, launching, .. } = self;
-        let (millions, producer, consumer) =
-            (self.throughput() / 1e6, self.producer_waiting, self.consumer_waiting);
+        let millions = self.throughput() / 1e6;
+        let producer = self.producer_waiting;
+        let consumer = self.consumer_waiting;
         writeln!(
             f,
             "{items_in} items in and {items_out} out, as {chunks} chunks in {elapsed:.2?}: \
@@ -70,21 +74,27 @@ pub struct Meter {
 
 impl Meter {
     /// Counts a chunk that has landed, and gives the places of its items in and out.
-    pub fn count(&mut self, lens: [usize; 2], since: Instant) -> [Range<u64>; 2] {
-        let (own, now) = (&mut self.counters, Instant::now());
-        (own.chunks, own.elapsed) = (own.chunks + 1, now - *self.start.get_or_insert(since));
-        (self.latencies, own.worst_latency) =
-            (self.latencies + (now - since), own.worst_latency.max(now - since));
+    pub fn count(&mut self, items_in: usize, items_out: usize, since: Instant) -> [Range<u64>; 2] {
+        let now = Instant::now();
+        let latency = now - since;
+        self.latencies += latency;
+        let own = &mut self.counters;
+        own.chunks += 1;
+        own.elapsed = now - *self.start.get_or_insert(since);
+        own.worst_latency = own.worst_latency.max(latency);
         own.mean_latency = self.latencies.div_f64(own.chunks as f64);
-        [(&mut own.items_in, lens[0]), (&mut own.items_out, lens[1])]
-            .map(|(total, len)| std::mem::replace(total, *total + len as u64)..*total)
+        let advance = |total: &mut u64, len: usize| {
+            let start = *total;
+            *total += len as u64;
+            start..*total
+        };
+        [advance(&mut own.items_in, items_in), advance(&mut own.items_out, items_out)]
     }
 
     pub fn stall(&mut self, end: End) {
-        self.stalls
-            .get_mut(end as usize)
-            .into_iter()
-            .for_each(|since| _ = since.get_or_insert_with(Instant::now));
+        if let Some(since) = self.stalls.get_mut(end as usize) {
+            since.get_or_insert_with(Instant::now);
+        }
     }
 
     pub fn resume(&mut self, end: End) {

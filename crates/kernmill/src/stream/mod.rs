@@ -38,8 +38,9 @@ use crate::{Device, Element};
 
 /// A *stage* of launches, and the rings of slots through which chunks of `I`s reach it and `O`s leave it.
 ///
-/// Every item comes out once and in order. A fault, or an error of the stage's, comes out after all the output of the
-/// chunks before it. It has no thread: the stage runs within the calls that are made on its two ends.
+/// Every item comes out once and in order. A fault, or an error of the stage's, comes out after all the
+/// output of the chunks before it. It has no thread: the stage runs within the calls that are made on its two
+/// ends.
 #[derive(Debug)]
 pub struct Pipeline<'a, I, O> {
     producer: Producer<'a, I>,

@@ -10,14 +10,15 @@ use std::task::{Context, Poll, Waker, ready};
 use web_time::Instant;
 
 use super::Counters;
-use super::ring::{End, Input, Ring, State};
+use super::ring::{End, InputChunk, Ring, RingState};
 use crate::backend::waiter::Wait;
 use crate::{Element, Error, ErrorKind, Result};
 
 /// The end of a [`Pipeline`](super::Pipeline) at which items go in. It is a `Sink` of `Vec`s too.
 ///
-/// It waits for room, which only the consumer can make, so one thread that has both ends must use the `try_` calls.
-/// Dropping it finishes the stream. Once the stream has failed, or the consumer has gone, each call says so.
+/// It waits for room, which only the consumer can make, so one thread that has both ends must use the `try_`
+/// calls. Dropping it finishes the stream. Once the stream has failed, or the consumer has gone, each call
+/// says so.
 #[derive(Debug)]
 pub struct Producer<'a, I> {
     pub(super) ring: Arc<Ring<'a>>,
@@ -25,12 +26,12 @@ pub struct Producer<'a, I> {
     accepted: (Vec<I>, usize),
 }
 
-/// A chunk's memory, from which the device copies directly. It derefs to the items, and is meant only to be written:
-/// it holds earlier items, and may be slow to read. Dropping it sends nothing.
+/// A chunk's memory, from which the device copies directly. It derefs to the items, and is meant only to be
+/// written: it holds earlier items, and may be slow to read. Dropping it sends nothing.
 pub struct InputSlot<'p, 'a, I> {
     ring: &'p Ring<'a>,
     /// It is open, and is `None` only as it is given back.
-    input: Option<Input>,
+    input: Option<InputChunk>,
     item: PhantomData<&'p mut I>,
 }
 
@@ -79,7 +80,8 @@ impl<'a, I: Element> Producer<'a, I> {
 
     /// Copies in as many of the first `items` as there is room for now, and says how many.
     pub fn try_push(&mut self, items: &[I]) -> Result<usize> {
-        let (context, mut pushed) = (Context::from_waker(Waker::noop()), 0);
+        let context = Context::from_waker(Waker::noop());
+        let mut pushed = 0;
         if self.poll_accepted(&context, None)?.is_pending() {
             return Ok(0);
         }
@@ -104,8 +106,8 @@ impl<'a, I: Element> Producer<'a, I> {
 
     /// Sends the part-filled chunk, if there is one. It does not wait.
     pub fn flush(&mut self) -> Result<()> {
-        self.ring.change(State::flush);
-        self.ring.look(State::check_open)
+        self.ring.change(RingState::flush);
+        self.ring.look(RingState::check_open)
     }
 
     /// Flushes, and ends the stream. The consumer still gets all that is on its way, and any later error.
@@ -133,13 +135,13 @@ fn poll_push<I: Element>(
         *pushed += count;
         slot.give_back(count, false);
     }
-    Poll::Ready(ring.look(State::check_open))
+    Poll::Ready(ring.look(RingState::check_open))
 }
 
 impl<'p, 'a, I: Element> InputSlot<'p, 'a, I> {
     /// The rest of the chunk that is being filled, or else an empty one.
     pub(super) fn poll(ring: &'p Ring<'a>, context: &Context, wait: Option<Wait>) -> Poll<Result<Self>> {
-        let mut input = ready!(ring.poll((End::Producer, context, wait), State::take_input))?;
+        let mut input = ready!(ring.poll(End::Producer, context, wait, RingState::take_input))?;
         input.slot.open::<I>().inspect_err(|error| ring.change(|state| state.abandon(error.clone())))?;
         Poll::Ready(Ok(Self { ring, input: Some(input), item: PhantomData }))
     }
@@ -150,7 +152,7 @@ impl<'p, 'a, I: Element> InputSlot<'p, 'a, I> {
             return Err(Error::invalid(format!("send: the slot has {} items, and not {len}", self.len())));
         }
         self.give_back(len, true);
-        self.ring.look(State::check_open)
+        self.ring.look(RingState::check_open)
     }
 }
 
@@ -236,8 +238,8 @@ impl<I: Element> futures_sink::Sink<Vec<I>> for Producer<'_, I> {
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {
         ready!(self.as_mut().poll_ready(context))?;
-        self.ring.change(State::flush);
-        Poll::Ready(self.ring.look(State::failure))
+        self.ring.change(RingState::flush);
+        Poll::Ready(self.ring.look(RingState::failure))
     }
 
     fn poll_close(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<()>> {

@@ -1,8 +1,9 @@
 //! What a pipeline's two ends share.
 //!
-//! An input slot goes from `free` to being filled, to `queued`, and with an output slot to `flying`. When its chunk has
-//! landed it is free again, and the output slot is in `landed` until the consumer has finished with it. Whichever end
-//! makes a step possible takes it. Nothing waits, and the stage does not run, under the lock.
+//! An input slot goes from `free` to being filled, to `queued`, and with an output slot to `flying`. When its
+//! chunk has landed it is free again, and the output slot is in `landed` until the consumer has finished with
+//! it. Whichever end makes a step possible takes it. Nothing waits, and the stage does not run, under the
+//! lock.
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -22,7 +23,7 @@ use crate::support::lock;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// Takes an input with so many items, and an output.
-pub type Stage<'a> = Box<dyn FnMut(&Slot, usize, &Slot) -> Result<usize> + Send + 'a>;
+pub type StageFn<'a> = Box<dyn FnMut(&Slot, usize, &Slot) -> Result<usize> + Send + 'a>;
 
 /// Whose waiting it counts as.
 #[derive(Clone, Copy)]
@@ -32,14 +33,14 @@ pub enum End {
     Neither,
 }
 
-pub struct Input {
+pub struct InputChunk {
     pub slot: Slot,
     pub len: usize,
     /// When its first item came.
     pub since: Instant,
 }
 
-pub struct Output {
+pub struct OutputChunk {
     pub slot: Slot,
     /// The places in the two streams of its chunk's items.
     pub inputs: Range<u64>,
@@ -49,7 +50,7 @@ pub struct Output {
 }
 
 struct Flight {
-    input: Input,
+    input: InputChunk,
     output: Slot,
     made: usize,
     fence: Fence,
@@ -59,27 +60,27 @@ pub struct Ring<'a> {
     device: Device,
     pub chunk: usize,
     pub flush_after: Option<Duration>,
-    state: Mutex<State<'a>>,
+    state: Mutex<RingState<'a>>,
     alarm: Alarm,
     watch: Arc<Watch>,
 }
 
 #[derive(Default)]
-pub struct State<'a> {
+pub struct RingState<'a> {
     free: VecDeque<Slot>,
-    pub filling: Option<Input>,
-    queued: VecDeque<Input>,
+    pub filling: Option<InputChunk>,
+    queued: VecDeque<InputChunk>,
     flying: VecDeque<Flight>,
     /// How many of the latest of those the device may be holding back.
     unstarted: usize,
-    pub landed: VecDeque<Output>,
+    pub landed: VecDeque<OutputChunk>,
     spare: VecDeque<Slot>,
     /// Slots that a failure has put out of use. Their copies may still be under way.
     grounded: Vec<Flight>,
     /// Nothing more may land.
     is_grounded: bool,
     /// It is `None` while a thread runs it.
-    stage: Option<Stage<'a>>,
+    stage: Option<StageFn<'a>>,
     /// No input will be added. The consumer gets this after all that is on its way.
     ending: Option<Result<()>>,
     wakers: Vec<Waker>,
@@ -87,30 +88,30 @@ pub struct State<'a> {
 }
 
 /// The lock, which wakes whoever waits when it has been let go.
-struct Change<'r, 'a>(Option<MutexGuard<'r, State<'a>>>);
+struct WakingGuard<'r, 'a>(Option<MutexGuard<'r, RingState<'a>>>);
 
-impl<'a> std::ops::Deref for Change<'_, 'a> {
-    type Target = State<'a>;
+impl<'a> std::ops::Deref for WakingGuard<'_, 'a> {
+    type Target = RingState<'a>;
 
-    fn deref(&self) -> &State<'a> {
+    fn deref(&self) -> &RingState<'a> {
         self.0.as_ref().expect("it is held until it is dropped")
     }
 }
 
-impl std::ops::DerefMut for Change<'_, '_> {
+impl std::ops::DerefMut for WakingGuard<'_, '_> {
     fn deref_mut(&mut self) -> &mut Self::Target {
         self.0.as_mut().expect("it is held until it is dropped")
     }
 }
 
-impl Drop for Change<'_, '_> {
+impl Drop for WakingGuard<'_, '_> {
     fn drop(&mut self) {
         let wakers = self.0.take().map(|mut state| std::mem::take(&mut state.wakers));
         wakers.into_iter().flatten().for_each(Waker::wake);
     }
 }
 
-impl State<'_> {
+impl RingState<'_> {
     /// What the producer gets, once it may add nothing.
     pub fn check_open(&self) -> Result<()> {
         let finished = || Error::new(ErrorKind::Closed, "the pipeline has been finished");
@@ -122,7 +123,7 @@ impl State<'_> {
     }
 
     /// Queues an input, unless it is empty or too late.
-    pub fn send(&mut self, input: Input) {
+    pub fn send(&mut self, input: InputChunk) {
         if input.len > 0 && self.ending.is_none() {
             self.queued.push_back(input)
         } else {
@@ -160,10 +161,10 @@ impl State<'_> {
 
     fn land(&mut self) {
         let Some(Flight { input, output: slot, made, .. }) = self.flying.pop_front() else { return };
-        let [inputs, outputs] = self.meter.count([input.len, made], input.since);
+        let [inputs, outputs] = self.meter.count(input.len, made, input.since);
         self.free.push_back(input.slot);
         if made > 0 {
-            self.landed.push_back(Output { slot, inputs, outputs, taken: 0 })
+            self.landed.push_back(OutputChunk { slot, inputs, outputs, taken: 0 })
         } else {
             self.release(slot)
         }
@@ -189,14 +190,14 @@ impl State<'_> {
         !self.flying.is_empty() || !self.queued.is_empty()
     }
 
-    pub fn take_input(&mut self) -> Option<Result<Input>> {
-        let fresh = |slot| Input { slot, len: 0, since: Instant::now() };
+    pub fn take_input(&mut self) -> Option<Result<InputChunk>> {
+        let fresh = |slot| InputChunk { slot, len: 0, since: Instant::now() };
         self.check_open()
             .map(|()| self.filling.take().or_else(|| self.free.pop_front().map(fresh)))
             .transpose()
     }
 
-    pub fn take_output(&mut self) -> Option<Result<Option<Output>>> {
+    pub fn take_output(&mut self) -> Option<Result<Option<OutputChunk>>> {
         self.landed
             .pop_front()
             .map(|output| Ok(Some(output)))
@@ -208,12 +209,18 @@ impl<'a> Ring<'a> {
     pub fn new(
         device: Device,
         watch: Arc<Watch>,
-        stage: Stage<'a>,
-        [free, spare]: [Vec<Slot>; 2],
+        stage: StageFn<'a>,
+        inputs: Vec<Slot>,
+        outputs: Vec<Slot>,
         chunk: usize,
         flush_after: Option<Duration>,
     ) -> Arc<Self> {
-        let state = State { free: free.into(), spare: spare.into(), stage: Some(stage), ..State::default() };
+        let state = RingState {
+            free: inputs.into(),
+            spare: outputs.into(),
+            stage: Some(stage),
+            ..RingState::default()
+        };
         Arc::new(Self {
             device,
             chunk,
@@ -228,25 +235,25 @@ impl<'a> Ring<'a> {
         self.look(|state| state.meter.counters)
     }
 
-    pub fn look<T>(&self, look: impl FnOnce(&State<'a>) -> T) -> T {
+    pub fn look<T>(&self, look: impl FnOnce(&RingState<'a>) -> T) -> T {
         look(&lock(&self.state))
     }
 
     /// Makes a change, and then runs the stage on all that it can.
-    pub fn change<T>(&self, change: impl FnOnce(&mut State<'a>) -> T) -> T {
-        let mut state = Change(Some(lock(&self.state)));
+    pub fn change<T>(&self, change: impl FnOnce(&mut RingState<'a>) -> T) -> T {
+        let mut state = WakingGuard(Some(lock(&self.state)));
         let changed = change(&mut state);
         while !state.queued.is_empty()
             && !state.spare.is_empty()
             && state.stage.is_some()
             && let (Some(input), Some(output)) = (state.queued.pop_front(), state.spare.pop_front())
         {
-            let mut run = Run { ring: self, stage: state.stage.take() };
-            let (mut flight, start) =
-                (Flight { input, output, made: 0, fence: Fence::default() }, Instant::now());
+            let mut run = RunningStage { ring: self, stage: state.stage.take() };
+            let mut flight = Flight { input, output, made: 0, fence: Fence::default() };
+            let start = Instant::now();
             drop(state);
             let outcome = run.stage.as_mut().map_or(Ok(()), |stage| unrecorded(|| flight.launch(stage)));
-            state = Change(Some(lock(&self.state)));
+            state = WakingGuard(Some(lock(&self.state)));
             state.stage = run.stage.take();
             state.meter.counters.launching += start.elapsed();
             // An earlier chunk may have failed meanwhile, and its error stands.
@@ -260,9 +267,12 @@ impl<'a> Ring<'a> {
                 state.grounded.push(flight)
             }
         }
-        // Starting work costs wgpu more than a small chunk does, so chunks gather while more than as many are under way.
+        // Starting work costs wgpu more than a small chunk does, so chunks gather until they are half of
+        // those in flight.
         let starts = state.unstarted > 0 && 2 * state.unstarted >= state.flying.len();
-        state.unstarted *= usize::from(!starts);
+        if starts {
+            state.unstarted = 0;
+        }
         drop(state);
         if starts {
             let start = Instant::now();
@@ -274,15 +284,17 @@ impl<'a> Ring<'a> {
     }
 
     pub fn land_what_is_done(&self) {
-        let is_idle = |state: &mut State| state.flying.is_empty().then_some(());
-        _ = self.poll((End::Neither, &Context::from_waker(Waker::noop()), None), is_idle);
+        let is_idle = |state: &mut RingState| state.flying.is_empty().then_some(());
+        _ = self.poll(End::Neither, &Context::from_waker(Waker::noop()), None, is_idle);
     }
 
     /// Lands chunks until `take` gives something. With no way to `wait`, it lands only those that are done.
     pub fn poll<T>(
         &self,
-        (end, context, wait): (End, &Context, Option<Wait>),
-        mut take: impl FnMut(&mut State<'a>) -> Option<T>,
+        end: End,
+        context: &Context,
+        wait: Option<Wait>,
+        mut take: impl FnMut(&mut RingState<'a>) -> Option<T>,
     ) -> Poll<T> {
         loop {
             let mut state = lock(&self.state);
@@ -293,7 +305,7 @@ impl<'a> Ring<'a> {
                 .and_then(|(own, after)| own.since.checked_add(after));
             if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 drop(state);
-                self.change(State::flush);
+                self.change(RingState::flush);
                 continue;
             }
             if let Some(taken) = take(&mut state) {
@@ -301,20 +313,20 @@ impl<'a> Ring<'a> {
                 return Poll::Ready(taken);
             }
             state.meter.stall(end);
-            let (first, landed) =
-                (state.flying.front().map(|flight| flight.fence.clone()), state.meter.counters.chunks);
+            let first = state.flying.front().map(|flight| flight.fence.clone());
+            let landed = state.meter.counters.chunks;
             let suspends = wait == Some(Wait::Async) || wait.is_some() && first.is_none();
             if suspends && !state.wakers.iter().any(|waker| waker.will_wake(context.waker())) {
                 state.wakers.push(context.waker().clone());
             }
             let Some(fence) = first else {
                 if let Some(loss) = self.watch.loss(&state.wakers).filter(|_| state.ending.is_none()) {
-                    Change(Some(state)).abandon(loss);
+                    WakingGuard(Some(state)).abandon(loss);
                     continue;
                 }
-                deadline
-                    .filter(|_| suspends)
-                    .inspect(|&deadline| self.alarm.set(deadline, state.wakers.clone()));
+                if suspends && let Some(deadline) = deadline {
+                    self.alarm.set(deadline, state.wakers.clone());
+                }
                 return Poll::Pending;
             };
             drop(state);
@@ -330,7 +342,7 @@ impl<'a> Ring<'a> {
 }
 
 impl Flight {
-    fn launch(&mut self, stage: &mut Stage) -> Result<()> {
+    fn launch(&mut self, stage: &mut StageFn) -> Result<()> {
         let Self { input, output, made, fence } = self;
         input.slot.transfer(input.len, fence)?;
         *made = stage(&input.slot, input.len, output)?;
@@ -339,15 +351,15 @@ impl Flight {
 }
 
 /// Puts the stage back if it panics, so that the other end is not left waiting.
-struct Run<'r, 'a> {
+struct RunningStage<'r, 'a> {
     ring: &'r Ring<'a>,
-    stage: Option<Stage<'a>>,
+    stage: Option<StageFn<'a>>,
 }
 
-impl Drop for Run<'_, '_> {
+impl Drop for RunningStage<'_, '_> {
     fn drop(&mut self) {
         if let Some(stage) = self.stage.take() {
-            let mut state = Change(Some(lock(&self.ring.state)));
+            let mut state = WakingGuard(Some(lock(&self.ring.state)));
             state.abandon(Error::new(ErrorKind::Closed, "the pipeline's stage has panicked"));
             state.stage = Some(stage);
         }

@@ -17,21 +17,27 @@ pub struct Slot {
     /// An item's bytes.
     size: usize,
     /// Where its items are, while it is open.
-    start: Start,
+    start: HostAddress,
 }
 
-struct Start(*mut u8);
+struct HostAddress(*mut u8);
 
 // SAFETY: it is only an address within `mapped`.
-unsafe impl Send for Start {}
+unsafe impl Send for HostAddress {}
 // SAFETY: as above.
-unsafe impl Sync for Start {}
+unsafe impl Sync for HostAddress {}
 
 impl Slot {
     pub fn new<T: Element>(device: &Device, len: usize, direction: CopyDirection) -> Result<Self> {
-        let (size, buffer) = (size_of::<T>(), device.zeros::<T>(len)?);
+        let size = size_of::<T>();
+        let buffer = device.zeros::<T>(len)?;
         let mapped = device.with_queue(|queue| queue.backend.mapped(len * size, direction))?;
-        Ok(Self { mapped, buffer: buffer.retyped_as(len * size), size, start: Start(std::ptr::null_mut()) })
+        Ok(Self {
+            mapped,
+            buffer: buffer.retyped_as(len * size),
+            size,
+            start: HostAddress(std::ptr::null_mut()),
+        })
     }
 
     /// The device's side of its first items.
@@ -50,7 +56,7 @@ impl Slot {
 
     /// The host's side of it, as the type that it was made for. No copy may be under way.
     pub fn open<T>(&mut self) -> Result<()> {
-        self.start = Start(self.mapped.open()?);
+        self.start = HostAddress(self.mapped.open()?);
         match self.start::<T>().is_aligned() {
             true => Ok(()),
             false => Err(Error::new(
@@ -104,9 +110,15 @@ impl Fence {
     /// With no way to `wait`, it only looks.
     pub fn poll(&self, device: &Device, context: &Context, wait: Option<Wait>) -> Poll<Result<()>> {
         let is_ready = |download: &Arc<dyn Download>| match wait {
-            Some(Wait::Blocking) => (download.wait(), true).1,
+            Some(Wait::Blocking) => {
+                download.wait();
+                true
+            }
             _ if download.is_ready() => true,
-            Some(Wait::Async) => (download.clone().wake_when_ready(context.waker().clone()), false).1,
+            Some(Wait::Async) => {
+                download.clone().wake_when_ready(context.waker().clone());
+                false
+            }
             None => false,
         };
         for download in self.downloads.iter().rev() {

@@ -1,7 +1,8 @@
 //! The user's line on whose behalf the library is working.
 //!
-//! `#[track_caller]` stops at a closure, and at work that is done later than it was asked for. So an operation
-//! [`enter`]s its caller's line while it works, and whatever would name a line of the library names that one instead.
+//! `#[track_caller]` stops at a closure, and at work that is done later than it was asked for. So an
+//! operation [`enter`]s its caller's line while it works, and whatever would name a line of the library names
+//! that one instead.
 
 use std::cell::Cell;
 use std::marker::PhantomData;
@@ -47,7 +48,8 @@ pub fn line() -> Line {
     entered().filter(|_| is_in_library(own.file())).unwrap_or(own)
 }
 
-/// The line as the IR names one. Each is made once and never freed, however often kernels are compiled for it.
+/// The line as the IR names one. Each is made once and never freed, however often kernels are compiled for
+/// it.
 pub fn position(line: Line) -> &'static Position {
     static POSITIONS: LazyLock<Mutex<FxHashMap<Line, &'static Position>>> = LazyLock::new(Mutex::default);
     let position = Position { file: line.file(), line: line.line(), column: line.column() };
@@ -94,7 +96,7 @@ pub fn blame(name: &str, line: &Location, error: Error) -> Error {
 
 /// Runs an operation's `work`, and blames its errors and faults on the caller's line.
 #[track_caller]
-pub fn attempt(name: &str, work: impl FnOnce() -> Result<()>) -> Result<()> {
+pub fn attempt<T>(name: &str, work: impl FnOnce() -> Result<T>) -> Result<T> {
     let line = line();
     let _caller = enter(line);
     work().map_err(|error| blame(name, line, error))

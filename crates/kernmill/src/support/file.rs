@@ -1,7 +1,8 @@
 //! Replacing a file all at once.
 //!
-//! The new contents go to a draft in the same folder, which is then renamed. On Linux the draft has no name until it is
-//! whole, so a process that is killed leaves nothing. Elsewhere the next replacement removes what such a process left.
+//! The new contents go to a draft in the same folder, which is then renamed. On Linux the draft has no name
+//! until it is whole, so a process that is killed leaves nothing. Elsewhere the next replacement removes what
+//! such a process left.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};

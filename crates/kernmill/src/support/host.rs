@@ -7,7 +7,8 @@ pub use native::*;
 
 #[cfg(not(target_family = "wasm"))]
 mod native {
-    // Only the macros let a test capture the text, and they panic on a closed stream. A `Drop` may be the caller.
+    // Only the macros let a test capture the text, and they panic on a closed stream. A `Drop` may be the
+    // caller.
     use std::panic::catch_unwind;
 
     pub fn print(lines: &str) {

@@ -2,8 +2,8 @@
 //! `f64` parameters.
 //!
 //! A step on a faulted gradient must change nothing, and the host does not wait to learn of faults. So a step
-//! begins by having the device give a [verdict](crate::runtime::recording::verdict) on all of its inputs. If any is
-//! spoiled, each of the step's kernels copies the old values.
+//! begins by having the device give a [verdict](crate::runtime::recording::verdict) on all of its inputs. If
+//! any is spoiled, each of the step's kernels copies the old values.
 
 use std::sync::Arc;
 
@@ -103,8 +103,8 @@ struct TrainingState<O: Optimiser> {
 }
 
 impl<O: Optimiser> TrainingState<O> {
-    /// The state after one step, evaluated. A fault has spoiled each of its arrays only if it had spoiled the old
-    /// one.
+    /// The state after one step, evaluated. A fault has spoiled each of its arrays only if it had spoiled the
+    /// old one.
     fn advanced(&self, gradient: &[Arc<Node>], updates: &[Update<O>], step: &StepInputs) -> Result<Self> {
         let mut optimiser = self.optimiser.clone();
         let update = |k: usize| updates[k](&mut optimiser, k, &self.params[k], &gradient[k], step);

@@ -42,7 +42,8 @@ impl<const N: usize> PrimitiveSignature<'_, N> {
     }
 
     /// As [`call`](Self::call), with a `fallback` that computes the same outputs by other array operations.
-    /// That serves where a gradient is being taken, and on a device whose kernels cannot bind so many buffers.
+    /// That serves where a gradient is being taken, and on a device whose kernels cannot bind so many
+    /// buffers.
     #[track_caller]
     pub fn call_or(
         self,

@@ -39,8 +39,8 @@ pub fn compute_deferred(groups: &[Group], root: &Node) -> Result<Option<Buffer<u
     store_primitive(first).map(|()| None)
 }
 
-/// `group` as an epilogue, if it is an elementwise function of a primitive's `output` and of at most one other
-/// array.
+/// `group` as an epilogue, if it is an elementwise function of a primitive's `output` and of at most one
+/// other array.
 pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<FusedEpilogue> {
     let has_its_type =
         |node: &Node| matches!((node.ty, output.ty), (Type::Scalar(a), Type::Scalar(b)) if a == b);

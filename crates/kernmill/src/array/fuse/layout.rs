@@ -13,7 +13,7 @@ use crate::Grid;
 use crate::array::graph::node::Node;
 use crate::array::graph::reduce::ReductionOrder;
 use crate::array::graph::strided::{Dims, Strided};
-use crate::runtime::grid::Axes;
+use crate::runtime::grid::GridCounts;
 
 /// From this many elements on, a GPU's thread takes a vec4 at a time.
 const FEWEST_FOR_VEC4: usize = 1024;
@@ -21,7 +21,8 @@ const FEWEST_FOR_VEC4: usize = 1024;
 const MOST_RESIDENT: usize = 32;
 /// Unrolling keeps more loads in flight, but a body of more steps than this is not unrolled.
 const LONGEST_UNROLLED: usize = 12;
-/// Even a small GPU runs about so many threads at once. A kernel with no more takes as long as one thread does.
+/// Even a small GPU runs about so many threads at once. A kernel with no more takes as long as one thread
+/// does.
 const CONCURRENT_THREADS: usize = 1 << 14;
 
 /// A group's accesses, over as few axes as they allow.
@@ -64,18 +65,14 @@ impl IterationSpace {
                 && space.maps.iter().zip(accesses).all(continues)
             {
                 space.lens[last] *= len;
-                space
-                    .maps
-                    .iter_mut()
-                    .zip(accesses)
-                    .for_each(|(map, access)| map.strides[last] = access.first.stride(axis));
+                for (map, access) in space.maps.iter_mut().zip(accesses) {
+                    map.strides[last] = access.first.stride(axis);
+                }
             } else {
                 space.lens.push(len);
-                space
-                    .maps
-                    .iter_mut()
-                    .zip(accesses)
-                    .for_each(|(map, access)| map.strides.push(access.first.stride(axis)));
+                for (map, access) in space.maps.iter_mut().zip(accesses) {
+                    map.strides.push(access.first.stride(axis));
+                }
                 space.outer += usize::from(is_outer);
             }
         }
@@ -145,7 +142,7 @@ pub fn lay_out_elementwise(
 fn thread_for_each_point(lens: &[usize], lanes: &[usize]) -> Grid {
     let mut extent = lens.iter().zip(lanes).rev().map(|(len, lanes)| len / lanes);
     let extent = [extent.next().unwrap_or(1), extent.next().unwrap_or(1), extent.product()];
-    Grid::threads(Axes::new(&extent[..lens.len().clamp(1, 3)]))
+    Grid::threads(GridCounts::new(&extent[..lens.len().clamp(1, 3)]))
 }
 
 /// How the threads of a workgroup share rows.
@@ -222,8 +219,8 @@ impl RowLayout<'_> {
             let side_by_side = (space.lens[along] / lanes).next_power_of_two().min(most);
             (workgroup / side_by_side).min((len / 4).next_power_of_two())
         } else if self.is_on_gpu() {
-            // A kernel that revisits its rows, as a softmax does, has much to do for each element. If they are
-            // too few to fill the GPU, it ends soonest with the least for each thread to do.
+            // A kernel that revisits its rows, as a softmax does, has much to do for each element. If they
+            // are too few to fill the GPU, it ends soonest with the least for each thread to do.
             let widest = len.next_power_of_two().min(workgroup);
             let rows: usize = space.lens[..space.outer].iter().product();
             if revisits && rows <= CONCURRENT_THREADS / widest {

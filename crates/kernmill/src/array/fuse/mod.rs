@@ -2,8 +2,8 @@
 //!
 //! `schedule` decides which nodes are stored, and gathers the rest into a [`Group`] for each. `layout` deals
 //! a group's elements out to threads, `plan` turns that into a kernel's key and arguments, and `generate`
-//! writes the IR, which happens only for a key that is new. A group that follows a primitive, such as a matrix
-//! product, may become its `epilogue` instead.
+//! writes the IR, which happens only for a key that is new. A group that follows a primitive, such as a
+//! matrix product, may become its `epilogue` instead.
 //!
 //! A node that is not stored may be computed more than once, and must have the same bits each time.
 //! Elementwise steps do, since they round as written. A reduction remembers its `order`, and a matrix product
@@ -47,7 +47,8 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     if roots.iter().any(|root| root.value.get().is_none()) {
         let mut tasks: SmallVec<[Task; 2]> = schedule::tasks(roots).collect();
         tasks.reverse();
-        // The next is last. Each stays until it is done, so that a forecast made in the middle of it includes it.
+        // The next is last. Each stays until it is done, so that a forecast made in the middle of it includes
+        // it.
         let tasks = RefCell::new(tasks);
         let forecast = || forecast::launches(tasks.borrow().iter().rev());
         rehearsal::with_upcoming(&roots[0].device, &forecast, || -> Result<()> {

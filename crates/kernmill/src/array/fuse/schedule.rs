@@ -35,8 +35,8 @@ pub enum TaskKind {
     /// The node has this one's elements, in the same order.
     Alias(Arc<Node>),
     Kernels(Vec<Group>),
-    /// The node is an output of one. If the primitive can apply an epilogue and only one kernel loads the node,
-    /// it is deferred to that kernel's task.
+    /// The node is an output of one. If the primitive can apply an epilogue and only one kernel loads the
+    /// node, it is deferred to that kernel's task.
     Primitive {
         is_deferred: bool,
     },
@@ -134,7 +134,7 @@ impl Schedule {
                 continue;
             }
             if let Some(pending) = &entry.pending {
-                entry.node.measure(pending);
+                entry.node.recount_depth(pending);
             }
             let below = entry.inputs.iter().map(|&input| self.entries[input].weight).sum::<usize>();
             entry.weight = match entry.node.op {
@@ -334,8 +334,8 @@ impl Schedule {
 }
 
 impl ScheduledNode {
-    /// The next of its inputs to visit. A primitive reads its inputs itself, so once they all have values there
-    /// is nothing to decide about them.
+    /// The next of its inputs to visit. A primitive reads its inputs itself, so once they all have values
+    /// there is nothing to decide about them.
     fn next_input(&self) -> Option<&Arc<Node>> {
         match self.pending.as_ref()? {
             Pending::Primitive(call) if call.inputs.iter().all(|input| input.value.get().is_some()) => None,

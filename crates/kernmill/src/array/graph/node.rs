@@ -136,7 +136,7 @@ impl Node {
         let inputs = pending.inputs();
         node.trace = inputs.iter().fold(TraceId::NONE, |trace, input| trace.joined(input.trace));
         node.tapes = tapes;
-        node.measure(&pending);
+        node.recount_depth(&pending);
         if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate(_)) {
             let extent =
                 |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
@@ -150,8 +150,8 @@ impl Node {
         self.depth.load(Relaxed)
     }
 
-    /// Counts its depth again, from that of its inputs.
-    pub fn measure(&self, pending: &Pending) {
+    /// Its inputs may have been evaluated since its depth was last counted.
+    pub fn recount_depth(&self, pending: &Pending) {
         let unevaluated = pending.inputs().iter().filter(|input| input.value.get().is_none());
         let depth = 1 + unevaluated.map(|input| input.depth()).max().unwrap_or(0);
         self.depth.store(depth, Relaxed);

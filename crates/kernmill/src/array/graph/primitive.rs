@@ -1,9 +1,9 @@
 //! Primitives: operations that make launches of their own, such as a matrix product, a sort or a user's
 //! kernels.
 //!
-//! A primitive's inputs are stored before it runs. It has a node for each of its outputs, and evaluating any of
-//! them gives values to all. If it can apply an epilogue, it is deferred until the kernel that loads its output
-//! is known, and may then do that kernel's work too.
+//! A primitive's inputs are stored before it runs. It has a node for each of its outputs, and evaluating any
+//! of them gives values to all. If it can apply an epilogue, it is deferred until the kernel that loads its
+//! output is known, and may then do that kernel's work too.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -21,8 +21,8 @@ pub trait Primitive: Send + Sync + 'static {
     /// Writes every element of each output.
     fn launch(&self, launch: &PrimitiveLaunch) -> Result<()>;
 
-    /// Whether it has one output, and can apply an epilogue to that. The output is then not stored, and may be
-    /// computed again, so every launch must give the same bits.
+    /// Whether it has one output, and can apply an epilogue to that. The output is then not stored, and may
+    /// be computed again, so every launch must give the same bits.
     fn has_epilogue(&self) -> bool {
         false
     }

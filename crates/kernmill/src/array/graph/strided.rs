@@ -44,7 +44,8 @@ impl Strided {
         let digits = |mut number: i64| {
             let mut digits = Strides::from_elem(0, view.shape.len());
             for (digit, &len) in digits.iter_mut().zip(&view.shape).rev() {
-                (number, *digit) = (number / len as i64, number % len as i64);
+                *digit = number % len as i64;
+                number /= len as i64;
             }
             (number == 0).then_some(digits)
         };
@@ -82,7 +83,8 @@ impl StridedView {
         for (axis, &len) in shape.iter().enumerate().filter(|&(_, &len)| len > 1) {
             match (view.shape.last_mut(), view.map.strides.last_mut()) {
                 (Some(outer), Some(stride)) if *stride == map.stride(axis) * len as i64 => {
-                    (*outer, *stride) = (*outer * len, map.stride(axis));
+                    *outer *= len;
+                    *stride = map.stride(axis);
                 }
                 _ => {
                     view.shape.push(len);

@@ -10,7 +10,7 @@ use zip::ZipArchive;
 
 use super::format::{self, Format};
 use super::shards::Shards;
-use super::stored::{Conversion, Request, StoredArray};
+use super::stored::{Conversion, LoadRequest, StoredArray};
 use super::tensors::Tensors;
 use super::{FileError, malformed, npy};
 use crate::array::graph::node::Node;
@@ -109,7 +109,7 @@ impl Archive {
         name: &str,
         conversion: Conversion,
     ) -> Result<Arc<Node>> {
-        let request = Request { device, ty, conversion, limit: self.limit };
+        let request = LoadRequest { device, ty, conversion, limit: self.limit };
         self.with_array(name, |stored| stored.load(&request))
     }
 

@@ -102,7 +102,7 @@ pub struct StoredArray<'a> {
 }
 
 /// What a program wants of a stored array.
-pub struct Request<'a> {
+pub struct LoadRequest<'a> {
     pub device: &'a Device,
     pub ty: &'static Type,
     pub conversion: Conversion,
@@ -137,8 +137,8 @@ impl Conversion {
 }
 
 impl StoredArray<'_> {
-    pub fn load(mut self, request: &Request) -> Result<Arc<Node>, FileError> {
-        let Request { device, ty, conversion, .. } = *request;
+    pub fn load(mut self, request: &LoadRequest) -> Result<Arc<Node>, FileError> {
+        let LoadRequest { device, ty, conversion, .. } = *request;
         let wanted = NumberType::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
         let len = crate::array::build::handle::validate_shape(&self.header.shape).map_err(malformed)?;
         let stored_bytes = self.header.encoding.bytes(len);
@@ -164,7 +164,7 @@ impl StoredArray<'_> {
         &self,
         stored_bytes: u64,
         wanted_bytes: u64,
-        request: &Request,
+        request: &LoadRequest,
     ) -> Result<(), FileError> {
         let Self { header: Header { encoding, shape, .. }, available, .. } = self;
         if stored_bytes > *available {

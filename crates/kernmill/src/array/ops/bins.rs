@@ -6,10 +6,15 @@ use super::map::apply;
 use crate::ops::{Side, bins};
 use crate::{Array, Integer, Number, device_fn};
 
-/// `shape`, with `len` along its last axis, and how many rows that makes. Without any there is nothing to do.
-fn with_last(shape: &[usize], len: usize) -> (Vec<usize>, usize) {
-    let outer = &shape[..shape.len() - 1];
-    ([outer, &[len]].concat(), outer.iter().product())
+/// `shape`, with `len` along its last axis.
+fn with_last(shape: &[usize], len: usize) -> Vec<usize> {
+    [&shape[..shape.len() - 1], &[len]].concat()
+}
+
+/// How many rows lie along the last axis. An array with none counts as one empty row, since kernels divide by
+/// this.
+fn row_count(shape: &[usize]) -> usize {
+    shape[..shape.len() - 1].iter().product::<usize>().max(1)
 }
 
 impl<T: Number> Array<T> {
@@ -39,7 +44,7 @@ impl<T: Number> Array<T> {
         let axis = carry!(self, axis);
         let sorted = self.swapped_last(axis);
         let values = values.swapped_last(axis);
-        let rows = with_last(values.shape(), 0).1.max(1);
+        let rows = row_count(values.shape());
         let places = Array::filled(
             "searchsorted",
             (&sorted, &values),
@@ -65,9 +70,10 @@ impl<T: Number> Array<T> {
         });
         let axis = carry!(self, axis);
         let x = self.swapped_last(axis);
-        let (shape, rows) = with_last(x.shape(), edges.len() - 1);
+        let rows = row_count(x.shape());
+        let shape = with_last(x.shape(), edges.len() - 1);
         let counts = Array::filled("histogram", (&x, edges), &shape, move |(x, edges), counts| {
-            bins::count(x, Some(edges), rows.max(1), counts)
+            bins::count(x, Some(edges), rows, counts)
         });
         counts.swapped_last(axis)
     }
@@ -94,8 +100,9 @@ impl<T: Integer> Array<T> {
             if has_bin { value.cast::<u32>() } else { 0 }
         });
         let x = apply::<u32>("bincount", &[&self.swapped_last(axis).node], Erased::new(&checked), true);
-        let (shape, rows) = with_last(x.shape(), bins);
-        Array::filled("bincount", &x, &shape, move |x, counts| bins::count(x, None, rows.max(1), counts))
+        let rows = row_count(x.shape());
+        let shape = with_last(x.shape(), bins);
+        Array::filled("bincount", &x, &shape, move |x, counts| bins::count(x, None, rows, counts))
             .swapped_last(axis)
     }
 }

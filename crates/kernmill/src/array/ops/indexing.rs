@@ -75,7 +75,8 @@ impl<T: Element> Array<T> {
         if indices.rank() != self.rank() {
             return Err("the indices must have as many axes as the array".into());
         }
-        (shape[axis], strides[axis]) = (1, 0);
+        shape[axis] = 1;
+        strides[axis] = 0;
         Ok(Indexing { axis, shape: broadcast(shape, indices.shape())?, strides, indices: indices.clone() })
     }
 

@@ -1,4 +1,5 @@
-//! How much memory the host has. A system would grant more, and then swap, or kill the process when that is touched.
+//! How much memory the host has. A system would grant more, and then swap, or kill the process when that is
+//! touched.
 
 use std::sync::LazyLock;
 
@@ -42,7 +43,8 @@ mod cgroup {
     use std::fs::read_to_string;
     use std::path::Path;
 
-    /// The least limit of this process's control groups and those above them, as Docker, Slurm and systemd set them.
+    /// The least limit of this process's control groups and those above them, as Docker, Slurm and systemd
+    /// set them.
     pub fn limit(root: &Path) -> Option<u64> {
         let groups = read_to_string(root.join("proc/self/cgroup")).ok()?;
         groups.lines().filter_map(|line| limit_of(root, line)).min()

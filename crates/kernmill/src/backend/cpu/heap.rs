@@ -13,7 +13,8 @@ const ALIGNMENT: usize = 64;
 /// The bytes of every device's blocks.
 static HELD: AtomicUsize = AtomicUsize::new(0);
 
-/// Checks that there is room for what std's sort or `rustfft` is about to allocate, since they would abort without it.
+/// Checks that there is room for what std's sort or `rustfft` is about to allocate, since they would abort
+/// without it.
 pub fn ensure_room(bytes: usize) -> Result<()> {
     /// Less than this is like any of a program's small allocations, and is not worth the look.
     const SMALL: usize = 1 << 20;
@@ -28,7 +29,10 @@ pub fn ensure_room(bytes: usize) -> Result<()> {
 }
 
 /// It starts as zeros, since no kernel writes a struct's padding.
-pub struct HeapBlock(NonNull<u8>, Layout);
+pub struct HeapBlock {
+    base: NonNull<u8>,
+    layout: Layout,
+}
 
 // SAFETY: it owns its memory.
 unsafe impl Send for HeapBlock {}
@@ -36,7 +40,8 @@ unsafe impl Send for HeapBlock {}
 impl HeapBlock {
     pub fn new(bytes: usize) -> Result<Self> {
         let full = |reason: &str| Error::new(ErrorKind::OutOfMemory, reason);
-        // With a greater alignment the allocator would write the zeros, and not take pages that already have them.
+        // With a greater alignment the allocator would write the zeros, and not take pages that already have
+        // them.
         let layout =
             Layout::array::<u8>(bytes.saturating_add(ALIGNMENT)).map_err(|_| full("it is too large"))?;
         HELD.fetch_update(Relaxed, Relaxed, |held| held.checked_add(bytes).filter(|&all| all <= capacity()))
@@ -53,18 +58,18 @@ impl HeapBlock {
             // SAFETY: it is only advice, about memory that is ours.
             unsafe { libc::madvise(base.as_ptr().add(skipped).cast(), bytes - skipped, libc::MADV_HUGEPAGE) };
         }
-        Ok(Self(base, layout))
+        Ok(Self { base, layout })
     }
 
     pub fn start(&self) -> *mut u8 {
-        self.0.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
+        self.base.as_ptr().map_addr(|address| address.next_multiple_of(ALIGNMENT))
     }
 }
 
 impl Drop for HeapBlock {
     fn drop(&mut self) {
-        HELD.fetch_sub(self.1.size() - ALIGNMENT, Relaxed);
+        HELD.fetch_sub(self.layout.size() - ALIGNMENT, Relaxed);
         // SAFETY: it was allocated with this layout.
-        unsafe { alloc::dealloc(self.0.as_ptr(), self.1) };
+        unsafe { alloc::dealloc(self.base.as_ptr(), self.layout) };
     }
 }

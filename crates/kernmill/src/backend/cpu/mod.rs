@@ -251,7 +251,8 @@ impl Backend for Cpu {
         }
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
         let run = |k: usize| batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
-        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
+        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half
+        // done.
         let left = Mutex::new(vec![]);
         parallel::for_each(
             count.div_ceil(share) as usize,

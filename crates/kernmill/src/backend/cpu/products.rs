@@ -17,7 +17,7 @@ const PACKED_LINES: usize = 1024 + 64;
 /// # Safety
 /// Each lies within its memory, and no two of the output's elements are the same.
 pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) -> Result<()> {
-    let &Product { scalar, sizes: [batches, m, n, k], strides, factors: [alpha, beta], .. } = product;
+    let &Product { scalar, batches, m, n, k, strides, alpha, beta, .. } = product;
     let mut rows = m;
     let mut columns = n;
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.

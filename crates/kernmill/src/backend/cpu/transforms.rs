@@ -16,13 +16,17 @@ const MOST_PLANS: usize = 128;
 /// Strided lines are gathered so many at a time, which reads whole cache lines.
 const ABREAST: usize = 8;
 
-pub struct Planner<T: FftNum>(Option<(FftPlanner<T>, Plans)>);
+/// It is empty until its first transform.
+pub struct Planner<T: FftNum>(Option<Plans<T>>);
 
-/// The length of each plan that has been made, and whether that is an inverse.
-type Plans = FxHashSet<(usize, bool)>;
+struct Plans<T: FftNum> {
+    planner: FftPlanner<T>,
+    /// The length of each plan that has been made, and whether that is an inverse.
+    made: FxHashSet<(usize, bool)>,
+}
 
-/// A bound on the points that `rustfft` allocates to make a plan. A large prime factor needs a convolution of up to
-/// four times the length, with its own roots, filter and scratch.
+/// A bound on the points that `rustfft` allocates to make a plan. A large prime factor needs a convolution of
+/// up to four times the length, with its own roots, filter and scratch.
 fn points_to_plan(len: usize) -> usize {
     let mut rest = len;
     for prime in [2, 3, 5, 7, 11] {
@@ -45,8 +49,9 @@ impl<T: FftNum> Planner<T> {
     ) -> Result<()> {
         let &Transform { len, stride, inverse, .. } = job;
         let ensure_room = |points: usize| heap::ensure_room(points.saturating_mul(size_of::<Complex<T>>()));
-        self.0.take_if(|(_, made)| made.len() >= MOST_PLANS && !made.contains(&(len, inverse)));
-        let (planner, made) = self.0.get_or_insert_with(|| (FftPlanner::new(), Plans::default()));
+        self.0.take_if(|Plans { made, .. }| made.len() >= MOST_PLANS && !made.contains(&(len, inverse)));
+        let Plans { planner, made } =
+            self.0.get_or_insert_with(|| Plans { planner: FftPlanner::new(), made: FxHashSet::default() });
         if !made.contains(&(len, inverse)) {
             ensure_room(points_to_plan(len))?;
             made.insert((len, inverse));

@@ -13,7 +13,10 @@ const OLDEST_DRIVER: i32 = 11040;
 /// Calls the driver, and turns its status into a `Result` that names the call.
 macro_rules! call {
     ($function:ident($($argument:expr),*)) => {
-        $crate::backend::cuda::driver::checked(stringify!($function), $crate::backend::cuda::sys::$function($($argument),*))
+        $crate::backend::cuda::driver::checked(
+            stringify!($function),
+            $crate::backend::cuda::sys::$function($($argument),*),
+        )
     };
 }
 

@@ -12,7 +12,8 @@ use super::module::KernelLaunch;
 use super::sys;
 use crate::Result;
 
-/// A loop's state goes back and forth between two sets of buffers, so with two instances neither has to change.
+/// A loop's state goes back and forth between two sets of buffers, so with two instances neither has to
+/// change.
 const INSTANCES: usize = 2;
 
 /// A launch with its parameters' bytes, one after another, and where each of them starts.
@@ -57,8 +58,8 @@ struct Instance {
 }
 
 impl Graph {
-    /// `nodes` differ from those of earlier calls only in their parameters, and their functions are alive. The context
-    /// is current.
+    /// `nodes` differ from those of earlier calls only in their parameters, and their functions are alive.
+    /// The context is current.
     pub fn launch(
         &mut self,
         context: &Arc<CudaContext>,

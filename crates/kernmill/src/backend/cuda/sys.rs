@@ -1,7 +1,8 @@
 //! The part of `cuda.h` that we use. All but tensor maps is in CUDA 11.4.
 //!
-//! cudarc would not do: its features for versions exclude each other, so a program could not use it for cuBLAS beside
-//! us. Its status is an enum, which a newer driver's codes would not fit, and it panics on a missing symbol.
+//! cudarc would not do: its features for versions exclude each other, so a program could not use it for
+//! cuBLAS beside us. Its status is an enum, which a newer driver's codes would not fit, and it panics on a
+//! missing symbol.
 #![allow(non_snake_case, non_camel_case_types, reason = "the driver's own names")]
 
 use std::ffi::{c_char, c_void};
@@ -95,8 +96,9 @@ macro_rules! functions {
         pub unsafe fn $name($($parameter: $ty),*) -> CUresult {
             static OWN: LazyLock<Option<Symbol>> = LazyLock::new(|| look_up(stringify!($name)));
             let Some(own) = *OWN else { return CUDA_ERROR_NOT_FOUND };
+            type Signature = unsafe extern "system" fn($($ty),*) -> CUresult;
             // SAFETY: this is its signature, and the caller answers for the arguments.
-            unsafe { transmute::<Symbol, unsafe extern "system" fn($($ty),*) -> CUresult>(own)($($parameter),*) }
+            unsafe { transmute::<Symbol, Signature>(own)($($parameter),*) }
         }
     )*};
 }
@@ -134,7 +136,9 @@ functions! {
     cuMemcpyHtoDAsync_v2(to: u64, from: *const c_void, bytes: usize, stream: CUstream);
     cuMemcpyDtoHAsync_v2(to: *mut c_void, from: u64, bytes: usize, stream: CUstream);
     cuMemcpyDtoDAsync_v2(to: u64, from: u64, bytes: usize, stream: CUstream);
-    cuModuleLoadDataEx(module: *mut CUmodule, image: *const c_void, count: u32, keys: *mut u32, values: *mut *mut c_void);
+    cuModuleLoadDataEx(
+        module: *mut CUmodule, image: *const c_void, count: u32, keys: *mut u32, values: *mut *mut c_void
+    );
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleUnload(module: CUmodule);
     cuFuncGetAttribute(value: *mut i32, attribute: u32, function: CUfunction);
@@ -149,7 +153,9 @@ functions! {
         launch: *const CUDA_KERNEL_NODE_PARAMS
     );
     cuGraphInstantiateWithFlags(executable: *mut CUgraphExec, graph: CUgraph, flags: u64);
-    cuGraphExecKernelNodeSetParams(executable: CUgraphExec, node: CUgraphNode, launch: *const CUDA_KERNEL_NODE_PARAMS);
+    cuGraphExecKernelNodeSetParams(
+        executable: CUgraphExec, node: CUgraphNode, launch: *const CUDA_KERNEL_NODE_PARAMS
+    );
     cuGraphLaunch(executable: CUgraphExec, stream: CUstream);
     cuGraphExecDestroy(executable: CUgraphExec);
     cuGraphDestroy(graph: CUgraph);

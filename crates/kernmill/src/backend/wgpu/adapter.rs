@@ -117,7 +117,8 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     Ok((device, queue, Units { mma: 0, cooperative }))
 }
 
-/// With 16 lanes, lavapipe's compiler overruns its stack on some operations of 64 bits, such as `x >> n << n`.
+/// With 16 lanes, lavapipe's compiler overruns its stack on some operations of 64 bits, such as
+/// `x >> n << n`.
 fn crashes_on_wide_integers(about: &wgpu::AdapterInfo) -> bool {
     about.driver == "llvmpipe" && about.subgroup_max_size > 8
 }

@@ -25,7 +25,8 @@ pub struct Batch {
     pub carrier: wgpu::Buffer,
     carried: Vec<u8>,
     pub alignment: usize,
-    /// What comes next must go in the same submit: a timed launch's last timestamp, or the rest of a recording.
+    /// What comes next must go in the same submit: a timed launch's last timestamp, or the rest of a
+    /// recording.
     pub held: bool,
     weight: u64,
     fetches: Vec<Arc<WgpuDownload>>,

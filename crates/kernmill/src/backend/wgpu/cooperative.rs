@@ -4,8 +4,8 @@ use ash::vk;
 use wgpu::hal::api::Vulkan;
 use wgpu::{CooperativeScalarType, Features};
 
-/// The side of the cooperative matrices that fragments of `f16` can use. They are loaded from pairs, which only
-/// SPIR-V allows, and a subgroup must lie within the 32 threads that share a fragment.
+/// The side of the cooperative matrices that fragments of `f16` can use. They are loaded from pairs, which
+/// only SPIR-V allows, and a subgroup must lie within the 32 threads that share a fragment.
 pub fn side(adapter: &wgpu::Adapter) -> Option<u8> {
     let about = adapter.get_info();
     let needed = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
@@ -20,8 +20,8 @@ pub fn side(adapter: &wgpu::Adapter) -> Option<u8> {
                 && !kind.saturating_accumulation
         })
     };
-    // lavapipe gives each lane one column whatever its vectors' width, and with more lanes than columns its compiler
-    // reads beyond an array and crashes.
+    // lavapipe gives each lane one column whatever its vectors' width, and with more lanes than columns its
+    // compiler reads beyond an array and crashes.
     let is_sound = |side: &u8| about.driver != "llvmpipe" || about.subgroup_max_size == u32::from(*side);
     [16, 8].into_iter().filter(is_sound).find(is_listed)
 }

@@ -2,8 +2,8 @@
 //!
 //! NVIDIA's Vulkan driver can hang if one thread destroys a device while another makes or destroys one.
 //!
-//! wgpu destroys a device with the last object that was made from it. So whatever holds such an object also holds the
-//! [`Owner`], by way of `SharedDevice`, in a field that is dropped later.
+//! wgpu destroys a device with the last object that was made from it. So whatever holds such an object also
+//! holds the [`Owner`], by way of `SharedDevice`, in a field that is dropped later.
 
 use std::future::poll_fn;
 use std::ops::Deref;
@@ -14,7 +14,8 @@ use crate::support::lock;
 
 static DRIVER: Mutex<()> = Mutex::new(());
 
-/// Runs `work` under the lock. Outside a browser wgpu's futures never suspend, and in one there is only one thread.
+/// Runs `work` under the lock. Outside a browser wgpu's futures never suspend, and in one there is only one
+/// thread.
 pub async fn exclusively<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     poll_fn(|context| {

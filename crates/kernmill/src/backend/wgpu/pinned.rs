@@ -1,7 +1,8 @@
 //! Host memory that a Vulkan device copies from, and that stays mapped.
 //!
-//! wgpu puts a buffer that is mapped for writing on the far side of the bus where it can, so that the processor's own
-//! stores must cross it, at a fraction of a copy's speed. Memory that it takes for reading is the host's.
+//! wgpu puts a buffer that is mapped for writing on the far side of the bus where it can, so that the
+//! processor's own stores must cross it, at a fraction of a copy's speed. Memory that it takes for reading is
+//! the host's.
 
 use std::sync::Arc;
 

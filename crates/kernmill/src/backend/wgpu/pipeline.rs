@@ -76,7 +76,8 @@ impl KernelPipeline {
     }
 }
 
-/// The first error that was `caught`. Only the module's `remarks` tell what was wrong with a shader, and where.
+/// The first error that was `caught`. Only the module's `remarks` tell what was wrong with a shader, and
+/// where.
 async fn rejection(
     caught: Vec<impl Future<Output = Option<wgpu::Error>>>,
     remarks: impl Future<Output = wgpu::CompilationInfo>,
@@ -108,8 +109,8 @@ fn emit(device: &wgpu::Device, program: &Program, has_strict_floats: bool) -> Sh
     wgsl::emit(program, dialect)
 }
 
-/// The shader guards its own accesses and divisors. wgpu's checks stay on where the emitter could not show that this
-/// is enough.
+/// The shader guards its own accesses and divisors. wgpu's checks stay on where the emitter could not show
+/// that this is enough.
 fn checks(shader: &Shader) -> wgpu::ShaderRuntimeChecks {
     wgpu::ShaderRuntimeChecks {
         bounds_checks: !shader.indices_hold,
@@ -149,8 +150,8 @@ fn from_spirv(device: &wgpu::Device, kernel: &Kernel, words: Vec<u32>) -> wgpu::
         spirv: Some(words.into()),
         ..Default::default()
     };
-    // SAFETY: naga has validated it and added the checks that it needs, and the runtime has checked that the device
-    // has the features and limits for it.
+    // SAFETY: naga has validated it and added the checks that it needs, and the runtime has checked that the
+    // device has the features and limits for it.
     unsafe { device.create_shader_module_passthrough(descriptor) }
 }
 

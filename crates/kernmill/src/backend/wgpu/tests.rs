@@ -73,7 +73,8 @@ fn promising(lane_order: LaneOrder) -> impl Fn(Info) -> Info {
 /// Its results pass through 1 KiB of shared memory.
 #[kernel]
 fn running_sums(x: &[u32], out: &mut [[u32; 4]]) {
-    let (passed, t) = (workgroup::shared::<[u32; 256]>(), workgroup::thread_index());
+    let passed = workgroup::shared::<[u32; 256]>();
+    let t = workgroup::thread_index();
     passed[t] += subgroup::inclusive_sum(x[thread::index()]); // The first use of a lane.
     workgroup::barrier();
     let [size, index, lane] = [subgroup::size(), subgroup::index(), subgroup::thread_index()];
@@ -127,7 +128,8 @@ fn subgroups_that_are_all_half_empty_are_a_fault() {
 
 fn sorts_stably(device: &Device) -> Result<bool> {
     let keys = Vec::from_iter((0..20_000u32).map(|i| (i.wrapping_mul(i) % 251) as u8));
-    let (mut sorted, mut indices) = (device.zeros(keys.len())?, device.zeros(keys.len())?);
+    let mut sorted = device.zeros(keys.len())?;
+    let mut indices = device.zeros(keys.len())?;
     Sort::new(Order::Ascending).with_indices(&device.upload(&keys)?, &mut sorted, &mut indices)?;
     let mut expected = Vec::from_iter(keys.into_iter().zip(0..));
     expected.sort_unstable();
@@ -149,8 +151,10 @@ fn a_sort_is_stable_on_a_device_that_permutes_lanes() -> Result<()> {
 /// Each team squares one matrix of 16 by 16.
 #[kernel(workgroup = 64)]
 fn square(x: &[[f16; 4]], out: &mut [[f32; 4]]) {
-    let (mut factors, mut results) = (Panel::new([2, 1]), Panel::new([2, 1]));
-    let (t, own) = (workgroup::thread_index(), [fragment::team(), 0]);
+    let mut factors = Panel::new([2, 1]);
+    let mut results = Panel::new([2, 1]);
+    let t = workgroup::thread_index();
+    let own = [fragment::team(), 0];
     for k in [2 * t, 2 * t + 1] {
         factors.write([k / 4, k % 4], x[k]);
     }
@@ -172,7 +176,8 @@ fn fragments_multiply_on_a_device_that_permutes_lanes() -> Result<()> {
     let mut out = device.zeros(128)?;
     square(&device.upload(&x)?, &mut out).launch(Grid::workgroups(1))?;
     let expected = (0..512).map(|at| {
-        let (row_start, column_start) = (at / 16 * 16, at / 256 * 256 + at % 16);
+        let row_start = at / 16 * 16;
+        let column_start = at / 256 * 256 + at % 16;
         (0..16).map(|k| element(row_start + k) * element(column_start + 16 * k)).sum::<f32>()
     });
     assert_eq!(out.read()?.concat(), Vec::from_iter(expected));
@@ -194,8 +199,8 @@ fn wide_integers_are_shifted() -> Result<()> {
     Ok(())
 }
 
-/// With 128 bits it lists cooperative matrices and refuses them. With 512 it crashes on them, and on wide integers. The
-/// width is read once for a process. Other drivers ignore it.
+/// With 128 bits it lists cooperative matrices and refuses them. With 512 it crashes on them, and on wide
+/// integers. The width is read once for a process. Other drivers ignore it.
 #[test]
 fn lavapipe_works_at_its_other_widths() -> Result<()> {
     for width in ["128", "512"] {

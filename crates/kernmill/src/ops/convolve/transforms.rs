@@ -103,7 +103,7 @@ impl Transforms {
     }
 }
 
-/// The greater of the two to_complex' magnitudes, or NaN if either part is.
+/// The greater of the two parts' magnitudes, or NaN if either part is.
 #[device]
 fn magnitude<R: Float>(z: Complex<R>) -> R {
     maximum(z.re.abs(), z.im.abs())

@@ -4,7 +4,7 @@
 //! main loop it copies a strip of K from A and from B into double-buffered shared tiles, and prefetches the
 //! next strips into registers. Each thread adds outer products to its own `N` by `N` block of accumulators.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::pack::suits_splitting;
@@ -147,7 +147,7 @@ pub fn launch<T: Number, S: Number, U: Number>(
     job: &Job<T>,
     tile_side: usize,
     magnitudes: &Slice<u32>,
-    out: &mut Output<S, U>,
+    out: &mut GemmOutput<S, U>,
 ) -> Result<()> {
     let [a, b] = job.operands;
     let modes = job.load_modes();

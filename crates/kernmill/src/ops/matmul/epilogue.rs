@@ -4,7 +4,7 @@ use super::Matrix;
 use crate::{DeviceFn, Element, Number, Slice, device, device_fn};
 
 /// The output and its epilogue, on the host. Accumulators are `S`s, and the output has `U`s.
-pub struct Output<'a, S, U> {
+pub struct GemmOutput<'a, S, U> {
     pub c: Matrix<&'a mut Slice<U>>,
     /// It broadcasts to the output's shape, unless `function` ignores it.
     pub bias: Matrix<&'a Slice<U>>,
@@ -32,7 +32,7 @@ pub struct EpilogueMode {
 /// The fields of an [`Epilogue`] that travel with a launch. [`Epilogue::new`] names them.
 pub type EpilogueArgument<S> = ([usize; 2], [[usize; 3]; 2], [S; 2]);
 
-impl<S: Number, U: Number> Output<'_, S, U> {
+impl<S: Number, U: Number> GemmOutput<'_, S, U> {
     pub fn mode(&self) -> EpilogueMode {
         EpilogueMode {
             vec4: self.c.is_vec4_along(2),
@@ -67,7 +67,7 @@ impl LayerStrides {
     }
 }
 
-/// An [`Output`], as a kernel sees it.
+/// An [`GemmOutput`], as a kernel sees it.
 pub struct Epilogue<'a, S, U, F> {
     c: &'a mut [U],
     bias: &'a [U],

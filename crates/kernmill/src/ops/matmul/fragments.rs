@@ -9,7 +9,7 @@
 //! `Panel` and a warp a team.
 
 use super::configuration::TileShape;
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::pack::{piece_pair, piece_pairs, suits_splitting};
@@ -241,7 +241,7 @@ pub fn launch<F: Mma, U: Number>(
     tile: TileShape,
     pieces: usize,
     magnitudes: &Slice<u32>,
-    out: &mut Output<F::Sum, U>,
+    out: &mut GemmOutput<F::Sum, U>,
 ) -> Result<()> {
     let [a, b] = job.operands;
     let modes = job.load_modes();

@@ -4,7 +4,7 @@
 use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::configuration::{Configuration, GemmProblem, GemmShape, OperandFormat};
-use super::epilogue::{self, Output};
+use super::epilogue::{self, GemmOutput};
 use super::fragments::{self, Mma};
 use super::operand::{GemmOperand, LoadMode, LoaderArgument};
 use super::pack::Packing;
@@ -94,7 +94,7 @@ impl<S: Element> Scratch<S> {
 /// The kernels for operands of `T` with accumulators of `S`. Choosing them by a trait means that rustc
 /// instantiates only those that a type can use.
 pub trait KernelFamily<T: Number, S: Number> {
-    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut Output<S, U>) -> Result<()>;
+    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut GemmOutput<S, U>) -> Result<()>;
 }
 
 /// A job whose operands are not yet packed, with the means to pack them.
@@ -109,7 +109,7 @@ pub fn run<T: Number, S: Number, K: KernelFamily<T, S>>(
     operands: [GemmOperand<T>; 2],
     configuration: &Configuration,
     Scratch { mut copies, mut partials, mut magnitudes }: Scratch<S>,
-    out: &mut Output<S, T>,
+    out: &mut GemmOutput<S, T>,
 ) -> Result<()> {
     let [batches, m, n] = out.c.shape;
     let k = operands[0].shape[2];
@@ -121,7 +121,7 @@ pub fn run<T: Number, S: Number, K: KernelFamily<T, S>>(
     }
     let padded_n = n.next_multiple_of(4);
     let no_bias = partials.device().allocate(0)?;
-    let mut to_partials = Output {
+    let mut to_partials = GemmOutput {
         c: Matrix::new_mut(&mut partials, [m, padded_n]).batch(split_k.layers(), m * padded_n),
         bias: Matrix::new(&no_bias, [1, 1]),
         function: epilogue::identity(),
@@ -133,7 +133,7 @@ pub fn run<T: Number, S: Number, K: KernelFamily<T, S>>(
 }
 
 impl<T: Number> GemmDispatch<'_, T> {
-    fn without_tensor_cores<S: Number, U: Number>(&self, out: &mut Output<S, U>) -> Result<()> {
+    fn without_tensor_cores<S: Number, U: Number>(&self, out: &mut GemmOutput<S, U>) -> Result<()> {
         match self.configuration.path {
             GemmPath::Vector => vector::launch(&self.job, out),
             _ => blocked::launch(&self.job, self.configuration.tile.height, self.magnitudes, out),
@@ -162,7 +162,7 @@ impl<T: Number> GemmDispatch<'_, T> {
         launch(&Job { operands, split_k: self.job.split_k }, self.magnitudes)
     }
 
-    fn on_tensor_cores<F: Mma<Sum = f32>, U: Number>(&mut self, out: &mut Output<f32, U>) -> Result<()> {
+    fn on_tensor_cores<F: Mma<Sum = f32>, U: Number>(&mut self, out: &mut GemmOutput<f32, U>) -> Result<()> {
         let configuration = self.configuration;
         self.packed::<F>(|job, magnitudes| match configuration.path {
             GemmPath::Hopper => hopper::launch(job, configuration, magnitudes, out),
@@ -177,13 +177,13 @@ pub struct FloatKernels;
 pub struct DoubleKernels;
 
 impl<T: Number, S: Number> KernelFamily<T, S> for IntegerKernels {
-    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut Output<S, U>) -> Result<()> {
+    fn multiply<U: Number>(dispatch: GemmDispatch<T>, out: &mut GemmOutput<S, U>) -> Result<()> {
         dispatch.without_tensor_cores(out)
     }
 }
 
 impl<T: Number> KernelFamily<T, f64> for DoubleKernels {
-    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut Output<f64, U>) -> Result<()> {
+    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut GemmOutput<f64, U>) -> Result<()> {
         match *dispatch.configuration {
             Configuration { path: GemmPath::Fragments, tile, .. } => {
                 dispatch.packed::<f64>(|job, magnitudes| fragments::launch(job, tile, 1, magnitudes, out))
@@ -194,7 +194,7 @@ impl<T: Number> KernelFamily<T, f64> for DoubleKernels {
 }
 
 impl<T: Number> KernelFamily<T, f32> for FloatKernels {
-    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut Output<f32, U>) -> Result<()> {
+    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut GemmOutput<f32, U>) -> Result<()> {
         let Configuration { path, format, tile, .. } = *dispatch.configuration;
         if matches!(path, GemmPath::Blocked | GemmPath::Vector) {
             dispatch.without_tensor_cores(out)

@@ -4,7 +4,7 @@ use kernmill_lang::abi::types::{Scalar, Type};
 use kernmill_lang::device_fn::chain;
 
 use super::configuration::{GemmProblem, GemmShape, OperandLayout};
-use super::epilogue::{self, Output};
+use super::epilogue::{self, GemmOutput};
 use super::job::{self, DoubleKernels, FloatKernels, IntegerKernels, KernelFamily, Scratch};
 use super::operand::GemmOperand;
 use super::{Gemm, GemmPath, Matrix, hopper, split_k};
@@ -116,14 +116,14 @@ impl<'a, T: Number> Gemm<'a, T> {
         problem.shape.batches = c.shape[0];
         let steps = self.epilogue_steps();
         let has_steps = !steps.is_empty();
-        let mut out = Output {
+        let mut out = GemmOutput {
             c,
             bias: self.bias.unwrap_or(Matrix::new(self.a.slice, [1, 1])),
             function: chain(steps, epilogue::identity()),
             alpha: self.alpha.cast(),
             beta: self.beta.cast(),
         };
-        let only_epilogue = |out: &mut Output<S, T>| split_k::reduce(&device.allocate(0)?, 0, out);
+        let only_epilogue = |out: &mut GemmOutput<S, T>| split_k::reduce(&device.allocate(0)?, 0, out);
         if problem.shape.k == 0 {
             return only_epilogue(&mut out);
         }
@@ -171,20 +171,16 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// Has the back end's own routine compute `c = alpha * a * b + beta * c`.
     fn run_natively(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
         let Self { a, b, alpha, beta, .. } = *self;
-        let [batch, m, n] = c.shape;
+        let [batches, m, n] = c.shape;
+        let k = a.shape[2];
         let touches = [a.slice.touch(false)?, b.slice.touch(false)?, c.slice.touch(true)?];
-        let sizes = [batch, m, n, a.shape[2]];
         let strides = [a.broadcast_strides(), b.broadcast_strides(), c.broadcast_strides()];
         let scalar = scalar::<T>();
-        let factors = [alpha.cast(), beta.cast()];
+        let alpha = alpha.cast();
+        let beta = beta.cast();
         c.slice.device().run_own("matmul_cpu", &touches, move |backend, spans| {
-            backend.multiply(&Product {
-                scalar,
-                sizes,
-                spans: [spans[0], spans[1], spans[2]],
-                strides,
-                factors,
-            })
+            let spans = [spans[0], spans[1], spans[2]];
+            backend.multiply(&Product { scalar, batches, m, n, k, spans, strides, alpha, beta })
         })
     }
 }

@@ -52,7 +52,8 @@ impl<S> Matrix<S> {
     /// `count` such matrices, each `stride` elements after the last.
     #[must_use]
     pub fn batch(mut self, count: usize, stride: usize) -> Self {
-        (self.shape[0], self.strides[0]) = (count, stride);
+        self.shape[0] = count;
+        self.strides[0] = stride;
         self
     }
 

@@ -143,8 +143,8 @@ impl<'a, T: Number> Gemm<'a, T> {
     /// A copy for each configuration that could compute it on this device, with that configuration forced.
     /// `Debug` shows which.
     ///
-    /// These are what `tune` chooses among. Use them to choose by a measure of your own, such as accuracy on your
-    /// data, or time beside other work. Which there are may change with any release.
+    /// These are what `tune` chooses among. Use them to choose by a measure of your own, such as accuracy on
+    /// your data, or time beside other work. Which there are may change with any release.
     pub fn in_each_configuration(&self) -> Vec<Self> {
         if self.shape().contains(&0) || self.a.shape[2] == 0 {
             return vec![];

@@ -5,7 +5,7 @@
 //! Each layer writes a partial product to scratch memory, and a second kernel adds those up and applies the
 //! epilogue.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use crate::ops::numbers::Unordered;
 use crate::{Number, Result, Slice, device, kernel, thread};
 
@@ -50,7 +50,11 @@ pub fn partition_of(layer: usize, [k, partition_len, batches]: SplitKArgument) -
 
 /// Writes the sum of `count` dense partial products, whose rows are padded to vec4s, through the epilogue.
 /// With a count of zero it applies only the epilogue.
-pub fn reduce<S: Number, U: Number>(partials: &Slice<S>, count: usize, out: &mut Output<S, U>) -> Result<()> {
+pub fn reduce<S: Number, U: Number>(
+    partials: &Slice<S>,
+    count: usize,
+    out: &mut GemmOutput<S, U>,
+) -> Result<()> {
     let [batches, m, n] = out.c.shape;
     let argument = out.argument();
     let mode = out.mode();

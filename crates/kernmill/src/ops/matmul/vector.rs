@@ -4,7 +4,7 @@
 //! shared memory at the end. The threads are arranged so that a warp's loads are coalesced, whichever way B
 //! lies.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::split_k::{Partition, SplitKArgument, partition_of};
@@ -73,7 +73,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
     }
 }
 
-pub fn launch<T: Number, S: Number, U: Number>(job: &Job<T>, out: &mut Output<S, U>) -> Result<()> {
+pub fn launch<T: Number, S: Number, U: Number>(job: &Job<T>, out: &mut GemmOutput<S, U>) -> Result<()> {
     let [a, b] = job.operands;
     let modes = [a.load_mode_along(true), b.load_mode()];
     let grid = Grid::workgroups([job.n().div_ceil(tile_width(b.is_k_major())), job.split_k.layers()]);

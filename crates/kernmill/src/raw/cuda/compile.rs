@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::attempts::{Attempts, Built};
-use super::locate::Location;
+use super::locate::NvrtcInstallation;
 use super::nvrtc::Nvrtc;
 use super::release::Release;
 use super::{headers, includes, probe};
@@ -15,7 +15,7 @@ const ARCHITECTURE: &[&str] = &["--gpu-architecture", "-arch"];
 
 /// All that a user gives NVRTC.
 #[derive(Clone, Debug, Default)]
-pub struct Unit {
+pub struct TranslationUnit {
     pub name: String,
     pub text: String,
     pub headers: Vec<(String, String)>,
@@ -34,11 +34,12 @@ pub struct EntryPoint {
     pub parameters: Vec<Parameter>,
 }
 
-impl Unit {
+impl TranslationUnit {
     /// Messages count the lines of `body` from its own start.
     pub fn append_kernel(&mut self, name: &str, parameters: &str, body: &str) {
         self.text += &format!(
-            "\n#line 1 \"parameters\"\nextern \"C\" __global__ void {name}({parameters}\n) {{\n#line 1 \"body\"\n{body}\n}}\n"
+            "\n#line 1 \"parameters\"\nextern \"C\" __global__ void {name}({parameters}\n) {{\n#line 1 \
+             \"body\"\n{body}\n}}\n"
         );
     }
 
@@ -51,14 +52,15 @@ impl Unit {
         cache: Option<&DiskCache>,
     ) -> Result<CompiledUnit> {
         let unit = self.validated(entries)?;
-        let location = Location::find(Release::newest_for(unit.architecture().unwrap_or(capability)))?;
-        let key = || unit.key(entries, capability, as_ptx, location);
+        let installation =
+            NvrtcInstallation::find(Release::newest_for(unit.architecture().unwrap_or(capability)))?;
+        let key = || unit.key(entries, capability, as_ptx, installation);
         let cache = cache.and_then(|cache| Some((cache, key()?)));
         let cached = cache.and_then(|(cache, key)| unit.unpack(entries, cache.get(key)?));
         if let Some(compiled) = cached {
             return Ok(compiled);
         }
-        let parts = unit.run(entries, capability, as_ptx, location)?;
+        let parts = unit.run(entries, capability, as_ptx, installation)?;
         // A file that changed while it was compiled would be kept under its old contents.
         if let Some((cache, key)) = cache.filter(|&(_, before)| key() == Some(before)) {
             cache.put(key, &parts);
@@ -85,15 +87,22 @@ impl Unit {
     }
 
     /// `None` if what it depends on cannot be told without compiling it.
-    fn key(&self, entries: &[&str], capability: u32, as_ptx: bool, location: &Location) -> Option<DiskKey> {
+    fn key(
+        &self,
+        entries: &[&str],
+        capability: u32,
+        as_ptx: bool,
+        installation: &NvrtcInstallation,
+    ) -> Option<DiskKey> {
         let Self { name, text, headers, options } = self;
-        let compiler = (location.stamp.as_ref()?, &location.includes, probe::SOURCE, headers::STAND_INS);
+        let compiler =
+            (installation.stamp.as_ref()?, &installation.includes, probe::SOURCE, headers::STAND_INS);
         Some(DiskKey::of((
             name,
             text,
             headers,
             options,
-            includes::files(self, &location.includes)?,
+            includes::files(self, &installation.includes)?,
             entries,
             capability,
             as_ptx,
@@ -117,19 +126,19 @@ impl Unit {
         entries: &[&str],
         capability: u32,
         as_ptx: bool,
-        location: &'static Location,
+        installation: &'static NvrtcInstallation,
     ) -> Result<Vec<Vec<u8>>> {
         let _span = tracing::debug_span!("nvrtc").entered();
-        let nvrtc = Nvrtc::load(location)?;
+        let nvrtc = Nvrtc::load(installation)?;
         let mut unit = self.clone();
         if !unit.has_option(ARCHITECTURE) {
-            unit.options.push(architecture(&nvrtc.architectures(), capability, &location.library)?);
+            unit.options.push(architecture(&nvrtc.architectures(), capability, &installation.library)?);
         }
         // Later releases assume it, and NVRTC 11 cannot compile the probe without it.
         if !unit.has_option(&["--std", "-std"]) {
             unit.options.push("--std=c++17".into());
         }
-        let Built { program, warnings, symbols } = Attempts { nvrtc, location, entries }.build(unit)?;
+        let Built { program, warnings, symbols } = Attempts { nvrtc, installation, entries }.build(unit)?;
         let image = Some(program.cubin())
             .filter(|cubin| !as_ptx && !cubin.is_empty())
             .unwrap_or_else(|| program.ptx());
@@ -143,9 +152,11 @@ impl Unit {
         let mut parts = parts.into_iter();
         let image = parts.next()?;
         let mut text = || String::from_utf8(parts.next()?).ok();
-        let (warnings, mut found) = (text()?, vec![]);
+        let warnings = text()?;
+        let mut found = vec![];
         for entry in entries {
-            let (symbol, description) = (text()?, text()?);
+            let symbol = text()?;
+            let description = text()?;
             let mut parameters = probe::parameters(&description)?;
             let names = probe::names(&self.text, entry, parameters.len());
             parameters.iter_mut().enumerate().for_each(|(k, parameter)| {

@@ -5,18 +5,23 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::compile::Unit;
+use super::compile::TranslationUnit;
 use super::headers;
 
 pub const MOST_FILES: usize = 4096;
 pub const LARGEST_FILE: u64 = 16 << 20;
 
-/// Where each name leads, in order, and the contents of each such file.
-pub type Files = (Vec<(PathBuf, PathBuf)>, Vec<String>);
+#[derive(Hash)]
+pub struct IncludedFiles {
+    /// Each path as it is spelt, and where it leads, in order.
+    paths: Vec<(PathBuf, PathBuf)>,
+    /// The contents of each distinct file.
+    texts: Vec<String>,
+}
 
 /// `None` if a macro names one, or if there are too many. In `toolkit`, CUDA's own folders, macros name only
 /// what comes with the rest.
-pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
+pub fn files(unit: &TranslationUnit, toolkit: &[PathBuf]) -> Option<IncludedFiles> {
     let mut folders = users_folders(unit);
     folders.extend(toolkit.iter().cloned().chain([PathBuf::new()]));
     let toolkit: Vec<_> = toolkit.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
@@ -28,7 +33,9 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
     {
         wanted.extend(included(text, false)?.into_iter().map(|included| (beside(name.as_ref()), included)));
     }
-    let (mut found, mut seen, mut texts) = (vec![], HashSet::new(), vec![]);
+    let mut found = vec![];
+    let mut seen = HashSet::new();
+    let mut texts = vec![];
     let mut stood_in = HashSet::new();
     while let Some((own, name)) = wanted.pop() {
         if let Some(text) = headers::text(&name).filter(|_| stood_in.insert(name.clone())) {
@@ -41,7 +48,8 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
             };
             // The folder is resolved and the file is not, since a link's includes lie beside the link.
             let folder = Path::new(".").join(beside(&path)).canonicalize().ok()?;
-            let (spelt, path) = (path.clone(), folder.join(path.file_name()?));
+            let spelt = path.clone();
+            let path = folder.join(path.file_name()?);
             found.push((spelt, path.clone()));
             if !seen.insert(path.clone()) {
                 continue;
@@ -58,15 +66,15 @@ pub fn files(unit: &Unit, toolkit: &[PathBuf]) -> Option<Files> {
             texts.push(text);
         }
     }
-    Some((found, texts))
+    Some(IncludedFiles { paths: found, texts })
 }
 
-pub fn users_folders(unit: &Unit) -> Vec<PathBuf> {
+pub fn users_folders(unit: &TranslationUnit) -> Vec<PathBuf> {
     values(unit, &["--include-path", "-I"]).map(PathBuf::from).collect()
 }
 
 /// The values of an option, however it is spelt: `-Ix`, `-I x`, `-I=x`, or `-I` and then `x`.
-pub fn values<'a>(unit: &'a Unit, spellings: &'a [&str]) -> impl Iterator<Item = &'a str> {
+pub fn values<'a>(unit: &'a TranslationUnit, spellings: &'a [&str]) -> impl Iterator<Item = &'a str> {
     unit.options.iter().enumerate().filter_map(|(k, option)| {
         let value = spellings.iter().find_map(|spelling| option.trim().strip_prefix(spelling))?;
         let value = if value.is_empty() { unit.options.get(k + 1)? } else { value };
@@ -76,9 +84,11 @@ pub fn values<'a>(unit: &'a Unit, spellings: &'a [&str]) -> impl Iterator<Item =
 
 /// The names after `#include` and `__has_include`.
 fn included(text: &str, lenient: bool) -> Option<Vec<String>> {
-    let (text, mut names) = (text.replace("\\\r\n", "").replace("\\\n", ""), vec![]);
+    let text = text.replace("\\\r\n", "").replace("\\\n", "");
+    let mut names = vec![];
     for (at, word) in text.match_indices("include") {
-        let (before, after) = (text[..at].trim_end_matches([' ', '\t']), &text[at + word.len()..]);
+        let before = text[..at].trim_end_matches([' ', '\t']);
+        let after = &text[at + word.len()..];
         let after = after.trim_start_matches("_next").trim_start_matches([' ', '\t', '(']);
         let is_directive = ["#", "%:", "*/", "__has_"].iter().any(|start| before.ends_with(start))
             && !after.starts_with([')', '\r', '\n']);

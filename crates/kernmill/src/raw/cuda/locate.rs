@@ -22,29 +22,38 @@ const WHEELS: [&str; 4] =
 const WHEELS_HEADERS: [&str; 4] =
     ["cuda_runtime/include", "cuda_cccl/include", "cuda_nvcc/include", "curand/include"];
 
-pub struct Location {
+pub struct NvrtcInstallation {
     pub library: PathBuf,
     pub release: Release,
-    /// Which version the library is: its real path, length and time. A bare name has none.
-    pub stamp: Option<(PathBuf, u64, SystemTime)>,
+    /// A library that is known only by its bare name has none.
+    pub stamp: Option<FileStamp>,
     /// CUDA's own headers.
     pub includes: Vec<PathBuf>,
     pub loaded: OnceLock<Result<Nvrtc>>,
 }
 
-impl Location {
-    /// The first NVRTC that is no later than `newest`. A failure is not remembered, so that one can be installed while a
-    /// program runs.
+/// What stands for a library's version.
+#[derive(Hash)]
+pub struct FileStamp {
+    real_path: PathBuf,
+    len: u64,
+    modified: SystemTime,
+}
+
+impl NvrtcInstallation {
+    /// The first NVRTC that is no later than `newest`. A failure is not remembered, so that one can be
+    /// installed while a program runs.
     pub fn find(newest: Release) -> Result<&'static Self> {
-        static FOUND: [OnceLock<Location>; Release::ALL.len()] = [const { OnceLock::new() }; _];
+        static FOUND: [OnceLock<NvrtcInstallation>; Release::ALL.len()] = [const { OnceLock::new() }; _];
         let slot = &FOUND[newest as usize];
         if let Some(found) = slot.get() {
             return Ok(found);
         }
         let found = Self::search(newest).ok_or_else(|| {
             let message = format!(
-                "CUDA C needs {}, and that is not on the loader's path, under CUDA_HOME or CUDA_PATH, or among Python's packages. \
-                Run `{}`, or install that CUDA toolkit. Rust kernels and PTX need neither",
+                "CUDA C needs {}, and that is not on the loader's path, under CUDA_HOME or CUDA_PATH, or \
+                 among Python's packages. Run `{}`, or install that CUDA toolkit. Rust kernels and PTX need \
+                 neither",
                 newest.as_a_limit(),
                 newest.install_all()
             );
@@ -64,7 +73,8 @@ impl Location {
         let releases = || Release::ALL.into_iter().filter(move |&release| release <= newest);
         let in_folder = |folder: PathBuf| {
             let versioned = releases().map(|release| (folder.join(release.library()), release));
-            // Beside any versioned name this one is a link to it, and so may be a link to a release that cannot serve.
+            // Beside any versioned name this one is a link to it, and so may be a link to a release that
+            // cannot serve.
             let is_alone = || Release::ALL.iter().all(|release| !folder.join(release.library()).exists());
             let plain =
                 Some((folder.join("libnvrtc.so"), newest)).filter(|(file, _)| file.exists() && is_alone());
@@ -78,8 +88,12 @@ impl Location {
             return Some(Self { library, release, stamp: None, includes: vec![], loaded: OnceLock::new() });
         };
         let stamp = || {
-            let (real, about) = (library.canonicalize().ok()?, library.metadata().ok()?);
-            Some((real, about.len(), about.modified().ok()?))
+            let about = library.metadata().ok()?;
+            Some(FileStamp {
+                real_path: library.canonicalize().ok()?,
+                len: about.len(),
+                modified: about.modified().ok()?,
+            })
         };
         // conda links the library from the folder that has the headers.
         let includes = headers_beside(&library).or_else(|| headers_beside(&library.canonicalize().ok()?));
@@ -94,7 +108,7 @@ impl Location {
 
     /// The library that NVRTC itself asks for by name alone, and so would not find in this folder.
     pub fn builtins(&self) -> impl Iterator<Item = PathBuf> {
-        let beside = self.stamp.iter().filter_map(|(real, ..)| real.parent()).flat_map(listing);
+        let beside = self.stamp.iter().filter_map(|stamp| stamp.real_path.parent()).flat_map(listing);
         beside.filter(|file| file_name(file).contains("nvrtc-builtins") && !file_name(file).ends_with(".a"))
     }
 }

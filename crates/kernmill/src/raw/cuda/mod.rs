@@ -17,11 +17,11 @@ use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use compile::{CompiledUnit, EntryPoint, Unit};
+use compile::{CompiledUnit, EntryPoint, TranslationUnit};
 use kernmill_compiler::target::Target;
 use smallvec::SmallVec;
 
-use super::argument::{Held, List};
+use super::argument::{ArgumentList, ArgumentValue};
 use super::signature::{blame, wrong_count};
 use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
 pub use crate::backend::cuda::module::JitOption;
@@ -38,7 +38,7 @@ const USUAL_CAPABILITY: u32 = 80;
 #[must_use]
 pub struct CudaSource {
     device: Device,
-    unit: Unit,
+    unit: TranslationUnit,
     is_ptx: bool,
     jit: Vec<JitOption>,
 }
@@ -61,7 +61,8 @@ impl Device {
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     pub fn cuda_c(&self, source: impl Into<String>) -> CudaSource {
-        let unit = Unit { name: "source.cu".into(), text: source.into(), ..Unit::default() };
+        let unit =
+            TranslationUnit { name: "source.cu".into(), text: source.into(), ..TranslationUnit::default() };
         CudaSource { device: self.clone(), unit, is_ptx: false, jit: vec![] }
     }
 
@@ -219,7 +220,7 @@ impl fmt::Debug for CudaKernel {
 #[must_use = "a kernel runs only when it is launched"]
 pub struct CudaCall<'a> {
     kernel: &'a CudaKernel,
-    arguments: List<'a>,
+    arguments: ArgumentList<'a>,
     shared_bytes: usize,
 }
 
@@ -249,11 +250,12 @@ impl CudaCall<'_> {
             return device.with_queue(|_| Ok(()));
         }
         let value = |argument: &Argument| {
-            if let Held::Value(bytes) = &argument.held { Some(bytes.clone()) } else { None }
+            if let ArgumentValue::Value(bytes) = &argument.value { Some(bytes.clone()) } else { None }
         };
         let values: SmallVec<[_; 8]> = self.arguments.iter().map(value).collect();
         let touches: SmallVec<[_; 8]> = self.arguments.iter().filter_map(Argument::touch).collect();
-        let (function, shared_bytes) = (function.clone(), self.shared_bytes);
+        let function = function.clone();
+        let shared_bytes = self.shared_bytes;
         device.run_own(name, &touches, move |backend, spans| {
             let addresses: SmallVec<[_; 8]> =
                 spans.iter().map(|&span| backend.address(span).to_ne_bytes()).collect();
@@ -272,12 +274,14 @@ fn validate_arguments(parameters: &[Parameter], arguments: &[Argument], device: 
     }
     let validate = |(parameter, argument): (&Parameter, &Argument)| {
         parameter.validate(argument, device)?;
-        let Held::Buffer { span: Ok(span), .. } = &argument.held else { return Ok(()) };
-        let (address, alignment) = (span.allocation.0 + span.start as u64, parameter.form.alignment);
+        let ArgumentValue::Buffer { span: Ok(span), .. } = &argument.value else { return Ok(()) };
+        let address = span.allocation.0 + span.start as u64;
+        let alignment = parameter.foreign_type.alignment;
         if !address.is_multiple_of(alignment as u64) {
             let start = span.start;
             return Err(Error::invalid(format!(
-                "`{parameter:?}` must be aligned to {alignment} bytes, but the slice starts at byte {start} of its buffer"
+                "`{parameter:?}` must be aligned to {alignment} bytes, but the slice starts at byte {start} \
+                 of its buffer"
             )));
         }
         Ok(())

@@ -3,7 +3,7 @@
 use kernmill_lang::abi::types::Scalar::*;
 
 use super::ptx::without_comments;
-use crate::raw::form::{Cell, Contents, Form};
+use crate::raw::foreign_type::{Contents, ForeignLeaf, ForeignType};
 use crate::raw::signature::{Parameter, Passing};
 
 pub const SOURCE: &str = include_str!("probe.cuh");
@@ -30,63 +30,67 @@ pub fn parameters(symbol: &str) -> Option<Vec<Parameter>> {
     let number = |text: &str| text.split_once('E')?.0.parse().ok();
     let numbers: Vec<usize> =
         symbol.split_once(PREFIX)?.1.split("Ly").skip(1).map(number).collect::<Option<_>>()?;
-    let (mut rest, mut found) = (&numbers[..], vec![]);
+    let mut rest = &numbers[..];
+    let mut found = vec![];
     while let [passing, size, alignment, count, after @ ..] = rest {
         let (codes, after) = after.split_at_checked(*count)?;
-        found.push((
-            *[Passing::Value, Passing::Reads, Passing::Writes].get(*passing)?,
-            form(*size, *alignment, codes),
-        ));
+        let passing = *[Passing::Value, Passing::Reads, Passing::Writes].get(*passing)?;
+        found.push(Parameter::new(String::new(), passing, foreign_type(*size, *alignment, codes)));
         rest = after;
     }
-    Some(found.into_iter().map(|(passing, form)| Parameter::new(String::new(), passing, form)).collect())
+    Some(found)
 }
 
-fn cell(code: usize) -> Option<Cell> {
+fn leaf(code: usize) -> Option<ForeignLeaf> {
     let scalars: &[_] = match code / 16 {
         1 => &[U8, U16, U32, U64],
         2 => &[I8, I16, I32, I64],
         3 => &[F16, F32, F64],
-        4 => return Some(Cell::Integer(code % 16)),
+        4 => return Some(ForeignLeaf::Integer(code % 16)),
         5 => &[Bf16],
         6 => &[Bool],
         _ => &[],
     };
-    scalars.iter().find(|scalar| scalar.size() == code % 16).copied().map(Cell::Is)
+    scalars.iter().find(|scalar| scalar.size() == code % 16).copied().map(ForeignLeaf::Is)
 }
 
-fn form(size: usize, alignment: usize, codes: &[usize]) -> Form {
-    let (mut cells, mut end, mut widest) = (vec![], 0usize, 1);
+fn foreign_type(size: usize, alignment: usize, codes: &[usize]) -> ForeignType {
+    let mut leaves = vec![];
+    let mut end = 0usize;
+    let mut widest = 1;
     for code in codes {
-        let Some(cell) = cell(code % 256).filter(|_| code / 256 != UNION) else { break };
-        let alignment = cell.size().max(code / 256);
-        cells.push((cell, end.next_multiple_of(alignment)));
-        (end, widest) = (end.next_multiple_of(alignment) + cell.size(), widest.max(alignment));
+        let Some(leaf) = leaf(code % 256).filter(|_| code / 256 != UNION) else { break };
+        let alignment = leaf.size().max(code / 256);
+        leaves.push((leaf, end.next_multiple_of(alignment)));
+        end = end.next_multiple_of(alignment) + leaf.size();
+        widest = widest.max(alignment);
     }
-    let names: Vec<_> = cells.iter().map(|(cell, _)| cell.scalar().to_string()).collect();
+    let names: Vec<_> = leaves.iter().map(|(leaf, _)| leaf.scalar().to_string()).collect();
     let (name, contents) = match &names[..] {
         _ if size == 0 => ("any".into(), Contents::Unknown),
         // Extra alignment, a union or very many members: the scalars are not the whole story.
-        _ if cells.len() < codes.len() || end.next_multiple_of(widest) != size => {
+        _ if leaves.len() < codes.len() || end.next_multiple_of(widest) != size => {
             (format!("{size} bytes"), Contents::Opaque)
         }
-        [only] => (only.clone(), Contents::Placed(cells, vec![])),
-        _ => (format!("{{{}}}", names.join(", ")), Contents::Placed(cells, vec![])),
+        [only] => (only.clone(), Contents::unnamed(leaves)),
+        _ => (format!("{{{}}}", names.join(", ")), Contents::unnamed(leaves)),
     };
-    Form { name, size, alignment, loose: false, contents }
+    ForeignType { name, size, alignment, loose: false, contents }
 }
 
 /// The last word of each parameter, in the last declaration of `entry` that has `count` of them.
 pub fn names(source: &str, entry: &str, count: usize) -> Option<Vec<String>> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let (source, entry) = (without_comments(source), entry.split('<').next()?.rsplit("::").next()?.trim());
+    let source = without_comments(source);
+    let entry = entry.split('<').next()?.rsplit("::").next()?.trim();
     let declaration = |(at, _): (usize, &str)| {
         let before = source[..at].rsplit([';', '{', '}']).next()?;
         let list = source[at + entry.len()..].trim_start().strip_prefix('(')?;
         if !before.contains("__global__") || before.ends_with(is_word) {
             return None;
         }
-        let (mut parts, mut depth) = (vec![String::new()], 0);
+        let mut parts = vec![String::new()];
+        let mut depth = 0;
         for (at, c) in list.char_indices() {
             match c {
                 '(' | '<' | '[' | '{' => depth += 1,

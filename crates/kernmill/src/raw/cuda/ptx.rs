@@ -3,7 +3,7 @@
 use kernmill_lang::abi::types::Scalar;
 
 use super::compile::{CompiledUnit, EntryPoint};
-use crate::raw::form::{Cell, Contents, Form};
+use crate::raw::foreign_type::{Contents, ForeignLeaf, ForeignType};
 use crate::raw::no_such_entry;
 use crate::raw::signature::{Parameter, Passing};
 use crate::{Error, ErrorKind, Result};
@@ -111,21 +111,21 @@ fn parameter(text: &str) -> Option<Parameter> {
         let (kind, bits) = word.split_at_checked(1).filter(|(kind, _)| "usbf".contains(kind))?;
         bits.parse::<usize>().ok().filter(|bits| [8, 16, 32, 64].contains(bits)).map(|bits| (kind, bits / 8))
     })?;
-    let opaque = |size| Form {
+    let opaque = |size| ForeignType {
         name: format!("{size} bytes"),
         size,
         alignment: 1,
         loose: false,
         contents: Contents::Opaque,
     };
-    let form = match (kind, size, len) {
+    let foreign_type = match (kind, size, len) {
         (.., Some(len)) => opaque(size * usize::from(len)),
-        ("f", 4, _) => Form::of_cell(Cell::Is(Scalar::F32)),
-        ("f", 8, _) => Form::of_cell(Cell::Is(Scalar::F64)),
+        ("f", 4, _) => ForeignType::of_leaf(ForeignLeaf::Is(Scalar::F32)),
+        ("f", 8, _) => ForeignType::of_leaf(ForeignLeaf::Is(Scalar::F64)),
         // Compilers write `.u32` for an `int` too.
-        ("u" | "s", ..) => Form { alignment: 1, ..Form::of_cell(Cell::Integer(size)) },
+        ("u" | "s", ..) => ForeignType { alignment: 1, ..ForeignType::of_leaf(ForeignLeaf::Integer(size)) },
         _ => opaque(size),
     };
     let passing = if size == 8 && len.is_none() && kind != "f" { Passing::Either } else { Passing::Value };
-    Some(Parameter::new(name.to_string(), passing, form))
+    Some(Parameter::new(name.to_string(), passing, foreign_type))
 }

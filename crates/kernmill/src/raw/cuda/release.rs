@@ -57,9 +57,11 @@ impl Release {
     /// What is needed, when this is the newest that can serve.
     pub fn as_a_limit(self) -> String {
         let Some(next) = Self::ALL.into_iter().rfind(|&next| next > self) else { return "NVRTC".into() };
-        let (major, oldest) = (next.major(), next.oldest_capability());
+        let major = next.major();
+        let oldest = next.oldest_capability();
         format!(
-            "an NVRTC before {major}, since {major} serves only GPUs of compute capability {}.{} or later on drivers for CUDA {major}",
+            "an NVRTC before {major}, since {major} serves only GPUs of compute capability {}.{} or later on \
+             drivers for CUDA {major}",
             oldest / 10,
             oldest % 10
         )

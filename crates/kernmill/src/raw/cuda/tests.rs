@@ -6,7 +6,7 @@ use crate::{Complex, Element, bf16, f16};
 
 /// `None`, and says so, if there is no NVRTC.
 fn cpu() -> Option<Device> {
-    match locate::Location::find(Release::newest_for(USUAL_CAPABILITY)) {
+    match locate::NvrtcInstallation::find(Release::newest_for(USUAL_CAPABILITY)) {
         Err(reason) => kernmill_testkit::skip("nvrtc", reason),
         Ok(_) => return Some(Device::open("cpu").unwrap()),
     }
@@ -54,8 +54,9 @@ fn types_come_from_the_compiler_through_typedefs_macros_and_templates() {
 fn count_types_and_constness_are_checked() {
     let Some(device) = cpu() else { return };
     let add = parameters(&device.cuda_c("__global__ void add(const float *a, float *b, int n) {}"), "add");
-    let (a, mut b, mut wide) =
-        (device.zeros::<f32>(4).unwrap(), device.zeros::<f32>(4).unwrap(), device.zeros::<f64>(4).unwrap());
+    let a = device.zeros::<f32>(4).unwrap();
+    let mut b = device.zeros::<f32>(4).unwrap();
+    let mut wide = device.zeros::<f64>(4).unwrap();
     let mut elsewhere = Device::open("cpu").unwrap().zeros::<f32>(4).unwrap();
     assert_eq!(complaint(&device, &add, (&a, &mut b.slice_mut(1..), 4)), "");
     for (found, expected) in [
@@ -86,10 +87,12 @@ fn structs_and_vectors_must_match_scalar_for_scalar() {
     let Some(device) = cpu() else { return };
     let source = device
         .cuda_c("struct P { int n; float x; }; __global__ void k(P p, const float4 *v, const float *f) {}");
-    let (k, good) = (parameters(&source, "k"), Pair(1, 1.0f32));
-    let (floats, fours) = (device.zeros::<f32>(9).unwrap(), device.zeros::<[f32; 4]>(2).unwrap());
-    let (complex, halves) =
-        (device.zeros::<Complex<f32>>(2).unwrap(), device.zeros::<Pair<f16, bf16>>(2).unwrap());
+    let k = parameters(&source, "k");
+    let good = Pair(1, 1.0f32);
+    let floats = device.zeros::<f32>(9).unwrap();
+    let fours = device.zeros::<[f32; 4]>(2).unwrap();
+    let complex = device.zeros::<Complex<f32>>(2).unwrap();
+    let halves = device.zeros::<Pair<f16, bf16>>(2).unwrap();
     assert_eq!(
         complaint(&device, &k, (good, &floats, &complex)) + &complaint(&device, &k, (good, &fours, &fours)),
         ""
@@ -284,7 +287,7 @@ fn any_text_can_be_separated_and_keeps_its_lines() {
         #if A\nvoid f() {\n#else\nvoid é() {\n#endif\n R\"x(\n)x\" '\\'' /* é */ } M(y) }; __global__ void k(S<int> s, enum E { e } t) {} } // \\\n";
     for (cut, _) in text.char_indices() {
         for part in [&text[..cut], &text[cut..]].map(|part| format!("__global__ void j(S);\n{part}")) {
-            let unit = Unit { text: part.clone(), ..Unit::default() };
+            let unit = TranslationUnit { text: part.clone(), ..TranslationUnit::default() };
             assert_eq!(
                 host::separate(&unit, &["k"]).device.text.matches('\n').count(),
                 part.matches('\n').count()

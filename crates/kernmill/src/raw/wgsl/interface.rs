@@ -16,7 +16,7 @@ use naga::{
 use super::ragged::length_calls;
 use crate::backend::Span;
 use crate::raw::extent::Extent;
-use crate::raw::form::{Cell, Contents, Form};
+use crate::raw::foreign_type::{Contents, ForeignLeaf, ForeignType};
 use crate::raw::signature::{Parameter, Passing};
 use crate::raw::{listed, no_such_entry};
 use crate::{Error, ErrorKind, Result};
@@ -37,11 +37,15 @@ pub struct Interface {
     pub constants: Vec<(String, f64)>,
 }
 
-/// A group and a binding.
-pub type Place = (u32, u32);
+/// A variable's `@group` and `@binding`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct BindingPoint {
+    pub group: u32,
+    pub binding: u32,
+}
 
 pub struct Binding {
-    pub place: Place,
+    pub place: BindingPoint,
     pub least_bytes: usize,
     /// What its bytes must be a multiple of.
     stride: usize,
@@ -54,7 +58,8 @@ impl Binding {
     pub fn validate(&self, Span { start, len, .. }: Span, offset_alignment: usize) -> Result<(), String> {
         if !start.is_multiple_of(offset_alignment) {
             Err(format!(
-                "the slice starts at byte {start} of its buffer, and this device binds only from multiples of {offset_alignment}"
+                "the slice starts at byte {start} of its buffer, and this device binds only from multiples \
+                 of {offset_alignment}"
             ))
         } else if len < self.least_bytes {
             Err(format!("the slice has {len} bytes, and the binding needs at least {}", self.least_bytes))
@@ -119,7 +124,7 @@ impl Interface {
                 (AddressSpace::Uniform | AddressSpace::Storage { .. }, Some(at))
                     if !is_binding_array(&module, global) =>
                 {
-                    globals.push(((at.group, at.binding), used, handle));
+                    globals.push((BindingPoint { group: at.group, binding: at.binding }, used, handle));
                 }
                 (AddressSpace::Private | AddressSpace::WorkGroup, _) => {}
                 _ if used => {
@@ -163,7 +168,8 @@ fn is_binding_array(module: &Module, global: &GlobalVariable) -> bool {
     matches!(module.types[global.ty].inner, TypeInner::BindingArray { .. })
 }
 
-/// The overrides under their keys. Of two values for one name the later holds, but a name and an `@id` may meet by mistake.
+/// The overrides under their keys. Of two values for one name the later holds, but a name and an `@id` may
+/// meet by mistake.
 fn keyed(module: &Module, constants: &[(String, f64)]) -> Result<Vec<(String, f64)>> {
     let mut spellings = HashMap::new();
     let checked = constants.iter().map(|(name, value)| {
@@ -208,7 +214,7 @@ fn constant(module: &Module, name: &str, value: f64) -> Result<(String, f64)> {
 fn describe(
     module: &Module,
     handle: Handle<GlobalVariable>,
-    place: Place,
+    place: BindingPoint,
     used: bool,
 ) -> (Parameter, Binding) {
     let global = &module.global_variables[handle];
@@ -217,7 +223,8 @@ fn describe(
         AddressSpace::Storage { .. } => Passing::Reads,
         _ => Passing::Value,
     };
-    let (inner, mut ty) = (|ty: Handle<naga::Type>| &module.types[ty].inner, global.ty);
+    let inner = |ty: Handle<naga::Type>| &module.types[ty].inner;
+    let mut ty = global.ty;
     let least_bytes = inner(ty).size(module.to_ctx()) as usize;
     while let TypeInner::Struct { members, .. } = inner(ty)
         && let [only] = &members[..]
@@ -225,62 +232,63 @@ fn describe(
     {
         ty = only.ty;
     }
-    let (form, extent) = match *inner(ty) {
+    let (foreign_type, extent) = match *inner(ty) {
         TypeInner::Array { base, stride, size } if passing != Passing::Value => {
             let extent = if let ArraySize::Constant(len) = size {
                 Extent::Fixed(len.get() as usize)
             } else {
                 Extent::Open
             };
-            (form(module, base, stride as usize), extent)
+            (foreign_type(module, base, stride as usize), extent)
         }
         // A header and an array are no one element, so they are passed as their scalars or words.
         TypeInner::Struct { ref members, .. } if inner(ty).is_dynamically_sized(&module.types) => {
-            let whole = form(module, ty, least_bytes);
+            let whole = foreign_type(module, ty, least_bytes);
             (
-                Form::of_cell(whole.sole_cell().unwrap_or(Cell::Is(Scalar::U32))),
+                ForeignType::of_leaf(whole.sole_leaf().unwrap_or(ForeignLeaf::Is(Scalar::U32))),
                 headed(module, whole, members),
             )
         }
-        _ => (form(module, global.ty, least_bytes), Extent::Fixed(1)),
+        _ => (foreign_type(module, global.ty, least_bytes), Extent::Fixed(1)),
     };
     let (stride, element) = match &extent {
         Extent::Headed { element, .. } => (if element.size.is_multiple_of(4) { 4 } else { 2 }, element.size),
         _ => match *inner(ty) {
             TypeInner::Array { stride, .. } => (stride as usize, stride as usize),
-            _ => (2, form.size),
+            _ => (2, foreign_type.size),
         },
     };
     let length_calls = if element == 2 { length_calls(module, handle) } else { vec![] };
-    let mut parameter = Parameter::new(global.name.clone().unwrap_or_default(), passing, form);
+    let mut parameter = Parameter::new(global.name.clone().unwrap_or_default(), passing, foreign_type);
     parameter.extent = extent;
     parameter.used = used;
     (parameter, Binding { place, least_bytes, stride, length_calls })
 }
 
 /// `whole` is a struct of `members`, with one element in the array that ends it.
-fn headed(module: &Module, whole: Form, members: &[StructMember]) -> Extent {
+fn headed(module: &Module, whole: ForeignType, members: &[StructMember]) -> Extent {
     let Some(last) = members.last() else { return Extent::Open };
     let TypeInner::Array { base, stride, .. } = module.types[last.ty].inner else { return Extent::Open };
     let size = last.offset as usize;
-    let cells = match whole.size < size {
+    let leaves = match whole.size < size {
         // It is too large to list its scalars.
-        true => (0..size / 4).map(|word| (Cell::Is(Scalar::U32), 4 * word)).collect(),
-        false => whole.cells().iter().copied().filter(|&(_, offset)| offset < size).collect(),
+        true => (0..size / 4).map(|word| (ForeignLeaf::Is(Scalar::U32), 4 * word)).collect(),
+        false => whole.leaves().iter().copied().filter(|&(_, offset)| offset < size).collect(),
     };
-    let header = Form { size, contents: Contents::Placed(cells, vec![]), ..whole };
-    Extent::Headed { header, element: form(module, base, stride as usize) }
+    let header = ForeignType { size, contents: Contents::unnamed(leaves), ..whole };
+    Extent::Headed { header, element: foreign_type(module, base, stride as usize) }
 }
 
-fn form(module: &Module, ty: Handle<naga::Type>, size: usize) -> Form {
+fn foreign_type(module: &Module, ty: Handle<naga::Type>, size: usize) -> ForeignType {
     if size > LARGEST_ELEMENT {
-        return Form::of_cell(Cell::Is(Scalar::U32));
+        return ForeignType::of_leaf(ForeignLeaf::Is(Scalar::U32));
     }
-    let (mut scalars, mut names) = (vec![], vec![]);
+    let mut scalars = vec![];
+    let mut names = vec![];
     place(module, ty, 0, &mut scalars);
     name(module, ty, "", 0, &mut names);
-    let contents = Contents::Placed(scalars, names);
-    Form { name: module.to_ctx().type_to_string(ty), size, alignment: 1, loose: true, contents }
+    let contents = Contents::Placed { leaves: scalars, members: names };
+    ForeignType { name: module.to_ctx().type_to_string(ty), size, alignment: 1, loose: true, contents }
 }
 
 /// Lists the members of a `ty` at `path` and `start`. An array's first element stands for all.
@@ -289,10 +297,8 @@ fn name(module: &Module, ty: Handle<naga::Type>, path: &str, start: usize, names
         TypeInner::Array { base, .. } => name(module, *base, &format!("{path}0."), start, names),
         TypeInner::Struct { members, .. } => {
             for member in members {
-                let (path, offset) = (
-                    format!("{path}{}", member.name.as_deref().unwrap_or_default()),
-                    start + member.offset as usize,
-                );
+                let path = format!("{path}{}", member.name.as_deref().unwrap_or_default());
+                let offset = start + member.offset as usize;
                 name(module, member.ty, &format!("{path}."), offset, names);
                 names.push((path, offset));
             }
@@ -302,7 +308,7 @@ fn name(module: &Module, ty: Handle<naga::Type>, path: &str, start: usize, names
 }
 
 /// Lists the scalars of a `ty` at `offset`. An array of run-time length counts as one element.
-fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut Vec<(Cell, usize)>) {
+fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut Vec<(ForeignLeaf, usize)>) {
     let (scalar, columns, rows) = match module.types[ty].inner {
         TypeInner::Scalar(scalar) | TypeInner::Atomic(scalar) => (scalar, 1, 1),
         TypeInner::Vector { size, scalar } => (scalar, 1, size as usize),
@@ -330,7 +336,7 @@ fn place(module: &Module, ty: Handle<naga::Type>, offset: usize, scalars: &mut V
         (_, 4) => Scalar::U32,
         _ => Scalar::U64,
     };
-    let cells =
+    let leaves =
         (0..columns).flat_map(|column| (0..rows).map(move |row| column * rows.next_power_of_two() + row));
-    scalars.extend(cells.map(|cell| (Cell::Is(scalar), offset + cell * scalar.size())));
+    scalars.extend(leaves.map(|leaf| (ForeignLeaf::Is(scalar), offset + leaf * scalar.size())));
 }

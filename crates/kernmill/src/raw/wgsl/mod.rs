@@ -5,19 +5,20 @@ mod ragged;
 
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
-use interface::{Binding, Interface, Place};
+use interface::{Binding, BindingPoint, Interface};
 use kernmill_compiler::pipeline::with_deep_stack;
 use kernmill_compiler::target::Target;
-use ragged::Staged;
+use ragged::StagedSlice;
 use smallvec::SmallVec;
 
-use super::argument::{Held, List};
+use super::argument::{ArgumentList, ArgumentValue};
 use super::signature::{Passing, blame, wrong_count};
 use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
 use crate::backend::wgpu::raw::{RawBinding, RawShader, RawSource};
 use crate::backend::wgpu::{Wgpu, WgpuCompiler};
+use crate::support::lock;
 use crate::{Device, Error, Grid, Result};
 
 /// WGSL that is about to be built, from [`Device::wgsl`].
@@ -68,8 +69,8 @@ impl WgslSource {
         })
     }
 
-    /// Finds the errors that [`build`](Self::build) would find in the source, on any device. It returns the warnings,
-    /// as CUDA C's does, but naga has none.
+    /// Finds the errors that [`build`](Self::build) would find in the source, on any device. It returns the
+    /// warnings, as CUDA C's does, but naga has none.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -87,7 +88,8 @@ impl WgslSource {
 
     /// Compiles one of its `@compute` entry points.
     pub fn build(&self, entry: &str) -> Result<WgslKernel> {
-        let (_span, device) = (tracing::debug_span!("compile", kernel = entry).entered(), &self.device);
+        let _span = tracing::debug_span!("compile", kernel = entry).entered();
+        let device = &self.device;
         let text = validate_source(&self.name, &self.text)?;
         if device.info().target != Target::Wgsl {
             return Err(wrong_device(device, "WGSL", "wgpu"));
@@ -113,8 +115,8 @@ impl WgslSource {
 fn compile(device: &Device, text: &str, entry: &str, interface: &Interface) -> Result<Arc<RawShader>> {
     let Interface { parameters, bindings, workgroup, shared_bytes, constants } = interface;
     let raw = |(parameter, binding): (&Parameter, &Binding)| RawBinding {
-        group: binding.place.0,
-        number: binding.place.1,
+        group: binding.place.group,
+        number: binding.place.binding,
         uniform: (parameter.passing == Passing::Value).then_some(binding.least_bytes),
         writable: parameter.passing == Passing::Writes,
     };
@@ -134,7 +136,7 @@ pub struct WgslKernel {
     /// The source, if there can be variants.
     text: String,
     /// The shaders for [ragged] slices, by the places of their bindings.
-    variants: Mutex<HashMap<Vec<Place>, Arc<RawShader>>>,
+    variants: Mutex<HashMap<Vec<BindingPoint>, Arc<RawShader>>>,
 }
 
 impl WgslKernel {
@@ -163,10 +165,10 @@ impl WgslKernel {
         let mut miscounted = vec![];
         for ((parameter, binding), argument) in wanted().zip(arguments) {
             parameter.validate(argument, &self.device)?;
-            match &argument.held {
+            match &argument.value {
                 _ if !parameter.used || groups.contains(&0) => {}
-                Held::Value(bytes) => uniforms.push(bytes.clone()),
-                Held::Buffer { span, .. } => {
+                ArgumentValue::Value(bytes) => uniforms.push(bytes.clone()),
+                ArgumentValue::Buffer { span, .. } => {
                     let span = span.clone()?;
                     binding.validate(span, self.shader.offset_alignment).map_err(|reason| {
                         Error::invalid(format!("`{parameter:?}` cannot be bound: {reason}"))
@@ -174,7 +176,7 @@ impl WgslKernel {
                     if ragged::is_ragged(span) && !binding.length_calls.is_empty() {
                         miscounted.push(binding.place);
                     }
-                    buffers.push((argument, Staged::of(argument, parameter.is_writable())?));
+                    buffers.push((argument, StagedSlice::of(argument, parameter.is_writable())?));
                 }
             }
         }
@@ -185,7 +187,7 @@ impl WgslKernel {
         let touches: SmallVec<[_; 8]> = buffers
             .iter()
             .filter_map(|(argument, staged)| {
-                staged.as_deref().map(Staged::touch).or_else(|| argument.touch())
+                staged.as_deref().map(StagedSlice::touch).or_else(|| argument.touch())
             })
             .collect();
         self.device.run_own(&self.name, &touches, move |backend, spans| {
@@ -198,12 +200,15 @@ impl WgslKernel {
             )
         })?;
         drop(touches);
-        buffers.iter_mut().filter_map(|(_, staged)| staged.as_deref_mut()).try_for_each(Staged::write_back)
+        buffers
+            .iter_mut()
+            .filter_map(|(_, staged)| staged.as_deref_mut())
+            .try_for_each(StagedSlice::write_back)
     }
 
     /// The shader in which the arrays at `places` are one shorter than what is bound.
-    fn variant(&self, places: Vec<Place>) -> Result<Arc<RawShader>> {
-        let mut variants = self.variants.lock().unwrap_or_else(PoisonError::into_inner);
+    fn variant(&self, places: Vec<BindingPoint>) -> Result<Arc<RawShader>> {
+        let mut variants = lock(&self.variants);
         if let Some(shader) = variants.get(&places) {
             return Ok(shader.clone());
         }
@@ -229,7 +234,7 @@ impl fmt::Debug for WgslKernel {
 #[must_use = "a kernel runs only when it is launched"]
 pub struct WgslCall<'a> {
     kernel: &'a WgslKernel,
-    arguments: List<'a>,
+    arguments: ArgumentList<'a>,
 }
 
 impl WgslCall<'_> {

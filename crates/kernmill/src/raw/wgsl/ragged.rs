@@ -1,7 +1,8 @@
 //! Slices whose bytes are no multiple of 4, as those of three `f16`s are. WebGPU binds only whole words.
 //!
-//! Such a slice is bound with the two bytes after it. Those must be nobody's, so a slice that does not end its buffer goes
-//! by way of a copy. `arrayLength` would count them, so each set of ragged bindings gets a shader that subtracts one.
+//! Such a slice is bound with the two bytes after it. Those must be nobody's, so a slice that does not end
+//! its buffer goes by way of a copy. `arrayLength` would count them, so each set of ragged bindings gets a
+//! shader that subtracts one.
 
 use std::sync::Arc;
 
@@ -10,7 +11,7 @@ use naga::{Expression, GlobalVariable, Handle, Module};
 
 use crate::backend::Span;
 use crate::raw::Argument;
-use crate::raw::argument::Held;
+use crate::raw::argument::ArgumentValue;
 use crate::runtime::buffer::Storage;
 use crate::runtime::command::Touch;
 use crate::{Buffer, Result, SliceMut};
@@ -78,7 +79,7 @@ fn call_len(text: &str) -> usize {
 }
 
 /// A copy of a ragged slice, with padding after it.
-pub struct Staged<'a> {
+pub struct StagedSlice<'a> {
     original: SliceMut<'a, u8>,
     copy: Buffer<u8>,
     /// The copy's.
@@ -86,10 +87,10 @@ pub struct Staged<'a> {
     writes: bool,
 }
 
-impl<'a> Staged<'a> {
+impl<'a> StagedSlice<'a> {
     /// `None` if `argument` can be bound as it is.
     pub fn of(argument: &Argument<'a>, writes: bool) -> Result<Option<Box<Self>>> {
-        let Held::Buffer { storage, span: Ok(span), .. } = argument.held else { return Ok(None) };
+        let ArgumentValue::Buffer { storage, span: Ok(span), .. } = argument.value else { return Ok(None) };
         if !is_ragged(span) || span.start + span.len == storage.bytes && !storage.is_imported() {
             return Ok(None);
         }

@@ -1,9 +1,10 @@
 //! One kernel: its IR, and the variants that have been compiled from that.
 //!
-//! Lengths, scalars and the grid are arguments, so one compilation serves many launches. But where the host can prove
-//! some checks for a launch, it compiles a variant without them, up to a handful.
+//! Lengths, scalars and the grid are arguments, so one compilation serves many launches. But where the host
+//! can prove some checks for a launch, it compiles a variant without them, up to a handful.
 //!
-//! The first thread that needs the IR or a variant makes it, and only the threads that need the same one wait.
+//! The first thread that needs the IR or a variant makes it, and only the threads that need the same one
+//! wait.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -36,8 +37,8 @@ pub struct CachedKernel {
 
 struct CachedVariant {
     variant: Variant,
-    /// This lock is held while the variant compiles. An error is not kept, since it may name its caller's line, or
-    /// come from a lack of memory.
+    /// This lock is held while the variant compiles. An error is not kept, since it may name its caller's
+    /// line, or come from a lack of memory.
     compiled: Mutex<Option<Arc<Compiled>>>,
 }
 
@@ -96,7 +97,8 @@ impl CachedKernel {
         }
         let compiled = compile_variant(prepared, &chosen.variant, context).map(Arc::new);
         *place = compiled.clone().ok();
-        // A variant that has failed must not count toward the limit, but a thread that was waiting may yet succeed.
+        // A variant that has failed must not count toward the limit, but a thread that was waiting may yet
+        // succeed.
         let variants = &mut *lock(&self.variants);
         variants.retain(|known| !Arc::ptr_eq(known, &chosen));
         variants.extend(compiled.is_ok().then(|| chosen.clone()));

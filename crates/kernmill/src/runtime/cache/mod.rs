@@ -1,10 +1,12 @@
 //! A device's compiled kernels, of which the least recently used are dropped.
 //!
-//! The [`Cache`] is only an index. It shares the queue's lock, so that a launch which finds its code takes one lock in
-//! all. Whatever is slow happens outside that lock, in the [`CachedKernel`] that the index hands out.
+//! The [`Cache`] is only an index. It shares the queue's lock, so that a launch which finds its code takes
+//! one lock in all. Whatever is slow happens outside that lock, in the [`CachedKernel`] that the index hands
+//! out.
 //!
-//! Dropping an entry never pulls code from under a launch. A recording has its own handle to the code, CUDA unloads a
-//! module only when the stream has finished with it, and wgpu keeps a pipeline for the commands that use it.
+//! Dropping an entry never pulls code from under a launch. A recording has its own handle to the code, CUDA
+//! unloads a module only when the stream has finished with it, and wgpu keeps a pipeline for the commands
+//! that use it.
 
 mod kernel;
 mod request;
@@ -21,7 +23,7 @@ use kernmill_compiler::arguments::Arguments;
 use kernmill_compiler::lower::Shape;
 use kernmill_compiler::sorting::sort_by_key;
 use request::LaunchKey;
-pub use request::{Dispatch, Request};
+pub use request::{CodeRequest, Dispatch};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::backend::info::Info;
@@ -59,11 +61,11 @@ impl Default for Cache {
 impl Cache {
     /// The code that served a launch just like this one. It fills in the arguments' header.
     ///
-    /// A bad launch finds nothing, and gets its error from [`Request::compile`].
+    /// A bad launch finds nothing, and gets its error from [`CodeRequest::compile`].
     #[inline]
     pub fn find(
         &mut self,
-        request: &Request,
+        request: &CodeRequest,
         arguments: &mut Arguments,
         info: &Info,
     ) -> Option<Dispatch<&Arc<Compiled>>> {
@@ -115,7 +117,8 @@ impl Cache {
 
     /// If the cache is full, takes out the oldest quarter, so that it seldom has to be sorted.
     ///
-    /// The caller drops those entries once it has let go of the lock, since unloading code may wait for the device.
+    /// The caller drops those entries once it has let go of the lock, since unloading code may wait for the
+    /// device.
     fn evict(&mut self) -> Vec<CacheEntry> {
         if self.weight < self.capacity {
             return vec![];

@@ -15,7 +15,7 @@ use crate::runtime::grid::Geometry;
 use crate::{Device, Error, Result};
 
 /// All about a launch that decides its code, other than its arguments.
-pub struct Request {
+pub struct CodeRequest {
     pub shape: Shape,
     pub geometry: Geometry,
     /// Every buffer can be reached 16 bytes at a time.
@@ -57,8 +57,9 @@ enum Lookup {
     Miss(Arc<CachedKernel>),
 }
 
-impl Request {
-    /// Finds or compiles the launch's code, and fills in the arguments' header. A launch of no threads needs none.
+impl CodeRequest {
+    /// Finds or compiles the launch's code, and fills in the arguments' header. A launch of no threads needs
+    /// none.
     ///
     /// The queue is locked only to look in the cache and to add to it.
     pub fn compile(
@@ -102,7 +103,8 @@ impl Request {
         })
     }
 
-    /// Validates the grid, and writes it in the header of `words`. It gives `None` for a launch of no threads.
+    /// Validates the grid, and writes it in the header of `words`. It gives `None` for a launch of no
+    /// threads.
     #[inline]
     pub(super) fn place(
         &self,

@@ -227,9 +227,10 @@ fn first_to_last<T: Element>(x: &mut [T], value: T) {
 #[test]
 fn instances_that_the_optimiser_has_merged_keep_their_own_types() {
     let device = Device::open("cpu").unwrap();
-    let (mut narrow, mut wide) =
-        (device.upload(&[1u8, 0, 0]).unwrap(), device.upload(&[-1.5, 0.0, 0.0]).unwrap());
-    let (first, mut second) = (first_to_last(&mut narrow, 2), first_to_last(&mut wide, 0.1f64));
+    let mut narrow = device.upload(&[1u8, 0, 0]).unwrap();
+    let mut wide = device.upload(&[-1.5, 0.0, 0.0]).unwrap();
+    let first = first_to_last(&mut narrow, 2);
+    let mut second = first_to_last(&mut wide, 0.1f64);
     second.arguments.identity[0] = first.arguments.identity[0];
     first.launch(1).and(second.launch(1)).unwrap();
     assert_eq!((narrow.read().unwrap(), wide.read().unwrap()), (vec![1, 2, 1], vec![-1.5, 0.1, -1.5]));

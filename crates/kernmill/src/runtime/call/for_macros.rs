@@ -12,7 +12,7 @@ use crate::{Atomic, DeviceFn, SliceView, SliceViewMut};
 type Name = &'static str;
 
 #[inline]
-pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axes>) -> Call<'a> {
+pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<GridCounts>) -> Call<'a> {
     Call {
         arguments: Arguments::new(describer(describe)),
         wide: false,
@@ -24,7 +24,7 @@ pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Axe
     }
 }
 
-pub fn workgroup_size(size: impl Into<Axes>) -> Option<Axes> {
+pub fn workgroup_size(size: impl Into<GridCounts>) -> Option<GridCounts> {
     Some(size.into())
 }
 

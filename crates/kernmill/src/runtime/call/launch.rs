@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use super::{BoundBuffer, Call, NARROW_INDICES};
 use crate::backend::info::Info;
 use crate::backend::{Backend, Launch, Span};
-use crate::runtime::cache::{Compiled, Dispatch, Request};
+use crate::runtime::cache::{CodeRequest, Compiled, Dispatch};
 use crate::runtime::command::Command;
 use crate::runtime::ledger::ReportSlot;
 use crate::runtime::queue::Queue;
@@ -20,7 +20,8 @@ use crate::runtime::recording::rehearsal::CompileJob;
 use crate::{Device, Error, Feature, Grid, Result};
 
 impl Call<'_> {
-    /// Launches a kernel whose IR `generator` writes. The arguments' identity must cover all that shapes that IR.
+    /// Launches a kernel whose IR `generator` writes. The arguments' identity must cover all that shapes that
+    /// IR.
     pub(crate) fn launch_generated(
         &mut self,
         grid: Grid,
@@ -59,7 +60,7 @@ impl Call<'_> {
     }
 
     /// The usual case, which takes one lock and allocates nothing. It returns whether it found the code.
-    fn launch_if_cached(&mut self, device: &Device, request: &Request) -> Result<bool> {
+    fn launch_if_cached(&mut self, device: &Device, request: &CodeRequest) -> Result<bool> {
         device.with_queue_owing_zeros(|Queue { cache, backend, ledger, launches, owed_zeros, .. }| {
             let found = cache.find(request, &mut self.arguments, device.info());
             let Some(Dispatch { compiled, workgroups }) = found else { return Ok(false) };
@@ -87,7 +88,7 @@ impl Call<'_> {
     }
 
     #[inline]
-    pub(super) fn request(&self, grid: Grid, info: &Info) -> Result<Request> {
+    pub(super) fn request(&self, grid: Grid, info: &Info) -> Result<CodeRequest> {
         let geometry = grid.resolve(self.workgroup, info)?;
         let needs_wide_indices =
             self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(BoundBuffer::is_long);
@@ -98,7 +99,7 @@ impl Call<'_> {
             checked: info.checks,
             units: info.units,
         };
-        Ok(Request { shape, geometry, aligned: self.buffers.iter().all(BoundBuffer::is_aligned) })
+        Ok(CodeRequest { shape, geometry, aligned: self.buffers.iter().all(BoundBuffer::is_aligned) })
     }
 
     #[inline]

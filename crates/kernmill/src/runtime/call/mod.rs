@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::buffer::Storage;
 use super::command::Touch;
-use super::grid::{Axes, Grid};
+use super::grid::{Grid, GridCounts};
 use super::source::{self, Target};
 use crate::backend::Span;
 use crate::{Device, Element, Error, Result, Slice};
@@ -42,7 +42,7 @@ pub struct Call<'a> {
     /// It counts beyond its buffers and its grid.
     pub(crate) wide: bool,
     /// The size in the kernel's attribute.
-    workgroup: Option<Axes>,
+    workgroup: Option<GridCounts>,
     buffers: SmallVec<[BoundBuffer<'a>; 4]>,
     device: Option<&'a Device>,
     /// The first bad argument.
@@ -66,7 +66,7 @@ struct BoundBuffer<'a> {
     /// Where its address goes among the arguments.
     word: usize,
     /// The grid with a thread for each element.
-    each: Axes,
+    each: GridCounts,
 }
 
 impl<'a> BoundBuffer<'a> {

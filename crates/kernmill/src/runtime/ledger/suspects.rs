@@ -1,10 +1,12 @@
 //! Whether buffers will turn out to be spoiled, asked before the page has come back.
 //!
-//! The host walks its log backwards to find the *suspects*: the launches that feed the buffers and may have faulted.
-//! Only the device can see their slots so soon, so it gives the [verdict](crate::runtime::recording::verdict).
+//! The host walks its log backwards to find the *suspects*: the launches that feed the buffers and may have
+//! faulted. Only the device can see their slots so soon, so it gives the
+//! [verdict](crate::runtime::recording::verdict).
 //!
-//! A log's slots are used again once it is closed. So the first time that a suspect is in a closed log, the host waits
-//! for that log. While that keeps happening, each log's slots are copied to the *history*, a ring on the device.
+//! A log's slots are used again once it is closed. So the first time that a suspect is in a closed log, the
+//! host waits for that log. While that keeps happening, each log's slots are copied to the *history*, a ring
+//! on the device.
 
 use kernmill_compiler::arguments::page::{SLOT_WORDS, SLOTS};
 use rustc_hash::FxHashMap;
@@ -21,8 +23,8 @@ pub const MOST_SUSPECTS: usize = SLOTS + HISTORY_SLOTS;
 #[derive(Default)]
 pub struct History {
     pub allocation: Option<Allocation>,
-    /// A copy would slow each replay of a compiled step, so copies stop when so many logs have held no suspect. It
-    /// doubles whenever the host has to wait.
+    /// A copy would slow each replay of a compiled step, so copies stop when so many logs have held no
+    /// suspect. It doubles whenever the host has to wait.
     patience: usize,
     /// How many more logs to copy. A browser cannot wait, and so copies all.
     wanted: usize,
@@ -88,7 +90,8 @@ impl Ledger {
         Ok([words(self.page(backend)?, 0, SLOTS * SLOT_WORDS), words(history, 0, HISTORY_SLOTS * SLOT_WORDS)])
     }
 
-    /// `latest` is work that has been enqueued and not yet noted. Only a browser, which cannot wait, may get `Unknown`.
+    /// `latest` is work that has been enqueued and not yet noted. Only a browser, which cannot wait, may get
+    /// `Unknown`.
     pub fn inquire(
         &mut self,
         backend: &mut dyn Backend,

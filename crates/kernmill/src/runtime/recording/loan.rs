@@ -1,6 +1,7 @@
 //! Memory that a user's closure has for one call only, such as a stage's input and output.
 //!
-//! The next call gets other memory, so a recording that outlived the call would read and write the wrong elements.
+//! The next call gets other memory, so a recording that outlived the call would read and write the wrong
+//! elements.
 
 use std::sync::{Arc, Weak};
 

@@ -1,7 +1,7 @@
 //! Launches that are written down once and started many times.
 //!
-//! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that it
-//! makes share a few blocks, which the recording keeps.
+//! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that
+//! it makes share a few blocks, which the recording keeps.
 
 mod frozen;
 pub mod loan;
@@ -60,11 +60,12 @@ pub struct Inheritance {
 }
 
 impl Device {
-    /// Writes down the launches, fills and copies that `launches` makes on this thread, and runs none of them.
+    /// Writes down the launches, fills and copies that `launches` makes on this thread, and runs none of
+    /// them.
     ///
-    /// Each [`Recording::launch`] then does them all, on the same buffers as those are at the time, and with the
-    /// same scalars. A fault still names its line. Within `launches`, waiting for the device is an error, and arrays
-    /// are computed at once: [`compile`](crate::compile) is what records those.
+    /// Each [`Recording::launch`] then does them all, on the same buffers as those are at the time, and with
+    /// the same scalars. A fault still names its line. Within `launches`, waiting for the device is an error,
+    /// and arrays are computed at once: [`compile`](crate::compile) is what records those.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -104,8 +105,8 @@ impl Recording {
 
     /// Enqueues all of it, without waiting.
     ///
-    /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to launch it after
-    /// that call has ended, since the next call gets others.
+    /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to
+    /// launch it after that call has ended, since the next call gets others.
     #[track_caller]
     pub fn launch(&self) -> Result<()> {
         recorder::refuse("launching a recording")?;

@@ -1,8 +1,8 @@
 //! The recording that this thread is making.
 //!
-//! Outside this folder, it is consulted only where work reaches a device. [`command`](crate::runtime::command)
-//! and [`call`](crate::runtime::call) hand it launches, and have it [`refuse`] whatever would wait.
-//! [`buffer`](crate::runtime::buffer) has it [`allocate`].
+//! Outside this folder, it is consulted only where work reaches a device.
+//! [`command`](crate::runtime::command) and [`call`](crate::runtime::call) hand it launches, and have it
+//! [`refuse`] whatever would wait. [`buffer`](crate::runtime::buffer) has it [`allocate`].
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;

@@ -1,9 +1,10 @@
 //! Compiling the kernels of upcoming work side by side.
 //!
-//! Work such as an array's evaluation launches one kernel after another, and so would compile one after another. It can
-//! say in advance what it is [going to launch](with_upcoming), which costs nothing while its kernels are in the cache.
-//! At the first one that is not, that description is run as a *rehearsal*: a recording in which buffers have no memory
-//! and each launch only notes the code that it needs. All of that code is then compiled at once, and the work goes on.
+//! Work such as an array's evaluation launches one kernel after another, and so would compile one after
+//! another. It can say in advance what it is [going to launch](with_upcoming), which costs nothing while its
+//! kernels are in the cache. At the first one that is not, that description is run as a *rehearsal*: a
+//! recording in which buffers have no memory and each launch only notes the code that it needs. All of that
+//! code is then compiled at once, and the work goes on.
 //!
 //! A rehearsal is only a forecast. What it misses is compiled when it is launched, and its errors are
 //! ignored, since the real launch will meet them again.
@@ -18,7 +19,7 @@ use rustc_hash::FxHashSet;
 
 use super::recorder::Recorder;
 use crate::Device;
-use crate::runtime::cache::Request;
+use crate::runtime::cache::CodeRequest;
 use crate::support::lock;
 
 const MOST_THREADS: usize = 16;
@@ -28,7 +29,7 @@ const STACK_BYTES: usize = 16 << 20;
 /// The code that one rehearsed launch needs.
 pub struct CompileJob {
     pub device: Device,
-    pub request: Request,
+    pub request: CodeRequest,
     pub arguments: Arguments,
     pub generator: Option<Box<dyn Generator + Send>>,
 }
@@ -55,7 +56,8 @@ impl Drop for Outer {
 
 /// Does `work`. If that has to compile a kernel, `launches` is first rehearsed, once.
 ///
-/// `launches` should make the launches that `work` has yet to make. Nothing in it runs, so it must keep no result.
+/// `launches` should make the launches that `work` has yet to make. Nothing in it runs, so it must keep no
+/// result.
 pub fn with_upcoming<T>(device: &Device, launches: &dyn Fn(), work: impl FnOnce() -> T) -> T {
     // SAFETY: this only erases the lifetime. It is used on this thread alone, and `Outer` removes it before
     // this returns.

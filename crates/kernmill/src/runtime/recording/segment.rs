@@ -40,7 +40,8 @@ pub enum Resource {
     Movable(usize),
     /// Every command reads it, and an opaque one writes it.
     Anything,
-    /// Each command that may fault has a slot of its own, and so counts as a reader. A verdict must wait for them all.
+    /// Each command that may fault has a slot of its own, and so counts as a reader. A verdict must wait for
+    /// them all.
     Page,
 }
 

@@ -1,8 +1,8 @@
 //! Which trace a buffer or an array belongs to.
 //!
 //! A *trace* is a recording of a function of arrays, which [`compile`](crate::compile) makes. What comes from
-//! the function's inputs belongs to the trace, and is computed anew by each replay. Everything else is computed
-//! at once, and keeps its value.
+//! the function's inputs belongs to the trace, and is computed anew by each replay. Everything else is
+//! computed at once, and keeps its value.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -36,7 +36,8 @@ impl TraceId {
         self == recorder::trace()
     }
 
-    /// Does work for something that belongs to it. For `NONE` that runs now, even if this thread is recording.
+    /// Does work for something that belongs to it. For `NONE` that runs now, even if this thread is
+    /// recording.
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         if self == Self::NONE { recorder::unrecorded(work) } else { work() }
     }

@@ -1,8 +1,8 @@
 //! Work that changes nothing if what it is given is spoiled, such as an optimiser's step.
 //!
-//! The host learns of a fault long after such work has been enqueued. So one small launch goes first, and leaves a
-//! *verdict* on the device, by which the work's kernels choose between old values and new. Their results then
-//! [inherit](Device::inherit) the old values' state in the ledger.
+//! The host learns of a fault long after such work has been enqueued. So one small launch goes first, and
+//! leaves a *verdict* on the device, by which the work's kernels choose between old values and new. Their
+//! results then [inherit](Device::inherit) the old values' state in the ledger.
 
 use std::sync::{Arc, Mutex};
 
@@ -57,7 +57,8 @@ pub struct Question {
 }
 
 impl Question {
-    /// Writes the question to `place`, and returns an entry that reports the cancelled work, if there will be any.
+    /// Writes the question to `place`, and returns an entry that reports the cancelled work, if there will be
+    /// any.
     pub fn ask(
         &self,
         ledger: &mut Ledger,
@@ -90,7 +91,8 @@ impl Question {
 }
 
 impl Device {
-    /// One number, which is 1 if any of `buffers` is spoiled by the work so far, and otherwise 0. It does not wait.
+    /// One number, which is 1 if any of `buffers` is spoiled by the work so far, and otherwise 0. It does not
+    /// wait.
     pub(crate) fn verdict(&self, guarded: Guarded, buffers: &[&Arc<Storage>]) -> Result<Buffer<u32>> {
         let [page, history] = self
             .with_queue(|queue| queue.ledger.evidence(&mut *queue.backend))?
@@ -110,7 +112,8 @@ impl Device {
         Ok(verdict)
     }
 
-    /// Makes each of `new` spoiled only if its counterpart in `old` is. Each is a copy of that unless a verdict was 0.
+    /// Makes each of `new` spoiled only if its counterpart in `old` is. Each is a copy of that unless a
+    /// verdict was 0.
     pub(crate) fn inherit(&self, old: &[&Arc<Storage>], new: &[&Arc<Storage>]) -> Result<()> {
         let mut pairs = old.iter().zip(new);
         if recorder::is_on() {

@@ -14,7 +14,9 @@ fn parts(number: u8, len: usize) -> Vec<Vec<u8>> {
 #[test]
 fn any_damage_to_an_entry_is_a_miss_until_it_is_written_again() {
     let folder = tempfile::tempdir().unwrap();
-    let (cache, key, other) = (cache_in(folder.path()), DiskKey::of(1), DiskKey::of(2));
+    let cache = cache_in(folder.path());
+    let key = DiskKey::of(1);
+    let other = DiskKey::of(2);
     assert_eq!(cache.get(key), None);
     cache.put(key, &parts(1, 9));
     cache.put(other, &parts(2, 9));
@@ -32,7 +34,8 @@ fn any_damage_to_an_entry_is_a_miss_until_it_is_written_again() {
 #[test]
 fn a_cache_that_cannot_be_written_only_misses() {
     let folder = tempfile::tempdir().unwrap();
-    let (cache, key) = (cache_in(folder.path()), DiskKey::of(1));
+    let cache = cache_in(folder.path());
+    let key = DiskKey::of(1);
     fs::write(&cache.folder, "a file is in the way").unwrap();
     cache.put(key, &parts(1, 9));
     assert_eq!(cache.get(key), None);
@@ -53,8 +56,8 @@ fn the_least_recently_used_go_first_and_other_files_never() {
         cache.put(DiskKey::of(number), &parts(number, 100));
         age(&cache.path(DiskKey::of(number)), 9 - u64::from(number));
     }
-    let (notes, abandoned) =
-        (cache.folder.join("notes.kernmill"), cache.path(DiskKey::of(9u8)).with_added_extension("1.tmp"));
+    let notes = cache.folder.join("notes.kernmill");
+    let abandoned = cache.path(DiskKey::of(9u8)).with_added_extension("1.tmp");
     [&notes, &abandoned].into_iter().for_each(|path| age(path, 2));
     assert!(cache.get(DiskKey::of(0u8)).is_some());
     cache.put(DiskKey::of(3u8), &parts(3, 100));
@@ -77,11 +80,13 @@ fn writers_that_race_and_are_killed_never_leave_a_wrong_entry() {
             .for_each(|number| cache_in(folder.as_ref()).put(DiskKey::of(0), &parts(number, LEN)));
     }
     let folder = tempfile::tempdir().unwrap();
-    let (cache, mut seen) = (cache_in(folder.path()), false);
+    let cache = cache_in(folder.path());
+    let mut seen = false;
     let mut writer = Command::new(std::env::current_exe().unwrap());
     writer.arg("writers_that_race").env("WRITER_FOLDER", folder.path()).stdout(std::process::Stdio::null());
     for _ in 0..5 {
-        let (writers, mut hits) = ([(); 2].map(|()| writer.spawn().unwrap()), 0);
+        let writers = [(); 2].map(|()| writer.spawn().unwrap());
+        let mut hits = 0;
         while hits < 40 {
             let found = cache.get(DiskKey::of(0));
             assert!(found.as_ref().map_or(!seen, |found| *found == parts(found[2][0], LEN)));

@@ -1,7 +1,7 @@
 //! Strict floats on Vulkan.
 //!
-//! WGSL cannot forbid a driver to fuse or reorder arithmetic, but SPIR-V can. So a shader is translated here, with
-//! the options that wgpu would use, and is handed to wgpu once the prohibition has been added.
+//! WGSL cannot forbid a driver to fuse or reorder arithmetic, but SPIR-V can. So a shader is translated here,
+//! with the options that wgpu would use, and is handed to wgpu once the prohibition has been added.
 
 mod repairs;
 

@@ -29,8 +29,8 @@ fn without_needless_strides(module: &[u32]) -> Vec<u32> {
     kept
 }
 
-/// Cooperative matrices bring Vulkan's memory model, under which atomics on buffers need a capability of their own.
-/// wgpu has enabled its feature.
+/// Cooperative matrices bring Vulkan's memory model, under which atomics on buffers need a capability of
+/// their own. wgpu has enabled its feature.
 fn with_device_scope(mut module: Vec<u32>) -> Vec<u32> {
     let is_memory_model = |(op, words): (_, &[u32])| {
         op == Some(Op::Capability) && words[1] == Capability::VulkanMemoryModel as u32
@@ -43,8 +43,8 @@ fn with_device_scope(mut module: Vec<u32>) -> Vec<u32> {
     module
 }
 
-/// WGSL zeroes every variable, though a kernel writes its arrays before it reads them. Mesa makes a store of each zero,
-/// and then compares every pair of those, which takes minutes for a long array.
+/// WGSL zeroes every variable, though a kernel writes its arrays before it reads them. Mesa makes a store of
+/// each zero, and then compares every pair of those, which takes minutes for a long array.
 fn without_long_zeroing(module: &[u32]) -> Vec<u32> {
     let mut long_lengths = vec![];
     let mut long_types = vec![];

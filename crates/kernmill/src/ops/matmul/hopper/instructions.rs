@@ -2,7 +2,7 @@
 //!
 //! # Safety
 //! Each address is within the kernel's shared memory, each barrier has been initialised, and the kernel
-//! accumulates to the protocol of the [ring](super::ring).
+//! keeps to the protocol of the [ring](super::ring).
 #![allow(
     clippy::undocumented_unsafe_blocks,
     clippy::missing_safety_doc,

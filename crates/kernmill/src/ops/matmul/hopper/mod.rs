@@ -21,7 +21,7 @@ use ring::{RingCursor, StageRing};
 use tiling::{TileScheduler, Tiling};
 
 use super::configuration::{Configuration, TileShape};
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, Output};
+use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::GemmOperand;
 use super::pack::suits_splitting;
@@ -117,7 +117,7 @@ pub fn launch<F: Number, U: Number>(
     job: &Job<F>,
     configuration: &Configuration,
     magnitudes: &Slice<u32>,
-    out: &mut Output<f32, U>,
+    out: &mut GemmOutput<f32, U>,
 ) -> Result<()> {
     let Configuration { tile: TileShape { height, width }, cluster, .. } = *configuration;
     let pieces = configuration.pieces();

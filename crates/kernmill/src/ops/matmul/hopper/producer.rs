@@ -24,9 +24,8 @@ pub unsafe fn produce(
     matrices: &[usize; 2],
     batches: usize,
 ) {
-    let Tiling { warpgroups, column_blocks, cluster, pieces, operand_type, a_k_major, b_k_major, iterations } =
-        tiling;
-    let k_major = [a_k_major, b_k_major];
+    let Tiling { warpgroups, column_blocks, cluster, pieces, operand_type, iterations, .. } = tiling;
+    let k_major = [tiling.a_k_major, tiling.b_k_major];
     let tile_k = if operand_type == TF32 { 32 } else { 64 };
     for round in 0..scheduler.rounds() {
         let tile = scheduler.tile(tiling, round);

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use kernmill_compiler::sorting::sort_by_key;
 
-use super::files::File;
-use super::items::{Item, is_within};
+use super::declarations::{Declaration, is_within};
+use super::files::SourceFile;
 use super::needs::Fate;
 use super::tokens::{Aside, Token, Tokens};
 
@@ -15,10 +15,16 @@ struct Edit {
 }
 
 /// Its includes are made to name the edited files, which NVRTC knows only by their exact names.
-pub fn edit(file: &File, files: &[File], tokens: &Tokens, items: &[Item], fates: &[Fate]) -> String {
+pub fn edit(
+    file: &SourceFile,
+    files: &[SourceFile],
+    tokens: &Tokens,
+    declarations: &[Declaration],
+    fates: &[Fate],
+) -> String {
     let follows_blank = |place: usize| place > 0 && fates[place - 1] != Fate::Kept;
     let is_in_blank = |place: usize| {
-        follows_blank(place) && fates.get(place) == Some(&Fate::Blank) && is_within(items, place)
+        follows_blank(place) && fates.get(place) == Some(&Fate::Blank) && is_within(declarations, place)
     };
     // Macros outlast the function that defines them. A `#pragma unroll` or an `#include` goes with it.
     let goes = |line: &&Aside| {

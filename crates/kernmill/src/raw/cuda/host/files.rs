@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::tokens::Tokens;
-use crate::raw::cuda::compile::Unit;
+use crate::raw::cuda::compile::TranslationUnit;
 use crate::raw::cuda::includes::{LARGEST_FILE, MOST_FILES, users_folders};
 use crate::raw::validate_source;
 
-pub struct File {
+pub struct SourceFile {
     /// What NVRTC is to know it as.
     pub name: String,
     pub text: String,
@@ -25,9 +25,10 @@ pub struct Include {
     pub place: usize,
 }
 
-/// The source comes first, and then the headers that were given as text. What cannot be read is left for NVRTC to report.
-pub fn gather(unit: &Unit) -> Vec<File> {
-    let file = |name: &str, text: &str| File { name: name.into(), text: text.into(), includes: vec![] };
+/// The source comes first, and then the headers that were given as text. What cannot be read is left for
+/// NVRTC to report.
+pub fn gather(unit: &TranslationUnit) -> Vec<SourceFile> {
+    let file = |name: &str, text: &str| SourceFile { name: name.into(), text: text.into(), includes: vec![] };
     let mut files = vec![file(&unit.name, &unit.text)];
     files.extend(unit.headers.iter().map(|(name, text)| file(name, text)));
     // CUDA's own headers know about NVRTC, even where the user names their folder.

@@ -1,4 +1,5 @@
-//! What a source's macros may stand for. They are never expanded, and a name has all of its definitions at once.
+//! What a source's macros may stand for. They are never expanded, and a name has all of its definitions at
+//! once.
 
 use std::collections::{HashMap, HashSet};
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::items::{DEEPEST, Item, Reader, Shape};
+use super::declarations::{DEEPEST, Declaration, DeclarationKind, DeclarationReader};
 use super::macros::Macros;
 use super::roles::{Role, Vocabulary};
 use super::tokens::Token;
@@ -16,23 +16,23 @@ pub enum Fate {
     Semicolon,
 }
 
-/// An item that is left out unless something needs it.
+/// A declaration that is left out unless something needs it.
 struct Candidate<'a> {
     file: usize,
-    item: Item<'a>,
+    declaration: Declaration<'a>,
     role: Role,
     /// How many classes it is within.
     depth: usize,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Use<'a> {
+enum NameUse<'a> {
     Named(&'a str),
     Called(&'a str),
 }
 
 pub struct Needs<'a, 'm> {
-    readers: &'m [Reader<'a, 'm>],
+    readers: &'m [DeclarationReader<'a, 'm>],
     macros: &'m Macros<'a>,
     vocabulary: &'m Vocabulary<'a>,
     /// For each token of code, in each file.
@@ -41,14 +41,14 @@ pub struct Needs<'a, 'm> {
     pub hosts: Vec<&'a str>,
     /// A candidate is taken from here as it is kept.
     candidates: Vec<Option<Candidate<'a>>>,
-    waiting: HashMap<Use<'a>, Vec<usize>>,
+    waiting: HashMap<NameUse<'a>, Vec<usize>>,
     ready: Vec<usize>,
-    uses: HashSet<Use<'a>>,
+    uses: HashSet<NameUse<'a>>,
 }
 
 impl<'a, 'm> Needs<'a, 'm> {
     pub fn new(
-        readers: &'m [Reader<'a, 'm>],
+        readers: &'m [DeclarationReader<'a, 'm>],
         macros: &'m Macros<'a>,
         vocabulary: &'m Vocabulary<'a>,
     ) -> Self {
@@ -65,20 +65,29 @@ impl<'a, 'm> Needs<'a, 'm> {
         }
     }
 
-    /// Offers the items of each file.
-    pub fn offer_all(&mut self, files: &[Vec<Item<'a>>]) {
+    /// Offers the declarations of each file.
+    pub fn offer_all(&mut self, files: &[Vec<Declaration<'a>>]) {
         let readers = self.readers;
-        let items =
-            || files.iter().enumerate().flat_map(|(file, items)| items.iter().map(move |item| (file, item)));
-        let name = |(file, item): (usize, &Item)| item.names.first().map(|&at| readers[file].text(at));
-        let specialises = |&(file, item): &(usize, &Item)| {
-            item.names.first().is_some_and(|&at| readers[file].text(at + 1) == "<")
+        let declarations = || {
+            files.iter().enumerate().flat_map(|(file, declarations)| {
+                declarations.iter().map(move |declaration| (file, declaration))
+            })
         };
-        let is_kernel = |&(file, item): &(usize, &Item)| self.vocabulary.is_kernel(&readers[file], item);
-        let kernels: HashSet<_> = items().filter(is_kernel).filter_map(name).collect();
-        let declared: HashSet<_> = items().filter(|item| !specialises(item)).filter_map(name).collect();
-        for own @ (file, item) in items() {
-            let role = match (self.vocabulary.role(&readers[file], item, None, self.macros), name(own)) {
+        let name = |(file, declaration): (usize, &Declaration)| {
+            declaration.names.first().map(|&at| readers[file].text(at))
+        };
+        let specialises = |&(file, declaration): &(usize, &Declaration)| {
+            declaration.names.first().is_some_and(|&at| readers[file].text(at + 1) == "<")
+        };
+        let is_kernel = |&(file, declaration): &(usize, &Declaration)| {
+            self.vocabulary.is_kernel(&readers[file], declaration)
+        };
+        let kernels: HashSet<_> = declarations().filter(is_kernel).filter_map(name).collect();
+        let declared: HashSet<_> =
+            declarations().filter(|declaration| !specialises(declaration)).filter_map(name).collect();
+        for own @ (file, declaration) in declarations() {
+            let role = match (self.vocabulary.role(&readers[file], declaration, None, self.macros), name(own))
+            {
                 // A launcher that has its kernel's name would make the kernel's address ambiguous.
                 (Role::Declared, Some(name)) if kernels.contains(name) => Role::Host,
                 // Another library's template, such as its traits of a type, may be used where we cannot see.
@@ -89,20 +98,20 @@ impl<'a, 'm> Needs<'a, 'm> {
                 }
                 (role, _) => role,
             };
-            self.offer(Candidate { file, item: item.clone(), role, depth: 0 });
+            self.offer(Candidate { file, declaration: declaration.clone(), role, depth: 0 });
         }
     }
 
     fn offer(&mut self, candidate: Candidate<'a>) {
-        let Candidate { file, ref item, role, .. } = candidate;
+        let Candidate { file, ref declaration, role, .. } = candidate;
         let number = self.candidates.len();
-        let names = Vec::from_iter(item.names.iter().map(|&at| self.readers[file].text(at)));
-        self.fates[file][item.tokens.clone()].fill(Fate::Blank);
+        let names = Vec::from_iter(declaration.names.iter().map(|&at| self.readers[file].text(at)));
+        self.fates[file][declaration.tokens.clone()].fill(Fate::Blank);
         self.candidates.push(Some(candidate));
         match role {
             Role::Device | Role::AlwaysDeclared => self.ready.push(number),
-            Role::Shared => names.iter().for_each(|name| self.wait(number, Use::Named(name))),
-            Role::Declared => names.iter().for_each(|name| self.wait(number, Use::Called(name))),
+            Role::Shared => names.iter().for_each(|name| self.wait(number, NameUse::Named(name))),
+            Role::Declared => names.iter().for_each(|name| self.wait(number, NameUse::Called(name))),
             Role::Host => {}
         }
         if !matches!(role, Role::Device | Role::Shared) {
@@ -110,7 +119,7 @@ impl<'a, 'm> Needs<'a, 'm> {
         }
     }
 
-    fn wait(&mut self, candidate: usize, until: Use<'a>) {
+    fn wait(&mut self, candidate: usize, until: NameUse<'a>) {
         match self.uses.contains(&until) {
             true => self.ready.push(candidate),
             false => self.waiting.entry(until).or_default().push(candidate),
@@ -122,18 +131,18 @@ impl<'a, 'm> Needs<'a, 'm> {
         let mut pending = vec![tokens];
         while let Some(tokens) = pending.pop() {
             for (at, token) in tokens.iter().enumerate() {
-                if self.note(Use::Named(token.text)) {
+                if self.note(NameUse::Named(token.text)) {
                     pending.extend(self.macros.bodies(token.text));
                 }
                 if tokens.get(at + 1).is_some_and(|next| matches!(next.text, "(" | "<")) {
-                    self.note(Use::Called(token.text));
+                    self.note(NameUse::Called(token.text));
                 }
             }
         }
     }
 
     /// Whether it is the first such use.
-    fn note(&mut self, used: Use<'a>) -> bool {
+    fn note(&mut self, used: NameUse<'a>) -> bool {
         self.ready.extend(self.waiting.remove(&used).unwrap_or_default());
         self.uses.insert(used)
     }
@@ -144,7 +153,7 @@ impl<'a, 'm> Needs<'a, 'm> {
             while let Some(number) = self.ready.pop() {
                 self.candidates[number].take().into_iter().for_each(|candidate| self.keep(candidate));
             }
-            if self.uses.contains(&Use::Named("##")) {
+            if self.uses.contains(&NameUse::Named("##")) {
                 let pasted =
                     Vec::from_iter(self.waiting.keys().copied().filter(|&used| self.may_be_pasted(used)));
                 pasted.into_iter().for_each(|used| _ = self.note(used));
@@ -153,9 +162,9 @@ impl<'a, 'm> Needs<'a, 'm> {
     }
 
     /// Whether `##` could make this name out of words that are in use.
-    fn may_be_pasted(&self, used: Use) -> bool {
-        let Use::Named(name) = used else { return false };
-        let is_used = |part: Option<&str>| part.is_some_and(|part| self.uses.contains(&Use::Named(part)));
+    fn may_be_pasted(&self, used: NameUse) -> bool {
+        let NameUse::Named(name) = used else { return false };
+        let is_used = |part: Option<&str>| part.is_some_and(|part| self.uses.contains(&NameUse::Named(part)));
         // The lengths of the prefixes that can be made.
         let mut made = vec![0];
         for end in 1..=name.len().min(256) {
@@ -166,28 +175,28 @@ impl<'a, 'm> Needs<'a, 'm> {
         made.last() == Some(&name.len())
     }
 
-    fn keep(&mut self, Candidate { file, item, role, depth }: Candidate<'a>) {
+    fn keep(&mut self, Candidate { file, declaration, role, depth }: Candidate<'a>) {
         let reader = &self.readers[file];
-        let mut kept = item.tokens.clone();
-        if let (Role::Declared | Role::AlwaysDeclared, Shape::Function { body: Some(body), .. }) =
-            (role, &item.shape)
+        let mut kept = declaration.tokens.clone();
+        if let (Role::Declared | Role::AlwaysDeclared, DeclarationKind::Function { body: Some(body), .. }) =
+            (role, &declaration.kind)
         {
             self.fates[file][*body] = Fate::Semicolon;
             kept.end = *body;
         }
         self.fates[file][kept.clone()].fill(Fate::Kept);
-        match &item.shape {
+        match &declaration.kind {
             // NVRTC refuses a function that is the host's alone, even one that is only declared.
-            Shape::Function { .. } if !self.vocabulary.marks_device(reader, kept.clone()) => {
-                let marks =
-                    (kept.start..item.names[0]).filter(|&at| self.vocabulary.host.contains(reader.text(at)));
+            DeclarationKind::Function { .. } if !self.vocabulary.marks_device(reader, kept.clone()) => {
+                let marks = (kept.start..declaration.names[0])
+                    .filter(|&at| self.vocabulary.host.contains(reader.text(at)));
                 marks.for_each(|at| self.fates[file][at] = Fate::Blank);
             }
-            Shape::Class { members } if depth < DEEPEST => {
-                let class = item.names.first().map_or("", |&at| reader.text(at));
-                for member in reader.items(members.clone()) {
+            DeclarationKind::Class { members } if depth < DEEPEST => {
+                let class = declaration.names.first().map_or("", |&at| reader.text(at));
+                for member in reader.declarations(members.clone()) {
                     let role = self.vocabulary.role(reader, &member, Some(class), self.macros);
-                    self.offer(Candidate { file, item: member, role, depth: depth + 1 });
+                    self.offer(Candidate { file, declaration: member, role, depth: depth + 1 });
                 }
                 self.read(&reader.code[kept.start..members.start]);
                 kept.start = members.end;

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use super::items::{Item, Reader, Shape};
+use super::declarations::{Declaration, DeclarationKind, DeclarationReader};
 use super::macros::Macros;
 use super::tokens::Token;
 
@@ -13,7 +13,8 @@ pub enum Role {
     Device,
     /// A type, a constant or a `constexpr` function, which is kept if its name is used.
     Shared,
-    /// A host function. If its name is called its declaration stays, so that the call fails and does not go to an overload.
+    /// A host function. If its name is called its declaration stays, so that the call fails and does not go
+    /// to an overload.
     Declared,
     /// A host function whose declaration changes what its class is, as a constructor's does.
     AlwaysDeclared,
@@ -82,39 +83,45 @@ impl<'a> Vocabulary<'a> {
         }
     }
 
-    pub fn marks_device(&self, reader: &Reader, range: Range<usize>) -> bool {
+    pub fn marks_device(&self, reader: &DeclarationReader, range: Range<usize>) -> bool {
         reader.has(&self.device, range)
     }
 
-    pub fn is_kernel(&self, reader: &Reader, item: &Item) -> bool {
-        match &item.shape {
-            Shape::Function { parameters, .. } => {
-                reader.has(&self.kernel, item.tokens.start..parameters.start)
+    pub fn is_kernel(&self, reader: &DeclarationReader, declaration: &Declaration) -> bool {
+        match &declaration.kind {
+            DeclarationKind::Function { parameters, .. } => {
+                reader.has(&self.kernel, declaration.tokens.start..parameters.start)
             }
             _ => false,
         }
     }
 
     /// `class` is the name of the class that it is a member of.
-    pub fn role(&self, reader: &Reader, item: &Item, class: Option<&str>, macros: &Macros) -> Role {
-        let Range { start, end } = item.tokens;
+    pub fn role(
+        &self,
+        reader: &DeclarationReader,
+        declaration: &Declaration,
+        class: Option<&str>,
+        macros: &Macros,
+    ) -> Role {
+        let Range { start, end } = declaration.tokens;
         // A macro may stand for any name.
-        let is_named =
-            !item.names.is_empty() && item.names.iter().all(|&at| macros.bodies(reader.text(at)).is_empty());
+        let is_named = !declaration.names.is_empty()
+            && declaration.names.iter().all(|&at| macros.bodies(reader.text(at)).is_empty());
         let shared = if is_named && class.is_none() { Role::Shared } else { Role::Device };
-        match &item.shape {
-            Shape::Function { body, .. } => {
-                self.function(reader, item, start..body.unwrap_or(end), class, shared)
+        match &declaration.kind {
+            DeclarationKind::Function { body, .. } => {
+                self.function(reader, declaration, start..body.unwrap_or(end), class, shared)
             }
             _ if class.is_some() => Role::Device,
-            Shape::Class { members }
+            DeclarationKind::Class { members }
                 if reader.has(&self.device, start..members.start)
                     || reader.has(&self.device, members.end..end) =>
             {
                 Role::Device
             }
-            Shape::Class { .. } => shared,
-            Shape::Macro => {
+            DeclarationKind::Class { .. } => shared,
+            DeclarationKind::Macro => {
                 let has = |words| reader.has(words, start..end);
                 let is_plain_function = has(&self.functions) && !has(&self.compile_time) && !has(&self.class);
                 let arguments = reader.code.get(start + 2..end - 1).unwrap_or_default();
@@ -126,7 +133,7 @@ impl<'a> Vocabulary<'a> {
                     Role::Device
                 }
             }
-            Shape::Other => match [reader.text(start), reader.text(start + 1)] {
+            DeclarationKind::Other => match [reader.text(start), reader.text(start + 1)] {
                 ["using", "namespace"] | ["static_assert", _] => Role::Device,
                 ["texture" | "surface", "<"] => shared,
                 _ if reader.has(&self.device, start..end) => Role::Device,
@@ -139,13 +146,13 @@ impl<'a> Vocabulary<'a> {
 
     fn function(
         &self,
-        reader: &Reader,
-        item: &Item,
+        reader: &DeclarationReader,
+        declaration: &Declaration,
         head: Range<usize>,
         class: Option<&str>,
         shared: Role,
     ) -> Role {
-        let at = item.names[0];
+        let at = declaration.names[0];
         let name = reader.text(at);
         let words = || head.clone().map(|at| reader.text(at));
         // Another library's macro, as CUTLASS_DEVICE is.

@@ -27,9 +27,9 @@ const TYPE_KEYWORDS: [&str; 4] = ["struct", "class", "union", "enum"];
 
 /// Its positions count tokens of code.
 #[derive(Clone, Debug)]
-pub struct Item<'a> {
+pub struct Declaration<'a> {
     pub tokens: Range<usize>,
-    pub shape: Shape,
+    pub kind: DeclarationKind,
     /// Where the names that it declares are. There may be some too many, but none too few.
     pub names: Vec<usize>,
     /// The namespaces that it is in.
@@ -37,7 +37,7 @@ pub struct Item<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Shape {
+pub enum DeclarationKind {
     /// The body of a constructor starts with its initialisers.
     Function {
         parameters: Range<usize>,
@@ -52,16 +52,16 @@ pub enum Shape {
     Other,
 }
 
-/// Whether one of `items` has tokens on both sides of `place`.
-pub fn is_within(items: &[Item], place: usize) -> bool {
-    let next = items.partition_point(|item| item.tokens.end <= place);
-    items.get(next).is_some_and(|item| item.tokens.start < place)
+/// Whether one of `declarations` has tokens on both sides of `place`.
+pub fn is_within(declarations: &[Declaration], place: usize) -> bool {
+    let next = declarations.partition_point(|declaration| declaration.tokens.end <= place);
+    declarations.get(next).is_some_and(|declaration| declaration.tokens.start < place)
 }
 
 /// Deeper namespaces and classes than this are kept whole.
 pub const DEEPEST: usize = 64;
 
-pub struct Reader<'a, 'm> {
+pub struct DeclarationReader<'a, 'm> {
     pub code: &'a [Token<'a>],
     /// For each token, the next that is not within it.
     after: Vec<usize>,
@@ -70,7 +70,7 @@ pub struct Reader<'a, 'm> {
     statements: &'m HashSet<&'a str>,
 }
 
-impl<'a, 'm> Reader<'a, 'm> {
+impl<'a, 'm> DeclarationReader<'a, 'm> {
     pub fn new(code: &'a [Token<'a>], macros: &'m Macros<'a>, statements: &'m HashSet<&'a str>) -> Self {
         let mut after = Vec::from_iter(1..=code.len());
         let mut open = vec![];
@@ -98,9 +98,10 @@ impl<'a, 'm> Reader<'a, 'm> {
         self.code[range].iter().any(|token| words.contains(token.text))
     }
 
-    /// It goes into namespaces and `extern "C"` blocks. What is cut short by the end of `range` is no item.
-    pub fn items(&self, range: Range<usize>) -> Vec<Item<'a>> {
-        let mut items = vec![];
+    /// It goes into namespaces and `extern "C"` blocks. What is cut short by the end of `range` is no
+    /// declaration.
+    pub fn declarations(&self, range: Range<usize>) -> Vec<Declaration<'a>> {
+        let mut declarations = vec![];
         // For each open block, the namespaces outside it.
         let mut blocks = vec![];
         let mut scope = vec![];
@@ -118,14 +119,14 @@ impl<'a, 'm> Reader<'a, 'm> {
             } else if matches!(self.text(at), ";" | ":" | "public" | "protected" | "private") {
                 at += 1;
             } else {
-                let Some(item) = self.macro_use(at).or_else(|| self.declaration(at..range.end)) else {
+                let Some(declaration) = self.macro_use(at).or_else(|| self.declaration(at..range.end)) else {
                     break;
                 };
-                at = item.tokens.end;
-                items.push(Item { scope: scope.clone(), ..item });
+                at = declaration.tokens.end;
+                declarations.push(Declaration { scope: scope.clone(), ..declaration });
             }
         }
-        items
+        declarations
     }
 
     /// The brace of the namespace or `extern "C"` block that starts here.
@@ -140,7 +141,7 @@ impl<'a, 'm> Reader<'a, 'm> {
         (self.text(brace) == "{").then_some(brace)
     }
 
-    fn macro_use(&self, start: usize) -> Option<Item<'a>> {
+    fn macro_use(&self, start: usize) -> Option<Declaration<'a>> {
         let name = self.text(start);
         let has_arguments = self.macros.has_parameters(name) && self.text(start + 1) == "(";
         let end = self.after[start + usize::from(has_arguments)];
@@ -149,11 +150,17 @@ impl<'a, 'm> Reader<'a, 'm> {
             ";" => !self.macros.bodies(name).is_empty(),
             _ => self.statements.contains(name),
         };
-        is_whole.then(|| Item { tokens: start..end, shape: Shape::Macro, names: vec![], scope: vec![] })
+        is_whole.then(|| Declaration {
+            tokens: start..end,
+            kind: DeclarationKind::Macro,
+            names: vec![],
+            scope: vec![],
+        })
     }
 
-    fn declaration(&self, range: Range<usize>) -> Option<Item<'a>> {
-        let mut item = Item { tokens: range.clone(), shape: Shape::Other, names: vec![], scope: vec![] };
+    fn declaration(&self, range: Range<usize>) -> Option<Declaration<'a>> {
+        let mut declaration =
+            Declaration { tokens: range.clone(), kind: DeclarationKind::Other, names: vec![], scope: vec![] };
         // The last word that could be a name.
         let mut word = None;
         let mut keyword = "";
@@ -166,36 +173,36 @@ impl<'a, 'm> Reader<'a, 'm> {
             let mut next = self.after[at];
             match self.text(at) {
                 ";" => {
-                    item.names.extend(word);
-                    return Some(Item { tokens: range.start..next, ..item });
+                    declaration.names.extend(word);
+                    return Some(Declaration { tokens: range.start..next, ..declaration });
                 }
-                "}" => return Some(Item { tokens: range.start..at, ..item }),
+                "}" => return Some(Declaration { tokens: range.start..at, ..declaration }),
                 "," => {
-                    item.names.extend(word.take());
+                    declaration.names.extend(word.take());
                     in_initialiser = false;
                 }
                 _ if in_initialiser => {}
                 "<" => next = self.after_arguments(at),
                 "=" | "[" | ":" => {
-                    item.names.extend(word.take());
+                    declaration.names.extend(word.take());
                     in_initialiser = self.text(at) == "=";
                     is_variable |= in_initialiser;
                     in_bases |= self.text(at) == ":";
                 }
                 "{" => {
-                    item.names.extend(word.take());
+                    declaration.names.extend(word.take());
                     in_bases = false;
                     if keyword == "enum" {
-                        item.names.extend((at..next).filter(|&k| matches!(self.before(k), "{" | ",")));
+                        declaration.names.extend((at..next).filter(|&k| matches!(self.before(k), "{" | ",")));
                     } else if !keyword.is_empty() {
-                        item.shape = Shape::Class { members: at + 1..(next - 1).max(at + 1) };
+                        declaration.kind = DeclarationKind::Class { members: at + 1..(next - 1).max(at + 1) };
                     }
                 }
                 "(" if matches!(self.text(at + 1), "*" | "&") => {
-                    item.names.extend((at..next).filter(|&k| self.code[k].is_word()));
+                    declaration.names.extend((at..next).filter(|&k| self.code[k].is_word()));
                     word = None;
                 }
-                "(" if is_alias || is_variable || in_bases || item.shape != Shape::Other => {}
+                "(" if is_alias || is_variable || in_bases || declaration.kind != DeclarationKind::Other => {}
                 "(" => match word {
                     Some(name) if self.has_parameters_at(at) => return self.function(range, name, at),
                     _ => {}
@@ -219,7 +226,7 @@ impl<'a, 'm> Reader<'a, 'm> {
     }
 
     /// The rest of a function, from the `(` of its parameters.
-    fn function(&self, range: Range<usize>, name: usize, list: usize) -> Option<Item<'a>> {
+    fn function(&self, range: Range<usize>, name: usize, list: usize) -> Option<Declaration<'a>> {
         let mut body = None;
         let mut at = list;
         let end = loop {
@@ -236,8 +243,8 @@ impl<'a, 'm> Reader<'a, 'm> {
             }
             at = next;
         };
-        let shape = Shape::Function { parameters: list..self.after[list], body };
-        Some(Item { tokens: range.start..end, shape, names: vec![name], scope: vec![] })
+        let kind = DeclarationKind::Function { parameters: list..self.after[list], body };
+        Some(Declaration { tokens: range.start..end, kind, names: vec![name], scope: vec![] })
     }
 
     /// Whether the word here has parentheses of its own, as an attribute has.
