@@ -3,6 +3,7 @@
 //! It follows paths through `super::` and re-exports to the module that defines what they name. It also finds
 //! calls of the methods that a later folder adds to an earlier one's type. Unit tests may use anything.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 /// The files and folders within one module, from the lowest layer to the highest.
@@ -30,6 +31,8 @@ struct Module {
     path: ModulePath,
     /// Its text, without comments or tests.
     code: String,
+    /// The names of the methods that it calls.
+    calls: HashSet<String>,
 }
 
 fn read_modules(file: &Path, folder: &Path, path: ModulePath, modules: &mut Vec<Module>) {
@@ -52,7 +55,9 @@ fn read_modules(file: &Path, folder: &Path, path: ModulePath, modules: &mut Vec<
         }
         is_for_tests = line.starts_with("#[cfg(test") || line.starts_with("#[cfg(all(test");
     }
-    modules.push(Module { path, code });
+    let is_call = |text: &&str| text[first_word(text).len()..].starts_with(['(', ':']);
+    let calls = code.split('.').skip(1).filter(is_call).map(|text| first_word(text).into()).collect();
+    modules.push(Module { path, code, calls });
 }
 
 fn is_in_word(c: char) -> bool {
@@ -83,6 +88,10 @@ fn take_paths<'a>(rest: &mut &'a str) -> Vec<NamedPath<'a>> {
         return paths;
     }
     let word = first_word(rest);
+    if word.is_empty() {
+        // A glob, generic arguments or the end of a list is next.
+        return vec![];
+    }
     *rest = &rest[word.len()..];
     let Some(tail) = rest.strip_prefix("::") else {
         let name = rest.strip_prefix(" as ").map_or(word, first_word);
@@ -90,6 +99,9 @@ fn take_paths<'a>(rest: &mut &'a str) -> Vec<NamedPath<'a>> {
     };
     *rest = tail;
     let mut paths = take_paths(rest);
+    if paths.is_empty() {
+        return vec![NamedPath { segments: vec![word], name: "*" }];
+    }
     paths.iter_mut().for_each(|path| path.segments.insert(0, word));
     paths
 }
@@ -108,10 +120,6 @@ impl Module {
 
     fn defines(&self, keyword: &str, name: &str) -> bool {
         self.each_from(keyword).any(|text| first_word(&text[keyword.len()..]) == name)
-    }
-
-    fn calls(&self, method: &str) -> bool {
-        self.code.contains(&format!(".{method}(")) || self.code.contains(&format!(".{method}::<"))
     }
 
     /// The methods that it gives to types outside any trait, other than its private ones.
@@ -223,7 +231,7 @@ impl ModuleTree<'_> {
             let Some(origin) = earlier.iter().find(|module| module.defines("struct ", owner)) else {
                 continue;
             };
-            let callers = Vec::from_iter(earlier.iter().filter(|module| module.calls(name)));
+            let callers = Vec::from_iter(earlier.iter().filter(|module| module.calls.contains(name)));
             if callers.is_empty()
                 || callers.iter().any(|caller| self.is_before(&caller.path, &origin.path))
                 || earlier.iter().any(|module| module.defines("fn ", name))

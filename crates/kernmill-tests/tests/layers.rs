@@ -31,7 +31,7 @@ fn a_later_layer_is_found_however_it_is_reached() -> std::io::Result<()> {
         ),
         (
             "low.rs",
-            "use crate::{Base, Renamed};\nuse super::high::Wide;\npub struct Base;\nfn f() { Base.grow() }",
+            "use crate::{Renamed, low::*};\nuse super::high::Wide;\npub struct Base;\nfn f() { Base.grow() }",
         ),
         (
             "high.rs",

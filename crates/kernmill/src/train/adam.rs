@@ -151,13 +151,13 @@ impl Optimiser for Adam {
             let descend = descend.clone();
             move |call: &PrimitiveLaunch| {
                 adam_step::<T, T::Working>(
-                    &*call.input(0)?,
-                    &*call.input(1)?,
-                    &*call.input(2)?,
-                    &*call.input(3)?,
-                    &*call.input(4)?,
-                    &*call.input(5)?,
-                    &*call.input(6)?,
+                    &call.input(0)?,
+                    &call.input(1)?,
+                    &call.input(2)?,
+                    &call.input(3)?,
+                    &call.input(4)?,
+                    &call.input(5)?,
+                    &call.input(6)?,
                     &mut call.output(0),
                     &mut call.output(1),
                     &mut call.output(2),

@@ -113,11 +113,11 @@ impl Optimiser for Sgd {
             let descend = descend.clone();
             move |call: &PrimitiveLaunch| {
                 sgd_step::<T, T::Working>(
-                    &*call.input(0)?,
-                    &*call.input(1)?,
-                    &*call.input(2)?,
-                    &*call.input(3)?,
-                    &*call.input(4)?,
+                    &call.input(0)?,
+                    &call.input(1)?,
+                    &call.input(2)?,
+                    &call.input(3)?,
+                    &call.input(4)?,
                     &mut call.output(0),
                     &mut call.output(1),
                     accelerate.clone(),

@@ -92,7 +92,7 @@ impl<T: Number> Array<T> {
         let launch = move |call: &PrimitiveLaunch| {
             let given = call.inputs.get(1).map(|values| values.elements()).transpose()?;
             let values = given.as_deref().map_or(Values::Indices, Values::Given);
-            sort.run::<T, V>(&*call.input(0)?, values, &mut call.output(0), &mut call.output(1))
+            sort.run::<T, V>(&call.input(0)?, values, &mut call.output(0), &mut call.output(1))
         };
         // Gathering has a gradient.
         let by_gathering = || {
