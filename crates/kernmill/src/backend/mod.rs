@@ -19,7 +19,7 @@ pub mod waiter;
 pub mod wgpu;
 
 use std::any::Any;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::task::Waker;
 
 use info::Info;
@@ -170,7 +170,8 @@ pub trait Backend: Any + Send {
     /// Even an empty span's download is ready only when the work before it is done.
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
-    /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or more.
+    /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or
+    /// more.
     fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>>;
 
     /// Copies between the start of `mapped` and a span at the start of its allocation, whose padding may
@@ -191,8 +192,8 @@ pub trait Backend: Any + Send {
     /// With `together`, the launches up to the next [`release`](Self::release) start as one.
     fn hold(&mut self, _together: bool) {}
 
-    /// Starts them. Each need wait only for the earlier ones that `after` lists. `graph` is for the back end to keep
-    /// what it will need when the same launches come again, perhaps with other arguments.
+    /// Starts them. Each need wait only for the earlier ones that `after` lists. `graph` is for the back end
+    /// to keep what it will need when the same launches come again, perhaps with other arguments.
     fn release(&mut self, _graph: &mut Option<Handle>, _after: &[Vec<usize>]) -> Result<()> {
         Ok(())
     }
@@ -255,11 +256,6 @@ pub trait Download: Send + Sync {
 
     /// For when it is ready.
     fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()>;
-}
-
-/// A panic on another thread leaves nothing half done that these locks guard.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The back end's own type behind a handle that it made.

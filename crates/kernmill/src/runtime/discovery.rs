@@ -4,7 +4,8 @@ use std::sync::Mutex;
 
 use kernmill_compiler::sorting::sort_by_key;
 
-use crate::backend::{self, NAMES, Opened, lock};
+use crate::backend::{self, NAMES, Opened};
+use crate::support::lock;
 use crate::{Device, Error, ErrorKind, Feature, Result, kernel, thread};
 
 /// What `best` has opened.
@@ -27,8 +28,8 @@ impl Device {
 
     /// As [`best`](Self::best), for one of several processes that share a machine's GPUs, numbered from 0.
     ///
-    /// Process `rank` gets the back end's device of that number, starting again from the first when there are fewer.
-    /// `KERNMILL_DEVICE` picks the back end, and with a number the one device.
+    /// Process `rank` gets the back end's device of that number, starting again from the first when there are
+    /// fewer. `KERNMILL_DEVICE` picks the back end, and with a number the one device.
     pub fn best_for_rank(rank: usize) -> Result<Self> {
         pollster::block_on(best(None, rank))
     }

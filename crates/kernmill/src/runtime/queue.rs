@@ -22,8 +22,8 @@ pub struct Queue {
     /// What every call returns from now on.
     pub lost: Option<Error>,
     pub watches: Vec<Weak<Watch>>,
-    /// Bytes that must read as zeros. They are cleared before the queue does anything else, unless that is a launch
-    /// which overwrites them all.
+    /// Bytes that must read as zeros. They are cleared before the queue does anything else, unless that is a
+    /// launch which overwrites them all.
     pub owed_zeros: Option<Span>,
 }
 
@@ -77,6 +77,14 @@ impl Queue {
         if let Some(Err(error)) = self.owed_zeros.take().map(|span| self.backend.clear(span)) {
             self.lost = Some(Error::new(ErrorKind::DeviceLost, error.to_string()));
         }
+    }
+
+    /// A new watch, which is told when the device is lost.
+    pub fn watch(&mut self) -> Arc<Watch> {
+        let watch = Arc::default();
+        self.watches.retain(|watch| watch.strong_count() > 0);
+        self.watches.push(Arc::downgrade(&watch));
+        watch
     }
 
     pub fn note_loss(&mut self, error: &Error) {

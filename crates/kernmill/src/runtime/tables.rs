@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::buffer::Origin;
 use super::pool::SharedBlock;
 use super::queue::Queue;
-use super::recording::recorder;
+use super::recording::unrecorded;
 use crate::{Buffer, Device, Element, Result};
 
 /// Beyond either, the least recently used go. The latest few stay whatever their size.
@@ -58,8 +58,8 @@ impl Queue {
 }
 
 impl Device {
-    /// The new buffer that `make` gave, now or before, for this name, size of element and `parameters`. It must not be
-    /// written.
+    /// The new buffer that `make` gave, now or before, for this name, size of element and `parameters`. It
+    /// must not be written.
     pub(crate) fn table<T: Element>(
         &self,
         name: &'static str,
@@ -74,7 +74,7 @@ impl Device {
         let table = match known {
             Some(known) => known,
             None => {
-                let mut made = recorder::unrecorded(make)?;
+                let mut made = unrecorded(make)?;
                 let Some(memory) = made.share() else { return Ok(made) };
                 CachedTable { key, memory, len: made.len() }
             }

@@ -12,7 +12,7 @@ pub struct Alarm(());
 impl Alarm {
     pub fn set(&self, time: Instant, wakers: Vec<Waker>) {
         let delay = time.saturating_duration_since(Instant::now());
-        crate::runtime::host::call_after(delay, || wakers.into_iter().for_each(Waker::wake));
+        crate::support::host::call_after(delay, || wakers.into_iter().for_each(Waker::wake));
     }
 }
 
@@ -28,7 +28,12 @@ mod on_a_thread {
 
     /// Its thread starts when it is first needed, and ends with it.
     #[derive(Default)]
-    pub struct Alarm(OnceLock<mpsc::Sender<(Instant, Vec<Waker>)>>);
+    pub struct Alarm(OnceLock<mpsc::Sender<WakeUp>>);
+
+    struct WakeUp {
+        time: Instant,
+        wakers: Vec<Waker>,
+    }
 
     impl Alarm {
         /// It takes the place of any earlier setting.
@@ -40,13 +45,13 @@ mod on_a_thread {
                 );
                 sender
             });
-            _ = sender.send((time, wakers));
+            _ = sender.send(WakeUp { time, wakers });
         }
     }
 
-    fn watch(settings: &mpsc::Receiver<(Instant, Vec<Waker>)>) {
+    fn watch(settings: &mpsc::Receiver<WakeUp>) {
         let mut setting = settings.recv().ok();
-        while let Some((time, wakers)) = setting {
+        while let Some(WakeUp { time, wakers }) = setting {
             setting = match settings.recv_timeout(time.saturating_duration_since(Instant::now())) {
                 Err(RecvTimeoutError::Timeout) => {
                     wakers.into_iter().for_each(Waker::wake);

@@ -9,11 +9,11 @@ use std::sync::Arc;
 use kernmill_lang::device_fn::Erased;
 
 use super::map::Operand;
-use crate::array::graph::handle::{MOST_AXES, Made, validate_shape};
-use crate::array::graph::node::{Line, Node, Op};
+use crate::array::build::handle::{MOST_AXES, Made, validate_shape};
+use crate::array::build::view::broadcast;
+use crate::array::graph::node::{Node, Op};
 use crate::array::graph::strided::{Dims, Strided, Strides};
-use crate::array::graph::view::broadcast;
-use crate::runtime::caller;
+use crate::support::caller::{self, Line};
 use crate::{Array, Element, Integer, Number, device_fn};
 
 /// What a fault says of the operation and the array.
@@ -75,7 +75,8 @@ impl<T: Element> Array<T> {
         if indices.rank() != self.rank() {
             return Err("the indices must have as many axes as the array".into());
         }
-        (shape[axis], strides[axis]) = (1, 0);
+        shape[axis] = 1;
+        strides[axis] = 0;
         Ok(Indexing { axis, shape: broadcast(shape, indices.shape())?, strides, indices: indices.clone() })
     }
 

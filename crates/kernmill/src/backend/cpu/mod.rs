@@ -24,10 +24,10 @@ use web_time::Instant;
 
 use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, lock,
+    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
     no_such_device, own, own_mut, parallel,
 };
-use crate::runtime::memory;
+use crate::support::{lock, memory};
 use crate::{Error, ErrorKind, Result};
 
 /// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
@@ -251,7 +251,8 @@ impl Backend for Cpu {
         }
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
         let run = |k: usize| batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
-        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
+        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half
+        // done.
         let left = Mutex::new(vec![]);
         parallel::for_each(
             count.div_ceil(share) as usize,

@@ -1,25 +1,31 @@
 //! Launches that are written down once and started many times.
 //!
-//! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that it
-//! makes share a few blocks, which the recording keeps.
+//! While a thread records, its launches become [`Command`]s, and its copies become launches. The buffers that
+//! it makes share a few blocks, which the recording keeps.
 
+mod frozen;
 pub mod loan;
-pub mod recorder;
+pub(super) mod recorder;
+pub mod rehearsal;
 mod segment;
+pub mod trace;
+pub mod verdict;
 
 use std::fmt;
 use std::panic::Location;
 use std::sync::Arc;
 
 use loan::LoanTerm;
-use recorder::{RecordedBuffer, Recorder};
+use recorder::RecordedBuffer;
+pub use recorder::{Recorder, unrecorded};
 use segment::{ReplayBuffer, Segment};
+use trace::TraceId;
+use verdict::Question;
 
 use super::buffer::Storage;
 use super::command::{Command, Start, Touch};
 use super::ledger::LogEntry;
 use super::pool::SharedBlock;
-use super::verdict::Question;
 use crate::{Device, Error, Result};
 
 /// Launches that start together, as one CUDA graph or one wgpu submit. [`Device::record`] makes one.
@@ -54,11 +60,12 @@ pub struct Inheritance {
 }
 
 impl Device {
-    /// Writes down the launches, fills and copies that `launches` makes on this thread, and runs none of them.
+    /// Writes down the launches, fills and copies that `launches` makes on this thread, and runs none of
+    /// them.
     ///
-    /// Each [`Recording::launch`] then does them all, on the same buffers as those are at the time, and with the
-    /// same scalars. A fault still names its line. Within `launches`, waiting for the device is an error, and arrays
-    /// are computed at once: [`compile`](crate::compile) is what records those.
+    /// Each [`Recording::launch`] then does them all, on the same buffers as those are at the time, and with
+    /// the same scalars. A fault still names its line. Within `launches`, waiting for the device is an error,
+    /// and arrays are computed at once: [`compile`](crate::compile) is what records those.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -77,9 +84,8 @@ impl Device {
     /// ```
     #[track_caller]
     pub fn record(&self, launches: impl FnOnce() -> Result<()>) -> Result<Recording> {
-        recorder::refuse("record")?;
-        self.with_queue(|_| Ok(()))?;
-        let (outcome, recorder) = Recorder::new(self, false).during(launches);
+        self.with_queue_now("record", |_| Ok(()))?;
+        let (outcome, recorder) = Recorder::new(self, TraceId::NONE).during(launches);
         let recording = recorder.finish(&[]);
         outcome.and(recording)
     }
@@ -99,8 +105,8 @@ impl Recording {
 
     /// Enqueues all of it, without waiting.
     ///
-    /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to launch it after
-    /// that call has ended, since the next call gets others.
+    /// If it uses the slices that a pipeline's stage or a custom operation was given, it is an error to
+    /// launch it after that call has ended, since the next call gets others.
     #[track_caller]
     pub fn launch(&self) -> Result<()> {
         recorder::refuse("launching a recording")?;
@@ -116,7 +122,7 @@ impl Recording {
     }
 
     /// For a recording that runs only once, and so is not worth a graph or a submit of its own.
-    pub(crate) fn replay_loosely(&self) -> Result<()> {
+    fn replay_loosely(&self) -> Result<()> {
         self.enqueue(&[], false)
     }
 

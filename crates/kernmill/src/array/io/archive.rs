@@ -10,11 +10,11 @@ use zip::ZipArchive;
 
 use super::format::{self, Format};
 use super::shards::Shards;
-use super::stored::{Conversion, Request, StoredArray};
+use super::stored::{Conversion, LoadRequest, StoredArray};
 use super::tensors::Tensors;
 use super::{FileError, malformed, npy};
-use crate::array::node::Node;
-use crate::runtime::caller;
+use crate::array::graph::node::Node;
+use crate::support::caller;
 use crate::{Array, Device, Numeric, Result};
 
 const LIMIT: u64 = 16 << 30;
@@ -109,7 +109,7 @@ impl Archive {
         name: &str,
         conversion: Conversion,
     ) -> Result<Arc<Node>> {
-        let request = Request { device, ty, conversion, limit: self.limit };
+        let request = LoadRequest { device, ty, conversion, limit: self.limit };
         self.with_array(name, |stored| stored.load(&request))
     }
 

@@ -9,10 +9,9 @@ use safetensors::Dtype;
 
 use super::minifloat::Minifloat;
 use super::{FileError, malformed};
+use crate::array::graph::node::Node;
 use crate::array::graph::value::NumberType;
-use crate::array::node::Node;
-use crate::runtime::memory;
-use crate::runtime::recording::recorder;
+use crate::support::memory;
 use crate::{Device, ErrorKind};
 
 /// A type, and what each format calls it, if it has it.
@@ -103,7 +102,7 @@ pub struct StoredArray<'a> {
 }
 
 /// What a program wants of a stored array.
-pub struct Request<'a> {
+pub struct LoadRequest<'a> {
     pub device: &'a Device,
     pub ty: &'static Type,
     pub conversion: Conversion,
@@ -138,10 +137,10 @@ impl Conversion {
 }
 
 impl StoredArray<'_> {
-    pub fn load(mut self, request: &Request) -> Result<Arc<Node>, FileError> {
-        let Request { device, ty, conversion, .. } = *request;
+    pub fn load(mut self, request: &LoadRequest) -> Result<Arc<Node>, FileError> {
+        let LoadRequest { device, ty, conversion, .. } = *request;
         let wanted = NumberType::of_type(ty).ok_or_else(|| malformed(format!("no file can hold `{ty}`")))?;
-        let len = crate::array::graph::handle::validate_shape(&self.header.shape).map_err(malformed)?;
+        let len = crate::array::build::handle::validate_shape(&self.header.shape).map_err(malformed)?;
         let stored_bytes = self.header.encoding.bytes(len);
         let wanted_bytes = Encoding::Plain(wanted).bytes(len);
         conversion.validate(self.header.encoding, wanted)?;
@@ -156,7 +155,7 @@ impl StoredArray<'_> {
         if fortran {
             axes.reverse();
         }
-        let bytes = recorder::unrecorded(|| device.upload(&elements))?;
+        let bytes = device.upload_now(&elements)?;
         let stored = Node::given(device, axes.iter().map(|&axis| shape[axis]).collect(), ty, Ok(bytes));
         Ok(if fortran { stored.permuted(&axes) } else { stored })
     }
@@ -165,7 +164,7 @@ impl StoredArray<'_> {
         &self,
         stored_bytes: u64,
         wanted_bytes: u64,
-        request: &Request,
+        request: &LoadRequest,
     ) -> Result<(), FileError> {
         let Self { header: Header { encoding, shape, .. }, available, .. } = self;
         if stored_bytes > *available {
