@@ -13,6 +13,7 @@ cases!(
     helpers_write_through_references,
     helpers_take_parts_of_buffers,
     slices_have_stds_methods,
+    an_empty_array_has_no_items,
     get_asks_and_get_unchecked_trusts,
     views_are_indexed_by_axis,
     each_axis_of_a_view_is_checked,
@@ -183,6 +184,34 @@ fn neighbours(x: &[u32], out: &mut [[u32; 3]]) {
         // SAFETY: `i` is an index of `out`, and `x` is as long.
         unsafe { out.get_unchecked_mut(i)[2] = *x.get_unchecked(i) % u32::MAX };
     }
+}
+
+#[device]
+fn ask_of_nothing<const N: usize>(k: u32) -> [u32; 5] {
+    let mut items = [k; N];
+    items.iter_mut().for_each(|item| *item += 1);
+    let mut rest = &items[..];
+    if k > 1 {
+        rest = &rest[..0];
+    }
+    let first = match rest {
+        [1, ..] => 1,
+        [first, ..] => *first,
+        [] => 9,
+    };
+    let least = *items.iter().min().unwrap_or(&8);
+    [
+        first,
+        least,
+        *items.get(k as usize).unwrap_or(&7),
+        items.iter().sum(),
+        items.last().copied().unwrap_or(6),
+    ]
+}
+
+async fn an_empty_array_has_no_items(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 2], |k: u32| [ask_of_nothing::<0>(k), ask_of_nothing::<1>(k)]);
+    Ok(())
 }
 
 async fn get_asks_and_get_unchecked_trusts(device: Device) -> Result<()> {

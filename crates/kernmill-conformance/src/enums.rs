@@ -17,6 +17,7 @@ cases!(
     buffers_have_the_hosts_layout,
     wide_fields_have_the_hosts_layout if has(Feature::Int64),
     enums_are_shared_and_mapped,
+    a_reduction_pads_with_another_variant,
     what_cannot_be_told_is_refused,
 );
 
@@ -400,6 +401,32 @@ async fn enums_are_shared_and_mapped(device: Device) -> Result<()> {
     let shine = device_fn!(|material: AsInC| if let AsInC::Metal(x) = material { x } else { 0.0 });
     let gradient = grad(&device.array(&[1.0f32], [1]), |x| x.map(metal).map(shine).sum());
     fails(gradient.to_vec_async().await, ErrorKind::Compile, &["no gradient through an array of enums"]);
+    Ok(())
+}
+
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(C)]
+enum Greatest {
+    Mistaken,
+    OfNothing(u32),
+    Is(f32),
+}
+
+#[device]
+fn greater(a: Greatest, b: Greatest) -> Greatest {
+    match (a, b) {
+        (Greatest::OfNothing(7), other) | (other, Greatest::OfNothing(7)) => other,
+        (Greatest::Is(a), Greatest::Is(b)) => Greatest::Is(a.max(b)),
+        _ => Greatest::Mistaken,
+    }
+}
+
+async fn a_reduction_pads_with_another_variant(device: Device) -> Result<()> {
+    let values = Vec::from_iter((0..1001).map(|k| (k * 37 % 1001) as f32));
+    let each = device.array(&values, [1001]).map(device_fn!(|x: f32| Greatest::Is(x)));
+    let greatest = each.reduce(Greatest::OfNothing(7), device_fn!(greater));
+    assert_eq!(greatest.to_vec_async().await?, [Greatest::Is(1000.0)]);
     Ok(())
 }
 

@@ -12,7 +12,7 @@ cases!(
     drop_deref_and_index_are_refused,
     a_users_iterator_is_refused,
     reversing_part_of_a_map_is_refused,
-    an_iterator_cannot_outlive_its_turn,
+    an_iterator_cannot_outlive_its_iteration,
     a_closure_cannot_outlive_the_value_that_it_took,
     unmarked_comparisons_are_refused,
     a_capitalised_function_is_refused,
@@ -142,7 +142,7 @@ async fn reversing_part_of_a_map_is_refused(device: Device) -> Result<()> {
     Ok(())
 }
 
-async fn an_iterator_cannot_outlive_its_turn(device: Device) -> Result<()> {
+async fn an_iterator_cannot_outlive_its_iteration(device: Device) -> Result<()> {
     let delayed = device_fn!(|n: u32| {
         let (mut previous, mut total) = (None, 0);
         for k in 0..n {
@@ -207,7 +207,7 @@ fn replace_changed_field(a: u32) -> u32 {
 }
 
 #[device]
-fn advance_in_a_later_turn(a: u32) -> u32 {
+fn advance_in_a_later_iteration(a: u32) -> u32 {
     let values = [a, 2, 3];
     let (mut reader, mut sum) = (Reader { rest: &values }, 0);
     let first = || reader.rest[0]; // here: field
@@ -227,7 +227,7 @@ fn choose_between_old_and_new(a: u32) -> u32 {
 }
 
 #[device]
-fn call_in_the_next_turn(a: u32) -> u32 {
+fn call_in_the_next_iteration(a: u32) -> u32 {
     let (mut pending, mut sum) = (None, 0);
     let mut ticket;
     for k in 0..a {
@@ -244,9 +244,9 @@ async fn a_closure_cannot_outlive_the_value_that_it_took(device: Device) -> Resu
     for (function, mark) in [
         (device_fn!(replace_consumed), "consumed"),
         (device_fn!(replace_changed_field), "changed"),
-        (device_fn!(advance_in_a_later_turn), "field"),
+        (device_fn!(advance_in_a_later_iteration), "field"),
         (device_fn!(choose_between_old_and_new), "either"),
-        (device_fn!(call_in_the_next_turn), "pending"),
+        (device_fn!(call_in_the_next_iteration), "pending"),
     ] {
         let line = marked(file!(), include_str!("refusals.rs"), mark);
         fails(map(&device, &[2], function).await, ErrorKind::Compile, &["write `move`", &line]);

@@ -13,10 +13,13 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
-use kernmill_testkit::seeds;
+use kernmill_testkit::{seeds, skip};
 
 #[test]
 fn a_kernel_calls_what_the_host_calls() {
+    if !Path::new(env!("CARGO")).exists() {
+        return skip("cargo", "the scenes are built by the one that built this test");
+    }
     let mut seeds = Vec::from_iter(seeds(0..150, "KERNMILL_FUZZ_SCENES", "KERNMILL_FUZZ_SEED"));
     let count = seeds.len();
     loop {

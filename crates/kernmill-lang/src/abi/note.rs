@@ -92,6 +92,8 @@ impl Comparable {
     }
 }
 
+/// A body calls this and the operators' readers once for each use. Their calls are smaller than their code.
+#[inline(never)]
 pub fn ty<T: Data>(_: Probe<T>) -> Note {
     Note::Type(T::TYPE)
 }
@@ -100,6 +102,7 @@ pub fn len<T, const N: usize>(_: Probe<[T; N]>) -> Note {
     Note::Count(N)
 }
 
+#[inline(never)]
 pub fn references<T: ?Sized>(probe: Probe<T>) -> Note {
     Note::Count(name(probe).references())
 }

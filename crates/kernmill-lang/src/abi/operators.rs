@@ -121,13 +121,16 @@ macro_rules! operators {
 
         pub mod readers {
             use super::*;
-            $(pub fn $reader<L: $binary<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
+            $(#[inline(never)]
+            pub fn $reader<L: $binary<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
                 read(|| L::$twin(never(), never()))
             })*
-            $(pub fn $assigning_reader<L: $assigning<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
+            $(#[inline(never)]
+            pub fn $assigning_reader<L: $assigning<R>, R>(_: Probe<L>, _: Probe<R>) -> Note {
                 read(|| L::$assigning_twin(never(), never()))
             })*
-            $(pub fn $unary_reader<T: $unary>(_: Probe<T>) -> Note {
+            $(#[inline(never)]
+            pub fn $unary_reader<T: $unary>(_: Probe<T>) -> Note {
                 read(|| T::$unary_twin(never()))
             })*
         }
@@ -164,6 +167,7 @@ pub trait PartialOrd<R = Self>: cmp::PartialOrd<R> {
 macro_rules! comparisons {
     ($($question:ident $reader:ident $marked:ident $twin:ident),*) => {$(
         pub trait $question {
+            #[inline(never)]
             fn $reader(&self) -> Note {
                 NO_CALL
             }

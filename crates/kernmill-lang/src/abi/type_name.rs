@@ -44,6 +44,21 @@ impl TypeName {
         self.0.starts_with("&mut ") || self.0.starts_with("&'_ mut ")
     }
 
+    /// Whether there is a reference among the type and its generic arguments.
+    pub fn mentions_reference(self) -> bool {
+        self.0.contains('&')
+    }
+
+    /// Whether it is known to be made only of integers, text and the standard library's containers.
+    pub fn has_no_floats(self) -> bool {
+        const PLAIN: &str = "bool char str u8 u16 u32 u64 u128 usize i8 i16 i32 i64 i128 isize";
+        self.0.split(['<', '>', '(', ')', '[', ']', ',', ';', '&', ' ']).all(|word| {
+            let is_standard = ["core::", "alloc::", "std::"].iter().any(|library| word.starts_with(library));
+            let is_length = word.bytes().all(|byte| byte.is_ascii_digit());
+            is_standard || is_length || PLAIN.split(' ').any(|plain| plain == word)
+        })
+    }
+
     pub fn is_option(self) -> bool {
         self.0.starts_with("core::option::Option<") && self.0.ends_with('>')
     }

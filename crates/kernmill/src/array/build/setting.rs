@@ -3,8 +3,9 @@
 //! `==` does not decide that. It holds between `0.0` and `-0.0`, which a function can tell apart, and fails
 //! between a NaN and itself. A setting may have any type, so its floats are found by their bits.
 
-use std::any::{Any, type_name};
+use std::any::Any;
 
+use kernmill_lang::abi::type_name::TypeName;
 use smallvec::{SmallVec, smallvec};
 
 use crate::{bf16, f16};
@@ -31,7 +32,7 @@ pub trait AnySetting: Any + Send + Sync {
 
 impl<T: Clone + PartialEq + Send + Sync + 'static> AnySetting for Setting<T> {
     fn is_comparable(&self) -> bool {
-        !has_pointers::<T>() || has_no_floats::<T>() || float_list(&self.0).is_some()
+        !has_pointers::<T>() || TypeName::of::<T>().has_no_floats() || float_list(&self.0).is_some()
     }
 
     fn is_identical(&self, other: &dyn AnySetting) -> bool {
@@ -40,7 +41,7 @@ impl<T: Clone + PartialEq + Send + Sync + 'static> AnySetting for Setting<T> {
         if let Some(floats) = float_list(own) {
             return Some(floats) == float_list(other);
         }
-        if has_no_floats::<T>() {
+        if TypeName::of::<T>().has_no_floats() {
             return own == other;
         }
         let own_bytes = bytes(own);
@@ -72,20 +73,7 @@ fn could_be_two_addresses((one, other): (usize, usize)) -> bool {
 
 /// Whether a part of a `T` may lie outside its own bytes.
 fn has_pointers<T>() -> bool {
-    std::mem::needs_drop::<T>() || type_name::<T>().contains('&')
-}
-
-/// Whether `T` is made only of integers, text and the standard library's containers.
-fn has_no_floats<T>() -> bool {
-    const PLAIN: [&str; 15] = [
-        "bool", "char", "str", "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128",
-        "isize",
-    ];
-    let mut words = type_name::<T>().split(['<', '>', '(', ')', '[', ']', ',', ';', '&', ' ']);
-    words.all(|word| {
-        let is_standard = ["core::", "alloc::", "std::"].iter().any(|library| word.starts_with(library));
-        is_standard || PLAIN.contains(&word) || word.bytes().all(|byte| byte.is_ascii_digit())
-    })
+    std::mem::needs_drop::<T>() || TypeName::of::<T>().mentions_reference()
 }
 
 /// The bits of each element, if `value` is a `Vec` of floats.
