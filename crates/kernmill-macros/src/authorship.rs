@@ -6,6 +6,7 @@
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::quote;
 
+/// Who wrote the tokens of a marked item.
 #[derive(Clone, Copy, Default)]
 pub enum Author {
     /// These macros, whose own calls need no check.
@@ -50,13 +51,14 @@ impl Author {
             _ => return None,
         };
         let reason = format!(
-            "the method calls in `{function}` cannot be checked, since all of it comes from another crate's macro: \
-             let that macro take the function's name from its caller"
+            "the method calls in `{function}` cannot be checked, since all of it comes from another crate's \
+             macro: let that macro take the function's name from its caller"
         );
         Some(quote!(#is_unchecked.then(|| ::std::string::String::from(#reason))))
     }
 }
 
+/// The file that has the attribute which is being expanded.
 fn own_file() -> String {
     Span::call_site().unwrap().file()
 }
@@ -75,6 +77,7 @@ fn is_in_source(word: &TokenTree) -> bool {
     word.span().source_text().is_none_or(|text| text == word.to_string())
 }
 
+/// Whether that file may export a macro, which another crate could then expand.
 fn exports_a_macro() -> bool {
     let source = Span::call_site().unwrap().local_file().and_then(|path| std::fs::read_to_string(path).ok());
     source.is_some_and(|source| source.contains("macro_export"))

@@ -22,13 +22,13 @@ use crate::{marking, std_methods, twin};
 
 /// How a method takes `self`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Taking {
+enum SelfMode {
     Value,
     Shared,
     Mutable,
 }
 
-impl Taking {
+impl SelfMode {
     fn of(receiver: &Receiver) -> Self {
         match (&receiver.reference, receiver.mutability) {
             (None, _) => Self::Value,
@@ -66,11 +66,11 @@ impl Taking {
 pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
     let mut traits = TokenStream::new();
     let mut names = vec![];
-    for taking in [Taking::Value, Taking::Shared, Taking::Mutable] {
+    for mode in [SelfMode::Value, SelfMode::Shared, SelfMode::Mutable] {
         let mut decoys = vec![];
         for item in &definition.items {
             if let TraitItem::Fn(method) = item
-                && method.sig.receiver().is_some_and(|receiver| Taking::of(receiver) == taking)
+                && method.sig.receiver().is_some_and(|receiver| SelfMode::of(receiver) == mode)
             {
                 decoys.push(decoy(target, method, &definition.attrs)?);
             }
@@ -78,15 +78,16 @@ pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
         if decoys.is_empty() {
             continue;
         }
-        let (name, generics) = (format_ident!("By{taking:?}"), &definition.generics);
+        let name = format_ident!("By{mode:?}");
+        let generics = &definition.generics;
         let (parameters, arguments, clause) = generics.split_for_impl();
-        let types = taking.predecessors(target);
+        let types = mode.predecessors(target);
         traits.extend(quote! {
             #[doc(hidden)]
             pub trait #name #generics: Sized #clause { #(#decoys)* }
             #(impl #parameters #name #arguments for #types #clause {})*
         });
-        if let (Taking::Shared, Type::Slice(TypeSlice { elem, .. })) = (taking, peel_type(target)) {
+        if let (SelfMode::Shared, Type::Slice(TypeSlice { elem, .. })) = (mode, peel_type(target)) {
             let parameters = generics.params.iter();
             traits.extend(
                 quote!(impl<#(#parameters,)* const LEN: usize> #name #arguments for &mut [#elem; LEN] {}),
@@ -94,10 +95,16 @@ pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
         }
         names.push(name);
     }
-    let (name, quiet) = (format_ident!("{}Decoys", definition.ident), twin::quiet());
-    Ok(
-        quote!(#[doc(hidden)] #quiet pub mod #name { mod traits { use super::super::*; #traits } #(pub use traits::#names as _;)* }),
-    )
+    let name = format_ident!("{}Decoys", definition.ident);
+    let quiet = twin::quiet();
+    Ok(quote! {
+        #[doc(hidden)]
+        #quiet
+        pub mod #name {
+            mod traits { use super::super::*; #traits }
+            #(pub use traits::#names as _;)*
+        }
+    })
 }
 
 fn decoy(target: &Type, method: &TraitItemFn, trait_attrs: &[Attribute]) -> Result<TokenStream> {

@@ -29,18 +29,34 @@ pub fn expand(definition: &DeriveInput) -> Result<TokenStream> {
     Ok(twins)
 }
 
-/// Nothing, if kernels have no use for the trait.
+/// What std's derive writes, as far as kernels need it.
+struct DerivedImpl {
+    twin_trait: TokenStream,
+    /// What it asks of the type's parameters.
+    bound: TokenStream,
+    method: ImplItemFn,
+}
+
+impl DerivedImpl {
+    fn of(data: &Data, derived: &Path) -> Option<Self> {
+        if derived.is_ident("PartialEq") {
+            let body = equality(data);
+            let method = parse_quote!(fn eq(&self, other: &Self) -> bool { #body });
+            Some(Self { twin_trait: quote!(PartialEq), bound: quote!(::core::cmp::PartialEq), method })
+        } else if derived.is_ident("Default") {
+            let body = default(data)?;
+            let method = parse_quote!(fn default() -> Self { #body });
+            let bound = quote!(::kernmill::__private::operators::Default);
+            Some(Self { twin_trait: quote!(Default), bound, method })
+        } else {
+            None
+        }
+    }
+}
+
+/// The twin of one derive. It is empty if kernels have no use for the trait.
 fn twin(definition: &DeriveInput, derived: &Path) -> Result<TokenStream> {
-    let (twin_trait, bound, method): (_, _, ImplItemFn) = if derived.is_ident("PartialEq") {
-        let body = equality(&definition.data);
-        let method = parse_quote!(fn eq(&self, other: &Self) -> bool { #body });
-        (quote!(PartialEq), quote!(::core::cmp::PartialEq), method)
-    } else if derived.is_ident("Default")
-        && let Some(body) = default(&definition.data)
-    {
-        let method = parse_quote!(fn default() -> Self { #body });
-        (quote!(Default), quote!(::kernmill::__private::operators::Default), method)
-    } else {
+    let Some(DerivedImpl { twin_trait, bound, method }) = DerivedImpl::of(&definition.data, derived) else {
         return Ok(TokenStream::new());
     };
     let is_stds = marking::assert_is_stds(derived, false);
@@ -50,7 +66,8 @@ fn twin(definition: &DeriveInput, derived: &Path) -> Result<TokenStream> {
     if derived.is_ident("PartialEq") || matches!(definition.data, Data::Struct(_)) {
         generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(#bound)));
     }
-    let (name, (parameters, arguments, clause)) = (&definition.ident, generics.split_for_impl());
+    let name = &definition.ident;
+    let (parameters, arguments, clause) = generics.split_for_impl();
     Ok(quote! {
         #is_stds
         impl #parameters ::kernmill::__private::operators::#twin_trait for #name #arguments #clause { #twin }

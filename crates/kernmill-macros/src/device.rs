@@ -6,7 +6,7 @@ use syn::*;
 
 use crate::body::{Options, is_primitive};
 use crate::twin::{self, Twin};
-use crate::{grouping, marking};
+use crate::{grouping, host_body, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let options = Options::new(asks_for_fast_math(options)?, &item);
@@ -45,11 +45,13 @@ fn function_twin(function: &mut ItemFn, options: Options) -> Result<TokenStream>
     }
     let twin =
         Twin { name: format_ident!("twin"), options, ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
-    twin::real_body(block);
-    let (name, quiet) = (&sig.ident, twin::quiet());
+    host_body::prepare(block);
+    let name = &sig.ident;
+    let quiet = twin::quiet();
     Ok(quote!(#[doc(hidden)] #quiet #vis enum #name {} impl #name { #twin }))
 }
 
+/// The twins join the block itself, except for a trait of std, whose twins need an impl of their own.
 fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path.clone());
     let std_trait = implemented.as_ref().map(twin_trait).transpose()?.flatten();
@@ -60,17 +62,16 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     let mut twins = TokenStream::new();
     let mut refusals = TokenStream::new();
     for item in &mut block.items {
-        // Elsewhere what a macro writes is merely unmarked. Here it could override a default, whose twin would be called.
+        // Elsewhere what a macro writes is merely unmarked. Here it could override a default, whose twin would be
+        // called.
         if let (ImplItem::Macro(call), Some(_)) = (&item, &implemented) {
             let message = "kernels cannot see what a macro writes inside a trait's impl: \
                            write the items out, or let the macro write the whole `#[device] impl`";
             refusals.extend(Error::new_spanned(call, message).into_compile_error());
         }
         let ImplItem::Fn(method) = item else { continue };
-        let name = &method.sig.ident;
-        if std_trait.is_some() && ["ne", "lt", "le", "gt", "ge"].iter().any(|provided| name == provided) {
-            let message = format!("kernels take `{name}` from `eq` or `partial_cmp`: remove this method");
-            return Err(Error::new(name.span(), message));
+        if std_trait.is_some() {
+            refuse_provided_comparison(&method.sig.ident)?;
         }
         let mut twin =
             Twin { on_primitive, options, ..Twin::new(&method.sig, &method.attrs, Some(&method.block)) };
@@ -78,7 +79,7 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
             twin.bounds = bounds.clone();
         }
         twins.extend(twin.expand(&method.vis)?);
-        twin::real_body(&mut method.block);
+        host_body::prepare(&mut method.block);
         if implemented.is_none() {
             marking::tag_method(&method.sig, &mut method.attrs);
         }
@@ -87,7 +88,8 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     if let (Some(path), Some(twin_trait)) = (&implemented, std_trait) {
         let mut generics = block.generics.clone();
         generics.make_where_clause().predicates.extend(bounds);
-        let ((parameters, _, clause), ty) = (generics.split_for_impl(), &block.self_ty);
+        let (parameters, _, clause) = generics.split_for_impl();
+        let ty = &block.self_ty;
         let is_stds = marking::assert_is_stds(path, false);
         return Ok(quote!(#refusals #is_stds impl #parameters #twin_trait for #ty #clause { #twins }));
     }
@@ -101,25 +103,30 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     Ok(refusals)
 }
 
+fn refuse_provided_comparison(name: &Ident) -> Result<()> {
+    if ["ne", "lt", "le", "gt", "ge"].iter().any(|provided| name == provided) {
+        let message = format!("kernels take `{name}` from `eq` or `partial_cmp`: remove this method");
+        return Err(Error::new(name.span(), message));
+    }
+    Ok(())
+}
+
 /// The trait of the library that takes the twins of an impl of `path`, if it is one of std's.
 fn twin_trait(path: &Path) -> Result<Option<Path>> {
     let Some(last) = path.segments.last() else { return Ok(None) };
-    match &*last.ident.to_string() {
-        "PartialEq" | "PartialOrd" => Ok(Some(parse_quote!(::kernmill::__private::operators::#last))),
-        "Clone" | "Ord" | "Eq" | "Sum" | "Product" | "TryFrom" | "Display" | "Debug" => {
-            Err(Error::new_spanned(
-                path,
-                format!(
-                    "kernels cannot call an impl of `{}`: remove `#[device]`, and write a method for them",
-                    last.ident
-                ),
-            ))
+    let message = match &*last.ident.to_string() {
+        "PartialEq" | "PartialOrd" => return Ok(Some(parse_quote!(::kernmill::__private::operators::#last))),
+        name @ ("Clone" | "Ord" | "Eq" | "Sum" | "Product" | "TryFrom" | "Display" | "Debug") => {
+            format!(
+                "kernels cannot call an impl of `{name}`: remove `#[device]`, and write a method for them"
+            )
         }
-        name @ ("Drop" | "Deref" | "DerefMut" | "Index" | "IndexMut" | "Iterator" | "IntoIterator") => Err(
-            Error::new_spanned(path, format!("`{name}` cannot be used in a kernel: write a method instead")),
-        ),
-        _ => Ok(twin::std_trait(path)),
-    }
+        name @ ("Drop" | "Deref" | "DerefMut" | "Index" | "IndexMut" | "Iterator" | "IntoIterator") => {
+            format!("`{name}` cannot be used in a kernel: write a method instead")
+        }
+        _ => return Ok(twin::std_trait(path)),
+    };
+    Err(Error::new_spanned(path, message))
 }
 
 fn trait_twins(definition: &mut ItemTrait, options: Options) -> Result<TokenStream> {
@@ -135,7 +142,7 @@ fn trait_twins(definition: &mut ItemTrait, options: Options) -> Result<TokenStre
         twin.bounds.push(parse_quote!(Self: Sized));
         twin.bounds.extend(twin::twin_bounds(&definition.generics));
         twins.extend(twin.expand(&Visibility::Inherited)?);
-        method.default.iter_mut().for_each(twin::real_body);
+        method.default.iter_mut().for_each(host_body::prepare);
         marking::tag_method(&method.sig, &mut method.attrs);
     }
     // An unmarked impl lacks this. It would otherwise get a default's twin for a method that it overrides.

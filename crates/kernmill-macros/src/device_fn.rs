@@ -6,15 +6,16 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use crate::body::{self, Options, Source};
-use crate::grouping;
 use crate::twin::{self, hidden};
+use crate::{grouping, host_body};
 
 /// The library has one constructor for each number of parameters up to this.
 const MOST_PARAMETERS: usize = 8;
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let options = Options::new(false, &input);
-    let (input, quiet) = (grouping::expr(parse2(input)?), twin::quiet());
+    let input = grouping::expr(parse2(input)?);
+    let quiet = twin::quiet();
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
         Expr::Path(path) => {
@@ -54,7 +55,7 @@ fn from_closure(mut closure: ExprClosure, options: Options) -> Result<TokenStrea
     let (probes, values): (Vec<_>, Vec<_>) = captured.into_iter().unzip();
     let captures = values.iter().map(|value| quote_spanned!(value.span()=> .capture(&#value)));
 
-    twin::real_body(&mut block);
+    host_body::prepare(&mut block);
     *closure.body = Expr::Verbatim(block.to_token_stream());
     let constructor = format_ident!("closure{}", parameters.len());
     Ok(quote!(::kernmill::__private::#constructor(#closure, |#(#parameters,)* #result| {

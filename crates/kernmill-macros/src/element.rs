@@ -12,7 +12,8 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     let unbounded = crate::grouping::derive_input(parse2(item)?);
     let mut input = unbounded.clone();
     input.generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(::kernmill::Element)));
-    let (name, (parameters, arguments, clause)) = (&input.ident, input.generics.split_for_impl());
+    let name = &input.ident;
+    let (parameters, arguments, clause) = input.generics.split_for_impl();
     // Unless told otherwise, rustc offers every derived type as a remedy, the library's private ones too.
     let description = match &input.data {
         Data::Struct(data) => {
@@ -51,6 +52,7 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     })
 }
 
+/// The words in an item's `#[repr(..)]`s.
 pub fn representation(input: &DeriveInput) -> Vec<Ident> {
     let reprs = input.attrs.iter().filter(|attr| attr.path().is_ident("repr"));
     let tokens = reprs.filter_map(|attr| attr.meta.require_list().ok()).flat_map(|list| list.tokens.clone());
@@ -75,7 +77,8 @@ fn structure(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
         let ty = quote_spanned!(ty.span()=> __km::element_type::<#ty>());
         quote!(__km::Field { name: #name, offset: ::core::mem::offset_of!(Self, #member), ty: #ty })
     });
-    let (name, derives_clone) = (input.ident.to_string(), derived_clone::is_derived());
+    let name = input.ident.to_string();
+    let derives_clone = derived_clone::is_derived();
     Ok(quote! {
         const TYPE: __km::Type = __km::Type::Struct(&__km::Struct {
             name: #name,

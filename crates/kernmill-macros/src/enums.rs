@@ -1,4 +1,5 @@
-//! What `#[device]` and `#[derive(Element)]` tell the compiler of an enum: its variants, and how a value is written down.
+//! What `#[device]` and `#[derive(Element)]` tell the compiler of an enum: its variants, and how a value is written
+//! down.
 
 use proc_macro2::TokenStream;
 use quote::{format_ident, quote};
@@ -28,6 +29,7 @@ impl Repr {
         self.is_c || self.integer.is_some()
     }
 
+    /// The integer type of the tag, which for `repr(C)` is C's `int`.
     fn tag(&self) -> Ident {
         self.integer.clone().unwrap_or_else(|| format_ident!("i32"))
     }
@@ -57,27 +59,28 @@ pub fn destructure(variant: &Variant, prefix: &str) -> (TokenStream, Vec<Ident>)
     (quote!(Self::#name { #(#members: #bindings),* }), bindings)
 }
 
+/// The impls by which kernels know an enum.
 pub fn describe(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     if data.variants.is_empty() {
         return Err(Error::new(input.ident.span(), "an enum needs a variant to be used in a kernel"));
     }
-    let attributes = data
-        .variants
-        .iter()
-        .flat_map(|variant| variant.attrs.iter().chain(variant.fields.iter().flat_map(|field| &field.attrs)));
-    if let Some(cfg) = attributes.into_iter().find(|attr| marking::applies(attr, "cfg")) {
+    let fields = data.variants.iter().flat_map(|variant| &variant.fields);
+    let variant_attrs = data.variants.iter().flat_map(|variant| &variant.attrs);
+    let mut attrs = variant_attrs.chain(fields.flat_map(|field| &field.attrs));
+    if let Some(cfg) = attrs.find(|attr| marking::applies(attr, "cfg")) {
         return Err(Error::new_spanned(cfg, "`#[cfg]` cannot be used inside a `#[device]` enum"));
     }
     let repr = Repr::of(input);
     let tags = tags(data, &repr);
     let definition = definition(input, data, &repr);
     let data_impl = data_impl(input, data, &repr);
-    let (name, quiet) = (&input.ident, crate::twin::quiet());
+    let name = &input.ident;
+    let quiet = crate::twin::quiet();
     let (parameters, arguments, clause) = input.generics.split_for_impl();
     let names = data.variants.iter().map(|variant| &variant.ident);
     let numbers = 0..data.variants.len();
     let discriminants = data.variants.iter().map(discriminant);
-    let fit = repr.integer.is_none().then(|| {
+    let assert_tags_fit = repr.integer.is_none().then(|| {
         quote!(#(::core::assert!(
             #discriminants == #discriminants as i32 as i64,
             "an enum with such large discriminants needs `#[repr(i64)]` to be used in a kernel",
@@ -88,7 +91,7 @@ pub fn describe(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
         const _: () = {
             use ::kernmill::__private as __km;
             #tags
-            #fit
+            #assert_tags_fit
             #[automatically_derived]
             #[diagnostic::do_not_recommend]
             impl #parameters __km::enums::MarkedEnum for #name #arguments #clause {
@@ -117,7 +120,8 @@ fn definition(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream 
         true => quote!(!(&__km::Probe::<Self>::new()).has_own_equality(&[#(Self::#names {}),*])),
         false => quote!(false),
     };
-    let (name, tag) = (input.ident.unraw().to_string(), repr.tag());
+    let name = input.ident.unraw().to_string();
+    let tag = repr.tag();
     quote!(__km::enums::Definition {
         name: #name,
         tag: <#tag as __km::Data>::TYPE.scalar(),
@@ -128,7 +132,7 @@ fn definition(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream 
     })
 }
 
-/// It holds only if the enum is `Copy` and its fields are `Data`.
+/// The impl of `Data`, which holds only if the enum is `Copy` and its fields are `Data`.
 fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
     let types =
         Vec::from_iter(data.variants.iter().flat_map(|variant| &variant.fields).map(|field| &field.ty));
@@ -137,7 +141,8 @@ fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
     let bounds = &mut generics.make_where_clause().predicates;
     bounds.push(parse_quote!(for<'__a> Self: ::core::marker::Copy));
     bounds.extend(types.iter().map(|ty| -> WherePredicate { parse_quote!(for<'__a> #ty: __km::Data) }));
-    let (name, (parameters, arguments, clause)) = (&input.ident, generics.split_for_impl());
+    let name = &input.ident;
+    let (parameters, arguments, clause) = generics.split_for_impl();
 
     let tag = repr.tag();
     let in_union = if repr.is_c { &types[..] } else { &[] };
@@ -187,7 +192,9 @@ fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
 fn payload(variant: &Variant, start: &TokenStream) -> TokenStream {
     let types = Vec::from_iter(variant.fields.iter().map(|field| &field.ty));
     let fields = variant.fields.members().enumerate().map(|(k, member)| {
-        let (name, ty, so_far) = (member_name(&member), types[k], &types[..=k]);
+        let name = member_name(&member);
+        let ty = types[k];
+        let so_far = &types[..=k];
         quote!(__km::Field {
             name: #name,
             offset: __km::enums::offset_of_last(

@@ -16,7 +16,8 @@ impl VisitMut for Parenthesise {
         if let Expr::Group(ExprGroup { attrs, group_token, expr: inner }) = expr
             && can_come_apart(inner)
         {
-            let (attrs, paren_token) = (std::mem::take(attrs), token::Paren(group_token.span));
+            let attrs = std::mem::take(attrs);
+            let paren_token = token::Paren(group_token.span);
             *expr = Expr::Paren(ExprParen { attrs, paren_token, expr: inner.clone() });
         }
     }

@@ -6,6 +6,23 @@
 //!
 //! A twin is looked up apart from its original, so the copy also repeats each call as the host makes it, and
 //! checks that the two belong together.
+//!
+//! ```text
+//! #[device]                        fn halve(x: f32) -> f32 { x * 0.5 }
+//! fn halve(x: f32) -> f32 {        enum halve {}
+//!     x * 0.5                      impl halve {
+//! }                                    fn twin(x: f32) -> Called<f32, impl Describe> { the tree and the copy }
+//!                                  }
+//! ```
+//!
+//! | Files | Job |
+//! |---|---|
+//! | `kernel`, `device`, `device_fn`, `element`, `params`, `library` | One macro each |
+//! | `twin`, `body/` | A twin's signature, and its tree and copy |
+//! | `host_body`, `kernel_parameter` | The function that the host calls |
+//! | `derived`, `derived_clone`, `enums` | What kernels must know of a struct or an enum |
+//! | `marking`, `decoys`, `authorship`, `std_methods` | Checking that the host and the kernel call the same function |
+//! | `grouping` | Keeping the precedence of a macro's expressions |
 #![allow(missing_docs, reason = "each is documented where `kernmill` exports it, so that its example runs")]
 
 mod authorship;
@@ -18,7 +35,9 @@ mod device_fn;
 mod element;
 mod enums;
 mod grouping;
+mod host_body;
 mod kernel;
+mod kernel_parameter;
 mod library;
 mod marking;
 mod params;

@@ -9,10 +9,11 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::*;
 
 /// The attributes that leave a function's body as it is, and the tools whose attributes do.
-const INERT: &str = "allow cfg cfg_attr cold deny deprecated doc expect export_name forbid inline link_section \
-    must_use no_mangle target_feature test track_caller unsafe warn clippy diagnostic rustfmt";
+const INERT: &str = "allow cfg cfg_attr cold deny deprecated doc expect export_name forbid inline \
+    link_section must_use no_mangle target_feature test track_caller unsafe warn clippy diagnostic \
+    rustfmt";
 
-/// The tag, for every tool that would not show it as a real deprecation.
+/// The tag. It is left out for editors and docs.rs, which would show it as a real deprecation.
 pub fn tag() -> Option<Attribute> {
     let in_editor =
         std::env::current_exe().is_ok_and(|program| program.to_string_lossy().contains("rust-analyzer"));
@@ -32,10 +33,13 @@ pub fn tag_method(sig: &Signature, attrs: &mut Vec<Attribute>) {
 /// The attributes for a call that must resolve to a tagged method.
 pub fn expect_tag(method: &Ident, at: Span) -> TokenStream {
     let reason = format!(
-        "the `{method}` that the host calls here is not marked `#[device]`: mark its `impl` block, or name the \
-         method that you mean, as in `Type::{method}(x)` or `Trait::{method}(x)`"
+        "the `{method}` that the host calls here is not marked `#[device]`: mark its `impl` block, or name \
+         the method that you mean, as in `Type::{method}(x)` or `Trait::{method}(x)`"
     );
-    quote_spanned!(at=> #[deny(unfulfilled_lint_expectations)] #[expect(deprecated_in_future, reason = #reason)])
+    quote_spanned! {at=>
+        #[deny(unfulfilled_lint_expectations)]
+        #[expect(deprecated_in_future, reason = #reason)]
+    }
 }
 
 /// An item that fails to compile unless `path` names the macro or trait of std that has its last name.

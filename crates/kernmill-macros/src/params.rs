@@ -10,11 +10,14 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     let Data::Struct(DataStruct { fields, .. }) = data else {
         return Err(Error::new(name.span(), "only a struct can derive `Params`"));
     };
-    let (mut visits, mut changes) = (vec![], vec![]);
+    let mut visits = vec![];
+    let mut changes = vec![];
     for (member, Field { ty, .. }) in fields.members().zip(&fields) {
         let label = crate::body::member_name(&member);
         visits.push(quote_spanned!(ty.span()=> __parts.add::<#ty>(#label, &self.#member);));
-        changes.push(quote_spanned!(ty.span()=> #member: <#ty as ::kernmill::Params>::__changed(&self.#member, __change)));
+        changes.push(quote_spanned! {ty.span()=>
+            #member: <#ty as ::kernmill::Params>::__changed(&self.#member, __change)
+        });
         if !generics.params.is_empty() {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: ::kernmill::Params));
         }

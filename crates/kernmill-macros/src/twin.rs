@@ -5,7 +5,6 @@ use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
 use crate::body::{self, Options, Source};
@@ -16,6 +15,7 @@ const STD_TRAITS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg No
     MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign Default From \
     Into";
 
+/// The name of a method's twin.
 pub fn name(original: &Ident) -> Ident {
     format_ident!("{}__in_kernels", original, span = original.span())
 }
@@ -25,8 +25,12 @@ pub fn hidden(name: &str, at: Span) -> Ident {
     Ident::new(name, at.resolved_at(Span::mixed_site()))
 }
 
+/// An attribute that silences every lint in generated code.
 pub fn quiet() -> TokenStream {
-    quote!(#[allow(warnings, unused, deprecated_in_future, nonstandard_style, overflowing_literals, clippy::all, clippy::pedantic, clippy::restriction)])
+    quote!(#[allow(
+        warnings, unused, deprecated_in_future, nonstandard_style, overflowing_literals,
+        clippy::all, clippy::pedantic, clippy::restriction
+    )])
 }
 
 /// The twin of `path`, when it names one of [`STD_TRAITS`].
@@ -69,6 +73,7 @@ pub fn twin_bounds(generics: &Generics) -> Vec<WherePredicate> {
         .collect()
 }
 
+/// Refuses a function that no kernel could call.
 pub fn check_signature(sig: &Signature) -> Result<()> {
     if let Some(token) = sig.asyncness {
         return Err(Error::new(token.span, "an `async` function cannot be used in a kernel"));
@@ -82,11 +87,13 @@ pub fn check_signature(sig: &Signature) -> Result<()> {
     }
 }
 
+/// All that goes into a twin. Its signature, attributes and body are the original's.
 pub struct Twin<'a> {
     pub sig: &'a Signature,
     pub attrs: &'a [Attribute],
     pub body: Option<&'a Block>,
     pub name: Ident,
+    /// What it needs beyond the original's own bounds.
     pub bounds: Vec<WherePredicate>,
     /// The type of `self` in the body, where that is not the receiver's own.
     pub receiver: Option<TokenStream>,
@@ -116,7 +123,9 @@ impl<'a> Twin<'a> {
     /// The twin's signature, with `describe` as the type that carries its description.
     pub fn signature(&self, describe: TokenStream) -> Signature {
         let mut sig = self.sig.clone();
-        (sig.ident, sig.constness, sig.abi) = (self.name.clone(), None, None);
+        sig.ident = self.name.clone();
+        sig.constness = None;
+        sig.abi = None;
         let bounds = twin_bounds(&sig.generics).into_iter().chain(self.bounds.iter().cloned());
         sig.generics.make_where_clause().predicates.extend(bounds);
         for (k, input) in sig.inputs.iter_mut().enumerate() {
@@ -184,9 +193,8 @@ impl<'a> Twin<'a> {
         if mentions_impl(self.result()) {
             source.tie = Some(result.clone());
             // This tells the copy the result's bounds, from which a returned closure's parameters are inferred.
-            early_tie = Some(
-                quote!(if false { return ::kernmill::__private::Called::new(#result, ::kernmill::__private::never()); }),
-            );
+            let called = quote!(::kernmill::__private::Called::new(#result, ::kernmill::__private::never()));
+            early_tie = Some(quote!(if false { return #called; }));
         } else {
             source.returns = self.sig.output.to_token_stream();
         }
@@ -220,7 +228,8 @@ impl<'a> Twin<'a> {
             }
             GenericParam::Lifetime(_) => None,
         });
-        let (name, probe) = (&self.sig.ident, hidden("__original", Span::call_site()));
+        let name = &self.sig.ident;
+        let probe = hidden("__original", Span::call_site());
         let parameters = source.parameters.iter().map(|(_, probe)| probe);
         quote!(move || {
             let #probe = ::kernmill::__private::Probe::new();
@@ -251,56 +260,4 @@ fn mentions_impl(tokens: TokenStream) -> bool {
         TokenTree::Group(group) => mentions_impl(group.stream()),
         _ => false,
     })
-}
-
-/// Readies a body for rustc: takes out `#[unroll]`, and lets `thread::index()` mean ours even
-/// under a `use std::thread;`.
-pub fn real_body(block: &mut Block) {
-    struct Strip {
-        /// The `thread::f` that the body names.
-        thread_functions: Vec<Path>,
-    }
-    impl VisitMut for Strip {
-        fn visit_item_mut(&mut self, _: &mut Item) {}
-        fn visit_expr_mut(&mut self, expr: &mut Expr) {
-            match expr {
-                Expr::ForLoop(ExprForLoop { attrs, .. })
-                | Expr::While(ExprWhile { attrs, .. })
-                | Expr::Loop(ExprLoop { attrs, .. }) => attrs.retain(|attr| !attr.path().is_ident("unroll")),
-                Expr::Path(path) if body::is_thread_function(&path.path) => {
-                    self.thread_functions.push(path.path.clone());
-                }
-                _ => {}
-            }
-            visit_mut::visit_expr_mut(self, expr);
-        }
-    }
-    let mut strip = Strip { thread_functions: vec![] };
-    strip.visit_block_mut(block);
-    if !strip.thread_functions.is_empty() {
-        let statements = &block.stmts;
-        // The inner import is ambiguous if `thread` is the user's own module, and has a function of this name. It also
-        // keeps an import of `thread` from being reported as unused.
-        let checks = strip.thread_functions.iter().map(|path| {
-            let (thread, name) = (&path.segments[0].ident, &path.segments[1].ident);
-            quote!(#[allow(unused_imports, clippy::wildcard_imports)] const _: () = {
-                use ::kernmill::thread::#name;
-                {
-                    // Twice, since rustc looks past the first for a variable of this name, which it cannot import.
-                    use ::kernmill::thread::#name;
-                    {
-                        use #thread::*;
-                        use #name as _;
-                    }
-                }
-            };)
-        });
-        *block = parse_quote!({
-            #(#checks)*
-            {
-                use ::kernmill::thread;
-                #(#statements)*
-            }
-        });
-    }
 }
