@@ -1,10 +1,16 @@
 //! The order of the passes.
 //!
-//! A kernel is [`Prepared`] once for each [`Shape`]. Each [`Variant`] of that becomes a [`Program`],
-//! which an emitter or the CPU executor takes.
+//! ```text
+//! a kernel and a Shape ──lower, optimise──▶ Prepared
+//! Prepared, with a launch's arguments ──prove──▶ Variant
+//! Prepared, with a Variant ──specialise, legalise, lower faults, schedule──▶ Program
+//! ```
+//!
+//! A kernel is [`Prepared`] once for each [`Shape`]. Each launch proves what it can, and launches that prove the same
+//! share a [`Program`], which an emitter or the interpreter takes.
 
 use crate::Result;
-use crate::analysis::needs::{Need, needs};
+use crate::analysis::needs::{Need, needs_any};
 use crate::analysis::ranges::{self, Proofs, Relevance};
 use crate::analysis::uniformity::Uniformity;
 use crate::arguments::Arguments;
@@ -12,12 +18,17 @@ use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, Lowered, Shape};
 use crate::passes::lanes::{self, LaneOrder};
+use crate::passes::schedule::{self, Coordinates, GpuGrid};
+use crate::passes::shared::ZeroShared;
 use crate::passes::{
-    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, schedule, shared,
-    tidy,
+    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, tidy,
 };
-use crate::target::{Calls, Capabilities, Overwrite, Program, Traits, wgsl};
+use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
+/// More shared memory than any device has. Larger sizes are cut to this, so that sums of them cannot overflow.
+const TOO_MUCH_SHARED: u64 = 1 << 40;
+
+/// A kernel that has been lowered and optimised, as far as that depends on no launch and no device.
 pub struct Prepared {
     pub kernel: Kernel,
     pub shape: Shape,
@@ -36,32 +47,19 @@ pub struct Variant {
     pub layout: Layout,
 }
 
+/// How a launch's threads and buffers are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Layout {
+    /// The threads of a workgroup along each axis.
     pub workgroup: [u32; 3],
     /// Threads are laid out by their flat index alone.
     pub flat: bool,
+    /// The grid is beyond the device's limits, and has been [folded](schedule::FOLD) into rows.
     pub folded: bool,
     /// Every buffer starts on a multiple of 16 bytes.
     pub aligned: bool,
     /// The grid is large enough to gain from doing four threads' work in one.
     pub large: bool,
-}
-
-fn overwrites(kernel: &Kernel) -> Vec<Overwrite> {
-    let mut accesses = vec![0; kernel.memories.len()];
-    ir::walk(&kernel.body, &mut |stmt| {
-        stmt.access().inspect(|access| accesses[access.memory.index()] += 1);
-    });
-    let overwrite = |stmt: &Stmt| {
-        let Stmt::Store(access, _) = stmt else { return None };
-        let Space::Buffer { binding, .. } = kernel[access.memory].space else { return None };
-        let is_own =
-            kernel[access.at].op == Op::Builtin(Builtin::Index) && kernel.constant(access.guard) == Some(1);
-        (is_own && accesses[access.memory.index()] == 1)
-            .then_some(Overwrite { binding, scalar_bytes: access.size })
-    };
-    kernel.body.iter().filter_map(overwrite).collect()
 }
 
 impl Prepared {
@@ -77,18 +75,16 @@ impl Prepared {
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
-            let mut mentioned = kernel.values.iter().zip(kernel.mentioned());
-            let uses_positions =
-                mentioned.any(|(def, used)| used && matches!(def.op, Op::Builtin(Builtin::Position(_))));
+            let uses_positions = kernel.mentions(|def| matches!(def.op, Op::Builtin(Builtin::Position(_))));
             Ok(Self { relevance: Relevance::of(&kernel), kernel, shape, axes, uses_positions })
         })
     }
 
-    /// What the host can prove for a launch with these arguments. Shared slices are rounded up, so
-    /// that many lengths share a variant, as long as that stays within `shared_limit`.
+    /// What the host can prove for a launch with these arguments. The sizes of shared slices are rounded up, so that
+    /// many lengths share a variant, as long as their total stays within `shared_limit`.
     pub fn prove(&self, words: &[u32], shared_limit: u64) -> Proofs {
         let mut proofs = ranges::prove(&self.kernel, &self.relevance, Some(words));
-        let rounded = |bytes: u64| bytes.clamp(256, 1 << 40).next_power_of_two();
+        let rounded = |bytes: u64| bytes.clamp(256, TOO_MUCH_SHARED).next_power_of_two();
         let total: u64 = proofs.reserved.iter().map(|(_, bytes)| rounded(*bytes)).sum();
         if total + self.kernel.bytes_in(&Space::Shared) <= shared_limit {
             proofs.reserved.iter_mut().for_each(|(_, bytes)| *bytes = rounded(*bytes));
@@ -102,67 +98,98 @@ impl Prepared {
         Proofs { settled: vec![], reserved: self.prove(words, 0).reserved, widths }
     }
 
+    /// Runs the rest of the passes, for one variant on one device.
     pub fn program(&self, variant: &Variant, device: Capabilities) -> Result<Program> {
-        let target = device.target.traits();
         let Variant { proofs, layout } = variant;
-        let mut kernel = self.specialised(proofs, layout, target)?;
-        let uses_int64 =
-            kernel.values.iter().zip(kernel.mentioned()).any(|(def, used)| used && def.ty.is_wide_integer());
-        // A device that has either of these has 64-bit integers, and any other refuses the kernel.
-        let implies_int64 = |(need, _): &(Need, _)| matches!(need, Need::F64 | Need::Atomic64 | Need::Ptx(_));
-        if !device.has_int64 && uses_int64 && !self.shape.wide && !needs(&kernel).iter().any(implies_int64) {
-            kernel = optimise(pairs::split(&kernel));
-        }
+        let target = device.target.traits();
+        let mut kernel = self.legalised(self.specialised(proofs, layout), device)?;
         let lane_order = device.lane_order.within(&kernel);
         if lane_order == LaneOrder::Unknown {
-            kernel = lanes::RequireFull::default().run(&kernel);
+            kernel = lanes::require_full_subgroups(&kernel);
         }
         let overwrites = overwrites(&kernel);
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        let gpu = target.is_gpu;
-        let kernel = shared::Zero { on_gpu: gpu }.run(&faults::lower(&kernel, self.shape.rank));
-        let mut kernel = tidy(schedule::Flatten(layout.flat).run(&kernel));
-        let by_four =
-            gpu && layout.flat && layout.large && layout.aligned && schedule::suits_four_at_a_time(&kernel);
-        if gpu {
-            let places = Default::default();
-            kernel = tidy(
-                schedule::Gpu { flat: layout.flat, folded: layout.folded, by_four, places }.run(&kernel),
-            );
+        kernel = faults::lower(&kernel, self.shape.rank);
+        kernel = ZeroShared { on_gpu: target.is_gpu }.run(&kernel);
+        let mut coordinates = if layout.flat { Coordinates::FlatIndex } else { Coordinates::Positions };
+        kernel = tidy(coordinates.run(&kernel));
+        let by_four = target.is_gpu
+            && layout.flat
+            && layout.large
+            && layout.aligned
+            && schedule::suits_four_at_a_time(&kernel);
+        if target.is_gpu {
+            kernel = tidy(schedule::onto_gpu(
+                &kernel,
+                GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
+            ));
             combine::combine(&mut kernel, layout.aligned);
         }
-        let kernel = match target.calls {
+        kernel = match target.calls {
             Calls::Kept => kernel,
             Calls::InlinedLater => merge_calls::merge(kernel),
             Calls::Absent => inline::all(merge_calls::merge(kernel)),
         };
-        let kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
+        kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
-        wgsl::roles(&kernel)?;
+        wgsl::validate_matrices(&kernel)?;
         Ok(Program { kernel, flat: layout.flat, by_four, can_fault, prints, overwrites })
     }
 
-    /// The kernel with the proofs applied, and with only the operations that the target has.
-    fn specialised(&self, proofs: &Proofs, layout: &Layout, target: Traits) -> Result<Kernel> {
+    /// The kernel with a launch's proofs applied.
+    fn specialised(&self, proofs: &Proofs, layout: &Layout) -> Kernel {
         let mut kernel = Kernel { workgroup: layout.workgroup, ..self.kernel.clone() };
         for &(memory, bytes) in &proofs.reserved {
-            kernel.memories[memory.index()].bytes = bytes.min(1 << 40);
+            kernel.memories[memory.index()].bytes = bytes.min(TOO_MUCH_SHARED);
         }
         kernel = narrow::narrow(&kernel, &proofs.widths);
         ranges::apply(&mut kernel, &proofs.settled);
+        kernel
+    }
+
+    /// The kernel with only the operations and types that the device has.
+    fn legalised(&self, mut kernel: Kernel, device: Capabilities) -> Result<Kernel> {
+        let target = device.target.traits();
         let units = kernel.units;
-        kernel = expand_math::expand(&kernel, &|function| (target.has_function)(function, units))?;
+        kernel =
+            expand_math::expand(&kernel, device.math, &|function| (target.has_function)(function, units))?;
         if let Some(mut atomics) = target.atomic_floats {
             kernel = atomics.run(&kernel);
         }
-        Ok(contract::contract(&optimise(kernel), target.is_gpu))
+        kernel = optimise(kernel);
+        kernel = if target.is_gpu { contract::fuse(&kernel) } else { contract::remove_marks(&kernel) };
+        if !device.has_int64 && kernel.mentions(|def| def.ty.is_wide_integer()) {
+            // A device without 64-bit integers has none of these either, and will refuse the kernel.
+            let implies_int64 = |need| matches!(need, Need::F64 | Need::Atomic64 | Need::Ptx(_));
+            if !self.shape.wide && !needs_any(&kernel, implies_int64) {
+                kernel = optimise(pairs::split(&kernel));
+            }
+        }
+        Ok(kernel)
     }
 }
 
-/// Lowering recurses as deeply as the kernel's expressions and calls nest, which an unoptimised
-/// build cannot do on a small stack. Where there are no threads it takes its chance.
+/// The buffers whose only access is an elementwise store that every thread reaches.
+fn overwrites(kernel: &Kernel) -> Vec<Overwrite> {
+    let mut access_counts = vec![0; kernel.memories.len()];
+    ir::walk(&kernel.body, &mut |stmt| {
+        if let Some(access) = stmt.access() {
+            access_counts[access.memory.index()] += 1;
+        }
+    });
+    let overwrite = |stmt: &Stmt| {
+        let Stmt::Store(access, _) = stmt else { return None };
+        let Space::Buffer { binding, .. } = kernel[access.memory].space else { return None };
+        (kernel.is_elementwise(access) && access_counts[access.memory.index()] == 1)
+            .then_some(Overwrite { binding, scalar_bytes: access.size })
+    };
+    kernel.body.iter().filter_map(overwrite).collect()
+}
+
+/// Lowering recurses as deeply as the kernel's expressions and calls nest, which an unoptimised build cannot do on a
+/// small stack. So this runs `work` on a thread with a large one, or on this thread where there are no others.
 pub fn with_deep_stack<T: Send>(work: impl Fn() -> T + Sync) -> T {
     std::thread::scope(|scope| {
         match std::thread::Builder::new().stack_size(256 << 20).spawn_scoped(scope, &work) {

@@ -1,3 +1,5 @@
+//! The compiler's one kind of error.
+
 use std::fmt;
 
 use kernmill_lang::abi::tree::Position;

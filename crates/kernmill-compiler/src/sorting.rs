@@ -1,5 +1,6 @@
-//! Stable sorts for short lists, which share one copy of the algorithm. `std`'s build another for each
-//! element type and comparison, and every user would wait for them all.
+//! Stable sorts for short lists, which all share one copy of the algorithm.
+//!
+//! std's sorts are instantiated again for each element type and comparison, which would lengthen every user's build.
 
 use std::cmp::Ordering;
 
@@ -7,6 +8,12 @@ use smallvec::SmallVec;
 
 pub fn sort<T: Ord>(items: &mut [T]) {
     sort_by(items, T::cmp);
+}
+
+/// Leaves one of each item, in order.
+pub fn sort_and_dedup<T: Ord>(items: &mut Vec<T>) {
+    sort(items);
+    items.dedup();
 }
 
 pub fn sort_by_key<T, K: Ord>(items: &mut [T], key: impl Fn(&T) -> K) {

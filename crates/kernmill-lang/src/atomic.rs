@@ -23,7 +23,8 @@ use crate::number::{Integer, Number};
 /// }
 ///
 /// let device = Device::best()?;
-/// let (x, mut bins) = (device.upload(&[2u32, 0, 2, 2])?, device.zeros::<u32>(3)?);
+/// let x = device.upload(&[2u32, 0, 2, 2])?;
+/// let mut bins = device.zeros::<u32>(3)?;
 /// tally(&x, &mut bins).launch(x.len())?;
 /// assert_eq!(bins.read()?, [1, 0, 3]);
 /// # Ok::<(), kernmill::Error>(())

@@ -1,5 +1,7 @@
-//! What arrays need of their elements. It is here, beside `Number`, since only that trait's crate can
-//! say that `bool` and `Complex` are not numbers.
+//! The casts and totals that arrays need of their elements.
+//!
+//! They are in this crate and not with the arrays because their impls cover every `Number` and also `bool` and
+//! `Complex`. Only the crate that defines `Number` can tell that those impls do not overlap.
 
 use half::{bf16, f16};
 use kernmill_macros::{device, device_fn};
@@ -14,8 +16,8 @@ use crate::number::Number;
 
 /// An element that an array can be cast from, to `U`.
 ///
-/// Numbers convert as by `as`, and are rounded only once to `f16` and `bf16` too. A `bool` is 0 or 1, and any number but 0 is `true`. A number is the real
-/// part of a `Complex`; the other way, take `re`.
+/// Numbers convert as by `as`, and are rounded only once to `f16` and `bf16` too. A `bool` is 0 or 1, and any number
+/// but 0 is `true`. A number becomes the real part of a `Complex`; to go the other way, take `re`.
 #[diagnostic::on_unimplemented(message = "`{Self}` cannot be cast to `{U}`")]
 pub trait Cast<U>: Element {
     #[doc(hidden)]
@@ -38,7 +40,10 @@ casts! {
     [U: Number] bool => U, |x: bool| if x { U::ONE } else { U::ZERO };
     [] bool => bool, |x: bool| x;
     [T: Number, U: Float] T => Complex<U>, |x: T| Complex { re: cast_rounding_once::<T, U>(x), im: U::ZERO };
-    [T: Float, U: Float] Complex<T> => Complex<U>, |x: Complex<T>| Complex { re: cast_rounding_once::<T, U>(x.re), im: cast_rounding_once::<T, U>(x.im) };
+    [T: Float, U: Float] Complex<T> => Complex<U>, |x: Complex<T>| Complex {
+        re: cast_rounding_once::<T, U>(x.re),
+        im: cast_rounding_once::<T, U>(x.im),
+    };
 }
 
 /// A number, a `bool`, or a `Complex` of `f32` or `f64`: what NumPy has too.
@@ -52,7 +57,7 @@ pub trait Numeric: Element {
     #[doc(hidden)]
     type Wide: Element + twin::Add<Output = Self::Wide> + twin::Mul<Output = Self::Wide>;
 
-    /// Zero and one.
+    /// Zero and one, as this type and then as `Wide`.
     #[doc(hidden)]
     const UNITS: ([Self; 2], [Self::Wide; 2]);
 
@@ -66,6 +71,8 @@ pub trait Numeric: Element {
     fn equality() -> DeviceFn<fn(Self, Self) -> bool>;
 }
 
+/// Each row has some types with their zero and one, the type that they are summed in with its own, and the type of a
+/// total.
 macro_rules! numeric {
     ($($($ty:ty),+: $units:expr, in $wide:ty: $wide_units:expr, to $total:ty;)*) => {$($(
         impl Numeric for $ty {
@@ -95,7 +102,8 @@ numeric! {
     u64, i64: [0, 1], in Self: [0, 1], to Self;
     f16, bf16: [Self::ZERO, Self::ONE], in f32: [0.0, 1.0], to Self;
     f32, f64: [0.0, 1.0], in Self: [0.0, 1.0], to Self;
-    Complex<f32>, Complex<f64>: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], in Self: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], to Self;
+    Complex<f32>, Complex<f64>: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)],
+        in Self: [Self::new(0.0, 0.0), Self::new(1.0, 0.0)], to Self;
 }
 
 /// Whether `cast` rounds twice: to an `f32` that cannot hold every `T`, and then to a 16-bit float.

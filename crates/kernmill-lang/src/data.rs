@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::abi::probe::Probe;
 use crate::abi::types::{Field, Scalar, Struct, Type};
 
+/// Values as a device takes them. Most lists of arguments fit without allocating.
 pub type Words = SmallVec<[u32; 48]>;
 
 /// Reads back what [`Data::encode`] wrote, and zeros after it.
@@ -73,7 +74,8 @@ macro_rules! scalars {
             }
 
             fn decode(words: &mut Reader<'_>) -> Self {
-                let $bits = if Scalar::$scalar.size() == 8 { words.double_word() } else { words.word().into() };
+                let is_wide = Scalar::$scalar.size() == 8;
+                let $bits = if is_wide { words.double_word() } else { words.word().into() };
                 $from_bits
             }
         }
@@ -83,7 +85,8 @@ macro_rules! scalars {
     };
 }
 
-scalars!(u8: U8, i8: I8, u16: U16, i16: I16, u32: U32, i32: I32, u64: U64, i64: I64, usize: Usize, isize: Isize);
+scalars!(u8: U8, i8: I8, u16: U16, i16: I16, u32: U32, i32: I32, u64: U64, i64: I64);
+scalars!(usize: Usize, isize: Isize);
 scalars! {
     bool: Bool, |value| value.into(), |bits| bits != 0;
     f16: F16, |value| value.to_bits().into(), |bits| f16::from_bits(bits as u16);
@@ -158,9 +161,14 @@ macro_rules! tuples {
     )*};
 }
 
-tuples!(() (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
+tuples! {
+    () (A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4)
+    (A 0, B 1, C 2, D 3, E 4, F 5)
+}
 
 /// A reference stands for its referent, so that a closure can capture one and a kernel can print one.
+///
+/// `Depth` only keeps the impls from overlapping, and rustc infers it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot pass between a kernel and the host",
     label = "not a number, array, tuple, `Option` or `#[derive(Element)]` type",
@@ -199,10 +207,12 @@ macro_rules! referents {
 
 referents!(&T: (D,), &mut T: [D; 1]);
 
+/// The type of a value that a kernel prints.
 pub fn printed_type<T: Referent<D>, D>(_: Probe<T>) -> Type {
     T::Data::TYPE
 }
 
+/// Reads that value back from the words that a thread sent.
 pub fn printed_value<T: Referent<D>, D>(_: Probe<T>, words: &mut Reader<'_>) -> T::Data {
     T::Data::decode(words)
 }

@@ -8,7 +8,7 @@ use crate::abi::probe::InKernel;
 use crate::number::{Integer, Number};
 
 /// A float's bits, for the library's own generic code.
-pub trait Bits {
+pub trait FloatBits {
     #[doc(hidden)]
     type Bits: Integer;
     /// The bits of the sign.
@@ -18,8 +18,8 @@ pub trait Bits {
     const MIN_POSITIVE: Self;
 }
 
-/// Declares each function once: as a method of `Float`, for the four types, and as a built-in that
-/// the compiler knows by name.
+/// Declares each function once: as a method of `Float`, for the four types, and as the intrinsic of that name
+/// in the family that its row gives.
 macro_rules! float {
     ($($(#[$doc:meta])* $family:ident::$name:ident($($argument:ident),*);)*) => {
         /// `f16`, `bf16`, `f32` or `f64`.
@@ -39,7 +39,7 @@ macro_rules! float {
         /// assert_eq!(x.read()?, [2.0, -1.0]);
         /// # Ok::<(), kernmill::Error>(())
         /// ```
-        pub trait Float: Number<Total = Self> + twin::Neg<Output = Self> + Bits {
+        pub trait Float: Number<Total = Self> + twin::Neg<Output = Self> + FloatBits {
             /// `f32` for the 16-bit types, and otherwise the type itself.
             #[doc(hidden)]
             type Working: Float;
@@ -101,7 +101,7 @@ macro_rules! float {
         }
     };
     (@for $ty:ident in $wide:ident, $bits:ty, $erf:path; $($name:ident($($argument:ident),*))*) => {
-        impl Bits for $ty {
+        impl FloatBits for $ty {
             type Bits = $bits;
             const SIGN: $bits = 1 << (<$bits>::BITS - 1);
             const MIN_POSITIVE: Self = $ty::MIN_POSITIVE;

@@ -22,7 +22,8 @@ use crate::data::Data;
 /// }
 ///
 /// let device = Device::best()?;
-/// let (x, mut out) = (device.upload(&[-1i32, 2])?, device.zeros::<f32>(2)?);
+/// let x = device.upload(&[-1i32, 2])?;
+/// let mut out = device.zeros::<f32>(2)?;
 /// ramp(&x, &mut out).launch_each()?;
 /// assert_eq!(out.read()?, [0.0, 2.0]);
 /// # Ok::<(), kernmill::Error>(())
@@ -114,8 +115,11 @@ pub trait Integer:
     const SIGNED: bool;
 }
 
+/// Each row has a type, its zero and one, whose `min` it uses, how it widens, and the type through which it narrows.
 macro_rules! numbers {
-    ($($ty:ident: $zero:expr, $one:expr, $order:ident, |$value:ident| $widen:expr, $via:ty => $narrow:expr;)*) => {$(
+    ($(
+        $ty:ident: $zero:expr, $one:expr, $order:ident, |$value:ident| $widen:expr, $via:ty => $narrow:expr;
+    )*) => {$(
         impl Arithmetic for $ty {
             const ZERO: Self = $zero;
             const ONE: Self = $one;

@@ -27,9 +27,10 @@ pub struct Rng {
     key: [u32; 2],
     /// The block's number, then the stream, low words first.
     counter: [u32; 4],
-    /// What is left of the last block, next first.
+    /// What is left of the last block, next first. As a tuple it is never indexed, and so stays in registers.
     block: (u32, u32, u32, u32),
-    left: u32,
+    /// How many words of that are left.
+    unused: u32,
 }
 
 #[device]
@@ -42,14 +43,16 @@ impl Rng {
 
     /// 32 random bits.
     pub fn next_u32(&mut self) -> u32 {
-        if self.left == 0 {
+        if self.unused == 0 {
             let [a, b, c, d] = philox(self.counter, self.key);
-            (self.block, self.left) = ((a, b, c, d), 4);
+            self.block = (a, b, c, d);
+            self.unused = 4;
             self.counter[0] = self.counter[0].wrapping_add(1);
             self.counter[1] = self.counter[1].wrapping_add((self.counter[0] == 0) as u32);
         }
         let (next, b, c, d) = self.block;
-        (self.block, self.left) = ((b, c, d, 0), self.left - 1);
+        self.block = (b, c, d, 0);
+        self.unused -= 1;
         next
     }
 
@@ -65,7 +68,8 @@ impl Rng {
 
     /// Uniform in `0.0..1.0`, with 53 random bits.
     pub fn next_f64(&mut self) -> f64 {
-        let (low, high) = (self.next_u32() >> 11, self.next_u32());
+        let low = self.next_u32() >> 11;
+        let high = self.next_u32();
         (high as f64 * 2_097_152.0 + low as f64) * (1.0 / 9_007_199_254_740_992.0)
     }
 
@@ -83,9 +87,10 @@ impl Rng {
 /// As [`Rng::new`], from words with the low one first.
 #[device]
 pub fn started(seed: [u32; 2], stream: [u32; 2]) -> Rng {
-    Rng { key: seed, counter: [0, 0, stream[0], stream[1]], block: (0, 0, 0, 0), left: 0 }
+    Rng { key: seed, counter: [0, 0, stream[0], stream[1]], block: (0, 0, 0, 0), unused: 0 }
 }
 
+/// One block of four random words.
 #[device]
 pub fn philox(mut counter: [u32; 4], mut key: [u32; 2]) -> [u32; 4] {
     const MULTIPLIERS: [u32; 2] = [0xD251_1F53, 0xCD9E_8D57];

@@ -1,8 +1,8 @@
-//! Threads of a workgroup that run in step and can exchange values without memory.
+//! Threads of a workgroup that run in step and can exchange values without memory. CUDA calls them a warp.
 //!
-//! They need `Feature::Subgroups`.
-//! A subgroup has from 4 to 128 threads, as the device chooses; a workgroup's last may have fewer.
-//! On every device, the workgroup's thread `t` is thread `t % size()` of subgroup `t / size()`.
+//! They need `Feature::Subgroups`. A subgroup has from 4 to 128 threads, as the device chooses; a workgroup's last
+//! may have fewer. On every device, the workgroup's thread `t` is thread `t % size()` of subgroup `t / size()`.
+//!
 //! Like a barrier, each exchange must be reached by the whole workgroup together. These functions
 //! mean something only in a kernel, and panic on the host.
 //!
@@ -17,7 +17,8 @@
 //! }
 //!
 //! let device = Device::best_with(Feature::Subgroups)?;
-//! let (x, mut total) = (device.upload(&[2u32; 128])?, device.zeros::<u32>(1)?);
+//! let x = device.upload(&[2u32; 128])?;
+//! let mut total = device.zeros::<u32>(1)?;
 //! add_up(&x, &mut total).launch(Grid::workgroups(1))?;
 //! assert_eq!(total.read()?, [256]);
 //! # Ok::<(), kernmill::Error>(())
@@ -35,7 +36,7 @@ intrinsics! {
     Thread::SubgroupSize:
     pub fn subgroup::size[]() -> usize;
 
-    /// The thread's place in its subgroup.
+    /// The thread's place in its subgroup, which is its *lane*.
     Thread::Lane:
     pub fn subgroup::thread_index[]() -> usize;
 
@@ -92,6 +93,7 @@ pub fn shuffle<T: Data>(value: T, from: usize) -> T {
 #[device]
 #[track_caller]
 pub fn scan<T: Data>(mut value: T, op: impl Fn(T, T) -> T) -> T {
+    // Seven doublings cover the largest subgroup, of 128 threads.
     #[unroll]
     for level in 0..7 {
         let distance = 1 << level;

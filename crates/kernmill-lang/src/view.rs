@@ -65,7 +65,8 @@ view! {
     /// }
     ///
     /// let device = Device::best()?;
-    /// let (x, mut out) = (device.upload(&[1u32, 2, 3, 4, 5, 6])?, device.zeros::<u32>(6)?);
+    /// let x = device.upload(&[1u32, 2, 3, 4, 5, 6])?;
+    /// let mut out = device.zeros::<u32>(6)?;
     /// transpose(x.view([2, 3]), out.view_mut([3, 2])).launch_each()?;
     /// assert_eq!(out.read()?, [1, 4, 2, 5, 3, 6]);
     /// # Ok::<(), kernmill::Error>(())

@@ -8,7 +8,8 @@
 //! #[kernel(workgroup = 4)]
 //! fn reverse_fours(x: &mut [u32]) {
 //!     let tile = workgroup::shared::<[u32; 4]>();
-//!     let (i, t) = (thread::index(), workgroup::thread_index());
+//!     let i = thread::index();
+//!     let t = workgroup::thread_index();
 //!     tile[t] = x[i];
 //!     workgroup::barrier();
 //!     x[i] = tile[3 - t];

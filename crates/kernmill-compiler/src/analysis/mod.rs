@@ -1,4 +1,13 @@
 //! What can be learnt from a kernel's IR. Nothing here changes what a kernel does.
+//!
+//! | Analysis | Answers |
+//! |---|---|
+//! | [`ranges`] | Which checks and branches always go one way? |
+//! | [`widths`] | Which 64-bit integers can be computed in 32 bits? |
+//! | [`flow`] | Where does each 64-bit integer come from? The first two are built on this. |
+//! | [`uniformity`] | Do all the threads of a workgroup reach each barrier together? |
+//! | [`needs`] | Which optional features must the device have? |
+//! | [`captures`] | What does each function use of the kernel around it? |
 
 pub mod captures;
 pub mod flow;

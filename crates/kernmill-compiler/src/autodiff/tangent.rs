@@ -15,9 +15,9 @@ pub struct Tangent {
     pub is_live: Value,
 }
 
+/// The number that a float is, if it is a constant.
 fn constant(b: &Builder, value: Value) -> Option<f64> {
-    let bits = b.kernel.constant(value)?;
-    Some(if b.ty(value) == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) })
+    b.kernel.constant(value).map(|bits| b.ty(value).float(bits))
 }
 
 impl Tangent {
@@ -58,7 +58,7 @@ impl Tangent {
         Self { value, is_live: b.or(self.is_live, other.is_live) }
     }
 
-    /// A derivative that is the constant zero belongs to a function that is level, and so leaves no tangent.
+    /// A derivative that is the constant zero belongs to a flat function, such as `floor`, and so leaves no tangent.
     pub fn times(self, b: &mut Builder, derivative: Value) -> Self {
         let known = constant(b, derivative);
         if self.is_none(b) || known == Some(0.0) {
@@ -82,10 +82,11 @@ impl Tangent {
         b.select(self.is_live, unsigned, mark)
     }
 
+    /// The reverse of [`Self::marked`].
     pub fn from_marked(b: &mut Builder, value: Value) -> Self {
-        let width = b.ty(value).bits();
-        let bits = b.bitcast(if width == 32 { Ty::U32 } else { Ty::U64 }, value);
-        let is_mark = b.with(BinOp::Eq, bits, 1 << (width - 1));
+        let ty = b.ty(value);
+        let bits = b.bitcast(ty.unsigned(), value);
+        let is_mark = b.with(BinOp::Eq, bits, ty.float_bits(-0.0));
         Self { value, is_live: b.not(is_mark) }
     }
 }

@@ -1,4 +1,4 @@
-//! Constant folding and algebra. No rule changes a float's result.
+//! The [`Builder`]'s constant folding and algebraic simplification. No rule changes a float's result.
 
 use super::*;
 
@@ -21,27 +21,23 @@ impl Builder {
         }
     }
 
+    /// A simpler value that equals `op`, if there is one.
     pub(super) fn fold(&mut self, ty: Ty, op: Op) -> Option<Value> {
         let constant = |value| self.kernel.constant(value);
         let bits = match op {
             Op::Unary(op, a) => match constant(a) {
-                Some(bits) => unary(op, self.ty(a), ty, bits),
+                Some(bits) => evaluate::unary(op, self.ty(a), ty, bits),
                 None => return self.fold_unary(ty, op, a),
             },
             Op::Binary(op, a, b) => match (constant(a), constant(b)) {
-                (Some(x), Some(y)) => binary(op, self.ty(a), x, y),
+                (Some(x), Some(y)) => evaluate::binary(op, self.ty(a), x, y),
                 _ if self.ty(a).is_float() => return None,
-                (_, right) => return self.fold_integers(op, a, b, right),
+                (_, Some(right)) => return self.fold_with_constant(op, a, right),
+                (_, None) => return self.fold_repeated_operand(op, a, b),
             },
-            Op::Fma(a, b, c) => {
-                let [a, b, c] = [constant(a)?, constant(b)?, constant(c)?];
-                match ty {
-                    Ty::F32 => single(a).mul_add(single(b), single(c)).to_bits().into(),
-                    _ => f64::from_bits(a).mul_add(f64::from_bits(b), f64::from_bits(c)).to_bits(),
-                }
-            }
+            Op::Fma(a, b, c) => evaluate::fma(ty, [constant(a)?, constant(b)?, constant(c)?]),
             Op::Select(condition, a, b) => return self.fold_select(condition, a, b),
-            _ => return None,
+            Op::Math(..) | Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => return None,
         };
         Some(self.constant(ty, bits))
     }
@@ -54,7 +50,7 @@ impl Builder {
             (UnOp::Convert, _) if integers && from.bits() == ty.bits() => Some(self.bitcast(ty, a)),
             (UnOp::Not, Op::Unary(UnOp::Not, b)) | (UnOp::Neg, Op::Unary(UnOp::Neg, b)) => Some(b),
             (UnOp::Bitcast, Op::Unary(UnOp::Bitcast, b)) => Some(self.bitcast(ty, b)),
-            // A driver that has been told to be strict would keep this product.
+            // `fast_math` lets `b * 1.0` be `b`, but the driver is told to be strict and would keep the product.
             (UnOp::FastMath, Op::Binary(BinOp::Mul, b, factor)) if factor == self.float(ty, 1.0) => Some(b),
             // Taking a 64-bit integer apart again needs no 64-bit arithmetic, which a device may lack.
             (UnOp::Convert, Op::Param(word)) if integers && ty.bits() == 32 => {
@@ -80,33 +76,35 @@ impl Builder {
         }
     }
 
-    fn fold_integers(&mut self, op: BinOp, a: Value, b: Value, right: Option<u64>) -> Option<Value> {
+    /// Integer operations in which one value appears twice, such as `x ^ x` and `(x + y) - y`.
+    fn fold_repeated_operand(&mut self, op: BinOp, a: Value, b: Value) -> Option<Value> {
+        use BinOp::*;
+        match (op, self.kernel[a].op) {
+            (And | Or | Min | Max, _) if a == b => Some(a),
+            (Sub, Op::Binary(Add, x, y)) if x == b => Some(y),
+            (Sub, Op::Binary(Add, x, y)) if y == b => Some(x),
+            (Sub | Xor, _) if a == b => Some(self.constant(self.ty(a), 0)),
+            (Eq | Lt, _) if a == b => Some(self.bool(op == Eq)),
+            _ => None,
+        }
+    }
+
+    /// Integer operations whose right operand is the constant `c`.
+    fn fold_with_constant(&mut self, op: BinOp, a: Value, c: u64) -> Option<Value> {
         use BinOp::*;
         let Def { ty, op: left, .. } = self.kernel[a];
-        let Some(c) = right else {
-            return match op {
-                And | Or | Min | Max if a == b => Some(a),
-                Sub if let Op::Binary(Add, x, y) = left
-                    && (x == b || y == b) =>
-                {
-                    Some(if x == b { y } else { x })
-                }
-                Sub | Xor if a == b => Some(self.constant(ty, 0)),
-                Eq | Lt if a == b => Some(self.bool(op == Eq)),
-                _ => None,
-            };
-        };
         let unsigned = !ty.is_signed();
         Some(match (op, c, left) {
             (Add | Sub | Or | Xor | Shl | Shr, 0, _) | (Mul | Div, 1, _) => a,
             (Max, 0, _) if unsigned => a,
             (Mul | MulHigh | And, 0, _) | (Rem, 1, _) => self.constant(ty, 0),
             (And, ..) if c == ty.mask() => a,
-            (Or, ..) if c == ty.mask() => b,
+            (Or, ..) if c == ty.mask() => self.constant(ty, c),
             (Xor, 1, _) if ty == Ty::Bool => self.not(a),
             (Lt, 0, _) if unsigned => self.bool(false),
             (Div, ..) if unsigned && c.is_power_of_two() => self.with(Shr, a, c.ilog2().into()),
             (Rem, ..) if unsigned && c.is_power_of_two() => self.with(And, a, c - 1),
+            // The next three spare a device 64-bit arithmetic.
             (Shr, 32, Op::Param(word)) if ty == Ty::U64 => {
                 let high = self.op(Ty::U32, Op::Param(word + 1));
                 self.convert(ty, high)
@@ -119,10 +117,12 @@ impl Builder {
             {
                 self.with(Lt, narrow, c)
             }
+            // `(x + d) + c` is `x + (d + c)`.
             (Add | Mul | And | Or | Xor, _, Op::Binary(inner, x, d)) if inner == op => {
-                let joint = binary(op, ty, self.kernel.constant(d)?, c);
+                let joint = evaluate::binary(op, ty, self.kernel.constant(d)?, c);
                 self.with(op, x, joint)
             }
+            // An enum's tag is often chosen from constants and then compared with one.
             (Eq, _, Op::Select(condition, x, y)) => {
                 let [x, y] = [self.kernel.constant(x)? == c, self.kernel.constant(y)? == c]
                     .map(|equal| self.bool(equal));
@@ -132,6 +132,7 @@ impl Builder {
         })
     }
 
+    /// Most of these rules turn a choice between `Bool`s into logic.
     fn fold_select(&mut self, condition: Value, a: Value, b: Value) -> Option<Value> {
         if let Some(truth) = self.kernel.constant(condition) {
             return Some(if truth == 1 { a } else { b });
@@ -156,79 +157,5 @@ impl Builder {
             }
             _ => return None,
         })
-    }
-}
-
-fn single(bits: u64) -> f32 {
-    f32::from_bits(bits as u32)
-}
-
-fn unary(op: UnOp, from: Ty, to: Ty, bits: u64) -> u64 {
-    let sign = 1 << (from.bits() - 1);
-    // Each of these gives the same result in `f64`, rounded, as in `f32`.
-    let float = if from == Ty::F32 { single(bits).into() } else { f64::from_bits(bits) };
-    let rounded = |value: f64| if to == Ty::F32 { (value as f32).to_bits().into() } else { value.to_bits() };
-    match op {
-        UnOp::Not => !bits,
-        UnOp::Neg => bits ^ sign,
-        UnOp::Abs => bits & !sign,
-        UnOp::Sqrt => rounded(float.sqrt()),
-        UnOp::Floor => rounded(float.floor()),
-        UnOp::Ceil => rounded(float.ceil()),
-        UnOp::Trunc => rounded(float.trunc()),
-        UnOp::RoundEven => rounded(float.round_ties_even()),
-        UnOp::IsNan => float.is_nan().into(),
-        UnOp::CountOnes => bits.count_ones().into(),
-        UnOp::LeadingZeros => (bits as u32).leading_zeros().into(),
-        UnOp::ReverseBits => (bits as u32).reverse_bits().into(),
-        UnOp::Bitcast | UnOp::FastMath => bits,
-        UnOp::Convert => match (from.is_float(), to) {
-            _ if from == to => bits,
-            (true, Ty::F32 | Ty::F64) => rounded(float),
-            (true, _) => float as i128 as u64,
-            (false, Ty::F32) => (from.integer(bits) as f32).to_bits().into(),
-            (false, Ty::F64) => (from.integer(bits) as f64).to_bits(),
-            (false, _) => from.integer(bits) as u64,
-        },
-    }
-}
-
-fn binary(op: BinOp, ty: Ty, a: u64, b: u64) -> u64 {
-    macro_rules! floats {
-        ($x:expr, $y:expr) => {{
-            let (x, y) = ($x, $y);
-            match op {
-                BinOp::Eq => (x == y).into(),
-                BinOp::Lt => (x < y).into(),
-                BinOp::Le => (x <= y).into(),
-                BinOp::Add => (x + y).to_bits().into(),
-                BinOp::Sub => (x - y).to_bits().into(),
-                BinOp::Mul => (x * y).to_bits().into(),
-                BinOp::Min => x.min(y).to_bits().into(),
-                BinOp::Max => x.max(y).to_bits().into(),
-                _ => (x / y).to_bits().into(),
-            }
-        }};
-    }
-    let (x, y) = (ty.integer(a), ty.integer(b));
-    match (ty, op) {
-        (Ty::F32, _) => floats!(single(a), single(b)),
-        (Ty::F64, _) => floats!(f64::from_bits(a), f64::from_bits(b)),
-        (_, BinOp::Add) => a.wrapping_add(b),
-        (_, BinOp::Sub) => a.wrapping_sub(b),
-        (_, BinOp::Mul) => a.wrapping_mul(b),
-        (_, BinOp::MulHigh) => ((u128::from(a) * u128::from(b)) >> ty.bits()) as u64,
-        (_, BinOp::Div) => x.checked_div(y).unwrap_or(0) as u64,
-        (_, BinOp::Rem) => x.checked_rem(y).unwrap_or(0) as u64,
-        (_, BinOp::And) => a & b,
-        (_, BinOp::Or) => a | b,
-        (_, BinOp::Xor) => a ^ b,
-        (_, BinOp::Shl) => a << (b & 63),
-        (_, BinOp::Shr) => (x >> (b & 63)) as u64,
-        (_, BinOp::Min) => x.min(y) as u64,
-        (_, BinOp::Max) => x.max(y) as u64,
-        (_, BinOp::Eq) => (x == y).into(),
-        (_, BinOp::Lt) => (x < y).into(),
-        (_, BinOp::Le) => (x <= y).into(),
     }
 }

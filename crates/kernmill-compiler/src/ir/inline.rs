@@ -1,40 +1,46 @@
-//! Text in a target's own language, which the passes carry through unread.
+//! Text in a target's own language: inline PTX, and WGSL's cooperative matrices. The passes carry it through unread.
 
 use std::fmt;
 use std::sync::Arc;
 
 use super::{Access, Position, Value};
 
-/// It is never removed, and no access is moved across it.
+/// A statement with unknown effects. It is never removed, and no access is moved across it.
 #[derive(Clone, Debug)]
 pub struct Inline {
     pub kind: InlineKind,
     pub text: Arc<[Piece]>,
+    /// The values that the text reads.
     pub inputs: Vec<Value>,
-    /// What each output holds beforehand.
+    /// For each output: what it holds when the text starts, which the text may read or leave as it is.
     pub seeds: Vec<Value>,
+    /// The values that the text writes.
     pub outputs: Vec<Value>,
+    /// The memory that [`Piece::Memory`] names.
     pub access: Option<Access>,
     pub position: &'static Position,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum InlineKind {
+    /// PTX instructions, which run where the statement stands.
     Instructions,
     /// PTX that stands between a kernel's parameters and its body.
     Directive,
-    /// It has no text.
+    /// Says that the kernel needs this architecture. It has no text.
     Require(Architecture),
-    /// WGSL on cooperative matrices: an expression for one of this role, or else a statement. The IR takes
-    /// such a matrix for a `U32`, which may only be passed on.
+    /// WGSL on cooperative matrices. With a role, which is "A", "B" or "C", it is an expression for a matrix of that
+    /// role. Without one it is a statement. The IR types such a matrix as a `U32`, which may only be passed on.
     Cooperative(Option<&'static str>),
 }
 
+/// A part of the text. Each number is an index into the inputs or the outputs.
 #[derive(Clone, Debug)]
 pub enum Piece {
     Text(String),
     /// An input, which may be written in place if it is a constant.
     Operand(usize),
+    /// An input, in a register even if it is a constant.
     Register(usize),
     Output(usize),
     /// In PTX the address of the access, and in WGSL the name of its memory.
@@ -50,6 +56,7 @@ pub struct Architecture {
     pub capability: u32,
     /// As in `sm_90a`, which no later GPU runs.
     pub specific: bool,
+    /// The major and minor version of PTX.
     pub version: [u32; 2],
 }
 
@@ -61,8 +68,10 @@ impl Architecture {
         Self { capability, specific: false, version }
     }
 
+    /// From a target such as "sm_90a" and a version such as "8.0".
     pub fn parse(target: &str, version: &str) -> Option<Self> {
-        let (number, (major, minor)) = (target.strip_prefix("sm_")?, version.split_once('.')?);
+        let number = target.strip_prefix("sm_")?;
+        let (major, minor) = version.split_once('.')?;
         Some(Self {
             capability: number.strip_suffix('a').unwrap_or(number).parse().ok()?,
             specific: number.ends_with('a'),
@@ -70,19 +79,19 @@ impl Architecture {
         })
     }
 
-    /// The least that has all of both.
+    /// The oldest architecture that has all that both have.
     pub fn join(self, other: Self) -> Self {
         Self { version: self.version.max(other.version), ..self.max(other) }
     }
 
-    /// For a GPU's own capability and its driver's version.
+    /// Whether a GPU with this capability, whose driver has this version, runs `code`.
     pub fn runs(self, code: Self) -> bool {
-        self.version >= code.version
-            && if code.specific {
-                self.capability == code.capability
-            } else {
-                self.capability >= code.capability
-            }
+        let has_capability = if code.specific {
+            self.capability == code.capability
+        } else {
+            self.capability >= code.capability
+        };
+        has_capability && self.version >= code.version
     }
 
     pub fn target(self) -> String {

@@ -2,19 +2,43 @@
 //!
 //! The text has no source positions, and inline text is not in it.
 
-use std::fmt::Debug;
 use std::iter::Peekable;
 use std::str::FromStr;
 
 use kernmill_lang::abi::intrinsic::Family;
 use rustc_hash::FxHashMap;
 
-use super::print::builtin_name;
 use super::*;
 
+/// Declares an enum, with a `from_name` for the variants that have no field. The parser thus knows a new variant
+/// without being told.
+macro_rules! parsed_by_name {
+    (
+        $(#[$attribute:meta])*
+        pub enum $name:ident { $($(#[$doc:meta])* $variant:ident $(($field:ty))?,)* }
+    ) => {
+        $(#[$attribute])*
+        pub enum $name { $($(#[$doc])* $variant $(($field))?,)* }
+
+        impl $name {
+            pub(super) fn from_name(name: &str) -> Option<Self> {
+                match name {
+                    $(stringify!($variant) => parsed_by_name!(@without_field $variant $($field)?),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+    (@without_field $variant:ident) => { Some(Self::$variant) };
+    (@without_field $variant:ident $field:ty) => { None };
+}
+
+pub(super) use parsed_by_name;
+
+/// What stands in for every source position.
 static POSITION: Position = Position { file: "text", line: 1, column: 1 };
 
-/// Nothing is folded. The kernel keeps its name and its checks' titles as parts of `text`.
+/// The kernel is exactly as written, with nothing folded. Its name and its checks' titles borrow from `text`.
 pub fn parse(text: &'static str) -> Result<Kernel, String> {
     let is_code = |line: &&str| !line.trim().is_empty() && !line.trim_start().starts_with("//");
     let mut parser = Parser {
@@ -22,6 +46,7 @@ pub fn parse(text: &'static str) -> Result<Kernel, String> {
         lines: Vec::from_iter(text.lines().filter(is_code)).into_iter().peekable(),
         values: FxHashMap::default(),
     };
+    // Every statement ends with its operands in parentheses, and no declaration does.
     while let Some(line) = parser.lines.next_if(|line| !line.ends_with(')')) {
         parser.declaration(line).ok_or_else(|| format!("`{line}` is no declaration"))?;
     }
@@ -32,16 +57,8 @@ pub fn parse(text: &'static str) -> Result<Kernel, String> {
 struct Parser {
     kernel: Kernel,
     lines: Peekable<std::vec::IntoIter<&'static str>>,
+    /// Each value so far, by its text.
     values: FxHashMap<&'static str, Value>,
-}
-
-/// The one of `all` that prints as `name`.
-fn named<T: Debug + Copy>(all: &[T], name: &str) -> Option<T> {
-    all.iter().copied().find(|own| format!("{own:?}") == name)
-}
-
-fn ty(name: &str) -> Option<Ty> {
-    named(&[Ty::Bool, Ty::U32, Ty::I32, Ty::U64, Ty::I64, Ty::F32, Ty::F64], name)
 }
 
 /// The 3 of `m3`.
@@ -49,34 +66,46 @@ fn number<T: FromStr>(word: &str) -> Option<T> {
     word.trim_start_matches(char::is_alphabetic).trim_end_matches(':').parse().ok()
 }
 
-fn operation(words: &[&str], x: &[Value]) -> Option<Op> {
-    use {BinOp::*, UnOp::*};
-    let unary = [
-        Not,
-        Neg,
-        Abs,
-        Sqrt,
-        Floor,
-        Ceil,
-        Trunc,
-        RoundEven,
-        IsNan,
-        CountOnes,
-        LeadingZeros,
-        ReverseBits,
-        Convert,
-        Bitcast,
-        FastMath,
-    ];
-    let binary = [Add, Sub, Mul, MulHigh, Div, Rem, And, Or, Xor, Shl, Shr, Min, Max, Eq, Lt, Le];
-    Some(match (words, x) {
-        (["math", name], &[a, b]) => Op::Math(named(Math::ALL, name)?, a, b),
+fn operation(words: &[&str], operands: &[Value]) -> Option<Op> {
+    Some(match (words, operands) {
+        (["math", name], &[a, b]) => {
+            let function = Math::ALL.iter().find(|function| format!("{function:?}") == *name)?;
+            Op::Math(*function, a, b)
+        }
         (["Select"], &[condition, a, b]) => Op::Select(condition, a, b),
         (["Fma"], &[a, b, c]) => Op::Fma(a, b, c),
-        ([name], &[a]) => Op::Unary(named(&unary, name)?, a),
-        ([name], &[a, b]) => Op::Binary(named(&binary, name)?, a, b),
+        ([name], &[a]) => Op::Unary(UnOp::from_name(name)?, a),
+        ([name], &[a, b]) => Op::Binary(BinOp::from_name(name)?, a, b),
         _ => return None,
     })
+}
+
+fn builtin(name: &str) -> Option<Builtin> {
+    match name.trim_end_matches(['0', '1', '2']) {
+        "Position" => number(name).map(Builtin::Position),
+        "Group" => number(name).map(Builtin::Group),
+        _ => Builtin::from_name(name),
+    }
+}
+
+/// The `word6` of `word6 U32`, or the `2.0` of `2.0 F32`.
+fn argument_or_constant(text: &str, ty: Ty) -> Option<Op> {
+    Some(match ty {
+        _ if text.starts_with("word") => Op::Param(number(text)?),
+        Ty::F32 => Op::Const(text.parse::<f32>().ok()?.to_bits().into()),
+        Ty::F64 => Op::Const(text.parse::<f64>().ok()?.to_bits()),
+        _ => Op::Const(text.parse::<i128>().ok()? as u64 & ty.mask()),
+    })
+}
+
+/// A statement's words end with its memory and scalar size, and its operands begin with the index and the guard.
+fn access(words: &[&str], operands: &[Value]) -> Option<Access> {
+    let ([.., memory, size], &[at, guard, ..]) = (words, operands) else { return None };
+    Some(Access { memory: MemoryId(number(memory)?), size: number(size)?, at, guard, position: &POSITION })
+}
+
+fn list(text: &str) -> impl Iterator<Item = &str> {
+    text.split(", ").filter(|item| !item.is_empty())
 }
 
 impl Parser {
@@ -88,18 +117,20 @@ impl Parser {
                 kernel.workgroup = [number(x)?, number(y)?, number(z)?];
                 kernel.cooperates = Some(&POSITION);
             }
-            ["indices", name] => kernel.index_ty = ty(name)?,
+            ["indices", name] => kernel.index_ty = Ty::from_name(name)?,
             [var, name] if var.starts_with('x') => {
-                let count = kernel.vars.len().max(number::<usize>(var)? + 1);
+                let index: usize = number(var)?;
+                let count = kernel.vars.len().max(index + 1);
                 kernel.vars.resize(count, Ty::U32);
                 kernel.var_names.resize(count, None);
-                kernel.vars[number::<usize>(var)?] = ty(name)?;
+                kernel.vars[index] = Ty::from_name(name)?;
             }
             [name, ref words @ ..] => {
-                let (memory, k) = (memory(words)?, number::<usize>(name)?);
+                let memory = memory(words)?;
+                let index: usize = number(name)?;
                 kernel.buffers += u32::from(matches!(memory.space, Space::Buffer { .. }));
-                kernel.memories.resize(kernel.memories.len().max(k + 1), memory.clone());
-                kernel.memories[k] = memory;
+                kernel.memories.resize(kernel.memories.len().max(index + 1), memory.clone());
+                kernel.memories[index] = memory;
             }
             [] => return None,
         }
@@ -133,31 +164,21 @@ impl Parser {
         if let Some(&known) = self.values.get(text) {
             return Some(known);
         }
-        let (ty, op) = match text.split_once(' ') {
-            Some((word, name)) if word.starts_with("word") => (ty(name)?, Op::Param(number(word)?)),
-            Some((digits, "F32")) => (Ty::F32, Op::Const(digits.parse::<f32>().ok()?.to_bits().into())),
-            Some((digits, "F64")) => (Ty::F64, Op::Const(digits.parse::<f64>().ok()?.to_bits())),
-            Some((digits, name)) => {
-                (ty(name)?, Op::Const(digits.parse::<i128>().ok()? as u64 & ty(name)?.mask()))
-            }
-            None if let Ok(truth) = text.parse::<bool>() => (Ty::Bool, Op::Const(truth.into())),
-            None => {
-                use Builtin::*;
-                let mut all = (0..3).flat_map(|axis| [Position(axis), Group(axis)]).chain([
-                    Index,
-                    Local,
-                    SubgroupSize,
-                    SubgroupLane,
-                    SubgroupIndex,
-                ]);
-                let builtin = all.find(|&own| builtin_name(own) == text)?;
-                (
-                    if matches!(builtin, Index | Position(_)) { self.kernel.index_ty } else { Ty::U32 },
-                    Op::Builtin(builtin),
-                )
-            }
-        };
-        Some(self.define(text, ty, op))
+        if let Some((text_of_value, type_name)) = text.split_once(' ') {
+            let ty = Ty::from_name(type_name)?;
+            Some(self.define(text, ty, argument_or_constant(text_of_value, ty)?))
+        } else if let Ok(truth) = text.parse::<bool>() {
+            Some(self.define(text, Ty::Bool, Op::Const(truth.into())))
+        } else {
+            let builtin = builtin(text)?;
+            Some(self.define(text, builtin.ty(self.kernel.index_ty), Op::Builtin(builtin)))
+        }
+    }
+
+    /// From text such as `v3: F32`.
+    fn result(&mut self, text: &'static str) -> Option<Value> {
+        let (name, type_name) = text.split_once(": ")?;
+        Some(self.define(name, Ty::from_name(type_name)?, Op::Result))
     }
 
     fn label(&mut self, word: &str) -> Option<Label> {
@@ -171,40 +192,24 @@ impl Parser {
         ReportId(self.kernel.reports.len() as u32 - 1)
     }
 
-    /// Its bodies are left empty.
+    /// From a line of the form `results = head(operands)`. The statement's bodies are left empty.
     fn stmt(&mut self, line: &'static str) -> Option<Stmt> {
-        let list = |text: &'static str| text.split(", ").filter(|item| !item.is_empty());
         let (results, rest) = line.split_once(" = ").unwrap_or(("", line));
         let (head, operands) = rest.strip_suffix(')')?.rsplit_once('(')?;
-        let x: Vec<_> = list(operands).map(|text| self.operand(text)).collect::<Option<_>>()?;
-        let mut result = |text: &'static str| {
-            let (name, own) = text.split_once(": ")?;
-            Some(self.define(name, ty(own)?, Op::Result))
-        };
-        let results: Vec<_> = list(results).map(&mut result).collect::<Option<_>>()?;
+        let operands: Vec<_> = list(operands).map(|text| self.operand(text)).collect::<Option<_>>()?;
+        let results: Vec<_> = list(results).map(|text| self.result(text)).collect::<Option<_>>()?;
         let words = Vec::from_iter(head.split(' '));
-        let access = || {
-            let ([.., memory, size], &[at, guard, ..]) = (&words[..], &x[..]) else { return None };
-            Some(Access {
-                memory: MemoryId(number(memory)?),
-                size: number(size)?,
-                at,
-                guard,
-                position: &POSITION,
-            })
-        };
-        Some(match (&words[..], &results[..], &x[..]) {
+        let access = access(&words, &operands);
+        Some(match (&words[..], &results[..], &operands[..]) {
             (["get", var], &[value], []) => Stmt::Get(value, Var(number(var)?)),
             (["set", var], [], &[value]) => Stmt::Set(Var(number(var)?), value),
-            (["load", ..], ..) => Stmt::Load(results[..].into(), access()?),
-            (["store", ..], [], [_, _, values @ ..]) => Stmt::Store(access()?, values.into()),
+            (["load", ..], ..) => Stmt::Load(results[..].into(), access?),
+            (["store", ..], [], [_, _, values @ ..]) => Stmt::Store(access?, values.into()),
             (["atomic", "CompareSwap", ..], &[previous], &[_, _, expected, new]) => {
-                Stmt::Atomic(previous, AtomicOp::CompareSwap(expected), access()?, new)
+                Stmt::Atomic(previous, AtomicOp::CompareSwap(expected), access?, new)
             }
             (["atomic", name, ..], &[previous], &[_, _, operand]) => {
-                use AtomicOp::*;
-                let op = named(&[Load, Store, Swap, Add, Min, Max, And, Or, Xor], name)?;
-                Stmt::Atomic(previous, op, access()?, operand)
+                Stmt::Atomic(previous, AtomicOp::from_name(name)?, access?, operand)
             }
             (["if"], [], &[condition]) => Stmt::If(condition, vec![], vec![]),
             (["block", label], [], []) => Stmt::Block(self.label(label)?, vec![]),
@@ -212,7 +217,8 @@ impl Parser {
                 Stmt::Loop(self.label(label)?, vec![], flags == ["unroll"])
             }
             (["for", label, flags @ ..], &[index], &[start, end]) => {
-                let (label, unroll) = (self.label(label)?, flags == ["unroll"]);
+                let label = self.label(label)?;
+                let unroll = flags == ["unroll"];
                 Stmt::For(Box::new(For { label, index, start, end, body: vec![], unroll }))
             }
             (["break", label], [], []) => Stmt::Break(self.label(label)?),
@@ -225,24 +231,24 @@ impl Parser {
                 body: vec![],
             })),
             (["call", id], ..) => {
-                Stmt::Call(Box::new(Call { function: FunctionId(number(id)?), arguments: x, results }))
+                Stmt::Call(Box::new(Call { function: FunctionId(number(id)?), arguments: operands, results }))
             }
-            (["return"], [], _) => Stmt::Return(x),
+            (["return"], [], _) => Stmt::Return(operands),
             (["barrier"], [], []) => Stmt::Barrier(&POSITION),
             (["together"], [], []) => Stmt::Together(&POSITION),
-            (["load_uniform", ..], &[value], _) => Stmt::LoadUniform(value, access()?),
+            (["load_uniform", ..], &[value], _) => Stmt::LoadUniform(value, access?),
             (["shuffle"], &[result], &[value, lane]) => Stmt::Shuffle(result, value, lane),
             (["ballot"], &[a, b, c, d], &[vote]) => Stmt::Ballot([a, b, c, d], vote),
             (["check", ..], [], [ok, details @ ..]) => {
                 Stmt::Check(*ok, self.report(head.strip_prefix("check ")?), details.into())
             }
             (["faulted"], &[value], []) => Stmt::Faulted(value),
-            (["print"], [], _) => Stmt::Print(self.report("print"), x),
+            (["print"], [], _) => Stmt::Print(self.report("print"), operands),
             (["reserve", memory, size], [], &[len]) => {
                 Stmt::Reserve(MemoryId(number(memory)?), len, number(size)?)
             }
             (_, &[value], _) => {
-                self.kernel.values[value.index()].op = operation(&words, &x)?;
+                self.kernel.values[value.index()].op = operation(&words, &operands)?;
                 Stmt::Let(value)
             }
             _ => return None,
@@ -251,18 +257,18 @@ impl Parser {
 }
 
 fn memory(words: &[&str]) -> Option<Memory> {
-    let (space, bytes) = match words {
-        ["buffer", binding, word, flags @ ..] => (
-            Space::Buffer { word: number(word)?, binding: number(binding)?, writable: flags == ["writable"] },
-            0,
-        ),
-        ["page"] => (Space::Page, 0),
-        ["shared", bytes, ..] => (Space::Shared, number(bytes)?),
-        ["private", bytes] => (Space::Private, number(bytes)?),
-        ["table", bytes, entries @ ..] => {
-            (Space::Table(entries.iter().map(|entry| number(entry)).collect::<Option<_>>()?), number(bytes)?)
+    let space = match words {
+        ["buffer", binding, word, flags @ ..] => {
+            Space::Buffer { word: number(word)?, binding: number(binding)?, writable: flags == ["writable"] }
+        }
+        ["page"] => Space::Page,
+        ["shared", ..] => Space::Shared,
+        ["private", _] => Space::Private,
+        ["table", _, entries @ ..] => {
+            Space::Table(entries.iter().map(|entry| number(entry)).collect::<Option<_>>()?)
         }
         _ => return None,
     };
+    let bytes = if matches!(space, Space::Buffer { .. } | Space::Page) { 0 } else { number(words.get(1)?)? };
     Some(Memory { space, bytes, zeroed: !words.contains(&"uninitialised"), align: 16, position: &POSITION })
 }

@@ -8,12 +8,20 @@
 //! store m0 4(Index, true, v1)
 //! ```
 //!
-//! After the name come the memories and variables, and then a statement on each line: its results, what it is, and the
-//! values that it [uses](Kernel::uses). Constants, arguments and built-ins stand in place. Nested bodies are indented.
+//! The declarations come first, and then a statement on each line: its results, what it is, and in parentheses the
+//! values that it [uses](Kernel::uses). Nested bodies are indented by two spaces.
+//!
+//! | Text | Means |
+//! |---|---|
+//! | `v0`, `x0`, `m0`, `l0`, `f0` | A value, a variable, a memory, a label and a function |
+//! | `2.0 F32`, `true` | A constant |
+//! | `word6 U32` | The argument that starts at word 6 |
+//! | `Index`, `Group0` | A [`Builtin`], with its axis if it has one |
+//! | `m0: buffer 0 18` | Buffer number 0, whose address starts at word 18 of the arguments |
+//! | `m1: shared 64` | 64 bytes of shared memory. `private` and `table` have a size too. |
+//! | `m0 4(at, guard)` | An [`Access`] to a scalar of 4 bytes |
 
 use std::fmt::{self, Display, Formatter};
-
-use rustc_hash::FxHashMap;
 
 use super::*;
 
@@ -30,12 +38,16 @@ impl Display for Kernel {
             writeln!(f, "m{}: {}", memory.0, self[memory])?;
         }
         let mut is_used = vec![false; self.vars.len()];
-        let mut numbers = FxHashMap::default();
+        let mut numbers = IdMap::default();
+        let mut count = 0;
         walk(&self.body, &mut |stmt| {
             if let Stmt::Get(_, var) | Stmt::Set(var, _) = stmt {
                 is_used[var.index()] = true;
             }
-            stmt.results().iter().for_each(|&value| _ = numbers.insert(value, numbers.len()));
+            for &value in stmt.results() {
+                numbers.insert(value, count);
+                count += 1;
+            }
         });
         for (k, ty) in self.vars.iter().enumerate().filter(|&(k, _)| is_used[k]) {
             writeln!(f, "x{k}: {ty:?}")?;
@@ -65,7 +77,7 @@ impl Display for Memory {
 struct Printer<'a> {
     kernel: &'a Kernel,
     /// Values are numbered in the order in which they appear.
-    numbers: FxHashMap<Value, usize>,
+    numbers: IdMap<Value, usize>,
 }
 
 impl Printer<'_> {
@@ -77,8 +89,8 @@ impl Printer<'_> {
             (Op::Const(bits), Ty::F64) => format!("{:?} F64", f64::from_bits(bits)),
             (Op::Const(bits), _) => format!("{} {ty:?}", ty.integer(bits)),
             (Op::Param(word), _) => format!("word{word} {ty:?}"),
-            (Op::Builtin(builtin), _) => builtin_name(builtin),
-            _ => self.numbers.get(&value).map_or("undefined".into(), |number| format!("v{number}")),
+            (Op::Builtin(builtin), _) => format!("{builtin:?}").replace(['(', ')'], ""),
+            _ => self.numbers.get(value).map_or("undefined".into(), |number| format!("v{number}")),
         }
     }
 
@@ -88,8 +100,9 @@ impl Printer<'_> {
             let result = |&value: &Value| format!("{}: {:?}", self.operand(value), self.kernel[value].ty);
             let results = Vec::from_iter(stmt.results().iter().map(result));
             let results = if results.is_empty() { String::new() } else { results.join(", ") + " = " };
-            let access =
-                stmt.access().map_or(String::new(), |own| format!(" m{} {}", own.memory.0, own.size));
+            let access = stmt
+                .access()
+                .map_or(String::new(), |access| format!(" m{} {}", access.memory.0, access.size));
             let operands = Vec::from_iter(self.kernel.uses(stmt).iter().map(|&value| self.operand(value)));
             writeln!(f, "{indent}{results}{}{access}({})", self.mnemonic(stmt), operands.join(", "))?;
             for (k, inner) in stmt.bodies().enumerate().filter(|(_, inner)| !inner.is_empty()) {
@@ -110,7 +123,8 @@ impl Printer<'_> {
                 Op::Binary(op, ..) => format!("{op:?}"),
                 Op::Math(function, ..) => format!("math {function:?}"),
                 Op::Fma(..) => "Fma".into(),
-                _ => "Select".into(),
+                Op::Select(..) => "Select".into(),
+                Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => "invalid".into(),
             },
             Stmt::Get(_, var) => format!("get x{}", var.0),
             Stmt::Set(var, _) => format!("set x{}", var.0),
@@ -123,12 +137,10 @@ impl Printer<'_> {
             Stmt::Loop(label, _, unroll) => format!("loop l{}{}", label.0, unrolled(*unroll)),
             Stmt::For(range) => format!("for l{}{}", range.label.0, unrolled(range.unroll)),
             Stmt::Break(label) => format!("break l{}", label.0),
-            Stmt::Define(own) => format!(
-                "define f{} {}{}",
-                own.id.0,
-                own.name,
-                if own.is_never_inlined { " never" } else { "" }
-            ),
+            Stmt::Define(function) => {
+                let inlining = if function.is_never_inlined { " never" } else { "" };
+                format!("define f{} {}{inlining}", function.id.0, function.name)
+            }
             Stmt::Call(call) => format!("call f{}", call.function.0),
             Stmt::Return(_) => "return".into(),
             Stmt::Barrier(_) => "barrier".into(),
@@ -143,9 +155,4 @@ impl Printer<'_> {
             Stmt::Reserve(memory, _, size) => format!("reserve m{} {size}", memory.0),
         }
     }
-}
-
-/// As `Index` or `Group0`.
-pub(super) fn builtin_name(builtin: Builtin) -> String {
-    format!("{builtin:?}").replace(['(', ')'], "")
 }

@@ -2,15 +2,22 @@
 
 use kernmill_lang::abi::types::Scalar;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub enum Ty {
-    Bool,
-    U32,
-    I32,
-    U64,
-    I64,
-    F32,
-    F64,
+use super::parse::parsed_by_name;
+
+parsed_by_name! {
+    /// Rust's other numbers are held in these. A narrow integer is extended to 32 bits, by its sign if it has one.
+    /// An `f16` or a `bf16` is kept as its bits, in a `U32`.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+    pub enum Ty {
+        /// It has one bit, and is never in memory.
+        Bool,
+        U32,
+        I32,
+        U64,
+        I64,
+        F32,
+        F64,
+    }
 }
 
 impl Ty {
@@ -39,6 +46,7 @@ impl Ty {
         }
     }
 
+    /// All ones, in its width.
     pub fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
@@ -47,6 +55,7 @@ impl Ty {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// Whether it is a signed integer.
     pub fn is_signed(self) -> bool {
         matches!(self, Self::I32 | Self::I64)
     }
@@ -55,6 +64,7 @@ impl Ty {
         !self.is_float() && self != Self::Bool
     }
 
+    /// Whether it is an integer of 64 bits.
     pub fn is_wide_integer(self) -> bool {
         matches!(self, Self::U64 | Self::I64)
     }
@@ -80,5 +90,15 @@ impl Ty {
             Self::I64 => (bits as i64).into(),
             _ => bits.into(),
         }
+    }
+
+    /// The number that a float's bits stand for.
+    pub fn float(self, bits: u64) -> f64 {
+        if self == Self::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
+    }
+
+    /// The bits of the float of this type that is nearest to `number`.
+    pub fn float_bits(self, number: f64) -> u64 {
+        if self == Self::F32 { (number as f32).to_bits().into() } else { number.to_bits() }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::*;
 
+/// The error names the first statement that breaks a rule.
 pub fn verify(kernel: &Kernel) -> Result<(), String> {
     let defined = kernel.values.iter().map(|def| def.op.is_global()).collect();
     Verifier { kernel, defined, labels: vec![], functions: vec![] }.body(&kernel.body)
@@ -9,8 +10,11 @@ pub fn verify(kernel: &Kernel) -> Result<(), String> {
 
 struct Verifier<'a> {
     kernel: &'a Kernel,
+    /// For each value: whether it is in scope.
     defined: Vec<bool>,
+    /// The labels of the enclosing statements.
     labels: Vec<Label>,
+    /// The functions that have been defined so far.
     functions: Vec<&'a Function>,
 }
 
@@ -48,12 +52,12 @@ impl<'a> Verifier<'a> {
     fn is_well_typed(&self, stmt: &Stmt) -> bool {
         let ty = |value: &Value| self.kernel[*value].ty;
         let fits = |access: &Access, value: &Value| {
-            let width = if access.size < 4 {
+            let has_its_width = if access.size < 4 {
                 ty(value) == Ty::U32
             } else {
                 ty(value).bits() == u32::from(access.size) * 8
             };
-            width && ty(&access.at) == self.kernel.index_ty && ty(&access.guard) == Ty::Bool
+            has_its_width && ty(&access.at) == self.kernel.index_ty && ty(&access.guard) == Ty::Bool
         };
         let writable = |access: &Access| !self.kernel[access.memory].is_read_only();
         match stmt {
@@ -107,19 +111,19 @@ impl<'a> Verifier<'a> {
             Op::Unary(IsNan, a) => ty(a).is_float() && result == Ty::Bool,
             Op::Unary(Not, a) => ty(a) == result && !result.is_float(),
             Op::Unary(CountOnes | LeadingZeros | ReverseBits, a) => ty(a) == result && result == Ty::U32,
-            Op::Unary(_, a) => ty(a) == result && result.is_float(),
-            Op::Binary(Shl | Shr, a, b) => ty(a) == result && result.is_integer() && ty(b) == Ty::U32,
+            Op::Unary(Neg | Abs | Sqrt | Floor | Ceil | Trunc | RoundEven | FastMath, a) => {
+                ty(a) == result && result.is_float()
+            }
             Op::Binary(op, a, b) => {
-                let allowed = match op {
+                let is_allowed = match op {
+                    Add | Sub | Mul | Div | Min | Max | Eq | Lt => ty(a) != Ty::Bool,
                     And | Or | Xor => !ty(a).is_float(),
-                    Rem => ty(a).is_integer(),
+                    Rem | Shl | Shr => ty(a).is_integer(),
                     MulHigh => ty(a) == ty(a).unsigned(),
                     Le => ty(a).is_float(),
-                    _ => ty(a) != Ty::Bool,
                 };
-                allowed
-                    && ty(a) == ty(b)
-                    && result == if matches!(op, Eq | Lt | Le) { Ty::Bool } else { ty(a) }
+                let right = if matches!(op, Shl | Shr) { Ty::U32 } else { ty(a) };
+                is_allowed && ty(b) == right && result == if op.is_comparison() { Ty::Bool } else { ty(a) }
             }
             Op::Select(condition, a, b) => ty(condition) == Ty::Bool && ty(a) == result && ty(b) == result,
             Op::Fma(a, b, c) => result.is_float() && [a, b, c].into_iter().all(|value| ty(value) == result),

@@ -1,12 +1,22 @@
-//! Makes an atomic add of floats round as Rust's `+` does, by a loop that compares and swaps.
+//! Makes an atomic addition of floats round as Rust's `+` does, by a loop that compares and swaps.
+//!
+//! ```text
+//! v0 = atomic Add m0(at, x)      seen = atomic Load m0(at)
+//!                                loop
+//!                                  found = atomic CompareSwap m0(at, seen, seen + x)
+//!                                  break if found has the bits of seen
+//!                                  seen = found
+//!                                v0 = seen
+//! ```
 
 use crate::ir::*;
 
+/// What is wrong with a target's own instruction.
 #[derive(Clone, Copy, PartialEq)]
 pub enum AtomicFloats {
     /// The target has no such instruction, as in WGSL.
     Missing,
-    /// Its instruction takes a subnormal `f32` in a buffer for zero, as in PTX.
+    /// Its instruction takes a subnormal `f32` in a buffer for zero, as in PTX. Only tiny addends need the loop.
     Flushing,
 }
 
@@ -32,7 +42,8 @@ impl Pass for AtomicFloats {
         if *self == Self::Missing {
             in_a_loop(r.b);
         } else {
-            let (magnitude, least) = (r.b.unary(UnOp::Abs, addend), r.b.float(Ty::F32, LEAST_SAFE_ADDEND));
+            let magnitude = r.b.unary(UnOp::Abs, addend);
+            let least = r.b.float(Ty::F32, LEAST_SAFE_ADDEND);
             let is_tiny = r.b.lt(magnitude, least);
             let by_loop = r.b.body(in_a_loop);
             let by_instruction = r.b.body(|b| {

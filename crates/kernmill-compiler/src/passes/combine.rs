@@ -1,109 +1,166 @@
-//! Joins loads or stores of neighbouring scalars into one access of up to 16 bytes.
+//! Joins loads or stores of neighbouring scalars into one vector access of up to 16 bytes.
+//!
+//! ```text
+//! v0 = load m0(2 * i)            v0, v1 = load m0(2 * i)
+//! v1 = load m0(2 * i + 1)
+//! store m1(2 * i + 1, v0)        store m1(2 * i + 1, v0)      these two are not aligned
+//! store m1(2 * i + 2, v1)        store m1(2 * i + 2, v1)
+//! ```
 
 use crate::ir::*;
 use crate::sorting::sort;
 
-/// `aligned` says that every buffer starts on a multiple of 16 bytes.
-pub fn combine(kernel: &mut Kernel, aligned: bool) {
+/// How many statements ahead to look for a neighbour.
+const LOOKAHEAD: usize = 64;
+
+/// Accesses to buffers are joined only if every buffer is known to start on a multiple of 16 bytes.
+pub fn combine(kernel: &mut Kernel, buffers_are_aligned: bool) {
     let mut body = std::mem::take(&mut kernel.body);
-    within(kernel, &mut body, aligned);
+    Combiner { kernel, buffers_are_aligned }.body(&mut body);
     kernel.body = body;
     super::dead_code::remove(kernel);
 }
 
-/// How far ahead to look for a neighbour.
-const WINDOW: usize = 64;
+struct Combiner<'a> {
+    kernel: &'a Kernel,
+    buffers_are_aligned: bool,
+}
 
-fn within(kernel: &Kernel, body: &mut Body, aligned: bool) {
-    let mut k = 0;
-    while k < body.len() {
-        body[k].bodies_mut().for_each(|inner| within(kernel, inner, aligned));
-        let Some(mut group) =
-            [4, 2].into_iter().find_map(|count| neighbours(kernel, &body[k..], count, aligned))
-        else {
-            k += 1;
-            continue;
-        };
-        let values: Values =
-            group.iter().filter_map(|&offset| single(&body[k + offset])).map(|(value, _)| value).collect();
-        // A load goes where the first stood, and a store where the last did.
-        let (joined, kept) = match &body[k + group[0]] {
-            Stmt::Load(_, access) => (Stmt::Load(values, *access), 0),
-            Stmt::Store(access, _) => {
-                (Stmt::Store(*access, values), group.iter().copied().fold(0, usize::max))
+/// A load or a store of one scalar.
+struct ScalarAccess {
+    is_store: bool,
+    value: Value,
+    access: Access,
+}
+
+impl ScalarAccess {
+    fn of(stmt: &Stmt) -> Option<Self> {
+        let (Stmt::Load(values, access) | Stmt::Store(access, values)) = stmt else { return None };
+        let [value] = values[..] else { return None };
+        Some(Self { is_store: matches!(stmt, Stmt::Store(..)), value, access: *access })
+    }
+
+    /// Whether the two differ only in their indices and values.
+    fn is_like(&self, other: &Self, kernel: &Kernel) -> bool {
+        self.is_store == other.is_store
+            && self.access.size == other.access.size
+            && self.access.guard == other.access.guard
+            && kernel[self.value].ty == kernel[other.value].ty
+    }
+}
+
+impl Combiner<'_> {
+    fn body(&self, body: &mut Body) {
+        let mut start = 0;
+        while start < body.len() {
+            body[start].bodies_mut().for_each(|inner| self.body(inner));
+            match [4, 2].into_iter().find_map(|count| self.neighbours(&body[start..], count)) {
+                Some(offsets) => join(body, offsets.into_iter().map(|offset| start + offset).collect()),
+                None => start += 1,
             }
-            _ => return,
-        };
-        sort(&mut group);
-        body[k + kept] = joined;
-        group.iter().rev().filter(|&&offset| offset != kept).for_each(|offset| drop(body.remove(k + offset)));
-    }
-}
-
-fn single(stmt: &Stmt) -> Option<(Value, &Access)> {
-    match stmt {
-        Stmt::Load(values, access) | Stmt::Store(access, values) if values.len() == 1 => {
-            Some((values[0], access))
         }
-        _ => None,
     }
-}
 
-/// Where `count` accesses stand that can be joined, by their addresses. The first statement is any one of them.
-fn neighbours(kernel: &Kernel, body: &[Stmt], count: u64, aligned: bool) -> Option<Vec<usize>> {
-    let (value, first) = single(&body[0])?;
-    let space = &kernel[first.memory].space;
-    let address = Affine::of(kernel, first.at);
-    let placed = *space == Space::Shared || (aligned && matches!(space, Space::Buffer { .. }));
-    if !placed || !(4..=16).contains(&(count * u64::from(first.size))) || !address.steps_by(count) {
-        return None;
-    }
-    let (mut group, lowest) = (vec![None; count as usize], address.constant - address.constant % count);
-    group[(address.constant % count) as usize] = Some(0);
-    for (offset, stmt) in body.iter().enumerate().take(WINDOW).skip(1) {
-        if stmt.bodies().next().is_some()
-            || stmt.is_collective()
-            || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Call(_))
+    /// Finds `count` accesses that make up an aligned vector, of which the first statement is any one. It gives their
+    /// offsets in `stmts`, in the order of their addresses.
+    fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<Vec<usize>> {
+        let kernel = self.kernel;
+        let first = ScalarAccess::of(&stmts[0])?;
+        let address = Affine::of(kernel, first.access.at);
+        let vector_bytes = count * u64::from(first.access.size);
+        if !self.is_aligned(first.access.memory)
+            || !(4..=16).contains(&vector_bytes)
+            || !address.steps_by(count)
         {
             return None;
         }
-        if stmt.access().is_none_or(|access| access.memory != first.memory) {
-            continue;
-        }
-        let same_kind = std::mem::discriminant(stmt) == std::mem::discriminant(&body[0]);
-        let place = single(stmt).and_then(|(other, access)| {
-            let at = Affine::of(kernel, access.at);
-            let is_alike =
-                (access.size, access.guard, kernel[other].ty) == (first.size, first.guard, kernel[value].ty);
-            Some(at.constant.wrapping_sub(lowest))
-                .filter(|&place| is_alike && at.terms == address.terms && place < count)
-        });
-        if let Some(place) = place.filter(|&place| same_kind && group[place as usize].is_none()) {
-            group[place as usize] = Some(offset);
-            if let Some(group) = group.iter().copied().collect::<Option<Vec<_>>>() {
-                // A load moves up, and cannot pass the making of its address.
-                let at = body[group[0]].access()?.at;
-                let is_late = body[..group[0]].iter().any(|stmt| stmt.results().contains(&at));
-                return (matches!(stmt, Stmt::Store(..)) || !is_late).then_some(group);
+        let vector_start = address.constant - address.constant % count;
+        let component_of = |other: ScalarAccess| {
+            let other_address = Affine::of(kernel, other.access.at);
+            let component = other_address.constant.wrapping_sub(vector_start);
+            let belongs =
+                first.is_like(&other, kernel) && other_address.terms == address.terms && component < count;
+            belongs.then_some(component as usize)
+        };
+
+        let mut found = vec![None; count as usize];
+        found[(address.constant % count) as usize] = Some(0);
+        for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD).skip(1) {
+            if blocks_every_access(stmt) {
+                return None;
             }
-        } else if !(same_kind && matches!(stmt, Stmt::Load(..))) {
-            return None;
+            if !stmt.touches(first.access.memory) {
+                continue;
+            }
+            match ScalarAccess::of(stmt).and_then(component_of) {
+                Some(component) if found[component].is_none() => found[component] = Some(offset),
+                // Of two accesses to one memory, only loads may pass each other.
+                _ if !first.is_store && matches!(stmt, Stmt::Load(..)) => continue,
+                _ => return None,
+            }
+            if let Some(offsets) = found.iter().copied().collect::<Option<Vec<_>>>() {
+                // A load moves up, and cannot pass the statement that computes its index.
+                let index = stmts[offsets[0]].access()?.at;
+                let index_comes_later =
+                    stmts[..offsets[0]].iter().any(|stmt| stmt.results().contains(&index));
+                return (first.is_store || !index_comes_later).then_some(offsets);
+            }
+        }
+        None
+    }
+
+    fn is_aligned(&self, memory: MemoryId) -> bool {
+        match self.kernel[memory].space {
+            Space::Shared => true,
+            Space::Buffer { .. } => self.buffers_are_aligned,
+            Space::Page | Space::Private | Space::Table(_) => false,
         }
     }
-    None
+}
+
+/// Whether no access may be moved across it.
+fn blocks_every_access(stmt: &Stmt) -> bool {
+    stmt.is_compound()
+        || stmt.is_collective()
+        || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Call(_))
+}
+
+/// Replaces the accesses at these indices of `body`, which are in the order of their addresses, by one.
+fn join(body: &mut Body, mut indices: Vec<usize>) {
+    let parts = Vec::from_iter(indices.iter().filter_map(|&index| ScalarAccess::of(&body[index])));
+    let values = parts.iter().map(|part| part.value).collect();
+    sort(&mut indices);
+    // A load goes where the first stood, and a store where the last did.
+    if parts[0].is_store {
+        body[indices.remove(parts.len() - 1)] = Stmt::Store(parts[0].access, values);
+    } else {
+        body[indices.remove(0)] = Stmt::Load(values, parts[0].access);
+    }
+    for &index in indices.iter().rev() {
+        body.remove(index);
+    }
 }
 
 /// An index as a constant plus multiples of values, which holds however it wraps.
 #[derive(Default)]
 struct Affine {
-    terms: Vec<(Value, u64)>,
+    terms: Vec<Multiple>,
     constant: u64,
 }
 
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Multiple {
+    value: Value,
+    factor: u64,
+}
+
 impl Affine {
+    /// How many operations deep an index is taken apart.
+    const DEPTH: u32 = 6;
+
     fn of(kernel: &Kernel, value: Value) -> Self {
         let mut sum = Self::default();
-        sum.add(kernel, value, 1, 6);
+        sum.add(kernel, value, 1, Self::DEPTH);
         sort(&mut sum.terms);
         sum
     }
@@ -124,11 +181,12 @@ impl Affine {
             Op::Binary(BinOp::Shl, a, b) if let Some(bits) = kernel.constant(b).filter(|_| depth > 0) => {
                 self.add(kernel, a, factor << (bits & 63), depth - 1);
             }
-            _ => self.terms.push((value, factor)),
+            _ => self.terms.push(Multiple { value, factor }),
         }
     }
 
+    /// Whether all of it but the constant is a multiple of `count`.
     fn steps_by(&self, count: u64) -> bool {
-        self.terms.iter().all(|(_, factor)| factor.is_multiple_of(count))
+        self.terms.iter().all(|term| term.factor.is_multiple_of(count))
     }
 }

@@ -1,4 +1,15 @@
 //! Removes what cannot affect memory, a fault or a printed line.
+//!
+//! ```text
+//! v0 = load m0(Index)
+//! set x0(v0)                     nothing reads x0, so this goes, and then the load
+//! store m0(Index, 1)             store m0(Index, 1)
+//! ```
+//!
+//! It marks what is live, from the last statement to the first and until nothing more is found, and sweeps the rest
+//! away.
+
+use std::mem::replace;
 
 use crate::ir::*;
 
@@ -25,12 +36,14 @@ pub fn remove(kernel: &mut Kernel) {
     kernel.body = body;
 }
 
+/// What is known to be live so far. Of the memories, only a local array can be dead.
 struct Live<'a> {
     kernel: &'a Kernel,
     values: Vec<bool>,
     vars: Vec<bool>,
     memories: Vec<bool>,
     called: Vec<FunctionId>,
+    /// A variable or a memory has become live, so statements that have been passed over may now be needed.
     grew: bool,
 }
 
@@ -47,7 +60,12 @@ impl Live<'_> {
             | Stmt::Shuffle(..)
             | Stmt::Ballot(..)
             | Stmt::Faulted(_) => stmt.results().iter().any(|value| self.values[value.index()]),
-            _ => true,
+            // A loop that never ends must stay so.
+            Stmt::Loop(..) | Stmt::Break(_) | Stmt::Define(_) | Stmt::Call(_) | Stmt::Return(_) => true,
+            Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Check(..) | Stmt::Print(..) | Stmt::Reserve(..) => {
+                true
+            }
+            Stmt::Barrier(_) | Stmt::LoadUniform(..) | Stmt::Together(_) => true,
         }
     }
 
@@ -55,29 +73,32 @@ impl Live<'_> {
         matches!(stmt, Stmt::Define(function) if !self.called.contains(&function.id))
     }
 
+    /// Says whether any statement of `body` is live.
     fn mark(&mut self, body: &[Stmt]) -> bool {
-        let mut any = false;
+        let mut any_is_live = false;
         for stmt in body.iter().rev() {
-            if self.is_uncalled(stmt)
-                || !stmt.bodies().fold(self.is_needed(stmt), |needed, inner| self.mark(inner) | needed)
-            {
+            if self.is_uncalled(stmt) {
                 continue;
             }
-            any = true;
-            self.kernel.uses(stmt).iter().for_each(|value| self.values[value.index()] = true);
-            // Values are defined before their uses, but a variable may be set after it is read.
-            let read = match stmt {
-                Stmt::Get(_, var) => &mut self.vars[var.index()],
-                Stmt::Load(_, access) => &mut self.memories[access.memory.index()],
-                Stmt::Call(call) if !self.called.contains(&call.function) => {
-                    self.called.push(call.function);
-                    continue;
-                }
-                _ => continue,
-            };
-            self.grew |= !std::mem::replace(read, true);
+            let mut is_live = self.is_needed(stmt);
+            stmt.bodies().for_each(|inner| is_live |= self.mark(inner));
+            if is_live {
+                self.mark_inputs(stmt);
+            }
+            any_is_live |= is_live;
         }
-        any
+        any_is_live
+    }
+
+    fn mark_inputs(&mut self, stmt: &Stmt) {
+        self.kernel.uses(stmt).iter().for_each(|value| self.values[value.index()] = true);
+        // Values and functions are defined before their uses, but a variable may be set after it is read.
+        match stmt {
+            Stmt::Get(_, var) => self.grew |= !replace(&mut self.vars[var.index()], true),
+            Stmt::Load(_, access) => self.grew |= !replace(&mut self.memories[access.memory.index()], true),
+            Stmt::Call(call) if !self.called.contains(&call.function) => self.called.push(call.function),
+            _ => {}
+        }
     }
 
     fn sweep(&self, body: &mut Body) {
@@ -89,6 +110,7 @@ impl Live<'_> {
     }
 }
 
+/// Gives each variable its index in `kept`, which is sorted.
 fn renumber(body: &mut Body, kept: &[usize]) {
     for stmt in body {
         if let Stmt::Get(_, var) | Stmt::Set(var, _) = stmt {

@@ -1,7 +1,16 @@
 //! Turns checks and prints into ordinary code, so that no back end needs to know of them.
 //!
-//! A thread keeps its first fault in variables and goes on. At its end it tries to claim the
-//! launch's slot in the [`page`]. Loops that a faulted value could keep alive leave on the fault.
+//! ```text
+//! check out of bounds(ok, len)   if !ok && first_fault == 0
+//!                                  first_fault = 1, detail = len
+//! store m0(i, ok, x)             store m0(i, ok, x)
+//!                                if first_fault != 0
+//!                                  if this thread is the first to claim the launch's slot
+//!                                    write first_fault - 1, the thread's position and detail there
+//! ```
+//!
+//! A thread keeps its first fault in variables and goes on, since it must still reach the barriers ahead. At its end it
+//! reports to the [`page`]. Each loop that a faulted value could keep running is left on the fault.
 
 use crate::analysis::uniformity::Uniformity;
 use crate::arguments::{header, page};
@@ -9,15 +18,15 @@ use crate::ir::*;
 
 /// `rank` is the number of the grid's axes.
 pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {
-    let has = |test: fn(&Stmt) -> bool| contains(&kernel.body, &test);
     Faults {
         uniformity: Uniformity::of(kernel),
-        can_fault: has(|stmt| matches!(stmt, Stmt::Check(..))),
-        broadcasts: has(|stmt| matches!(stmt, Stmt::LoadUniform(..))),
+        can_fault: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..))),
+        broadcasts: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::LoadUniform(..))),
         rank,
+        // These three are made once there is a builder.
         page: MemoryId(0),
-        report: Var(0),
-        together: Var(0),
+        first_fault: Var(0),
+        has_uniform_fault: Var(0),
         detail: vec![],
     }
     .run(kernel)
@@ -29,39 +38,50 @@ struct Faults {
     broadcasts: bool,
     rank: usize,
     page: MemoryId,
-    /// One more than the number of the thread's first fault.
-    report: Var,
+    /// One more than the [`ReportId`] of the thread's first fault, or zero while it has had none.
+    first_fault: Var,
     /// Set by the faults that the whole workgroup takes together.
-    together: Var,
+    has_uniform_fault: Var,
+    /// The words of the first fault.
     detail: Vec<Var>,
 }
 
 impl Pass for Faults {
     fn kernel(&mut self, r: &mut Rewriter) {
-        (self.page, self.report, self.together) =
-            (r.b.memory(Space::Page, 0), r.b.var(Ty::U32), r.b.var(Ty::Bool));
-        self.inline(r, &r.old.body);
+        self.page = r.b.memory(Space::Page, 0);
+        self.first_fault = r.b.var(Ty::U32);
+        self.has_uniform_fault = r.b.var(Ty::Bool);
+        self.stmts(r, &r.old.body);
         if self.can_fault {
-            self.record(r.b);
+            self.report_to_host(r.b);
         }
     }
 
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         match stmt {
             Stmt::Check(ok, report, words) => {
-                let (ok, words): (_, Vec<_>) = (self.value(r, *ok), self.values(r, words));
+                let ok = self.value(r, *ok);
+                let words: Vec<_> = self.values(r, words);
                 let failed = r.b.not(ok);
-                self.note(r.b, failed, *report, &words, self.uniformity.is_uniform(stmt));
+                r.b.when(failed, |b| {
+                    self.note_if_first(b, *report, &words);
+                    if self.uniformity.is_uniform(stmt) {
+                        let yes = b.bool(true);
+                        b.set(self.has_uniform_fault, yes);
+                    }
+                });
             }
             Stmt::Faulted(value) => {
                 let faulted = self.faulted(r.b);
                 r.define(*value, faulted);
             }
             Stmt::Print(report, words) => {
-                let (words, faulted): (Vec<_>, _) = (self.values(r, words), self.faulted(r.b));
-                let sound = r.b.not(faulted);
-                r.b.when(sound, |b| self.print(b, *report, &words));
+                let words: Vec<_> = self.values(r, words);
+                let faulted = self.faulted(r.b);
+                let has_no_fault = r.b.not(faulted);
+                r.b.when(has_no_fault, |b| self.print(b, *report, &words));
             }
+            // No fault can change how long this one runs.
             Stmt::For(range) if r.old.is_fixed(range.start) && r.old.is_fixed(range.end) => {
                 self.copy(r, stmt)
             }
@@ -73,7 +93,7 @@ impl Pass for Faults {
                         pass.faulted(r.b)
                     };
                     r.b.when(leave, |b| b.push(Stmt::Break(label)));
-                    pass.inline(r, body);
+                    pass.stmts(r, body);
                 })
             }
             _ => self.copy(r, stmt),
@@ -83,46 +103,47 @@ impl Pass for Faults {
 
 impl Faults {
     fn faulted(&self, b: &mut Builder) -> Value {
-        let report = b.get(self.report);
+        let report = b.get(self.first_fault);
         b.nonzero(report)
     }
 
-    /// A loop that the workgroup runs together must be left together. Only faults that it took
-    /// together can have touched the loop's condition, unless one thread broadcast a value.
+    /// Whether to leave a loop that the workgroup runs together, which it must also leave together.
+    ///
+    /// Only a uniform fault can have touched that loop's condition, unless one thread has broadcast a value. In that
+    /// case the threads tell each other of their faults through shared memory.
     fn faulted_together(&self, b: &mut Builder) -> Value {
         if !self.broadcasts {
-            return b.get(self.together);
+            return b.get(self.has_uniform_fault);
         }
-        let (flag, zero, one, faulted) = (b.memory(Space::Shared, 4), b.index(0), b.u32(1), self.faulted(b));
-        let (access, any) = (b.access(flag, 4, zero), b.result(Ty::U32));
+        let flag = b.memory(Space::Shared, 4);
+        let zero = b.index(0);
+        let one = b.u32(1);
+        let faulted = self.faulted(b);
+        let access = b.access(flag, 4, zero);
+        let any = b.result(Ty::U32);
         b.store(Access { guard: faulted, ..access }, one);
         b.push(Stmt::Barrier(b.position));
         b.push(Stmt::LoadUniform(any, access));
         b.nonzero(any)
     }
 
-    fn note(&mut self, b: &mut Builder, failed: Value, report: ReportId, words: &[Value], together: bool) {
+    fn note_if_first(&mut self, b: &mut Builder, report: ReportId, words: &[Value]) {
         self.detail.resize_with(words.len().max(self.detail.len()), || b.var(Ty::U32));
-        b.when(failed, |b| {
-            let faulted = self.faulted(b);
-            let first = b.not(faulted);
-            b.when(first, |b| {
-                let number = b.u32(report.0 + 1);
-                b.set(self.report, number);
-                // Until the first fault, they are all still zero.
-                for (&var, &word) in self.detail.iter().zip(words) {
-                    if b.kernel.constant(word) != Some(0) {
-                        b.set(var, word);
-                    }
+        let faulted = self.faulted(b);
+        let is_first = b.not(faulted);
+        b.when(is_first, |b| {
+            let number = b.u32(report.0 + 1);
+            b.set(self.first_fault, number);
+            // Until the first fault, they are all still zero.
+            for (&var, &word) in self.detail.iter().zip(words) {
+                if b.kernel.constant(word) != Some(0) {
+                    b.set(var, word);
                 }
-            });
-            if together {
-                let yes = b.bool(true);
-                b.set(self.together, yes);
             }
         });
     }
 
+    /// The page's word at `start + offset`.
     fn word(&self, b: &mut Builder, start: Value, offset: usize) -> Access {
         let at = b.with(BinOp::Add, start, offset as u64);
         b.access(self.page, 4, at)
@@ -135,46 +156,51 @@ impl Faults {
         }
     }
 
-    fn record(&self, b: &mut Builder) {
+    /// The first faulted thread to swap the launch's ticket into its slot writes the report there.
+    fn report_to_host(&self, b: &mut Builder) {
         let faulted = self.faulted(b);
         b.when(faulted, |b| {
-            let (slot, ticket) = (b.param(Ty::U32, header::SLOT), b.param(Ty::U32, header::TICKET));
+            let slot = b.param(Ty::U32, header::SLOT);
+            let ticket = b.param(Ty::U32, header::TICKET);
             let start = b.with(BinOp::Mul, slot, page::SLOT_WORDS as u64);
             let claim = self.word(b, start, 0);
             let previous = b.atomic(AtomicOp::Swap, claim, ticket);
-            let first = b.ne(previous, ticket);
-            b.when(first, |b| {
-                let number = b.get(self.report);
-                let report = b.with(BinOp::Sub, number, 1);
-                self.write(b, start, page::REPORT, &[report]);
-                for axis in 0..self.rank {
-                    let position = b.builtin(if self.rank == 1 {
-                        Builtin::Index
-                    } else {
-                        Builtin::Position(axis as u8)
-                    });
-                    let words = b.index_words(position);
-                    self.write(b, start, page::THREAD + 2 * axis, &words);
-                }
-                let detail: Vec<_> = self.detail.iter().map(|&var| b.get(var)).collect();
-                self.write(b, start, page::DETAIL, &detail);
-            });
+            let is_first = b.ne(previous, ticket);
+            b.when(is_first, |b| self.fill_slot(b, start));
         });
     }
 
+    fn fill_slot(&self, b: &mut Builder, start: Value) {
+        let number = b.get(self.first_fault);
+        let report = b.with(BinOp::Sub, number, 1);
+        self.write(b, start, page::REPORT, &[report]);
+        for axis in 0..self.rank {
+            let builtin = if self.rank == 1 { Builtin::Index } else { Builtin::Position(axis as u8) };
+            let position = b.builtin(builtin);
+            let words = b.index_words(position);
+            self.write(b, start, page::THREAD + 2 * axis, &words);
+        }
+        let detail: Vec<_> = self.detail.iter().map(|&var| b.get(var)).collect();
+        self.write(b, start, page::DETAIL, &detail);
+    }
+
+    /// Appends an entry to the page's log of printed lines.
     fn print(&self, b: &mut Builder, report: ReportId, words: &[Value]) {
         let entry = [&[b.u32(report.0), b.u32(words.len() as u32)], words].concat();
-        let (zero, len) = (b.u32(0), b.u32(entry.len() as u32));
+        let zero = b.u32(0);
+        let len = b.u32(entry.len() as u32);
         let cursor = self.word(b, zero, page::PRINT_CURSOR);
         // Once the log is full the cursor stops, or it would wrap.
-        let (used, capacity) = (b.atomic(AtomicOp::Load, cursor, zero), b.u32(page::PRINT_WORDS as u32));
-        let open = b.le(used, capacity);
-        b.when(open, |b| {
+        let used = b.atomic(AtomicOp::Load, cursor, zero);
+        let capacity = b.u32(page::PRINT_WORDS as u32);
+        let has_room = b.le(used, capacity);
+        b.when(has_room, |b| {
             let start = b.atomic(AtomicOp::Add, cursor, len);
             // An entry that runs off the end is written as far as it fits, so that its length shows.
             for (k, &word) in entry.iter().enumerate() {
                 let room = b.u32(page::PRINT_WORDS.saturating_sub(k) as u32);
-                let (guard, access) = (b.lt(start, room), self.word(b, start, page::PRINTED + k));
+                let guard = b.lt(start, room);
+                let access = self.word(b, start, page::PRINTED + k);
                 b.atomic(AtomicOp::Store, Access { guard, ..access }, word);
             }
         });

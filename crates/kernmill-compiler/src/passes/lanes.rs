@@ -1,17 +1,23 @@
-//! Numbers a workgroup's threads by their places in its subgroups.
+//! Numbers a workgroup's threads by their subgroups and lanes.
+//!
+//! ```text
+//! store m0(Local, x)             local = SubgroupIndex * SubgroupSize + SubgroupLane
+//!                                store m0(local, x)
+//! ```
 //!
 //! The language promises that thread `t` is lane `t % size` of subgroup `t / size`, and sorts and fragments count on
-//! it. WGSL and Vulkan promise no such thing. But a thread's index is only a name, so a kernel that uses subgroups
-//! ignores the device's own, and takes `subgroup * size + lane` for it. All else that a thread knows of its position
-//! follows from that.
+//! it. WGSL and Vulkan promise no such thing. But a thread's index is only a name, so a kernel that uses subgroups can
+//! ignore the device's own and compute one that keeps the promise. All else that a thread knows of its position follows
+//! from that. Where the device does not number its subgroups either, each claims a run of indices from a shared
+//! counter.
 
-use crate::analysis::needs::{Need, needs};
+use crate::analysis::needs::{Need, needs_any};
 use crate::ir::*;
 
 /// What a device promises about its subgroups' threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LaneOrder {
-    /// What the language does.
+    /// All that the language promises.
     ByIndex,
     /// Each subgroup knows its number, and all are full if the workgroup's size is a multiple of `widest`.
     Numbered { widest: u32 },
@@ -20,11 +26,11 @@ pub enum LaneOrder {
 }
 
 impl LaneOrder {
-    /// What holds for this kernel, as far as it can tell.
+    /// The order that this kernel must allow for. One that uses no subgroups cannot tell any order from `ByIndex`.
     pub fn within(self, kernel: &Kernel) -> Self {
-        let can_tell = |(need, _): &(Need, _)| matches!(need, Need::Subgroups | Need::Cooperative);
+        let shows_lanes = |need| matches!(need, Need::Subgroups | Need::Cooperative);
         match self {
-            _ if self == Self::ByIndex || !needs(kernel).iter().any(can_tell) => Self::ByIndex,
+            _ if self == Self::ByIndex || !needs_any(kernel, shows_lanes) => Self::ByIndex,
             Self::Numbered { widest } if !kernel.workgroup_threads().is_multiple_of(widest) => Self::Unknown,
             _ => self,
         }
@@ -33,8 +39,11 @@ impl LaneOrder {
 
 /// No numbering keeps the promise if several subgroups of one workgroup are short of threads. This makes that a
 /// fault, where the kernel first uses a lane.
-#[derive(Default)]
-pub struct RequireFull {
+pub fn require_full_subgroups(kernel: &Kernel) -> Kernel {
+    RequireFull { is_checked: false }.run(kernel)
+}
+
+struct RequireFull {
     is_checked: bool,
 }
 
@@ -44,17 +53,17 @@ impl Pass for RequireFull {
         let uses_lanes = matches!(stmt, Stmt::Shuffle(..) | Stmt::Ballot(..) | Stmt::Together(_))
             || r.old.uses(stmt).iter().any(is_lane);
         if uses_lanes && !self.is_checked {
-            require_full(r.b);
+            check_lane(r.b);
             self.is_checked = true;
         }
-        // A check within a branch or a loop does not cover what follows it.
+        // A check within a branch or a loop does not cover what follows it, so nested bodies get a copy of the pass.
         Self { ..*self }.copy(r, stmt);
     }
 }
 
-fn require_full(b: &mut Builder) {
+fn check_lane(b: &mut Builder) {
     let [local, size, lane] =
-        [Builtin::Local, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|x| b.builtin(x));
+        [Builtin::Local, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|builtin| b.builtin(builtin));
     let last_lane = b.with(BinOp::Sub, size, 1);
     let promised = b.and(local, last_lane);
     let holds = b.binary(BinOp::Eq, lane, promised);
@@ -75,6 +84,7 @@ pub fn renumber(kernel: Kernel, order: LaneOrder, shared_limit: u64) -> Kernel {
 struct Renumber {
     order: LaneOrder,
     shared_limit: u64,
+    /// The thread's new index, once that has been computed.
     local: Option<Value>,
 }
 
@@ -90,30 +100,36 @@ impl Pass for Renumber {
         let size = r.b.builtin(Builtin::SubgroupSize);
         let lane = r.b.builtin(Builtin::SubgroupLane);
         self.local = Some(if self.order == LaneOrder::Unknown {
-            let has_room = r.old.bytes_in(&Space::Shared) + 16 <= self.shared_limit;
-            let borrowed = if has_room { None } else { lender(r.old) };
-            let counter = borrowed.unwrap_or_else(|| r.b.memory(Space::Shared, 4));
-            let first = claim(r.b, counter);
-            if borrowed.is_some() {
-                r.b.push(Stmt::Barrier(r.old.position));
-            }
-            let local = r.b.add(first, lane);
-            // Checks have been removed on the strength of this bound, so it must not rest on the driver.
-            r.b.with(BinOp::Min, local, u64::from(r.old.workgroup_threads()) - 1)
+            self.claimed_index(r, lane)
         } else {
             let subgroup = r.b.builtin(Builtin::SubgroupIndex);
             r.b.mul_add(subgroup, size, lane)
         });
-        self.inline(r, &r.old.body);
+        self.stmts(r, &r.old.body);
     }
 }
 
-/// The shared memory that loses least by holding the counter before the kernel starts, which makes all of it atomic.
+impl Renumber {
+    /// The counter gets shared memory of its own if there is room, and otherwise borrows the start of the kernel's.
+    fn claimed_index(&self, r: &mut Rewriter, lane: Value) -> Value {
+        let has_room = r.old.bytes_in(&Space::Shared) + 16 <= self.shared_limit;
+        let borrowed = if has_room { None } else { lender(r.old) };
+        let counter = borrowed.unwrap_or_else(|| r.b.memory(Space::Shared, 4));
+        let first = claim(r.b, counter);
+        if borrowed.is_some() {
+            r.b.push(Stmt::Barrier(r.old.position));
+        }
+        let local = r.b.add(first, lane);
+        // Checks have been removed on the strength of this bound, so it must not rest on the driver.
+        r.b.with(BinOp::Min, local, u64::from(r.old.workgroup_threads()) - 1)
+    }
+}
+
+/// The shared memory that can best lend its first word to the counter. WGSL then needs all of that memory to be
+/// atomic, so the best is one that already is, and otherwise the smallest.
 fn lender(kernel: &Kernel) -> Option<MemoryId> {
     let has = |memory: MemoryId, test: &dyn Fn(&Stmt) -> bool| {
-        contains(&kernel.body, &|stmt| {
-            stmt.access().is_some_and(|access| access.memory == memory) && test(stmt)
-        })
+        contains(&kernel.body, &|stmt| stmt.touches(memory) && test(stmt))
     };
     let needs_its_type = |stmt: &Stmt| match stmt {
         Stmt::Atomic(previous, ..) => kernel[*previous].ty != Ty::U32,

@@ -1,4 +1,7 @@
-//! Changes to the IR. Each takes a kernel and gives another that does the same.
+//! Changes to the IR. Each pass takes a kernel and gives another that does the same.
+//!
+//! [`pipeline`](crate::pipeline) has their order. Each opens with a sketch of what it does, which leaves out types and
+//! guards where they do not matter. `tests/compiler/passes/` has an exact input and output for each.
 
 pub mod atomic_floats;
 pub mod combine;
@@ -17,25 +20,28 @@ pub mod shared;
 pub mod simplify;
 pub mod untangle;
 
-use crate::ir::{self, Kernel, Pass};
+use self::simplify::SmallBranches;
+use crate::ir::{self, Kernel};
 
 /// Each round opens chances for the next. Few kernels need more than three.
 const MOST_ROUNDS: usize = 6;
 
+/// Repeats the general clean-ups until they find nothing more.
 pub fn optimise(kernel: Kernel) -> Kernel {
-    rounds(kernel, true)
+    rounds(kernel, SmallBranches::BecomeSelects)
 }
 
-/// As [`optimise`], but branches stay branches. It suits those that note a fault, which are never taken.
+/// As [`optimise`], but branches stay branches. Those that note a fault are hardly ever taken, so a select would cost
+/// more.
 pub fn tidy(kernel: Kernel) -> Kernel {
-    rounds(kernel, false)
+    rounds(kernel, SmallBranches::Stay)
 }
 
-fn rounds(mut kernel: Kernel, selects: bool) -> Kernel {
+fn rounds(mut kernel: Kernel, small_branches: SmallBranches) -> Kernel {
     for _ in 0..MOST_ROUNDS {
         let before = ir::size(&kernel.body);
         untangle::untangle(&mut kernel.body);
-        kernel = simplify::Simplify::new(selects).run(&kernel);
+        kernel = simplify::simplify(&kernel, small_branches);
         dead_code::remove(&mut kernel);
         match promote::promote(&kernel) {
             Some(promoted) => kernel = promoted,

@@ -1,4 +1,11 @@
-//! Keeps in variables, and so in registers, each private array whose indices are all constant.
+//! Keeps in variables, and so in registers, each local array whose indices are all constant.
+//!
+//! ```text
+//! store m0(1, x)                 set x0(x)
+//! v0 = load m0(1)                v0 = get x0()
+//! ```
+//!
+//! This is scalar replacement of aggregates. It mostly follows unrolling, which is what makes the indices constant.
 
 use rustc_hash::FxHashMap;
 
@@ -13,9 +20,8 @@ pub fn promote(kernel: &Kernel) -> Option<Kernel> {
         }
     });
     // A function would have to take and give back each element of an array that is not its own.
-    let functions = kernel.functions();
     let mut owners = vec![None; promoted.len()];
-    for (owner, body) in functions.iter().map(|function| &function.body).chain([&kernel.body]).enumerate() {
+    for (owner, body) in kernel.function_bodies().enumerate() {
         walk_own(body, &mut |stmt| {
             if let Some(access) = stmt.access() {
                 promoted[access.memory.index()] &=
@@ -28,7 +34,9 @@ pub fn promote(kernel: &Kernel) -> Option<Kernel> {
 }
 
 struct Promote {
+    /// For each memory: whether it becomes variables.
     promoted: Vec<bool>,
+    /// The variable for each element, by its array and its index.
     vars: FxHashMap<(MemoryId, Option<u64>), Var>,
 }
 
@@ -44,7 +52,8 @@ impl Pass for Promote {
         };
         let element = (access.memory, r.old.constant(access.at));
         let var = *self.vars.entry(element).or_insert_with(|| r.b.var(r.old[value].ty));
-        let (guard, current) = (self.value(r, access.guard), r.b.get(var));
+        let guard = self.value(r, access.guard);
+        let current = r.b.get(var);
         if let Stmt::Load(..) = stmt {
             let loaded = r.b.select_or(guard, current, 0);
             r.define(value, loaded);

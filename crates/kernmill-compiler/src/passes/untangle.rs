@@ -1,5 +1,14 @@
-//! Turns breaks out of a block into plain branches, so that `return`, `continue` and `match` cost
-//! no more than `if` and `else`.
+//! Turns breaks out of a block into plain branches, so that `return`, `continue` and `match` cost no more than `if` and
+//! `else`.
+//!
+//! ```text
+//! block l0                       block l0
+//!   if(c)                          if(c)
+//!     break l0                     else
+//!   store m0(Index, x)               store m0(Index, x)
+//! ```
+//!
+//! [`simplify`](super::simplify) then removes the block, since nothing breaks out of it.
 
 use crate::ir::*;
 
@@ -13,18 +22,19 @@ pub fn untangle(body: &mut Body) {
 fn within(body: &mut Body, depth: usize) {
     for stmt in body {
         if let Stmt::Block(label, inner) = stmt {
-            tail(inner, *label, depth);
+            remove_breaks(inner, *label, depth);
         }
         stmt.bodies_mut().for_each(|inner| within(inner, depth + 1));
     }
 }
 
-/// The end of `body` is the end of the block `label`.
-fn tail(body: &mut Body, label: Label, depth: usize) {
+/// For a body whose end is also the end of the block `label`, so that a break there is needless.
+fn remove_breaks(body: &mut Body, label: Label, depth: usize) {
     let exits = |body: &Body| matches!(body.last(), Some(Stmt::Break(target)) if *target == label);
     if exits(body) {
         body.pop();
     }
+    // What follows a branch of which one side breaks belongs in its other side.
     let early = body.iter().position(|stmt| matches!(stmt, Stmt::If(_, a, b) if exits(a) != exits(b)));
     if let Some(k) = early.filter(|_| depth < DEEPEST) {
         let mut rest = body.split_off(k + 1);
@@ -36,9 +46,10 @@ fn tail(body: &mut Body, label: Label, depth: usize) {
         }
     }
     let Some(last) = body.last_mut() else { return };
+    // Leaving a last loop is as good as leaving the block.
     match last.label().filter(|_| last.is_loop()) {
-        Some(own) => retarget(last, label, own),
-        None => last.bodies_mut().for_each(|inner| tail(inner, label, depth + 1)),
+        Some(loop_label) => retarget(last, label, loop_label),
+        None => last.bodies_mut().for_each(|inner| remove_breaks(inner, label, depth + 1)),
     }
 }
 

@@ -1,4 +1,6 @@
-//! What a finished [`Program`] becomes: PTX, WGSL, or a plan for the interpreter. None of them optimises.
+//! What a finished [`Program`] becomes: PTX, WGSL, or a plan for the interpreter. None of the three optimises.
+//!
+//! What the passes must know of them is data: [`Traits`] for a target, and [`Capabilities`] for one device.
 
 #[cfg(feature = "interpreter")]
 pub mod interpreter;
@@ -11,9 +13,11 @@ pub use listing::Listing;
 pub use names::plain_name;
 
 use kernmill_lang::fragment::Units;
+use kernmill_lang::math;
 
 use crate::ir::{Kernel, Math};
 use crate::passes::atomic_floats::AtomicFloats;
+use crate::passes::expand_math::MathLibrary;
 use crate::passes::lanes::LaneOrder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,9 +42,11 @@ pub struct Traits {
 /// What becomes of a function of the IR.
 #[derive(Clone, Copy)]
 pub enum Calls {
+    /// Calls stay calls.
     Kept,
     /// The language has functions, but most of its compilers inline them all.
     InlinedLater,
+    /// The target has no functions.
     Absent,
 }
 
@@ -76,34 +82,51 @@ pub struct Capabilities {
     /// Without it, the 64-bit integers that remain are computed in halves.
     pub has_int64: bool,
     pub lane_order: LaneOrder,
+    /// The most shared memory that a workgroup may have.
     pub shared_bytes: u64,
+    /// The code of the float functions that its target has no instruction for.
+    pub math: MathLibrary,
 }
 
 impl Capabilities {
+    /// The float functions that a real device may need. No browser's GPU has `f64`, and the interpreter runs the host's
+    /// own code, so a wasm module need not carry the code of the `f64` functions.
+    pub const MATH_OF_THIS_PLATFORM: MathLibrary =
+        if cfg!(target_family = "wasm") { math::body_without_f64 } else { math::body };
+
     /// What every NVIDIA GPU has.
-    pub const CUDA: Self =
-        Self { target: Target::Ptx, has_int64: true, lane_order: LaneOrder::ByIndex, shared_bytes: 48 << 10 };
+    pub const CUDA: Self = Self {
+        target: Target::Ptx,
+        has_int64: true,
+        lane_order: LaneOrder::ByIndex,
+        shared_bytes: 48 << 10,
+        math: math::body,
+    };
     /// What every browser has.
     pub const WEBGPU: Self = Self {
         target: Target::Wgsl,
         has_int64: false,
         lane_order: LaneOrder::Unknown,
         shared_bytes: 16 << 10,
+        math: math::body,
     };
 }
 
 /// A kernel that has been through every pass.
 pub struct Program {
     pub kernel: Kernel,
+    /// The kernel uses only its flat index, and not its position along each axis.
     pub flat: bool,
     /// Each thread does the work of four neighbours.
     pub by_four: bool,
+    /// Some check could not be proved.
     pub can_fault: bool,
     pub prints: bool,
     pub overwrites: Vec<Overwrite>,
 }
 
-/// Each thread stores to its own scalar of this buffer, whatever else happens, and nothing else touches the buffer.
+/// A buffer whose old contents do not matter: each thread stores to the scalar at its own index, whatever else happens,
+/// and nothing else touches it.
 #[derive(Clone, Copy)]
 pub struct Overwrite {
     pub binding: u32,
@@ -114,7 +137,7 @@ pub struct Overwrite {
 macro_rules! put {
     ($self:ident, $($format:tt)*) => {{
         let line = format!($($format)*);
-        $self.listing.text.extend(std::iter::repeat_n("  ", $self.depth).chain([&*line, "\n"]));
+        $self.listing.push_line($self.depth, &line);
     }};
 }
 

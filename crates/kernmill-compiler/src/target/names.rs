@@ -1,11 +1,9 @@
-//! Rust's names, as identifiers that every target allows. Each ends in its own number, so no two are equal and none is a
-//! keyword.
+//! Rust's names, as identifiers that every target allows. Each ends in its own number, so no two are equal and none is
+//! a keyword.
 
-use rustc_hash::FxHashMap;
+use crate::ir::{Function, FunctionId, IdMap, Kernel, Value, Var};
 
-use crate::ir::{Function, FunctionId, Kernel, Value, Var};
-
-/// A name, as far as every target allows it in a comment or an identifier.
+/// A name with `_` for each character that some target would not allow in an identifier.
 pub fn plain_name(name: &str) -> String {
     name.chars().map(|c| if c.is_ascii_alphanumeric() { c } else { '_' }).collect()
 }
@@ -31,6 +29,6 @@ pub fn function_name(function: &Function) -> String {
     numbered(function.name, "fn", function.id.0).unwrap_or_else(|| format!("fn{}", function.id.0))
 }
 
-pub fn function_names(kernel: &Kernel) -> FxHashMap<FunctionId, String> {
+pub fn function_names(kernel: &Kernel) -> IdMap<FunctionId, String> {
     kernel.functions().into_iter().map(|function| (function.id, function_name(function))).collect()
 }

@@ -42,7 +42,8 @@ fn apply<T: Real>(name: Math, inputs: &[Input<T>]) -> Vec<T> {
 
 fn keeps_bound<T: Real>(function: &Function, inputs: &[Input<T>]) -> bool {
     let worst = function.worst(inputs, &apply(row(function.name), inputs));
-    let (name, ty) = (function.name, std::any::type_name::<T>());
+    let name = function.name;
+    let ty = std::any::type_name::<T>();
     println!(
         "{name:10} {ty} {:.2} ULP: {:?} for {:?} at {:?}",
         worst.ulp, worst.result, worst.expected, worst.input
@@ -107,7 +108,9 @@ fn whole_results_are_exact() {
             let Some(power) = base.checked_pow(n).filter(|power| power.unsigned_abs() <= 1 << 24) else {
                 break;
             };
-            let (base, n, power) = (f64::from(base), f64::from(n), f64::from(power));
+            let base = f64::from(base);
+            let n = f64::from(n);
+            let power = f64::from(power);
             both("powf", base, n, power);
             both("powi", base, n, power);
             match (base, n) {

@@ -5,7 +5,7 @@
 use kernmill::thread;
 use kernmill_compiler::ir;
 use kernmill_compiler::target::wgsl::Dialect;
-use kernmill_compiler::target::{Capabilities, ptx, wgsl};
+use kernmill_compiler::target::{Capabilities, Program, ptx, wgsl};
 use kernmill_lang::number::Number;
 use kernmill_lang::{subgroup, workgroup};
 use kernmill_macros::device;
@@ -124,24 +124,32 @@ fn without_positions(ptx: &str) -> String {
     ptx.lines().filter(|line| !is_position(line)).flat_map(|line| [line, "\n"]).collect()
 }
 
+fn compare_with_files(name: &str, compile: &dyn Fn(Capabilities) -> Program) {
+    let file = |ending| expected::folder("golden").join(name).with_extension(ending);
+    let for_cuda = compile(Capabilities::CUDA).kernel;
+    let text: &str = for_cuda.to_string().leak();
+    assert_eq!(ir::parse(text).unwrap().to_string(), text);
+    expected::assert_file_has(&file("ir"), text);
+    expected::assert_file_has(&file("ptx"), &without_positions(&ptx::emit(&for_cuda).text));
+    let shader = wgsl::emit(&compile(Capabilities::WEBGPU), Dialect::PORTABLE);
+    expected::assert_file_has(&file("wgsl"), &shader.listing.text);
+}
+
 macro_rules! golden {
     ($($kernel:ident)*) => {
         mod is_compiled_as_before {
             use super::*;
             $(#[test]
             fn $kernel() {
-                let compile = |device| compile_for(device, super::$kernel, super::$kernel::twin, 1000, [1000; 2]);
-                let file = |ending| expected::folder("golden").join(stringify!($kernel)).with_extension(ending);
-                let for_cuda = compile(Capabilities::CUDA).kernel;
-                let text: &str = for_cuda.to_string().leak();
-                assert_eq!(ir::parse(text).unwrap().to_string(), text);
-                expected::assert_file_has(&file("ir"), text);
-                expected::assert_file_has(&file("ptx"), &without_positions(&ptx::emit(&for_cuda).text));
-                let shader = wgsl::emit(&compile(Capabilities::WEBGPU), Dialect::PORTABLE);
-                expected::assert_file_has(&file("wgsl"), &shader.listing.text);
+                compare_with_files(stringify!($kernel), &|device| {
+                    compile_for(device, super::$kernel, super::$kernel::twin, 1000, [1000; 2])
+                });
             })*
         }
     };
 }
 
-golden!(saxpy fused gather stencil positive_total halvings polynomial to_bytes reverse_tiles votes magnitudes calls);
+golden! {
+    saxpy fused gather stencil positive_total halvings polynomial to_bytes reverse_tiles votes magnitudes
+    calls
+}

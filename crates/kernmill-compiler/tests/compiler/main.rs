@@ -1,4 +1,5 @@
-//! The compiler's parts, each alone. They are not unit tests, which would be a second optimised build of the whole crate.
+//! The compiler's parts, each alone. They are not unit tests, which would be a second optimised build of the whole
+//! crate.
 
 // The macros name `::kernmill`.
 extern crate kernmill_lang as kernmill;
@@ -7,6 +8,7 @@ mod accuracy;
 mod expected;
 mod golden;
 mod halves;
+mod inline_ptx;
 mod layers;
 mod math;
 mod passes;

@@ -1,8 +1,9 @@
 //! What the table of float functions inlines to.
 
 use kernmill_compiler::ir::{self, Builder, Kernel, Math, Op, Position, Space, Ty};
+use kernmill_compiler::target::wgsl;
 use kernmill_compiler::{lower, passes};
-use kernmill_lang::math::{ROWS, body};
+use kernmill_lang::math::{ROWS, body, body_without_f64};
 
 /// A kernel that stores the function of its arguments, with the function inlined.
 fn inlined(name: Math, ty: Ty) -> Kernel {
@@ -13,7 +14,8 @@ fn inlined(name: Math, ty: Ty) -> Kernel {
     let result = lower::scalar_function(&mut b, function, &operands)
         .unwrap_or_else(|refusal| panic!("{name:?} of {ty:?}: {refusal:?}"))
         .expect("the function returns");
-    let (out, at) = (b.memory(Space::Buffer { word: 4, binding: 0, writable: true }, 0), b.index(0));
+    let out = b.memory(Space::Buffer { word: 4, binding: 0, writable: true }, 0);
+    let at = b.index(0);
     let access = b.access(out, b.ty(result).bits() as u8 / 8, at);
     b.store(access, result);
     passes::optimise(b.finish())
@@ -28,11 +30,22 @@ fn every_function_inlines_to_valid_instructions() {
         assert!(kernel.reports.is_empty(), "{name:?} can fault");
         for (def, _) in kernel.values.iter().zip(kernel.mentioned()).filter(|&(_, mentioned)| mentioned) {
             // Every GPU has the fast functions as instructions.
-            let nested = matches!(def.op, Op::Math(inner, ..) if !kernmill_compiler::target::wgsl::has_function(inner));
+            let nested = matches!(def.op, Op::Math(inner, ..) if !wgsl::has_function(inner));
             assert!(!nested, "{name:?} of {ty:?} uses {:?}", def.op);
             assert!(def.ty.bits() <= ty.bits(), "{name:?} of {ty:?} uses {:?}", def.ty);
         }
     }
+}
+
+#[test]
+fn a_browsers_library_leaves_only_the_f64_functions_for_the_device_to_refuse() {
+    let text = "kernel k
+v0: F32 = math Exp(word22 F32, word22 F32)
+v1: F64 = math Exp(word24 F64, word24 F64)";
+    let kernel =
+        passes::expand_math::expand(&ir::parse(text).unwrap(), body_without_f64, &|_| false).unwrap();
+    assert!(kernel.mentions(|def| matches!(def.op, Op::Math(..)) && def.ty == Ty::F64));
+    assert!(!kernel.mentions(|def| matches!(def.op, Op::Math(..)) && def.ty == Ty::F32));
 }
 
 #[test]

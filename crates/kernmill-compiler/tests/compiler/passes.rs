@@ -4,7 +4,10 @@ use kernmill_compiler::analysis::ranges::{self, Relevance};
 use kernmill_compiler::ir::{self, Kernel, Pass};
 use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
+use kernmill_compiler::passes::schedule::GpuGrid;
+use kernmill_compiler::passes::simplify::SmallBranches;
 use kernmill_compiler::passes::*;
+use kernmill_lang::math;
 
 use crate::expected;
 
@@ -14,8 +17,8 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
     match pass {
         "atomic_floats" => return AtomicFloats::Missing.run(&kernel),
-        "contract" => return contract::contract(&kernel, true),
-        "expand_math" => return optimise(expand_math::expand(&kernel, &|_| false).unwrap()),
+        "contract" => return contract::fuse(&kernel),
+        "expand_math" => return optimise(expand_math::expand(&kernel, math::body, &|_| false).unwrap()),
         "faults" => return tidy(faults::lower(&kernel, 1)),
         "inline" => return inline::single_calls(kernel),
         "lanes" => return lanes::renumber(kernel, LaneOrder::Numbered { widest: 32 }, 1 << 14),
@@ -24,11 +27,10 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         "pairs" => return optimise(pairs::split(&kernel)),
         "promote" => return promote::promote(&kernel).unwrap(),
         "schedule" => {
-            return schedule::Gpu { flat: true, folded: false, by_four: false, places: Default::default() }
-                .run(&kernel);
+            return schedule::onto_gpu(&kernel, GpuGrid { flat: true, folded: false, by_four: false });
         }
-        "shared" => return tidy(shared::Zero { on_gpu: false }.run(&kernel)),
-        "simplify" => return simplify::Simplify::new(true).run(&kernel),
+        "shared" => return tidy(shared::ZeroShared { on_gpu: false }.run(&kernel)),
+        "simplify" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
         "combine" => combine::combine(&mut kernel, true),
         "dead_code" => dead_code::remove(&mut kernel),
         "ranges" => ranges::apply(&mut kernel, &proofs.settled),

@@ -81,7 +81,8 @@ fn a_large_elementwise_launch_moves_sixteen_bytes_at_a_time() {
 
 #[device]
 fn window(x: &[f32], y: &mut [f32]) {
-    let (i, mut recent) = (thread::index(), [0.0; 8]);
+    let i = thread::index();
+    let mut recent = [0.0; 8];
     for (kept, value) in recent.iter_mut().zip(&x[i..i + 8]) {
         *kept = *value;
     }
@@ -121,10 +122,8 @@ fn sum_by_loop(x: &[f32], y: &mut [f32]) {
 
 #[test]
 fn an_iterator_chain_is_no_longer_than_its_loop() {
-    let (chain, plain) = (
-        compile(sum_by_chain, sum_by_chain::twin, 1, [9, 1]).kernel,
-        compile(sum_by_loop, sum_by_loop::twin, 1, [9, 1]).kernel,
-    );
+    let chain = compile(sum_by_chain, sum_by_chain::twin, 1, [9, 1]).kernel;
+    let plain = compile(sum_by_loop, sum_by_loop::twin, 1, [9, 1]).kernel;
     assert!(ir::size(&chain.body) <= ir::size(&plain.body), "{chain}\n{plain}");
 }
 
@@ -132,7 +131,8 @@ fn an_iterator_chain_is_no_longer_than_its_loop() {
 #[device]
 fn pairs_backwards(x: &[f32], y: &mut [f32]) {
     let at = 2 * thread::index();
-    let (second, first) = (x[at + 1], x[at]);
+    let second = x[at + 1];
+    let first = x[at];
     (y[at + 1], y[at]) = (first, second);
 }
 
@@ -145,7 +145,7 @@ fn neighbours_are_joined_in_any_order() {
 }
 
 fn uses_64_bits(kernel: &Kernel) -> bool {
-    kernel.values.iter().zip(kernel.mentioned()).any(|(def, used)| used && def.ty.bits() == 64)
+    kernel.mentions(|def| def.ty.bits() == 64)
 }
 
 #[device]
@@ -164,7 +164,9 @@ fn an_index_has_64_bits_exactly_when_the_launch_needs_them() {
 fn everyday_indices(x: &[f32], y: &mut [f32]) {
     let i = thread::index();
     let wanted = x.get(i.wrapping_sub(1)).copied().unwrap_or(x[i - 2]);
-    let (mut low, mut high, mut found) = (0, x.len(), usize::MAX);
+    let mut low = 0;
+    let mut high = x.len();
+    let mut found = usize::MAX;
     let mut visited = [0usize; 80];
     while low < high {
         let middle = low + (high - low) / 2;

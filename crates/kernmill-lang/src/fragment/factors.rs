@@ -1,31 +1,40 @@
-//! The two sides of a product.
+//! The A and B fragments of a product, and how they are loaded from shared memory.
 //!
-//! Each holds its elements in every form that some way of multiplying needs. The forms that a kernel does not
-//! use are dead code.
+//! Each has a field for every implementation. Those that a kernel does not use are dead code.
 
 use kernmill_macros::device;
 
-use super::{Factor, Panel, cooperative, pieces, seat, together, units};
+use super::{
+    Factor, MmaLane, Panel, cooperative, matrices_per_side, matrix_side, mma_lane, mma_target, together,
+};
 use crate::ptx;
 
-/// The left side of a product.
+/// The A fragment: the left side of a product.
 #[derive(Clone, Copy)]
-pub struct Left<T>(pub(super) Side<T>);
+pub struct Left<T>(pub(super) FactorRegisters<T>);
 
-/// The right side of a product.
+/// The B fragment: the right side of a product.
 #[derive(Clone, Copy)]
-pub struct Right<T>(pub(super) Side<T>);
+pub struct Right<T>(pub(super) FactorRegisters<T>);
 
-/// Its outer axis is the rows on the left, and the columns on the right.
+/// One thread's part of a fragment. A *line* runs along K, so it is a row of A or a column of B.
 #[derive(Clone, Copy)]
-pub(super) struct Side<T> {
-    /// The whole lines that meet in this thread's sums, of which the left needs two.
+pub(super) struct FactorRegisters<T> {
+    /// For plain code: the whole lines that meet in this thread's part of the accumulator. A needs only two.
     pub lines: [[T; 16]; 4],
-    /// For `mma` on wide elements: on two lines eight apart, four elements four apart.
-    pub spread: [[T; 4]; 2],
-    /// Pairs of narrow elements for `mma`, or else cooperative matrices. Either way they are quarters, with
-    /// the outer axis fastest.
+    /// For `mma` on 32 or 64 bits: on each of two lines that are eight apart, four elements that are four apart.
+    pub strided: [[T; 4]; 2],
+    /// For `mma` on 16 bits, pairs of elements; or else cooperative matrices. Either way there is one for each quarter
+    /// of the fragment, with K the slower axis.
     pub words: [u32; 4],
+}
+
+/// Which fragment is being loaded, and how its block lies in shared memory.
+#[derive(Clone, Copy)]
+struct FactorLoad {
+    is_a: bool,
+    /// The block's rows run along K. Otherwise its columns do.
+    is_k_major: bool,
 }
 
 #[device]
@@ -33,13 +42,13 @@ impl<T: Factor> Left<T> {
     /// The panel's block at `[down, across]`.
     #[track_caller]
     pub fn load(panel: &Panel<T>, block: [usize; 2]) -> Self {
-        Self(load(panel, block, true, true))
+        Self(load(panel, block, FactorLoad { is_a: true, is_k_major: true }))
     }
 
     /// The transpose of that block.
     #[track_caller]
     pub fn load_transposed(panel: &Panel<T>, block: [usize; 2]) -> Self {
-        Self(load(panel, block, true, false))
+        Self(load(panel, block, FactorLoad { is_a: true, is_k_major: false }))
     }
 }
 
@@ -48,73 +57,88 @@ impl<T: Factor> Right<T> {
     /// The panel's block at `[down, across]`.
     #[track_caller]
     pub fn load(panel: &Panel<T>, block: [usize; 2]) -> Self {
-        Self(load(panel, block, false, false))
+        Self(load(panel, block, FactorLoad { is_a: false, is_k_major: false }))
     }
 
     /// The transpose of that block.
     #[track_caller]
     pub fn load_transposed(panel: &Panel<T>, block: [usize; 2]) -> Self {
-        Self(load(panel, block, false, true))
+        Self(load(panel, block, FactorLoad { is_a: false, is_k_major: true }))
     }
 }
 
-/// The panel's rows are the lines if `by_rows`, and otherwise its columns are.
 #[device]
 #[track_caller]
-fn load<T: Factor>(panel: &Panel<T>, block: [usize; 2], left: bool, by_rows: bool) -> Side<T> {
+fn load<T: Factor>(panel: &Panel<T>, block: [usize; 2], kind: FactorLoad) -> FactorRegisters<T> {
     together();
-    let (corner, (group, member), stride) = (panel.corner(block), seat(), panel.stride);
-    // Each coordinate comes as a count of fours and the rest, so that the constant parts stay apart.
-    let element = |outer: [usize; 2], inner: [usize; 2]| {
-        let (row, column) = if by_rows { (outer, inner) } else { (inner, outer) };
+    let corner = panel.corner(block);
+    let MmaLane { group, member } = mma_lane();
+    let stride = panel.stride;
+    // Each coordinate comes as a count of fours and the rest, so that its constant part can fold into the address.
+    let element = |line: [usize; 2], k: [usize; 2]| {
+        let (row, column) = if kind.is_k_major { (line, k) } else { (k, line) };
         // SAFETY: it is within the block.
-        let four =
-            unsafe { panel.fours.get_unchecked(corner + row[1] * stride + 4 * row[0] * stride + column[0]) };
-        four[column[1]]
+        let vec4 =
+            unsafe { panel.vec4s.get_unchecked(corner + row[1] * stride + 4 * row[0] * stride + column[0]) };
+        vec4[column[1]]
     };
-    let line = |k: usize| match left {
-        true => [group / 4 + k % 2 * 2, group % 4],
-        false => [member / 2 + k / 2 * 2, member % 2 * 2 + k % 2],
+    let own_line = |i: usize| match kind.is_a {
+        true => [group / 4 + i % 2 * 2, group % 4],
+        false => [member / 2 + i / 2 * 2, member % 2 * 2 + i % 2],
     };
-    let mut side = Side { lines: [[T::ZERO; 16]; 4], spread: [[T::ZERO; 4]; 2], words: [0; 4] };
-    if pieces::<T>() > 0 {
-        side.words = load_pieces(panel, corner, left, by_rows);
-    } else if T::BITS == 16 && units()[0] > 0 {
-        let (near, far) = (8 * (group / 2 % 2), 8 * (group / 4));
-        let (row, column) = if by_rows { (near, far) } else { (far, near) };
+    let mut registers =
+        FactorRegisters { lines: [[T::ZERO; 16]; 4], strided: [[T::ZERO; 4]; 2], words: [0; 4] };
+    if matrices_per_side::<T>() > 0 {
+        registers.words = load_cooperative(panel, corner, kind);
+    } else if T::BITS == 16 && mma_target() > 0 {
+        // Each run of eight lanes names the eight rows of one quarter.
+        let first_line = 8 * (group / 2 % 2);
+        let first_k = 8 * (group / 4);
+        let (row, column) = if kind.is_k_major { (first_line, first_k) } else { (first_k, first_line) };
         let at = corner + (row + 4 * (group % 2) + member) * stride + column / 4;
         ptx::require("sm_80", "7.0");
         // SAFETY: each thread names 16 aligned bytes of the block.
         unsafe {
             ptx::inline(
                 ".reg .b32 at; add.u32 at, $1, $2; ldmatrix.sync.aligned.m8n8.x4$3.shared.b16 $0, [at];",
-                (&mut side.words, &*panel.fours, 8 * at as u32, if by_rows { "" } else { ".trans" }),
+                (
+                    &mut registers.words,
+                    &*panel.vec4s,
+                    8 * at as u32,
+                    if kind.is_k_major { "" } else { ".trans" },
+                ),
             );
         }
     } else {
-        side.spread = std::array::from_fn(|i| {
+        registers.strided = std::array::from_fn(|i| {
             std::array::from_fn(|j| element([group / 4 + 2 * i, group % 4], [j, member]))
         });
-        if T::BITS < 64 || units()[0] == 0 {
-            side.lines = std::array::from_fn(|i| std::array::from_fn(|k| element(line(i), [k / 4, k % 4])));
+        if T::BITS < 64 || mma_target() == 0 {
+            registers.lines =
+                std::array::from_fn(|i| std::array::from_fn(|k| element(own_line(i), [k / 4, k % 4])));
         }
     }
-    side
+    registers
 }
 
-/// The panel is an array of pairs to WGSL, and SPIR-V counts in those.
+/// WGSL declares the panel as an array of pairs of `f16`, so the offset and the stride count in those.
 #[device]
 #[track_caller]
-fn load_pieces<T: Factor>(panel: &Panel<T>, corner: usize, left: bool, by_rows: bool) -> [u32; 4] {
-    let (count, side) = (pieces::<T>(), units()[1]);
-    let (role, order) = (if left { "A" } else { "B" }, if left == by_rows { "T" } else { "" });
-    std::array::from_fn(|k| {
-        let (row, column, mut piece) = if by_rows { (k % 2, k / 2, 0) } else { (k / 2, k % 2, 0) };
+fn load_cooperative<T: Factor>(panel: &Panel<T>, corner: usize, kind: FactorLoad) -> [u32; 4] {
+    let count = matrices_per_side::<T>();
+    let side = matrix_side();
+    let role = if kind.is_a { "A" } else { "B" };
+    let order = if kind.is_a == kind.is_k_major { "T" } else { "" };
+    std::array::from_fn(|quarter| {
+        let (row, column) =
+            if kind.is_k_major { (quarter % 2, quarter / 2) } else { (quarter / 2, quarter % 2) };
+        let mut matrix = 0;
         if row < count && column < count {
             let at = 2 * (corner + row * side * panel.stride) + column * side / 2;
-            let operands = (&mut piece, order, side, role, &*panel.fours, at as u32, 2 * panel.stride as u32);
+            let operands =
+                (&mut matrix, order, side, role, &*panel.vec4s, at as u32, 2 * panel.stride as u32);
             cooperative(role, "coopLoad$1<coop_mat$2x$2<f16, $3>>(&$4[$5], u32($6))", operands);
         }
-        piece
+        matrix
     })
 }

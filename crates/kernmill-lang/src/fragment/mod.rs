@@ -1,14 +1,23 @@
-//! What `kernmill::fragment` has: one meaning, on `mma`, on cooperative matrices or in plain code.
+//! What `kernmill::fragment` has: 16x16 matrices that a warp of 32 threads holds and multiplies together.
+//!
+//! Each operation has one meaning and three implementations. The device's [`Units`] are constants in a kernel, so the
+//! tests that choose between them fold away.
+//!
+//! | Implementation | Used for | A thread holds |
+//! |---|---|---|
+//! | PTX's `mma` | CUDA, from Ampere on | The elements that `mma` assigns to its lane |
+//! | WGSL's cooperative matrices | `f16`, on Vulkan adapters that have them | A handle to each matrix, as a `u32` |
+//! | Plain multiply-adds | Everything else | `mma`'s part of the accumulator, and the rows and columns that meet there |
 
+mod accumulator;
 mod factors;
 mod panel;
-mod sums;
 
+pub use accumulator::Sums;
 pub use factors::{Left, Right};
 use half::{bf16, f16};
 use kernmill_macros::device;
 pub use panel::Panel;
-pub use sums::Sums;
 
 use crate::abi::built_in::intrinsics;
 use crate::number::Number;
@@ -24,7 +33,7 @@ pub struct Units {
 }
 
 intrinsics! {
-    /// The device's [`Units`].
+    /// The two fields of the device's [`Units`].
     Assembly::Units:
     fn fragment::units[]() -> [usize; 2];
 
@@ -38,13 +47,13 @@ intrinsics! {
 }
 
 /// What fragments can be made of: `f16`, `bf16`, `f32` and `f64`.
-pub trait Factor: Number + sealed::Factor {
+pub trait Factor: Number + sealed::FactorWidth {
     /// What products are added in: `f64` for itself, and `f32` for the rest.
     type Sum: Factor;
 }
 
 mod sealed {
-    pub trait Factor {
+    pub trait FactorWidth {
         const BITS: usize;
         const IS_F16: bool;
     }
@@ -56,7 +65,7 @@ macro_rules! factors {
             type Sum = $sum;
         }
 
-        impl sealed::Factor for $ty {
+        impl sealed::FactorWidth for $ty {
             const BITS: usize = 8 * size_of::<$ty>();
             const IS_F16: bool = $is_f16;
         }
@@ -70,7 +79,7 @@ factors! {
     f64 => f64, false;
 }
 
-/// The team's place in its workgroup.
+/// The number of this thread's *team* in its workgroup. A team is 32 neighbouring threads, like a warp in CUDA.
 #[device]
 pub fn team() -> usize {
     workgroup::thread_index() / 32
@@ -83,14 +92,36 @@ pub fn to_tf32(x: f32) -> f32 {
     f32::from_bits(if bits & 0x7FFF_FFFF > 0x7F80_0000 { 0x7FC0_0000 } else { (bits + 0x1000) & !0x1FFF })
 }
 
-/// The thread's place in its team, as `mma` has it: which of eight rows, and which of four in that row.
+/// The PTX target whose `mma` is used, or zero.
 #[device]
-fn seat() -> (usize, usize) {
-    (workgroup::thread_index() % 32 / 4, workgroup::thread_index() % 4)
+#[inline(always)]
+fn mma_target() -> usize {
+    units()[0]
 }
 
-/// How many cooperative matrices lie along each side of a fragment of `T`, if those are used.
+/// The side of a cooperative matrix, or zero.
 #[device]
-fn pieces<T: Factor>() -> usize {
-    if T::IS_F16 && units()[1] > 0 { 16 / units()[1] } else { 0 }
+#[inline(always)]
+fn matrix_side() -> usize {
+    units()[1]
+}
+
+/// How many cooperative matrices lie along each side of a fragment of `T`, or zero if those are not used.
+#[device]
+fn matrices_per_side<T: Factor>() -> usize {
+    if T::IS_F16 && matrix_side() > 0 { 16 / matrix_side() } else { 0 }
+}
+
+/// A thread's place in its warp, in the terms by which PTX describes `mma`'s layouts.
+#[derive(Clone, Copy)]
+struct MmaLane {
+    /// Which of eight groups of four lanes. It picks the accumulator's rows.
+    group: usize,
+    /// Which lane of that group. It picks the accumulator's columns.
+    member: usize,
+}
+
+#[device]
+fn mma_lane() -> MmaLane {
+    MmaLane { group: workgroup::thread_index() % 32 / 4, member: workgroup::thread_index() % 4 }
 }

@@ -1,11 +1,11 @@
 //! The derivatives of the functions in the table. They are kernel code too, and so have derivatives themselves.
 
-use kernmill_macros::{device, device_fn};
+use kernmill_macros::device;
 
-use crate::abi::description::{Callee, Describer};
+use super::describer_of;
+use crate::abi::description::Describer;
 use crate::abi::intrinsic::Math;
 use crate::abi::types::Scalar;
-use crate::device_fn::Erased;
 use crate::float::Float;
 use crate::number::Number;
 
@@ -27,28 +27,37 @@ macro_rules! derivatives {
         @for $table:ident $ty:ident; $x:ident $y:ident $r:ident; $($none:ident)|+;
         $($($name:ident)|+ => $first:expr $(, $second:expr)?;)*
     ) => {
-        #[allow(unused_variables)]
-        fn $table(function: Math) -> Vec<Erased> {
+        fn $table(function: Math, operand: usize) -> Option<Describer> {
             use std::$ty::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, LOG10_E, PI};
             match function {
-                $(Math::$none)|+ => vec![],
-                Math::Powi => vec![Erased::new(&device_fn!(|x: $ty, n: i32, r: $ty| {
+                $(Math::$none)|+ => None,
+                Math::Powi if operand == 0 => derivatives!(@code $ty, i32; $x $y $r; {
                     // One power and no use of `r`, or the code would double with each order.
-                    let lower = x.powi(n.saturating_sub(1));
-                    if n == 0 { 0.0 } else { n as $ty * if n == i32::MIN { lower / x } else { lower } }
-                }))],
-                $($(Math::$name)|+ => vec![
-                    Erased::new(&device_fn!(|$x: $ty, $y: $ty, $r: $ty| -> $ty { $first })),
-                    $(Erased::new(&device_fn!(|$x: $ty, $y: $ty, $r: $ty| -> $ty { $second })))?
-                ],)*
+                    let lower = $x.powi($y.saturating_sub(1));
+                    if $y == 0 { 0.0 } else { $y as $ty * if $y == i32::MIN { lower / $x } else { lower } }
+                }),
+                Math::Powi => None,
+                $($(Math::$name)|+ => match operand {
+                    0 => derivatives!(@code $ty, $ty; $x $y $r; $first),
+                    $(1 => derivatives!(@code $ty, $ty; $x $y $r; $second),)?
+                    _ => None,
+                },)*
             }
         }
     };
+    (@code $ty:ident, $second_ty:ident; $x:ident $y:ident $r:ident; $value:expr) => {{
+        #[device]
+        #[allow(unused_variables)]
+        fn partial($x: $ty, $y: $second_ty, $r: $ty) -> $ty {
+            $value
+        }
+        describer_of(partial, partial::twin)
+    }};
 }
 
 derivatives! { |x, y, r|
-    // The first three are level wherever they are continuous. `autodiff` passes tangents through the conversions, and only
-    // the interpreter makes the rest.
+    // The first three are flat wherever they are continuous. `autodiff` passes tangents through the conversions, and
+    // only the interpreter makes the rest.
     none for DivEuclid | Signum | Round | FromF16 | ToF16 | ToBf16 | NearSin | NearCos | NearTan;
 
     UnsignedZero => 1.0;
@@ -99,8 +108,5 @@ derivatives! { |x, y, r|
 /// The derivative of `function` along one operand, as a function of both operands and the result. A function of one
 /// operand has none along the second.
 pub fn derivative(function: Math, ty: Scalar, operand: usize) -> Option<Describer> {
-    match if ty == Scalar::F32 { single(function) } else { double(function) }.get(operand)?.function.callee {
-        Callee::Function(describer) => Some(describer),
-        Callee::Intrinsic(..) => None,
-    }
+    if ty == Scalar::F32 { single(function, operand) } else { double(function, operand) }
 }

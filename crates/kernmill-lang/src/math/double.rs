@@ -1,17 +1,19 @@
-//! The functions for `f64`: its constants, and the families compiled against them.
+//! The functions for `f64`: its constants, and the [`generic`] functions compiled against them.
 //!
 //! Polynomials are minimax fits (Remez) for the error of the function that uses them, constant term first.
+
+#[path = "generic/mod.rs"]
+pub mod generic;
 
 use std::f64::consts;
 
 use kernmill_macros::device;
 
-use self::parts::polynomial;
+use self::generic::parts::polynomial;
 use super::multiply_add;
 
-families!();
-
 type Real = f64;
+/// The unsigned integer of the same width.
 type Bits = u64;
 
 #[device]

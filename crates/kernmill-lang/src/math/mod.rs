@@ -1,38 +1,25 @@
 //! Float functions, written once in the kernel language.
 //!
-//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges, so the pass `expand_math` inlines
-//! these for GPUs. The CPU executor runs the same Rust over whole batches, as one instruction, but for
-//! `exp` and `tanh` of `f32` on AVX-512.
+//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges. So for a GPU, the pass `expand_math` inlines
+//! the [`body`] of each of these. The CPU's interpreter runs the same Rust [`on_host`], as one instruction over a whole
+//! batch, except that it has its own `exp` and `tanh` for AVX-512.
 //!
-//! Those for `f32` use no 64-bit integers, which a wgpu adapter may lack, and find special cases by
-//! bits, since its driver may assume that there are none. They keep their bounds whether or not
-//! [`multiply_add`] is fused. Where two results are both computed and one is chosen, that is so that
-//! the CPU's loops vectorise.
-
-/// The files that are written once over `Real` and `Bits`, and compiled in both `single` and `double`.
-macro_rules! families {
-    () => {
-        #[path = "exact.rs"]
-        pub mod exact;
-        #[path = "exponential.rs"]
-        pub mod exponential;
-        #[path = "hyperbolic.rs"]
-        pub mod hyperbolic;
-        #[path = "logarithm.rs"]
-        pub mod logarithm;
-        #[path = "parts.rs"]
-        pub mod parts;
-        #[path = "power.rs"]
-        pub mod power;
-        #[path = "trigonometric.rs"]
-        pub mod trigonometric;
-        #[path = "wide.rs"]
-        pub mod wide;
-    };
-}
+//! | Where | What |
+//! |---|---|
+//! | `generic/` | The algorithms, for either precision |
+//! | `single.rs`, `double.rs` | The constants and polynomials of `f32` and `f64` |
+//! | `half.rs` | Conversions of the 16-bit floats |
+//! | `derivatives.rs` | The derivative of each function |
+//!
+//! Some things in the code follow from where it must run:
+//!
+//! - The `f32` functions use no 64-bit integers, which a wgpu adapter may lack.
+//! - Special cases are found by their bits, since a driver may assume that no float is NaN or infinite.
+//! - The error bounds hold whether or not `multiply_add` is fused.
+//! - Two results are often both computed before one is chosen, so that the CPU's loops vectorise.
 
 pub mod derivatives;
-#[allow(clippy::duplicate_mod, reason = "the families are compiled once for each type")]
+#[allow(clippy::duplicate_mod, reason = "`generic` is compiled once for each precision")]
 mod double;
 pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
@@ -53,7 +40,7 @@ intrinsics! {
     fn math::multiply_add[T: Mul<Output = T> + Add<Output = T>](a: T, b: T, c: T) -> T = a * b + c;
 }
 
-/// Takes a function of the table, so that it can be inlined into a loop.
+/// Takes a function of the table by its own type and not as a pointer, so that it can be inlined into a loop.
 pub trait Visitor {
     type Output;
 
@@ -63,30 +50,39 @@ pub trait Visitor {
     ) -> Self::Output;
 }
 
-/// Each row gives a function's name, its number of parameters, and its code for each type of the first.
+/// Each row gives a function's name, its number of parameters, and its code for each type that the first may have.
 macro_rules! table {
+    (
+        for one type { $($name:ident $arity:tt: $ty:ident $($function:ident)::+;)* }
+        for both precisions { $($both:ident $both_arity:tt: $module:ident::$code:ident;)* }
+    ) => {
+        table! {
+            $($name $arity: $ty $($function)::+;)*
+            $($both $both_arity: F32 single::generic::$module::$code, F64 double::generic::$module::$code;)*
+        }
+    };
     ($($name:ident $arity:tt: $($ty:ident $($function:ident)::+),+;)*) => {
+        /// Each function, with each type that its first parameter may have.
         pub const ROWS: &[(Math, Scalar)] = &[$($((Math::$name, Scalar::$ty),)+)*];
 
-        /// The code of `function` whose first parameter is a `ty`, as a twin.
-        pub fn body(function: Math, ty: Scalar) -> Option<Describer> {
-            fn of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Option<Describer> {
-                if let Callee::Function(describer) = D::callee() { Some(describer) } else { None }
-            }
+        fn find_body<const WITH_F64: bool>(function: Math, ty: Scalar) -> Option<Describer> {
+            // The outer `match` has no catch-all, so a function with no row is an error from rustc.
             match function {
                 $(Math::$name => match ty {
-                    $(Scalar::$ty => of($($function)::+, $($function)::+::twin),)+
+                    $(Scalar::$ty if WITH_F64 || !matches!(Scalar::$ty, Scalar::F64) => {
+                        describer_of($($function)::+, $($function)::+::twin)
+                    })+
                     _ => None,
                 },)*
             }
         }
 
-        /// Hands `visitor` the same code, as rustc compiles it.
+        /// Hands `visitor` the same code as [`body`] describes, as rustc compiles it.
         pub fn on_host<V: Visitor>(function: Math, ty: Scalar, visitor: V) -> Option<V::Output> {
-            match (function, ty) {
-                $($((Math::$name, Scalar::$ty) => Some(visitor.visit(table!(@binary $arity $($function)::+))),)+)*
-                _ => None,
-            }
+            Some(match (function, ty) {
+                $($((Math::$name, Scalar::$ty) => visitor.visit(table!(@binary $arity $($function)::+)),)+)*
+                _ => return None,
+            })
         }
     };
     (@binary 1 $function:path) => { #[inline(always)] |x, ()| $function(x) };
@@ -94,61 +90,80 @@ macro_rules! table {
 }
 
 table! {
-    FromF16 1: U32 half::from_f16;
-    ToF16 1: F32 half::to_f16;
-    ToBf16 1: F32 half::to_bf16;
+    for one type {
+        FromF16 1: U32 half::from_f16;
+        ToF16 1: F32 half::to_f16;
+        ToBf16 1: F32 half::to_bf16;
 
-    UnsignedZero 1: F32 single::exact::unsigned_zero, F64 double::exact::unsigned_zero;
-    Rem 2: F32 single::exact::rem, F64 double::exact::rem;
-    RemEuclid 2: F32 single::exact::rem_euclid, F64 double::exact::rem_euclid;
-    DivEuclid 2: F32 single::exact::div_euclid, F64 double::exact::div_euclid;
-    Copysign 2: F32 single::exact::copysign, F64 double::exact::copysign;
-    Signum 1: F32 single::exact::signum, F64 double::exact::signum;
-    Round 1: F32 single::exact::round, F64 double::exact::round;
-    Fract 1: F32 single::exact::fract, F64 double::exact::fract;
-    ToRadians 1: F32 single::exact::to_radians, F64 double::exact::to_radians;
-    ToDegrees 1: F32 single::exact::to_degrees, F64 double::exact::to_degrees;
+        FastExp2 1: F32 single::generic::exponential::exp2;
+        FastLog2 1: F32 single::generic::logarithm::log2;
+        FastSin 1: F32 single::generic::trigonometric::sin;
+        FastCos 1: F32 single::generic::trigonometric::cos;
+        FastRecip 1: F32 single::generic::power::recip;
+        FastRecipSqrt 1: F32 single::generic::power::recip_sqrt;
+    }
 
-    Exp 1: F32 single::exponential::exp, F64 double::exponential::exp;
-    Exp2 1: F32 single::exponential::exp2, F64 double::exponential::exp2;
-    ExpM1 1: F32 single::exponential::exp_m1, F64 double::exponential::exp_m1;
-    Erf 1: F32 single::exponential::erf, F64 double::exponential::erf;
+    for both precisions {
+        UnsignedZero 1: exact::unsigned_zero;
+        Rem 2: exact::rem;
+        RemEuclid 2: exact::rem_euclid;
+        DivEuclid 2: exact::div_euclid;
+        Copysign 2: exact::copysign;
+        Signum 1: exact::signum;
+        Round 1: exact::round;
+        Fract 1: exact::fract;
+        ToRadians 1: exact::to_radians;
+        ToDegrees 1: exact::to_degrees;
 
-    Ln 1: F32 single::logarithm::ln, F64 double::logarithm::ln;
-    Ln1p 1: F32 single::logarithm::ln_1p, F64 double::logarithm::ln_1p;
-    Log2 1: F32 single::logarithm::log2, F64 double::logarithm::log2;
-    Log10 1: F32 single::logarithm::log10, F64 double::logarithm::log10;
-    Log 2: F32 single::logarithm::log, F64 double::logarithm::log;
+        Exp 1: exponential::exp;
+        Exp2 1: exponential::exp2;
+        ExpM1 1: exponential::exp_m1;
+        Erf 1: exponential::erf;
 
-    Powf 2: F32 single::power::powf, F64 double::power::powf;
-    Powi 2: F32 single::power::powi, F64 double::power::powi;
-    Cbrt 1: F32 single::power::cbrt, F64 double::power::cbrt;
-    Hypot 2: F32 single::power::hypot, F64 double::power::hypot;
+        Ln 1: logarithm::ln;
+        Ln1p 1: logarithm::ln_1p;
+        Log2 1: logarithm::log2;
+        Log10 1: logarithm::log10;
+        Log 2: logarithm::log;
 
-    Sin 1: F32 single::trigonometric::sin, F64 double::trigonometric::sin;
-    Cos 1: F32 single::trigonometric::cos, F64 double::trigonometric::cos;
-    Tan 1: F32 single::trigonometric::tan, F64 double::trigonometric::tan;
-    NearSin 1: F32 single::trigonometric::near_sin, F64 double::trigonometric::near_sin;
-    NearCos 1: F32 single::trigonometric::near_cos, F64 double::trigonometric::near_cos;
-    NearTan 1: F32 single::trigonometric::near_tan, F64 double::trigonometric::near_tan;
-    Asin 1: F32 single::trigonometric::asin, F64 double::trigonometric::asin;
-    Acos 1: F32 single::trigonometric::acos, F64 double::trigonometric::acos;
-    Atan 1: F32 single::trigonometric::atan, F64 double::trigonometric::atan;
-    Atan2 2: F32 single::trigonometric::atan2, F64 double::trigonometric::atan2;
+        Powf 2: power::powf;
+        Powi 2: power::powi;
+        Cbrt 1: power::cbrt;
+        Hypot 2: power::hypot;
 
-    Sinh 1: F32 single::hyperbolic::sinh, F64 double::hyperbolic::sinh;
-    Cosh 1: F32 single::hyperbolic::cosh, F64 double::hyperbolic::cosh;
-    Tanh 1: F32 single::hyperbolic::tanh, F64 double::hyperbolic::tanh;
-    Asinh 1: F32 single::hyperbolic::asinh, F64 double::hyperbolic::asinh;
-    Acosh 1: F32 single::hyperbolic::acosh, F64 double::hyperbolic::acosh;
-    Atanh 1: F32 single::hyperbolic::atanh, F64 double::hyperbolic::atanh;
+        Sin 1: trigonometric::sin;
+        Cos 1: trigonometric::cos;
+        Tan 1: trigonometric::tan;
+        NearSin 1: trigonometric::near_sin;
+        NearCos 1: trigonometric::near_cos;
+        NearTan 1: trigonometric::near_tan;
+        Asin 1: trigonometric::asin;
+        Acos 1: trigonometric::acos;
+        Atan 1: trigonometric::atan;
+        Atan2 2: trigonometric::atan2;
 
-    FastExp2 1: F32 single::exponential::exp2;
-    FastLog2 1: F32 single::logarithm::log2;
-    FastSin 1: F32 single::trigonometric::sin;
-    FastCos 1: F32 single::trigonometric::cos;
-    FastRecip 1: F32 single::power::recip;
-    FastRecipSqrt 1: F32 single::power::recip_sqrt;
+        Sinh 1: hyperbolic::sinh;
+        Cosh 1: hyperbolic::cosh;
+        Tanh 1: hyperbolic::tanh;
+        Asinh 1: hyperbolic::asinh;
+        Acosh 1: hyperbolic::acosh;
+        Atanh 1: hyperbolic::atanh;
+    }
+}
+
+/// The code of `function` whose first parameter is a `ty`.
+pub fn body(function: Math, ty: Scalar) -> Option<Describer> {
+    find_body::<true>(function, ty)
+}
+
+/// As [`body`], but with nothing for `f64`. A program that calls only this does not link the code of those functions.
+pub fn body_without_f64(function: Math, ty: Scalar) -> Option<Describer> {
+    find_body::<false>(function, ty)
+}
+
+/// What describes a device function to the compiler. Only the types of the function and its twin matter.
+fn describer_of<F, A, R, D: Describe>(_: F, _: impl TwinOf<F, A, R, D>) -> Option<Describer> {
+    if let Callee::Function(describer) = D::callee() { Some(describer) } else { None }
 }
 
 /// Another row, and the magnitude below which it gives the same bits as `function`.

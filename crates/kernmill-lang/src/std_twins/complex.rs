@@ -1,3 +1,4 @@
+//! `Complex`'s methods and operators.
 #![allow(non_snake_case)]
 
 use kernmill_macros::{device, twins};
@@ -135,10 +136,14 @@ operators! {
         let norm = b.re * b.re + b.im * b.im;
         Complex { re: (a.re * b.re + a.im * b.im) / norm, im: (a.im * b.re - a.re * b.im) / norm }
     };
-    add_real: Add add__in_kernels, AddAssign add_assign__in_kernels, |a, b: T| Complex { re: a.re + b, im: a.im };
-    sub_real: Sub sub__in_kernels, SubAssign sub_assign__in_kernels, |a, b: T| Complex { re: a.re - b, im: a.im };
-    mul_real: Mul mul__in_kernels, MulAssign mul_assign__in_kernels, |a, b: T| Complex { re: a.re * b, im: a.im * b };
-    div_real: Div div__in_kernels, DivAssign div_assign__in_kernels, |a, b: T| Complex { re: a.re / b, im: a.im / b };
+    add_real: Add add__in_kernels, AddAssign add_assign__in_kernels,
+        |a, b: T| Complex { re: a.re + b, im: a.im };
+    sub_real: Sub sub__in_kernels, SubAssign sub_assign__in_kernels,
+        |a, b: T| Complex { re: a.re - b, im: a.im };
+    mul_real: Mul mul__in_kernels, MulAssign mul_assign__in_kernels,
+        |a, b: T| Complex { re: a.re * b, im: a.im * b };
+    div_real: Div div__in_kernels, DivAssign div_assign__in_kernels,
+        |a, b: T| Complex { re: a.re / b, im: a.im / b };
 }
 
 #[device]

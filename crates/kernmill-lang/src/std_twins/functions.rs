@@ -12,7 +12,8 @@ intrinsics! {
     Std::Replace:
     pub fn std::replace[T](place: &mut T, value: T) -> T;
     Iteration::Zip:
-    pub fn std::zip[A: IntoIterator, B: IntoIterator](a: A, b: B) -> std::iter::Zip<A::IntoIter, B::IntoIter>;
+    pub fn std::zip[A: IntoIterator, B: IntoIterator](a: A, b: B)
+        -> std::iter::Zip<A::IntoIter, B::IntoIter>;
 }
 
 #[device]

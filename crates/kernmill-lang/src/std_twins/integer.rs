@@ -1,3 +1,5 @@
+//! The methods of integers. A few are intrinsics, and the rest are written with those.
+
 use std::cmp::Ordering;
 
 use kernmill_macros::twins;
@@ -58,7 +60,8 @@ pub trait IntegerMethods<T: Integer> {
     }
 
     fn overflowing_pow(self, exponent: u32) -> (T, bool) {
-        let (mut result, mut overflowed) = (T::ONE, false);
+        let mut result = T::ONE;
+        let mut overflowed = false;
         for bit in (0..32 - exponent.leading_zeros()).rev() {
             let (square, first) = result.overflowing_mul(result);
             let (next, second) =
@@ -179,7 +182,8 @@ pub trait IntegerMethods<T: Integer> {
     fn ilog(self, base: T) -> u32 {
         assert!(base > T::ONE, "base of integer logarithm must be at least 2");
         assert!(self > T::ZERO, "argument of integer logarithm must be positive");
-        let (mut rest, mut digits) = (self, 0);
+        let mut rest = self;
+        let mut digits = 0;
         while rest >= base {
             (rest, digits) = (rest / base, digits + 1);
         }

@@ -1,3 +1,5 @@
+//! The methods of iterators and ranges. Adaptors are intrinsics, and consumers are plain loops.
+
 use std::cmp::Ordering;
 use std::iter;
 use std::ops::{Range, RangeInclusive};

@@ -1,8 +1,11 @@
-//! Twins for the methods and functions of std, `half` and `num-complex`.
+//! Twins for the methods and functions of std, `half` and `num-complex`, which cannot be marked `#[device]` themselves.
 //!
-//! A twin with a body says in the kernel language what the original does. One without is built into
-//! `lower`. They are implemented for concrete types and sealed bounds only: one on `T: Ord` would
-//! silently stand in for a user's unmarked `max`.
+//! Each `#[twins(Type)]` trait reads like an `impl Type` block. A method with a body says in the kernel language what
+//! the original does, and one without is an intrinsic of the compiler. The macros' `library.rs` explains the
+//! attributes.
+//!
+//! They are implemented only for concrete types and sealed bounds. One on `T: Ord` would silently stand in for a user's
+//! unmarked `max`.
 
 mod complex;
 pub mod functions;

@@ -1,3 +1,5 @@
+//! The methods that all numbers have, and those of floats and `bool`.
+
 use std::cmp::Ordering;
 
 use half::{bf16, f16};
@@ -6,7 +8,7 @@ use kernmill_macros::twins;
 use crate::abi::operators::Primitive;
 use crate::abi::probe::{InKernel, never};
 use crate::abi::resolution::{Concrete, ConcreteStdFloat};
-use crate::float::{Bits, Float};
+use crate::float::{Float, FloatBits};
 use crate::number::Arithmetic;
 
 /// These are not inherent methods on the host, so they do not go before a user's trait.
@@ -87,9 +89,9 @@ impl<T: Primitive> ComparesReferences for InKernel<&&mut T> {}
 #[built_in(Conversion)]
 pub trait FloatMethods<T: Float> {
     #[typed]
-    fn to_bits(self) -> <T as Bits>::Bits;
+    fn to_bits(self) -> <T as FloatBits>::Bits;
     #[typed]
-    fn from_bits(bits: <T as Bits>::Bits) -> T;
+    fn from_bits(bits: <T as FloatBits>::Bits) -> T;
 
     #[on_host()]
     fn recip(self) -> T {

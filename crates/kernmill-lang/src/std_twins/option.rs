@@ -1,3 +1,5 @@
+//! `Option`'s methods.
+
 use std::ops::Deref;
 
 use kernmill_macros::twins;

@@ -1,3 +1,5 @@
+//! `Result`'s methods.
+
 use std::ops::Deref;
 
 use kernmill_macros::twins;

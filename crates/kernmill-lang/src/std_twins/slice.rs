@@ -1,3 +1,5 @@
+//! The methods of slices and arrays.
+
 use std::cmp::Ordering;
 use std::slice::{self, SliceIndex};
 
@@ -48,7 +50,8 @@ pub trait SliceMethods<T> {
     }
 
     fn partition_point(&self, mut before: impl FnMut(&T) -> bool) -> usize {
-        let (mut low, mut high) = (0, self.len());
+        let mut low = 0;
+        let mut high = self.len();
         while low < high {
             let middle = low + (high - low) / 2;
             if before(&self[middle]) {
@@ -118,7 +121,8 @@ pub trait SliceMethods<T> {
     }
 
     fn copy_from_slice(&mut self, source: &[T]) {
-        let (from, to) = (source.len(), self.len());
+        let from = source.len();
+        let to = self.len();
         assert!(from == to, "source slice length ({from}) does not match destination slice length ({to})");
         for (to, from) in self.iter_mut().zip(source) {
             *to = *from;

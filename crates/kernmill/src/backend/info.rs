@@ -169,6 +169,7 @@ impl Info {
             has_int64: self.features.contains(&Feature::Int64),
             lane_order: self.lane_order,
             shared_bytes: self.limits.shared_bytes as u64,
+            math: Capabilities::MATH_OF_THIS_PLATFORM,
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::ir::*;
 
+/// What a one in the high half is worth.
 const WORD: f64 = (1u64 << 32) as f64;
 
 /// The halves of a 64-bit integer. Both are `U32`, whatever its sign.
@@ -60,11 +61,13 @@ impl Pair {
         Self { low, high }.map(|half| b.convert(Ty::U32, half)).negated_if(b, is_negative)
     }
 
-    /// It converts the top 32 significant bits. The last of them stands for all that follow, so it rounds once.
+    /// Converts the top 32 significant bits and scales them. The last is a sticky bit for all that were dropped, so the
+    /// result is rounded only once.
     pub fn to_float(self, b: &mut Builder, is_signed: bool) -> Value {
         let is_negative = self.is_negative(b, is_signed);
         let magnitude = self.negated_if(b, is_negative);
-        let (width, spare) = (b.u32(32), b.unary(UnOp::LeadingZeros, magnitude.high));
+        let width = b.u32(32);
+        let spare = b.unary(UnOp::LeadingZeros, magnitude.high);
         let dropped = b.binary(BinOp::Sub, width, spare);
         let top = magnitude.shift_right(b, dropped, false);
         let is_exact = top.shift_left(b, dropped).equals(b, magnitude);
@@ -89,7 +92,8 @@ impl Pair {
     pub fn is_below(self, b: &mut Builder, other: Self, is_signed: bool) -> Value {
         let ty = if is_signed { Ty::I32 } else { Ty::U32 };
         let [own_high, other_high] = [self.high, other.high].map(|high| b.bitcast(ty, high));
-        let (by_low, by_high) = (b.lt(self.low, other.low), b.lt(own_high, other_high));
+        let by_low = b.lt(self.low, other.low);
+        let by_high = b.lt(own_high, other_high);
         let is_tied = b.binary(BinOp::Eq, self.high, other.high);
         b.select(is_tied, by_low, by_high)
     }
@@ -126,13 +130,14 @@ impl Pair {
                 Self::select(b, is_below, then, otherwise)
             }
             BinOp::Shl | BinOp::Shr | BinOp::Eq | BinOp::Lt | BinOp::Le => {
-                unreachable!("{op:?} has its own method")
+                unreachable!("shifts and comparisons have their own methods")
             }
         }
     }
 
     pub fn plus(self, b: &mut Builder, other: Self) -> Self {
-        let (low, high) = (b.add(self.low, other.low), b.add(self.high, other.high));
+        let low = b.add(self.low, other.low);
+        let high = b.add(self.high, other.high);
         let carries = b.lt(low, self.low);
         let carry = b.convert(Ty::U32, carries);
         Self { low, high: b.add(high, carry) }
@@ -182,29 +187,35 @@ impl Pair {
                 Self { low: b.binary(op, self.low, divisor.low), high: b.u32(0) }.set(b, result);
             }
         });
-        // Long division. The dividend's bits leave `quotient` at the top as the quotient's own enter at the bottom.
-        let bit_by_bit = b.body(|b| {
-            self.set(b, quotient);
-            Self::constant(b, 0).set(b, remainder);
-            let [zero, one, bits] = [0, 1, 64].map(|number| b.u32(number));
-            b.repeat(zero, bits, |b, _| {
-                let (before, rest) = (Pair::get(b, quotient), Pair::get(b, remainder));
-                let (next_bit, mut rest) = (b.with(BinOp::Shr, before.high, 31), rest.shift_left(b, one));
-                rest.low = b.or(rest.low, next_bit);
-                let is_below = rest.is_below(b, divisor, false);
-                let reduced = rest.minus(b, divisor);
-                Self::select(b, is_below, rest, reduced).set(b, remainder);
-                let (own_bit, mut after) = (b.select(is_below, zero, one), before.shift_left(b, one));
-                after.low = b.or(after.low, own_bit);
-                after.set(b, quotient);
-            });
-        });
+        let bit_by_bit = b.body(|b| self.long_division(b, divisor, quotient, remainder));
         b.push(Stmt::If(is_short, in_one_word, bit_by_bit));
         (Self::get(b, quotient), Self::get(b, remainder))
     }
 
+    /// The dividend's bits leave `quotient` at the top as the quotient's own enter at the bottom.
+    fn long_division(self, b: &mut Builder, divisor: Self, quotient: [Var; 2], remainder: [Var; 2]) {
+        self.set(b, quotient);
+        Self::constant(b, 0).set(b, remainder);
+        let [zero, one, bits] = [0, 1, 64].map(|number| b.u32(number));
+        b.repeat(zero, bits, |b, _| {
+            let before = Self::get(b, quotient);
+            let rest = Self::get(b, remainder);
+            let dividend_bit = b.with(BinOp::Shr, before.high, 31);
+            let mut rest = rest.shift_left(b, one);
+            rest.low = b.or(rest.low, dividend_bit);
+            let is_below = rest.is_below(b, divisor, false);
+            let reduced = rest.minus(b, divisor);
+            Self::select(b, is_below, rest, reduced).set(b, remainder);
+            let quotient_bit = b.select(is_below, zero, one);
+            let mut after = before.shift_left(b, one);
+            after.low = b.or(after.low, quotient_bit);
+            after.set(b, quotient);
+        });
+    }
+
     pub fn shift_left(self, b: &mut Builder, by: Value) -> Self {
-        let (within, is_short) = (b.with(BinOp::And, by, 31), b.with(BinOp::Lt, by, 32));
+        let within = b.with(BinOp::And, by, 31);
+        let is_short = b.with(BinOp::Lt, by, 32);
         let Self { low, high } = self.map(|half| b.binary(BinOp::Shl, half, within));
         let crossing = crossing_bits(b, BinOp::Shr, self.low, within);
         let short = Self { low, high: b.or(high, crossing) };
@@ -213,7 +224,8 @@ impl Pair {
     }
 
     pub fn shift_right(self, b: &mut Builder, by: Value, is_signed: bool) -> Self {
-        let (within, is_short) = (b.with(BinOp::And, by, 31), b.with(BinOp::Lt, by, 32));
+        let within = b.with(BinOp::And, by, 31);
+        let is_short = b.with(BinOp::Lt, by, 32);
         let high = b.bitcast(if is_signed { Ty::I32 } else { Ty::U32 }, self.high);
         let high = b.binary(BinOp::Shr, high, within);
         let long = Self::convert(b, high);
@@ -226,6 +238,7 @@ impl Pair {
 
 /// Shifts `word` by `32 - by`, in two steps, since that may be the whole width.
 fn crossing_bits(b: &mut Builder, op: BinOp, word: Value, by: Value) -> Value {
-    let (once, rest) = (b.with(op, word, 1), b.with(BinOp::Xor, by, 31));
+    let once = b.with(op, word, 1);
+    let rest = b.with(BinOp::Xor, by, 31);
     b.binary(op, once, rest)
 }

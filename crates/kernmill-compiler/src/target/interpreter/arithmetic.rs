@@ -1,21 +1,19 @@
-//! Each operation of the IR as a loop over a batch's chunks.
+//! Each operation of the IR as a [`Routine`].
 //!
-//! The loops run on idle threads' leftovers too, so none may trap.
+//! A routine computes every lane of a block, including the stale values in lanes that are not running. So none may
+//! trap.
 
 use kernmill_lang::math;
 
-use super::registers::{BLOCK, Blocks, Register, each_chunk};
-pub use super::simd::Operation;
+use super::fusion::{FirstOperation, SecondOperation};
+use super::registers::{BLOCK, each_chunk};
+use super::routine::{OperandRegisters, Routine};
 use super::simd::{CHUNK, Simd};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp};
 
-/// Where an operation reads and writes.
+/// Makes the routines for one instruction set.
 #[derive(Clone, Copy)]
-pub struct Operands {
-    pub simd: Simd,
-    pub result: Register,
-    pub inputs: [Register; 3],
-}
+pub struct Routines(pub Simd);
 
 /// Binds `$T` to the Rust type of `$ty`, which is one of those listed.
 macro_rules! each {
@@ -26,7 +24,7 @@ macro_rules! each {
                 $body
             })*
             #[allow(unreachable_patterns)]
-            other => unreachable!("the verifier allows no {other:?} here"),
+            _ => unreachable!("the verifier allows no other type"),
         }
     };
     (bits $ty:expr, $($rest:tt)*) => { each!($ty.bits(), [64 => u64, _ => u32], $($rest)*) };
@@ -35,25 +33,30 @@ macro_rules! each {
         each!($ty, [Ty::U32 => u32, Ty::I32 => i32, Ty::U64 => u64, Ty::I64 => i64], $($rest)*)
     };
     (number $ty:expr, $($rest:tt)*) => {
-        each!($ty, [Ty::U32 => u32, Ty::I32 => i32, Ty::U64 => u64, Ty::I64 => i64, Ty::F32 => f32, Ty::F64 => f64], $($rest)*)
+        if $ty.is_float() { each!(float $ty, $($rest)*) } else { each!(integer $ty, $($rest)*) }
     };
 }
 
+/// A `Bool` as a register holds it.
 fn truth(holds: bool) -> u32 {
     u32::from(holds).wrapping_neg()
 }
 
-impl Operands {
+impl Routines {
+    /// Applies `f` to each lane of three inputs.
     fn three<A: Copy, B: Copy, C: Copy, R: Copy>(
         self,
         f: impl Fn(A, B, C) -> R + Copy + Send + Sync + 'static,
-    ) -> Operation {
-        let Self { simd, result, inputs: [a, b, c] } = self;
-        simd.operation(
+    ) -> Routine {
+        Routine::new(
+            self.0,
             #[inline(always)]
-            move |scratch, span| {
-                each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a, b, c], {
-                    let (a, b, c) = (a.get(k), b.get(k), c.get(k));
+            move |operands, scratch, span| {
+                let OperandRegisters { result, inputs: [a, b, c] } = *operands;
+                each_chunk!(block in operands.blocks(span), k, scratch[result, a, b, c], {
+                    let a = a.get(k);
+                    let b = b.get(k);
+                    let c = c.get(k);
                     let mut values = result.get(k);
                     for lane in 0..CHUNK {
                         values[lane] = f(a[lane], b[lane], c[lane]);
@@ -64,104 +67,90 @@ impl Operands {
         )
     }
 
-    fn two<A: Copy, B: Copy, R: Copy>(
-        self,
-        f: impl Fn(A, B) -> R + Copy + Send + Sync + 'static,
-    ) -> Operation {
+    fn two<A: Copy, B: Copy, R: Copy>(self, f: impl Fn(A, B) -> R + Copy + Send + Sync + 'static) -> Routine {
         self.three(
             #[inline(always)]
             move |a, b, ()| f(a, b),
         )
     }
 
-    fn one<A: Copy, R: Copy>(self, f: impl Fn(A) -> R + Copy + Send + Sync + 'static) -> Operation {
+    fn one<A: Copy, R: Copy>(self, f: impl Fn(A) -> R + Copy + Send + Sync + 'static) -> Routine {
         self.two(move |a, ()| f(a))
     }
 
-    pub fn copy(self, ty: Ty) -> Operation {
+    pub fn copy(self, ty: Ty) -> Routine {
         each!(bits ty, |T| self.one(|a: T| a))
     }
 
-    pub fn increment(self, ty: Ty) -> Operation {
+    pub fn increment(self, ty: Ty) -> Routine {
         each!(bits ty, |T| self.one(|a: T| a.wrapping_add(1)))
     }
 
-    /// `from` is the type of the first operand.
-    pub fn operation(self, op: Op, from: Ty, to: Ty) -> Option<Operation> {
-        Some(match op {
+    /// `from` is the type of the first operand, and `to` that of the result.
+    pub fn operation(self, op: Op, from: Ty, to: Ty) -> Routine {
+        match op {
             Op::Unary(op, _) => self.unary(op, from, to),
             Op::Binary(op, ..) => self.binary(op, from),
             Op::Select(..) => each!(bits to, |T| self.three(|c: i32, a: T, b: T| if c < 0 { a } else { b })),
             Op::Fma(..) => each!(float to, |T| self.three(T::mul_add)),
-            Op::Math(name, ..) => self.function(name, from)?,
-            _ => return None,
-        })
+            Op::Math(function, ..) => self.function(function, from),
+            Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => unreachable!("a `Let` has operands"),
+        }
     }
 
-    /// `second` of the third input and of `first` of the other two, which stands on the `left` or not.
-    pub fn pair(self, first: BinOp, second: BinOp, left: bool, ty: Ty) -> Operation {
-        macro_rules! then {
+    /// `first` on the first two inputs, and then `second` on that result and the third.
+    pub fn fused(self, first: FirstOperation, second: SecondOperation, ty: Ty) -> Routine {
+        macro_rules! then_second {
             ($T:ident, $op:tt) => {
-                match (second, left) {
-                    (BinOp::Add, _) => self.three(|a: $T, b: $T, c: $T| (a $op b) + c),
-                    (BinOp::Mul, _) => self.three(|a: $T, b: $T, c: $T| (a $op b) * c),
-                    (BinOp::Sub, true) => self.three(|a: $T, b: $T, c: $T| (a $op b) - c),
-                    (BinOp::Sub, false) => self.three(|a: $T, b: $T, c: $T| c - (a $op b)),
-                    (_, true) => self.three(|a: $T, b: $T, c: $T| truth((a $op b) < c)),
-                    (_, false) => self.three(|a: $T, b: $T, c: $T| truth(c < (a $op b))),
+                match second {
+                    SecondOperation::Plus => self.three(|a: $T, b: $T, c: $T| (a $op b) + c),
+                    SecondOperation::Times => self.three(|a: $T, b: $T, c: $T| (a $op b) * c),
+                    SecondOperation::Minus => self.three(|a: $T, b: $T, c: $T| (a $op b) - c),
+                    SecondOperation::TakenFrom => self.three(|a: $T, b: $T, c: $T| c - (a $op b)),
+                    SecondOperation::Below => self.three(|a: $T, b: $T, c: $T| truth((a $op b) < c)),
+                    SecondOperation::Above => self.three(|a: $T, b: $T, c: $T| truth(c < (a $op b))),
                 }
             };
         }
         each!(float ty, |T| match first {
-            BinOp::Add => then!(T, +),
-            BinOp::Sub => then!(T, -),
-            _ => then!(T, *),
+            FirstOperation::Add => then_second!(T, +),
+            FirstOperation::Sub => then_second!(T, -),
+            FirstOperation::Mul => then_second!(T, *),
         })
     }
 
-    /// A rare branch keeps a loop from vectorising, so a batch that has no need of it goes without.
-    #[allow(clippy::unnecessary_cast)]
-    fn function(self, name: Math, ty: Ty) -> Option<Operation> {
+    /// The branch for huge angles keeps a loop from vectorising. So a function that has one first looks at the whole
+    /// batch, and uses a form without that branch if it can.
+    #[allow(clippy::unnecessary_cast, reason = "for `f32`")]
+    fn function(self, function: Math, ty: Ty) -> Routine {
         #[cfg(target_arch = "x86_64")]
-        if (ty, self.simd) == (Ty::F32, Simd::Avx512) {
-            macro_rules! by_chunks {
-                ($function:path) => {{
-                    let Self { result, inputs: [a, ..], .. } = self;
-                    return Some(self.simd.operation(
-                        #[inline(always)]
-                        move |scratch, span| {
-                            each_chunk!(block in if result.is_uniform() { Blocks::FIRST } else { span }, k, scratch[result, a], {
-                                // SAFETY: the instruction set is present.
-                                result.set(k, unsafe { $function(a.get(k)) });
-                            });
-                        },
-                    ));
-                }};
-            }
-            match name {
-                Math::Exp => by_chunks!(super::simd::exp_avx512),
-                Math::Tanh => by_chunks!(super::simd::tanh_avx512),
-                _ => {}
-            }
+        if let Some(routine) = super::avx512::routine(self.0, function, ty) {
+            return routine;
         }
-        let general = math::on_host(name, ty.scalar(), self)?;
-        let Some((row, limit)) = math::without_branch(name, ty.scalar()) else { return Some(general) };
-        let (usual, input) = (math::on_host(row, ty.scalar(), self)?, self.inputs[0]);
-        Some(each!(float ty, |T| self.simd.operation(
+        let routine =
+            |function| math::on_host(function, ty.scalar(), self).expect("`expand_math` refuses the rest");
+        let general = routine(function);
+        let Some((branchless, limit)) = math::without_branch(function, ty.scalar()) else { return general };
+        let branchless = routine(branchless);
+        each!(float ty, |T| Routine::new(
+            self.0,
             #[inline(always)]
-            move |scratch, span| {
-                let mut near = true;
+            move |operands, scratch, span| {
+                let input = operands.inputs[0];
+                let mut all_are_small = true;
                 for block in span {
                     for lane in 0..BLOCK {
-                        near &= scratch.get_lane::<T>(input, block * BLOCK + lane).abs() < limit as T;
+                        let angle: T = scratch.get_lane(input, block * BLOCK + lane);
+                        all_are_small &= angle.abs() < limit as T;
                     }
                 }
-                if near { usual.run(scratch, span) } else { general.run(scratch, span) }
+                let chosen = if all_are_small { &branchless } else { &general };
+                chosen.run(operands, scratch, span)
             }
-        )))
+        ))
     }
 
-    fn unary(self, op: UnOp, from: Ty, to: Ty) -> Operation {
+    fn unary(self, op: UnOp, from: Ty, to: Ty) -> Routine {
         match op {
             UnOp::Not => each!(bits from, |T| self.one(|a: T| !a)),
             UnOp::Neg => each!(float from, |T| self.one(|a: T| -a)),
@@ -175,26 +164,26 @@ impl Operands {
             UnOp::CountOnes => self.one(u32::count_ones),
             UnOp::LeadingZeros => self.one(u32::leading_zeros),
             UnOp::ReverseBits => self.one(u32::reverse_bits),
-            UnOp::Convert => match (from, to) {
-                (Ty::F32, Ty::F64) => self.one(|a: f32| a as f64),
-                (Ty::F64, Ty::F32) => self.one(|a: f64| a as f32),
-                (Ty::F32 | Ty::F64, Ty::F32 | Ty::F64) => self.copy(to),
-                (Ty::F32 | Ty::F64, _) => {
-                    each!(float from, |A| each!(integer to, |R| self.one(|a: A| a as R)))
-                }
-                (_, Ty::F32 | Ty::F64) => {
-                    each!(integer from, |A| each!(float to, |R| self.one(|a: A| a as R)))
-                }
-                _ if from.bits() == to.bits() => self.copy(to),
-                (Ty::U32, _) => self.one(|a: u32| a as u64),
-                (Ty::I32, _) => self.one(|a: i32| a as i64),
-                _ => self.one(|a: u64| a as u32),
-            },
+            UnOp::Convert => self.convert(from, to),
             UnOp::Bitcast | UnOp::FastMath => self.copy(to),
         }
     }
 
-    pub fn binary(self, op: BinOp, ty: Ty) -> Operation {
+    fn convert(self, from: Ty, to: Ty) -> Routine {
+        match (from, to) {
+            (Ty::F32, Ty::F64) => self.one(|a: f32| a as f64),
+            (Ty::F64, Ty::F32) => self.one(|a: f64| a as f32),
+            (Ty::F32 | Ty::F64, Ty::F32 | Ty::F64) => self.copy(to),
+            (Ty::F32 | Ty::F64, _) => each!(float from, |A| each!(integer to, |R| self.one(|a: A| a as R))),
+            (_, Ty::F32 | Ty::F64) => each!(integer from, |A| each!(float to, |R| self.one(|a: A| a as R))),
+            _ if from.bits() == to.bits() => self.copy(to),
+            (Ty::U32, _) => self.one(|a: u32| a as u64),
+            (Ty::I32, _) => self.one(|a: i32| a as i64),
+            _ => self.one(|a: u64| a as u32),
+        }
+    }
+
+    pub fn binary(self, op: BinOp, ty: Ty) -> Routine {
         match (op, ty.is_float()) {
             (BinOp::Add, true) => each!(float ty, |T| self.two(|a: T, b: T| a + b)),
             (BinOp::Sub, true) => each!(float ty, |T| self.two(|a: T, b: T| a - b)),
@@ -203,7 +192,8 @@ impl Operands {
             (BinOp::Add, _) => each!(bits ty, |T| self.two(T::wrapping_add)),
             (BinOp::Sub, _) => each!(bits ty, |T| self.two(T::wrapping_sub)),
             (BinOp::Mul, _) => each!(bits ty, |T| self.two(T::wrapping_mul)),
-            // There is no vector division of integers, but an `f64` quotient of 32-bit ones is close enough to be exact.
+            // There is no vector division of integers, but an `f64` quotient of 32-bit ones is close enough to be
+            // exact.
             (BinOp::Div, _) if ty == Ty::U32 => self.two(quotient),
             (BinOp::Rem, _) if ty == Ty::U32 => {
                 self.two(|a: u32, b: u32| a.wrapping_sub(quotient(a, b).wrapping_mul(b)))
@@ -235,13 +225,13 @@ fn quotient(a: u32, b: u32) -> u32 {
     unsafe { (f64::from(a) / f64::from(b.max(1))).to_int_unchecked() }
 }
 
-impl math::Visitor for Operands {
-    type Output = Operation;
+impl math::Visitor for Routines {
+    type Output = Routine;
 
     fn visit<A: Copy, B: Copy, R: Copy>(
         self,
         function: impl Fn(A, B) -> R + Copy + Send + Sync + 'static,
-    ) -> Operation {
+    ) -> Routine {
         self.two(function)
     }
 }

@@ -1,52 +1,14 @@
-//! Compiling one loop for several instruction sets, and the steps that need their own instructions.
+//! The processor's instruction sets, and the few steps that need their own instructions in each.
 //!
-//! Every loop works on whole [`Chunk`]s, read into locals before anything is written. With a fixed
-//! length and no aliasing to fear, each becomes a few vector instructions.
+//! Every loop works on whole [`Chunk`]s, which it reads into locals before it writes anything. With a fixed length and
+//! no aliasing to fear, rustc turns each into a few vector instructions.
 
 #[cfg(target_arch = "aarch64")]
 use std::arch::aarch64::*;
 #[cfg(target_arch = "x86_64")]
 use std::arch::x86_64::*;
 
-use super::registers::{Blocks, Scratch};
-
-/// A loop over some blocks of a batch.
-pub struct Operation(Box<dyn Compiled>);
-
-impl Operation {
-    #[inline(always)]
-    pub fn run(&self, scratch: Scratch, span: Blocks) {
-        // SAFETY: `Simd::operation` uses only an instruction set that `Simd::choose` has detected.
-        unsafe { self.0.run(scratch, span) }
-    }
-}
-
-/// A `dyn Fn` would hold a second copy of each loop, as its `FnOnce`.
-trait Compiled: Send + Sync {
-    /// # Safety
-    /// The processor has the instructions.
-    unsafe fn run(&self, scratch: Scratch, span: Blocks);
-}
-
-macro_rules! compiled {
-    ($name:ident $(, $features:literal)?) => {
-        struct $name<F>(F);
-
-        impl<F: Fn(Scratch, Blocks) + Send + Sync> Compiled for $name<F> {
-            $(#[target_feature(enable = $features)])?
-            unsafe fn run(&self, scratch: Scratch, span: Blocks) {
-                (self.0)(scratch, span)
-            }
-        }
-    };
-}
-
-compiled!(Plain);
-#[cfg(target_arch = "x86_64")]
-compiled!(WithAvx2, "avx2,fma,bmi1,lzcnt,popcnt");
-#[cfg(target_arch = "x86_64")]
-compiled!(WithAvx512, "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt");
-
+/// The lanes of a chunk, which fill one AVX-512 register with 32 bits each.
 pub const CHUNK: usize = 16;
 
 /// One value of 16 neighbouring threads. A `bool` is a `u32` of all ones or all zeros.
@@ -97,8 +59,18 @@ impl Simd {
         })
     }
 
-    pub fn name(self) -> String {
-        format!("{self:?}").to_lowercase()
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512 => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::Neon => "neon",
+            #[cfg(target_feature = "simd128")]
+            Self::Simd128 => "simd128",
+            Self::Portable => "portable",
+        }
     }
 
     /// Runs `work`, which must be `#[inline(always)]`, compiled for this instruction set.
@@ -133,17 +105,6 @@ impl Simd {
         work(self)
     }
 
-    /// As [`Self::run`], chosen once, so that each call costs one jump.
-    pub fn operation(self, work: impl Fn(Scratch, Blocks) + Send + Sync + 'static) -> Operation {
-        Operation(match self {
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx512 => Box::new(WithAvx512(work)),
-            #[cfg(target_arch = "x86_64")]
-            Self::Avx2 => Box::new(WithAvx2(work)),
-            _ => Box::new(Plain(work)),
-        })
-    }
-
     /// One bit for each truth.
     #[inline(always)]
     pub fn bits(self, truths: Chunk<u32>) -> u16 {
@@ -169,7 +130,7 @@ impl Simd {
         }
     }
 
-    /// `T` is an integer.
+    /// Whether two chunks of integers are the same in every lane.
     #[inline(always)]
     pub fn equal<T: Copy + PartialEq>(self, a: Chunk<T>, b: Chunk<T>) -> bool {
         #[cfg(target_arch = "x86_64")]
@@ -180,7 +141,8 @@ impl Simd {
                 if self == Self::Avx512 {
                     return _mm512_cmpneq_epi32_mask(cast(&a), cast(&b)) == 0;
                 } else if self == Self::Avx2 {
-                    let ([a0, a1], [b0, b1]): ([__m256i; 2], [__m256i; 2]) = (cast(&a), cast(&b));
+                    let [a0, a1]: [__m256i; 2] = cast(&a);
+                    let [b0, b1]: [__m256i; 2] = cast(&b);
                     let difference = _mm256_or_si256(_mm256_xor_si256(a0, b0), _mm256_xor_si256(a1, b1));
                     return _mm256_testz_si256(difference, difference) != 0;
                 }
@@ -203,56 +165,6 @@ impl Simd {
         }
         old
     }
-}
-
-/// The library's `exp` in less than half the instructions, since AVX-512 has one that scales by a power
-/// of two, through subnormals and overflow alike.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-#[target_feature(enable = "avx512f")]
-pub fn exp_avx512(x: Chunk<f32>) -> Chunk<f32> {
-    use kernmill_lang::math::{EXP_COEFFICIENTS, LN_2_PARTS};
-    let all = _mm512_set1_ps;
-    // SAFETY: both types are 16 floats.
-    let x = unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) };
-    // With a NaN, these give their second operand.
-    let x = _mm512_max_ps(all(-110.0), _mm512_min_ps(all(110.0), x));
-    let k = _mm512_roundscale_ps::<0>(_mm512_mul_ps(x, all(std::f32::consts::LOG2_E)));
-    let r = _mm512_fnmadd_ps(k, all(LN_2_PARTS[1]), _mm512_fnmadd_ps(k, all(LN_2_PARTS[0]), x));
-    let [c2, c3, c4, c5, c6] = EXP_COEFFICIENTS;
-    let mut sum = all(c6);
-    for coefficient in [c5, c4, c3, c2, 1.0, 1.0] {
-        sum = _mm512_fmadd_ps(sum, r, all(coefficient));
-    }
-    // SAFETY: as above.
-    unsafe { std::mem::transmute::<__m512, Chunk<f32>>(_mm512_scalef_ps(sum, k)) }
-}
-
-/// The library's `tanh`, by way of that `exp`.
-#[cfg(target_arch = "x86_64")]
-#[inline]
-#[target_feature(enable = "avx512f")]
-pub fn tanh_avx512(x: Chunk<f32>) -> Chunk<f32> {
-    let all = _mm512_set1_ps;
-    // SAFETY: both types are 16 floats.
-    let (vector, chunk) = (
-        |x| unsafe { std::mem::transmute::<Chunk<f32>, __m512>(x) },
-        |x| unsafe { std::mem::transmute::<__m512, Chunk<f32>>(x) },
-    );
-    let (sign, a) = (
-        _mm512_and_si512(_mm512_castps_si512(vector(x)), _mm512_set1_epi32(i32::MIN)),
-        _mm512_abs_ps(vector(x)),
-    );
-    let z = _mm512_mul_ps(a, a);
-    let series = kernmill_lang::math::TANH_COEFFICIENTS
-        .iter()
-        .rev()
-        .fold(all(0.0), |sum, &term| _mm512_fmadd_ps(sum, z, all(term)));
-    let near = _mm512_fmadd_ps(a, _mm512_mul_ps(z, series), a);
-    let power = vector(exp_avx512(chunk(_mm512_add_ps(a, a))));
-    let far = _mm512_sub_ps(all(1.0), _mm512_div_ps(all(2.0), _mm512_add_ps(power, all(1.0))));
-    let magnitude = _mm512_mask_blend_ps(_mm512_cmp_ps_mask::<_CMP_LT_OQ>(a, all(0.625)), far, near);
-    chunk(_mm512_castsi512_ps(_mm512_or_si512(_mm512_castps_si512(magnitude), sign)))
 }
 
 /// Asks for the memory some way after an address, which a later batch will want. Any address will do.

@@ -3,17 +3,19 @@
 //! Where every thread of a full batch touches the element at its own index, those elements are laid
 //! out just as a register is. So the register can be a *window* onto the buffer itself.
 
-use crate::ir::{Access, Builtin, Kernel, Op, Space, Stmt, Value};
+use crate::ir::{Access, Kernel, Space, Stmt, Value};
 use crate::sorting::sort_by_key;
 
-use super::analysis::Lifetimes;
-use super::memory::Sharing;
-use super::registers::{BLOCK, Blocks, Register};
-use super::simd::{Operation, Simd, prefetch_after};
+use super::lifetimes::Lifetimes;
+use super::mask::Blocks;
+use super::registers::{BLOCK, Register};
+use super::routine::Routine;
+use super::sharing::Sharing;
+use super::simd::{Simd, prefetch_after};
 
 /// A buffer that is seen through a register, and the bytes of its elements.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Window {
+pub struct BufferWindow {
     pub memory: usize,
     pub size: usize,
 }
@@ -24,14 +26,12 @@ pub fn find(
     sharing: &[Sharing],
     varies: &[bool],
     lifetimes: &Lifetimes,
-) -> Vec<Option<Window>> {
+) -> Vec<Option<BufferWindow>> {
     let window = |access: &Access| {
-        let own =
-            kernel[access.at].op == Op::Builtin(Builtin::Index) && kernel.constant(access.guard) == Some(1);
-        let buffer = matches!(kernel[access.memory].space, Space::Buffer { .. })
-            && sharing[access.memory.index()] == Sharing::Alone;
-        (own && buffer && access.size >= 4)
-            .then(|| Window { memory: access.memory.index(), size: access.size.into() })
+        let is_buffer = matches!(kernel[access.memory].space, Space::Buffer { .. });
+        let is_alone = sharing[access.memory.index()] == Sharing::Alone;
+        (kernel.is_elementwise(access) && is_buffer && is_alone && access.size >= 4)
+            .then(|| BufferWindow { memory: access.memory.index(), size: access.size.into() })
     };
     let mut windows = vec![None; kernel.values.len()];
     let mut previous: Option<Value> = None;
@@ -56,23 +56,24 @@ pub fn find(
     windows
 }
 
-/// Has an outermost operation on windows ask for later memory as it goes. Asked for all at once, it would stall.
-pub fn prefetching(operation: Operation, registers: &[Register], lanes: usize) -> Operation {
+/// Makes a routine prefetch a later batch's part of the windows among `registers`. It asks for a few blocks at a time
+/// between its own, since asking for all at once would stall. The routine must be one that every lane runs.
+pub fn prefetching(routine: Routine, registers: impl Iterator<Item = Register>, lanes: usize) -> Routine {
     const BLOCKS: usize = 2;
-    let mut windows: Vec<_> = registers.iter().copied().filter(|register| register.base != 0).collect();
+    let mut windows: Vec<_> = registers.filter(|register| register.is_window()).collect();
     sort_by_key(&mut windows, |register| register.base);
     windows.dedup();
     if windows.is_empty() {
-        return operation;
+        return routine;
     }
-    Simd::Portable.operation(move |scratch, _| {
+    Routine::new(Simd::Portable, move |operands, scratch, _| {
         for first in (0..lanes / BLOCK).step_by(BLOCKS) {
             for &window in &windows {
                 let start = scratch.lane::<u8>(window, first * BLOCK);
                 (0..BLOCKS * window.stride / 64)
                     .for_each(|line| prefetch_after(start.wrapping_add(64 * line)));
             }
-            operation.run(scratch, Blocks::run(first, BLOCKS));
+            routine.run(operands, scratch, Blocks::run(first, BLOCKS));
         }
     })
 }

@@ -1,8 +1,12 @@
 //! Operations on values.
 
-use super::*;
+use kernmill_lang::fragment::Units;
 
-/// The functions of `math` that are one instruction.
+use super::PtxWriter;
+use super::registers::{takes_immediates, typed, untyped};
+use crate::ir::*;
+
+/// The functions of `math` that the hardware has. `$0` is the result, and `$1` the operand.
 const FUNCTIONS: [(Math, &str); 9] = [
     (Math::FastExp2, "ex2.approx.ftz.f32 $0, $1;"),
     (Math::FastLog2, "lg2.approx.ftz.f32 $0, $1;"),
@@ -15,70 +19,92 @@ const FUNCTIONS: [(Math, &str); 9] = [
     (Math::ToBf16, "cvt.rn.bf16x2.f32 $0, 0f00000000, $1;"),
 ];
 
-pub fn has_function(name: Math, units: Units) -> bool {
-    FUNCTIONS.iter().any(|(known, _)| *known == name) && (name != Math::ToBf16 || units.mma > 0)
+fn template(function: Math) -> Option<&'static str> {
+    FUNCTIONS.iter().find(|(known, _)| *known == function).map(|&(_, text)| text)
 }
 
-impl Writer<'_> {
+/// The conversion to `bf16` came with Ampere, as `mma` did.
+pub fn has_function(function: Math, units: Units) -> bool {
+    template(function).is_some() && (function != Math::ToBf16 || units.mma > 0)
+}
+
+impl PtxWriter<'_> {
+    /// The instructions that compute `value`.
     pub(super) fn operation(&self, value: Value) -> String {
-        let Def { ty: to, op, .. } = self.kernel[value];
-        let (d, operands) = (self.value(value), op.operands());
-        let from = self.kernel[operands[0]].ty;
-        let name = |&operand: &Value| {
-            if matches!(op, Op::Unary(..) | Op::Math(..)) {
-                self.value(operand)
-            } else {
-                self.operand(operand)
-            }
-        };
-        let x: Vec<_> = operands.iter().map(name).collect();
-        let (ty, bits) = (typed(from), untyped(from));
-        // With no rounding named, the driver may fuse a product into a sum.
-        let rounding = if to.is_float() { ".rn" } else { "" };
+        let Def { ty, op, .. } = self.kernel[value];
+        let result = self.value(value);
+        let text = |operand| if takes_immediates(op) { self.operand(operand) } else { self.value(operand) };
         let instruction = match op {
-            Op::Unary(op, _) => match op {
-                UnOp::Not => format!("not.{bits}"),
-                UnOp::Neg => format!("neg.{ty}"),
-                UnOp::Abs => format!("abs.{ty}"),
-                UnOp::Sqrt => format!("sqrt.rn.{ty}"),
-                UnOp::Floor => format!("cvt.rmi.{ty}.{ty}"),
-                UnOp::Ceil => format!("cvt.rpi.{ty}.{ty}"),
-                UnOp::Trunc => format!("cvt.rzi.{ty}.{ty}"),
-                UnOp::RoundEven => format!("cvt.rni.{ty}.{ty}"),
-                UnOp::IsNan => return format!("setp.nan.{ty} {d}, {0}, {0};", x[0]),
-                UnOp::CountOnes => "popc.b32".into(),
-                UnOp::LeadingZeros => "clz.b32".into(),
-                UnOp::ReverseBits => "brev.b32".into(),
-                UnOp::Bitcast | UnOp::FastMath => format!("mov.{bits}"),
-                UnOp::Convert if to.is_float() && from != Ty::F32 => format!("cvt.rn.{}.{ty}", typed(to)),
-                UnOp::Convert if from.is_float() && !to.is_float() => format!("cvt.rzi.{}.{ty}", typed(to)),
-                UnOp::Convert => format!("cvt.{}.{ty}", typed(to)),
-            },
-            Op::Binary(op, ..) => match op {
-                BinOp::Add => format!("add{rounding}.{ty}"),
-                BinOp::Sub => format!("sub{rounding}.{ty}"),
-                BinOp::Mul if from.is_float() => format!("mul{rounding}.{ty}"),
-                BinOp::Mul => format!("mul.lo.{ty}"),
-                BinOp::MulHigh => format!("mul.hi.{ty}"),
-                BinOp::Div if from.is_float() => format!("div.rn.{ty}"),
-                BinOp::Div | BinOp::Rem | BinOp::Shr | BinOp::Min | BinOp::Max => {
-                    format!("{op:?}.{ty}").to_lowercase()
-                }
-                BinOp::And | BinOp::Or | BinOp::Xor | BinOp::Shl => format!("{op:?}.{bits}").to_lowercase(),
-                BinOp::Eq | BinOp::Lt | BinOp::Le => format!("setp.{op:?}.{ty}").to_lowercase(),
-            },
-            Op::Select(..) if to == Ty::Bool => {
-                return format!("mov.pred {d}, {}; @{} mov.pred {d}, {};", x[2], x[0], x[1]);
+            Op::Unary(UnOp::IsNan, a) => {
+                return format!("setp.nan.{} {result}, {1}, {1};", typed(self.kernel[a].ty), text(a));
             }
-            Op::Select(..) => return format!("selp.{} {d}, {}, {}, {};", typed(to), x[1], x[2], x[0]),
-            Op::Fma(..) => format!("fma.rn.{ty}"),
-            Op::Math(name, ..)
-                if let Some((_, text)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>
-            {
-                return text.replace("$0", &d).replace("$1", &x[0]);
+            Op::Unary(op, a) => unary(op, self.kernel[a].ty, ty),
+            Op::Binary(op, a, _) => binary(op, self.kernel[a].ty),
+            Op::Fma(..) => format!("fma.rn.{}", typed(ty)),
+            Op::Select(condition, a, b) => {
+                let [condition, a, b] = [condition, a, b].map(text);
+                return match ty {
+                    // `selp` takes no predicates.
+                    Ty::Bool => format!("mov.pred {result}, {b}; @{condition} mov.pred {result}, {a};"),
+                    _ => format!("selp.{} {result}, {a}, {b}, {condition};", typed(ty)),
+                };
             }
-            _ => unreachable!("{op:?} is not an instruction"),
+            Op::Math(function, a, _) => {
+                let template = template(function).expect("the other functions have been expanded");
+                return template.replace("$0", &result).replace("$1", &text(a));
+            }
+            Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => unreachable!("a `Let` has operands"),
         };
-        format!("{instruction} {d}, {};", x.join(", "))
+        format!("{instruction} {result}, {};", Vec::from_iter(op.operands().into_iter().map(text)).join(", "))
     }
+}
+
+fn unary(op: UnOp, from: Ty, to: Ty) -> String {
+    let ty = typed(from);
+    match op {
+        UnOp::Not => format!("not.{}", untyped(from)),
+        UnOp::Neg => format!("neg.{ty}"),
+        UnOp::Abs => format!("abs.{ty}"),
+        UnOp::Sqrt => format!("sqrt.rn.{ty}"),
+        UnOp::Floor => format!("cvt.rmi.{ty}.{ty}"),
+        UnOp::Ceil => format!("cvt.rpi.{ty}.{ty}"),
+        UnOp::Trunc => format!("cvt.rzi.{ty}.{ty}"),
+        UnOp::RoundEven => format!("cvt.rni.{ty}.{ty}"),
+        UnOp::CountOnes => "popc.b32".into(),
+        UnOp::LeadingZeros => "clz.b32".into(),
+        UnOp::ReverseBits => "brev.b32".into(),
+        // A conversion names its rounding exactly when it may have to round.
+        UnOp::Convert if to.is_float() && from != Ty::F32 => format!("cvt.rn.{}.{ty}", typed(to)),
+        UnOp::Convert if from.is_float() && !to.is_float() => format!("cvt.rzi.{}.{ty}", typed(to)),
+        UnOp::Convert => format!("cvt.{}.{ty}", typed(to)),
+        UnOp::IsNan | UnOp::Bitcast | UnOp::FastMath => unreachable!("these are written otherwise"),
+    }
+}
+
+fn binary(op: BinOp, ty: Ty) -> String {
+    let name = match op {
+        // With no rounding named, the driver may fuse a product into a sum.
+        BinOp::Add if ty.is_float() => "add.rn",
+        BinOp::Sub if ty.is_float() => "sub.rn",
+        BinOp::Mul if ty.is_float() => "mul.rn",
+        BinOp::Div if ty.is_float() => "div.rn",
+        BinOp::Add => "add",
+        BinOp::Sub => "sub",
+        BinOp::Mul => "mul.lo",
+        BinOp::MulHigh => "mul.hi",
+        BinOp::Div => "div",
+        BinOp::Rem => "rem",
+        BinOp::And => "and",
+        BinOp::Or => "or",
+        BinOp::Xor => "xor",
+        BinOp::Shl => "shl",
+        BinOp::Shr => "shr",
+        BinOp::Min => "min",
+        BinOp::Max => "max",
+        BinOp::Eq => "setp.eq",
+        BinOp::Lt => "setp.lt",
+        BinOp::Le => "setp.le",
+    };
+    let is_on_bits = matches!(op, BinOp::And | BinOp::Or | BinOp::Xor | BinOp::Shl);
+    format!("{name}.{}", if is_on_bits { untyped(ty) } else { typed(ty) })
 }

@@ -1,20 +1,21 @@
 //! Users' own PTX, and what it asks of the module around it.
 
-use super::{Writer, untyped};
+use super::PtxWriter;
 use crate::ir::*;
 use crate::target::put;
 
-/// The first with the address of a parameter.
+/// The oldest architecture that can take the address of a parameter.
 const GENERIC_PARAMETERS: Architecture = Architecture::new(70, [7, 7]);
+/// The oldest that converts to `bf16`.
 const BF16: Architecture = Architecture::new(80, [7, 0]);
 
-/// The oldest that has all that `kernel` uses.
+/// The oldest architecture that has all that `kernel` uses.
 pub fn architecture(kernel: &Kernel) -> Architecture {
     let mut needed = Architecture::OLDEST;
     walk(&kernel.body, &mut |stmt| {
         needed = needed.join(match stmt {
-            Stmt::Inline(inline) if let InlineKind::Require(own) = inline.kind => own,
-            Stmt::Inline(inline) if names_an_argument(inline) => GENERIC_PARAMETERS,
+            Stmt::Inline(inline) if let InlineKind::Require(required) = inline.kind => required,
+            Stmt::Inline(_) if names_an_argument(stmt) => GENERIC_PARAMETERS,
             Stmt::Let(value) if matches!(kernel[*value].op, Op::Math(Math::ToBf16, ..)) => BF16,
             _ => Architecture::OLDEST,
         });
@@ -22,11 +23,13 @@ pub fn architecture(kernel: &Kernel) -> Architecture {
     needed
 }
 
-pub fn names_an_argument(inline: &Inline) -> bool {
+/// Whether it is inline text that takes the address of an argument.
+pub fn names_an_argument(stmt: &Stmt) -> bool {
+    let Stmt::Inline(inline) = stmt else { return false };
     inline.text.iter().any(|piece| matches!(piece, Piece::Argument(_)))
 }
 
-impl Writer<'_> {
+impl PtxWriter<'_> {
     pub(super) fn directives(&mut self) {
         let mut directives = vec![];
         walk(&self.kernel.body, &mut |stmt| match stmt {
@@ -45,39 +48,28 @@ impl Writer<'_> {
             return;
         }
         for (&output, &seed) in inline.outputs.iter().zip(&inline.seeds) {
-            if !matches!(self.homes.of.get(&output), Some((_, true))) {
-                put!(
-                    self,
-                    "mov.{} {}, {};",
-                    untyped(self.kernel[seed].ty),
-                    self.home(output),
-                    self.value(seed)
-                );
+            if !self.in_place.home(output).is_some_and(|home| home.has_seed) {
+                self.mov(self.kernel[seed].ty, &self.output(output), &self.value(seed));
             }
         }
         let text = self.spliced(inline);
         // A line of its own closes the block even after a comment.
         put!(self, "{{ {text}\n  }}");
         for &output in &inline.outputs {
-            if self.homes.of.contains_key(&output) && self.uses[output.index()] > 0 {
-                put!(
-                    self,
-                    "mov.{} {}, {};",
-                    untyped(self.kernel[output].ty),
-                    self.value(output),
-                    self.home(output)
-                );
+            if self.in_place.home(output).is_some() && self.use_counts[output.index()] > 0 {
+                self.mov(self.kernel[output].ty, &self.value(output), &self.output(output));
             }
         }
     }
 
-    fn home(&self, output: Value) -> String {
-        self.homes.of.get(&output).map_or_else(|| self.value(output), |&(var, _)| self.var(var).0)
+    /// The register in which the text leaves an output.
+    fn output(&self, output: Value) -> String {
+        self.in_place.home(output).map_or_else(|| self.value(output), |home| self.var(home.var))
     }
 
-    /// It writes the instructions that find any address in the text.
+    /// The text with its operands filled in. It first writes the instructions that compute any address among them.
     fn spliced(&mut self, Inline { text, inputs, outputs, access, .. }: &Inline) -> String {
-        let address = access.map(|access| self.address(&access, &[]).2.trim_matches(['[', ']']));
+        let address = access.map(|access| self.address(&access, &[]).register);
         let piece = |piece: &Piece| match *piece {
             Piece::Text(ref text) => text.clone(),
             Piece::Operand(k) => match self.kernel[inputs[k]] {
@@ -85,14 +77,12 @@ impl Writer<'_> {
                 _ => self.operand(inputs[k]),
             },
             Piece::Register(k) => self.value(inputs[k]),
-            Piece::Output(k) => self.home(outputs[k]),
+            Piece::Output(k) => self.output(outputs[k]),
             Piece::Memory => address.unwrap_or_default().into(),
             Piece::Argument(word) => {
-                put!(
-                    self,
-                    "mov.u64 %far, arguments; cvta.param.u64 %far, %far; add.u64 %far, %far, {};",
-                    4 * word
-                );
+                let offset = 4 * word;
+                let address = "mov.u64 %far, arguments; cvta.param.u64 %far, %far;";
+                put!(self, "{address} add.u64 %far, %far, {offset};");
                 "%far".into()
             }
         };

@@ -1,95 +1,146 @@
 //! Declaring memory, and reaching it.
 
-use super::*;
+use super::registers::{typed, untyped};
+use super::{PtxWriter, dynamic_shared};
+use crate::arguments::header;
+use crate::ir::*;
+use crate::target::put;
 
-impl Writer<'_> {
-    /// Declares `memory`, and puts its address in a register. `pooled` counts the dynamic shared memory so far.
-    pub(super) fn memory(&mut self, memory: MemoryId, pooled: &mut Option<u64>) {
-        let (k, own @ Memory { align, .. }) = (memory.0, &self.kernel[memory]);
-        let bytes = own.padded_bytes().max(16);
-        let from_word = |word| format!(".reg .b64 %m{k}; ld.param.u64 %m{k}, [arguments+{}];", 4 * word);
-        let text = match self.kernel[memory].space {
-            Space::Buffer { word, .. } => from_word(word as usize),
-            Space::Page => from_word(crate::arguments::header::PAGE),
-            Space::Shared if let Some(used) = pooled => {
-                let offset = std::mem::replace(used, *used + own.padded_bytes());
-                format!(".reg .b32 %m{k}; mov.u32 %m{k}, pool; add.u32 %m{k}, %m{k}, {offset};")
+/// The parts of an instruction that say where it reads or writes, and whether.
+pub struct PtxAddress {
+    /// The predicate, with a space after it, or nothing.
+    guard: String,
+    /// PTX's name for the state space.
+    space: &'static str,
+    pub register: &'static str,
+}
+
+impl PtxWriter<'_> {
+    /// Declares what lies outside every function: the tables, and any dynamic shared memory.
+    pub(super) fn declare_outside(&mut self, memories: &[MemoryId]) {
+        let kernel = self.kernel;
+        if dynamic_shared(kernel) > 0 {
+            put!(self, ".extern .shared .align {} .b8 pool[];", kernel[memories[0]].align);
+        }
+        for &memory in memories {
+            if let Space::Table(table) = &kernel[memory].space {
+                let bits = 8 * (kernel[memory].bytes / table.len() as u64);
+                let entries: Vec<_> = table.iter().map(|entry| format!("{entry:#x}")).collect();
+                put!(self, ".global .align 8 .b{bits} m{}[] = {{{}}};", memory.0, entries.join(", "));
             }
-            Space::Shared => {
-                format!(".shared .align {align} .b8 m{k}[{bytes}]; .reg .b32 %m{k}; mov.u32 %m{k}, m{k};")
-            }
-            Space::Private => {
-                format!(".local .align 16 .b8 m{k}[{bytes}]; .reg .b64 %m{k}; mov.u64 %m{k}, m{k};")
-            }
-            Space::Table(_) => format!(".reg .b64 %m{k}; mov.u64 %m{k}, m{k};"),
-        };
-        put!(self, "{text}");
+        }
     }
 
-    /// Computes the address and zeroes the `results` that a guard may skip. Gives the instruction's
-    /// predicate, space and operand.
-    pub(super) fn address(
-        &mut self,
-        access: &Access,
-        results: &[Value],
-    ) -> (String, &'static str, &'static str) {
-        let (k, size, at, wide) =
-            (access.memory.0, access.size, self.value(access.at), self.kernel.index_ty == Ty::U64);
-        let space = match self.kernel[access.memory].space {
+    /// Declares the rest, in the entry point, and puts the address of each memory in its register.
+    pub(super) fn declare_inside(&mut self, memories: &[MemoryId]) {
+        let is_dynamic = dynamic_shared(self.kernel) > 0;
+        let mut offset = 0;
+        for &id in memories {
+            let memory @ Memory { align, .. } = &self.kernel[id];
+            let name = format!("m{}", id.0);
+            let bytes = memory.padded_bytes().max(16);
+            let from_argument =
+                |word| format!(".reg .b64 %{name}; ld.param.u64 %{name}, [arguments+{}];", 4 * word);
+            let from_symbol = |bits| format!(".reg .b{bits} %{name}; mov.u{bits} %{name}, {name};");
+            match memory.space {
+                Space::Buffer { word, .. } => put!(self, "{}", from_argument(word as usize)),
+                Space::Page => put!(self, "{}", from_argument(header::PAGE)),
+                Space::Shared if is_dynamic => {
+                    put!(
+                        self,
+                        ".reg .b32 %{name}; mov.u32 %{name}, pool; add.u32 %{name}, %{name}, {offset};"
+                    );
+                    offset += memory.padded_bytes();
+                }
+                Space::Shared => {
+                    put!(self, ".shared .align {align} .b8 {name}[{bytes}]; {}", from_symbol(32))
+                }
+                Space::Private => put!(self, ".local .align 16 .b8 {name}[{bytes}]; {}", from_symbol(64)),
+                Space::Table(_) => put!(self, "{}", from_symbol(64)),
+            }
+        }
+    }
+
+    /// Computes an access's address, and zeroes the `results` that its guard may skip.
+    pub(super) fn address(&mut self, access: &Access, results: &[Value]) -> PtxAddress {
+        let kernel = self.kernel;
+        let space = match kernel[access.memory].space {
             Space::Shared => "shared",
             Space::Private => "local",
-            _ => "global",
+            Space::Buffer { .. } | Space::Page | Space::Table(_) => "global",
         };
-        match (space, wide) {
-            ("shared", true) => {
-                put!(self, "cvt.u32.u64 %near, {at}; mad.lo.u32 %near, %near, {size}, %m{k};")
+        let is_shared = kernel[access.memory].space == Space::Shared;
+        let at = self.value(access.at);
+        let size_and_base = format!("{}, %m{}", access.size, access.memory.0);
+        match (is_shared, kernel.index_ty) {
+            (true, Ty::U64) => {
+                put!(self, "cvt.u32.u64 %near, {at}; mad.lo.u32 %near, %near, {size_and_base};")
             }
-            ("shared", false) => put!(self, "mad.lo.u32 %near, {at}, {size}, %m{k};"),
-            (_, true) => put!(self, "mad.lo.u64 %far, {at}, {size}, %m{k};"),
-            (_, false) => put!(self, "mad.wide.u32 %far, {at}, {size}, %m{k};"),
+            (true, _) => put!(self, "mad.lo.u32 %near, {at}, {size_and_base};"),
+            (false, Ty::U64) => put!(self, "mad.lo.u64 %far, {at}, {size_and_base};"),
+            (false, _) => put!(self, "mad.wide.u32 %far, {at}, {size_and_base};"),
         }
-        let mut guard = String::new();
-        if self.kernel.constant(access.guard) != Some(1) {
-            guard = format!("@{} ", self.value(access.guard));
-            results.iter().for_each(|&value| {
-                put!(self, "mov.{} {}, 0;", untyped(self.kernel[value].ty), self.value(value))
-            });
-        }
-        (guard, space, if space == "shared" { "[%near]" } else { "[%far]" })
+        let guard = kernel.guard(access).map_or(String::new(), |guard| {
+            results.iter().for_each(|&value| self.mov(kernel[value].ty, &self.value(value), "0"));
+            format!("@{} ", self.value(guard))
+        });
+        PtxAddress { guard, space, register: if is_shared { "%near" } else { "%far" } }
     }
 
-    pub(super) fn vector(&self, values: &[Value], access: &Access) -> (String, String) {
-        let (names, bits) =
-            (values.iter().map(|&value| self.value(value)).collect::<Vec<_>>().join(", "), 8 * access.size);
-        match values.len() {
-            1 => (format!("u{bits}"), names),
-            count => (format!("v{count}.u{bits}"), format!("{{{names}}}")),
-        }
+    /// One register, or a vector of them.
+    fn data(&self, values: &[Value]) -> String {
+        let registers = Vec::from_iter(values.iter().map(|&value| self.value(value))).join(", ");
+        if values.len() == 1 { registers } else { format!("{{{registers}}}") }
     }
 
     pub(super) fn load(&mut self, values: &[Value], access: &Access) {
-        let ((guard, space, address), (ty, results)) =
-            (self.address(access, values), self.vector(values, access));
+        let PtxAddress { guard, space, register } = self.address(access, values);
         let cache = if self.kernel[access.memory].is_read_only() { ".nc" } else { "" };
-        put!(self, "{guard}ld.{space}{cache}.{ty} {results}, {address};");
+        put!(
+            self,
+            "{guard}ld.{space}{cache}.{} {}, [{register}];",
+            data_type(values, access),
+            self.data(values)
+        );
+    }
+
+    pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
+        let PtxAddress { guard, space, register } = self.address(access, &[]);
+        put!(self, "{guard}st.{space}.{} [{register}], {};", data_type(values, access), self.data(values));
     }
 
     pub(super) fn atomic(&mut self, previous: Value, op: AtomicOp, access: &Access, operand: Value) {
-        let (guard, space, address) = self.address(access, &[previous]);
-        let (ty, d, a) = (self.kernel[operand].ty, self.value(previous), self.value(operand));
+        let PtxAddress { guard, space, register } = self.address(access, &[previous]);
+        let ty = self.kernel[operand].ty;
         let bits = untyped(ty);
-        let (name, ty, operands) = match op {
-            AtomicOp::Load => return put!(self, "{guard}ld.volatile.{space}.{bits} {d}, {address};"),
-            AtomicOp::Store => return put!(self, "{guard}st.volatile.{space}.{bits} {address}, {a};"),
-            AtomicOp::Swap => ("exch", bits, a),
-            AtomicOp::CompareSwap(expected) => ("cas", bits, format!("{}, {a}", self.value(expected))),
-            AtomicOp::Add => ("add", typed(if ty.is_float() { ty } else { ty.unsigned() }), a),
-            AtomicOp::Min => ("min", typed(ty), a),
-            AtomicOp::Max => ("max", typed(ty), a),
-            AtomicOp::And => ("and", bits, a),
-            AtomicOp::Or => ("or", bits, a),
-            AtomicOp::Xor => ("xor", bits, a),
+        let previous = self.value(previous);
+        let mut operands = self.value(operand);
+        let instruction = match op {
+            AtomicOp::Load => {
+                return put!(self, "{guard}ld.volatile.{space}.{bits} {previous}, [{register}];");
+            }
+            AtomicOp::Store => {
+                return put!(self, "{guard}st.volatile.{space}.{bits} [{register}], {operands};");
+            }
+            AtomicOp::Swap => format!("exch.{bits}"),
+            AtomicOp::CompareSwap(expected) => {
+                operands = format!("{}, {operands}", self.value(expected));
+                format!("cas.{bits}")
+            }
+            // There is no `add.s64`.
+            AtomicOp::Add => format!("add.{}", typed(if ty.is_float() { ty } else { ty.unsigned() })),
+            AtomicOp::Min => format!("min.{}", typed(ty)),
+            AtomicOp::Max => format!("max.{}", typed(ty)),
+            AtomicOp::And => format!("and.{bits}"),
+            AtomicOp::Or => format!("or.{bits}"),
+            AtomicOp::Xor => format!("xor.{bits}"),
         };
-        put!(self, "{guard}atom.{space}.{name}.{ty} {d}, {address}, {operands};");
+        put!(self, "{guard}atom.{space}.{instruction} {previous}, [{register}], {operands};");
     }
+}
+
+/// As `u32` or `v4.u32`.
+fn data_type(values: &[Value], access: &Access) -> String {
+    let bits = 8 * access.size;
+    if values.len() == 1 { format!("u{bits}") } else { format!("v{}.u{bits}", values.len()) }
 }

@@ -1,57 +1,94 @@
-//! Cooperative matrices, which the IR takes for `U32`s.
+//! Cooperative matrices, which are WGSL's way to the matrix units.
+//!
+//! The IR types such a matrix as a `U32`. Its real type follows from its *role* in a product, "A", "B" or "C", which
+//! the inline text that makes it states. This file follows the roles from there, through selects and variables.
 
-use super::Writer;
+use super::WgslWriter;
 use crate::ir::*;
 use crate::target::put;
 use crate::{Refusal, Result};
 
-/// For each value and then each variable: its role, if it is such a matrix.
-pub type Roles = Vec<Option<&'static str>>;
-
-pub fn roles(kernel: &Kernel) -> Result<Roles> {
-    let (first_var, mut stored) = (kernel.values.len(), None);
-    let (mut roles, mut grew) = (vec![None; first_var + kernel.vars.len()], true);
-    while std::mem::take(&mut grew) {
-        walk(&kernel.body, &mut |stmt| {
-            let passed = || kernel.uses(stmt).iter().find_map(|value| roles[value.index()]);
-            let (to, role) = match stmt {
-                Stmt::Inline(inline) if let InlineKind::Cooperative(Some(role)) = inline.kind => {
-                    (inline.outputs[0].index(), Some(role))
-                }
-                Stmt::Let(value) => (value.index(), passed()),
-                Stmt::Get(value, var) => (value.index(), roles[first_var + var.index()]),
-                Stmt::Set(var, _) => (first_var + var.index(), passed()),
-                Stmt::Store(access, _) => return stored = stored.or(passed().map(|_| access.position)),
-                _ => return,
-            };
-            grew |= role.is_some() && std::mem::replace(&mut roles[to], role).is_none();
-        });
-    }
-    stored.map_or(Ok(roles), |position| {
-        let message =
-            "on cooperative matrices, an array of fragments needs constant indices: add `#[unroll]`";
-        Err(Refusal::new(position, message))
-    })
+/// The role of each value and variable that is a matrix.
+#[derive(Default)]
+pub struct Roles {
+    values: IdMap<Value, &'static str>,
+    vars: IdMap<Var, &'static str>,
 }
 
-impl Writer<'_> {
-    /// The type of a value or variable, by its place in [`Roles`], if it is a matrix.
-    pub(super) fn matrix_type(&self, place: usize) -> Option<String> {
+impl Roles {
+    pub fn of(kernel: &Kernel) -> Self {
+        let mut roles = Self::default();
+        let mut grew = true;
+        while std::mem::take(&mut grew) {
+            walk(&kernel.body, &mut |stmt| grew |= roles.follow(kernel, stmt));
+        }
+        roles
+    }
+
+    pub fn of_value(&self, value: Value) -> Option<&'static str> {
+        self.values.get(value).copied()
+    }
+
+    pub fn of_var(&self, var: Var) -> Option<&'static str> {
+        self.vars.get(var).copied()
+    }
+
+    /// The role of the first matrix that a statement reads.
+    fn read_by(&self, kernel: &Kernel, stmt: &Stmt) -> Option<&'static str> {
+        kernel.uses(stmt).into_iter().find_map(|value| self.of_value(value))
+    }
+
+    /// Gives a role to what one statement defines or sets, and says whether that is news.
+    fn follow(&mut self, kernel: &Kernel, stmt: &Stmt) -> bool {
+        let role = match stmt {
+            Stmt::Inline(inline) if let InlineKind::Cooperative(role) = inline.kind => role,
+            Stmt::Let(_) | Stmt::Set(..) => self.read_by(kernel, stmt),
+            Stmt::Get(_, var) => self.of_var(*var),
+            _ => None,
+        };
+        let Some(role) = role else { return false };
+        match *stmt {
+            Stmt::Set(var, _) => self.vars.replace(var, role).is_none(),
+            _ => self.values.replace(stmt.results()[0], role).is_none(),
+        }
+    }
+}
+
+/// Refuses a kernel that keeps a matrix in a local array, which WGSL cannot do.
+pub fn validate_matrices(kernel: &Kernel) -> Result<()> {
+    let roles = Roles::of(kernel);
+    let mut first_store = None;
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Store(access, _) = stmt
+            && roles.read_by(kernel, stmt).is_some()
+        {
+            first_store.get_or_insert(access.position);
+        }
+    });
+    let message = "on cooperative matrices, an array of fragments needs constant indices: add `#[unroll]`";
+    first_store.map_or(Ok(()), |position| Err(Refusal::new(position, message)))
+}
+
+impl WgslWriter<'_> {
+    /// The type of a matrix with this role. The accumulator is in `f32`, and the factors in `f16`.
+    pub(super) fn matrix_type(&self, role: Option<&str>) -> Option<String> {
+        let role = role?;
         let side = self.kernel.units.cooperative;
-        self.roles[place]
-            .map(|role| format!("coop_mat{side}x{side}<{}, {role}>", if role == "C" { "f32" } else { "f16" }))
+        let element = if role == "C" { "f32" } else { "f16" };
+        Some(format!("coop_mat{side}x{side}<{element}, {role}>"))
     }
 
     /// `value` as a matrix of `ty`. What is not a matrix is the zero with which variables start.
     pub(super) fn matrix(&self, value: Value, ty: &str) -> String {
-        if self.roles[value.index()].is_some() { self.value(value) } else { format!("{ty}()") }
+        if self.roles.of_value(value).is_some() { self.value(value) } else { format!("{ty}()") }
     }
 
     /// WGSL's `select` does not take matrices.
     pub(super) fn select_matrix(&mut self, value: Value, ty: &str) {
         if let Op::Select(condition, then, otherwise) = self.kernel[value].op {
-            let (k, then, otherwise) = (self.value(value), self.matrix(then, ty), self.matrix(otherwise, ty));
-            put!(self, "var {k} = {otherwise}; if ({}) {{ {k} = {then}; }}", self.value(condition));
+            let [result, condition] = [value, condition].map(|value| self.value(value));
+            let [then, otherwise] = [then, otherwise].map(|side| self.matrix(side, ty));
+            put!(self, "var {result} = {otherwise}; if ({condition}) {{ {result} = {then}; }}");
         }
     }
 
@@ -62,7 +99,10 @@ impl Writer<'_> {
                 Some(number) => number.to_string(),
                 None => self.value(inputs[*k]),
             },
-            _ => access.map_or(String::new(), |access| format!("m{}", access.memory.0)),
+            Piece::Register(k) => self.value(inputs[*k]),
+            Piece::Output(k) => self.value(outputs[*k]),
+            Piece::Memory => access.map_or(String::new(), |access| format!("m{}", access.memory.0)),
+            Piece::Argument(_) => unreachable!("only PTX takes an argument's address"),
         };
         let text: String = text.iter().map(piece).collect();
         match outputs.first() {

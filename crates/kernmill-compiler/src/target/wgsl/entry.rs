@@ -5,11 +5,10 @@
 //! `var<private>` would be simpler, but WGSL takes whatever is read from it to vary by thread.
 
 use super::expression::{type_name, word};
-use super::{ENTRY_POINT, Writer, tables};
-use crate::analysis::captures::vars_of;
+use super::{ENTRY_POINT, WgslWriter, tables};
 use crate::arguments::header;
 use crate::ir::*;
-use crate::sorting::sort;
+use crate::sorting::sort_and_dedup;
 use crate::target::put;
 
 const FUNCTION_BYTES: u64 = 8192;
@@ -27,16 +26,18 @@ pub fn lent_arrays(kernel: &Kernel) -> Vec<MemoryId> {
 
 /// A built-in that the entry point takes.
 #[derive(Clone, Copy)]
-pub struct Input {
+pub struct BuiltinInput {
+    /// What the generated code calls it.
     pub name: &'static str,
+    /// What WGSL calls it.
     builtin: &'static str,
     pub ty: &'static str,
 }
 
-pub fn inputs(kernel: &Kernel, has_subgroups: bool) -> Vec<Input> {
-    let scalar = |name, builtin| Input { name, builtin, ty: "u32" };
+pub fn inputs(kernel: &Kernel, has_subgroups: bool) -> Vec<BuiltinInput> {
+    let scalar = |name, builtin| BuiltinInput { name, builtin, ty: "u32" };
     let mut inputs = vec![
-        Input { name: "group", builtin: "workgroup_id", ty: "vec3<u32>" },
+        BuiltinInput { name: "group", builtin: "workgroup_id", ty: "vec3<u32>" },
         scalar("local", "local_invocation_index"),
     ];
     if has_subgroups {
@@ -48,10 +49,11 @@ pub fn inputs(kernel: &Kernel, has_subgroups: bool) -> Vec<Input> {
     inputs
 }
 
-impl Writer<'_> {
+impl WgslWriter<'_> {
     pub(super) fn entry_point(&mut self) {
         let inputs = self.inputs.clone();
-        let attributed = |Input { name, builtin, ty }: &Input| format!("@builtin({builtin}) {name}: {ty}");
+        let attributed =
+            |BuiltinInput { name, builtin, ty }: &BuiltinInput| format!("@builtin({builtin}) {name}: {ty}");
         let parameters = Vec::from_iter(inputs.iter().map(attributed)).join(", ");
         let threads = self.kernel.workgroup_threads();
         put!(self, "\n@compute @workgroup_size({threads})\nfn {ENTRY_POINT}({parameters}) {{");
@@ -61,19 +63,19 @@ impl Writer<'_> {
         // It declares all that a function may capture.
         let mut vars = vars_of(&self.kernel.body);
         vars.extend(self.captures.values().flat_map(|captures| &captures.vars));
-        sort(&mut vars);
-        vars.dedup();
+        sort_and_dedup(&mut vars);
         self.depth = 1;
         self.function_body(&self.kernel.accessed(), &vars, &self.kernel.body);
         self.depth = 0;
         put!(self, "}}");
     }
 
+    /// Declares these memories and variables, and then writes the statements.
     pub(super) fn function_body(&mut self, memories: &[MemoryId], vars: &[Var], body: &[Stmt]) {
         put!(self, "let zero = {};", word(header::ZERO as u32));
         self.declare_inside(memories);
         for &var in vars {
-            let matrix = self.matrix_type(self.kernel.values.len() + var.index());
+            let matrix = self.matrix_type(self.roles.of_var(var));
             let ty = matrix.unwrap_or(type_name(self.kernel.vars[var.index()]).into());
             put!(self, "var {}: {ty};", self.var_name(var));
         }
@@ -81,7 +83,7 @@ impl Writer<'_> {
     }
 
     /// Ends the entry point with a call, and opens the function that it calls.
-    fn lend_arrays(&mut self, inputs: &[Input]) {
+    fn lend_arrays(&mut self, inputs: &[BuiltinInput]) {
         let mut arguments = Vec::from_iter(inputs.iter().map(|input| input.name.to_string()));
         let mut parameters =
             Vec::from_iter(inputs.iter().map(|input| format!("{}: {}", input.name, input.ty)));

@@ -1,11 +1,12 @@
 //! Values and the operations on them.
 
-use super::Writer;
+use super::WgslWriter;
 use super::fences::is_arithmetic;
+use super::helpers::{IS_NAN, MUL_HIGH_U32, MUL_HIGH_U64, ROUND_F64};
 use crate::ir::*;
 use crate::target::names;
 
-/// The functions of `math` that WGSL has, on their terms.
+/// The functions of `math` that WGSL has. They are the fast ones, which promise no more than WGSL does.
 const FUNCTIONS: [(Math, &str); 6] = [
     (Math::FastExp2, "exp2"),
     (Math::FastLog2, "log2"),
@@ -15,45 +16,27 @@ const FUNCTIONS: [(Math, &str); 6] = [
     (Math::FastRecipSqrt, "inverseSqrt"),
 ];
 
-pub fn has_function(name: Math) -> bool {
-    FUNCTIONS.iter().any(|(known, _)| *known == name)
+fn function_name(function: Math) -> Option<&'static str> {
+    FUNCTIONS.iter().find(|(known, _)| *known == function).map(|&(_, name)| name)
 }
 
-// A driver may assume that `x != x` is false.
-const IS_NAN: &str = "fn is_nan(x: f32) -> bool { return (bitcast<u32>(x) & 0x7fffffffu) > 0x7f800000u; }";
-
-const MUL_HIGH_U32: &str = "fn mul_high_u32(a: u32, b: u32) -> u32 {
-  let first = (a >> 16u) * (b & 0xffffu) + (((a & 0xffffu) * (b & 0xffffu)) >> 16u);
-  let second = (a & 0xffffu) * (b >> 16u) + (first & 0xffffu);
-  return (a >> 16u) * (b >> 16u) + (first >> 16u) + (second >> 16u);
-}";
-
-const MUL_HIGH_U64: &str = "fn mul_high_u64(a: u64, b: u64) -> u64 {
-  let low = 0xfffffffflu;
-  let first = (a >> 32u) * (b & low) + (((a & low) * (b & low)) >> 32u);
-  let second = (a & low) * (b >> 32u) + (first & low);
-  return (a >> 32u) * (b >> 32u) + (first >> 32u) + (second >> 32u);
-}";
-
-// Without AVX-512, lavapipe leaves a large `f64` as it is, and loses a zero's sign.
-const ROUND_F64: &str = "fn trunc_f64(x: f64) -> f64 {
-  let exponent = u32(bitcast<u64>(x) >> 52u) & 0x7ffu;
-  let fraction = 0xffffffffffffflu >> (clamp(exponent, 1023u, 1075u) - 1023u);
-  return bitcast<f64>(bitcast<u64>(x) & ~select(fraction, 0x7ffffffffffffffflu, exponent < 1023u));
+pub fn has_function(function: Math) -> bool {
+    function_name(function).is_some()
 }
-fn floor_f64(x: f64) -> f64 { let whole = trunc_f64(x); return select(whole, whole - 1.0, whole > x); }
-fn ceil_f64(x: f64) -> f64 { let whole = trunc_f64(x); return select(whole, whole + 1.0, whole < x); }
-fn round_f64(x: f64) -> f64 {
-  let whole = trunc_f64(x);
-  let rest = abs(x - whole);
-  let away = (rest > 0.5) | ((rest == 0.5) & (trunc_f64(0.5 * whole) != 0.5 * whole));
-  return select(whole, whole + sign(x), away);
-}";
 
 pub fn type_name(ty: Ty) -> &'static str {
-    ["bool", "u32", "i32", "u64", "i64", "f32", "f64"][ty as usize]
+    match ty {
+        Ty::Bool => "bool",
+        Ty::U32 => "u32",
+        Ty::I32 => "i32",
+        Ty::U64 => "u64",
+        Ty::I64 => "i64",
+        Ty::F32 => "f32",
+        Ty::F64 => "f64",
+    }
 }
 
+/// One word of the arguments.
 pub fn word(word: u32) -> String {
     format!("arguments[{}].{}", word / 4, ['x', 'y', 'z', 'w'][word as usize % 4])
 }
@@ -73,12 +56,8 @@ pub fn join(ty: Ty, low: &str, high: &str) -> String {
     bitcast(ty, Ty::U64, &format!("((u64({high}) << 32u) | u64({low}))"))
 }
 
-fn float(ty: Ty, bits: u64) -> f64 {
-    if ty == Ty::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
-}
-
 pub fn literal(ty: Ty, bits: u64) -> String {
-    let float = float(ty, bits);
+    let float = ty.float(bits);
     let ordinary = bits == 0 || if ty == Ty::F32 { (float as f32).is_normal() } else { float.is_normal() };
     match ty {
         Ty::Bool => (bits == 1).to_string(),
@@ -94,7 +73,7 @@ pub fn literal(ty: Ty, bits: u64) -> String {
     }
 }
 
-impl Writer<'_> {
+impl WgslWriter<'_> {
     pub(super) fn value(&self, value: Value) -> String {
         let Def { ty, op, .. } = self.kernel[value];
         match op {
@@ -105,7 +84,8 @@ impl Writer<'_> {
             Op::Builtin(Builtin::SubgroupSize) => "lanes".into(),
             Op::Builtin(Builtin::SubgroupLane) => "lane".into(),
             Op::Builtin(Builtin::SubgroupIndex) => "subgroup".into(),
-            Op::Builtin(_) => "local".into(),
+            Op::Builtin(Builtin::Local) => "local".into(),
+            Op::Builtin(Builtin::Index | Builtin::Position(_)) => unreachable!("scheduling replaces these"),
             _ => names::value_name(self.kernel, value).unwrap_or_else(|| format!("v{}", value.0)),
         }
     }
@@ -124,43 +104,48 @@ impl Writer<'_> {
         format!("is_nan(f32({value}))")
     }
 
+    /// The expression that computes `value`.
     pub(super) fn operation(&mut self, value: Value) -> String {
-        let Def { ty, op, .. } = self.kernel[value];
-        let operands = op.operands();
-        let x: Vec<_> = operands.iter().map(|&operand| self.value(operand)).collect();
+        let def @ Def { ty, op, .. } = self.kernel[value];
         match op {
-            Op::Unary(op, a) => self.unary(op, self.kernel[a].ty, ty, &x[0]),
-            Op::Binary(op @ (BinOp::Min | BinOp::Max), a, b) if ty.is_float() => self.extreme(op, ty, a, b),
-            // NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it knows: byte swaps, sign
-            // extensions and the carry of a 64-bit sum. So these two hide them from it.
-            Op::Binary(op @ (BinOp::Shl | BinOp::Shr), _, by)
-                if self.kernel.constant(by).is_some_and(|by| by.is_multiple_of(8) && by != 32) =>
-            {
-                self.binary(op, ty, &x[0], &format!("({} ^ zero)", x[1]))
+            Op::Unary(op, a) => self.unary(op, self.kernel[a].ty, ty, &self.value(a)),
+            Op::Binary(op, a, b) if self.kernel[a].ty.is_float() => self.on_floats(def, op, [a, b]),
+            Op::Binary(op, a, b) => self.on_integers(op, [a, b]),
+            Op::Select(condition, a, b) => {
+                format!("select({}, {}, {})", self.value(b), self.value(a), self.value(condition))
             }
-            Op::Binary(BinOp::Lt, a, _)
-                if self.kernel[a].ty.bits() == 64 && self.kernel[a].ty.is_integer() =>
-            {
-                let from = self.kernel[a].ty;
-                format!("({}) < {}", opaque(from, &x[0]), x[1])
+            Op::Fma(a, b, c) => format!("fma({}, {}, {})", self.value(a), self.value(b), self.value(c)),
+            Op::Math(function, a, _) => {
+                let name = function_name(function).expect("the other functions have been expanded");
+                // A constant argument that is out of a function's domain would be a compile error.
+                let is_constant = self.kernel.constant(a).is_some();
+                format!("{name}({})", if is_constant { opaque(ty, &self.value(a)) } else { self.value(a) })
             }
+            Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => unreachable!("a `Let` has operands"),
+        }
+    }
+
+    /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions and
+    /// the carry of a 64-bit sum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
+    fn on_integers(&mut self, op: BinOp, [a, b]: [Value; 2]) -> String {
+        let ty = self.kernel[a].ty;
+        let [left, right] = [a, b].map(|operand| self.value(operand));
+        let is_whole_bytes = self.kernel.constant(b).is_some_and(|by| by.is_multiple_of(8) && by != 32);
+        match op {
+            BinOp::Shl | BinOp::Shr if is_whole_bytes => {
+                self.binary(op, ty, &left, &format!("({right} ^ zero)"))
+            }
+            BinOp::Lt if ty.is_wide_integer() => format!("({}) < {right}", opaque(ty, &left)),
+            _ => self.binary(op, ty, &left, &right),
+        }
+    }
+
+    fn on_floats(&mut self, def: Def, op: BinOp, [a, b]: [Value; 2]) -> String {
+        match op {
+            BinOp::Min | BinOp::Max => self.extreme(op, def.ty, a, b),
             // lavapipe folds a quotient with a constant zero on either side wrongly, whatever it has been told.
-            Op::Binary(op, a, b)
-                if self.kernel[a].ty.is_float() && (!self.dialect.has_strict_floats || op == BinOp::Div) =>
-            {
-                self.respecting_nan(self.kernel[value], op, [a, b])
-            }
-            Op::Binary(op, a, _) => self.binary(op, self.kernel[a].ty, &x[0], &x[1]),
-            Op::Select(..) => format!("select({}, {}, {})", x[2], x[1], x[0]),
-            Op::Fma(..) => format!("fma({})", x.join(", ")),
-            // A constant argument that is out of a function's domain would be a compile error.
-            Op::Math(name, a, _)
-                if let Some((_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name) =>
-            {
-                let constant = self.kernel.constant(a).is_some();
-                format!("{function}({})", if constant { opaque(ty, &x[0]) } else { x[0].clone() })
-            }
-            _ => unreachable!("{op:?} is not an expression"),
+            _ if op == BinOp::Div || !self.dialect.has_strict_floats => self.respecting_nan(def, op, [a, b]),
+            _ => self.binary(op, self.kernel[a].ty, &self.value(a), &self.value(b)),
         }
     }
 
@@ -183,8 +168,8 @@ impl Writer<'_> {
             UnOp::FastMath => return a.into(),
             // Change the width and the sign in separate steps, on which all back ends agree.
             UnOp::Convert if from.is_integer() && to.is_integer() => {
-                let resized = [[Ty::U32, Ty::I32], [Ty::U64, Ty::I64]][usize::from(to.bits() == 64)]
-                    [usize::from(from.is_signed())];
+                let wide = if from.is_signed() { Ty::I64 } else { Ty::U64 };
+                let resized = if to.bits() == 64 { wide } else { wide.narrow() };
                 return bitcast(to, resized, &format!("{}({a})", type_name(resized)));
             }
             // Chromium's software adapter rounds twice from 2^31 on. Halving keeps the last bit, to break a tie.
@@ -234,19 +219,19 @@ impl Writer<'_> {
     /// For a driver that may assume that no float is NaN, infinite or a negative zero.
     fn respecting_nan(&mut self, def: Def, op: BinOp, [a, b]: [Value; 2]) -> String {
         let ty = self.kernel[a].ty;
-        let mut x = [a, b].map(|operand| self.value(operand));
+        let mut texts = [a, b].map(|operand| self.value(operand));
         if is_arithmetic(def) {
             // It would take `x * 0.0` and `x - x` for zero, and `x + 0.0` for `x`.
             if let Some(k) = [a, b].iter().position(|&operand| self.kernel.constant(operand) == Some(0)) {
-                x[k] = format!("bitcast<{}>({}(zero))", type_name(ty), type_name(ty.unsigned()));
+                texts[k] = format!("bitcast<{}>({}(zero))", type_name(ty), type_name(ty.unsigned()));
             } else if a == b && matches!(op, BinOp::Sub | BinOp::Div) {
-                x[1] = opaque(ty, &x[1]);
+                texts[1] = opaque(ty, &texts[1]);
             }
-            return self.binary(op, ty, &x[0], &x[1]);
+            return self.binary(op, ty, &texts[0], &texts[1]);
         }
         // It would take `!(a < b)` for `a >= b`.
-        let mut text = format!("({})", self.binary(op, ty, &x[0], &x[1]));
-        for (operand, name) in [a, b].into_iter().zip(x) {
+        let mut text = format!("({})", self.binary(op, ty, &texts[0], &texts[1]));
+        for (operand, name) in [a, b].into_iter().zip(texts) {
             if self.may_be_nan(operand) {
                 text += &format!(" & !{}", self.is_nan(&name));
             }
@@ -254,9 +239,9 @@ impl Writer<'_> {
         text
     }
 
-    /// Beside being needless, the test of a constant `f64` is more than naga can evaluate.
+    /// A constant is tested here and not in the shader, where naga could not evaluate the test of an `f64`.
     fn may_be_nan(&self, value: Value) -> bool {
-        self.kernel.constant(value).is_none_or(|bits| float(self.kernel[value].ty, bits).is_nan())
+        self.kernel.constant(value).is_none_or(|bits| self.kernel[value].ty.float(bits).is_nan())
     }
 
     /// `min` or `max` of floats, which passes over a NaN.

@@ -1,11 +1,16 @@
 //! Where a float must be hidden from the driver, which WGSL allows to fuse and reorder arithmetic.
 //!
+//! ```text
+//! let product = bitcast<f32>(bitcast<u32>(a * b) ^ zero);
+//! let sum = product + c;
+//! ```
+//!
 //! A *fence* is an XOR of the float's bits with a zero that is known only at run time. It costs as much as the
 //! arithmetic does, so there is none within a chain of multiply-adds, or between operations marked `fast_math`.
 
 use crate::ir::*;
 
-/// For each value: whether it needs a fence.
+/// For each value: whether it needs a fence, on a driver that may fuse and reorder.
 pub fn find(kernel: &Kernel) -> Vec<bool> {
     let is_mark = |value: Value| matches!(kernel[value].op, Op::Unary(UnOp::FastMath, _));
     // An operation is strict if anything takes its result without the mark of `fast_math`.
@@ -51,6 +56,7 @@ pub fn between_conversions(kernel: &Kernel) -> Vec<bool> {
     fenced
 }
 
+/// Whether it is `+`, `-`, `*` or `/` on floats.
 pub fn is_arithmetic(def: Def) -> bool {
     def.ty.is_float() && matches!(def.op, Op::Binary(BinOp::Add | BinOp::Sub | BinOp::Mul | BinOp::Div, ..))
 }

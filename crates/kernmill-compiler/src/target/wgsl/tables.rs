@@ -3,12 +3,13 @@
 //! Each thread has a copy of a local table. naga allows one 2,047 entries, and WebKit allows a function 8,192 bytes of
 //! variables. So all but the small ones are packed into one buffer, which is group 1, and are read by `table_word`.
 
-use super::{Dialect, Writer};
+use super::{Dialect, WgslWriter};
 use crate::ir::*;
 use crate::target::put;
 
-/// The bytes of the largest table that stays a local, where a driver may turn it into selects, and of all that do.
+/// The bytes of the largest table that stays a local, where a driver may turn it into selects.
 const LARGEST_LOCAL: u64 = 256;
+/// The bytes of all the tables that do.
 pub const ALL_LOCAL: u64 = 1024;
 
 #[derive(Default)]
@@ -55,11 +56,11 @@ impl Tables {
     }
 
     pub(super) fn start(&self, table: MemoryId) -> Option<usize> {
-        self.starts.iter().find(|(own, _)| *own == table).map(|&(_, start)| start)
+        self.starts.iter().find(|(id, _)| *id == table).map(|&(_, start)| start)
     }
 }
 
-impl Writer<'_> {
+impl WgslWriter<'_> {
     pub(super) fn declare_tables(&mut self) {
         let Some(&(first, _)) = self.tables.starts.first() else { return };
         self.listing.locate(self.kernel[first].position);
@@ -74,7 +75,8 @@ impl Writer<'_> {
         }
         put!(self, "fn table_word(at: u32) -> u32 {{");
         for k in 0..vectors.len() {
-            let (start, end) = (k * run, (k + 1) * run);
+            let start = k * run;
+            let end = (k + 1) * run;
             put!(self, "  if (at < {end}u) {{ return tables{k}[(at - {start}u) / 4u][at % 4u]; }}");
         }
         put!(self, "  return 0u;\n}}");

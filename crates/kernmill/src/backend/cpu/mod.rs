@@ -16,7 +16,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::target::interpreter::{Batches, Checker, MOST_LANES, Plan, Report, Simd};
+use kernmill_compiler::target::interpreter::{Batches, Checker, Diagnosis, MOST_LANES, Plan, Simd};
 use kernmill_compiler::target::{Program, Target};
 use rustc_hash::FxHashMap;
 use transforms::Planner;
@@ -102,8 +102,7 @@ impl Compiler for CpuCompiler {
     fn compile(&self, program: &Program) -> Result<Handle> {
         // The two devices differ, so that a kernel which assumes one size fails on the other.
         let subgroup = if self.checks { 16 } else { 32 };
-        let plan = Plan::new(program, self.simd, subgroup, !self.checks);
-        Ok(Box::new(plan.map_err(|message| Error::new(ErrorKind::Compile, message))?))
+        Ok(Box::new(Plan::new(program, self.simd, subgroup, !self.checks)))
     }
 }
 
@@ -244,9 +243,9 @@ impl Backend for Cpu {
         if self.checks {
             let mut checker = Checker::default();
             batches.run(0..count, Some(&mut checker));
-            return Ok(checker.report(&batches, &self.name).map(|report| match report {
-                Report::Mistake(message) => Error::new(ErrorKind::Fault, message),
-                Report::NoMemory(message) => Error::new(ErrorKind::OutOfMemory, message),
+            return Ok(checker.diagnose(&batches, &self.name).map(|diagnosis| match diagnosis {
+                Diagnosis::Mistake(message) => Error::new(ErrorKind::Fault, message),
+                Diagnosis::NoMemory(message) => Error::new(ErrorKind::OutOfMemory, message),
             }));
         }
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);

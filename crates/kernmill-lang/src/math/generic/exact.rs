@@ -18,7 +18,8 @@ pub fn rem(x: Real, y: Real) -> Real {
     if magnitude(x) < magnitude(y) {
         return x;
     }
-    let ((mut remainder, x_exponent), (divisor, exponent)) = (unpack(x), unpack(y));
+    let (mut remainder, x_exponent) = unpack(x);
+    let (divisor, exponent) = unpack(y);
     let gap = x_exponent - exponent;
     remainder = (remainder << (gap % SPARE)) % divisor;
     for _ in 0..gap / SPARE {
@@ -47,7 +48,8 @@ pub fn rem_euclid(x: Real, y: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn div_euclid(x: Real, y: Real) -> Real {
-    let (quotient, remainder) = (x / y, rem(x, y));
+    let quotient = x / y;
+    let remainder = rem(x, y);
     // A loose division may leave a whole quotient just short.
     let quotient = if magnitude(remainder) == 0 { quotient.round_ties_even() } else { quotient.trunc() };
     if remainder.to_bits() > SIGN { quotient - signum(y) } else { quotient }

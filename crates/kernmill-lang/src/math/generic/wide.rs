@@ -8,62 +8,63 @@ use super::{Bits, Real, from_bits, multiply_add};
 
 /// The sum of two floats, of which `low` is within a few of the last places of `high`.
 #[derive(Clone, Copy)]
-pub struct Wide {
+pub struct WideFloat {
     pub high: Real,
     pub low: Real,
 }
 
 #[device]
-impl Wide {
+impl WideFloat {
     #[inline(always)]
-    pub fn new(x: Real) -> Wide {
-        Wide { high: x, low: 0.0 }
+    pub fn new(x: Real) -> WideFloat {
+        WideFloat { high: x, low: 0.0 }
     }
 
     /// Constants are kept as arrays, which kernels can see into.
     #[inline(always)]
-    pub fn of(parts: [Real; 2]) -> Wide {
-        Wide { high: parts[0], low: parts[1] }
+    pub fn of(parts: [Real; 2]) -> WideFloat {
+        WideFloat { high: parts[0], low: parts[1] }
     }
 
     /// The exact sum, if `large` is a multiple of the last place of `small`, as any larger number is.
     #[inline(always)]
-    pub fn sum(large: Real, small: Real) -> Wide {
+    pub fn sum(large: Real, small: Real) -> WideFloat {
         let high = large + small;
-        Wide { high, low: (large - high) + small }
+        WideFloat { high, low: (large - high) + small }
     }
 
     /// Products of halves are exact, so it makes no difference whether they are fused.
     #[inline(always)]
-    pub fn product(a: Real, b: Real) -> Wide {
-        let ((a_high, a_low), (b_high, b_low)) = (halves(a), halves(b));
+    pub fn product(a: Real, b: Real) -> WideFloat {
+        let (a_high, a_low) = halves(a);
+        let (b_high, b_low) = halves(b);
         let high = a * b;
         let low = multiply_add(a_high, b_low, multiply_add(a_high, b_high, -high));
-        Wide { high, low: multiply_add(a_low, b_low, multiply_add(a_low, b_high, low)) }
+        WideFloat { high, low: multiply_add(a_low, b_low, multiply_add(a_low, b_high, low)) }
     }
 
-    /// On the terms of [`Wide::sum`].
+    /// On the terms of [`WideFloat::sum`].
     #[inline(always)]
-    pub fn plus(self, small: Wide) -> Wide {
-        let sum = Wide::sum(self.high, small.high);
-        Wide::sum(sum.high, sum.low + self.low + small.low)
+    pub fn plus(self, small: WideFloat) -> WideFloat {
+        let sum = WideFloat::sum(self.high, small.high);
+        WideFloat::sum(sum.high, sum.low + self.low + small.low)
     }
 
     #[inline(always)]
-    pub fn times(self, other: Wide) -> Wide {
-        let product = Wide::product(self.high, other.high);
+    pub fn times(self, other: WideFloat) -> WideFloat {
+        let product = WideFloat::product(self.high, other.high);
         let low = multiply_add(self.high, other.low, product.low);
-        Wide { high: product.high, low: multiply_add(self.low, other.high, low) }
+        WideFloat { high: product.high, low: multiply_add(self.low, other.high, low) }
     }
 
     /// The remainder makes up for a device's loose division too.
     #[inline(always)]
-    pub fn over(self, divisor: Wide) -> Wide {
+    pub fn over(self, divisor: WideFloat) -> WideFloat {
         let inverse = 1.0 / divisor.high;
         let high = self.high * inverse;
-        let back = Wide::product(high, divisor.high);
+        let back = WideFloat::product(high, divisor.high);
         let remainder = multiply_add(-high, divisor.low, (self.high - back.high) - back.low + self.low);
-        Wide { high, low: remainder * inverse }
+        WideFloat { high, low: remainder * inverse }
     }
 
     #[inline(always)]

@@ -2,8 +2,10 @@
 
 use kernmill_macros::device;
 
-use super::parts::{confine, BIAS, OUT_OF_RANGE, TINY, flip, magnitude, polynomial, power_of_two, scale, to_integer};
-use super::wide::Wide;
+use super::parts::{
+    BIAS, OUT_OF_RANGE, TINY, confine, flip, magnitude, polynomial, power_of_two, scale, to_integer,
+};
+use super::wide::WideFloat;
 use super::{ERF, ERF_LIMIT, EXP, LN_2_PARTS, LN_ERFC, Real, consts, multiply_add};
 
 /// Beyond this, either way, the exponential is out of range.
@@ -63,13 +65,14 @@ pub fn exp_m1(x: Real) -> Real {
 /// Errs by so little before its last rounding that a result which is a float comes out exactly.
 #[device]
 #[inline(always)]
-pub fn exp_wide(x: Wide) -> Real {
+pub fn exp_wide(x: WideFloat) -> Real {
     let high = confine(x.high, -LIMIT, LIMIT);
     let low = if x.high.abs() < LIMIT { x.low } else { 0.0 };
     let k = (high * consts::LOG2_E).round_ties_even();
-    let r = Wide::sum(multiply_add(k, -LN_2_PARTS[0], high), multiply_add(k, -LN_2_PARTS[1], low));
-    let linear = Wide::sum(1.0, r.high);
-    let rest = multiply_add(r.high * r.high, polynomial(r.high, EXP), multiply_add(r.low, linear.high, linear.low));
+    let r = WideFloat::sum(multiply_add(k, -LN_2_PARTS[0], high), multiply_add(k, -LN_2_PARTS[1], low));
+    let linear = WideFloat::sum(1.0, r.high);
+    let rest =
+        multiply_add(r.high * r.high, polynomial(r.high, EXP), multiply_add(r.low, linear.high, linear.low));
     scale(linear.high + rest, to_integer(k))
 }
 
@@ -78,7 +81,11 @@ pub fn exp_wide(x: Wide) -> Real {
 pub fn erf(x: Real) -> Real {
     let a = x.abs().min(ERF_LIMIT);
     // A driver may flush the second term of the sum while the first is still normal.
-    let near = if magnitude(x) < TINY { a * consts::FRAC_2_SQRT_PI } else { multiply_add(a, polynomial(a * a, ERF), a) };
+    let near = if magnitude(x) < TINY {
+        a * consts::FRAC_2_SQRT_PI
+    } else {
+        multiply_add(a, polynomial(a * a, ERF), a)
+    };
     let (q, k) = exp_parts(polynomial((a - 1.0).max(0.0), LN_ERFC));
     let far = multiply_add(-(1.0 + q), power_of_two(k), 1.0);
     let result = flip(if a < 1.0 { near } else { far }, x.to_bits());

@@ -3,11 +3,13 @@
 use kernmill_macros::device;
 
 use super::parts::{
-    BIAS, FRACTION, INFINITE, LEAST_NORMAL, ONE, OUT_OF_RANGE, SIGN, TINY, WIDTH, flip, magnitude, polynomial, power_of_two, scale,
-    split, to_integer,
+    BIAS, FRACTION, INFINITE, LEAST_NORMAL, ONE, OUT_OF_RANGE, SIGN, TINY, WIDTH, flip, magnitude,
+    polynomial, power_of_two, scale, split, to_integer,
 };
-use super::wide::Wide;
-use super::{ASIN, ATAN, Bits, COS, FAR, HALF_PI, HALF_PI_PARTS, Real, SIN, TWO_OVER_PI, consts, multiply_add};
+use super::wide::WideFloat;
+use super::{
+    ASIN, ATAN, Bits, COS, FAR, HALF_PI, HALF_PI_PARTS, Real, SIN, TWO_OVER_PI, consts, multiply_add,
+};
 
 const HALF_WIDTH: u32 = WIDTH / 2;
 const LOW_HALF: Bits = Bits::MAX >> HALF_WIDTH;
@@ -16,7 +18,7 @@ const LOW_HALF: Bits = Bits::MAX >> HALF_WIDTH;
 #[derive(Clone, Copy)]
 struct Angle {
     quarters: Bits,
-    rest: Wide,
+    rest: WideFloat,
 }
 
 #[device]
@@ -32,9 +34,9 @@ impl Angle {
     fn near(a: Real) -> Angle {
         let k = (a * consts::FRAC_2_PI).round_ties_even();
         let exact = multiply_add(k, -HALF_PI_PARTS[1], multiply_add(k, -HALF_PI_PARTS[0], a));
-        let rest = Wide::sum(exact, k * -HALF_PI_PARTS[2]);
+        let rest = WideFloat::sum(exact, k * -HALF_PI_PARTS[2]);
         let low = multiply_add(k, -HALF_PI_PARTS[3], rest.low);
-        Angle { quarters: to_integer(k) as Bits, rest: Wide { high: rest.high, low } }
+        Angle { quarters: to_integer(k) as Bits, rest: WideFloat { high: rest.high, low } }
     }
 
     /// Payne and Hanek's reduction: higher bits of 2/π than these three words give only whole turns.
@@ -45,23 +47,26 @@ impl Angle {
         let significand = (bits & (LEAST_NORMAL - 1)) | LEAST_NORMAL;
         let start = (bits >> FRACTION) as u32 - SKIPPED;
         let words = [two_over_pi(start), two_over_pi(start + WIDTH), two_over_pi(start + 2 * WIDTH)];
-        let (low, carry) = significand.wrapping_mul(words[1]).overflowing_add(mul_high(significand, words[2]));
-        let high = significand.wrapping_mul(words[0]).wrapping_add(mul_high(significand, words[1]) + carry as Bits);
+        let (low, carry) =
+            significand.wrapping_mul(words[1]).overflowing_add(mul_high(significand, words[2]));
+        let high =
+            significand.wrapping_mul(words[0]).wrapping_add(mul_high(significand, words[1]) + carry as Bits);
 
         // The top two bits count quarters. A fraction over a half is measured back from the next one.
         let back = (high >> (WIDTH - 3)) & 1;
         let invert = back.wrapping_neg();
         let upper = fraction((high << 2 | low >> (WIDTH - 2)) ^ invert, HALF_UNIT);
         let lower = fraction((low << 2) ^ invert, HALF_UNIT * HALF_UNIT * HALF_UNIT);
-        let rest = upper.plus(lower).times(Wide::of(HALF_PI));
-        let rest = Wide { high: flip(rest.high, invert), low: flip(rest.low, invert) };
+        let rest = upper.plus(lower).times(WideFloat::of(HALF_PI));
+        let rest = WideFloat { high: flip(rest.high, invert), low: flip(rest.low, invert) };
         Angle { quarters: (high >> (WIDTH - 2)) + back, rest }
     }
 
     /// What the sine of the rest exceeds `rest.high` by, and what its cosine exceeds one by.
     #[inline(always)]
     fn excesses(self) -> (Real, Real) {
-        let (r, low) = (self.rest.high, self.rest.low);
+        let r = self.rest.high;
+        let low = self.rest.low;
         let z = r * r;
         let sine = multiply_add(z, multiply_add(r, polynomial(z, SIN), -0.5 * low), low);
         let cosine = multiply_add(-0.5, z, multiply_add(z * z, polynomial(z, COS), -r * low));
@@ -71,7 +76,8 @@ impl Angle {
     /// The sine after some more quarter turns.
     #[inline(always)]
     fn sine(self, more: Bits) -> Real {
-        let (quarters, (sine, cosine)) = (self.quarters.wrapping_add(more), self.excesses());
+        let quarters = self.quarters.wrapping_add(more);
+        let (sine, cosine) = self.excesses();
         let result = if quarters & 1 == 0 { self.rest.high + sine } else { 1.0 + cosine };
         flip(result, quarters << (WIDTH - 2))
     }
@@ -79,7 +85,8 @@ impl Angle {
     #[inline(always)]
     fn tangent(self) -> Real {
         let (sine, cosine) = self.excesses();
-        let (sine, cosine) = (Wide::sum(self.rest.high, sine), Wide::sum(1.0, cosine));
+        let sine = WideFloat::sum(self.rest.high, sine);
+        let cosine = WideFloat::sum(1.0, cosine);
         let (over, under) = if self.quarters & 1 == 0 { (sine, cosine) } else { (cosine, sine) };
         flip(over.over(under).rounded(), self.quarters << (WIDTH - 1))
     }
@@ -89,7 +96,8 @@ impl Angle {
 #[device]
 #[inline(always)]
 fn two_over_pi(start: u32) -> Bits {
-    let (word, shift) = (start / WIDTH, start % WIDTH);
+    let word = start / WIDTH;
+    let shift = start % WIDTH;
     TWO_OVER_PI[word as usize] << shift | TWO_OVER_PI[(word + 1) as usize] >> 1 >> (WIDTH - 1 - shift)
 }
 
@@ -97,7 +105,10 @@ fn two_over_pi(start: u32) -> Bits {
 #[device]
 #[inline(always)]
 fn mul_high(a: Bits, b: Bits) -> Bits {
-    let (a_high, a_low, b_high, b_low) = (a >> HALF_WIDTH, a & LOW_HALF, b >> HALF_WIDTH, b & LOW_HALF);
+    let a_high = a >> HALF_WIDTH;
+    let a_low = a & LOW_HALF;
+    let b_high = b >> HALF_WIDTH;
+    let b_low = b & LOW_HALF;
     let first = a_high * b_low + ((a_low * b_low) >> HALF_WIDTH);
     let second = a_low * b_high + (first & LOW_HALF);
     a_high * b_high + (first >> HALF_WIDTH) + (second >> HALF_WIDTH)
@@ -106,9 +117,10 @@ fn mul_high(a: Bits, b: Bits) -> Bits {
 /// The exact value of a word whose upper half counts in `unit`s.
 #[device]
 #[inline(always)]
-fn fraction(word: Bits, unit: Real) -> Wide {
-    let (upper, lower) = ((word >> HALF_WIDTH) as Real, (word & LOW_HALF) as Real);
-    Wide::sum(upper * unit, lower * (unit * power_of_two(-(HALF_WIDTH as i32))))
+fn fraction(word: Bits, unit: Real) -> WideFloat {
+    let upper = (word >> HALF_WIDTH) as Real;
+    let lower = (word & LOW_HALF) as Real;
+    WideFloat::sum(upper * unit, lower * (unit * power_of_two(-(HALF_WIDTH as i32))))
 }
 
 /// The odd function whose value at a finite `|x|` is `result`, and whose derivative at zero is one.
@@ -205,7 +217,8 @@ fn first_quadrant(t: Real, steep: bool) -> Real {
 #[inline(always)]
 pub fn atan(x: Real) -> Real {
     const AS_INFINITE: Real = 16.0 / (Real::EPSILON * Real::EPSILON);
-    let (a, steep) = (x.abs(), magnitude(x) > ONE);
+    let a = x.abs();
+    let steep = magnitude(x) > ONE;
     let result = flip(first_quadrant(if steep { 1.0 / a.min(AS_INFINITE) } else { a }, steep), x.to_bits());
     if x.is_nan() { x } else { result }
 }
@@ -213,9 +226,11 @@ pub fn atan(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn atan2(y: Real, x: Real) -> Real {
-    let (larger, smaller) = (magnitude(x).max(magnitude(y)), magnitude(x).min(magnitude(y)));
+    let larger = magnitude(x).max(magnitude(y));
+    let smaller = magnitude(x).min(magnitude(y));
     // A device's division need not work near the ends of the range. Two infinities split alike, giving one.
-    let ((long, long_exponent), (short, short_exponent)) = (split(larger), split(smaller));
+    let (long, long_exponent) = split(larger);
+    let (short, short_exponent) = split(smaller);
     let ratio = scale(short / long, (short_exponent - long_exponent).max(-OUT_OF_RANGE));
     let on_axis = smaller == 0 || (larger == INFINITE && smaller < INFINITE);
     let angle = first_quadrant(if on_axis { 0.0 } else { ratio }, magnitude(y) > magnitude(x));

@@ -3,7 +3,7 @@
 use kernmill_macros::device;
 
 use super::parts::{TINY, is_regular, magnitude, polynomial, split};
-use super::wide::Wide;
+use super::wide::WideFloat;
 use super::{LN_2_PARTS, LN_WIDE, LOG10_E, Real, THIRD, consts, ln_excess, multiply_add};
 
 /// `result` if `x` is finite and above zero, and otherwise what every logarithm of `x` is.
@@ -41,7 +41,7 @@ pub fn ln(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn ln_1p(x: Real) -> Real {
-    let sum = Wide::sum(x.max(1.0), x.min(1.0));
+    let sum = WideFloat::sum(x.max(1.0), x.min(1.0));
     let result = ln_plus(sum.high, sum.low / sum.high);
     if magnitude(x) < TINY || x.is_nan() { x } else { result }
 }
@@ -57,7 +57,7 @@ pub fn log2(x: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn log10(x: Real) -> Real {
-    or_special(x, ln_wide(x).times(Wide::of(LOG10_E)).rounded())
+    or_special(x, ln_wide(x).times(WideFloat::of(LOG10_E)).rounded())
 }
 
 #[device]
@@ -69,14 +69,14 @@ pub fn log(x: Real, base: Real) -> Real {
 /// The logarithm of a finite `|x|` other than zero, with the ten or so further bits that a power needs.
 #[device]
 #[inline(always)]
-pub fn ln_wide(x: Real) -> Wide {
+pub fn ln_wide(x: Real) -> WideFloat {
     let (f, k) = reduce(x.abs());
     // With this `s`, ln(1 + f) is 2 (s + s³/3 + s⁵/5 + ...).
-    let s = Wide::new(f).over(Wide::sum(2.0, f));
+    let s = WideFloat::new(f).over(WideFloat::sum(2.0, f));
     let z = s.times(s);
     let square = z.rounded();
-    let series = Wide::of(THIRD).plus(Wide::new(0.5 * square * polynomial(square, LN_WIDE)));
+    let series = WideFloat::of(THIRD).plus(WideFloat::new(0.5 * square * polynomial(square, LN_WIDE)));
     let half = s.plus(s.times(z).times(series));
-    let whole = Wide { high: k * LN_2_PARTS[0], low: k * LN_2_PARTS[1] };
-    whole.plus(Wide { high: 2.0 * half.high, low: 2.0 * half.low })
+    let whole = WideFloat { high: k * LN_2_PARTS[0], low: k * LN_2_PARTS[1] };
+    whole.plus(WideFloat { high: 2.0 * half.high, low: 2.0 * half.low })
 }

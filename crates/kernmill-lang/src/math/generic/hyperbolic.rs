@@ -20,7 +20,8 @@ fn odd(x: Real, result: Real) -> Real {
 #[device]
 #[inline(always)]
 pub fn sinh(x: Real) -> Real {
-    let (a, z) = (x.abs(), x * x);
+    let a = x.abs();
+    let z = x * x;
     let near = multiply_add(a * z, polynomial(z, SINH), a);
     let half = exp_scaled(a, -1);
     let far = half - 0.25 / half.min(HUGE);

@@ -5,14 +5,16 @@ use kernmill_macros::device;
 use super::exact::copysign;
 use super::exponential::exp_wide;
 use super::logarithm::ln_wide;
-use super::parts::{confine, FRACTION, INFINITE, ONE, SIGN, flip, is_regular, magnitude, power_of_two, scale, split};
-use super::wide::Wide;
+use super::parts::{
+    FRACTION, INFINITE, ONE, SIGN, confine, flip, is_regular, magnitude, power_of_two, scale, split,
+};
+use super::wide::WideFloat;
 use super::{Real, THIRD, from_bits, multiply_add};
 
 /// `|x|` to a power other than zero, with the sign of `x` if the power is `odd`.
 #[device]
 #[inline(always)]
-fn raise(x: Real, y: Wide, odd: bool) -> Real {
+fn raise(x: Real, y: WideFloat, odd: bool) -> Real {
     let regular = exp_wide(ln_wide(x).times(y));
     let extreme = if (magnitude(x) == 0) == y.high.is_sign_negative() { Real::INFINITY } else { 0.0 };
     let result = if is_regular(magnitude(x)) { regular } else { extreme };
@@ -27,7 +29,7 @@ pub fn powf(x: Real, y: Real) -> Real {
     let clamped = confine(y, -HUGE, HUGE);
     let whole = y.trunc().to_bits() == y.to_bits();
     let odd = whole && (0.5 * clamped).trunc() != 0.5 * clamped;
-    let result = raise(x, Wide::new(copysign(clamped, y)), odd);
+    let result = raise(x, WideFloat::new(copysign(clamped, y)), odd);
     if x.to_bits() == ONE || magnitude(y) == 0 {
         1.0
     } else if y.is_nan() || (!whole && is_regular(x.to_bits() ^ SIGN)) {
@@ -49,14 +51,14 @@ pub fn powi(x: Real, n: i32) -> Real {
         3 => x * x * x,
         4 => (x * x) * (x * x),
         // An `f32` cannot hold every `n`.
-        _ => raise(x, Wide::sum((n & !0xFF) as Real, (n & 0xFF) as Real), n & 1 == 1),
+        _ => raise(x, WideFloat::sum((n & !0xFF) as Real, (n & 0xFF) as Real), n & 1 == 1),
     }
 }
 
 #[device]
 #[inline(always)]
 pub fn cbrt(x: Real) -> Real {
-    let result = flip(exp_wide(ln_wide(x).times(Wide::of(THIRD))), x.to_bits());
+    let result = flip(exp_wide(ln_wide(x).times(WideFloat::of(THIRD))), x.to_bits());
     if is_regular(magnitude(x)) { result } else { x }
 }
 
@@ -64,8 +66,10 @@ pub fn cbrt(x: Real) -> Real {
 #[inline(always)]
 pub fn hypot(x: Real, y: Real) -> Real {
     const NEGLIGIBLE: i32 = -(FRACTION as i32);
-    let (larger, smaller) = (magnitude(x).max(magnitude(y)), magnitude(x).min(magnitude(y)));
-    let ((long, exponent), (short, short_exponent)) = (split(larger), split(smaller));
+    let larger = magnitude(x).max(magnitude(y));
+    let smaller = magnitude(x).min(magnitude(y));
+    let (long, exponent) = split(larger);
+    let (short, short_exponent) = split(smaller);
     let short = short * power_of_two((short_exponent - exponent).max(NEGLIGIBLE));
     let result = scale(multiply_add(long, long, short * short).sqrt(), exponent);
     if smaller == INFINITE {
