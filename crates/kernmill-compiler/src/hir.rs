@@ -15,9 +15,12 @@ use half::{bf16, f16};
 use kernmill_lang::abi::description::{Callee, Describer, HostCapture};
 use kernmill_lang::abi::enums::{Definition, Variant};
 use kernmill_lang::abi::note::Render;
-use kernmill_lang::abi::tree::{Comparison, Inlining, Name, Operator, Position};
+use kernmill_lang::abi::tree::Position;
 use kernmill_lang::abi::type_name::TypeName;
 use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_tree::{Comparison, Inlining, Operator};
+
+pub type Name = &'static str;
 
 pub struct Function {
     pub name: Name,
@@ -25,8 +28,6 @@ pub struct Function {
     pub body: Expr,
     pub receiver: Option<Receiver>,
     pub captured: Vec<HostCapture>,
-    /// Why a kernel may not call it.
-    pub refusal: Option<String>,
     /// Faults and refusals name the caller's line.
     pub track_caller: bool,
     /// Its own float operations, and those of its closures, may be fused and reordered.

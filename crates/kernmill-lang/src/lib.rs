@@ -41,8 +41,9 @@ pub mod __private {
     pub use crate::abi::description::{Called, Describe, Description, Unmarked};
     pub use crate::abi::probe::{InKernel, LocalVariable, Probe, id, name, never};
     pub use crate::abi::resolution::{Derived, kernels_need_the_one_from_std};
+    pub use crate::abi::tree::Tree;
     pub use crate::abi::types::{Enum, Field, Struct, Type};
-    pub use crate::abi::{enums, intrinsic, note, note::fallbacks, operators, tree};
+    pub use crate::abi::{enums, intrinsic, note, note::fallbacks, operators};
     pub use crate::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
     pub use crate::device_fn::constructors::*;
     pub use crate::std_twins::{LibraryMethods, decoys, functions, methods};

@@ -1,6 +1,7 @@
 //! A function's twin: the same receiver, generics and parameters, so that rustc resolves it as it
 //! resolves the original, and a return type that carries the description.
 
+use kernmill_tree::Inlining;
 use proc_macro2::{Span, TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote};
 use syn::punctuated::Punctuated;
@@ -242,15 +243,15 @@ impl<'a> Twin<'a> {
     }
 }
 
-fn inlining(attrs: &[Attribute]) -> &'static str {
+fn inlining(attrs: &[Attribute]) -> Inlining {
     let hint = attrs
         .iter()
         .filter(|attr| attr.path().is_ident("inline"))
         .find_map(|attr| attr.parse_args::<Ident>().ok());
     match hint {
-        Some(hint) if hint == "always" => "Always",
-        Some(hint) if hint == "never" => "Never",
-        _ => "BySize",
+        Some(hint) if hint == "always" => Inlining::Always,
+        Some(hint) if hint == "never" => Inlining::Never,
+        _ => Inlining::BySize,
     }
 }
 

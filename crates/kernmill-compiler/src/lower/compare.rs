@@ -1,8 +1,8 @@
 //! `==`, `<` and their kin, on scalars and on what is built from them.
 
 use kernmill_lang::abi::enums::SOME;
-use kernmill_lang::abi::tree::Comparison;
 use kernmill_lang::abi::types::Scalar;
+use kernmill_tree::Comparison;
 
 use super::Flow;
 use super::scalar::Num;

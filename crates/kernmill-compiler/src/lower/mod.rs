@@ -77,7 +77,9 @@ pub struct Lowered {
 /// A `generator` takes the place of the kernel's own body.
 pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Lowered> {
     let mut resolver = Resolver::default();
-    let function = resolver.function(arguments.kernel);
+    let tree = (arguments.kernel)().tree.expect("a kernel is its own twin");
+    let name = generator.map_or(tree.function().name.as_str(), Generator::name);
+    let position = tree.position(&tree.function().body);
     let mut functions = Functions::default();
     loop {
         let mut b = Builder::new(Kernel {
@@ -85,7 +87,7 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
             workgroup: shape.workgroup,
             units: shape.units,
             argument_words: arguments.words.len(),
-            ..Kernel::new(generator.map_or(function.name, Generator::name), function.body.position)
+            ..Kernel::new(name, position)
         });
         let mut lower = Lower::new(ScalarBuilder::new(&mut b, shape.checked), &mut resolver, shape);
         lower.functions = functions;
@@ -202,7 +204,7 @@ impl<'a> Lower<'a> {
 
     fn kernel(&mut self, arguments: &Arguments, generator: Option<&dyn Generator>) -> Flow<()> {
         let start = self.b().begin();
-        let values = parameters::lower(&mut self.places, self.resolver, arguments)?;
+        let values = parameters::lower(&mut self.places, arguments)?;
         self.functions.note_parameters(self.places.b(), start);
         let Some(generator) = generator else { return self.inline(arguments.kernel, values).map(drop) };
         let frame = self.frame_for(arguments.kernel, &[])?;

@@ -11,9 +11,9 @@ use super::value::{FunctionValue, RecordKind, Rvalue};
 use super::{Flow, data};
 use crate::arguments::{Arguments, Parameter, ParameterKind};
 use crate::ir::{Space, Ty};
-use crate::resolve::{Resolver, unsupported};
+use crate::resolve::unsupported;
 
-pub fn lower(places: &mut PlaceBuilder, resolver: &mut Resolver, arguments: &Arguments) -> Flow<Vec<Rvalue>> {
+pub fn lower(places: &mut PlaceBuilder, arguments: &Arguments) -> Flow<Vec<Rvalue>> {
     let mut values = vec![];
     let mut steps = vec![];
     for &Parameter { mut word, kind, .. } in &arguments.parameters {
@@ -38,9 +38,9 @@ pub fn lower(places: &mut PlaceBuilder, resolver: &mut Resolver, arguments: &Arg
                     }
                 });
             }
-            ParameterKind::Function(named) => values.push(function(places, resolver, named, word)?),
+            ParameterKind::Function(named) => values.push(function(places, named, word)?),
             ParameterKind::Step { function: named, operands, last } => {
-                steps.push((function(places, resolver, named, word)?, operands));
+                steps.push((function(places, named, word)?, operands));
                 if last {
                     let steps = std::mem::take(&mut steps);
                     values.push(FunctionValue { steps, ..FunctionValue::plain(named.callee) }.into());
@@ -76,15 +76,10 @@ fn buffer(places: &mut PlaceBuilder, element: &Type, writable: bool, word: usize
 }
 
 /// Its words are the variables that it captured on the host.
-fn function(
-    places: &mut PlaceBuilder,
-    resolver: &mut Resolver,
-    named: Named,
-    mut word: usize,
-) -> Flow<Rvalue> {
+fn function(places: &mut PlaceBuilder, named: Named, mut word: usize) -> Flow<Rvalue> {
     let mut captured = vec![];
     if let Callee::Function(describer) = named.callee {
-        for capture in &resolver.function(describer).captured {
+        for capture in describer().captured {
             let value = read(places, &capture.ty, &mut word)?;
             let value = (0..capture.references).fold(value, |value, _| value.borrowed());
             captured.push(places.local(value, false)?);

@@ -2,8 +2,8 @@
 
 use kernmill_lang::abi::enums::{NONE, OPTION};
 use kernmill_lang::abi::note::{self, Comparable, Note};
-use kernmill_lang::abi::tree::NoteId;
 use kernmill_lang::abi::type_name::TypeName;
+use kernmill_tree::NoteId;
 
 use super::{TreeReader, mismatched_note, unsupported};
 use crate::hir::{Constant, ExprKind};
@@ -12,7 +12,7 @@ const NONE_LITERAL: ExprKind = ExprKind::Variant { definition: &OPTION, variant:
 
 impl TreeReader<'_> {
     pub(super) fn constant(&mut self, note: NoteId) -> Result<ExprKind, String> {
-        let Note::Constant(constant, comparable) = &self.notes[note] else { mismatched_note() };
+        let Note::Constant(constant, comparable) = self.note(note) else { mismatched_note() };
         match *constant {
             note::Constant::Data(ty, ref words) => {
                 unsupported::validate_type(&ty)?;

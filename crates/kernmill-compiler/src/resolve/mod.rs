@@ -17,7 +17,8 @@ use std::rc::Rc;
 use constants::OpaqueConstants;
 use kernmill_lang::abi::description::{Describer, Description};
 use kernmill_lang::abi::note::Note;
-use kernmill_lang::abi::tree::Mention;
+use kernmill_lang::abi::tree::Tree;
+use kernmill_tree::{Mention, NoteId};
 use rustc_hash::FxHashMap;
 
 use crate::hir::{Function, LocalId, Receiver};
@@ -31,49 +32,56 @@ pub struct Resolver {
 }
 
 impl Resolver {
-    pub fn function(&mut self, describer: Describer) -> Rc<Function> {
-        let resolve = || Rc::new(resolve(&describer(), &mut self.opaque_constants));
-        self.functions.entry(describer as usize).or_insert_with(resolve).clone()
+    /// The function, or why a kernel may not call it.
+    pub fn function(&mut self, describer: Describer) -> Result<Rc<Function>, String> {
+        if let Some(known) = self.functions.get(&(describer as usize)) {
+            return Ok(known.clone());
+        }
+        let function = Rc::new(resolve(describer(), &mut self.opaque_constants)?);
+        self.functions.insert(describer as usize, function.clone());
+        Ok(function)
     }
 }
 
-fn resolve(description: &Description, opaque_constants: &mut OpaqueConstants) -> Function {
-    let tree = description.function;
-    let mut reader = TreeReader { notes: &description.notes, declarations: tree.locals, opaque_constants };
+fn resolve(description: Description, opaque_constants: &mut OpaqueConstants) -> Result<Function, String> {
+    let Description { tree, notes, receiver, captured, refusal } = description;
+    let (Some(tree), None) = (tree, &refusal) else { return Err(refusal.unwrap_or_default()) };
+    let written = tree.function();
     // A trait for every type is found on the wrapper around the receiver, and so before the host's choice.
-    let is_ambiguous = description.receiver.is_some_and(|ty| ty.is_receiver_wrapper());
-    let ambiguity = is_ambiguous.then(|| {
-        format!(
+    if receiver.is_some_and(|ty| ty.is_receiver_wrapper()) {
+        return Err(format!(
             "a trait for every type has a method `{0}`, as std does: write `Trait::{0}(x)`, or rename it",
-            tree.name
-        )
-    });
-    Function {
-        name: tree.name,
-        parameters: reader.patterns(tree.parameters),
-        body: reader.expr(&tree.body),
-        receiver: description
-            .receiver
-            .map(|ty| Receiver { references: ty.references(), is_mutable: ty.is_mutable_reference() }),
-        captured: description.captured.clone(),
-        refusal: description.refusal.clone().or(ambiguity),
-        track_caller: tree.track_caller,
-        fast_math: tree.fast_math,
-        inlining: tree.inlining,
+            written.name
+        ));
     }
+    let mut reader = TreeReader { tree, notes: &notes, opaque_constants };
+    Ok(Function {
+        name: &written.name,
+        parameters: reader.patterns(&written.parameters),
+        body: reader.expr(&written.body),
+        receiver: receiver
+            .map(|ty| Receiver { references: ty.references(), is_mutable: ty.is_mutable_reference() }),
+        captured,
+        track_caller: written.track_caller,
+        fast_math: written.fast_math,
+        inlining: written.inlining,
+    })
 }
 
 /// The walk over one function's tree.
 struct TreeReader<'a> {
+    tree: &'static Tree,
     notes: &'a [Note],
-    /// For each mention of a local, the mention that declared it.
-    declarations: &'static [u32],
     opaque_constants: &'a mut OpaqueConstants,
 }
 
-impl TreeReader<'_> {
+impl<'a> TreeReader<'a> {
+    fn note(&self, note: NoteId) -> &'a Note {
+        &self.notes[note as usize]
+    }
+
     fn local(&self, mention: Mention) -> LocalId {
-        LocalId(self.declarations[mention])
+        LocalId(self.tree.declaration(mention))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Patterns, and the conditions and arms that hold them.
 
-use kernmill_lang::abi::tree::{self, Kind, Node};
+use kernmill_tree::{self as tree, Kind};
 
 use super::TreeReader;
 use crate::hir::{Arm, Binding, Bound, Condition, ExprKind, Pattern, VariantName};
@@ -12,19 +12,19 @@ impl TreeReader<'_> {
 
     pub(super) fn pattern(&mut self, pattern: &'static tree::Pattern) -> Pattern {
         use tree::Pattern as Written;
-        match *pattern {
+        match pattern {
             Written::Any => Pattern::Any,
             Written::Rest => Pattern::Rest,
             Written::Bind { name, mention, by_ref, mutable, inner } => Pattern::Bind {
-                binding: Binding { local: self.local(mention), name, is_ref: by_ref, is_mutable: mutable },
-                inner: inner.map(|inner| Box::new(self.pattern(inner))),
+                binding: Binding { local: self.local(*mention), name, is_ref: *by_ref, is_mutable: *mutable },
+                inner: inner.as_ref().map(|inner| Box::new(self.pattern(inner))),
             },
             Written::None => Pattern::Unit(VariantName { name: "None", is_certain: false }),
-            Written::Equals(ref bound) => Pattern::Equals(self.bound(bound)),
+            Written::Equals(bound) => Pattern::Equals(self.bound(bound)),
             Written::Range(start, end, is_inclusive) => Pattern::Range {
-                start: start.map(|start| self.bound(start)),
-                end: end.map(|end| self.bound(end)),
-                is_inclusive,
+                start: start.as_ref().map(|start| self.bound(start)),
+                end: end.as_ref().map(|end| self.bound(end)),
+                is_inclusive: *is_inclusive,
             },
             Written::Deref(inner) => Pattern::Deref(Box::new(self.pattern(inner))),
             Written::Either(cases) => Pattern::Either(self.patterns(cases)),
@@ -34,27 +34,28 @@ impl TreeReader<'_> {
                 Pattern::TupleStruct(self.variant_name(path), self.patterns(parts))
             }
             Written::Struct(path, fields) => {
-                let fields = fields.iter().map(|(name, field)| (*name, self.pattern(field))).collect();
+                let fields =
+                    fields.iter().map(|(name, field)| (name.as_str(), self.pattern(field))).collect();
                 Pattern::Struct(self.variant_name(path), fields)
             }
         }
     }
 
-    fn bound(&mut self, bound: &tree::Bound) -> Bound {
-        match *bound {
+    fn bound(&mut self, bound: &'static tree::Bound) -> Bound {
+        match bound {
             tree::Bound::Number(digits) => Bound::Digits(digits),
             tree::Bound::Constant(note) => {
-                Bound::Constant(Box::new(self.constant(note).unwrap_or_else(ExprKind::Refused)))
+                Bound::Constant(Box::new(self.constant(*note).unwrap_or_else(ExprKind::Refused)))
             }
         }
     }
 
-    pub(super) fn condition(&mut self, node: Node) -> Condition {
-        match node.kind {
+    pub(super) fn condition(&mut self, node: &'static tree::Expr) -> Condition {
+        match &node.kind {
             Kind::Matches(pattern, value) => Condition::Let {
                 pattern: self.pattern(pattern),
                 value: self.expr(value),
-                position: &node.position,
+                position: self.tree.position(node),
             },
             Kind::And(first, rest) if has_let(node) => {
                 Condition::Chain(Box::new(self.condition(first)), Box::new(self.condition(rest)))
@@ -66,14 +67,14 @@ impl TreeReader<'_> {
     pub(super) fn arm(&mut self, arm: &'static tree::Arm) -> Arm {
         Arm {
             pattern: self.pattern(&arm.pattern),
-            guard: arm.guard.map(|guard| self.condition(guard)),
+            guard: arm.guard.as_ref().map(|guard| self.condition(guard)),
             body: self.expr(&arm.body),
         }
     }
 }
 
-fn has_let(condition: Node) -> bool {
-    match condition.kind {
+fn has_let(condition: &tree::Expr) -> bool {
+    match &condition.kind {
         Kind::Matches(..) => true,
         Kind::And(left, right) => has_let(left) || has_let(right),
         _ => false,

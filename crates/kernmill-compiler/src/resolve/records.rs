@@ -2,23 +2,23 @@
 
 use kernmill_lang::abi::enums::{Definition, Variant};
 use kernmill_lang::abi::note::{Note, Record};
-use kernmill_lang::abi::tree::{self, Name, Node, Nodes, NoteId, VariantPath};
+use kernmill_tree::{self as tree, NoteId, VariantPath};
 
 use super::{TreeReader, mismatched_note, unsupported};
 use crate::hir::{Expr, ExprKind, StructName, VariantName};
 
 impl<'a> TreeReader<'a> {
     fn record(&self, note: NoteId) -> &'a Record {
-        let Note::Record(record) = &self.notes[note] else { mismatched_note() };
+        let Note::Record(record) = self.note(note) else { mismatched_note() };
         record
     }
 
-    pub(super) fn variant_name(&self, path: VariantPath) -> VariantName {
+    pub(super) fn variant_name(&self, path: &'static VariantPath) -> VariantName {
         match path {
             VariantPath::Bare(name) => VariantName { name, is_certain: false },
             VariantPath::Qualified(name) => VariantName { name, is_certain: true },
             VariantPath::Constructor(note) => {
-                let Note::Constructor(name) = self.notes[note] else { mismatched_note() };
+                let Note::Constructor(name) = *self.note(*note) else { mismatched_note() };
                 VariantName { name, is_certain: true }
             }
         }
@@ -27,18 +27,22 @@ impl<'a> TreeReader<'a> {
     /// `Point { x, y }` or `Shape::Rect { w, h }`.
     pub(super) fn struct_literal(
         &mut self,
-        path: VariantPath,
-        fields: &'static [(Name, tree::Expr)],
-        rest: Option<Node>,
+        path: &'static VariantPath,
+        fields: &'static [(String, tree::Expr)],
+        rest: &'static Option<Box<tree::Expr>>,
         note: NoteId,
     ) -> Result<ExprKind, String> {
         let fields = fields.iter().map(|(name, value)| (name.to_string(), self.expr(value))).collect();
-        let rest = rest.map(|rest| self.boxed(rest));
+        let rest = rest.as_ref().map(|rest| self.boxed(rest));
         literal(self.record(note), self.variant_name(path), fields, rest)
     }
 
     /// `Meters(a)` or `Some(a)`.
-    pub(super) fn constructor_call(&mut self, fields: Nodes, note: NoteId) -> Result<ExprKind, String> {
+    pub(super) fn constructor_call(
+        &mut self,
+        fields: &'static [tree::Expr],
+        note: NoteId,
+    ) -> Result<ExprKind, String> {
         let record = self.record(note);
         let Some(constructor) = record.constructor else { mismatched_note() };
         let Some(name) = constructor.constructed() else {
@@ -48,9 +52,13 @@ impl<'a> TreeReader<'a> {
             ));
         };
         let is_struct = constructor.constructs_struct(record.type_name);
-        let path = if is_struct { VariantPath::Bare("Self") } else { VariantPath::Qualified(name) };
+        let written = if is_struct {
+            VariantName { name: "Self", is_certain: false }
+        } else {
+            VariantName { name, is_certain: true }
+        };
         let fields = fields.iter().enumerate().map(|(k, value)| (k.to_string(), self.expr(value))).collect();
-        literal(record, self.variant_name(path), fields, None)
+        literal(record, written, fields, None)
     }
 }
 

@@ -6,14 +6,16 @@ use std::marker::PhantomData;
 use super::intrinsic::Intrinsic;
 use super::note::Note;
 use super::probe::{Probe, conjure, name, never};
-use super::tree::{Expr, Function, Inlining, Kind, Position};
+use super::tree::Tree;
 use super::type_name::TypeName;
 use super::types::Type;
 use crate::data::{Data, Referent};
 
 /// One instance of a function: its tree, and what rustc inferred for these generic arguments.
+#[derive(Default)]
 pub struct Description {
-    pub function: &'static Function,
+    /// `None` for what stands in for a function that has no twin.
+    pub tree: Option<&'static Tree>,
     pub notes: Vec<Note>,
     /// The type of `self`, if it is a method.
     pub receiver: Option<TypeName>,
@@ -31,22 +33,17 @@ pub struct HostCapture {
 }
 
 impl Description {
-    pub fn new(function: &'static Function) -> Self {
-        Self { function, notes: vec![], receiver: None, captured: vec![], refusal: None }
+    pub fn new(tree: &'static Tree) -> Self {
+        Self { tree: Some(tree), ..Self::default() }
     }
 
     /// What is called in place of a function that has no twin.
     pub fn refused(reason: String) -> Self {
-        static NOTHING: Function = Function {
-            name: "",
-            parameters: &[],
-            body: Expr { kind: Kind::Block(&[], None), position: Position { file: "", line: 0, column: 0 } },
-            locals: &[],
-            track_caller: true,
-            fast_math: false,
-            inlining: Inlining::BySize,
-        };
-        Self::new(&NOTHING).refusal(Some(reason))
+        Self::default().refusal(Some(reason))
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.tree.map_or("", |tree| &tree.function().name)
     }
 
     /// A call for each note is quicker to build than one `vec!`, which must be able to drop every prefix of itself.

@@ -11,7 +11,7 @@ use syn::*;
 use super::{Walker, peel};
 
 pub struct Arguments {
-    pub tree: TokenStream,
+    pub tree: Vec<kernmill_tree::Expr>,
     pub for_twin: TokenStream,
     pub for_host: TokenStream,
     /// Whether the two have the same types, and so the two results do.
@@ -68,7 +68,7 @@ impl Walker {
             }
         }
         Arguments {
-            tree: quote!(&[#(#trees),*]),
+            tree: trees,
             for_twin: quote!(#(#for_twin,)*),
             for_host: quote!(#(#for_host,)*),
             same_types,

@@ -1,11 +1,13 @@
 //! Calls by a path. The copy calls the twin and the host's function, and notes the types of both, by which the
 //! compiler tells whether they belong together.
 
+use kernmill_tree::Kind;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
+use super::arguments::Arguments;
 use super::expr::marked_if_qualified;
 use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
 use crate::{std_methods, twin};
@@ -14,14 +16,14 @@ use crate::{std_methods, twin};
 const STD_FUNCTIONS: [&str; 7] = ["swap", "replace", "take", "from_fn", "min", "max", "zip"];
 
 impl Walker {
-    pub(super) fn call(&mut self, call: &ExprCall, at: Span) -> Both {
+    pub(super) fn call(&mut self, call: &ExprCall, at: Span) -> Both<Kind> {
         let path = match peel(&call.func) {
             Expr::Path(path) if !path.path.get_ident().is_some_and(|name| self.scopes.knows(name)) => path,
             _ => {
                 let ((callee, value), (arguments, copies)) =
                     (self.expr(&call.func).split(), self.list(&call.args).split());
                 return Both {
-                    tree: quote!(K::Invoke(&#callee, #arguments)),
+                    tree: Kind::Invoke(Box::new(callee), arguments),
                     copy: quote_spanned!(at=> #value(#copies)),
                 };
             }
@@ -39,7 +41,7 @@ impl Walker {
             let (probe, note) = self.record(at, quote!(::core::option::Option::Some(__km::name(#argument))));
             let probe = marked_if_qualified(&probe, &path.path);
             let copy = quote_spanned!(at=> #probe.is(#constructor.is(#path)(#copies)));
-            return Both { tree: quote!(K::Construct(#arguments, #note)), copy };
+            return Both { tree: Kind::Construct(arguments, note), copy };
         }
         self.uses_thread |= is_thread_function(&path.path);
         let arity = Some(call.args.len());
@@ -47,10 +49,10 @@ impl Walker {
             let ((arguments, copies), (probe, note)) =
                 (self.list(&call.args).split(), self.noted(at, "callee"));
             let copy = with_twin(path, arity, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
-            return Both { tree: quote!(K::Call(#arguments, #note)), copy };
+            return Both { tree: Kind::Call(arguments, note), copy };
         }
         let arguments = self.arguments(&call.args);
-        let (tree, for_twin, for_host) = (&arguments.tree, &arguments.for_twin, &arguments.for_host);
+        let Arguments { for_twin, for_host, .. } = &arguments;
         let (probe, note) =
             self.noted(at, if arguments.same_types { "function" } else { "function_by_name" });
         let joiner = arguments.joiner(at);
@@ -63,7 +65,7 @@ impl Walker {
             let called = quote_spanned!(at=> #probe.called_in(__km::Probe::<__Callee>::new()));
             quote_spanned!(at=> #twin(#for_twin).#joiner(#host).note(#called))
         });
-        Both { tree: quote!(K::Call(#tree, #note)), copy }
+        Both { tree: Kind::Call(arguments.tree, note), copy }
     }
 
     /// In `impl Trait for f32 { fn abs(self) -> f32 { f32::abs(self) } }` the call means the inherent
@@ -82,11 +84,11 @@ impl Walker {
     }
 
     /// A function that is named but not called.
-    pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both {
+    pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both<Kind> {
         let (probe, note) = self.noted(at, "function");
         self.uses_thread |= is_thread_function(&path.path);
         let copy = with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
-        Both { tree: quote!(K::Function(#note)), copy }
+        Both { tree: Kind::Function(note), copy }
     }
 }
 

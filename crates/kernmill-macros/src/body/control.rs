@@ -1,15 +1,16 @@
 //! Blocks, branches, loops and closures.
 
+use kernmill_tree::{self as tree, Kind};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{Both, Walker, optional};
+use super::{Both, Walker};
 
 impl Walker {
     /// The block as a kind of node, not yet given a position.
-    pub(super) fn block(&mut self, block: &Block) -> Both {
+    pub(super) fn block(&mut self, block: &Block) -> Both<Kind> {
         self.scopes.open();
         let outer_probes = std::mem::take(&mut self.pattern_probes);
         let (mut trees, mut copies, mut tail) = (vec![], TokenStream::new(), None);
@@ -34,7 +35,7 @@ impl Walker {
                 }
             };
             if semicolon.is_none() && k + 1 == block.stmts.len() {
-                tail = Some(tree);
+                tail = Some(Box::new(tree));
                 copies.extend(copy);
             } else {
                 trees.push(tree);
@@ -42,10 +43,10 @@ impl Walker {
             }
         }
         self.scopes.close();
-        let (tail, mut copy) = (optional(tail), TokenStream::new());
+        let mut copy = TokenStream::new();
         let probes = std::mem::replace(&mut self.pattern_probes, outer_probes);
         block.brace_token.surround(&mut copy, |tokens| tokens.extend([probes, copies]));
-        Both { tree: quote!(K::Block(&[#(#trees),*], #tail)), copy }
+        Both { tree: Kind::Block(trees, tail), copy }
     }
 
     fn block_node(&mut self, block: &Block) -> Both {
@@ -67,17 +68,17 @@ impl Walker {
         let value_copy = self.linked(value_copy, links, pat.span());
         let (equals, else_token) = (init.as_ref().map(|init| init.eq_token), diverge.map(|(token, _)| token));
         Both {
-            tree: self.node(pat.span(), quote!(K::Let(&#pattern, #value, #otherwise))),
+            tree: self.node(pat.span(), Kind::Let(pattern, value, otherwise)),
             copy: quote!(#let_token #pattern_copy #equals #value_copy #else_token #otherwise_copy),
         }
     }
 
-    pub(super) fn control(&mut self, expr: &Expr, at: Span) -> Both {
+    pub(super) fn control(&mut self, expr: &Expr, at: Span) -> Both<Kind> {
         let (tree, copy) = match expr {
             Expr::Block(ExprBlock { label: None, block, .. }) => return self.block(block),
             Expr::Block(ExprBlock { label, block, .. }) => {
                 let (tree, copy) = self.exitable(label, false, block).split();
-                (quote!(K::Labelled(&#tree)), quote!(#label #copy))
+                (Kind::Labelled(Box::new(tree)), quote!(#label #copy))
             }
             Expr::Unsafe(ExprUnsafe { unsafe_token, block, .. }) => {
                 let outer = std::mem::replace(&mut self.is_unsafe, true);
@@ -91,21 +92,18 @@ impl Walker {
                 self.scopes.close();
                 let (otherwise, c) = self.maybe(else_branch.as_ref().map(|(_, branch)| &**branch)).split();
                 let else_token = else_branch.as_ref().map(|(token, _)| token);
-                (quote!(K::If(&#test, &#then, #otherwise)), quote!(#if_token #a #b #else_token #c))
+                (Kind::If(Box::new(test), Box::new(then), otherwise), quote!(#if_token #a #b #else_token #c))
             }
             Expr::Let(ExprLet { let_token, pat, eq_token, expr, .. }) => {
                 let (value, b) = self.expr(expr).split();
                 let (Both { tree: pattern, copy: a }, links) = self.matched_pattern(pat, true);
                 let b = self.linked(b, links, expr.span());
-                (quote!(K::Matches(&#pattern, &#value)), quote!(#let_token #a #eq_token #b))
+                (Kind::Matches(pattern, Box::new(value)), quote!(#let_token #a #eq_token #b))
             }
             Expr::Match(matched) => return self.matched(matched, at),
             Expr::Loop(ExprLoop { attrs, label, loop_token, body }) => {
                 let ((tree, copy), unroll) = (self.exitable(label, true, body).split(), unrolled(attrs));
-                (
-                    quote!(K::Loop(::core::option::Option::None, &#tree, #unroll)),
-                    quote!(#label #loop_token #copy),
-                )
+                (Kind::Loop(None, Box::new(tree), unroll), quote!(#label #loop_token #copy))
             }
             Expr::While(ExprWhile { attrs, label, while_token, cond, body }) => {
                 self.scopes.open();
@@ -114,10 +112,7 @@ impl Walker {
                 self.exits.pop();
                 self.scopes.close();
                 let unroll = unrolled(attrs);
-                (
-                    quote!(K::Loop(::core::option::Option::Some(&#test), &#tree, #unroll)),
-                    quote!(#label #while_token #a #b),
-                )
+                (Kind::Loop(Some(Box::new(test)), Box::new(tree), unroll), quote!(#label #while_token #a #b))
             }
             Expr::ForLoop(ExprForLoop { attrs, label, for_token, pat, in_token, expr, body }) => {
                 let (items, b) = self.expr(expr).split();
@@ -127,21 +122,21 @@ impl Walker {
                 self.scopes.close();
                 let unroll = unrolled(attrs);
                 (
-                    quote!(K::For(&#pattern, &#items, &#tree, #unroll)),
+                    Kind::For(pattern, Box::new(items), Box::new(tree), unroll),
                     quote!(#label #for_token #a #in_token #b #c),
                 )
             }
             Expr::Break(ExprBreak { break_token, label, expr, .. }) => {
                 let ((tree, copy), out) = (self.maybe(expr.as_deref()).split(), self.levels_out(label));
-                (quote!(K::Break(#out, #tree)), quote!(#break_token #label #copy))
+                (Kind::Break(out, tree), quote!(#break_token #label #copy))
             }
             Expr::Continue(ExprContinue { continue_token, label, .. }) => {
                 let out = self.levels_out(label);
-                (quote!(K::Continue(#out)), quote!(#continue_token #label))
+                (Kind::Continue(out), quote!(#continue_token #label))
             }
             Expr::Return(ExprReturn { return_token, expr, .. }) => {
                 let (tree, copy) = self.maybe(expr.as_deref()).split();
-                (quote!(K::Return(#tree)), quote!(#return_token #copy))
+                (Kind::Return(tree), quote!(#return_token #copy))
             }
             Expr::Try(ExprTry { expr, question_token, .. }) => {
                 let (tree, copy) = self.expr(expr).split();
@@ -149,7 +144,7 @@ impl Walker {
                 let ((operand, first), (result, second)) = (self.probe(at), self.probe(at));
                 let note = self.note(quote_spanned!(at=> (&(#first, #second)).conversion()));
                 let probed = quote_spanned!(at=> ({ if false { return #result.get(); } #operand.is(#copy) }));
-                (quote!(K::Try(&#tree, #note)), quote!(#probed #question_token))
+                (Kind::Try(Box::new(tree), note), quote!(#probed #question_token))
             }
             Expr::Closure(closure) => return self.closure(closure, None, at),
             _ => return self.refuse(expr, "this kind of expression cannot be used in a kernel"),
@@ -161,7 +156,7 @@ impl Walker {
         let name = label.as_ref().map(|label| label.name.clone());
         // Labels are hygienic too, and one spelling could be two labels.
         if name.is_some() && self.exits.iter().any(|(outer, _)| *outer == name) {
-            self.refuse(&name, "this label hides another of the same name: rename one");
+            self.refuse::<()>(&name, "this label hides another of the same name: rename one");
         }
         self.exits.push((name, is_loop));
     }
@@ -174,12 +169,12 @@ impl Walker {
     }
 
     /// How many loops and labelled blocks lie between here and the target. rustc reports a missing one.
-    fn levels_out(&self, label: &Option<Lifetime>) -> usize {
+    fn levels_out(&self, label: &Option<Lifetime>) -> u32 {
         let is_target = |(name, is_loop): &(_, bool)| if label.is_some() { name == label } else { *is_loop };
-        self.exits.iter().rev().position(is_target).unwrap_or(0)
+        self.exits.iter().rev().position(is_target).unwrap_or(0) as u32
     }
 
-    fn matched(&mut self, matched: &ExprMatch, at: Span) -> Both {
+    fn matched(&mut self, matched: &ExprMatch, at: Span) -> Both<Kind> {
         let (value, value_copy) = self.expr(&matched.expr).split();
         let (mut trees, mut copies, mut links) = (vec![], vec![], vec![]);
         for Arm { attrs, pat, guard, fat_arrow_token, body, .. } in &matched.arms {
@@ -190,18 +185,18 @@ impl Walker {
             let (test, b) = self.maybe(guard.as_ref().map(|(_, test)| &**test)).split();
             let ((body, c), if_token) = (self.expr(body).split(), guard.as_ref().map(|(token, _)| token));
             self.scopes.close();
-            trees.push(quote!(t::Arm { pattern: #pattern, guard: #test, body: #body }));
+            trees.push(tree::Arm { pattern, guard: test, body });
             copies.push(quote!(#a #if_token #b #fat_arrow_token #c));
         }
         let value_copy = self.linked(value_copy, links, matched.expr.span());
         Both {
-            tree: quote!(K::Match(&#value, &[#(#trees),*])),
+            tree: Kind::Match(Box::new(value), trees),
             copy: quote_spanned!(at=> match #value_copy { #(#copies,)* }),
         }
     }
 
     /// `result` is a probe for the type that it returns.
-    pub(super) fn closure(&mut self, closure: &ExprClosure, result: Option<&Ident>, at: Span) -> Both {
+    pub(super) fn closure(&mut self, closure: &ExprClosure, result: Option<&Ident>, at: Span) -> Both<Kind> {
         let ExprClosure { asyncness, capture, or1_token, inputs, or2_token, output, body, .. } = closure;
         if asyncness.is_some() {
             return self.refuse(asyncness, "`async` cannot be used in a kernel");
@@ -216,12 +211,16 @@ impl Walker {
         self.exits = outer;
         self.scopes.close();
         let (last, moves) = (self.scopes.next(), capture.is_some());
-        let rebinds = self.rebinds.iter().filter(|mention| **mention >= first);
+        let rebinds = self.rebinds.iter().copied().filter(|&mention| mention >= first).collect();
         let tie = result.map(|probe| quote_spanned!(at=> if false { return #probe.get(); }));
         Both {
-            tree: quote!(K::Closure(&t::Closure {
-                parameters: &[#(#parameters),*], body: #body, mentions: #first..#last,
-                rebinds: &[#(#rebinds),*], moves: #moves
+            tree: Kind::Closure(Box::new(tree::Closure {
+                parameters,
+                body,
+                first_mention: first,
+                end_mention: last,
+                rebinds,
+                moves,
             })),
             // Each closure is borrow-checked by itself, unless it too is unreachable.
             copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #tie #copy }),

@@ -1,13 +1,12 @@
 //! Expressions other than calls, control flow and macros.
 
+use kernmill_tree::{self as tree, Comparison, Kind, NoteId, Operator};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{
-    Both, Walker, is_capitalised, is_qualified, last_name, member_name, optional, peel, scopes, variant_path,
-};
+use super::{Both, Walker, is_capitalised, is_qualified, last_name, member_name, peel, scopes, variant_path};
 use crate::twin::hidden;
 
 impl Walker {
@@ -25,21 +24,21 @@ impl Walker {
         Both { tree: self.node(at, tree), copy }
     }
 
-    pub(super) fn list<'a>(&mut self, items: impl IntoIterator<Item = &'a Expr>) -> Both {
+    pub(super) fn list<'a>(&mut self, items: impl IntoIterator<Item = &'a Expr>) -> Both<Vec<tree::Expr>> {
         let item = |item| {
             self.refuse_cfg_on(item);
             self.expr(item).split()
         };
         let (trees, copies): (Vec<_>, Vec<_>) = items.into_iter().map(item).unzip();
-        Both { tree: quote!(&[#(#trees),*]), copy: quote!(#(#copies,)*) }
+        Both { tree: trees, copy: quote!(#(#copies,)*) }
     }
 
-    pub(super) fn maybe(&mut self, expr: Option<&Expr>) -> Both {
+    pub(super) fn maybe(&mut self, expr: Option<&Expr>) -> Both<Option<Box<tree::Expr>>> {
         let (tree, copy) = expr.map(|expr| self.expr(expr).split()).unzip();
-        Both { tree: optional(tree), copy: copy.unwrap_or_default() }
+        Both { tree: tree.map(Box::new), copy: copy.unwrap_or_default() }
     }
 
-    fn kind(&mut self, expr: &Expr, at: Span) -> Both {
+    fn kind(&mut self, expr: &Expr, at: Span) -> Both<Kind> {
         let (tree, copy) = match expr {
             Expr::Lit(literal) => return self.literal(&literal.lit, false, expr, at),
             Expr::Path(path) => return self.path(path, at),
@@ -50,44 +49,44 @@ impl Walker {
             Expr::Struct(literal) => return self.struct_literal(literal, at),
             Expr::Call(call) => return self.call(call, at),
             Expr::MethodCall(call) => return self.method_call(call, None),
-            Expr::Infer(token) => (quote!(K::Discard), token.to_token_stream()),
+            Expr::Infer(token) => (Kind::Discard, token.to_token_stream()),
             Expr::Assign(ExprAssign { left, eq_token, right, .. }) => {
                 let ((left, place), (right, value)) = (self.assignee(left).split(), self.expr(right).split());
-                (quote!(K::Assign(&#left, &#right)), quote!(#place #eq_token #value))
+                (Kind::Assign(Box::new(left), Box::new(right)), quote!(#place #eq_token #value))
             }
             Expr::Reference(ExprReference { and_token, mutability, expr, .. }) => {
                 if mutability.is_some() {
                     self.note_rebind(expr);
                 }
                 let ((tree, copy), mutable) = (self.expr(expr).split(), mutability.is_some());
-                (quote!(K::Borrow(&#tree, #mutable)), quote!(#and_token #mutability #copy))
+                (Kind::Borrow(Box::new(tree), mutable), quote!(#and_token #mutability #copy))
             }
             Expr::Field(ExprField { base, dot_token, member, .. }) => {
                 let ((tree, copy), name) = (self.expr(base).split(), member_name(member));
-                (quote!(K::Field(&#tree, #name)), quote!(#copy #dot_token #member))
+                (Kind::Field(Box::new(tree), name), quote!(#copy #dot_token #member))
             }
             Expr::Index(ExprIndex { expr, bracket_token, index, .. }) => {
                 let ((base, mut copy), (index, inside)) = (self.expr(expr).split(), self.expr(index).split());
                 bracket_token.surround(&mut copy, |tokens| tokens.extend(inside));
-                (quote!(K::Index(&#base, &#index)), copy)
+                (Kind::Index(Box::new(base), Box::new(index)), copy)
             }
             Expr::Range(ExprRange { start, limits, end, .. }) => {
                 let (start, from) = self.maybe(start.as_deref()).split();
                 let (end, to) = self.maybe(end.as_deref()).split();
                 let inclusive = matches!(limits, RangeLimits::Closed(_));
-                (quote!(K::Range(#start, #end, #inclusive)), quote!(#from #limits #to))
+                (Kind::Range(start, end, inclusive), quote!(#from #limits #to))
             }
             Expr::Tuple(tuple) => {
                 let (tree, copy) = self.list(&tuple.elems).split();
-                (quote!(K::Tuple(#tree)), quote_spanned!(at=> (#copy)))
+                (Kind::Tuple(tree), quote_spanned!(at=> (#copy)))
             }
             Expr::Array(array) => {
                 let (tree, copy) = self.list(&array.elems).split();
-                (quote!(K::Array(#tree)), quote_spanned!(at=> [#copy]))
+                (Kind::Array(tree), quote_spanned!(at=> [#copy]))
             }
             Expr::Repeat(ExprRepeat { expr, len, .. }) => {
                 let ((tree, copy), (probe, note)) = (self.expr(expr).split(), self.noted(at, "len"));
-                (quote!(K::Repeat(&#tree, #note)), quote_spanned!(at=> #probe.is([#copy; #len])))
+                (Kind::Repeat(Box::new(tree), note), quote_spanned!(at=> #probe.is([#copy; #len])))
             }
             Expr::Async(_) | Expr::Await(_) => {
                 return self.refuse(expr, "`async` cannot be used in a kernel");
@@ -133,7 +132,7 @@ impl Walker {
                 let (trees, copies) = parts(fields.iter().map(|field| &field.expr).collect());
                 let members: Vec<_> = fields.iter().map(|field| &field.member).collect();
                 let names = members.iter().map(|member| member_name(member));
-                let tree = self.node(at, quote!(K::Parts(&[#((#names, #trees)),*])));
+                let tree = self.node(at, Kind::Parts(names.zip(trees).collect()));
                 return Both {
                     tree,
                     copy: quote_spanned!(at=> #path { #(#members: #copies,)* #dot2_token }),
@@ -145,16 +144,16 @@ impl Walker {
             }
         };
         let names = (0..trees.len()).map(|k| k.to_string());
-        Both { tree: self.node(at, quote!(K::Parts(&[#((#names, #trees)),*]))), copy }
+        Both { tree: self.node(at, Kind::Parts(names.zip(trees).collect())), copy }
     }
 
     /// `whole` is the literal with its sign, since `-2147483648` is only valid as one piece.
-    fn literal(&mut self, literal: &Lit, negative: bool, whole: &dyn ToTokens, at: Span) -> Both {
+    fn literal(&mut self, literal: &Lit, negative: bool, whole: &dyn ToTokens, at: Span) -> Both<Kind> {
         let digits = match literal {
             Lit::Bool(LitBool { value, .. }) => {
-                return Both { tree: quote!(K::Bool(#value)), copy: whole.to_token_stream() };
+                return Both { tree: Kind::Bool(*value), copy: whole.to_token_stream() };
             }
-            Lit::Str(text) => return Both { tree: quote!(K::Text(#text)), copy: whole.to_token_stream() },
+            Lit::Str(text) => return Both { tree: Kind::Text(text.value()), copy: whole.to_token_stream() },
             Lit::Int(number) => number.base10_digits().to_string(),
             Lit::Float(number) => number.base10_digits().to_string(),
             Lit::Byte(byte) => byte.value().to_string(),
@@ -166,27 +165,27 @@ impl Walker {
             None => format!("-{digits}"),
         };
         let (probe, note) = self.noted(at, "ty");
-        Both { tree: quote!(K::Number(#digits, #note)), copy: quote_spanned!(at=> #probe.is(#whole)) }
+        Both { tree: Kind::Number(digits, note), copy: quote_spanned!(at=> #probe.is(#whole)) }
     }
 
     /// An expression that rustc evaluates for us.
-    pub(super) fn constant(&mut self, expr: &dyn ToTokens, at: Span) -> Both {
+    pub(super) fn constant(&mut self, expr: &dyn ToTokens, at: Span) -> Both<Kind> {
         let (note, copy) = self.noted_constant(expr, at);
-        Both { tree: quote!(K::Constant(#note)), copy }
+        Both { tree: Kind::Constant(note), copy }
     }
 
-    pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (usize, TokenStream) {
+    pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (NoteId, TokenStream) {
         let (probe, argument) = self.probe(at);
         let note = self.note(quote_spanned!(at=>
             __km::note::constant((&&#argument).read_constant(), (&&#argument).comparable())));
         (note, quote_spanned!(at=> #probe.constant(|| #expr)))
     }
 
-    fn path(&mut self, path: &ExprPath, at: Span) -> Both {
+    fn path(&mut self, path: &ExprPath, at: Span) -> Both<Kind> {
         let single = path.path.get_ident().filter(|_| path.qself.is_none());
         if let Some(name) = single.filter(|name| self.scopes.knows(name)) {
             let mention = self.scopes.mention(name);
-            return Both { tree: quote!(K::Local(#mention)), copy: scopes::spelling(name).to_token_stream() };
+            return Both { tree: Kind::Local(mention), copy: scopes::spelling(name).to_token_stream() };
         }
         if is_capitalised(&last_name(&path.path)) {
             // A `static mut` would be read once and for all. In a `const` block, rustc refuses it.
@@ -199,38 +198,40 @@ impl Walker {
             let number = captured.len();
             let probe = hidden(&format!("__captured{number}"), at);
             captured.push((probe.clone(), name.clone()));
-            return Both { tree: quote!(K::Captured(#number)), copy: quote_spanned!(at=> #probe.get()) };
+            return Both { tree: Kind::Captured(number as u32), copy: quote_spanned!(at=> #probe.get()) };
         }
         self.function_value(path, at)
     }
 
-    fn unary(&mut self, unary: &ExprUnary, at: Span) -> Both {
+    fn unary(&mut self, unary: &ExprUnary, at: Span) -> Both<Kind> {
         let op = unary.op;
         if let (UnOp::Neg(_), Expr::Lit(literal)) = (op, peel(&unary.expr)) {
             return self.literal(&literal.lit, true, unary, at);
         }
         let (tree, copy) = self.expr(&unary.expr).split();
-        let (kind, reader) = match op {
-            UnOp::Neg(_) => (quote!(Negate), "neg"),
-            UnOp::Not(_) => (quote!(Not), "not"),
+        let (kind, reader): (fn(_, _) -> _, _) = match op {
+            UnOp::Neg(_) => (Kind::Negate, "neg"),
+            UnOp::Not(_) => (Kind::Not, "not"),
             _ => {
                 // A coercion may have removed references unseen, so the probe says how many are left.
                 let (probe, note) = self.noted(at, "references");
                 let copy = quote_spanned!(at=> #op #probe.at(&#op #copy));
-                return Both { tree: quote!(K::Deref(&#tree, #note)), copy };
+                return Both { tree: Kind::Deref(Box::new(tree), note), copy };
             }
         };
         let (probe, note) = self.noted(at, reader);
-        Both { tree: quote!(K::#kind(&#tree, #note)), copy: quote_spanned!(at=> #op #probe.is(#copy)) }
+        Both { tree: kind(Box::new(tree), note), copy: quote_spanned!(at=> #op #probe.is(#copy)) }
     }
 
-    fn binary(&mut self, binary: &ExprBinary) -> Both {
+    fn binary(&mut self, binary: &ExprBinary) -> Both<Kind> {
         let (op, at) = (binary.op, binary.op.span());
         let ((left, a), (right, b)) = (self.expr(&binary.left).split(), self.expr(&binary.right).split());
         let symbol = op.to_token_stream().to_string();
         match &*symbol {
-            "&&" => return Both { tree: quote!(K::And(&#left, &#right)), copy: quote!(#a #op #b) },
-            "||" => return Both { tree: quote!(K::Or(&#left, &#right)), copy: quote!(#a #op #b) },
+            "&&" => {
+                return Both { tree: Kind::And(Box::new(left), Box::new(right)), copy: quote!(#a #op #b) };
+            }
+            "||" => return Both { tree: Kind::Or(Box::new(left), Box::new(right)), copy: quote!(#a #op #b) },
             _ => {}
         }
         let ((mut p, first), (mut q, second)) = (self.probe(at), self.probe(at));
@@ -242,59 +243,62 @@ impl Walker {
         let (b_place, b_value) =
             (quote_spanned!(right_at=> *#q.at(&(#b))), quote_spanned!(right_at=> #q.is(#b)));
 
-        const COMPARISONS: [(&str, &str); 6] =
-            [("==", "Eq"), ("!=", "Ne"), ("<", "Lt"), ("<=", "Le"), (">", "Gt"), (">=", "Ge")];
-        if let Some((_, name)) = COMPARISONS.iter().find(|(known, _)| *known == symbol) {
-            let reader =
-                format_ident!("{}", if matches!(*name, "Eq" | "Ne") { "equality" } else { "ordering" });
-            let (note, name) =
-                (self.note(quote_spanned!(at=> (&(#first, #second)).#reader())), format_ident!("{name}"));
-            let tree = quote!(K::Compare(t::Comparison::#name, &#left, &#right, #note));
+        const COMPARISONS: [(&str, Comparison); 6] = [
+            ("==", Comparison::Eq),
+            ("!=", Comparison::Ne),
+            ("<", Comparison::Lt),
+            ("<=", Comparison::Le),
+            (">", Comparison::Gt),
+            (">=", Comparison::Ge),
+        ];
+        if let Some(&(_, comparison)) = COMPARISONS.iter().find(|(known, _)| *known == symbol) {
+            let is_equality = matches!(comparison, Comparison::Eq | Comparison::Ne);
+            let reader = format_ident!("{}", if is_equality { "equality" } else { "ordering" });
+            let note = self.note(quote_spanned!(at=> (&(#first, #second)).#reader()));
+            let tree = Kind::Compare(comparison, Box::new(left), Box::new(right), note);
             return Both { tree, copy: quote!(#a_place #op #b_place) };
         }
-        const OPERATORS: [(&str, &str); 10] = [
-            ("+", "Add"),
-            ("-", "Sub"),
-            ("*", "Mul"),
-            ("/", "Div"),
-            ("%", "Rem"),
-            ("&", "BitAnd"),
-            ("|", "BitOr"),
-            ("^", "BitXor"),
-            ("<<", "Shl"),
-            (">>", "Shr"),
+        const OPERATORS: [(&str, Operator); 10] = [
+            ("+", Operator::Add),
+            ("-", Operator::Sub),
+            ("*", Operator::Mul),
+            ("/", Operator::Div),
+            ("%", Operator::Rem),
+            ("&", Operator::BitAnd),
+            ("|", Operator::BitOr),
+            ("^", Operator::BitXor),
+            ("<<", Operator::Shl),
+            (">>", Operator::Shr),
         ];
-        let Some((_, name)) = OPERATORS.iter().find(|(known, _)| *known == symbol.trim_end_matches('='))
+        let Some(&(_, operator)) = OPERATORS.iter().find(|(known, _)| *known == symbol.trim_end_matches('='))
         else {
             return self.refuse(op, "this operator cannot be used in a kernel");
         };
         let assigns = symbol.ends_with('=');
-        let reader =
-            format_ident!("{}{}", name.to_lowercase(), if assigns { "_assign" } else { "" }, span = at);
+        let reader = format_ident!(
+            "{}{}",
+            format!("{operator:?}").to_lowercase(),
+            if assigns { "_assign" } else { "" },
+            span = at
+        );
         let note = self.note(quote_spanned!(at=> __km::note::#reader(#first, #second)));
         if !assigns {
             return Both {
-                tree: quote!(K::Binary(&#left, &#right, #note)),
+                tree: Kind::Binary(Box::new(left), Box::new(right), note),
                 copy: quote!(#a_value #op #b_value),
             };
         }
-        let order = match order_can_matter(&binary.left, &binary.right) {
-            true => {
-                let note = self.note(quote_spanned!(at=> (&(#first, #second)).order()));
-                quote!(::core::option::Option::Some(#note))
-            }
-            false => quote!(::core::option::Option::None),
-        };
-        let name = format_ident!("{name}");
+        let order = order_can_matter(&binary.left, &binary.right)
+            .then(|| self.note(quote_spanned!(at=> (&(#first, #second)).order())));
         Both {
-            tree: quote!(K::Update(t::Operator::#name, &#left, &#right, #note, #order)),
+            tree: Kind::Update(operator, Box::new(left), Box::new(right), note, order),
             copy: quote!(#a_place #op #b_value),
         }
     }
 
     /// A literal takes its type from a cast around it, which a probe between them would hide. So
     /// rustc evaluates such a cast whole.
-    fn cast(&mut self, cast: &ExprCast, at: Span) -> Both {
+    fn cast(&mut self, cast: &ExprCast, at: Span) -> Both<Kind> {
         let ExprCast { expr, as_token, ty, .. } = cast;
         if ends_in_literal(expr, false) {
             return self.constant(cast, at);
@@ -310,12 +314,12 @@ impl Walker {
         }
         let ((tree, copy), (probe, note)) = (self.expr(expr).split(), self.noted(at, "ty"));
         Both {
-            tree: quote!(K::Cast(&#tree, #note)),
+            tree: Kind::Cast(Box::new(tree), note),
             copy: quote_spanned!(at=> #probe.is(#copy #as_token #ty)),
         }
     }
 
-    fn struct_literal(&mut self, literal: &ExprStruct, at: Span) -> Both {
+    fn struct_literal(&mut self, literal: &ExprStruct, at: Span) -> Both<Kind> {
         let ExprStruct { path, fields, dot2_token, rest, .. } = literal;
         let written = variant_path(path);
         let mut trees = vec![];
@@ -323,20 +327,20 @@ impl Walker {
         for FieldValue { attrs, member, expr, .. } in fields {
             self.refuse_cfg(attrs);
             let ((tree, copy), name) = (self.expr(expr).split(), member_name(member));
-            trees.push(quote!((#name, #tree)));
+            trees.push((name, tree));
             copies.extend(quote_spanned!(member.span()=> #member: #copy,));
         }
         let (rest, base) = self.maybe(rest.as_deref()).split();
         let (probe, note) = self.record(at, quote!(::core::option::Option::None));
         let probe = marked_if_qualified(&probe, path);
         Both {
-            tree: quote!(K::Struct(#written, &[#(#trees),*], #rest, #note)),
+            tree: Kind::Struct(written, trees, rest, note),
             copy: quote_spanned!(at=> #probe.is(#path { #copies #dot2_token #base })),
         }
     }
 
     /// A probe for a struct's type, which tells whether it has a `Drop` or a `Deref`, and whether it is an enum.
-    pub(super) fn record(&mut self, at: Span, constructor: TokenStream) -> (Ident, usize) {
+    pub(super) fn record(&mut self, at: Span, constructor: TokenStream) -> (Ident, NoteId) {
         let (probe, argument) = self.probe(at);
         (
             probe,
@@ -369,12 +373,6 @@ fn ends_in_literal(expr: &Expr, statements: bool) -> bool {
             }
         }
         _ => false,
-    }
-}
-
-impl Both {
-    pub(super) fn split(self) -> (TokenStream, TokenStream) {
-        (self.tree, self.copy)
     }
 }
 

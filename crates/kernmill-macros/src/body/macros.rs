@@ -1,5 +1,6 @@
 //! The macros of std that kernels may use. Most are rewritten as plainer Rust and walked again.
 
+use kernmill_tree::{self as tree, Kind, NoteId};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
@@ -38,12 +39,12 @@ impl Walker {
             }
             "debug_assert" | "debug_assert_eq" | "debug_assert_ne" => {
                 let (tree, copy) = self.expr(&assertion(&name["debug_".len()..], &arguments()?, at)?).split();
-                (quote!(K::WhenChecking(&#tree)), copy)
+                (Kind::WhenChecking(Box::new(tree)), copy)
             }
             "print" | "println" => {
-                let (message, copy) =
+                let ((values, note), copy) =
                     self.message("", arguments()?, if name == "print" { "" } else { "\n" }, at)?.split();
-                (quote!(K::Print(#message)), quote_spanned!(at=> ({ #copy })))
+                (Kind::Print(values, note), quote_spanned!(at=> ({ #copy })))
             }
             "panic" | "unreachable" | "todo" | "unimplemented" => {
                 let arguments = arguments()?;
@@ -57,8 +58,8 @@ impl Walker {
                     (_, true) => "not implemented",
                     (_, false) => "not implemented: ",
                 };
-                let (message, copy) = self.message(prefix, arguments, "", at)?.split();
-                (quote!(K::Panic(#message)), quote_spanned!(at=> ({ #copy loop {} })))
+                let ((values, note), copy) = self.message(prefix, arguments, "", at)?.split();
+                (Kind::Panic(values, note), quote_spanned!(at=> ({ #copy loop {} })))
             }
             _ => return Ok(self.refuse(call, format!("`{name}!` cannot be used in a kernel"))),
         };
@@ -66,7 +67,13 @@ impl Walker {
     }
 
     /// The values travel to the host, where a real `format!` in the note prints them.
-    fn message(&mut self, prefix: &str, arguments: Vec<Expr>, suffix: &str, at: Span) -> Result<Both> {
+    fn message(
+        &mut self,
+        prefix: &str,
+        arguments: Vec<Expr>,
+        suffix: &str,
+        at: Span,
+    ) -> Result<Both<(Vec<tree::Expr>, NoteId)>> {
         let mut arguments = arguments.into_iter();
         let template = match arguments.next().as_ref().map(peel) {
             None => LitStr::new("", at),
@@ -103,7 +110,7 @@ impl Walker {
         let note = self.note(quote!(__km::note::format(::std::vec![#(#types),*], move |#reader| {
             ::std::format!("{}{}{}", #prefix, ::core::format_args!(#template, #(#formatted),*), #suffix)
         })));
-        Ok(Both { tree: quote!(&[#(#trees),*], #note), copy: copies })
+        Ok(Both { tree: (trees, note), copy: copies })
     }
 }
 

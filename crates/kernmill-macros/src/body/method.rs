@@ -3,31 +3,33 @@
 //! A marked method and its twin have the same receiver, in the same `impl` or trait, so rustc ranks the twins as it
 //! ranks the marked methods. If the host's call resolves to any marked method, it is therefore the twin's own.
 
+use kernmill_tree::Kind;
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::*;
 
+use super::arguments::Arguments;
 use super::{Both, Walker};
 use crate::{marking, std_methods, twin};
 
 impl Walker {
     /// `path` is how the call was written, if it was not written as a method's.
-    pub(super) fn method_call(&mut self, call: &ExprMethodCall, path: Option<&ExprPath>) -> Both {
+    pub(super) fn method_call(&mut self, call: &ExprMethodCall, path: Option<&ExprPath>) -> Both<Kind> {
         let ExprMethodCall { receiver, method, turbofish, args, .. } = call;
         let (at, twin, name) = (method.span(), twin::name(method), method.unraw().to_string());
         let (receiver, value) = self.expr(receiver).split();
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) = (self.list(args).split(), self.noted(at, "callee"));
             return Both {
-                tree: quote!(K::Method(&#receiver, #arguments, #note)),
+                tree: Kind::Method(Box::new(receiver), arguments, note),
                 copy: quote_spanned!(at=> __km::InKernel::of(&#value).#twin #turbofish(#copies).note(#probe)),
             };
         }
 
         self.needs_lints = true;
         let arguments = self.arguments(args);
-        let (tree, for_twin, for_host) = (&arguments.tree, &arguments.for_twin, &arguments.for_host);
+        let Arguments { for_twin, for_host, .. } = &arguments;
         let ((this, _), (probe, note)) = (self.probe(at), self.noted(at, "callee"));
         let (expect_tag, joiner) =
             (marking::expect_tag(method, self.author.lint_span(at)), arguments.joiner(at));
@@ -50,7 +52,7 @@ impl Walker {
                 .#joiner(#expect_tag (*#this.place()).#method #turbofish(#for_host)))
         };
         Both {
-            tree: quote!(K::Method(&#receiver, #tree, #note)),
+            tree: Kind::Method(Box::new(receiver), arguments.tree, note),
             copy: quote_spanned!(at=> #called.note(#probe)),
         }
     }

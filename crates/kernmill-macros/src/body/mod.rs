@@ -10,8 +10,9 @@ mod method;
 mod pattern;
 mod scopes;
 
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, format_ident, quote, quote_spanned};
+use kernmill_tree::{self as tree, Inlining, Kind, NoteId, VariantPath};
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::*;
@@ -51,8 +52,7 @@ pub struct Source<'a> {
     /// Unknown names are captured variables.
     pub captures: bool,
     pub track_caller: bool,
-    /// A variant of the tree's `Inlining`.
-    pub inlining: &'static str,
+    pub inlining: Inlining,
     pub options: Options,
     pub refusal: Option<TokenStream>,
     /// It is one of the library's twins of std, which the host never runs, so its calls have nothing to agree with.
@@ -72,7 +72,7 @@ impl<'a> Source<'a> {
             tie: None,
             captures: false,
             track_caller: false,
-            inlining: "BySize",
+            inlining: Inlining::BySize,
             options: Options::default(),
             refusal: None,
             has_no_host: false,
@@ -136,30 +136,27 @@ pub fn describe(source: Source) -> Described {
             use ::kernmill::thread;
         )
     });
-    let (name, notes, locals, files) =
-        (name.unraw().to_string(), walker.notes, walker.scopes.finish(), walker.files);
-    let inlining = format_ident!("{}", source.inlining);
-    let file_names = (0..files.len()).map(|file| format_ident!("FILE{file}"));
+    let function = tree::Function {
+        name: name.unraw().to_string(),
+        parameters: patterns,
+        body,
+        files: walker.files,
+        spans: walker.spans,
+        track_caller: *track_caller,
+        fast_math: *fast_math,
+        inlining: source.inlining,
+    };
+    let bytes = Literal::byte_string(&function.to_bytes());
+    let declarations = walker.scopes.finish();
+    let notes = walker.notes;
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
         #thread
         #(let #probes = __km::Probe::new();)*
         let _ = #copy;
-        static __FUNCTION: __km::tree::Function = {
-            use __km::tree::{self as t, Kind as K, Pattern as P};
-            #(const #file_names: &str = #files;)*
-            t::Function {
-                name: #name,
-                parameters: &[#(#patterns),*],
-                body: #body,
-                locals: __LOCALS,
-                track_caller: #track_caller,
-                fast_math: #fast_math,
-                inlining: t::Inlining::#inlining,
-            }
-        };
-        const __LOCALS: &[u32] = &#locals;
-        let mut __description = __km::Description::new(&__FUNCTION);
+        const __DECLARATIONS: &[u32] = &#declarations;
+        static __TREE: __km::Tree = __km::Tree::new(#bytes, __DECLARATIONS);
+        let mut __description = __km::Description::new(&__TREE);
         #(__description.note(#notes);)*
         __description #(#receiver)* #(#refusal)* #(#captures)*
     });
@@ -168,9 +165,15 @@ pub fn describe(source: Source) -> Described {
 
 /// A piece of syntax in both forms.
 #[derive(Default)]
-struct Both {
-    tree: TokenStream,
+struct Both<T = tree::Expr> {
+    tree: T,
     copy: TokenStream,
+}
+
+impl<T> Both<T> {
+    fn split(self) -> (T, TokenStream) {
+        (self.tree, self.copy)
+    }
 }
 
 #[derive(Default)]
@@ -186,12 +189,13 @@ struct Walker {
     /// Those of the pattern that is being walked.
     links: Vec<links::Link>,
     files: Vec<String>,
+    spans: Vec<tree::Span>,
     captured: Option<Vec<(Ident, Ident)>>,
     /// The method being described, when it belongs to a trait's impl for a primitive type.
     primitive_method: Option<Ident>,
     uses_thread: bool,
     /// The mentions at which a whole variable may be given a new value.
-    rebinds: Vec<usize>,
+    rebinds: Vec<tree::Mention>,
     is_unsafe: bool,
     has_no_host: bool,
     author: Author,
@@ -214,35 +218,34 @@ impl Walker {
         (name, argument)
     }
 
-    fn note(&mut self, reading: TokenStream) -> usize {
+    fn note(&mut self, reading: TokenStream) -> NoteId {
         self.notes.push(reading);
-        self.notes.len() - 1
+        self.notes.len() as NoteId - 1
     }
 
     /// A new probe that `reader` reads, and its note's number.
-    fn noted(&mut self, at: Span, reader: &str) -> (Ident, usize) {
+    fn noted(&mut self, at: Span, reader: &str) -> (Ident, NoteId) {
         let ((name, argument), reader) = (self.probe(at), Ident::new(reader, at));
         (name, self.note(quote_spanned!(at=> __km::note::#reader(#argument))))
     }
 
     /// A node of the tree: `kind` at a source position.
-    fn node(&mut self, at: Span, kind: TokenStream) -> TokenStream {
+    fn node(&mut self, at: Span, kind: Kind) -> tree::Expr {
         let at = at.unwrap();
         let name = at.file();
         let file = self.files.iter().position(|known| *known == name).unwrap_or_else(|| {
             self.files.push(name);
             self.files.len() - 1
         });
-        let (line, column) = (at.line() as u32, at.column() as u32);
-        let file = format_ident!("FILE{file}");
-        quote!(t::Expr { kind: #kind, position: t::Position { file: #file, line: #line, column: #column } })
+        self.spans.push(tree::Span { file: file as u16, line: at.line() as u32, column: at.column() as u32 });
+        tree::Expr { kind, span: self.spans.len() as u32 - 1 }
     }
 
-    fn refuse(&mut self, what: impl ToTokens, message: impl std::fmt::Display) -> Both {
+    fn refuse<T: Default>(&mut self, what: impl ToTokens, message: impl std::fmt::Display) -> Both<T> {
         self.fail(Error::new_spanned(what, message))
     }
 
-    fn fail(&mut self, error: Error) -> Both {
+    fn fail<T: Default>(&mut self, error: Error) -> Both<T> {
         match &mut self.error {
             Some(first) => first.combine(error),
             None => self.error = Some(error),
@@ -253,7 +256,7 @@ impl Walker {
     /// The tree is written before `cfg` is applied, so it would hold code that rustc leaves out.
     fn refuse_cfg(&mut self, attrs: &[Attribute]) {
         for attr in attrs.iter().filter(|attr| marking::applies(attr, "cfg")) {
-            self.refuse(attr, "`#[cfg]` cannot be used inside a kernel: write `if cfg!(..)`");
+            self.refuse::<()>(attr, "`#[cfg]` cannot be used inside a kernel: write `if cfg!(..)`");
         }
     }
 
@@ -264,13 +267,6 @@ impl Walker {
         };
         self.refuse_cfg(&parse::Parser::parse2(leading, syntax.to_token_stream()).unwrap_or_default());
     }
-}
-
-fn optional(tree: Option<TokenStream>) -> TokenStream {
-    tree.map_or_else(
-        || quote!(::core::option::Option::None),
-        |tree| quote!(::core::option::Option::Some(&#tree)),
-    )
 }
 
 /// Looks through parentheses, and through the groups that wrap a macro's `$e`.
@@ -300,13 +296,9 @@ fn is_qualified(path: &Path) -> bool {
 }
 
 /// A `VariantPath` of the tree, for a path of which rustc is not asked.
-fn variant_path(path: &Path) -> TokenStream {
+fn variant_path(path: &Path) -> VariantPath {
     let name = last_name(path).unraw().to_string();
-    if is_qualified(path) {
-        quote!(t::VariantPath::Qualified(#name))
-    } else {
-        quote!(t::VariantPath::Bare(#name))
-    }
+    if is_qualified(path) { VariantPath::Qualified(name) } else { VariantPath::Bare(name) }
 }
 
 pub fn is_primitive(ident: &Ident) -> bool {

@@ -1,5 +1,6 @@
 //! Patterns, which declare locals. The copy keeps them as they are.
 
+use kernmill_tree::{Bound, Pattern, VariantPath};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -8,9 +9,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::links::Link;
-use super::{
-    Both, Walker, is_capitalised, is_qualified, last_name, member_name, optional, scopes, variant_path,
-};
+use super::{Both, Walker, is_capitalised, is_qualified, last_name, member_name, scopes, variant_path};
 
 #[derive(Clone, Copy)]
 struct Context {
@@ -24,16 +23,16 @@ struct Context {
 
 impl Walker {
     /// A pattern of a `match`, an `if let` or their kin.
-    pub(super) fn matched_pattern(&mut self, pattern: &Pat, refutable: bool) -> (Both, Vec<Link>) {
+    pub(super) fn matched_pattern(&mut self, pattern: &Pat, refutable: bool) -> (Both<Pattern>, Vec<Link>) {
         let both = self.whole_pattern(pattern, Context { refutable, declares: true, links: true });
         (both, std::mem::take(&mut self.links))
     }
 
-    pub(super) fn irrefutable(&mut self, pattern: &Pat) -> Both {
+    pub(super) fn irrefutable(&mut self, pattern: &Pat) -> Both<Pattern> {
         self.whole_pattern(pattern, Context { refutable: false, declares: true, links: false })
     }
 
-    fn whole_pattern(&mut self, pattern: &Pat, context: Context) -> Both {
+    fn whole_pattern(&mut self, pattern: &Pat, context: Context) -> Both<Pattern> {
         let tree = self.subpattern(pattern, context);
         let mut copy = pattern.clone();
         if let Pat::Ident(binding) = &mut copy {
@@ -42,10 +41,10 @@ impl Walker {
         Both { tree, copy: copy.to_token_stream() }
     }
 
-    fn subpattern(&mut self, pattern: &Pat, context: Context) -> TokenStream {
+    fn subpattern(&mut self, pattern: &Pat, context: Context) -> Pattern {
         match pattern {
-            Pat::Wild(_) => quote!(P::Any),
-            Pat::Rest(_) => quote!(P::Rest),
+            Pat::Wild(_) => Pattern::Any,
+            Pat::Rest(_) => Pattern::Rest,
             Pat::Paren(PatParen { pat, .. }) | Pat::Type(PatType { pat, .. }) => {
                 self.subpattern(pat, context)
             }
@@ -55,46 +54,46 @@ impl Walker {
                 self.named_constant(pattern, &ident.clone().into(), context)
             }
             Pat::Ident(PatIdent { ident, by_ref, mutability, subpat, .. }) => {
-                let inner = optional(subpat.as_ref().map(|(_, inner)| self.subpattern(inner, context)));
+                let inner = subpat.as_ref().map(|(_, inner)| Box::new(self.subpattern(inner, context)));
                 let mention =
                     if context.declares { self.scopes.declare(ident) } else { self.scopes.mention(ident) };
                 let (by_ref, mutable) = (by_ref.is_some(), mutability.is_some());
                 let name = ident.unraw().to_string();
-                quote!(P::Bind { name: #name, mention: #mention, by_ref: #by_ref, mutable: #mutable, inner: #inner })
+                Pattern::Bind { name, mention, by_ref, mutable, inner }
             }
             Pat::Path(ExprPath { path, .. }) => self.named_constant(pattern, path, context),
             Pat::Lit(literal) => {
                 let bound = self.bound(&Expr::Lit(literal.clone()));
-                quote!(P::Equals(#bound))
+                Pattern::Equals(bound)
             }
             Pat::Range(ExprRange { start, limits, end, .. }) => {
-                let [start, end] = [start, end].map(|end| optional(end.as_ref().map(|end| self.bound(end))));
+                let [start, end] = [start, end].map(|end| end.as_ref().map(|end| self.bound(end)));
                 let inclusive = matches!(limits, RangeLimits::Closed(_));
-                quote!(P::Range(#start, #end, #inclusive))
+                Pattern::Range(start, end, inclusive)
             }
             Pat::Reference(PatReference { and_token, mutability, pat, .. }) => {
                 let inner = self.part(pat, context, &|inner| quote!(#and_token #mutability (#inner)));
-                quote!(P::Deref(&#inner))
+                Pattern::Deref(Box::new(inner))
             }
             Pat::Or(PatOr { cases, .. }) => {
                 let case = |(k, case)| {
                     self.subpattern(case, Context { declares: context.declares && k == 0, ..context })
                 };
                 let cases: Vec<_> = cases.iter().enumerate().map(case).collect();
-                quote!(P::Either(&[#(#cases),*]))
+                Pattern::Either(cases)
             }
             Pat::Tuple(PatTuple { elems, .. }) => {
                 let parts = self.parts(elems, context, &|parts| quote!((#parts)));
-                quote!(P::Tuple(#parts))
+                Pattern::Tuple(parts)
             }
             Pat::TupleStruct(PatTupleStruct { path, elems, .. }) => {
                 let parts = self.parts(elems, context, &|parts| quote!(#path(#parts)));
                 let path = self.constructor(path, context);
-                quote!(P::TupleStruct(#path, #parts))
+                Pattern::TupleStruct(path, parts)
             }
             Pat::Slice(PatSlice { elems, .. }) => {
                 let parts = self.parts(elems, context, &|parts| quote!([#parts]));
-                quote!(P::Slice(#parts))
+                Pattern::Slice(parts)
             }
             Pat::Struct(PatStruct { path, fields, .. }) => {
                 let mut parts = vec![];
@@ -102,22 +101,17 @@ impl Walker {
                     self.refuse_cfg(attrs);
                     let name = member_name(member);
                     let part = self.part(pat, context, &|inner| quote!(#path { #member: #inner, .. }));
-                    parts.push(quote!((#name, #part)));
+                    parts.push((name, part));
                 }
                 let written = variant_path(path);
-                quote!(P::Struct(#written, &[#(#parts),*]))
+                Pattern::Struct(written, parts)
             }
             _ => self.refuse(pattern, "this kind of pattern cannot be used in a kernel").tree,
         }
     }
 
     /// A pattern within another, around whose links `wrap` puts the rest of that other.
-    fn part(
-        &mut self,
-        part: &Pat,
-        context: Context,
-        wrap: &dyn Fn(&TokenStream) -> TokenStream,
-    ) -> TokenStream {
+    fn part(&mut self, part: &Pat, context: Context, wrap: &dyn Fn(&TokenStream) -> TokenStream) -> Pattern {
         let earlier = self.links.len();
         let tree = self.subpattern(part, context);
         self.links[earlier..].iter_mut().for_each(|link| link.pattern = wrap(&link.pattern));
@@ -129,17 +123,17 @@ impl Walker {
         parts: &Punctuated<Pat, Token![,]>,
         context: Context,
         wrap: &dyn Fn(TokenStream) -> TokenStream,
-    ) -> TokenStream {
+    ) -> Vec<Pattern> {
         let blanks =
             Vec::from_iter(parts.iter().map(|part| if is_rest(part) { quote!(..) } else { quote!(_) }));
         let trees = parts.iter().enumerate().map(|(k, part)| {
             let (before, after) = (&blanks[..k], &blanks[k + 1..]);
             self.part(part, context, &|inner| wrap(quote!(#(#before,)* #inner, #(#after),*)))
         });
-        quote!(&[#(#trees),*])
+        trees.collect()
     }
 
-    fn constructor(&mut self, path: &Path, context: Context) -> TokenStream {
+    fn constructor(&mut self, path: &Path, context: Context) -> VariantPath {
         // An `Option` has no other variant that `Some(..)` could be, and rustc is spared a probe.
         if !context.links || is_qualified(path) || path.is_ident("Some") || path.is_ident("Self") {
             return variant_path(path);
@@ -147,41 +141,41 @@ impl Walker {
         let at = path.span();
         let (probe, note) = self.noted(at, "constructor");
         self.link(quote!(#path(..)), quote_spanned!(at=> is_made_by(#probe.is(#path))), at);
-        quote!(t::VariantPath::Constructor(#note))
+        VariantPath::Constructor(note)
     }
 
-    fn named_constant(&mut self, pattern: &Pat, path: &Path, context: Context) -> TokenStream {
+    fn named_constant(&mut self, pattern: &Pat, path: &Path, context: Context) -> Pattern {
         let name = last_name(path);
         let outer = path.segments.iter().rev().nth(1);
         if name == "None" && outer.is_none_or(|outer| outer.ident == "Option") {
-            return quote!(P::None);
+            return Pattern::None;
         }
         // A constant is in capitals, and has a type of its own. A variant may be a generic enum's.
         if context.links && name.to_string().contains(char::is_lowercase) {
             let at = pattern.span();
             let (note, copy) = self.noted_constant(pattern, at);
             self.link(pattern.to_token_stream(), quote_spanned!(at=> is(#copy)), at);
-            return quote!(P::Equals(t::Bound::Constant(#note)));
+            return Pattern::Equals(Bound::Constant(note));
         }
         let bound = self.bound(&parse_quote!(#pattern));
-        quote!(P::Equals(#bound))
+        Pattern::Equals(bound)
     }
 
     /// A literal, which takes its type from the value that it is matched with, or a constant.
-    fn bound(&mut self, expr: &Expr) -> TokenStream {
+    fn bound(&mut self, expr: &Expr) -> Bound {
         let text = match super::peel(expr) {
             Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) => number.base10_digits().to_string(),
             Expr::Lit(ExprLit { lit: Lit::Float(number), .. }) => number.base10_digits().to_string(),
             Expr::Lit(ExprLit { lit: Lit::Byte(byte), .. }) => byte.value().to_string(),
             Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. }) => u8::from(flag.value).to_string(),
-            Expr::Lit(_) => return self.refuse(expr, "this kind of literal cannot be used in a kernel").tree,
+            Expr::Lit(_) => self.refuse(expr, "this kind of literal cannot be used in a kernel").tree,
             _ => {
                 let (note, copy) = self.noted_constant(expr, expr.span());
                 self.pattern_probes.extend(quote!(#copy;));
-                return quote!(t::Bound::Constant(#note));
+                return Bound::Constant(note);
             }
         };
-        quote!(t::Bound::Number(#text))
+        Bound::Number(text)
     }
 }
 

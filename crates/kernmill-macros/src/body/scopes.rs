@@ -4,6 +4,7 @@
 //! them apart. So each mention of a local gets a number, and a skeleton of the scopes, written with
 //! the user's own tokens, computes at compile time which mention declared it.
 
+use kernmill_tree::Mention;
 use proc_macro2::{Span, TokenStream};
 use quote::quote;
 use syn::ext::IdentExt;
@@ -21,7 +22,7 @@ struct Scope {
 pub struct Scopes {
     outer: Vec<Scope>,
     current: Scope,
-    mentions: usize,
+    mentions: Mention,
 }
 
 /// `self` cannot be declared with `let`.
@@ -40,7 +41,7 @@ impl Scopes {
     }
 
     /// The number that the next mention will get.
-    pub fn next(&self) -> usize {
+    pub fn next(&self) -> Mention {
         self.mentions
     }
 
@@ -49,8 +50,8 @@ impl Scopes {
         self.outer.iter().chain([&self.current]).any(|scope| scope.names.contains(&name))
     }
 
-    pub fn declare(&mut self, name: &Ident) -> usize {
-        let (number, spelt) = (self.mentions as u32, spelling(name));
+    pub fn declare(&mut self, name: &Ident) -> Mention {
+        let (number, spelt) = (self.mentions, spelling(name));
         self.current.names.push(name.unraw());
         self.current.skeleton.extend(quote!(let #spelt = __km::LocalVariable { declared_at: #number };));
         self.mention(name)
@@ -61,16 +62,16 @@ impl Scopes {
         self.current.skeleton.extend(quote!(#item));
     }
 
-    pub fn mention(&mut self, name: &Ident) -> usize {
-        let (table, number, spelt) = (table(), self.mentions, spelling(name));
+    pub fn mention(&mut self, name: &Ident) -> Mention {
+        let (table, number, spelt) = (table(), self.mentions as usize, spelling(name));
         self.current.skeleton.extend(quote!(#table[#number] = #spelt.declared_at;));
         self.mentions += 1;
-        number
+        self.mentions - 1
     }
 
     /// A constant expression: for each mention, the mention that declared its variable.
     pub fn finish(self) -> TokenStream {
-        let (table, count, skeleton) = (table(), self.mentions, self.current.skeleton);
+        let (table, count, skeleton) = (table(), self.mentions as usize, self.current.skeleton);
         quote!({ let mut #table = [0u32; #count]; #skeleton #table })
     }
 }

@@ -8,7 +8,7 @@ mod passing;
 
 use std::rc::Rc;
 
-use kernmill_lang::abi::tree::Inlining;
+use kernmill_tree::Inlining;
 use passing::{Incoming, Outgoing, Passed};
 use rustc_hash::FxHashMap;
 

@@ -8,8 +8,8 @@ mod thread;
 
 pub use assembly::with_tensor_maps_in_place;
 use kernmill_lang::abi::intrinsic::{Conversion, Intrinsic, Operator, Std};
-use kernmill_lang::abi::tree;
 use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_tree as tree;
 
 use super::scalar::{Num, ir_type};
 use super::storage::PlaceBuilder;

@@ -1,7 +1,7 @@
 //! Rust's operators on scalars, in terms of the IR's plainer ones.
 
-use kernmill_lang::abi::tree::Operator;
 use kernmill_lang::abi::types::Scalar;
+use kernmill_tree::Operator;
 
 use super::{Num, ScalarBuilder, bit_width, ir_type, limits};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp, Value};

@@ -1,11 +1,13 @@
 //! Calls of functions and methods.
 
+use std::rc::Rc;
+
 use kernmill_lang::abi::description::{Callee, Describer};
 use kernmill_lang::abi::intrinsic::Intrinsic;
 use rustc_hash::FxHashMap;
 
 use super::{Enclosing, Frame};
-use crate::hir::{Expr, Pattern, Receiver};
+use crate::hir::{Expr, Function, Pattern, Receiver};
 use crate::lower::storage::{MemoryCell, RegionKind};
 use crate::lower::value::{Place, Rvalue};
 use crate::lower::{Flow, Lower, functions, intrinsics};
@@ -44,7 +46,7 @@ impl Lower<'_> {
         let mut receiver = self.place(receiver)?;
         match callee {
             Callee::Function(describer) => {
-                let mut all = vec![match self.resolver.function(describer).receiver {
+                let mut all = vec![match self.resolve(describer)?.receiver {
                     Some(wanted) => self.adjust(receiver, wanted)?,
                     None => self.places.read(&receiver)?,
                 }];
@@ -79,11 +81,12 @@ impl Lower<'_> {
         }
     }
 
+    fn resolve(&mut self, describer: Describer) -> Flow<Rc<Function>> {
+        self.resolver.function(describer).or_else(|reason| self.refuse(reason))
+    }
+
     pub(in crate::lower) fn frame_for(&mut self, describer: Describer, captured: &[Place]) -> Flow<Frame> {
-        let function = self.resolver.function(describer);
-        if let Some(reason) = &function.refusal {
-            return self.refuse(reason);
-        }
+        let function = self.resolve(describer)?;
         Ok(Frame {
             blamed: (function.track_caller || self.blames_caller).then_some(self.b().position),
             captured: captured.to_vec(),

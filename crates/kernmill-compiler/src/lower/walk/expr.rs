@@ -2,7 +2,7 @@
 
 use kernmill_lang::abi::description::{Callee, Describer};
 use kernmill_lang::abi::enums::Definition;
-use kernmill_lang::abi::tree::{Comparison, Operator};
+use kernmill_tree::{Comparison, Operator};
 
 use crate::hir::{Assignee, Expr, ExprKind, Message, StructName};
 use crate::ir::{Stmt, Value};

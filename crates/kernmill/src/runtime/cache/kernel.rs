@@ -78,7 +78,7 @@ impl CachedKernel {
             rehearsal::compile_upcoming();
         }
         let lower = || {
-            let _span = tracing::debug_span!("lower", kernel = (arguments.kernel)().function.name).entered();
+            let _span = tracing::debug_span!("lower", kernel = (arguments.kernel)().name()).entered();
             Prepared::new(arguments, shape, generator).map_err(refused)
         };
         self.prepared.get_or_init(lower).as_ref().map_err(Error::clone)

@@ -123,7 +123,7 @@ impl<'a> Call<'a> {
 
     #[cold]
     fn blame(&self, error: Error) -> Error {
-        error.reworded(|error| format!("kernel `{}`: {error}", (self.arguments.kernel)().function.name))
+        error.reworded(|error| format!("kernel `{}`: {error}", (self.arguments.kernel)().name()))
     }
 
     fn grid_of_outputs(&self) -> Result<Grid> {
@@ -218,6 +218,6 @@ impl<'a> Call<'a> {
 
 impl std::fmt::Debug for Call<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("Call").field(&(self.arguments.kernel)().function.name).finish()
+        f.debug_tuple("Call").field(&(self.arguments.kernel)().name()).finish()
     }
 }
