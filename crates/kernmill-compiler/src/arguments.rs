@@ -47,7 +47,7 @@ pub mod page {
 }
 
 #[derive(Clone, Copy)]
-pub struct Parameter {
+pub struct LaunchParameter {
     pub name: &'static str,
     /// Where its words start.
     pub word: usize,
@@ -75,16 +75,16 @@ pub enum ParameterKind {
     },
 }
 
-pub struct Arguments {
+pub struct LaunchArguments {
     pub kernel: Describer,
-    pub parameters: SmallVec<[Parameter; 4]>,
+    pub parameters: SmallVec<[LaunchParameter; 4]>,
     pub words: Words,
     /// All that shapes the compiled code: the kernel, its arguments' types, its functions and its constants. The
     /// kernel does not stand for the types, since an optimiser merges instances whose bodies do not name them.
     pub identity: SmallVec<[usize; 24]>,
 }
 
-impl Arguments {
+impl LaunchArguments {
     #[inline]
     pub fn new(kernel: Describer) -> Self {
         let (words, identity) = (Words::from_elem(0, header::LEN), SmallVec::from_elem(kernel as usize, 1));
@@ -101,7 +101,7 @@ impl Arguments {
             }
             ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
         }
-        self.parameters.push(Parameter { name, word: self.words.len(), kind });
+        self.parameters.push(LaunchParameter { name, word: self.words.len(), kind });
         self.words.len()
     }
 

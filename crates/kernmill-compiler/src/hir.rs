@@ -270,7 +270,7 @@ pub enum Pattern {
     Rest,
     /// `name`, or `name @ inner`.
     Bind {
-        binding: Binding,
+        binding: NameBinding,
         inner: Option<Box<Pattern>>,
     },
     Equals(Bound),
@@ -292,7 +292,7 @@ pub enum Pattern {
 }
 
 #[derive(Clone, Copy)]
-pub struct Binding {
+pub struct NameBinding {
     pub local: LocalId,
     pub name: Name,
     pub is_ref: bool,

@@ -6,17 +6,17 @@
 //! Prepared, with a Variant ──specialise, legalise, lower faults, schedule──▶ Program
 //! ```
 //!
-//! A kernel is [`Prepared`] once for each [`Shape`]. Each launch proves what it can, and launches that prove the same
+//! A kernel is [`Prepared`] once for each [`LaunchShape`]. Each launch proves what it can, and launches that prove the same
 //! share a [`Program`], which an emitter or the interpreter takes.
 
 use crate::Result;
 use crate::analysis::needs::{Need, needs_any};
 use crate::analysis::ranges::{self, Proofs, Relevance};
 use crate::analysis::uniformity::Uniformity;
-use crate::arguments::Arguments;
+use crate::arguments::LaunchArguments;
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
-use crate::lower::{self, Lowered, Shape};
+use crate::lower::{self, LaunchShape, Lowered};
 use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
@@ -31,7 +31,7 @@ const TOO_MUCH_SHARED: u64 = 1 << 40;
 /// A kernel that has been lowered and optimised, as far as that depends on no launch and no device.
 pub struct Prepared {
     pub kernel: Kernel,
-    pub shape: Shape,
+    pub shape: LaunchShape,
     /// The most axes that the kernel asks about.
     pub axes: usize,
     /// It asks for positions, and not only for its flat index.
@@ -42,7 +42,7 @@ pub struct Prepared {
 
 /// The facts about one launch that code may be specialised for.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Variant {
+pub struct KernelVariant {
     pub proofs: Proofs,
     pub layout: Layout,
 }
@@ -63,7 +63,11 @@ pub struct Layout {
 }
 
 impl Prepared {
-    pub fn new(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Self> {
+    pub fn new(
+        arguments: &LaunchArguments,
+        shape: LaunchShape,
+        generator: Option<&dyn Generator>,
+    ) -> Result<Self> {
         with_deep_stack(|| {
             let Lowered { kernel, axes } = lower::kernel(arguments, shape, generator)?;
             let mut kernel = optimise(inline::single_calls(kernel));
@@ -99,8 +103,8 @@ impl Prepared {
     }
 
     /// Runs the rest of the passes, for one variant on one device.
-    pub fn program(&self, variant: &Variant, device: Capabilities) -> Result<Program> {
-        let Variant { proofs, layout } = variant;
+    pub fn program(&self, variant: &KernelVariant, device: Capabilities) -> Result<Program> {
+        let KernelVariant { proofs, layout } = variant;
         let target = device.target.traits();
         let mut kernel = self.legalised(self.specialised(proofs, layout), device)?;
         let lane_order = device.lane_order.within(&kernel);

@@ -14,7 +14,7 @@ pub struct Function {
     pub parameters: Vec<Pattern>,
     pub body: Expr,
     pub files: Vec<String>,
-    pub spans: Vec<Span>,
+    pub spans: Vec<SourceSpan>,
     /// Faults and refusals name the caller's line.
     pub track_caller: bool,
     /// Its own float operations, and those of its closures, may be fused and reordered.
@@ -34,7 +34,7 @@ impl Function {
 
 /// Where an expression starts.
 #[derive(SerBin, DeBin)]
-pub struct Span {
+pub struct SourceSpan {
     /// An index into [`Function::files`].
     pub file: u16,
     pub line: u32,

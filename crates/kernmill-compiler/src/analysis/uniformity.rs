@@ -146,7 +146,7 @@ impl UniformityWalk<'_> {
             }
             Stmt::If(_, then, otherwise) => self.branch(then, otherwise),
             Stmt::Block(_, body) => self.body(body),
-            Stmt::Loop(..) | Stmt::For(_) => self.repeat(stmt),
+            Stmt::Loop { .. } | Stmt::For(_) => self.repeat(stmt),
             Stmt::Break(label) => self.leave(*label, cause),
             Stmt::Define(function) => {
                 // Any of the threads may call it.
@@ -176,7 +176,7 @@ impl UniformityWalk<'_> {
             Stmt::Let(_) | Stmt::For(_) | Stmt::LoadUniform(..) => false,
             // The rest have no results.
             Stmt::Set(..) | Stmt::Store(..) | Stmt::Return(_) | Stmt::Barrier(_) | Stmt::Together(_) => false,
-            Stmt::If(..) | Stmt::Block(..) | Stmt::Loop(..) | Stmt::Break(_) => false,
+            Stmt::If(..) | Stmt::Block(..) | Stmt::Loop { .. } | Stmt::Break(_) => false,
             Stmt::Check(..) | Stmt::Print(..) | Stmt::Reserve(..) => false,
         }
     }

@@ -27,7 +27,7 @@ use crate::ir::*;
 use crate::{Refusal, Result};
 
 /// Writes the body of a function of scalars, and gives its result.
-pub type Inliner = fn(&mut Builder, Describer, &[Value]) -> Result<Option<Value>>;
+pub type Inliner = fn(&mut IrBuilder, Describer, &[Value]) -> Result<Option<Value>>;
 
 /// Writes `body`, which was taken from `b`, back into it with the tangents of its values.
 ///
@@ -35,7 +35,7 @@ pub type Inliner = fn(&mut Builder, Describer, &[Value]) -> Result<Option<Value>
 ///
 /// It gives the tangents of each of `outputs`, one for each direction.
 pub fn write(
-    b: &mut Builder,
+    b: &mut IrBuilder,
     body: &[Stmt],
     inputs: &[[Value; 2]],
     outputs: &[Value],

@@ -30,7 +30,7 @@ pub struct Primal {
 
 impl ChainRule {
     /// Writes the derivatives that the rule needs.
-    pub fn of(b: &mut Builder, primal: &Primal, inliner: Inliner) -> Result<Self> {
+    pub fn of(b: &mut IrBuilder, primal: &Primal, inliner: Inliner) -> Result<Self> {
         let result = primal.result;
         Ok(match primal.op {
             Op::Unary(op, x) => Self::unary(b, op, x, result),
@@ -52,7 +52,7 @@ impl ChainRule {
         })
     }
 
-    fn unary(b: &mut Builder, op: UnOp, x: Value, result: Value) -> Self {
+    fn unary(b: &mut IrBuilder, op: UnOp, x: Value, result: Value) -> Self {
         use UnOp::*;
         let [zero, half, one, minus_one] = [0.0, 0.5, 1.0, -1.0].map(|number| b.float(b.ty(result), number));
         let derivative = match op {
@@ -80,7 +80,7 @@ impl ChainRule {
         Self::Partials(vec![derivative])
     }
 
-    fn binary(b: &mut Builder, op: BinOp, [x, y]: [Value; 2], result: Value) -> Self {
+    fn binary(b: &mut IrBuilder, op: BinOp, [x, y]: [Value; 2], result: Value) -> Self {
         use BinOp::*;
         let [one, minus_one] = [1.0, -1.0].map(|number| b.float(b.ty(result), number));
         match op {
@@ -104,7 +104,7 @@ impl ChainRule {
     }
 
     /// The result's tangent along one direction, as a `ty`, from the operands' tangents along it.
-    pub fn apply(&self, b: &mut Builder, ty: Ty, operands: &[Tangent]) -> Tangent {
+    pub fn apply(&self, b: &mut IrBuilder, ty: Ty, operands: &[Tangent]) -> Tangent {
         match *self {
             Self::Partials(ref partials) => {
                 let mut sum = Tangent::none(b, ty);

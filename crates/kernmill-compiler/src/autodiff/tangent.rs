@@ -4,7 +4,7 @@
 //! none whatever it is multiplied by. A tangent that only comes out as zero is a number like any other. Times an
 //! infinity it is NaN, since the true product could be anything: `(x * x * x).cbrt()` has the derivative 1 at 0.
 
-use crate::ir::{BinOp, Builder, Math, Op, Ty, Value};
+use crate::ir::{BinOp, IrBuilder, Math, Op, Ty, Value};
 
 /// A tangent, or a cotangent.
 #[derive(Clone, Copy)]
@@ -16,40 +16,40 @@ pub struct Tangent {
 }
 
 /// The number that a float is, if it is a constant.
-fn constant(b: &Builder, value: Value) -> Option<f64> {
+fn constant(b: &IrBuilder, value: Value) -> Option<f64> {
     b.kernel.constant(value).map(|bits| b.ty(value).float(bits))
 }
 
 impl Tangent {
-    pub fn none(b: &mut Builder, ty: Ty) -> Self {
+    pub fn none(b: &mut IrBuilder, ty: Ty) -> Self {
         Self { value: b.constant(ty, 0), is_live: b.bool(false) }
     }
 
-    pub fn live(b: &mut Builder, value: Value) -> Self {
+    pub fn live(b: &mut IrBuilder, value: Value) -> Self {
         Self { value, is_live: b.bool(true) }
     }
 
     /// Whether it is known before the kernel runs that there is no tangent.
-    pub fn is_none(self, b: &Builder) -> bool {
+    pub fn is_none(self, b: &IrBuilder) -> bool {
         b.kernel.constant(self.is_live) == Some(0)
     }
 
-    pub fn is_one(self, b: &Builder) -> bool {
+    pub fn is_one(self, b: &IrBuilder) -> bool {
         constant(b, self.value) == Some(1.0)
     }
 
-    pub fn select(b: &mut Builder, condition: Value, then: Self, otherwise: Self) -> Self {
+    pub fn select(b: &mut IrBuilder, condition: Value, then: Self, otherwise: Self) -> Self {
         Self {
             value: b.select(condition, then.value, otherwise.value),
             is_live: b.select(condition, then.is_live, otherwise.is_live),
         }
     }
 
-    pub fn converted(self, b: &mut Builder, ty: Ty) -> Self {
+    pub fn converted(self, b: &mut IrBuilder, ty: Ty) -> Self {
         Self { value: b.convert(ty, self.value), ..self }
     }
 
-    pub fn plus(self, b: &mut Builder, other: Self) -> Self {
+    pub fn plus(self, b: &mut IrBuilder, other: Self) -> Self {
         let value = match (constant(b, self.value), constant(b, other.value)) {
             (Some(0.0), _) => other.value,
             (_, Some(0.0)) => self.value,
@@ -59,7 +59,7 @@ impl Tangent {
     }
 
     /// A derivative that is the constant zero belongs to a flat function, such as `floor`, and so leaves no tangent.
-    pub fn times(self, b: &mut Builder, derivative: Value) -> Self {
+    pub fn times(self, b: &mut IrBuilder, derivative: Value) -> Self {
         let known = constant(b, derivative);
         if self.is_none(b) || known == Some(0.0) {
             return Self::none(b, b.ty(self.value));
@@ -75,7 +75,7 @@ impl Tangent {
     }
 
     /// Both parts in one float, where -0 marks that there is no tangent.
-    pub fn marked(self, b: &mut Builder) -> Value {
+    pub fn marked(self, b: &mut IrBuilder) -> Value {
         let ty = b.ty(self.value);
         let unsigned = b.op(ty, Op::Math(Math::UnsignedZero, self.value, self.value));
         let mark = b.float(ty, -0.0);
@@ -83,7 +83,7 @@ impl Tangent {
     }
 
     /// The reverse of [`Self::marked`].
-    pub fn from_marked(b: &mut Builder, value: Value) -> Self {
+    pub fn from_marked(b: &mut IrBuilder, value: Value) -> Self {
         let ty = b.ty(value);
         let bits = b.bitcast(ty.unsigned(), value);
         let is_mark = b.with(BinOp::Eq, bits, ty.float_bits(-0.0));

@@ -6,26 +6,26 @@
 //! let second = b.with(BinOp::Mul, x, 3);      // v0 again, and no statement
 //! ```
 //!
-//! All the bodies that are being written share one list. A nested body is what lies between a [`Builder::begin`] and
-//! its [`Builder::end`], which takes it out of the list for the caller to wrap in a statement.
+//! All the bodies that are being written share one list. A nested body is what lies between an [`IrBuilder::begin`] and
+//! its [`IrBuilder::end`], which takes it out of the list for the caller to wrap in a statement.
 
 use rustc_hash::FxHashMap;
 
 use super::*;
 
-pub struct Builder {
+pub struct IrBuilder {
     /// Its tables grow as statements are written, but its body stays empty until [`Self::finish`].
     pub kernel: Kernel,
     /// Given to each new value and access.
     pub position: &'static Position,
-    scope: Scope,
+    scope: OpenBodies,
     /// For each value: whether the next statement may use it.
     in_scope: Vec<bool>,
 }
 
 /// The bodies that a builder is in the middle of, and what it knows within them.
 #[derive(Default)]
-pub struct Scope {
+pub struct OpenBodies {
     /// The statements of all those bodies, outermost first.
     stmts: Body,
     /// The latest value that was computed by each operation.
@@ -48,13 +48,13 @@ pub struct Mark {
     learnt: usize,
 }
 
-impl Builder {
+impl IrBuilder {
     /// Starts a new body for `kernel`, with no values.
     pub fn new(mut kernel: Kernel) -> Self {
         kernel.values = vec![];
         kernel.body = vec![];
         kernel.labels = 0;
-        Self { position: kernel.position, kernel, scope: Scope::default(), in_scope: vec![] }
+        Self { position: kernel.position, kernel, scope: OpenBodies::default(), in_scope: vec![] }
     }
 
     pub fn finish(mut self) -> Kernel {
@@ -85,12 +85,12 @@ impl Builder {
 
     /// Starts a body that will stand somewhere else, such as a function's. It shares no value or fact with what has
     /// been written so far.
-    pub fn leave_scope(&mut self) -> Scope {
+    pub fn leave_scope(&mut self) -> OpenBodies {
         std::mem::take(&mut self.scope)
     }
 
     /// Takes out the body that [`Self::leave_scope`] started, and goes on from where the builder was.
-    pub fn reenter_scope(&mut self, scope: Scope) -> Body {
+    pub fn reenter_scope(&mut self, scope: OpenBodies) -> Body {
         std::mem::replace(&mut self.scope, scope).stmts
     }
 

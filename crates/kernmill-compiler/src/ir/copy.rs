@@ -69,7 +69,7 @@ pub fn statement(pass: &mut dyn Overrides, r: &mut Rewriter, stmt: &Stmt) {
             Stmt::If(pass.value(r, *condition), pass.body(r, then), pass.body(r, otherwise))
         }
         Stmt::Block(label, body) => Stmt::Block(r.label(*label), pass.body(r, body)),
-        Stmt::Loop(..) | Stmt::For(_) => {
+        Stmt::Loop { .. } | Stmt::For(_) => {
             return pass.copy_loop(r, stmt, |pass, r, _, body| pass.stmts(r, body));
         }
         Stmt::Break(label) => Stmt::Break(r.labels[label.index()]),

@@ -1,8 +1,8 @@
-//! The [`Builder`]'s constant folding and algebraic simplification. No rule changes a float's result.
+//! The [`IrBuilder`]'s constant folding and algebraic simplification. No rule changes a float's result.
 
 use super::*;
 
-impl Builder {
+impl IrBuilder {
     /// Puts a constant on the right of an operator that commutes.
     pub(super) fn canonical(&self, op: Op) -> Op {
         use BinOp::*;

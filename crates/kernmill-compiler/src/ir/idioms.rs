@@ -2,7 +2,7 @@
 
 use super::*;
 
-impl Builder {
+impl IrBuilder {
     /// A value's bits as `U32`s, the low one first.
     pub fn words(&mut self, a: Value) -> Vec<Value> {
         let ty = self.ty(a);
@@ -84,7 +84,7 @@ impl Builder {
             b.set(seen, found);
             leave_if_expected(b, found);
         });
-        self.push(Stmt::Loop(label, body, false));
+        self.push(Stmt::Loop { label, body, unroll: false });
         self.get(seen)
     }
 

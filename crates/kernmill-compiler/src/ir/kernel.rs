@@ -131,7 +131,7 @@ impl Kernel {
                 add(&inline.seeds);
             }
             Stmt::Get(..) | Stmt::Load(..) | Stmt::LoadUniform(..) | Stmt::Faulted(_) => {}
-            Stmt::Block(..) | Stmt::Loop(..) | Stmt::Break(_) | Stmt::Define(_) => {}
+            Stmt::Block(..) | Stmt::Loop { .. } | Stmt::Break(_) | Stmt::Define(_) => {}
             Stmt::Barrier(_) | Stmt::Together(_) => {}
         }
         uses

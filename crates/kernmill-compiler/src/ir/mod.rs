@@ -64,7 +64,7 @@ mod ty;
 mod verify;
 mod walk;
 
-pub use builder::{Builder, Mark, Scope};
+pub use builder::{IrBuilder, Mark, OpenBodies};
 pub use id::{FunctionId, IdMap, Label, MemoryId, ReportId, Value, Var};
 pub use inline::{Architecture, Inline, InlineKind, Piece};
 pub use kernel::{Kernel, Report};

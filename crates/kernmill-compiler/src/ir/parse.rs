@@ -214,7 +214,7 @@ impl Parser {
             (["if"], [], &[condition]) => Stmt::If(condition, vec![], vec![]),
             (["block", label], [], []) => Stmt::Block(self.label(label)?, vec![]),
             (["loop", label, flags @ ..], [], []) => {
-                Stmt::Loop(self.label(label)?, vec![], flags == ["unroll"])
+                Stmt::Loop { label: self.label(label)?, body: vec![], unroll: flags == ["unroll"] }
             }
             (["for", label, flags @ ..], &[index], &[start, end]) => {
                 let label = self.label(label)?;

@@ -134,7 +134,7 @@ impl Printer<'_> {
             Stmt::Atomic(_, op, ..) => format!("atomic {op:?}"),
             Stmt::If(..) => "if".into(),
             Stmt::Block(label, _) => format!("block l{}", label.0),
-            Stmt::Loop(label, _, unroll) => format!("loop l{}{}", label.0, unrolled(*unroll)),
+            Stmt::Loop { label, unroll, .. } => format!("loop l{}{}", label.0, unrolled(*unroll)),
             Stmt::For(range) => format!("for l{}{}", range.label.0, unrolled(range.unroll)),
             Stmt::Break(label) => format!("break l{}", label.0),
             Stmt::Define(function) => {

@@ -1,4 +1,4 @@
-//! The frame of a pass, which writes a kernel again through a [`Builder`] and changes what it likes on the way.
+//! The frame of a pass, which writes a kernel again through an [`IrBuilder`] and changes what it likes on the way.
 //!
 //! ```text
 //! /// Removes every `println!`.
@@ -23,7 +23,7 @@ use super::*;
 /// The kernel that a pass reads, the one that it writes, and what each part of the first has become.
 pub struct Rewriter<'a> {
     pub old: &'a Kernel,
-    pub b: &'a mut Builder,
+    pub b: &'a mut IrBuilder,
     /// `None` for a global value, and for one that has not been reached yet.
     pub values: Vec<Option<Value>>,
     pub vars: Vec<Var>,
@@ -33,7 +33,7 @@ pub struct Rewriter<'a> {
 
 impl<'a> Rewriter<'a> {
     /// For a builder whose kernel has the variables and memories of `old`.
-    pub fn new(old: &'a Kernel, b: &'a mut Builder) -> Self {
+    pub fn new(old: &'a Kernel, b: &'a mut IrBuilder) -> Self {
         Self {
             old,
             b,
@@ -152,9 +152,13 @@ pub trait Pass: Sized {
         write: impl FnOnce(&mut Self, &mut Rewriter, Label, &Body),
     ) {
         let new = match stmt {
-            Stmt::Loop(label, body, unroll) => {
+            Stmt::Loop { label, body, unroll } => {
                 let label = r.label(*label);
-                Stmt::Loop(label, self.nested(r, |pass, r| write(pass, r, label, body)), *unroll)
+                Stmt::Loop {
+                    label,
+                    body: self.nested(r, |pass, r| write(pass, r, label, body)),
+                    unroll: *unroll,
+                }
             }
             Stmt::For(old) => {
                 let start = self.value(r, old.start);
@@ -173,7 +177,7 @@ pub trait Pass: Sized {
 
 /// A kernel with the variables, memories and reports of `old`, and the body that `write` writes.
 fn rebuild(old: &Kernel, pass_name: &str, write: &mut dyn FnMut(&mut Rewriter)) -> Kernel {
-    let mut b = Builder::new(Kernel {
+    let mut b = IrBuilder::new(Kernel {
         values: vec![],
         body: vec![],
         vars: old.vars.clone(),

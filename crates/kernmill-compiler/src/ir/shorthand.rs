@@ -1,8 +1,8 @@
-//! The [`Builder`]'s method for each operation and simple statement. Each works out its result's type.
+//! The [`IrBuilder`]'s method for each operation and simple statement. Each works out its result's type.
 
 use super::*;
 
-impl Builder {
+impl IrBuilder {
     /// A constant with the low bits of `bits`.
     pub fn constant(&mut self, ty: Ty, bits: u64) -> Value {
         self.op(ty, Op::Const(bits & ty.mask()))

@@ -31,8 +31,8 @@ pub enum Stmt {
     If(Value, Body, Body),
     /// Runs its body once, and lets a `Break` skip the rest of it.
     Block(Label, Body),
-    /// `Loop(label, body, unroll)` repeats its body until a `Break` leaves it. `unroll` is the hint `#[unroll]`.
-    Loop(Label, Body, bool),
+    /// Repeats its body until a `Break` leaves it. `unroll` is the hint `#[unroll]`.
+    Loop { label: Label, body: Body, unroll: bool },
     /// A counted loop.
     For(Box<For>),
     /// Goes to just after the enclosing statement that has this label. It is the last statement of its body. A
@@ -142,7 +142,7 @@ impl Stmt {
             Self::Define(function) => &function.parameters,
             Self::Call(call) => &call.results,
             Self::Set(..) | Self::Store(..) | Self::Return(_) => &[],
-            Self::If(..) | Self::Block(..) | Self::Loop(..) | Self::Break(_) => &[],
+            Self::If(..) | Self::Block(..) | Self::Loop { .. } | Self::Break(_) => &[],
             Self::Barrier(_) | Self::Together(_) | Self::Check(..) | Self::Print(..) | Self::Reserve(..) => {
                 &[]
             }
@@ -158,7 +158,7 @@ impl Stmt {
             | Self::LoadUniform(_, access) => Some(access),
             Self::Inline(inline) => inline.access.as_ref(),
             Self::Let(_) | Self::Get(..) | Self::Set(..) => None,
-            Self::If(..) | Self::Block(..) | Self::Loop(..) | Self::For(_) | Self::Break(_) => None,
+            Self::If(..) | Self::Block(..) | Self::Loop { .. } | Self::For(_) | Self::Break(_) => None,
             Self::Define(_) | Self::Call(_) | Self::Return(_) => None,
             Self::Barrier(_) | Self::Shuffle(..) | Self::Ballot(..) | Self::Together(_) => None,
             Self::Check(..) | Self::Faulted(_) | Self::Print(..) | Self::Reserve(..) => None,
@@ -173,14 +173,14 @@ impl Stmt {
     /// The label by which a `Break` leaves it.
     pub fn label(&self) -> Option<Label> {
         match self {
-            Self::Block(label, _) | Self::Loop(label, ..) => Some(*label),
+            Self::Block(label, _) | Self::Loop { label, .. } => Some(*label),
             Self::For(range) => Some(range.label),
             _ => None,
         }
     }
 
     pub fn is_loop(&self) -> bool {
-        matches!(self, Self::Loop(..) | Self::For(_))
+        matches!(self, Self::Loop { .. } | Self::For(_))
     }
 
     /// Whether the whole workgroup must reach it together.
@@ -209,7 +209,7 @@ impl Stmt {
     pub fn bodies(&self) -> impl Iterator<Item = &Body> {
         let (first, second) = match self {
             Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
-            Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
+            Self::Block(_, body) | Self::Loop { body, .. } => (Some(body), None),
             Self::For(range) => (Some(&range.body), None),
             Self::Define(function) => (Some(&function.body), None),
             _ => (None, None),
@@ -220,7 +220,7 @@ impl Stmt {
     pub fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Body> {
         let (first, second) = match self {
             Self::If(_, then, otherwise) => (Some(then), Some(otherwise)),
-            Self::Block(_, body) | Self::Loop(_, body, _) => (Some(body), None),
+            Self::Block(_, body) | Self::Loop { body, .. } => (Some(body), None),
             Self::For(range) => (Some(&mut range.body), None),
             Self::Define(function) => (Some(&mut function.body), None),
             _ => (None, None),

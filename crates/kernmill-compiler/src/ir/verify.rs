@@ -94,7 +94,7 @@ impl<'a> Verifier<'a> {
             }),
             Stmt::Return(_)
             | Stmt::Block(..)
-            | Stmt::Loop(..)
+            | Stmt::Loop { .. }
             | Stmt::Break(_)
             | Stmt::Barrier(_)
             | Stmt::Together(_)

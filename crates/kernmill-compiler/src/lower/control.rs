@@ -8,7 +8,7 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use super::storage::{Address, Paths, Point};
+use super::storage::{Address, FlowPoint, Paths};
 use super::value::Rvalue;
 use super::{Flow, Lower, Stop, reached};
 use crate::ir::{self, Body, For, Label, Stmt, Value};
@@ -20,7 +20,7 @@ pub type Action<'a, 'b, T> = &'a mut dyn FnMut(&mut Lower<'b>) -> Flow<T>;
 #[derive(Clone, Copy)]
 pub struct BreakTarget {
     label: Label,
-    point: Point,
+    point: FlowPoint,
 }
 
 /// Where branches that end in one place leave their value.
@@ -173,7 +173,7 @@ impl<'b> Lower<'b> {
     pub(super) fn repeat<T>(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<T> {
         let label = self.b().label();
         let body = self.loop_body(unroll, body)?;
-        self.b().push(Stmt::Loop(label, body, unroll));
+        self.b().push(Stmt::Loop { label, body, unroll });
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
     }

@@ -43,14 +43,14 @@ use stage::Generator;
 use storage::PlaceBuilder;
 use walk::Frame;
 
-use crate::arguments::Arguments;
-use crate::ir::{self, Builder, Kernel, Position, Ty, Value};
+use crate::arguments::LaunchArguments;
+use crate::ir::{self, IrBuilder, Kernel, Position, Ty, Value};
 use crate::resolve::Resolver;
 use crate::{Refusal, Result};
 
 /// The facts about a launch that a kernel is lowered for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Shape {
+pub struct LaunchShape {
     /// How many axes the grid has.
     pub rank: usize,
     pub workgroup: [u32; 3],
@@ -61,7 +61,7 @@ pub struct Shape {
     pub units: Units,
 }
 
-impl Shape {
+impl LaunchShape {
     /// With narrow indices, as in a release build, and with no matrix units.
     pub fn plain(rank: usize, workgroup: [u32; 3]) -> Self {
         Self { rank, workgroup, wide: false, checked: false, units: Units::default() }
@@ -75,14 +75,18 @@ pub struct Lowered {
 }
 
 /// A `generator` takes the place of the kernel's own body.
-pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Generator>) -> Result<Lowered> {
+pub fn kernel(
+    arguments: &LaunchArguments,
+    shape: LaunchShape,
+    generator: Option<&dyn Generator>,
+) -> Result<Lowered> {
     let mut resolver = Resolver::default();
     let tree = (arguments.kernel)().tree.expect("a kernel is its own twin");
     let name = generator.map_or(tree.function().name.as_str(), Generator::name);
     let position = tree.position(&tree.function().body);
     let mut functions = Functions::default();
     loop {
-        let mut b = Builder::new(Kernel {
+        let mut b = IrBuilder::new(Kernel {
             index_ty: if shape.wide { Ty::U64 } else { Ty::U32 },
             workgroup: shape.workgroup,
             units: shape.units,
@@ -108,8 +112,8 @@ pub fn kernel(arguments: &Arguments, shape: Shape, generator: Option<&dyn Genera
 }
 
 /// Inlines one of the library's functions from scalars to a scalar, such as those of [`kernmill_lang::math`].
-pub fn scalar_function(b: &mut Builder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
-    let shape = Shape { wide: b.kernel.index_ty == Ty::U64, ..Shape::plain(1, [1; 3]) };
+pub fn scalar_function(b: &mut IrBuilder, function: Describer, arguments: &[Value]) -> Result<Option<Value>> {
+    let shape = LaunchShape { wide: b.kernel.index_ty == Ty::U64, ..LaunchShape::plain(1, [1; 3]) };
     let arguments = arguments.iter().map(|&value| Num::new(b.ty(value).scalar(), value).into()).collect();
     let mut resolver = Resolver::default();
     let mut lower = Lower::new(ScalarBuilder::trusted(b), &mut resolver, shape);
@@ -148,7 +152,7 @@ impl From<Refusal> for Stop {
 struct Lower<'a> {
     places: PlaceBuilder<'a>,
     resolver: &'a mut Resolver,
-    shape: Shape,
+    shape: LaunchShape,
     /// The functions and closures that are being inlined, innermost last.
     frames: Vec<Frame>,
     /// Those that are called for real.
@@ -173,7 +177,7 @@ struct Lower<'a> {
 }
 
 impl<'a> Lower<'a> {
-    fn new(scalars: ScalarBuilder<'a>, resolver: &'a mut Resolver, shape: Shape) -> Self {
+    fn new(scalars: ScalarBuilder<'a>, resolver: &'a mut Resolver, shape: LaunchShape) -> Self {
         Self {
             call_site: scalars.b.position,
             places: PlaceBuilder::new(scalars),
@@ -190,7 +194,7 @@ impl<'a> Lower<'a> {
         }
     }
 
-    fn b(&mut self) -> &mut Builder {
+    fn b(&mut self) -> &mut IrBuilder {
         self.places.b()
     }
 
@@ -202,7 +206,7 @@ impl<'a> Lower<'a> {
         self.places.refuse(message)
     }
 
-    fn kernel(&mut self, arguments: &Arguments, generator: Option<&dyn Generator>) -> Flow<()> {
+    fn kernel(&mut self, arguments: &LaunchArguments, generator: Option<&dyn Generator>) -> Flow<()> {
         let start = self.b().begin();
         let values = parameters::lower(&mut self.places, arguments)?;
         self.functions.note_parameters(self.places.b(), start);

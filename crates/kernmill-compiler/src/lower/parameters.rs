@@ -9,14 +9,14 @@ use super::scalar::ir_type;
 use super::storage::PlaceBuilder;
 use super::value::{FunctionValue, RecordKind, Rvalue};
 use super::{Flow, data};
-use crate::arguments::{Arguments, Parameter, ParameterKind};
+use crate::arguments::{LaunchArguments, LaunchParameter, ParameterKind};
 use crate::ir::{Space, Ty};
 use crate::resolve::unsupported;
 
-pub fn lower(places: &mut PlaceBuilder, arguments: &Arguments) -> Flow<Vec<Rvalue>> {
+pub fn lower(places: &mut PlaceBuilder, arguments: &LaunchArguments) -> Flow<Vec<Rvalue>> {
     let mut values = vec![];
     let mut steps = vec![];
-    for &Parameter { mut word, kind, .. } in &arguments.parameters {
+    for &LaunchParameter { mut word, kind, .. } in &arguments.parameters {
         match kind {
             ParameterKind::Value(ty) => {
                 let value = read(places, ty, &mut word)?;

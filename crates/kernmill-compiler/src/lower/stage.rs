@@ -5,7 +5,7 @@ use kernmill_lang::abi::types::Type;
 use super::storage::{Address, Region};
 use super::value::{EnumValue, Place, Rvalue};
 use super::{Flow, Lower, Stop};
-use crate::ir::{Builder, MemoryId, Position, Space, Stmt, Value};
+use crate::ir::{IrBuilder, MemoryId, Position, Space, Stmt, Value};
 
 /// What stands in for a kernel's body. The arguments' identity must cover all that it depends on.
 pub trait Generator: Sync {
@@ -41,7 +41,7 @@ pub struct Stage<'a, 'b> {
 }
 
 impl Stage<'_, '_> {
-    pub fn b(&mut self) -> &mut Builder {
+    pub fn b(&mut self) -> &mut IrBuilder {
         self.lower.b()
     }
 
@@ -147,7 +147,7 @@ impl Stage<'_, '_> {
     }
 }
 
-fn select(b: &mut Builder, condition: Value, then: &Rvalue, otherwise: &Rvalue) -> Rvalue {
+fn select(b: &mut IrBuilder, condition: Value, then: &Rvalue, otherwise: &Rvalue) -> Rvalue {
     match (then, otherwise) {
         (Rvalue::Num(x), Rvalue::Num(y)) => x.with(b.select(condition, x.value, y.value)).into(),
         (Rvalue::Enum(x), Rvalue::Enum(y)) => {

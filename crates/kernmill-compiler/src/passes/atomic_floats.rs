@@ -35,7 +35,7 @@ impl Pass for AtomicFloats {
             _ => return self.copy(r, stmt),
         };
         let found = r.b.var(Ty::F32);
-        let in_a_loop = |b: &mut Builder| {
+        let in_a_loop = |b: &mut IrBuilder| {
             let before = b.atomic_update(Ty::F32, access, |b, current| b.add(current, addend));
             b.set(found, before);
         };

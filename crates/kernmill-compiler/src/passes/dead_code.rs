@@ -61,7 +61,7 @@ impl Live<'_> {
             | Stmt::Ballot(..)
             | Stmt::Faulted(_) => stmt.results().iter().any(|value| self.values[value.index()]),
             // A loop that never ends must stay so.
-            Stmt::Loop(..) | Stmt::Break(_) | Stmt::Define(_) | Stmt::Call(_) | Stmt::Return(_) => true,
+            Stmt::Loop { .. } | Stmt::Break(_) | Stmt::Define(_) | Stmt::Call(_) | Stmt::Return(_) => true,
             Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Check(..) | Stmt::Print(..) | Stmt::Reserve(..) => {
                 true
             }

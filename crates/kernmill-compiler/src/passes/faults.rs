@@ -85,7 +85,7 @@ impl Pass for Faults {
             Stmt::For(range) if r.old.is_fixed(range.start) && r.old.is_fixed(range.end) => {
                 self.copy(r, stmt)
             }
-            Stmt::For(_) | Stmt::Loop(..) if self.can_fault => {
+            Stmt::For(_) | Stmt::Loop { .. } if self.can_fault => {
                 self.copy_loop(r, stmt, |pass, r, label, body| {
                     let leave = if pass.uniformity.is_uniform(stmt) {
                         pass.faulted_together(r.b)
@@ -102,7 +102,7 @@ impl Pass for Faults {
 }
 
 impl Faults {
-    fn faulted(&self, b: &mut Builder) -> Value {
+    fn faulted(&self, b: &mut IrBuilder) -> Value {
         let report = b.get(self.first_fault);
         b.nonzero(report)
     }
@@ -111,7 +111,7 @@ impl Faults {
     ///
     /// Only a uniform fault can have touched that loop's condition, unless one thread has broadcast a value. In that
     /// case the threads tell each other of their faults through shared memory.
-    fn faulted_together(&self, b: &mut Builder) -> Value {
+    fn faulted_together(&self, b: &mut IrBuilder) -> Value {
         if !self.broadcasts {
             return b.get(self.has_uniform_fault);
         }
@@ -127,7 +127,7 @@ impl Faults {
         b.nonzero(any)
     }
 
-    fn note_if_first(&mut self, b: &mut Builder, report: ReportId, words: &[Value]) {
+    fn note_if_first(&mut self, b: &mut IrBuilder, report: ReportId, words: &[Value]) {
         self.detail.resize_with(words.len().max(self.detail.len()), || b.var(Ty::U32));
         let faulted = self.faulted(b);
         let is_first = b.not(faulted);
@@ -144,12 +144,12 @@ impl Faults {
     }
 
     /// The page's word at `start + offset`.
-    fn word(&self, b: &mut Builder, start: Value, offset: usize) -> Access {
+    fn word(&self, b: &mut IrBuilder, start: Value, offset: usize) -> Access {
         let at = b.with(BinOp::Add, start, offset as u64);
         b.access(self.page, 4, at)
     }
 
-    fn write(&self, b: &mut Builder, start: Value, offset: usize, words: &[Value]) {
+    fn write(&self, b: &mut IrBuilder, start: Value, offset: usize, words: &[Value]) {
         for (k, &word) in words.iter().enumerate() {
             let access = self.word(b, start, offset + k);
             b.atomic(AtomicOp::Store, access, word);
@@ -157,7 +157,7 @@ impl Faults {
     }
 
     /// The first faulted thread to swap the launch's ticket into its slot writes the report there.
-    fn report_to_host(&self, b: &mut Builder) {
+    fn report_to_host(&self, b: &mut IrBuilder) {
         let faulted = self.faulted(b);
         b.when(faulted, |b| {
             let slot = b.param(Ty::U32, header::SLOT);
@@ -170,7 +170,7 @@ impl Faults {
         });
     }
 
-    fn fill_slot(&self, b: &mut Builder, start: Value) {
+    fn fill_slot(&self, b: &mut IrBuilder, start: Value) {
         let number = b.get(self.first_fault);
         let report = b.with(BinOp::Sub, number, 1);
         self.write(b, start, page::REPORT, &[report]);
@@ -185,7 +185,7 @@ impl Faults {
     }
 
     /// Appends an entry to the page's log of printed lines.
-    fn print(&self, b: &mut Builder, report: ReportId, words: &[Value]) {
+    fn print(&self, b: &mut IrBuilder, report: ReportId, words: &[Value]) {
         let entry = [&[b.u32(report.0), b.u32(words.len() as u32)], words].concat();
         let zero = b.u32(0);
         let len = b.u32(entry.len() as u32);

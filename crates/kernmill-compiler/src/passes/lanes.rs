@@ -61,7 +61,7 @@ impl Pass for RequireFull {
     }
 }
 
-fn check_lane(b: &mut Builder) {
+fn check_lane(b: &mut IrBuilder) {
     let [local, size, lane] =
         [Builtin::Local, Builtin::SubgroupSize, Builtin::SubgroupLane].map(|builtin| b.builtin(builtin));
     let last_lane = b.with(BinOp::Sub, size, 1);
@@ -145,7 +145,7 @@ fn lender(kernel: &Kernel) -> Option<MemoryId> {
 
 /// Takes a run of indices for the subgroup, and gives the first. Full subgroups take theirs from the workgroup's start,
 /// and count in the counter's low half. Others take theirs from its end, and count in the high half.
-fn claim(b: &mut Builder, counter: MemoryId) -> Value {
+fn claim(b: &mut IrBuilder, counter: MemoryId) -> Value {
     let zero = b.u32(0);
     let counter = b.access(counter, 4, zero);
     let own_index = b.builtin(Builtin::Local);

@@ -130,7 +130,7 @@ impl Narrow<'_> {
 }
 
 /// Shifts 32 bits by an amount that may be up to 63, whereas the IR's own shift needs one below 32.
-fn shift(b: &mut Builder, op: BinOp, a: Value, by: Value) -> Value {
+fn shift(b: &mut IrBuilder, op: BinOp, a: Value, by: Value) -> Value {
     let within = b.with(BinOp::Min, by, 31);
     let shifted = b.binary(op, a, within);
     if op == BinOp::Shr && b.ty(a).is_signed() {

@@ -27,7 +27,7 @@ pub enum Coordinates {
 impl Pass for Coordinates {
     fn global(&mut self, r: &mut Rewriter, def: Def) -> Value {
         let b = &mut *r.b;
-        let width_and_height = |b: &mut Builder| [0, 2].map(|word| b.param(def.ty, header::EXTENT + word));
+        let width_and_height = |b: &mut IrBuilder| [0, 2].map(|word| b.param(def.ty, header::EXTENT + word));
         match (*self, def.op) {
             (Self::FlatIndex, Op::Builtin(Builtin::Position(axis))) => {
                 let index = b.builtin(Builtin::Index);
@@ -60,7 +60,7 @@ pub fn suits_four_at_a_time(kernel: &Kernel) -> bool {
     };
     let is_unsuited = |stmt: &Stmt| {
         !stmt.access().is_none_or(reads_a_constant)
-            || matches!(stmt, Stmt::Loop(..) | Stmt::Inline(_) | Stmt::Define(_))
+            || matches!(stmt, Stmt::Loop { .. } | Stmt::Inline(_) | Stmt::Define(_))
     };
     kernel.cooperates.is_none()
         && size(&kernel.body) <= MOST_STATEMENTS
@@ -80,10 +80,10 @@ pub struct GpuGrid {
 
 /// For a kernel that already uses the grid's [`Coordinates`].
 pub fn onto_gpu(kernel: &Kernel, grid: GpuGrid) -> Kernel {
-    Schedule { grid, groups: vec![], positions: vec![] }.run(kernel)
+    GridMapping { grid, groups: vec![], positions: vec![] }.run(kernel)
 }
 
-struct Schedule {
+struct GridMapping {
     grid: GpuGrid,
     /// What [`Builtin::Group`] has become, along each axis.
     groups: Vec<Value>,
@@ -91,7 +91,7 @@ struct Schedule {
     positions: Vec<Value>,
 }
 
-impl Pass for Schedule {
+impl Pass for GridMapping {
     fn global(&mut self, r: &mut Rewriter, def: Def) -> Value {
         match def.op {
             Op::Builtin(Builtin::Index) => self.positions[0],
@@ -134,10 +134,10 @@ impl VirtualThread {
     }
 }
 
-impl Schedule {
+impl GridMapping {
     /// Computes the workgroup's position, and gives whether it is in the grid. A folded grid's last row may be too
     /// long.
-    fn locate_workgroup(&mut self, b: &mut Builder) -> Value {
+    fn locate_workgroup(&mut self, b: &mut IrBuilder) -> Value {
         self.groups = (0..3).map(|axis| b.builtin(Builtin::Group(axis))).collect();
         let always = b.bool(true);
         if !self.grid.folded {
@@ -153,7 +153,7 @@ impl Schedule {
     }
 
     /// Computes the thread's position along the next axis.
-    fn locate_thread(&mut self, b: &mut Builder, axis: usize) -> Value {
+    fn locate_thread(&mut self, b: &mut IrBuilder, axis: usize) -> Value {
         let local = b.local_position(axis);
         let size = b.index(b.kernel.workgroup[axis] as usize);
         let group = b.to_index(self.groups[axis]);

@@ -3,7 +3,7 @@
 use kernmill_tree::{self as tree, Kind};
 
 use super::TreeReader;
-use crate::hir::{Arm, Binding, Bound, Condition, ExprKind, Pattern, VariantName};
+use crate::hir::{Arm, Bound, Condition, ExprKind, NameBinding, Pattern, VariantName};
 
 impl TreeReader<'_> {
     pub(super) fn patterns(&mut self, patterns: &'static [tree::Pattern]) -> Vec<Pattern> {
@@ -16,7 +16,12 @@ impl TreeReader<'_> {
             Written::Any => Pattern::Any,
             Written::Rest => Pattern::Rest,
             Written::Bind { name, mention, by_ref, mutable, inner } => Pattern::Bind {
-                binding: Binding { local: self.local(*mention), name, is_ref: *by_ref, is_mutable: *mutable },
+                binding: NameBinding {
+                    local: self.local(*mention),
+                    name,
+                    is_ref: *by_ref,
+                    is_mutable: *mutable,
+                },
                 inner: inner.as_ref().map(|inner| Box::new(self.pattern(inner))),
             },
             Written::None => Pattern::Unit(VariantName { name: "None", is_certain: false }),

@@ -21,7 +21,7 @@ use crate::passes::expand_math::MathLibrary;
 use crate::passes::lanes::LaneOrder;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Target {
+pub enum TargetSpec {
     Ptx,
     Wgsl,
     Interpreter,
@@ -50,7 +50,7 @@ pub enum Calls {
     Absent,
 }
 
-impl Target {
+impl TargetSpec {
     pub fn traits(self) -> Traits {
         match self {
             Self::Ptx => Traits {
@@ -78,7 +78,7 @@ impl Target {
 /// What the passes need to know of a device.
 #[derive(Clone, Copy)]
 pub struct Capabilities {
-    pub target: Target,
+    pub target: TargetSpec,
     /// Without it, the 64-bit integers that remain are computed in halves.
     pub has_int64: bool,
     pub lane_order: LaneOrder,
@@ -96,7 +96,7 @@ impl Capabilities {
 
     /// What every NVIDIA GPU has.
     pub const CUDA: Self = Self {
-        target: Target::Ptx,
+        target: TargetSpec::Ptx,
         has_int64: true,
         lane_order: LaneOrder::ByIndex,
         shared_bytes: 48 << 10,
@@ -104,7 +104,7 @@ impl Capabilities {
     };
     /// What every browser has.
     pub const WEBGPU: Self = Self {
-        target: Target::Wgsl,
+        target: TargetSpec::Wgsl,
         has_int64: false,
         lane_order: LaneOrder::Unknown,
         shared_bytes: 16 << 10,

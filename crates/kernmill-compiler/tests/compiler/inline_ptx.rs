@@ -7,7 +7,7 @@ use kernmill_compiler::target::ptx;
 #[test]
 fn an_output_starts_from_its_seed_even_if_a_call_has_changed_its_variable() {
     static POSITION: Position = Position { file: "test", line: 1, column: 1 };
-    let mut b = Builder::new(Kernel::new("k", &POSITION));
+    let mut b = IrBuilder::new(Kernel::new("k", &POSITION));
     let total = b.var(Ty::U32);
     b.kernel.var_names[total.index()] = Some("total");
     let body = b.body(|b| {

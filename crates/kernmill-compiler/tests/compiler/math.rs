@@ -1,6 +1,6 @@
 //! What the table of float functions inlines to.
 
-use kernmill_compiler::ir::{self, Builder, Kernel, Math, Op, Position, Space, Ty};
+use kernmill_compiler::ir::{self, IrBuilder, Kernel, Math, Op, Position, Space, Ty};
 use kernmill_compiler::target::wgsl;
 use kernmill_compiler::{lower, passes};
 use kernmill_lang::math::{ROWS, body, body_without_f64};
@@ -8,7 +8,7 @@ use kernmill_lang::math::{ROWS, body, body_without_f64};
 /// A kernel that stores the function of its arguments, with the function inlined.
 fn inlined(name: Math, ty: Ty) -> Kernel {
     static POSITION: Position = Position { file: file!(), line: line!(), column: 1 };
-    let mut b = Builder::new(Kernel { argument_words: 8, buffers: 1, ..Kernel::new("math", &POSITION) });
+    let mut b = IrBuilder::new(Kernel { argument_words: 8, buffers: 1, ..Kernel::new("math", &POSITION) });
     let function = body(name, ty.scalar()).expect("it has a body");
     let operands = [b.param(ty, 0), b.param(if name == Math::Powi { Ty::I32 } else { ty }, 2)];
     let result = lower::scalar_function(&mut b, function, &operands)

@@ -1,10 +1,10 @@
 //! What the passes make of small kernels. Speed rests on these, and results would not show their loss.
 
 use kernmill::thread;
-use kernmill_compiler::arguments::{Arguments, header, set_double_word};
+use kernmill_compiler::arguments::{LaunchArguments, header, set_double_word};
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt};
-use kernmill_compiler::lower::Shape;
-use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::lower::LaunchShape;
+use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
 use kernmill_compiler::target::{Capabilities, Program};
 use kernmill_lang::abi::description::{Callee, Describe, TwinOf};
 use kernmill_lang::data::Data;
@@ -28,14 +28,14 @@ pub fn compile_for<F, A, D: Describe>(
     lens: [usize; 2],
 ) -> Program {
     let Callee::Function(function) = D::callee() else { unreachable!() };
-    let mut arguments = Arguments::new(function);
+    let mut arguments = LaunchArguments::new(function);
     arguments.buffer("x", &f32::TYPE, false, lens[0], None);
     arguments.buffer("y", &f32::TYPE, true, lens[1], None);
     set_double_word(&mut arguments.words, header::THREADS, threads);
-    let prepared = Prepared::new(&arguments, Shape::plain(1, [1; 3]), None).unwrap();
+    let prepared = Prepared::new(&arguments, LaunchShape::plain(1, [1; 3]), None).unwrap();
     let layout =
         Layout { workgroup: [256, 1, 1], flat: true, folded: false, aligned: true, large: threads > 1 << 18 };
-    prepared.program(&Variant { proofs: prepared.prove(&arguments.words, 0), layout }, device).unwrap()
+    prepared.program(&KernelVariant { proofs: prepared.prove(&arguments.words, 0), layout }, device).unwrap()
 }
 
 fn count(kernel: &Kernel, test: impl Fn(&Stmt) -> bool) -> usize {

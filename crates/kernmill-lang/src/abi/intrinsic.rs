@@ -101,8 +101,8 @@ families! {
     }
 
     Iteration {
-        IntoIter, Next, Nth, Rev, StepBy, Take, Skip, Enumerate, Zip, Map, Filter, TakeWhile, SkipWhile, FilterMap,
-        Chain, FlatMap, Flatten, Copied, Cloned,
+        IntoIter, Next, Nth, Rev, StepBy, Take, Skip, Enumerate, Zip, Map,
+        Filter, TakeWhile, SkipWhile, FilterMap, Chain, FlatMap, Flatten, Copied, Cloned,
     }
 
     /// The rest of std, and what its twins are written with.

@@ -242,7 +242,8 @@ macro_rules! keep {
 
 impl Hasher for Discriminant {
     keep!(write_u8: u8, write_i8: i8, write_u16: u16, write_i16: i16, write_u32: u32, write_i32: i32);
-    keep!(write_u64: u64, write_i64: i64, write_usize: usize, write_isize: isize, write_u128: u128, write_i128: i128);
+    keep!(write_u64: u64, write_i64: i64, write_u128: u128, write_i128: i128);
+    keep!(write_usize: usize, write_isize: isize);
 
     fn write(&mut self, _: &[u8]) {}
 

@@ -40,13 +40,13 @@ primitives!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f16, bf16,
 impl<T: Primitive> Primitive for &T {}
 
 /// One of the language's own scalars. No bound implies it, so generic code never sees one.
-trait BuiltIn {}
+trait LanguageScalar {}
 
-macro_rules! built_in {
-    ($($ty:ty),*) => {$(impl BuiltIn for $ty {})*};
+macro_rules! language_scalars {
+    ($($ty:ty),*) => {$(impl LanguageScalar for $ty {})*};
 }
 
-built_in!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f32, f64);
+language_scalars!(bool, u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f32, f64);
 
 /// Rust evaluates the right of `a += b` first only where it sees two of those. It is a
 /// [fallback](super::note::fallbacks).
@@ -56,7 +56,7 @@ pub trait Updates {
     }
 }
 
-impl<L: BuiltIn, R: BuiltIn> Updates for (Probe<L>, Probe<R>) {
+impl<L: LanguageScalar, R: LanguageScalar> Updates for (Probe<L>, Probe<R>) {
     fn order(&self) -> Note {
         Note::PlaceFirst(false)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
-use kernmill_tree::{Expr, Function, Mention, Span};
+use kernmill_tree::{Expr, Function, Mention, SourceSpan};
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub struct Position {
@@ -45,8 +45,11 @@ impl Tree {
     pub fn position(&'static self, expr: &Expr) -> &'static Position {
         let positions = self.positions.get_or_init(|| {
             let Function { files, spans, .. } = self.function();
-            let position =
-                |&Span { file, line, column }| Position { file: &files[usize::from(file)], line, column };
+            let position = |&SourceSpan { file, line, column }| Position {
+                file: &files[usize::from(file)],
+                line,
+                column,
+            };
             spans.iter().map(position).collect()
         });
         &positions[expr.span as usize]

@@ -10,7 +10,7 @@ use syn::*;
 
 use super::{Walker, peel};
 
-pub struct Arguments {
+pub struct ProbedArguments {
     pub tree: Vec<kernmill_tree::Expr>,
     pub for_twin: TokenStream,
     pub for_host: TokenStream,
@@ -18,7 +18,7 @@ pub struct Arguments {
     pub same_types: bool,
 }
 
-impl Arguments {
+impl ProbedArguments {
     /// The method of `Called` that takes the result of the host's call.
     pub fn joiner(&self, at: Span) -> Ident {
         Ident::new(if self.same_types { "same_as" } else { "beside" }, at)
@@ -26,7 +26,7 @@ impl Arguments {
 }
 
 impl Walker {
-    pub(super) fn arguments(&mut self, arguments: &Punctuated<Expr, Token![,]>) -> Arguments {
+    pub(super) fn arguments(&mut self, arguments: &Punctuated<Expr, Token![,]>) -> ProbedArguments {
         let (mut trees, mut for_twin, mut for_host) = (vec![], vec![], vec![]);
         let mut same_types = true;
         for (k, argument) in arguments.iter().enumerate() {
@@ -67,7 +67,7 @@ impl Walker {
                 }
             }
         }
-        Arguments {
+        ProbedArguments {
             tree: trees,
             for_twin: quote!(#(#for_twin,)*),
             for_host: quote!(#(#for_host,)*),

@@ -7,7 +7,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::arguments::Arguments;
+use super::arguments::ProbedArguments;
 use super::expr::marked_if_qualified;
 use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
 use crate::{std_methods, twin};
@@ -52,7 +52,7 @@ impl Walker {
             return Both { tree: Kind::Call(arguments, note), copy };
         }
         let arguments = self.arguments(&call.args);
-        let Arguments { for_twin, for_host, .. } = &arguments;
+        let ProbedArguments { for_twin, for_host, .. } = &arguments;
         let (probe, note) =
             self.noted(at, if arguments.same_types { "function" } else { "function_by_name" });
         let joiner = arguments.joiner(at);

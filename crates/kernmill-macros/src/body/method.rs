@@ -9,7 +9,7 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::*;
 
-use super::arguments::Arguments;
+use super::arguments::ProbedArguments;
 use super::{Both, Walker};
 use crate::{marking, std_methods, twin};
 
@@ -29,7 +29,7 @@ impl Walker {
 
         self.needs_lints = true;
         let arguments = self.arguments(args);
-        let Arguments { for_twin, for_host, .. } = &arguments;
+        let ProbedArguments { for_twin, for_host, .. } = &arguments;
         let ((this, _), (probe, note)) = (self.probe(at), self.noted(at, "callee"));
         let (expect_tag, joiner) =
             (marking::expect_tag(method, self.author.lint_span(at)), arguments.joiner(at));

@@ -189,7 +189,7 @@ struct Walker {
     /// Those of the pattern that is being walked.
     links: Vec<links::Link>,
     files: Vec<String>,
-    spans: Vec<tree::Span>,
+    spans: Vec<tree::SourceSpan>,
     captured: Option<Vec<(Ident, Ident)>>,
     /// The method being described, when it belongs to a trait's impl for a primitive type.
     primitive_method: Option<Ident>,
@@ -237,7 +237,11 @@ impl Walker {
             self.files.push(name);
             self.files.len() - 1
         });
-        self.spans.push(tree::Span { file: file as u16, line: at.line() as u32, column: at.column() as u32 });
+        self.spans.push(tree::SourceSpan {
+            file: file as u16,
+            line: at.line() as u32,
+            column: at.column() as u32,
+        });
         tree::Expr { kind, span: self.spans.len() as u32 - 1 }
     }
 

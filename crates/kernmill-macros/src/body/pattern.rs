@@ -12,7 +12,7 @@ use super::links::Link;
 use super::{Both, Walker, is_capitalised, is_qualified, last_name, member_name, scopes, variant_path};
 
 #[derive(Clone, Copy)]
-struct Context {
+struct PatternContext {
     /// A capitalised name is a constant here, not a binding.
     refutable: bool,
     /// False in the later alternatives of `a | b`, whose names the first has declared.
@@ -24,15 +24,15 @@ struct Context {
 impl Walker {
     /// A pattern of a `match`, an `if let` or their kin.
     pub(super) fn matched_pattern(&mut self, pattern: &Pat, refutable: bool) -> (Both<Pattern>, Vec<Link>) {
-        let both = self.whole_pattern(pattern, Context { refutable, declares: true, links: true });
+        let both = self.whole_pattern(pattern, PatternContext { refutable, declares: true, links: true });
         (both, std::mem::take(&mut self.links))
     }
 
     pub(super) fn irrefutable(&mut self, pattern: &Pat) -> Both<Pattern> {
-        self.whole_pattern(pattern, Context { refutable: false, declares: true, links: false })
+        self.whole_pattern(pattern, PatternContext { refutable: false, declares: true, links: false })
     }
 
-    fn whole_pattern(&mut self, pattern: &Pat, context: Context) -> Both<Pattern> {
+    fn whole_pattern(&mut self, pattern: &Pat, context: PatternContext) -> Both<Pattern> {
         let tree = self.subpattern(pattern, context);
         let mut copy = pattern.clone();
         if let Pat::Ident(binding) = &mut copy {
@@ -41,7 +41,7 @@ impl Walker {
         Both { tree, copy: copy.to_token_stream() }
     }
 
-    fn subpattern(&mut self, pattern: &Pat, context: Context) -> Pattern {
+    fn subpattern(&mut self, pattern: &Pat, context: PatternContext) -> Pattern {
         match pattern {
             Pat::Wild(_) => Pattern::Any,
             Pat::Rest(_) => Pattern::Rest,
@@ -77,7 +77,7 @@ impl Walker {
             }
             Pat::Or(PatOr { cases, .. }) => {
                 let case = |(k, case)| {
-                    self.subpattern(case, Context { declares: context.declares && k == 0, ..context })
+                    self.subpattern(case, PatternContext { declares: context.declares && k == 0, ..context })
                 };
                 let cases: Vec<_> = cases.iter().enumerate().map(case).collect();
                 Pattern::Either(cases)
@@ -111,7 +111,12 @@ impl Walker {
     }
 
     /// A pattern within another, around whose links `wrap` puts the rest of that other.
-    fn part(&mut self, part: &Pat, context: Context, wrap: &dyn Fn(&TokenStream) -> TokenStream) -> Pattern {
+    fn part(
+        &mut self,
+        part: &Pat,
+        context: PatternContext,
+        wrap: &dyn Fn(&TokenStream) -> TokenStream,
+    ) -> Pattern {
         let earlier = self.links.len();
         let tree = self.subpattern(part, context);
         self.links[earlier..].iter_mut().for_each(|link| link.pattern = wrap(&link.pattern));
@@ -121,7 +126,7 @@ impl Walker {
     fn parts(
         &mut self,
         parts: &Punctuated<Pat, Token![,]>,
-        context: Context,
+        context: PatternContext,
         wrap: &dyn Fn(TokenStream) -> TokenStream,
     ) -> Vec<Pattern> {
         let blanks =
@@ -133,7 +138,7 @@ impl Walker {
         trees.collect()
     }
 
-    fn constructor(&mut self, path: &Path, context: Context) -> VariantPath {
+    fn constructor(&mut self, path: &Path, context: PatternContext) -> VariantPath {
         // An `Option` has no other variant that `Some(..)` could be, and rustc is spared a probe.
         if !context.links || is_qualified(path) || path.is_ident("Some") || path.is_ident("Self") {
             return variant_path(path);
@@ -144,7 +149,7 @@ impl Walker {
         VariantPath::Constructor(note)
     }
 
-    fn named_constant(&mut self, pattern: &Pat, path: &Path, context: Context) -> Pattern {
+    fn named_constant(&mut self, pattern: &Pat, path: &Path, context: PatternContext) -> Pattern {
         let name = last_name(path);
         let outer = path.segments.iter().rev().nth(1);
         if name == "None" && outer.is_none_or(|outer| outer.ident == "Option") {

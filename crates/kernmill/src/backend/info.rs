@@ -4,7 +4,7 @@ use std::fmt;
 
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::target::{Capabilities, Target};
+use kernmill_compiler::target::{Capabilities, TargetSpec};
 use kernmill_lang::fragment::Units;
 
 /// Something that not every device has.
@@ -145,7 +145,7 @@ pub struct Info {
     pub emulated: bool,
     pub features: Vec<Feature>,
     pub limits: Limits,
-    pub target: Target,
+    pub target: TargetSpec,
     pub units: Units,
     pub lane_order: LaneOrder,
     /// Its compute capability and its driver's newest PTX.

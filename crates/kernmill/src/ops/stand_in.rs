@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::target::ptx;
-use kernmill_compiler::target::{Program, Target};
+use kernmill_compiler::target::{Program, TargetSpec};
 use kernmill_lang::fragment::Units;
 
 use crate::backend::info::{Info, Limits};
@@ -22,9 +22,9 @@ struct StandIn {
     free_bytes: usize,
 }
 
-struct PtxWriter;
+struct StandInPtx;
 
-impl Compiler for PtxWriter {
+impl Compiler for StandInPtx {
     fn compile(&self, program: &Program) -> Result<Handle> {
         Ok(Box::new(Arc::<str>::from(ptx::emit(&program.kernel).text)))
     }
@@ -98,7 +98,7 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
     let info = Info {
         features,
         description: format!("a stand-in for sm_{capability} with {free_bytes} bytes"),
-        target: Target::Ptx,
+        target: TargetSpec::Ptx,
         units: Units {
             mma: if capability >= 80 { capability.min(90) as u8 / 10 * 10 } else { 0 },
             cooperative: 0,
@@ -110,5 +110,5 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
         ..cpu
     };
     let backend = Box::new(StandIn { log: log.clone(), free_bytes });
-    (Device::new(Opened { backend, compiler: Box::new(PtxWriter), info }), log)
+    (Device::new(Opened { backend, compiler: Box::new(StandInPtx), info }), log)
 }

@@ -4,9 +4,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::Path;
 
 use kernmill_compiler::analysis::needs::{Need, needs};
-use kernmill_compiler::arguments::Arguments;
-use kernmill_compiler::lower::Shape;
-use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::arguments::LaunchArguments;
+use kernmill_compiler::lower::LaunchShape;
+use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
 use kernmill_compiler::target::{Capabilities, plain_name, ptx, wgsl};
 use kernmill_lang::fragment::Units;
 
@@ -24,7 +24,7 @@ pub enum Target {
     Ptx,
 }
 
-fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String> {
+fn text(prepared: &Prepared, variant: &KernelVariant, target: Target) -> Result<String> {
     let device = if target == Target::Ptx { Capabilities::CUDA } else { Capabilities::WEBGPU };
     let program = prepared.program(variant, device).map_err(refused)?;
     let is_foreign = |(need, _): &(Need, _)| match need {
@@ -46,7 +46,11 @@ fn text(prepared: &Prepared, variant: &Variant, target: Target) -> Result<String
 }
 
 /// The variant that suits any launch, with every check in it.
-pub(super) fn general(arguments: &Arguments, size: Option<GridCounts>, target: Target) -> Result<String> {
+pub(super) fn general(
+    arguments: &LaunchArguments,
+    size: Option<GridCounts>,
+    target: Target,
+) -> Result<String> {
     let size = size.unwrap_or(256.into());
     if size
         .lens
@@ -60,7 +64,8 @@ pub(super) fn general(arguments: &Arguments, size: Option<GridCounts>, target: T
     // PTX has the instructions of Ampere, and WGSL only what browsers take.
     let units = Units { mma: if target == Target::Ptx { 80 } else { 0 }, cooperative: 0 };
     let prepare = |rank| {
-        Prepared::new(arguments, Shape { units, ..Shape::plain(rank, workgroup) }, None).map_err(refused)
+        Prepared::new(arguments, LaunchShape { units, ..LaunchShape::plain(rank, workgroup) }, None)
+            .map_err(refused)
     };
     let mut prepared = prepare(size.rank)?;
     if prepared.axes > size.rank {
@@ -69,11 +74,11 @@ pub(super) fn general(arguments: &Arguments, size: Option<GridCounts>, target: T
     let proofs = prepared.prove_in_general(&arguments.words);
     let layout =
         Layout { workgroup, flat: prepared.shape.rank == 1, folded: false, aligned: false, large: false };
-    text(&prepared, &Variant { proofs, layout }, target)
+    text(&prepared, &KernelVariant { proofs, layout }, target)
 }
 
 /// Saves a variant in each language, whatever the device.
-pub(super) fn dump(prepared: &Prepared, variant: &Variant) {
+pub(super) fn dump(prepared: &Prepared, variant: &KernelVariant) {
     // A browser has no folders, and would carry the other emitter for nothing.
     if cfg!(target_family = "wasm") {
         return;

@@ -17,7 +17,7 @@ use super::walk::Frame;
 use super::{Flow, Lower};
 use crate::hir;
 use crate::ir::{
-    self, Body, Builder, Call, Def, Function, FunctionId, Kernel, Mark, Op, Position, Stmt, Value,
+    self, Body, Call, Def, Function, FunctionId, IrBuilder, Kernel, Mark, Op, Position, Stmt, Value,
 };
 
 /// A smaller function is always inlined. Sizes are counted in values.
@@ -73,7 +73,7 @@ struct CallContext {
 
 impl Functions {
     /// For once the kernel's parameters have been lowered, from `start` on.
-    pub fn note_parameters(&mut self, b: &Builder, start: Mark) {
+    pub fn note_parameters(&mut self, b: &IrBuilder, start: Mark) {
         self.parameter_values = b.kernel.values.len();
         self.parameter_statements = b.since(start).len();
     }

@@ -4,7 +4,7 @@ use kernmill_lang::abi::intrinsic::Assembly;
 use kernmill_lang::abi::types::Scalar;
 
 use super::thread;
-use crate::ir::{Access, Architecture, Builder, Inline, InlineKind, Op, Piece, Space, Stmt, Ty, Value};
+use crate::ir::{Access, Architecture, Inline, InlineKind, IrBuilder, Op, Piece, Space, Stmt, Ty, Value};
 use crate::lower::scalar::Num;
 use crate::lower::storage::{Address, PlaceBuilder, RegionKind};
 use crate::lower::value::{Place, RecordKind, Rvalue};
@@ -83,7 +83,7 @@ fn text(places: &mut PlaceBuilder, value: &Rvalue) -> Flow<&'static str> {
     }
 }
 
-fn empty(b: &Builder, kind: InlineKind) -> Inline {
+fn empty(b: &IrBuilder, kind: InlineKind) -> Inline {
     Inline {
         kind,
         text: Default::default(),
@@ -192,7 +192,7 @@ impl Splice {
         self.inline.inputs.len() - 1
     }
 
-    fn add_memory(&mut self, b: &mut Builder, start: Access) -> Piece {
+    fn add_memory(&mut self, b: &mut IrBuilder, start: Access) -> Piece {
         if let InlineKind::Cooperative(_) = self.inline.kind {
             self.inline.access = Some(start);
             return Piece::Memory;
@@ -228,7 +228,7 @@ fn is_numbers(value: &Rvalue) -> bool {
 
 /// Where `address` starts, if it is in a buffer or in shared memory. One that is empty or out of range gets
 /// the start of the whole memory.
-fn start_of(b: &mut Builder, address: &Address) -> Option<Access> {
+fn start_of(b: &mut IrBuilder, address: &Address) -> Option<Access> {
     let zero = b.index(0);
     let first = match address.region.kind() {
         RegionKind::Array { item, .. } => {
@@ -250,7 +250,7 @@ fn start_of(b: &mut Builder, address: &Address) -> Option<Access> {
     start_of(b, &first)
 }
 
-fn address_of(b: &mut Builder, what: Piece, access: Option<Access>) -> Value {
+fn address_of(b: &mut IrBuilder, what: Piece, access: Option<Access>) -> Value {
     let is_shared = access.is_some_and(|access| b.kernel[access.memory].space == Space::Shared);
     let (ty, instruction) = if is_shared { (Ty::U32, "mov.u32 ") } else { (Ty::U64, "mov.u64 ") };
     let seed = b.constant(ty, 0);
@@ -274,7 +274,7 @@ fn address_of(b: &mut Builder, what: Piece, access: Option<Access>) -> Value {
 }
 
 /// A kernel's argument, in which each `TensorMap` has its address in place of its words.
-pub fn with_tensor_maps_in_place(b: &mut Builder, value: &Rvalue) -> Rvalue {
+pub fn with_tensor_maps_in_place(b: &mut IrBuilder, value: &Rvalue) -> Rvalue {
     if let Some(Rvalue::Num(first)) = tensor_map(value).and_then(|words| words.parts().first())
         && let Op::Param(word) = b.kernel[first.value].op
     {

@@ -3,7 +3,7 @@
 use kernmill_lang::abi::intrinsic::Cotangent;
 use kernmill_lang::abi::types::{Scalar, Type};
 
-use crate::ir::{BinOp, Builder, Math, Ty, Value};
+use crate::ir::{BinOp, IrBuilder, Math, Ty, Value};
 use crate::lower::pullback::{floats, map_floats, validate_cotangent};
 use crate::lower::scalar::{Num, ScalarBuilder};
 use crate::lower::storage::PlaceBuilder;
@@ -78,7 +78,7 @@ fn nth_float(scalars: &mut ScalarBuilder, element: &Rvalue, number: Value, resul
 }
 
 /// Whether `change` leaves any bit set in any float of `element`. It is given the float's bits and its sign bit.
-fn any_float(b: &mut Builder, element: &Rvalue, change: fn(&mut Builder, Value, u64) -> Value) -> Rvalue {
+fn any_float(b: &mut IrBuilder, element: &Rvalue, change: fn(&mut IrBuilder, Value, u64) -> Value) -> Rvalue {
     Rvalue::bool(floats(element).into_iter().fold(b.bool(false), |any, num| {
         let bits = b.bitcast(if num.scalar == Scalar::F64 { Ty::U64 } else { Ty::U32 }, num.value);
         let changed = change(b, bits, sign_bit(num));

@@ -4,7 +4,7 @@ use kernmill_lang::abi::intrinsic::Thread;
 use kernmill_lang::abi::types::{Scalar, Type};
 
 use crate::arguments::header;
-use crate::ir::{Builder, Builtin, MemoryId, Space, Stmt, Ty, Value};
+use crate::ir::{Builtin, IrBuilder, MemoryId, Space, Stmt, Ty, Value};
 use crate::lower::scalar::Num;
 use crate::lower::storage::{Address, Region};
 use crate::lower::value::{Place, Rvalue};
@@ -26,7 +26,7 @@ pub fn call(lower: &mut Lower, function: Thread, ty: &Type, arguments: &[Rvalue]
     if !matches!(function, Thread::Index | Thread::Position | Thread::Extent) {
         b.kernel.cooperates.get_or_insert(b.position);
     }
-    let builtin = |b: &mut Builder, builtin| {
+    let builtin = |b: &mut IrBuilder, builtin| {
         let value = b.builtin(builtin);
         Ok(Rvalue::usize(b.to_usize(value)))
     };
@@ -80,7 +80,7 @@ pub fn call(lower: &mut Lower, function: Thread, ty: &Type, arguments: &[Rvalue]
     }
 }
 
-fn workgroup_index(b: &mut Builder, rank: usize) -> Rvalue {
+fn workgroup_index(b: &mut IrBuilder, rank: usize) -> Rvalue {
     let index = (0..rank).rev().fold(b.u32(0), |outer, axis| {
         let count = b.param(Ty::U32, header::GROUPS + axis);
         let position = b.builtin(Builtin::Group(axis as u8));
@@ -89,7 +89,7 @@ fn workgroup_index(b: &mut Builder, rank: usize) -> Rvalue {
     Rvalue::usize(b.to_usize(index))
 }
 
-type AlongAxis<'a> = &'a dyn Fn(&mut Builder, usize) -> Value;
+type AlongAxis<'a> = &'a dyn Fn(&mut IrBuilder, usize) -> Value;
 
 /// An array of the type `ty`, with what `along` gives for each axis of the grid.
 fn per_axis(lower: &mut Lower, function: Thread, ty: &Type, along: AlongAxis) -> Flow<Rvalue> {
@@ -140,7 +140,7 @@ pub fn shared_memory(lower: &mut Lower, bytes: u64) -> Flow<MemoryId> {
     Ok(b.memory(Space::Shared, bytes.min(MOST_SHARED_BYTES)))
 }
 
-fn shuffle(b: &mut Builder, word: Value, lane: Value) -> Value {
+fn shuffle(b: &mut IrBuilder, word: Value, lane: Value) -> Value {
     let result = b.result(Ty::U32);
     b.push(Stmt::Shuffle(result, word, lane));
     result

@@ -1,6 +1,6 @@
 //! The length of an indexed iterator, and its items by their numbers. Counts have the type `ty` of the loop's index.
 
-use crate::ir::{BinOp, Builder, Ty, Value};
+use crate::ir::{BinOp, IrBuilder, Ty, Value};
 use crate::lower::storage::PlaceBuilder;
 use crate::lower::value::{Adaptor, Iter, Place, Rvalue};
 use crate::lower::{Flow, Lower};
@@ -15,12 +15,12 @@ pub fn count(places: &mut PlaceBuilder, ty: Ty, number: &Rvalue) -> Flow<Value> 
     Ok(places.b().convert(ty, number))
 }
 
-fn saturating_sub(b: &mut Builder, x: Value, y: Value) -> Value {
+fn saturating_sub(b: &mut IrBuilder, x: Value, y: Value) -> Value {
     let most = if b.kernel.constant(y) == Some(0) { x } else { b.binary(BinOp::Max, x, y) };
     b.binary(BinOp::Sub, most, y)
 }
 
-fn div_ceil(b: &mut Builder, x: Value, y: Value) -> Value {
+fn div_ceil(b: &mut IrBuilder, x: Value, y: Value) -> Value {
     let quotient = b.binary(BinOp::Div, x, y);
     let remainder = b.binary(BinOp::Rem, x, y);
     let extra = b.with(BinOp::Min, remainder, 1);

@@ -17,7 +17,7 @@ use kernmill_lang::abi::types::Scalar;
 
 use super::{Flow, Stop};
 use crate::Refusal;
-use crate::ir::{Builder, Report, ReportId, Stmt, Ty, Value};
+use crate::ir::{IrBuilder, Report, ReportId, Stmt, Ty, Value};
 
 /// A number or a `bool`.
 #[derive(Clone, Copy)]
@@ -62,7 +62,7 @@ fn limits(scalar: Scalar) -> (i128, i128) {
 }
 
 pub struct ScalarBuilder<'a> {
-    pub b: &'a mut Builder,
+    pub b: &'a mut IrBuilder,
     /// Overflow is a fault, as in a debug build.
     pub is_checked: bool,
     /// The code is the library's own, whose guards stay but which reports nothing.
@@ -70,11 +70,11 @@ pub struct ScalarBuilder<'a> {
 }
 
 impl<'a> ScalarBuilder<'a> {
-    pub fn new(b: &'a mut Builder, is_checked: bool) -> Self {
+    pub fn new(b: &'a mut IrBuilder, is_checked: bool) -> Self {
         Self { b, is_checked, is_trusted: false }
     }
 
-    pub fn trusted(b: &'a mut Builder) -> Self {
+    pub fn trusted(b: &'a mut IrBuilder) -> Self {
         Self { b, is_checked: false, is_trusted: true }
     }
 

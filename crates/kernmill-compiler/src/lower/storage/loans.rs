@@ -16,7 +16,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use super::ages::Birth;
-use super::{Address, Ages, Paths, Point, Region, RegionKind};
+use super::{Address, Ages, FlowPoint, Paths, Region, RegionKind};
 use crate::ir::Position;
 use crate::{Refusal, Result};
 
@@ -50,7 +50,7 @@ pub struct Loans {
     pub paths: Paths,
     all: Vec<CaptureLoan>,
     of_variable: FxHashMap<Birth, Vec<LoanId>>,
-    events: Vec<(Point, LoanEvent)>,
+    events: Vec<(FlowPoint, LoanEvent)>,
 }
 
 impl Loans {
@@ -117,7 +117,7 @@ impl Loans {
 
     /// Refuses the kernel if some path leads from an overwrite to a use, and the closure is not made again on the way.
     pub fn validate(&self) -> Result<()> {
-        let mut overwrites = FxHashMap::<LentScalar, Vec<Point>>::default();
+        let mut overwrites = FxHashMap::<LentScalar, Vec<FlowPoint>>::default();
         for &(point, event) in &self.events {
             if let LoanEvent::Overwrite(scalar) = event {
                 overwrites.entry(scalar).or_default().push(point);
@@ -129,10 +129,10 @@ impl Loans {
         let successors = self.paths.successors();
         let mut event_at = vec![None; successors.len()];
         self.events.iter().for_each(|&(point, event)| event_at[point.0] = Some(event));
-        let is_used_after = |scalar: LentScalar, mut pending: Vec<Point>| {
+        let is_used_after = |scalar: LentScalar, mut pending: Vec<FlowPoint>| {
             let renewal = (!self.all[scalar.0].is_kept).then_some(LoanEvent::Make(scalar.0));
             let mut is_visited = vec![false; successors.len()];
-            while let Some(Point(point)) = pending.pop() {
+            while let Some(FlowPoint(point)) = pending.pop() {
                 if event_at[point] == Some(LoanEvent::Use(scalar)) {
                     return true;
                 }

@@ -23,14 +23,14 @@ mod table;
 
 pub use ages::Ages;
 use loans::Loans;
-pub use paths::{Paths, Point};
+pub use paths::{FlowPoint, Paths};
 pub use region::{Address, MemoryCell, Region, RegionKind};
 pub use sequence::Bounds;
 
 use super::Flow;
 use super::scalar::ScalarBuilder;
 use super::value::{Place, Rvalue};
-use crate::ir::{Builder, Kernel};
+use crate::ir::{IrBuilder, Kernel};
 
 pub struct PlaceBuilder<'a> {
     pub scalars: ScalarBuilder<'a>,
@@ -43,7 +43,7 @@ impl<'a> PlaceBuilder<'a> {
         Self { scalars, ages: Ages::default(), loans: Loans::default() }
     }
 
-    pub fn b(&mut self) -> &mut Builder {
+    pub fn b(&mut self) -> &mut IrBuilder {
         self.scalars.b
     }
 

@@ -9,7 +9,7 @@ use kernmill_lang::abi::types::{Field, Scalar, Type};
 use super::ages::Birth;
 use super::loans::LoanId;
 use crate::hir::StructName;
-use crate::ir::{Access, BinOp, Builder, Kernel, MemoryId, Space, Ty, Value, Var};
+use crate::ir::{Access, BinOp, IrBuilder, Kernel, MemoryId, Space, Ty, Value, Var};
 use crate::lower::scalar::ir_type;
 use crate::lower::value::{RecordKind, StructType};
 use crate::sorting::sort_by_key;
@@ -153,7 +153,7 @@ pub struct MemoryCell {
 
 impl MemoryCell {
     /// In a memory of its own, which has one for each item of nested arrays. Equal tables share theirs.
-    pub(super) fn allocate(b: &mut Builder, scalar: Scalar, space: Space, lens: &[usize]) -> Self {
+    pub(super) fn allocate(b: &mut IrBuilder, scalar: Scalar, space: Space, lens: &[usize]) -> Self {
         let size = ir_type(scalar).bits().div_ceil(32) as u8 * 4;
         let bytes = lens.iter().product::<usize>() as u64 * u64::from(size);
         let mut memories = b.kernel.memories.iter();
@@ -164,7 +164,7 @@ impl MemoryCell {
         Self { scalar, is_atomic: false, memory, size, offset: 0, strides }
     }
 
-    pub fn access(&self, b: &mut Builder, address: &Address) -> Access {
+    pub fn access(&self, b: &mut IrBuilder, address: &Address) -> Access {
         let mut at = b.index(0);
         for (&index, &stride) in address.indices.iter().zip(&self.strides) {
             let index = b.to_index(index);
@@ -202,7 +202,7 @@ pub struct Address {
 }
 
 impl Address {
-    pub fn whole(b: &mut Builder, region: Rc<Region>) -> Self {
+    pub fn whole(b: &mut IrBuilder, region: Rc<Region>) -> Self {
         Self { region, indices: vec![], guard: b.bool(true), window: None, is_sliced: false, loans: vec![] }
     }
 
@@ -217,7 +217,7 @@ impl Address {
     }
 
     /// The same, with a window on all of it if it is an array that has none.
-    pub fn with_window(mut self, b: &mut Builder) -> Self {
+    pub fn with_window(mut self, b: &mut IrBuilder) -> Self {
         if let (RegionKind::Array { len, .. }, None) = (self.region.kind(), self.window) {
             self.window = Some([b.usize(0), b.usize(len)]);
         }

@@ -7,7 +7,7 @@ use kernmill_lang::abi::types::Type;
 
 use super::table::table;
 use super::{Address, PlaceBuilder, Region, RegionKind};
-use crate::ir::{BinOp, Builder, MemoryId, Stmt, Ty, Value};
+use crate::ir::{BinOp, IrBuilder, MemoryId, Stmt, Ty, Value};
 use crate::lower::Flow;
 use crate::lower::value::{Adaptor, Iter, Place, RecordKind, Rvalue};
 use crate::resolve::unsupported;
@@ -32,14 +32,14 @@ impl Sequence {
     }
 
     /// The element at `index`, which is in range wherever `ok` holds.
-    pub fn element(&self, b: &mut Builder, index: Value, ok: Option<Value>) -> Place {
+    pub fn element(&self, b: &mut IrBuilder, index: Value, ok: Option<Value>) -> Place {
         let mut element = self.array.item(&self.item, b.add(self.start, index));
         element.guard = ok.map_or(element.guard, |ok| b.and(element.guard, ok));
         Place::Stored(element)
     }
 
     /// `len` elements from `start`, which are in range.
-    pub fn part(&self, b: &mut Builder, start: Value, len: Value) -> Place {
+    pub fn part(&self, b: &mut IrBuilder, start: Value, len: Value) -> Place {
         Place::Stored(Address {
             window: Some([b.add(self.start, start), len]),
             is_sliced: true,

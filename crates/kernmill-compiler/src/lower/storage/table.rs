@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::{MemoryCell, Region, RegionKind};
-use crate::ir::{Builder, Space};
+use crate::ir::{IrBuilder, Space};
 use crate::lower::value::Rvalue;
 
 /// Lays out `values`, which are the items of nested arrays of these `lens`. Each scalar of their type gets a table of its
 /// own. An item is `None` where it is the payload of a variant that its enum is not.
-pub fn table(b: &mut Builder, values: &[Option<Rvalue>], lens: &[usize]) -> Rc<Region> {
+pub fn table(b: &mut IrBuilder, values: &[Option<Rvalue>], lens: &[usize]) -> Rc<Region> {
     let column = |part: &dyn Fn(&Rvalue) -> Option<Rvalue>| {
         Vec::from_iter(values.iter().map(|value| value.as_ref().and_then(part)))
     };

@@ -6,7 +6,7 @@ use kernmill_lang::abi::enums::{Definition, NONE, OPTION, Variant};
 use kernmill_lang::abi::types::Scalar;
 
 use super::Rvalue;
-use crate::ir::{BinOp, Builder, Value};
+use crate::ir::{BinOp, IrBuilder, Value};
 use crate::lower::scalar::{Num, ir_type};
 
 /// A tag, and the fields of each variant side by side, so that each can live in a register.
@@ -30,7 +30,7 @@ impl From<EnumValue> for Rvalue {
 impl EnumValue {
     /// `fields` are in the order of the definition.
     pub fn new(
-        b: &mut Builder,
+        b: &mut IrBuilder,
         definition: &'static Definition,
         variant: usize,
         fields: Vec<Rvalue>,
@@ -42,7 +42,7 @@ impl EnumValue {
         Self { definition, tag: Num::new(definition.tag, tag), payloads }
     }
 
-    pub fn none(b: &mut Builder) -> Self {
+    pub fn none(b: &mut IrBuilder) -> Self {
         Self::new(b, &OPTION, NONE, vec![])
     }
 
@@ -57,7 +57,7 @@ impl EnumValue {
         self.payloads[variant].as_ref().map(Rvalue::parts)
     }
 
-    pub fn is(&self, b: &mut Builder, variant: usize) -> Value {
+    pub fn is(&self, b: &mut IrBuilder, variant: usize) -> Value {
         match self.payloads[variant] {
             Some(_) => self.tag.is_tag_of(b, &self.definition.variants[variant]),
             None => b.bool(false),
@@ -66,7 +66,7 @@ impl EnumValue {
 }
 
 impl Num {
-    pub fn is_tag_of(self, b: &mut Builder, variant: &Variant) -> Value {
+    pub fn is_tag_of(self, b: &mut IrBuilder, variant: &Variant) -> Value {
         match (self.scalar, variant.discriminant) {
             (Scalar::Bool, 0) => b.not(self.value),
             (Scalar::Bool, _) => self.value,

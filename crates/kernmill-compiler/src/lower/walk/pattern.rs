@@ -4,7 +4,7 @@
 
 use kernmill_lang::abi::enums::{Definition, Variant};
 
-use crate::hir::{self, Arm, Binding, Bound, LocalId, Pattern, VariantName};
+use crate::hir::{self, Arm, Bound, LocalId, NameBinding, Pattern, VariantName};
 use crate::ir::{BinOp, Value};
 use crate::lower::compare::{self, Equality};
 use crate::lower::storage::Address;
@@ -134,8 +134,8 @@ impl Lower<'_> {
         }
     }
 
-    fn bind_name(&mut self, binding: &Binding, scrutinee: &Scrutinee) -> Flow<()> {
-        let Binding { local, name, is_ref, is_mutable } = *binding;
+    fn bind_name(&mut self, binding: &NameBinding, scrutinee: &Scrutinee) -> Flow<()> {
+        let NameBinding { local, name, is_ref, is_mutable } = *binding;
         let value = match scrutinee.place.clone() {
             place if is_ref && is_mutable => self.places.borrow(place, true)?,
             place if is_ref || (scrutinee.is_behind_reference && !is_mutable) => Rvalue::reference(place),

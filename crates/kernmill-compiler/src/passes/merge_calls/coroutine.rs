@@ -35,18 +35,18 @@ impl Coroutine {
         self.calls + 1..self.calls + 1 + self.calls_in(body)
     }
 
-    fn is_at(&self, b: &mut Builder, places: Range<u32>) -> Value {
+    fn is_at(&self, b: &mut IrBuilder, places: Range<u32>) -> Value {
         let place = b.get(self.place);
         let offset = b.with(BinOp::Sub, place, places.start.into());
         b.with(BinOp::Lt, offset, places.len() as u64)
     }
 
-    fn is_running(&self, b: &mut Builder) -> Value {
+    fn is_running(&self, b: &mut IrBuilder) -> Value {
         self.is_at(b, 0..1)
     }
 
     /// Calls the function that the coroutine has asked for.
-    fn make_call(&self, b: &mut Builder) {
+    fn make_call(&self, b: &mut IrBuilder) {
         for (number, callee) in self.callees.iter().enumerate() {
             let wanted = b.get(self.wanted);
             let is_only = self.callees.len() == 1;
@@ -66,7 +66,7 @@ impl MergedFunction {
         }
     }
 
-    fn call(&self, b: &mut Builder) {
+    fn call(&self, b: &mut IrBuilder) {
         let arguments = self.arguments.iter().map(|&var| b.get(var)).collect();
         let results = Vec::from_iter(self.results.iter().map(|var| b.result(b.kernel.vars[var.index()])));
         b.push(Stmt::Call(Box::new(Call { function: self.id, arguments, results: results.clone() })));
@@ -94,7 +94,7 @@ impl Merge {
             r.b.push(Stmt::Block(coroutine.suspend, resumed));
             coroutine.make_call(r.b);
         });
-        r.b.push(Stmt::Loop(done, iteration, false));
+        r.b.push(Stmt::Loop { label: done, body: iteration, unroll: false });
     }
 
     /// Writes `body` so that it does nothing until the coroutine has come back to its place.
@@ -134,7 +134,7 @@ impl Merge {
                 let body = self.resumable_body(r, coroutine, body);
                 r.b.push(Stmt::Block(label, body));
             }
-            Stmt::Loop(label, body, _) => self.resumable_loop(r, coroutine, *label, body, &mut |_, _| {}),
+            Stmt::Loop { label, body, .. } => self.resumable_loop(r, coroutine, *label, body, &mut |_, _| {}),
             Stmt::For(range) => self.resumable_for(r, coroutine, range),
             _ => unreachable!("no other statement holds a call"),
         }
@@ -180,7 +180,7 @@ impl Merge {
         self.when_running(r, coroutine, head);
         self.resumable(r, coroutine, body);
         let body = r.b.end(mark);
-        r.b.push(Stmt::If(enters, vec![Stmt::Loop(label, body, false)], vec![]));
+        r.b.push(Stmt::If(enters, vec![Stmt::Loop { label, body, unroll: false }], vec![]));
     }
 
     /// In place of a call: suspends if the coroutine is running, and takes the results if it is resuming here.

@@ -13,15 +13,15 @@ pub struct Pair {
 }
 
 impl Pair {
-    pub fn constant(b: &mut Builder, bits: u64) -> Self {
+    pub fn constant(b: &mut IrBuilder, bits: u64) -> Self {
         Self { low: b.u32(bits as u32), high: b.u32((bits >> 32) as u32) }
     }
 
-    pub fn get(b: &mut Builder, [low, high]: [Var; 2]) -> Self {
+    pub fn get(b: &mut IrBuilder, [low, high]: [Var; 2]) -> Self {
         Self { low: b.get(low), high: b.get(high) }
     }
 
-    pub fn set(self, b: &mut Builder, [low, high]: [Var; 2]) {
+    pub fn set(self, b: &mut IrBuilder, [low, high]: [Var; 2]) {
         b.set(low, self.low);
         b.set(high, self.high);
     }
@@ -30,7 +30,7 @@ impl Pair {
         Self { low: change(self.low), high: change(self.high) }
     }
 
-    pub fn select(b: &mut Builder, condition: Value, then: Self, otherwise: Self) -> Self {
+    pub fn select(b: &mut IrBuilder, condition: Value, then: Self, otherwise: Self) -> Self {
         Self {
             low: b.select(condition, then.low, otherwise.low),
             high: b.select(condition, then.high, otherwise.high),
@@ -38,7 +38,7 @@ impl Pair {
     }
 
     /// From a 32-bit integer, or from an `f32` that is in range.
-    pub fn convert(b: &mut Builder, x: Value) -> Self {
+    pub fn convert(b: &mut IrBuilder, x: Value) -> Self {
         match b.ty(x) {
             Ty::F32 => Self::from_float(b, x),
             Ty::I32 => {
@@ -50,7 +50,7 @@ impl Pair {
     }
 
     /// Every step is exact, since each half has no more significant bits than `x`.
-    fn from_float(b: &mut Builder, x: Value) -> Self {
+    fn from_float(b: &mut IrBuilder, x: Value) -> Self {
         let [zero, word, per_word] = [0.0, WORD, WORD.recip()].map(|number| b.float(Ty::F32, number));
         let magnitude = b.unary(UnOp::Abs, x);
         let words = b.binary(BinOp::Mul, magnitude, per_word);
@@ -63,7 +63,7 @@ impl Pair {
 
     /// Converts the top 32 significant bits and scales them. The last is a sticky bit for all that were dropped, so the
     /// result is rounded only once.
-    pub fn to_float(self, b: &mut Builder, is_signed: bool) -> Value {
+    pub fn to_float(self, b: &mut IrBuilder, is_signed: bool) -> Value {
         let is_negative = self.is_negative(b, is_signed);
         let magnitude = self.negated_if(b, is_negative);
         let width = b.u32(32);
@@ -83,13 +83,13 @@ impl Pair {
         b.select(is_negative, negated, result)
     }
 
-    pub fn equals(self, b: &mut Builder, other: Self) -> Value {
+    pub fn equals(self, b: &mut IrBuilder, other: Self) -> Value {
         let low = b.binary(BinOp::Eq, self.low, other.low);
         let high = b.binary(BinOp::Eq, self.high, other.high);
         b.and(low, high)
     }
 
-    pub fn is_below(self, b: &mut Builder, other: Self, is_signed: bool) -> Value {
+    pub fn is_below(self, b: &mut IrBuilder, other: Self, is_signed: bool) -> Value {
         let ty = if is_signed { Ty::I32 } else { Ty::U32 };
         let [own_high, other_high] = [self.high, other.high].map(|high| b.bitcast(ty, high));
         let by_low = b.lt(self.low, other.low);
@@ -98,13 +98,13 @@ impl Pair {
         b.select(is_tied, by_low, by_high)
     }
 
-    fn is_negative(self, b: &mut Builder, is_signed: bool) -> Value {
+    fn is_negative(self, b: &mut IrBuilder, is_signed: bool) -> Value {
         let high = b.bitcast(if is_signed { Ty::I32 } else { Ty::U32 }, self.high);
         b.with(BinOp::Lt, high, 0)
     }
 
     /// Any operation with a 64-bit result but the shifts.
-    pub fn binary(self, b: &mut Builder, op: BinOp, other: Self, is_signed: bool) -> Self {
+    pub fn binary(self, b: &mut IrBuilder, op: BinOp, other: Self, is_signed: bool) -> Self {
         match op {
             BinOp::Add => self.plus(b, other),
             BinOp::Sub => self.minus(b, other),
@@ -135,7 +135,7 @@ impl Pair {
         }
     }
 
-    pub fn plus(self, b: &mut Builder, other: Self) -> Self {
+    pub fn plus(self, b: &mut IrBuilder, other: Self) -> Self {
         let low = b.add(self.low, other.low);
         let high = b.add(self.high, other.high);
         let carries = b.lt(low, self.low);
@@ -143,7 +143,7 @@ impl Pair {
         Self { low, high: b.add(high, carry) }
     }
 
-    fn minus(self, b: &mut Builder, other: Self) -> Self {
+    fn minus(self, b: &mut IrBuilder, other: Self) -> Self {
         let low = b.binary(BinOp::Sub, self.low, other.low);
         let high = b.binary(BinOp::Sub, self.high, other.high);
         let borrows = b.lt(self.low, other.low);
@@ -151,24 +151,24 @@ impl Pair {
         Self { low, high: b.binary(BinOp::Sub, high, borrow) }
     }
 
-    fn negated_if(self, b: &mut Builder, condition: Value) -> Self {
+    fn negated_if(self, b: &mut IrBuilder, condition: Value) -> Self {
         let negated = Self::constant(b, 0).minus(b, self);
         Self::select(b, condition, negated, self)
     }
 
     /// The whole product of two words.
-    fn product(b: &mut Builder, x: Value, y: Value) -> Self {
+    fn product(b: &mut IrBuilder, x: Value, y: Value) -> Self {
         Self { low: b.binary(BinOp::Mul, x, y), high: b.binary(BinOp::MulHigh, x, y) }
     }
 
-    fn times(self, b: &mut Builder, other: Self) -> Self {
+    fn times(self, b: &mut IrBuilder, other: Self) -> Self {
         let Self { low, high } = Self::product(b, self.low, other.low);
         let high = b.mul_add(self.low, other.high, high);
         Self { low, high: b.mul_add(self.high, other.low, high) }
     }
 
     /// Long multiplication in words. A product of two words has room for two more to be added.
-    fn high_product(self, b: &mut Builder, other: Self) -> Self {
+    fn high_product(self, b: &mut IrBuilder, other: Self) -> Self {
         let zero = b.u32(0);
         let word = |low| Self { low, high: zero };
         let lowest = Self::product(b, self.low, other.low);
@@ -178,7 +178,7 @@ impl Pair {
     }
 
     /// The unsigned quotient and remainder.
-    fn divided(self, b: &mut Builder, divisor: Self) -> (Self, Self) {
+    fn divided(self, b: &mut IrBuilder, divisor: Self) -> (Self, Self) {
         let [quotient, remainder] = [(); 2].map(|()| [b.var(Ty::U32), b.var(Ty::U32)]);
         let highs = b.or(self.high, divisor.high);
         let is_short = b.with(BinOp::Eq, highs, 0);
@@ -193,7 +193,7 @@ impl Pair {
     }
 
     /// The dividend's bits leave `quotient` at the top as the quotient's own enter at the bottom.
-    fn long_division(self, b: &mut Builder, divisor: Self, quotient: [Var; 2], remainder: [Var; 2]) {
+    fn long_division(self, b: &mut IrBuilder, divisor: Self, quotient: [Var; 2], remainder: [Var; 2]) {
         self.set(b, quotient);
         Self::constant(b, 0).set(b, remainder);
         let [zero, one, bits] = [0, 1, 64].map(|number| b.u32(number));
@@ -213,7 +213,7 @@ impl Pair {
         });
     }
 
-    pub fn shift_left(self, b: &mut Builder, by: Value) -> Self {
+    pub fn shift_left(self, b: &mut IrBuilder, by: Value) -> Self {
         let within = b.with(BinOp::And, by, 31);
         let is_short = b.with(BinOp::Lt, by, 32);
         let Self { low, high } = self.map(|half| b.binary(BinOp::Shl, half, within));
@@ -223,7 +223,7 @@ impl Pair {
         Self::select(b, is_short, short, long)
     }
 
-    pub fn shift_right(self, b: &mut Builder, by: Value, is_signed: bool) -> Self {
+    pub fn shift_right(self, b: &mut IrBuilder, by: Value, is_signed: bool) -> Self {
         let within = b.with(BinOp::And, by, 31);
         let is_short = b.with(BinOp::Lt, by, 32);
         let high = b.bitcast(if is_signed { Ty::I32 } else { Ty::U32 }, self.high);
@@ -237,7 +237,7 @@ impl Pair {
 }
 
 /// Shifts `word` by `32 - by`, in two steps, since that may be the whole width.
-fn crossing_bits(b: &mut Builder, op: BinOp, word: Value, by: Value) -> Value {
+fn crossing_bits(b: &mut IrBuilder, op: BinOp, word: Value, by: Value) -> Value {
     let once = b.with(op, word, 1);
     let rest = b.with(BinOp::Xor, by, 31);
     b.binary(op, once, rest)

@@ -200,6 +200,6 @@ impl Split {
         self.pairs.insert(range.index, index);
         self.stmts(r, &range.body);
         let body = r.b.end(mark);
-        r.b.push(Stmt::Loop(label, body, false));
+        r.b.push(Stmt::Loop { label, body, unroll: false });
     }
 }

@@ -62,7 +62,7 @@ impl Simplify {
 
     fn unrollable<'a>(&mut self, r: &mut Rewriter, stmt: &'a Stmt) -> Option<Unrollable<'a>> {
         match stmt {
-            Stmt::Loop(label, body, is_asked) => Some(Unrollable {
+            Stmt::Loop { label, body, unroll: is_asked } => Some(Unrollable {
                 label: *label,
                 body,
                 budget: Budget::of(r.old, body, *is_asked)?,

@@ -108,7 +108,7 @@ impl Pass for Simplify {
                 self.stmts(r, body);
                 self.close_block(r, mark, label);
             }
-            Stmt::Loop(..) | Stmt::For(_) => self.unroll_or_keep(r, stmt),
+            Stmt::Loop { .. } | Stmt::For(_) => self.unroll_or_keep(r, stmt),
             Stmt::Break(label) => {
                 self.note_exit(r.labels[label.index()]);
                 self.copy(r, stmt);

@@ -217,7 +217,7 @@ impl<'a> BatchPlanner<'a> {
                 otherwise: self.body(otherwise),
             },
             Stmt::Block(label, body) => Instruction::Block { label: *label, body: self.body(body) },
-            Stmt::Loop(label, body, _) => Instruction::Loop {
+            Stmt::Loop { label, body, .. } => Instruction::Loop {
                 label: *label,
                 body: self.body(body),
                 position: first_position(kernel, body),

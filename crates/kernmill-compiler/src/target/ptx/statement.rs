@@ -27,7 +27,7 @@ impl PtxWriter<'_> {
             Stmt::Atomic(previous, op, access, operand) => self.atomic(*previous, *op, access, *operand),
             Stmt::If(condition, then, otherwise) => self.branch(*condition, then, otherwise),
             Stmt::Block(_, body) => self.body(body),
-            Stmt::Loop(label, body, _) => {
+            Stmt::Loop { label, body, .. } => {
                 put!(self, "top{}:", label.0);
                 self.body(body);
                 put!(self, "bra top{};", label.0);

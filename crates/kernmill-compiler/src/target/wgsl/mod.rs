@@ -108,7 +108,7 @@ pub fn emit(program: &Program, dialect: Dialect) -> Shader {
     let WgslWriter { mut listing, helpers, tables, .. } = writer;
     listing.locate(kernel.position);
     listing.text.extend(helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]));
-    let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop(..)));
+    let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop { .. }));
     Shader { listing, bindings, tables, loops_end, indices_hold: trust::indices_hold(kernel) }
 }
 

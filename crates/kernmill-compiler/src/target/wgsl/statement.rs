@@ -32,10 +32,10 @@ impl WgslWriter<'_> {
             // WGSL has no labelled blocks, but a `break` leaves a `switch`.
             Stmt::Block(label, body) => self.breakable(*label, "switch 0 { default {", body, "} }"),
             // WGSL rejects a loop that has no way out.
-            Stmt::Loop(label, body, _) if !breaks_to(body, *label) => {
+            Stmt::Loop { label, body, .. } if !breaks_to(body, *label) => {
                 self.breakable(*label, "while (zero == 0u) {", body, "}")
             }
-            Stmt::Loop(label, body, _) => self.breakable(*label, "loop {", body, "}"),
+            Stmt::Loop { label, body, .. } => self.breakable(*label, "loop {", body, "}"),
             Stmt::For(range) => self.counted_loop(range),
             Stmt::Break(label) => {
                 if self.passes_innermost(*label) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use kernmill_lang::device_fn::Erased;
 
-use crate::array::graph::node::{Node, Op, Pending};
+use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::ops::numbers::is_integer;
 use crate::support::caller;
 use crate::{Buffer, Device, Element, Error, Result, device_fn};
@@ -111,7 +111,7 @@ impl<T> Array<T> {
     /// that it has no axes.
     #[track_caller]
     fn unless_refused(&self) -> &Node {
-        if let (Op::Given, Some(error)) = (&self.node.op, self.node.error())
+        if let (NodeOp::Given, Some(error)) = (&self.node.op, self.node.error())
             && !caller::is_in_library(Location::caller().file())
         {
             panic!("this array has no shape, because it carries an error: {error}");
@@ -229,14 +229,14 @@ impl<T: Element> Array<T> {
     pub(in crate::array) fn lazy(
         device: &Device,
         shape: &[usize],
-        op: Op,
+        op: NodeOp,
         inputs: impl IntoIterator<Item = Arc<Node>>,
     ) -> Self {
         Self::of(Node::new(device, shape.into(), const { &T::TYPE }, op, Pending::of(inputs)))
     }
 
     pub(in crate::array) fn constant(device: &Device, shape: &[usize], value: T) -> Self {
-        Self::lazy(device, shape, Op::Map(giving(value), None), [])
+        Self::lazy(device, shape, NodeOp::Map(giving(value), None), [])
     }
 }
 

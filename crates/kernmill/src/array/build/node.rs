@@ -7,7 +7,7 @@ use kernmill_lang::device_fn::Erased;
 
 use crate::Device;
 use crate::array::fuse;
-use crate::array::graph::node::{Inputs, Node, Op, Pending};
+use crate::array::graph::node::{Inputs, Node, NodeOp, Pending};
 use crate::array::graph::rule::Rule;
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 use crate::array::graph::tape::{Tape, Tapes};
@@ -17,7 +17,7 @@ const DEEPEST: u32 = 128;
 
 impl Node {
     /// The shape has been checked, and no input has failed.
-    pub fn new(device: &Device, shape: Dims, ty: &'static Type, op: Op, pending: Pending) -> Arc<Self> {
+    pub fn new(device: &Device, shape: Dims, ty: &'static Type, op: NodeOp, pending: Pending) -> Arc<Self> {
         Self::taped(device, shape, ty, op, pending).evaluated_if_deep()
     }
 
@@ -26,7 +26,7 @@ impl Node {
         device: &Device,
         shape: Dims,
         ty: &'static Type,
-        op: Op,
+        op: NodeOp,
         pending: Pending,
     ) -> Arc<Self> {
         let tapes = Tapes::of(pending.inputs());
@@ -48,18 +48,23 @@ impl Node {
     }
 
     /// One of its type and device.
-    pub fn like(&self, shape: &[usize], op: Op, inputs: impl IntoIterator<Item = Arc<Self>>) -> Arc<Self> {
+    pub fn like(
+        &self,
+        shape: &[usize],
+        op: NodeOp,
+        inputs: impl IntoIterator<Item = Arc<Self>>,
+    ) -> Arc<Self> {
         Self::new(&self.device, shape.into(), self.ty, op, Pending::of(inputs))
     }
 
     pub fn zeros(&self, shape: &[usize]) -> Arc<Self> {
-        self.like(shape, Op::Map(Erased::zero(*self.ty), None), [])
+        self.like(shape, NodeOp::Map(Erased::zero(*self.ty), None), [])
     }
 
     /// A new node with the same elements, which says that it is on `tapes`. Recording it there is left to the
     /// caller.
     fn alias(self: &Arc<Self>, tapes: Tapes) -> Arc<Self> {
-        let view = Op::View(StridedView::new(&self.shape, &Strided::dense(&self.shape)));
+        let view = NodeOp::View(StridedView::new(&self.shape, &Strided::dense(&self.shape)));
         let pending = Pending::of([self.clone()]);
         Self::unevaluated(&self.device, self.shape.clone(), self.ty, view, pending, tapes).evaluated_if_deep()
     }

@@ -6,7 +6,7 @@ use kernmill_lang::abi::types::Type;
 
 use super::handle::{attempt_operation, validate_shape};
 use crate::Element;
-use crate::array::graph::node::{Node, Op, Pending};
+use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::primitive::{Primitive, PrimitiveCall};
 use crate::array::graph::strided::Dims;
 use crate::support::caller;
@@ -61,7 +61,7 @@ impl<const N: usize> PrimitiveSignature<'_, N> {
         let made = attempt_operation(self.name, device, self.inputs, || {
             self.outputs.iter().try_for_each(|output| validate_shape(output.shape).map(drop))?;
             let nodes = self.outputs.map(|ArrayType { element, shape }| {
-                let op = Op::Primitive(call.name, call.line);
+                let op = NodeOp::Primitive(call.name, call.line);
                 Node::taped(device, shape.into(), element, op, Pending::Primitive(call.clone()))
             });
             // The call must know of all its outputs before any is evaluated.

@@ -6,7 +6,7 @@ use kernmill_lang::device_fn::Erased;
 
 use super::handle::axis_among;
 use super::view::stretch;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::reduce::{Algebra, Reduce, SplitReduction};
 use crate::array::graph::rule::Rule;
 use crate::array::graph::strided::{Dims, Strided, StridedView, Strides};
@@ -93,7 +93,7 @@ impl Node {
         let shape = axes.result(&self.shape);
         let count = axes.count(&self.shape);
         if self.len == 0 {
-            return self.like(&shape, Op::Map(identity.clone(), None), []);
+            return self.like(&shape, NodeOp::Map(identity.clone(), None), []);
         }
         if count == 1 {
             return self.reshaped(&shape);
@@ -119,7 +119,7 @@ impl Node {
             kept_lens.insert(axis, count.div_ceil(part_len));
             kept_strides.insert(axis, 0);
         }
-        let op = Op::Reduce(Box::new(Reduce {
+        let op = NodeOp::Reduce(Box::new(Reduce {
             combine: combine.clone(),
             identity: identity.clone(),
             algebra,

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use super::handle::validate_shape;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 
 impl Node {
     pub fn view(self: &Arc<Self>, shape: &[usize], map: &Strided) -> Arc<Self> {
-        self.like(shape, Op::View(StridedView::new(shape, map)), [self.clone()])
+        self.like(shape, NodeOp::View(StridedView::new(shape, map)), [self.clone()])
     }
 
     /// `shape` has as many elements.
@@ -26,7 +26,7 @@ impl Node {
     pub fn overlaid(self: &Arc<Self>, piece: &Arc<Self>, place: Strided) -> Arc<Self> {
         self.like(
             &self.shape,
-            Op::Assemble(vec![Strided::dense(&self.shape), place]),
+            NodeOp::Assemble(vec![Strided::dense(&self.shape), place]),
             [self.clone(), piece.clone()],
         )
     }

@@ -6,9 +6,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use kernmill_lang::abi::types::Type;
 use kernmill_lang::device_fn::{Operands, operands};
 
-use super::group::{Access, FusedStep, Group, StepKind};
+use super::group::{AccessPath, FusedStep, Group, StepKind};
 use super::store_primitive;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::primitive::{FusedBias, FusedEpilogue};
 use crate::array::graph::strided::Strided;
 use crate::{Buffer, Result};
@@ -18,7 +18,7 @@ const MOST_STEPS: usize = 16;
 
 /// Whether a node that a kernel loads is a primitive's output that has been left for that kernel.
 pub fn is_deferred(node: &Node) -> bool {
-    matches!(node.op, Op::Primitive(..)) && node.value.get().is_none()
+    matches!(node.op, NodeOp::Primitive(..)) && node.value.get().is_none()
 }
 
 /// Computes the deferred outputs that `groups` load. If the groups, which make `root`, can be the epilogue of
@@ -56,7 +56,7 @@ pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<Fus
     for FusedStep { slot, node, kind } in group.steps.iter().rev() {
         values[usize::from(*slot)] = match (kind, &node.op) {
             (StepKind::Load(access), _) if Arc::ptr_eq(node, output) => {
-                (*access == Access::from(dense.clone())).then_some(0)?
+                (*access == AccessPath::from(dense.clone())).then_some(0)?
             }
             (StepKind::Load(access), _)
                 if epilogue.bias.is_none() && access.views.is_empty() && has_its_type(node) =>
@@ -70,7 +70,7 @@ pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<Fus
             }
             // An epilogue cannot blame a fault on a step's line. But a device that checks for overflow gives
             // every integer step a line, and must still fuse as others do.
-            (StepKind::Map(slots), Op::Map(function, line))
+            (StepKind::Map(slots), NodeOp::Map(function, line))
                 if (line.is_none() || root.device.info().checks)
                     && epilogue.steps.len() < MOST_STEPS
                     && slots.len() <= size_of::<Operands>() =>

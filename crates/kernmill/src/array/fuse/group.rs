@@ -4,25 +4,25 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::reduce::{Reduce, SplitReduction};
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 
 /// Takes a position in a group's space to a node's flat index.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Access {
+pub struct AccessPath {
     pub first: Strided,
     /// The views that follow and do not compose with what comes before them. Each costs divisions.
     pub views: Vec<StridedView>,
 }
 
-impl From<Strided> for Access {
+impl From<Strided> for AccessPath {
     fn from(first: Strided) -> Self {
         Self { first, views: vec![] }
     }
 }
 
-impl Access {
+impl AccessPath {
     pub fn push(&mut self, space: &[usize], view: &StridedView) {
         let (last, shape) = match self.views.last_mut() {
             Some(StridedView { shape, map }) => (map, &shape[..]),
@@ -53,9 +53,9 @@ pub struct FusedStep {
 
 #[derive(Clone)]
 pub enum StepKind {
-    Load(Access),
+    Load(AccessPath),
     /// With the slot of any random key.
-    Generate(Access, Slots),
+    Generate(AccessPath, Slots),
     Map(Slots),
     /// With the slot of the index. The step's node is the array that it reads.
     Fetch(u16),
@@ -99,7 +99,7 @@ impl Group {
     /// The reductions that it computes.
     pub fn reductions(&self) -> impl DoubleEndedIterator<Item = (&Node, &Reduce)> {
         self.steps.iter().filter_map(|step| match (&step.kind, &step.node.op) {
-            (StepKind::Reduce(_), Op::Reduce(reduce)) => Some((&*step.node, &**reduce)),
+            (StepKind::Reduce(_), NodeOp::Reduce(reduce)) => Some((&*step.node, &**reduce)),
             _ => None,
         })
     }
@@ -109,7 +109,7 @@ impl Group {
     ///
     /// The first reduction may add its axes to the space. Otherwise the axes along which its result is
     /// broadcast must be the ones that it reduces, as in a softmax. It gives `None` if they are not.
-    pub fn insert_reduction(&mut self, reduce: &Reduce, access: &Access) -> Option<Access> {
+    pub fn insert_reduction(&mut self, reduce: &Reduce, access: &AccessPath) -> Option<AccessPath> {
         let Reduce { reduced_lens: lens, reduced_map, .. } = reduce;
         let mut input = access.first.then(&self.space, &reduce.kept).filter(|_| access.views.is_empty())?;
         let ignores = |axis: &usize| access.first.stride(*axis) == 0 && self.space[*axis] > 1;

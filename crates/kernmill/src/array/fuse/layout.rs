@@ -5,10 +5,10 @@
 //! or more threads for each *row*, which is all that one position on the outer axes reduces.
 
 use kernmill_compiler::sorting::sort_by_key;
-use kernmill_compiler::target::Target;
+use kernmill_compiler::target::TargetSpec;
 use smallvec::SmallVec;
 
-use super::group::{Access, Group};
+use super::group::{AccessPath, Group};
 use crate::Grid;
 use crate::array::graph::node::Node;
 use crate::array::graph::reduce::ReductionOrder;
@@ -35,9 +35,9 @@ pub struct IterationSpace {
 }
 
 /// The order of a group's reduced axes in which it reads memory best, as in [`ReductionOrder::axes`].
-pub fn fastest_axes(group: &Group, accesses: &[&Access], keeps_order: bool) -> Dims {
+pub fn fastest_axes(group: &Group, accesses: &[&AccessPath], keeps_order: bool) -> Dims {
     let mut axes = Dims::from_iter(0..group.inner.len());
-    let spans_row = |access: &&&Access| group.inner.iter().all(|&axis| access.first.stride(axis) != 0);
+    let spans_row = |access: &&&AccessPath| group.inner.iter().all(|&axis| access.first.stride(axis) != 0);
     if let Some(longest) = accesses.iter().rev().find(spans_row).filter(|_| !keeps_order) {
         sort_by_key(&mut axes, |&axis| -longest.first.stride(group.inner[axis]).abs());
     }
@@ -46,7 +46,7 @@ pub fn fastest_axes(group: &Group, accesses: &[&Access], keeps_order: bool) -> D
 
 impl IterationSpace {
     /// The reduced axes come last, in the `order` that [`ReductionOrder::axes`] gives.
-    pub fn new(group: &Group, accesses: &[&Access], order: &[usize]) -> Self {
+    pub fn new(group: &Group, accesses: &[&AccessPath], order: &[usize]) -> Self {
         let inner = Dims::from_iter(order.iter().map(|&axis| group.inner[axis]));
         let maps = accesses
             .iter()
@@ -58,7 +58,7 @@ impl IterationSpace {
         {
             let len = group.space[axis];
             let last = space.lens.len().wrapping_sub(1);
-            let continues = |(map, access): (&Strided, &&Access)| {
+            let continues = |(map, access): (&Strided, &&AccessPath)| {
                 map.stride(last) == access.first.stride(axis) * len as i64
             };
             if space.lens.len() > if is_outer { 0 } else { space.outer }
@@ -105,7 +105,7 @@ impl IterationSpace {
 
 /// Whether a thread should take vec4s. On the CPU it does not, since the threads are already SIMD lanes.
 pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
-    node.device.info().target != Target::Interpreter
+    node.device.info().target != TargetSpec::Interpreter
         && space.lens.iter().product::<usize>() >= FEWEST_FOR_VEC4
         && group.steps.iter().all(|step| step.node.ty.size() <= 16)
 }
@@ -176,7 +176,7 @@ pub struct RowLayout<'a> {
 
 impl RowLayout<'_> {
     fn is_on_gpu(&self) -> bool {
-        self.node.device.info().target != Target::Interpreter
+        self.node.device.info().target != TargetSpec::Interpreter
     }
 
     /// How many threads a workgroup usually has.

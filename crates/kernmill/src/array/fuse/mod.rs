@@ -28,7 +28,7 @@ use order::Outcome;
 use schedule::{Task, TaskKind};
 use smallvec::SmallVec;
 
-use super::graph::node::{Node, Op};
+use super::graph::node::{Node, NodeOp};
 use super::graph::reduce::Algebra;
 use super::graph::strided::{Strided, StridedView};
 use crate::backend::Sum;
@@ -105,7 +105,7 @@ fn run_kernels(groups: &[Group], node: &Node) -> Result<Option<Buffer<u8>>> {
 /// Has the back end's own routine do the group, if there is one and the group only sums a stored array along
 /// neighbouring axes.
 fn add_natively(group: &Group, node: &Node, output: &Slice<u8>) -> Option<Result<()>> {
-    let Op::Reduce(reduce) = &node.op else { return None };
+    let NodeOp::Reduce(reduce) = &node.op else { return None };
     let &Type::Scalar(scalar) = node.ty else { return None };
     let [_, FusedStep { node: input, kind: StepKind::Load(access), .. }] = &group.steps[..] else {
         return None;

@@ -6,7 +6,7 @@
 //! that.
 
 use super::group::Group;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::reduce::ReductionOrder;
 
 /// Whether a kernel's work was done.
@@ -20,7 +20,7 @@ pub enum Outcome {
 /// The order that must be followed by the kernel that stores `root`, if it is a reduction that was computed
 /// before.
 pub fn required(root: &Node) -> Option<&ReductionOrder> {
-    let Op::Reduce(reduce) = &root.op else { return None };
+    let NodeOp::Reduce(reduce) = &root.op else { return None };
     reduce.order.get_or_init(|| None).as_ref()
 }
 

@@ -8,15 +8,15 @@ use std::hash::{Hash, Hasher};
 use std::panic::Location;
 use std::sync::Arc;
 
-use kernmill_compiler::arguments::Arguments;
+use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_lang::abi::types::Type;
 use kernmill_lang::data::Data;
 use smallvec::SmallVec;
 
-use super::group::{Access, FusedStep, Group, Slots, StepKind};
+use super::group::{AccessPath, FusedStep, Group, Slots, StepKind};
 use super::layout::{IterationSpace, RowLayout, RowSharing, fastest_axes, lay_out_elementwise};
 use super::order::{self, Outcome};
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::reduce::Algebra;
 use crate::array::graph::strided::{Dims, Strided};
 use crate::runtime::call::{Call, NARROW_INDICES};
@@ -38,7 +38,7 @@ impl PlanNumber {
 
 pub type PlanNumbers = SmallVec<[PlanNumber; 4]>;
 
-/// An [`Access`], over the plan's axes.
+/// An [`AccessPath`], over the plan's axes.
 #[derive(Hash)]
 pub struct AddressPattern {
     pub offset: PlanNumber,
@@ -134,8 +134,8 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
     let mut call = array();
     call.arguments.identity.reserve(96);
     call.bind_bytes(output, node.ty, true)?;
-    let store = Access::from(group.store.clone());
-    let part_number = group.split.as_ref().map(|split| Access::from(split.part_number()));
+    let store = AccessPath::from(group.store.clone());
+    let part_number = group.split.as_ref().map(|split| AccessPath::from(split.part_number()));
     let mut accesses = SmallVec::<[_; 4]>::from_iter([&store]);
     let steps = bind_steps(group, &mut accesses, &mut call)?;
     accesses.extend(&part_number);
@@ -184,7 +184,7 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
 }
 
 /// Whether an index may reach 2^31. It is an error if the device has no wider ones.
-fn needs_wide_indices(group: &Group, accesses: &[&Access], node: &Node) -> Result<bool> {
+fn needs_wide_indices(group: &Group, accesses: &[&AccessPath], node: &Node) -> Result<bool> {
     // A split reduction's parts divide its rows, and add no positions to them.
     let unsplit = (0..group.space.len()).filter(|&axis| group.split.is_none_or(|split| split.axis != axis));
     let positions = unsplit.map(|axis| group.space[axis]).product();
@@ -202,13 +202,13 @@ fn needs_wide_indices(group: &Group, accesses: &[&Access], node: &Node) -> Resul
 /// Binds the group's buffers and functions, and adds its distinct accesses to `accesses`.
 fn bind_steps<'a: 'b, 'b>(
     group: &'a Group,
-    accesses: &mut SmallVec<[&'b Access; 4]>,
+    accesses: &mut SmallVec<[&'b AccessPath; 4]>,
     call: &mut Call<'a>,
 ) -> Result<PlannedSteps> {
     let mut bound = SmallVec::<[&Arc<Node>; 8]>::new();
     let mut steps = SmallVec::new();
     for FusedStep { slot, node, kind } in group.steps.iter().rev() {
-        let mut pattern = |access: &'a Access| {
+        let mut pattern = |access: &'a AccessPath| {
             // No input shares the store's pattern, so that the layout can tell the inputs' from it.
             1 + accesses[1..].iter().position(|known| *known == access).unwrap_or_else(|| {
                 accesses.push(access);
@@ -228,15 +228,15 @@ fn bind_steps<'a: 'b, 'b>(
                 PlannedOp::Load { buffer: buffer(call)?, pattern: pattern(access) }
             }
             (StepKind::Fetch(index), _) => PlannedOp::Fetch { buffer: buffer(call)?, index: *index },
-            (StepKind::Generate(access, key), Op::Generate(function)) => {
+            (StepKind::Generate(access, key), NodeOp::Generate(function)) => {
                 call.arguments.function("generate", function);
                 PlannedOp::Generate { function: parameter, pattern: pattern(access), key: key.clone() }
             }
-            (StepKind::Map(operands), Op::Map(function, line)) => {
+            (StepKind::Map(operands), NodeOp::Map(function, line)) => {
                 call.arguments.function("map", function);
                 PlannedOp::Map { function: parameter, operands: operands.clone(), line: line.map(ByAddress) }
             }
-            (StepKind::Reduce(operand), Op::Reduce(reduce)) => {
+            (StepKind::Reduce(operand), NodeOp::Reduce(reduce)) => {
                 call.arguments.function("reduce", &reduce.combine);
                 call.arguments.function("reduce", &reduce.identity);
                 PlannedOp::Reduce { operator: parameter, operand: *operand }
@@ -249,14 +249,14 @@ fn bind_steps<'a: 'b, 'b>(
 }
 
 /// Passes a number as an argument. A negative one wraps, as does the arithmetic that uses it.
-fn pass(arguments: &mut Arguments, number: i64) -> PlanNumber {
+fn pass(arguments: &mut LaunchArguments, number: i64) -> PlanNumber {
     arguments.words.resize(arguments.words.len().next_multiple_of(2), 0);
     number.encode(&mut arguments.words);
     PlanNumber::Word(arguments.words.len() as u16 - 2)
 }
 
 /// Compiles 0 and 1 in, and passes any other number.
-fn specialise(arguments: &mut Arguments, number: i64) -> PlanNumber {
+fn specialise(arguments: &mut LaunchArguments, number: i64) -> PlanNumber {
     match number {
         0 => PlanNumber::Zero,
         1 => PlanNumber::One,
@@ -266,11 +266,11 @@ fn specialise(arguments: &mut Arguments, number: i64) -> PlanNumber {
 
 /// `map` is the first part of `access`, over the axes of `space`.
 fn pattern(
-    arguments: &mut Arguments,
+    arguments: &mut LaunchArguments,
     space: &IterationSpace,
     lanes: &[usize],
     map: &Strided,
-    access: &Access,
+    access: &AccessPath,
 ) -> AddressPattern {
     let is_aligned = |axis: usize| {
         map.offset % 4 == 0
@@ -297,7 +297,7 @@ fn pattern(
 
 /// A `Hasher` that appends its input to the kernel's key without hashing it, so that two plans never share a
 /// key.
-struct KeyWriter<'a>(&'a mut Arguments);
+struct KeyWriter<'a>(&'a mut LaunchArguments);
 
 impl Hasher for KeyWriter<'_> {
     fn write(&mut self, bytes: &[u8]) {

@@ -11,8 +11,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::group::{Access, FusedStep, Group, SlotSource, StepKind};
-use crate::array::graph::node::{Node, Op, Pending};
+use super::group::{AccessPath, FusedStep, Group, SlotSource, StepKind};
+use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::strided::Strided;
 
 /// A kernel's steps, buffers and words of arguments are capped, since its compile time grows with them.
@@ -65,7 +65,7 @@ struct ScheduledNode {
 struct NodeUse {
     group: usize,
     slot: u16,
-    access: Access,
+    access: AccessPath,
 }
 
 #[derive(Default)]
@@ -139,9 +139,9 @@ impl Schedule {
             let below = entry.inputs.iter().map(|&input| self.entries[input].weight).sum::<usize>();
             entry.weight = match entry.node.op {
                 _ if entry.pending.is_none() => 0,
-                Op::View(_) => below,
-                Op::Map(..) | Op::Fetch if !entry.inputs.is_empty() => (1 + below).min(MOST_REPEATED),
-                Op::Generate(_) if !entry.inputs.is_empty() => MOST_REPEATED,
+                NodeOp::View(_) => below,
+                NodeOp::Map(..) | NodeOp::Fetch if !entry.inputs.is_empty() => (1 + below).min(MOST_REPEATED),
+                NodeOp::Generate(_) if !entry.inputs.is_empty() => MOST_REPEATED,
                 _ => 0,
             };
             if self.entries.len() >= FEW {
@@ -154,10 +154,10 @@ impl Schedule {
 
     /// The slot of `group` that holds a node as seen through `access`. It notes a new use if there is none
     /// yet.
-    fn want(&mut self, group: usize, mut number: usize, mut access: Access) -> u16 {
+    fn want(&mut self, group: usize, mut number: usize, mut access: AccessPath) -> u16 {
         let own = &mut self.groups[group];
         while let ScheduledNode { node, pending: Some(_), inputs, .. } = &self.entries[number]
-            && let Op::View(view) = &node.op
+            && let NodeOp::View(view) = &node.op
             && access.views.len() < MOST_VIEWS
         {
             access.push(&own.space, view);
@@ -165,7 +165,7 @@ impl Schedule {
         }
         let entry = &mut self.entries[number];
         if entry.is_constant() {
-            access = Access::default();
+            access = AccessPath::default();
         }
         let earlier =
             || own.slots.iter().filter(|slot| slot.node == number).map(|slot| &entry.uses[slot.use_number]);
@@ -223,8 +223,9 @@ impl Schedule {
             return entry.pending.is_some();
         }
         let most_buffers = node.device.limits().buffers().min(MOST_BUFFERS);
-        let is_bound =
-            |k: &usize| self.entries[inputs[*k]].may_be_bound() || *k == 0 && matches!(node.op, Op::Fetch);
+        let is_bound = |k: &usize| {
+            self.entries[inputs[*k]].may_be_bound() || *k == 0 && matches!(node.op, NodeOp::Fetch)
+        };
         let bound = (0..inputs.len()).filter(is_bound).count();
         let has_room = |NodeUse { group, .. }: &NodeUse| {
             let own = &self.groups[*group];
@@ -238,10 +239,10 @@ impl Schedule {
                 && !is_needed_again
         };
         let suits = match &node.op {
-            Op::Map(..) | Op::Generate(_) | Op::Fetch => {
+            NodeOp::Map(..) | NodeOp::Generate(_) | NodeOp::Fetch => {
                 uses.len() == 1 || uses.len() * weight <= MOST_REPEATED
             }
-            Op::Reduce(reduce) => {
+            NodeOp::Reduce(reduce) => {
                 let takes_another =
                     |group: &Group| group.reduction_count < MOST_REDUCTIONS && group.split.is_none();
                 matches!(&uses[..], [only] if takes_another(&self.groups[only.group]))
@@ -254,21 +255,21 @@ impl Schedule {
     }
 
     /// Makes a node a step of a group, and returns whether it fits there. Only a reduction can fail to.
-    fn expand(&mut self, number: usize, group: usize, slot: u16, access: &Access) -> bool {
+    fn expand(&mut self, number: usize, group: usize, slot: u16, access: &AccessPath) -> bool {
         let mut node = self.entries[number].node.clone();
         let inputs = self.entries[number].inputs.clone();
         let kind = match &node.op {
-            Op::Reduce(reduce) => match self.groups[group].insert_reduction(reduce, access) {
+            NodeOp::Reduce(reduce) => match self.groups[group].insert_reduction(reduce, access) {
                 Some(access) => StepKind::Reduce(self.want(group, inputs[0], access)),
                 None => return false,
             },
-            Op::Fetch => {
+            NodeOp::Fetch => {
                 self.entries[inputs[0]].stored = true;
                 self.groups[group].buffers += 1;
                 node = self.entries[inputs[0]].node.clone();
                 StepKind::Fetch(self.want(group, inputs[1], access.clone()))
             }
-            Op::Map(function, _) => {
+            NodeOp::Map(function, _) => {
                 self.groups[group].words += function.captured.len();
                 StepKind::Map(inputs.iter().map(|&input| self.want(group, input, access.clone())).collect())
             }
@@ -301,17 +302,17 @@ impl Schedule {
         let was_fused = node.was_fused.load(Relaxed);
         match &node.op {
             _ if node.len == 0 || node.ty.size() == 0 => {}
-            Op::View(view) if view.is_identity(nodes[0].len) => {
+            NodeOp::View(view) if view.is_identity(nodes[0].len) => {
                 self.entries[inputs[0]].stored = true;
                 return TaskKind::Alias(nodes[0].clone());
             }
-            Op::View(view) => {
+            NodeOp::View(view) => {
                 let group = self.open_group(&node.shape, dense.clone(), was_fused);
-                let mut access = Access::from(dense);
+                let mut access = AccessPath::from(dense);
                 access.push(&node.shape, view);
                 self.want(group, inputs[0], access);
             }
-            Op::Assemble(places) => {
+            NodeOp::Assemble(places) => {
                 for ((piece, input), place) in
                     nodes.iter().zip(inputs).zip(places).filter(|((piece, _), _)| piece.len > 0)
                 {
@@ -322,7 +323,7 @@ impl Schedule {
             op => {
                 let group = self.open_group(&node.shape, dense.clone(), was_fused);
                 self.groups[group].slots.push(SlotSource { node: number, use_number: 0 });
-                if let Op::Reduce(reduce) = op {
+                if let NodeOp::Reduce(reduce) = op {
                     self.groups[group].split = reduce.split;
                 }
                 let fits = self.expand(number, group, 0, &dense.into());
@@ -344,13 +345,13 @@ impl ScheduledNode {
     }
 
     fn is_constant(&self) -> bool {
-        self.pending.is_some() && self.inputs.is_empty() && matches!(self.node.op, Op::Map(..))
+        self.pending.is_some() && self.inputs.is_empty() && matches!(self.node.op, NodeOp::Map(..))
     }
 
     /// Whether a kernel may have to read it from a buffer.
     fn may_be_bound(&self) -> bool {
         !(self.pending.is_some()
             && self.inputs.is_empty()
-            && matches!(self.node.op, Op::Map(..) | Op::Generate(_)))
+            && matches!(self.node.op, NodeOp::Map(..) | NodeOp::Generate(_)))
     }
 }

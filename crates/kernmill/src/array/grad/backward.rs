@@ -8,7 +8,7 @@ use std::sync::Arc;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{fetch, views};
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::tape::{Tape, TapeEntry};
 use crate::array::rules::pullback;
@@ -19,13 +19,13 @@ impl TapeEntry {
     fn cotangent(&self, seed: &Cotangent, wanted: Wanted) -> Result<Option<Cotangent>> {
         let Self { node, inputs, .. } = self;
         Ok(Some(match &node.op {
-            Op::Map(function, line) => {
+            NodeOp::Map(function, line) => {
                 return pullback::cotangent(function, *line, inputs, node.ty, seed, wanted);
             }
-            Op::View(view) => views::of_viewed(view, &inputs[0], seed, wanted),
-            Op::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
-            Op::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
-            Op::Primitive(name, line) => {
+            NodeOp::View(view) => views::of_viewed(view, &inputs[0], seed, wanted),
+            NodeOp::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
+            NodeOp::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
+            NodeOp::Primitive(name, line) => {
                 return Err(Error::invalid(format!(
                     "the custom operation `{name}` at {line} has no backward function: \
                      make it by `Array::custom_with_backward`, or take its `stop_gradient()`"
@@ -80,7 +80,7 @@ impl Tape {
 fn with_views(parameters: &[&Arc<Node>], entries: &[TapeEntry]) -> FxHashSet<*const Node> {
     let mut found = FxHashSet::from_iter(parameters.iter().map(|node| Arc::as_ptr(node)));
     for TapeEntry { node, inputs, rule } in entries {
-        if rule.is_none() && matches!(node.op, Op::View(_)) && found.contains(&Arc::as_ptr(&inputs[0])) {
+        if rule.is_none() && matches!(node.op, NodeOp::View(_)) && found.contains(&Arc::as_ptr(&inputs[0])) {
             found.insert(Arc::as_ptr(node));
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernmill_lang::abi::types::Scalar;
 use kernmill_lang::device_fn::{Erased, Pull};
 
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::rules::cotangent::floats;
 use crate::{Array, Number};
@@ -28,7 +28,7 @@ fn scattered<W: Number>(shape: &[usize], places: &Arc<Node>, seed: &Cotangent, w
     let float = Erased::float(if size_of::<W>() == 8 { Scalar::F64 } else { Scalar::F32 });
     let number = |shape| Array::constant(device, shape, which).node;
     let operands = [seed.node.clone(), number(&places.shape)];
-    let values = Array::lazy(device, &places.shape, Op::Map(float.clone(), None), operands);
+    let values = Array::lazy(device, &places.shape, NodeOp::Map(float.clone(), None), operands);
     let gaps = Array::<W>::constant(device, shape, if is_marked { -0.0f32 } else { 0.0 }.cast());
     let sums = match places.ty.size() {
         4 => gaps.add_at::<u32>(&Array::of(places.clone()), &values),
@@ -36,5 +36,7 @@ fn scattered<W: Number>(shape: &[usize], places: &Arc<Node>, seed: &Cotangent, w
     };
     // The pullback of picking a float builds an element that has only that float.
     let placing = float.pulled_back(Pull { argument: 0, is_marked }).expect("it is of the first order");
-    seed.moved(|node| node.like(shape, Op::Map(placing, None), [node.zeros(shape), number(shape), sums.node]))
+    seed.moved(|node| {
+        node.like(shape, NodeOp::Map(placing, None), [node.zeros(shape), number(shape), sums.node])
+    })
 }

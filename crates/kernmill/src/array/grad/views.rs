@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kernmill_compiler::sorting::sort_by_key;
 
 use crate::array::build::reduce::AxisSet;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 
@@ -27,7 +27,7 @@ pub fn of_viewed(
         let sums = sums.with_marks(wanted.marks);
         return sums.moved(|node| sums.gaps(&input.shape).overlaid(node, place));
     }
-    sums.moved(|node| node.like(&input.shape, Op::View(inverse(&node.shape, &place)), [node.clone()]))
+    sums.moved(|node| node.like(&input.shape, NodeOp::View(inverse(&node.shape, &place)), [node.clone()]))
 }
 
 /// The view that undoes `place`, which permutes and flips the axes of `shape`.

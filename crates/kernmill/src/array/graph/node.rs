@@ -21,7 +21,7 @@ use crate::{Buffer, Device, Error, Result, SliceRef};
 
 pub type Inputs = SmallVec<[Arc<Node>; 2]>;
 
-pub enum Op {
+pub enum NodeOp {
     /// It has had its value from the start.
     Given,
     /// A function of one element of each input, all of which have the node's shape. If there is a line,
@@ -66,7 +66,7 @@ pub struct Node {
     pub shape: Dims,
     pub len: usize,
     pub ty: &'static Type,
-    pub op: Op,
+    pub op: NodeOp,
     pub value: OnceLock<Result<Buffer<u8>>>,
     pending: Mutex<Option<Pending>>,
     /// The longest line of unevaluated nodes that ends in it, when that was last counted.
@@ -82,7 +82,7 @@ pub struct Node {
 }
 
 impl Node {
-    fn bare(device: &Device, shape: Dims, ty: &'static Type, op: Op) -> Self {
+    fn bare(device: &Device, shape: Dims, ty: &'static Type, op: NodeOp) -> Self {
         let len = shape.iter().product();
         Self {
             device: device.clone(),
@@ -112,7 +112,7 @@ impl Node {
         value: Result<Buffer<u8>>,
         trace: TraceId,
     ) -> Arc<Self> {
-        let mut node = Self::bare(device, shape, ty, Op::Given);
+        let mut node = Self::bare(device, shape, ty, NodeOp::Given);
         node.value = value.into();
         node.trace = trace;
         Arc::new(node)
@@ -128,7 +128,7 @@ impl Node {
         device: &Device,
         shape: Dims,
         ty: &'static Type,
-        op: Op,
+        op: NodeOp,
         pending: Pending,
         tapes: Tapes,
     ) -> Arc<Self> {
@@ -137,7 +137,7 @@ impl Node {
         node.trace = inputs.iter().fold(TraceId::NONE, |trace, input| trace.joined(input.trace));
         node.tapes = tapes;
         node.recount_depth(&pending);
-        if matches!(node.op, Op::Map(..) | Op::View(_) | Op::Generate(_)) {
+        if matches!(node.op, NodeOp::Map(..) | NodeOp::View(_) | NodeOp::Generate(_)) {
             let extent =
                 |input: &Arc<Node>| if input.value.get().is_some() { input.len } else { input.extent };
             node.extent = inputs.iter().map(extent).max().unwrap_or(1);
@@ -190,7 +190,7 @@ impl Node {
 
     /// The primitive that it is an output of, until it has a value.
     pub fn primitive(&self) -> Option<Arc<PrimitiveCall>> {
-        let Op::Primitive(..) = self.op else { return None };
+        let NodeOp::Primitive(..) = self.op else { return None };
         match self.pending()? {
             Pending::Primitive(call) => Some(call),
             Pending::Inputs(_) => None,

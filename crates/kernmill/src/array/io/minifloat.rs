@@ -13,12 +13,12 @@ pub struct Minifloat {
     exponent_bits: u32,
     mantissa_bits: u32,
     bias: i32,
-    family: Family,
+    family: MinifloatFamily,
 }
 
 /// Which codes are not ordinary numbers.
 #[derive(Clone, Copy, PartialEq)]
-enum Family {
+enum MinifloatFamily {
     /// The greatest exponent is for infinity and NaN, as in IEEE 754.
     Ieee,
     /// The greatest magnitude is NaN, and nothing is infinite.
@@ -35,12 +35,12 @@ impl Minifloat {
     /// The 6-bit floats are left out, since safetensors does not say how they are packed.
     pub fn of(dtype: Dtype) -> Option<Self> {
         let (exponent_bits, mantissa_bits, bias, family) = match dtype {
-            Dtype::F8_E4M3 => (4, 3, 7, Family::Finite),
-            Dtype::F8_E5M2 => (5, 2, 15, Family::Ieee),
-            Dtype::F8_E4M3FNUZ => (4, 3, 8, Family::UnsignedZero),
-            Dtype::F8_E5M2FNUZ => (5, 2, 16, Family::UnsignedZero),
-            Dtype::F8_E8M0 => (8, 0, 127, Family::PowersOfTwo),
-            Dtype::F4 => (2, 1, 1, Family::NumbersOnly),
+            Dtype::F8_E4M3 => (4, 3, 7, MinifloatFamily::Finite),
+            Dtype::F8_E5M2 => (5, 2, 15, MinifloatFamily::Ieee),
+            Dtype::F8_E4M3FNUZ => (4, 3, 8, MinifloatFamily::UnsignedZero),
+            Dtype::F8_E5M2FNUZ => (5, 2, 16, MinifloatFamily::UnsignedZero),
+            Dtype::F8_E8M0 => (8, 0, 127, MinifloatFamily::PowersOfTwo),
+            Dtype::F4 => (2, 1, 1, MinifloatFamily::NumbersOnly),
             _ => return None,
         };
         Some(Self { dtype, exponent_bits, mantissa_bits, bias, family })
@@ -62,11 +62,11 @@ impl Minifloat {
         // `powi` does not promise to be exact.
         let unit = |exponent: u32| f64::from_bits(((exponent as i32 - self.bias + 1023) as u64) << 52);
         match self.family {
-            Family::Ieee if is_top_exponent && fraction == 0.0 => sign * f64::INFINITY,
-            Family::Ieee | Family::PowersOfTwo if is_top_exponent => f64::NAN,
-            Family::Finite if magnitude == sign_bit - 1 => f64::NAN,
-            Family::UnsignedZero if code == sign_bit => f64::NAN,
-            Family::PowersOfTwo => unit(exponent),
+            MinifloatFamily::Ieee if is_top_exponent && fraction == 0.0 => sign * f64::INFINITY,
+            MinifloatFamily::Ieee | MinifloatFamily::PowersOfTwo if is_top_exponent => f64::NAN,
+            MinifloatFamily::Finite if magnitude == sign_bit - 1 => f64::NAN,
+            MinifloatFamily::UnsignedZero if code == sign_bit => f64::NAN,
+            MinifloatFamily::PowersOfTwo => unit(exponent),
             _ if exponent == 0 => sign * fraction * unit(1),
             _ => sign * (1.0 + fraction) * unit(exponent),
         }

@@ -6,7 +6,7 @@ use super::map::Operand;
 use super::selection::Selection;
 use super::selection::sealed::Selection as _;
 use crate::array::build::handle::{Made, validate_shape};
-use crate::array::graph::node::Op;
+use crate::array::graph::node::NodeOp;
 use crate::array::graph::strided::{Dims, Strided};
 use crate::{Array, Device, Element};
 
@@ -112,7 +112,7 @@ fn concatenate<T: Element>(pieces: &[Array<T>], axis: isize) -> Made<T> {
     Ok(Array::lazy(
         pieces[0].device(),
         &shape,
-        Op::Assemble(places),
+        NodeOp::Assemble(places),
         pieces.iter().map(|piece| piece.node.clone()),
     ))
 }

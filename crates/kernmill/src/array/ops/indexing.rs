@@ -11,7 +11,7 @@ use kernmill_lang::device_fn::Erased;
 use super::map::Operand;
 use crate::array::build::handle::{MOST_AXES, Made, validate_shape};
 use crate::array::build::view::broadcast;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::strided::{Dims, Strided, Strides};
 use crate::support::caller::{self, Line};
 use crate::{Array, Element, Integer, Number, device_fn};
@@ -94,7 +94,7 @@ impl<T: Element> Array<T> {
                 true => self.flat_indices::<I, u32>(operation, indexing, line)?.node,
                 false => self.flat_indices::<I, u64>(operation, indexing, line)?.node,
             };
-            Ok(Self::lazy(self.device(), &places.shape.clone(), Op::Fetch, [self.node.clone(), places]))
+            Ok(Self::lazy(self.device(), &places.shape.clone(), NodeOp::Fetch, [self.node.clone(), places]))
         })
     }
 
@@ -132,7 +132,7 @@ impl<T: Element> Array<T> {
         });
         let firsts =
             Array::<P>::places(self.device(), self.shape()).view(&shape, &Strided { offset: 0, strides });
-        let op = Op::Map(Erased::new(&function), Some(line));
+        let op = NodeOp::Map(Erased::new(&function), Some(line));
         Ok(Array::lazy(self.device(), &shape, op, [firsts.node, indices.stretched(&shape)?.node]))
     }
 }
@@ -173,7 +173,7 @@ impl<T: Number> Array<T> {
         let sums = super::scatter::added(self, places, values);
         sums.with_cotangents(&[&self.node, &values.node], move |_, seed, wanted| {
             let fetched = |node: &Arc<Node>| {
-                node.like(&places_node.shape, Op::Fetch, [node.clone(), places_node.clone()])
+                node.like(&places_node.shape, NodeOp::Fetch, [node.clone(), places_node.clone()])
             };
             Ok(Some(if wanted.number == 0 { seed.clone() } else { seed.moved(fetched) }))
         })

@@ -4,7 +4,7 @@ use kernmill_lang::device_fn::Erased;
 use kernmill_lang::number::Wide;
 
 use crate::array::build::handle::validate_shape;
-use crate::array::graph::node::Op;
+use crate::array::graph::node::NodeOp;
 use crate::ops::numbers::{CastIndex, Class, class};
 use crate::{Array, Buffer, Device, DeviceFn, Element, Float, Number, Numeric, device_fn};
 
@@ -70,7 +70,7 @@ impl<T: Element> Array<T> {
         shape: &[usize],
         function: DeviceFn<fn(usize, usize) -> T>,
     ) -> Self {
-        Self::lazy(device, shape, Op::Generate(Erased::new(&function)), [])
+        Self::lazy(device, shape, NodeOp::Generate(Erased::new(&function)), [])
     }
 }
 

@@ -6,7 +6,7 @@ use kernmill_lang::device_fn::Erased;
 
 use crate::array::build::params::{Nodes, Parts};
 use crate::array::build::view::{broadcast, stretch};
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Marks, Wanted};
 use crate::array::rules::pullback;
 use crate::support::caller;
@@ -170,7 +170,7 @@ pub(crate) fn apply<U: Element>(
         Ok(Array::lazy(
             device,
             &shape,
-            Op::Map(function, line),
+            NodeOp::Map(function, line),
             inputs.iter().map(|input| stretch(input, &shape)),
         ))
     })

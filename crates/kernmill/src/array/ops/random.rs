@@ -15,7 +15,7 @@ use super::map::Operand;
 use super::math::polynomial;
 use crate::array::build::handle::validate_shape;
 use crate::array::build::view::stretch;
-use crate::array::graph::node::Op;
+use crate::array::graph::node::NodeOp;
 use crate::runtime::recording::trace::TraceId;
 use crate::{Array, Device, DeviceFn, Element, Float, Integer, Number, Rng, device, device_fn};
 
@@ -192,7 +192,7 @@ impl<T: Number> Array<T> {
                             make the key one of its inputs, by `device.scalar(key)`";
                 return Err(rule.into());
             }
-            Ok(Self::lazy(device, shape, Op::Generate(Erased::new(&function)), [stretch(&key, shape)]))
+            Ok(Self::lazy(device, shape, NodeOp::Generate(Erased::new(&function)), [stretch(&key, shape)]))
         })
     }
 }

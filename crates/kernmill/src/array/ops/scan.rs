@@ -4,7 +4,7 @@ use super::renamed;
 use super::selection::Step;
 use super::selection::sealed::Selection as _;
 use super::totals::sum_may_overflow;
-use crate::array::graph::node::Op;
+use crate::array::graph::node::NodeOp;
 use crate::ops::Scan;
 use crate::ops::scan::unchanged;
 use crate::{Array, DeviceFn, Element, Number, Numeric, device_fn};
@@ -74,7 +74,7 @@ impl<T: Element> Array<T> {
         Self::attempt("scan", self.device(), &[&odd.node, &even.node], || {
             let places =
                 [0..1, 1..len, 2..len].map(|range| Step(range, 2).locate(self.shape(), 0).map(|own| own.1));
-            let op = Op::Assemble(places.into_iter().collect::<Result<_, _>>()?);
+            let op = NodeOp::Assemble(places.into_iter().collect::<Result<_, _>>()?);
             Ok(Self::lazy(
                 self.device(),
                 self.shape(),

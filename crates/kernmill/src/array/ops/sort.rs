@@ -2,7 +2,7 @@
 
 use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
 use crate::array::graph::primitive::PrimitiveLaunch;
-use crate::ops::sort::Values;
+use crate::ops::sort::SortValues;
 use crate::ops::{Order, Sort};
 use crate::{Array, Element, Number};
 
@@ -21,7 +21,7 @@ impl<T: Number> Array<T> {
         let sort = Sort::new(order).row_len(self.shape()[axis]);
         let launch = move |call: &PrimitiveLaunch| {
             let keys = call.input::<T>(0)?;
-            sort.run::<T, u32>(&keys, Values::None, &mut call.output(0), &mut keys.device().allocate(0)?)
+            sort.run::<T, u32>(&keys, SortValues::None, &mut call.output(0), &mut keys.device().allocate(0)?)
         };
         let by_indices =
             || [self.with_values::<u32>("sort", None, axis as isize, order).0.swapped_last(axis).node];
@@ -91,7 +91,7 @@ impl<T: Number> Array<T> {
         let sort = Sort::new(order).row_len(self.shape()[axis]);
         let launch = move |call: &PrimitiveLaunch| {
             let given = call.inputs.get(1).map(|values| values.elements()).transpose()?;
-            let values = given.as_deref().map_or(Values::Indices, Values::Given);
+            let values = given.as_deref().map_or(SortValues::Indices, SortValues::Given);
             sort.run::<T, V>(&call.input(0)?, values, &mut call.output(0), &mut call.output(1))
         };
         // Gathering has a gradient.

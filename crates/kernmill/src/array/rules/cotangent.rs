@@ -22,7 +22,7 @@ use rustc_hash::FxHashMap;
 use crate::Array;
 use crate::array::build::reduce::AxisSet;
 use crate::array::build::view::stretch;
-use crate::array::graph::node::{Node, Op, Pending};
+use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::reduce::Algebra;
 use crate::array::graph::rule::{Cotangent, Marks};
 use crate::support::lock;
@@ -60,7 +60,13 @@ pub fn wide(ty: &'static Type) -> &'static Type {
 impl Node {
     /// `function` of each element, which gives a `ty`.
     pub(in crate::array) fn mapped(self: &Arc<Self>, function: Erased, ty: &'static Type) -> Arc<Self> {
-        Self::new(&self.device, self.shape.clone(), ty, Op::Map(function, None), Pending::of([self.clone()]))
+        Self::new(
+            &self.device,
+            self.shape.clone(),
+            ty,
+            NodeOp::Map(function, None),
+            Pending::of([self.clone()]),
+        )
     }
 
     /// Its floats in an element of another type.
@@ -105,7 +111,7 @@ impl Cotangent {
 
     /// A cotangent like this one, but of this `shape`, and wholly left out.
     pub fn gaps(&self, shape: &[usize]) -> Arc<Node> {
-        self.node.like(shape, Op::Map(self.gap(), None), [])
+        self.node.like(shape, NodeOp::Map(self.gap(), None), [])
     }
 
     /// Where some float is not left out. It must have marks.
@@ -121,7 +127,7 @@ impl Cotangent {
         self.clone().with_marks(marks.max(self.marks)).moved(|node| {
             node.like(
                 &node.shape,
-                Op::Map(Erased::keep(), None),
+                NodeOp::Map(Erased::keep(), None),
                 [node.clone(), stretch(&kept.node, &node.shape)],
             )
         })
@@ -129,7 +135,7 @@ impl Cotangent {
 
     pub fn plus(&self, other: &Self) -> Self {
         let terms = [self, other].map(|term| term.widened().node);
-        let node = terms[0].like(&self.node.shape, Op::Map(Erased::sum(), None), terms.clone());
+        let node = terms[0].like(&self.node.shape, NodeOp::Map(Erased::sum(), None), terms.clone());
         Self { node, marks: self.marks.min(other.marks) }
     }
 

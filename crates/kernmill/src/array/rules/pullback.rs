@@ -6,9 +6,9 @@
 
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
-use kernmill_compiler::arguments::Arguments;
+use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt, Value};
-use kernmill_compiler::lower::Shape;
+use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::lower::stage::{Generator, Stage, Staged};
 use kernmill_compiler::pipeline::Prepared;
 use kernmill_lang::abi::types::Type;
@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::cotangent::{has_halves, wide};
-use crate::array::graph::node::{Node, Op, Pending};
+use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::runtime::cache::refused;
 use crate::support::caller::Line;
@@ -69,7 +69,7 @@ pub fn cotangent(
         _ => node.clone(),
     };
     let operands = Pending::of(inputs.iter().chain([&seed.node]).enumerate().map(needed));
-    let op = Op::Map(pulled(marks != Marks::None)?, line);
+    let op = NodeOp::Map(pulled(marks != Marks::None)?, line);
     let cotangent =
         Cotangent { node: Node::new(&input.device, input.shape.clone(), ty, op, operands), marks };
     // A cotangent need not widen until it is added to another. Until then 16 bits halve the traffic, and suit
@@ -118,21 +118,21 @@ impl Generator for PullbackKernel {
 impl PullbackKernel {
     fn needs(&self, function: &Erased, input: &Node) -> Result<PullbackNeeds> {
         type Answer = Arc<OnceLock<Result<PullbackNeeds>>>;
-        type Known = FxHashMap<(SmallVec<[usize; 24]>, Shape), Answer>;
+        type Known = FxHashMap<(SmallVec<[usize; 24]>, LaunchShape), Answer>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
         let info = input.device.info();
         let mut arguments = gradient().arguments;
         arguments.function("map", function);
         self.types.iter().enumerate().for_each(|(k, ty)| _ = arguments.buffer("array", ty, k == 0, 0, None));
-        let shape = Shape { checked: info.checks, units: info.units, ..Shape::plain(1, [1; 3]) };
+        let shape = LaunchShape { checked: info.checks, units: info.units, ..LaunchShape::plain(1, [1; 3]) };
         let key = (arguments.identity.clone(), shape);
         // Lowering is slow, so it happens outside the lock, and only threads that need this one answer wait.
         let answer = lock(&KNOWN).entry(key).or_default().clone();
         answer.get_or_init(|| self.find_needs(arguments, shape)).clone()
     }
 
-    fn find_needs(&self, mut arguments: Arguments, shape: Shape) -> Result<PullbackNeeds> {
+    fn find_needs(&self, mut arguments: LaunchArguments, shape: LaunchShape) -> Result<PullbackNeeds> {
         let seed = self.types.len() - 1;
         arguments.function("one", &Erased::new(&device_fn!(|| 1.0f32)));
         arguments.function("convert", &Erased::convert(*self.types[seed]));

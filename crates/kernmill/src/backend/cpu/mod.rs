@@ -17,7 +17,7 @@ use std::task::Waker;
 
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::interpreter::{Batches, Checker, Diagnosis, MOST_LANES, Plan, Simd};
-use kernmill_compiler::target::{Program, Target};
+use kernmill_compiler::target::{Program, TargetSpec};
 use rustc_hash::FxHashMap;
 use transforms::Planner;
 use web_time::Instant;
@@ -69,7 +69,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         units: Default::default(),
         lane_order: LaneOrder::ByIndex,
         ptx: None,
-        target: Target::Interpreter,
+        target: TargetSpec::Interpreter,
         checks,
         copy_alignment: 1,
         grid: [u32::MAX; 3],

@@ -18,7 +18,7 @@ pub use driver::{count, version};
 use graph::{Graph, GraphNode};
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::target::Target;
+use kernmill_compiler::target::TargetSpec;
 use kernmill_lang::fragment::Units;
 use staging::{Downloads, Uploads};
 use sys::*;
@@ -69,7 +69,7 @@ pub fn open(number: usize) -> Result<Opened> {
         units: Units { mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 }, cooperative: 0 },
         lane_order: LaneOrder::ByIndex,
         ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx(version()?))),
-        target: Target::Ptx,
+        target: TargetSpec::Ptx,
         checks: false,
         copy_alignment: 1,
         grid: [

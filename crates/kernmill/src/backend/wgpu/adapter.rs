@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::sorting::sort_by_key;
-use kernmill_compiler::target::Target;
+use kernmill_compiler::target::TargetSpec;
 use kernmill_lang::fragment::Units;
 use wgpu::{DeviceType, Features};
 
@@ -181,7 +181,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
         units,
         lane_order: lane_order(device),
         ptx: None,
-        target: Target::Wgsl,
+        target: TargetSpec::Wgsl,
         checks: false,
         copy_alignment: wgpu::COPY_BUFFER_ALIGNMENT as usize,
         grid: [limits.max_compute_workgroups_per_dimension; 3],

@@ -48,7 +48,7 @@ pub struct Sort {
 }
 
 /// What moves with the keys.
-pub enum Values<'a, V> {
+pub enum SortValues<'a, V> {
     None,
     Given(&'a Slice<V>),
     /// Each key's index in its row, as a `u32`.
@@ -70,7 +70,9 @@ impl Sort {
     /// Enqueues the sort of `keys` into `sorted`, which has as many elements.
     #[track_caller]
     pub fn keys<K: Number>(&self, keys: &Slice<K>, sorted: &mut Slice<K>) -> Result<()> {
-        attempt("sort", || self.run::<K, u32>(keys, Values::None, sorted, &mut keys.device().allocate(0)?))
+        attempt("sort", || {
+            self.run::<K, u32>(keys, SortValues::None, sorted, &mut keys.device().allocate(0)?)
+        })
     }
 
     /// As [`keys`](Self::keys), and puts each of `values` in `moved` where its key is in `sorted`.
@@ -85,7 +87,7 @@ impl Sort {
         attempt("sort", || {
             values.validate("values", keys.device(), keys.checked_len()?)?;
             moved.validate("moved", keys.device(), keys.len())?;
-            self.run(keys, Values::Given(values), sorted, moved)
+            self.run(keys, SortValues::Given(values), sorted, moved)
         })
     }
 
@@ -99,7 +101,7 @@ impl Sort {
     ) -> Result<()> {
         attempt("sort", || {
             indices.validate("indices", keys.device(), keys.checked_len()?)?;
-            self.run(keys, Values::Indices, sorted, indices)
+            self.run(keys, SortValues::Indices, sorted, indices)
         })
     }
 
@@ -122,7 +124,7 @@ impl Sort {
             sorted.validate("sorted", device, total).and(indices.validate("indices", device, total))?;
             let mut all = device.allocate(keys.len())?;
             let mut places = device.allocate(keys.len())?;
-            self.run(keys, Values::Indices, &mut all, &mut places)?;
+            self.run(keys, SortValues::Indices, &mut all, &mut places)?;
             keep_first(&all, &places, [len, k], sorted, indices).launch_each()
         })
     }
@@ -130,7 +132,7 @@ impl Sort {
     pub(crate) fn run<K: Number, V: Element>(
         &self,
         keys: &Slice<K>,
-        values: Values<V>,
+        values: SortValues<V>,
         sorted: &mut Slice<K>,
         moved: &mut Slice<V>,
     ) -> Result<()> {
@@ -180,7 +182,7 @@ struct SortPass<'a, B, W: Element, V> {
 /// The passes ping-pong between the outputs and scratch buffers, so that the last ends in the outputs.
 fn run_passes<B: Integer, W: Integer, V: Element>(
     keys: &Slice<B>,
-    values: Values<V>,
+    values: SortValues<V>,
     sorted: &mut Slice<B>,
     moved: &mut Slice<V>,
     len: usize,
@@ -190,21 +192,21 @@ fn run_passes<B: Integer, W: Integer, V: Element>(
     let merges = len <= merge::longest_row::<W>(device);
     let passes = if merges { 1 } else { size_of::<B>() };
     let mut scratch_keys = device.allocate(if passes > 1 { keys.len() } else { 0 })?;
-    let needs_scratch_values = passes > 1 || matches!(values, Values::Indices);
+    let needs_scratch_values = passes > 1 || matches!(values, SortValues::Indices);
     let mut scratch_values = device.allocate(if needs_scratch_values { moved.len() } else { 0 })?;
     let mut to = KeysAndValues { keys: sorted, values: moved };
     let mut from = KeysAndValues { keys: &mut *scratch_keys, values: &mut *scratch_values };
     if passes % 2 == 0 {
         std::mem::swap(&mut from, &mut to);
     }
-    if let Values::Indices = values {
+    if let SortValues::Indices = values {
         number_rows(len, &mut from.values.reinterpret_mut()).launch_each()?;
     }
     for byte in 0..passes {
         let pass = SortPass {
             keys: if byte == 0 { keys } else { &*from.keys },
             values: match values {
-                Values::Given(values) if byte == 0 => values,
+                SortValues::Given(values) if byte == 0 => values,
                 _ => &*from.values,
             },
             sorted: to.keys,
@@ -227,15 +229,15 @@ struct KeysAndValues<'a, B, V> {
 /// values.
 fn run_natively<K: Number, V: Element>(
     keys: &Slice<K>,
-    values: Values<V>,
+    values: SortValues<V>,
     sorted: &mut Slice<K>,
     moved: &mut Slice<V>,
     len: usize,
     ranking: Ranking<u64>,
 ) -> Result<()> {
     let device = keys.device();
-    let places = device.allocate::<u32>(if let Values::Given(_) = values { keys.len() } else { 0 })?;
-    let indices = if let Values::Indices = values { moved.touch(true)? } else { places.touch(true)? };
+    let places = device.allocate::<u32>(if let SortValues::Given(_) = values { keys.len() } else { 0 })?;
+    let indices = if let SortValues::Indices = values { moved.touch(true)? } else { places.touch(true)? };
     device.run_own(
         "sort_cpu",
         &[keys.touch(false)?, sorted.touch(true)?, indices],
@@ -247,7 +249,7 @@ fn run_natively<K: Number, V: Element>(
         },
     )?;
     match values {
-        Values::Given(values) => follow_keys(values, &places, len, moved).launch_each(),
+        SortValues::Given(values) => follow_keys(values, &places, len, moved).launch_each(),
         _ => Ok(()),
     }
 }

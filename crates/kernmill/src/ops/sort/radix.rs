@@ -23,7 +23,7 @@ const TABLE_BYTES: usize = 12 << 10;
 #[repr(u8)]
 enum Payload {
     None,
-    Values,
+    SortValues,
     /// Only the values' indices, for values whose size does not suit.
     Indices,
 }
@@ -156,7 +156,7 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
                     // SAFETY: it is within the row.
                     unsafe {
                         own[item] = keys.get_unchecked(first + at(item)).cast();
-                        if matches!(payload, Payload::Values) {
+                        if matches!(payload, Payload::SortValues) {
                             carried[item] = *values.get_unchecked(first + at(item));
                         }
                     }
@@ -190,7 +190,7 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
                 *tile.get_unchecked_mut(place as usize) = own[item];
                 match payload {
                     Payload::None => {}
-                    Payload::Values => *tile_values.get_unchecked_mut(place as usize) = carried[item],
+                    Payload::SortValues => *tile_values.get_unchecked_mut(place as usize) = carried[item],
                     Payload::Indices => *tile_indices.get_unchecked_mut(place as usize) = at(item) as u32,
                 }
             }
@@ -224,7 +224,7 @@ fn sort_scatter<B: Integer, W: Integer, V: Element>(
                         *sorted.get_unchecked_mut(to) = tile[place].cast();
                         match payload {
                             Payload::None => {}
-                            Payload::Values => *moved.get_unchecked_mut(to) = tile_values[place],
+                            Payload::SortValues => *moved.get_unchecked_mut(to) = tile_values[place],
                             Payload::Indices => {
                                 *moved.get_unchecked_mut(to) = values[first + tile_indices[place] as usize]
                             }
@@ -251,7 +251,7 @@ pub fn launch<B: Integer, W: Integer, V: Element>(pass: SortPass<B, W, V>, byte:
     let device = keys.device();
     let (payload, payload_bytes) = match size_of::<V>() {
         _ if moved.is_empty() => (Payload::None, 0),
-        bytes @ (4 | 8) => (Payload::Values, bytes),
+        bytes @ (4 | 8) => (Payload::SortValues, bytes),
         _ => (Payload::Indices, 4),
     };
     let tile_bytes = device.limits().shared_bytes().min(48 << 10) - TABLE_BYTES;

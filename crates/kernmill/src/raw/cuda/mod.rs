@@ -18,7 +18,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use compile::{CompiledUnit, EntryPoint, TranslationUnit};
-use kernmill_compiler::target::Target;
+use kernmill_compiler::target::TargetSpec;
 use smallvec::SmallVec;
 
 use super::argument::{ArgumentList, ArgumentValue};
@@ -121,7 +121,7 @@ impl CudaSource {
     pub fn build_all<const N: usize>(&self, entries: [&str; N]) -> Result<[CudaKernel; N]> {
         let _span = tracing::debug_span!("compile", kernel = entries.join(", ")).entered();
         validate_source(&self.unit.name, &self.unit.text)?;
-        if self.device.info().target != Target::Ptx {
+        if self.device.info().target != TargetSpec::Ptx {
             return Err(wrong_device(&self.device, if self.is_ptx { "PTX" } else { "CUDA C" }, "cuda"));
         }
         let CompiledUnit { image, entries: found, warnings } = self.compile(&entries)?;

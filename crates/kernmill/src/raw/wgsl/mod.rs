@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 
 use interface::{Binding, BindingPoint, Interface};
 use kernmill_compiler::pipeline::with_deep_stack;
-use kernmill_compiler::target::Target;
+use kernmill_compiler::target::TargetSpec;
 use ragged::StagedSlice;
 use smallvec::SmallVec;
 
@@ -91,7 +91,7 @@ impl WgslSource {
         let _span = tracing::debug_span!("compile", kernel = entry).entered();
         let device = &self.device;
         let text = validate_source(&self.name, &self.text)?;
-        if device.info().target != Target::Wgsl {
+        if device.info().target != TargetSpec::Wgsl {
             return Err(wrong_device(device, "WGSL", "wgpu"));
         }
         // naga recurses as deeply as the source's expressions nest.

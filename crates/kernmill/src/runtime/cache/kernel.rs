@@ -9,11 +9,11 @@
 use std::sync::{Arc, Mutex, OnceLock};
 
 use kernmill_compiler::Refusal;
-use kernmill_compiler::arguments::Arguments;
+use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::ir::{self, Kernel, Stmt};
-use kernmill_compiler::lower::Shape;
+use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{Prepared, Variant};
+use kernmill_compiler::pipeline::{KernelVariant, Prepared};
 use kernmill_compiler::target::Overwrite;
 
 use super::validate::{check_features, check_limits};
@@ -36,7 +36,7 @@ pub struct CachedKernel {
 }
 
 struct CachedVariant {
-    variant: Variant,
+    variant: KernelVariant,
     /// This lock is held while the variant compiles. An error is not kept, since it may name its caller's
     /// line, or come from a lack of memory.
     compiled: Mutex<Option<Arc<Compiled>>>,
@@ -70,8 +70,8 @@ impl CachedKernel {
 
     pub fn lower(
         &self,
-        arguments: &Arguments,
-        shape: Shape,
+        arguments: &LaunchArguments,
+        shape: LaunchShape,
         generator: Option<&dyn Generator>,
     ) -> Result<&Prepared> {
         if self.prepared.get().is_none() {
@@ -85,7 +85,12 @@ impl CachedKernel {
     }
 
     /// Code for a launch that would ideally have the variant `wanted`.
-    pub fn compile(&self, prepared: &Prepared, wanted: Variant, context: &Context) -> Result<Arc<Compiled>> {
+    pub fn compile(
+        &self,
+        prepared: &Prepared,
+        wanted: KernelVariant,
+        context: &Context,
+    ) -> Result<Arc<Compiled>> {
         let chosen = choose(&mut lock(&self.variants), wanted);
         if let Some(compiled) = &*lock(&chosen.compiled) {
             return Ok(compiled.clone());
@@ -107,7 +112,7 @@ impl CachedKernel {
 }
 
 /// The known variant that will serve in place of `wanted`, or else a new one that is not compiled yet.
-fn choose(variants: &mut Vec<Arc<CachedVariant>>, mut wanted: Variant) -> Arc<CachedVariant> {
+fn choose(variants: &mut Vec<Arc<CachedVariant>>, mut wanted: KernelVariant) -> Arc<CachedVariant> {
     let differs_only_in_checks = |known: &&Arc<CachedVariant>| {
         known.variant.layout == wanted.layout
             && known.variant.proofs.reserved == wanted.proofs.reserved
@@ -131,7 +136,7 @@ fn choose(variants: &mut Vec<Arc<CachedVariant>>, mut wanted: Variant) -> Arc<Ca
     variants.push_mut(Arc::new(CachedVariant { variant: wanted, compiled: Mutex::default() })).clone()
 }
 
-fn compile_variant(prepared: &Prepared, variant: &Variant, context: &Context) -> Result<Compiled> {
+fn compile_variant(prepared: &Prepared, variant: &KernelVariant, context: &Context) -> Result<Compiled> {
     let _span = tracing::debug_span!("compile", kernel = prepared.kernel.name).entered();
     let info = &context.info;
     let program = prepared.program(variant, info.capabilities()).map_err(refused)?;

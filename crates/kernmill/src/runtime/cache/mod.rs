@@ -19,8 +19,8 @@ use std::sync::Arc;
 
 use kernel::CachedKernel;
 pub use kernel::{Compiled, refused};
-use kernmill_compiler::arguments::Arguments;
-use kernmill_compiler::lower::Shape;
+use kernmill_compiler::arguments::LaunchArguments;
+use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::sorting::sort_by_key;
 use request::LaunchKey;
 pub use request::{CodeRequest, Dispatch};
@@ -43,7 +43,7 @@ pub struct Cache {
 }
 
 struct CacheEntry {
-    shape: Shape,
+    shape: LaunchShape,
     kernel: Arc<CachedKernel>,
     /// The variants that served earlier launches, so that a launch like one of those needs no proofs.
     chosen: FxHashMap<LaunchKey, Arc<Compiled>>,
@@ -66,7 +66,7 @@ impl Cache {
     pub fn find(
         &mut self,
         request: &CodeRequest,
-        arguments: &mut Arguments,
+        arguments: &mut LaunchArguments,
         info: &Info,
     ) -> Option<Dispatch<&Arc<Compiled>>> {
         let entry = self.entry(&arguments.identity, request.shape)?;
@@ -77,7 +77,7 @@ impl Cache {
     }
 
     #[inline]
-    fn entry(&mut self, identity: &[usize], shape: Shape) -> Option<&mut CacheEntry> {
+    fn entry(&mut self, identity: &[usize], shape: LaunchShape) -> Option<&mut CacheEntry> {
         let entry = self.entries.get_mut(identity)?.iter_mut().find(|entry| entry.shape == shape)?;
         self.clock += 1;
         entry.last_used = self.clock;
@@ -85,7 +85,7 @@ impl Cache {
     }
 
     /// The kernel, which is new and empty if no thread has asked for it yet.
-    fn kernel(&mut self, identity: &[usize], shape: Shape) -> Arc<CachedKernel> {
+    fn kernel(&mut self, identity: &[usize], shape: LaunchShape) -> Arc<CachedKernel> {
         if let Some(entry) = self.entry(identity, shape) {
             return entry.kernel.clone();
         }
@@ -104,7 +104,7 @@ impl Cache {
     }
 
     /// Has later launches with this key find `compiled`.
-    fn remember(&mut self, identity: &[usize], shape: Shape, key: LaunchKey, compiled: Arc<Compiled>) {
+    fn remember(&mut self, identity: &[usize], shape: LaunchShape, key: LaunchKey, compiled: Arc<Compiled>) {
         let Some(entry) = self.entry(identity, shape) else { return };
         if entry.chosen.len() >= MOST_REMEMBERED_LAUNCHES {
             entry.chosen.clear();

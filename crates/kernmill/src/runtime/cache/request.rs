@@ -3,10 +3,10 @@
 use std::borrow::Borrow;
 use std::sync::Arc;
 
-use kernmill_compiler::arguments::{Arguments, header};
-use kernmill_compiler::lower::Shape;
+use kernmill_compiler::arguments::{LaunchArguments, header};
+use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{Layout, Prepared, Variant};
+use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
 use smallvec::SmallVec;
 
 use super::{CachedKernel, Compiled};
@@ -16,7 +16,7 @@ use crate::{Device, Error, Result};
 
 /// All about a launch that decides its code, other than its arguments.
 pub struct CodeRequest {
-    pub shape: Shape,
+    pub shape: LaunchShape,
     pub geometry: Geometry,
     /// Every buffer can be reached 16 bytes at a time.
     pub aligned: bool,
@@ -65,7 +65,7 @@ impl CodeRequest {
     pub fn compile(
         &self,
         device: &Device,
-        arguments: &mut Arguments,
+        arguments: &mut LaunchArguments,
         generator: Option<&dyn Generator>,
     ) -> Result<Option<Dispatch<Arc<Compiled>>>> {
         let kernel = match self.look_up(device, arguments)? {
@@ -79,7 +79,7 @@ impl CodeRequest {
 
         let proofs = prepared.prove(words, info.limits.shared_bytes as u64);
         let compiled =
-            kernel.compile(prepared, Variant { proofs, layout: placement.layout }, device.context());
+            kernel.compile(prepared, KernelVariant { proofs, layout: placement.layout }, device.context());
         let key = LaunchKey::new(prepared, placement.layout, words);
         // An error goes by way of the queue too, since it may have lost the device.
         let compiled = device.with_queue(|queue| {
@@ -90,7 +90,7 @@ impl CodeRequest {
         self.dispatch(compiled, placement, words).map(Some)
     }
 
-    fn look_up(&self, device: &Device, arguments: &mut Arguments) -> Result<Lookup> {
+    fn look_up(&self, device: &Device, arguments: &mut LaunchArguments) -> Result<Lookup> {
         // It is dropped after the lock is.
         let mut evicted = vec![];
         device.with_queue(|queue| {

@@ -9,12 +9,10 @@ use super::super::buffer::Shaped;
 use super::*;
 use crate::{Atomic, DeviceFn, SliceView, SliceViewMut};
 
-type Name = &'static str;
-
 #[inline]
 pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<GridCounts>) -> Call<'a> {
     Call {
-        arguments: Arguments::new(describer(describe)),
+        arguments: LaunchArguments::new(describer(describe)),
         wide: false,
         workgroup,
         buffers: SmallVec::new(),
@@ -28,37 +26,41 @@ pub fn workgroup_size(size: impl Into<GridCounts>) -> Option<GridCounts> {
     Some(size.into())
 }
 
-pub fn pass_value<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+pub fn pass_value<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
     call.arguments.value(name, &value);
 }
 
-pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: Name, value: T) {
+pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
     call.arguments.constant(name, &value);
 }
 
-pub fn pass_function<F>(call: &mut Call<'_>, name: Name, function: DeviceFn<F>) {
+pub fn pass_function<F>(call: &mut Call<'_>, name: &'static str, function: DeviceFn<F>) {
     call.arguments.device_fn(name, &function);
 }
 
-pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a Slice<T>) {
+pub fn pass_slice<'a, T: Element>(call: &mut Call<'a>, name: &'static str, slice: &'a Slice<T>) {
     call.bind(name, slice, const { &T::TYPE }, BufferUse::Read, None);
 }
 
-pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+pub fn pass_slice_mut<'a, T: Element>(call: &mut Call<'a>, name: &'static str, slice: &'a mut Slice<T>) {
     call.bind(name, slice, const { &T::TYPE }, BufferUse::Write, None);
 }
 
-pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: Name, slice: &'a mut Slice<T>) {
+pub fn pass_atomics<'a, T: AtomicNumber>(call: &mut Call<'a>, name: &'static str, slice: &'a mut Slice<T>) {
     call.bind(name, slice, const { &Atomic::<T>::SHARED_TYPE }, BufferUse::Atomic, None);
 }
 
-pub fn pass_view<'a, T: Element, const N: usize>(call: &mut Call<'a>, name: Name, view: SliceView<'a, T, N>) {
+pub fn pass_view<'a, T: Element, const N: usize>(
+    call: &mut Call<'a>,
+    name: &'static str,
+    view: SliceView<'a, T, N>,
+) {
     pass_shaped(call, name, view.0, BufferUse::Read);
 }
 
 pub fn pass_view_mut<'a, T: Element, const N: usize>(
     call: &mut Call<'a>,
-    name: Name,
+    name: &'static str,
     view: SliceViewMut<'a, T, N>,
 ) {
     pass_shaped(call, name, view.0, BufferUse::Write);
@@ -66,7 +68,7 @@ pub fn pass_view_mut<'a, T: Element, const N: usize>(
 
 fn pass_shaped<'a, T: Element, const N: usize>(
     call: &mut Call<'a>,
-    name: Name,
+    name: &'static str,
     view: Shaped<'a, T, N>,
     usage: BufferUse,
 ) {

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use kernmill_compiler::arguments::{Arguments, header, set_double_word};
-use kernmill_compiler::lower::Shape;
+use kernmill_compiler::arguments::{LaunchArguments, header, set_double_word};
+use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::target::Overwrite;
 use smallvec::SmallVec;
@@ -81,7 +81,7 @@ impl Call<'_> {
     fn rehearse(&mut self, grid: Grid, generator: Option<Box<dyn Generator + Send>>) -> Result<()> {
         let device = self.device()?;
         let request = self.request(grid, device.info())?;
-        let spent = Arguments::new(self.arguments.kernel);
+        let spent = LaunchArguments::new(self.arguments.kernel);
         let arguments = std::mem::replace(&mut self.arguments, spent);
         recorder::add_job(CompileJob { device: device.clone(), request, arguments, generator });
         Ok(())
@@ -92,7 +92,7 @@ impl Call<'_> {
         let geometry = grid.resolve(self.workgroup, info)?;
         let needs_wide_indices =
             self.wide || geometry.threads >= NARROW_INDICES || self.buffers.iter().any(BoundBuffer::is_long);
-        let shape = Shape {
+        let shape = LaunchShape {
             rank: geometry.rank,
             workgroup: geometry.size.unwrap_or([1; 3]),
             wide: needs_wide_indices && info.features.contains(&Feature::WideIndices),

@@ -5,7 +5,7 @@ mod launch;
 
 use std::sync::Arc;
 
-use kernmill_compiler::arguments::Arguments;
+use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_lang::abi::types::Type;
 use smallvec::SmallVec;
 
@@ -38,7 +38,7 @@ pub const NARROW_INDICES: u64 = 1 << 31;
 /// ```
 #[must_use = "a kernel runs only when it is launched"]
 pub struct Call<'a> {
-    pub(crate) arguments: Arguments,
+    pub(crate) arguments: LaunchArguments,
     /// It counts beyond its buffers and its grid.
     pub(crate) wide: bool,
     /// The size in the kernel's attribute.

@@ -13,7 +13,7 @@ use std::cell::Cell;
 use std::sync::Mutex;
 use std::thread;
 
-use kernmill_compiler::arguments::Arguments;
+use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::lower::stage::Generator;
 use rustc_hash::FxHashSet;
 
@@ -30,7 +30,7 @@ const STACK_BYTES: usize = 16 << 20;
 pub struct CompileJob {
     pub device: Device,
     pub request: CodeRequest,
-    pub arguments: Arguments,
+    pub arguments: LaunchArguments,
     pub generator: Option<Box<dyn Generator + Send>>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use kernmill_compiler::ir::{BinOp, Builder, Builtin, Value};
+use kernmill_compiler::ir::{BinOp, Builtin, IrBuilder, Value};
 
 use crate::array::fuse::layout::RowSharing;
 use crate::array::fuse::plan::{KernelPlan, PlanNumber};
@@ -27,7 +27,7 @@ pub struct FlatIndex {
 }
 
 impl PlanNumber {
-    pub(super) fn value(self, b: &mut Builder) -> Value {
+    pub(super) fn value(self, b: &mut IrBuilder) -> Value {
         match self {
             Self::Zero => b.index(0),
             Self::One => b.index(1),
@@ -38,7 +38,7 @@ impl PlanNumber {
 
 /// The coordinates of a flat index, the last fastest. The first length is not needed.
 pub fn unflatten(
-    b: &mut Builder,
+    b: &mut IrBuilder,
     mut index: Value,
     lens: impl DoubleEndedIterator<Item = PlanNumber> + ExactSizeIterator,
 ) -> Point {
@@ -55,7 +55,7 @@ pub fn unflatten(
 }
 
 /// The offset, plus each coordinate times its stride.
-fn strided(b: &mut Builder, offset: PlanNumber, point: Point, strides: &[PlanNumber]) -> Value {
+fn strided(b: &mut IrBuilder, offset: PlanNumber, point: Point, strides: &[PlanNumber]) -> Value {
     point.into_iter().zip(strides).fold(offset.value(b), |sum, (coordinate, stride)| {
         let stride = stride.value(b);
         b.mul_add(coordinate, stride, sum)
@@ -71,14 +71,14 @@ impl KernelPlan {
     }
 
     /// How many points these axes have.
-    pub(super) fn point_count(&self, b: &mut Builder, axes: Range<usize>) -> Value {
+    pub(super) fn point_count(&self, b: &mut IrBuilder, axes: Range<usize>) -> Value {
         self.axes[axes].iter().fold(b.index(1), |count, axis| {
             let len = axis.len.value(b);
             b.binary(BinOp::Mul, count, len)
         })
     }
 
-    pub(super) fn thread_place(&self, b: &mut Builder) -> ThreadPlace {
+    pub(super) fn thread_place(&self, b: &mut IrBuilder) -> ThreadPlace {
         let RowSharing { threads_per_row, rows_per_workgroup, interleaved, .. } = self.sharing;
         let lens = self.axes[..self.outer].iter().map(|axis| axis.len);
         let index = b.builtin(Builtin::Index);
@@ -121,7 +121,7 @@ impl KernelPlan {
     /// The element that the pattern of this number gives to one vector lane of a point.
     pub(super) fn flat_index(
         &self,
-        b: &mut Builder,
+        b: &mut IrBuilder,
         pattern: usize,
         point: &[Value],
         lane: &[usize],

@@ -3,7 +3,7 @@
 //! The threads that share a row each stride along it, and combine the elements of a few iterations as a tree
 //! before they add them to an accumulator. Their accumulators are then combined by a tree in shared memory.
 
-use kernmill_compiler::ir::{BinOp, Builder, Builtin, Value};
+use kernmill_compiler::ir::{BinOp, Builtin, IrBuilder, Value};
 use kernmill_compiler::lower::stage::{Item, Stage, Staged};
 use kernmill_lang::abi::types::Type;
 
@@ -17,7 +17,7 @@ type Visit<'a> = &'a mut dyn FnMut(&mut Stage, &[Point], Vec<Item>, &[Value]) ->
 
 impl KernelWriter<'_> {
     /// The points of the runs at these `places` in the row.
-    fn points_at(&self, b: &mut Builder, places: &[Value]) -> Vec<Point> {
+    fn points_at(&self, b: &mut IrBuilder, places: &[Value]) -> Vec<Point> {
         let plan = self.plan;
         let run = plan.sharing.run as u64;
         let mut points = vec![];
@@ -62,7 +62,7 @@ impl KernelWriter<'_> {
     }
 
     /// A thread's places in so many iterations, of which the first is at `first`.
-    fn places_from(&self, b: &mut Builder, first: Value, iterations: usize) -> Vec<Value> {
+    fn places_from(&self, b: &mut IrBuilder, first: Value, iterations: usize) -> Vec<Value> {
         let stride = self.plan.sharing.threads_per_row;
         (0..iterations).map(|iteration| b.with(BinOp::Add, first, (iteration * stride) as u64)).collect()
     }

@@ -9,7 +9,7 @@ use product::{MatrixLayout, MatrixProduct};
 use super::reduce::Keep;
 use crate::array::build::handle::validate_shape;
 use crate::array::build::view::broadcast;
-use crate::array::graph::node::{Node, Op};
+use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::{Dims, Strided};
 use crate::ops::Precision;
@@ -114,7 +114,7 @@ impl<T: Number> Array<T> {
         let mut found = (self.clone(), MatrixLayout::dense(self.len() / (rows * columns), rows, columns));
         let mut node = self.node.clone();
         let mut map = Strided::dense(shape);
-        while let (Op::View(view), Some(pending)) = (&node.op, node.pending())
+        while let (NodeOp::View(view), Some(pending)) = (&node.op, node.pending())
             && let Some(both) = map.then(shape, view)
         {
             (node, map) = (pending.inputs()[0].clone(), both);

@@ -45,7 +45,7 @@ pub struct Tokens<'a> {
 }
 
 /// An `#if` that has not ended.
-struct Condition {
+struct Conditional {
     /// How many brackets were open at its start.
     depth: isize,
     branch: Branch,
@@ -63,17 +63,17 @@ enum Branch {
 impl<'a> Tokens<'a> {
     pub fn of(text: &'a str) -> Self {
         let mut sorted = Self::default();
-        let mut conditions: Vec<Condition> = vec![];
+        let mut conditions: Vec<Conditional> = vec![];
         let mut depth = 0;
         for line in split(text).chunk_by(|_, next| !next.starts_line) {
             let branch = conditions.last().map_or(Branch::Code, |last| last.branch);
             let aside = || Aside { tokens: line.to_vec(), place: sorted.code.len() };
             match (&Vec::from_iter(line.iter().take(4).map(|token| token.text))[..], branch) {
                 (["#", "if", "0"], _) => {
-                    conditions.push(Condition { depth, branch: Branch::Never, outer: branch })
+                    conditions.push(Conditional { depth, branch: Branch::Never, outer: branch })
                 }
                 (["#", "if" | "ifdef" | "ifndef", ..], _) => {
-                    conditions.push(Condition { depth, branch, outer: branch })
+                    conditions.push(Conditional { depth, branch, outer: branch })
                 }
                 (["#", "else" | "elif", ..], _) => conditions.last_mut().into_iter().for_each(|last| {
                     let is_uneven = last.depth != depth && last.outer == Branch::Code;
