@@ -127,8 +127,8 @@ impl Module {
         let mut methods = vec![];
         let mut owner = None;
         for line in self.code.lines() {
-            if line.starts_with("impl") {
-                owner = Some(first_word(after_generics(&line["impl".len()..])));
+            if let Some(header) = line.strip_prefix("impl") {
+                owner = Some(first_word(after_generics(header)));
             } else if line.starts_with('}') {
                 owner = None;
             } else if let Some((owner, (_, rest))) = owner.zip(line.split_once("fn "))

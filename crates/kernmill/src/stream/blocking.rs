@@ -178,7 +178,7 @@ impl<R: Read> ByteSource<R> {
         room[..len].copy_from_slice(&self.bytes);
         while len < if is_prompt { size } else { room.len() } && matches!(outcome, Ok(true)) {
             match self.reader.read(&mut room[len..]) {
-                Ok(0) if len % size > 0 => {
+                Ok(0) if !len.is_multiple_of(size) => {
                     let message = format!(
                         "pipeline: the input ends {} bytes into an item of `{}`, which has {size}",
                         len % size,

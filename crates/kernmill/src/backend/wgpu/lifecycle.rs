@@ -61,6 +61,9 @@ impl Drop for Owner {
 mod tests {
     use std::any::Any;
     use std::sync::mpsc::{Sender, channel};
+    use std::time::Duration;
+
+    use kernmill_testkit::skip;
 
     use super::DRIVER;
     use crate::{Device, Pipeline, Result, Slice};
@@ -91,7 +94,7 @@ mod tests {
             },
         ];
         for (number, holder) in holders.into_iter().enumerate() {
-            let Ok(device) = Device::open("wgpu") else { return Ok(()) };
+            let Ok(device) = Device::open("wgpu").map_err(|error| skip("wgpu", error)) else { return Ok(()) };
             let (sender, was_locked) = channel();
             let witness = Witness(sender);
             device.to_wgpu()?.0.set_device_lost_callback(move |_, _| _ = std::hint::black_box(&witness));
@@ -99,7 +102,8 @@ mod tests {
             drop(device);
             assert!(was_locked.try_recv().is_err(), "holder {number} does not hold the device");
             drop(last);
-            assert_eq!(was_locked.try_recv(), Ok(true), "holder {number}");
+            // The waiter's thread may still hold the read that tested the device as it was opened.
+            assert_eq!(was_locked.recv_timeout(Duration::from_secs(60)), Ok(true), "holder {number}");
         }
         Ok(())
     }
