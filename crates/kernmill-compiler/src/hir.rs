@@ -259,11 +259,13 @@ pub struct Message {
 }
 
 pub struct Arm {
-    pub pattern: Pattern,
+    /// The guard is tried for each of these that matches. Without a guard there is one.
+    pub alternatives: Vec<Pattern>,
     pub guard: Option<Condition>,
     pub body: Expr,
 }
 
+#[derive(Clone)]
 pub enum Pattern {
     Any,
     /// `..` among the parts of a tuple or a slice.
@@ -300,10 +302,11 @@ pub struct NameBinding {
 }
 
 /// A value in a pattern.
+#[derive(Clone)]
 pub enum Bound {
     /// A literal, which takes its type from what it is matched with.
     Digits(&'static str),
-    Constant(Box<ExprKind>),
+    Constant(Rc<ExprKind>),
 }
 
 /// How a pattern or a literal names a struct or a variant.
@@ -340,12 +343,18 @@ impl Pattern {
                 parts.iter().collect()
             }
             Self::Struct(_, fields) => fields.iter().map(|(_, field)| field).collect(),
-            Self::Any
-            | Self::Rest
-            | Self::Bind { .. }
-            | Self::Unit(_)
-            | Self::Equals(_)
-            | Self::Range { .. } => vec![],
+            _ => vec![],
+        }
+    }
+
+    pub fn children_mut(&mut self) -> Vec<&mut Self> {
+        match self {
+            Self::Bind { inner: Some(inner), .. } | Self::Deref(inner) => vec![inner],
+            Self::Either(parts) | Self::Tuple(parts) | Self::Slice(parts) | Self::TupleStruct(_, parts) => {
+                parts.iter_mut().collect()
+            }
+            Self::Struct(_, fields) => fields.iter_mut().map(|(_, field)| field).collect(),
+            _ => vec![],
         }
     }
 

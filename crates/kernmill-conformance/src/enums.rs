@@ -400,7 +400,12 @@ async fn enums_are_shared_and_mapped(device: Device) -> Result<()> {
     let metal = device_fn!(|x: f32| AsInC::Metal(x));
     let shine = device_fn!(|material: AsInC| if let AsInC::Metal(x) = material { x } else { 0.0 });
     let gradient = grad(&device.array(&[1.0f32], [1]), |x| x.map(metal).map(shine).sum());
-    fails(gradient.to_vec_async().await, ErrorKind::Compile, &["no gradient through an array of enums"]);
+    let line = concat!("--> ", file!());
+    fails(
+        gradient.to_vec_async().await,
+        ErrorKind::Compile,
+        &["no gradient through an array of enums", line],
+    );
     Ok(())
 }
 

@@ -9,6 +9,7 @@ cases!(
     counted_adaptors_compose,
     filtering_adaptors_compose,
     nested_iterators_flatten,
+    an_option_has_one_item_or_none,
     consumers_agree,
     an_iterator_resumes_where_it_stopped,
     closures_run_as_often_as_on_the_host,
@@ -228,5 +229,26 @@ async fn wide_ranges_count_in_64_bits(device: Device) -> Result<()> {
     agree!(device, [1i64 << 33, 5 << 32], |end: i64| {
         [(-end..end).step_by(1 << 30).map(|k| k >> 20).sum(), (0..=end).rev().take(3).sum::<i64>()]
     });
+    Ok(())
+}
+
+#[device]
+fn over_options(k: u32) -> [u32; 5] {
+    let mut options = [Some(k), None, k.checked_sub(2)];
+    for value in options.iter_mut().flatten() {
+        *value += 1;
+    }
+    let tested = |digit: u32| if digit > k { Ok(digit) } else { Err(0u8) };
+    [
+        options.into_iter().flatten().sum(),
+        options.iter().flatten().count() as u32,
+        DIGITS.into_iter().flat_map(tested).fold(0, |text, digit| 10 * text + digit),
+        (0..k).chain(k.checked_sub(3)).sum(),
+        (0..k).flat_map(|_| None::<u32>).sum(),
+    ]
+}
+
+async fn an_option_has_one_item_or_none(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 2, 5, 9], over_options);
     Ok(())
 }

@@ -1,11 +1,15 @@
 //! Patterns, and the control flow that is built on them.
 
-use kernmill::Result;
+use std::convert::Infallible;
+
 use kernmill::prelude::*;
-use kernmill_testkit::{agree, cases, pairs};
+use kernmill::{ErrorKind, Result};
+use kernmill_testkit::{agree, cases, fails, map, pairs};
 
 cases!(
     arms_take_ranges_guards_and_alternatives,
+    a_guard_is_tried_for_each_way_of_matching,
+    a_let_or_a_parameter_may_name_variants,
     arrays_and_slices_are_taken_apart,
     let_works_in_conditions_and_with_else,
     the_question_mark_returns_none,
@@ -50,6 +54,44 @@ fn classify([a, b]: [i32; 2]) -> [i32; 5] {
 
 async fn arms_take_ranges_guards_and_alternatives(device: Device) -> Result<()> {
     agree!(device, pairs(&[i32::MIN, -6, -5, -1, 0, 1, 2, 9, 10, 20, 39, 40, 41]), classify);
+    Ok(())
+}
+
+#[device]
+#[allow(clippy::manual_range_patterns, reason = "the overlaps are what is tested")]
+fn count_tries([a, b]: [u32; 2]) -> [u32; 3] {
+    let mut tries = 0;
+    let mut is_third = || {
+        tries += 1;
+        tries == 3
+    };
+    let arm = match (a, b) {
+        (0, _) | (_, 0) if is_third() => 1,
+        (0..3 | 1..4, 0..2 | 0..3) if is_third() => 2,
+        _ => 3,
+    };
+    let bound = match Some((a, b)) {
+        Some((x, 0..2) | (_, x)) if x > 1 => x,
+        _ => 9,
+    };
+    [arm, tries, bound]
+}
+
+async fn a_guard_is_tried_for_each_way_of_matching(device: Device) -> Result<()> {
+    agree!(device, pairs(&[0u32, 1, 2, 3]), count_tries);
+    refused!(device, "separate arms", |x| matches!([(x, 0); 2], [(a, 0) | (0, a), (b, 0) | (0, b)] if a > b)
+        as u32);
+    Ok(())
+}
+
+#[device]
+fn either((Ok(value) | Err(value)): Result<u32, u32>) -> u32 {
+    let Ok(same) = Ok::<_, Infallible>(value);
+    same
+}
+
+async fn a_let_or_a_parameter_may_name_variants(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 2], |x: u32| either(if x == 1 { Ok(x + 10) } else { Err(x) }));
     Ok(())
 }
 

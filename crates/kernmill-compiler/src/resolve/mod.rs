@@ -8,6 +8,7 @@
 
 mod constants;
 mod expr;
+mod guards;
 mod pattern;
 mod records;
 pub mod unsupported;

@@ -1,9 +1,11 @@
 //! Patterns, and the conditions and arms that hold them.
 
+use std::rc::Rc;
+
 use kernmill_tree::{self as tree, Kind};
 
-use super::TreeReader;
-use crate::hir::{Arm, Bound, Condition, ExprKind, NameBinding, Pattern, VariantName};
+use super::{TreeReader, guards};
+use crate::hir::{Arm, Bound, Condition, Expr, ExprKind, NameBinding, Pattern, VariantName};
 
 impl TreeReader<'_> {
     pub(super) fn patterns(&mut self, patterns: &'static [tree::Pattern]) -> Vec<Pattern> {
@@ -50,7 +52,7 @@ impl TreeReader<'_> {
         match bound {
             tree::Bound::Number(digits) => Bound::Digits(digits),
             tree::Bound::Constant(note) => {
-                Bound::Constant(Box::new(self.constant(*note).unwrap_or_else(ExprKind::Refused)))
+                Bound::Constant(Rc::new(self.constant(*note).unwrap_or_else(ExprKind::Refused)))
             }
         }
     }
@@ -70,10 +72,16 @@ impl TreeReader<'_> {
     }
 
     pub(super) fn arm(&mut self, arm: &'static tree::Arm) -> Arm {
-        Arm {
-            pattern: self.pattern(&arm.pattern),
-            guard: arm.guard.as_ref().map(|guard| self.condition(guard)),
-            body: self.expr(&arm.body),
+        let pattern = self.pattern(&arm.pattern);
+        let body = self.expr(&arm.body);
+        let Some(written) = &arm.guard else { return Arm { alternatives: vec![pattern], guard: None, body } };
+        let guard = self.condition(written);
+        match guards::alternatives(&pattern, &guard) {
+            Ok(alternatives) => Arm { alternatives, guard: Some(guard), body },
+            Err(reason) => {
+                let refusal = Expr { kind: ExprKind::Refused(reason), position: self.tree.position(written) };
+                Arm { alternatives: vec![pattern], guard: Some(Condition::Test(refusal)), body }
+            }
         }
     }
 }

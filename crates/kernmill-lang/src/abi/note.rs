@@ -149,7 +149,7 @@ pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -
 pub mod fallbacks {
     pub use super::super::description::Unlike as _;
     pub use super::super::operators::{Equates as _, Orders as _, Propagates as _, Updates as _};
-    pub use super::super::probe::Peels as _;
+    pub use super::super::probe::{NamesType as _, Peels as _};
     pub use super::super::resolution::selectors::*;
     pub use super::super::resolution::{Converts as _, Wraps as _};
     pub use super::{Compares as _, Defines as _, Derefs as _, Reads as _, TellsApart as _};

@@ -58,11 +58,24 @@ impl<T> Probe<T> {
         self
     }
 
+    /// Takes [`NamesType::kernels_take_this_for_an_enum`] of what stands before a variant's name.
+    pub fn is_named_by(self, _: fn(T)) -> Self {
+        self
+    }
+
     /// Ties a constructor's generic arguments to those of the type that it makes.
     pub fn is_made_by<A>(self, _: impl Constructs<A, T>) {}
 
     pub fn returns(self, _: impl FnOnce() -> T) {}
 }
+
+/// In `Shape::Rect { .. }` the variant is known by its spelling, which holds only if `Shape` is the enum itself. A module of that
+/// name could have another variant under the name `Rect`, and has no such function.
+pub trait NamesType: Sized {
+    fn kernels_take_this_for_an_enum(_: Self) {}
+}
+
+impl<T> NamesType for T {}
 
 /// A function of any parameters `A` that gives a `T`.
 pub trait Constructs<A, T> {}

@@ -60,12 +60,13 @@ impl Walker {
         let (value, value_copy) = self.maybe(init.as_ref().map(|init| &*init.expr)).split();
         let diverge = init.as_ref().and_then(|init| init.diverge.as_ref());
         let (otherwise, otherwise_copy) = self.maybe(diverge.map(|(_, block)| &**block)).split();
-        let is_refutable = diverge.is_some();
         let (Both { tree: pattern, copy: pattern_copy }, links) = match init {
-            Some(_) if is_refutable || has_alternatives(pat) => self.matched_pattern(pat, is_refutable),
-            _ => (self.irrefutable(pat), vec![]),
+            Some(_) if diverge.is_some() => self.matched_pattern(pat, true),
+            Some(_) => self.declaring_pattern(pat),
+            None => (self.irrefutable(pat), vec![]),
         };
-        let value_copy = self.linked(value_copy, links, pat.span());
+        let link = if diverge.is_some() { Self::linked } else { Self::linked_by_value };
+        let value_copy = link(self, value_copy, links, pat.span());
         let (equals, else_token) = (init.as_ref().map(|init| init.eq_token), diverge.map(|(token, _)| token));
         Both {
             tree: self.node(pat.span(), Kind::Let(pattern, value, otherwise)),
@@ -225,14 +226,6 @@ impl Walker {
             // Each closure is borrow-checked by itself, unless it too is unreachable.
             copy: quote_spanned!(at=> #capture #or1_token #(#copies),* #or2_token #output { loop {}; #tie #copy }),
         }
-    }
-}
-
-/// As in `let (Ok(at) | Err(at)) = ..`.
-fn has_alternatives(pattern: &Pat) -> bool {
-    match pattern {
-        Pat::Paren(PatParen { pat, .. }) => has_alternatives(pat),
-        other => matches!(other, Pat::Or(_)),
     }
 }
 

@@ -6,7 +6,10 @@ use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{Both, Walker, is_capitalised, is_qualified, last_name, member_name, peel, scopes, variant_path};
+use super::{
+    Both, Walker, is_capitalised, is_qualified, last_name, member_name, names_its_enum, peel, scopes,
+    variant_path,
+};
 use crate::twin::hidden;
 
 impl Walker {
@@ -333,9 +336,10 @@ impl Walker {
         let (rest, base) = self.maybe(rest.as_deref()).split();
         let (probe, note) = self.record(at, quote!(::core::option::Option::None));
         let probe = marked_if_qualified(&probe, path);
+        let check = names_its_enum(path).into_iter();
         Both {
             tree: Kind::Struct(written, trees, rest, note),
-            copy: quote_spanned!(at=> #probe.is(#path { #copies #dot2_token #base })),
+            copy: quote_spanned!(at=> #probe #(.#check)*.is(#path { #copies #dot2_token #base })),
         }
     }
 

@@ -34,15 +34,30 @@ impl Walker {
         });
     }
 
-    /// The copy of a value that is matched, with the `links` of its patterns.
-    pub(super) fn linked(&mut self, value: TokenStream, links: Vec<Link>, at: Span) -> TokenStream {
+    /// The copy of a place that is matched, with the `links` of its patterns.
+    pub(super) fn linked(&mut self, place: TokenStream, links: Vec<Link>, at: Span) -> TokenStream {
+        if links.is_empty() {
+            return place;
+        }
+        let (probe, statements) = self.link_statements(place, links, at);
+        quote_spanned!(at=> (*{ #statements #probe.place() }))
+    }
+
+    /// The same for an irrefutable pattern. That may leave out a variant with no values, but not behind a reference.
+    pub(super) fn linked_by_value(&mut self, value: TokenStream, links: Vec<Link>, at: Span) -> TokenStream {
         if links.is_empty() {
             return value;
         }
+        let (probe, statements) = self.link_statements(value, links, at);
+        quote_spanned!(at=> ({ #statements #probe.get() }))
+    }
+
+    fn link_statements(&mut self, value: TokenStream, links: Vec<Link>, at: Span) -> (Ident, TokenStream) {
         let (probe, _) = self.probe(at);
         let matches = links.into_iter().map(|Link { pattern, statement }| {
             quote_spanned!(at=> if let #pattern = *#probe.place() { #statement })
         });
-        quote_spanned!(at=> (*{ #probe.at(&(#value)); #(#matches)* #probe.place() }))
+        let statements = quote_spanned!(at=> #probe.at(&(#value)); #(#matches)*);
+        (probe, statements)
     }
 }

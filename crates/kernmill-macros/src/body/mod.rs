@@ -100,9 +100,10 @@ pub fn describe(source: Source) -> Described {
     };
     let (mut patterns, mut lets) = (vec![], TokenStream::new());
     for (pattern, probe) in &source.parameters {
-        let Both { tree, copy } = walker.irrefutable(pattern);
+        let (Both { tree, copy }, links) = walker.declaring_pattern(pattern);
         patterns.push(tree);
-        lets.extend(quote!(let #copy = #probe.get();));
+        let value = walker.linked_by_value(quote!(#probe.get()), links, pattern.span());
+        lets.extend(quote!(let #copy = #value;));
     }
     lets.extend(std::mem::take(&mut walker.pattern_probes));
     let Both { tree, copy } = walker.block(source.block);
@@ -297,6 +298,15 @@ fn is_capitalised(ident: &Ident) -> bool {
 fn is_qualified(path: &Path) -> bool {
     let outer = path.segments.iter().rev().nth(1);
     outer.is_some_and(|outer| is_capitalised(&outer.ident)) && last_name(path) != "Output"
+}
+
+/// A call on a probe of the enum, which rustc refuses if `path` goes through a module that is only named like one.
+fn names_its_enum(path: &Path) -> Option<TokenStream> {
+    let mut outer = path.clone();
+    outer.segments.pop();
+    let is_self = path.segments.len() == 2 && path.segments[0].ident == "Self";
+    (is_qualified(path) && !is_self)
+        .then(|| quote_spanned!(path.span()=> is_named_by(#outer kernels_take_this_for_an_enum)))
 }
 
 /// A `VariantPath` of the tree, for a path of which rustc is not asked.

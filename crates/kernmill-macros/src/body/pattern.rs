@@ -1,7 +1,7 @@
 //! Patterns, which declare locals. The copy keeps them as they are.
 
 use kernmill_tree::{Bound, Pattern, VariantPath};
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::punctuated::Punctuated;
@@ -9,7 +9,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::links::Link;
-use super::{Both, Walker, is_capitalised, is_qualified, last_name, member_name, scopes, variant_path};
+use super::{Both, Walker, is_capitalised, last_name, member_name, names_its_enum, scopes, variant_path};
 
 #[derive(Clone, Copy)]
 struct PatternContext {
@@ -26,6 +26,15 @@ impl Walker {
     pub(super) fn matched_pattern(&mut self, pattern: &Pat, refutable: bool) -> (Both<Pattern>, Vec<Link>) {
         let both = self.whole_pattern(pattern, PatternContext { refutable, declares: true, links: true });
         (both, std::mem::take(&mut self.links))
+    }
+
+    /// The pattern of a plain `let` or a parameter. It is linked only if it may name a variant, as in `let Ok(x) = ..`.
+    pub(super) fn declaring_pattern(&mut self, pattern: &Pat) -> (Both<Pattern>, Vec<Link>) {
+        if may_name_variant(pattern.to_token_stream()) {
+            self.matched_pattern(pattern, false)
+        } else {
+            (self.irrefutable(pattern), vec![])
+        }
     }
 
     pub(super) fn irrefutable(&mut self, pattern: &Pat) -> Both<Pattern> {
@@ -103,6 +112,9 @@ impl Walker {
                     let part = self.part(pat, context, &|inner| quote!(#path { #member: #inner, .. }));
                     parts.push((name, part));
                 }
+                if let Some(check) = names_its_enum(path).filter(|_| context.links) {
+                    self.link(quote!(#path { .. }), check, path.span());
+                }
                 let written = variant_path(path);
                 Pattern::Struct(written, parts)
             }
@@ -140,7 +152,7 @@ impl Walker {
 
     fn constructor(&mut self, path: &Path, context: PatternContext) -> VariantPath {
         // An `Option` has no other variant that `Some(..)` could be, and rustc is spared a probe.
-        if !context.links || is_qualified(path) || path.is_ident("Some") || path.is_ident("Self") {
+        if !context.links || path.is_ident("Some") || path.is_ident("Self") {
             return variant_path(path);
         }
         let at = path.span();
@@ -182,6 +194,16 @@ impl Walker {
         };
         Bound::Number(text)
     }
+}
+
+/// Whether an irrefutable pattern has a `|`, or has `Ok` or `Err`, whose other variant may have no values.
+fn may_name_variant(pattern: TokenStream) -> bool {
+    pattern.into_iter().any(|token| match token {
+        TokenTree::Punct(punct) => punct.as_char() == '|',
+        TokenTree::Ident(name) => name == "Ok" || name == "Err",
+        TokenTree::Group(group) => may_name_variant(group.stream()),
+        TokenTree::Literal(_) => false,
+    })
 }
 
 fn is_rest(pattern: &Pat) -> bool {

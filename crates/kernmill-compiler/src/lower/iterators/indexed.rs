@@ -33,6 +33,10 @@ pub fn remaining(places: &mut PlaceBuilder, ty: Ty, iterator: &Rvalue) -> Flow<V
     let own = indexed(iterator);
     let of_source = match own.adaptor {
         Range { is_inclusive } => range_len(places, ty, own, is_inclusive)?,
+        Payload => {
+            let is_there = payload(places, own)?.map_or(places.b().bool(false), |(is_there, _)| is_there);
+            places.b().convert(ty, is_there)
+        }
         Elements { .. } | Chunks { .. } | Windows => {
             let len = places.sequence(Place::Fixed(own.source.clone()))?.len;
             places.b().convert(ty, len)
@@ -94,6 +98,14 @@ pub fn item(lower: &mut Lower, iterator: &Rvalue, ahead: Value) -> Flow<Rvalue> 
             let value = b.add(start.value, offset);
             return Ok(places.scalars.wrap(start.scalar, value).into());
         }
+        Adaptor::Payload => {
+            let Some((_, place)) = payload(places, own)? else { return places.scalars.unreachable() };
+            return if let Rvalue::Ref(_) = own.source {
+                Ok(Rvalue::reference(place))
+            } else {
+                places.read(&place)
+            };
+        }
         Adaptor::Elements { is_mutable } => {
             let sequence = places.sequence(Place::Fixed(own.source.clone()))?;
             let index = places.b().to_usize(number);
@@ -114,6 +126,15 @@ pub fn item(lower: &mut Lower, iterator: &Rvalue, ahead: Value) -> Flow<Rvalue> 
     };
     let of_source = item(lower, own.source, number_in_source)?;
     transform(lower, own, of_source, number)
+}
+
+/// Whether an `Option` is a `Some` or a `Result` an `Ok`, and where its payload is. `None` if it never is.
+fn payload(places: &mut PlaceBuilder, own: Iter) -> Flow<Option<(Value, Place)>> {
+    let place = places.referent(Place::Fixed(own.source.clone()))?;
+    let Some(success) = place.enum_definition().and_then(|definition| definition.success()) else {
+        return Ok(None);
+    };
+    Ok(places.downcast(&place, success)?.map(|(is_there, mut fields)| (is_there, fields.swap_remove(0))))
 }
 
 /// The chunk or window of this number.

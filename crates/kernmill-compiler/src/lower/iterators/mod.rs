@@ -62,10 +62,13 @@ pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
     if let Some((RecordKind::Iterator(_), _)) = places.fields(&referent)? {
         return Ok(value);
     }
+    if referent.enum_definition().is_some_and(|definition| definition.success().is_some()) {
+        return Ok(Adaptor::Payload.over(&mut places.scalars, value, None));
+    }
     let Some(sequence) = places.try_sequence(referent.clone())? else {
         let value = places.read(&referent)?;
         return places.refuse(format!(
-            "iterating over {} cannot be used in a kernel: only ranges, slices, arrays and their adaptors can",
+            "iterating over {} cannot be used in a kernel: only ranges, slices, arrays, options and their adaptors can",
             value.describe()
         ));
     };

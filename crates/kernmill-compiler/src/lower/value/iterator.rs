@@ -12,6 +12,8 @@ pub enum Adaptor {
     Range {
         is_inclusive: bool,
     },
+    /// An `Option` or a `Result`, or a reference to one.
+    Payload,
     /// A slice.
     Elements {
         is_mutable: bool,
@@ -111,7 +113,7 @@ impl<'a> Iter<'a> {
         use Adaptor::*;
         let indexed = |inner| Self::of(inner).filter(|inner| inner.is_indexed());
         match self.adaptor {
-            Range { .. } | Elements { .. } | Chunks { .. } | Windows => true,
+            Range { .. } | Payload | Elements { .. } | Chunks { .. } | Windows => true,
             Filter | FilterMap | TakeWhile | SkipWhile | Chain | Flatten => false,
             // A closure runs on the items that are skipped, too.
             Skip | StepBy => indexed(self.source).is_some_and(|source| !source.has_map()),

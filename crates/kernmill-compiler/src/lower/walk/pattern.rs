@@ -37,27 +37,18 @@ impl Lower<'_> {
         variables
     }
 
-    /// The patterns for each of which the arm's body is lowered. A guard is tried for each alternative that matches, which
-    /// shows if they bind differently. And a name that is bound by reference may be a different variable in each.
+    /// The patterns for each of which the arm's body is lowered. A name that is bound by reference may be a different variable
+    /// in each alternative, and no one reference could stand for them all.
     pub(super) fn alternatives<'p>(&mut self, arm: &'p Arm, place: &Place) -> Flow<&'p [Pattern]> {
         let is_ref = |pattern: &Pattern| matches!(pattern, Pattern::Bind { binding, .. } if binding.is_ref);
-        let alternatives = match &arm.pattern {
-            Pattern::Either(cases)
-                if arm.pattern.has_bindings()
-                    && (arm.guard.is_some()
-                        || arm.pattern.has(&is_ref)
-                        || self.places.follow(place)?.is_some()) =>
+        Ok(match &arm.alternatives[..] {
+            [whole @ Pattern::Either(cases)]
+                if whole.has_bindings() && (whole.has(&is_ref) || self.places.follow(place)?.is_some()) =>
             {
                 cases
             }
-            whole => std::slice::from_ref(whole),
-        };
-        let binds_in_alternatives =
-            |pattern: &Pattern| matches!(pattern, Pattern::Either(_)) && pattern.has_bindings();
-        if arm.guard.is_some() && alternatives.iter().any(|pattern| pattern.has(&binds_in_alternatives)) {
-            return self.refuse("under a guard, `|` between patterns that bind names must be outermost");
-        }
-        Ok(alternatives)
+            all => all,
+        })
     }
 
     pub(super) fn test(&mut self, pattern: &Pattern, place: Place) -> Flow<Value> {

@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 
+use kernmill_compiler::Refusal;
 use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt, Value};
 use kernmill_compiler::lower::LaunchShape;
@@ -19,10 +20,9 @@ use smallvec::SmallVec;
 use super::cotangent::{has_halves, wide};
 use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
-use crate::runtime::cache::refused;
-use crate::support::caller::Line;
+use crate::support::caller::{self, Line};
 use crate::support::lock;
-use crate::{Error, Result, device_fn, kernel};
+use crate::{Error, ErrorKind, Result, device_fn, kernel};
 
 /// What the cotangent of one input is computed from.
 #[derive(Clone, Copy)]
@@ -56,7 +56,12 @@ pub fn cotangent(
     let input = &inputs[wanted.number];
     let ty = wide(input.ty);
     let types = [ty].into_iter().chain(inputs.iter().map(|node| node.ty)).chain([wide(result)]).collect();
-    let (mask, leaves_out) = match (PullbackKernel { types, has_seed: true }).needs(&pulled(true)?, input)? {
+    let needs = PullbackKernel { types, has_seed: true }.needs(&pulled(true)?, input);
+    let refused = |Refusal { message, position }| {
+        let shown = caller::shown(position, line.or_else(caller::entered));
+        Error::new(ErrorKind::Compile, format!("{message}\n  --> {shown}"))
+    };
+    let (mask, leaves_out) = match needs.map_err(refused)? {
         PullbackNeeds::Nothing => return Ok(None),
         PullbackNeeds::Seed if is_same_scalar(seed.node.ty, input.ty) => return Ok(Some(seed.clone())),
         PullbackNeeds::Seed => return Ok(Some(seed.widened())),
@@ -116,8 +121,8 @@ impl Generator for PullbackKernel {
 }
 
 impl PullbackKernel {
-    fn needs(&self, function: &Erased, input: &Node) -> Result<PullbackNeeds> {
-        type Answer = Arc<OnceLock<Result<PullbackNeeds>>>;
+    fn needs(&self, function: &Erased, input: &Node) -> Result<PullbackNeeds, Refusal> {
+        type Answer = Arc<OnceLock<Result<PullbackNeeds, Refusal>>>;
         type Known = FxHashMap<(SmallVec<[usize; 24]>, LaunchShape), Answer>;
         static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
 
@@ -132,11 +137,15 @@ impl PullbackKernel {
         answer.get_or_init(|| self.find_needs(arguments, shape)).clone()
     }
 
-    fn find_needs(&self, mut arguments: LaunchArguments, shape: LaunchShape) -> Result<PullbackNeeds> {
+    fn find_needs(
+        &self,
+        mut arguments: LaunchArguments,
+        shape: LaunchShape,
+    ) -> Result<PullbackNeeds, Refusal> {
         let seed = self.types.len() - 1;
         arguments.function("one", &Erased::new(&device_fn!(|| 1.0f32)));
         arguments.function("convert", &Erased::convert(*self.types[seed]));
-        let compiled = |kernel: &Self| Prepared::new(&arguments, shape, Some(kernel)).map_err(refused);
+        let compiled = |kernel: &Self| Prepared::new(&arguments, shape, Some(kernel));
 
         let kernel = compiled(self)?.kernel;
         let Traffic { loads, stored } = Traffic::of(&kernel);
