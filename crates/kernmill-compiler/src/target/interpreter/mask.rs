@@ -97,8 +97,16 @@ impl<const W: usize> BitOr for Mask<W> {
 
 /// The lanes whose bits are set, in order.
 pub fn lanes(chunks: &[u16]) -> impl Iterator<Item = usize> {
-    chunks.iter().enumerate().flat_map(|(chunk, &bits)| {
-        let rests = std::iter::successors(Some(bits), |rest| Some(rest & rest.wrapping_sub(1)));
-        rests.take_while(|&rest| rest != 0).map(move |rest| chunk * CHUNK + rest.trailing_zeros() as usize)
+    let mut next_chunk = 0;
+    // The bits that are left of the chunk before that.
+    let mut rest = 0u16;
+    std::iter::from_fn(move || {
+        while rest == 0 {
+            rest = *chunks.get(next_chunk)?;
+            next_chunk += 1;
+        }
+        let lane = (next_chunk - 1) * CHUNK + rest.trailing_zeros() as usize;
+        rest &= rest - 1;
+        Some(lane)
     })
 }
