@@ -1,6 +1,13 @@
 //! Runs the functions that the build script generated.
 
-#[allow(warnings, clippy::all, arithmetic_overflow, unconditional_panic, reason = "random code")]
+#[allow(
+    warnings,
+    clippy::all,
+    arithmetic_overflow,
+    overflowing_literals,
+    unconditional_panic,
+    reason = "random code"
+)]
 mod generated {
     include!(concat!(env!("OUT_DIR"), "/cases.rs"));
 }

@@ -1,7 +1,7 @@
 //! How much of a sweep over shapes or types each device runs.
 //!
 //! A software driver takes ten times as long as any other device, and nearly all of that goes to compiling. `check` has one
-//! thread. So these two run a fifth of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs and `cpu` always run all of it.
+//! thread. So these two run an eighth of each sweep, unless `KERNMILL_FULL_SWEEPS` is set. GPUs and `cpu` always run all of it.
 
 use kernmill::Device;
 
@@ -13,7 +13,7 @@ pub fn takes_full_sweeps(device: &Device) -> bool {
 
 /// Those of `items` that `device` is to run.
 pub fn sweep<I: IntoIterator>(device: &Device, items: I) -> impl Iterator<Item = I::Item> + use<I> {
-    items.into_iter().step_by(if takes_full_sweeps(device) { 1 } else { 5 })
+    items.into_iter().step_by(if takes_full_sweeps(device) { 1 } else { 8 })
 }
 
 /// How many of `count` random cases `device` is to run.

@@ -1,6 +1,7 @@
 //! Opening and closing devices, one at a time in the whole process.
 //!
-//! NVIDIA's Vulkan driver can hang if one thread destroys a device while another makes or destroys one.
+//! NVIDIA's Vulkan driver can hang if one thread destroys a device while another makes or destroys one. Nor may
+//! a device be destroyed while the process exits, which the waiter's thread would do if it held the last read.
 //!
 //! wgpu destroys a device with the last object that was made from it. So whatever holds such an object also
 //! holds the [`Owner`], by way of `SharedDevice`, in a field that is dropped later.
@@ -12,7 +13,22 @@ use std::sync::Mutex;
 
 use crate::support::lock;
 
-static DRIVER: Mutex<()> = Mutex::new(());
+/// It holds whether the process is exiting.
+static DRIVER: Mutex<bool> = Mutex::new(false);
+
+/// Has the exit wait for a device that is being destroyed, and leave the rest to the system. Handlers run in reverse, so
+/// this one goes before those of a driver that is already loaded.
+#[cfg(not(target_family = "wasm"))]
+fn watch_for_exit() {
+    unsafe extern "C" {
+        safe fn atexit(handler: extern "C" fn()) -> std::ffi::c_int;
+    }
+    extern "C" fn note_exit() {
+        *lock(&DRIVER) = true;
+    }
+    static ONCE: std::sync::Once = std::sync::Once::new();
+    ONCE.call_once(|| _ = atexit(note_exit));
+}
 
 /// Runs `work` under the lock. Outside a browser wgpu's futures never suspend, and in one there is only one
 /// thread.
@@ -30,6 +46,8 @@ pub struct Owner(Option<(wgpu::Queue, wgpu::Device)>);
 
 impl Owner {
     pub fn new(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        #[cfg(not(target_family = "wasm"))]
+        watch_for_exit();
         Self(Some((queue, device)))
     }
 
@@ -52,8 +70,11 @@ impl Deref for Owner {
 
 impl Drop for Owner {
     fn drop(&mut self) {
-        let _alone = lock(&DRIVER);
-        self.0 = None;
+        let is_exiting = lock(&DRIVER);
+        let handles = self.0.take();
+        if *is_exiting {
+            std::mem::forget(handles);
+        }
     }
 }
 
