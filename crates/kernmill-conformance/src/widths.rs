@@ -7,6 +7,7 @@ use kernmill_testkit::{agree, cases, fails, map, pairs, sentinel, unchecked};
 cases!(
     a_spatial_hash_is_the_hosts,
     limits_and_bit_counts_are_the_hosts,
+    a_float_keeps_its_low_bits_as_a_wide_integer,
     arithmetic_on_small_and_large_indices_is_the_hosts,
     casts_to_and_from_floats_are_the_hosts,
     a_negative_offset_wraps_to_a_huge_index,
@@ -170,5 +171,21 @@ async fn nth_jumps_over_any_number_of_items(device: Device) -> Result<()> {
         let second = [huge.next().map(|i| i as u64), bytes.next().map(|i| i as u64), own.next().copied()];
         [first, second].map(|found| found.map(|item| item.unwrap_or(1)))
     });
+    Ok(())
+}
+
+#[device]
+fn low_bits_of_floats(word: u32) -> [u32; 4] {
+    let large = (word as u16 as f32 * 131072.0).floor();
+    [
+        0xFFFF >> (large as usize % 16),
+        large as u64 as u32,
+        -large as i64 as u32,
+        (word as f32 * 3.0) as u64 as u16 as u32,
+    ]
+}
+
+async fn a_float_keeps_its_low_bits_as_a_wide_integer(device: Device) -> Result<()> {
+    agree!(device, [0u32, 1, 32767, 32768, 65534, u32::MAX - 1], low_bits_of_floats);
     Ok(())
 }

@@ -176,6 +176,8 @@ impl WgslWriter<'_> {
             UnOp::Convert if (from, to) == (Ty::U32, Ty::F32) && self.dialect.for_browser => {
                 return format!("select(f32({a}), 2.0 * f32(({a} >> 1u) | ({a} & 1u)), {a} >= 0x80000000u)");
             }
+            // NVIDIA's driver takes the low half of this for a conversion to 32 bits, which saturates. It cannot see through a shift.
+            UnOp::Convert if to.is_wide_integer() => return format!("({}({a}) >> zero)", type_name(to)),
             UnOp::Convert => type_name(to),
         };
         if from == Ty::F64 && matches!(op, UnOp::Floor | UnOp::Ceil | UnOp::Trunc | UnOp::RoundEven) {
