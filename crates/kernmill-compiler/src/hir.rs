@@ -12,13 +12,14 @@
 use std::rc::Rc;
 
 use half::{bf16, f16};
+use kernmill_lang::abi::constant::Constant;
 use kernmill_lang::abi::description::{Callee, Describer, HostCapture};
 use kernmill_lang::abi::enums::{Definition, Variant};
+use kernmill_lang::abi::impls::Impls;
 use kernmill_lang::abi::note::Render;
 use kernmill_lang::abi::tree::Position;
-use kernmill_lang::abi::type_name::TypeName;
-use kernmill_lang::abi::types::{Scalar, Type};
-use kernmill_tree::{Comparison, Inlining, Operator};
+use kernmill_lang::abi::types::{Scalar, Struct, Type};
+use kernmill_tree::{Comparison, Inlining, Operator, Unroll};
 
 pub type Name = &'static str;
 
@@ -57,6 +58,7 @@ pub enum ExprKind {
     /// A literal, as its type and its bits.
     Number(Scalar, u64),
     Text(&'static str),
+    /// A value that rustc computed.
     Constant(Constant),
     Function(Callee),
     Closure(Rc<Closure>),
@@ -71,6 +73,8 @@ pub enum ExprKind {
     Index {
         base: Box<Expr>,
         index: Box<Expr>,
+        /// `None` if the compiler indexes the base by itself.
+        marked: Option<MarkedIndex>,
     },
     /// `*reference`. A coercion may have removed more references than this one, so it says how many are left.
     Deref {
@@ -171,13 +175,13 @@ pub enum ExprKind {
     Loop {
         condition: Option<Box<Condition>>,
         body: Box<Expr>,
-        unroll: bool,
+        unroll: Unroll,
     },
     For {
         pattern: Pattern,
         items: Box<Expr>,
         body: Box<Expr>,
-        unroll: bool,
+        unroll: Unroll,
     },
     /// `levels` is how many loops and labelled blocks lie between it and its target.
     Break {
@@ -200,14 +204,24 @@ pub enum ExprKind {
     WhenChecking(Box<Expr>),
 }
 
-/// A value that rustc computed.
-pub enum Constant {
-    /// Its words are in the order of `Data::encode`.
-    Data { ty: Type, words: Vec<u32> },
-    /// A reference to an array or a slice.
-    Elements { element: Type, len: usize, words: Vec<u32> },
-    /// Of a type that is not marked. Only its discriminant is known, which is all of an enum without fields.
-    Opaque { ty: TypeName, discriminant: i32 },
+/// What a place is wanted for, which is how rustc chooses between `index` and `index_mut`.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    Read,
+    Write,
+}
+
+impl Usage {
+    pub fn writing_if(writes: bool) -> Self {
+        if writes { Self::Write } else { Self::Read }
+    }
+}
+
+/// The user's `index` and `index_mut`.
+#[derive(Clone, Copy)]
+pub struct MarkedIndex {
+    pub shared: Callee,
+    pub mutable: Option<Callee>,
 }
 
 #[derive(Clone, Copy)]
@@ -216,6 +230,13 @@ pub struct StructName {
     pub own: Name,
     /// What its literal says, if that is another. It may be an alias, or the variant of an enum that is not marked.
     pub written: Option<Name>,
+    pub impls: Impls,
+}
+
+impl StructName {
+    pub fn of(layout: &Struct) -> Self {
+        Self { own: layout.name, written: None, impls: (layout.impls)() }
+    }
 }
 
 pub struct Closure {
@@ -365,6 +386,13 @@ impl Pattern {
 
     pub fn has_bindings(&self) -> bool {
         self.has(&|pattern| matches!(pattern, Self::Bind { .. }))
+    }
+
+    /// What matching it does to the place that is matched.
+    pub fn usage(&self) -> Usage {
+        let is_ref_mut =
+            |part: &Self| matches!(part, Self::Bind { binding, .. } if binding.is_ref && binding.is_mutable);
+        Usage::writing_if(self.has(&is_ref_mut))
     }
 
     /// The variables that it declares.

@@ -9,7 +9,7 @@ use crate::abi::types::{Scalar, Type};
 use crate::data::Element;
 use crate::number::{Integer, Number};
 
-/// A `u32`, `i32`, `u64`, `i64` or `f32` that many threads may update at once.
+/// A `u32`, `i32`, `u64`, `i64`, `f32` or `f64` that many threads may update at once.
 ///
 /// A kernel takes `&[Atomic<T>]`, for which the host passes `&mut buffer`, or declares atomics in
 /// shared memory. Every operation is relaxed, and those named `fetch_` return the previous value.
@@ -31,10 +31,10 @@ use crate::number::{Integer, Number};
 /// ```
 pub struct Atomic<T>(Infallible, PhantomData<T>);
 
-/// What an [`Atomic`] can hold: `u32`, `i32`, `u64`, `i64` or `f32`.
+/// What an [`Atomic`] can hold: `u32`, `i32`, `u64`, `i64`, `f32` or `f64`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be atomic",
-    label = "not `u32`, `i32`, `u64`, `i64` or `f32`"
+    label = "not `u32`, `i32`, `u64`, `i64`, `f32` or `f64`"
 )]
 pub trait AtomicNumber: Number + Element {
     #[doc(hidden)]
@@ -50,7 +50,7 @@ macro_rules! atomic_numbers {
     )*};
 }
 
-atomic_numbers!(u32: U32, i32: I32, u64: U64, i64: I64, f32: F32);
+atomic_numbers!(u32: U32, i32: I32, u64: U64, i64: I64, f32: F32, f64: F64);
 
 /// What shared memory can hold: elements, atomics, and arrays of either.
 #[diagnostic::on_unimplemented(

@@ -1,9 +1,13 @@
 //! Which Rust types cross between host and device, and how their values are written down.
 
+use std::cmp::Reverse;
+use std::num::Wrapping;
+
 use half::{bf16, f16};
 use num_complex::Complex;
 use smallvec::SmallVec;
 
+use crate::abi::impls::{Derived, Derives, Impls};
 use crate::abi::probe::Probe;
 use crate::abi::types::{Field, Scalar, Struct, Type};
 
@@ -26,7 +30,7 @@ impl Reader<'_> {
 /// A type whose values can be arguments and constants, and can be printed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be used in a kernel",
-    label = "not a number, array, tuple, `Option` or `#[derive(Element)]` type"
+    label = "not a number, array, tuple or `Option`, nor a `Copy` type with `#[device]` or `#[derive(Element)]`"
 )]
 pub trait Data: Copy {
     #[doc(hidden)]
@@ -46,7 +50,7 @@ pub trait Data: Copy {
 pub unsafe trait Layout: Data {}
 
 /// A type that buffers can hold: numbers other than `usize` and `isize`, `bool`, arrays of
-/// elements, `Complex`, and types with `#[derive(Element)]`. An impl by hand is not supported.
+/// elements, `Complex`, `Wrapping`, and types with `#[derive(Element)]`. An impl by hand is not supported.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an element of a buffer",
     label = "not a fixed-width number, `bool`, array or `#[derive(Element)]` type"
@@ -105,7 +109,7 @@ macro_rules! elements {
     ($($ty:ty),*) => { elements!($([] $ty),*); };
 }
 
-elements!([T: Element, const N: usize] [T; N], [T: Element] Complex<T>);
+elements!([T: Element, const N: usize] [T; N], [T: Element] Complex<T>, [T: Element] Wrapping<T>);
 elements!(bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64);
 
 #[diagnostic::do_not_recommend]
@@ -130,8 +134,7 @@ impl<T: Data> Data for Complex<T> {
             Field { name: "re", offset: 0, ty: T::TYPE },
             Field { name: "im", offset: size_of::<T>(), ty: T::TYPE },
         ],
-        derives_clone: true,
-        derefs: || false,
+        impls: Impls::of::<Self>,
     });
 
     fn encode(&self, words: &mut Words) {
@@ -141,6 +144,36 @@ impl<T: Data> Data for Complex<T> {
     fn decode(words: &mut Reader<'_>) -> Self {
         Self { re: T::decode(words), im: T::decode(words) }
     }
+}
+
+impl<T> Derived for Complex<T> {
+    const DERIVES: Derives = Derives::all(&["re", "im"]);
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Data> Data for Wrapping<T> {
+    const TYPE: Type = Type::Struct(&Struct {
+        name: "Wrapping",
+        size: size_of::<Self>(),
+        fields: &[Field { name: "0", offset: 0, ty: T::TYPE }],
+        impls: Impls::of::<Self>,
+    });
+
+    fn encode(&self, words: &mut Words) {
+        self.0.encode(words);
+    }
+
+    fn decode(words: &mut Reader<'_>) -> Self {
+        Self(T::decode(words))
+    }
+}
+
+impl<T> Derived for Wrapping<T> {
+    const DERIVES: Derives = Derives::all(&["0"]);
+}
+
+impl<T> Derived for Reverse<T> {
+    const DERIVES: Derives = Derives { partial_ord: false, ord: false, ..Derives::all(&["0"]) };
 }
 
 macro_rules! tuples {
@@ -171,7 +204,7 @@ tuples! {
 /// `Depth` only keeps the impls from overlapping, and rustc infers it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot pass between a kernel and the host",
-    label = "not a number, array, tuple, `Option` or `#[derive(Element)]` type",
+    label = "not a number, array, tuple or `Option`, nor a `Copy` type with `#[device]` or `#[derive(Element)]`",
     note = "`device_fn!` takes a bare lower-case name for a captured variable: name a function as `self::f`"
 )]
 pub trait Referent<Depth> {

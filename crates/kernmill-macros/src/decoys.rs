@@ -18,7 +18,7 @@ use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
 use crate::body::peel_type;
-use crate::{marking, std_methods, twin};
+use crate::{library, marking, std_methods, twin};
 
 /// How a method takes `self`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -109,7 +109,7 @@ pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
 
 fn decoy(target: &Type, method: &TraitItemFn, trait_attrs: &[Attribute]) -> Result<TokenStream> {
     let mut sig = method.sig.clone();
-    if !std_methods::contains(&sig.ident) {
+    if library::is_in_library() && !std_methods::contains(&sig.ident) {
         return Err(Error::new(sig.ident.span(), "add this name to kernmill-macros/src/std_methods.rs"));
     }
     if sig.receiver().is_some_and(|receiver| receiver.reference.is_some()) {
@@ -118,6 +118,11 @@ fn decoy(target: &Type, method: &TraitItemFn, trait_attrs: &[Attribute]) -> Resu
         NameElided.visit_return_type_mut(&mut sig.output);
     }
     sig.inputs[0] = parse_quote!(self);
+    for input in &mut sig.inputs {
+        if let FnArg::Typed(typed) = input {
+            *typed.pat = parse_quote!(_);
+        }
+    }
     if let Some(attr) = method.attrs.iter().chain(trait_attrs).find(|attr| attr.path().is_ident("on_host")) {
         let bounds = attr.parse_args_with(Punctuated::<WherePredicate, Token![,]>::parse_terminated)?;
         sig.generics.make_where_clause().predicates.extend(bounds);

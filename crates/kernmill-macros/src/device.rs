@@ -5,18 +5,19 @@ use quote::{format_ident, quote};
 use syn::*;
 
 use crate::body::{Options, is_primitive};
+use crate::std_traits::TwinTrait;
 use crate::twin::{self, Twin};
-use crate::{grouping, host_body, marking};
+use crate::{grouping, host_body, marked_type, marking};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let options = Options::new(asks_for_fast_math(options)?, &item);
+    let options = Options::parse(options, &item)?;
     let mut item = grouping::item(parse2(item)?);
     let beside = match &mut item {
         Item::Fn(function) => function_twin(function, options),
         Item::Impl(block) => impl_twins(block, options),
         Item::Trait(definition) => trait_twins(definition, options),
-        Item::Struct(definition) => crate::derived::expand(&definition.clone().into()),
-        Item::Enum(definition) => crate::derived::expand(&definition.clone().into()),
+        Item::Struct(definition) => marked_type::expand(&definition.clone().into()),
+        Item::Enum(definition) => marked_type::expand(&definition.clone().into()),
         other => Err(Error::new_spanned(
             other,
             "`#[device]` goes on a `fn`, an `impl` block, a `trait`, a `struct` or an `enum`",
@@ -28,25 +29,17 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     Ok(quote!(#[allow(dead_code, deprecated_in_future)] #item #beside))
 }
 
-/// Parses the options of `#[device(..)]`, of which there is one.
-pub fn asks_for_fast_math(options: TokenStream) -> Result<bool> {
-    match parse2::<Option<Ident>>(options.clone()) {
-        Ok(None) => Ok(false),
-        Ok(Some(option)) if option == "fast_math" => Ok(true),
-        _ => Err(Error::new_spanned(options, "the only option is `fast_math`")),
-    }
-}
-
 /// A function's twin lives in a type of the same name, which follows the function through `use`.
 fn function_twin(function: &mut ItemFn, options: Options) -> Result<TokenStream> {
     let ItemFn { attrs, vis, sig, block } = function;
     if sig.receiver().is_some() {
         return Err(Error::new(sig.ident.span(), "put `#[device]` on the `impl` block, not on its method"));
     }
-    let twin =
-        Twin { name: format_ident!("twin"), options, ..Twin::new(sig, attrs, Some(block)) }.expand(vis)?;
-    host_body::prepare(block);
     let name = &sig.ident;
+    let original = Some(quote!(#name));
+    let twin = Twin { name: format_ident!("twin"), original, options, ..Twin::new(sig, attrs, Some(block)) };
+    let twin = twin.expand(vis)?;
+    host_body::prepare(block);
     let quiet = twin::quiet();
     Ok(quote!(#[doc(hidden)] #quiet #vis enum #name {} impl #name { #twin }))
 }
@@ -54,7 +47,7 @@ fn function_twin(function: &mut ItemFn, options: Options) -> Result<TokenStream>
 /// The twins join the block itself, except for a trait of std, whose twins need an impl of their own.
 fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     let implemented = block.trait_.as_ref().map(|(_, path, _)| path.clone());
-    let std_trait = implemented.as_ref().map(twin_trait).transpose()?.flatten();
+    let std_trait = implemented.as_ref().map(TwinTrait::of_impl).transpose()?.flatten();
     let bounds = twin::twin_bounds(&block.generics);
     let on_primitive = matches!(crate::body::peel_type(&block.self_ty), Type::Path(ty)
         if ty.path.get_ident().is_some_and(is_primitive));
@@ -70,11 +63,15 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
             refusals.extend(Error::new_spanned(call, message).into_compile_error());
         }
         let ImplItem::Fn(method) = item else { continue };
-        if std_trait.is_some() {
-            refuse_provided_comparison(&method.sig.ident)?;
-        }
-        let mut twin =
-            Twin { on_primitive, options, ..Twin::new(&method.sig, &method.attrs, Some(&method.block)) };
+        let name = match &std_trait {
+            Some(std_trait) => std_trait.name_for(&method.sig.ident)?,
+            None => Some(twin::name(&method.sig.ident)),
+        };
+        let Some(name) = name else { continue };
+        let mut twin = Twin::new(&method.sig, &method.attrs, Some(&method.block));
+        twin.name = name;
+        twin.on_primitive = on_primitive;
+        twin.options = options.clone();
         if implemented.is_none() {
             twin.bounds = bounds.clone();
         }
@@ -85,7 +82,7 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
         }
     }
 
-    if let (Some(path), Some(twin_trait)) = (&implemented, std_trait) {
+    if let (Some(path), Some(TwinTrait { path: twin_trait, .. })) = (&implemented, std_trait) {
         let mut generics = block.generics.clone();
         generics.make_where_clause().predicates.extend(bounds);
         let (parameters, _, clause) = generics.split_for_impl();
@@ -103,32 +100,6 @@ fn impl_twins(block: &mut ItemImpl, options: Options) -> Result<TokenStream> {
     Ok(refusals)
 }
 
-fn refuse_provided_comparison(name: &Ident) -> Result<()> {
-    if ["ne", "lt", "le", "gt", "ge"].iter().any(|provided| name == provided) {
-        let message = format!("kernels take `{name}` from `eq` or `partial_cmp`: remove this method");
-        return Err(Error::new(name.span(), message));
-    }
-    Ok(())
-}
-
-/// The trait of the library that takes the twins of an impl of `path`, if it is one of std's.
-fn twin_trait(path: &Path) -> Result<Option<Path>> {
-    let Some(last) = path.segments.last() else { return Ok(None) };
-    let message = match &*last.ident.to_string() {
-        "PartialEq" | "PartialOrd" => return Ok(Some(parse_quote!(::kernmill::__private::operators::#last))),
-        name @ ("Clone" | "Ord" | "Eq" | "Sum" | "Product" | "TryFrom" | "Display" | "Debug") => {
-            format!(
-                "kernels cannot call an impl of `{name}`: remove `#[device]`, and write a method for them"
-            )
-        }
-        name @ ("Drop" | "Deref" | "DerefMut" | "Index" | "IndexMut" | "Iterator" | "IntoIterator") => {
-            format!("`{name}` cannot be used in a kernel: write a method instead")
-        }
-        _ => return Ok(twin::std_trait(path)),
-    };
-    Err(Error::new_spanned(path, message))
-}
-
 fn trait_twins(definition: &mut ItemTrait, options: Options) -> Result<TokenStream> {
     let mut twins = TokenStream::new();
     for item in &mut definition.items {
@@ -137,7 +108,7 @@ fn trait_twins(definition: &mut ItemTrait, options: Options) -> Result<TokenStre
         }
         let TraitItem::Fn(method) = item else { continue };
         let mut twin = Twin::new(&method.sig, &method.attrs, method.default.as_ref());
-        twin.options = options;
+        twin.options = options.clone();
         // This keeps the trait usable as `dyn`.
         twin.bounds.push(parse_quote!(Self: Sized));
         twin.bounds.extend(twin::twin_bounds(&definition.generics));

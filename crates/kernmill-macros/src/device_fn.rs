@@ -13,14 +13,14 @@ use crate::{grouping, host_body};
 const MOST_PARAMETERS: usize = 8;
 
 pub fn expand(input: TokenStream) -> Result<TokenStream> {
-    let options = Options::new(false, &input);
+    let options = Options::new(&input);
     let input = grouping::expr(parse2(input)?);
     let quiet = twin::quiet();
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
         Expr::Path(path) => {
             let tied =
-                body::with_twin(path, None, |twin| quote!(::kernmill::__private::function(#path, #twin)));
+                body::with_twin(path, None, &options, |twin| quote!(::kernmill::__private::function(#path, #twin)));
             quote!({ use ::kernmill::__private::methods::*; #tied })
         }
         Expr::Closure(closure) => from_closure(closure.clone(), options)?,

@@ -5,8 +5,8 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
-use crate::derived_clone;
 use crate::enums::{self, Repr};
+use crate::structs;
 
 pub fn expand(item: TokenStream) -> Result<TokenStream> {
     let unbounded = crate::grouping::derive_input(parse2(item)?);
@@ -14,32 +14,21 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     input.generics.type_params_mut().for_each(|param| param.bounds.push(parse_quote!(::kernmill::Element)));
     let name = &input.ident;
     let (parameters, arguments, clause) = input.generics.split_for_impl();
-    // Unless told otherwise, rustc offers every derived type as a remedy, the library's private ones too.
-    let description = match &input.data {
-        Data::Struct(data) => {
-            let body = structure(&input, &data.fields)?;
-            quote! {
-                #[automatically_derived]
-                #[diagnostic::do_not_recommend]
-                impl #parameters __km::Data for #name #arguments #clause { #body }
-                #[automatically_derived]
-                impl #parameters __km::Derived for #name #arguments #clause {}
-            }
+    // A `#[device]` that comes after this derive does not see it, and describes the type itself.
+    let is_device = |attr: &Attribute| attr.path().segments.last().is_some_and(|last| last.ident == "device");
+    let is_described = input.attrs.iter().any(is_device);
+    let (requirements, description) = match &input.data {
+        Data::Struct(DataStruct { fields, .. }) => {
+            (struct_requirements(&input, fields)?, structs::describe(&unbounded, fields)?)
         }
-        Data::Enum(data) => {
-            let requirements = enum_requirements(&input, data)?;
-            // A `#[device]` that comes after this derive does not see it, and describes the enum itself.
-            let is_device =
-                |attr: &Attribute| attr.path().segments.last().is_some_and(|last| last.ident == "device");
-            let is_described = input.attrs.iter().any(is_device);
-            let description = (!is_described).then(|| enums::describe(&unbounded, data)).transpose()?;
-            quote!(#requirements #description)
-        }
+        Data::Enum(data) => (enum_requirements(&input, data)?, enums::describe(&unbounded, data)?),
         Data::Union(data) => return Err(Error::new(data.union_token.span, "a union cannot be an `Element`")),
     };
+    let description = (!is_described).then_some(description);
     Ok(quote! {
         const _: () = {
             use ::kernmill::__private as __km;
+            #requirements
             #description
             // SAFETY: `TYPE` gives the offset of every field, each of which is an `Element`, and an enum has a
             // variant that is zero.
@@ -59,7 +48,8 @@ pub fn representation(input: &DeriveInput) -> Vec<Ident> {
     tokens.filter_map(|token| parse2(token.into()).ok()).collect()
 }
 
-fn structure(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
+/// Items that compile only if the struct can be in a buffer.
+fn struct_requirements(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
     let repr = representation(input);
     let refuse = |message| Err(Error::new(input.ident.span(), message));
     if repr.iter().any(|word| word == "packed") {
@@ -71,25 +61,14 @@ fn structure(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
     if fields.is_empty() {
         return refuse("an `Element` needs at least one field");
     }
-    let members: Vec<_> = fields.members().collect();
-    let layout = fields.iter().zip(&members).map(|(Field { ty, .. }, member)| {
-        let name = crate::body::member_name(member);
-        let ty = quote_spanned!(ty.span()=> __km::element_type::<#ty>());
-        quote!(__km::Field { name: #name, offset: ::core::mem::offset_of!(Self, #member), ty: #ty })
-    });
-    let name = input.ident.to_string();
-    let derives_clone = derived_clone::is_derived();
-    Ok(quote! {
-        const TYPE: __km::Type = __km::Type::Struct(&__km::Struct {
-            name: #name,
-            size: ::core::mem::size_of::<Self>(),
-            fields: &[#(#layout),*],
-            derives_clone: #derives_clone,
-            derefs: || { use __km::fallbacks::*; (&__km::Probe::<Self>::new()).derefs() },
-        });
-        fn encode(&self, words: &mut __km::Words) { #(__km::Data::encode(&self.#members, words);)* }
-        fn decode(words: &mut __km::Reader<'_>) -> Self { Self { #(#members: __km::Data::decode(words)),* } }
-    })
+    Ok(fields_are_elements(input, fields))
+}
+
+fn fields_are_elements<'a>(input: &DeriveInput, fields: impl IntoIterator<Item = &'a Field>) -> TokenStream {
+    let elements = fields.into_iter().map(|Field { ty, .. }| quote_spanned!(ty.span()=> __km::element_type::<#ty>();));
+    let (parameters, _, clause) = input.generics.split_for_impl();
+    let quiet = crate::twin::quiet();
+    quote!(#quiet fn fields_are_elements #parameters () #clause { #(#elements)* })
 }
 
 /// Items that compile only if the enum can be in a buffer.
@@ -102,9 +81,7 @@ fn enum_requirements(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream
     }
     let tags = enums::tags(data, &repr);
     let discriminants = data.variants.iter().map(enums::discriminant);
-    let types = data.variants.iter().flat_map(|variant| &variant.fields).map(|field| &field.ty);
-    let elements = types.map(|ty| quote_spanned!(ty.span()=> __km::element_type::<#ty>();));
-    let (parameters, _, clause) = input.generics.split_for_impl();
+    let elements = fields_are_elements(input, data.variants.iter().flat_map(|variant| &variant.fields));
     let quiet = crate::twin::quiet();
     Ok(quote! {
         #quiet
@@ -114,7 +91,7 @@ fn enum_requirements(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream
                 false #(|| #discriminants == 0)*,
                 "an enum that is an `Element` needs a variant that is 0, since buffers start zeroed",
             );
-            fn fields_are_elements #parameters () #clause { #(#elements)* }
+            #elements
         };
     })
 }

@@ -8,7 +8,7 @@ use syn::*;
 
 use crate::body::member_name;
 use crate::element::representation;
-use crate::{derived_clone, marking};
+use crate::{derives, marking, structs};
 
 const INTEGERS: [&str; 10] = ["u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "usize", "isize"];
 
@@ -52,10 +52,10 @@ pub fn discriminant(variant: &Variant) -> TokenStream {
 }
 
 /// A pattern for `variant`, and the names that it binds to its fields.
-pub fn destructure(variant: &Variant, prefix: &str) -> (TokenStream, Vec<Ident>) {
+fn destructure(variant: &Variant) -> (TokenStream, Vec<Ident>) {
     let name = &variant.ident;
     let members = variant.fields.members();
-    let bindings = Vec::from_iter((0..variant.fields.len()).map(|k| format_ident!("{prefix}{k}")));
+    let bindings = Vec::from_iter((0..variant.fields.len()).map(|k| format_ident!("__field{k}")));
     (quote!(Self::#name { #(#members: #bindings),* }), bindings)
 }
 
@@ -74,6 +74,7 @@ pub fn describe(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let tags = tags(data, &repr);
     let definition = definition(input, data, &repr);
     let data_impl = data_impl(input, data, &repr);
+    let derived = derives::describe(input);
     let name = &input.ident;
     let quiet = crate::twin::quiet();
     let (parameters, arguments, clause) = input.generics.split_for_impl();
@@ -101,8 +102,7 @@ pub fn describe(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
                 }
             }
             #data_impl
-            #[automatically_derived]
-            impl #parameters __km::Derived for #name #arguments #clause {}
+            #derived
         };
     })
 }
@@ -122,25 +122,24 @@ fn definition(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream 
     };
     let name = input.ident.unraw().to_string();
     let tag = repr.tag();
+    let impls = derives::impls(&quote!(__km::Probe::<Self>::new()));
     quote!(__km::enums::Definition {
         name: #name,
         tag: <#tag as __km::Data>::TYPE.scalar(),
         variants: &[#(#variants),*],
-        has_plain_equality: || { use __km::fallbacks::*; #has_plain_equality },
-        has_plain_order: false,
-        derefs: || { use __km::fallbacks::*; (&__km::Probe::<Self>::new()).derefs() },
+        impls: || {
+            use __km::fallbacks::*;
+            let mut impls = #impls;
+            impls.derives.partial_eq |= #has_plain_equality;
+            impls
+        },
     })
 }
 
-/// The impl of `Data`, which holds only if the enum is `Copy` and its fields are `Data`.
 fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
-    let types =
-        Vec::from_iter(data.variants.iter().flat_map(|variant| &variant.fields).map(|field| &field.ty));
-    let mut generics = input.generics.clone();
-    // Without the `for`, a bound that is plainly false would be an error.
-    let bounds = &mut generics.make_where_clause().predicates;
-    bounds.push(parse_quote!(for<'__a> Self: ::core::marker::Copy));
-    bounds.extend(types.iter().map(|ty| -> WherePredicate { parse_quote!(for<'__a> #ty: __km::Data) }));
+    let fields = || data.variants.iter().flat_map(|variant| &variant.fields);
+    let types = Vec::from_iter(fields().map(|field| &field.ty));
+    let generics = structs::data_generics(input, fields());
     let name = &input.ident;
     let (parameters, arguments, clause) = generics.split_for_impl();
 
@@ -152,10 +151,9 @@ fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
     ));
     let payloads = data.variants.iter().map(|variant| payload(variant, &start));
     let size = if repr.has_layout() { quote!(::core::mem::size_of::<Self>()) } else { quote!(0) };
-    let derives_clone = derived_clone::is_derived();
 
     let encoded = data.variants.iter().map(|variant| {
-        let (pattern, fields) = destructure(variant, "__field");
+        let (pattern, fields) = destructure(variant);
         quote!(#pattern => { #(__km::Data::encode(#fields, words);)* })
     });
     let last = data.variants.len() - 1;
@@ -172,7 +170,6 @@ fn data_impl(input: &DeriveInput, data: &DataEnum, repr: &Repr) -> TokenStream {
                 definition: <Self as __km::enums::MarkedEnum>::DEFINITION,
                 payloads: &[#(#payloads),*],
                 size: #size,
-                derives_clone: #derives_clone,
             });
             fn encode(&self, words: &mut __km::Words) {
                 let variant = __km::enums::MarkedEnum::variant(self);

@@ -16,20 +16,19 @@ use syn::parse::Parser;
 use syn::spanned::Spanned;
 use syn::*;
 
-use crate::authorship::Author;
 use crate::body::{self, Source};
 use crate::kernel_parameter::{KernelParameter, take_function_generics};
 use crate::twin::{self, hidden};
 use crate::{grouping, host_body};
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let author = Author::of(&item);
+    let body_options = body::Options::new(&item);
     let real = match grouping::item(parse2(item)?) {
         Item::Fn(function) => function,
         other => return Err(Error::new_spanned(other, "`#[kernel]` goes on a function")),
     };
     let stand_in = stand_in(&real);
-    Ok(host_function(options, real, author)
+    Ok(host_function(options, real, body_options)
         .unwrap_or_else(|error| [error.into_compile_error(), stand_in].into_iter().collect()))
 }
 
@@ -43,8 +42,8 @@ fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
     }
 }
 
-fn host_function(options: TokenStream, mut real: ItemFn, author: Author) -> Result<TokenStream> {
-    let KernelOptions { workgroup, fast_math } = KernelOptions::parse(options)?;
+fn host_function(options: TokenStream, mut real: ItemFn, mut body_options: body::Options) -> Result<TokenStream> {
+    let workgroup = parse_options(options, &mut body_options)?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {
         return Err(Error::new_spanned(ty, "a kernel returns nothing: write its results to a `&mut [T]`"));
@@ -54,7 +53,7 @@ fn host_function(options: TokenStream, mut real: ItemFn, author: Author) -> Resu
     let functions = take_function_generics(&mut host.generics);
     let call = hidden("__call", Span::call_site());
     let mut source = Source::function(&real.sig.ident, &real.block);
-    source.options = body::Options { fast_math, author };
+    source.options = body_options;
     let mut probes = TokenStream::new();
     let mut gather = TokenStream::new();
     for (k, input) in host.inputs.iter_mut().enumerate() {
@@ -107,31 +106,20 @@ fn host_function(options: TokenStream, mut real: ItemFn, author: Author) -> Resu
     })
 }
 
-/// What stands in the parentheses of `#[kernel(..)]`.
-struct KernelOptions {
-    /// An expression for the workgroup's size, if one is given.
-    workgroup: TokenStream,
-    fast_math: bool,
-}
-
-impl KernelOptions {
-    fn parse(tokens: TokenStream) -> Result<Self> {
-        let mut options = Self { workgroup: quote!(::core::option::Option::None), fast_math: false };
-        let parser = meta::parser(|option| {
-            if option.path.is_ident("workgroup") {
-                let size = grouping::expr(option.value()?.parse()?);
-                options.workgroup =
-                    quote_spanned!(size.span()=> ::kernmill::__private::workgroup_size(#size));
-            } else if option.path.is_ident("fast_math") {
-                options.fast_math = true;
-            } else {
-                return Err(
-                    option.error("the options are `workgroup = 256`, `workgroup = [16, 16]` and `fast_math`")
-                );
-            }
-            Ok(())
-        });
-        parser.parse2(tokens)?;
-        Ok(options)
-    }
+/// Parses what stands in the parentheses of `#[kernel(..)]`, and gives an `Option` expression for the workgroup's size.
+fn parse_options(tokens: TokenStream, options: &mut body::Options) -> Result<TokenStream> {
+    let mut workgroup = quote!(::core::option::Option::None);
+    let parser = meta::parser(|option| {
+        if option.path.is_ident("workgroup") {
+            let size = grouping::expr(option.value()?.parse()?);
+            workgroup = quote_spanned!(size.span()=> ::kernmill::__private::workgroup_size(#size));
+        } else if !options.accept(&option)? {
+            return Err(option.error(
+                "the options are `workgroup = 256`, `workgroup = [16, 16]`, `fast_math` and `with = module`",
+            ));
+        }
+        Ok(())
+    });
+    parser.parse2(tokens)?;
+    Ok(workgroup)
 }

@@ -17,10 +17,10 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `kernel`, `device`, `device_fn`, `element`, `params`, `library` | One macro each |
-//! | `twin`, `body/` | A twin's signature, and its tree and copy |
+//! | `kernel`, `device`, `device_fn`, `element`, `foreign`, `params`, `library` | One macro each |
+//! | `twin`, `std_traits`, `body/` | A twin's signature, and its tree and copy |
 //! | `host_body`, `kernel_parameter` | The function that the host calls |
-//! | `derived`, `derived_clone`, `enums` | What kernels must know of a struct or an enum |
+//! | `marked_type`, `structs`, `enums`, `derives` | What kernels must know of a struct or an enum |
 //! | `marking`, `decoys`, `authorship`, `std_methods` | Checking that the host and the kernel call the same function |
 //! | `grouping` | Keeping the precedence of a macro's expressions |
 #![allow(missing_docs, reason = "each is documented where `kernmill` exports it, so that its example runs")]
@@ -28,20 +28,23 @@
 mod authorship;
 mod body;
 mod decoys;
-mod derived;
-mod derived_clone;
+mod derives;
 mod device;
 mod device_fn;
 mod element;
 mod enums;
+mod foreign;
 mod grouping;
 mod host_body;
 mod kernel;
 mod kernel_parameter;
 mod library;
+mod marked_type;
 mod marking;
 mod params;
 mod std_methods;
+mod std_traits;
+mod structs;
 mod twin;
 
 use proc_macro::TokenStream;
@@ -54,6 +57,11 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(device::expand(options.into(), item.into()))
+}
+
+#[proc_macro_attribute]
+pub fn foreign(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(foreign::expand(options.into(), item.into()))
 }
 
 #[proc_macro]

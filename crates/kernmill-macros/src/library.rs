@@ -9,7 +9,8 @@
 //! | `#[on_host(T: Bound)]`, on the trait or a method | The original exists only where this holds. |
 //! | `#[built_in(Family)]`, on the trait or a method | A method with no body is the intrinsic of its name in that family. `Family::Member` names another. |
 //! | `#[typed]`, on such a method | The compiler is told its result's type. |
-//! | `#[refusal(expression)]`, on a method | If this is `Some(message)`, the instance is refused. |
+//! | `#[of_trait(Tag)]`, on the trait | The originals are a trait's, which users' types may implement. |
+//! | `#[found_on(Type)]`, on the trait | It is implemented for this type in place of the target, and has no decoys. |
 //! | `#[library_only]`, on the trait | It has no originals, and only other twins can call it. |
 
 use proc_macro2::TokenStream;
@@ -17,25 +18,32 @@ use quote::{ToTokens, format_ident, quote};
 use syn::parse::{ParseStream, Parser};
 use syn::*;
 
-use crate::device::asks_for_fast_math;
+use crate::body::Options;
 use crate::twin::{self, Twin};
 use crate::{decoys, marking};
+
+const ATTRIBUTES: [&str; 5] = ["on_host", "built_in", "of_trait", "found_on", "library_only"];
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let parser = |input: ParseStream| {
         let target = input.parse::<Type>()?;
         input.parse::<Option<Token![,]>>()?;
-        Ok((target, asks_for_fast_math(input.parse()?)?))
+        Ok((target, Options::parse(input.parse()?, &TokenStream::new())?))
     };
-    let (target, fast_math) = parser.parse2(options)?;
-    let definition: ItemTrait = parse2(item)?;
-    let has_originals = !definition.attrs.iter().any(|attr| attr.path().is_ident("library_only"));
-    let decoys = has_originals.then(|| decoys::module(&target, &definition)).transpose()?;
+    let (target, options) = parser.parse2(options)?;
+    methods(&target, parse2(item)?, &options)
+}
+
+/// The twins and the decoys of the methods of `target` that `definition` has.
+pub fn methods(target: &Type, definition: ItemTrait, options: &Options) -> Result<TokenStream> {
+    let attribute = |name: &str| definition.attrs.iter().find(|attr| attr.path().is_ident(name));
+    let found_on = attribute("found_on").map(Attribute::parse_args::<Type>).transpose()?;
+    let of_trait = attribute("of_trait").map(Attribute::parse_args::<Ident>).transpose()?;
+    let family = attribute("built_in").cloned();
+    let has_decoys = attribute("library_only").is_none() && found_on.is_none();
+    let decoys = has_decoys.then(|| decoys::module(target, &definition)).transpose()?;
     let ItemTrait { mut attrs, vis, ident, generics, supertraits, items, .. } = definition;
-    let family = attrs.iter().find(|attr| attr.path().is_ident("built_in")).cloned();
-    attrs.retain(|attr| {
-        !["on_host", "library_only", "built_in"].iter().any(|name| attr.path().is_ident(name))
-    });
+    attrs.retain(|attr| !ATTRIBUTES.iter().any(|name| attr.path().is_ident(name)));
     let quiet = twin::quiet();
     let mut twins = TokenStream::new();
     for item in &items {
@@ -51,10 +59,13 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         };
         let mut twin = Twin::new(&sig, &method.attrs, method.default.as_ref());
         twin.bounds.push(bound);
-        twin.options.fast_math = fast_math;
+        twin.options = options.clone();
         twin.receiver = Some(target.to_token_stream());
-        let refusal = method.attrs.iter().find(|attr| attr.path().is_ident("refusal"));
-        twin.refusal = refusal.map(Attribute::parse_args).transpose()?;
+        twin.is_foreign = true;
+        twin.of_trait = of_trait.clone();
+        // The library's twins are generic over many types, and are known by their crate instead.
+        let name = &sig.ident;
+        twin.original = (!is_in_library()).then(|| quote!(<#target>::#name));
         twins.extend(match (&method.default, &method.sig.output) {
             (Some(_), _) => twin.expand(&Visibility::Inherited)?,
             (None, _) => {
@@ -71,11 +82,17 @@ pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
         });
     }
     let (parameters, arguments, clause) = generics.split_for_impl();
+    let implementor = found_on.as_ref().unwrap_or(target);
     Ok(quote! {
         #(#attrs)* #[doc(hidden)] #vis trait #ident #generics: #supertraits #clause { #twins }
-        #[doc(hidden)] impl #parameters #ident #arguments for #target #clause {}
+        #[doc(hidden)] impl #parameters #ident #arguments for #implementor #clause {}
         #decoys
     })
+}
+
+/// Whether the crate that is being compiled is the one that has the traits of the twins.
+pub fn is_in_library() -> bool {
+    std::env::var("CARGO_PKG_NAME").is_ok_and(|name| name == "kernmill-lang")
 }
 
 /// The type that describes `method`, as a member of `family` or as the member that `family` goes on to name.

@@ -9,13 +9,19 @@ const FROM_FLOAT: &str = "abs acos acosh asin asinh atan atan2 atanh cbrt ceil c
     exp2 exp_m1 floor fract hypot ln ln_1p log log10 log2 mul_add powf powi recip rem_euclid round \
     round_ties_even sin sinh sqrt tan tanh to_degrees to_radians trunc";
 
-const OTHERS: [&str; 9] = [
+/// The methods of `Iterator`, `Ord`, `PartialOrd` and `Clone`, which users' types may have.
+const OF_TRAITS: &str = "all any by_ref chain clamp clone cloned cmp collect copied count enumerate filter \
+    filter_map find find_map flat_map flatten fold for_each inspect last map map_while max max_by max_by_key min \
+    min_by min_by_key next nth partial_cmp position product reduce rev scan skip skip_while step_by sum take \
+    take_while zip";
+
+const OTHERS: [&str; 8] = [
     // Numbers and `bool`
-    "cast clamp copysign erf is_finite is_infinite is_nan is_normal is_sign_negative is_sign_positive \
-     is_subnormal max min partial_cmp signum sin_cos then then_some to_bits to_f32 to_f64 total_cmp",
+    "cast copysign erf is_finite is_infinite is_nan is_normal is_sign_negative is_sign_positive \
+     is_subnormal signum sin_cos then then_some to_bits to_f32 to_f64 total_cmp",
     // Integers
     "abs_diff cast_signed cast_unsigned checked_abs checked_add checked_add_signed checked_div \
-     checked_mul checked_neg checked_pow checked_rem checked_shl checked_shr checked_sub cmp count_ones \
+     checked_mul checked_neg checked_pow checked_rem checked_shl checked_shr checked_sub count_ones \
      count_zeros div_ceil ilog ilog10 ilog2 is_multiple_of is_negative is_positive is_power_of_two isqrt \
      leading_ones leading_zeros midpoint next_multiple_of next_power_of_two overflowing_add \
      overflowing_mul overflowing_neg overflowing_pow overflowing_sub pow reverse_bits rotate_left \
@@ -25,12 +31,9 @@ const OTHERS: [&str; 9] = [
      wrapping_pow wrapping_rem wrapping_shl wrapping_shr wrapping_sub",
     // `Complex`
     "arg conj inv norm norm_sqr scale to_polar unscale",
-    // Iterators and ranges
-    "all any by_ref chain clone cloned collect contains copied count enumerate filter filter_map find \
-     find_map flat_map flatten fold for_each is_empty last len map max_by max_by_key min_by min_by_key \
-     next nth position product reduce rev skip skip_while step_by sum take take_while zip",
     // Slices and arrays
-    "as_mut_slice as_slice chunks chunks_exact chunks_exact_mut chunks_mut copy_from_slice fill first \
+    "binary_search binary_search_by binary_search_by_key contains ends_with is_empty is_sorted len \
+     sort_by_key sort_unstable_by_key starts_with as_mut_slice as_slice chunks chunks_exact chunks_exact_mut chunks_mut copy_from_slice fill first \
      first_mut get get_mut get_unchecked get_unchecked_mut into_iter iter iter_mut last_mut \
      partition_point reverse sort sort_by sort_unstable sort_unstable_by split_at split_at_mut swap \
      to_vec windows",
@@ -39,7 +42,7 @@ const OTHERS: [&str; 9] = [
      or_else replace unwrap unwrap_or unwrap_or_default unwrap_or_else xor",
     // `Result`
     "err expect_err is_err is_err_and is_ok is_ok_and map_err ok ok_or ok_or_else unwrap_err",
-    // `Clone` and `Ordering`
+    // `Ordering`
     "is_eq is_ge is_gt is_le is_lt is_ne then_with",
     // Views and atomics
     "compare_and_swap fetch_add fetch_and fetch_max fetch_min fetch_or fetch_sub fetch_xor load shape \
@@ -48,7 +51,11 @@ const OTHERS: [&str; 9] = [
 
 pub fn contains(method: &Ident) -> bool {
     let name = method.unraw().to_string();
-    half_has_from_float(&name) || OTHERS.iter().flat_map(|names| names.split(' ')).any(|known| known == name)
+    half_has_from_float(&name) || is_of_a_trait(&name) || OTHERS.iter().flat_map(|names| names.split(' ')).any(|known| known == name)
+}
+
+pub fn is_of_a_trait(name: &str) -> bool {
+    OF_TRAITS.split(' ').any(|known| known == name)
 }
 
 pub fn half_has_from_float(name: &str) -> bool {

@@ -9,12 +9,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use crate::body::{self, Options, Source};
-use crate::marking;
-
-/// The traits of std whose impls get their twins in a subtrait of the same name.
-const STD_TRAITS: &str = "Add Sub Mul Div Rem BitAnd BitOr BitXor Shl Shr Neg Not AddAssign SubAssign \
-    MulAssign DivAssign RemAssign BitAndAssign BitOrAssign BitXorAssign ShlAssign ShrAssign Default From \
-    Into";
+use crate::{marking, std_traits};
 
 /// The name of a method's twin.
 pub fn name(original: &Ident) -> Ident {
@@ -34,16 +29,7 @@ pub fn quiet() -> TokenStream {
     )])
 }
 
-/// The twin of `path`, when it names one of [`STD_TRAITS`].
-pub fn std_trait(path: &Path) -> Option<Path> {
-    let last = path.segments.last()?;
-    let from_std = path.segments.len() == 1
-        || ["std", "core", "ops", "convert", "default"].iter().any(|root| path.segments[0].ident == root);
-    (from_std && STD_TRAITS.split_whitespace().any(|name| last.ident == name))
-        .then(|| parse_quote_spanned!(last.ident.span()=> ::kernmill::__private::operators::#last))
-}
-
-/// Gives each bound on one of [`STD_TRAITS`] its twin.
+/// Gives each bound on one of std's operator traits its twin.
 pub fn add_std_bounds(bounds: &mut Punctuated<TypeParamBound, Token![+]>) {
     for twin in std_bounds(&*bounds) {
         bounds.push(parse_quote!(#twin));
@@ -52,7 +38,7 @@ pub fn add_std_bounds(bounds: &mut Punctuated<TypeParamBound, Token![+]>) {
 
 fn std_bounds<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Vec<Path> {
     let twin = |bound: &TypeParamBound| match bound {
-        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => std_trait(&bound.path),
+        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => std_traits::of_bound(&bound.path),
         _ => None,
     };
     bounds.into_iter().filter_map(twin).collect()
@@ -98,8 +84,12 @@ pub struct Twin<'a> {
     pub bounds: Vec<WherePredicate>,
     /// The type of `self` in the body, where that is not the receiver's own.
     pub receiver: Option<TokenStream>,
-    /// An `Option<String>` expression: why this instance cannot be called.
-    pub refusal: Option<TokenStream>,
+    /// It stands in for another crate's function, so the host never runs its body.
+    pub is_foreign: bool,
+    /// The path of the function that the host calls, where a call by a path is checked against that.
+    pub original: Option<TokenStream>,
+    /// It is the library's twin of a method of one of std's traits, which has this tag.
+    pub of_trait: Option<Ident>,
     /// The body belongs to a trait's impl for a primitive type.
     pub on_primitive: bool,
     pub options: Options,
@@ -115,7 +105,9 @@ impl<'a> Twin<'a> {
             name,
             bounds: vec![],
             receiver: None,
-            refusal: None,
+            is_foreign: false,
+            original: None,
+            of_trait: None,
             on_primitive: false,
             options: Options::default(),
         }
@@ -143,6 +135,13 @@ impl<'a> Twin<'a> {
             }
         }
         let result = self.result();
+        let describe = match &self.of_trait {
+            Some(tag) => {
+                let module = quote!(::kernmill::__private::trait_methods);
+                quote!(#module::OfTrait<#module::tags::#tag, #describe>)
+            }
+            None => describe,
+        };
         let unlike_the_original = mentions_impl(result.clone()).then(|| quote!(, impl Sized));
         sig.output = parse_quote!(-> ::kernmill::__private::Called<#result, #describe #unlike_the_original>);
         sig
@@ -157,7 +156,7 @@ impl<'a> Twin<'a> {
 
     pub fn expand(&self, vis: &Visibility) -> Result<TokenStream> {
         check_signature(self.sig)?;
-        if self.receiver.is_none() {
+        if !self.is_foreign {
             marking::check_attributes(self.attrs)?;
         }
         let sig = self.signature(quote!(impl ::kernmill::__private::Describe));
@@ -200,18 +199,24 @@ impl<'a> Twin<'a> {
             source.returns = self.sig.output.to_token_stream();
         }
         source.track_caller =
-            self.receiver.is_some() || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
+            self.is_foreign || self.attrs.iter().any(|attr| attr.path().is_ident("track_caller"));
         source.inlining = inlining(self.attrs);
-        source.refusal = self.refusal.clone();
-        source.has_no_host = self.receiver.is_some();
+        source.has_no_host = self.is_foreign;
         source.on_primitive = self.on_primitive;
-        source.options = self.options;
+        source.options = self.options.clone();
         source.is_unsafe = self.sig.unsafety.is_some();
-        let original = (self.name == "twin").then(|| self.original(&source));
+        let original = self.original.as_ref().map(|path| self.original(path, &source));
         let description = body::describe(source).description;
         let describer = match original {
             Some(original) => quote!((move || #description, #original)),
             None => quote!(move || #description),
+        };
+        let describer = match &self.of_trait {
+            Some(tag) => {
+                let module = quote!(::kernmill::__private::trait_methods);
+                quote!(#module::OfTrait(#module::tags::#tag, #describer))
+            }
+            None => describer,
         };
         Ok(quote!(#head {
             #probes
@@ -221,26 +226,28 @@ impl<'a> Twin<'a> {
         }))
     }
 
-    /// A closure that gives the `TypeId` of the free function whose twin this is.
-    fn original(&self, source: &Source) -> TokenStream {
-        let generics = self.sig.generics.params.iter().filter_map(|param| match param {
-            GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => {
-                Some(ident)
-            }
-            GenericParam::Lifetime(_) => None,
-        });
-        let name = &self.sig.ident;
+    /// A closure that gives the `TypeId` of the function at `path`, whose twin this is.
+    fn original(&self, path: &TokenStream, source: &Source) -> TokenStream {
+        let generics = parameter_names(&self.sig.generics);
         let probe = hidden("__original", Span::call_site());
         let parameters = source.parameters.iter().map(|(_, probe)| probe);
         quote!(move || {
             let #probe = ::kernmill::__private::Probe::new();
             if false {
                 loop {}
-                let _ = #probe.is(#name::<#(#generics),*>)(#(#parameters.get()),*);
+                let _ = #probe.is(#path::<#(#generics),*>)(#(#parameters.get()),*);
             }
             #probe.type_id()
         })
     }
+}
+
+/// The names of the type and const parameters.
+pub fn parameter_names(generics: &Generics) -> impl Iterator<Item = &Ident> {
+    generics.params.iter().filter_map(|param| match param {
+        GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => Some(ident),
+        GenericParam::Lifetime(_) => None,
+    })
 }
 
 fn inlining(attrs: &[Attribute]) -> Inlining {

@@ -50,6 +50,17 @@ pub enum Inlining {
     Never,
 }
 
+/// What a loop's `#[unroll(..)]` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, SerBin, DeBin)]
+pub enum Unroll {
+    /// It has none, and the compilers choose.
+    #[default]
+    BySize,
+    Fully,
+    /// Each trip runs so many iterations. One is `never`.
+    By(u32),
+}
+
 #[derive(Default, SerBin, DeBin)]
 pub struct Expr {
     pub kind: Kind,
@@ -95,7 +106,7 @@ pub enum Kind {
     Borrow(Box<Expr>, bool),
     Deref(Box<Expr>, NoteId),
     Field(Box<Expr>, String),
-    Index(Box<Expr>, Box<Expr>),
+    Index(Box<Expr>, Box<Expr>, NoteId),
 
     /// Its ends, and whether it includes the second.
     Range(Option<Box<Expr>>, Option<Box<Expr>>, bool),
@@ -121,9 +132,9 @@ pub enum Kind {
     /// `let` in a condition.
     Matches(Pattern, Box<Expr>),
     Match(Box<Expr>, Vec<Arm>),
-    /// `while`'s condition, the body, and whether `#[unroll]` stood before it.
-    Loop(Option<Box<Expr>>, Box<Expr>, bool),
-    For(Pattern, Box<Expr>, Box<Expr>, bool),
+    /// `while`'s condition, and the body.
+    Loop(Option<Box<Expr>>, Box<Expr>, Unroll),
+    For(Pattern, Box<Expr>, Box<Expr>, Unroll),
     /// How many loops and labelled blocks lie between it and its target, and its value.
     Break(u32, Option<Box<Expr>>),
     Continue(u32),

@@ -8,6 +8,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use kernmill_tree::Unroll;
+
 use super::storage::{Address, FlowPoint, Paths};
 use super::value::Rvalue;
 use super::{Flow, Lower, Stop, reached};
@@ -170,10 +172,10 @@ impl<'b> Lower<'b> {
     }
 
     /// A loop that only a break to some outer block can end.
-    pub(super) fn repeat<T>(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<T> {
+    pub(super) fn repeat<T>(&mut self, unroll: Unroll, body: Action<'_, 'b, ()>) -> Flow<T> {
         let label = self.b().label();
         let body = self.loop_body(unroll, body)?;
-        self.b().push(Stmt::Loop { label, body, unroll });
+        self.b().push(Stmt::Loop { label, body, unroll: unroll == Unroll::Fully });
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
     }
@@ -183,7 +185,7 @@ impl<'b> Lower<'b> {
         &mut self,
         start: Value,
         end: Value,
-        unroll: bool,
+        unroll: Unroll,
         body: &mut dyn FnMut(&mut Self, Value) -> Flow<()>,
     ) -> Flow<()> {
         let label = self.b().label();
@@ -193,13 +195,13 @@ impl<'b> Lower<'b> {
             index = lower.b().result(ty);
             body(lower, index)
         })?;
-        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
+        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: unroll == Unroll::Fully })));
         Ok(())
     }
 
     /// [`Ages`](super::storage::Ages) says why a body may be lowered more than once.
-    fn loop_body(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<Body> {
-        self.unrolled_loops += usize::from(unroll);
+    fn loop_body(&mut self, unroll: Unroll, body: Action<'_, 'b, ()>) -> Flow<Body> {
+        self.unrolled_loops += usize::from(unroll == Unroll::Fully);
         let head = self.paths().advance();
         loop {
             let outside = self.places.ages.enter_loop();

@@ -7,23 +7,9 @@ use super::Flow;
 use super::scalar::{Num, ScalarBuilder};
 use super::storage::PlaceBuilder;
 use super::value::{EnumValue, RecordKind, Rvalue};
-use crate::hir::{Constant, StructName};
+use crate::hir::StructName;
 use crate::ir::Value;
 use crate::resolve::unsupported;
-
-pub fn constant(scalars: &mut ScalarBuilder, constant: &Constant) -> Rvalue {
-    match constant {
-        Constant::Data { ty, words } => decode(scalars, ty, words),
-        Constant::Elements { element, len, words } => {
-            let items = (0..*len).map(|k| decode(scalars, element, &words[k * element.words()..]));
-            Rvalue::Array(items.collect()).borrowed()
-        }
-        Constant::Opaque { ty, discriminant } => Rvalue::record(
-            RecordKind::Opaque(*ty),
-            [scalars.constant(Scalar::I32, *discriminant as u64).into()],
-        ),
-    }
-}
 
 /// Words that are missing are zeros.
 pub fn decode(scalars: &mut ScalarBuilder, ty: &Type, words: &[u32]) -> Rvalue {
@@ -45,7 +31,7 @@ pub fn assemble(ty: &Type, next: &mut dyn FnMut(Scalar) -> Value) -> Rvalue {
         Type::Struct(layout) => {
             let fields =
                 layout.fields.iter().map(|field| (field.name.to_string(), assemble(&field.ty, next)));
-            Rvalue::structure(StructName { own: layout.name, written: None }, fields.collect())
+            Rvalue::structure(StructName::of(layout), fields.collect())
         }
         Type::Enum(about) => {
             let tag = Num::new(about.definition.tag, next(about.definition.tag));

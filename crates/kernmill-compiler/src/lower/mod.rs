@@ -21,7 +21,9 @@
 //!
 //! `iterators/`, `intrinsics/`, `functions/` and `pullback.rs` each lower one part of the language with those.
 
+mod clone;
 mod compare;
+mod constants;
 mod control;
 mod data;
 mod functions;
@@ -99,10 +101,11 @@ pub fn kernel(
         let axes = lower.axes;
         let loans = lower.places.loans;
         functions = lower.functions;
-        if functions.restart_if_needed() {
+        if functions.restart_if_needed(resolver.plain_types.take_staleness()) {
             continue;
         }
         reached(outcome)?;
+        resolver.plain_types.validate()?;
         loans.validate()?;
         let mut kernel = b.finish();
         functions.insert_definitions(&mut kernel);

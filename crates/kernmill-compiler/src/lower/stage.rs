@@ -1,6 +1,7 @@
 //! Kernels that are put together at run time, out of device functions and plain IR.
 
 use kernmill_lang::abi::types::Type;
+use kernmill_tree::Unroll;
 
 use super::storage::{Address, Region};
 use super::value::{EnumValue, Place, Rvalue};
@@ -141,7 +142,7 @@ impl Stage<'_, '_> {
     ) -> Staged<()> {
         let parameters = self.parameters;
         let zero = self.b().index(0);
-        Ok(self.lower.count(zero, count, false, &mut |lower, index| {
+        Ok(self.lower.count(zero, count, Unroll::BySize, &mut |lower, index| {
             staged(lower, parameters, &mut |stage| write(stage, index))
         })?)
     }

@@ -9,7 +9,7 @@ use kernmill_tree::{self as tree, Kind, NoteId};
 
 use super::{TreeReader, mismatched_note, unsupported};
 use crate::arguments::page;
-use crate::hir::{self, Assignee, Capture, Closure, Expr, ExprKind, Message};
+use crate::hir::{self, Assignee, Capture, Closure, Expr, ExprKind, MarkedIndex, Message};
 use crate::sorting::sort;
 
 impl TreeReader<'_> {
@@ -43,6 +43,16 @@ impl TreeReader<'_> {
         callee
     }
 
+    pub(super) fn constant(&self, note: NoteId) -> ExprKind {
+        let Note::Constant(constant) = self.note(note) else { mismatched_note() };
+        ExprKind::Constant(constant.clone())
+    }
+
+    fn marked_index(&self, note: NoteId) -> Option<MarkedIndex> {
+        let Note::Index { shared, mutable } = *self.note(note) else { mismatched_note() };
+        matches!(shared, Callee::Function(_)).then_some(MarkedIndex { shared, mutable })
+    }
+
     fn count(&self, note: NoteId) -> usize {
         let Note::Count(count) = *self.note(note) else { mismatched_note() };
         count
@@ -64,14 +74,16 @@ impl TreeReader<'_> {
             }
             Kind::Bool(truth) => ExprKind::Number(Scalar::Bool, (*truth).into()),
             Kind::Text(text) => ExprKind::Text(text),
-            Kind::Constant(note) => self.constant(*note)?,
+            Kind::Constant(note) => self.constant(*note),
             Kind::Function(note) => ExprKind::Function(self.callee(*note)),
             Kind::Closure(closure) => ExprKind::Closure(Rc::new(self.closure(closure))),
 
             Kind::Local(mention) => ExprKind::Local(self.local(*mention)),
             Kind::Captured(number) => ExprKind::Captured(*number as usize),
             Kind::Field(base, name) => ExprKind::Field(self.boxed(base), name),
-            Kind::Index(base, index) => ExprKind::Index { base: self.boxed(base), index: self.boxed(index) },
+            Kind::Index(base, index, note) => {
+                ExprKind::Index { base: self.boxed(base), index: self.boxed(index), marked: self.marked_index(*note) }
+            }
             Kind::Deref(reference, note) => {
                 ExprKind::Deref { reference: self.boxed(reference), references_left: self.count(*note) }
             }

@@ -69,7 +69,7 @@ fn has_no_effect(expr: &Expr) -> bool {
         ExprKind::Field(inner, _) | ExprKind::Cast(inner, _) | ExprKind::Deref { reference: inner, .. } => {
             has_no_effect(inner)
         }
-        ExprKind::Index { base: left, index: right }
+        ExprKind::Index { base: left, index: right, marked: None }
         | ExprKind::Compare { left, right, marked: None, .. }
         | ExprKind::And(left, right)
         | ExprKind::Or(left, right) => has_no_effect(left) && has_no_effect(right),

@@ -6,20 +6,20 @@
 //!              HIR:    Cast(Call(Neg, [Local(x)]), U8)
 //! ```
 
-mod constants;
 mod expr;
 mod guards;
 mod pattern;
+mod plain;
 mod records;
 pub mod unsupported;
 
 use std::rc::Rc;
 
-use constants::OpaqueConstants;
 use kernmill_lang::abi::description::{Describer, Description};
 use kernmill_lang::abi::note::Note;
 use kernmill_lang::abi::tree::Tree;
 use kernmill_tree::{Mention, NoteId};
+pub use plain::PlainTypes;
 use rustc_hash::FxHashMap;
 
 use crate::hir::{Function, LocalId, Receiver};
@@ -29,7 +29,7 @@ use crate::hir::{Function, LocalId, Receiver};
 pub struct Resolver {
     /// By the addresses of their describers.
     functions: FxHashMap<usize, Rc<Function>>,
-    opaque_constants: OpaqueConstants,
+    pub plain_types: PlainTypes,
 }
 
 impl Resolver {
@@ -38,13 +38,13 @@ impl Resolver {
         if let Some(known) = self.functions.get(&(describer as usize)) {
             return Ok(known.clone());
         }
-        let function = Rc::new(resolve(describer(), &mut self.opaque_constants)?);
+        let function = Rc::new(resolve(describer(), &mut self.plain_types)?);
         self.functions.insert(describer as usize, function.clone());
         Ok(function)
     }
 }
 
-fn resolve(description: Description, opaque_constants: &mut OpaqueConstants) -> Result<Function, String> {
+fn resolve(description: Description, plain_types: &mut PlainTypes) -> Result<Function, String> {
     let Description { tree, notes, receiver, captured, refusal } = description;
     let (Some(tree), None) = (tree, &refusal) else { return Err(refusal.unwrap_or_default()) };
     let written = tree.function();
@@ -55,7 +55,12 @@ fn resolve(description: Description, opaque_constants: &mut OpaqueConstants) -> 
             written.name
         ));
     }
-    let mut reader = TreeReader { tree, notes: &notes, opaque_constants };
+    for note in &notes {
+        if let Note::Field(field) = note {
+            plain_types.learn(field);
+        }
+    }
+    let mut reader = TreeReader { tree, notes: &notes };
     Ok(Function {
         name: &written.name,
         parameters: reader.patterns(&written.parameters),
@@ -73,7 +78,6 @@ fn resolve(description: Description, opaque_constants: &mut OpaqueConstants) -> 
 struct TreeReader<'a> {
     tree: &'static Tree,
     notes: &'a [Note],
-    opaque_constants: &'a mut OpaqueConstants,
 }
 
 impl<'a> TreeReader<'a> {

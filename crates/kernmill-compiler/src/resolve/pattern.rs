@@ -52,7 +52,7 @@ impl TreeReader<'_> {
         match bound {
             tree::Bound::Number(digits) => Bound::Digits(digits),
             tree::Bound::Constant(note) => {
-                Bound::Constant(Rc::new(self.constant(*note).unwrap_or_else(ExprKind::Refused)))
+                Bound::Constant(Rc::new(self.constant(*note)))
             }
         }
     }

@@ -74,7 +74,7 @@ fn literal(
     if record.drops && !is_of_std {
         return Err(unsupported::has_drop(own));
     }
-    if record.derefs || record.definition.is_some_and(|definition| (definition.derefs)()) {
+    if record.impls.derefs || record.definition.is_some_and(|definition| (definition.impls)().derefs) {
         return Err(unsupported::has_deref(own));
     }
     match record.definition {
@@ -83,7 +83,7 @@ fn literal(
         None if written.is_certain => Err(unsupported::UNMARKED_ENUM.into()),
         None => {
             let written = Some(written.name).filter(|name| !["Self", "Output", own].contains(name));
-            Ok(ExprKind::Struct { name: StructName { own, written }, fields, rest })
+            Ok(ExprKind::Struct { name: StructName { own, written, impls: record.impls }, fields, rest })
         }
     }
 }

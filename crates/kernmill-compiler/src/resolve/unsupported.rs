@@ -11,7 +11,7 @@ pub const TOO_DEEP: &str = "this has too many levels of nesting to compile on th
 pub fn opaque(ty: TypeName) -> String {
     format!(
         "a kernel cannot see into a constant of type `{ty}`: it must be made of numbers, arrays, tuples, \
-         marked enums and `#[derive(Element)]` types"
+         structs and marked enums. If it is, put `#[device]` on its type's definition"
     )
 }
 
@@ -30,9 +30,9 @@ pub fn validate_type(ty: &Type) -> Result<(), String> {
         Type::Scalar(_) | Type::Atomic(_) => Ok(()),
         Type::Array(item, _) => validate_type(item),
         Type::Tuple(parts) => parts.iter().try_for_each(validate_type),
-        Type::Struct(layout) if (layout.derefs)() => Err(has_deref(layout.name)),
+        Type::Struct(layout) if (layout.impls)().derefs => Err(has_deref(layout.name)),
         Type::Struct(layout) => layout.fields.iter().try_for_each(|field| validate_type(&field.ty)),
-        Type::Enum(about) if (about.definition.derefs)() => Err(has_deref(about.definition.name)),
+        Type::Enum(about) if (about.definition.impls)().derefs => Err(has_deref(about.definition.name)),
         Type::Enum(about) => about.fields().try_for_each(|field| validate_type(&field.ty)),
     }
 }

@@ -3,8 +3,9 @@
 use std::marker::PhantomData;
 
 use super::description::{Callee, Describe};
+use super::impls::{Derives, Impls};
 use super::intrinsic::Family;
-use super::types::Type;
+use super::types::{Struct, Type};
 use crate::atomic::Shareable;
 use crate::data::Data;
 
@@ -30,6 +31,18 @@ pub struct Typed<R>(PhantomData<R>);
 
 impl<R: Data> Noted for Typed<R> {
     const TYPE: Option<Type> = Some(R::TYPE);
+}
+
+/// Any type, of which the compiler is told only which one it is.
+pub struct Labelled<T>(PhantomData<T>);
+
+impl<T> Noted for (Labelled<T>,) {
+    const TYPE: Option<Type> = Some(Type::Struct(&Struct {
+        name: "",
+        size: 0,
+        fields: &[],
+        impls: || Impls::deriving(typeid::of::<T>(), Derives::NONE),
+    }));
 }
 
 /// A type that may be in shared memory, which atomics may too.

@@ -134,6 +134,11 @@ impl<R, D, S> Called<R, D, S> {
         self
     }
 
+    /// Tells the probe what it will [note](Self::note), so that the check of the host's call can ask.
+    pub fn tell(self, _: Probe<(R, D)>) -> Self {
+        self
+    }
+
     pub fn note(self, _: Probe<(R, D)>) -> R {
         never()
     }

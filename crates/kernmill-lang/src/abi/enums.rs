@@ -3,8 +3,10 @@
 //! A value is written as its *tag*, which is its variant's discriminant, and then the fields of every variant in order.
 //! Those of the other variants are zeros. Only in memory do the variants overlap, as they do on the host.
 
+use std::any::TypeId;
 use std::cmp::Ordering;
 
+use super::impls::{Derives, Impls};
 use super::types::{Enum, Field, Scalar, Type};
 use crate::data::{Data, Reader, Words};
 
@@ -13,11 +15,7 @@ pub struct Definition {
     pub name: &'static str,
     pub tag: Scalar,
     pub variants: &'static [Variant],
-    /// Whether its `==` is known to compare the variants and then their fields.
-    pub has_plain_equality: fn() -> bool,
-    /// The same for `<`.
-    pub has_plain_order: bool,
-    pub derefs: fn() -> bool,
+    pub impls: fn() -> Impls,
 }
 
 #[derive(PartialEq)]
@@ -68,7 +66,8 @@ pub const SOME: usize = 1;
 pub const OK: usize = 0;
 
 const fn of_std(name: &'static str, tag: Scalar, variants: &'static [Variant]) -> Definition {
-    Definition { name, tag, variants, has_plain_equality: || true, has_plain_order: true, derefs: || false }
+    // None of these can be compared with another type, so one id serves them all.
+    Definition { name, tag, variants, impls: || Impls::deriving(TypeId::of::<Ordering>(), Derives::all(&[])) }
 }
 
 pub static OPTION: Definition = of_std(
@@ -89,7 +88,7 @@ pub static RESULT: Definition = of_std(
     ],
 );
 
-static ORDERING: Definition = of_std(
+pub static ORDERING: Definition = of_std(
     "Ordering",
     Scalar::I32,
     &[
@@ -132,7 +131,6 @@ impl<T: Data> Data for Option<T> {
         definition: &OPTION,
         payloads: &[&[], &[Field { name: "0", offset: 0, ty: T::TYPE }]],
         size: 0,
-        derives_clone: true,
     });
 
     fn encode(&self, words: &mut Words) {
@@ -156,7 +154,6 @@ impl<T: Data, E: Data> Data for Result<T, E> {
             &[Field { name: "0", offset: 0, ty: E::TYPE }],
         ],
         size: 0,
-        derives_clone: true,
     });
 
     fn encode(&self, words: &mut Words) {

@@ -102,7 +102,17 @@ families! {
 
     Iteration {
         IntoIter, Next, Nth, Rev, StepBy, Take, Skip, Enumerate, Zip, Map,
-        Filter, TakeWhile, SkipWhile, FilterMap, Chain, FlatMap, Flatten, Copied, Cloned,
+        Filter, TakeWhile, SkipWhile, FilterMap, MapWhile, Chain, FlatMap, Flatten, Copied, Cloned,
+    }
+
+    /// What depends on a value's [`Impls`](super::impls::Impls). Each takes references, except for `Min` and `Max`.
+    Trait {
+        Clone, PartialCmp, Cmp,
+        /// Whether `Ord::cmp` says so.
+        IsGreater,
+        Min, Max,
+        /// The same fields, as a value of the type that it is told.
+        Relabel,
     }
 
     /// The rest of std, and what its twins are written with.
@@ -139,5 +149,22 @@ families! {
 impl Operator {
     pub fn assigns(self) -> bool {
         self as usize >= Self::AddAssign as usize
+    }
+}
+
+impl Slice {
+    pub fn is_mutable(self) -> bool {
+        matches!(self, Self::GetMut | Self::GetUncheckedMut | Self::IterMut | Self::ChunksMut | Self::ChunksExactMut)
+    }
+}
+
+impl Intrinsic {
+    /// Whether it is a method that takes `&mut self`.
+    pub fn changes_its_receiver(self) -> bool {
+        match self {
+            Self::Operator(operator) => operator.assigns(),
+            Self::Slice(method) => method.is_mutable(),
+            other => matches!(other, Self::Iteration(Iteration::Next | Iteration::Nth)),
+        }
     }
 }

@@ -10,13 +10,16 @@
 //! ```
 
 pub mod built_in;
+pub mod constant;
 pub mod description;
 pub mod enums;
+pub mod impls;
 pub mod intrinsic;
 pub mod note;
 pub mod operators;
 pub mod probe;
 pub mod resolution;
+pub mod trait_methods;
 pub mod tree;
 pub mod type_name;
 pub mod types;

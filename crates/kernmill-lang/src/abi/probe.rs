@@ -97,15 +97,15 @@ pub trait Peels: Sized {
     }
 }
 
-impl<T> Peels for Probe<T> {}
+impl<T: ?Sized> Peels for Probe<T> {}
 
-impl<T> Probe<&T> {
+impl<T: ?Sized> Probe<&T> {
     pub fn peel(self) -> Probe<T> {
         Probe::new()
     }
 }
 
-impl<T> Probe<&mut T> {
+impl<T: ?Sized> Probe<&mut T> {
     pub fn peel(self) -> Probe<T> {
         Probe::new()
     }

@@ -26,6 +26,14 @@ fn unmarked<F>() -> Description {
     ))
 }
 
+/// Nothing implements it. It is there for its message, which rustc gives where a method has no twin.
+#[diagnostic::on_unimplemented(
+    message = "a kernel cannot call this method: put `#[device]` on its `impl` block",
+    label = "not marked `#[device]`",
+    note = "of std's methods, a kernel can call those that the manual's page on the language lists"
+)]
+pub trait MarkedDevice {}
+
 /// A type whose methods of std are inherent. No bound implies it, so generic code never has one.
 #[diagnostic::on_unimplemented(
     message = "on `{Self}` this method is not std's, and a kernel would take it for that",
@@ -44,10 +52,6 @@ pub trait ConcreteFloat {}
 
 pub trait ConcreteHalf {}
 
-/// A type with `#[derive(Element)]`. No bound implies it either.
-#[doc(hidden)]
-pub trait Derived {}
-
 macro_rules! members {
     ($($set:ident: $($ty:ty),*;)*) => {$(
         $(#[diagnostic::do_not_recommend] impl $set for $ty {})*
@@ -63,11 +67,9 @@ members! {
     ConcreteFloat: f16, bf16, f32, f64;
     ConcreteStdFloat: f32, f64;
     ConcreteHalf: f16, bf16;
-    Derived: ;
 }
 
 /// Passes every check that is made of a receiver.
-#[derive(Clone)]
 pub struct Exempt;
 
 impl Exempt {
@@ -107,7 +109,6 @@ selectors! {
     IfNumber UnlessNumber if_number Concrete;
     IfFloat UnlessFloat if_float ConcreteFloat;
     IfHalf UnlessHalf if_half ConcreteHalf;
-    IfDerived UnlessDerived if_derived Derived;
 }
 
 /// Gives the receiver on which a call is checked against the decoys.
@@ -115,9 +116,29 @@ pub trait Wraps<T: ?Sized>: Sized {
     fn wrapped_for_decoys(self) -> InKernel<T> {
         never()
     }
+
+    /// The same for `clone`. A reference to the wrapper has a `clone` too, so only what needs the wrapper gets it.
+    fn wrapped_for_clone(self) -> T
+    where
+        T: Sized,
+    {
+        never()
+    }
 }
 
 impl<T: ?Sized> Wraps<T> for Probe<T> {}
+
+impl<'a, T: Clone> Probe<&'a T> {
+    pub fn wrapped_for_clone(self) -> InKernel<&'a T> {
+        never()
+    }
+}
+
+impl<T: Clone> Probe<&mut T> {
+    pub fn wrapped_for_clone(self) -> T {
+        never()
+    }
+}
 
 // These two types have decoys, which would be found first here and hide what follows. The search from the type
 // inside comes to them in its turn.
@@ -139,17 +160,23 @@ pub trait Converts: Sized {
     fn conversion_to_check<T>(self, target: Probe<T>) -> (Self, Probe<T>) {
         (self, target)
     }
+
+    fn attempt_to_check<R>(self, result: Probe<R>) -> (Self, Probe<R>) {
+        (self, result)
+    }
 }
 
 impl<S> Converts for S {}
 
 /// std's macros and traits that the macros know by their names.
 pub mod kernels_need_the_one_from_std {
-    pub use std::cmp::{PartialEq, PartialOrd};
-    pub use std::convert::{From, Into};
+    pub use std::clone::Clone;
+    pub use std::cmp::{Ord, PartialEq, PartialOrd};
+    pub use std::convert::{From, Into, TryFrom, TryInto};
     pub use std::default::Default;
+    pub use std::iter::{DoubleEndedIterator, Iterator, Product, Sum};
     pub use std::ops::{
-        Add, AddAssign, BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Div, DivAssign, Mul,
+        Add, AddAssign, BitAnd, BitAndAssign, BitOr, BitOrAssign, BitXor, BitXorAssign, Div, DivAssign, Index, IndexMut, Mul,
         MulAssign, Neg, Not, Rem, RemAssign, Shl, ShlAssign, Shr, ShrAssign, Sub, SubAssign,
     };
     pub use std::prelude::v1::panic;

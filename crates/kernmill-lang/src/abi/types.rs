@@ -3,6 +3,7 @@
 use std::fmt;
 
 use super::enums::Definition;
+use super::impls::Impls;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Scalar {
@@ -71,8 +72,7 @@ pub struct Struct {
     pub name: &'static str,
     pub size: usize,
     pub fields: &'static [Field],
-    pub derives_clone: bool,
-    pub derefs: fn() -> bool,
+    pub impls: fn() -> Impls,
 }
 
 pub struct Enum {
@@ -81,7 +81,6 @@ pub struct Enum {
     pub payloads: &'static [&'static [Field]],
     /// Zero if it has no `repr`, and so no layout. Then its fields' offsets mean nothing.
     pub size: usize,
-    pub derives_clone: bool,
 }
 
 impl Enum {

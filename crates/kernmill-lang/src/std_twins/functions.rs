@@ -3,8 +3,8 @@
 
 use kernmill_macros::device;
 
+pub use super::comparison::{max, min};
 use crate::abi::built_in::intrinsics;
-use crate::number::Arithmetic;
 
 intrinsics! {
     Std::Swap:
@@ -21,18 +21,6 @@ intrinsics! {
 #[expect(clippy::mem_replace_with_default, reason = "this is `take`")]
 pub fn take<T: Default>(place: &mut T) -> T {
     std::mem::replace(place, T::default())
-}
-
-#[device]
-#[track_caller]
-pub fn min<T: Arithmetic>(a: T, b: T) -> T {
-    a.min(b)
-}
-
-#[device]
-#[track_caller]
-pub fn max<T: Arithmetic>(a: T, b: T) -> T {
-    a.max(b)
 }
 
 #[device]

@@ -1,7 +1,5 @@
 //! The methods of integers. A few are intrinsics, and the rest are written with those.
 
-use std::cmp::Ordering;
-
 use kernmill_macros::twins;
 
 use crate::abi::probe::InKernel;
@@ -237,11 +235,6 @@ pub trait IntegerMethods<T: Integer> {
             swapped = swapped.wrapping_shl(8) | (self >> (8 * byte)).cast::<u8>().cast();
         }
         swapped
-    }
-
-    #[on_host(T: Ord)]
-    fn cmp(&self, other: &T) -> Ordering {
-        self.partial_cmp(other).unwrap_or(Ordering::Equal)
     }
 }
 

@@ -4,15 +4,17 @@ use std::cmp::Ordering;
 use std::iter;
 use std::ops::{Range, RangeInclusive};
 
-use kernmill_macros::twins;
+use kernmill_macros::{foreign, twins};
 
+use super::comparison::is_greater;
 use super::heap::Allocates;
 use crate::abi::built_in::intrinsics;
-use crate::abi::operators::Primitive;
+use crate::abi::operators::{self, Primitive};
+use crate::foreign::relabel;
 use crate::number::Arithmetic;
 
-/// `lower` knows only std's iterators, and refuses the user's own.
 #[twins(I)]
+#[of_trait(Iterator)]
 #[built_in(Iteration)]
 pub trait IteratorMethods<I: Iterator>: Sized {
     fn next(&mut self) -> Option<I::Item>;
@@ -34,17 +36,25 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     where
         I::Item: IntoIterator;
     fn copied(self) -> iter::Copied<I>;
-
-    /// Only for numbers, since a user's `Clone` may do anything.
-    fn cloned(self) -> iter::Cloned<I>
-    where
-        I::Item: Primitive;
+    fn cloned(self) -> iter::Cloned<I>;
+    fn map_while<B, F: FnMut(I::Item) -> Option<B>>(self, change: F) -> iter::MapWhile<I, F>;
 
     #[built_in(Std::Allocate)]
     fn collect<B: Allocates>(self) -> B;
 
     fn by_ref(&mut self) -> &mut I {
         self
+    }
+
+    fn scan<S, B, F: FnMut(&mut S, I::Item) -> Option<B>>(self, mut state: S, mut step: F) -> iter::Scan<I, S, F> {
+        relabel(self.map_while(move |item| step(&mut state, item)))
+    }
+
+    fn inspect<F: FnMut(&I::Item)>(self, mut look: F) -> iter::Inspect<I, F> {
+        relabel(self.map(move |item| {
+            look(&item);
+            item
+        }))
     }
 
     fn for_each(self, mut action: impl FnMut(I::Item)) {
@@ -68,13 +78,12 @@ pub trait IteratorMethods<I: Iterator>: Sized {
         total
     }
 
-    fn sum<S: Arithmetic + iter::Sum<I::Item>>(self) -> S {
-        // std starts a float's sum at negative zero.
-        self.fold((-0.0f32).cast(), |total, item| total + number(item))
+    fn sum<S: operators::Sum<I::Item>>(self) -> S {
+        S::sum(self)
     }
 
-    fn product<S: Arithmetic + iter::Product<I::Item>>(self) -> S {
-        self.fold(S::ONE, |total, item| total * number(item))
+    fn product<S: operators::Product<I::Item>>(self) -> S {
+        S::product(self)
     }
 
     fn count(self) -> usize {
@@ -89,14 +98,14 @@ pub trait IteratorMethods<I: Iterator>: Sized {
     where
         I::Item: Ord,
     {
-        self.reduce(|least, item| if item < least { item } else { least })
+        self.reduce(|least, item| if is_greater(&least, &item) { item } else { least })
     }
 
     fn max(self) -> Option<I::Item>
     where
         I::Item: Ord,
     {
-        self.reduce(|most, item| if item >= most { item } else { most })
+        self.reduce(|most, item| if is_greater(&most, &item) { most } else { item })
     }
 
     fn min_by(self, mut order: impl FnMut(&I::Item, &I::Item) -> Ordering) -> Option<I::Item> {
@@ -109,12 +118,12 @@ pub trait IteratorMethods<I: Iterator>: Sized {
 
     fn min_by_key<B: Ord>(self, mut key: impl FnMut(&I::Item) -> B) -> Option<I::Item> {
         let keyed = self.map(|item| (key(&item), item));
-        Some(keyed.reduce(|least, next| if next.0 < least.0 { next } else { least })?.1)
+        Some(keyed.reduce(|least, next| if is_greater(&least.0, &next.0) { next } else { least })?.1)
     }
 
     fn max_by_key<B: Ord>(self, mut key: impl FnMut(&I::Item) -> B) -> Option<I::Item> {
         let keyed = self.map(|item| (key(&item), item));
-        Some(keyed.reduce(|most, next| if next.0 >= most.0 { next } else { most })?.1)
+        Some(keyed.reduce(|most, next| if is_greater(&most.0, &next.0) { most } else { next })?.1)
     }
 
     fn find_map<B>(&mut self, change: impl FnMut(I::Item) -> Option<B>) -> Option<B> {
@@ -156,6 +165,47 @@ intrinsics! {
     fn std::number[T, S](item: T) -> S;
 }
 
+#[foreign]
+impl<T: Arithmetic, A: Primitive> Sum<A> for T {
+    fn sum<I: Iterator<Item = A>>(items: I) -> T {
+        // std starts a float's sum at negative zero.
+        items.fold((-0.0f32).cast(), |total, item| total + number(item))
+    }
+}
+
+#[foreign]
+impl<T: Arithmetic, A: Primitive> Product<A> for T {
+    fn product<I: Iterator<Item = A>>(items: I) -> T {
+        items.fold(T::ONE, |total, item| total * number(item))
+    }
+}
+
+/// `Sum` and `Product` for a struct, from its values and from references to them. It takes the type's zero and one, and then
+/// the sum and the product of two values.
+macro_rules! totals {
+    ([$($generics:tt)*] $ty:ty, $zero:expr, $one:expr, |$a:ident, $b:ident| $sum:expr, $product:expr) => {
+        totals!(@one [$($generics)*] $ty, Sum sum, $zero, |$a, $b| $sum);
+        totals!(@one [$($generics)*] $ty, Product product, $one, |$a, $b| $product);
+    };
+    (@one [$($generics:tt)*] $ty:ty, $total:ident $method:ident, $start:expr, |$a:ident, $b:ident| $step:expr) => {
+        #[kernmill_macros::foreign]
+        impl<$($generics)*> $total for $ty {
+            fn $method<I: Iterator<Item = Self>>(items: I) -> Self {
+                items.fold($start, |$a, $b| $step)
+            }
+        }
+
+        #[kernmill_macros::foreign]
+        impl<'a, $($generics)*> $total<&'a Self> for $ty {
+            fn $method<I: Iterator<Item = &'a Self>>(items: I) -> Self {
+                items.fold($start, |$a, &$b| $step)
+            }
+        }
+    };
+}
+
+pub(crate) use totals;
+
 #[twins(Range<T>)]
 pub trait RangeMethods<T: Arithmetic> {
     fn contains(&self, value: &T) -> bool {
@@ -169,10 +219,6 @@ pub trait RangeMethods<T: Arithmetic> {
     #[on_host(Range<T>: ExactSizeIterator)]
     fn len(&self) -> usize {
         if self.start < self.end { self.end.cast::<usize>().overflowing_sub(self.start.cast()).0 } else { 0 }
-    }
-
-    fn clone(&self) -> Range<T> {
-        self.start..self.end
     }
 }
 

@@ -4,10 +4,12 @@
 //! the original does, and one without is an intrinsic of the compiler. The macros' `library.rs` explains the
 //! attributes.
 //!
-//! They are implemented only for concrete types and sealed bounds. One on `T: Ord` would silently stand in for a user's
-//! unmarked `max`.
+//! One that is implemented for users' types too, as on `T: Ord`, needs `#[of_trait]`. Without that it would silently stand
+//! in for a user's unmarked `max`.
 
+mod comparison;
 mod complex;
+mod conversion;
 pub mod functions;
 mod heap;
 mod integer;
@@ -17,11 +19,13 @@ mod option;
 mod result;
 mod slice;
 mod value;
+mod wrapping;
 
 pub use number::LibraryMethods;
 
 /// The traits that a copy needs in scope.
 pub mod methods {
+    pub use super::comparison::{ExtremeMethods as _, OrdMethods as _, OrderingMethods as _, PartialOrdMethods as _};
     pub use super::complex::ComplexMethods as _;
     pub use super::heap::{BoxMethods as _, VecMethods as _};
     pub use super::integer::{
@@ -35,8 +39,8 @@ pub mod methods {
     pub use super::option::OptionMethods as _;
     pub use super::result::ResultMethods as _;
     pub use super::slice::{ArrayMethods as _, IntoIterMethods as _, SliceMethods as _};
-    pub use super::value::{CloneMethods as _, OrderingMethods as _};
-    pub use crate::abi::operators::{Default as _, From as _};
+    pub use super::value::CloneMethods as _;
+    pub use crate::abi::operators::{Default as _, From as _, TryFrom as _};
     pub use crate::atomic::AtomicMethods as _;
     pub use crate::float::FloatFunctions as _;
     pub use crate::view::{ViewMethods as _, ViewMutMethods as _};
@@ -44,6 +48,9 @@ pub mod methods {
 
 /// The decoys of those traits, against which a copy checks that the host calls std's method.
 pub mod decoys {
+    pub use super::comparison::OrdMethodsDecoys::*;
+    pub use super::comparison::OrderingMethodsDecoys::*;
+    pub use super::comparison::PartialOrdMethodsDecoys::*;
     pub use super::complex::ComplexMethodsDecoys::*;
     pub use super::integer::IntegerMethodsDecoys::*;
     pub use super::integer::SignedMethodsDecoys::*;
@@ -55,7 +62,6 @@ pub mod decoys {
     pub use super::iterator::IteratorMethodsDecoys::*;
     pub use super::iterator::RangeMethodsDecoys::*;
     pub use super::number::BoolMethodsDecoys::*;
-    pub use super::number::ComparesReferences as _;
     pub use super::number::FloatMethodsDecoys::*;
     pub use super::number::HalfMethodsDecoys::*;
     pub use super::number::NumberMethodsDecoys::*;
@@ -66,7 +72,6 @@ pub mod decoys {
     pub use super::slice::IntoIterMethodsDecoys::*;
     pub use super::slice::SliceMethodsDecoys::*;
     pub use super::value::CloneMethodsDecoys::*;
-    pub use super::value::OrderingMethodsDecoys::*;
     pub use crate::atomic::AtomicMethodsDecoys::*;
     pub use crate::float::FloatFunctionsDecoys::*;
     pub use crate::view::ViewMethodsDecoys::*;

@@ -5,8 +5,7 @@ use std::cmp::Ordering;
 use half::{bf16, f16};
 use kernmill_macros::twins;
 
-use crate::abi::operators::Primitive;
-use crate::abi::probe::{InKernel, never};
+use crate::abi::probe::InKernel;
 use crate::abi::resolution::{Concrete, ConcreteStdFloat};
 use crate::float::{Float, FloatBits};
 use crate::number::Arithmetic;
@@ -52,37 +51,9 @@ pub trait NumberMethods<T: Arithmetic> {
             self
         }
     }
-
-    fn partial_cmp(&self, other: &T) -> Option<Ordering> {
-        if self.is_unordered() || other.is_unordered() {
-            None
-        } else if *self < *other {
-            Some(Ordering::Less)
-        } else if *self > *other {
-            Some(Ordering::Greater)
-        } else {
-            Some(Ordering::Equal)
-        }
-    }
 }
 
 impl<T: Arithmetic> NumberMethods<T> for InKernel<T> {}
-
-/// Decoys for the comparisons that std gives to references, which compare what they refer to.
-pub trait ComparesReferences: Sized {
-    #[deprecated(since = "TBD")]
-    fn cmp(self, _: impl Sized) -> Ordering {
-        never()
-    }
-
-    #[deprecated(since = "TBD")]
-    fn partial_cmp(self, _: impl Sized) -> Option<Ordering> {
-        never()
-    }
-}
-
-impl<T: Primitive> ComparesReferences for InKernel<&&T> {}
-impl<T: Primitive> ComparesReferences for InKernel<&&mut T> {}
 
 #[twins(T)]
 #[on_host(T: Concrete)]
@@ -133,7 +104,7 @@ pub trait FloatMethods<T: Float> {
 
     fn total_cmp(&self, other: &T) -> Ordering {
         let key = |x: T| if x.is_sign_negative() { !x.to_bits() } else { x.to_bits() | T::SIGN };
-        key(*self).cmp(&key(*other))
+        key(*self).partial_cmp(&key(*other)).unwrap_or(Ordering::Equal)
     }
 }
 

@@ -90,6 +90,13 @@ pub trait OptionMethods<T> {
         Some(*self?)
     }
 
+    fn cloned(self) -> Option<T::Target>
+    where
+        T: Deref<Target: Clone>,
+    {
+        Some((*self?).clone())
+    }
+
     fn ok_or<E>(self, error: E) -> Result<T, E> {
         self.ok_or_else(|| error)
     }

@@ -63,6 +63,23 @@ pub trait SliceMethods<T> {
         low
     }
 
+    /// Of equal elements it finds the last, as std's does.
+    fn binary_search_by(&self, mut order: impl FnMut(&T) -> Ordering) -> Result<usize, usize> {
+        let end = self.partition_point(|element| order(element).is_le());
+        if end > 0 && order(&self[end - 1]).is_eq() { Ok(end - 1) } else { Err(end) }
+    }
+
+    fn binary_search(&self, value: &T) -> Result<usize, usize>
+    where
+        T: Ord,
+    {
+        self.binary_search_by(|element| element.cmp(value))
+    }
+
+    fn binary_search_by_key<B: Ord>(&self, value: &B, mut key: impl FnMut(&T) -> B) -> Result<usize, usize> {
+        self.binary_search_by(|element| key(element).cmp(value))
+    }
+
     /// Insertion sort, which is stable and suits the few elements that one thread should sort.
     fn sort_by(&mut self, mut order: impl FnMut(&T, &T) -> Ordering) {
         for end in 1..self.len() {
@@ -91,6 +108,46 @@ pub trait SliceMethods<T> {
         T: Ord,
     {
         self.sort();
+    }
+
+    fn sort_by_key<K: Ord>(&mut self, mut key: impl FnMut(&T) -> K) {
+        self.sort_by(|a, b| if key(a) < key(b) { Ordering::Less } else { Ordering::Equal });
+    }
+
+    fn sort_unstable_by_key<K: Ord>(&mut self, key: impl FnMut(&T) -> K) {
+        self.sort_by_key(key);
+    }
+
+    fn is_sorted(&self) -> bool
+    where
+        T: PartialOrd,
+    {
+        self.windows(2).all(|pair| pair[0] <= pair[1])
+    }
+
+    fn rotate_left(&mut self, middle: usize) {
+        self[..middle].reverse();
+        self[middle..].reverse();
+        self.reverse();
+    }
+
+    fn rotate_right(&mut self, count: usize) {
+        assert!(count <= self.len(), "`rotate_right` needs at most the slice's length");
+        self.rotate_left(self.len() - count);
+    }
+
+    fn starts_with(&self, prefix: &[T]) -> bool
+    where
+        T: PartialEq,
+    {
+        prefix.len() <= self.len() && self[..prefix.len()] == *prefix
+    }
+
+    fn ends_with(&self, suffix: &[T]) -> bool
+    where
+        T: PartialEq,
+    {
+        suffix.len() <= self.len() && self[self.len() - suffix.len()..] == *suffix
     }
 
     fn split_at(&self, middle: usize) -> (&[T], &[T]) {

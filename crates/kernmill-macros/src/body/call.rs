@@ -9,8 +9,8 @@ use syn::*;
 
 use super::arguments::ProbedArguments;
 use super::expr::marked_if_qualified;
-use super::{Both, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
-use crate::{std_methods, twin};
+use super::{Both, Options, Walker, is_capitalised, is_primitive, is_thread_function, last_name, peel};
+use crate::{std_methods, std_traits, twin};
 
 /// The free functions of std that have twins in the library.
 const STD_FUNCTIONS: [&str; 7] = ["swap", "replace", "take", "from_fn", "min", "max", "zip"];
@@ -32,6 +32,9 @@ impl Walker {
         if call.args.is_empty() && (name == "size_of" || name == "align_of") {
             return self.constant(&quote_spanned!(at=> const { #call }), at);
         }
+        if is_associated(path) && !is_capitalised(&name) {
+            self.called_twins.push(twin::name(&name));
+        }
         if let Some(method) = self.inherent_on_primitive(path, call) {
             return self.method_call(&method, Some(path));
         }
@@ -48,7 +51,7 @@ impl Walker {
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) =
                 (self.list(&call.args).split(), self.noted(at, "callee"));
-            let copy = with_twin(path, arity, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
+            let copy = with_twin(path, arity, &self.options, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
             return Both { tree: Kind::Call(arguments, note), copy };
         }
         let arguments = self.arguments(&call.args);
@@ -57,7 +60,7 @@ impl Walker {
             self.noted(at, if arguments.same_types { "function" } else { "function_by_name" });
         let joiner = arguments.joiner(at);
         let host = quote_spanned!(at=> #probe.host(#path)(#for_host));
-        let copy = with_twin(path, arity, |twin| {
+        let copy = with_twin(path, arity, &self.options, |twin| {
             if is_associated(path) {
                 return quote_spanned!(at=> #probe.twin(#twin)(#for_twin).#joiner(#host).note(#probe.called()));
             }
@@ -87,7 +90,7 @@ impl Walker {
     pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both<Kind> {
         let (probe, note) = self.noted(at, "function");
         self.uses_thread |= is_thread_function(&path.path);
-        let copy = with_twin(path, None, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
+        let copy = with_twin(path, None, &self.options, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
         Both { tree: Kind::Function(note), copy }
     }
 }
@@ -107,7 +110,7 @@ fn is_std_function(path: &ExprPath) -> bool {
 fn through_twin_trait(path: ExprPath) -> TokenStream {
     let mut outer = path.path.clone();
     let function = outer.segments.pop();
-    match (twin::std_trait(&outer), &path.qself) {
+    match (std_traits::of_bound(&outer), &path.qself) {
         (Some(twin), Some(QSelf { ty, position: 1.., .. })) => {
             quote_spanned!(path.span()=> <#ty as #twin>::#function)
         }
@@ -120,6 +123,7 @@ fn through_twin_trait(path: ExprPath) -> TokenStream {
 pub fn with_twin(
     path: &ExprPath,
     arity: Option<usize>,
+    options: &Options,
     using: impl FnOnce(TokenStream) -> TokenStream,
 ) -> TokenStream {
     let (at, name, mut renamed) = (path.span(), last_name(&path.path), path.clone());
@@ -130,16 +134,28 @@ pub fn with_twin(
     }
     let generics = std::mem::take(&mut last.arguments);
     let expression = using(quote_spanned!(at=> __Callee::twin #generics));
-    // The outer `__Callee` is found only when the inner `use` brings in no type.
-    let fallback = if is_std_function(path) {
-        quote_spanned!(at=> use ::kernmill::__private::functions::#name as __Callee;)
-    } else {
-        unmarked(&name, &generics, arity, at)
-    };
-    quote_spanned!(at=> ({ #fallback { use #renamed as __Callee; #expression } }))
+    // An outer `__Callee` is found only when the inner `use` brings in no type.
+    let call = quote_spanned!(at=> { use #renamed as __Callee; #expression });
+    if is_std_function(path) {
+        return quote_spanned!(at=> ({ use ::kernmill::__private::functions::#name as __Callee; #call }));
+    }
+    let unmarked = unmarked(&name, &generics, arity, at);
+    let mut modules = Vec::from_iter(options.with.iter().map(|module| quote!(#module::__functions)));
+    if cfg!(any(feature = "glam", feature = "libm")) {
+        modules.push(quote!(::kernmill::__private::functions_of_crates));
+    }
+    if modules.is_empty() {
+        return quote_spanned!(at=> ({ #unmarked type __Callee = __Unmarked; #call }));
+    }
+    let foreign = twin::name(&name);
+    quote_spanned!(at=> ({
+        #unmarked
+        type #foreign = __Unmarked;
+        { #(use #modules::*;)* type __Callee = #foreign; #call }
+    }))
 }
 
-/// A `__Callee` whose twin fits the call, so that the only error is the one that names the function.
+/// A type `__Unmarked` whose twin fits the call, so that the only error is the one that names the function.
 /// Where the function is not called, `TwinOf` gives that error.
 fn unmarked(name: &Ident, turbofish: &PathArguments, arity: Option<usize>, at: Span) -> TokenStream {
     let written = match turbofish {
@@ -160,6 +176,5 @@ fn unmarked(name: &Ident, turbofish: &PathArguments, arity: Option<usize>, at: S
         impl __Unmarked {
             fn twin<#(#generics),*>(#(#parameters),*) -> ::kernmill::__private::Unmarked #bound { loop {} }
         }
-        type __Callee = __Unmarked;
     }
 }

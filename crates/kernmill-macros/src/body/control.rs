@@ -1,12 +1,14 @@
 //! Blocks, branches, loops and closures.
 
-use kernmill_tree::{self as tree, Kind};
+use kernmill_tree::{self as tree, Kind, Unroll};
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::*;
 
 use super::{Both, Walker};
+
+const MOST_UNROLLED: u32 = 256;
 
 impl Walker {
     /// The block as a kind of node, not yet given a position.
@@ -103,7 +105,7 @@ impl Walker {
             }
             Expr::Match(matched) => return self.matched(matched, at),
             Expr::Loop(ExprLoop { attrs, label, loop_token, body }) => {
-                let ((tree, copy), unroll) = (self.exitable(label, true, body).split(), unrolled(attrs));
+                let ((tree, copy), unroll) = (self.exitable(label, true, body).split(), self.unroll(attrs));
                 (Kind::Loop(None, Box::new(tree), unroll), quote!(#label #loop_token #copy))
             }
             Expr::While(ExprWhile { attrs, label, while_token, cond, body }) => {
@@ -112,7 +114,7 @@ impl Walker {
                 let ((test, a), (tree, b)) = (self.expr(cond).split(), self.block_node(body).split());
                 self.exits.pop();
                 self.scopes.close();
-                let unroll = unrolled(attrs);
+                let unroll = self.unroll(attrs);
                 (Kind::Loop(Some(Box::new(test)), Box::new(tree), unroll), quote!(#label #while_token #a #b))
             }
             Expr::ForLoop(ExprForLoop { attrs, label, for_token, pat, in_token, expr, body }) => {
@@ -121,7 +123,7 @@ impl Walker {
                 let ((pattern, a), (tree, c)) =
                     (self.irrefutable(pat).split(), self.exitable(label, true, body).split());
                 self.scopes.close();
-                let unroll = unrolled(attrs);
+                let unroll = self.unroll(attrs);
                 (
                     Kind::For(pattern, Box::new(items), Box::new(tree), unroll),
                     quote!(#label #for_token #a #in_token #b #c),
@@ -151,6 +153,18 @@ impl Walker {
             _ => return self.refuse(expr, "this kind of expression cannot be used in a kernel"),
         };
         Both { tree, copy }
+    }
+
+    fn unroll(&mut self, attrs: &[Attribute]) -> Unroll {
+        let mut hints = attrs.iter().filter(|attr| attr.path().is_ident("unroll"));
+        let Some(hint) = hints.next() else { return Unroll::BySize };
+        if let Some(second) = hints.next() {
+            return self.refuse(second, "a loop takes one `#[unroll]`").tree;
+        }
+        parse_unroll(hint).unwrap_or_else(|| {
+            let message = format!("write `#[unroll]`, `#[unroll(never)]`, or a count from 1 to {MOST_UNROLLED} as in `#[unroll(4)]`");
+            self.refuse(hint, message).tree
+        })
     }
 
     fn enter(&mut self, label: &Option<Label>, is_loop: bool) {
@@ -229,6 +243,14 @@ impl Walker {
     }
 }
 
-fn unrolled(attrs: &[Attribute]) -> bool {
-    attrs.iter().any(|attr| attr.path().is_ident("unroll"))
+/// `None` if the attribute is none of `#[unroll]`, `#[unroll(4)]` and `#[unroll(never)]`.
+fn parse_unroll(attr: &Attribute) -> Option<Unroll> {
+    if let Meta::Path(_) = attr.meta {
+        return Some(Unroll::Fully);
+    }
+    if attr.parse_args::<Ident>().is_ok_and(|word| word == "never") {
+        return Some(Unroll::By(1));
+    }
+    let count = attr.parse_args::<LitInt>().and_then(|count| count.base10_parse()).ok()?;
+    (1..=MOST_UNROLLED).contains(&count).then_some(Unroll::By(count))
 }

@@ -10,6 +10,7 @@ use super::{
     Both, Walker, is_capitalised, is_qualified, last_name, member_name, names_its_enum, peel, scopes,
     variant_path,
 };
+use crate::derives;
 use crate::twin::hidden;
 
 impl Walker {
@@ -64,15 +65,8 @@ impl Walker {
                 let ((tree, copy), mutable) = (self.expr(expr).split(), mutability.is_some());
                 (Kind::Borrow(Box::new(tree), mutable), quote!(#and_token #mutability #copy))
             }
-            Expr::Field(ExprField { base, dot_token, member, .. }) => {
-                let ((tree, copy), name) = (self.expr(base).split(), member_name(member));
-                (Kind::Field(Box::new(tree), name), quote!(#copy #dot_token #member))
-            }
-            Expr::Index(ExprIndex { expr, bracket_token, index, .. }) => {
-                let ((base, mut copy), (index, inside)) = (self.expr(expr).split(), self.expr(index).split());
-                bracket_token.surround(&mut copy, |tokens| tokens.extend(inside));
-                (Kind::Index(Box::new(base), Box::new(index)), copy)
-            }
+            Expr::Field(field) => return self.field(field, at),
+            Expr::Index(index) => return self.index(index, at),
             Expr::Range(ExprRange { start, limits, end, .. }) => {
                 let (start, from) = self.maybe(start.as_deref()).split();
                 let (end, to) = self.maybe(end.as_deref()).split();
@@ -98,6 +92,34 @@ impl Walker {
             _ => return self.control(expr, at),
         };
         Both { tree, copy }
+    }
+
+    /// The note reads this field of any constant that has the base's type.
+    fn field(&mut self, ExprField { base, dot_token, member, .. }: &ExprField, at: Span) -> Both<Kind> {
+        let (tree, mut copy) = self.expr(base).split();
+        let name = member_name(member);
+        if !self.has_no_host {
+            let (probe, argument) = self.probe(at);
+            let [owner, projection, field] = ["__owner", "__projection", "__field"].map(|name| hidden(name, at));
+            self.note(quote_spanned!(at=> {
+                let #owner = #argument.peel().peel();
+                let (#projection, #field) = #owner.project(|#owner| &raw const #owner.#member);
+                __km::note::Note::Field(#projection.reader(#name, (&#owner).derefs(), (&&&#field).reader()))
+            }));
+            copy = quote_spanned!(at=> (*#probe.at(&#copy)));
+        }
+        Both { tree: Kind::Field(Box::new(tree), name), copy: quote!(#copy #dot_token #member) }
+    }
+
+    fn index(&mut self, ExprIndex { expr, bracket_token, index, .. }: &ExprIndex, at: Span) -> Both<Kind> {
+        let (base, base_copy) = self.expr(expr).split();
+        let (index, index_copy) = self.expr(index).split();
+        let (base_probe, base_type) = self.probe(at);
+        let (index_probe, index_type) = self.probe(at);
+        let note = self.note(quote_spanned!(at=> (&(#base_type.peel().peel().peel(), #index_type)).indexing()));
+        let mut copy = quote_spanned!(at=> (*#base_probe.at(&#base_copy)));
+        bracket_token.surround(&mut copy, |tokens| tokens.extend(quote_spanned!(at=> #index_probe.is(#index_copy))));
+        Both { tree: Kind::Index(Box::new(base), Box::new(index), note), copy }
     }
 
     fn note_rebind(&mut self, place: &Expr) {
@@ -157,6 +179,7 @@ impl Walker {
                 return Both { tree: Kind::Bool(*value), copy: whole.to_token_stream() };
             }
             Lit::Str(text) => return Both { tree: Kind::Text(text.value()), copy: whole.to_token_stream() },
+            Lit::ByteStr(_) => return self.constant(literal, at),
             Lit::Int(number) => number.base10_digits().to_string(),
             Lit::Float(number) => number.base10_digits().to_string(),
             Lit::Byte(byte) => byte.value().to_string(),
@@ -180,7 +203,7 @@ impl Walker {
     pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (NoteId, TokenStream) {
         let (probe, argument) = self.probe(at);
         let note = self.note(quote_spanned!(at=>
-            __km::note::constant((&&#argument).read_constant(), (&&#argument).comparable())));
+            __km::note::Note::Constant(#argument.evaluate((&&&#argument.value()).reader()))));
         (note, quote_spanned!(at=> #probe.constant(|| #expr)))
     }
 
@@ -343,15 +366,12 @@ impl Walker {
         }
     }
 
-    /// A probe for a struct's type, which tells whether it has a `Drop` or a `Deref`, and whether it is an enum.
+    /// A probe for a struct's type, which tells which traits it has, and whether it is an enum.
     pub(super) fn record(&mut self, at: Span, constructor: TokenStream) -> (Ident, NoteId) {
         let (probe, argument) = self.probe(at);
-        (
-            probe,
-            self.note(
-                quote_spanned!(at=> __km::note::record(#argument, (&#argument).derefs(), (&#argument).definition(), #constructor)),
-            ),
-        )
+        let impls = derives::impls(&argument);
+        let note = quote_spanned!(at=> __km::note::record(#argument, #impls, (&#argument).definition(), #constructor));
+        (probe, self.note(note))
     }
 }
 

@@ -28,23 +28,35 @@ impl Walker {
         }
 
         self.needs_lints = true;
+        self.called_twins.push(twin.clone());
         let arguments = self.arguments(args);
         let ProbedArguments { for_twin, for_host, .. } = &arguments;
         let ((this, _), (probe, note)) = (self.probe(at), self.noted(at, "callee"));
         let (expect_tag, joiner) =
-            (marking::expect_tag(method, self.author.lint_span(at)), arguments.joiner(at));
-        let called = if name == "into" && args.is_empty() {
-            let host = self.check_into(&this, at);
+            (marking::expect_tag(method, self.options.author.lint_span(at)), arguments.joiner(at));
+        let called = if (name == "into" || name == "try_into") && args.is_empty() {
+            let host = self.check_conversion(&this, method);
             quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish().same_as(#host))
-        } else if std_methods::contains(method) {
+        } else if std_methods::contains(method) || !self.options.with.is_empty() {
             let same_place = self.check_same_place(call, &this);
             let as_written = path.map(|path| quote_spanned!(at=> let _ = #path(#this.get(), #for_host);));
-            quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish(#for_twin).#joiner({
+            let wrapped = Ident::new(if name == "clone" { "wrapped_for_clone" } else { "wrapped_for_decoys" }, at);
+            let mut against_decoys = quote_spanned!(at=> #this.#wrapped().#method #turbofish(#for_host));
+            if ["min", "max", "clamp"].contains(&&*name) {
+                against_decoys = quote_spanned!(at=> #probe.vouch_for(#against_decoys));
+            }
+            let of_trait = std_methods::is_of_a_trait(&name).then(|| {
+                let check = self.check_trait(&this, &probe, method);
+                quote_spanned!(at=> .tell(#probe).#joiner({ #check (*#this.place()).#method #turbofish(#for_host) }))
+            });
+            let with = &self.options.with;
+            quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish(#for_twin) #of_trait.#joiner({
                 #as_written
                 #same_place
                 {
                     use __km::decoys::*;
-                    __km::id(#expect_tag #this.wrapped_for_decoys().#method #turbofish(#for_host))
+                    #(use #with::__decoys::*;)*
+                    __km::id(#expect_tag #against_decoys)
                 }
             }))
         } else {
@@ -66,10 +78,6 @@ impl Walker {
             quote_spanned!(at=> (&#this).#question().#requirement();)
         };
         match &*call.method.unraw().to_string() {
-            "clone" if call.args.is_empty() => {
-                let import = self.import_that_must_be_used(quote!(::core::clone::Clone), "clone", at);
-                Some(quote_spanned!(at=> { #import let _ = (&#this).if_derived().clone(); }))
-            }
             "cast" => Some(imported("if_number", "kernels_need_number_in_scope")),
             "erf" => Some(imported("if_float", "kernels_need_float_in_scope")),
             name if std_methods::half_has_from_float(name) => {
@@ -79,22 +87,35 @@ impl Walker {
         }
     }
 
-    /// `Into::into` is on the first type that rustc tries, so only an inherent method can beat it.
-    fn check_into(&mut self, this: &Ident, at: Span) -> TokenStream {
+    /// Statements that go before the host's call of a method that `Iterator`, `Ord`, `PartialOrd` or `Clone` has too.
+    /// `abi/trait_methods.rs` explains them.
+    fn check_trait(&self, this: &Ident, callee: &Ident, method: &Ident) -> TokenStream {
+        let at = method.span();
+        let import = self.import_that_must_be_used(quote!(::kernmill::__private::trait_methods::imports::*), method);
+        quote_spanned!(at=> #import (&&(#this.peel().peel(), #callee)).witness().clone();)
+    }
+
+    /// `into` and `try_into` are on the first type that rustc tries, so only an inherent method can beat them.
+    fn check_conversion(&mut self, this: &Ident, method: &Ident) -> TokenStream {
+        let at = method.span();
         let (result, _) = self.probe(at);
-        let import = self.import_that_must_be_used(quote!(::core::convert::Into), "into", at);
+        let (import, to_check) = match method == "into" {
+            true => (quote!(::core::convert::Into as _), Ident::new("conversion_to_check", at)),
+            false => (quote!(::core::convert::TryInto as _), Ident::new("attempt_to_check", at)),
+        };
+        let import = self.import_that_must_be_used(import, method);
         let (source, target) = (twin::hidden("__source", at), twin::hidden("__target", at));
         quote_spanned!(at=> {
             #import
-            let (#source, #target) = #this.get().conversion_to_check(#result);
-            let _ = #target.is(#source.into());
+            let (#source, #target) = #this.get().#to_check(#result);
+            let _ = #target.is(#source.#method());
             #result.get()
         })
     }
 
     /// The import counts as used only if a call resolves to the trait's method.
-    fn import_that_must_be_used(&self, path: TokenStream, method: &str, at: Span) -> TokenStream {
-        let at = self.author.lint_span(at);
+    fn import_that_must_be_used(&self, path: TokenStream, method: &Ident) -> TokenStream {
+        let at = self.options.author.lint_span(method.span());
         let reason = format!(
             "the host calls an inherent `{method}` here, and a kernel would call std's: rename the method, or mark it \
              `#[device]` and write `Type::{method}(x)`"
@@ -103,6 +124,19 @@ impl Walker {
             token.set_span(at);
             token
         });
-        quote_spanned!(at=> #[deny(unused_imports, reason = #reason)] use #(#path)* as _;)
+        quote_spanned!(at=> #[deny(unused_imports, reason = #reason)] use #(#path)*;)
     }
+}
+
+/// A trait that has each of these twins, under a bound that nothing meets. Where rustc finds no other twin, it then gives that
+/// bound's message, and suggests no similar name.
+pub(super) fn advice(twins: &[Ident]) -> Option<TokenStream> {
+    let names = std::collections::BTreeSet::from_iter(twins.iter().map(Ident::to_string));
+    let names = names.iter().map(|name| Ident::new(name, Span::call_site()));
+    (!twins.is_empty()).then(|| {
+        quote! {
+            trait __Twins { #(fn #names(self) where Self: Sized {})* }
+            impl<T: __km::MarkedDevice> __Twins for T {}
+        }
+    })
 }

@@ -25,15 +25,40 @@ use crate::marking;
 use crate::twin::hidden;
 
 /// What holds for every body in a marked item.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Options {
     pub fast_math: bool,
+    /// The `#[foreign]` modules whose twins it may call.
+    pub with: Vec<Path>,
     pub author: Author,
 }
 
 impl Options {
-    pub fn new(fast_math: bool, item: &TokenStream) -> Self {
-        Self { fast_math, author: Author::of(item) }
+    pub fn new(item: &TokenStream) -> Self {
+        Self { author: Author::of(item), ..Self::default() }
+    }
+
+    /// From what stands in an attribute's parentheses.
+    pub fn parse(list: TokenStream, item: &TokenStream) -> Result<Self> {
+        let mut options = Self::new(item);
+        let parser = meta::parser(|option| match options.accept(&option)? {
+            true => Ok(()),
+            false => Err(option.error("the options are `fast_math` and `with = module`")),
+        });
+        parse::Parser::parse2(parser, list)?;
+        Ok(options)
+    }
+
+    /// Says whether `option` is one of these.
+    pub fn accept(&mut self, option: &meta::ParseNestedMeta) -> Result<bool> {
+        if option.path.is_ident("fast_math") {
+            self.fast_math = true;
+        } else if option.path.is_ident("with") {
+            self.with.push(option.value()?.parse()?);
+        } else {
+            return Ok(false);
+        }
+        Ok(true)
     }
 }
 
@@ -54,8 +79,7 @@ pub struct Source<'a> {
     pub track_caller: bool,
     pub inlining: Inlining,
     pub options: Options,
-    pub refusal: Option<TokenStream>,
-    /// It is one of the library's twins of std, which the host never runs, so its calls have nothing to agree with.
+    /// It stands in for another crate's function, and the host never runs it, so its calls have nothing to agree with.
     pub has_no_host: bool,
     pub on_primitive: bool,
     pub is_unsafe: bool,
@@ -74,7 +98,6 @@ impl<'a> Source<'a> {
             track_caller: false,
             inlining: Inlining::BySize,
             options: Options::default(),
-            refusal: None,
             has_no_host: false,
             on_primitive: false,
             is_unsafe: false,
@@ -95,7 +118,7 @@ pub fn describe(source: Source) -> Described {
         primitive_method: source.on_primitive.then(|| source.name.clone()),
         is_unsafe: source.is_unsafe,
         has_no_host: source.has_no_host,
-        author: source.options.author,
+        options: source.options.clone(),
         ..Walker::default()
     };
     let (mut patterns, mut lets) = (vec![], TokenStream::new());
@@ -126,9 +149,10 @@ pub fn describe(source: Source) -> Described {
     };
     let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
     let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
-    let unchecked = || walker.needs_lints.then(|| walker.author.refusal(name)).flatten();
-    let refusal =
-        source.refusal.clone().or_else(unchecked).into_iter().map(|reason| quote!(.refusal(#reason)));
+    let refusal = walker.needs_lints.then(|| walker.options.author.refusal(name)).flatten();
+    let refusal = refusal.into_iter().map(|reason| quote!(.refusal(#reason)));
+    let advice = method::advice(&walker.called_twins);
+    let with = &source.options.with;
     let library_methods = source.has_no_host.then(|| quote!(LibraryMethods as _));
     let captures =
         captured.iter().map(|(probe, name)| quote_spanned!(name.span()=> .captures(__km::id(#probe))));
@@ -152,6 +176,8 @@ pub fn describe(source: Source) -> Described {
     let notes = walker.notes;
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
+        #(use #with::__methods::*;)*
+        #advice
         #thread
         #(let #probes = __km::Probe::new();)*
         let _ = #copy;
@@ -199,7 +225,9 @@ struct Walker {
     rebinds: Vec<tree::Mention>,
     is_unsafe: bool,
     has_no_host: bool,
-    author: Author,
+    options: Options,
+    /// The twins of the methods and associated functions that the body calls.
+    called_twins: Vec<Ident>,
     /// Some call in the body is checked by a lint.
     needs_lints: bool,
     error: Option<Error>,

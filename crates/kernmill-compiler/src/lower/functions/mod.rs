@@ -78,8 +78,9 @@ impl Functions {
         self.parameter_statements = b.since(start).len();
     }
 
-    /// If lowering must start again, forgets all but which functions are outlined.
-    pub fn restart_if_needed(&mut self) -> bool {
+    /// If lowering must start again, for this reason or `for_another`, forgets all but which functions are outlined.
+    pub fn restart_if_needed(&mut self, for_another: bool) -> bool {
+        self.must_restart |= for_another;
         if self.must_restart {
             self.definitions.clear();
             for own in self.uses.values_mut() {

@@ -62,7 +62,7 @@ impl PartialEq for Passed {
 fn is_same_kind(a: &RecordKind, b: &RecordKind) -> bool {
     match (a, b) {
         (RecordKind::Struct(a), RecordKind::Struct(b)) => {
-            a.name.written == b.name.written && a.fields == b.fields
+            a.name.impls.type_id == b.name.impls.type_id && a.name.written == b.name.written && a.fields == b.fields
         }
         (RecordKind::Closure(a), RecordKind::Closure(b)) => {
             Rc::ptr_eq(&a.closure, &b.closure)

@@ -5,6 +5,7 @@ mod atomic;
 mod cotangent;
 mod slice;
 mod thread;
+mod traits;
 
 pub use assembly::with_tensor_maps_in_place;
 use kernmill_lang::abi::intrinsic::{Conversion, Intrinsic, Operator, Std};
@@ -44,6 +45,7 @@ pub fn call(
         Intrinsic::Atomic(method) => atomic::method(places, method, receiver, rest),
         Intrinsic::Slice(method) => slice::method(lower, method, receiver, rest),
         Intrinsic::Iteration(method) => iterators::method(lower, method, receiver, rest.first()),
+        Intrinsic::Trait(function) => all(places).and_then(|all| traits::call(lower, function, &ty, &all)),
         Intrinsic::Std(function) => all(places).and_then(|all| of_std(places, function, &all)),
         Intrinsic::Thread(function) => all(places).and_then(|all| thread::call(lower, function, &ty, &all)),
         Intrinsic::Assembly(function) => all(places).and_then(|all| assembly::call(lower, function, &all)),

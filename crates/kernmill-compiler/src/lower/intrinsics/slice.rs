@@ -11,7 +11,7 @@ use crate::lower::{Flow, Lower};
 pub fn method(lower: &mut Lower, method: Slice, receiver: Place, arguments: &[Rvalue]) -> Flow<Rvalue> {
     use Slice::*;
     let places = &mut lower.places;
-    let is_mutable = matches!(method, GetMut | GetUncheckedMut | IterMut | ChunksMut | ChunksExactMut);
+    let is_mutable = method.is_mutable();
     let place = places.referent(receiver)?;
     let place = if is_mutable { Place::Stored(places.writable(place)?) } else { place };
     let adaptor = match method {

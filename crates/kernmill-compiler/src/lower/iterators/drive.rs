@@ -1,13 +1,15 @@
 //! The loops that run iterators.
 
 use kernmill_lang::abi::enums::SOME;
+use kernmill_tree::Unroll;
 
 use super::indexed::{self, remaining};
 use super::into_iter;
 use crate::ir::{BinOp, Value};
 use crate::lower::control::BreakTarget;
+use crate::lower::intrinsics::option_or_result;
 use crate::lower::value::{Adaptor, EnumValue, Iter, Place, Rvalue};
-use crate::lower::{Flow, Lower};
+use crate::lower::{Flow, Lower, Stop};
 
 /// The body of the loop, which is given each item.
 type LoopBody<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Rvalue) -> Flow<()>;
@@ -16,7 +18,7 @@ type LoopBody<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, Rvalue) -> Flow<()>;
 pub struct IteratorLoop {
     /// What follows the whole loop.
     pub stop: BreakTarget,
-    pub unroll: bool,
+    pub unroll: Unroll,
 }
 
 impl IteratorLoop {
@@ -36,10 +38,26 @@ impl IteratorLoop {
         let stored = Place::Stored(lower.places.writable(place)?);
         let state = fields(lower, &stored)?;
         match own.adaptor {
+            Adaptor::Marked { is_reversed } => self.run_marked(lower, own.source, is_reversed, body),
             Adaptor::Chain => {
-                self.run_to_its_end(lower, state[Iter::SOURCE].clone(), body)?;
+                // The count says whether the first part has ended, after which it is never asked again.
+                let is_in_first = lower.b().with(BinOp::Eq, own.taken.value, 0);
+                lower.when(is_in_first, &mut |lower| self.run_to_its_end(lower, state[Iter::SOURCE].clone(), body))?;
+                let ended = lower.scalars().constant(own.taken.scalar, 1);
+                lower.places.write(&state[Iter::TAKEN], &ended.into())?;
                 self.run(lower, state[Iter::ARGUMENT].clone(), body)
             }
+            Adaptor::Zip if !Iter::of(own.argument()).is_some_and(Iter::is_indexed) => {
+                self.run(lower, state[Iter::SOURCE].clone(), &mut |lower, first| {
+                    let second = next(lower, state[Iter::ARGUMENT].clone())?;
+                    let second = self.unwrap_or_stop(lower, &second)?;
+                    body(lower, Rvalue::tuple([first, second]))
+                })
+            }
+            Adaptor::MapWhile => self.run(lower, state[Iter::SOURCE].clone(), &mut |lower, item| {
+                let changed = lower.invoke(Place::Fixed(own.argument().clone()), vec![item])?;
+                self.unwrap_or_stop(lower, &changed).and_then(|item| body(lower, item))
+            }),
             Adaptor::Flatten => self.run_flatten(lower, own, &state, body),
             _ => self.run_adaptor(lower, own, &state, body),
         }
@@ -49,6 +67,22 @@ impl IteratorLoop {
     fn run_to_its_end<'b>(self, lower: &mut Lower<'b>, part: Place, body: LoopBody<'_, 'b>) -> Flow<()> {
         let ended = lower.exitable(&mut |lower, end| {
             Self { stop: end.target, ..self }.run(lower, part.clone(), body).map(|()| Rvalue::unit())
+        });
+        ended.map(drop)
+    }
+
+    /// Calls the user's `next` or `next_back` on `state` until it gives `None`.
+    fn run_marked<'b>(self, lower: &mut Lower<'b>, state: &Rvalue, is_reversed: bool, body: LoopBody<'_, 'b>) -> Flow<()> {
+        let impls = lower.places.referent(Place::Fixed(state.clone()))?.impls();
+        let Some(advance) = impls.and_then(|impls| if is_reversed { impls.next_back } else { impls.next }) else {
+            return lower.refuse("`rev` needs an `impl DoubleEndedIterator` that is marked `#[device]`");
+        };
+        let ended = lower.exitable(&mut |lower, end| {
+            lower.repeat(self.unroll, &mut |lower| {
+                let item = lower.call(advance, vec![state.clone()], &[])?;
+                Self { stop: end.target, ..self }.unwrap_or_stop(lower, &item).and_then(|item| body(lower, item))
+            })
+            .or_else(|stop| if matches!(stop, Stop::Diverged) { Ok(Rvalue::unit()) } else { Err(stop) })
         });
         ended.map(drop)
     }
@@ -85,7 +119,7 @@ impl IteratorLoop {
         })
     }
 
-    /// The inner iterator is not kept, so the count only tells whether one was left midway.
+    /// The inner iterator is not kept, so the count only tells whether one was left midway, or the source has ended.
     fn run_flatten<'b>(
         self,
         lower: &mut Lower<'b>,
@@ -93,16 +127,19 @@ impl IteratorLoop {
         state: &[Place],
         body: LoopBody<'_, 'b>,
     ) -> Flow<()> {
-        let [between, midway] = [0, 1].map(|count| lower.scalars().constant(own.taken.scalar, count));
-        let is_resumable = lower.b().lt(own.taken.value, midway.value);
+        let [between, midway, ended] = [0, 1, 2].map(|count| lower.scalars().constant(own.taken.scalar, count));
+        let is_resumable = lower.b().ne(own.taken.value, midway.value);
         let rule = "`flatten` and `flat_map` cannot be resumed in a kernel once they are left early";
         lower.scalars().check(is_resumable, rule);
+        let has_more = lower.b().ne(own.taken.value, ended.value);
+        self.stop_unless(lower, has_more)?;
         self.run(lower, state[Iter::SOURCE].clone(), &mut |lower, inner| {
             let inner = Place::Fixed(into_iter(&mut lower.places, inner)?);
             lower.places.write(&state[Iter::TAKEN], &midway.into())?;
             self.run_to_its_end(lower, inner, body)?;
             lower.places.write(&state[Iter::TAKEN], &between.into())
-        })
+        })?;
+        lower.places.write(&state[Iter::TAKEN], &ended.into())
     }
 
     /// Runs an adaptor that sees each item of its source in turn, and counts them. `take_while` and `skip_while` instead
@@ -149,6 +186,14 @@ impl IteratorLoop {
             }
             Ok(())
         })
+    }
+
+    /// The payload of an `Option`. A `None` ends the loop.
+    fn unwrap_or_stop(self, lower: &mut Lower, option: &Rvalue) -> Flow<Rvalue> {
+        let (option, _) = option_or_result(&lower.places, option, "iterating over")?;
+        let Some([payload]) = option.fields(SOME) else { return lower.break_to(self.stop) };
+        let is_some = option.is(lower.b(), SOME);
+        self.stop_unless(lower, is_some).map(|()| payload.clone())
     }
 
     fn stop_unless(self, lower: &mut Lower, goes_on: Value) -> Flow<()> {
@@ -206,7 +251,7 @@ fn sift(
 
 pub fn next(lower: &mut Lower, iterator: Place) -> Flow<Rvalue> {
     lower.exitable(&mut |lower, found| {
-        let once = IteratorLoop { stop: found.target, unroll: false };
+        let once = IteratorLoop { stop: found.target, unroll: Unroll::BySize };
         once.run_to_its_end(lower, iterator.clone(), &mut |lower, item| {
             let some = EnumValue::option(lower.b().bool(true), item);
             lower.leave(found, &some.into())

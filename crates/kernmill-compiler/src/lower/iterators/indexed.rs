@@ -1,6 +1,7 @@
 //! The length of an indexed iterator, and its items by their numbers. Counts have the type `ty` of the loop's index.
 
 use crate::ir::{BinOp, IrBuilder, Ty, Value};
+use crate::lower::clone::clone;
 use crate::lower::storage::PlaceBuilder;
 use crate::lower::value::{Adaptor, Iter, Place, Rvalue};
 use crate::lower::{Flow, Lower};
@@ -160,6 +161,7 @@ pub fn transform(lower: &mut Lower, own: Iter, of_source: Rvalue, number: Value)
         Adaptor::Zip => Ok(Rvalue::tuple([of_source, item(lower, own.argument(), number)?])),
         Adaptor::Map => lower.invoke(Place::Fixed(own.argument().clone()), vec![of_source]),
         Adaptor::Copied if let Rvalue::Ref(place) = &of_source => lower.places.read(place),
+        Adaptor::Cloned if let Rvalue::Ref(place) = &of_source => clone(lower, Place::clone(place)),
         _ => Ok(of_source),
     }
 }

@@ -29,7 +29,10 @@ pub fn method(
     let places = &mut lower.places;
     let adaptors: &[Adaptor] = match method {
         Iteration::Next | Iteration::Nth => {
-            let iterator = places.referent(receiver)?;
+            let mut iterator = places.referent(receiver)?;
+            if iterator.impls().is_some() {
+                iterator = Place::Fixed(marked(places, iterator)?);
+            }
             return match argument {
                 Some(skipped) => drive::nth(lower, iterator, skipped),
                 None => drive::next(lower, iterator),
@@ -38,7 +41,8 @@ pub fn method(
         Iteration::IntoIter => &[],
         Iteration::Rev => &[Adaptor::Rev],
         Iteration::Enumerate => &[Adaptor::Enumerate],
-        Iteration::Copied | Iteration::Cloned => &[Adaptor::Copied],
+        Iteration::Copied => &[Adaptor::Copied],
+        Iteration::Cloned => &[Adaptor::Cloned],
         Iteration::StepBy => &[Adaptor::StepBy],
         Iteration::Take => &[Adaptor::Take],
         Iteration::Skip => &[Adaptor::Skip],
@@ -47,6 +51,7 @@ pub fn method(
         Iteration::Map => &[Adaptor::Map],
         Iteration::Filter => &[Adaptor::Filter],
         Iteration::FilterMap => &[Adaptor::FilterMap],
+        Iteration::MapWhile => &[Adaptor::MapWhile],
         Iteration::TakeWhile => &[Adaptor::TakeWhile],
         Iteration::SkipWhile => &[Adaptor::SkipWhile],
         Iteration::Flatten => &[Adaptor::Flatten],
@@ -65,12 +70,15 @@ pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
     if referent.enum_definition().is_some_and(|definition| definition.success().is_some()) {
         return Ok(Adaptor::Payload.over(&mut places.scalars, value, None));
     }
+    if let Some(impls) = referent.impls() {
+        if impls.is_collection && matches!(value, Rvalue::Ref(_)) {
+            return places.refuse("a kernel cannot tell whether this is the iterator or its `IntoIterator`: call a method");
+        }
+        return marked(places, referent);
+    }
     let Some(sequence) = places.try_sequence(referent.clone())? else {
         let value = places.read(&referent)?;
-        return places.refuse(format!(
-            "iterating over {} cannot be used in a kernel: only ranges, slices, arrays, options and their adaptors can",
-            value.describe()
-        ));
+        return places.unsupported("iterating over", &value);
     };
     let slice = Rvalue::reference(sequence.place());
     let elements = Adaptor::Elements { is_mutable: true }.over(&mut places.scalars, slice, None);
@@ -79,6 +87,16 @@ pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
     } else {
         Adaptor::Copied.over(&mut places.scalars, elements, None)
     })
+}
+
+/// The iterator that advances the struct or enum in `place`.
+fn marked(places: &mut PlaceBuilder, place: Place) -> Flow<Rvalue> {
+    if place.impls().is_none_or(|impls| impls.next.is_none()) {
+        let ty = places.read(&place)?.describe();
+        return places.refuse(format!("a kernel can iterate over this {ty} only if it has a `#[device] impl Iterator`"));
+    }
+    let state = places.borrow(place, true)?;
+    Ok(Adaptor::Marked { is_reversed: false }.over(&mut places.scalars, state, None))
 }
 
 fn adapt(
@@ -93,15 +111,14 @@ fn adapt(
     }
     let prepare = |argument| match adaptor {
         Zip | Chain => into_iter(places, argument),
-        Map | Filter | FilterMap | TakeWhile | SkipWhile => places.borrow(Place::Fixed(argument), true),
+        _ if adaptor.has_closure() => places.borrow(Place::Fixed(argument), true),
         StepBy => positive(places, &argument, "the step of `step_by` is zero"),
         _ => Ok(argument),
     };
     let argument = argument.map(prepare).transpose()?;
-    if adaptor == Zip && !argument.as_ref().and_then(Iter::of).is_some_and(Iter::is_indexed) {
-        return places.refuse(
-            "the argument of `zip` must have a known length in a kernel: zip first, and then filter",
-        );
+    let flattens = |argument: Iter| argument.has(&|part| part.adaptor == Flatten);
+    if adaptor == Zip && argument.as_ref().and_then(Iter::of).is_some_and(flattens) {
+        return places.refuse("the argument of `zip` cannot have a `flatten` or a `flat_map` in a kernel: swap the two");
     }
     Ok(adaptor.over(&mut places.scalars, source, argument))
 }
@@ -123,9 +140,12 @@ fn reversed(places: &mut PlaceBuilder, iterator: &Rvalue) -> Flow<Rvalue> {
         Some(own) if own.has(&cuts_a_map) => places
             .refuse("`rev` cannot follow `skip`, `step_by`, `take` or `zip` of a `map` in a kernel: put the `map` last"),
         Some(own) if own.is_indexed() => Ok(Rev.over(&mut places.scalars, iterator.clone(), None)),
-        Some(own @ Iter { adaptor: Map | Filter | FilterMap | Copied, .. }) => {
+        Some(own @ Iter { adaptor: Map | Filter | FilterMap | Copied | Cloned, .. }) => {
             let source = reversed(places, own.source)?;
             Ok(own.with_source(&mut places.scalars, source))
+        }
+        Some(own @ Iter { adaptor: Marked { is_reversed }, .. }) => {
+            Ok(Marked { is_reversed: !is_reversed }.over(&mut places.scalars, own.source.clone(), None))
         }
         Some(own @ Iter { adaptor: Chain, .. }) => {
             let first = reversed(places, own.argument())?;

@@ -1,6 +1,7 @@
 //! Making references and following them, to values, fields and variants.
 
 use kernmill_lang::abi::enums::Definition;
+use kernmill_lang::abi::impls::Impls;
 
 use super::{Address, PlaceBuilder, RegionKind};
 use crate::ir::Value;
@@ -110,6 +111,11 @@ impl PlaceBuilder<'_> {
         match self.fields(&place)? {
             Some((kind, mut fields)) if let Some(k) = kind.field(name) => Ok(fields.swap_remove(k)),
             Some((RecordKind::Opaque(ty), _)) => self.refuse(unsupported::opaque(ty)),
+            Some((RecordKind::Struct(ty), _)) => self.refuse(format!(
+                "a kernel cannot see the field `{name}` of this `{}`: put `#[device]` on its definition. If it is \
+                 reached through `Deref`, name it in full",
+                ty.name.own
+            )),
             _ => self.refuse(format!(
                 "the field `{name}` is reached through `Deref`, which cannot be used in a kernel"
             )),
@@ -137,6 +143,30 @@ impl PlaceBuilder<'_> {
 }
 
 impl Place {
+    pub fn is_number(&self) -> bool {
+        match self {
+            Self::Fixed(value) => matches!(value, Rvalue::Num(_)),
+            Self::Stored(address) => matches!(*address.region.kind.borrow(), RegionKind::Var(..) | RegionKind::Cell(_)),
+        }
+    }
+
+    /// Whether it may be only a part of an array.
+    pub fn is_slice(&self) -> bool {
+        matches!(self, Self::Stored(address) if address.is_sliced)
+    }
+
+    /// The impls of the struct or enum that it holds.
+    pub fn impls(&self) -> Option<Impls> {
+        match self {
+            Self::Fixed(value) => value.impls(),
+            Self::Stored(address) => match &*address.region.kind.borrow() {
+                RegionKind::Record(RecordKind::Struct(ty), _) => Some(ty.name.impls),
+                RegionKind::Enum(definition, _) => Some((definition.impls)()),
+                _ => None,
+            },
+        }
+    }
+
     /// The definition of the enum that it holds, if it holds one.
     pub fn enum_definition(&self) -> Option<&'static Definition> {
         match self {

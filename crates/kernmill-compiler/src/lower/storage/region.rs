@@ -86,7 +86,7 @@ impl Region {
                 let mut fields = Vec::from_iter(layout.fields);
                 sort_by_key(&mut fields, |field| field.name);
                 let ty = StructType {
-                    name: StructName { own: layout.name, written: None },
+                    name: StructName::of(layout),
                     fields: fields.iter().map(|field| field.name.to_string()).collect(),
                 };
                 RegionKind::Record(

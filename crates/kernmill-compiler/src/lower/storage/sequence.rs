@@ -109,10 +109,7 @@ impl PlaceBuilder<'_> {
         let place = self.referent(place)?;
         match self.read(&place)? {
             Rvalue::Record(RecordKind::Opaque(ty), _) => self.refuse(unsupported::opaque(ty)),
-            other => self.refuse(format!(
-                "`Index` on {} cannot be used in a kernel: write a method instead",
-                other.describe()
-            )),
+            other => self.unsupported("a slice of", &other),
         }
     }
 

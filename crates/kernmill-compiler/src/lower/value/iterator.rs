@@ -14,6 +14,10 @@ pub enum Adaptor {
     },
     /// An `Option` or a `Result`, or a reference to one.
     Payload,
+    /// A reference to a value whose `impl Iterator` is marked.
+    Marked {
+        is_reversed: bool,
+    },
     /// A slice.
     Elements {
         is_mutable: bool,
@@ -27,6 +31,7 @@ pub enum Adaptor {
     Rev,
     Enumerate,
     Copied,
+    Cloned,
     Flatten,
     /// An iterator and a count.
     StepBy,
@@ -39,11 +44,16 @@ pub enum Adaptor {
     Map,
     Filter,
     FilterMap,
+    MapWhile,
     TakeWhile,
     SkipWhile,
 }
 
 impl Adaptor {
+    pub fn has_closure(self) -> bool {
+        matches!(self, Self::Map | Self::Filter | Self::FilterMap | Self::MapWhile | Self::TakeWhile | Self::SkipWhile)
+    }
+
     /// An iterator from which nothing has been taken.
     pub fn over(self, scalars: &mut ScalarBuilder, source: Rvalue, argument: Option<Rvalue>) -> Rvalue {
         // Items are counted in 64 bits only where the source needs it.
@@ -114,11 +124,11 @@ impl<'a> Iter<'a> {
         let indexed = |inner| Self::of(inner).filter(|inner| inner.is_indexed());
         match self.adaptor {
             Range { .. } | Payload | Elements { .. } | Chunks { .. } | Windows => true,
-            Filter | FilterMap | TakeWhile | SkipWhile | Chain | Flatten => false,
+            Marked { .. } | Filter | FilterMap | MapWhile | TakeWhile | SkipWhile | Chain | Flatten => false,
             // A closure runs on the items that are skipped, too.
             Skip | StepBy => indexed(self.source).is_some_and(|source| !source.has_map()),
             Zip => indexed(self.source).is_some() && indexed(self.argument()).is_some(),
-            Rev | Enumerate | Copied | Take | Map => indexed(self.source).is_some(),
+            Rev | Enumerate | Copied | Cloned | Take | Map => indexed(self.source).is_some(),
         }
     }
 }

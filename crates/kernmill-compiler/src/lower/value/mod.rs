@@ -12,6 +12,7 @@ use std::rc::Rc;
 pub use callable::{ClosureCode, FunctionValue};
 pub use enums::EnumValue;
 pub use iterator::{Adaptor, Iter};
+use kernmill_lang::abi::impls::Impls;
 use kernmill_lang::abi::type_name::TypeName;
 use kernmill_lang::abi::types::Scalar;
 
@@ -138,6 +139,15 @@ impl Rvalue {
         sort_by(&mut fields, |a, b| a.0.cmp(&b.0));
         let (fields, values): (_, Vec<_>) = fields.into_iter().unzip();
         Self::Record(RecordKind::Struct(Rc::new(StructType { name, fields })), values.into())
+    }
+
+    /// The impls of a struct or an enum.
+    pub fn impls(&self) -> Option<Impls> {
+        match self {
+            Self::Record(RecordKind::Struct(ty), _) => Some(ty.name.impls),
+            Self::Enum(own) => Some((own.definition.impls)()),
+            _ => None,
+        }
     }
 
     /// A record's fields or an array's items.

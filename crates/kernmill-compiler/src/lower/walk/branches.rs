@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use kernmill_lang::abi::description::Callee;
+use kernmill_tree::Unroll;
 
 use super::Enclosing;
 use crate::hir::{Arm, Condition, Expr, Pattern};
@@ -19,7 +20,7 @@ impl<'b> Lower<'b> {
         value: &Expr,
         otherwise: Option<&Expr>,
     ) -> Flow<()> {
-        let place = self.place(value)?;
+        let place = self.place_for(value, pattern.usage())?;
         if let Some(otherwise) = otherwise {
             let matches = self.test(pattern, place.clone())?;
             self.unless(matches, &mut |lower| lower.value(otherwise).map(drop))?;
@@ -36,7 +37,7 @@ impl<'b> Lower<'b> {
         match condition {
             Condition::Test(test) => self.truth(test).and_then(|holds| self.choose(holds, then, otherwise)),
             Condition::Let { pattern, value, position } => {
-                let place = self.place(value)?;
+                let place = self.place_for(value, pattern.usage())?;
                 let matches = self.at(position, |lower| lower.test(pattern, place.clone()))?;
                 let mut bound =
                     |lower: &mut Self| lower.bind(pattern, place.clone()).and_then(|()| then(lower));
@@ -112,7 +113,7 @@ impl<'b> Lower<'b> {
         &mut self,
         condition: Option<&Condition>,
         body: &Expr,
-        unroll: bool,
+        unroll: Unroll,
     ) -> Flow<Rvalue> {
         self.exitable(&mut |lower, exit| {
             let unit = Rvalue::unit();
@@ -136,7 +137,7 @@ impl<'b> Lower<'b> {
         pattern: &Pattern,
         items: &Expr,
         body: &Expr,
-        unroll: bool,
+        unroll: Unroll,
     ) -> Flow<Rvalue> {
         let iterable = self.value(items)?;
         let iterator = self.at(items.position, |lower| iterators::into_iter(&mut lower.places, iterable))?;

@@ -7,7 +7,7 @@ use kernmill_lang::abi::intrinsic::Intrinsic;
 use rustc_hash::FxHashMap;
 
 use super::{Enclosing, Frame};
-use crate::hir::{Expr, Function, Pattern, Receiver};
+use crate::hir::{Expr, Function, Pattern, Receiver, Usage};
 use crate::lower::storage::{MemoryCell, RegionKind};
 use crate::lower::value::{Place, Rvalue};
 use crate::lower::{Flow, Lower, functions, intrinsics};
@@ -43,7 +43,11 @@ impl Lower<'_> {
         receiver: &Expr,
         arguments: &[Expr],
     ) -> Flow<Rvalue> {
-        let mut receiver = self.place(receiver)?;
+        let writes = match callee {
+            Callee::Function(describer) => self.resolve(describer)?.receiver.is_some_and(|wanted| wanted.is_mutable),
+            Callee::Intrinsic(intrinsic, _) => intrinsic.changes_its_receiver(),
+        };
+        let mut receiver = self.place_for(receiver, Usage::writing_if(writes))?;
         match callee {
             Callee::Function(describer) => {
                 let mut all = vec![match self.resolve(describer)?.receiver {

@@ -4,12 +4,13 @@ use kernmill_lang::abi::description::{Callee, Describer};
 use kernmill_lang::abi::enums::Definition;
 use kernmill_tree::{Comparison, Operator};
 
-use crate::hir::{Assignee, Expr, ExprKind, Message, StructName};
+use crate::hir::{Assignee, Expr, ExprKind, MarkedIndex, Message, StructName, Usage};
 use crate::ir::{Stmt, Value};
+use crate::lower::compare::{self, Order};
 use crate::lower::scalar::{Num, Rounding};
 use crate::lower::storage::Bounds;
 use crate::lower::value::{Adaptor, EnumValue, FunctionValue, Place, RecordKind, Rvalue};
-use crate::lower::{Flow, Lower, Stop, compare, data};
+use crate::lower::{Flow, Lower, Stop, constants, data};
 use crate::resolve::unsupported;
 use crate::sorting::sort_by_key;
 
@@ -36,22 +37,41 @@ impl Lower<'_> {
     }
 
     pub(super) fn place(&mut self, expr: &Expr) -> Flow<Place> {
-        self.at(expr.position, |lower| lower.place_of(&expr.kind))
+        self.place_for(expr, Usage::Read)
     }
 
-    fn place_of(&mut self, kind: &ExprKind) -> Flow<Place> {
+    pub(super) fn place_for(&mut self, expr: &Expr, usage: Usage) -> Flow<Place> {
+        self.at(expr.position, |lower| lower.place_of(&expr.kind, usage))
+    }
+
+    fn place_of(&mut self, kind: &ExprKind, usage: Usage) -> Flow<Place> {
         match kind {
             ExprKind::Local(local) => Ok(self.frame().locals[local].clone()),
             ExprKind::Captured(number) => Ok(self.frame().captured[*number].clone()),
-            ExprKind::Field(base, name) => self.place(base).and_then(|base| self.places.field(base, name)),
-            ExprKind::Index { base, index } => {
-                let base = self.place(base)?;
+            ExprKind::Field(base, name) => self.place_for(base, usage).and_then(|base| self.places.field(base, name)),
+            ExprKind::Index { base, index, marked } => {
+                let base = self.place_for(base, usage)?;
                 let index = self.value(index)?;
-                Ok(self.places.index(base, &index, Bounds::Fault)?.place)
+                match marked {
+                    Some(marked) => self.call_index(*marked, base, index, usage),
+                    None => Ok(self.places.index(base, &index, Bounds::Fault)?.place),
+                }
             }
-            ExprKind::Deref { reference, references_left } => self.deref(reference, *references_left),
+            ExprKind::Deref { reference, references_left } => self.deref(reference, *references_left, usage),
             temporary => self.value_of(temporary).map(Place::Fixed),
         }
+    }
+
+    fn call_index(&mut self, marked: MarkedIndex, base: Place, index: Rvalue, usage: Usage) -> Flow<Place> {
+        let callee = match (usage, marked.mutable) {
+            (Usage::Read, _) => marked.shared,
+            (Usage::Write, Some(mutable)) => mutable,
+            (Usage::Write, None) => return self.refuse("this needs an `impl IndexMut` that is marked `#[device]`"),
+        };
+        let base = self.places.referent(base)?;
+        let base = self.places.borrow(base, usage == Usage::Write)?;
+        let reference = Place::Fixed(self.call(callee, vec![base, index], &[])?);
+        Ok(self.places.follow(&reference)?.unwrap_or(reference))
     }
 
     pub(super) fn value_of(&mut self, kind: &ExprKind) -> Flow<Rvalue> {
@@ -59,7 +79,7 @@ impl Lower<'_> {
         match kind {
             ExprKind::Number(scalar, bits) => Ok(self.scalars().literal(*scalar, *bits).into()),
             ExprKind::Text(text) => Ok(Rvalue::record(RecordKind::Text(text), [])),
-            ExprKind::Constant(constant) => Ok(data::constant(self.scalars(), constant)),
+            ExprKind::Constant(constant) => constants::value(self, constant),
             ExprKind::Function(callee) => Ok(FunctionValue::plain(*callee).into()),
             ExprKind::Closure(closure) => self.closure(closure),
             ExprKind::Refused(reason) => self.refuse(reason),
@@ -68,9 +88,10 @@ impl Lower<'_> {
             | ExprKind::Captured(_)
             | ExprKind::Field(..)
             | ExprKind::Index { .. }
-            | ExprKind::Deref { .. } => self.place_of(kind).and_then(|place| self.places.read(&place)),
+            | ExprKind::Deref { .. } => self.place_of(kind, Usage::Read).and_then(|place| self.places.read(&place)),
             ExprKind::Borrow { place, is_mutable } => {
-                self.place(place).and_then(|place| self.places.borrow(place, *is_mutable))
+                let place = self.place_for(place, Usage::writing_if(*is_mutable))?;
+                self.places.borrow(place, *is_mutable)
             }
 
             ExprKind::Tuple(parts) => self.values(parts).map(Rvalue::tuple),
@@ -133,7 +154,9 @@ impl Lower<'_> {
                 })
             }
             ExprKind::Match { scrutinee, arms } => {
-                self.place(scrutinee).and_then(|place| self.arms(&place, arms))
+                let mut patterns = arms.iter().flat_map(|arm| &arm.alternatives);
+                let usage = Usage::writing_if(patterns.any(|pattern| pattern.usage() == Usage::Write));
+                self.place_for(scrutinee, usage).and_then(|place| self.arms(&place, arms))
             }
             ExprKind::Loop { condition, body, unroll } => {
                 self.while_loop(condition.as_deref(), body, *unroll)
@@ -155,8 +178,8 @@ impl Lower<'_> {
         }
     }
 
-    fn deref(&mut self, reference: &Expr, references_left: usize) -> Flow<Place> {
-        let reference = self.place(reference)?;
+    fn deref(&mut self, reference: &Expr, references_left: usize, usage: Usage) -> Flow<Place> {
+        let reference = self.place_for(reference, usage)?;
         let mut steps = self.places.autoderef(reference)?;
         if let [only] = &steps[..]
             && let Some((RecordKind::Opaque(ty), _)) = self.places.fields(only)?
@@ -200,6 +223,9 @@ impl Lower<'_> {
             Some(Rvalue::Record(RecordKind::Opaque(ty), _)) => return self.refuse(unsupported::opaque(ty)),
             _ => {}
         }
+        if let Some(kept) = self.resolver.plain_types.kept_fields(name.impls.type_id) {
+            fields.retain(|(field, _)| kept.iter().any(|reader| reader.name == field));
+        }
         Ok(Rvalue::structure(name, fields))
     }
 
@@ -225,13 +251,19 @@ impl Lower<'_> {
         right: &Expr,
         marked: Option<Describer>,
     ) -> Flow<Value> {
-        let left = self.value(left)?;
-        let right = self.value(right)?;
-        let Some(marked) = marked else {
-            return compare::built_in(&mut self.places, comparison, &left, &right);
-        };
-        let answer = self.call(Callee::Function(marked), vec![left.borrowed(), right.borrowed()], &[])?;
-        compare::by_answer(&mut self.places, comparison, &answer)
+        let left = self.operand(left)?;
+        let right = self.operand(right)?;
+        let Some(marked) = marked else { return compare::operator(self, comparison, &left, &right) };
+        let answer = self.call(Callee::Function(marked), vec![left, right], &[])?;
+        Ok(Order::of_answer(self.b(), &answer).satisfies(self.b(), comparison))
+    }
+
+    /// A reference to one side of a comparison. Only a slice is left where it is, since the other side may change it.
+    fn operand(&mut self, side: &Expr) -> Flow<Rvalue> {
+        match self.place(side)? {
+            slice if slice.is_slice() => Ok(Rvalue::reference(slice)),
+            place => Ok(self.at(side.position, |lower| lower.places.read(&place))?.borrowed()),
+        }
     }
 
     /// An operator on numbers, which rounds as the function that it is written in asks.
@@ -247,9 +279,9 @@ impl Lower<'_> {
         operand: &Expr,
         is_place_first: bool,
     ) -> Flow<()> {
-        let early = is_place_first.then(|| self.place(target)).transpose()?;
+        let early = is_place_first.then(|| self.place_for(target, Usage::Write)).transpose()?;
         let operand = self.value(operand)?;
-        let place = early.map_or_else(|| self.place(target), Ok)?;
+        let place = early.map_or_else(|| self.place_for(target, Usage::Write), Ok)?;
         let current = self.at(target.position, |lower| lower.places.read_num(&place))?;
         let operand = self.places.num(&operand)?;
         let result = self.operate(operator, current, operand);
@@ -259,7 +291,7 @@ impl Lower<'_> {
     fn assign(&mut self, target: &Assignee, value: Rvalue) -> Flow<()> {
         match target {
             Assignee::Discard => Ok(()),
-            Assignee::Place(place) => self.place(place).and_then(|place| self.places.write(&place, &value)),
+            Assignee::Place(place) => self.place_for(place, Usage::Write).and_then(|place| self.places.write(&place, &value)),
             Assignee::Parts(parts) => parts.iter().enumerate().try_for_each(|(k, (name, target))| {
                 let part = match &value {
                     Rvalue::Array(items) => Place::Fixed(items[k].clone()),

@@ -3,14 +3,15 @@
 //! A test has no branches. It reads every part that the pattern names, each under its guard, and joins the answers.
 
 use kernmill_lang::abi::enums::{Definition, Variant};
+use kernmill_tree::Comparison;
 
 use crate::hir::{self, Arm, Bound, LocalId, NameBinding, Pattern, VariantName};
 use crate::ir::{BinOp, Value};
-use crate::lower::compare::{self, Equality};
+use crate::lower::compare::{self, Relation};
 use crate::lower::storage::Address;
 use crate::lower::value::{Place, RecordKind, Rvalue};
 use crate::lower::{Flow, Lower};
-use crate::resolve::unsupported::UNMARKED_ENUM;
+use crate::resolve::unsupported::{self, UNMARKED_ENUM};
 
 /// A place that is being matched.
 #[derive(Clone)]
@@ -65,20 +66,21 @@ impl Lower<'_> {
             Pattern::Any | Pattern::Rest | Pattern::Bind { inner: None, .. } => Ok(self.b().bool(true)),
             Pattern::Bind { inner: Some(inner), .. } => self.matches(inner, scrutinee),
             Pattern::Equals(bound) => {
-                let value = self.places.read(&scrutinee.place)?;
+                let value = Rvalue::reference(scrutinee.place.clone());
                 let constant = self.bound(bound, &value)?;
-                compare::equal(&mut self.places, &value, &constant, Equality::Structural)
+                Ok(compare::compare(self, Relation::Structural, &value, &constant)?.is_equal)
             }
             Pattern::Range { start, end, is_inclusive } => {
                 let value = self.places.read(&scrutinee.place)?;
                 let mut is_inside = self.b().bool(true);
                 if let Some(start) = start {
                     let start = self.bound(start, &value)?;
-                    is_inside = compare::less(&mut self.places, &start, &value, true)?;
+                    is_inside = compare::operator(self, Comparison::Le, &start, &value)?;
                 }
                 let Some(end) = end else { return Ok(is_inside) };
                 let end = self.bound(end, &value)?;
-                let is_below = compare::less(&mut self.places, &value, &end, *is_inclusive)?;
+                let comparison = if *is_inclusive { Comparison::Le } else { Comparison::Lt };
+                let is_below = compare::operator(self, comparison, &value, &end)?;
                 Ok(self.b().and(is_inside, is_below))
             }
             Pattern::Either(cases) => cases.iter().try_fold(self.b().bool(false), |any, case| {
@@ -187,7 +189,13 @@ impl Lower<'_> {
     }
 
     fn destructure_record<'p>(&mut self, pattern: &'p Pattern, place: Place) -> Flow<Destructured<'p>> {
+        let is_cut_down = place.impls().is_some_and(|impls| self.resolver.plain_types.kept_fields(impls.type_id).is_some());
         let parts: Flow<_> = match (pattern, self.places.fields(&place)?) {
+            (Pattern::TupleStruct(name, parts), _) if is_cut_down && parts.iter().any(Pattern::is_rest) => self.refuse(format!(
+                "a kernel cannot count the fields of `{}`: put `#[device]` on its definition",
+                name.name
+            )),
+            (_, Some((RecordKind::Opaque(ty), _))) => self.refuse(unsupported::opaque(ty)),
             (
                 Pattern::Tuple(parts) | Pattern::TupleStruct(_, parts),
                 Some((RecordKind::Tuple | RecordKind::Struct(_), fields)),
