@@ -17,6 +17,7 @@ mod control;
 mod cooperation;
 mod enums;
 mod faults;
+mod foreign;
 mod fragments;
 mod functions;
 #[cfg(not(target_family = "wasm"))]
@@ -36,6 +37,8 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod std_functions;
+mod std_traits;
 mod tables;
 mod traits;
 mod types;
@@ -53,6 +56,7 @@ pub static CASES: &[&[Case]] = &[
     cooperation::CASES,
     enums::CASES,
     faults::CASES,
+    foreign::CASES,
     fragments::CASES,
     functions::CASES,
     #[cfg(not(target_family = "wasm"))]
@@ -72,6 +76,8 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    std_functions::CASES,
+    std_traits::CASES,
     tables::CASES,
     traits::CASES,
     types::CASES,

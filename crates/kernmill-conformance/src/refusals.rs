@@ -1,6 +1,6 @@
 //! What rustc accepts but a kernel cannot honour. Each is an error on its line before anything runs.
 
-use std::ops::{Deref, Index};
+use std::ops::Deref;
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
@@ -9,8 +9,8 @@ use kernmill_testkit::{agree, cases, fails, map, marked, runs};
 cases!(
     recursion_is_refused_through_other_functions,
     unmarked_enums_with_fields_are_refused,
-    drop_deref_and_index_are_refused,
-    a_users_iterator_is_refused,
+    drop_and_deref_are_refused,
+    an_unmarked_iterator_is_refused,
     reversing_part_of_a_map_is_refused,
     an_iterator_cannot_outlive_its_iteration,
     a_closure_cannot_outlive_the_value_that_it_took,
@@ -89,28 +89,10 @@ impl Deref for Axis {
 
 struct Ring([u32; 2]);
 
-impl Index<usize> for Ring {
-    type Output = u32;
-
-    fn index(&self, k: usize) -> &u32 {
-        &self.0[k % 2]
-    }
-}
-
-impl Index<Axis> for [u32; 2] {
-    type Output = u32;
-
-    fn index(&self, _: Axis) -> &u32 {
-        &self[0]
-    }
-}
-
-async fn drop_deref_and_index_are_refused(device: Device) -> Result<()> {
+async fn drop_and_deref_are_refused(device: Device) -> Result<()> {
     refused!(device, "it has a `Drop`", |x| Guard(x).0);
-    refused!(device, "it has a `Deref`", |x| Wrapper([x, 2])[0]);
+    refused!(device, "it has a `Deref`", |x| (*Wrapper([x, 2]))[0]);
     refused!(device, "it has a `Deref`", |x| x + *Axis::Y as u32);
-    refused!(device, "`Index` on `Ring`", |x| Ring([x, 2])[3]);
-    refused!(device, "indexing by `Axis`", |x| [x, 2][Axis::Y]);
     Ok(())
 }
 
@@ -125,7 +107,7 @@ impl Iterator for Countdown {
     }
 }
 
-async fn a_users_iterator_is_refused(device: Device) -> Result<()> {
+async fn an_unmarked_iterator_is_refused(device: Device) -> Result<()> {
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).sum());
     refused!(device, "iterating over `Countdown`", |x| Countdown(x).next().unwrap_or(0));
     refused!(device, "iterating over `Countdown`", |x| (0..2).zip(Countdown(x)).count() as u32);
@@ -274,11 +256,9 @@ async fn a_capitalised_function_is_refused(device: Device) -> Result<()> {
     Ok(())
 }
 
-const RING: Ring = Ring([1, 2]);
 const POINTER: fn(u32) -> u32 = |x| x;
 
 async fn constants_that_cannot_be_read_are_refused(device: Device) -> Result<()> {
-    refused!(device, "`#[derive(Element)]`", |x| x + RING.0[0]);
     refused!(device, "cannot see into", |x| (0..x).map(POINTER).sum());
     refused!(device, "write `|x| Some(x)`", |x| (0..x).map(Some).count() as u32);
     Ok(())

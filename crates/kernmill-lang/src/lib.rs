@@ -50,6 +50,8 @@ pub mod __private {
     pub use crate::abi::{enums, intrinsic, note, note::fallbacks, operators, trait_methods};
     pub use crate::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
     pub use crate::device_fn::constructors::*;
-    pub use crate::crates::__functions as functions_of_crates;
+    pub use crate::crates::functions as functions_of_crates;
+    #[cfg(feature = "glam")]
+    pub use crate::crates::glam::swizzles_in_scope;
     pub use crate::std_twins::{LibraryMethods, decoys, functions, methods};
 }

@@ -49,9 +49,31 @@ const OTHERS: [&str; 8] = [
      store",
 ];
 
+/// glam's, apart from its swizzles and those that std has too.
+const OF_GLAM: &str = "abs_diff_eq angle_between angle_to any_orthogonal_vector any_orthonormal_pair \
+    any_orthonormal_vector as_dvec2 as_dvec3 as_dvec4 as_ivec2 as_ivec3 as_ivec4 as_uvec2 as_uvec3 \
+    as_uvec4 as_vec2 as_vec3 as_vec3a as_vec4 bitmask chebyshev_distance clamp_length clamp_length_max \
+    clamp_length_min cmpeq cmpge cmpgt cmple cmplt cmpne col conjugate cross determinant distance \
+    distance_squared div_scalar dot dot_into_vec element_product element_sum extend fract_gl inverse \
+    inverse_or_zero is_finite_mask is_nan_mask is_normalized length length_recip length_squared lerp \
+    manhattan_distance max_element max_position min_element min_position move_towards mul_mat2 mul_mat3 \
+    mul_mat4 mul_quat mul_scalar mul_vec2 mul_vec3 mul_vec4 normalize normalize_and_length normalize_or \
+    normalize_or_zero perp perp_dot project_onto project_onto_normalized project_point3 reflect refract \
+    reject_from reject_from_normalized rotate row saturate slerp smoothstep step test to_angle to_array \
+    to_axis_angle to_cols_array to_cols_array_2d to_scaled_axis transform_point2 transform_point3 \
+    transform_point3a transform_vector2 transform_vector3 transform_vector3a transpose truncate \
+    try_inverse try_normalize with_w with_x with_y with_z write_to_slice";
+
 pub fn contains(method: &Ident) -> bool {
     let name = method.unraw().to_string();
-    half_has_from_float(&name) || is_of_a_trait(&name) || OTHERS.iter().flat_map(|names| names.split(' ')).any(|known| known == name)
+    let has = |names: &str| names.split(' ').any(|known| known == name);
+    let is_glams = cfg!(feature = "glam") && has(OF_GLAM);
+    has(FROM_FLOAT) || has(OF_TRAITS) || OTHERS.into_iter().any(has) || is_glams || is_swizzle(&name)
+}
+
+/// Whether it is named like glam's `xy` or `zyx`.
+pub fn is_swizzle(name: &str) -> bool {
+    cfg!(feature = "glam") && (2..=3).contains(&name.len()) && name.chars().all(|letter| "xyzw".contains(letter))
 }
 
 pub fn is_of_a_trait(name: &str) -> bool {

@@ -27,6 +27,7 @@
 //! | `cpu`, `cuda`, `wgpu` | On | That back end |
 //! | `files` | On | npy, npz and safetensors |
 //! | `wgpu-31`, `ndarray-17` | Off | That version of that crate's types in the interface |
+//! | `glam-0_34`, `libm-0_2` | Off | That version of that crate in kernels |
 // What only some back ends use is dead without them.
 #![cfg_attr(
     not(all(feature = "cpu", feature = "cuda", feature = "wgpu", not(target_family = "wasm"))),
@@ -118,6 +119,7 @@ pub use kernmill_lang::data::Element;
 pub use kernmill_lang::device_fn::DeviceFn;
 pub use kernmill_lang::fast;
 pub use kernmill_lang::float::Float;
+pub use kernmill_lang::foreign;
 pub use kernmill_lang::number::Number;
 pub use kernmill_lang::rng::Rng;
 pub use kernmill_lang::view::{View, ViewMut};
@@ -193,6 +195,50 @@ pub use kernmill_macros::device;
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 pub use kernmill_macros::device_fn;
+/// Supplies kernels with device versions of another crate's functions, methods and operators.
+///
+/// It goes on a module. In there, write each as it would be written in that crate: methods in an `impl Type` block,
+/// operators in an impl of their trait, and a free function under `#[of(path)]`. The host goes on calling the
+/// originals, so each body must compute what its original does. A kernel or `#[device]` item that calls them names the
+/// module in `with = ..`.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// # mod geometry {
+/// #     #[derive(Clone, Copy)]
+/// #     pub struct Point { pub x: f32, pub y: f32 }
+/// #     impl Point { pub fn norm(self) -> f32 { (self.x * self.x + self.y * self.y).sqrt() } }
+/// #     pub fn diagonal(side: f32) -> Point { Point { x: side, y: side } }
+/// # }
+/// #[kernmill::foreign]
+/// mod on_device {
+///     use crate::geometry::{self, Point};
+///
+///     impl Point {
+///         fn norm(self) -> f32 {
+///             (self.x * self.x + self.y * self.y).sqrt()
+///         }
+///     }
+///
+///     #[of(geometry::diagonal)]
+///     fn diagonal(side: f32) -> Point {
+///         Point { x: side, y: side }
+///     }
+/// }
+///
+/// #[kernel(with = on_device)]
+/// fn measure(out: &mut [f32]) {
+///     out[0] = geometry::diagonal(0.0).norm() + geometry::Point { x: 3.0, y: 4.0 }.norm();
+/// }
+///
+/// # fn main() -> kernmill::Result<()> {
+/// let mut out = Device::best()?.zeros(1)?;
+/// measure(&mut out).launch(1)?;
+/// assert_eq!(out.read()?, [5.0]);
+/// # Ok(())
+/// # }
+/// ```
+pub use kernmill_macros::foreign;
 /// Turns a function into a kernel.
 ///
 /// Calling it on the host gives a `Call`, which runs when it is launched. Each parameter takes its

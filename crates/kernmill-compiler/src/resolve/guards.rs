@@ -70,9 +70,13 @@ fn has_no_effect(expr: &Expr) -> bool {
             has_no_effect(inner)
         }
         ExprKind::Index { base: left, index: right, marked: None }
-        | ExprKind::Compare { left, right, marked: None, .. }
         | ExprKind::And(left, right)
         | ExprKind::Or(left, right) => has_no_effect(left) && has_no_effect(right),
+        // A comparison of anything but numbers may call a marked `eq` on one of its parts.
+        ExprKind::Compare { left, right, marked: None, .. } => {
+            let is_number = |side: &Expr| matches!(side.kind, ExprKind::Number(..) | ExprKind::Cast(..));
+            (is_number(left) || is_number(right)) && has_no_effect(left) && has_no_effect(right)
+        }
         ExprKind::Call { callee, arguments } => only_computes(callee) && arguments.iter().all(has_no_effect),
         ExprKind::MethodCall { callee, receiver, arguments } => {
             only_computes(callee) && has_no_effect(receiver) && arguments.iter().all(has_no_effect)

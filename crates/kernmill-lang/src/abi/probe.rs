@@ -111,6 +111,10 @@ impl<T: ?Sized> Probe<&mut T> {
     }
 }
 
+impl<T> Probe<&[T]> {
+    pub fn refers_to_a_slice(self) {}
+}
+
 impl<T, F: Fn() -> T + Copy> Probe<(T, F)> {
     pub fn constant(self, _: F) -> T {
         never()

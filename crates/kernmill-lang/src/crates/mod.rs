@@ -1,3 +1,14 @@
 //! Twins for other crates, each behind a feature. They are written with `#[foreign]`, as a user's would be.
 
-pub mod __functions {}
+#[cfg(feature = "glam")]
+pub mod glam;
+#[cfg(feature = "libm")]
+mod libm;
+
+/// The twins of free functions, for a body that calls one by its name.
+pub mod functions {
+    #[cfg(feature = "glam")]
+    pub use super::glam::functions::*;
+    #[cfg(feature = "libm")]
+    pub use super::libm::twins::__functions::*;
+}

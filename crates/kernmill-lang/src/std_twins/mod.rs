@@ -21,6 +21,8 @@ mod slice;
 mod value;
 mod wrapping;
 
+#[cfg(feature = "glam")]
+pub(crate) use iterator::totals;
 pub use number::LibraryMethods;
 
 /// The traits that a copy needs in scope.
@@ -42,6 +44,8 @@ pub mod methods {
     pub use super::value::CloneMethods as _;
     pub use crate::abi::operators::{Default as _, From as _, TryFrom as _};
     pub use crate::atomic::AtomicMethods as _;
+    #[cfg(feature = "glam")]
+    pub use crate::crates::glam::methods::*;
     pub use crate::float::FloatFunctions as _;
     pub use crate::view::{ViewMethods as _, ViewMutMethods as _};
 }
@@ -73,6 +77,8 @@ pub mod decoys {
     pub use super::slice::SliceMethodsDecoys::*;
     pub use super::value::CloneMethodsDecoys::*;
     pub use crate::atomic::AtomicMethodsDecoys::*;
+    #[cfg(feature = "glam")]
+    pub use crate::crates::glam::decoys::*;
     pub use crate::float::FloatFunctionsDecoys::*;
     pub use crate::view::ViewMethodsDecoys::*;
     pub use crate::view::ViewMutMethodsDecoys::*;

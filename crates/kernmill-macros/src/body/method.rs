@@ -10,7 +10,7 @@ use syn::ext::IdentExt;
 use syn::*;
 
 use super::arguments::ProbedArguments;
-use super::{Both, Walker};
+use super::{Both, Walker, peel};
 use crate::{marking, std_methods, twin};
 
 impl Walker {
@@ -18,7 +18,12 @@ impl Walker {
     pub(super) fn method_call(&mut self, call: &ExprMethodCall, path: Option<&ExprPath>) -> Both<Kind> {
         let ExprMethodCall { receiver, method, turbofish, args, .. } = call;
         let (at, twin, name) = (method.span(), twin::name(method), method.unraw().to_string());
-        let (receiver, value) = self.expr(receiver).split();
+        // A slice cannot be taken by value, so rustc converts a reference to it.
+        let converts_a_slice = name == "try_into" && is_sliced(receiver);
+        let (receiver, value) = match converts_a_slice {
+            true => self.expr(&parse_quote_spanned!(at=> &#receiver)).split(),
+            false => self.expr(receiver).split(),
+        };
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) = (self.list(args).split(), self.noted(at, "callee"));
             return Both {
@@ -36,7 +41,8 @@ impl Walker {
             (marking::expect_tag(method, self.options.author.lint_span(at)), arguments.joiner(at));
         let called = if (name == "into" || name == "try_into") && args.is_empty() {
             let host = self.check_conversion(&this, method);
-            quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish().same_as(#host))
+            let is_a_slice = converts_a_slice.then(|| quote_spanned!(at=> #this.refers_to_a_slice();));
+            quote_spanned!(at=> __km::InKernel::of(#this.at(&#value)).#twin #turbofish().same_as({ #is_a_slice #host }))
         } else if std_methods::contains(method) || !self.options.with.is_empty() {
             let same_place = self.check_same_place(call, &this);
             let as_written = path.map(|path| quote_spanned!(at=> let _ = #path(#this.get(), #for_host);));
@@ -83,6 +89,10 @@ impl Walker {
             name if std_methods::half_has_from_float(name) => {
                 Some(imported("if_half", "kernels_need_float_in_scope"))
             }
+            name if std_methods::is_swizzle(name) && call.args.is_empty() => {
+                let ExprMethodCall { method, turbofish, .. } = call;
+                Some(quote_spanned!(at=> { use __km::swizzles_in_scope::*; (*#this.place()).#method #turbofish(); }))
+            }
             _ => None,
         }
     }
@@ -126,6 +136,11 @@ impl Walker {
         });
         quote_spanned!(at=> #[deny(unused_imports, reason = #reason)] use #(#path)*;)
     }
+}
+
+/// Whether it is written as `base[a..b]`.
+fn is_sliced(expr: &Expr) -> bool {
+    matches!(peel(expr), Expr::Index(indexed) if matches!(peel(&indexed.index), Expr::Range(_)))
 }
 
 /// A trait that has each of these twins, under a bound that nothing meets. Where rustc finds no other twin, it then gives that
