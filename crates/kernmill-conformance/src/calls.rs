@@ -132,8 +132,8 @@ struct Holder<T>(T);
 
 #[expect(clippy::clone_on_copy)]
 async fn only_a_derived_clone_is_a_copy(device: Device) -> Result<()> {
-    refused!(device, "clone `Counted` only", |x| Counted(x).clone().0);
-    refused!(device, "clone `Counted` only", |x| Some([Holder(Counted(x))]).clone().unwrap()[0].0.0);
+    refused!(device, "cannot clone this `Counted`", |x| Counted(x).clone().0);
+    refused!(device, "cannot clone this `Counted`", |x| Some([Holder(Counted(x))]).clone().unwrap()[0].0.0);
     agree!(device, [3u32], |x: u32| Holder(x).clone().0 + [x].clone()[0]);
     Ok(())
 }

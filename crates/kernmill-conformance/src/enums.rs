@@ -447,6 +447,5 @@ async fn what_cannot_be_told_is_refused(device: Device) -> Result<()> {
     use Shape::Rect;
     refused!(device, "`Shape::Rect`", |x| matches!(Shape::from_code(x), Rect { .. }) as u32);
     refused!(device, "`impl From`", |x| (|| Ok::<u32, Unconverted>(halve(x)? + 1))().unwrap_or(0));
-    refused!(device, "compare two of them directly", |x| (Some(Shape::from_code(x)) == Some(UNIT)) as u32);
     Ok(())
 }

@@ -139,7 +139,8 @@ fn carry(bodies: &mut [Body], frame: Affine3A, camera: Mat4) {
 
 async fn glams_types_are_elements_and_arguments(device: Device) -> Result<()> {
     let turn = Quat::from_xyzw(0.5, -0.5, 0.5, 0.5);
-    let bodies = [0.5, 2.0].map(|mass| Body { mass, position: Vec3A::new(1.0, 2.0, mass), heading: Vec3::X, turn });
+    let bodies =
+        [0.5, 2.0].map(|mass| Body { mass, position: Vec3A::new(1.0, 2.0, mass), heading: Vec3::X, turn });
     let frame = Affine3A::from_rotation_translation(turn, vec3(3.0, 4.0, 5.0));
     let camera = Mat4::from_cols_array(&std::array::from_fn(|k| k as f32));
     let mut buffer = device.upload(&bodies)?;
@@ -156,7 +157,11 @@ fn blend<V: Copy + std::ops::Add<Output = V> + std::ops::Mul<f32, Output = V>>(a
 async fn glams_vectors_pass_through_generic_code(device: Device) -> Result<()> {
     agree!(device, [[Vec3::X, vec3(4.0, -8.0, 1.0)]], |corners: [Vec3; 2]| {
         let weighted: Vec3 = [2.0, 3.0].iter().zip(&corners).map(|(weight, corner)| weight * corner).sum();
-        [blend(corners[0], corners[1]), weighted, vec3(blend(1.0, 2.0), f32::from(corners.contains(&Vec3::X)), 0.0)]
+        [
+            blend(corners[0], corners[1]),
+            weighted,
+            vec3(blend(1.0, 2.0), f32::from(corners.contains(&Vec3::X)), 0.0),
+        ]
     });
     Ok(())
 }

@@ -13,6 +13,7 @@ macro_rules! refused {
 mod borrows;
 mod buffers;
 mod calls;
+mod choices;
 mod control;
 mod cooperation;
 mod enums;
@@ -52,6 +53,7 @@ pub static CASES: &[&[Case]] = &[
     borrows::CASES,
     buffers::CASES,
     calls::CASES,
+    choices::CASES,
     control::CASES,
     cooperation::CASES,
     enums::CASES,

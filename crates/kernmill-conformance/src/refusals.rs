@@ -54,7 +54,7 @@ async fn unmarked_enums_with_fields_are_refused(device: Device) -> Result<()> {
     use Token::Number;
     refused!(device, "an enum with fields", |x| value_of(Number(x)));
     let constants = device_fn!(|x: u32| value_of(if x > 0 { SEVEN } else { Token::End }));
-    fails(map(&device, &[1], constants).await, ErrorKind::Compile, &["an enum with fields"]);
+    fails(map(&device, &[1], constants).await, ErrorKind::Compile, &["put `#[device]` on its type"]);
     Ok(())
 }
 
@@ -108,9 +108,9 @@ impl Iterator for Countdown {
 }
 
 async fn an_unmarked_iterator_is_refused(device: Device) -> Result<()> {
-    refused!(device, "iterating over `Countdown`", |x| Countdown(x).sum());
-    refused!(device, "iterating over `Countdown`", |x| Countdown(x).next().unwrap_or(0));
-    refused!(device, "iterating over `Countdown`", |x| (0..2).zip(Countdown(x)).count() as u32);
+    refused!(device, "`#[device] impl Iterator`", |x| Countdown(x).sum());
+    refused!(device, "`#[device] impl Iterator`", |x| Countdown(x).next().unwrap_or(0));
+    refused!(device, "`#[device] impl Iterator`", |x| (0..2).zip(Countdown(x)).count() as u32);
     Ok(())
 }
 
@@ -237,12 +237,16 @@ async fn a_closure_cannot_outlive_the_value_that_it_took(device: Device) -> Resu
 }
 
 async fn unmarked_comparisons_are_refused(device: Device) -> Result<()> {
-    refused!(device, "`==` on `Ring`", |x| (Ring([x, 0]) == Ring([0, 0])) as u32);
-    refused!(device, "`==` on `Ring`", |x| (Some(Ring([x, 0])) == Some(Ring([0, 0]))) as u32);
-    refused!(device, "the derived `==`", |x| x + (Plain::A == Plain::B) as u32);
-    refused!(device, "`==` on `Axis`", |x: u32| (Axis::Y == x) as u32);
+    refused!(device, "compare this `Ring`", |x| (Ring([x, 0]) == Ring([0, 0])) as u32);
+    refused!(device, "compare this `Ring`", |x| (Some(Ring([x, 0])) == Some(Ring([0, 0]))) as u32);
+    refused!(device, "cannot tell the constants of `Plain` apart", |x| x + (Plain::A == Plain::B) as u32);
+    refused!(device, "compare this `Axis`", |x: u32| (Axis::Y == x) as u32);
     let same = device_fn!(|[a, b]: [Stored; 2]| a == b);
-    fails(map(&device, &[[Stored::A, Stored::B]], same).await, ErrorKind::Compile, &["`==` on `Stored`"]);
+    fails(
+        map(&device, &[[Stored::A, Stored::B]], same).await,
+        ErrorKind::Compile,
+        &["compare this `Stored`"],
+    );
     Ok(())
 }
 
@@ -265,8 +269,7 @@ async fn constants_that_cannot_be_read_are_refused(device: Device) -> Result<()>
 }
 
 async fn run_time_choices_of_memory_are_refused(device: Device) -> Result<()> {
-    refused!(device, "which buffer", |x| *[x].iter_mut().chain(&mut [1]).min().unwrap());
-    refused!(device, "as a whole value", |x| ([1, 2][..x as usize] == [1]) as u32);
+    refused!(device, "which buffer", |x| (if x > 0 { &mut [x][..] } else { &mut [1, 2] })[0]);
     refused!(device, "keep more in a buffer", |x| [x; 100_000][x as usize]);
     Ok(())
 }

@@ -54,7 +54,11 @@ async fn slices_are_searched_sorted_and_rotated(device: Device) -> Result<()> {
     agree!(device, SMALL, |x: u32| {
         let place = |found: Result<usize, usize>| found.unwrap_or_else(|gap| 100 + gap) as u32;
         let by_key = [(0, 1), (5, 3), (2, 8)].binary_search_by_key(&x, |pair| pair.1);
-        [place([1, 3, 4, 7, 9].binary_search(&x)), place([2, 2, 2, 2, 7][..].binary_search(&x)), place(by_key)]
+        [
+            place([1, 3, 4, 7, 9].binary_search(&x)),
+            place([2, 2, 2, 2, 7][..].binary_search(&x)),
+            place(by_key),
+        ]
     });
     agree!(device, SMALL, |x: u32| {
         let mut items = [9, x, 4, 13, 6, 1];
@@ -108,8 +112,8 @@ const SPRING: Spring = Spring { stiffness: 3, ends: [Anchor(10, None), Anchor(20
 
 #[device]
 fn pull(spring: &Spring, x: u32) -> u32 {
-    let Anchor(place, slack) = &spring.ends[x as usize % 2];
-    spring.stiffness * x + place + slack.unwrap_or(0)
+    let anchor = &spring.ends[x as usize % 2];
+    spring.stiffness * x + anchor.0 + anchor.1.unwrap_or(0)
 }
 
 #[derive(Clone, Copy)]

@@ -217,7 +217,11 @@ enum Reading {
 
 #[device]
 fn reading(x: u32) -> Reading {
-    if x == 0 { Reading::Missing } else { Reading::Level(if x == 7 { f32::NAN } else { (x / 2) as f32 }, 20 - x) }
+    if x == 0 {
+        Reading::Missing
+    } else {
+        Reading::Level(if x == 7 { f32::NAN } else { (x / 2) as f32 }, 20 - x)
+    }
 }
 
 async fn derived_orders_go_field_by_field(device: Device) -> Result<()> {

@@ -42,16 +42,16 @@ pub const FILE: &str = file!();
 pub mod __private {
     pub use crate::abi::built_in::{BuiltIn, Typed};
     pub use crate::abi::description::{Called, Describe, Description, Unmarked};
+    pub use crate::abi::impls::{Derived, Derives, Impls};
     pub use crate::abi::probe::{InKernel, LocalVariable, Probe, id, name, never};
     pub use crate::abi::resolution::{MarkedDevice, kernels_need_the_one_from_std};
-    pub use crate::abi::impls::{Derived, Derives, Impls};
     pub use crate::abi::tree::Tree;
     pub use crate::abi::types::{Enum, Field, Struct, Type};
     pub use crate::abi::{enums, intrinsic, note, note::fallbacks, operators, trait_methods};
-    pub use crate::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
-    pub use crate::device_fn::constructors::*;
     pub use crate::crates::functions as functions_of_crates;
     #[cfg(feature = "glam")]
     pub use crate::crates::glam::swizzles_in_scope;
+    pub use crate::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
+    pub use crate::device_fn::constructors::*;
     pub use crate::std_twins::{LibraryMethods, decoys, functions, methods};
 }

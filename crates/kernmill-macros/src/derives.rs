@@ -22,7 +22,8 @@ pub fn describe(input: &DeriveInput) -> TokenStream {
     let all = [below(input), in_source().unwrap_or_default()].concat();
     let find = |name: &str| {
         all.iter().find(|path| {
-            let is_of_std = path.segments.len() == 1 || ["std", "core"].iter().any(|root| path.segments[0].ident == root);
+            let is_of_std =
+                path.segments.len() == 1 || ["std", "core"].iter().any(|root| path.segments[0].ident == root);
             is_of_std && path.segments.last().is_some_and(|last| last.ident == name)
         })
     };

@@ -19,8 +19,12 @@ pub fn expand(input: TokenStream) -> Result<TokenStream> {
     let made = hidden("__made", Span::call_site());
     let value = match body::peel(&input) {
         Expr::Path(path) => {
-            let tied =
-                body::with_twin(path, None, &options, |twin| quote!(::kernmill::__private::function(#path, #twin)));
+            let tied = body::with_twin(
+                path,
+                None,
+                &options,
+                |twin| quote!(::kernmill::__private::function(#path, #twin)),
+            );
             quote!({ use ::kernmill::__private::methods::*; #tied })
         }
         Expr::Closure(closure) => from_closure(closure.clone(), options)?,

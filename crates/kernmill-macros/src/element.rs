@@ -65,7 +65,8 @@ fn struct_requirements(input: &DeriveInput, fields: &Fields) -> Result<TokenStre
 }
 
 fn fields_are_elements<'a>(input: &DeriveInput, fields: impl IntoIterator<Item = &'a Field>) -> TokenStream {
-    let elements = fields.into_iter().map(|Field { ty, .. }| quote_spanned!(ty.span()=> __km::element_type::<#ty>();));
+    let elements =
+        fields.into_iter().map(|Field { ty, .. }| quote_spanned!(ty.span()=> __km::element_type::<#ty>();));
     let (parameters, _, clause) = input.generics.split_for_impl();
     let quiet = crate::twin::quiet();
     quote!(#quiet fn fields_are_elements #parameters () #clause { #(#elements)* })

@@ -17,17 +17,20 @@ use syn::visit_mut::{self, VisitMut};
 use syn::*;
 
 use crate::body::Options;
+use crate::grouping;
 use crate::library::{self, is_in_library};
 use crate::std_traits::TwinTrait;
 use crate::twin::{self, Twin};
-use crate::grouping;
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let options = Options::parse(options, &item)?;
     match grouping::item(parse2(item)?) {
         Item::Mod(module) => expand_module(module, options),
         Item::Impl(block) if block.trait_.is_some() => operator(block, &options),
-        other => Err(Error::new_spanned(other, "`#[foreign]` goes on a `mod`, or on an impl of one of std's traits")),
+        other => Err(Error::new_spanned(
+            other,
+            "`#[foreign]` goes on a `mod`, or on an impl of one of std's traits",
+        )),
     }
 }
 
@@ -50,7 +53,9 @@ fn expand_module(module: ItemMod, mut options: Options) -> Result<TokenStream> {
                 let name = traits.push_mut(format_ident!("Methods{}", traits.len()));
                 methods(name, block, &options)?
             }
-            Item::Fn(ref function) if let Some(original) = function.attrs.iter().find(|attr| attr.path().is_ident("of")) => {
+            Item::Fn(ref function)
+                if let Some(original) = function.attrs.iter().find(|attr| attr.path().is_ident("of")) =>
+            {
                 functions.push(function.sig.ident.clone());
                 free_function(function, &original.parse_args()?, &options)?
             }
@@ -89,12 +94,16 @@ fn functions_of(block: &ItemImpl) -> Result<Vec<&ImplItemFn>> {
 fn operator(block: ItemImpl, options: &Options) -> Result<TokenStream> {
     let (_, path, _) = block.trait_.as_ref().expect("it implements a trait");
     let Some(twin_trait) = TwinTrait::of_impl(path)? else {
-        return Err(Error::new_spanned(path, "`#[foreign]` can supply only std's traits, and inherent methods"));
+        return Err(Error::new_spanned(
+            path,
+            "`#[foreign]` can supply only std's traits, and inherent methods",
+        ));
     };
     let mut twins = TokenStream::new();
     for ImplItemFn { attrs, sig, block, .. } in functions_of(&block)? {
         let Some(name) = twin_trait.name_for(&sig.ident)? else { continue };
-        let twin = Twin { name, is_foreign: true, options: options.clone(), ..Twin::new(sig, attrs, Some(block)) };
+        let twin =
+            Twin { name, is_foreign: true, options: options.clone(), ..Twin::new(sig, attrs, Some(block)) };
         twins.extend(twin.expand(&Visibility::Inherited)?);
     }
 
@@ -122,10 +131,16 @@ fn operator(block: ItemImpl, options: &Options) -> Result<TokenStream> {
 fn methods(name: &Ident, mut block: ItemImpl, options: &Options) -> Result<TokenStream> {
     let target = (*block.self_ty).clone();
     SpellOutSelf(&target).visit_item_impl_mut(&mut block);
-    let methods = functions_of(&block)?.into_iter().map(|ImplItemFn { attrs, sig, block, .. }| quote!(#(#attrs)* #sig #block));
+    let methods = functions_of(&block)?
+        .into_iter()
+        .map(|ImplItemFn { attrs, sig, block, .. }| quote!(#(#attrs)* #sig #block));
     let ItemImpl { attrs, generics, .. } = &block;
     let clause = &generics.where_clause;
-    library::methods(&target, parse_quote!(#(#attrs)* pub trait #name #generics #clause { #(#methods)* }), options)
+    library::methods(
+        &target,
+        parse_quote!(#(#attrs)* pub trait #name #generics #clause { #(#methods)* }),
+        options,
+    )
 }
 
 /// Puts the type in place of `Self`, which in the trait would mean any implementor.
@@ -136,7 +151,9 @@ impl VisitMut for SpellOutSelf<'_> {
 
     fn visit_path_mut(&mut self, path: &mut Path) {
         visit_mut::visit_path_mut(self, path);
-        let Type::Path(TypePath { qself: None, path: target }) = crate::body::peel_type(self.0) else { return };
+        let Type::Path(TypePath { qself: None, path: target }) = crate::body::peel_type(self.0) else {
+            return;
+        };
         if path.segments[0].ident == "Self" {
             let mut spelt = target.clone();
             for segment in &mut spelt.segments {

@@ -42,7 +42,11 @@ fn stand_in(ItemFn { vis, sig, .. }: &ItemFn) -> TokenStream {
     }
 }
 
-fn host_function(options: TokenStream, mut real: ItemFn, mut body_options: body::Options) -> Result<TokenStream> {
+fn host_function(
+    options: TokenStream,
+    mut real: ItemFn,
+    mut body_options: body::Options,
+) -> Result<TokenStream> {
     let workgroup = parse_options(options, &mut body_options)?;
     twin::check_signature(&real.sig)?;
     if let ReturnType::Type(_, ty) = &real.sig.output {

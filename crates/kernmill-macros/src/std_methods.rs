@@ -73,7 +73,9 @@ pub fn contains(method: &Ident) -> bool {
 
 /// Whether it is named like glam's `xy` or `zyx`.
 pub fn is_swizzle(name: &str) -> bool {
-    cfg!(feature = "glam") && (2..=3).contains(&name.len()) && name.chars().all(|letter| "xyzw".contains(letter))
+    cfg!(feature = "glam")
+        && (2..=3).contains(&name.len())
+        && name.chars().all(|letter| "xyzw".contains(letter))
 }
 
 pub fn is_of_a_trait(name: &str) -> bool {

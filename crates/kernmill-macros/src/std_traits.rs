@@ -80,7 +80,10 @@ impl TwinTrait {
         };
         match &*name {
             "Into" | "TryFrom" | "TryInto" | "Sum" | "Product" => {
-                return Err(Error::new(last.ident.span(), format!("`#[foreign]` cannot supply an impl of `{name}`")));
+                return Err(Error::new(
+                    last.ident.span(),
+                    format!("`#[foreign]` cannot supply an impl of `{name}`"),
+                ));
             }
             "Neg" | "Not" | "Default" | "Ord" | "Clone" | "Iterator" | "DoubleEndedIterator" => {}
             _ if arguments.is_empty() => arguments.push(parse_quote!(Self)),

@@ -10,7 +10,8 @@ use crate::element::representation;
 use crate::{derives, marking};
 
 pub fn describe(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
-    if let Some(cfg) = fields.iter().flat_map(|field| &field.attrs).find(|attr| marking::applies(attr, "cfg")) {
+    if let Some(cfg) = fields.iter().flat_map(|field| &field.attrs).find(|attr| marking::applies(attr, "cfg"))
+    {
         return Err(Error::new_spanned(cfg, "`#[cfg]` cannot be used inside a `#[device]` struct"));
     }
     let derived = derives::describe(input);

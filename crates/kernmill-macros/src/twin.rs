@@ -245,7 +245,9 @@ impl<'a> Twin<'a> {
 /// The names of the type and const parameters.
 pub fn parameter_names(generics: &Generics) -> impl Iterator<Item = &Ident> {
     generics.params.iter().filter_map(|param| match param {
-        GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => Some(ident),
+        GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => {
+            Some(ident)
+        }
         GenericParam::Lifetime(_) => None,
     })
 }

@@ -65,9 +65,11 @@ impl Material {
                 Ok(((incoming.reflect(normal) + roughness * random_direction(rng)).normalize(), colour))
             }
             Material::Glass { index } => {
-                let (normal, ratio) = if incoming.dot(normal) < 0.0 { (normal, 1.0 / index) } else { (-normal, index) };
+                let (normal, ratio) =
+                    if incoming.dot(normal) < 0.0 { (normal, 1.0 / index) } else { (-normal, index) };
                 let refracted = incoming.refract(normal, ratio);
-                let reflects = refracted == Vec3::ZERO || rng.next_f32() < reflectance(-incoming.dot(normal), ratio);
+                let reflects =
+                    refracted == Vec3::ZERO || rng.next_f32() < reflectance(-incoming.dot(normal), ratio);
                 Ok((if reflects { incoming.reflect(normal) } else { refracted }, Vec3::ONE))
             }
             Material::Lamp(light) => Err(light),
@@ -129,7 +131,11 @@ fn render(spheres: &[Sphere], camera: Camera, picture: &mut [[u8; 3]]) {
 fn scene() -> Vec<Sphere> {
     let ball = |x: f32, material| Sphere { centre: vec3(x, 1.0, 0.0), radius: 1.0, material };
     vec![
-        Sphere { centre: -100.0 * Vec3::Y, radius: 100.0, material: Material::Matte { colour: Vec3::splat(0.5) } },
+        Sphere {
+            centre: -100.0 * Vec3::Y,
+            radius: 100.0,
+            material: Material::Matte { colour: Vec3::splat(0.5) },
+        },
         Sphere { centre: vec3(1.1, 0.3, 1.6), radius: 0.3, material: Material::Lamp(vec3(6.0, 4.0, 2.0)) },
         ball(-2.2, Material::Matte { colour: vec3(0.7, 0.2, 0.2) }),
         ball(0.0, Material::Glass { index: 1.5 }),

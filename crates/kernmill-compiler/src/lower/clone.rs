@@ -16,7 +16,9 @@ pub fn clone(lower: &mut Lower, place: Place) -> Flow<Rvalue> {
         parts.iter().map(|part| clone(lower, Place::Fixed(part.clone()))).collect::<Flow<Vec<_>>>()
     };
     match &value {
-        Rvalue::Record(RecordKind::Iterator(_) | RecordKind::Closure(_), _) if is_more_than_a_copy(&value) => {
+        Rvalue::Record(RecordKind::Iterator(_) | RecordKind::Closure(_), _)
+            if is_more_than_a_copy(&value) =>
+        {
             lower.places.unsupported("cloning", &value)
         }
         _ if is_more_than_a_copy(&value) => lower.refuse(format!(
@@ -45,9 +47,8 @@ fn is_more_than_a_copy(value: &Rvalue) -> bool {
     match value {
         Rvalue::Record(RecordKind::Opaque(_), _) => true,
         // These hold their state by reference, and a copy would share it.
-        Rvalue::Record(RecordKind::Iterator(_), _) => {
-            Iter::of(value).is_some_and(|own| own.adaptor.has_closure() || matches!(own.adaptor, Adaptor::Marked { .. }))
-        }
+        Rvalue::Record(RecordKind::Iterator(_), _) => Iter::of(value)
+            .is_some_and(|own| own.adaptor.has_closure() || matches!(own.adaptor, Adaptor::Marked { .. })),
         _ => value.impls().is_some_and(|impls| !impls.derives.clone),
     }
 }

@@ -192,10 +192,14 @@ pub fn compare(lower: &mut Lower, relation: Relation, a: &Rvalue, b: &Rvalue) ->
     match (&lower.places.read(&a)?, &lower.places.read(&b)?) {
         (Enum(x), Enum(y)) => enums(lower, relation, x, y),
         (Array(x), Array(y)) | (Record(Tuple, x), Record(Tuple, y)) => in_turn(lower, relation, x, y),
-        (Record(Struct(_), x), Record(Struct(_), y)) if relation == Relation::Structural => in_turn(lower, relation, x, y),
+        (Record(Struct(_), x), Record(Struct(_), y)) if relation == Relation::Structural => {
+            in_turn(lower, relation, x, y)
+        }
         (Record(Struct(ty), _), Record(Struct(_), _)) => {
             let mut declared = |place: &Place| {
-                let field = |name: &&str| lower.places.field(place.clone(), name).and_then(|field| lower.places.read(&field));
+                let field = |name: &&str| {
+                    lower.places.field(place.clone(), name).and_then(|field| lower.places.read(&field))
+                };
                 ty.name.impls.derives.fields.iter().map(field).collect::<Flow<Vec<_>>>()
             };
             let (x, y) = (declared(&a)?, declared(&b)?);
@@ -203,7 +207,8 @@ pub fn compare(lower: &mut Lower, relation: Relation, a: &Rvalue, b: &Rvalue) ->
         }
         (Record(Opaque(ty), x), Record(Opaque(other), y))
             if ty == other
-                && (relation == Relation::Structural || relation == Relation::Eq && lower.resolver.plain_types.has_equality(*ty)) =>
+                && (relation == Relation::Structural
+                    || relation == Relation::Eq && lower.resolver.plain_types.has_equality(*ty)) =>
         {
             in_turn(lower, relation, x, y)
         }
@@ -211,7 +216,9 @@ pub fn compare(lower: &mut Lower, relation: Relation, a: &Rvalue, b: &Rvalue) ->
             lower.refuse(unsupported::opaque(*ty))
         }
         (Enum(_) | Record(Struct(_) | Opaque(_), _), _) => unmarked(lower, relation, &a),
-        (Array(_) | Record(Tuple, _) | Rvalue::Num(_), other) => lower.places.unsupported("comparing with", other),
+        (Array(_) | Record(Tuple, _) | Rvalue::Num(_), other) => {
+            lower.places.unsupported("comparing with", other)
+        }
         (other, _) => lower.places.unsupported("comparing", other),
     }
 }
@@ -236,11 +243,13 @@ fn only_where(
         let has_marked = |impls: Impls| impls.eq.or(impls.partial_cmp).or(impls.cmp).is_some();
         matches!(part, Rvalue::Ref(_)) || part.impls().is_some_and(has_marked)
     };
-    if lower.places.kernel().constant(condition).is_none() && !parts.iter().any(|part| part.has(&has_effect)) {
+    if lower.places.kernel().constant(condition).is_none() && !parts.iter().any(|part| part.has(&has_effect))
+    {
         let order = next(lower)?;
         return Ok(Order::select(lower.b(), condition, order, otherwise));
     }
-    let chosen = lower.choose(condition, &mut |lower| next(lower).map(Order::packed), &mut |_| Ok(otherwise.packed()));
+    let chosen =
+        lower.choose(condition, &mut |lower| next(lower).map(Order::packed), &mut |_| Ok(otherwise.packed()));
     chosen.map(Order::unpacked)
 }
 
@@ -248,7 +257,13 @@ fn in_turn(lower: &mut Lower, relation: Relation, a: &[Rvalue], b: &[Rvalue]) ->
     let may_be_equal = lower.b().bool(relation.orders() || a.len() == b.len());
     let mut order = Order::equal_if(lower.b(), may_be_equal);
     for (x, y) in a.iter().zip(b) {
-        order = only_where(lower, order.is_equal, std::slice::from_ref(x), &|lower| compare(lower, relation, x, y), order)?;
+        order = only_where(
+            lower,
+            order.is_equal,
+            std::slice::from_ref(x),
+            &|lower| compare(lower, relation, x, y),
+            order,
+        )?;
     }
     let builder = lower.b();
     let [x, y] = [a, b].map(|side| builder.usize(side.len()));

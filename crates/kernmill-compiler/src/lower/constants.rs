@@ -18,7 +18,8 @@ pub fn value(lower: &mut Lower, constant: &Constant) -> Flow<Rvalue> {
         }
         Constant::Elements(ref element, len, ref words) => {
             unsupported::validate_type(element).or_else(|reason| lower.refuse(reason))?;
-            let items = (0..len).map(|k| data::decode(lower.scalars(), element, &words[k * element.words()..]));
+            let items =
+                (0..len).map(|k| data::decode(lower.scalars(), element, &words[k * element.words()..]));
             Ok(Rvalue::Array(items.collect()).borrowed())
         }
         Constant::Array(ref items) => {
@@ -32,7 +33,8 @@ pub fn value(lower: &mut Lower, constant: &Constant) -> Flow<Rvalue> {
         Constant::Plain(PlainValue { type_name, discriminant: 0, .. }) if type_name.is_option() => {
             Ok(EnumValue::none(lower.b()).into())
         }
-        Constant::Variant { type_name, drops: true, .. } | Constant::Plain(PlainValue { type_name, drops: true, .. }) => {
+        Constant::Variant { type_name, drops: true, .. }
+        | Constant::Plain(PlainValue { type_name, drops: true, .. }) => {
             lower.refuse(unsupported::has_drop(type_name.short()))
         }
         Constant::Variant { definition, variant, type_name, .. } => {
@@ -54,7 +56,8 @@ fn of_plain_type(lower: &mut Lower, constant: &PlainValue) -> Flow<Rvalue> {
     if let Some(name) = ty.constructed() {
         return lower.refuse(format!("`{name}` is not a function in a kernel: write `|x| {name}(x)`"));
     }
-    let discriminant = i32::try_from(constant.discriminant).ok().filter(|_| ty.is_nominal() && !ty.is_option());
+    let discriminant =
+        i32::try_from(constant.discriminant).ok().filter(|_| ty.is_nominal() && !ty.is_option());
     let Some(discriminant) = discriminant else { return lower.refuse(unsupported::opaque(ty)) };
     let position = lower.b().position;
     let readers = lower.resolver.plain_types.fields_of(constant, position);

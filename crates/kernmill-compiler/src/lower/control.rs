@@ -195,7 +195,14 @@ impl<'b> Lower<'b> {
             index = lower.b().result(ty);
             body(lower, index)
         })?;
-        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: unroll == Unroll::Fully })));
+        self.b().push(Stmt::For(Box::new(For {
+            label,
+            index,
+            start,
+            end,
+            body,
+            unroll: unroll == Unroll::Fully,
+        })));
         Ok(())
     }
 

@@ -81,9 +81,11 @@ impl TreeReader<'_> {
             Kind::Local(mention) => ExprKind::Local(self.local(*mention)),
             Kind::Captured(number) => ExprKind::Captured(*number as usize),
             Kind::Field(base, name) => ExprKind::Field(self.boxed(base), name),
-            Kind::Index(base, index, note) => {
-                ExprKind::Index { base: self.boxed(base), index: self.boxed(index), marked: self.marked_index(*note) }
-            }
+            Kind::Index(base, index, note) => ExprKind::Index {
+                base: self.boxed(base),
+                index: self.boxed(index),
+                marked: self.marked_index(*note),
+            },
             Kind::Deref(reference, note) => {
                 ExprKind::Deref { reference: self.boxed(reference), references_left: self.count(*note) }
             }

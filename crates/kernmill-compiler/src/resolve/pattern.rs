@@ -51,9 +51,7 @@ impl TreeReader<'_> {
     fn bound(&mut self, bound: &'static tree::Bound) -> Bound {
         match bound {
             tree::Bound::Number(digits) => Bound::Digits(digits),
-            tree::Bound::Constant(note) => {
-                Bound::Constant(Rc::new(self.constant(*note)))
-            }
+            tree::Bound::Constant(note) => Bound::Constant(Rc::new(self.constant(*note))),
         }
     }
 

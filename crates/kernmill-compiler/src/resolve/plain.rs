@@ -46,7 +46,11 @@ impl PlainTypes {
         // Its literals so far have kept all of their fields.
         self.is_stale |= is_first && !own.fields.is_empty();
         let is_known = |(known, _): &(PlainValue, _)| match constant.equals {
-            Some(equals) => known.equals.is_some() && known.discriminant == constant.discriminant && equals(known, constant),
+            Some(equals) => {
+                known.equals.is_some()
+                    && known.discriminant == constant.discriminant
+                    && equals(known, constant)
+            }
             None => false,
         };
         if own.fields.is_empty() && !own.variants.iter().any(is_known) {
@@ -77,11 +81,15 @@ impl PlainTypes {
         let enums = self.types.values().filter(|own| own.fields.is_empty());
         let misread = enums.filter_map(|PlainType { variants, .. }| {
             let equals = variants.iter().find_map(|(value, _)| value.equals)?;
-            let disagrees = |a: &PlainValue, b: &PlainValue| equals(a, b) != (a.discriminant == b.discriminant);
+            let disagrees =
+                |a: &PlainValue, b: &PlainValue| equals(a, b) != (a.discriminant == b.discriminant);
             let mut numbered = variants.iter().enumerate();
-            numbered.find(|(k, (value, _))| variants[..*k].iter().any(|(earlier, _)| disagrees(earlier, value)))
+            numbered
+                .find(|(k, (value, _))| variants[..*k].iter().any(|(earlier, _)| disagrees(earlier, value)))
         });
-        let Some((_, (value, position))) = misread.min_by_key(|(_, (_, position))| (position.line, position.column)) else {
+        let Some((_, (value, position))) =
+            misread.min_by_key(|(_, (_, position))| (position.line, position.column))
+        else {
             return Ok(());
         };
         let message = format!(

@@ -37,7 +37,8 @@ pub struct Derives {
 }
 
 impl Derives {
-    pub const NONE: Self = Self { clone: false, partial_eq: false, partial_ord: false, ord: false, fields: &[] };
+    pub const NONE: Self =
+        Self { clone: false, partial_eq: false, partial_ord: false, ord: false, fields: &[] };
 
     /// For a type that derives each of the four that it has.
     pub const fn all(fields: &'static [&'static str]) -> Self {

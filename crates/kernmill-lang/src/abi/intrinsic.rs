@@ -154,7 +154,10 @@ impl Operator {
 
 impl Slice {
     pub fn is_mutable(self) -> bool {
-        matches!(self, Self::GetMut | Self::GetUncheckedMut | Self::IterMut | Self::ChunksMut | Self::ChunksExactMut)
+        matches!(
+            self,
+            Self::GetMut | Self::GetUncheckedMut | Self::IterMut | Self::ChunksMut | Self::ChunksExactMut
+        )
     }
 }
 

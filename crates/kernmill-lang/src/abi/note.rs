@@ -21,7 +21,10 @@ pub enum Note {
     Constant(Constant),
     Field(FieldReader),
     /// The `index` and `index_mut` of the base. An intrinsic stands for what the compiler indexes by itself.
-    Index { shared: Callee, mutable: Option<Callee> },
+    Index {
+        shared: Callee,
+        mutable: Option<Callee>,
+    },
     /// Whether `a += b` evaluates `a` first.
     PlaceFirst(bool),
     Callee(Callee),

@@ -6,8 +6,17 @@
 use std::fmt;
 
 /// The crates whose functions the library writes twins for.
-const WITH_LIBRARY_TWINS: [&str; 9] =
-    ["core::", "alloc::", "std::", "half::", "num_complex::", "glam::", "libm::", "num_traits::", "kernmill_lang::"];
+const WITH_LIBRARY_TWINS: [&str; 9] = [
+    "core::",
+    "alloc::",
+    "std::",
+    "half::",
+    "num_complex::",
+    "glam::",
+    "libm::",
+    "num_traits::",
+    "kernmill_lang::",
+];
 
 /// How the name of a constructor's type ends.
 const CONSTRUCTOR: &str = "::{{constructor}}";

@@ -46,7 +46,11 @@ pub trait IteratorMethods<I: Iterator>: Sized {
         self
     }
 
-    fn scan<S, B, F: FnMut(&mut S, I::Item) -> Option<B>>(self, mut state: S, mut step: F) -> iter::Scan<I, S, F> {
+    fn scan<S, B, F: FnMut(&mut S, I::Item) -> Option<B>>(
+        self,
+        mut state: S,
+        mut step: F,
+    ) -> iter::Scan<I, S, F> {
         relabel(self.map_while(move |item| step(&mut state, item)))
     }
 

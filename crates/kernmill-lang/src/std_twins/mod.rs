@@ -27,7 +27,9 @@ pub use number::LibraryMethods;
 
 /// The traits that a copy needs in scope.
 pub mod methods {
-    pub use super::comparison::{ExtremeMethods as _, OrdMethods as _, OrderingMethods as _, PartialOrdMethods as _};
+    pub use super::comparison::{
+        ExtremeMethods as _, OrdMethods as _, OrderingMethods as _, PartialOrdMethods as _,
+    };
     pub use super::complex::ComplexMethods as _;
     pub use super::heap::{BoxMethods as _, VecMethods as _};
     pub use super::integer::{

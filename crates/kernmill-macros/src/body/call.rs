@@ -51,7 +51,12 @@ impl Walker {
         if self.has_no_host {
             let ((arguments, copies), (probe, note)) =
                 (self.list(&call.args).split(), self.noted(at, "callee"));
-            let copy = with_twin(path, arity, &self.options, |twin| quote_spanned!(at=> #twin(#copies).note(#probe)));
+            let copy = with_twin(
+                path,
+                arity,
+                &self.options,
+                |twin| quote_spanned!(at=> #twin(#copies).note(#probe)),
+            );
             return Both { tree: Kind::Call(arguments, note), copy };
         }
         let arguments = self.arguments(&call.args);
@@ -90,7 +95,8 @@ impl Walker {
     pub(super) fn function_value(&mut self, path: &ExprPath, at: Span) -> Both<Kind> {
         let (probe, note) = self.noted(at, "function");
         self.uses_thread |= is_thread_function(&path.path);
-        let copy = with_twin(path, None, &self.options, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
+        let copy =
+            with_twin(path, None, &self.options, |twin| quote_spanned!(at=> #probe.function(#path, #twin)));
         Both { tree: Kind::Function(note), copy }
     }
 }

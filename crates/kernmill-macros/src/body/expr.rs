@@ -100,7 +100,8 @@ impl Walker {
         let name = member_name(member);
         if !self.has_no_host {
             let (probe, argument) = self.probe(at);
-            let [owner, projection, field] = ["__owner", "__projection", "__field"].map(|name| hidden(name, at));
+            let [owner, projection, field] =
+                ["__owner", "__projection", "__field"].map(|name| hidden(name, at));
             self.note(quote_spanned!(at=> {
                 let #owner = #argument.peel().peel();
                 let (#projection, #field) = #owner.project(|#owner| &raw const #owner.#member);
@@ -116,9 +117,11 @@ impl Walker {
         let (index, index_copy) = self.expr(index).split();
         let (base_probe, base_type) = self.probe(at);
         let (index_probe, index_type) = self.probe(at);
-        let note = self.note(quote_spanned!(at=> (&(#base_type.peel().peel().peel(), #index_type)).indexing()));
+        let note =
+            self.note(quote_spanned!(at=> (&(#base_type.peel().peel().peel(), #index_type)).indexing()));
         let mut copy = quote_spanned!(at=> (*#base_probe.at(&#base_copy)));
-        bracket_token.surround(&mut copy, |tokens| tokens.extend(quote_spanned!(at=> #index_probe.is(#index_copy))));
+        bracket_token
+            .surround(&mut copy, |tokens| tokens.extend(quote_spanned!(at=> #index_probe.is(#index_copy))));
         Both { tree: Kind::Index(Box::new(base), Box::new(index), note), copy }
     }
 

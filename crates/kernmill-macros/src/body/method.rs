@@ -46,7 +46,8 @@ impl Walker {
         } else if std_methods::contains(method) || !self.options.with.is_empty() {
             let same_place = self.check_same_place(call, &this);
             let as_written = path.map(|path| quote_spanned!(at=> let _ = #path(#this.get(), #for_host);));
-            let wrapped = Ident::new(if name == "clone" { "wrapped_for_clone" } else { "wrapped_for_decoys" }, at);
+            let wrapped =
+                Ident::new(if name == "clone" { "wrapped_for_clone" } else { "wrapped_for_decoys" }, at);
             let mut against_decoys = quote_spanned!(at=> #this.#wrapped().#method #turbofish(#for_host));
             if ["min", "max", "clamp"].contains(&&*name) {
                 against_decoys = quote_spanned!(at=> #probe.vouch_for(#against_decoys));
@@ -91,7 +92,9 @@ impl Walker {
             }
             name if std_methods::is_swizzle(name) && call.args.is_empty() => {
                 let ExprMethodCall { method, turbofish, .. } = call;
-                Some(quote_spanned!(at=> { use __km::swizzles_in_scope::*; (*#this.place()).#method #turbofish(); }))
+                Some(
+                    quote_spanned!(at=> { use __km::swizzles_in_scope::*; (*#this.place()).#method #turbofish(); }),
+                )
             }
             _ => None,
         }
@@ -101,7 +104,8 @@ impl Walker {
     /// `abi/trait_methods.rs` explains them.
     fn check_trait(&self, this: &Ident, callee: &Ident, method: &Ident) -> TokenStream {
         let at = method.span();
-        let import = self.import_that_must_be_used(quote!(::kernmill::__private::trait_methods::imports::*), method);
+        let import =
+            self.import_that_must_be_used(quote!(::kernmill::__private::trait_methods::imports::*), method);
         quote_spanned!(at=> #import (&&(#this.peel().peel(), #callee)).witness().clone();)
     }
 

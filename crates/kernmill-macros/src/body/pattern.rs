@@ -185,7 +185,9 @@ impl Walker {
             Expr::Lit(ExprLit { lit: Lit::Float(number), .. }) => number.base10_digits().to_string(),
             Expr::Lit(ExprLit { lit: Lit::Byte(byte), .. }) => byte.value().to_string(),
             Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. }) => u8::from(flag.value).to_string(),
-            Expr::Lit(ExprLit { lit, .. }) if !matches!(lit, Lit::ByteStr(_)) => self.refuse(expr, "this kind of literal cannot be used in a kernel").tree,
+            Expr::Lit(ExprLit { lit, .. }) if !matches!(lit, Lit::ByteStr(_)) => {
+                self.refuse(expr, "this kind of literal cannot be used in a kernel").tree
+            }
             _ => {
                 let (note, copy) = self.noted_constant(expr, expr.span());
                 self.pattern_probes.extend(quote!(#copy;));

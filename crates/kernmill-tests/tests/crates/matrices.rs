@@ -82,7 +82,11 @@ async fn transforms_of_space(device: Device) -> Result<()> {
     check!(device, Exactly, |[a, b]: [Affine3A; 2]| {
         let (matrix, point) = (Mat4::from(a * b), Vec3::from(b.translation));
         let rotation = Quat::from_vec4(matrix.x_axis + Vec4::W).normalize();
-        let images = mat3(matrix.transform_point3(point), matrix.transform_vector3(point), (2.0 * matrix).project_point3(point));
+        let images = mat3(
+            matrix.transform_point3(point),
+            matrix.transform_vector3(point),
+            (2.0 * matrix).project_point3(point),
+        );
         [
             Mat4::from(a.inverse()),
             Mat4::from_mat3_translation(images, a.transform_point3(point) + a.transform_vector3(point)),
@@ -94,7 +98,12 @@ async fn transforms_of_space(device: Device) -> Result<()> {
     });
     check!(device, Nearly, |a: Vec3| {
         let axis = a.normalize();
-        [Mat4::from_axis_angle(axis, a.y), Mat4::from_rotation_x(a.x), Mat4::from_rotation_y(a.x), Mat4::from_rotation_z(a.x)]
+        [
+            Mat4::from_axis_angle(axis, a.y),
+            Mat4::from_rotation_x(a.x),
+            Mat4::from_rotation_y(a.x),
+            Mat4::from_rotation_z(a.x),
+        ]
     });
     Ok(())
 }

@@ -64,7 +64,8 @@ pub async fn check<A: Draw + Element + Debug, R: Element + Debug>(
     on_device: DeviceFn<fn(A) -> R>,
     on_host: impl Fn(A) -> R,
 ) -> Result<()> {
-    let inputs = seeds(0..200, "KERNMILL_SAMPLES", "KERNMILL_SEED").map(|seed| A::draw(&mut Rng::new(seed, 0)));
+    let inputs =
+        seeds(0..200, "KERNMILL_SAMPLES", "KERNMILL_SEED").map(|seed| A::draw(&mut Rng::new(seed, 0)));
     let inputs = Vec::from_iter(inputs);
     let is_exact = agreement == Agreement::Exactly && device.supports(Feature::ExactDivision);
     let tolerance = if is_exact { 0.0 } else { 1e-3 };
@@ -73,8 +74,12 @@ pub async fn check<A: Draw + Element + Debug, R: Element + Debug>(
         let pairs = Vec::from_iter(numbers(&actual).into_iter().zip(numbers(&expected)));
         assert!(!pairs.is_empty());
         for (k, (a, b)) in pairs.into_iter().enumerate() {
-            let is_close = a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * b.abs().max(1.0);
-            assert!(is_close, "number {k} is {a} on the device and {b} on the host, for {input:?}:\n{actual:?}\n{expected:?}");
+            let is_close =
+                a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * b.abs().max(1.0);
+            assert!(
+                is_close,
+                "number {k} is {a} on the device and {b} on the host, for {input:?}:\n{actual:?}\n{expected:?}"
+            );
         }
     }
     Ok(())

@@ -25,13 +25,36 @@ macro_rules! any_vector {
             changed *= b;
             changed += c.x;
             changed[1] = c[a.max_position()];
-            let scalars = [a.dot(b), a.length_squared(), a.min_element(), a.max_element(), a.element_sum(), a.element_product()];
+            let scalars = [
+                a.dot(b),
+                a.length_squared(),
+                a.min_element(),
+                a.max_element(),
+                a.element_sum(),
+                a.element_product(),
+            ];
             [
-                a + b, a * b, a / b, a % b, a * c.x, c.y / a, changed, a.min(b), a.clamp(b.min(c), b.max(c)),
-                a.dot_into_vec(c), a.with_x(b.y).with_y(b[b.min_position()]), a.map(|x| x + x), [a, b, c].iter().product(),
-                $ty::select(a.cmplt(b) | a.cmpeq(c), a, b), $ty::select(a.cmpge(b) & !a.cmpgt(c), a, b),
-                $ty::select(a.cmple(b) ^ a.cmpne(c), a, b), $ty::from_array(b.to_array()), $ty::from_slice(&scalars),
-                $ty::from_slice(&scalars[2..]), $ty::splat(scalars[5]), $ty::default(),
+                a + b,
+                a * b,
+                a / b,
+                a % b,
+                a * c.x,
+                c.y / a,
+                changed,
+                a.min(b),
+                a.clamp(b.min(c), b.max(c)),
+                a.dot_into_vec(c),
+                a.with_x(b.y).with_y(b[b.min_position()]),
+                a.map(|x| x + x),
+                [a, b, c].iter().product(),
+                $ty::select(a.cmplt(b) | a.cmpeq(c), a, b),
+                $ty::select(a.cmpge(b) & !a.cmpgt(c), a, b),
+                $ty::select(a.cmple(b) ^ a.cmpne(c), a, b),
+                $ty::from_array(b.to_array()),
+                $ty::from_slice(&scalars),
+                $ty::from_slice(&scalars[2..]),
+                $ty::splat(scalars[5]),
+                $ty::default(),
             ]
         })
     };

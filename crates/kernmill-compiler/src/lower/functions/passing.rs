@@ -62,7 +62,9 @@ impl PartialEq for Passed {
 fn is_same_kind(a: &RecordKind, b: &RecordKind) -> bool {
     match (a, b) {
         (RecordKind::Struct(a), RecordKind::Struct(b)) => {
-            a.name.impls.type_id == b.name.impls.type_id && a.name.written == b.name.written && a.fields == b.fields
+            a.name.impls.type_id == b.name.impls.type_id
+                && a.name.written == b.name.written
+                && a.fields == b.fields
         }
         (RecordKind::Closure(a), RecordKind::Closure(b)) => {
             Rc::ptr_eq(&a.closure, &b.closure)
@@ -131,6 +133,7 @@ impl Outgoing {
                 // What a closure borrows is followed through the caller's own statements.
                 Place::Stored(address) if places.loans.has_lent(address) => None,
                 Place::Stored(address) => self.pass_reference(places, address)?,
+                Place::OneOf(_) => None,
             },
         })
     }

@@ -146,6 +146,10 @@ impl Splice {
     /// Returns what stands for `operand` in the text.
     fn add(&mut self, places: &mut PlaceBuilder, operand: &Rvalue) -> Flow<Vec<Piece>> {
         let place = places.referent(Place::Fixed(operand.clone()))?;
+        if let Place::OneOf(_) = place {
+            return places
+                .refuse("an operand of inline PTX cannot be a reference that is chosen at run time");
+        }
         if let Place::Stored(address) = &place
             && let Some(start) = start_of(places.b(), address)
         {

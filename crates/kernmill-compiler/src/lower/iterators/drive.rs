@@ -42,7 +42,9 @@ impl IteratorLoop {
             Adaptor::Chain => {
                 // The count says whether the first part has ended, after which it is never asked again.
                 let is_in_first = lower.b().with(BinOp::Eq, own.taken.value, 0);
-                lower.when(is_in_first, &mut |lower| self.run_to_its_end(lower, state[Iter::SOURCE].clone(), body))?;
+                lower.when(is_in_first, &mut |lower| {
+                    self.run_to_its_end(lower, state[Iter::SOURCE].clone(), body)
+                })?;
                 let ended = lower.scalars().constant(own.taken.scalar, 1);
                 lower.places.write(&state[Iter::TAKEN], &ended.into())?;
                 self.run(lower, state[Iter::ARGUMENT].clone(), body)
@@ -72,17 +74,27 @@ impl IteratorLoop {
     }
 
     /// Calls the user's `next` or `next_back` on `state` until it gives `None`.
-    fn run_marked<'b>(self, lower: &mut Lower<'b>, state: &Rvalue, is_reversed: bool, body: LoopBody<'_, 'b>) -> Flow<()> {
+    fn run_marked<'b>(
+        self,
+        lower: &mut Lower<'b>,
+        state: &Rvalue,
+        is_reversed: bool,
+        body: LoopBody<'_, 'b>,
+    ) -> Flow<()> {
         let impls = lower.places.referent(Place::Fixed(state.clone()))?.impls();
-        let Some(advance) = impls.and_then(|impls| if is_reversed { impls.next_back } else { impls.next }) else {
+        let Some(advance) = impls.and_then(|impls| if is_reversed { impls.next_back } else { impls.next })
+        else {
             return lower.refuse("`rev` needs an `impl DoubleEndedIterator` that is marked `#[device]`");
         };
         let ended = lower.exitable(&mut |lower, end| {
-            lower.repeat(self.unroll, &mut |lower| {
-                let item = lower.call(advance, vec![state.clone()], &[])?;
-                Self { stop: end.target, ..self }.unwrap_or_stop(lower, &item).and_then(|item| body(lower, item))
-            })
-            .or_else(|stop| if matches!(stop, Stop::Diverged) { Ok(Rvalue::unit()) } else { Err(stop) })
+            lower
+                .repeat(self.unroll, &mut |lower| {
+                    let item = lower.call(advance, vec![state.clone()], &[])?;
+                    Self { stop: end.target, ..self }
+                        .unwrap_or_stop(lower, &item)
+                        .and_then(|item| body(lower, item))
+                })
+                .or_else(|stop| if matches!(stop, Stop::Diverged) { Ok(Rvalue::unit()) } else { Err(stop) })
         });
         ended.map(drop)
     }
@@ -127,7 +139,8 @@ impl IteratorLoop {
         state: &[Place],
         body: LoopBody<'_, 'b>,
     ) -> Flow<()> {
-        let [between, midway, ended] = [0, 1, 2].map(|count| lower.scalars().constant(own.taken.scalar, count));
+        let [between, midway, ended] =
+            [0, 1, 2].map(|count| lower.scalars().constant(own.taken.scalar, count));
         let is_resumable = lower.b().ne(own.taken.value, midway.value);
         let rule = "`flatten` and `flat_map` cannot be resumed in a kernel once they are left early";
         lower.scalars().check(is_resumable, rule);

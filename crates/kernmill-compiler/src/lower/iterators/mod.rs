@@ -72,7 +72,9 @@ pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
     }
     if let Some(impls) = referent.impls() {
         if impls.is_collection && matches!(value, Rvalue::Ref(_)) {
-            return places.refuse("a kernel cannot tell whether this is the iterator or its `IntoIterator`: call a method");
+            return places.refuse(
+                "a kernel cannot tell whether this is the iterator or its `IntoIterator`: call a method",
+            );
         }
         return marked(places, referent);
     }
@@ -93,7 +95,9 @@ pub fn into_iter(places: &mut PlaceBuilder, value: Rvalue) -> Flow<Rvalue> {
 fn marked(places: &mut PlaceBuilder, place: Place) -> Flow<Rvalue> {
     if place.impls().is_none_or(|impls| impls.next.is_none()) {
         let ty = places.read(&place)?.describe();
-        return places.refuse(format!("a kernel can iterate over this {ty} only if it has a `#[device] impl Iterator`"));
+        return places.refuse(format!(
+            "a kernel can iterate over this {ty} only if it has a `#[device] impl Iterator`"
+        ));
     }
     let state = places.borrow(place, true)?;
     Ok(Adaptor::Marked { is_reversed: false }.over(&mut places.scalars, state, None))
@@ -118,7 +122,9 @@ fn adapt(
     let argument = argument.map(prepare).transpose()?;
     let flattens = |argument: Iter| argument.has(&|part| part.adaptor == Flatten);
     if adaptor == Zip && argument.as_ref().and_then(Iter::of).is_some_and(flattens) {
-        return places.refuse("the argument of `zip` cannot have a `flatten` or a `flat_map` in a kernel: swap the two");
+        return places.refuse(
+            "the argument of `zip` cannot have a `flatten` or a `flat_map` in a kernel: swap the two",
+        );
     }
     Ok(adaptor.over(&mut places.scalars, source, argument))
 }

@@ -4,9 +4,10 @@ use std::rc::Rc;
 
 use kernmill_lang::abi::types::Scalar;
 
+use super::choice::CANNOT_CHOOSE;
 use super::table::table;
 use super::{Address, MemoryCell, PlaceBuilder, Region, RegionKind};
-use crate::ir::{BinOp, For, Space, Stmt, Ty, Value};
+use crate::ir::{BinOp, For, Space, Stmt, Value};
 use crate::lower::Flow;
 use crate::lower::scalar::{Num, ir_type};
 use crate::lower::value::{EnumValue, Place, RecordKind, Rvalue};
@@ -22,12 +23,16 @@ impl PlaceBuilder<'_> {
         match place {
             Place::Fixed(value) => Ok(value.clone()),
             Place::Stored(address) => self.load(address),
+            Place::OneOf(candidates) => self.load_chosen(candidates),
         }
     }
 
     pub fn write(&mut self, place: &Place, value: &Rvalue) -> Flow<()> {
         match place {
             Place::Stored(address) => self.store(address, value),
+            Place::OneOf(candidates) => {
+                self.for_chosen(candidates, &mut |places, address| places.store(address, value))
+            }
             Place::Fixed(_) => {
                 self.refuse("this place cannot be assigned to in a kernel: put it in a `let mut` first")
             }
@@ -65,11 +70,8 @@ impl PlaceBuilder<'_> {
                     .into()
             }
             RegionKind::Borrowed(referent) => self.load(&address.child(&referent))?.borrowed(),
-            RegionKind::Pointer(mut target, regions) => {
-                for (part, region) in target.parts().zip(&regions) {
-                    *part = self.read_num(&Place::Stored(address.child(region)))?.value;
-                }
-                Rvalue::reference(Place::Stored(target))
+            RegionKind::Pointer(targets, regions) => {
+                Rvalue::reference(self.load_pointer(address, targets, &regions)?)
             }
         })
     }
@@ -156,19 +158,8 @@ impl PlaceBuilder<'_> {
             Rvalue::Enum(own) => RegionKind::Enum(own.definition, parts(1 + own.payloads.len())),
             Rvalue::Ref(place) => match &**place {
                 Place::Fixed(_) => RegionKind::Borrowed(part()),
-                // What an iterator or a closure owns is kept by reference, and the next iteration would overwrite it.
-                Place::Stored(target) if self.ages.outlasts_iteration(region.birth, target.region.birth) => {
-                    return self.refuse(
-                        "an iterator, closure or reference that is made in a loop cannot be kept outside it in a \
-                         kernel",
-                    );
-                }
-                Place::Stored(_) if is_in_array => {
-                    return self.refuse("an array of references cannot be used in a kernel");
-                }
-                Place::Stored(target) => {
-                    RegionKind::Pointer(target.clone(), parts(target.clone().parts().count()))
-                }
+                _ if is_in_array => return self.refuse("an array of references cannot be used in a kernel"),
+                _ => RegionKind::Pointer(vec![], parts(1)),
             },
         })
     }
@@ -255,29 +246,11 @@ impl PlaceBuilder<'_> {
                 let value = self.load(target)?;
                 self.store(&holder.child(&referent), &value)
             }
-            (RegionKind::Pointer(mut known, regions), Place::Stored(target))
-                if Rc::ptr_eq(&known.region, &target.region) =>
-            {
-                self.loans.note_kept(&self.ages, holder.region.birth, target);
-                // What is known of the target must be true of every reference that is stored here.
-                let loans = known.loans.len();
-                known.loans.retain(|loan| target.loans.contains(loan));
-                if (target.is_sliced && !known.is_sliced) || known.loans.len() < loans {
-                    known.is_sliced |= target.is_sliced;
-                    holder.region.kind.replace(RegionKind::Pointer(known, regions.clone()));
-                    self.ages.note_growth(holder.region.birth);
-                }
-                for (&mut part, region) in target.clone().parts().zip(&regions) {
-                    let is_guard = self.b().ty(part) == Ty::Bool;
-                    let part = if is_guard { Rvalue::bool(part) } else { Rvalue::usize(part) };
-                    self.store(&holder.child(region), &part)?;
-                }
-                Ok(())
-            }
-            _ => self.refuse(
-                "a kernel cannot choose at run time which buffer or variable a reference points into: \
-                 choose between the values, or between two ranges of one array",
-            ),
+            (_, Place::Stored(target)) => self.store_pointer(holder, target),
+            (_, Place::OneOf(candidates)) => self.for_chosen(candidates, &mut |places, target| {
+                places.store_reference(holder, holder.region.kind(), &Place::Stored(target.clone()))
+            }),
+            (_, Place::Fixed(_)) => self.refuse(CANNOT_CHOOSE),
         }
     }
 

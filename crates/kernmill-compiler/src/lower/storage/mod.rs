@@ -14,6 +14,7 @@
 
 mod access;
 mod ages;
+mod choice;
 mod loans;
 mod paths;
 mod reference;
@@ -22,6 +23,7 @@ mod sequence;
 mod table;
 
 pub use ages::Ages;
+pub use choice::Candidate;
 use loans::Loans;
 pub use paths::{FlowPoint, Paths};
 pub use region::{Address, MemoryCell, Region, RegionKind};
@@ -78,6 +80,7 @@ impl<'a> PlaceBuilder<'a> {
         match place {
             Place::Fixed(value) => self.spill(&value),
             Place::Stored(address) => Ok(address),
+            Place::OneOf(_) => self.refuse(choice::CANNOT_CHOOSE),
         }
     }
 
@@ -94,7 +97,7 @@ impl<'a> PlaceBuilder<'a> {
     /// Lets the generated code call what is in `place` by a name.
     pub fn name(&mut self, place: &Place, name: &'static str) {
         match place {
-            Place::Fixed(Rvalue::Array(_)) => {}
+            Place::Fixed(Rvalue::Array(_)) | Place::OneOf(_) => {}
             Place::Fixed(value) => value.numbers().into_iter().for_each(|num| self.b().name(num.value, name)),
             Place::Stored(address) => address.region.name_variables(&mut self.b().kernel, name),
         }

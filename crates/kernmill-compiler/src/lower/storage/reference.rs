@@ -3,6 +3,7 @@
 use kernmill_lang::abi::enums::Definition;
 use kernmill_lang::abi::impls::Impls;
 
+use super::choice::CANNOT_CHOOSE;
 use super::{Address, PlaceBuilder, RegionKind};
 use crate::ir::Value;
 use crate::lower::Flow;
@@ -13,14 +14,12 @@ use crate::resolve::unsupported;
 impl PlaceBuilder<'_> {
     /// `&place`, or `&mut place`.
     pub fn borrow(&mut self, place: Place, is_mutable: bool) -> Flow<Rvalue> {
-        if let Place::Stored(address) = &place {
-            self.loans.note_borrow(address);
-        }
+        place.addresses().for_each(|address| self.loans.note_borrow(address));
+        let is_by_value = place.addresses().all(|address| self.can_be_borrowed_by_value(address));
         Ok(Rvalue::reference(match place {
+            Place::OneOf(_) if is_mutable => place,
             _ if is_mutable => Place::Stored(self.writable(place)?),
-            Place::Stored(address) if self.can_be_borrowed_by_value(&address) => {
-                Place::Fixed(self.load(&address)?)
-            }
+            _ if is_by_value => Place::Fixed(self.read(&place)?),
             _ => place,
         }))
     }
@@ -36,7 +35,7 @@ impl PlaceBuilder<'_> {
 
     /// What `place` refers to, if it holds a reference.
     pub fn follow(&mut self, place: &Place) -> Flow<Option<Place>> {
-        if let Place::Stored(address) = place
+        if let Some(address) = place.addresses().next()
             && !matches!(*address.region.kind.borrow(), RegionKind::Pointer(..) | RegionKind::Borrowed(_))
         {
             return Ok(None);
@@ -103,6 +102,17 @@ impl PlaceBuilder<'_> {
                 RegionKind::Vacant { .. } => return self.scalars.unreachable(),
                 _ => None,
             },
+            Place::OneOf(candidates) => match candidates[0].address.region.kind() {
+                RegionKind::Record(kind, regions) => {
+                    let agrees = |other: &Address| matches!(other.region.kind(), RegionKind::Record(own, _) if own.agrees_with(&kind));
+                    let fields = (0..regions.len()).map(|k| self.part_of_each(candidates, k));
+                    match fields.collect::<Option<_>>().filter(|_| place.addresses().all(agrees)) {
+                        Some(fields) => Some((kind, fields)),
+                        None => return self.refuse(CANNOT_CHOOSE),
+                    }
+                }
+                _ => None,
+            },
         })
     }
 
@@ -134,6 +144,12 @@ impl PlaceBuilder<'_> {
                 let payload = self.payload(address, &parts[1 + variant]);
                 (definition, Place::Stored(address.child(&parts[0])), payload.map(Place::Stored))
             }
+            Place::OneOf(candidates)
+                if let Some(definition) = place.enum_definition()
+                    && let Some(tag) = self.part_of_each(candidates, 0) =>
+            {
+                (definition, tag, self.part_of_each(candidates, 1 + variant))
+            }
             _ => return Ok(None),
         };
         let Some(payload) = payload else { return Ok(None) };
@@ -143,11 +159,26 @@ impl PlaceBuilder<'_> {
 }
 
 impl Place {
+    /// Each address at which it may be stored. They all hold the same type.
+    fn addresses(&self) -> impl Iterator<Item = &Address> {
+        let (only, candidates) = match self {
+            Self::Fixed(_) => (None, &[][..]),
+            Self::Stored(address) => (Some(address), &[][..]),
+            Self::OneOf(candidates) => (None, &candidates[..]),
+        };
+        only.into_iter().chain(candidates.iter().map(|candidate| &candidate.address))
+    }
+
     pub fn is_number(&self) -> bool {
-        match self {
-            Self::Fixed(value) => matches!(value, Rvalue::Num(_)),
-            Self::Stored(address) => matches!(*address.region.kind.borrow(), RegionKind::Var(..) | RegionKind::Cell(_)),
-        }
+        matches!(self, Self::Fixed(Rvalue::Num(_)))
+            || self.addresses().any(|address| {
+                matches!(*address.region.kind.borrow(), RegionKind::Var(..) | RegionKind::Cell(_))
+            })
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.addresses()
+            .any(|address| matches!(&*address.region.kind.borrow(), RegionKind::Cell(cell) if cell.is_atomic))
     }
 
     /// Whether it may be only a part of an array.
@@ -159,7 +190,7 @@ impl Place {
     pub fn impls(&self) -> Option<Impls> {
         match self {
             Self::Fixed(value) => value.impls(),
-            Self::Stored(address) => match &*address.region.kind.borrow() {
+            _ => match &*self.addresses().next()?.region.kind.borrow() {
                 RegionKind::Record(RecordKind::Struct(ty), _) => Some(ty.name.impls),
                 RegionKind::Enum(definition, _) => Some((definition.impls)()),
                 _ => None,
@@ -171,7 +202,7 @@ impl Place {
     pub fn enum_definition(&self) -> Option<&'static Definition> {
         match self {
             Self::Fixed(Rvalue::Enum(own)) => Some(own.definition),
-            Self::Stored(address) if let RegionKind::Enum(definition, _) = *address.region.kind.borrow() => {
+            _ if let RegionKind::Enum(definition, _) = *self.addresses().next()?.region.kind.borrow() => {
                 Some(definition)
             }
             _ => None,

@@ -39,8 +39,9 @@ pub enum RegionKind {
     Enum(&'static Definition, Vec<Rc<Region>>),
     /// A shared reference, kept as the value that it refers to.
     Borrowed(Rc<Region>),
-    /// Any other reference. Its target is fixed, and the regions hold [what varies](Address::parts).
-    Pointer(Address, Vec<Rc<Region>>),
+    /// Any other reference, with the targets that it may have. The first region holds the number of the present one, and
+    /// each of the others [what varies](Address::parts) of one target.
+    Pointer(Vec<Address>, Vec<Rc<Region>>),
 }
 
 impl RegionKind {

@@ -92,6 +92,12 @@ impl PlaceBuilder<'_> {
             Place::Fixed(array @ Rvalue::Array(_)) => self.spill(&array)?,
             Place::Fixed(_) => return Ok(None),
             Place::Stored(address) => address,
+            Place::OneOf(candidates)
+                if let RegionKind::Array { .. } = candidates[0].address.region.kind() =>
+            {
+                return self.refuse(super::choice::CANNOT_CHOOSE);
+            }
+            Place::OneOf(_) => return Ok(None),
         };
         let array = array.with_window(self.b());
         Ok(match (array.region.kind(), array.window) {

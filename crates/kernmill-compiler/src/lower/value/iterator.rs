@@ -51,7 +51,10 @@ pub enum Adaptor {
 
 impl Adaptor {
     pub fn has_closure(self) -> bool {
-        matches!(self, Self::Map | Self::Filter | Self::FilterMap | Self::MapWhile | Self::TakeWhile | Self::SkipWhile)
+        matches!(
+            self,
+            Self::Map | Self::Filter | Self::FilterMap | Self::MapWhile | Self::TakeWhile | Self::SkipWhile
+        )
     }
 
     /// An iterator from which nothing has been taken.

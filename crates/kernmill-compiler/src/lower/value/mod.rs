@@ -17,7 +17,7 @@ use kernmill_lang::abi::type_name::TypeName;
 use kernmill_lang::abi::types::Scalar;
 
 use super::scalar::Num;
-use super::storage::Address;
+use super::storage::{Address, Candidate};
 use crate::hir::StructName;
 use crate::ir::{Kernel, Value};
 use crate::sorting::sort_by;
@@ -37,6 +37,8 @@ pub enum Place {
     /// A temporary or an immutable local, which needs no storage.
     Fixed(Rvalue),
     Stored(Address),
+    /// What a reference leads to, when that was chosen at run time.
+    OneOf(Rc<[Candidate]>),
 }
 
 /// What the fields of an [`Rvalue::Record`] are.

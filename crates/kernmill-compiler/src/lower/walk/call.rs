@@ -8,7 +8,6 @@ use rustc_hash::FxHashMap;
 
 use super::{Enclosing, Frame};
 use crate::hir::{Expr, Function, Pattern, Receiver, Usage};
-use crate::lower::storage::{MemoryCell, RegionKind};
 use crate::lower::value::{Place, Rvalue};
 use crate::lower::{Flow, Lower, functions, intrinsics};
 
@@ -44,7 +43,9 @@ impl Lower<'_> {
         arguments: &[Expr],
     ) -> Flow<Rvalue> {
         let writes = match callee {
-            Callee::Function(describer) => self.resolve(describer)?.receiver.is_some_and(|wanted| wanted.is_mutable),
+            Callee::Function(describer) => {
+                self.resolve(describer)?.receiver.is_some_and(|wanted| wanted.is_mutable)
+            }
             Callee::Intrinsic(intrinsic, _) => intrinsic.changes_its_receiver(),
         };
         let mut receiver = self.place_for(receiver, Usage::writing_if(writes))?;
@@ -60,11 +61,11 @@ impl Lower<'_> {
             Callee::Intrinsic(intrinsic, ty) => {
                 // A number is read before the arguments are evaluated, since they may change it.
                 if !matches!(intrinsic, Intrinsic::Operator(operator) if operator.assigns())
-                    && let Place::Stored(address) = self.places.referent(receiver.clone())?
-                    && let RegionKind::Var(..) | RegionKind::Cell(MemoryCell { is_atomic: false, .. }) =
-                        address.region.kind()
+                    && let number = self.places.referent(receiver.clone())?
+                    && number.is_number()
+                    && !number.is_atomic()
                 {
-                    receiver = Place::Fixed(self.places.load(&address)?);
+                    receiver = Place::Fixed(self.places.read(&number)?);
                 }
                 let arguments = self.values(arguments)?;
                 intrinsics::call(self, intrinsic, ty, Some(receiver), &arguments)

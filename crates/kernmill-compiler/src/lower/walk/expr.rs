@@ -48,7 +48,9 @@ impl Lower<'_> {
         match kind {
             ExprKind::Local(local) => Ok(self.frame().locals[local].clone()),
             ExprKind::Captured(number) => Ok(self.frame().captured[*number].clone()),
-            ExprKind::Field(base, name) => self.place_for(base, usage).and_then(|base| self.places.field(base, name)),
+            ExprKind::Field(base, name) => {
+                self.place_for(base, usage).and_then(|base| self.places.field(base, name))
+            }
             ExprKind::Index { base, index, marked } => {
                 let base = self.place_for(base, usage)?;
                 let index = self.value(index)?;
@@ -66,7 +68,9 @@ impl Lower<'_> {
         let callee = match (usage, marked.mutable) {
             (Usage::Read, _) => marked.shared,
             (Usage::Write, Some(mutable)) => mutable,
-            (Usage::Write, None) => return self.refuse("this needs an `impl IndexMut` that is marked `#[device]`"),
+            (Usage::Write, None) => {
+                return self.refuse("this needs an `impl IndexMut` that is marked `#[device]`");
+            }
         };
         let base = self.places.referent(base)?;
         let base = self.places.borrow(base, usage == Usage::Write)?;
@@ -88,7 +92,9 @@ impl Lower<'_> {
             | ExprKind::Captured(_)
             | ExprKind::Field(..)
             | ExprKind::Index { .. }
-            | ExprKind::Deref { .. } => self.place_of(kind, Usage::Read).and_then(|place| self.places.read(&place)),
+            | ExprKind::Deref { .. } => {
+                self.place_of(kind, Usage::Read).and_then(|place| self.places.read(&place))
+            }
             ExprKind::Borrow { place, is_mutable } => {
                 let place = self.place_for(place, Usage::writing_if(*is_mutable))?;
                 self.places.borrow(place, *is_mutable)
@@ -291,7 +297,9 @@ impl Lower<'_> {
     fn assign(&mut self, target: &Assignee, value: Rvalue) -> Flow<()> {
         match target {
             Assignee::Discard => Ok(()),
-            Assignee::Place(place) => self.place_for(place, Usage::Write).and_then(|place| self.places.write(&place, &value)),
+            Assignee::Place(place) => {
+                self.place_for(place, Usage::Write).and_then(|place| self.places.write(&place, &value))
+            }
             Assignee::Parts(parts) => parts.iter().enumerate().try_for_each(|(k, (name, target))| {
                 let part = match &value {
                     Rvalue::Array(items) => Place::Fixed(items[k].clone()),

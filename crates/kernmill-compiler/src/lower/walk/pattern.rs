@@ -189,12 +189,15 @@ impl Lower<'_> {
     }
 
     fn destructure_record<'p>(&mut self, pattern: &'p Pattern, place: Place) -> Flow<Destructured<'p>> {
-        let is_cut_down = place.impls().is_some_and(|impls| self.resolver.plain_types.kept_fields(impls.type_id).is_some());
+        let is_cut_down =
+            place.impls().is_some_and(|impls| self.resolver.plain_types.kept_fields(impls.type_id).is_some());
         let parts: Flow<_> = match (pattern, self.places.fields(&place)?) {
-            (Pattern::TupleStruct(name, parts), _) if is_cut_down && parts.iter().any(Pattern::is_rest) => self.refuse(format!(
-                "a kernel cannot count the fields of `{}`: put `#[device]` on its definition",
-                name.name
-            )),
+            (Pattern::TupleStruct(name, parts), _) if is_cut_down && parts.iter().any(Pattern::is_rest) => {
+                self.refuse(format!(
+                    "a kernel cannot count the fields of `{}`: put `#[device]` on its definition",
+                    name.name
+                ))
+            }
             (_, Some((RecordKind::Opaque(ty), _))) => self.refuse(unsupported::opaque(ty)),
             (
                 Pattern::Tuple(parts) | Pattern::TupleStruct(_, parts),

@@ -3,9 +3,9 @@
 #[kernmill_macros::foreign]
 pub mod twins {
     use crate::abi::operators as twin;
-    use crate::number::Arithmetic;
     use crate::crates::glam::families::*;
     use crate::crates::glam::parts::*;
+    use crate::number::Arithmetic;
 
     impl<V: Vector<T, N>, T: Real, const N: usize> V {
         fn abs(self) -> V {
@@ -94,7 +94,7 @@ pub mod twins {
 
         fn mul_add(self, a: V, b: V) -> V {
             let (x, a, b) = (self.parts(), a.parts(), b.parts());
-V::from_parts(std::array::from_fn(|k| x[k].mul_add(a[k], b[k])))
+            V::from_parts(std::array::from_fn(|k| x[k].mul_add(a[k], b[k])))
         }
 
         fn step(self, other: V) -> V {
@@ -107,7 +107,7 @@ V::from_parts(std::array::from_fn(|k| x[k].mul_add(a[k], b[k])))
 
         fn smoothstep(self, from: V, to: V) -> V {
             let fraction = ((self - from) / (to - from)).saturate();
-each(fraction, |t: T| t * t * (T::TWO + T::ONE - T::TWO * t))
+            each(fraction, |t: T| t * t * (T::TWO + T::ONE - T::TWO * t))
         }
 
         fn is_nan_mask(self) -> V::Mask {
@@ -152,7 +152,7 @@ each(fraction, |t: T| t * t * (T::TWO + T::ONE - T::TWO * t))
 
         fn try_normalize(self) -> Option<V> {
             let scale = self.length_recip();
-if scale.is_finite() && scale > T::ZERO { Some(self * scale) } else { None }
+            if scale.is_finite() && scale > T::ZERO { Some(self * scale) } else { None }
         }
 
         fn normalize_or(self, fallback: V) -> V {
@@ -165,9 +165,9 @@ if scale.is_finite() && scale > T::ZERO { Some(self * scale) } else { None }
 
         fn normalize_and_length(self) -> (V, T) {
             match self.try_normalize() {
-Some(direction) => (direction, self.length()),
-None => (V::splat(T::ZERO).with_x(T::ONE), T::ZERO),
-}
+                Some(direction) => (direction, self.length()),
+                None => (V::splat(T::ZERO).with_x(T::ONE), T::ZERO),
+            }
         }
 
         fn is_normalized(self) -> bool {
@@ -200,12 +200,16 @@ None => (V::splat(T::ZERO).with_x(T::ONE), T::ZERO),
 
         fn move_towards(self, target: V, step: T) -> V {
             let way = target - self;
-let distance = way.length();
-if distance <= step || distance <= T::NO_DISTANCE { target } else { self + way / distance * step }
+            let distance = way.length();
+            if distance <= step || distance <= T::NO_DISTANCE { target } else { self + way / distance * step }
         }
 
         fn clamp_length(self, min: T, max: T) -> V {
-            if self.length_squared() < min * min { self.clamp_length_min(min) } else { self.clamp_length_max(max) }
+            if self.length_squared() < min * min {
+                self.clamp_length_min(min)
+            } else {
+                self.clamp_length_max(max)
+            }
         }
 
         fn clamp_length_min(self, min: T) -> V {
@@ -222,8 +226,12 @@ if distance <= step || distance <= T::NO_DISTANCE { target } else { self + way /
 
         fn refract(self, normal: V, eta: T) -> V {
             let cos_in = normal.dot(self);
-let cos_out_squared = T::ONE - eta * eta * (T::ONE - cos_in * cos_in);
-if cos_out_squared >= T::ZERO { self * eta - normal * (eta * cos_in + cos_out_squared.sqrt()) } else { V::splat(T::ZERO) }
+            let cos_out_squared = T::ONE - eta * eta * (T::ONE - cos_in * cos_in);
+            if cos_out_squared >= T::ZERO {
+                self * eta - normal * (eta * cos_in + cos_out_squared.sqrt())
+            } else {
+                V::splat(T::ZERO)
+            }
         }
     }
 
@@ -234,28 +242,29 @@ if cos_out_squared >= T::ZERO { self * eta - normal * (eta * cos_in + cos_out_sq
 
         fn to_angle(self) -> T {
             let [x, y] = self.parts();
-y.atan2(x)
+            y.atan2(x)
         }
 
         fn angle_to(self, other: V) -> T {
-            angle_of_cosine(self.dot(other) / (self.length() * other.length())) * self.perp_dot(other).signum()
+            angle_of_cosine(self.dot(other) / (self.length() * other.length()))
+                * self.perp_dot(other).signum()
         }
     }
 
     impl<V: Vector<T, 2>, T: Arithmetic + twin::Neg<Output = T>> V {
         fn perp(self) -> V {
             let [x, y] = self.parts();
-V::from_parts([-y, x])
+            V::from_parts([-y, x])
         }
 
         fn perp_dot(self, other: V) -> T {
             let ([ax, ay], [bx, by]) = (self.parts(), other.parts());
-ax * by - ay * bx
+            ax * by - ay * bx
         }
 
         fn rotate(self, other: V) -> V {
             let ([ax, ay], [bx, by]) = (self.parts(), other.parts());
-V::from_parts([ax * bx - ay * by, ay * bx + ax * by])
+            V::from_parts([ax * bx - ay * by, ay * bx + ax * by])
         }
     }
 
@@ -266,7 +275,7 @@ V::from_parts([ax * bx - ay * by, ay * bx + ax * by])
 
         fn any_orthogonal_vector(self) -> V {
             let [x, y, z] = self.parts();
-V::from_parts(if x.abs() > y.abs() { [-z, T::ZERO, x] } else { [T::ZERO, z, -y] })
+            V::from_parts(if x.abs() > y.abs() { [-z, T::ZERO, x] } else { [T::ZERO, z, -y] })
         }
 
         fn any_orthonormal_vector(self) -> V {
@@ -276,10 +285,13 @@ V::from_parts(if x.abs() > y.abs() { [-z, T::ZERO, x] } else { [T::ZERO, z, -y] 
         /// The basis of Duff and others, "Building an Orthonormal Basis, Revisited" (2017).
         fn any_orthonormal_pair(self) -> (V, V) {
             let [x, y, z] = self.parts();
-let sign = z.signum();
-let a = -T::ONE / (sign + z);
-let b = x * y * a;
-(V::from_parts([T::ONE + sign * x * x * a, sign * b, -sign * x]), V::from_parts([b, sign + y * y * a, -y]))
+            let sign = z.signum();
+            let a = -T::ONE / (sign + z);
+            let b = x * y * a;
+            (
+                V::from_parts([T::ONE + sign * x * x * a, sign * b, -sign * x]),
+                V::from_parts([b, sign + y * y * a, -y]),
+            )
         }
     }
 

@@ -33,12 +33,12 @@ pub mod twins {
 
         fn manhattan_distance(self, other: V) -> u32 {
             let (a, b) = (self.parts(), other.parts());
-(0..N).map(|k| a[k].abs_diff(b[k]).cast::<u32>()).sum()
+            (0..N).map(|k| a[k].abs_diff(b[k]).cast::<u32>()).sum()
         }
 
         fn chebyshev_distance(self, other: V) -> u32 {
             let (a, b) = (self.parts(), other.parts());
-(0..N).map(|k| a[k].abs_diff(b[k]).cast::<u32>()).fold(0, |most, gap| most.max(gap))
+            (0..N).map(|k| a[k].abs_diff(b[k]).cast::<u32>()).fold(0, |most, gap| most.max(gap))
         }
     }
 

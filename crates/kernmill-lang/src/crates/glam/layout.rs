@@ -114,5 +114,10 @@ macro_rules! elements {
     )*};
 }
 
-elements!(Vec2, Vec3, Vec3A, Vec4, DVec2, DVec3, DVec4, IVec2, IVec3, IVec4, UVec2, UVec3, UVec4, BVec2, BVec3, BVec4);
-elements!(Quat, DQuat, Mat2, Mat3, Mat3A, Mat4, DMat2, DMat3, DMat4, Affine2, Affine3, Affine3A, DAffine2, DAffine3);
+elements!(
+    Vec2, Vec3, Vec3A, Vec4, DVec2, DVec3, DVec4, IVec2, IVec3, IVec4, UVec2, UVec3, UVec4, BVec2, BVec3,
+    BVec4
+);
+elements!(
+    Quat, DQuat, Mat2, Mat3, Mat3A, Mat4, DMat2, DMat3, DMat4, Affine2, Affine3, Affine3A, DAffine2, DAffine3
+);

@@ -28,7 +28,7 @@ pub mod twins {
 
         fn bitmask(self) -> u32 {
             let parts = self.parts();
-in_order::<u32, N>(std::array::from_fn(|k| u32::from(parts[k]) << k), |a, b| a | b)
+            in_order::<u32, N>(std::array::from_fn(|k| u32::from(parts[k]) << k), |a, b| a | b)
         }
     }
 

@@ -32,7 +32,9 @@ pub trait MatrixSteps<M: Matrix<V, T, N>, V: Vector<T, N>, T: Real, const N: usi
     fn cofactor(self, column: usize, row: usize) -> T {
         let entries = self.to_cols_array_2d();
         let at = |c: usize, r: usize| entries[c + usize::from(c >= column)][r + usize::from(r >= row)];
-        let minor = |c: usize, top: usize, bottom: usize| at(c, top) * at(c + 1, bottom) - at(c + 1, top) * at(c, bottom);
+        let minor = |c: usize, top: usize, bottom: usize| {
+            at(c, top) * at(c + 1, bottom) - at(c + 1, top) * at(c, bottom)
+        };
         let magnitude = match N {
             2 => at(0, 0),
             3 => minor(0, 0, 1),
@@ -69,7 +71,7 @@ pub mod twins {
 
         fn transpose(&self) -> M {
             let entries = self.to_cols_array_2d();
-M::with_entries(|column, row| entries[row][column])
+            M::with_entries(|column, row| entries[row][column])
         }
 
         fn determinant(&self) -> T {
@@ -78,7 +80,7 @@ M::with_entries(|column, row| entries[row][column])
 
         fn inverse(&self) -> M {
             let scale = T::ONE / self.determinant();
-M::with_entries(|column, row| self.cofactor(row, column) * scale)
+            M::with_entries(|column, row| self.cofactor(row, column) * scale)
         }
 
         fn try_inverse(&self) -> Option<M> {
@@ -125,7 +127,7 @@ M::with_entries(|column, row| self.cofactor(row, column) * scale)
 
         fn to_cols_array(&self) -> [T; 4] {
             let entries = self.to_cols_array_2d();
-from_fn(|k| entries[k / 2][k % 2])
+            from_fn(|k| entries[k / 2][k % 2])
         }
 
         fn from_diagonal(diagonal: T::Vec2) -> M {
@@ -152,7 +154,7 @@ from_fn(|k| entries[k / 2][k % 2])
 
         fn to_cols_array(&self) -> [T; 9] {
             let entries = self.to_cols_array_2d();
-from_fn(|k| entries[k / 3][k % 3])
+            from_fn(|k| entries[k / 3][k % 3])
         }
 
         fn from_diagonal(diagonal: T::Vec3) -> M {
@@ -169,17 +171,17 @@ from_fn(|k| entries[k / 3][k % 3])
 
         fn from_mat4(matrix: T::Mat4) -> M {
             let entries = matrix.to_cols_array_2d();
-M::with_entries(|column, row| entries[column][row])
+            M::with_entries(|column, row| entries[column][row])
         }
 
         fn transform_vector2(&self, vector: T::Vec2) -> T::Vec2 {
             let [x, y] = vector.parts();
-resized(self.col(0) * x + self.col(1) * y)
+            resized(self.col(0) * x + self.col(1) * y)
         }
 
         fn transform_point2(&self, point: T::Vec2) -> T::Vec2 {
             let [x, y] = point.parts();
-resized(self.times(V::from_parts([x, y, T::ONE])))
+            resized(self.times(V::from_parts([x, y, T::ONE])))
         }
     }
 
@@ -194,7 +196,7 @@ resized(self.times(V::from_parts([x, y, T::ONE])))
 
         fn to_cols_array(&self) -> [T; 16] {
             let entries = self.to_cols_array_2d();
-from_fn(|k| entries[k / 4][k % 4])
+            from_fn(|k| entries[k / 4][k % 4])
         }
 
         fn from_diagonal(diagonal: T::Vec4) -> M {
@@ -211,7 +213,7 @@ from_fn(|k| entries[k / 4][k % 4])
 
         fn transform_vector3(&self, vector: T::Vec3) -> T::Vec3 {
             let [x, y, z] = vector.parts();
-resized(self.col(0) * x + self.col(1) * y + self.col(2) * z)
+            resized(self.col(0) * x + self.col(1) * y + self.col(2) * z)
         }
 
         fn transform_point3(&self, point: T::Vec3) -> T::Vec3 {
@@ -220,7 +222,7 @@ resized(self.col(0) * x + self.col(1) * y + self.col(2) * z)
 
         fn project_point3(&self, point: T::Vec3) -> T::Vec3 {
             let image = self.times(resized(point.extend(T::ONE)));
-resized(image / image.parts()[3])
+            resized(image / image.parts()[3])
         }
     }
 }

@@ -70,7 +70,9 @@ partwise!(PartwiseLogic<T: Bits>: both &, either |, differing ^);
 trait VectorOperators<V: Vector<T, N>, T: Arithmetic, const N: usize> {
     /// With SIMD, glam gives the remainder the sign of the divisor.
     fn remainder(left: impl Parts<T, N>, right: impl Parts<T, N>) -> V {
-        pairwise(left, right, |a: T, b: T| if V::USES_SIMD { a - (a / b).cast::<f32>().floor().cast::<T>() * b } else { a % b })
+        pairwise(left, right, |a: T, b: T| {
+            if V::USES_SIMD { a - (a / b).cast::<f32>().floor().cast::<T>() * b } else { a % b }
+        })
     }
 
     fn shifted_left<U: Integer>(left: impl Parts<T, N>, right: impl Parts<U, N>) -> V

@@ -58,7 +58,10 @@ stand_ins! {
 /// `change` of each part of `whole`.
 #[device]
 #[inline(always)]
-pub fn each<W: FromParts<Q, N>, P, Q, const N: usize>(whole: impl Parts<P, N>, change: impl FnMut(P) -> Q) -> W {
+pub fn each<W: FromParts<Q, N>, P, Q, const N: usize>(
+    whole: impl Parts<P, N>,
+    change: impl FnMut(P) -> Q,
+) -> W {
     W::from_parts(whole.parts().map(change))
 }
 

@@ -3,8 +3,8 @@
 #[kernmill_macros::foreign]
 pub mod twins {
     use crate::crates::glam::families::*;
-    use crate::crates::glam::parts::*;
     use crate::crates::glam::float_vector::twins::angle_of_cosine;
+    use crate::crates::glam::parts::*;
 
     impl<Q: Quaternion<T>, T: Real> Q {
         fn from_xyzw(x: T, y: T, z: T, w: T) -> Q {
@@ -29,51 +29,60 @@ pub mod twins {
 
         fn from_axis_angle(axis: T::Vec3, angle: T) -> Q {
             let half = angle * T::HALF;
-let [x, y, z] = (axis * half.sin()).parts();
-Q::from_parts([x, y, z, half.cos()])
+            let [x, y, z] = (axis * half.sin()).parts();
+            Q::from_parts([x, y, z, half.cos()])
         }
 
         fn from_scaled_axis(axis: T::Vec3) -> Q {
             let angle = axis.length();
-if angle == T::ZERO { identity() } else { Q::from_axis_angle(axis / angle, angle) }
+            if angle == T::ZERO { identity() } else { Q::from_axis_angle(axis / angle, angle) }
         }
 
         fn from_rotation_x(angle: T) -> Q {
             let half = angle * T::HALF;
-Q::from_parts([half.sin(), T::ZERO, T::ZERO, half.cos()])
+            Q::from_parts([half.sin(), T::ZERO, T::ZERO, half.cos()])
         }
 
         fn from_rotation_y(angle: T) -> Q {
             let half = angle * T::HALF;
-Q::from_parts([T::ZERO, half.sin(), T::ZERO, half.cos()])
+            Q::from_parts([T::ZERO, half.sin(), T::ZERO, half.cos()])
         }
 
         fn from_rotation_z(angle: T) -> Q {
             let half = angle * T::HALF;
-Q::from_parts([T::ZERO, T::ZERO, half.sin(), half.cos()])
+            Q::from_parts([T::ZERO, T::ZERO, half.sin(), half.cos()])
         }
 
         fn from_rotation_arc(from: T::Vec3, to: T::Vec3) -> Q {
             let (cosine, nearly_one) = (from.dot(to), T::ONE - T::TWO * T::EPSILON);
-if cosine > nearly_one { identity() } else if cosine < -nearly_one { Q::from_axis_angle(from.any_orthonormal_vector(), T::PI) } else {
-let [x, y, z] = from.cross(to).parts();
-Q::from_parts([x, y, z, T::ONE + cosine]).normalize() }
+            if cosine > nearly_one {
+                identity()
+            } else if cosine < -nearly_one {
+                Q::from_axis_angle(from.any_orthonormal_vector(), T::PI)
+            } else {
+                let [x, y, z] = from.cross(to).parts();
+                Q::from_parts([x, y, z, T::ONE + cosine]).normalize()
+            }
         }
 
         fn to_axis_angle(self) -> (T::Vec3, T) {
             let (axis, w) = (self.xyz(), self.parts()[3]);
-let length = axis.length();
-if length >= T::NO_AXIS { (axis / length, T::TWO * length.atan2(w)) } else { (<T::Vec3>::from_parts([T::ONE, T::ZERO, T::ZERO]), T::ZERO) }
+            let length = axis.length();
+            if length >= T::NO_AXIS {
+                (axis / length, T::TWO * length.atan2(w))
+            } else {
+                (<T::Vec3>::from_parts([T::ONE, T::ZERO, T::ZERO]), T::ZERO)
+            }
         }
 
         fn to_scaled_axis(self) -> T::Vec3 {
             let (axis, angle) = self.to_axis_angle();
-axis * angle
+            axis * angle
         }
 
         fn conjugate(self) -> Q {
             let [x, y, z, w] = self.parts();
-Q::from_parts([-x, -y, -z, w])
+            Q::from_parts([-x, -y, -z, w])
         }
 
         fn inverse(self) -> Q {
@@ -122,26 +131,35 @@ Q::from_parts([-x, -y, -z, w])
 
         fn lerp(self, end: Q, t: T) -> Q {
             let cosine = self.dot(end);
-let is_far = if <T::Vec4>::USES_SIMD { cosine.is_sign_negative() } else { cosine < T::ZERO };
-(self * (T::ONE - t) + if is_far { -end } else { end } * t).normalize()
+            let is_far = if <T::Vec4>::USES_SIMD { cosine.is_sign_negative() } else { cosine < T::ZERO };
+            (self * (T::ONE - t) + if is_far { -end } else { end } * t).normalize()
         }
 
         fn slerp(self, end: Q, t: T) -> Q {
             let cosine = self.dot(end);
-if cosine.abs() > T::ONE - T::EPSILON { return self.lerp(end, t); }
-let (end, angle) = (if cosine < T::ZERO { -end } else { end }, angle_of_cosine(cosine.abs()));
-(self * (angle * (T::ONE - t)).sin() + end * (angle * t).sin()) * (T::ONE / angle.sin())
+            if cosine.abs() > T::ONE - T::EPSILON {
+                return self.lerp(end, t);
+            }
+            let (end, angle) = (if cosine < T::ZERO { -end } else { end }, angle_of_cosine(cosine.abs()));
+            (self * (angle * (T::ONE - t)).sin() + end * (angle * t).sin()) * (T::ONE / angle.sin())
         }
 
         fn mul_vec3(self, vector: T::Vec3) -> T::Vec3 {
             let (axis, w) = (self.xyz(), self.parts()[3]);
-vector * (w * w - axis.dot(axis)) + axis * (vector.dot(axis) * T::TWO) + axis.cross(vector) * (w * T::TWO)
+            vector * (w * w - axis.dot(axis))
+                + axis * (vector.dot(axis) * T::TWO)
+                + axis.cross(vector) * (w * T::TWO)
         }
 
         fn mul_quat(self, other: Q) -> Q {
             let ([ax, ay, az, aw], [bx, by, bz, bw]) = (self.parts(), other.parts());
-let terms = [[aw * bx, ax * bw, ay * bz, -az * by], [aw * by, -ax * bz, ay * bw, az * bx], [aw * bz, ax * by, -ay * bx, az * bw], [aw * bw, -ax * bx, -ay * by, -az * bz]];
-Q::from_parts(terms.map(|terms| <T::Vec4>::from_parts(terms).element_sum()))
+            let terms = [
+                [aw * bx, ax * bw, ay * bz, -az * by],
+                [aw * by, -ax * bz, ay * bw, az * bx],
+                [aw * bz, ax * by, -ay * bx, az * bw],
+                [aw * bw, -ax * bx, -ay * by, -az * bz],
+            ];
+            Q::from_parts(terms.map(|terms| <T::Vec4>::from_parts(terms).element_sum()))
         }
     }
 

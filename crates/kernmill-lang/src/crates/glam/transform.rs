@@ -7,6 +7,7 @@ use super::families::*;
 use super::matrix::MatrixSteps;
 use super::parts::*;
 use crate::data::Data;
+use crate::foreign::relabel;
 
 /// A matrix of the type `M`, and a translation.
 #[device]
@@ -15,8 +16,23 @@ pub trait Affine<M, V, T, const N: usize>: Data {
     fn assemble(matrix: M, translation: V) -> Self;
 }
 
+/// Kernels cannot write the literal of a type that has a `Deref`, so these two stand in for glam's.
+#[device]
+#[derive(Clone, Copy, PartialEq)]
+struct InThePlane<M, V> {
+    matrix2: M,
+    translation: V,
+}
+
+#[device]
+#[derive(Clone, Copy, PartialEq)]
+struct InSpace<M, V> {
+    matrix3: M,
+    translation: V,
+}
+
 macro_rules! affine {
-    ($($ty:ident { $linear:ident: $matrix:ident, $vector:ident } $number:ident $n:literal,)*) => {$(
+    ($($ty:ident $stand_in:ident { $linear:ident: $matrix:ident, $vector:ident } $number:ident $n:literal,)*) => {$(
         #[device]
         impl Affine<$matrix, $vector, $number, $n> for $ty {
             fn split(self) -> ($matrix, $vector) {
@@ -24,18 +40,18 @@ macro_rules! affine {
             }
 
             fn assemble($linear: $matrix, translation: $vector) -> Self {
-                Self { $linear, translation }
+                relabel($stand_in { $linear, translation })
             }
         }
     )*};
 }
 
 affine! {
-    Affine2 { matrix2: Mat2, Vec2 } f32 2,
-    DAffine2 { matrix2: DMat2, DVec2 } f64 2,
-    Affine3 { matrix3: Mat3, Vec3 } f32 3,
-    Affine3A { matrix3: Mat3A, Vec3A } f32 3,
-    DAffine3 { matrix3: DMat3, DVec3 } f64 3,
+    Affine2 InThePlane { matrix2: Mat2, Vec2 } f32 2,
+    DAffine2 InThePlane { matrix2: DMat2, DVec2 } f64 2,
+    Affine3 InSpace { matrix3: Mat3, Vec3 } f32 3,
+    Affine3A InSpace { matrix3: Mat3A, Vec3A } f32 3,
+    DAffine3 InSpace { matrix3: DMat3, DVec3 } f64 3,
 }
 
 /// What can turn a space of `N` dimensions.
@@ -100,7 +116,9 @@ fn affine<A: Affine<M, V, T, N>, M: Matrix<V, T, N>, V: Vector<T, N>, T: Copy, c
 
 #[device]
 fn unit_axes<T: Real, const N: usize>(lengths: [T; N]) -> [[T; N]; N] {
-    std::array::from_fn(|column| std::array::from_fn(|row| if column == row { lengths[row] } else { T::ZERO }))
+    std::array::from_fn(|column| {
+        std::array::from_fn(|row| if column == row { lengths[row] } else { T::ZERO })
+    })
 }
 
 #[device]
@@ -131,18 +149,18 @@ pub mod twins {
     impl<A: Affine<M, V, T, N>, M: Matrix<V, T, N>, V: Vector<T, N>, T: Real, const N: usize> A {
         fn inverse(&self) -> A {
             let (matrix, translation) = A::split(*self);
-let inverse = matrix.inverse();
-A::assemble(inverse, each(inverse.times(translation), |x: T| -x))
+            let inverse = matrix.inverse();
+            A::assemble(inverse, each(inverse.times(translation), |x: T| -x))
         }
 
         fn is_finite(&self) -> bool {
             let (matrix, translation) = A::split(*self);
-matrix.is_finite() && translation.is_finite()
+            matrix.is_finite() && translation.is_finite()
         }
 
         fn is_nan(&self) -> bool {
             let (matrix, translation) = A::split(*self);
-matrix.is_nan() || translation.is_nan()
+            matrix.is_nan() || translation.is_nan()
         }
     }
 
@@ -153,7 +171,7 @@ matrix.is_nan() || translation.is_nan()
 
         fn transform_point2(&self, point: T::Vec2) -> T::Vec2 {
             let (matrix, translation) = A::split(*self);
-resized(matrix.times(resized(point)) + translation)
+            resized(matrix.times(resized(point)) + translation)
         }
     }
 
@@ -164,7 +182,7 @@ resized(matrix.times(resized(point)) + translation)
 
         fn transform_point3(&self, point: T::Vec3) -> T::Vec3 {
             let (matrix, translation) = A::split(*self);
-resized(matrix.times(resized(point)) + translation)
+            resized(matrix.times(resized(point)) + translation)
         }
     }
 
@@ -210,24 +228,28 @@ resized(matrix.times(resized(point)) + translation)
         /// By Rodrigues' formula.
         fn from_axis_angle(axis: T::Vec3, angle: T) -> R {
             let ([x, y, z], sin, cos) = (axis.parts(), angle.sin(), angle.cos());
-let outer = |a: T, b: T| a * b * (T::ONE - cos);
-let axes = [[outer(x, x) + cos, outer(x, y) + z * sin, outer(x, z) - y * sin], [outer(x, y) - z * sin, outer(y, y) + cos, outer(y, z) + x * sin], [outer(x, z) + y * sin, outer(y, z) - x * sin, outer(z, z) + cos]];
-R::from_axes(axes, [T::ZERO; 3])
+            let outer = |a: T, b: T| a * b * (T::ONE - cos);
+            let axes = [
+                [outer(x, x) + cos, outer(x, y) + z * sin, outer(x, z) - y * sin],
+                [outer(x, y) - z * sin, outer(y, y) + cos, outer(y, z) + x * sin],
+                [outer(x, z) + y * sin, outer(y, z) - x * sin, outer(z, z) + cos],
+            ];
+            R::from_axes(axes, [T::ZERO; 3])
         }
 
         fn from_rotation_x(angle: T) -> R {
             let (sin, cos, zero) = (angle.sin(), angle.cos(), T::ZERO);
-R::from_axes([[T::ONE, zero, zero], [zero, cos, sin], [zero, -sin, cos]], [zero; 3])
+            R::from_axes([[T::ONE, zero, zero], [zero, cos, sin], [zero, -sin, cos]], [zero; 3])
         }
 
         fn from_rotation_y(angle: T) -> R {
             let (sin, cos, zero) = (angle.sin(), angle.cos(), T::ZERO);
-R::from_axes([[cos, zero, -sin], [zero, T::ONE, zero], [sin, zero, cos]], [zero; 3])
+            R::from_axes([[cos, zero, -sin], [zero, T::ONE, zero], [sin, zero, cos]], [zero; 3])
         }
 
         fn from_rotation_z(angle: T) -> R {
             let (sin, cos, zero) = (angle.sin(), angle.cos(), T::ZERO);
-R::from_axes([[cos, sin, zero], [-sin, cos, zero], [zero, zero, T::ONE]], [zero; 3])
+            R::from_axes([[cos, sin, zero], [-sin, cos, zero], [zero, zero, T::ONE]], [zero; 3])
         }
     }
 

@@ -94,11 +94,19 @@ pub mod twins {
         }
 
         fn element_sum(self) -> T {
-            if V::USES_SIMD { in_pairs(self.parts(), |a, b| a + b) } else { in_order(self.parts(), |a, b| a + b) }
+            if V::USES_SIMD {
+                in_pairs(self.parts(), |a, b| a + b)
+            } else {
+                in_order(self.parts(), |a, b| a + b)
+            }
         }
 
         fn element_product(self) -> T {
-            if V::USES_SSE2 { in_pairs(self.parts(), |a, b| a * b) } else { in_order(self.parts(), |a, b| a * b) }
+            if V::USES_SSE2 {
+                in_pairs(self.parts(), |a, b| a * b)
+            } else {
+                in_order(self.parts(), |a, b| a * b)
+            }
         }
 
         fn cmpeq(self, other: V) -> V::Mask {

@@ -1,6 +1,0 @@
-use kernmill::prelude::*;
-
-#[device]
-struct Ray(f32);
-
-fn main() {}
