@@ -269,7 +269,7 @@ async fn constants_that_cannot_be_read_are_refused(device: Device) -> Result<()>
 }
 
 async fn run_time_choices_of_memory_are_refused(device: Device) -> Result<()> {
-    refused!(device, "which buffer", |x| (if x > 0 { &mut [x][..] } else { &mut [1, 2] })[0]);
+    refused!(device, "which buffer", |x| [&mut [x][..], &mut [1, 2]][x as usize][0]);
     refused!(device, "keep more in a buffer", |x| [x; 100_000][x as usize]);
     Ok(())
 }

@@ -166,7 +166,8 @@ impl Generator {
                 let also = if g.random.percent(40) { g.frozen(Self::condition) } else { "true".into() };
                 (start, format!("while {counter} > 0 && {also} {{\n{counter} -= 1;\n"))
             };
-            format!("{start}{}: {head}{}}}\n", g.label(true, None), g.loop_body(depth))
+            let hint = g.random.pick(&["", "", "", "", "#[unroll(3)] ", "#[unroll(never)] "]);
+            format!("{start}{hint}{}: {head}{}}}\n", g.label(true, None), g.loop_body(depth))
         })
     }
 }

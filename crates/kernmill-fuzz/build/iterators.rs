@@ -55,8 +55,11 @@ impl Generator {
         if self.random.percent(25) {
             chain += ".rev()";
         }
+        if self.random.percent(10) {
+            chain = format!("Relay({chain})");
+        }
         for _ in 0..self.random.below(3) {
-            chain += &match self.random.below(if owned { 3 } else { 8 }) {
+            chain += &match self.random.below(if owned { 3 } else { 10 }) {
                 0 => format!(".step_by({})", 1 + self.random.below(3)),
                 1 => format!(".take({})", self.index(5)),
                 2 => format!(".skip({})", self.index(3)),
@@ -67,6 +70,10 @@ impl Generator {
                 ),
                 4 => format!(".enumerate().map(|(k, item)| item ^ k as {int})"),
                 5 => format!(".zip({}).map(|(a, b)| a - b)", self.range(int)),
+                6 => format!(".map_while(|item| {int}::try_from(item as i64 - 2).ok())"),
+                7 => format!(
+                    ".scan(0{int}, |total, item| {{ *total ^= item; (*total != 3).then_some(*total) }})"
+                ),
                 _ => format!(".map({})", self.closure(&[&item], &item, depth)),
             };
         }

@@ -168,7 +168,14 @@ impl Generator {
 
     fn comparison(&mut self, depth: usize) -> String {
         let (int, operator) = (self.some_int(), self.random.pick(&["<", "<=", ">", ">=", "==", "!="]));
-        format!("({} {operator} {})", self.int(int, depth), self.int(int, depth))
+        let ty = if self.random.percent(15) { self.some_type() } else { int.into() };
+        // `Nest` is there to be a struct without marks.
+        let ty = if ty.holds(&|part| *part == Type::Nest) { int.into() } else { ty };
+        match ty {
+            Type::Int(int) => format!("({} {operator} {})", self.int(int, depth), self.int(int, depth)),
+            // Both sides are borrowed, so neither may change a variable.
+            _ => self.frozen(|g| format!("(({}) {operator} ({}))", g.expr(&ty, depth), g.expr(&ty, depth))),
+        }
     }
 
     fn test(&mut self, depth: usize) -> String {
@@ -185,12 +192,6 @@ impl Generator {
             }
             6 => format!("matches!({}, {})", self.int(int, depth), self.int_pattern(int)),
             7 => self.search(int, depth),
-            8 => {
-                let int = Type::Int(int);
-                let types = [int.optional(), Type::Pair, Type::Tuple(Box::new([int, Type::Bool]))];
-                let ty = self.random.pick(&types);
-                self.frozen(|g| format!("({} == {})", g.expr(&ty, depth), g.expr(&ty, depth)))
-            }
             _ => self.comparison(depth),
         }
     }

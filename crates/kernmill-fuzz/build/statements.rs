@@ -67,7 +67,7 @@ impl Generator {
         let Some((place, ty)) = self.place(true, &is_array).or_else(|| self.place(true, &|_| true)) else {
             return self.binding();
         };
-        match (&ty, self.random.below(6)) {
+        match (&ty, self.random.below(9)) {
             (&Type::Array(_, len), 0) => self.frozen(|g| {
                 format!("{{ let (a, b) = ({}, {}); {place}.swap(a, b); }}\n", g.index(len), g.index(len))
             }),
@@ -78,6 +78,16 @@ impl Generator {
                 let old = g.declare((**element).clone(), false);
                 format!("for e in {place}.iter_mut() {{ let {old} = *e; *e = {}; }}\n", g.expr(element, 2))
             }),
+            (&Type::Array(_, len), 4) => {
+                let direction = self.random.pick(&["left", "right"]);
+                self.frozen(|g| {
+                    format!("{{ let by = {}; {place}.rotate_{direction}(by); }}\n", g.index(len + 1))
+                })
+            }
+            (Type::Array(element, _), 5) if !element.holds(&|part| *part == Type::Nest) => {
+                format!("{place}.sort();\n")
+            }
+            (Type::Array(element, _), 6) => self.chosen_write(element),
             (_, 3) => {
                 let new = self.expr(&ty, 1);
                 let old = self.declare(ty, true);
@@ -88,6 +98,20 @@ impl Generator {
                 format!("({place}, {other}) = ({other}, {});\n", self.expr(&ty, 1))
             }
         }
+    }
+
+    /// Writes through a reference whose target is chosen at run time.
+    fn chosen_write(&mut self, ty: &Type) -> String {
+        // An enum may hold an array, and a reference cannot choose between those.
+        let ty =
+            if ty.holds(&|part| matches!(part, Type::Array(..) | Type::Choice)) { &Type::Pair } else { ty };
+        let (spare, value, condition) = (self.expr(ty, 1), self.expr(ty, 1), self.condition());
+        let Some(place) = self.place_of(ty, true) else { return self.binding() };
+        let other = self.declare(ty.clone(), true);
+        format!(
+            "let mut {other} = {spare};\n\
+             {{ let new = {value}; *(if {condition} {{ &mut {other} }} else {{ &mut {place} }}) = new; }}\n"
+        )
     }
 
     /// A closure that changes what it captures, called twice.

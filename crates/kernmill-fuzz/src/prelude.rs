@@ -6,7 +6,7 @@ use std::cell::Cell;
 pub use kernmill::{Float, Number, bf16, device, device_fn, f16};
 
 #[device]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Pair {
     pub small: u8,
     pub large: i32,
@@ -20,7 +20,7 @@ pub struct Nest {
 }
 
 #[device]
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Choice {
     Nothing,
     Left(i16, bool),
@@ -30,6 +30,18 @@ pub enum Choice {
 }
 
 pub use Choice::{Left, Many, Right};
+
+/// An iterator of the user's own, over the items of another.
+pub struct Relay<I>(pub I);
+
+#[device]
+impl<I: Iterator> Iterator for Relay<I> {
+    type Item = I::Item;
+
+    fn next(&mut self) -> Option<I::Item> {
+        self.0.next()
+    }
+}
 
 #[device]
 pub fn join(low: u32, high: u32) -> u64 {

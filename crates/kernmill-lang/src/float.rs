@@ -92,6 +92,7 @@ macro_rules! float {
         float!(@for bf16 in f32, u16, libm::erff; $($name($($argument),*))*);
 
         #[twins(T)]
+        #[decoys_for(T: FloatBits)]
         pub trait FloatFunctions<T: Float> {
             $(#[built_in($family)] fn $name(self, $($argument: T),*) -> T;)*
             #[built_in(Math)]

@@ -51,6 +51,8 @@ pub mod __private {
     pub use crate::crates::functions as functions_of_crates;
     #[cfg(feature = "glam")]
     pub use crate::crates::glam::swizzles_in_scope;
+    #[cfg(feature = "num-traits")]
+    pub use crate::crates::num_traits::NumFloat;
     pub use crate::data::{Data, Layout, Reader, Words, element_type, printed_type, printed_value};
     pub use crate::device_fn::constructors::*;
     pub use crate::std_twins::{LibraryMethods, decoys, functions, methods};

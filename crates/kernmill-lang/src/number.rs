@@ -45,6 +45,7 @@ pub trait Number: Arithmetic + Numeric {
 pub trait Arithmetic:
     Data
     + Primitive
+    + HasExtremes
     + twin::Default
     + Debug
     + Display
@@ -90,6 +91,9 @@ pub trait Arithmetic:
     fn narrow(wide: Wide) -> Self;
 }
 
+/// A number, whose `min`, `max` and `clamp` are the library's twins of those names, whichever bound the host has them from.
+pub trait HasExtremes {}
+
 /// Holds any number exactly.
 #[derive(Clone, Copy)]
 pub enum Wide {
@@ -120,6 +124,8 @@ macro_rules! numbers {
     ($(
         $ty:ident: $zero:expr, $one:expr, $order:ident, |$value:ident| $widen:expr, $via:ty => $narrow:expr;
     )*) => {$(
+        impl HasExtremes for $ty {}
+
         impl Arithmetic for $ty {
             const ZERO: Self = $zero;
             const ONE: Self = $one;

@@ -66,6 +66,12 @@ impl SelfMode {
 pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
     let mut traits = TokenStream::new();
     let mut names = vec![];
+    let generics = match definition.attrs.iter().find(|attr| attr.path().is_ident("decoys_for")) {
+        Some(attr) => {
+            attr.parse_args::<TokenStream>().and_then(|parameters| parse2(quote!(<#parameters>)))?
+        }
+        None => definition.generics.clone(),
+    };
     for mode in [SelfMode::Value, SelfMode::Shared, SelfMode::Mutable] {
         let mut decoys = vec![];
         for item in &definition.items {
@@ -79,7 +85,6 @@ pub fn module(target: &Type, definition: &ItemTrait) -> Result<TokenStream> {
             continue;
         }
         let name = format_ident!("By{mode:?}");
-        let generics = &definition.generics;
         let (parameters, arguments, clause) = generics.split_for_impl();
         let types = mode.predecessors(target);
         traits.extend(quote! {

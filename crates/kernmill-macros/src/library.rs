@@ -11,6 +11,7 @@
 //! | `#[typed]`, on such a method | The compiler is told its result's type. |
 //! | `#[of_trait(Tag)]`, on the trait | The originals are a trait's, which users' types may implement. |
 //! | `#[found_on(Type)]`, on the trait | It is implemented for this type in place of the target, and has no decoys. |
+//! | `#[decoys_for(T: Bound)]`, on the trait | Its decoys have these generics in place of its own. |
 //! | `#[library_only]`, on the trait | It has no originals, and only other twins can call it. |
 
 use proc_macro2::TokenStream;
@@ -22,7 +23,7 @@ use crate::body::Options;
 use crate::twin::{self, Twin};
 use crate::{decoys, marking};
 
-const ATTRIBUTES: [&str; 5] = ["on_host", "built_in", "of_trait", "found_on", "library_only"];
+const ATTRIBUTES: [&str; 6] = ["on_host", "decoys_for", "built_in", "of_trait", "found_on", "library_only"];
 
 pub fn expand(options: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let parser = |input: ParseStream| {

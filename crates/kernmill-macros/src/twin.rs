@@ -38,10 +38,19 @@ pub fn add_std_bounds(bounds: &mut Punctuated<TypeParamBound, Token![+]>) {
 
 fn std_bounds<'a>(bounds: impl IntoIterator<Item = &'a TypeParamBound>) -> Vec<Path> {
     let twin = |bound: &TypeParamBound| match bound {
-        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => std_traits::of_bound(&bound.path),
+        TypeParamBound::Trait(bound) if bound.lifetimes.is_none() => {
+            std_traits::of_bound(&bound.path).or_else(|| of_num_traits(&bound.path))
+        }
         _ => None,
     };
     bounds.into_iter().filter_map(twin).collect()
+}
+
+/// The twin of the bound `num_traits::Float`. A bare `Float` is taken for kernmill's.
+fn of_num_traits(bound: &Path) -> Option<Path> {
+    let (root, last) = (&bound.segments.first()?.ident, &bound.segments.last()?.ident);
+    let is_it = cfg!(feature = "num-traits") && (root == "num_traits" || root == "num") && last == "Float";
+    is_it.then(|| parse_quote_spanned!(last.span()=> ::kernmill::__private::NumFloat))
 }
 
 /// `T: operators::Add` for each `T: Add`, and so on.

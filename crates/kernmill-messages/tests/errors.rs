@@ -12,7 +12,7 @@ fn no_message_blames_a_macro_or_quotes_std() -> std::io::Result<()> {
     for entry in std::fs::read_dir("tests/errors")? {
         let path = entry?.path();
         let text = std::fs::read_to_string(&path)?;
-        for word in ["panicked", "$RUST", "__Callee"] {
+        for word in ["panicked", "$RUST", "__Callee", "__in_kernels(", "__in_kernels`, perhaps"] {
             assert!(!text.contains(word), "{} has `{word}`", path.display());
         }
     }

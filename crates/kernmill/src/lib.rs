@@ -27,7 +27,7 @@
 //! | `cpu`, `cuda`, `wgpu` | On | That back end |
 //! | `files` | On | npy, npz and safetensors |
 //! | `wgpu-31`, `ndarray-17` | Off | That version of that crate's types in the interface |
-//! | `glam-0_34`, `libm-0_2` | Off | That version of that crate in kernels |
+//! | `glam-0_34`, `libm-0_2`, `num-traits-0_2` | Off | That version of that crate in kernels |
 // What only some back ends use is dead without them.
 #![cfg_attr(
     not(all(feature = "cpu", feature = "cuda", feature = "wgpu", not(target_family = "wasm"))),

@@ -28,9 +28,9 @@ fn unmarked<F>() -> Description {
 
 /// Nothing implements it. It is there for its message, which rustc gives where a method has no twin.
 #[diagnostic::on_unimplemented(
-    message = "a kernel cannot call this method: put `#[device]` on its `impl` block",
+    message = "a kernel cannot call this method: put `#[device]` on its `impl` block, or use one that the manual lists",
     label = "not marked `#[device]`",
-    note = "of std's methods, a kernel can call those that the manual's page on the language lists"
+    note = "std's methods are listed in docs/language.md, and glam's in docs/crates.md"
 )]
 pub trait MarkedDevice {}
 

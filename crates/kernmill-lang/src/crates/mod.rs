@@ -4,6 +4,8 @@
 pub mod glam;
 #[cfg(feature = "libm")]
 mod libm;
+#[cfg(feature = "num-traits")]
+pub mod num_traits;
 
 /// The twins of free functions, for a body that calls one by its name.
 pub mod functions {

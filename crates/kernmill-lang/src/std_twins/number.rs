@@ -8,7 +8,7 @@ use kernmill_macros::twins;
 use crate::abi::probe::InKernel;
 use crate::abi::resolution::{Concrete, ConcreteStdFloat};
 use crate::float::{Float, FloatBits};
-use crate::number::Arithmetic;
+use crate::number::{Arithmetic, HasExtremes};
 
 /// These are not inherent methods on the host, so they do not go before a user's trait.
 #[twins(T)]
@@ -35,6 +35,7 @@ pub trait LibraryMethods<T: Arithmetic> {
 
 #[twins(T)]
 #[built_in(Number)]
+#[decoys_for(T: HasExtremes)]
 pub trait NumberMethods<T: Arithmetic> {
     fn min(self, other: T) -> T;
     fn max(self, other: T) -> T;
@@ -57,6 +58,7 @@ impl<T: Arithmetic> NumberMethods<T> for InKernel<T> {}
 
 #[twins(T)]
 #[on_host(T: Concrete)]
+#[decoys_for(T: FloatBits)]
 #[built_in(Conversion)]
 pub trait FloatMethods<T: Float> {
     #[typed]

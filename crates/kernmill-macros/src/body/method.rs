@@ -148,13 +148,13 @@ fn is_sliced(expr: &Expr) -> bool {
 }
 
 /// A trait that has each of these twins, under a bound that nothing meets. Where rustc finds no other twin, it then gives that
-/// bound's message, and suggests no similar name.
+/// bound's message, and suggests no similar name. With a plain `self`, it would suggest implementing this trait.
 pub(super) fn advice(twins: &[Ident]) -> Option<TokenStream> {
     let names = std::collections::BTreeSet::from_iter(twins.iter().map(Ident::to_string));
     let names = names.iter().map(|name| Ident::new(name, Span::call_site()));
     (!twins.is_empty()).then(|| {
         quote! {
-            trait __Twins { #(fn #names(self) where Self: Sized {})* }
+            trait __Twins { #(fn #names(self: Self) where Self: Sized {})* }
             impl<T: __km::MarkedDevice> __Twins for T {}
         }
     })

@@ -1,4 +1,4 @@
-//! The device versions of glam and libm, against the real crates on the host, on random inputs.
+//! The device versions of glam, libm and num-traits, against the real crates on the host, on random inputs.
 //!
 //! `KERNMILL_SAMPLES` sets how many inputs each function gets, and `KERNMILL_SEED` which.
 
@@ -9,6 +9,7 @@ macro_rules! check {
     };
 }
 
+mod generic_floats;
 mod libm_functions;
 mod matrices;
 mod oracle;
@@ -17,6 +18,7 @@ mod vectors;
 use kernmill_testkit::runner::{self, Arguments};
 
 fn main() -> std::process::ExitCode {
-    let trials = runner::trials(&[libm_functions::CASES, matrices::CASES, vectors::CASES]);
+    let trials =
+        runner::trials(&[generic_floats::CASES, libm_functions::CASES, matrices::CASES, vectors::CASES]);
     runner::run_trials(&Arguments::from_args(), trials)
 }

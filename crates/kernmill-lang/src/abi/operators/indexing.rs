@@ -49,6 +49,8 @@ built_in! {
     IndexMut index_mut__in_kernels mut: [T, I: SliceIndex<[T]>] [T], I;
     IndexMut index_mut__in_kernels mut: [T, I: SliceIndex<[T]>, const N: usize] [T; N], I;
     IndexMut index_mut__in_kernels mut: [T, const N: usize] ViewMut<'_, T, N>, [usize; N];
+    // A `Vec` is refused wherever it comes from, with a better message than this trait's.
+    Index index__in_kernels: [T, I: SliceIndex<[T]>] Vec<T>, I;
 }
 
 /// A [fallback](crate::abi::note::fallbacks), on the types of the base, less its references, and of the index.
