@@ -8,6 +8,9 @@ use kernmill_lang::data::{Data, Words};
 use kernmill_lang::device_fn::{self, DeviceFn, Erased, Named, Operands};
 use smallvec::SmallVec;
 
+/// An indirect grid has no more threads than this, so a narrow index has room to step past its end.
+pub const MOST_INDIRECT_THREADS: u32 = (1 << 31) - 1;
+
 /// Where each part of the header starts.
 pub mod header {
     /// The grid's threads along each of three axes, as indices.
@@ -73,12 +76,37 @@ pub enum ParameterKind {
         operands: Operands,
         last: bool,
     },
+    /// It has no words, and takes the place of the parameters just before it, which are its fields.
+    Struct {
+        name: &'static str,
+        fields: usize,
+    },
+    /// It has no words, and takes the place of the parameter just before it, to which it refers.
+    Reference,
+    /// The address of an indirect grid's counts, of which there are so many. The kernel's body does not see it.
+    Counts(usize),
 }
 
+/// The slices that lie in one buffer, of which at least one is writable.
+#[derive(Clone)]
+pub struct SharedBuffer {
+    /// Their numbers among the launch's slices, in order.
+    pub bindings: Vec<u32>,
+}
+
+/// What an identity has for each of the things that it cannot name by a type or a function. No function has such an
+/// address.
+mod tag {
+    pub const COUNTS: usize = usize::MAX;
+    pub const SHARED_BUFFER: usize = usize::MAX - 1;
+}
+
+#[derive(Clone)]
 pub struct LaunchArguments {
     pub kernel: Describer,
     pub parameters: SmallVec<[LaunchParameter; 4]>,
     pub words: Words,
+    pub shared_buffers: Vec<SharedBuffer>,
     /// All that shapes the compiled code: the kernel, its arguments' types, its functions and its constants. The
     /// kernel does not stand for the types, since an optimiser merges instances whose bodies do not name them.
     pub identity: SmallVec<[usize; 24]>,
@@ -88,7 +116,7 @@ impl LaunchArguments {
     #[inline]
     pub fn new(kernel: Describer) -> Self {
         let (words, identity) = (Words::from_elem(0, header::LEN), SmallVec::from_elem(kernel as usize, 1));
-        Self { kernel, parameters: SmallVec::new(), words, identity }
+        Self { kernel, parameters: SmallVec::new(), words, shared_buffers: vec![], identity }
     }
 
     #[inline]
@@ -99,7 +127,9 @@ impl LaunchArguments {
                 element.identify(&mut self.identity);
                 self.identity.extend(rank);
             }
+            ParameterKind::Counts(len) => self.identity.extend([tag::COUNTS, len]),
             ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
+            ParameterKind::Struct { .. } | ParameterKind::Reference => {}
         }
         self.parameters.push(LaunchParameter { name, word: self.words.len(), kind });
         self.words.len()
@@ -167,6 +197,32 @@ impl LaunchArguments {
         let start = self.add(name, ParameterKind::Buffer { element, writable, rank: shape.map(<[_]>::len) });
         [0, len].iter().chain(shape.unwrap_or_default()).for_each(|index| index.encode(&mut self.words));
         start
+    }
+
+    /// Makes a struct of the last so many parameters.
+    pub fn structure(&mut self, name: &'static str, type_name: &'static str, fields: usize) {
+        self.add(name, ParameterKind::Struct { name: type_name, fields });
+    }
+
+    /// Passes the last parameter by reference.
+    pub fn reference(&mut self, name: &'static str) {
+        self.add(name, ParameterKind::Reference);
+    }
+
+    /// Makes the grid indirect, with `len` counts in one more buffer. Returns where that buffer's address belongs.
+    pub fn counts(&mut self, len: usize) -> usize {
+        self.words.resize(self.words.len().next_multiple_of(2), 0);
+        let start = self.add("counts", ParameterKind::Counts(len));
+        self.words.extend([0, 0]);
+        start
+    }
+
+    /// Says which slices lie in one buffer. It replaces what was said of that buffer before.
+    pub fn share_buffer(&mut self, bindings: Vec<u32>) {
+        self.identity.extend([tag::SHARED_BUFFER, bindings.len()]);
+        self.identity.extend(bindings.iter().map(|&binding| binding as usize));
+        self.shared_buffers.retain(|known| known.bindings[0] != bindings[0]);
+        self.shared_buffers.push(SharedBuffer { bindings });
     }
 }
 

@@ -13,15 +13,16 @@ use crate::Result;
 use crate::analysis::needs::{Need, needs_any};
 use crate::analysis::ranges::{self, Proofs, Relevance};
 use crate::analysis::uniformity::Uniformity;
-use crate::arguments::LaunchArguments;
+use crate::arguments::{LaunchArguments, SharedBuffer};
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, LaunchShape, Lowered};
 use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
+use crate::passes::windows::Windows;
 use crate::passes::{
-    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, tidy,
+    combine, contract, expand_math, faults, indirect, inline, merge_calls, narrow, optimise, pairs, tidy,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -38,6 +39,7 @@ pub struct Prepared {
     pub uses_positions: bool,
     /// What [`Self::prove`] depends on.
     pub relevance: Relevance,
+    shared_buffers: Vec<SharedBuffer>,
 }
 
 /// The facts about one launch that code may be specialised for.
@@ -80,7 +82,15 @@ impl Prepared {
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
             let uses_positions = kernel.mentions(|def| matches!(def.op, Op::Builtin(Builtin::Position(_))));
-            Ok(Self { relevance: Relevance::of(&kernel), kernel, shape, axes, uses_positions })
+            let shared_buffers = arguments.shared_buffers.clone();
+            Ok(Self {
+                relevance: Relevance::of(&kernel),
+                kernel,
+                shape,
+                axes,
+                uses_positions,
+                shared_buffers,
+            })
         })
     }
 
@@ -111,6 +121,11 @@ impl Prepared {
         if lane_order == LaneOrder::Unknown {
             kernel = lanes::require_full_subgroups(&kernel);
         }
+        if let Some(counts) = kernel.indirect {
+            kernel = indirect::check_counts(&kernel, counts);
+        }
+        let windows = Windows::of(&kernel, if target.binds_buffers { &self.shared_buffers } else { &[] });
+        windows.make_writable(&mut kernel)?;
         let overwrites = overwrites(&kernel);
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
@@ -123,14 +138,19 @@ impl Prepared {
             && layout.flat
             && layout.large
             && layout.aligned
+            && windows.have_like_scalars(&kernel)
             && schedule::suits_four_at_a_time(&kernel);
         if target.is_gpu {
+            if let Some(counts) = kernel.indirect {
+                kernel = indirect::persist(kernel, counts);
+            }
             kernel = tidy(schedule::onto_gpu(
                 &kernel,
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
             combine::combine(&mut kernel, layout.aligned);
         }
+        kernel = windows.merge(kernel)?;
         kernel = match target.calls {
             Calls::Kept => kernel,
             Calls::InlinedLater => merge_calls::merge(kernel),
@@ -159,7 +179,7 @@ impl Prepared {
         let units = kernel.units;
         kernel =
             expand_math::expand(&kernel, device.math, &|function| (target.has_function)(function, units))?;
-        if let Some(mut atomics) = target.atomic_floats {
+        if let Some(mut atomics) = device.atomic_floats {
             kernel = atomics.run(&kernel);
         }
         kernel = optimise(kernel);

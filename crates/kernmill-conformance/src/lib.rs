@@ -10,6 +10,7 @@ macro_rules! refused {
     };
 }
 
+mod atomics;
 mod borrows;
 mod buffers;
 mod calls;
@@ -19,6 +20,8 @@ mod enums;
 mod faults;
 mod fragments;
 mod functions;
+mod halves;
+mod indirect;
 #[cfg(not(target_family = "wasm"))]
 mod inline_ptx;
 mod iterators;
@@ -36,6 +39,7 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod slice_structs;
 mod tables;
 mod traits;
 mod types;
@@ -46,6 +50,7 @@ use kernmill_testkit::Case;
 
 /// Every case, by module.
 pub static CASES: &[&[Case]] = &[
+    atomics::CASES,
     borrows::CASES,
     buffers::CASES,
     calls::CASES,
@@ -55,6 +60,8 @@ pub static CASES: &[&[Case]] = &[
     faults::CASES,
     fragments::CASES,
     functions::CASES,
+    halves::CASES,
+    indirect::CASES,
     #[cfg(not(target_family = "wasm"))]
     inline_ptx::CASES,
     iterators::CASES,
@@ -72,6 +79,7 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    slice_structs::CASES,
     tables::CASES,
     traits::CASES,
     types::CASES,

@@ -50,7 +50,7 @@ macro_rules! atomic_numbers {
     )*};
 }
 
-atomic_numbers!(u32: U32, i32: I32, u64: U64, i64: I64, f32: F32);
+atomic_numbers!(u32: U32, i32: I32, u64: U64, i64: I64, f32: F32, f64: F64);
 
 /// What shared memory can hold: elements, atomics, and arrays of either.
 #[diagnostic::on_unimplemented(

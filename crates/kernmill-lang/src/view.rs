@@ -71,7 +71,7 @@ view! {
     /// assert_eq!(out.read()?, [1, 4, 2, 5, 3, 6]);
     /// # Ok::<(), kernmill::Error>(())
     /// ```
-    #[derive(Clone, Copy, Debug)]
+    #[derive(Debug)]
     View ViewMethods: &'a [T]
 }
 
@@ -80,6 +80,15 @@ view! {
     #[derive(Debug)]
     ViewMut ViewMutMethods: &'a mut [T]
 }
+
+// A derive would ask that `T` be `Copy`, which an `Atomic` is not.
+impl<T, const N: usize> Clone for View<'_, T, N> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T, const N: usize> Copy for View<'_, T, N> {}
 
 impl<T, const N: usize> IndexMut<[usize; N]> for ViewMut<'_, T, N> {
     #[track_caller]

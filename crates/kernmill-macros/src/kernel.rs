@@ -61,7 +61,7 @@ fn host_function(options: TokenStream, mut real: ItemFn, author: Author) -> Resu
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel is a free function: it cannot take `self`"));
         };
-        let parameter = KernelParameter::of(input, &functions)?;
+        let parameter = KernelParameter::of(input, &functions, &real.sig.generics)?;
         let name = match &*input.pat {
             Pat::Ident(binding) => binding.ident.clone(),
             other => hidden(&format!("argument{k}"), other.span()),

@@ -5,6 +5,8 @@
 //! | `&[T]`, `&mut [T]` | `&Slice<T>`, `&mut Slice<T>` |
 //! | `&[Atomic<T>]` | `&mut Slice<T>` |
 //! | `View<T, N>`, `ViewMut<T, N>` | `SliceView<T, N>`, `SliceViewMut<T, N>` |
+//! | `View<Atomic<T>, N>` | `SliceViewMut<T, N>` |
+//! | `Scene` or `&Scene`, with `#[derive(Arguments)]` | `SceneArguments` |
 //! | `impl Fn(A) -> R`, or `F: Fn(A) -> R` | `DeviceFn<fn(A) -> R>` |
 //! | Anything else | The same type |
 
@@ -34,64 +36,149 @@ pub struct FunctionGeneric {
     pointer: TokenStream,
 }
 
+/// The types that are known by their names to be no structs of slices, so that a kernel's signature, and rustc's
+/// messages, can show them as they are.
+const VALUE_TYPES: &[&str] = &[
+    "bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "usize", "isize", "f16", "bf16", "f32",
+    "f64", "Option", "Complex", "Vec", "String", "Box",
+];
+
 impl KernelParameter {
-    pub fn of(input: &PatType, functions: &[FunctionGeneric]) -> Result<Self> {
+    pub fn of(input: &PatType, functions: &[FunctionGeneric], generics: &Generics) -> Result<Self> {
         let ty = peel_type(&input.ty);
-        let span = ty.span();
-        let new = |host, inside, pass| Self { host, inside, pass: Ident::new(pass, span) };
-        let function = match ty {
-            Type::ImplTrait(ty) => Some(function_pointer(&ty.bounds).ok_or_else(|| {
-                Error::new_spanned(ty, "the only `impl` parameter that a kernel takes is `impl Fn(..)`")
-            })?),
-            Type::Path(ty) => {
-                let generic = functions.iter().find(|generic| ty.path.is_ident(&generic.name));
-                generic.map(|generic| generic.pointer.clone())
+        let constant = input.attrs.iter().find(|attr| attr.path().is_ident("constant"));
+        let parameter = if let Some(pointer) = function_type(ty, functions)? {
+            Self::new(ty, quote!(::kernmill::DeviceFn<#pointer>), pointer, "pass_function")
+        } else if let Some(parameter) = Self::of_elements(ty) {
+            parameter
+        } else if let Type::Reference(TypeReference { elem, mutability, .. }) = ty {
+            if mutability.is_some() || !may_be_struct_of_slices(elem, generics) {
+                return Err(borrows_a_value(ty));
             }
-            _ => None,
+            Self::new(ty, host_type(elem, "BorrowedParameter"), quote!(&#elem), "pass_borrowed")
+        } else if constant.is_some() {
+            return Ok(Self::new(ty, quote!(#ty), quote!(#ty), "pass_constant"));
+        } else if may_be_struct_of_slices(ty, generics) {
+            Self::new(ty, host_type(ty, "Parameter"), quote!(#ty), "pass_argument")
+        } else {
+            Self::new(ty, quote!(#ty), quote!(#ty), "pass_value")
         };
-        let parameter = if let Some(pointer) = function {
-            new(quote!(::kernmill::DeviceFn<#pointer>), pointer, "pass_function")
-        } else if let Type::Reference(reference) = ty {
-            let Type::Slice(TypeSlice { elem, .. }) = peel_type(&reference.elem) else {
-                return Err(Error::new_spanned(
-                    ty,
-                    "a kernel borrows only slices: take this by value, or as `&[T]`",
-                ));
-            };
-            let mutability = reference.mutability;
-            let (host, pass) = match (arguments_of(elem, "Atomic"), mutability) {
-                (Some(inner), _) => (quote!(mut ::kernmill::Slice<#inner>), "pass_atomics"),
+        let misplaced =
+            |attr| Error::new_spanned(attr, "`#[constant]` goes on a parameter that is taken by value");
+        constant.map_or(Ok(parameter), |attr| Err(misplaced(attr)))
+    }
+
+    /// For a field of a struct of slices.
+    ///
+    /// A struct within it is known by its lifetime, and its counterpart is named outright. A projection would make
+    /// the outer struct invariant, and a loop could then not launch it beside a `&mut` slice.
+    pub fn of_field(ty: &Type) -> Result<Self> {
+        let ty = peel_type(ty);
+        if let Some(parameter) = Self::of_elements(ty) {
+            return Ok(parameter);
+        }
+        Ok(match ty {
+            Type::Reference(_) => return Err(borrows_a_value(ty)),
+            Type::Path(TypePath { path, .. }) if let Some(host) = counterpart(path) => {
+                Self::new(ty, quote!(#host), quote!(#ty), "pass_argument")
+            }
+            _ => Self::new(ty, quote!(#ty), quote!(#ty), "pass_value"),
+        })
+    }
+
+    /// For a slice or a view.
+    fn of_elements(ty: &Type) -> Option<Self> {
+        let span = ty.span();
+        if let Type::Reference(TypeReference { elem, mutability, .. }) = ty {
+            let Type::Slice(TypeSlice { elem, .. }) = peel_type(elem) else { return None };
+            let (host, pass) = match (atomic_number(elem), mutability) {
+                (Some(number), _) => (quote!(mut ::kernmill::Slice<#number>), "pass_atomics"),
                 (None, Some(_)) => (quote_spanned!(span=> mut ::kernmill::Slice<#elem>), "pass_slice_mut"),
                 (None, None) => (quote_spanned!(span=> ::kernmill::Slice<#elem>), "pass_slice"),
             };
-            new(quote!(&'call #host), quote!(&#mutability [#elem]), pass)
-        } else if let Some(inner) = arguments_of(ty, "View") {
-            new(quote!(::kernmill::SliceView<'call, #inner>), quote!(::kernmill::View<#inner>), "pass_view")
-        } else if let Some(inner) = arguments_of(ty, "ViewMut") {
-            let host = quote!(::kernmill::SliceViewMut<'call, #inner>);
-            new(host, quote!(::kernmill::ViewMut<#inner>), "pass_view_mut")
-        } else {
-            new(quote!(#ty), quote!(#ty), "pass_value")
-        };
-        match input.attrs.iter().find(|attr| attr.path().is_ident("constant")) {
-            None => Ok(parameter),
-            Some(_) if parameter.pass == "pass_value" => {
-                Ok(new(parameter.host, parameter.inside, "pass_constant"))
-            }
-            Some(attr) => {
-                Err(Error::new_spanned(attr, "`#[constant]` goes on a parameter that is taken by value"))
-            }
+            return Some(Self::new(ty, quote!(&'call #host), quote!(&#mutability [#elem]), pass));
         }
+        let (mut arguments, view, mut host, mut pass) = match arguments_of(ty, "View") {
+            Some(arguments) => (arguments, quote!(View), quote!(SliceView), "pass_view"),
+            None => (arguments_of(ty, "ViewMut")?, quote!(ViewMut), quote!(SliceViewMut), "pass_view_mut"),
+        };
+        let inside = quote!(::kernmill::#view<#(#arguments),*>);
+        if let Some(GenericArgument::Type(element)) = arguments.first()
+            && let Some(number) = atomic_number(element)
+        {
+            arguments[0] = number;
+            host = quote!(SliceViewMut);
+            pass = "pass_atomic_view";
+        }
+        Some(Self::new(ty, quote!(::kernmill::#host<'call, #(#arguments),*>), inside, pass))
+    }
+
+    fn new(written: &Type, host: TokenStream, inside: TokenStream, pass: &str) -> Self {
+        Self { host, inside, pass: Ident::new(pass, written.span()) }
     }
 }
 
+fn borrows_a_value(ty: &Type) -> Error {
+    Error::new_spanned(ty, "a kernel borrows only slices: take this by value, or as `&[T]`")
+}
+
+/// `fn(A) -> R`, if `ty` is a function.
+fn function_type(ty: &Type, functions: &[FunctionGeneric]) -> Result<Option<TokenStream>> {
+    Ok(match ty {
+        Type::ImplTrait(ty) => Some(function_pointer(&ty.bounds).ok_or_else(|| {
+            Error::new_spanned(ty, "the only `impl` parameter that a kernel takes is `impl Fn(..)`")
+        })?),
+        Type::Path(ty) => {
+            let generic = functions.iter().find(|generic| ty.path.is_ident(&generic.name));
+            generic.map(|generic| generic.pointer.clone())
+        }
+        _ => None,
+    })
+}
+
+/// A type parameter never counts, since rustc cannot infer `T` from an argument of the type `T::Host`.
+fn may_be_struct_of_slices(ty: &Type, generics: &Generics) -> bool {
+    let Type::Path(TypePath { qself: None, path, .. }) = peel_type(ty) else { return false };
+    let is_generic = generics.type_params().any(|param| param.ident == path.segments[0].ident);
+    let is_value = path.segments.last().is_some_and(|last| VALUE_TYPES.iter().any(|name| last.ident == name));
+    !is_generic && !is_value
+}
+
+/// What the trait of this name says that the host passes for `ty`.
+fn host_type(ty: &Type, trait_name: &str) -> TokenStream {
+    let name = Ident::new(trait_name, ty.span());
+    quote_spanned!(ty.span()=> <#ty as ::kernmill::__private::#name>::Host<'call>)
+}
+
+/// `MeshArguments<'call, T>` for `Mesh<'a, T>`, and `None` for a type with no lifetime.
+fn counterpart(path: &Path) -> Option<Path> {
+    let mut host = path.clone();
+    let last = host.segments.last_mut()?;
+    let PathArguments::AngleBracketed(list) = &mut last.arguments else { return None };
+    let others = without_lifetimes(list);
+    if others.len() == list.args.len() {
+        return None;
+    }
+    list.args = [parse_quote!('call)].into_iter().chain(others).collect();
+    last.ident = crate::arguments::host_name(&last.ident);
+    Some(host)
+}
+
+/// The `T` of an `Atomic<T>`.
+fn atomic_number(ty: &Type) -> Option<GenericArgument> {
+    arguments_of(ty, "Atomic")?.pop()
+}
+
 /// The generic arguments of `ty`, less its lifetimes, if it is called `name`.
-fn arguments_of(ty: &Type, name: &str) -> Option<TokenStream> {
+fn arguments_of(ty: &Type, name: &str) -> Option<Vec<GenericArgument>> {
     let Type::Path(ty) = peel_type(ty) else { return None };
     let last = ty.path.segments.last().filter(|last| last.ident == name)?;
     let PathArguments::AngleBracketed(list) = &last.arguments else { return None };
-    let arguments = list.args.iter().filter(|argument| !matches!(argument, GenericArgument::Lifetime(_)));
-    Some(quote!(#(#arguments),*))
+    Some(without_lifetimes(list))
+}
+
+fn without_lifetimes(list: &AngleBracketedGenericArguments) -> Vec<GenericArgument> {
+    list.args.iter().filter(|argument| !matches!(argument, GenericArgument::Lifetime(_))).cloned().collect()
 }
 
 /// `fn(A) -> R` for a bound `Fn(A) -> R`.

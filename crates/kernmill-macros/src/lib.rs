@@ -17,7 +17,7 @@
 //!
 //! | Files | Job |
 //! |---|---|
-//! | `kernel`, `device`, `device_fn`, `element`, `params`, `library` | One macro each |
+//! | `kernel`, `device`, `device_fn`, `element`, `arguments`, `params`, `library` | One macro each |
 //! | `twin`, `body/` | A twin's signature, and its tree and copy |
 //! | `host_body`, `kernel_parameter` | The function that the host calls |
 //! | `derived`, `derived_clone`, `enums` | What kernels must know of a struct or an enum |
@@ -25,6 +25,7 @@
 //! | `grouping` | Keeping the precedence of a macro's expressions |
 #![allow(missing_docs, reason = "each is documented where `kernmill` exports it, so that its example runs")]
 
+mod arguments;
 mod authorship;
 mod body;
 mod decoys;
@@ -64,6 +65,11 @@ pub fn device_fn(input: TokenStream) -> TokenStream {
 #[proc_macro_derive(Element)]
 pub fn element(item: TokenStream) -> TokenStream {
     finish(element::expand(item.into()))
+}
+
+#[proc_macro_derive(Arguments)]
+pub fn arguments(item: TokenStream) -> TokenStream {
+    finish(arguments::expand(item.into()))
 }
 
 #[proc_macro_derive(Params)]

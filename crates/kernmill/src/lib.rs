@@ -122,6 +122,38 @@ pub use kernmill_lang::number::Number;
 pub use kernmill_lang::rng::Rng;
 pub use kernmill_lang::view::{View, ViewMut};
 pub use kernmill_lang::{subgroup, thread, workgroup};
+/// Lets kernels take a struct of slices, by value or by reference.
+///
+/// Its fields may be slices, views, values and other such structs. For a `Scene` it declares a `SceneArguments`,
+/// which the host passes by value, and whose fields are what a kernel's parameters of those types would take. That is
+/// `Copy` unless the kernel can write through it. A field that is a `Mesh<'a>` needs `MeshArguments` in scope too.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// #[derive(Arguments)]
+/// struct Sparse<'a> {
+///     starts: &'a [u32],
+///     values: &'a [f32],
+///     scale: f32,
+/// }
+///
+/// #[kernel]
+/// fn sum_rows(matrix: &Sparse, out: &mut [f32]) {
+///     let row = thread::index();
+///     for k in matrix.starts[row]..matrix.starts[row + 1] {
+///         out[row] += matrix.scale * matrix.values[k as usize];
+///     }
+/// }
+///
+/// let device = Device::best()?;
+/// let starts = device.upload(&[0u32, 2, 3])?;
+/// let values = device.upload(&[1.0f32, 2.0, 4.0])?;
+/// let mut out = device.zeros::<f32>(2)?;
+/// sum_rows(SparseArguments { starts: &starts, values: &values, scale: 10.0 }, &mut out).launch_each()?;
+/// assert_eq!(out.read()?, [30.0, 40.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+pub use kernmill_macros::Arguments;
 /// Lets buffers hold, and kernels take, a `#[repr(C)]` struct, or an enum with a `repr` and a variant that
 /// is 0. An enum with fields needs `#[device]` too, above the `#[derive]`.
 ///
@@ -203,6 +235,8 @@ pub use kernmill_macros::device_fn;
 /// | `&[T]`; `&mut [T]` | `&buffer`; `&mut buffer`, or a range of one |
 /// | `&[Atomic<T>]` | `&mut buffer` |
 /// | `View<T, N>`; `ViewMut<T, N>` | `buffer.view(shape)`; `buffer.view_mut(shape)` |
+/// | `View<Atomic<T>, N>` | `buffer.view_mut(shape)` |
+/// | `Scene` or `&Scene`, with `#[derive(Arguments)]` | `SceneArguments { .. }` |
 /// | `impl Fn(A) -> R` | `device_fn!(..)` |
 /// | A number, array, tuple, `Option` or `Element` | the value |
 ///
@@ -237,7 +271,7 @@ pub use ops::numbers::Integer;
 pub use runtime::buffer::{Buffer, Slice, SliceMut, SliceRef, SliceView, SliceViewMut};
 pub use runtime::call::Call;
 pub use runtime::device::Device;
-pub use runtime::grid::Grid;
+pub use runtime::grid::{Grid, IndirectGrid, IntoGrid};
 pub use runtime::profile::{KernelTime, Profile};
 pub use runtime::queue::Statistics;
 pub use runtime::recording::Recording;
@@ -254,9 +288,9 @@ pub use wgpu as wgpu_31;
 pub mod prelude {
     pub use crate::array::{Keep, RandomKey, Setting, Step, eval};
     pub use crate::{
-        Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params, Pipeline, Rng,
-        Slice, Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad, kernel, subgroup,
-        thread, value_and_grad, vjp, workgroup,
+        Arguments, Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params,
+        Pipeline, Rng, Slice, Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad,
+        kernel, subgroup, thread, value_and_grad, vjp, workgroup,
     };
 }
 

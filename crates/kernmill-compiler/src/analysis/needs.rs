@@ -60,9 +60,9 @@ fn need_of_value(stmt: &Stmt, def: &Def) -> Option<Need> {
     let is_subgroup_builtin = matches!(def.op, Op::Builtin(Builtin::SubgroupSize | Builtin::SubgroupLane));
     if is_subgroup_builtin || matches!(stmt, Stmt::Shuffle(..) | Stmt::Ballot(..)) {
         Some(Need::Subgroups)
-    } else if matches!(stmt, Stmt::Atomic(_, _, Access { size: 8, .. }, _)) {
-        Some(Need::Atomic64)
+    } else if def.ty == Ty::F64 {
+        Some(Need::F64)
     } else {
-        (def.ty == Ty::F64).then_some(Need::F64)
+        matches!(stmt, Stmt::Atomic(_, _, Access { size: 8, .. }, _)).then_some(Need::Atomic64)
     }
 }

@@ -63,6 +63,8 @@ pub struct Architecture {
 impl Architecture {
     /// What a kernel gets that asks for nothing more.
     pub const OLDEST: Self = Self::new(50, [6, 0]);
+    /// The first with `atom.add.f64`.
+    pub const ATOMIC_F64: Self = Self::new(60, [6, 0]);
 
     pub const fn new(capability: u32, version: [u32; 2]) -> Self {
         Self { capability, specific: false, version }

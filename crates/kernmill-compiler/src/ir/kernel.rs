@@ -26,6 +26,8 @@ pub struct Kernel {
     pub argument_words: usize,
     /// How many of those arguments are buffers.
     pub buffers: u32,
+    /// The grid's size is in one of those buffers, so the host does not know it.
+    pub indirect: Option<IndirectCounts>,
     /// The definition of each [`Value`].
     pub values: Vec<Def>,
     /// The type of each [`Var`].
@@ -39,6 +41,13 @@ pub struct Kernel {
     /// Every [`Label`] is below this.
     pub labels: u32,
     pub body: Body,
+}
+
+/// A buffer of `U32`s, with the threads along each of a grid's first `len` axes.
+#[derive(Clone, Copy, Debug)]
+pub struct IndirectCounts {
+    pub memory: MemoryId,
+    pub len: usize,
 }
 
 /// The message of a fault or a printed line. It stays on the host, and a thread sends only its id and some words.
@@ -63,6 +72,7 @@ impl Kernel {
             units: Units::default(),
             argument_words: 0,
             buffers: 0,
+            indirect: None,
             values: vec![],
             vars: vec![],
             var_names: vec![],

@@ -90,7 +90,7 @@ parsed_by_name! {
         Swap,
         /// Writes the operand if the scalar has the bits of this value. It never fails spuriously.
         CompareSwap(Value),
-        /// Adds the operand, which is an integer or an `F32`.
+        /// Adds the operand, which is an integer or a float.
         Add,
         /// Keeps the lesser of two integers.
         Min,

@@ -10,25 +10,26 @@ use super::storage::PlaceBuilder;
 use super::value::{FunctionValue, RecordKind, Rvalue};
 use super::{Flow, data};
 use crate::arguments::{LaunchArguments, LaunchParameter, ParameterKind};
-use crate::ir::{Space, Ty};
+use crate::hir::StructName;
+use crate::ir::{IndirectCounts, IrBuilder, MemoryId, Space, Ty};
 use crate::resolve::unsupported;
 
 pub fn lower(places: &mut PlaceBuilder, arguments: &LaunchArguments) -> Flow<Vec<Rvalue>> {
-    let mut values = vec![];
+    let mut values: Vec<(&str, Rvalue)> = vec![];
     let mut steps = vec![];
-    for &LaunchParameter { mut word, kind, .. } in &arguments.parameters {
-        match kind {
+    for &LaunchParameter { name, mut word, kind } in &arguments.parameters {
+        let value = match kind {
             ParameterKind::Value(ty) => {
                 let value = read(places, ty, &mut word)?;
-                values.push(with_tensor_maps_in_place(places.b(), &value));
+                with_tensor_maps_in_place(places.b(), &value)
             }
             ParameterKind::Constant(ty) => {
                 unsupported::validate_type(ty).or_else(|reason| places.refuse(reason))?;
-                values.push(data::decode(&mut places.scalars, ty, &arguments.words[word..]));
+                data::decode(&mut places.scalars, ty, &arguments.words[word..])
             }
             ParameterKind::Buffer { element, writable, rank } => {
                 let elements = buffer(places, element, writable, word)?;
-                values.push(match rank {
+                match rank {
                     None => elements,
                     Some(rank) => {
                         // The shape follows the address and the length.
@@ -36,19 +37,31 @@ pub fn lower(places: &mut PlaceBuilder, arguments: &LaunchArguments) -> Flow<Vec
                             read(places, &Type::Array(&Type::Scalar(Scalar::Usize), rank), &mut (word + 4))?;
                         Rvalue::record(RecordKind::View, [elements, shape])
                     }
-                });
-            }
-            ParameterKind::Function(named) => values.push(function(places, named, word)?),
-            ParameterKind::Step { function: named, operands, last } => {
-                steps.push((function(places, named, word)?, operands));
-                if last {
-                    let steps = std::mem::take(&mut steps);
-                    values.push(FunctionValue { steps, ..FunctionValue::plain(named.callee) }.into());
                 }
             }
-        }
+            ParameterKind::Function(named) => function(places, named, word)?,
+            ParameterKind::Step { function: named, operands, last } => {
+                steps.push((function(places, named, word)?, operands));
+                if !last {
+                    continue;
+                }
+                FunctionValue { steps: std::mem::take(&mut steps), ..FunctionValue::plain(named.callee) }
+                    .into()
+            }
+            ParameterKind::Struct { name: own, fields } => {
+                let fields = values.drain(values.len() - fields..).map(|(name, value)| (name.into(), value));
+                Rvalue::structure(StructName { own, written: None }, fields.collect())
+            }
+            ParameterKind::Reference => values.pop().expect("it follows its referent").1.borrowed(),
+            ParameterKind::Counts(len) => {
+                let b = places.b();
+                b.kernel.indirect = Some(IndirectCounts { memory: bind(b, false, word), len });
+                continue;
+            }
+        };
+        values.push((name, value));
     }
-    Ok(values)
+    Ok(values.into_iter().map(|(_, value)| value).collect())
 }
 
 /// Reads a `ty` that starts at `word`, and moves past it.
@@ -65,11 +78,16 @@ fn read(places: &mut PlaceBuilder, ty: &Type, word: &mut usize) -> Flow<Rvalue> 
     }))
 }
 
-fn buffer(places: &mut PlaceBuilder, element: &Type, writable: bool, word: usize) -> Flow<Rvalue> {
-    let b = places.b();
+/// The launch's next buffer, whose address is at `word`.
+fn bind(b: &mut IrBuilder, writable: bool, word: usize) -> MemoryId {
     let binding = b.kernel.buffers;
     b.kernel.buffers += 1;
-    let memory = b.memory(Space::Buffer { word: word as u32, binding, writable }, 0);
+    b.memory(Space::Buffer { word: word as u32, binding, writable }, 0)
+}
+
+fn buffer(places: &mut PlaceBuilder, element: &Type, writable: bool, word: usize) -> Flow<Rvalue> {
+    let b = places.b();
+    let memory = bind(b, writable, word);
     let len = b.param(b.kernel.index_ty, word + 2);
     let len = b.to_usize(len);
     places.slice_of(element, memory, len)

@@ -18,28 +18,37 @@ pub enum AtomicFloats {
     Missing,
     /// Its instruction takes a subnormal `f32` in a buffer for zero, as in PTX. Only tiny addends need the loop.
     Flushing,
+    /// The same, and it has none for `f64`, as before `sm_60`.
+    FlushingWithoutF64,
 }
 
 /// From 2⁻¹⁰⁰ up, an addend rounds any subnormal away, and no sum with it is subnormal unless it is zero.
 const LEAST_SAFE_ADDEND: f64 = 1.0 / (1u128 << 100) as f64;
 
+impl AtomicFloats {
+    fn lacks(self, ty: Ty) -> bool {
+        ty.is_float() && (self == Self::Missing || self == Self::FlushingWithoutF64 && ty == Ty::F64)
+    }
+}
+
 impl Pass for AtomicFloats {
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         let (previous, access, addend) = match stmt {
             Stmt::Atomic(previous, AtomicOp::Add, access, addend)
-                if r.old[*addend].ty == Ty::F32
-                    && (*self == Self::Missing || r.old[access.memory].space != Space::Shared) =>
+                if self.lacks(r.old[*addend].ty)
+                    || r.old[*addend].ty == Ty::F32 && r.old[access.memory].space != Space::Shared =>
             {
                 (*previous, self.access(r, access), self.value(r, *addend))
             }
             _ => return self.copy(r, stmt),
         };
-        let found = r.b.var(Ty::F32);
+        let ty = r.b.ty(addend);
+        let found = r.b.var(ty);
         let in_a_loop = |b: &mut IrBuilder| {
-            let before = b.atomic_update(Ty::F32, access, |b, current| b.add(current, addend));
+            let before = b.atomic_update(ty, access, |b, current| b.add(current, addend));
             b.set(found, before);
         };
-        if *self == Self::Missing {
+        if self.lacks(ty) {
             in_a_loop(r.b);
         } else {
             let magnitude = r.b.unary(UnOp::Abs, addend);

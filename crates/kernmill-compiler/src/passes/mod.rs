@@ -9,6 +9,7 @@ pub mod contract;
 pub mod dead_code;
 pub mod expand_math;
 pub mod faults;
+pub mod indirect;
 pub mod inline;
 pub mod lanes;
 pub mod merge_calls;
@@ -19,6 +20,7 @@ pub mod schedule;
 pub mod shared;
 pub mod simplify;
 pub mod untangle;
+pub mod windows;
 
 use self::simplify::SmallBranches;
 use crate::ir::{self, Kernel};

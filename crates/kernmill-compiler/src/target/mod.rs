@@ -34,9 +34,9 @@ pub struct Traits {
     pub is_gpu: bool,
     /// Whether it has a function of `math` as an instruction.
     pub has_function: fn(Math, Units) -> bool,
-    /// What is wrong with its atomic additions of floats.
-    pub atomic_floats: Option<AtomicFloats>,
     pub calls: Calls,
+    /// It has no addresses, and a buffer that is written can be bound only once.
+    pub binds_buffers: bool,
 }
 
 /// What becomes of a function of the IR.
@@ -56,20 +56,20 @@ impl TargetSpec {
             Self::Ptx => Traits {
                 is_gpu: true,
                 has_function: ptx::has_function,
-                atomic_floats: Some(AtomicFloats::Flushing),
                 calls: Calls::Kept,
+                binds_buffers: false,
             },
             Self::Wgsl => Traits {
                 is_gpu: true,
                 has_function: |function, _| wgsl::has_function(function),
-                atomic_floats: Some(AtomicFloats::Missing),
                 calls: Calls::InlinedLater,
+                binds_buffers: true,
             },
             Self::Interpreter => Traits {
                 is_gpu: false,
                 has_function: |function, _| function != Math::ToBf16,
-                atomic_floats: None,
                 calls: Calls::Absent,
+                binds_buffers: false,
             },
         }
     }
@@ -81,6 +81,8 @@ pub struct Capabilities {
     pub target: TargetSpec,
     /// Without it, the 64-bit integers that remain are computed in halves.
     pub has_int64: bool,
+    /// What is wrong with its atomic additions of floats.
+    pub atomic_floats: Option<AtomicFloats>,
     pub lane_order: LaneOrder,
     /// The most shared memory that a workgroup may have.
     pub shared_bytes: u64,
@@ -94,10 +96,11 @@ impl Capabilities {
     pub const MATH_OF_THIS_PLATFORM: MathLibrary =
         if cfg!(target_family = "wasm") { math::body_without_f64 } else { math::body };
 
-    /// What every NVIDIA GPU has.
+    /// What every NVIDIA GPU has from Pascal on.
     pub const CUDA: Self = Self {
         target: TargetSpec::Ptx,
         has_int64: true,
+        atomic_floats: Some(AtomicFloats::Flushing),
         lane_order: LaneOrder::ByIndex,
         shared_bytes: 48 << 10,
         math: math::body,
@@ -106,6 +109,7 @@ impl Capabilities {
     pub const WEBGPU: Self = Self {
         target: TargetSpec::Wgsl,
         has_int64: false,
+        atomic_floats: Some(AtomicFloats::Missing),
         lane_order: LaneOrder::Unknown,
         shared_bytes: 16 << 10,
         math: math::body,

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::{Capabilities, TargetSpec};
 use kernmill_lang::fragment::Units;
@@ -16,7 +17,7 @@ pub enum Feature {
     /// Instructions for `u64` and `i64`. Without them those types still work, but each operation takes
     /// several.
     Int64,
-    /// `Atomic<u64>` and `Atomic<i64>`.
+    /// `Atomic<u64>` and `Atomic<i64>`, and with `F64` also `Atomic<f64>`.
     Atomic64,
     /// The functions of [`subgroup`](crate::subgroup).
     Subgroups,
@@ -165,7 +166,13 @@ pub struct Info {
 
 impl Info {
     pub fn capabilities(&self) -> Capabilities {
+        let atomic_floats = match self.ptx {
+            Some(own) if own.runs(Architecture::ATOMIC_F64) => Some(AtomicFloats::Flushing),
+            Some(_) => Some(AtomicFloats::FlushingWithoutF64),
+            None => (self.target == TargetSpec::Wgsl).then_some(AtomicFloats::Missing),
+        };
         Capabilities {
+            atomic_floats,
             target: self.target,
             has_int64: self.features.contains(&Feature::Int64),
             lane_order: self.lane_order,

@@ -62,6 +62,15 @@ impl<'a> Argument<'a> {
         Some(Touch { buffer, span, writes })
     }
 
+    /// Whether both are parts of one buffer, and this one starts first.
+    #[cfg(feature = "wgpu")]
+    pub(super) fn precedes(&self, other: &Argument) -> bool {
+        let both = self.touch().zip(other.touch());
+        both.is_some_and(|(own, other)| {
+            Arc::ptr_eq(own.buffer, other.buffer) && own.span.start < other.span.start
+        })
+    }
+
     fn buffer<T: Element>(slice: &'a Slice<T>, writable: bool) -> Self {
         let value = ArgumentValue::Buffer { storage: slice.storage(), span: slice.span(), writable };
         Self { ty: const { &T::TYPE }, value, untyped: false }

@@ -357,6 +357,35 @@ impl<T: Element> Slice<T> {
         SliceMut(self.range(range), PhantomData)
     }
 
+    /// Its elements before `mid`, and those from there on, both for writing. One launch may take both.
+    ///
+    /// They are still one buffer, so a fault that spoils either spoils both.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn add(x: &[u32], y: &mut [u32]) {
+    ///     y[thread::index()] += x[thread::index()];
+    /// }
+    ///
+    /// let mut buffer = Device::best()?.upload(&[1u32, 2, 30, 40])?;
+    /// let (left, mut right) = buffer.split_at_mut(2);
+    /// add(&left, &mut right).launch_each()?;
+    /// assert_eq!(buffer.read()?, [1, 2, 31, 42]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn split_at_mut(&mut self, mid: usize) -> (SliceMut<'_, T>, SliceMut<'_, T>) {
+        let len = self.len();
+        let (left, right) = if mid <= len {
+            (self.range(..mid), self.range(mid..))
+        } else {
+            let invalid = self.invalid_part(format!("split_at_mut: {mid} is beyond the {len} elements"));
+            (invalid.clone(), invalid)
+        };
+        (SliceMut(left, PhantomData), SliceMut(right, PhantomData))
+    }
+
     /// Its elements with `N` axes, the last fastest. The shape must have as many elements.
     #[track_caller]
     pub fn view<const N: usize>(&self, shape: [usize; N]) -> SliceView<'_, T, N> {

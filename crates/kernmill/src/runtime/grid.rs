@@ -7,7 +7,7 @@ use kernmill_compiler::passes::schedule::FOLD;
 use kernmill_compiler::pipeline::{Layout, Prepared};
 
 use crate::backend::info::Info;
-use crate::{Error, ErrorKind, Feature, Result};
+use crate::{Error, ErrorKind, Feature, Result, Slice};
 
 /// The threads of a launch, along up to three axes, x first.
 ///
@@ -42,6 +42,58 @@ enum GridUnit {
     Threads,
     ThreadsRoundedUp,
     Workgroups,
+    /// Only the number of counts is known.
+    Indirect,
+}
+
+/// The threads of a launch, as counts that are on the device. [`Grid::indirect`] makes one.
+#[derive(Clone, Copy, Debug)]
+pub struct IndirectGrid<'a> {
+    counts: &'a Slice<u32>,
+    size: Option<GridCounts>,
+}
+
+impl IndirectGrid<'_> {
+    /// The size of each workgroup. If the kernel's attribute has one, they must agree.
+    #[must_use]
+    pub fn of_size(self, size: impl Into<GridCounts>) -> Self {
+        Self { size: Some(size.into()), ..self }
+    }
+}
+
+/// What a kernel is launched on: `n` threads, `[width, height]`, a [`Grid`] or an [`IndirectGrid`].
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a grid",
+    label = "not a `usize`, an array of one to three `usize`s, or a `Grid`"
+)]
+pub trait IntoGrid {
+    /// With its counts, if it is indirect.
+    #[doc(hidden)]
+    fn into_grid<'a>(self) -> (Grid, Option<&'a Slice<u32>>)
+    where
+        Self: 'a;
+}
+
+#[diagnostic::do_not_recommend]
+impl<G: Into<Grid>> IntoGrid for G {
+    #[inline]
+    fn into_grid<'a>(self) -> (Grid, Option<&'a Slice<u32>>)
+    where
+        Self: 'a,
+    {
+        (self.into(), None)
+    }
+}
+
+#[diagnostic::do_not_recommend]
+impl IntoGrid for IndirectGrid<'_> {
+    fn into_grid<'a>(self) -> (Grid, Option<&'a Slice<u32>>)
+    where
+        Self: 'a,
+    {
+        let counts = GridCounts { lens: [1; 3], rank: self.counts.len() };
+        (Grid { unit: GridUnit::Indirect, counts, size: self.size }, Some(self.counts))
+    }
 }
 
 /// One to three counts: `n`, `[x, y]` or `[x, y, z]`.
@@ -97,6 +149,40 @@ impl Grid {
     /// This many workgroups along each axis.
     pub fn workgroups(count: impl Into<GridCounts>) -> Self {
         Self { unit: GridUnit::Workgroups, counts: count.into(), size: None }
+    }
+
+    /// As many threads along each axis as one to three `counts` say when the launch runs, so that an earlier
+    /// kernel can size it and the host need not wait.
+    ///
+    /// A kernel that uses its workgroup gets whole ones, as with [`covering`](Self::covering). A grid of 2^31
+    /// threads or more is a fault. The counts take up one of the kernel's [buffers](crate::Limits::buffers).
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// #[kernel]
+    /// fn keep_odd(x: &[u32], kept: &mut [u32], count: &[Atomic<u32>]) {
+    ///     let value = x[thread::index()];
+    ///     if value % 2 == 1 {
+    ///         kept[count[0].fetch_add(1) as usize] = value;
+    ///     }
+    /// }
+    ///
+    /// #[kernel]
+    /// fn square(x: &mut [u32]) {
+    ///     x[thread::index()] *= x[thread::index()];
+    /// }
+    ///
+    /// let device = Device::best()?;
+    /// let x = device.upload(&[2u32, 3, 4])?;
+    /// let mut kept = device.upload(&[7u32; 3])?;
+    /// let mut count = device.zeros::<u32>(1)?;
+    /// keep_odd(&x, &mut kept, &mut count).launch(x.len())?;
+    /// square(&mut kept).launch(Grid::indirect(&count))?;
+    /// assert_eq!(kept.read()?, [9, 7, 7]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    pub fn indirect(counts: &Slice<u32>) -> IndirectGrid<'_> {
+        IndirectGrid { counts, size: None }
     }
 
     /// The size of each workgroup. If the kernel's attribute has one, they must agree.
@@ -155,6 +241,9 @@ impl Grid {
             }
             _ => {}
         }
+        if self.unit == GridUnit::Indirect {
+            return Ok(Geometry::filling(self.counts.rank, size, info));
+        }
         let counts = self.counts.lens;
         let whole = self.unit != GridUnit::Threads;
         let extent = match size {
@@ -163,12 +252,7 @@ impl Grid {
                 [0, 1, 2].map(|axis| counts[axis].checked_mul(size.lens[axis]))
             }
             Some(size) => [0, 1, 2].map(|axis| counts[axis].checked_next_multiple_of(size.lens[axis])),
-            None => {
-                return Err(Error::invalid(
-                    "its workgroups have no size: \
-                     give it `#[kernel(workgroup = 256)]`, or the grid `.of_size(256)`",
-                ));
-            }
+            None => return Err(no_size()),
         };
         // The threads that round a narrow grid up must not wrap round.
         let most = if info.features.contains(&Feature::WideIndices) {
@@ -184,8 +268,15 @@ impl Grid {
             ));
         };
         let rank = self.counts.rank.max(size.filter(|_| whole).map_or(1, |size| size.rank));
-        Ok(Geometry { extent, threads, rank, size: size.map(|size| size.lens.map(|len| len as u32)), whole })
+        let size = size.map(|size| size.lens.map(|len| len as u32));
+        Ok(Geometry { extent, threads, rank, size, whole, is_indirect: false })
     }
+}
+
+pub(super) fn no_size() -> Error {
+    Error::invalid(
+        "its workgroups have no size: give it `#[kernel(workgroup = 256)]`, or the grid `.of_size(256)`",
+    )
 }
 
 fn product(lens: [u64; 3]) -> Option<u64> {
@@ -193,6 +284,7 @@ fn product(lens: [u64; 3]) -> Option<u64> {
 }
 
 /// A grid that has been checked against a kernel's attribute and a device's limits.
+#[derive(Clone, Copy)]
 pub struct Geometry {
     pub extent: [u64; 3],
     pub threads: u64,
@@ -200,19 +292,48 @@ pub struct Geometry {
     pub size: Option<[u32; 3]>,
     /// It was asked for as whole workgroups.
     pub whole: bool,
+    /// The kernel's own grid is on the device, and this is that of the persistent workgroups which run it.
+    pub is_indirect: bool,
 }
 
 /// A narrower grid is laid out by its flat index, or most of each workgroup would be idle.
 const NARROWEST_ROW: u64 = 32;
 /// From here on, doing four threads' work in one still leaves enough to fill a GPU.
 const LARGE: u64 = 1 << 18;
+/// The most threads that one multiprocessor keeps in flight.
+const THREADS_PER_MULTIPROCESSOR: u64 = 2048;
+/// For a device that does not say how many multiprocessors it has. Few have more.
+const ASSUMED_MULTIPROCESSORS: usize = 128;
+/// No multiprocessor holds more workgroups than this, however small they are.
+const WORKGROUPS_PER_MULTIPROCESSOR: u64 = 32;
+
+/// The threads of a workgroup whose size is left to us.
+fn usual_workgroup_threads(info: &Info) -> u32 {
+    info.limits.workgroup_threads.min(256) as u32
+}
 
 impl Geometry {
+    /// A row of workgroups that fills the device, for an indirect grid of `rank` counts.
+    fn filling(rank: usize, size: Option<GridCounts>, info: &Info) -> Self {
+        let [x, y, z] = size.map_or([usual_workgroup_threads(info).into(), 1, 1], |size| size.lens);
+        let multiprocessors = info.limits.multiprocessors.unwrap_or(ASSUMED_MULTIPROCESSORS) as u64;
+        let resident = (THREADS_PER_MULTIPROCESSOR / (x * y * z)).clamp(1, WORKGROUPS_PER_MULTIPROCESSOR);
+        let groups = (multiprocessors * resident).min(info.grid[0].into());
+        Self {
+            extent: [groups * x, y, z],
+            threads: groups * x * y * z,
+            rank: rank.max(size.map_or(1, |size| size.rank)),
+            size: size.map(|size| size.lens.map(|len| len as u32)),
+            whole: size.is_some(),
+            is_indirect: true,
+        }
+    }
+
     pub fn layout(&self, prepared: &Prepared, aligned: bool, info: &Info) -> Layout {
         let cooperates = prepared.kernel.cooperates.is_some();
-        let flat =
-            self.rank == 1 || (!cooperates && (!prepared.uses_positions || self.extent[0] < NARROWEST_ROW));
-        let threads = info.limits.workgroup_threads.min(256) as u32;
+        let has_long_rows = !self.is_indirect && self.extent[0] >= NARROWEST_ROW;
+        let flat = self.rank == 1 || !(cooperates || prepared.uses_positions && has_long_rows);
+        let threads = usual_workgroup_threads(info);
         let workgroup = match self.size {
             Some(size) if !flat => size,
             Some(size) => [size.iter().product(), 1, 1],
@@ -224,7 +345,7 @@ impl Geometry {
             flat,
             folded: false,
             aligned,
-            large: flat && !cooperates && self.threads >= LARGE,
+            large: flat && !cooperates && !self.is_indirect && self.threads >= LARGE,
         };
         layout.folded =
             self.groups(&layout, 1).into_iter().zip(info.grid).any(|(count, most)| count > u64::from(most));

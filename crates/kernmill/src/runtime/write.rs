@@ -3,7 +3,10 @@
 //! Where a device copies only whole words and the slice's ends are not on them, a kernel does it, as it does
 //! in a recording.
 
+use std::sync::Arc;
+
 use super::bytes;
+use crate::backend::info::AddressSpace;
 use crate::backend::{Backend, Span};
 use crate::support::caller;
 use crate::{Element, Result, Slice, kernel, thread};
@@ -67,7 +70,12 @@ impl<T: Element> Slice<T> {
             ));
         }
         let from = source.span()?;
-        if from.start.is_multiple_of(self.device().info().copy_alignment)
+        let info = self.device().info();
+        // WebGPU has no copy within one buffer.
+        let needs_kernel =
+            info.address_space == AddressSpace::Opaque && Arc::ptr_eq(self.storage(), source.storage());
+        if !needs_kernel
+            && from.start.is_multiple_of(info.copy_alignment)
             && self.raw().try_replace(Some(&source.raw()), &|backend, to| backend.copy(from, to))?
         {
             return Ok(());

@@ -6,10 +6,15 @@
 
 use super::interval::{Interval, binary};
 use super::prover::Prover;
-use crate::arguments::{double_word, header};
+use crate::arguments::{MOST_INDIRECT_THREADS, double_word, header};
 use crate::ir::*;
 
 const MOST_SUBGROUP_LANES: u64 = 128;
+
+fn describes_grid(op: Op) -> bool {
+    matches!(op, Op::Builtin(Builtin::Index | Builtin::Position(_) | Builtin::Group(_)))
+        || matches!(op, Op::Param(word) if word as usize <= header::GROUP_COUNT)
+}
 
 impl Prover<'_> {
     pub(super) fn range(&mut self, value: Value) -> Interval {
@@ -47,6 +52,9 @@ impl Prover<'_> {
     pub(super) fn global(&self, def: &Def) -> Option<Interval> {
         let bits = match def.op {
             _ if def.ty.is_float() => return None,
+            op if self.kernel.indirect.is_some() && describes_grid(op) => {
+                return Some(Interval::new(0, MOST_INDIRECT_THREADS.into()));
+            }
             Op::Const(bits) => bits,
             Op::Param(word) if def.ty.bits() == 64 => double_word(self.words?, word as usize),
             Op::Param(word) => self.words?[word as usize].into(),

@@ -20,7 +20,7 @@ pub struct BatchAtomic {
 
 /// Defines a method that runs an atomic of one width.
 macro_rules! run_at_width {
-    ($name:ident: $unsigned:ty, $signed:ty, $atomic:ty) => {
+    ($name:ident: $unsigned:ty, $signed:ty, $float:ty, $atomic:ty) => {
         fn $name(&self, AccessSite { scratch, base, running, span }: AccessSite) {
             // A thread whose guard is false gets zero.
             for lane in span.flat_map(|block| block * BLOCK..(block + 1) * BLOCK) {
@@ -40,9 +40,9 @@ macro_rules! run_at_width {
                         cell.compare_exchange(expected, operand, Relaxed, Relaxed)
                             .unwrap_or_else(|found| found)
                     }
-                    AtomicOp::Add if self.ty == Ty::F32 => update(&|old| {
-                        (f32::from_bits(old as u32) + f32::from_bits(operand as u32)).to_bits().into()
-                    }),
+                    AtomicOp::Add if self.ty.is_float() => {
+                        update(&|old| (<$float>::from_bits(old) + <$float>::from_bits(operand)).to_bits())
+                    }
                     AtomicOp::Add => cell.fetch_add(operand, Relaxed),
                     AtomicOp::Min if self.ty.is_signed() => {
                         update(&|old| (old as $signed).min(operand as $signed) as $unsigned)
@@ -67,6 +67,6 @@ impl BatchAtomic {
         if self.access.size == 8 { self.run_64(site) } else { self.run_32(site) }
     }
 
-    run_at_width!(run_32: u32, i32, AtomicU32);
-    run_at_width!(run_64: u64, i64, AtomicU64);
+    run_at_width!(run_32: u32, i32, f32, AtomicU32);
+    run_at_width!(run_64: u64, i64, f64, AtomicU64);
 }

@@ -17,6 +17,7 @@ pub fn architecture(kernel: &Kernel) -> Architecture {
             Stmt::Inline(inline) if let InlineKind::Require(required) = inline.kind => required,
             Stmt::Inline(_) if names_an_argument(stmt) => GENERIC_PARAMETERS,
             Stmt::Let(value) if matches!(kernel[*value].op, Op::Math(Math::ToBf16, ..)) => BF16,
+            Stmt::Atomic(sum, AtomicOp::Add, ..) if kernel[*sum].ty == Ty::F64 => Architecture::ATOMIC_F64,
             _ => Architecture::OLDEST,
         });
     });

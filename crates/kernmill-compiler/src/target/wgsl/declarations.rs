@@ -62,7 +62,7 @@ impl Declared {
         };
         let cell = kernel.cell_ty(memory);
         if any(&needs_atomics) {
-            Self { cell: if cell.is_float() { Ty::U32 } else { cell }, layout: CellLayout::Atomic }
+            Self { cell: if cell.is_float() { cell.unsigned() } else { cell }, layout: CellLayout::Atomic }
         } else if any(&loads_matrix_of_halves) {
             Self { cell, layout: CellLayout::Halves }
         } else {

@@ -198,7 +198,7 @@ impl Backend for Cpu {
     }
 
     fn copy(&mut self, from: Span, to: Span) -> Result<()> {
-        // SAFETY: the runtime copies only between different buffers.
+        // SAFETY: the runtime copies only between spans that do not overlap.
         unsafe { self.put(to, self.bytes(from)) };
         Ok(())
     }

@@ -16,6 +16,7 @@ use smallvec::SmallVec;
 use super::argument::{ArgumentList, ArgumentValue};
 use super::signature::{Passing, blame, wrong_count};
 use super::{Argument, Arguments, Parameter, validate_source, wrong_device};
+use crate::backend::Span;
 use crate::backend::wgpu::raw::{RawBinding, RawShader, RawSource};
 use crate::backend::wgpu::{Wgpu, WgpuCompiler};
 use crate::support::lock;
@@ -160,6 +161,14 @@ impl WgslKernel {
             return Err(wrong_count(parameters, arguments.len()));
         }
         let (groups, _) = grid.unfolded(Some((*workgroup).into()), self.device.info())?;
+        // WebGPU binds a buffer only once if it may be written, so only the first part of one is bound in place.
+        let is_bound_before = |argument: &Argument, parameter: &Parameter| {
+            wanted().zip(arguments).any(|((other_parameter, _), other)| {
+                other_parameter.used
+                    && (parameter.is_writable() || other_parameter.is_writable())
+                    && other.precedes(argument)
+            })
+        };
         let mut uniforms = SmallVec::<[_; 2]>::new();
         let mut buffers = SmallVec::<[_; 8]>::new();
         let mut miscounted = vec![];
@@ -170,13 +179,17 @@ impl WgslKernel {
                 ArgumentValue::Value(bytes) => uniforms.push(bytes.clone()),
                 ArgumentValue::Buffer { span, .. } => {
                     let span = span.clone()?;
-                    binding.validate(span, self.shader.offset_alignment).map_err(|reason| {
+                    let is_second_binding = is_bound_before(argument, parameter);
+                    // A copy starts its own buffer.
+                    let bound = if is_second_binding { Span { start: 0, ..span } } else { span };
+                    binding.validate(bound, self.shader.offset_alignment).map_err(|reason| {
                         Error::invalid(format!("`{parameter:?}` cannot be bound: {reason}"))
                     })?;
                     if ragged::is_ragged(span) && !binding.length_calls.is_empty() {
                         miscounted.push(binding.place);
                     }
-                    buffers.push((argument, StagedSlice::of(argument, parameter.is_writable())?));
+                    let staged = StagedSlice::of(argument, parameter.is_writable(), is_second_binding)?;
+                    buffers.push((argument, staged));
                 }
             }
         }

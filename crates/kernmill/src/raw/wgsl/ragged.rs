@@ -78,7 +78,7 @@ fn call_len(text: &str) -> usize {
     }
 }
 
-/// A copy of a ragged slice, with padding after it.
+/// A copy of a slice that cannot be bound in place, with padding after it.
 pub struct StagedSlice<'a> {
     original: SliceMut<'a, u8>,
     copy: Buffer<u8>,
@@ -88,10 +88,11 @@ pub struct StagedSlice<'a> {
 }
 
 impl<'a> StagedSlice<'a> {
-    /// `None` if `argument` can be bound as it is.
-    pub fn of(argument: &Argument<'a>, writes: bool) -> Result<Option<Box<Self>>> {
+    /// `None` if `argument` can be bound as it is, which it cannot if its buffer `is_taken` by another binding.
+    pub fn of(argument: &Argument<'a>, writes: bool, is_taken: bool) -> Result<Option<Box<Self>>> {
         let ArgumentValue::Buffer { storage, span: Ok(span), .. } = argument.value else { return Ok(None) };
-        if !is_ragged(span) || span.start + span.len == storage.bytes && !storage.is_imported() {
+        let has_padding = span.start + span.len == storage.bytes && !storage.is_imported();
+        if !is_taken && (!is_ragged(span) || has_padding) {
             return Ok(None);
         }
         let original = SliceMut::of_bytes(storage, span);

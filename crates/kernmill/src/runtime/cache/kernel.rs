@@ -13,7 +13,8 @@ use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::ir::{self, Kernel, Stmt};
 use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::lower::stage::Generator;
-use kernmill_compiler::pipeline::{KernelVariant, Prepared};
+use kernmill_compiler::passes::indirect;
+use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
 use kernmill_compiler::target::Overwrite;
 
 use super::validate::{check_features, check_limits};
@@ -46,6 +47,9 @@ struct CachedVariant {
 pub struct Compiled {
     pub name: &'static str,
     pub code: Handle,
+    pub layout: Layout,
+    /// What an indirect grid's counts are rounded up to.
+    pub grid_unit: [u32; 3],
     /// Each thread does the work of four neighbours.
     pub by_four: bool,
     /// It has inline code, which may reach any memory.
@@ -146,6 +150,7 @@ fn compile_variant(prepared: &Prepared, variant: &KernelVariant, context: &Conte
     let code = context.compiler.compile(&program)?;
     context.count_compilation();
 
+    let grid_unit = indirect::unit(&program.kernel);
     let Kernel { name, reports, .. } = program.kernel;
     let reports = (program.can_fault || program.prints).then(|| Reports {
         reporter: Arc::new(Reporter {
@@ -159,5 +164,14 @@ fn compile_variant(prepared: &Prepared, variant: &KernelVariant, context: &Conte
         caller: None,
     });
     let is_opaque = ir::contains(&prepared.kernel.body, &|stmt| matches!(stmt, Stmt::Inline(_)));
-    Ok(Compiled { name, code, by_four: program.by_four, is_opaque, overwrites: program.overwrites, reports })
+    Ok(Compiled {
+        name,
+        code,
+        layout: variant.layout,
+        grid_unit,
+        by_four: program.by_four,
+        is_opaque,
+        overwrites: program.overwrites,
+        reports,
+    })
 }

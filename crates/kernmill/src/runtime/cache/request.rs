@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 
 use super::{CachedKernel, Compiled};
 use crate::backend::info::Info;
-use crate::runtime::grid::Geometry;
+use crate::runtime::grid::{Geometry, no_size};
 use crate::{Device, Error, Result};
 
 /// All about a launch that decides its code, other than its arguments.
@@ -113,6 +113,9 @@ impl CodeRequest {
         info: &Info,
     ) -> Result<Option<Placement>> {
         if let Some(position) = prepared.kernel.cooperates.filter(|_| !self.geometry.whole) {
+            if self.geometry.is_indirect {
+                return Err(no_size());
+            }
             return Err(Error::invalid(format!(
                 "it uses its workgroup, so it runs whole ones: \
                  launch it with `Grid::covering(threads)` or `Grid::workgroups(count)`\n  --> {position}"

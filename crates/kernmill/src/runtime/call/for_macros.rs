@@ -30,6 +30,55 @@ pub fn pass_value<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
     call.arguments.value(name, &value);
 }
 
+/// What the host passes for a type that a kernel takes by value.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be used in a kernel",
+    label = "not a number, array, tuple, `Option`, `#[derive(Element)]` type or `#[derive(Arguments)]` struct"
+)]
+pub trait Parameter {
+    type Host<'call>;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Data> Parameter for T {
+    type Host<'call> = T;
+}
+
+/// The same for a type that a kernel borrows.
+#[diagnostic::on_unimplemented(
+    message = "a kernel borrows only slices, and structs with `#[derive(Arguments)]`",
+    label = "take `{Self}` by value, or as `&[{Self}]`"
+)]
+pub trait BorrowedParameter {
+    type Host<'call>;
+}
+
+/// A value, or the counterpart of a struct of slices.
+pub trait Argument<'call> {
+    fn pass(self, call: &mut Call<'call>, name: &'static str);
+}
+
+#[diagnostic::do_not_recommend]
+impl<'call, T: Data> Argument<'call> for T {
+    fn pass(self, call: &mut Call<'call>, name: &'static str) {
+        pass_value(call, name, self);
+    }
+}
+
+pub fn pass_argument<'a>(call: &mut Call<'a>, name: &'static str, argument: impl Argument<'a>) {
+    argument.pass(call, name);
+}
+
+pub fn pass_borrowed<'a>(call: &mut Call<'a>, name: &'static str, argument: impl Argument<'a>) {
+    argument.pass(call, name);
+    call.arguments.reference(name);
+}
+
+/// Follows a struct's `fields`.
+pub fn end_struct(call: &mut Call<'_>, name: &'static str, type_name: &'static str, fields: usize) {
+    call.arguments.structure(name, type_name, fields);
+}
+
 pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
     call.arguments.constant(name, &value);
 }
@@ -55,7 +104,7 @@ pub fn pass_view<'a, T: Element, const N: usize>(
     name: &'static str,
     view: SliceView<'a, T, N>,
 ) {
-    pass_shaped(call, name, view.0, BufferUse::Read);
+    pass_shaped(call, name, view.0, const { &T::TYPE }, BufferUse::Read);
 }
 
 pub fn pass_view_mut<'a, T: Element, const N: usize>(
@@ -63,17 +112,26 @@ pub fn pass_view_mut<'a, T: Element, const N: usize>(
     name: &'static str,
     view: SliceViewMut<'a, T, N>,
 ) {
-    pass_shaped(call, name, view.0, BufferUse::Write);
+    pass_shaped(call, name, view.0, const { &T::TYPE }, BufferUse::Write);
+}
+
+pub fn pass_atomic_view<'a, T: AtomicNumber, const N: usize>(
+    call: &mut Call<'a>,
+    name: &'static str,
+    view: SliceViewMut<'a, T, N>,
+) {
+    pass_shaped(call, name, view.0, const { &Atomic::<T>::SHARED_TYPE }, BufferUse::Atomic);
 }
 
 fn pass_shaped<'a, T: Element, const N: usize>(
     call: &mut Call<'a>,
     name: &'static str,
     view: Shaped<'a, T, N>,
+    element: &'static Type,
     usage: BufferUse,
 ) {
     let Shaped { slice, shape, caller } = view;
-    call.bind(name, slice, const { &T::TYPE }, usage, Some(&shape));
+    call.bind(name, slice, element, usage, Some(&shape));
     if shape.iter().try_fold(1usize, |len, &axis| len.checked_mul(axis)) != Some(slice.len()) {
         call.reject(
             name,

@@ -8,7 +8,7 @@ use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::target::Overwrite;
 use smallvec::SmallVec;
 
-use super::{BoundBuffer, Call, NARROW_INDICES};
+use super::{BoundBuffer, Call, NARROW_INDICES, indirect};
 use crate::backend::info::Info;
 use crate::backend::{Backend, Launch, Span};
 use crate::runtime::cache::{CodeRequest, Compiled, Dispatch};
@@ -40,7 +40,8 @@ impl Call<'_> {
         }
         let device = self.device()?;
         let request = self.request(grid, device.info())?;
-        if mode == LaunchMode::Running && self.launch_if_cached(device, &request)? {
+        let geometry = request.geometry;
+        if mode == LaunchMode::Running && !geometry.is_indirect && self.launch_if_cached(device, &request)? {
             return Ok(());
         }
         match request.compile(device, &mut self.arguments, generator)? {
@@ -50,9 +51,16 @@ impl Call<'_> {
                 let words = self.arguments.words.clone();
                 let command = self.command(&compiled);
                 let compiled = compiled.clone();
+                let host_reads_counts = geometry.is_indirect && !device.info().target.traits().is_gpu;
                 device.submit(&command, &touches, move |backend, spans, slot| {
+                    let words = &mut words.clone();
+                    let workgroups = match spans.last().filter(|_| host_reads_counts) {
+                        Some(&counts) => indirect::read_grid(backend, counts, &geometry, &compiled, words)?,
+                        None => Some(workgroups),
+                    };
+                    let Some(workgroups) = workgroups else { return Ok(None) };
                     let buffers = address_words.iter().copied().zip(spans.iter().copied());
-                    start(backend, &compiled, workgroups, &mut words.clone(), buffers, slot)
+                    start(backend, &compiled, workgroups, words, buffers, slot)
                 })
             }
             None => Ok(()),

@@ -1,6 +1,7 @@
 //! A kernel with its arguments.
 
 pub mod for_macros;
+mod indirect;
 mod launch;
 
 use std::sync::Arc;
@@ -11,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::buffer::Storage;
 use super::command::Touch;
-use super::grid::{Grid, GridCounts};
+use super::grid::{Grid, GridCounts, IntoGrid};
 use super::source::{self, Target};
 use crate::backend::Span;
 use crate::{Device, Element, Error, Result, Slice};
@@ -57,6 +58,7 @@ enum BufferUse {
     Atomic,
 }
 
+#[derive(Clone, Copy)]
 struct BoundBuffer<'a> {
     name: &'static str,
     storage: &'a Arc<Storage>,
@@ -71,7 +73,15 @@ struct BoundBuffer<'a> {
 
 impl<'a> BoundBuffer<'a> {
     fn touch(&self) -> Touch<&'a Arc<Storage>> {
-        Touch { buffer: self.storage, span: self.span, writes: self.usage != BufferUse::Read }
+        Touch { buffer: self.storage, span: self.span, writes: self.writes() }
+    }
+
+    fn writes(&self) -> bool {
+        self.usage != BufferUse::Read
+    }
+
+    fn is_in(&self, storage: &Arc<Storage>) -> bool {
+        Arc::ptr_eq(self.storage, storage)
     }
 
     /// Whether it has too many scalars for narrow indices.
@@ -88,8 +98,12 @@ impl<'a> BoundBuffer<'a> {
 impl<'a> Call<'a> {
     /// Enqueues the kernel on a grid: `n` threads, `[width, height]`, or a [`Grid`]. It does not
     /// wait, so a fault in the kernel comes from a later read.
-    pub fn launch(mut self, grid: impl Into<Grid>) -> Result<()> {
-        self.submit(grid.into(), None).map_err(|error| self.blame(error))
+    pub fn launch(mut self, grid: impl IntoGrid) -> Result<()> {
+        let launched = match grid.into_grid() {
+            (grid, None) => self.submit(grid, None),
+            (grid, Some(counts)) => self.with_counts(counts, |call| call.submit(grid, None)),
+        };
+        launched.map_err(|error| self.blame(error))
     }
 
     /// Launches a thread for each element of the kernel's `&mut` slices, which must be of one length.
@@ -99,11 +113,12 @@ impl<'a> Call<'a> {
     }
 
     /// Compiles all that launching on `grid` would, and runs nothing.
-    pub fn compile(&mut self, grid: impl Into<Grid>) -> Result<()> {
-        let compiled = self.device().and_then(|device| {
-            self.request(grid.into(), device.info())?.compile(device, &mut self.arguments, None)
-        });
-        compiled.map(drop).map_err(|error| self.blame(error))
+    pub fn compile(&mut self, grid: impl IntoGrid) -> Result<()> {
+        let compiled = match grid.into_grid() {
+            (grid, None) => self.compile_for(grid),
+            (grid, Some(counts)) => self.with_counts(counts, |call| call.compile_for(grid)),
+        };
+        compiled.map_err(|error| self.blame(error))
     }
 
     /// The kernel's generated source, with every check in it. It needs no such device, and runs nothing.
@@ -119,6 +134,11 @@ impl<'a> Call<'a> {
     /// Says that the launch writes every byte of its outputs.
     pub(super) fn replacing(self, replaces: bool) -> Self {
         Self { replaces, ..self }
+    }
+
+    fn compile_for(&mut self, grid: Grid) -> Result<()> {
+        let device = self.device()?;
+        self.request(grid, device.info())?.compile(device, &mut self.arguments, None).map(drop)
     }
 
     #[cold]
@@ -177,16 +197,20 @@ impl<'a> Call<'a> {
             _ => slice.len().into(),
         };
         match slice.span() {
-            Ok(span) => self.buffers.push(BoundBuffer {
-                name,
-                storage: slice.storage(),
-                span,
-                element,
-                usage,
-                word,
-                each,
-            }),
+            Ok(span) => {
+                self.add(BoundBuffer { name, storage: slice.storage(), span, element, usage, word, each })
+            }
             Err(error) => self.reject(name, error),
+        }
+    }
+
+    fn add(&mut self, new: BoundBuffer<'a>) {
+        let conflicts = |bound: &BoundBuffer| bound.is_in(new.storage) && (bound.writes() || new.writes());
+        let is_shared = self.buffers.iter().any(conflicts);
+        self.buffers.push(new);
+        if is_shared {
+            let parts = (0..).zip(&self.buffers).filter(|(_, bound)| bound.is_in(new.storage));
+            self.arguments.share_buffer(parts.map(|(binding, _)| binding).collect());
         }
     }
 
