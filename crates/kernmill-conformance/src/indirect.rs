@@ -12,6 +12,8 @@ cases!(
     workgroups_are_whole_and_start_with_zeroed_memory,
     workgroups_lie_along_three_axes,
     a_workgroup_may_wait_for_the_one_before if has(Feature::ForwardProgress),
+    subgroups_and_broadcasts_work_in_each_workgroup if has(Feature::Subgroups),
+    indices_may_be_wide if |device| has(Feature::WideIndices)(device) && unchecked(device),
     large_functions_know_their_thread,
     a_fault_names_its_thread_and_no_check_is_proved_away,
     too_many_threads_are_a_fault,
@@ -146,6 +148,37 @@ async fn a_workgroup_may_wait_for_the_one_before(device: Device) -> Result<()> {
     batons.slice_mut(..1).fill(1)?;
     relay(&mut batons).launch(Grid::indirect(&device.upload(&[32 * groups])?))?;
     assert!(batons.read_async().await?.into_iter().eq(1..=groups + 1));
+    Ok(())
+}
+
+#[kernel(workgroup = 64)]
+fn count_rounds(rounds: &[u32], out: &mut [u32]) {
+    for _ in 0..workgroup::broadcast(rounds[thread::index() % rounds.len()]) {
+        out[thread::index()] += subgroup::sum(1u32) / subgroup::size() as u32;
+        workgroup::barrier();
+    }
+}
+
+async fn subgroups_and_broadcasts_work_in_each_workgroup(device: Device) -> Result<()> {
+    let len = if unchecked(&device) { 64 * 5000 } else { 64 * 5 };
+    let mut out = device.zeros::<u32>(len as usize)?;
+    count_rounds(&device.upload(&[0, 1, 2])?, &mut out).launch(Grid::indirect(&device.upload(&[len])?))?;
+    assert!(out.read_async().await?.into_iter().eq((0..len).map(|i| i / 64 * 64 % 3)));
+    Ok(())
+}
+
+#[kernel]
+fn mark_end(x: &mut [u8]) {
+    let [column, row] = thread::position();
+    let [width, _] = thread::extent();
+    x[x.len() - 1 - (row * width + column)] = 1 + thread::index() as u8;
+}
+
+async fn indices_may_be_wide(device: Device) -> Result<()> {
+    let len = (1 << 31) + 2;
+    let mut x = device.zeros(len)?;
+    mark_end(&mut x).launch(Grid::indirect(&device.upload(&[2, 2])?))?;
+    assert_eq!(x.slice(len - 5..).read_async().await?, [0, 4, 3, 2, 1]);
     Ok(())
 }
 

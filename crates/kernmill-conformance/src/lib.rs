@@ -39,10 +39,12 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod slice_reductions;
 mod slice_structs;
 mod tables;
 mod traits;
 mod types;
+mod vector_arrays;
 mod widths;
 mod workgroups;
 
@@ -79,10 +81,12 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    slice_reductions::CASES,
     slice_structs::CASES,
     tables::CASES,
     traits::CASES,
     types::CASES,
+    vector_arrays::CASES,
     widths::CASES,
     workgroups::CASES,
 ];

@@ -286,7 +286,7 @@ pub use wgpu as wgpu_31;
 
 /// What most programs need: `use kernmill::prelude::*;`.
 pub mod prelude {
-    pub use crate::array::{Keep, RandomKey, Setting, Step, eval};
+    pub use crate::array::{Keep, RandomKey, Setting, Step, VectorTotals, eval};
     pub use crate::{
         Arguments, Array, Atomic, Buffer, Complex, Device, Element, Feature, Float, Grid, Number, Params,
         Pipeline, Rng, Slice, Target, View, ViewMut, bf16, compile, device, device_fn, f16, fast, grad,

@@ -1,7 +1,8 @@
 //! Each pass alone. A file of `passes/` is named for its pass, and has a kernel and then what that becomes.
 
 use kernmill_compiler::analysis::ranges::{self, Relevance};
-use kernmill_compiler::ir::{self, Kernel, Pass};
+use kernmill_compiler::arguments::SharedBuffer;
+use kernmill_compiler::ir::{self, IndirectCounts, Kernel, Pass};
 use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::passes::schedule::GpuGrid;
@@ -20,6 +21,10 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         "contract" => return contract::fuse(&kernel),
         "expand_math" => return optimise(expand_math::expand(&kernel, math::body, &|_| false).unwrap()),
         "faults" => return tidy(faults::lower(&kernel, 1)),
+        "indirect" => {
+            let counts = IndirectCounts { memory: kernel.memory_ids().last().unwrap(), len: 1 };
+            return tidy(indirect::persist(kernel, counts));
+        }
         "inline" => return inline::single_calls(kernel),
         "lanes" => return lanes::renumber(kernel, LaneOrder::Numbered { widest: 32 }, 1 << 14),
         "merge_calls" => return merge_calls::merge_to_save(kernel, 1),
@@ -31,6 +36,11 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         }
         "shared" => return tidy(shared::ZeroShared { on_gpu: false }.run(&kernel)),
         "simplify" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
+        "windows" => {
+            return windows::Windows::of(&kernel, &[SharedBuffer { bindings: vec![0, 1] }])
+                .merge(kernel)
+                .unwrap();
+        }
         "combine" => combine::combine(&mut kernel, true),
         "dead_code" => dead_code::remove(&mut kernel),
         "ranges" => ranges::apply(&mut kernel, &proofs.settled),

@@ -8,6 +8,7 @@ mod numpy;
 mod overwriting;
 mod quantised;
 mod sharded;
+mod vectors;
 
 use std::io::Write;
 use std::path::Path;

@@ -197,7 +197,7 @@ async fn files_must_fit_the_parameters(device: Device) -> Result<()> {
     fails(load(&vec![x.clone(); 3], &path), InvalidArgument, &["`2`", "no such array"]);
     fails(load(&vec![x.slice(..1); 2], &path), InvalidArgument, &["`0`", "[2]", "must be [1]"]);
     fails(load(&vec![x.cast::<f16>(); 2], &path), InvalidArgument, &["`f32`", "`f16`"]);
-    fails(save(&device.scalar([1.0f32; 2]), &path), InvalidArgument, &["no file can hold"]);
+    fails(save(&device.scalar([1u32; 2]), &path), InvalidArgument, &["no file can hold"]);
     fails(save(&(x.clone(), x.reshape([3])), &path), InvalidArgument, &["reshape"]);
     assert_eq!(load(&(x.flip(0), x.flip(0)), &path)?.1.to_vec_async().await?, [1.0, 2.0]);
     Ok(())

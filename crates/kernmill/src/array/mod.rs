@@ -40,3 +40,4 @@ pub use ops::random::RandomKey;
 pub use ops::read::eval;
 pub use ops::reduce::{Axes, Keep};
 pub use ops::selection::{Selection, Step};
+pub use ops::vectors::VectorTotals;

@@ -469,6 +469,11 @@ impl<T: Element> Slice<T> {
         }
     }
 
+    /// Another handle to its elements, which outlives the borrow. The caller must have finished with it by then.
+    pub(crate) fn aliased(&self) -> Result<Buffer<T>> {
+        self.span().map(|_| Buffer(self.part().clone(), PhantomData))
+    }
+
     /// Its bytes, for the library's own kernels.
     pub(crate) fn raw(&self) -> SliceMut<'_, u8> {
         SliceMut(self.part_at(self.part().start, self.len() * size_of::<T>()), PhantomData)

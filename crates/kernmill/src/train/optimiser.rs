@@ -1,5 +1,6 @@
 //! What the optimisers share. They have PyTorch's formulas, and keep their state in `f32`, or in `f64` for
-//! `f64` parameters.
+//! `f64` parameters. An array of vectors is updated as the array of its
+//! [components](crate::array::build::components).
 //!
 //! A step on a faulted gradient must change nothing, and the host does not wait to learn of faults. So a step
 //! begins by having the device give a [verdict](crate::runtime::recording::verdict) on all of its inputs. If
@@ -9,6 +10,7 @@ use std::sync::Arc;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
+use crate::array::build::components::{VectorLayout, only_float};
 use crate::array::build::params::{Parts, name_among, replaced};
 use crate::array::grad::validate_alike;
 use crate::array::graph::node::Node;
@@ -50,9 +52,13 @@ pub struct StepInputs {
 
 /// An array of zeros for each parameter, in the type of its state.
 pub fn zeros(params: &impl Params) -> Vec<Arc<Node>> {
-    let state = |node: &Arc<Node>| match node.ty {
-        Type::Scalar(Scalar::F64) => node.zeros(&node.shape),
-        _ => Array::<f32>::zeros(&node.device, &node.shape).node,
+    let state = |node: &Arc<Node>| {
+        let of_components = VectorLayout::of(node.ty).map(|layout| layout.shape_of_components(&node.shape));
+        let shape = of_components.as_ref().unwrap_or(&node.shape);
+        match only_float(node.ty) {
+            Some(Scalar::F64) => Array::<f64>::zeros(&node.device, shape).node,
+            _ => Array::<f32>::zeros(&node.device, shape).node,
+        }
     };
     Parts::of(params).nodes.into_iter().map(state).collect()
 }
@@ -107,8 +113,16 @@ impl<O: Optimiser> TrainingState<O> {
     /// old one.
     fn advanced(&self, gradient: &[Arc<Node>], updates: &[Update<O>], step: &StepInputs) -> Result<Self> {
         let mut optimiser = self.optimiser.clone();
-        let update = |k: usize| updates[k](&mut optimiser, k, &self.params[k], &gradient[k], step);
-        let params = (0..self.params.len()).map(update).collect();
+        let update = |(k, param): (usize, &Arc<Node>)| {
+            let Some(layout) = VectorLayout::of(param.ty) else {
+                return Ok(updates[k](&mut optimiser, k, param, &gradient[k], step));
+            };
+            let [param, gradient] = [param, &gradient[k]].map(|vectors| layout.components(vectors));
+            let components = updates[k](&mut optimiser, k, &param, &gradient, step);
+            // Once they are stored, they need no copy to become vectors, unless those have padding.
+            eval(&components).map(|()| layout.vectors(&components))
+        };
+        let params = self.params.iter().enumerate().map(update).collect::<Result<_>>()?;
         optimiser.count(&step.skip);
         let new = Self { params, optimiser };
         eval(&new)?;
@@ -125,7 +139,9 @@ fn validate<O: Optimiser, P: Params>(
     rate: &Array<f32>,
 ) -> Result<Vec<Update<O>>> {
     validate_alike("parameters", params, "gradient", gradient)?;
-    validate_alike("parameters' state", &zeros(params), "optimiser", optimiser.state())?;
+    let state = zeros(params);
+    Parts::of(&state).check()?;
+    validate_alike("parameters' state", &state, "optimiser", optimiser.state())?;
     let nodes = Parts::of(params).nodes;
     let device = &nodes[0].device;
     if let Some(k) = nodes.iter().chain([&&rate.node]).position(|node| node.device != *device) {
@@ -146,7 +162,7 @@ fn validate<O: Optimiser, P: Params>(
     let update = |(k, node): (usize, &&Arc<Node>)| {
         update_for(node.ty).ok_or_else(|| {
             Error::invalid(format!(
-                "{} is of `{}`, and must be of real floats",
+                "{} is of `{}`, and must be made of floats of one type",
                 name_among(params, k),
                 node.ty
             ))
@@ -177,11 +193,10 @@ fn update_for<O: Optimiser>(ty: &Type) -> Option<Update<O>> {
     ) -> Arc<Node> {
         optimiser.update::<T>(k, &Array::of(param.clone()), &Array::of(gradient.clone()), step).node
     }
-    Some(match ty {
-        Type::Scalar(Scalar::F16) => typed::<O, f16>,
-        Type::Scalar(Scalar::Bf16) => typed::<O, bf16>,
-        Type::Scalar(Scalar::F32) => typed::<O, f32>,
-        Type::Scalar(Scalar::F64) => typed::<O, f64>,
-        _ => return None,
+    Some(match only_float(ty)? {
+        Scalar::F16 => typed::<O, f16>,
+        Scalar::Bf16 => typed::<O, bf16>,
+        Scalar::F32 => typed::<O, f32>,
+        _ => typed::<O, f64>,
     })
 }

@@ -5,6 +5,7 @@
 //!
 //! This comes after `fuse` because making a node may evaluate it.
 
+pub mod components;
 pub mod handle;
 mod node;
 pub mod params;

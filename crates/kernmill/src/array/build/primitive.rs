@@ -26,8 +26,12 @@ pub struct ArrayType<'a> {
 }
 
 impl<'a> ArrayType<'a> {
+    pub fn new(element: &'static Type, shape: &'a [usize]) -> Self {
+        Self { element, shape }
+    }
+
     pub fn of<T: Element>(shape: &'a [usize]) -> Self {
-        Self { element: const { &T::TYPE }, shape }
+        Self::new(const { &T::TYPE }, shape)
     }
 }
 

@@ -83,6 +83,10 @@ impl PrimitiveLaunch<'_> {
         let OutputBuffer { bytes, len } = &self.outputs[number];
         bytes.alias().retyped_as(*len)
     }
+
+    pub fn output_bytes(&self, number: usize) -> Buffer<u8> {
+        self.outputs[number].bytes.alias()
+    }
 }
 
 /// A primitive with its inputs. It lasts until its outputs have their values.

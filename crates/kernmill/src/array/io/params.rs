@@ -5,17 +5,24 @@ use std::path::Path;
 
 use super::stored::Conversion;
 use super::{Archive, ArchiveWriter, malformed};
+use crate::array::build::components::VectorLayout;
 use crate::array::build::params::{Parts, replaced};
+use crate::array::graph::node::Node;
 use crate::array::graph::value::NumberType;
 use crate::support::caller;
 use crate::{Params, Result};
+
+/// The layout of its elements, if a file holds them as their components. A file has complex numbers of its own.
+fn vector_layout(node: &Node) -> Option<VectorLayout> {
+    VectorLayout::of(node.ty).filter(|_| node.ty.complex_part().is_none())
+}
 
 /// Each array's name and type in a file.
 fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, NumberType)>> {
     parts.check()?;
     let entry = |(k, name): (usize, &String)| {
         let name = if name.is_empty() { "arr_0" } else { name };
-        let ty = parts.nodes[k].ty;
+        let ty = vector_layout(parts.nodes[k]).map_or(parts.nodes[k].ty, |layout| layout.float);
         let kind = NumberType::of_type(ty)
             .ok_or_else(|| malformed(format!("`{name}`: no file can hold `{ty}`")).at(path));
         Ok((name.into(), kind?))
@@ -24,15 +31,19 @@ fn entries(parts: &Parts, path: &Path) -> Result<Vec<(String, NumberType)>> {
 }
 
 /// Waits for the arrays of `params`, and writes them as [`ArchiveWriter::save`] does, to a `.safetensors` or
-/// `.npz` file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch.
+/// `.npz` file. Each is named for where it is, such as `layers.0.bias`, as in PyTorch. An element that is made of floats
+/// of one type, such as a `Vec3`, is saved as one more axis of them, in the order of its fields.
 #[track_caller]
 pub fn save(params: &impl Params, path: impl AsRef<Path>) -> Result<()> {
     let _caller = caller::enter(caller::line());
     let parts = Parts::named(params);
     let entries = entries(&parts, path.as_ref())?.into_iter().zip(parts.nodes);
-    entries
-        .fold(ArchiveWriter::new(), |writer, ((name, kind), node)| writer.with(name, kind, node))
-        .save(path)
+    let mut writer = ArchiveWriter::new();
+    for ((name, kind), node) in entries {
+        let components = vector_layout(node).map(|layout| layout.components(node));
+        writer = writer.with(name, kind, components.as_ref().unwrap_or(node));
+    }
+    writer.save(path)
 }
 
 /// What [`save`] wrote, in the place of each array of `like`, whose shapes, types, devices and settings it
@@ -64,14 +75,19 @@ pub fn load<P: Params>(like: &P, path: impl AsRef<Path>) -> Result<P> {
     }
     let mut nodes = vec![];
     for ((name, _), like) in entries.iter().zip(&parts.nodes) {
-        let node = nodes.push_mut(archive.read(&like.device, like.ty, name, Conversion::Minifloats)?);
-        if node.shape != like.shape {
+        let layout = vector_layout(like);
+        let (ty, wanted) = match &layout {
+            Some(layout) => (layout.float, layout.shape_of_components(&like.shape)),
+            None => (like.ty, like.shape.clone()),
+        };
+        let node = archive.read(&like.device, ty, name, Conversion::Minifloats)?;
+        if node.shape != wanted {
             let found = &node.shape;
-            let wanted = &like.shape;
             return Err(
                 malformed(format!("`{name}`: its shape is {found:?}, and must be {wanted:?}")).at(path)
             );
         }
+        nodes.push(layout.map(|layout| layout.vectors(&node)).unwrap_or(node));
     }
     Ok(replaced(like, nodes))
 }

@@ -83,9 +83,11 @@ mod scan;
 mod scatter;
 pub mod selection;
 mod shape;
+mod slices;
 mod sort;
 mod statistics;
 mod totals;
+pub mod vectors;
 
 use std::any::Any;
 
