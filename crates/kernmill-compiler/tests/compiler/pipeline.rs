@@ -4,8 +4,9 @@ use kernmill::thread;
 use kernmill_compiler::arguments::{LaunchArguments, header, set_double_word};
 use kernmill_compiler::ir::{self, Kernel, Space, Stmt};
 use kernmill_compiler::lower::LaunchShape;
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
-use kernmill_compiler::target::{Capabilities, Program};
+use kernmill_compiler::target::{Capabilities, Program, ptx};
 use kernmill_lang::abi::description::{Callee, Describe, TwinOf};
 use kernmill_lang::data::Data;
 use kernmill_macros::device;
@@ -202,4 +203,21 @@ fn only_fast_math_fuses() {
     };
     assert_eq!(fused(compile(saxpy, saxpy::twin, 9, [9, 9])), 0);
     assert_eq!(fused(compile(fast_saxpy, fast_saxpy::twin, 9, [9, 9])), 1);
+}
+
+#[device]
+fn add_in_f64(x: &[f32], y: &mut [f32]) {
+    let total = kernmill::workgroup::shared::<kernmill_lang::atomic::Atomic<f64>>();
+    y[thread::index()] = total.fetch_add(x[thread::index()] as f64) as f32;
+}
+
+#[test]
+fn an_atomic_sum_of_doubles_is_a_loop_only_before_pascal() {
+    let ptx =
+        |device| ptx::emit(&compile_for(device, add_in_f64, add_in_f64::twin, 256, [256; 2]).kernel).text;
+    let pascal = ptx(Capabilities::CUDA);
+    assert!(pascal.contains(".target sm_60") && pascal.contains("atom.shared.add.f64"), "{pascal}");
+    let maxwell =
+        ptx(Capabilities { atomic_floats: Some(AtomicFloats::FlushingWithoutF64), ..Capabilities::CUDA });
+    assert!(maxwell.contains(".target sm_50") && maxwell.contains("atom.shared.cas.b64"), "{maxwell}");
 }

@@ -31,10 +31,6 @@ pub fn pass_value<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
 }
 
 /// What the host passes for a type that a kernel takes by value.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be used in a kernel",
-    label = "not a number, array, tuple, `Option`, `#[derive(Element)]` type or `#[derive(Arguments)]` struct"
-)]
 pub trait Parameter {
     type Host<'call>;
 }
@@ -47,13 +43,17 @@ impl<T: Data> Parameter for T {
 /// The same for a type that a kernel borrows.
 #[diagnostic::on_unimplemented(
     message = "a kernel borrows only slices, and structs with `#[derive(Arguments)]`",
-    label = "take `{Self}` by value, or as `&[{Self}]`"
+    label = "if it has slices in it, derive `Arguments`, and otherwise take it by value"
 )]
 pub trait BorrowedParameter {
     type Host<'call>;
 }
 
 /// A value, or the counterpart of a struct of slices.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a kernel's parameter",
+    label = "a struct needs `#[derive(Element)]`, or `#[derive(Arguments)]` if it has slices in it"
+)]
 pub trait Argument<'call> {
     fn pass(self, call: &mut Call<'call>, name: &'static str);
 }
