@@ -22,7 +22,10 @@ pub struct Windows(Vec<Vec<MemoryId>>);
 impl Windows {
     pub fn of(kernel: &Kernel, buffers: &[SharedBuffer]) -> Self {
         let windows = |SharedBuffer { bindings }: &SharedBuffer| {
-            let is_window = |&memory: &MemoryId| matches!(&kernel[memory].space, Space::Buffer { binding, .. } if bindings.contains(binding));
+            let is_window = |&memory: &MemoryId| match &kernel[memory].space {
+                Space::Buffer { binding, .. } => bindings.contains(binding),
+                _ => false,
+            };
             kernel.memory_ids().filter(is_window).collect()
         };
         Self(buffers.iter().map(windows).collect())

@@ -32,9 +32,7 @@ use crate::{Array, Element, Float, Number};
 pub trait VectorTotals: Sized + sealed::Sealed {
     /// The sum, which is the same from run to run.
     #[track_caller]
-    fn sum(&self) -> Self {
-        self.sum_axis(..)
-    }
+    fn sum(&self) -> Self;
 
     /// As [`sum`](Self::sum), along these axes.
     #[track_caller]
@@ -42,9 +40,7 @@ pub trait VectorTotals: Sized + sealed::Sealed {
 
     /// The mean, whose components are NaN if there are no elements.
     #[track_caller]
-    fn mean(&self) -> Self {
-        self.mean_axis(..)
-    }
+    fn mean(&self) -> Self;
 
     /// As [`mean`](Self::mean), along these axes.
     #[track_caller]
@@ -57,34 +53,49 @@ mod sealed {
 
 impl<T: Element> sealed::Sealed for Array<T> {}
 
+// Each method checks the type itself, since rustc names only the line that calls the function whose constant fails.
 impl<T: Element> VectorTotals for Array<T> {
+    fn sum(&self) -> Self {
+        const { require_floats::<T>() };
+        sum(self, ..)
+    }
+
     fn sum_axis(&self, axes: impl Axes) -> Self {
-        const {
-            assert!(
-                only_float(&T::TYPE).is_some(),
-                "`sum` takes numbers, or elements made of floats of one type"
-            );
-        }
-        self.then("sum", || {
-            let sums = wide_sums(&self.node, axes.among(self.rank())?);
-            Ok(Self::of(narrowed(sums, self.node.ty)))
-        })
+        const { require_floats::<T>() };
+        sum(self, axes)
+    }
+
+    fn mean(&self) -> Self {
+        const { require_floats::<T>() };
+        mean(self, ..)
     }
 
     fn mean_axis(&self, axes: impl Axes) -> Self {
-        const {
-            assert!(
-                only_float(&T::TYPE).is_some(),
-                "`mean` takes floats, or elements made of floats of one type: `cast` integers first"
-            );
-        }
-        self.then("mean", || {
-            let axes = axes.among(self.rank())?;
-            let means = divided(&wide_sums(&self.node, axes), axes.count(self.shape()));
-            means.check()?;
-            Ok(Self::of(narrowed(means, self.node.ty)))
-        })
+        const { require_floats::<T>() };
+        mean(self, axes)
     }
+}
+
+const fn require_floats<T: Element>() {
+    assert!(
+        only_float(&T::TYPE).is_some(),
+        "this sum or mean needs elements that are made of floats of one type: `cast` or `map` the array first"
+    );
+}
+
+#[track_caller]
+fn sum<T: Element>(x: &Array<T>, axes: impl Axes) -> Array<T> {
+    x.then("sum", || Ok(Array::of(narrowed(wide_sums(&x.node, axes.among(x.rank())?), x.node.ty))))
+}
+
+#[track_caller]
+fn mean<T: Element>(x: &Array<T>, axes: impl Axes) -> Array<T> {
+    x.then("mean", || {
+        let axes = axes.among(x.rank())?;
+        let means = divided(&wide_sums(&x.node, axes), axes.count(x.shape()));
+        means.check()?;
+        Ok(Array::of(narrowed(means, x.node.ty)))
+    })
 }
 
 /// With `f32`s in place of 16-bit floats.
