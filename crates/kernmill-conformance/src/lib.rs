@@ -10,6 +10,7 @@ macro_rules! refused {
     };
 }
 
+mod atomics;
 mod borrows;
 mod buffers;
 mod calls;
@@ -21,6 +22,8 @@ mod faults;
 mod foreign;
 mod fragments;
 mod functions;
+mod halves;
+mod indirect;
 #[cfg(not(target_family = "wasm"))]
 mod inline_ptx;
 mod iterators;
@@ -38,11 +41,14 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod slice_reductions;
+mod slice_structs;
 mod std_functions;
 mod std_traits;
 mod tables;
 mod traits;
 mod types;
+mod vector_arrays;
 mod widths;
 mod workgroups;
 
@@ -50,6 +56,7 @@ use kernmill_testkit::Case;
 
 /// Every case, by module.
 pub static CASES: &[&[Case]] = &[
+    atomics::CASES,
     borrows::CASES,
     buffers::CASES,
     calls::CASES,
@@ -61,6 +68,8 @@ pub static CASES: &[&[Case]] = &[
     foreign::CASES,
     fragments::CASES,
     functions::CASES,
+    halves::CASES,
+    indirect::CASES,
     #[cfg(not(target_family = "wasm"))]
     inline_ptx::CASES,
     iterators::CASES,
@@ -78,11 +87,14 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    slice_reductions::CASES,
+    slice_structs::CASES,
     std_functions::CASES,
     std_traits::CASES,
     tables::CASES,
     traits::CASES,
     types::CASES,
+    vector_arrays::CASES,
     widths::CASES,
     workgroups::CASES,
 ];

@@ -64,7 +64,7 @@ fn host_function(
         let FnArg::Typed(input) = input else {
             return Err(Error::new_spanned(input, "a kernel is a free function: it cannot take `self`"));
         };
-        let parameter = KernelParameter::of(input, &functions)?;
+        let parameter = KernelParameter::of(input, &functions, &real.sig.generics)?;
         let name = match &*input.pat {
             Pat::Ident(binding) => binding.ident.clone(),
             other => hidden(&format!("argument{k}"), other.span()),
