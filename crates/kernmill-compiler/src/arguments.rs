@@ -3,6 +3,7 @@
 //! A header comes first, then each argument in order. An index takes two words, the low one first.
 
 use kernmill_lang::abi::description::{Callee, Describer};
+use kernmill_lang::abi::impls::Impls;
 use kernmill_lang::abi::types::Type;
 use kernmill_lang::data::{Data, Words};
 use kernmill_lang::device_fn::{self, DeviceFn, Erased, Named, Operands};
@@ -80,6 +81,7 @@ pub enum ParameterKind {
     Struct {
         name: &'static str,
         fields: usize,
+        impls: fn() -> Impls,
     },
     /// It has no words, and takes the place of the parameter just before it, to which it refers.
     Reference,
@@ -200,8 +202,14 @@ impl LaunchArguments {
     }
 
     /// Makes a struct of the last so many parameters.
-    pub fn structure(&mut self, name: &'static str, type_name: &'static str, fields: usize) {
-        self.add(name, ParameterKind::Struct { name: type_name, fields });
+    pub fn structure(
+        &mut self,
+        name: &'static str,
+        type_name: &'static str,
+        fields: usize,
+        impls: fn() -> Impls,
+    ) {
+        self.add(name, ParameterKind::Struct { name: type_name, fields, impls });
     }
 
     /// Passes the last parameter by reference.

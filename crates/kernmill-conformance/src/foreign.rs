@@ -11,6 +11,7 @@ cases!(
     glams_types_are_elements_and_arguments,
     glams_vectors_pass_through_generic_code,
     a_vector_is_indexed_at_run_time,
+    arrays_of_vectors_are_summed_and_optimised,
     libms_functions_are_called_by_any_path,
 );
 
@@ -175,6 +176,17 @@ async fn a_vector_is_indexed_at_run_time(device: Device) -> Result<()> {
     let beyond = device_fn!(|axis: u32| IVec2::ONE[axis as usize]); // here: beyond
     let line = marked(file!(), include_str!("foreign.rs"), "beyond");
     fails(map(&device, &[2], beyond).await, ErrorKind::Fault, &["past the end of a vector", &line]);
+    Ok(())
+}
+
+async fn arrays_of_vectors_are_summed_and_optimised(device: Device) -> Result<()> {
+    let mut points = device.array(&[Vec3A::new(1.0, -2.0, 3.0), Vec3A::new(4.0, 5.0, -6.0)], [2]);
+    assert_eq!(points.sum().to_vec_async().await?, [Vec3A::new(5.0, 3.0, -3.0)]);
+    let gradient = grad(&points, |points| points.map(device_fn!(|p: Vec3A| p.length_squared())).sum());
+    kernmill::train::Adam::new(&points).step(&mut points, &gradient, 0.5)?;
+    // Adam's first step moves each component by the rate, against the sign of its gradient.
+    let moved = points.to_vec_async().await?;
+    assert!(moved[1].abs_diff_eq(Vec3A::new(3.5, 4.5, -5.5), 1e-4), "{moved:?}");
     Ok(())
 }
 

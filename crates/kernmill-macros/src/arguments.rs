@@ -65,6 +65,13 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
     let doc = format!("What the host passes for a kernel's `{name}`.");
     let label = name.to_string();
     let count = fields.len();
+    let at_call = generics.params.iter().map(|param| match param {
+        GenericParam::Lifetime(_) => quote!('call),
+        GenericParam::Type(TypeParam { ident, .. }) | GenericParam::Const(ConstParam { ident, .. }) => {
+            quote!(#ident)
+        }
+    });
+    let impls = crate::derives::impls(&quote!(__km::Probe::<#name<#(#at_call),*>>::new()));
     Ok(quote! {
         #[doc = #doc]
         #[allow(dead_code)]
@@ -85,7 +92,8 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
             fn pass(self, call: &mut ::kernmill::Call<'call>, name: &'static str) {
                 let host = self;
                 #passes
-                ::kernmill::__private::end_struct(call, name, #label, #count);
+                use ::kernmill::__private::{self as __km, fallbacks::*};
+                __km::end_struct(call, name, #label, #count, || #impls);
             }
         }
 

@@ -48,9 +48,13 @@ pub fn lower(places: &mut PlaceBuilder, arguments: &LaunchArguments) -> Flow<Vec
                 FunctionValue { steps: std::mem::take(&mut steps), ..FunctionValue::plain(named.callee) }
                     .into()
             }
-            ParameterKind::Struct { name: own, fields } => {
+            ParameterKind::Struct { name: own, fields, impls } => {
+                let impls = impls();
+                if impls.derefs {
+                    return places.refuse(unsupported::has_deref(own));
+                }
                 let fields = values.drain(values.len() - fields..).map(|(name, value)| (name.into(), value));
-                Rvalue::structure(StructName { own, written: None }, fields.collect())
+                Rvalue::structure(StructName { own, written: None, impls }, fields.collect())
             }
             ParameterKind::Reference => values.pop().expect("it follows its referent").1.borrowed(),
             ParameterKind::Counts(len) => {

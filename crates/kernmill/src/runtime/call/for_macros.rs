@@ -2,6 +2,7 @@
 #![allow(missing_docs)]
 
 use kernmill_lang::abi::description::{Description, describer};
+use kernmill_lang::abi::impls::Impls;
 use kernmill_lang::atomic::{AtomicNumber, Shareable};
 use kernmill_lang::data::Data;
 
@@ -75,8 +76,14 @@ pub fn pass_borrowed<'a>(call: &mut Call<'a>, name: &'static str, argument: impl
 }
 
 /// Follows a struct's `fields`.
-pub fn end_struct(call: &mut Call<'_>, name: &'static str, type_name: &'static str, fields: usize) {
-    call.arguments.structure(name, type_name, fields);
+pub fn end_struct(
+    call: &mut Call<'_>,
+    name: &'static str,
+    type_name: &'static str,
+    fields: usize,
+    impls: fn() -> Impls,
+) {
+    call.arguments.structure(name, type_name, fields, impls);
 }
 
 pub fn pass_constant<T: Data>(call: &mut Call<'_>, name: &'static str, value: T) {
