@@ -55,7 +55,8 @@ impl Generator {
         if self.random.percent(25) {
             chain += ".rev()";
         }
-        if self.random.percent(10) {
+        // An array's own iterator has a `Drop`, and so would a struct that held it.
+        if !chain.contains("into_iter") && self.random.percent(15) {
             chain = format!("Relay({chain})");
         }
         for _ in 0..self.random.below(3) {

@@ -71,7 +71,9 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
             quote!(#ident)
         }
     });
-    let impls = crate::derives::impls(&quote!(__km::Probe::<#name<#(#at_call),*>>::new()));
+    let in_kernel = quote!(#name<#(#at_call),*>);
+    let impls = crate::derives::impls(&quote!(__km::Probe::<#in_kernel>::new()));
+    let has_drop = format!("`{name}` cannot be used in a kernel: it has a `Drop`, which would not run");
     Ok(quote! {
         #[doc = #doc]
         #[allow(dead_code)]
@@ -90,6 +92,7 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
         #[automatically_derived]
         impl #host_parameters ::kernmill::__private::Argument<'call> for #host #host_clause {
             fn pass(self, call: &mut ::kernmill::Call<'call>, name: &'static str) {
+                const { ::core::assert!(!::core::mem::needs_drop::<#in_kernel>(), #has_drop) };
                 let host = self;
                 #passes
                 use ::kernmill::__private::{self as __km, fallbacks::*};
