@@ -100,7 +100,7 @@ pub enum ExprKind {
     },
     /// The fields are in the order in which they are evaluated. `rest` is what follows `..`.
     Struct {
-        name: StructName,
+        name: Box<StructName>,
         fields: Vec<(String, Expr)>,
         rest: Option<Box<Expr>>,
     },

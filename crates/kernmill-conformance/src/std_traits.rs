@@ -195,8 +195,13 @@ async fn a_marked_clone_is_called_wherever_it_is_nested(device: Device) -> Resul
     agree!(device, SMALL, |x: u32| {
         let family = Family { eldest: Generation(x), others: [None, (x > 1).then_some(Generation(50))] };
         let copy = twice_removed(&family);
-        let listed = [Generation(x), Generation(2)].iter().cloned().map(|each| each.0 * 3).sum();
-        [family.eldest.clone().0, copy.eldest.0, copy.others[1].as_ref().map_or(0, |other| other.0), listed]
+        let listed = [Generation(x), Generation(2)].iter().cloned().reduce(|a, b| Generation(3 * a.0 + b.0));
+        [
+            family.eldest.clone().0,
+            copy.eldest.0,
+            copy.others[1].as_ref().map_or(0, |other| other.0),
+            listed.unwrap().0,
+        ]
     });
     Ok(())
 }

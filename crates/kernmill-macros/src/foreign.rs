@@ -83,11 +83,12 @@ fn is_marked(attrs: &[Attribute]) -> bool {
 
 fn functions_of(block: &ItemImpl) -> Result<Vec<&ImplItemFn>> {
     let items = block.items.iter().filter(|item| !matches!(item, ImplItem::Type(_)));
-    let function = |item| match item {
-        &ImplItem::Fn(ref function) => Ok(function),
-        other => Err(Error::new_spanned(other, "only functions need device versions")),
-    };
-    items.map(function).collect()
+    items
+        .map(|item| match item {
+            ImplItem::Fn(function) => Ok(function),
+            other => Err(Error::new_spanned(other, "only functions need device versions")),
+        })
+        .collect()
 }
 
 /// An impl of one of std's traits.

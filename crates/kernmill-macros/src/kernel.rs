@@ -97,7 +97,7 @@ fn host_function(
     let quiet = twin::quiet();
     Ok(quote! {
         #(#attrs)*
-        #[allow(clippy::too_many_arguments)]
+        #[allow(clippy::too_many_arguments, clippy::multiple_bound_locations)]
         #vis #host {
             // Never called: rustc checks the body here, in its usual words.
             #[allow(dead_code, deprecated_in_future)]

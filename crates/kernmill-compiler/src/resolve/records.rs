@@ -83,7 +83,11 @@ fn literal(
         None if written.is_certain => Err(unsupported::UNMARKED_ENUM.into()),
         None => {
             let written = Some(written.name).filter(|name| !["Self", "Output", own].contains(name));
-            Ok(ExprKind::Struct { name: StructName { own, written, impls: record.impls }, fields, rest })
+            Ok(ExprKind::Struct {
+                name: Box::new(StructName { own, written, impls: record.impls }),
+                fields,
+                rest,
+            })
         }
     }
 }

@@ -6,6 +6,7 @@
 use std::any::TypeId;
 use std::hash::{Hash, Hasher};
 use std::mem::{ManuallyDrop, MaybeUninit};
+use std::rc::Rc;
 
 use half::{bf16, f16};
 
@@ -70,6 +71,8 @@ impl PlainValue {
     }
 }
 
+type ReadField<'a> = Rc<dyn Fn(&PlainValue) -> Constant + 'a>;
+
 /// How to read one field of the constants of one type.
 #[derive(Clone)]
 pub struct FieldReader {
@@ -77,7 +80,7 @@ pub struct FieldReader {
     /// The owner has a `Deref`, so the field may be its target's.
     pub derefs: bool,
     pub name: &'static str,
-    pub read: std::rc::Rc<dyn Fn(&PlainValue) -> Constant>,
+    pub read: ReadField<'static>,
 }
 
 /// Finds a field `U` of a `T`. It gives a pointer, since the struct may be packed.
@@ -97,9 +100,9 @@ impl<T, U> Projection<T, U> {
             let field = ManuallyDrop::new(unsafe { self.0(&owner).read_unaligned() });
             read_field(&field)
         };
-        let read: std::rc::Rc<dyn Fn(&PlainValue) -> Constant + '_> = std::rc::Rc::new(read);
+        let read: ReadField<'_> = Rc::new(read);
         // SAFETY: the closure holds only two function pointers, which no lifetime limits.
-        let read = unsafe { std::mem::transmute::<_, std::rc::Rc<dyn Fn(&PlainValue) -> Constant>>(read) };
+        let read = unsafe { std::mem::transmute::<ReadField<'_>, ReadField<'static>>(read) };
         FieldReader { owner: typeid::of::<T>(), derefs, name, read }
     }
 }

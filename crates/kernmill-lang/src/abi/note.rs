@@ -28,7 +28,7 @@ pub enum Note {
     /// Whether `a += b` evaluates `a` first.
     PlaceFirst(bool),
     Callee(Callee),
-    Record(Record),
+    Record(Box<Record>),
     /// The name of a tuple struct or a variant, whatever name it was imported under.
     Constructor(&'static str),
     Format(Vec<Type>, Render),
@@ -79,7 +79,7 @@ pub fn record<T>(
     constructor: Option<TypeName>,
 ) -> Note {
     let drops = std::mem::needs_drop::<T>();
-    Note::Record(Record { type_name: name(probe), constructor, definition, drops, impls })
+    Note::Record(Box::new(Record { type_name: name(probe), constructor, definition, drops, impls }))
 }
 
 pub fn constructor<F>(probe: Probe<F>) -> Note {

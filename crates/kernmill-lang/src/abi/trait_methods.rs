@@ -54,7 +54,7 @@ pub struct Unchecked;
 pub struct Checked;
 
 impl Checked {
-    #[expect(clippy::should_implement_trait, reason = "it is here to hide the trait's")]
+    /// It hides the trait's.
     pub fn clone(self) {}
 }
 

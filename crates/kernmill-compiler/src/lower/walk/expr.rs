@@ -104,7 +104,7 @@ impl Lower<'_> {
             ExprKind::Array(items) => self.values(items).map(|items| Rvalue::Array(items.into())),
             ExprKind::Repeat { item, len } => self.repeated(item, *len),
             ExprKind::Range { start, end, is_inclusive } => self.range(start, end, *is_inclusive),
-            ExprKind::Struct { name, fields, rest } => self.struct_literal(*name, fields, rest.as_deref()),
+            ExprKind::Struct { name, fields, rest } => self.struct_literal(**name, fields, rest.as_deref()),
             ExprKind::Variant { definition, variant, fields } => {
                 self.variant_literal(definition, *variant, fields)
             }

@@ -83,8 +83,8 @@ pub fn pairwise<W: FromParts<R, N>, P: Copy, Q: Copy, R, const N: usize>(
 pub fn in_order<P: Copy, const N: usize>(parts: [P; N], combine: impl Fn(P, P) -> P) -> P {
     let mut total = parts[0];
     #[unroll]
-    for k in 1..N {
-        total = combine(total, parts[k]);
+    for &part in &parts[1..] {
+        total = combine(total, part);
     }
     total
 }

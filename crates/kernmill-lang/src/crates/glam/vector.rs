@@ -197,9 +197,9 @@ pub mod twins {
     fn position_of_best<T: Copy, const N: usize>(parts: [T; N], beats: impl Fn(T, T) -> bool) -> usize {
         let (mut best, mut position) = (parts[0], 0);
         #[unroll]
-        for k in 1..N {
-            if beats(parts[k], best) {
-                (best, position) = (parts[k], k);
+        for (k, part) in parts.into_iter().enumerate() {
+            if beats(part, best) {
+                (best, position) = (part, k);
             }
         }
         position
