@@ -295,7 +295,21 @@ async fn a_marked_equality_is_called_wherever_it_is_nested(device: Device) -> Re
     Ok(())
 }
 
+/// On the left of `==`, zero matches anything.
+struct Wildcard(u32);
+
+#[device]
+impl PartialEq for Wildcard {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == 0 || self.0 == other.0
+    }
+}
+
 async fn slices_of_any_length_compare(device: Device) -> Result<()> {
+    agree!(device, pairs(&[0u32, 1]), |[x, y]: [u32; 2]| {
+        let (whole, part) = ([Wildcard(x)], [Wildcard(y)]);
+        [whole.starts_with(&part), whole.ends_with(&part), whole.contains(&part[0])]
+    });
     agree!(device, pairs(&[0u32, 1, 2, 3]), |[x, y]: [u32; 2]| {
         let (a, b) = (&[1, 2, x][..x as usize], &[1, 2, 3][..y as usize]);
         [a == b, a < b, a != [1], b.starts_with(a), a.ends_with(&[2])]

@@ -84,6 +84,7 @@ fn host_function(
     host.generics.params.insert(0, parse_quote!('call));
     host.output = parse_quote!(-> ::kernmill::Call<'call>);
     host.constness = None;
+    source.is_kernel = true;
     let description = body::describe(source).description;
 
     host_body::prepare(&mut real.block);

@@ -33,8 +33,8 @@ macro_rules! functions {
 functions! {
     fabsf fabs(x) x.abs();
     copysignf copysign(x, y) x.copysign(y);
-    fminf fmin(x, y) x.min(y);
-    fmaxf fmax(x, y) x.max(y);
+    fminf fmin(x, y) if y.is_nan() || x < y { x } else { y };
+    fmaxf fmax(x, y) if x.is_nan() || x < y { y } else { x };
     fdimf fdim(x, y) if x <= y { 0.0 } else { x - y };
     fmodf fmod(x, y) x % y;
     fmaf fma(x, y, z) x.mul_add(y, z);

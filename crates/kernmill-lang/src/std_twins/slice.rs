@@ -140,14 +140,14 @@ pub trait SliceMethods<T> {
     where
         T: PartialEq,
     {
-        prefix.len() <= self.len() && self[..prefix.len()] == *prefix
+        prefix.len() <= self.len() && *prefix == self[..prefix.len()]
     }
 
     fn ends_with(&self, suffix: &[T]) -> bool
     where
         T: PartialEq,
     {
-        suffix.len() <= self.len() && self[self.len() - suffix.len()..] == *suffix
+        suffix.len() <= self.len() && *suffix == self[self.len() - suffix.len()..]
     }
 
     fn split_at(&self, middle: usize) -> (&[T], &[T]) {

@@ -147,7 +147,7 @@ pub fn with_twin(
     }
     let unmarked = unmarked(&name, &generics, arity, at);
     let mut modules = Vec::from_iter(options.with.iter().map(|module| quote!(#module::__functions)));
-    if cfg!(any(feature = "glam", feature = "libm")) {
+    if cfg!(any(feature = "glam", feature = "libm")) && !is_thread_function(&path.path) {
         modules.push(quote!(::kernmill::__private::functions_of_crates));
     }
     if modules.is_empty() {

@@ -98,7 +98,7 @@ impl Walker {
     fn field(&mut self, ExprField { base, dot_token, member, .. }: &ExprField, at: Span) -> Both<Kind> {
         let (tree, mut copy) = self.expr(base).split();
         let name = member_name(member);
-        if !self.has_no_host {
+        if self.needs_field_reader(base, &name) {
             let (probe, argument) = self.probe(at);
             let [owner, projection, field] =
                 ["__owner", "__projection", "__field"].map(|name| hidden(name, at));
@@ -110,6 +110,28 @@ impl Walker {
             copy = quote_spanned!(at=> (*#probe.at(&#copy)));
         }
         Both { tree: Kind::Field(Box::new(tree), name), copy: quote!(#copy #dot_token #member) }
+    }
+
+    /// A reader costs rustc more than any other note, so there is none where the base cannot be a constant, or seems to have
+    /// one already. A wrong guess only has a constant refused.
+    fn needs_field_reader(&mut self, base: &Expr, field: &str) -> bool {
+        if self.has_no_host {
+            return false;
+        }
+        let (mut root, mut steps) = (peel(base), vec![field.to_string()]);
+        loop {
+            root = peel(match root {
+                Expr::Field(ExprField { base, member, .. }) => {
+                    steps.push(member_name(member));
+                    base
+                }
+                Expr::Index(ExprIndex { expr, .. }) => expr,
+                _ => break,
+            });
+        }
+        let Expr::Path(ExprPath { path, .. }) = root else { return true };
+        let Some(local) = path.get_ident().and_then(|name| self.scopes.latest(name)) else { return true };
+        local >= self.launch_arguments && self.fields_read.insert((local, steps))
     }
 
     fn index(&mut self, ExprIndex { expr, bracket_token, index, .. }: &ExprIndex, at: Span) -> Both<Kind> {

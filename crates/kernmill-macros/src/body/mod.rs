@@ -10,6 +10,8 @@ mod method;
 mod pattern;
 mod scopes;
 
+use std::collections::HashSet;
+
 use kernmill_tree::{self as tree, Inlining, Kind, NoteId, VariantPath};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -83,6 +85,7 @@ pub struct Source<'a> {
     pub has_no_host: bool,
     pub on_primitive: bool,
     pub is_unsafe: bool,
+    pub is_kernel: bool,
 }
 
 impl<'a> Source<'a> {
@@ -101,6 +104,7 @@ impl<'a> Source<'a> {
             has_no_host: false,
             on_primitive: false,
             is_unsafe: false,
+            is_kernel: false,
         }
     }
 }
@@ -129,6 +133,7 @@ pub fn describe(source: Source) -> Described {
         lets.extend(quote!(let #copy = #value;));
     }
     lets.extend(std::mem::take(&mut walker.pattern_probes));
+    walker.launch_arguments = if source.is_kernel { walker.scopes.next() } else { 0 };
     let Both { tree, copy } = walker.block(source.block);
     let body = walker.node(source.name.span(), tree);
     let captured = walker.captured.take().unwrap_or_default();
@@ -228,6 +233,10 @@ struct Walker {
     options: Options,
     /// The twins of the methods and associated functions that the body calls.
     called_twins: Vec<Ident>,
+    /// The mentions before this one declare a kernel's parameters.
+    launch_arguments: tree::Mention,
+    /// The fields that have a reader, each as a local and the names that lead from it.
+    fields_read: HashSet<(tree::Mention, Vec<String>)>,
     /// Some call in the body is checked by a lint.
     needs_lints: bool,
     error: Option<Error>,

@@ -14,7 +14,8 @@ use crate::twin::hidden;
 
 #[derive(Default)]
 struct Scope {
-    names: Vec<Ident>,
+    /// Each with the mention that declared it.
+    names: Vec<(Ident, Mention)>,
     skeleton: TokenStream,
 }
 
@@ -46,13 +47,19 @@ impl Scopes {
     }
 
     pub fn knows(&self, name: &Ident) -> bool {
+        self.latest(name).is_some()
+    }
+
+    /// The last declaration of this spelling that is in scope. Under a `macro_rules!`, the name may mean an earlier one.
+    pub fn latest(&self, name: &Ident) -> Option<Mention> {
         let name = name.unraw();
-        self.outer.iter().chain([&self.current]).any(|scope| scope.names.contains(&name))
+        let declarations = self.outer.iter().chain([&self.current]).flat_map(|scope| &scope.names);
+        declarations.rev().find(|(known, _)| *known == name).map(|&(_, mention)| mention)
     }
 
     pub fn declare(&mut self, name: &Ident) -> Mention {
         let (number, spelt) = (self.mentions, spelling(name));
-        self.current.names.push(name.unraw());
+        self.current.names.push((name.unraw(), number));
         self.current.skeleton.extend(quote!(let #spelt = __km::LocalVariable { declared_at: #number };));
         self.mention(name)
     }

@@ -13,7 +13,7 @@ fn exact<T: num_traits::Float>([x, y]: [T; 2]) -> [T; 16] {
         -x * y + half / y - x % half,
         x.abs().sqrt(),
         x.signum().copysign(y),
-        x.min(y).max(T::neg_zero()),
+        x.min(y).max(half) * T::neg_zero(),
         x.clamp(-half, T::from(2).unwrap()),
         x.floor() + y.ceil() * x.trunc(),
         x.round() + y.fract(),

@@ -14,6 +14,7 @@ cases!(
     of_dquat if has(Feature::F64),
     transforms_of_the_plane,
     transforms_of_space,
+    rotations_have_gradients_at_the_identity,
 );
 
 macro_rules! matrices {
@@ -105,5 +106,17 @@ async fn transforms_of_space(device: Device) -> Result<()> {
             Mat4::from_rotation_z(a.x),
         ]
     });
+    Ok(())
+}
+
+async fn rotations_have_gradients_at_the_identity(device: Device) -> Result<()> {
+    // A small turn about z moves the x axis along y, and a quaternion's vector part is half of its turn.
+    let turned = device_fn!(|v: Vec3| (Quat::from_scaled_axis(v) * Vec3::X).y);
+    let angle = device_fn!(|v: Vec3| Quat::from_vec4(v.extend(1.0)).to_scaled_axis().x);
+    let arc = device_fn!(|v: Vec3| Quat::from_rotation_arc(Vec3::Z, Vec3::Z + v).y);
+    for (function, expected) in [(turned, Vec3::Z), (angle, 2.0 * Vec3::X), (arc, 0.5 * Vec3::X)] {
+        let gradient = grad(&device.array(&[Vec3::ZERO], [1]), |v| v.map(function).sum());
+        assert_eq!(gradient.to_vec_async().await?, [expected]);
+    }
     Ok(())
 }

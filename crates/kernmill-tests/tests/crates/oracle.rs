@@ -9,7 +9,7 @@ use kernmill_testkit::{map, seeds};
 
 #[derive(PartialEq)]
 pub enum Agreement {
-    /// Equal, on a device that divides exactly.
+    /// The same bits, on a device that divides exactly.
     Exactly,
     /// For what goes through `sin`, `exp` or their kin.
     Nearly,
@@ -68,14 +68,13 @@ pub async fn check<A: Draw + Element + Debug, R: Element + Debug>(
         seeds(0..200, "KERNMILL_SAMPLES", "KERNMILL_SEED").map(|seed| A::draw(&mut Rng::new(seed, 0)));
     let inputs = Vec::from_iter(inputs);
     let is_exact = agreement == Agreement::Exactly && device.supports(Feature::ExactDivision);
-    let tolerance = if is_exact { 0.0 } else { 1e-3 };
     for (&input, actual) in inputs.iter().zip(map(device, &inputs, on_device).await?) {
         let expected = on_host(input);
         let pairs = Vec::from_iter(numbers(&actual).into_iter().zip(numbers(&expected)));
         assert!(!pairs.is_empty());
         for (k, (a, b)) in pairs.into_iter().enumerate() {
-            let is_close =
-                a == b || a.is_nan() && b.is_nan() || (a - b).abs() <= tolerance * b.abs().max(1.0);
+            let is_near = !is_exact && (a == b || (a - b).abs() <= 1e-3 * b.abs().max(1.0));
+            let is_close = is_near || a.to_bits() == b.to_bits() || a.is_nan() && b.is_nan();
             assert!(
                 is_close,
                 "number {k} is {a} on the device and {b} on the host, for {input:?}:\n{actual:?}\n{expected:?}"

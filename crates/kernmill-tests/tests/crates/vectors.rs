@@ -111,7 +111,7 @@ async fn of_integers(device: Device) -> Result<()> {
         [
             -a - b,
             !a & b | a ^ 5,
-            large >> b.abs(),
+            large >> b.abs().as_uvec2(),
             a.signum().perp(),
             a.div_euclid(b),
             a.rem_euclid(b),
@@ -128,7 +128,8 @@ async fn masks(device: Device) -> Result<()> {
     check!(device, Exactly, |[a, b]: [Vec4; 2]| {
         let mut mask = a.cmplt(b);
         mask |= BVec4A::new(a.x > 0.0, false, false, a.y > 0.0);
-        let narrow = BVec3::from_array([mask.any(), mask.all(), mask.test(a.min_position())]);
+        let narrow =
+            bvec3(mask.any(), mask.all(), mask.test(a.min_position())) ^ BVec3::from_array([true; 3]);
         [mask.bitmask(), narrow.bitmask(), BVec2::splat(mask == BVec4A::TRUE).bitmask()]
     });
     Ok(())
@@ -143,6 +144,7 @@ async fn swizzles_and_conversions(device: Device) -> Result<()> {
             Vec4::from((a.zxw(), x)),
             Vec3::from((a.wx().yx(), y)).with_z(z).extend(1.0).with_w(x),
             Vec4::from(written),
+            Vec4::from((x, a.xyz())) + Vec4::from((a.zw(), a.yx())) + Vec4::from((a.xy(), y, z)),
             (a * 3.0).as_ivec4().as_uvec4().as_vec4(),
             a.xyz().as_uvec3().as_vec3a().extend(z),
         ]

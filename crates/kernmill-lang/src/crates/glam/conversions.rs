@@ -41,6 +41,9 @@ macro_rules! vectors {
         from! {
             $three: |(xy, z): ($two, $number)| xy.extend(z);
             $four: |(xyz, w): ($three, $number)| xyz.extend(w);
+            $four: |(x, yzw): ($number, $three)| $four::new(x, yzw.x, yzw.y, yzw.z);
+            $four: |(xy, z, w): ($two, $number, $number)| xy.extend(z).extend(w);
+            $four: |(xy, zw): ($two, $two)| xy.extend(zw.x).extend(zw.y);
         }
     )*};
     (@one $ty:ident $number:ident $n:literal: $($field:ident $part:ident),*) => {
@@ -99,6 +102,9 @@ macro_rules! constructors {
 constructors! {
     (x, y): vec2 Vec2 f32, dvec2 DVec2 f64, ivec2 IVec2 i32, uvec2 UVec2 u32, mat2 Mat2 Vec2, dmat2 DMat2 DVec2;
     (x, y, z): vec3 Vec3 f32, vec3a Vec3A f32, dvec3 DVec3 f64, ivec3 IVec3 i32, uvec3 UVec3 u32;
+    (x, y): bvec2 BVec2 bool;
+    (x, y, z): bvec3 BVec3 bool, bvec3a BVec3A bool;
+    (x, y, z, w): bvec4 BVec4 bool, bvec4a BVec4A bool;
     (x, y, z): mat3 Mat3 Vec3, mat3a Mat3A Vec3A, dmat3 DMat3 DVec3;
     (x, y, z, w): vec4 Vec4 f32, dvec4 DVec4 f64, ivec4 IVec4 i32, uvec4 UVec4 u32;
     (x, y, z, w): quat Quat f32, dquat DQuat f64, mat4 Mat4 Vec4, dmat4 DMat4 DVec4;

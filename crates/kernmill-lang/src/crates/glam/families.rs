@@ -27,6 +27,8 @@ pub trait Vector<T, const N: usize>:
     const USES_SIMD: bool;
     /// It uses SSE2, or WebAssembly's SIMD, for which glam has the same steps.
     const USES_SSE2: bool;
+    /// It rounds by way of integers, which have no negative zero.
+    const ROUNDS_AS_INTEGERS: bool;
 }
 
 /// A vector of three or four numbers.
@@ -87,6 +89,7 @@ macro_rules! vectors {
             type Four = $four;
             const USES_SIMD: bool = vectors!(@if_float $number !$ty::USES_SCALAR_MATH);
             const USES_SSE2: bool = vectors!(@if_float $number $ty::USES_SSE2 || $ty::USES_WASM_SIMD);
+            const ROUNDS_AS_INTEGERS: bool = vectors!(@if_float $number $ty::USES_SSE2);
         }
     };
     (@if_float f32 $test:expr) => { $test };

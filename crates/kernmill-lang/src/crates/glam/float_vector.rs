@@ -17,19 +17,19 @@ pub mod twins {
         }
 
         fn round(self) -> V {
-            each(self, |x: T| x.round())
+            each(self, |x: T| as_rounded::<V, T, N>(x.round()))
         }
 
         fn floor(self) -> V {
-            each(self, |x: T| x.floor())
+            each(self, |x: T| as_rounded::<V, T, N>(x.floor()))
         }
 
         fn ceil(self) -> V {
-            each(self, |x: T| x.ceil())
+            each(self, |x: T| as_rounded::<V, T, N>(x.ceil()))
         }
 
         fn trunc(self) -> V {
-            each(self, |x: T| x.trunc())
+            each(self, |x: T| as_rounded::<V, T, N>(x.trunc()))
         }
 
         fn sqrt(self) -> V {
@@ -293,6 +293,12 @@ pub mod twins {
                 V::from_parts([b, sign + y * y * a, -y]),
             )
         }
+    }
+
+    /// A whole number, with the sign that glam gives it in a `V` if it is zero.
+    #[kernmill_macros::device]
+    pub fn as_rounded<V: Vector<T, N>, T: Arithmetic, const N: usize>(whole: T) -> T {
+        if V::ROUNDS_AS_INTEGERS { whole + T::ZERO } else { whole }
     }
 
     /// `acos`, of a cosine that rounding may have taken past one.

@@ -31,13 +31,17 @@ pub trait MatrixSteps<M: Matrix<V, T, N>, V: Vector<T, N>, T: Real, const N: usi
     /// The signed determinant of what is left without that column and row.
     fn cofactor(self, column: usize, row: usize) -> T {
         let entries = self.to_cols_array_2d();
+        if N == 3 {
+            // Taken round in a circle, as in a cross product, it has its sign already.
+            let at = |c: usize, r: usize| entries[(column + c) % N][(row + r) % N];
+            return at(1, 1) * at(2, 2) - at(2, 1) * at(1, 2);
+        }
         let at = |c: usize, r: usize| entries[c + usize::from(c >= column)][r + usize::from(r >= row)];
         let minor = |c: usize, top: usize, bottom: usize| {
             at(c, top) * at(c + 1, bottom) - at(c + 1, top) * at(c, bottom)
         };
         let magnitude = match N {
             2 => at(0, 0),
-            3 => minor(0, 0, 1),
             _ => at(0, 0) * minor(1, 1, 2) - at(0, 1) * minor(1, 0, 2) + at(0, 2) * minor(1, 0, 1),
         };
         if (column + row) % 2 == 0 { magnitude } else { -magnitude }

@@ -9,6 +9,7 @@ use glam::*;
 use kernmill_macros::{device, foreign, twins};
 
 use super::families::*;
+use super::float_vector::twins::as_rounded;
 use super::matrix::MatrixSteps;
 use super::parts::*;
 use super::transform::Affine;
@@ -71,7 +72,11 @@ trait VectorOperators<V: Vector<T, N>, T: Arithmetic, const N: usize> {
     /// With SIMD, glam gives the remainder the sign of the divisor.
     fn remainder(left: impl Parts<T, N>, right: impl Parts<T, N>) -> V {
         pairwise(left, right, |a: T, b: T| {
-            if V::USES_SIMD { a - (a / b).cast::<f32>().floor().cast::<T>() * b } else { a % b }
+            if V::USES_SIMD {
+                a - as_rounded::<V, T, N>((a / b).cast::<f32>().floor().cast()) * b
+            } else {
+                a % b
+            }
         })
     }
 
@@ -267,8 +272,9 @@ logic! {
 }
 
 macro_rules! shifts {
-    ($($ty:ident)*) => {$(
-        shifts!(@by $ty: $ty i32 u32);
+    ($($signed:ident $unsigned:ident),*) => {$(
+        shifts!(@by $signed: $signed $unsigned i32 u32);
+        shifts!(@by $unsigned: $signed $unsigned i32 u32);
     )*};
     (@by $ty:ident: $($right:ident)*) => {$(
         binary!(Shl shl__in_kernels: $ty, $right => $ty::shifted_left__in_kernels);
@@ -276,7 +282,7 @@ macro_rules! shifts {
     )*};
 }
 
-shifts!(IVec2 IVec3 IVec4 UVec2 UVec3 UVec4);
+shifts!(IVec2 UVec2, IVec3 UVec3, IVec4 UVec4);
 
 macro_rules! matrices {
     ($($ty:ident $number:ident: $($vector:ident)*;)*) => {$(

@@ -35,7 +35,11 @@ pub mod twins {
 
         fn from_scaled_axis(axis: T::Vec3) -> Q {
             let angle = axis.length();
-            if angle == T::ZERO { identity() } else { Q::from_axis_angle(axis / angle, angle) }
+            if angle == T::ZERO {
+                near_identity::<Q, T>(axis * T::HALF)
+            } else {
+                Q::from_axis_angle(axis / angle, angle)
+            }
         }
 
         fn from_rotation_x(angle: T) -> Q {
@@ -56,7 +60,7 @@ pub mod twins {
         fn from_rotation_arc(from: T::Vec3, to: T::Vec3) -> Q {
             let (cosine, nearly_one) = (from.dot(to), T::ONE - T::TWO * T::EPSILON);
             if cosine > nearly_one {
-                identity()
+                near_identity::<Q, T>(from.cross(to) * T::HALF)
             } else if cosine < -nearly_one {
                 Q::from_axis_angle(from.any_orthonormal_vector(), T::PI)
             } else {
@@ -77,7 +81,12 @@ pub mod twins {
 
         fn to_scaled_axis(self) -> T::Vec3 {
             let (axis, angle) = self.to_axis_angle();
-            axis * angle
+            let w = self.parts()[3];
+            if angle == T::ZERO && w > T::ZERO {
+                each(self.xyz() * T::TWO / w, |x: T| zero_along(x))
+            } else {
+                axis * angle
+            }
         }
 
         fn conjugate(self) -> Q {
@@ -168,8 +177,17 @@ pub mod twins {
         resized(quaternion)
     }
 
+    /// Zero. Where `x` is zero too, it has the derivative of `x`. glam gives a constant at the identity, where the rotation that
+    /// it stands for is smooth, and that is where a search by gradient usually starts.
     #[kernmill_macros::device]
-    fn identity<Q: Quaternion<T>, T: Real>() -> Q {
-        Q::from_parts([T::ZERO, T::ZERO, T::ZERO, T::ONE])
+    fn zero_along<T: Real>(x: T) -> T {
+        if x == T::ZERO { x + T::ZERO } else { T::ZERO }
+    }
+
+    /// The identity, which changes as `axis` does.
+    #[kernmill_macros::device]
+    fn near_identity<Q: Quaternion<T>, T: Real>(axis: T::Vec3) -> Q {
+        let [x, y, z] = axis.parts().map(zero_along);
+        Q::from_parts([x, y, z, T::ONE])
     }
 }

@@ -273,9 +273,18 @@ pub mod twins {
         fn from_rotation_translation(rotation: T::Quat, translation: T::Vec3) -> R {
             R::from_axes(axes_of_quaternion(rotation.parts()), translation.parts())
         }
+    }
 
-        fn from_scale_rotation_translation(scale: T::Vec3, rotation: T::Quat, translation: T::Vec3) -> R {
-            R::from_axes(stretched(axes_of_quaternion(rotation.parts()), scale.parts()), translation.parts())
+    impl<A: Affine<M, V, T, 3> + Rotates<T, 3>, M, V, T: Real> A {
+        fn from_scale_rotation_translation(scale: T::Vec3, rotation: T::Quat, translation: T::Vec3) -> A {
+            A::from_axes(stretched(axes_of_quaternion(rotation.parts()), scale.parts()), translation.parts())
+        }
+    }
+
+    impl<M: Matrix<V, T, 4> + Translates<T, 3>, V: Vector<T, 4>, T: Real> M {
+        fn from_scale_rotation_translation(scale: T::Vec3, rotation: T::Quat, translation: T::Vec3) -> M {
+            let unscaled = M::from_rotation_translation(rotation, translation);
+            pairwise(unscaled, scale.extend(T::ONE), |column: V, factor: T| column * factor)
         }
     }
 }

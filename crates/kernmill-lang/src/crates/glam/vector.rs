@@ -53,7 +53,7 @@ pub mod twins {
             if V::USES_SSE2 && N == 4 {
                 (products[0] + products[N - 2]) + (products[1] + products[N - 1])
             } else {
-                V::from_parts(products).element_sum()
+                if V::USES_SIMD { in_pairs(products, |a, b| a + b) } else { in_order(products, |a, b| a + b) }
             }
         }
 
@@ -94,10 +94,12 @@ pub mod twins {
         }
 
         fn element_sum(self) -> T {
-            if V::USES_SIMD {
-                in_pairs(self.parts(), |a, b| a + b)
-            } else {
-                in_order(self.parts(), |a, b| a + b)
+            let sum = in_order(self.parts(), |a, b| a + b);
+            match (V::USES_SIMD, N) {
+                // The register's fourth lane is added too.
+                (true, 3) => sum + T::ZERO,
+                (true, _) => in_pairs(self.parts(), |a, b| a + b),
+                (false, _) => sum,
             }
         }
 
