@@ -21,7 +21,7 @@ use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
 use crate::passes::{
-    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, tidy,
+    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, tidy, unroll,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -116,6 +116,7 @@ impl Prepared {
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
         kernel = faults::lower(&kernel, self.shape.rank);
+        kernel = unroll::partially(kernel);
         kernel = ZeroShared { on_gpu: target.is_gpu }.run(&kernel);
         let mut coordinates = if layout.flat { Coordinates::FlatIndex } else { Coordinates::Positions };
         kernel = tidy(coordinates.run(&kernel));

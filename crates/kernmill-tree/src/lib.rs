@@ -50,6 +50,17 @@ pub enum Inlining {
     Never,
 }
 
+/// What a loop's `#[unroll(..)]` says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, SerBin, DeBin)]
+pub enum Unroll {
+    /// It has none, and the compilers choose.
+    #[default]
+    BySize,
+    Fully,
+    /// Each trip runs so many iterations. One is `never`.
+    By(u32),
+}
+
 #[derive(Default, SerBin, DeBin)]
 pub struct Expr {
     pub kind: Kind,

@@ -131,7 +131,7 @@ impl IrBuilder {
         let index = self.result(self.ty(start));
         write(self, index);
         let body = self.end(mark);
-        self.push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: false })));
+        self.push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: Unroll::BySize })));
     }
 
     /// Takes `condition` as settled until the current body ends.

@@ -36,6 +36,13 @@ impl IrBuilder {
         self.bitcast(ty, bits)
     }
 
+    /// How many integers `start..end` has, as the unsigned type of their width.
+    pub fn trip_count(&mut self, start: Value, end: Value) -> Value {
+        let end = self.binary(BinOp::Max, start, end);
+        let count = self.binary(BinOp::Sub, end, start);
+        self.bitcast(self.ty(start).unsigned(), count)
+    }
+
     /// The position along each axis of a flat `index` into a box of this width and height, with x fastest.
     pub fn unflatten(&mut self, index: Value, size: [Value; 2]) -> [Value; 3] {
         let [width, height] = size;
@@ -84,7 +91,7 @@ impl IrBuilder {
             b.set(seen, found);
             leave_if_expected(b, found);
         });
-        self.push(Stmt::Loop { label, body, unroll: false });
+        self.push(Stmt::Loop { label, body, unroll: Unroll::BySize });
         self.get(seen)
     }
 

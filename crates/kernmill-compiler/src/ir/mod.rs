@@ -69,7 +69,7 @@ pub use id::{FunctionId, IdMap, Label, MemoryId, ReportId, Value, Var};
 pub use inline::{Architecture, Inline, InlineKind, Piece};
 pub use kernel::{Kernel, Report};
 pub use kernmill_lang::abi::intrinsic::Math;
-pub use kernmill_lang::abi::tree::Position;
+pub use kernmill_lang::abi::tree::{Position, Unroll};
 pub use memory::{Access, AtomicOp, Memory, Space};
 pub use op::{BinOp, Builtin, Def, Op, UnOp};
 pub use parse::parse;

@@ -66,6 +66,15 @@ fn number<T: FromStr>(word: &str) -> Option<T> {
     word.trim_start_matches(char::is_alphabetic).trim_end_matches(':').parse().ok()
 }
 
+fn unrolling(flags: &[&str]) -> Option<Unroll> {
+    match flags {
+        [] => Some(Unroll::BySize),
+        ["unroll"] => Some(Unroll::Fully),
+        ["unroll", copies] => number(copies).map(Unroll::By),
+        _ => None,
+    }
+}
+
 fn operation(words: &[&str], operands: &[Value]) -> Option<Op> {
     Some(match (words, operands) {
         (["math", name], &[a, b]) => {
@@ -214,11 +223,11 @@ impl Parser {
             (["if"], [], &[condition]) => Stmt::If(condition, vec![], vec![]),
             (["block", label], [], []) => Stmt::Block(self.label(label)?, vec![]),
             (["loop", label, flags @ ..], [], []) => {
-                Stmt::Loop { label: self.label(label)?, body: vec![], unroll: flags == ["unroll"] }
+                Stmt::Loop { label: self.label(label)?, body: vec![], unroll: unrolling(flags)? }
             }
             (["for", label, flags @ ..], &[index], &[start, end]) => {
                 let label = self.label(label)?;
-                let unroll = flags == ["unroll"];
+                let unroll = unrolling(flags)?;
                 Stmt::For(Box::new(For { label, index, start, end, body: vec![], unroll }))
             }
             (["break", label], [], []) => Stmt::Break(self.label(label)?),

@@ -116,7 +116,11 @@ impl Printer<'_> {
     }
 
     fn mnemonic(&self, stmt: &Stmt) -> String {
-        let unrolled = |unroll: bool| if unroll { " unroll" } else { "" };
+        let unrolled = |unroll| match unroll {
+            Unroll::BySize => String::new(),
+            Unroll::Fully => " unroll".into(),
+            Unroll::By(copies) => format!(" unroll {copies}"),
+        };
         match stmt {
             Stmt::Let(value) => match self.kernel[*value].op {
                 Op::Unary(op, _) => format!("{op:?}"),

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::{Access, AtomicOp, FunctionId, Inline, Label, MemoryId, Position, ReportId, Value, Var};
+use super::{Access, AtomicOp, FunctionId, Inline, Label, MemoryId, Position, ReportId, Unroll, Value, Var};
 
 /// A list of statements, and the scope of the values that they define.
 pub type Body = Vec<Stmt>;
@@ -31,8 +31,8 @@ pub enum Stmt {
     If(Value, Body, Body),
     /// Runs its body once, and lets a `Break` skip the rest of it.
     Block(Label, Body),
-    /// Repeats its body until a `Break` leaves it. `unroll` is the hint `#[unroll]`.
-    Loop { label: Label, body: Body, unroll: bool },
+    /// Repeats its body until a `Break` leaves it.
+    Loop { label: Label, body: Body, unroll: Unroll },
     /// A counted loop.
     For(Box<For>),
     /// Goes to just after the enclosing statement that has this label. It is the last statement of its body. A
@@ -84,8 +84,7 @@ pub struct For {
     pub start: Value,
     pub end: Value,
     pub body: Body,
-    /// The hint `#[unroll]`.
-    pub unroll: bool,
+    pub unroll: Unroll,
 }
 
 /// A body that is written once and run from several places.

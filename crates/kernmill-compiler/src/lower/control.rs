@@ -173,7 +173,7 @@ impl<'b> Lower<'b> {
     pub(super) fn repeat<T>(&mut self, unroll: bool, body: Action<'_, 'b, ()>) -> Flow<T> {
         let label = self.b().label();
         let body = self.loop_body(unroll, body)?;
-        self.b().push(Stmt::Loop { label, body, unroll });
+        self.b().push(Stmt::Loop { label, body, unroll: hint(unroll) });
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
     }
@@ -193,7 +193,7 @@ impl<'b> Lower<'b> {
             index = lower.b().result(ty);
             body(lower, index)
         })?;
-        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
+        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: hint(unroll) })));
         Ok(())
     }
 
@@ -211,4 +211,8 @@ impl<'b> Lower<'b> {
             }
         }
     }
+}
+
+fn hint(unroll: bool) -> ir::Unroll {
+    if unroll { ir::Unroll::Fully } else { ir::Unroll::BySize }
 }

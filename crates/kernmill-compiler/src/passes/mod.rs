@@ -18,6 +18,7 @@ pub mod promote;
 pub mod schedule;
 pub mod shared;
 pub mod simplify;
+pub mod unroll;
 pub mod untangle;
 
 use self::simplify::SmallBranches;

@@ -201,6 +201,6 @@ impl GridMapping {
             r.b.set(var, zero);
         }
         self.stmts(r, &r.old.body);
-        Stmt::For(Box::new(For { label, index, start, end, body: r.b.end(mark), unroll: false }))
+        Stmt::For(Box::new(For { label, index, start, end, body: r.b.end(mark), unroll: Unroll::BySize }))
     }
 }

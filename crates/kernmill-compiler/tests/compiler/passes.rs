@@ -31,6 +31,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         }
         "shared" => return tidy(shared::ZeroShared { on_gpu: false }.run(&kernel)),
         "simplify" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
+        "unroll" => return tidy(unroll::partially(kernel)),
         "combine" => combine::combine(&mut kernel, true),
         "dead_code" => dead_code::remove(&mut kernel),
         "ranges" => ranges::apply(&mut kernel, &proofs.settled),

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::OnceLock;
 
+pub use kernmill_tree::Unroll;
 use kernmill_tree::{Expr, Function, Mention, SourceSpan};
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -239,7 +239,14 @@ impl PlaceBuilder<'_> {
         let index = self.b().result(ty);
         store(self, index)?;
         let body = self.b().end(mark);
-        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: false })));
+        self.b().push(Stmt::For(Box::new(For {
+            label,
+            index,
+            start,
+            end,
+            body,
+            unroll: crate::ir::Unroll::BySize,
+        })));
         Ok(())
     }
 

@@ -94,7 +94,7 @@ impl Merge {
             r.b.push(Stmt::Block(coroutine.suspend, resumed));
             coroutine.make_call(r.b);
         });
-        r.b.push(Stmt::Loop { label: done, body: iteration, unroll: false });
+        r.b.push(Stmt::Loop { label: done, body: iteration, unroll: Unroll::BySize });
     }
 
     /// Writes `body` so that it does nothing until the coroutine has come back to its place.
@@ -180,7 +180,7 @@ impl Merge {
         self.when_running(r, coroutine, head);
         self.resumable(r, coroutine, body);
         let body = r.b.end(mark);
-        r.b.push(Stmt::If(enters, vec![Stmt::Loop { label, body, unroll: false }], vec![]));
+        r.b.push(Stmt::If(enters, vec![Stmt::Loop { label, body, unroll: Unroll::BySize }], vec![]));
     }
 
     /// In place of a call: suspends if the coroutine is running, and takes the results if it is resuming here.

@@ -200,6 +200,7 @@ impl Split {
         self.pairs.insert(range.index, index);
         self.stmts(r, &range.body);
         let body = r.b.end(mark);
-        r.b.push(Stmt::Loop { label, body, unroll: false });
+        let unroll = if range.unroll == Unroll::Fully { Unroll::BySize } else { range.unroll };
+        r.b.push(Stmt::Loop { label, body, unroll });
     }
 }

@@ -23,11 +23,13 @@ impl Budget {
     const ASKED: Self = Self { iterations: 4096, statements: 200_000 };
 
     /// `None` if the loop is not to be unrolled at all.
-    fn of(kernel: &Kernel, body: &Body, is_asked: bool) -> Option<Self> {
+    fn of(kernel: &Kernel, body: &Body, unroll: Unroll) -> Option<Self> {
         let indexes_array =
             |stmt: &Stmt| stmt.access().is_some_and(|access| kernel[access.memory].space == Space::Private);
-        if is_asked {
+        if unroll == Unroll::Fully {
             Some(Self::ASKED)
+        } else if let Unroll::By(_) = unroll {
+            None
         } else if contains(body, &|stmt| matches!(stmt, Stmt::Call(_))) {
             // A call is short, but stands for much code if the driver inlines it.
             None
@@ -62,10 +64,10 @@ impl Simplify {
 
     fn unrollable<'a>(&mut self, r: &mut Rewriter, stmt: &'a Stmt) -> Option<Unrollable<'a>> {
         match stmt {
-            Stmt::Loop { label, body, unroll: is_asked } => Some(Unrollable {
+            Stmt::Loop { label, body, unroll } => Some(Unrollable {
                 label: *label,
                 body,
-                budget: Budget::of(r.old, body, *is_asked)?,
+                budget: Budget::of(r.old, body, *unroll)?,
                 counter: None,
             }),
             Stmt::For(range) => {

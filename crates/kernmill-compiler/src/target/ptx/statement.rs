@@ -27,8 +27,8 @@ impl PtxWriter<'_> {
             Stmt::Atomic(previous, op, access, operand) => self.atomic(*previous, *op, access, *operand),
             Stmt::If(condition, then, otherwise) => self.branch(*condition, then, otherwise),
             Stmt::Block(_, body) => self.body(body),
-            Stmt::Loop { label, body, .. } => {
-                put!(self, "top{}:", label.0);
+            Stmt::Loop { label, body, unroll } => {
+                self.loop_head(*label, *unroll);
                 self.body(body);
                 put!(self, "bra top{};", label.0);
             }
@@ -74,6 +74,13 @@ impl PtxWriter<'_> {
         put!(self, "join{number}:");
     }
 
+    fn loop_head(&mut self, label: Label, unroll: Unroll) {
+        put!(self, "top{}:", label.0);
+        if let Unroll::By(_) = unroll {
+            put!(self, ".pragma \"nounroll\";");
+        }
+    }
+
     /// It tests once before the loop, and then at the bottom of each iteration.
     fn counted_loop(&mut self, range: &For) {
         let [index, start, end] = [range.index, range.start, range.end].map(|value| self.value(value));
@@ -81,7 +88,7 @@ impl PtxWriter<'_> {
         let label = range.label.0;
         let test = |comparison| format!("setp.{comparison}.{ty} %test, {index}, {end};");
         put!(self, "mov.{ty} {index}, {start}; {} @%test bra end{label};", test("ge"));
-        put!(self, "top{label}:");
+        self.loop_head(range.label, range.unroll);
         self.body(&range.body);
         put!(self, "add.{ty} {index}, {index}, 1; {} @%test bra top{label};", test("lt"));
     }
