@@ -83,7 +83,7 @@ empty_caches() {
 
 step_bench() {
   empty_caches
-  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording stream)
+  local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))

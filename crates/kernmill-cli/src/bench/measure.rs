@@ -84,6 +84,22 @@ impl Row {
         Ok(Self { name, size, time: Timing::of(own), rate: None, baseline, note: None })
     }
 
+    /// For what happens only once, in seconds.
+    pub fn once(name: &'static str, seconds: f64, baseline: Option<(&'static str, f64)>) -> Self {
+        let baseline = baseline.map(|(name, seconds)| Baseline { name, time: Timing::of(vec![seconds]) });
+        Self { name, size: 1, time: Timing::of(vec![seconds]), rate: None, baseline, note: None }
+    }
+
+    /// The geometric mean of the times of `rows`, and that of their baselines' if they all have one.
+    pub fn geometric_mean(name: &'static str, rows: &[Self]) -> Self {
+        let mean = |logarithms: f64| (logarithms / rows.len() as f64).exp();
+        let own = mean(rows.iter().map(|row| row.time.median_seconds.ln()).sum());
+        let baselines: Option<Vec<_>> = rows.iter().map(|row| row.baseline.as_ref()).collect();
+        let baseline = baselines
+            .map(|all| (all[0].name, mean(all.iter().map(|one| one.time.median_seconds.ln()).sum())));
+        Self { size: rows.len(), ..Self::once(name, own, baseline) }
+    }
+
     /// Adds a rate in billions a second.
     pub fn rate(self, work: f64, unit: &'static str) -> Self {
         Self { rate: Some(Rate { value: work / self.time.median_seconds / 1e9, unit }), ..self }

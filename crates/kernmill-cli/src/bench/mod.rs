@@ -5,6 +5,7 @@ mod compute;
 mod cublas;
 mod cuda_c;
 mod gemm;
+mod kernels;
 mod measure;
 mod nbody;
 mod operands;
@@ -55,6 +56,8 @@ enum Name {
     Nbody,
     /// A filter as an iterator chain and again as a loop
     Iterators,
+    /// Fourteen whole kernels, from a path tracer to a hash, beside CUDA C where NVRTC is installed
+    Kernels,
     /// Launching a small kernel
     Launch,
     /// Launching and reading one value
@@ -147,6 +150,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Exp => compute::exp,
             Name::Nbody => nbody::run,
             Name::Iterators => compute::iterators,
+            Name::Kernels => kernels::run,
             Name::Launch => overhead::launch,
             Name::RoundTrip => overhead::round_trip,
             Name::Compile => overhead::compile,

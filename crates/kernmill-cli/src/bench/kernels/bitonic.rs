@@ -1,0 +1,55 @@
+//! A bitonic sort of each workgroup's keys, in shared memory. The host checks it by std's sort.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, blocks};
+use super::{Bench, Rows};
+use crate::Result;
+
+const THREADS: usize = 256;
+const KEYS: usize = 2 * THREADS;
+
+#[kernel(workgroup = THREADS)]
+fn bitonic(keys: &[u32], sorted: &mut [u32]) {
+    let tile = workgroup::shared::<[u32; KEYS]>();
+    let t = workgroup::thread_index();
+    let first = workgroup::index() * KEYS;
+    tile[t] = keys[first + t];
+    tile[t + THREADS] = keys[first + t + THREADS];
+    let mut size = 2;
+    while size <= KEYS {
+        let mut stride = size / 2;
+        while stride > 0 {
+            workgroup::barrier();
+            let low = 2 * t - (t & (stride - 1));
+            let ascends = low & size == 0;
+            if (tile[low] > tile[low + stride]) == ascends {
+                tile.swap(low, low + stride);
+            }
+            stride /= 2;
+        }
+        size *= 2;
+    }
+    workgroup::barrier();
+    sorted[first + t] = tile[t];
+    sorted[first + t + THREADS] = tile[t + THREADS];
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let n = bench.size(1 << 23, 1 << 14).next_multiple_of(KEYS);
+    let mut rng = Rng::new(1, 0);
+    let keys = Vec::from_iter((0..n).map(|_| rng.next_u32()));
+    let expected = &|i: usize| *keys[i - i % KEYS..][..KEYS].to_vec().select_nth_unstable(i % KEYS).1;
+    let keys = &bench.device.upload(&keys)?;
+    Contest {
+        name: "bitonic",
+        cuda_c: include_str!("bitonic.cu"),
+        len: n,
+        may_stray: 0.0,
+        expected,
+        ours: &|sorted| bitonic(keys, sorted).launch(Grid::workgroups(n / KEYS)),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, sorted| unsafe { peer.call((keys, sorted)).launch(blocks(n / 2)) },
+    }
+    .run(bench)
+}

@@ -1,0 +1,44 @@
+//! Rodinia's hotspot: a step of a chip's temperature, by a five-point stencil that is clamped at the edges.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, tiles};
+use super::{Bench, Rows};
+use crate::Result;
+use crate::bench::random;
+
+#[device]
+fn warmed([x, y]: [usize; 2], side: usize, temperature: &[f32], power: &[f32]) -> f32 {
+    let at = |x: usize, y: usize| temperature[y * side + x];
+    let here = at(x, y);
+    let across = at(x.saturating_sub(1), y) + at((x + 1).min(side - 1), y) - 2.0 * here;
+    let down = at(x, y.saturating_sub(1)) + at(x, (y + 1).min(side - 1)) - 2.0 * here;
+    here + 0.1 * (power[y * side + x] + 0.3 * across + 0.2 * down + 0.05 * (80.0 - here))
+}
+
+#[kernel]
+fn hotspot(temperature: &[f32], power: &[f32], next: &mut [f32], side: usize) {
+    let [x, y] = thread::position();
+    next[y * side + x] = warmed([x, y], side, temperature, power);
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let side = bench.size(1 << 24, 1 << 16).isqrt();
+    let temperature = random(1, side * side)?;
+    let power = random(2, side * side)?;
+    let expected = &|i| warmed([i % side, i / side], side, &temperature, &power);
+    let temperature = &device.upload(&temperature)?;
+    let power = &device.upload(&power)?;
+    Contest {
+        name: "hotspot",
+        cuda_c: include_str!("hotspot.cu"),
+        len: side * side,
+        may_stray: 0.0,
+        expected,
+        ours: &|next| hotspot(temperature, power, next, side).launch([side, side]),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, next| unsafe { peer.call((temperature, power, next, side as i32)).launch(tiles(side, side)) },
+    }
+    .run(bench)
+}

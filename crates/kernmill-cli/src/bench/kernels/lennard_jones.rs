@@ -1,0 +1,59 @@
+//! Molecular dynamics as in SHOC: the Lennard-Jones force on each atom, from a list of its neighbours.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, blocks};
+use super::{Bench, Rows, near, points};
+use crate::Result;
+
+/// The `k`th neighbours of all the atoms lie side by side, so that their loads coalesce.
+#[device]
+fn force(i: usize, atoms: &[[f32; 4]], neighbours: &[u32], count: usize) -> [f32; 4] {
+    let [x, y, z, _] = atoms[i];
+    let mut force = [0.0; 4];
+    for k in 0..count {
+        let other = atoms[neighbours[k * atoms.len() + i] as usize];
+        let apart = [x - other[0], y - other[1], z - other[2]];
+        let square = 0.5 + apart.iter().map(|part| part * part).sum::<f32>();
+        if square < 3.0 {
+            let inverse = 1.0 / square;
+            let sixth = inverse * inverse * inverse;
+            let strength = inverse * sixth * (1.5 * sixth - 2.0);
+            for (total, part) in force.iter_mut().zip(apart) {
+                *total += part * strength;
+            }
+        }
+    }
+    force
+}
+
+#[kernel]
+fn lennard_jones(atoms: &[[f32; 4]], neighbours: &[u32], forces: &mut [[f32; 4]], count: usize) {
+    let i = thread::index();
+    forces[i] = force(i, atoms, neighbours, count);
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let n = bench.size(1 << 18, 1 << 11);
+    let count = 64;
+    let atoms = points(1, n)?;
+    let mut rng = Rng::new(2, 0);
+    let neighbours = Vec::from_iter((0..count * n).map(|at| near(&mut rng, at % n, 256, n)));
+    let expected = &|i| force(i, &atoms, &neighbours, count);
+    let atoms = &device.upload(&atoms)?;
+    let neighbours = &device.upload(&neighbours)?;
+    Contest {
+        name: "lennard_jones",
+        cuda_c: include_str!("lennard_jones.cu"),
+        len: n,
+        may_stray: 0.01,
+        expected,
+        ours: &|forces| lennard_jones(atoms, neighbours, forces, count).launch(n),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, forces| unsafe {
+            peer.call((atoms, neighbours, forces, n as i32, count as i32)).launch(blocks(n))
+        },
+    }
+    .run(bench)
+}

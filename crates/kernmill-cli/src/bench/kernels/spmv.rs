@@ -1,0 +1,50 @@
+//! A sparse matrix in CSR form times a vector, with a thread for each row.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, blocks};
+use super::{Bench, Rows, near, row_starts};
+use crate::Result;
+use crate::bench::random;
+
+#[device]
+fn row_product(row: usize, starts: &[u32], columns: &[u32], values: &[f32], x: &[f32]) -> f32 {
+    let mut sum = 0.0;
+    for k in starts[row] as usize..starts[row + 1] as usize {
+        sum += values[k] * x[columns[k] as usize];
+    }
+    sum
+}
+
+#[kernel]
+fn spmv(starts: &[u32], columns: &[u32], values: &[f32], x: &[f32], y: &mut [f32]) {
+    let row = thread::index();
+    y[row] = row_product(row, starts, columns, values, x);
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let n = bench.size(1 << 20, 1 << 14);
+    let mut rng = Rng::new(1, 0);
+    let starts = row_starts(&mut rng, n, 8..40);
+    let rows_of_entries = (0..n).flat_map(|row| (starts[row]..starts[row + 1]).map(move |_| row));
+    let columns = Vec::from_iter(rows_of_entries.map(|row| near(&mut rng, row, 4096, n)));
+    let values = random(2, columns.len())?;
+    let x = random(3, n)?;
+    let expected = &|row| row_product(row, &starts, &columns, &values, &x);
+    let starts = &device.upload(&starts)?;
+    let columns = &device.upload(&columns)?;
+    let values = &device.upload(&values)?;
+    let x = &device.upload(&x)?;
+    Contest {
+        name: "spmv",
+        cuda_c: include_str!("spmv.cu"),
+        len: n,
+        may_stray: 0.0,
+        expected,
+        ours: &|y| spmv(starts, columns, values, x, y).launch(n),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, y| unsafe { peer.call((starts, columns, values, x, y, n as i32)).launch(blocks(n)) },
+    }
+    .run(bench)
+}

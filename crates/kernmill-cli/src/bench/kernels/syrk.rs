@@ -1,0 +1,41 @@
+//! PolyBench's syrk, the product of a matrix's transpose with itself, by the textbook's loop.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, tiles};
+use super::{Bench, Rows};
+use crate::Result;
+use crate::bench::random;
+
+#[device]
+fn updated([j, i]: [usize; 2], side: usize, a: &[f32], c: &[f32]) -> f32 {
+    let product: f32 = (0..side).map(|k| a[k * side + i] * a[k * side + j]).sum();
+    1.5 * product + 1.2 * c[i * side + j]
+}
+
+#[kernel]
+fn syrk(a: &[f32], c: &[f32], out: &mut [f32], side: usize) {
+    let [j, i] = thread::position();
+    out[i * side + j] = updated([j, i], side, a, c);
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let side = bench.size(1 << 20, 1 << 14).isqrt();
+    let a = random(1, side * side)?;
+    let c = random(2, side * side)?;
+    let expected = &|at| updated([at % side, at / side], side, &a, &c);
+    let a = &device.upload(&a)?;
+    let c = &device.upload(&c)?;
+    Contest {
+        name: "syrk",
+        cuda_c: include_str!("syrk.cu"),
+        len: side * side,
+        may_stray: 0.0,
+        expected,
+        ours: &|out| syrk(a, c, out, side).launch([side, side]),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, out| unsafe { peer.call((a, c, out, side as i32)).launch(tiles(side, side)) },
+    }
+    .run(bench)
+}

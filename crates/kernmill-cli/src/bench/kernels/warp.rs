@@ -1,0 +1,48 @@
+//! Moves each pixel of an image by a field of offsets, with bilinear sampling.
+
+use kernmill::prelude::*;
+
+use super::contest::{Contest, tiles};
+use super::{Bench, Rows, points};
+use crate::Result;
+use crate::bench::random;
+
+#[device]
+fn sample([x, y]: [usize; 2], side: usize, image: &[f32], flow: &[[f32; 2]]) -> f32 {
+    let [dx, dy] = flow[y * side + x];
+    let last = (side - 1) as f32;
+    let u = (x as f32 + 3.0 * dx).max(0.0).min(last);
+    let v = (y as f32 + 3.0 * dy).max(0.0).min(last);
+    let [left, top] = [u as usize, v as usize];
+    let [right, bottom] = [(left + 1).min(side - 1), (top + 1).min(side - 1)];
+    let mix = |a: f32, b: f32, share: f32| a + (b - a) * share;
+    let along_row = |row: usize| mix(image[row * side + left], image[row * side + right], u - left as f32);
+    mix(along_row(top), along_row(bottom), v - top as f32)
+}
+
+#[kernel]
+fn warp(image: &[f32], flow: &[[f32; 2]], out: &mut [f32], side: usize) {
+    let [x, y] = thread::position();
+    out[y * side + x] = sample([x, y], side, image, flow);
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let side = bench.size(1 << 24, 1 << 16).isqrt();
+    let image = random(1, side * side)?;
+    let flow = points(2, side * side)?;
+    let expected = &|i| sample([i % side, i / side], side, &image, &flow);
+    let image = &device.upload(&image)?;
+    let flow = &device.upload(&flow)?;
+    Contest {
+        name: "warp",
+        cuda_c: include_str!("warp.cu"),
+        len: side * side,
+        may_stray: 0.0,
+        expected,
+        ours: &|out| warp(image, flow, out, side).launch([side, side]),
+        // SAFETY: our kernel has checked the same indices.
+        peer: &|peer, out| unsafe { peer.call((image, flow, out, side as i32)).launch(tiles(side, side)) },
+    }
+    .run(bench)
+}
