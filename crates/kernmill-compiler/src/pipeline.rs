@@ -3,7 +3,7 @@
 //! ```text
 //! a kernel and a Shape ──lower, optimise──▶ Prepared
 //! Prepared, with a launch's arguments ──prove──▶ Variant
-//! Prepared, with a Variant ──specialise, legalise, lower faults, schedule──▶ Program
+//! Prepared, with a Variant ──specialise, legalise, version loops, lower faults, schedule──▶ Program
 //! ```
 //!
 //! A kernel is [`Prepared`] once for each [`LaunchShape`]. Each launch proves what it can, and launches that prove the same
@@ -21,7 +21,8 @@ use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
 use crate::passes::{
-    combine, contract, expand_math, faults, inline, merge_calls, narrow, optimise, pairs, tidy, unroll,
+    combine, confine, contract, dead_fills, expand_math, faults, inline, merge_calls, narrow, offsets,
+    optimise, pairs, tidy, unroll, version_loops,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -38,6 +39,8 @@ pub struct Prepared {
     pub uses_positions: bool,
     /// What [`Self::prove`] depends on.
     pub relevance: Relevance,
+    /// A [`Generator`] wrote it, and has unrolled its loops as far as pays.
+    is_generated: bool,
 }
 
 /// The facts about one launch that code may be specialised for.
@@ -76,11 +79,13 @@ impl Prepared {
                 kernel = optimise(inline::all(kernel));
                 Uniformity::of(&kernel).check()?;
             }
+            let mut kernel = confine::confine(dead_fills::remove(&kernel).unwrap_or(kernel));
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
             let uses_positions = kernel.mentions(|def| matches!(def.op, Op::Builtin(Builtin::Position(_))));
-            Ok(Self { relevance: Relevance::of(&kernel), kernel, shape, axes, uses_positions })
+            let is_generated = generator.is_some();
+            Ok(Self { relevance: Relevance::of(&kernel), kernel, shape, axes, uses_positions, is_generated })
         })
     }
 
@@ -115,8 +120,7 @@ impl Prepared {
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        kernel = faults::lower(&kernel, self.shape.rank);
-        kernel = unroll::partially(kernel);
+        kernel = faults::lower(&version_loops::version(kernel), self.shape.rank);
         kernel = ZeroShared { on_gpu: target.is_gpu }.run(&kernel);
         let mut coordinates = if layout.flat { Coordinates::FlatIndex } else { Coordinates::Positions };
         kernel = tidy(coordinates.run(&kernel));
@@ -130,7 +134,13 @@ impl Prepared {
                 &kernel,
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
+        }
+        if let Some(unrolled) = unroll::partially(&kernel, target.is_gpu && !by_four && !self.is_generated) {
+            kernel = tidy(unrolled);
+        }
+        if target.is_gpu {
             combine::combine(&mut kernel, layout.aligned);
+            kernel = offsets::separate(&kernel);
         }
         kernel = match target.calls {
             Calls::Kept => kernel,

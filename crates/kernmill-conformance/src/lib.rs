@@ -24,6 +24,7 @@ mod inline_ptx;
 mod iterators;
 mod known;
 mod launches;
+mod loop_checks;
 mod names;
 mod numbers;
 mod panics;
@@ -36,6 +37,8 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod shortcuts;
+mod stacks;
 mod tables;
 mod traits;
 mod types;
@@ -60,6 +63,7 @@ pub static CASES: &[&[Case]] = &[
     iterators::CASES,
     known::CASES,
     launches::CASES,
+    loop_checks::CASES,
     names::CASES,
     numbers::CASES,
     panics::CASES,
@@ -72,6 +76,8 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    shortcuts::CASES,
+    stacks::CASES,
     tables::CASES,
     traits::CASES,
     types::CASES,

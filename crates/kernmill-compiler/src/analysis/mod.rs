@@ -6,12 +6,16 @@
 //! | [`widths`] | Which 64-bit integers can be computed in 32 bits? |
 //! | [`flow`] | Where does each 64-bit integer come from? The first two are built on this. |
 //! | [`uniformity`] | Do all the threads of a workgroup reach each barrier together? |
+//! | [`induction`] | Which values of a loop stay the same, and which grow evenly? |
+//! | [`stacks`] | Which local arrays are written before they are read? |
 //! | [`needs`] | Which optional features must the device have? |
 //! | [`captures`] | What does each function use of the kernel around it? |
 
 pub mod captures;
 pub mod flow;
+pub mod induction;
 pub mod needs;
 pub mod ranges;
+pub mod stacks;
 pub mod uniformity;
 pub mod widths;

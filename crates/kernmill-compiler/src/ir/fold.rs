@@ -85,6 +85,15 @@ impl IrBuilder {
             (Sub, Op::Binary(Add, x, y)) if y == b => Some(x),
             (Sub | Xor, _) if a == b => Some(self.constant(self.ty(a), 0)),
             (Eq | Lt, _) if a == b => Some(self.bool(op == Eq)),
+            // This is how two `bool`s are compared.
+            (Eq, Op::Select(first, x, y))
+                if let Op::Select(second, same_x, same_y) = self.kernel[b].op
+                    && [x, y] == [same_x, same_y]
+                    && self.kernel.constant(x)? != self.kernel.constant(y)? =>
+            {
+                let differ = self.binary(Xor, first, second);
+                Some(self.not(differ))
+            }
             _ => None,
         }
     }

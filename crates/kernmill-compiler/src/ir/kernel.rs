@@ -14,7 +14,7 @@ pub struct Kernel {
     pub name: &'static str,
     pub position: &'static Position,
     /// The type of accesses' indices, buffers' lengths and threads' positions. It is `U32`, or `U64` for a launch in
-    /// which one of those is too large for that.
+    /// which one of those may reach 2^31 and the device has wide indices.
     pub index_ty: Ty,
     /// The threads of a workgroup along each axis.
     pub workgroup: [u32; 3],
@@ -202,13 +202,13 @@ impl Kernel {
         let mut types = vec![];
         walk(&self.body, &mut |stmt| {
             let Some(access) = stmt.access().filter(|access| access.memory == memory) else { return };
-            types.push(match stmt {
+            match stmt {
                 // A cooperative matrix is stored as floats.
-                Stmt::Inline(_) if access.size == 4 => Ty::F32,
-                Stmt::Inline(_) => Ty::U32,
-                Stmt::Store(_, values) => self[values[0]].ty,
-                load_or_atomic => self[load_or_atomic.results()[0]].ty,
-            });
+                Stmt::Inline(_) if access.size == 4 => types.push(Ty::F32),
+                Stmt::Inline(_) => types.push(Ty::U32),
+                Stmt::Store(_, values) => types.extend(values.iter().map(|&value| self[value].ty)),
+                load_or_atomic => types.extend(load_or_atomic.results().iter().map(|&value| self[value].ty)),
+            }
         });
         types.dedup();
         if let [only] = types[..] { only } else { Ty::U32 }

@@ -47,7 +47,7 @@
 
 mod builder;
 mod copy;
-mod evaluate;
+pub(crate) mod evaluate;
 mod fold;
 mod id;
 mod idioms;
@@ -77,4 +77,4 @@ pub use rewrite::{Pass, Rewriter};
 pub use stmt::{Body, Call, For, Function, Stmt, Values};
 pub use ty::Ty;
 pub use verify::verify;
-pub use walk::{breaks_to, contains, count_calls, leaves, size, vars_of, walk, walk_own};
+pub use walk::{assigned, breaks_to, contains, count_calls, leaves, size, vars_of, walk, walk_own};

@@ -7,7 +7,7 @@ use super::{Access, AtomicOp, FunctionId, Inline, Label, MemoryId, Position, Rep
 /// A list of statements, and the scope of the values that they define.
 pub type Body = Vec<Stmt>;
 
-/// The scalars of one load or store, which lie side by side in memory and have one type. There is just one until the
+/// The scalars of one load or store, which lie side by side in memory and have one size. There is just one until the
 /// pass [`combine`](crate::passes::combine) makes runs of two or four, which are aligned to their joint size.
 pub type Values = SmallVec<[Value; 4]>;
 

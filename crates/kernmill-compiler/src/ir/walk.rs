@@ -2,7 +2,7 @@
 //!
 //! Their closures are trait objects, so that the many callers share one copy of each walk.
 
-use super::{FunctionId, IdMap, Label, Stmt, Var};
+use super::{Body, FunctionId, IdMap, Label, Stmt, Var};
 use crate::sorting::sort_and_dedup;
 
 /// Visits each statement, and then those nested in it.
@@ -50,6 +50,20 @@ pub fn vars_of(body: &[Stmt]) -> Vec<Var> {
             vars.push(*var);
         }
     });
+    sort_and_dedup(&mut vars);
+    vars
+}
+
+/// The variables that these bodies set, in order.
+pub fn assigned(bodies: &[&Body]) -> Vec<Var> {
+    let mut vars = vec![];
+    for body in bodies {
+        walk(body, &mut |stmt| {
+            if let Stmt::Set(var, _) = stmt {
+                vars.push(*var);
+            }
+        });
+    }
     sort_and_dedup(&mut vars);
     vars
 }

@@ -6,6 +6,9 @@
 //! store m1(2 * i + 1, v0)        store m1(2 * i + 1, v0)      these two are not aligned
 //! store m1(2 * i + 2, v1)        store m1(2 * i + 2, v1)
 //! ```
+//!
+//! The scalars may have different types, as a struct's fields do. Three quarters of a vector in a read-only buffer are
+//! loaded as all of it, and a later load of the rest takes it from there.
 
 use crate::ir::*;
 use crate::sorting::sort;
@@ -22,11 +25,12 @@ pub fn combine(kernel: &mut Kernel, buffers_are_aligned: bool) {
 }
 
 struct Combiner<'a> {
-    kernel: &'a Kernel,
+    kernel: &'a mut Kernel,
     buffers_are_aligned: bool,
 }
 
 /// A load or a store of one scalar.
+#[derive(Clone, Copy)]
 struct ScalarAccess {
     is_store: bool,
     value: Value,
@@ -39,74 +43,119 @@ impl ScalarAccess {
         let [value] = values[..] else { return None };
         Some(Self { is_store: matches!(stmt, Stmt::Store(..)), value, access: *access })
     }
+}
 
-    /// Whether the two differ only in their indices and values.
-    fn is_like(&self, other: &Self, kernel: &Kernel) -> bool {
-        self.is_store == other.is_store
-            && self.access.size == other.access.size
-            && self.access.guard == other.access.guard
-            && kernel[self.value].ty == kernel[other.value].ty
+/// The aligned scalars around one access.
+struct Vector {
+    first: ScalarAccess,
+    address: Affine,
+    count: u64,
+}
+
+impl Vector {
+    /// Which of its scalars `stmt` accesses in the same way as the first access does, if any.
+    fn component(&self, kernel: &Kernel, stmt: &Stmt) -> Option<usize> {
+        let Self { first, address, count } = self;
+        let other = ScalarAccess::of(stmt).filter(|other| {
+            other.is_store == first.is_store
+                && other.access.memory == first.access.memory
+                && other.access.size == first.access.size
+                && other.access.guard == first.access.guard
+        })?;
+        let other_address = Affine::of(kernel, other.access.at);
+        let component = other_address.constant.wrapping_sub(address.constant - address.constant % count);
+        (other_address.terms == address.terms && component < *count).then_some(component as usize)
     }
 }
 
 impl Combiner<'_> {
-    fn body(&self, body: &mut Body) {
+    fn body(&mut self, body: &mut Body) {
         let mut start = 0;
         while start < body.len() {
             body[start].bodies_mut().for_each(|inner| self.body(inner));
             match [4, 2].into_iter().find_map(|count| self.neighbours(&body[start..], count)) {
-                Some(offsets) => join(body, offsets.into_iter().map(|offset| start + offset).collect()),
+                Some((vector, offsets)) => {
+                    let mut rest = body.split_off(start);
+                    self.join(&mut rest, &vector, &offsets);
+                    body.append(&mut rest);
+                }
                 None => start += 1,
             }
         }
     }
 
-    /// Finds `count` accesses that make up an aligned vector, of which the first statement is any one. It gives their
-    /// offsets in `stmts`, in the order of their addresses.
-    fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<Vec<usize>> {
-        let kernel = self.kernel;
-        let first = ScalarAccess::of(&stmts[0])?;
-        let address = Affine::of(kernel, first.access.at);
-        let vector_bytes = count * u64::from(first.access.size);
-        if !self.is_aligned(first.access.memory)
-            || !(4..=16).contains(&vector_bytes)
-            || !address.steps_by(count)
-        {
+    /// Finds the accesses that make up an aligned vector of `count` scalars, of which the first statement is any one. It
+    /// gives their offsets in `stmts`, in the order of their addresses.
+    fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<(Vector, Vec<Option<usize>>)> {
+        let kernel = &*self.kernel;
+        let first @ ScalarAccess { is_store, access, .. } = ScalarAccess::of(&stmts[0])?;
+        let address = Affine::of(kernel, access.at);
+        let vector_bytes = count * u64::from(access.size);
+        if !self.is_aligned(access.memory) || !(4..=16).contains(&vector_bytes) || !address.steps_by(count) {
             return None;
         }
-        let vector_start = address.constant - address.constant % count;
-        let component_of = |other: ScalarAccess| {
-            let other_address = Affine::of(kernel, other.access.at);
-            let component = other_address.constant.wrapping_sub(vector_start);
-            let belongs =
-                first.is_like(&other, kernel) && other_address.terms == address.terms && component < count;
-            belongs.then_some(component as usize)
-        };
-
+        let vector = Vector { first, address, count };
         let mut found = vec![None; count as usize];
-        found[(address.constant % count) as usize] = Some(0);
-        for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD).skip(1) {
+        for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD) {
             if blocks_every_access(stmt) {
-                return None;
+                break;
             }
-            if !stmt.touches(first.access.memory) {
-                continue;
-            }
-            match ScalarAccess::of(stmt).and_then(component_of) {
+            match vector.component(kernel, stmt) {
                 Some(component) if found[component].is_none() => found[component] = Some(offset),
                 // Of two accesses to one memory, only loads may pass each other.
-                _ if !first.is_store && matches!(stmt, Stmt::Load(..)) => continue,
+                _ if !stmt.touches(access.memory) || (!is_store && matches!(stmt, Stmt::Load(..))) => {}
                 _ => return None,
             }
-            if let Some(offsets) = found.iter().copied().collect::<Option<Vec<_>>>() {
-                // A load moves up, and cannot pass the statement that computes its index.
-                let index = stmts[offsets[0]].access()?.at;
-                let index_comes_later =
-                    stmts[..offsets[0]].iter().any(|stmt| stmt.results().contains(&index));
-                return (first.is_store || !index_comes_later).then_some(offsets);
+            if !found.contains(&None) {
+                return Some((vector, found));
             }
         }
-        None
+        // An aligned buffer ends with a whole vector, so the fourth scalar is there to be read.
+        let lacks_one = found.iter().flatten().count() == 3;
+        (lacks_one && access.size == 4 && kernel[access.memory].is_read_only()).then_some((vector, found))
+    }
+
+    /// Replaces the accesses at these offsets by one. A store goes where the last stood, and a load where the first did.
+    fn join(&mut self, stmts: &mut Body, vector: &Vector, offsets: &[Option<usize>]) {
+        let ScalarAccess { is_store, access, value } = vector.first;
+        let parts = Vec::from_iter(offsets.iter().map(|&offset| ScalarAccess::of(&stmts[offset?])));
+        let ty = self.kernel[value].ty;
+        let values: Values = parts
+            .iter()
+            .map(|part| part.map_or_else(|| self.new_value(ty, Op::Result, &access), |part| part.value))
+            .collect();
+        let mut offsets = Vec::from_iter(offsets.iter().flatten().copied());
+        sort(&mut offsets);
+        offsets.iter().rev().for_each(|&offset| _ = stmts.remove(offset));
+        if let (true, Some(lowest)) = (is_store, parts[0]) {
+            return stmts
+                .insert(offsets[offsets.len() - 1] + 1 - offsets.len(), Stmt::Store(lowest.access, values));
+        }
+        if offsets.len() < parts.len() {
+            self.reuse(stmts, vector, &values);
+        }
+        // The lowest scalar's own index may not have been computed yet.
+        let index_ty = self.kernel.index_ty;
+        let component = self.new_value(index_ty, Op::Const(vector.address.constant % vector.count), &access);
+        let at = self.new_value(index_ty, Op::Binary(BinOp::Sub, access.at, component), &access);
+        stmts.splice(..0, [Stmt::Let(at), Stmt::Load(values, Access { at, ..access })]);
+    }
+
+    /// Has the loads of a read-only vector's scalars take them from `values`.
+    fn reuse(&mut self, body: &mut Body, vector: &Vector, values: &[Value]) {
+        for stmt in body.iter_mut().filter(|stmt| !matches!(stmt, Stmt::Define(_))) {
+            stmt.bodies_mut().for_each(|inner| self.reuse(inner, vector, values));
+            if let Some(component) = vector.component(self.kernel, stmt) {
+                let loaded = stmt.results()[0];
+                self.kernel.values[loaded.index()].op = Op::Unary(UnOp::Bitcast, values[component]);
+                *stmt = Stmt::Let(loaded);
+            }
+        }
+    }
+
+    fn new_value(&mut self, ty: Ty, op: Op, access: &Access) -> Value {
+        self.kernel.values.push(Def { ty, op, position: access.position, name: None });
+        Value(self.kernel.values.len() as u32 - 1)
     }
 
     fn is_aligned(&self, memory: MemoryId) -> bool {
@@ -123,22 +172,6 @@ fn blocks_every_access(stmt: &Stmt) -> bool {
     stmt.is_compound()
         || stmt.is_collective()
         || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Call(_))
-}
-
-/// Replaces the accesses at these indices of `body`, which are in the order of their addresses, by one.
-fn join(body: &mut Body, mut indices: Vec<usize>) {
-    let parts = Vec::from_iter(indices.iter().filter_map(|&index| ScalarAccess::of(&body[index])));
-    let values = parts.iter().map(|part| part.value).collect();
-    sort(&mut indices);
-    // A load goes where the first stood, and a store where the last did.
-    if parts[0].is_store {
-        body[indices.remove(parts.len() - 1)] = Stmt::Store(parts[0].access, values);
-    } else {
-        body[indices.remove(0)] = Stmt::Load(values, parts[0].access);
-    }
-    for &index in indices.iter().rev() {
-        body.remove(index);
-    }
 }
 
 /// An index as a constant plus multiples of values, which holds however it wraps.

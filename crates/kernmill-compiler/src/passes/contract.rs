@@ -7,11 +7,15 @@
 //! ```
 //!
 //! This is the only place where that happens. Every emitter forbids the driver to do it for itself.
+//!
+//! A strict sum with -0.0, which is where `sum` starts, is its other term. That is folded here and no earlier, since a
+//! mark on the sum would pass to a strict product.
 
 use crate::ir::*;
 
 pub fn fuse(kernel: &Kernel) -> Kernel {
-    Fuse { use_counts: kernel.use_counts() }.run(kernel)
+    let is_marked = kernel.value_ids().filter_map(|value| Some((marked(kernel, value)?, ()))).collect();
+    Fuse { use_counts: kernel.use_counts(), is_marked }.run(kernel)
 }
 
 /// For a target that gains nothing by fusing.
@@ -40,6 +44,7 @@ impl Pass for RemoveMarks {
 
 struct Fuse {
     use_counts: Vec<u32>,
+    is_marked: IdMap<Value, ()>,
 }
 
 impl Pass for Fuse {
@@ -50,6 +55,16 @@ impl Pass for Fuse {
             {
                 let new = r.b.unary(UnOp::FastMath, fused);
                 r.define(mark, new);
+            }
+            Stmt::Let(sum)
+                if let Def { ty, op: Op::Binary(BinOp::Add, term, zero), .. } = r.old[sum]
+                    && ty.is_float()
+                    && r.old.constant(zero) == Some(ty.float_bits(-0.0))
+                    && !self.is_marked.contains(sum)
+                    && marked(r.old, term).is_none() =>
+            {
+                let new = self.value(r, term);
+                r.define(sum, new);
             }
             _ => self.copy(r, stmt),
         }

@@ -11,15 +11,21 @@
 //!
 //! A thread keeps its first fault in variables and goes on, since it must still reach the barriers ahead. At its end it
 //! reports to the [`page`]. Each loop that a faulted value could keep running is left on the fault.
+//!
+//! A branch at each check would keep the driver from overlapping the loads between them. So checks wait until something
+//! asks whether the thread has faulted, and then share one branch.
 
 use crate::analysis::uniformity::Uniformity;
 use crate::arguments::{header, page};
 use crate::ir::*;
 
+/// The words of a check that waits stay in registers.
+const MOST_PENDING: usize = 8;
+
 /// `rank` is the number of the grid's axes.
 pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {
     Faults {
-        uniformity: Uniformity::of(kernel),
+        uniformity: contains(&kernel.body, &Stmt::is_collective).then(|| Uniformity::of(kernel)),
         can_fault: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..))),
         broadcasts: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::LoadUniform(..))),
         rank,
@@ -28,12 +34,14 @@ pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {
         first_fault: Var(0),
         has_uniform_fault: Var(0),
         detail: vec![],
+        pending: vec![],
     }
     .run(kernel)
 }
 
 struct Faults {
-    uniformity: Uniformity,
+    /// Only in a kernel whose threads must keep together.
+    uniformity: Option<Uniformity>,
     can_fault: bool,
     broadcasts: bool,
     rank: usize,
@@ -44,6 +52,28 @@ struct Faults {
     has_uniform_fault: Var,
     /// The words of the first fault.
     detail: Vec<Var>,
+    /// The checks that have not been given their branch yet, in order. They are those of the current body.
+    pending: Vec<PendingCheck>,
+}
+
+struct PendingCheck {
+    ok: Value,
+    report: ReportId,
+    words: Vec<Value>,
+}
+
+/// Whether the checks before it must have been noted by the time that it runs.
+fn ends_waiting(stmt: &Stmt) -> bool {
+    let asks_or_jumps = |stmt: &Stmt| {
+        stmt.is_loop()
+            || matches!(stmt, Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Inline(_))
+            || matches!(stmt, Stmt::Break(_) | Stmt::Call(_) | Stmt::Return(_))
+    };
+    stmt.contains(&asks_or_jumps) || stmt.bodies().any(|body| contains(body, &may_fault))
+}
+
+fn may_fault(stmt: &Stmt) -> bool {
+    matches!(stmt, Stmt::Check(..) | Stmt::Call(_))
 }
 
 impl Pass for Faults {
@@ -57,19 +87,33 @@ impl Pass for Faults {
         }
     }
 
+    fn stmts(&mut self, r: &mut Rewriter, stmts: &[Stmt]) {
+        let outer = std::mem::take(&mut self.pending);
+        for stmt in stmts {
+            if r.b.has_left() {
+                break;
+            }
+            if self.pending.len() == MOST_PENDING || (!self.pending.is_empty() && ends_waiting(stmt)) {
+                self.note_pending(r.b);
+            }
+            self.rewrite(r, stmt);
+        }
+        self.note_pending(r.b);
+        self.pending = outer;
+    }
+
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         match stmt {
             Stmt::Check(ok, report, words) => {
                 let ok = self.value(r, *ok);
-                let words: Vec<_> = self.values(r, words);
-                let failed = r.b.not(ok);
-                r.b.when(failed, |b| {
-                    self.note_if_first(b, *report, &words);
-                    if self.uniformity.is_uniform(stmt) {
-                        let yes = b.bool(true);
-                        b.set(self.has_uniform_fault, yes);
-                    }
-                });
+                let words = self.values(r, words);
+                self.pending.push(PendingCheck { ok, report: *report, words });
+                if self.is_uniform(stmt) {
+                    let failed = r.b.not(ok);
+                    let earlier = r.b.get(self.has_uniform_fault);
+                    let any = r.b.or(earlier, failed);
+                    r.b.set(self.has_uniform_fault, any);
+                }
             }
             Stmt::Faulted(value) => {
                 let faulted = self.faulted(r.b);
@@ -85,16 +129,17 @@ impl Pass for Faults {
             Stmt::For(range) if r.old.is_fixed(range.start) && r.old.is_fixed(range.end) => {
                 self.copy(r, stmt)
             }
-            Stmt::For(_) | Stmt::Loop { .. } if self.can_fault => {
-                self.copy_loop(r, stmt, |pass, r, label, body| {
-                    let leave = if pass.uniformity.is_uniform(stmt) {
-                        pass.faulted_together(r.b)
-                    } else {
-                        pass.faulted(r.b)
-                    };
+            Stmt::For(_) | Stmt::Loop { .. } if self.can_fault && stmt.contains(&may_fault) => self
+                .copy_loop(r, stmt, |pass, r, label, body| {
+                    let leave = pass.must_leave(r.b, stmt);
                     r.b.when(leave, |b| b.push(Stmt::Break(label)));
                     pass.stmts(r, body);
-                })
+                }),
+            // It has no fault of its own, so one test is enough.
+            Stmt::For(_) | Stmt::Loop { .. } if self.can_fault => {
+                let skip = self.must_leave(r.b, stmt);
+                let whole = self.nested(r, |pass, r| pass.copy(r, stmt));
+                r.b.push(Stmt::If(skip, vec![], whole));
             }
             _ => self.copy(r, stmt),
         }
@@ -102,6 +147,14 @@ impl Pass for Faults {
 }
 
 impl Faults {
+    fn is_uniform(&self, stmt: &Stmt) -> bool {
+        self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(stmt))
+    }
+
+    fn must_leave(&self, b: &mut IrBuilder, of_loop: &Stmt) -> Value {
+        if self.is_uniform(of_loop) { self.faulted_together(b) } else { self.faulted(b) }
+    }
+
     fn faulted(&self, b: &mut IrBuilder) -> Value {
         let report = b.get(self.first_fault);
         b.nonzero(report)
@@ -127,19 +180,37 @@ impl Faults {
         b.nonzero(any)
     }
 
-    fn note_if_first(&mut self, b: &mut IrBuilder, report: ReportId, words: &[Value]) {
-        self.detail.resize_with(words.len().max(self.detail.len()), || b.var(Ty::U32));
-        let faulted = self.faulted(b);
-        let is_first = b.not(faulted);
-        b.when(is_first, |b| {
-            let number = b.u32(report.0 + 1);
-            b.set(self.first_fault, number);
-            // Until the first fault, they are all still zero.
-            for (&var, &word) in self.detail.iter().zip(words) {
-                if b.kernel.constant(word) != Some(0) {
-                    b.set(var, word);
+    /// Notes the first of the pending checks that failed, unless the thread has had a fault before.
+    fn note_pending(&mut self, b: &mut IrBuilder) {
+        let pending = std::mem::take(&mut self.pending);
+        let Some((last, earlier)) = pending.split_last() else { return };
+        let words = pending.iter().map(|check| check.words.len()).fold(0, usize::max);
+        self.detail.resize_with(words.max(self.detail.len()), || b.var(Ty::U32));
+        // A field of the last check, unless an earlier one failed.
+        let of_first_failure = |b: &mut IrBuilder, field: &dyn Fn(&mut IrBuilder, &PendingCheck) -> Value| {
+            let of_last = field(b, last);
+            earlier.iter().rfold(of_last, |later, check| {
+                let own = field(b, check);
+                b.select(check.ok, later, own)
+            })
+        };
+        let all_pass = earlier.iter().fold(last.ok, |all, check| b.and(check.ok, all));
+        let any_fails = b.not(all_pass);
+        b.when(any_fails, |b| {
+            let faulted = self.faulted(b);
+            let is_first = b.not(faulted);
+            b.when(is_first, |b| {
+                let number = of_first_failure(b, &|b, check| b.u32(check.report.0 + 1));
+                b.set(self.first_fault, number);
+                for (k, &var) in self.detail[..words].iter().enumerate() {
+                    let word =
+                        of_first_failure(b, &|b, check| check.words.get(k).copied().unwrap_or(b.u32(0)));
+                    // Until the first fault, they are all still zero.
+                    if b.kernel.constant(word) != Some(0) {
+                        b.set(var, word);
+                    }
                 }
-            }
+            });
         });
     }
 

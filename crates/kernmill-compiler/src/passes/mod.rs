@@ -5,14 +5,17 @@
 
 pub mod atomic_floats;
 pub mod combine;
+pub mod confine;
 pub mod contract;
 pub mod dead_code;
+pub mod dead_fills;
 pub mod expand_math;
 pub mod faults;
 pub mod inline;
 pub mod lanes;
 pub mod merge_calls;
 pub mod narrow;
+pub mod offsets;
 pub mod pairs;
 pub mod promote;
 pub mod schedule;
@@ -20,6 +23,7 @@ pub mod shared;
 pub mod simplify;
 pub mod unroll;
 pub mod untangle;
+pub mod version_loops;
 
 use self::simplify::SmallBranches;
 use crate::ir::{self, Kernel};

@@ -2,13 +2,11 @@
 //! `else`.
 //!
 //! ```text
-//! block l0                       block l0
-//!   if(c)                          if(c)
-//!     break l0                     else
-//!   store m0(Index, x)               store m0(Index, x)
+//! block l0
+//!   if(c)                        if(c)
+//!     break l0                   else
+//!   store m0(Index, x)             store m0(Index, x)
 //! ```
-//!
-//! [`simplify`](super::simplify) then removes the block, since nothing breaks out of it.
 
 use crate::ir::*;
 
@@ -20,11 +18,15 @@ pub fn untangle(body: &mut Body) {
 }
 
 fn within(body: &mut Body, depth: usize) {
-    for stmt in body {
-        if let Stmt::Block(label, inner) = stmt {
+    for mut stmt in std::mem::take(body) {
+        if let Stmt::Block(label, inner) = &mut stmt {
             remove_breaks(inner, *label, depth);
         }
         stmt.bodies_mut().for_each(|inner| within(inner, depth + 1));
+        match stmt {
+            Stmt::Block(label, inner) if !breaks_to(&inner, label) && !leaves(&inner) => body.extend(inner),
+            _ => body.push(stmt),
+        }
     }
 }
 

@@ -17,6 +17,9 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
     match pass {
         "atomic_floats" => return AtomicFloats::Missing.run(&kernel),
+        "confine" => return tidy(confine::confine(kernel)),
+        "dead_fills" => return dead_fills::remove(&kernel).unwrap(),
+        "offsets" => return offsets::separate(&kernel),
         "contract" => return contract::fuse(&kernel),
         "expand_math" => return optimise(expand_math::expand(&kernel, math::body, &|_| false).unwrap()),
         "faults" => return tidy(faults::lower(&kernel, 1)),
@@ -30,11 +33,14 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
             return schedule::onto_gpu(&kernel, GpuGrid { flat: true, folded: false, by_four: false });
         }
         "shared" => return tidy(shared::ZeroShared { on_gpu: false }.run(&kernel)),
-        "simplify" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
-        "unroll" => return tidy(unroll::partially(kernel)),
-        "combine" => combine::combine(&mut kernel, true),
+        "simplify" | "threading" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
+        "unroll" => return tidy(unroll::partially(&kernel, true).unwrap()),
+        "version_loops" => return tidy(version_loops::version(kernel)),
+        "combine" | "combine_fields" => combine::combine(&mut kernel, true),
         "dead_code" => dead_code::remove(&mut kernel),
-        "ranges" => ranges::apply(&mut kernel, &proofs.settled),
+        "ranges" | "ranges_of_floats" | "ranges_in_every_thread" => {
+            ranges::apply(&mut kernel, &proofs.settled)
+        }
         "untangle" => untangle::untangle(&mut kernel.body),
         _ => panic!("there is no pass `{pass}`"),
     }

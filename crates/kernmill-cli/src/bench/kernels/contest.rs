@@ -107,8 +107,11 @@ impl<T: Answer> Contest<'_, T> {
         }
         let i = wrong[0];
         let expected = (self.expected)(i);
-        Err(format!("the {whose} of {} is wrong: element {i} is {:?} and should be {expected:?}", self.name, actual[i])
-            .into())
+        Err(format!(
+            "the {whose} of {} is wrong: element {i} is {:?} and should be {expected:?}",
+            self.name, actual[i]
+        )
+        .into())
     }
 }
 

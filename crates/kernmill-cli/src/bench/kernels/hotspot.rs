@@ -38,7 +38,9 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         expected,
         ours: &|next| hotspot(temperature, power, next, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
-        peer: &|peer, next| unsafe { peer.call((temperature, power, next, side as i32)).launch(tiles(side, side)) },
+        peer: &|peer, next| unsafe {
+            peer.call((temperature, power, next, side as i32)).launch(tiles(side, side))
+        },
     }
     .run(bench)
 }

@@ -195,7 +195,8 @@ fn path_tracer(nodes: &[Node], spheres: &[Sphere], picture: &mut [[f32; 3]], sid
 /// The node for `spheres`, which start at `first` in the whole list. It adds that node's descendants to `nodes`.
 fn subdivide(spheres: &mut [Sphere], first: usize, depth: usize, nodes: &mut Vec<Node>) -> Node {
     let corner = |side: f32, pick: fn(f32, f32) -> f32| {
-        let corners = spheres.iter().map(|sphere| sphere.centre + vec3(side, side, side).scaled(sphere.radius));
+        let corners =
+            spheres.iter().map(|sphere| sphere.centre + vec3(side, side, side).scaled(sphere.radius));
         corners.reduce(|a, b| a.with(b, pick)).expect("a node has spheres")
     };
     let low = corner(-1.0, f32::min);

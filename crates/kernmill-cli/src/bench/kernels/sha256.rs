@@ -6,7 +6,8 @@ use super::contest::{Contest, blocks};
 use super::{Bench, Rows};
 use crate::Result;
 
-const START: [u32; 8] = [0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19];
+const START: [u32; 8] =
+    [0x6a09e667, 0xbb67ae85, 0x3c6ef372, 0xa54ff53a, 0x510e527f, 0x9b05688c, 0x1f83d9ab, 0x5be0cd19];
 const ROUND_CONSTANTS: [u32; 64] = [
     0x428a2f98, 0x71374491, 0xb5c0fbcf, 0xe9b5dba5, 0x3956c25b, 0x59f111f1, 0x923f82a4, 0xab1c5ed5,
     0xd807aa98, 0x12835b01, 0x243185be, 0x550c7dc3, 0x72be5d74, 0x80deb1fe, 0x9bdc06a7, 0xc19bf174,
@@ -65,7 +66,9 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         expected,
         ours: &|digests| sha256(messages, digests, length).launch(n),
         // SAFETY: our kernel has checked the same indices.
-        peer: &|peer, digests| unsafe { peer.call((messages, digests, n as i32, length as i32)).launch(blocks(n)) },
+        peer: &|peer, digests| unsafe {
+            peer.call((messages, digests, n as i32, length as i32)).launch(blocks(n))
+        },
     }
     .run(bench)
 }

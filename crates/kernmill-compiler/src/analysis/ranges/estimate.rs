@@ -74,8 +74,11 @@ impl Prover<'_> {
     /// The estimate of an operation's result, or `None` if it may be any.
     pub(super) fn compute(&mut self, ty: Ty, op: Op) -> Option<Interval> {
         let kernel = self.kernel;
-        if ty.is_float() || op.operands().iter().any(|&operand| kernel[operand].ty.is_float()) {
+        if ty.is_float() {
             return None;
+        }
+        if op.operands().iter().any(|&operand| kernel[operand].ty.is_float()) {
+            return self.of_floats(ty, op);
         }
         let estimate = match op {
             Op::Unary(op, a) => self.unary(op, ty, a)?,

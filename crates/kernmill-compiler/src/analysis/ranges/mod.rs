@@ -12,7 +12,9 @@
 //! scalars and grid. It learns from branches and loops, but never from a check, since a thread goes on after a fault.
 
 mod estimate;
+mod every_thread;
 mod facts;
+mod floats;
 mod interval;
 mod prover;
 mod relevance;

@@ -3,6 +3,7 @@
 //! A variable or a local array has one estimate for all that is ever written to it. A write may make that grow after
 //! it has been read, so the kernel is walked until none grows. One last walk then makes the proofs.
 
+use super::every_thread::EveryThread;
 use super::facts::Facts;
 use super::{Interval, Proofs, Relevance, condition};
 use crate::analysis::flow::{FlowNode, Transfer, transfer};
@@ -30,6 +31,7 @@ pub struct Prover<'a> {
     is_last_walk: bool,
     /// How many statements enclose this point.
     depth: usize,
+    every_thread: EveryThread,
     proofs: Proofs,
 }
 
@@ -47,6 +49,7 @@ impl<'a> Prover<'a> {
             grew: false,
             is_last_walk: false,
             depth: 0,
+            every_thread: EveryThread::default(),
             proofs: Proofs::default(),
         }
     }
@@ -194,6 +197,9 @@ impl<'a> Prover<'a> {
         }
         self.fuel = CONDITION_FUEL;
         // A check that is certain to fail stays as it is.
-        self.range(condition).known_truth().filter(|&truth| truth || is_branch)
+        let settled = self.range(condition).known_truth().filter(|&truth| truth || is_branch);
+        // That depends on no launch, so it is not tried again for each.
+        let tries_threads = !is_branch && self.words.is_none() && self.kernel.workgroup_threads() > 1;
+        settled.or_else(|| (tries_threads && self.every_thread.holds(self.kernel, condition)).then_some(true))
     }
 }

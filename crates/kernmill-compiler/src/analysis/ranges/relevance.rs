@@ -3,7 +3,7 @@
 //! In `y[i] += a * x[i]` the lengths of `x` and `y` are relevant, since checks compare with them. The scalar `a` is
 //! not, so a launch with a new `a` needs no new analysis.
 
-use super::condition;
+use super::{condition, floats};
 use crate::analysis::flow::{FlowGraph, FlowNode};
 use crate::analysis::widths;
 use crate::ir::*;
@@ -27,7 +27,7 @@ impl Relevance {
                 continue;
             }
             match node.value(kernel).map(|value| kernel[value]) {
-                Some(def) if has_any_value(def) => {}
+                Some(def) if has_any_value(kernel, def) => {}
                 Some(Def { op: Op::Param(first), ty, .. }) => {
                     words.extend(first as usize..(first + ty.bits().div_ceil(32)) as usize);
                 }
@@ -55,6 +55,8 @@ fn deciding_values(kernel: &Kernel) -> Vec<Value> {
 
 /// Whether the prover learns nothing of a value from its operands. The random generator is built on `MulHigh`, so this
 /// keeps a seed from being relevant.
-fn has_any_value(Def { ty, op, .. }: Def) -> bool {
-    ty.is_float() || matches!((op, ty), (Op::Math(..), _) | (Op::Binary(BinOp::MulHigh, ..), Ty::U32))
+fn has_any_value(kernel: &Kernel, Def { ty, op, .. }: Def) -> bool {
+    let has_floats = ty.is_float() || op.operands().iter().any(|&operand| kernel[operand].ty.is_float());
+    (has_floats && !floats::carries_bounds(op))
+        || matches!((op, ty), (Op::Math(..), _) | (Op::Binary(BinOp::MulHigh, ..), Ty::U32))
 }

@@ -28,12 +28,16 @@ impl ScalarBuilder<'_> {
         let (least, most) = limits(to);
         let ty = ir_type(to);
         let [low, high] = [least, most + 1].map(|limit| self.b.float(self.b.ty(x), limit as f64));
-        let mut result = self.b.convert(ty, x);
-        for (beyond, bits) in
-            [(self.b.le(x, low), least), (self.b.le(high, x), most), (self.b.unary(UnOp::IsNan, x), 0)]
-        {
-            let limit = self.b.constant(ty, bits as u64);
-            result = self.b.select(beyond, limit, result);
+        // This takes a NaN to the lower limit, which for an unsigned integer is right.
+        let raised = self.b.binary(BinOp::Max, x, low);
+        let converted = self.b.convert(ty, raised);
+        let is_beyond = self.b.le(high, x);
+        let limit = self.b.constant(ty, most as u64);
+        let mut result = self.b.select(is_beyond, limit, converted);
+        if least != 0 {
+            let is_nan = self.b.unary(UnOp::IsNan, x);
+            let zero = self.b.constant(ty, 0);
+            result = self.b.select(is_nan, zero, result);
         }
         Num::new(to, result)
     }

@@ -1,6 +1,6 @@
 //! Branches: one whose condition is known loses its other side, and a small one becomes selects (if-conversion).
 
-use super::{Simplify, SmallBranches, assigned, keep_agreed};
+use super::{Simplify, SmallBranches, keep_agreed};
 use crate::ir::*;
 
 /// Both sides of a branch are computed if together they have no more operations than this.
@@ -17,13 +17,17 @@ impl Simplify {
             return self.branch(r, opposite, otherwise, then);
         }
         let condition = self.value(r, old_condition);
-        let becomes_selects = self.small_branches == SmallBranches::BecomeSelects
-            && cost(r.old, then) + cost(r.old, otherwise) <= MOST_SPECULATED;
-        if becomes_selects || self.is_speculating {
+        if self.becomes_selects(r.old, then, otherwise) {
             self.speculate(r, condition, then, otherwise);
         } else {
             self.keep_branch(r, condition, then, otherwise);
         }
+    }
+
+    pub(super) fn becomes_selects(&self, kernel: &Kernel, then: &Body, otherwise: &Body) -> bool {
+        self.is_speculating
+            || (self.small_branches == SmallBranches::BecomeSelects
+                && cost(kernel, then) + cost(kernel, otherwise) <= MOST_SPECULATED)
     }
 
     fn keep_branch(&mut self, r: &mut Rewriter, condition: Value, then: &Body, otherwise: &Body) {

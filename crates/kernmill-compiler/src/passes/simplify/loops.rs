@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use super::{Simplify, assigned};
+use super::Simplify;
 use crate::ir::*;
 
 /// How far a loop may be unrolled.
@@ -17,15 +17,19 @@ struct Budget {
 
 impl Budget {
     const USUAL: Self = Self { iterations: 32, statements: 1200 };
-    /// Unrolling may let a local array live in registers, which is worth more code.
-    const WITH_ARRAY: Self = Self { iterations: 64, statements: 4800 };
+    /// Unrolling may let a local array live in registers, or give each step of a sorting network or a tree its own
+    /// constant strides, whose checks can be proved. Either is worth more code.
+    const GENEROUS: Self = Self { iterations: 64, statements: 4800 };
     /// For a loop with `#[unroll]`.
     const ASKED: Self = Self { iterations: 4096, statements: 200_000 };
 
     /// `None` if the loop is not to be unrolled at all.
-    fn of(kernel: &Kernel, body: &Body, unroll: Unroll) -> Option<Self> {
+    fn of(kernel: &Kernel, stmt: &Stmt, body: &Body, unroll: Unroll) -> Option<Self> {
         let indexes_array =
             |stmt: &Stmt| stmt.access().is_some_and(|access| kernel[access.memory].space == Space::Private);
+        let steps_together = || {
+            matches!(stmt, Stmt::Loop { .. }) && contains(body, &|inner| matches!(inner, Stmt::Barrier(_)))
+        };
         if unroll == Unroll::Fully {
             Some(Self::ASKED)
         } else if let Unroll::By(_) = unroll {
@@ -33,8 +37,8 @@ impl Budget {
         } else if contains(body, &|stmt| matches!(stmt, Stmt::Call(_))) {
             // A call is short, but stands for much code if the driver inlines it.
             None
-        } else if contains(body, &indexes_array) {
-            Some(Self::WITH_ARRAY)
+        } else if contains(body, &indexes_array) || steps_together() {
+            Some(Self::GENEROUS)
         } else {
             Some(Self::USUAL)
         }
@@ -53,6 +57,23 @@ struct Unrollable<'a> {
 struct LoopCounter {
     index: Value,
     remaining: Range<i128>,
+    /// It has `#[unroll]` or a single iteration, or its index picks from a local array.
+    must_be_constant: bool,
+}
+
+/// Whether the index of some access to a local array is computed from the loop's.
+fn picks_from_array(kernel: &Kernel, range: &For) -> bool {
+    let mut derived = IdMap::from_iter([(range.index, ())]);
+    let mut picks = false;
+    walk(&range.body, &mut |stmt| {
+        if kernel.uses(stmt).iter().any(|&operand| derived.contains(operand)) {
+            stmt.results().iter().for_each(|&result| derived.insert(result, ()));
+        }
+        picks |= stmt.access().is_some_and(|access| {
+            kernel[access.memory].space == Space::Private && derived.contains(access.at)
+        });
+    });
+    picks
 }
 
 impl Simplify {
@@ -67,7 +88,7 @@ impl Simplify {
             Stmt::Loop { label, body, unroll } => Some(Unrollable {
                 label: *label,
                 body,
-                budget: Budget::of(r.old, body, *unroll)?,
+                budget: Budget::of(r.old, stmt, body, *unroll)?,
                 counter: None,
             }),
             Stmt::For(range) => {
@@ -76,9 +97,12 @@ impl Simplify {
                     r.b.kernel.constant(bound).map(|bits| r.old[range.index].ty.integer(bits))
                 });
                 let remaining = start?..end?;
-                let budget = Budget::of(r.old, &range.body, range.unroll)?;
+                let budget = Budget::of(r.old, stmt, &range.body, range.unroll)?;
                 let is_short = remaining.end - remaining.start <= budget.iterations as i128;
-                let counter = Some(LoopCounter { index: range.index, remaining });
+                let must_be_constant = range.unroll == Unroll::Fully
+                    || remaining.end - remaining.start < 2
+                    || picks_from_array(r.old, range);
+                let counter = Some(LoopCounter { index: range.index, remaining, must_be_constant });
                 is_short.then_some(Unrollable { label: range.label, body: &range.body, budget, counter })
             }
             _ => None,
@@ -100,10 +124,13 @@ impl Simplify {
             }
             // A `Loop` that may or may not have ended by now depends on data.
             let depends_on_data = counter.is_none() && self.exits.iter().any(|exit| exit.label == label);
-            if depends_on_data || self.work - work_before > budget.statements {
+            // An inner `Loop` that is left takes most of the time, so copies of it would only take longer to compile.
+            let gains_little = counter.as_ref().is_some_and(|counter| !counter.must_be_constant)
+                && contains(r.b.since(mark), &|stmt| matches!(stmt, Stmt::Loop { .. }));
+            if depends_on_data || gains_little || self.work - work_before > budget.statements {
                 break;
             }
-            if let Some(LoopCounter { index, remaining }) = &mut counter {
+            if let Some(LoopCounter { index, remaining, .. }) = &mut counter {
                 let current = r.b.constant(r.old[*index].ty, remaining.start as u64);
                 r.define(*index, current);
                 remaining.start += 1;

@@ -1,5 +1,5 @@
-//! One forward walk that carries variables' values to their reads, settles branches, turns small branches into selects
-//! and unrolls loops. The builder folds and shares what that exposes.
+//! One forward walk that carries variables' values to their reads, settles and threads branches, turns small ones into
+//! selects and unrolls loops. The builder folds and shares what that exposes.
 //!
 //! ```text
 //! for k in 0..2
@@ -14,11 +14,11 @@
 
 mod branches;
 mod loops;
+mod threading;
 
 use rustc_hash::FxHashMap;
 
 use crate::ir::*;
-use crate::sorting::sort_and_dedup;
 
 /// What becomes of a branch whose sides are cheap enough to compute both.
 #[derive(Clone, Copy, PartialEq)]
@@ -82,6 +82,16 @@ impl Pass for Simplify {
     fn kernel(&mut self, r: &mut Rewriter) {
         self.known = r.old.vars.iter().map(|&ty| Some(r.b.constant(ty, 0))).collect();
         self.stmts(r, &r.old.body);
+    }
+
+    fn stmts(&mut self, r: &mut Rewriter, mut stmts: &[Stmt]) {
+        while !stmts.is_empty() && !r.b.has_left() {
+            let written = self.thread(r, stmts).unwrap_or_else(|| {
+                self.rewrite(r, &stmts[0]);
+                1
+            });
+            stmts = &stmts[written..];
+        }
     }
 
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
@@ -209,18 +219,4 @@ impl Simplify {
 /// Where two paths meet, a variable stays known only if both give it the same value.
 fn keep_agreed(known: &mut Known, other: &Known) {
     known.iter_mut().zip(other).filter(|(a, b)| *a != *b).for_each(|(value, _)| *value = None);
-}
-
-/// The variables that these bodies set, in order.
-fn assigned(bodies: &[&Body]) -> Vec<Var> {
-    let mut vars = vec![];
-    for body in bodies {
-        walk(body, &mut |stmt| {
-            if let Stmt::Set(var, _) = stmt {
-                vars.push(*var);
-            }
-        });
-    }
-    sort_and_dedup(&mut vars);
-    vars
 }

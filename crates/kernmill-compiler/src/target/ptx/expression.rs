@@ -38,6 +38,12 @@ impl PtxWriter<'_> {
             Op::Unary(UnOp::IsNan, a) => {
                 return format!("setp.nan.{} {result}, {1}, {1};", typed(self.kernel[a].ty), text(a));
             }
+            // It rounds as the quotient does, in half the instructions.
+            Op::Binary(BinOp::Div, a, b)
+                if ty.is_float() && self.kernel.constant(a) == Some(ty.float_bits(1.0)) =>
+            {
+                return format!("rcp.rn.{} {result}, {};", typed(ty), text(b));
+            }
             Op::Unary(op, a) => unary(op, self.kernel[a].ty, ty),
             Op::Binary(op, a, _) => binary(op, self.kernel[a].ty),
             Op::Fma(..) => format!("fma.rn.{}", typed(ty)),

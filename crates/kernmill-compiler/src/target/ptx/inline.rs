@@ -69,7 +69,7 @@ impl PtxWriter<'_> {
 
     /// The text with its operands filled in. It first writes the instructions that compute any address among them.
     fn spliced(&mut self, Inline { text, inputs, outputs, access, .. }: &Inline) -> String {
-        let address = access.map(|access| self.address(&access, &[]).register);
+        let address = access.map(|access| self.address(&access, &[]).place);
         let piece = |piece: &Piece| match *piece {
             Piece::Text(ref text) => text.clone(),
             Piece::Operand(k) => match self.kernel[inputs[k]] {
@@ -78,7 +78,7 @@ impl PtxWriter<'_> {
             },
             Piece::Register(k) => self.value(inputs[k]),
             Piece::Output(k) => self.output(outputs[k]),
-            Piece::Memory => address.unwrap_or_default().into(),
+            Piece::Memory => address.clone().unwrap_or_default(),
             Piece::Argument(word) => {
                 let offset = 4 * word;
                 let address = "mov.u64 %far, arguments; cvta.param.u64 %far, %far;";

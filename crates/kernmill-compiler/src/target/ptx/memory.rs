@@ -12,8 +12,12 @@ pub struct PtxAddress {
     guard: String,
     /// PTX's name for the state space.
     space: &'static str,
-    pub register: &'static str,
+    /// A register, and perhaps a constant to add to it.
+    pub place: String,
 }
+
+/// The greatest constant of an index that goes into its instruction.
+const FURTHEST_OFFSET: u64 = 1 << 16;
 
 impl PtxWriter<'_> {
     /// Declares what lies outside every function: the tables, and any dynamic shared memory.
@@ -61,7 +65,25 @@ impl PtxWriter<'_> {
         }
     }
 
+    /// As [`Self::address`], with the constant at the end of the index left for the instruction to add.
+    fn address_with_offset(&mut self, access: &Access, results: &[Value]) -> PtxAddress {
+        if let Op::Binary(BinOp::Add, base, step) = self.kernel[access.at].op
+            && let Some(offset @ ..=FURTHEST_OFFSET) = self.kernel.constant(step)
+            // A function that is handed the index does not have its base.
+            && !self.captures.values().any(|captures| captures.values.contains(&access.at))
+        {
+            let address = self.address(&Access { at: base, ..*access }, results);
+            return PtxAddress {
+                place: format!("{}+{}", address.place, offset * u64::from(access.size)),
+                ..address
+            };
+        }
+        self.address(access, results)
+    }
+
     /// Computes an access's address, and zeroes the `results` that its guard may skip.
+    ///
+    /// A 32-bit index is below 2^31. It is taken as signed, since what is left of it without its constant may be negative.
     pub(super) fn address(&mut self, access: &Access, results: &[Value]) -> PtxAddress {
         let kernel = self.kernel;
         let space = match kernel[access.memory].space {
@@ -78,13 +100,21 @@ impl PtxWriter<'_> {
             }
             (true, _) => put!(self, "mad.lo.u32 %near, {at}, {size_and_base};"),
             (false, Ty::U64) => put!(self, "mad.lo.u64 %far, {at}, {size_and_base};"),
-            (false, _) => put!(self, "mad.wide.u32 %far, {at}, {size_and_base};"),
+            // ptxas makes one instruction of these two, and two or more of a `mad.wide`.
+            (false, _) => {
+                put!(
+                    self,
+                    "mul.wide.s32 %far, {at}, {}; add.s64 %far, %far, %m{};",
+                    access.size,
+                    access.memory.0
+                )
+            }
         }
         let guard = kernel.guard(access).map_or(String::new(), |guard| {
             results.iter().for_each(|&value| self.mov(kernel[value].ty, &self.value(value), "0"));
             format!("@{} ", self.value(guard))
         });
-        PtxAddress { guard, space, register: if is_shared { "%near" } else { "%far" } }
+        PtxAddress { guard, space, place: if is_shared { "%near" } else { "%far" }.into() }
     }
 
     /// One register, or a vector of them.
@@ -94,33 +124,33 @@ impl PtxWriter<'_> {
     }
 
     pub(super) fn load(&mut self, values: &[Value], access: &Access) {
-        let PtxAddress { guard, space, register } = self.address(access, values);
+        let PtxAddress { guard, space, place } = self.address_with_offset(access, values);
         let cache = if self.kernel[access.memory].is_read_only() { ".nc" } else { "" };
         put!(
             self,
-            "{guard}ld.{space}{cache}.{} {}, [{register}];",
+            "{guard}ld.{space}{cache}.{} {}, [{place}];",
             data_type(values, access),
             self.data(values)
         );
     }
 
     pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
-        let PtxAddress { guard, space, register } = self.address(access, &[]);
-        put!(self, "{guard}st.{space}.{} [{register}], {};", data_type(values, access), self.data(values));
+        let PtxAddress { guard, space, place } = self.address_with_offset(access, &[]);
+        put!(self, "{guard}st.{space}.{} [{place}], {};", data_type(values, access), self.data(values));
     }
 
     pub(super) fn atomic(&mut self, previous: Value, op: AtomicOp, access: &Access, operand: Value) {
-        let PtxAddress { guard, space, register } = self.address(access, &[previous]);
+        let PtxAddress { guard, space, place } = self.address_with_offset(access, &[previous]);
         let ty = self.kernel[operand].ty;
         let bits = untyped(ty);
         let previous = self.value(previous);
         let mut operands = self.value(operand);
         let instruction = match op {
             AtomicOp::Load => {
-                return put!(self, "{guard}ld.volatile.{space}.{bits} {previous}, [{register}];");
+                return put!(self, "{guard}ld.volatile.{space}.{bits} {previous}, [{place}];");
             }
             AtomicOp::Store => {
-                return put!(self, "{guard}st.volatile.{space}.{bits} [{register}], {operands};");
+                return put!(self, "{guard}st.volatile.{space}.{bits} [{place}], {operands};");
             }
             AtomicOp::Swap => format!("exch.{bits}"),
             AtomicOp::CompareSwap(expected) => {
@@ -135,7 +165,7 @@ impl PtxWriter<'_> {
             AtomicOp::Or => format!("or.{bits}"),
             AtomicOp::Xor => format!("xor.{bits}"),
         };
-        put!(self, "{guard}atom.{space}.{instruction} {previous}, [{register}], {operands};");
+        put!(self, "{guard}atom.{space}.{instruction} {previous}, [{place}], {operands};");
     }
 }
 

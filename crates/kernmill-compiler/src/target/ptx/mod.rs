@@ -3,7 +3,7 @@
 //! ```text
 //! v0: Bool = Lt(i, n)                  setp.lt.u32 %p6, %r4, %r5;
 //! if(v0)                               @!%p6 bra else1;
-//!   v1: F32 = load m0 4(i, true)       mad.wide.u32 %far, %r4, 4, %m0;
+//!   v1: F32 = load m0 4(i, true)       mul.wide.s32 %far, %r4, 4; add.s64 %far, %far, %m0;
 //!                                      ld.global.nc.u32 %r8, [%far];
 //!   v2: F32 = Mul(v1, 2.0 F32)         mul.rn.f32 %r10, %r8, 0f40000000;
 //!                                      else1:

@@ -142,7 +142,7 @@ impl WgslWriter<'_> {
 
     fn on_floats(&mut self, def: Def, op: BinOp, [a, b]: [Value; 2]) -> String {
         match op {
-            BinOp::Min | BinOp::Max => self.extreme(op, def.ty, a, b),
+            BinOp::Min | BinOp::Max if !self.dialect.has_strict_floats => self.extreme(op, def.ty, a, b),
             // lavapipe folds a quotient with a constant zero on either side wrongly, whatever it has been told.
             _ if op == BinOp::Div || !self.dialect.has_strict_floats => self.respecting_nan(def, op, [a, b]),
             _ => self.binary(op, self.kernel[a].ty, &self.value(a), &self.value(b)),

@@ -155,19 +155,20 @@ impl WgslWriter<'_> {
     /// The contents of the whole cells that a store fills.
     fn cells_of(&self, values: &[Value], access: &Access) -> Vec<String> {
         let cell = self.memories[access.memory].cell;
-        let ty = self.kernel[values[0]].ty;
+        let ty = |value: Value| self.kernel[value].ty;
         if let Some(SubWord { bits, per_word, mask }) = SubWord::of(access) {
             let shifted = |(k, &part): (usize, &Value)| {
                 format!("(({} & {mask:#x}u) << {}u)", self.value(part), bits * k)
             };
             let word = |parts: &[Value]| Vec::from_iter(parts.iter().enumerate().map(shifted)).join(" | ");
             values.chunks(per_word).map(word).collect()
-        } else if ty.bits() > cell.bits() {
-            let half =
-                |value, shift| format!("u32({} >> {shift}u)", bitcast(Ty::U64, ty, &self.value(value)));
+        } else if ty(values[0]).bits() > cell.bits() {
+            let half = |value, shift| {
+                format!("u32({} >> {shift}u)", bitcast(Ty::U64, ty(value), &self.value(value)))
+            };
             values.iter().flat_map(|&value| [half(value, 0), half(value, 32)]).collect()
         } else {
-            values.iter().map(|&value| bitcast(cell, ty, &self.value(value))).collect()
+            values.iter().map(|&value| bitcast(cell, ty(value), &self.value(value))).collect()
         }
     }
 

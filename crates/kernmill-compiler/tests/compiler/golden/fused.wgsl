@@ -12,11 +12,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v4 = v2 + local;
   let v6 = v4 < arguments[1].z;
   if (v6) {
-    let v8 = m0[(offset0 / 4u + v4)];
-    let v9 = m1[(offset1 / 4u + v4)];
-    let v10 = -(v9);
-    let v11 = fma(v8, v8, v10);
-    let v12 = v11;
-    m1[(offset1 / 4u + v4)] = v12;
+    let v9 = m0[(offset0 / 4u + v4)];
+    let v10 = m1[(offset1 / 4u + v4)];
+    let v11 = -(v10);
+    let v12 = fma(v9, v9, v11);
+    let v13 = v12;
+    m1[(offset1 / 4u + v4)] = v13;
   }
 }

@@ -12,22 +12,22 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   var x0: u32;
   var x1: u32;
   var x2: u32;
-  let v3 = group.x * 256u;
-  let v5 = v3 + local;
-  let v7 = v5 < arguments[1].z;
-  if (v7) {
-    let v9 = m0[(offset0 / 4u + v5)];
+  let v2 = group.x * 256u;
+  let v4 = v2 + local;
+  let v6 = v4 < arguments[1].z;
+  if (v6) {
+    let v9 = m0[(offset0 / 4u + v4)];
     let v10 = bitcast<u32>(v9);
     let v12 = v10 < arguments[5].x;
+    let at13 = select(0u, (offset0 / 4u + v10), v12);
+    let v13 = select(f32(0.0), m0[at13], v12);
+    m1[(offset1 / 4u + v4)] = v13;
     if (v12) {
     } else {
       x0 = 2u;
       x1 = arguments[5].x;
       x2 = v10;
     }
-    let at14 = select(0u, (offset0 / 4u + v10), v12);
-    let v14 = select(f32(0.0), m0[at14], v12);
-    m1[(offset1 / 4u + v5)] = v14;
     let v15 = x0;
     let v16 = v15 == 0u;
     if (v16) {
@@ -42,7 +42,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let v25 = v19 + 1u;
         atomicStore(&m2[v25], v24);
         let v27 = v19 + 2u;
-        atomicStore(&m2[v27], v5);
+        atomicStore(&m2[v27], v4);
         let v30 = v19 + 3u;
         atomicStore(&m2[v30], 0u);
         let v32 = x1;

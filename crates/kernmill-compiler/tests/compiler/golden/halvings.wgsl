@@ -10,27 +10,27 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let offset1 = arguments[5].z;
   var value_x0: f32;
   var steps_x1: f32;
-  let v3 = group.x * 256u;
-  let v5 = v3 + local;
-  let v7 = v5 < arguments[1].z;
-  if (v7) {
-    let v9 = m0[(offset0 / 4u + v5)];
+  let v2 = group.x * 256u;
+  let v4 = v2 + local;
+  let v6 = v4 < arguments[1].z;
+  if (v6) {
+    let v9 = m0[(offset0 / 4u + v4)];
     value_x0 = v9;
     loop {
-      let v14 = value_x0;
-      let v15 = (f32(1.0) < v14) & !is_nan(f32(v14));
-      if (v15) {
+      let v10 = value_x0;
+      let v12 = (f32(1.0) < v10) & !is_nan(f32(v10));
+      if (v12) {
       } else {
         break;
       }
-      let v16 = bitcast<f32>(bitcast<u32>(v14 * f32(0.5)) ^ u32(zero));
-      value_x0 = v16;
-      let v17 = steps_x1;
-      let v18 = bitcast<f32>(bitcast<u32>(v17 + f32(1.0)) ^ u32(zero));
-      steps_x1 = v18;
+      let v14 = bitcast<f32>(bitcast<u32>(v10 * f32(0.5)) ^ u32(zero));
+      value_x0 = v14;
+      let v15 = steps_x1;
+      let v16 = bitcast<f32>(bitcast<u32>(v15 + f32(1.0)) ^ u32(zero));
+      steps_x1 = v16;
     }
-    let v19 = steps_x1;
-    m1[(offset1 / 4u + v5)] = v19;
+    let v17 = steps_x1;
+    m1[(offset1 / 4u + v4)] = v17;
   }
 }
 

@@ -12,11 +12,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v4 = v2 + local;
   let v6 = v4 < arguments[1].z;
   if (v6) {
-    let v8 = m0[(offset0 / 4u + v4)];
-    let v10 = (v8 < f32(0.0)) & !is_nan(f32(v8));
-    let v11 = -(v8);
-    let sign_12 = select(f32(0.0), v11, v10);
-    if (v10) {
+    let v9 = m0[(offset0 / 4u + v4)];
+    let v11 = (v9 < f32(0.0)) & !is_nan(f32(v9));
+    if (v11) {
+      let sign_12 = -(v9);
       m1[(offset1 / 4u + v4)] = sign_12;
     }
   }

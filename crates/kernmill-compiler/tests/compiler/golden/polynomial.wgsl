@@ -12,10 +12,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v4 = v2 + local;
   let v6 = v4 < arguments[1].z;
   if (v6) {
-    let v8 = m0[(offset0 / 4u + v4)];
-    let sum_11 = fma(v8, f32(0.0), f32(0.5));
-    let sum_13 = fma(v8, sum_11, f32(-1.0));
-    let v15 = fma(v8, sum_13, f32(2.0));
-    m1[(offset1 / 4u + v4)] = v15;
+    let v9 = m0[(offset0 / 4u + v4)];
+    let sum_12 = fma(v9, f32(0.0), f32(0.5));
+    let sum_14 = fma(v9, sum_12, f32(-1.0));
+    let v16 = fma(v9, sum_14, f32(2.0));
+    m1[(offset1 / 4u + v4)] = v16;
   }
 }

@@ -14,11 +14,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v6 = local < 64u;
   let v8 = local * 4u;
   if (v6) { m2[v8] = f32(0.0); m2[(v8 + 1u)] = f32(0.0); m2[(v8 + 2u)] = f32(0.0); m2[(v8 + 3u)] = f32(0.0); }
-  let v17 = m0[(offset0 / 4u + v4)];
+  let v12 = m0[(offset0 / 4u + v4)];
   workgroupBarrier();
-  m2[local] = v17;
+  m2[local] = v12;
   workgroupBarrier();
-  let v19 = 255u - local;
-  let v20 = m2[v19];
-  m1[(offset1 / 4u + v4)] = v20;
+  let v14 = 255u - local;
+  let v15 = m2[v14];
+  m1[(offset1 / 4u + v4)] = v15;
 }

@@ -12,10 +12,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v4 = v2 + local;
   let v6 = v4 < arguments[1].z;
   if (v6) {
-    let v8 = m0[(offset0 / 4u + v4)];
-    let v10 = bitcast<f32>(bitcast<u32>(v8 * f32(2.0)) ^ u32(zero));
-    let v11 = m1[(offset1 / 4u + v4)];
-    let v12 = bitcast<f32>(bitcast<u32>(v11 + v10) ^ u32(zero));
-    m1[(offset1 / 4u + v4)] = v12;
+    let v9 = m0[(offset0 / 4u + v4)];
+    let v11 = bitcast<f32>(bitcast<u32>(v9 * f32(2.0)) ^ u32(zero));
+    let v12 = m1[(offset1 / 4u + v4)];
+    let v13 = bitcast<f32>(bitcast<u32>(v12 + v11) ^ u32(zero));
+    m1[(offset1 / 4u + v4)] = v13;
   }
 }

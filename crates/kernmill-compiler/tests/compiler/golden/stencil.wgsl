@@ -17,12 +17,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let v12 = v4 < v11;
     let v13 = v8 & v12;
     if (v13) {
-      let v14 = v4 - 1u;
-      let v16 = m0[(offset0 / 4u + v14)];
-      let v17 = v4 + 1u;
-      let v18 = m0[(offset0 / 4u + v17)];
-      let v19 = bitcast<f32>(bitcast<u32>(v16 + v18) ^ u32(zero));
-      m1[(offset1 / 4u + v4)] = v19;
+      let v16 = v4 + 4294967295u;
+      let v18 = m0[(offset0 / 4u + v16)];
+      let v19 = v4 + 1u;
+      let v20 = m0[(offset0 / 4u + v19)];
+      let v21 = bitcast<f32>(bitcast<u32>(v18 + v20) ^ u32(zero));
+      m1[(offset1 / 4u + v4)] = v21;
     }
   }
 }

@@ -12,18 +12,15 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v4 = v2 + local;
   let v6 = v4 < arguments[1].z;
   if (v6) {
-    let v8 = m0[(offset0 / 4u + v4)];
-    let v9 = u32(v8);
-    let v11 = (v8 <= f32(0.0)) & !is_nan(f32(v8));
-    let v13 = (f32(256.0) <= v8) & !is_nan(f32(v8));
-    let v14 = is_nan(f32(v8));
-    let v16 = select(v9, 0u, v11);
-    let v18 = select(v16, 255u, v13);
-    let v19 = select(v18, 0u, v14);
-    let v21 = v19 + 200u;
-    let v22 = v21 & 255u;
-    let v23 = bitcast<f32>(bitcast<u32>(select(f32(v22), 2.0 * f32((v22 >> 1u) | (v22 & 1u)), v22 >= 0x80000000u)) ^ u32(zero));
-    m1[(offset1 / 4u + v4)] = v23;
+    let v9 = m0[(offset0 / 4u + v4)];
+    let v11 = select(max(v9, f32(0.0)), f32(0.0), is_nan(f32(v9)));
+    let v12 = u32(v11);
+    let v14 = (f32(256.0) <= v9) & !is_nan(f32(v9));
+    let v16 = select(v12, 255u, v14);
+    let v18 = v16 + 200u;
+    let v19 = v18 & 255u;
+    let v20 = bitcast<f32>(bitcast<u32>(select(f32(v19), 2.0 * f32((v19 >> 1u) | (v19 & 1u)), v19 >= 0x80000000u)) ^ u32(zero));
+    m1[(offset1 / 4u + v4)] = v20;
   }
 }
 

@@ -11,7 +11,6 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let zero = arguments[4].x;
   let offset0 = arguments[4].z;
   let offset1 = arguments[5].z;
-  var x0: u32;
   let v5 = local == 0u;
   if (v5) { atomicStore(&m3[0u], 0u); }
   workgroupBarrier();
@@ -48,34 +47,27 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let v43 = lanes - 1u;
   let v44 = v35 & v43;
   let v45 = lane == v44;
+  let votes46 = subgroupBallot(v41);
+  let v46 = votes46[0];
+  let v47 = votes46[1];
+  let v48 = votes46[2];
+  let v49 = votes46[3];
+  let v50 = bitcast<f32>(bitcast<u32>(select(f32(v46), 2.0 * f32((v46 >> 1u) | (v46 & 1u)), v46 >= 0x80000000u)) ^ u32(zero));
+  m1[(offset1 / 4u + v38)] = v50;
   if (v45) {
   } else {
-    x0 = 3u;
-  }
-  let votes47 = subgroupBallot(v41);
-  let v47 = votes47[0];
-  let v48 = votes47[1];
-  let v49 = votes47[2];
-  let v50 = votes47[3];
-  let v51 = bitcast<f32>(bitcast<u32>(select(f32(v47), 2.0 * f32((v47 >> 1u) | (v47 & 1u)), v47 >= 0x80000000u)) ^ u32(zero));
-  m1[(offset1 / 4u + v38)] = v51;
-  let v52 = x0;
-  let v53 = v52 == 0u;
-  if (v53) {
-  } else {
-    let v56 = arguments[3].z * 32u;
-    var v58: u32;
-    v58 = atomicExchange(&m2[v56], arguments[3].w);
-    let v59 = v58 == arguments[3].w;
-    if (v59) {
+    let v53 = arguments[3].z * 32u;
+    var v55: u32;
+    v55 = atomicExchange(&m2[v53], arguments[3].w);
+    let v56 = v55 == arguments[3].w;
+    if (v56) {
     } else {
-      let v60 = v52 - 1u;
-      let v61 = v56 + 1u;
-      atomicStore(&m2[v61], v60);
-      let v64 = v56 + 2u;
-      atomicStore(&m2[v64], v38);
-      let v66 = v56 + 3u;
-      atomicStore(&m2[v66], 0u);
+      let v57 = v53 + 1u;
+      atomicStore(&m2[v57], 2u);
+      let v60 = v53 + 2u;
+      atomicStore(&m2[v60], v38);
+      let v63 = v53 + 3u;
+      atomicStore(&m2[v63], 0u);
     }
   }
 }

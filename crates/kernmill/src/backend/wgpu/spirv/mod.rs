@@ -9,7 +9,7 @@ use ash::{ext, vk};
 use naga::back::spv;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
 use naga::valid::{Capabilities, ValidationFlags, Validator};
-use spirv::{Capability, Decoration, ExecutionMode, Op};
+use spirv::{Capability, Decoration, ExecutionMode, GlslStd450Op, Op};
 use wgpu::hal::api::Vulkan;
 
 /// The words before a module's first instruction.
@@ -89,7 +89,8 @@ impl Translator {
                 ..Default::default()
             },
             zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
-            force_loop_bounding: checks.force_loop_bounding,
+            // The bound keeps a compiler from dropping checks near a loop that never ends. A robust device makes its own.
+            force_loop_bounding: checks.force_loop_bounding && !self.is_robust,
             emit_int_div_checks: checks.int_div_checks,
             use_storage_input_output_16: false,
             ..Default::default()
@@ -136,8 +137,21 @@ impl Translator {
                 _ => {}
             }
             strict.extend(words);
+            if op == Some(Op::ExtInst) {
+                let function = strict.len() - words.len() + 4;
+                strict[function] = passing_over_nan(strict[function]);
+            }
         }
         strict
+    }
+}
+
+/// `FMin` and `FMax` may give either operand if one is NaN, and Rust's give the other. naga imports only GLSL's functions.
+fn passing_over_nan(function: u32) -> u32 {
+    match GlslStd450Op::from_u32(function) {
+        Some(GlslStd450Op::FMin) => GlslStd450Op::NMin as u32,
+        Some(GlslStd450Op::FMax) => GlslStd450Op::NMax as u32,
+        _ => function,
     }
 }
 

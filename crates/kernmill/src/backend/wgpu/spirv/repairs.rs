@@ -5,7 +5,7 @@ use spirv::{Capability, Decoration, Op, StorageClass};
 use super::{HEADER, append, instructions};
 
 /// The most elements of a local array that naga is left to zero.
-const LONGEST_ZEROED: u32 = 128;
+const LONGEST_ZEROED: u32 = 16;
 
 pub fn repaired(module: &[u32]) -> Vec<u32> {
     with_device_scope(without_long_zeroing(&without_needless_strides(module)))
