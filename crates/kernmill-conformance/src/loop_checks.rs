@@ -1,4 +1,5 @@
-//! Checks in loops, which the compiler hoists, defers and merges. Each must still fault where Rust would, and only there.
+//! Checks in loops, which the compiler hoists, defers and merges. Each must still fault where Rust would, and only
+//! there.
 
 use kernmill::prelude::*;
 use kernmill::{ErrorKind, Result};
@@ -162,6 +163,7 @@ async fn a_loop_that_is_left_early_faults_only_before_that(device: Device) -> Re
 }
 
 #[kernel]
+#[allow(clippy::needless_range_loop, reason = "the index must be checked")]
 fn tally(places: &[u32], end: &[u32], counts: &mut [u32]) {
     for k in 0..end[0] as usize {
         let place = places[k]; // here: place

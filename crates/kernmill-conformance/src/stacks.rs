@@ -102,6 +102,7 @@ async fn a_fill_shows_wherever_nothing_was_pushed(device: Device) -> Result<()> 
 
 /// The depth outlives each array.
 #[device]
+#[allow(clippy::explicit_counter_loop, reason = "the depth must be a variable")]
 fn push_onto_fresh_stacks(rounds: u32) -> u32 {
     let mut depth = 0;
     let mut hash = 0u32;

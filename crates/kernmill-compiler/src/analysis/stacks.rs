@@ -200,10 +200,12 @@ impl<'a> StackWalk<'a> {
                     _ => Contents::Anything,
                 }
             }
-            Stmt::Let(value) if let Op::Select(condition, a, b) = kernel[*value].op => {
-                if self.is_depth_if(a, condition, true) && self.is_depth_if(b, condition, false) {
-                    self.learn(Fact::IsDepth(*value));
-                }
+            Stmt::Let(value)
+                if let Op::Select(condition, a, b) = kernel[*value].op
+                    && self.is_depth_if(a, condition, true)
+                    && self.is_depth_if(b, condition, false) =>
+            {
+                self.learn(Fact::IsDepth(*value))
             }
             Stmt::Check(ok, ..) => self.learn(Fact::IsChecked(*ok)),
             Stmt::Store(access, _) if stmt.touches(self.fill.access.memory) => {

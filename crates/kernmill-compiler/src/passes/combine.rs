@@ -84,8 +84,8 @@ impl Combiner<'_> {
         }
     }
 
-    /// Finds the accesses that make up an aligned vector of `count` scalars, of which the first statement is any one. It
-    /// gives their offsets in `stmts`, in the order of their addresses.
+    /// Finds the accesses that make up an aligned vector of `count` scalars, of which the first statement is any one.
+    /// It gives their offsets in `stmts`, in the order of their addresses.
     fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<(Vector, Vec<Option<usize>>)> {
         let kernel = &*self.kernel;
         let first @ ScalarAccess { is_store, access, .. } = ScalarAccess::of(&stmts[0])?;
@@ -115,7 +115,8 @@ impl Combiner<'_> {
         (lacks_one && access.size == 4 && kernel[access.memory].is_read_only()).then_some((vector, found))
     }
 
-    /// Replaces the accesses at these offsets by one. A store goes where the last stood, and a load where the first did.
+    /// Replaces the accesses at these offsets by one. A store goes where the last stood, and a load where the first
+    /// did.
     fn join(&mut self, stmts: &mut Body, vector: &Vector, offsets: &[Option<usize>]) {
         let ScalarAccess { is_store, access, value } = vector.first;
         let parts = Vec::from_iter(offsets.iter().map(|&offset| ScalarAccess::of(&stmts[offset?])));

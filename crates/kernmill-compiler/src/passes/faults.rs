@@ -1,9 +1,10 @@
 //! Turns checks and prints into ordinary code, so that no back end needs to know of them.
 //!
 //! ```text
-//! check out of bounds(ok, len)   if !ok && first_fault == 0
-//!                                  first_fault = 1, detail = len
+//! check out of bounds(ok, len)
 //! store m0(i, ok, x)             store m0(i, ok, x)
+//!                                if !ok && first_fault == 0
+//!                                  first_fault = 1, detail = len
 //!                                if first_fault != 0
 //!                                  if this thread is the first to claim the launch's slot
 //!                                    write first_fault - 1, the thread's position and detail there
@@ -19,7 +20,7 @@ use crate::analysis::uniformity::Uniformity;
 use crate::arguments::{header, page};
 use crate::ir::*;
 
-/// The words of a check that waits stay in registers.
+/// No more checks wait than this, since their words stay in registers meanwhile.
 const MOST_PENDING: usize = 8;
 
 /// `rank` is the number of the grid's axes.

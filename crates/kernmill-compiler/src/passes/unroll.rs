@@ -1,4 +1,5 @@
-//! Partial unrolling, for a loop with `#[unroll(n)]` and for a GPU's short inner loops. It follows the proofs, which would lose sight of the index.
+//! Partial unrolling, for a loop with `#[unroll(n)]` and for a GPU's short inner loops. It follows the proofs, which
+//! would lose sight of the index.
 //!
 //! ```text
 //! for k in start..end, by 2      for trip in 0..(end - start) / 2
@@ -8,7 +9,8 @@
 //!                                  store m0(k, x)
 //! ```
 //!
-//! A loop that asked for its count is marked, so that no driver unrolls it further. [`simplify`](super::simplify) does the unrolling in full.
+//! A loop that asked for its count is marked, so that no driver unrolls it further. [`simplify`](super::simplify)
+//! does the unrolling in full.
 
 use crate::ir::*;
 

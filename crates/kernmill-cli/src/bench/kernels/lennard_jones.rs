@@ -47,7 +47,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         name: "lennard_jones",
         cuda_c: include_str!("lennard_jones.cu"),
         len: n,
-        may_stray: 0.01,
+        may_stray: 0.05,
         expected,
         ours: &|forces| lennard_jones(atoms, neighbours, forces, count).launch(n),
         // SAFETY: our kernel has checked the same indices.

@@ -1,7 +1,7 @@
 //! Whole kernels in natural Rust, each beside CUDA C that does the same arithmetic with no checks.
 //!
-//! Each has a file, with its CUDA C in the `.cu` of the same name. What a thread computes is a `#[device]` function, which
-//! the host calls for the expected values.
+//! Each has a file, with its CUDA C in the `.cu` of the same name. What a thread computes is a `#[device]` function,
+//! which the host calls for the expected values.
 
 mod bfs;
 mod bitonic;

@@ -83,7 +83,8 @@ impl PtxWriter<'_> {
 
     /// Computes an access's address, and zeroes the `results` that its guard may skip.
     ///
-    /// A 32-bit index is below 2^31. It is taken as signed, since what is left of it without its constant may be negative.
+    /// A 32-bit index is below 2^31. It is taken as signed, since what is left of it without its constant may be
+    /// negative.
     pub(super) fn address(&mut self, access: &Access, results: &[Value]) -> PtxAddress {
         let kernel = self.kernel;
         let space = match kernel[access.memory].space {

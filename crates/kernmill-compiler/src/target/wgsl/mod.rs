@@ -57,7 +57,8 @@ pub struct Dialect {
     /// Browsers require `enable subgroups;`, and naga rejects it.
     pub for_browser: bool,
     pub has_int64: bool,
-    /// The driver will be told by other means to round each operation, to respect NaN and the sign of zero, and to pass over a NaN in `min` and `max`.
+    /// The driver will be told by other means to round each operation, to respect NaN and the sign of zero, and to
+    /// pass over a NaN in `min` and `max`.
     pub has_strict_floats: bool,
     /// The most storage buffers that a shader may have.
     pub storage_bindings: usize,

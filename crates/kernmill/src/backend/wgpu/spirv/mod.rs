@@ -89,7 +89,8 @@ impl Translator {
                 ..Default::default()
             },
             zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
-            // The bound keeps a compiler from dropping checks near a loop that never ends. A robust device makes its own.
+            // The bound keeps a compiler from dropping checks near a loop that never ends. A robust device makes its
+            // own.
             force_loop_bounding: checks.force_loop_bounding && !self.is_robust,
             emit_int_div_checks: checks.int_div_checks,
             use_storage_input_output_16: false,
@@ -146,7 +147,8 @@ impl Translator {
     }
 }
 
-/// `FMin` and `FMax` may give either operand if one is NaN, and Rust's give the other. naga imports only GLSL's functions.
+/// `FMin` and `FMax` may give either operand if one is NaN, and Rust's give the other. naga imports only GLSL's
+/// functions.
 fn passing_over_nan(function: u32) -> u32 {
     match GlslStd450Op::from_u32(function) {
         Some(GlslStd450Op::FMin) => GlslStd450Op::NMin as u32,
