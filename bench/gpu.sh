@@ -22,7 +22,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test products --test primitives --test gradients --test streams --test stress --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test primitives --test gradients --test streams --test stress --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -37,7 +37,7 @@ pack() {
 # Prints a job for each module of a suite that matches, and for matmul and the primitives each case. A driver
 # compiles one kernel at a time in a process, so these run side by side. Scans that share a process can stall racecheck.
 jobs_of() {
-  for suite in arrays gradients streams conformance; do
+  for suite in arrays gradients streams conformance crates; do
     tests/$suite --list | sed -En "/^$1/s|(.*::).*: test$|tests/$suite \1|p" | uniq
   done
   for suite in products primitives; do
@@ -83,7 +83,7 @@ empty_caches() {
 
 step_bench() {
   empty_caches
-  local names=(saxpy matmul mandelbrot exp nbody iterators launch round-trip compile transfer raw arrays scan sort fft train recording stream)
+  local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))

@@ -3,7 +3,7 @@
 //! ```text
 //! a kernel and a Shape ──lower, optimise──▶ Prepared
 //! Prepared, with a launch's arguments ──prove──▶ Variant
-//! Prepared, with a Variant ──specialise, legalise, lower faults, schedule──▶ Program
+//! Prepared, with a Variant ──specialise, legalise, version loops, lower faults, schedule──▶ Program
 //! ```
 //!
 //! A kernel is [`Prepared`] once for each [`LaunchShape`]. Each launch proves what it can, and launches that prove the same
@@ -22,7 +22,8 @@ use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
 use crate::passes::windows::Windows;
 use crate::passes::{
-    combine, contract, expand_math, faults, indirect, inline, merge_calls, narrow, optimise, pairs, tidy,
+    combine, confine, contract, dead_fills, expand_math, faults, indirect, inline, merge_calls, narrow,
+    offsets, optimise, pairs, tidy, unroll, version_loops,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -40,6 +41,8 @@ pub struct Prepared {
     /// What [`Self::prove`] depends on.
     pub relevance: Relevance,
     shared_buffers: Vec<SharedBuffer>,
+    /// A [`Generator`] wrote it, and has unrolled its loops as far as pays.
+    is_generated: bool,
 }
 
 /// The facts about one launch that code may be specialised for.
@@ -78,11 +81,13 @@ impl Prepared {
                 kernel = optimise(inline::all(kernel));
                 Uniformity::of(&kernel).check()?;
             }
+            let mut kernel = confine::confine(dead_fills::remove(&kernel).unwrap_or(kernel));
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
             let uses_positions = kernel.mentions(|def| matches!(def.op, Op::Builtin(Builtin::Position(_))));
             let shared_buffers = arguments.shared_buffers.clone();
+            let is_generated = generator.is_some();
             Ok(Self {
                 relevance: Relevance::of(&kernel),
                 kernel,
@@ -90,6 +95,7 @@ impl Prepared {
                 axes,
                 uses_positions,
                 shared_buffers,
+                is_generated,
             })
         })
     }
@@ -130,7 +136,7 @@ impl Prepared {
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        kernel = faults::lower(&kernel, self.shape.rank);
+        kernel = faults::lower(&version_loops::version(kernel), self.shape.rank);
         kernel = ZeroShared { on_gpu: target.is_gpu }.run(&kernel);
         let mut coordinates = if layout.flat { Coordinates::FlatIndex } else { Coordinates::Positions };
         kernel = tidy(coordinates.run(&kernel));
@@ -148,7 +154,13 @@ impl Prepared {
                 &kernel,
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
+        }
+        if let Some(unrolled) = unroll::partially(&kernel, target.is_gpu && !by_four && !self.is_generated) {
+            kernel = tidy(unrolled);
+        }
+        if target.is_gpu {
             combine::combine(&mut kernel, layout.aligned);
+            kernel = offsets::separate(&kernel);
         }
         kernel = windows.merge(kernel)?;
         kernel = match target.calls {

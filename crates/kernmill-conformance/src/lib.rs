@@ -29,6 +29,7 @@ mod inline_ptx;
 mod iterators;
 mod known;
 mod launches;
+mod loop_checks;
 mod names;
 mod numbers;
 mod panics;
@@ -41,8 +42,10 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod shortcuts;
 mod slice_reductions;
 mod slice_structs;
+mod stacks;
 mod std_functions;
 mod std_traits;
 mod tables;
@@ -75,6 +78,7 @@ pub static CASES: &[&[Case]] = &[
     iterators::CASES,
     known::CASES,
     launches::CASES,
+    loop_checks::CASES,
     names::CASES,
     numbers::CASES,
     panics::CASES,
@@ -87,8 +91,10 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    shortcuts::CASES,
     slice_reductions::CASES,
     slice_structs::CASES,
+    stacks::CASES,
     std_functions::CASES,
     std_traits::CASES,
     tables::CASES,

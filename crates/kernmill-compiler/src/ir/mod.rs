@@ -47,7 +47,7 @@
 
 mod builder;
 mod copy;
-mod evaluate;
+pub(crate) mod evaluate;
 mod fold;
 mod id;
 mod idioms;
@@ -69,7 +69,7 @@ pub use id::{FunctionId, IdMap, Label, MemoryId, ReportId, Value, Var};
 pub use inline::{Architecture, Inline, InlineKind, Piece};
 pub use kernel::{IndirectCounts, Kernel, Report};
 pub use kernmill_lang::abi::intrinsic::Math;
-pub use kernmill_lang::abi::tree::Position;
+pub use kernmill_lang::abi::tree::{Position, Unroll};
 pub use memory::{Access, AtomicOp, Memory, Space};
 pub use op::{BinOp, Builtin, Def, Op, UnOp};
 pub use parse::parse;
@@ -77,4 +77,4 @@ pub use rewrite::{Pass, Rewriter};
 pub use stmt::{Body, Call, For, Function, Stmt, Values};
 pub use ty::Ty;
 pub use verify::verify;
-pub use walk::{breaks_to, contains, count_calls, leaves, size, vars_of, walk, walk_own};
+pub use walk::{assigned, breaks_to, contains, count_calls, leaves, size, vars_of, walk, walk_own};

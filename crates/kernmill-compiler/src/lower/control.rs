@@ -175,7 +175,7 @@ impl<'b> Lower<'b> {
     pub(super) fn repeat<T>(&mut self, unroll: Unroll, body: Action<'_, 'b, ()>) -> Flow<T> {
         let label = self.b().label();
         let body = self.loop_body(unroll, body)?;
-        self.b().push(Stmt::Loop { label, body, unroll: unroll == Unroll::Fully });
+        self.b().push(Stmt::Loop { label, body, unroll });
         // Only a fault gets here, and it goes on from the end of the enclosing branch.
         Err(Stop::Diverged)
     }
@@ -195,14 +195,7 @@ impl<'b> Lower<'b> {
             index = lower.b().result(ty);
             body(lower, index)
         })?;
-        self.b().push(Stmt::For(Box::new(For {
-            label,
-            index,
-            start,
-            end,
-            body,
-            unroll: unroll == Unroll::Fully,
-        })));
+        self.b().push(Stmt::For(Box::new(For { label, index, start, end, body, unroll })));
         Ok(())
     }
 

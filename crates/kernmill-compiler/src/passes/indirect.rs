@@ -163,7 +163,7 @@ impl Pass for Persist {
             r.b.push(Stmt::If(is_in_grid, body, vec![]));
         }
         let body = r.b.end(mark);
-        r.b.push(Stmt::For(Box::new(For { label, index: group, start, end, body, unroll: false })));
+        r.b.push(Stmt::For(Box::new(For { label, index: group, start, end, body, unroll: Unroll::By(1) })));
     }
 }
 
