@@ -63,7 +63,11 @@ function caseCheck(name, number, device) {
         await page.close();
         assert.fail(outcome);
       }
-      assert.deepEqual(errors.splice(0), []);
+      // An optimiser says so when it skips a step.
+      const skipsAStep = name.endsWith("a_fault_skips_the_step");
+      const isExpected = (/** @type {string} */ line) => skipsAStep && line.includes("was skipped");
+      const unexpected = errors.splice(0).filter((line) => !isExpected(line));
+      assert.deepEqual(unexpected, []);
       const greetings = lines.splice(0).filter((line) => line === "a kernel says 42");
       assert.equal(greetings.length, name.endsWith("a_kernel_prints_to_the_console") ? 1 : 0);
       return outcome ? undefined : "skipped";
