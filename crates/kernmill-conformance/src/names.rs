@@ -1,5 +1,6 @@
 //! Identifiers, hygiene, and what a macro that sees only syntax could get wrong.
 
+use std::ops::{Add, Mul};
 use std::thread;
 
 use kernmill::Result;
@@ -8,6 +9,8 @@ use kernmill_testkit::{agree, cases, map, sentinel};
 
 cases!(
     a_macro_keeps_its_locals_apart,
+    locals_of_one_name_keep_their_own_operators,
+    a_coercion_holds_for_one_use_of_a_local,
     a_macros_expression_stays_in_one_piece,
     any_identifier_will_do,
     stds_thread_module_may_be_imported,
@@ -37,6 +40,65 @@ async fn a_macro_keeps_its_locals_apart(device: Device) -> Result<()> {
     clashes_with_a_local(&mut x).launch_each()?;
     clashes_with_a_parameter(&mut y).launch_each()?;
     assert_eq!((x.read_async().await?[0], y.read_async().await?[0]), (112, 1));
+    Ok(())
+}
+
+macro_rules! halves {
+    (|$x:ident| $value:expr) => {
+        #[device]
+        fn halves($x: i32) -> f32 {
+            let t = ($x / 2) as f32 + 0.5;
+            t / 2.0 + $value as f32
+        }
+    };
+}
+
+halves!(|t| t / 2);
+
+async fn locals_of_one_name_keep_their_own_operators(device: Device) -> Result<()> {
+    assert_eq!(map(&device, &[7], device_fn!(halves)).await?, [1.75 + 3.0]);
+    Ok(())
+}
+
+struct Weight(i32);
+
+#[device]
+impl Add<&Weight> for Weight {
+    type Output = i32;
+
+    fn add(self, other: &Weight) -> i32 {
+        self.0 + other.0
+    }
+}
+
+#[device]
+impl Mul<i32> for &Weight {
+    type Output = i32;
+
+    fn mul(self, by: i32) -> i32 {
+        self.0 * by
+    }
+}
+
+#[device]
+impl Mul<i32> for &mut Weight {
+    type Output = i32;
+
+    fn mul(self, by: i32) -> i32 {
+        -self.0 * by
+    }
+}
+
+/// `+` takes `weight` as a `&Weight`, and `*` as the `&mut Weight` that it is.
+#[device]
+fn coerced_once(x: i32) -> [i32; 2] {
+    let weight = &mut Weight(x);
+    [Weight(1) + weight, weight * 2]
+}
+
+async fn a_coercion_holds_for_one_use_of_a_local(device: Device) -> Result<()> {
+    assert_eq!(coerced_once(5), [6, -10]);
+    assert_eq!(map(&device, &[5], device_fn!(coerced_once)).await?, [[6, -10]]);
     Ok(())
 }
 

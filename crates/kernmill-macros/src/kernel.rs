@@ -71,7 +71,7 @@ fn host_function(
         };
         let probe = hidden(&format!("__parameter{k}"), input.span());
         let KernelParameter { host, inside, pass } = &parameter;
-        probes.extend(quote!(let #probe = ::kernmill::__private::Probe::<#inside>::new();));
+        probes.extend(quote!(let #probe = ::kernmill::__private::Probe::<#inside>::New;));
         let label = name.to_string();
         gather.extend(
             quote_spanned!(input.ty.span()=> ::kernmill::__private::#pass(&mut #call, #label, #name);),

@@ -229,7 +229,7 @@ impl<'a> Twin<'a> {
         };
         Ok(quote!(#head {
             #probes
-            let #result = ::kernmill::__private::Probe::new();
+            let #result = ::kernmill::__private::Probe::New;
             #early_tie
             ::kernmill::__private::Called::new(#result, #describer)
         }))
@@ -241,7 +241,7 @@ impl<'a> Twin<'a> {
         let probe = hidden("__original", Span::call_site());
         let parameters = source.parameters.iter().map(|(_, probe)| probe);
         quote!(move || {
-            let #probe = ::kernmill::__private::Probe::new();
+            let #probe = ::kernmill::__private::Probe::New;
             if false {
                 loop {}
                 let _ = #probe.is(#path::<#(#generics),*>)(#(#parameters.get()),*);

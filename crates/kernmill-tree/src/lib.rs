@@ -68,7 +68,8 @@ pub struct Expr {
     pub span: u32,
 }
 
-/// The notes are numbered in the order in which the twin lists them.
+/// The notes are numbered in the order in which the twin lists them. Those of constants, records and formats are in a list of
+/// their own.
 pub type NoteId = u32;
 /// Each place that declares or uses a local has a number.
 pub type Mention = u32;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use kernmill_lang::abi::description::Callee;
-use kernmill_lang::abi::note::Note;
+use kernmill_lang::abi::note::{LargeNote, Note};
 use kernmill_lang::abi::types::{Scalar, Type};
 use kernmill_tree::{self as tree, Kind, NoteId};
 
@@ -44,7 +44,7 @@ impl TreeReader<'_> {
     }
 
     pub(super) fn constant(&self, note: NoteId) -> ExprKind {
-        let Note::Constant(constant) = self.note(note) else { mismatched_note() };
+        let LargeNote::Constant(constant) = self.large_note(note) else { mismatched_note() };
         ExprKind::Constant(constant.clone())
     }
 
@@ -214,7 +214,7 @@ impl TreeReader<'_> {
     }
 
     fn message(&mut self, values: &'static [tree::Expr], note: NoteId) -> Message {
-        let Note::Format(types, render) = self.note(note) else { mismatched_note() };
+        let LargeNote::Format(types, render) = self.large_note(note) else { mismatched_note() };
         Message { values: types.iter().copied().zip(self.list(values)).collect(), render: *render }
     }
 

@@ -16,7 +16,7 @@ pub mod unsupported;
 use std::rc::Rc;
 
 use kernmill_lang::abi::description::{Describer, Description};
-use kernmill_lang::abi::note::Note;
+use kernmill_lang::abi::note::{LargeNote, Note};
 use kernmill_lang::abi::tree::Tree;
 use kernmill_tree::{Mention, NoteId};
 pub use plain::PlainTypes;
@@ -45,7 +45,7 @@ impl Resolver {
 }
 
 fn resolve(description: Description, plain_types: &mut PlainTypes) -> Result<Function, String> {
-    let Description { tree, notes, receiver, captured, refusal } = description;
+    let Description { tree, notes, large_notes, receiver, captured, refusal } = description;
     let (Some(tree), None) = (tree, &refusal) else { return Err(refusal.unwrap_or_default()) };
     let written = tree.function();
     // A trait for every type is found on the wrapper around the receiver, and so before the host's choice.
@@ -55,12 +55,12 @@ fn resolve(description: Description, plain_types: &mut PlainTypes) -> Result<Fun
             written.name
         ));
     }
-    for note in &notes {
-        if let Note::Field(field) = note {
+    for note in &large_notes {
+        if let LargeNote::Field(field) = note {
             plain_types.learn(field);
         }
     }
-    let mut reader = TreeReader { tree, notes: &notes };
+    let mut reader = TreeReader { tree, notes: &notes, large_notes: &large_notes };
     Ok(Function {
         name: &written.name,
         parameters: reader.patterns(&written.parameters),
@@ -78,11 +78,16 @@ fn resolve(description: Description, plain_types: &mut PlainTypes) -> Result<Fun
 struct TreeReader<'a> {
     tree: &'static Tree,
     notes: &'a [Note],
+    large_notes: &'a [LargeNote],
 }
 
 impl<'a> TreeReader<'a> {
     fn note(&self, note: NoteId) -> &'a Note {
         &self.notes[note as usize]
+    }
+
+    fn large_note(&self, note: NoteId) -> &'a LargeNote {
+        &self.large_notes[note as usize]
     }
 
     fn local(&self, mention: Mention) -> LocalId {

@@ -1,7 +1,7 @@
 //! The literals of structs and of enums' variants.
 
 use kernmill_lang::abi::enums::{Definition, Variant};
-use kernmill_lang::abi::note::{Note, Record};
+use kernmill_lang::abi::note::{LargeNote, Note, Record};
 use kernmill_tree::{self as tree, NoteId, VariantPath};
 
 use super::{TreeReader, mismatched_note, unsupported};
@@ -9,7 +9,7 @@ use crate::hir::{Expr, ExprKind, StructName, VariantName};
 
 impl<'a> TreeReader<'a> {
     fn record(&self, note: NoteId) -> &'a Record {
-        let Note::Record(record) = self.note(note) else { mismatched_note() };
+        let LargeNote::Record(record) = self.large_note(note) else { mismatched_note() };
         record
     }
 

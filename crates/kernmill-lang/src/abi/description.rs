@@ -4,7 +4,7 @@ use std::any::TypeId;
 use std::marker::PhantomData;
 
 use super::intrinsic::Intrinsic;
-use super::note::Note;
+use super::note::{LargeNote, Note};
 use super::probe::{Probe, conjure, name, never};
 use super::tree::Tree;
 use super::type_name::TypeName;
@@ -17,6 +17,7 @@ pub struct Description {
     /// `None` for what stands in for a function that has no twin.
     pub tree: Option<&'static Tree>,
     pub notes: Vec<Note>,
+    pub large_notes: Vec<LargeNote>,
     /// The type of `self`, if it is a method.
     pub receiver: Option<TypeName>,
     pub captured: Vec<HostCapture>,
@@ -33,8 +34,8 @@ pub struct HostCapture {
 }
 
 impl Description {
-    pub fn new(tree: &'static Tree) -> Self {
-        Self { tree: Some(tree), ..Self::default() }
+    pub fn new(tree: &'static Tree, notes: &[Note]) -> Self {
+        Self { tree: Some(tree), notes: notes.to_vec(), ..Self::default() }
     }
 
     /// What is called in place of a function that has no twin.
@@ -46,10 +47,10 @@ impl Description {
         self.tree.map_or("", |tree| &tree.function().name)
     }
 
-    /// A call for each note is quicker to build than one `vec!`, which must be able to drop every prefix of itself.
+    /// A call for each is quicker to build than one `vec!`, which must be able to drop every prefix of itself.
     #[inline(never)]
-    pub fn note(&mut self, note: Note) {
-        self.notes.push(note);
+    pub fn large_note(&mut self, note: LargeNote) {
+        self.large_notes.push(note);
     }
 
     pub fn receiver<T>(self, probe: Probe<T>) -> Self {

@@ -14,12 +14,12 @@ use crate::data::{Data, Reader};
 /// Makes text from the words that a kernel sent.
 pub type Render = fn(&mut Reader<'_>) -> String;
 
+/// It owns nothing, so a twin can list its notes in an array, with no code to drop them.
+#[derive(Clone, Copy)]
 pub enum Note {
     Type(Type),
     /// An array's length, or how many references a type begins with.
     Count(usize),
-    Constant(Constant),
-    Field(FieldReader),
     /// The `index` and `index_mut` of the base. An intrinsic stands for what the compiler indexes by itself.
     Index {
         shared: Callee,
@@ -28,9 +28,15 @@ pub enum Note {
     /// Whether `a += b` evaluates `a` first.
     PlaceFirst(bool),
     Callee(Callee),
-    Record(Box<Record>),
     /// The name of a tuple struct or a variant, whatever name it was imported under.
     Constructor(&'static str),
+}
+
+/// A note that owns memory. A tree numbers these apart from the others.
+pub enum LargeNote {
+    Constant(Constant),
+    Field(FieldReader),
+    Record(Box<Record>),
     Format(Vec<Type>, Render),
 }
 
@@ -77,17 +83,17 @@ pub fn record<T>(
     impls: Impls,
     definition: Option<&'static Definition>,
     constructor: Option<TypeName>,
-) -> Note {
+) -> LargeNote {
     let drops = std::mem::needs_drop::<T>();
-    Note::Record(Box::new(Record { type_name: name(probe), constructor, definition, drops, impls }))
+    LargeNote::Record(Box::new(Record { type_name: name(probe), constructor, definition, drops, impls }))
 }
 
 pub fn constructor<F>(probe: Probe<F>) -> Note {
     Note::Constructor(name(probe).constructed().unwrap_or_default())
 }
 
-pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -> Note {
-    Note::Format(types, |words| conjure::<F>()(words))
+pub fn format<F: Fn(&mut Reader<'_>) -> String + Copy>(types: Vec<Type>, _: F) -> LargeNote {
+    LargeNote::Format(types, |words| conjure::<F>()(words))
 }
 
 /// Questions whose answer depends on whether a type has a trait.

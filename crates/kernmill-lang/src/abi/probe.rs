@@ -2,6 +2,7 @@
 //!
 //! The methods that take or give a `T` appear only in a body's unreachable copy.
 
+use std::convert::Infallible;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
@@ -9,7 +10,11 @@ use super::description::TwinOf;
 use super::enums::MarkedEnum;
 use super::type_name::TypeName;
 
-pub struct Probe<T: ?Sized>(PhantomData<fn(&T) -> &T>);
+/// A twin makes dozens, and a variant costs rustc much less than a call. The other variant has no values, and only uses `T`.
+pub enum Probe<T: ?Sized> {
+    New,
+    Never(Infallible, PhantomData<fn(&T) -> &T>),
+}
 
 impl<T: ?Sized> Clone for Probe<T> {
     fn clone(&self) -> Self {
@@ -22,7 +27,7 @@ impl<T: ?Sized> Copy for Probe<T> {}
 impl<T: ?Sized> Probe<T> {
     #[expect(clippy::new_without_default)]
     pub fn new() -> Self {
-        Self(PhantomData)
+        Self::New
     }
 
     pub fn of(_: &T) -> Self {

@@ -8,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::*;
 
-use super::{Walker, peel};
+use super::{Walker, peel, start};
 
 pub struct ProbedArguments {
     pub tree: Vec<kernmill_tree::Expr>,
@@ -31,7 +31,7 @@ impl Walker {
         let mut same_types = true;
         for (k, argument) in arguments.iter().enumerate() {
             self.refuse_cfg_on(argument);
-            let at = argument.span();
+            let at = start::of(argument);
             if self.is_local(argument) {
                 let (tree, copy) = self.expr(argument).split();
                 trees.push(tree);

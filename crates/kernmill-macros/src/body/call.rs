@@ -66,11 +66,11 @@ impl Walker {
         let joiner = arguments.joiner(at);
         let host = quote_spanned!(at=> #probe.host(#path)(#for_host));
         let copy = with_twin(path, arity, &self.options, |twin| {
-            if is_associated(path) {
+            if is_associated(path) || is_thread_function(&path.path) {
                 return quote_spanned!(at=> #probe.twin(#twin)(#for_twin).#joiner(#host).note(#probe.called()));
             }
             // A probe around the twin would repeat the error for an unmarked function, so the type that holds it is noted.
-            let called = quote_spanned!(at=> #probe.called_in(__km::Probe::<__Callee>::new()));
+            let called = quote_spanned!(at=> #probe.called_in(__km::Probe::<__Callee>::New));
             quote_spanned!(at=> #twin(#for_twin).#joiner(#host).note(#called))
         });
         Both { tree: Kind::Call(arguments.tree, note), copy }
@@ -139,6 +139,10 @@ pub fn with_twin(
         return using(through_twin_trait(renamed));
     }
     let generics = std::mem::take(&mut last.arguments);
+    // These are known to be marked, which spares nearly every kernel the items below.
+    if is_thread_function(&path.path) {
+        return using(quote_spanned!(at=> #renamed::twin #generics));
+    }
     let expression = using(quote_spanned!(at=> __Callee::twin #generics));
     // An outer `__Callee` is found only when the inner `use` brings in no type.
     let call = quote_spanned!(at=> { use #renamed as __Callee; #expression });
@@ -147,7 +151,7 @@ pub fn with_twin(
     }
     let unmarked = unmarked(&name, &generics, arity, at);
     let mut modules = Vec::from_iter(options.with.iter().map(|module| quote!(#module::__functions)));
-    if cfg!(any(feature = "glam", feature = "libm")) && !is_thread_function(&path.path) {
+    if cfg!(any(feature = "glam", feature = "libm")) {
         modules.push(quote!(::kernmill::__private::functions_of_crates));
     }
     if modules.is_empty() {

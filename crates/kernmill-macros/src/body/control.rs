@@ -138,10 +138,12 @@ impl Walker {
                 (Kind::Continue(out), quote!(#continue_token #label))
             }
             Expr::Return(ExprReturn { return_token, expr, .. }) => {
+                self.may_return = true;
                 let (tree, copy) = self.maybe(expr.as_deref()).split();
                 (Kind::Return(tree), quote!(#return_token #copy))
             }
             Expr::Try(ExprTry { expr, question_token, .. }) => {
+                self.may_return = true;
                 let (tree, copy) = self.expr(expr).split();
                 let at = question_token.span;
                 let ((operand, first), (result, second)) = (self.probe(at), self.probe(at));
@@ -216,7 +218,7 @@ impl Walker {
         if asyncness.is_some() {
             return self.refuse(asyncness, "`async` cannot be used in a kernel");
         }
-        inputs.iter().for_each(|input| self.refuse_cfg_on(input));
+        inputs.iter().for_each(|input| self.refuse_leading_cfg(input));
         let first = self.scopes.next();
         self.scopes.open();
         let (parameters, copies): (Vec<_>, Vec<_>) =

@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 use super::{
-    Both, Walker, is_capitalised, is_qualified, last_name, member_name, names_its_enum, peel, scopes,
+    Both, Walker, is_capitalised, is_qualified, last_name, member_name, names_its_enum, peel, scopes, start,
     variant_path,
 };
 use crate::derives;
@@ -18,11 +18,11 @@ impl Walker {
         let at = match expr {
             Expr::Group(ExprGroup { expr: inner, .. }) | Expr::Paren(ExprParen { expr: inner, .. }) => {
                 let Both { tree, copy } = self.expr(inner);
-                return Both { tree, copy: quote_spanned!(expr.span()=> (#copy)) };
+                return Both { tree, copy: quote_spanned!(start::of(expr)=> (#copy)) };
             }
             Expr::Macro(call) => return self.macro_call(&call.mac),
             Expr::MethodCall(call) => call.method.span(),
-            _ => expr.span(),
+            _ => start::of(expr),
         };
         let Both { tree, copy } = self.kind(expr, at);
         Both { tree: self.node(at, tree), copy }
@@ -102,10 +102,10 @@ impl Walker {
             let (probe, argument) = self.probe(at);
             let [owner, projection, field] =
                 ["__owner", "__projection", "__field"].map(|name| hidden(name, at));
-            self.note(quote_spanned!(at=> {
+            self.large_note(quote_spanned!(at=> {
                 let #owner = #argument.peel().peel();
                 let (#projection, #field) = #owner.project(|#owner| &raw const #owner.#member);
-                __km::note::Note::Field(#projection.reader(#name, (&#owner).derefs(), (&&&#field).reader()))
+                __km::note::LargeNote::Field(#projection.reader(#name, (&#owner).derefs(), (&&&#field).reader()))
             }));
             copy = quote_spanned!(at=> (*#probe.at(&#copy)));
         }
@@ -136,15 +136,13 @@ impl Walker {
 
     fn index(&mut self, ExprIndex { expr, bracket_token, index, .. }: &ExprIndex, at: Span) -> Both<Kind> {
         let (base, base_copy) = self.expr(expr).split();
-        let (index, index_copy) = self.expr(index).split();
-        let (base_probe, base_type) = self.probe(at);
-        let (index_probe, index_type) = self.probe(at);
-        let note =
-            self.note(quote_spanned!(at=> (&(#base_type.peel().peel().peel(), #index_type)).indexing()));
-        let mut copy = quote_spanned!(at=> (*#base_probe.at(&#base_copy)));
-        bracket_token
-            .surround(&mut copy, |tokens| tokens.extend(quote_spanned!(at=> #index_probe.is(#index_copy))));
-        Both { tree: Kind::Index(Box::new(base), Box::new(index), note), copy }
+        let (position, index_copy) = self.expr(index).split();
+        let [first, second] = [expr, index].map(|side| self.operand(side).reported_at(at));
+        let note = self.ask_indexing(first, second, at);
+        let place = first.place(base_copy);
+        let mut copy = quote_spanned!(at=> (#place));
+        bracket_token.surround(&mut copy, |tokens| tokens.extend(second.value(index_copy)));
+        Both { tree: Kind::Index(Box::new(base), Box::new(position), note), copy }
     }
 
     fn note_rebind(&mut self, place: &Expr) {
@@ -155,7 +153,7 @@ impl Walker {
 
     /// The left of `=`, where tuples, arrays and constructors take a value apart.
     fn assignee(&mut self, expr: &Expr) -> Both {
-        let at = expr.span();
+        let at = start::of(expr);
         let mut parts = |parts: Vec<&Expr>| -> (Vec<_>, Vec<_>) {
             let part = |part: &Expr| match peel(part) {
                 Expr::Range(_) => {
@@ -227,8 +225,8 @@ impl Walker {
 
     pub(super) fn noted_constant(&mut self, expr: &dyn ToTokens, at: Span) -> (NoteId, TokenStream) {
         let (probe, argument) = self.probe(at);
-        let note = self.note(quote_spanned!(at=>
-            __km::note::Note::Constant(#argument.evaluate((&&&#argument.value()).reader()))));
+        let note = self.large_note(quote_spanned!(at=>
+            __km::note::LargeNote::Constant(#argument.evaluate((&&&#argument.value()).reader()))));
         (note, quote_spanned!(at=> #probe.constant(|| #expr)))
     }
 
@@ -285,14 +283,7 @@ impl Walker {
             "||" => return Both { tree: Kind::Or(Box::new(left), Box::new(right)), copy: quote!(#a #op #b) },
             _ => {}
         }
-        let ((mut p, first), (mut q, second)) = (self.probe(at), self.probe(at));
-        let (left_at, right_at) = (binary.left.span(), binary.right.span());
-        p.set_span(p.span().located_at(left_at));
-        q.set_span(q.span().located_at(right_at));
-        let (a_place, a_value) =
-            (quote_spanned!(left_at=> *#p.at(&(#a))), quote_spanned!(left_at=> #p.is(#a)));
-        let (b_place, b_value) =
-            (quote_spanned!(right_at=> *#q.at(&(#b))), quote_spanned!(right_at=> #q.is(#b)));
+        let first = self.operand(&binary.left);
 
         const COMPARISONS: [(&str, Comparison); 6] = [
             ("==", Comparison::Eq),
@@ -303,11 +294,13 @@ impl Walker {
             (">=", Comparison::Ge),
         ];
         if let Some(&(_, comparison)) = COMPARISONS.iter().find(|(known, _)| *known == symbol) {
+            let second = self.operand(&binary.right);
             let is_equality = matches!(comparison, Comparison::Eq | Comparison::Ne);
-            let reader = format_ident!("{}", if is_equality { "equality" } else { "ordering" });
-            let note = self.note(quote_spanned!(at=> (&(#first, #second)).#reader()));
+            let note =
+                self.ask(&Ident::new(if is_equality { "equality" } else { "ordering" }, at), first, second);
             let tree = Kind::Compare(comparison, Box::new(left), Box::new(right), note);
-            return Both { tree, copy: quote!(#a_place #op #b_place) };
+            let (a, b) = (first.place(a), second.place(b));
+            return Both { tree, copy: quote!(#a #op #b) };
         }
         const OPERATORS: [(&str, Operator); 10] = [
             ("+", Operator::Add),
@@ -332,19 +325,17 @@ impl Walker {
             if assigns { "_assign" } else { "" },
             span = at
         );
-        let note = self.note(quote_spanned!(at=> __km::note::#reader(#first, #second)));
+        let second = self.unshared_operand(&binary.right);
+        let note = self.read(&reader, first, second);
+        let a = if assigns { first.place(a) } else { first.value(a) };
+        let b = second.value(b);
+        let copy = quote!(#a #op #b);
         if !assigns {
-            return Both {
-                tree: Kind::Binary(Box::new(left), Box::new(right), note),
-                copy: quote!(#a_value #op #b_value),
-            };
+            return Both { tree: Kind::Binary(Box::new(left), Box::new(right), note), copy };
         }
         let order = order_can_matter(&binary.left, &binary.right)
-            .then(|| self.note(quote_spanned!(at=> (&(#first, #second)).order())));
-        Both {
-            tree: Kind::Update(operator, Box::new(left), Box::new(right), note, order),
-            copy: quote!(#a_place #op #b_value),
-        }
+            .then(|| self.ask(&Ident::new("order", at), first, second));
+        Both { tree: Kind::Update(operator, Box::new(left), Box::new(right), note, order), copy }
     }
 
     /// A literal takes its type from a cast around it, which a probe between them would hide. So
@@ -396,7 +387,7 @@ impl Walker {
         let (probe, argument) = self.probe(at);
         let impls = derives::impls(&argument);
         let note = quote_spanned!(at=> __km::note::record(#argument, #impls, (&#argument).definition(), #constructor));
-        (probe, self.note(note))
+        (probe, self.large_note(note))
     }
 }
 

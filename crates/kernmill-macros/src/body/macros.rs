@@ -107,7 +107,7 @@ impl Walker {
             formatted.push(quote_spanned!(at=> #name __km::printed_value(#argument, #reader)));
             copies.extend(quote_spanned!(at=> #probe.at(&(#copy));));
         }
-        let note = self.note(quote!(__km::note::format(::std::vec![#(#types),*], move |#reader| {
+        let note = self.large_note(quote!(__km::note::format(::std::vec![#(#types),*], move |#reader| {
             ::std::format!("{}{}{}", #prefix, ::core::format_args!(#template, #(#formatted),*), #suffix)
         })));
         Ok(Both { tree: (trees, note), copy: copies })

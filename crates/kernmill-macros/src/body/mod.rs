@@ -7,8 +7,10 @@ mod expr;
 mod links;
 mod macros;
 mod method;
+mod operands;
 mod pattern;
 mod scopes;
+mod start;
 
 use std::collections::HashSet;
 
@@ -20,6 +22,7 @@ use syn::spanned::Spanned;
 use syn::*;
 
 pub use call::with_twin;
+use operands::Operands;
 use scopes::Scopes;
 
 use crate::authorship::Author;
@@ -147,10 +150,12 @@ pub fn describe(source: Source) -> Described {
 
     // `loop {}` makes the copy unreachable, so it is type-checked but not borrow-checked.
     let Source { name, returns, track_caller, options: Options { fast_math, .. }, .. } = &source;
-    let copy = quote!(|| #returns { loop {}; #lets #copy });
+    let copy = quote!({ loop {}; #lets #copy });
     let copy = match &source.tie {
-        Some(result) => quote!(#result.returns(#copy)),
-        None => copy,
+        Some(result) => quote!(#result.returns(move || #copy);),
+        // A closure that captures every probe is costly, and is there only to be returned from.
+        None if returns.is_empty() && !walker.may_return => quote!(if false { let _ = #copy; }),
+        None => quote!(let _ = move || #returns #copy;),
     };
     let probes = (0..walker.probes).map(|k| probe_name(k, Span::call_site()));
     let receiver = source.receiver.iter().map(|probe| quote!(.receiver(#probe)));
@@ -178,18 +183,19 @@ pub fn describe(source: Source) -> Described {
     };
     let bytes = Literal::byte_string(&function.to_bytes());
     let declarations = walker.scopes.finish();
-    let notes = walker.notes;
+    let Walker { notes, large_notes, operands: Operands { peeling, .. }, .. } = walker;
     let description = quote!({
         use ::kernmill::__private::{self as __km, fallbacks::*, methods::*, #library_methods};
         #(use #with::__methods::*;)*
         #advice
         #thread
-        #(let #probes = __km::Probe::new();)*
-        let _ = #copy;
+        #(let #probes = __km::Probe::New;)*
+        #copy
+        #peeling
         const __DECLARATIONS: &[u32] = &#declarations;
         static __TREE: __km::Tree = __km::Tree::new(#bytes, __DECLARATIONS);
-        let mut __description = __km::Description::new(&__TREE);
-        #(__description.note(#notes);)*
+        let mut __description = __km::Description::new(&__TREE, &[#(#notes),*]);
+        #(__description.large_note(#large_notes);)*
         __description #(#receiver)* #(#refusal)* #(#captures)*
     });
     Described { description, captured }
@@ -213,6 +219,9 @@ struct Walker {
     probes: usize,
     /// Expressions that read the probes. The tree refers to them by number.
     notes: Vec<TokenStream>,
+    /// The same for the notes that own memory, which are numbered apart.
+    large_notes: Vec<TokenStream>,
+    operands: Operands,
     scopes: Scopes,
     /// The enclosing loops and labelled blocks, innermost last: the label, and whether it is a loop.
     exits: Vec<(Option<Lifetime>, bool)>,
@@ -226,6 +235,8 @@ struct Walker {
     /// The method being described, when it belongs to a trait's impl for a primitive type.
     primitive_method: Option<Ident>,
     uses_thread: bool,
+    /// The body has a `return` or a `?`.
+    may_return: bool,
     /// The mentions at which a whole variable may be given a new value.
     rebinds: Vec<tree::Mention>,
     is_unsafe: bool,
@@ -246,19 +257,28 @@ fn probe_name(k: usize, at: Span) -> Ident {
     hidden(&format!("__probe{k}"), at)
 }
 
+/// A bare name as an argument would move errors to the attribute. This has the span `at`, and costs less than a call.
+fn probe_argument(k: usize, at: Span) -> TokenStream {
+    let name = probe_name(k, at);
+    let first = Index { index: 0, span: at };
+    quote_spanned!(at=> (#name,).#first)
+}
+
 impl Walker {
-    /// A new probe, as a name and as an argument. A bare name as an argument would move errors to
-    /// the attribute.
+    /// A new probe, as a name and as an argument.
     fn probe(&mut self, at: Span) -> (Ident, TokenStream) {
-        let name = probe_name(self.probes, at);
         self.probes += 1;
-        let argument = quote_spanned!(at=> __km::id(#name));
-        (name, argument)
+        (probe_name(self.probes - 1, at), probe_argument(self.probes - 1, at))
     }
 
     fn note(&mut self, reading: TokenStream) -> NoteId {
         self.notes.push(reading);
         self.notes.len() as NoteId - 1
+    }
+
+    fn large_note(&mut self, reading: TokenStream) -> NoteId {
+        self.large_notes.push(reading);
+        self.large_notes.len() as NoteId - 1
     }
 
     /// A new probe that `reader` reads, and its note's number.
@@ -302,7 +322,13 @@ impl Walker {
         }
     }
 
-    fn refuse_cfg_on(&mut self, syntax: &impl ToTokens) {
+    fn refuse_cfg_on(&mut self, expr: &Expr) {
+        if start::plainly(expr).is_none() {
+            self.refuse_leading_cfg(expr);
+        }
+    }
+
+    fn refuse_leading_cfg(&mut self, syntax: &impl ToTokens) {
         let leading = |input: parse::ParseStream| {
             let attrs = input.call(Attribute::parse_outer)?;
             input.parse::<TokenStream>().map(|_| attrs)

@@ -2,10 +2,11 @@
 //!
 //! A `macro_rules!` kernel can hold two different locals with one spelling, and only rustc can tell
 //! them apart. So each mention of a local gets a number, and a skeleton of the scopes, written with
-//! the user's own tokens, computes at compile time which mention declared it.
+//! the user's own tokens, computes at compile time which mention declared it. Where one declaration is the only
+//! candidate, the skeleton just checks that the name means a local.
 
 use kernmill_tree::Mention;
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::{Literal, Span, TokenStream};
 use quote::quote;
 use syn::ext::IdentExt;
 use syn::{Ident, Item};
@@ -15,7 +16,7 @@ use crate::twin::hidden;
 #[derive(Default)]
 struct Scope {
     /// Each with the mention that declared it.
-    names: Vec<(Ident, Mention)>,
+    names: Vec<(String, Mention)>,
     skeleton: TokenStream,
 }
 
@@ -23,7 +24,8 @@ struct Scope {
 pub struct Scopes {
     outer: Vec<Scope>,
     current: Scope,
-    mentions: Mention,
+    /// For each mention, its declaration. Where several have its spelling, the skeleton corrects this.
+    declarations: Vec<Mention>,
 }
 
 /// `self` cannot be declared with `let`.
@@ -43,7 +45,7 @@ impl Scopes {
 
     /// The number that the next mention will get.
     pub fn next(&self) -> Mention {
-        self.mentions
+        self.declarations.len() as Mention
     }
 
     pub fn knows(&self, name: &Ident) -> bool {
@@ -52,16 +54,28 @@ impl Scopes {
 
     /// The last declaration of this spelling that is in scope. Under a `macro_rules!`, the name may mean an earlier one.
     pub fn latest(&self, name: &Ident) -> Option<Mention> {
-        let name = name.unraw();
+        self.candidates(name).next()
+    }
+
+    /// The declaration of this spelling, if just one is in scope. The name means that, or the skeleton fails to compile.
+    pub fn only(&self, name: &Ident) -> Option<Mention> {
+        let mut candidates = self.candidates(name);
+        candidates.next().filter(|_| candidates.next().is_none())
+    }
+
+    /// The declarations of this spelling that are in scope, from the last to the first.
+    fn candidates(&self, name: &Ident) -> impl Iterator<Item = Mention> {
+        let name = name.unraw().to_string();
         let declarations = self.outer.iter().chain([&self.current]).flat_map(|scope| &scope.names);
-        declarations.rev().find(|(known, _)| *known == name).map(|&(_, mention)| mention)
+        declarations.rev().filter(move |(known, _)| *known == name).map(|&(_, mention)| mention)
     }
 
     pub fn declare(&mut self, name: &Ident) -> Mention {
-        let (number, spelt) = (self.mentions, spelling(name));
-        self.current.names.push((name.unraw(), number));
+        let (number, spelt) = (self.next(), spelling(name));
+        self.current.names.push((name.unraw().to_string(), number));
         self.current.skeleton.extend(quote!(let #spelt = __km::LocalVariable { declared_at: #number };));
-        self.mention(name)
+        self.declarations.push(number);
+        number
     }
 
     /// An item hides an outer local of its name. A mention of it then fails to compile, and is not taken for the local.
@@ -70,16 +84,21 @@ impl Scopes {
     }
 
     pub fn mention(&mut self, name: &Ident) -> Mention {
-        let (table, number, spelt) = (table(), self.mentions as usize, spelling(name));
-        self.current.skeleton.extend(quote!(#table[#number] = #spelt.declared_at;));
-        self.mentions += 1;
-        self.mentions - 1
+        let (number, spelt, only) = (self.next(), spelling(name), self.only(name));
+        let (table, entry) = (table(), number as usize);
+        self.current.skeleton.extend(match only {
+            Some(_) => quote!(let _ = #spelt.declared_at;),
+            None => quote!(#table[#entry] = #spelt.declared_at;),
+        });
+        self.declarations.push(only.unwrap_or(number));
+        number
     }
 
     /// A constant expression: for each mention, the mention that declared its variable.
-    pub fn finish(self) -> TokenStream {
-        let (table, count, skeleton) = (table(), self.mentions as usize, self.current.skeleton);
-        quote!({ let mut #table = [0u32; #count]; #skeleton #table })
+    pub fn finish(&self) -> TokenStream {
+        let (table, skeleton) = (table(), &self.current.skeleton);
+        let entries = self.declarations.iter().copied().map(Literal::u32_suffixed);
+        quote!({ let mut #table = [#(#entries),*]; #skeleton #table })
     }
 }
 
