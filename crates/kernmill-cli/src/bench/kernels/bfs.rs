@@ -1,6 +1,10 @@
 //! The widest step of a breadth-first search: each vertex of the frontier marks its unseen neighbours.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
+
 use kernmill::prelude::*;
+use rayon::prelude::*;
 
 use super::contest::{Answer, Contest, blocks};
 use super::{Bench, Rows, below, row_starts};
@@ -44,7 +48,7 @@ fn search(starts: &[u32], edges: &[u32]) -> (Vec<u32>, Vec<Vec<u32>>) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 21, 1 << 15);
+    let n = bench.size(1 << 21, 1 << 19);
     let mut rng = Rng::new(1, 0);
     let starts = row_starts(&mut rng, n, 2..12);
     let edges = Vec::from_iter((0..starts[n]).map(|_| below(&mut rng, n)));
@@ -52,6 +56,16 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     let widest = (0..frontiers.len()).max_by_key(|&depth| frontiers[depth].len()).unwrap_or(0) as u32;
     let so_far = Vec::from_iter(depths.iter().map(|&depth| if depth <= widest { depth } else { UNSEEN }));
     let expected = &|vertex: usize| if depths[vertex] == widest + 1 { widest + 1 } else { UNSEEN };
+    let plain = &|next: &mut [u32]| {
+        // SAFETY: an atomic has the layout of its integer, and the borrow is exclusive.
+        let next = unsafe { &*(std::ptr::from_mut(next) as *const [AtomicU32]) };
+        frontiers[widest as usize].par_iter().for_each(|&vertex| {
+            let depth = so_far[vertex as usize] + 1;
+            visit(vertex as usize, &starts, &edges, &so_far, |neighbour| {
+                next[neighbour].store(depth, Relaxed)
+            });
+        });
+    };
     let frontier = &device.upload(&frontiers[widest as usize])?;
     let starts = &device.upload(&starts)?;
     let edges = &device.upload(&edges)?;
@@ -63,6 +77,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|next| bfs(frontier, starts, edges, depths, next).launch(width),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, next| unsafe {

@@ -1,4 +1,4 @@
-//! Timing one kernel beside its CUDA C, and checking the results of both.
+//! Timing one kernel beside its CUDA C, or on the CPU beside plain Rust, and checking the results of both.
 
 use std::fmt::Debug;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use super::Rows;
 use crate::Result;
 use crate::bench::Bench;
-use crate::bench::measure::{Row, on_device, on_host};
+use crate::bench::compute::PLAIN;
+use crate::bench::measure::{Row, on_device, on_host, plainly};
 use crate::bench::raw::if_able;
 
 /// About how many of a kernel's results the host computes too.
@@ -59,6 +60,8 @@ pub struct Contest<'a, T> {
     /// The share of them that may be wrong on a device whose division is not exact.
     pub may_stray: f64,
     pub expected: &'a (dyn Fn(usize) -> T + Sync),
+    /// The same work in plain Rust, on all cores.
+    pub plain: &'a dyn Fn(&mut [T]),
     pub ours: &'a dyn Fn(&mut Buffer<T>) -> kernmill::Result<()>,
     pub peer: &'a dyn Fn(&CudaKernel, &mut Buffer<T>) -> kernmill::Result<()>,
 }
@@ -68,7 +71,7 @@ impl<T: Answer> Contest<'_, T> {
         let device = &bench.device;
         let mut own = self.output(device)?;
         let first_launch = on_host(|| (self.ours)(&mut own))?;
-        self.check("kernel", &own)?;
+        self.check("kernel", device, &own.read()?)?;
         let mut ours = || on_device(device, || (self.ours)(&mut own));
 
         let start = Instant::now();
@@ -78,9 +81,16 @@ impl<T: Answer> Contest<'_, T> {
             Some(peer) => {
                 let mut other = self.output(device)?;
                 (self.peer)(&peer, &mut other)?;
-                self.check("CUDA C", &other)?;
+                self.check("CUDA C", device, &other.read()?)?;
                 let mut theirs = || on_device(device, || (self.peer)(&peer, &mut other));
                 Row::measure(self.name, self.len, &mut ours, Some(("CUDA C, --fmad=false", &mut theirs)))?
+            }
+            None if device.name() == "cpu:0" => {
+                let mut other = vec![T::UNWRITTEN; self.len];
+                (self.plain)(&mut other);
+                self.check("plain Rust", device, &other)?;
+                let mut theirs = || plainly(|| (self.plain)(&mut other));
+                Row::measure(self.name, self.len, &mut ours, Some((PLAIN, &mut theirs)))?
             }
             None => Row::measure(self.name, self.len, &mut ours, None)?,
         };
@@ -95,13 +105,12 @@ impl<T: Answer> Contest<'_, T> {
         Ok(output)
     }
 
-    fn check(&self, whose: &str, output: &Buffer<T>) -> Result<()> {
-        let actual = output.read()?;
+    fn check(&self, whose: &str, device: &Device, actual: &[T]) -> Result<()> {
         // An odd step comes to every column of a grid.
         let sample = Vec::from_iter((0..self.len).rev().step_by((self.len / CHECKED) | 1));
         let is_wrong = |&&i: &&usize| !actual[i].is_close((self.expected)(i));
         let wrong: Vec<usize> = sample.par_iter().filter(is_wrong).copied().collect();
-        let may_stray = if output.device().supports(Feature::ExactDivision) { 0.0 } else { self.may_stray };
+        let may_stray = if device.supports(Feature::ExactDivision) { 0.0 } else { self.may_stray };
         if wrong.len() as f64 <= (may_stray * sample.len() as f64).ceil() {
             return Ok(());
         }
@@ -113,6 +122,19 @@ impl<T: Answer> Contest<'_, T> {
         )
         .into())
     }
+}
+
+/// Fills `output` from each element's index, on all cores.
+pub fn by_index<T: Send>(output: &mut [T], element: impl Fn(usize) -> T + Sync) {
+    const RUN: usize = 256;
+    by_position(output, RUN, |[k, run]| element(run * RUN + k));
+}
+
+/// The same from each element's column and row.
+pub fn by_position<T: Send>(output: &mut [T], width: usize, element: impl Fn([usize; 2]) -> T + Sync) {
+    output.par_chunks_mut(width).enumerate().for_each(|(y, row)| {
+        row.iter_mut().enumerate().for_each(|(x, slot)| *slot = element([x, y]));
+    });
 }
 
 /// A grid of CUDA C with a thread for each of `len` elements.

@@ -3,7 +3,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, below, row_starts};
 use crate::Result;
 
@@ -35,13 +35,14 @@ fn edit_distance(letters: &[u8], starts: &[u32], query: &[u8], distances: &mut [
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 19, 1 << 10);
+    let n = bench.size(1 << 19, 1 << 12);
     let mut rng = Rng::new(1, 0);
     let starts = row_starts(&mut rng, n, 24..40);
     let mut text = |len| Vec::from_iter((0..len).map(|_| b"ACGT"[below(&mut rng, 4) as usize]));
     let letters = text(starts[n]);
     let query = text(37);
     let expected = &|i| distance(i, &letters, &starts, &query);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let letters = &device.upload(&letters)?;
     let starts = &device.upload(&starts)?;
     let query = &device.upload(&query)?;
@@ -51,6 +52,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|distances| edit_distance(letters, starts, query, distances).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, distances| unsafe {

@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::Contest;
+use super::contest::{Contest, by_position};
 use super::{Bench, Rows};
 use crate::Result;
 use crate::bench::random;
@@ -24,9 +24,11 @@ fn heat(a: &[f32], b: &mut [f32], side: usize) {
 }
 
 pub fn run(bench: &Bench) -> Result<Rows> {
-    let side = (bench.size(1 << 24, 1 << 15) as f64).cbrt().round() as usize;
+    let side = (bench.size(1 << 24, 1 << 21) as f64).cbrt().round() as usize;
     let a = random(1, side.pow(3))?;
     let expected = &|i| diffused([i % side, i / side % side, i / side / side], side, &a);
+    let plain =
+        &|b: &mut [_]| by_position(b, side, |[x, row]| diffused([x, row % side, row / side], side, &a));
     let a = &bench.device.upload(&a)?;
     let blocks = Grid::covering([side; 3]).of_size([32, 8, 1]);
     Contest {
@@ -35,6 +37,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: side.pow(3),
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|b| heat(a, b, side).launch([side; 3]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, b| unsafe { peer.call((a, b, side as i32)).launch(blocks) },

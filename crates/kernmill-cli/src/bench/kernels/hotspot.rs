@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, tiles};
+use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows};
 use crate::Result;
 use crate::bench::random;
@@ -24,10 +24,11 @@ fn hotspot(temperature: &[f32], power: &[f32], next: &mut [f32], side: usize) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 24, 1 << 16).isqrt();
+    let side = bench.size(1 << 24, 1 << 20).isqrt();
     let temperature = random(1, side * side)?;
     let power = random(2, side * side)?;
     let expected = &|i| warmed([i % side, i / side], side, &temperature, &power);
+    let plain = &|next: &mut [_]| by_position(next, side, |at| warmed(at, side, &temperature, &power));
     let temperature = &device.upload(&temperature)?;
     let power = &device.upload(&power)?;
     Contest {
@@ -36,6 +37,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: side * side,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|next| hotspot(temperature, power, next, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, next| unsafe {

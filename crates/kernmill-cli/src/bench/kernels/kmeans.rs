@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, points};
 use crate::Result;
 
@@ -23,11 +23,12 @@ fn kmeans(points: &[Point], centres: &[Point], labels: &mut [u32]) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 20, 1 << 12);
+    let n = bench.size(1 << 20, 1 << 15);
     let count = n.min(250);
     let centres = points(1, count)?;
     let points = points(2, n)?;
     let expected = &|i: usize| nearest(points[i], &centres);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let points = &device.upload(&points)?;
     let centres = &device.upload(&centres)?;
     Contest {
@@ -36,6 +37,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|labels| kmeans(points, centres, labels).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, labels| unsafe {

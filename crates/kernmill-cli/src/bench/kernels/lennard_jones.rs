@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, near, points};
 use crate::Result;
 
@@ -35,12 +35,13 @@ fn lennard_jones(atoms: &[[f32; 4]], neighbours: &[u32], forces: &mut [[f32; 4]]
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 18, 1 << 11);
+    let n = bench.size(1 << 18, 1 << 14);
     let count = 64;
     let atoms = points(1, n)?;
     let mut rng = Rng::new(2, 0);
     let neighbours = Vec::from_iter((0..count * n).map(|at| near(&mut rng, at % n, 256, n)));
     let expected = &|i| force(i, &atoms, &neighbours, count);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let atoms = &device.upload(&atoms)?;
     let neighbours = &device.upload(&neighbours)?;
     Contest {
@@ -49,6 +50,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.05,
         expected,
+        plain,
         ours: &|forces| lennard_jones(atoms, neighbours, forces, count).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, forces| unsafe {

@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows};
 use crate::Result;
 use crate::bench::random;
@@ -31,12 +31,13 @@ fn lookup(queries: &[f32], keys: &[f32], values: &[f32], out: &mut [f32]) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 23, 1 << 14);
+    let n = bench.size(1 << 23, 1 << 18);
     let queries = random(1, n)?;
     let mut keys = [random(2, n.min(1 << 14))?, vec![-2.0, 2.0]].concat();
     keys.sort_by(f32::total_cmp);
     let values = random(3, keys.len())?;
     let expected = &|i: usize| interpolate(queries[i], &keys, &values);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let queries = &device.upload(&queries)?;
     let keys = &device.upload(&keys)?;
     let values = &device.upload(&values)?;
@@ -46,6 +47,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|out| lookup(queries, keys, values, out).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe {

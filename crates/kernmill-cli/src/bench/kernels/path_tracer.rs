@@ -4,7 +4,7 @@ use std::ops::{Add, Mul, Sub};
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, tiles};
+use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows, points};
 use crate::Result;
 
@@ -217,7 +217,7 @@ fn subdivide(spheres: &mut [Sphere], first: usize, depth: usize, nodes: &mut Vec
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 20, 1 << 10).isqrt();
+    let side = bench.size(1 << 20, 1 << 14).isqrt();
     let samples = 2;
     let sphere = |[x, y, z, size, red, green, blue, roughness]: [f32; 8]| Sphere {
         centre: vec3(x, y, z),
@@ -230,6 +230,8 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     let mut nodes = vec![Node { low: nothing, first: 0, high: nothing, count: 0 }];
     nodes[0] = subdivide(&mut spheres, 0, 0, &mut nodes);
     let expected = &|i| pixel([i % side, i / side], side, samples, &nodes, &spheres);
+    let plain =
+        &|picture: &mut [_]| by_position(picture, side, |at| pixel(at, side, samples, &nodes, &spheres));
     let nodes = &device.upload(&nodes)?;
     let spheres = &device.upload(&spheres)?;
     Contest {
@@ -239,6 +241,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // Each bounce off a small sphere magnifies an error many times.
         may_stray: 0.4,
         expected,
+        plain,
         ours: &|picture| path_tracer(nodes, spheres, picture, side, samples).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, picture| unsafe {

@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows};
 use crate::Result;
 
@@ -52,11 +52,12 @@ fn sha256(messages: &[[u32; 16]], digests: &mut [[u32; 8]], length: usize) {
 }
 
 pub fn run(bench: &Bench) -> Result<Rows> {
-    let n = bench.size(1 << 19, 1 << 10);
+    let n = bench.size(1 << 19, 1 << 14);
     let length = 3;
     let mut rng = Rng::new(1, 0);
     let messages = Vec::from_iter((0..n * length).map(|_| [(); 16].map(|()| rng.next_u32())));
     let expected = &|i| digest(i, &messages, length);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let messages = &bench.device.upload(&messages)?;
     Contest {
         name: "sha256",
@@ -64,6 +65,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|digests| sha256(messages, digests, length).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, digests| unsafe {

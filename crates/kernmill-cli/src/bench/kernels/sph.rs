@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, points};
 use crate::Result;
 
@@ -45,7 +45,7 @@ fn sph(particles: &[Particle], starts: &[u32], densities: &mut [f32], side: i32)
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 20, 1 << 11);
+    let n = bench.size(1 << 20, 1 << 14);
     let side = (n as f64 / 16.0).cbrt().ceil() as i32;
     let placed = |[x, y, z, mass]: Particle| {
         let [x, y, z] = [x, y, z].map(|along| (along + 1.0) * 0.5 * side as f32);
@@ -60,6 +60,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     let start = |cell| particles.partition_point(|particle| number_of_cell(particle) < cell) as u32;
     let starts = Vec::from_iter((0..=side.pow(3)).map(start));
     let expected = &|i: usize| density(particles[i], &particles, &starts, side);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let particles = &device.upload(&particles)?;
     let starts = &device.upload(&starts)?;
     Contest {
@@ -68,6 +69,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|densities| sph(particles, starts, densities, side).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, densities| unsafe {

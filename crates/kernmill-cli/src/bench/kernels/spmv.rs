@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, blocks};
+use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, near, row_starts};
 use crate::Result;
 use crate::bench::random;
@@ -24,7 +24,7 @@ fn spmv(starts: &[u32], columns: &[u32], values: &[f32], x: &[f32], y: &mut [f32
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 20, 1 << 14);
+    let n = bench.size(1 << 20, 1 << 17);
     let mut rng = Rng::new(1, 0);
     let starts = row_starts(&mut rng, n, 8..40);
     let rows_of_entries = (0..n).flat_map(|row| (starts[row]..starts[row + 1]).map(move |_| row));
@@ -32,6 +32,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     let values = random(2, columns.len())?;
     let x = random(3, n)?;
     let expected = &|row| row_product(row, &starts, &columns, &values, &x);
+    let plain = &|output: &mut [_]| by_index(output, expected);
     let starts = &device.upload(&starts)?;
     let columns = &device.upload(&columns)?;
     let values = &device.upload(&values)?;
@@ -42,6 +43,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: n,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|y| spmv(starts, columns, values, x, y).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, y| unsafe { peer.call((starts, columns, values, x, y, n as i32)).launch(blocks(n)) },

@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, tiles};
+use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows};
 use crate::Result;
 use crate::bench::random;
@@ -21,10 +21,11 @@ fn syrk(a: &[f32], c: &[f32], out: &mut [f32], side: usize) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 20, 1 << 14).isqrt();
+    let side = bench.size(1 << 20, 1 << 16).isqrt();
     let a = random(1, side * side)?;
     let c = random(2, side * side)?;
     let expected = &|at| updated([at % side, at / side], side, &a, &c);
+    let plain = &|out: &mut [_]| by_position(out, side, |at| updated(at, side, &a, &c));
     let a = &device.upload(&a)?;
     let c = &device.upload(&c)?;
     Contest {
@@ -33,6 +34,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: side * side,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|out| syrk(a, c, out, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe { peer.call((a, c, out, side as i32)).launch(tiles(side, side)) },

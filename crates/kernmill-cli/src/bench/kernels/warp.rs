@@ -2,7 +2,7 @@
 
 use kernmill::prelude::*;
 
-use super::contest::{Contest, tiles};
+use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows, points};
 use crate::Result;
 use crate::bench::random;
@@ -28,10 +28,11 @@ fn warp(image: &[f32], flow: &[[f32; 2]], out: &mut [f32], side: usize) {
 
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 24, 1 << 16).isqrt();
+    let side = bench.size(1 << 24, 1 << 20).isqrt();
     let image = random(1, side * side)?;
     let flow = points(2, side * side)?;
     let expected = &|i| sample([i % side, i / side], side, &image, &flow);
+    let plain = &|out: &mut [_]| by_position(out, side, |at| sample(at, side, &image, &flow));
     let image = &device.upload(&image)?;
     let flow = &device.upload(&flow)?;
     Contest {
@@ -40,6 +41,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         len: side * side,
         may_stray: 0.0,
         expected,
+        plain,
         ours: &|out| warp(image, flow, out, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe { peer.call((image, flow, out, side as i32)).launch(tiles(side, side)) },
