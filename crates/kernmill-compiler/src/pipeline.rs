@@ -3,7 +3,7 @@
 //! ```text
 //! a kernel and a Shape ──lower, optimise──▶ Prepared
 //! Prepared, with a launch's arguments ──prove──▶ Variant
-//! Prepared, with a Variant ──specialise, legalise, version loops, lower faults, schedule──▶ Program
+//! Prepared, with a Variant ──specialise, legalise, version and unroll loops, lower faults, schedule──▶ Program
 //! ```
 //!
 //! A kernel is [`Prepared`] once for each [`LaunchShape`]. Each launch proves what it can, and launches that prove the same
@@ -17,9 +17,12 @@ use crate::arguments::{LaunchArguments, SharedBuffer};
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, LaunchShape, Lowered};
+use crate::passes::faults::AfterFault;
+use crate::passes::hot_arrays::HotArrays;
 use crate::passes::lanes::{self, LaneOrder};
 use crate::passes::schedule::{self, Coordinates, GpuGrid};
 use crate::passes::shared::ZeroShared;
+use crate::passes::unroll::ShortLoops;
 use crate::passes::windows::Windows;
 use crate::passes::{
     combine, confine, contract, dead_fills, expand_math, faults, indirect, inline, merge_calls, narrow,
@@ -40,6 +43,8 @@ pub struct Prepared {
     pub uses_positions: bool,
     /// What [`Self::prove`] depends on.
     pub relevance: Relevance,
+    /// What a GPU keeps in shared memory, if the workgroup is small enough.
+    pub hot_arrays: HotArrays,
     shared_buffers: Vec<SharedBuffer>,
     /// A [`Generator`] wrote it, and has unrolled its loops as far as pays.
     is_generated: bool,
@@ -90,6 +95,7 @@ impl Prepared {
             let is_generated = generator.is_some();
             Ok(Self {
                 relevance: Relevance::of(&kernel),
+                hot_arrays: HotArrays::of(&kernel),
                 kernel,
                 shape,
                 axes,
@@ -132,11 +138,20 @@ impl Prepared {
         }
         let windows = Windows::of(&kernel, if target.binds_buffers { &self.shared_buffers } else { &[] });
         windows.make_writable(&mut kernel)?;
-        let overwrites = overwrites(&kernel);
+        let after_fault = AfterFault::of(&kernel);
+        let overwrites = if after_fault == AfterFault::Stop { vec![] } else { overwrites(&kernel) };
         let can_fault = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..)));
         let prints = ir::contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Print(..)));
 
-        kernel = faults::lower(&version_loops::version(kernel), self.shape.rank);
+        let short_loops = match target.is_gpu && !self.is_generated {
+            true if layout.aligned => ShortLoops::UnrollAndAlign,
+            true => ShortLoops::Unroll,
+            false => ShortLoops::Stay,
+        };
+        kernel = version_loops::version(kernel, after_fault);
+        // It comes before the faults, so that the checks of a whole trip share one branch.
+        kernel = unroll::partially(&kernel, short_loops).unwrap_or(kernel);
+        kernel = faults::lower(&kernel, self.shape.rank, after_fault);
         kernel = ZeroShared { on_gpu: target.is_gpu }.run(&kernel);
         let mut coordinates = if layout.flat { Coordinates::FlatIndex } else { Coordinates::Positions };
         kernel = tidy(coordinates.run(&kernel));
@@ -154,11 +169,7 @@ impl Prepared {
                 &kernel,
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
-        }
-        if let Some(unrolled) = unroll::partially(&kernel, target.is_gpu && !by_four && !self.is_generated) {
-            kernel = tidy(unrolled);
-        }
-        if target.is_gpu {
+            kernel = self.hot_arrays.move_to_shared(kernel);
             combine::combine(&mut kernel, layout.aligned);
             kernel = offsets::separate(&kernel);
         }

@@ -42,6 +42,7 @@ mod real_calls;
 mod refusals;
 mod rounding;
 mod scalars;
+mod short_loops;
 mod shortcuts;
 mod slice_reductions;
 mod slice_structs;
@@ -91,6 +92,7 @@ pub static CASES: &[&[Case]] = &[
     refusals::CASES,
     rounding::CASES,
     scalars::CASES,
+    short_loops::CASES,
     shortcuts::CASES,
     slice_reductions::CASES,
     slice_structs::CASES,

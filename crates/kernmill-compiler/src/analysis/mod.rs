@@ -16,6 +16,7 @@ pub mod flow;
 pub mod induction;
 pub mod needs;
 pub mod ranges;
+pub mod rows;
 pub mod stacks;
 pub mod uniformity;
 pub mod widths;

@@ -149,6 +149,18 @@ impl IrBuilder {
         if let Op::Unary(UnOp::Not, opposite) = self.kernel[condition].op {
             return Some(self.select(opposite, b, a));
         }
+        // Two nested branches that set one variable need only one choice.
+        match self.kernel[a].op {
+            Op::Select(inner, x, same) if same == b => {
+                let both = self.and(condition, inner);
+                return Some(self.select(both, x, b));
+            }
+            Op::Binary(BinOp::Or, inner, same) if same == b && self.ty(b) == Ty::Bool => {
+                let both = self.and(condition, inner);
+                return Some(self.or(both, b));
+            }
+            _ => {}
+        }
         let truth = |value| self.kernel.constant(value).filter(|_| self.ty(value) == Ty::Bool);
         Some(match (truth(a), truth(b)) {
             _ if a == b => a,

@@ -64,7 +64,7 @@ pub enum Stmt {
     Inline(Box<Inline>),
 
     /// `Check(ok, report, words)` is a fault if the `Bool` is false. The host makes its message from the report and
-    /// those `U32`s. The thread goes on either way, and only its first fault counts.
+    /// those `U32`s. The thread may go on or stop, and only its first fault counts.
     Check(Value, ReportId, Vec<Value>),
     /// Gives whether this thread has had a fault, as a `Bool`.
     Faulted(Value),

@@ -6,7 +6,7 @@
 //! set x0(v0 + 1)                 set x0((if v0 < 64 { v0 } else { 0 }) + 1)
 //! ```
 //!
-//! Range analysis learns nothing from a check, since a thread goes on after a fault. But what a faulted thread computes
+//! Range analysis learns nothing from a check, since a thread may go on after a fault. But what a faulted thread computes
 //! does not matter, and the select is something that it can learn from.
 
 use crate::ir::*;

@@ -10,8 +10,8 @@
 //!                                    write first_fault - 1, the thread's position and detail there
 //! ```
 //!
-//! A thread keeps its first fault in variables and goes on, since it must still reach the barriers ahead. At its end it
-//! reports to the [`page`]. Each loop that a faulted value could keep running is left on the fault.
+//! A thread keeps its first fault in variables, and reports it to the [`page`] at its end. [`AfterFault`] says how it
+//! gets there.
 //!
 //! A branch at each check would keep the driver from overlapping the loads between them. So checks wait until something
 //! asks whether the thread has faulted, and then share one branch.
@@ -23,13 +23,43 @@ use crate::ir::*;
 /// No more checks wait than this, since their words stay in registers meanwhile.
 const MOST_PENDING: usize = 8;
 
+/// A load of so many scalars under one guard is better off after its check's branch, where it needs no guard.
+const WIDE_LOAD: usize = 4;
+
+/// What a thread does once it has had a fault.
+#[derive(Clone, Copy, PartialEq)]
+pub enum AfterFault {
+    /// It runs on, since others may be waiting for it. It leaves each loop that a faulted value could keep running.
+    RunOn,
+    /// It goes straight to its end. Loops then need no test for faults, and code that follows a check needs no guard.
+    Stop,
+}
+
+impl AfterFault {
+    /// Threads stop wherever they may, unless there is no loop to gain by it.
+    pub fn of(kernel: &Kernel) -> Self {
+        let may_spin = |stmt: &Stmt| {
+            matches!(stmt, Stmt::Loop { .. }) && stmt.contains(&|inner| matches!(inner, Stmt::Atomic(..)))
+        };
+        // A function has no way out of the kernel, and inline text may wait for other threads.
+        let must_run_on = |stmt: &Stmt| may_spin(stmt) || matches!(stmt, Stmt::Define(_) | Stmt::Inline(_));
+        let stops = kernel.cooperates.is_none()
+            && contains(&kernel.body, &Stmt::is_loop)
+            && contains(&kernel.body, &may_fault)
+            && !contains(&kernel.body, &must_run_on);
+        if stops { Self::Stop } else { Self::RunOn }
+    }
+}
+
 /// `rank` is the number of the grid's axes.
-pub fn lower(kernel: &Kernel, rank: usize) -> Kernel {
+pub fn lower(kernel: &Kernel, rank: usize, after_fault: AfterFault) -> Kernel {
     Faults {
         uniformity: contains(&kernel.body, &Stmt::is_collective).then(|| Uniformity::of(kernel)),
         can_fault: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Check(..))),
         broadcasts: contains(&kernel.body, &|stmt| matches!(stmt, Stmt::LoadUniform(..))),
         rank,
+        after_fault,
+        exit: None,
         // These three are made once there is a builder.
         page: MemoryId(0),
         first_fault: Var(0),
@@ -46,6 +76,9 @@ struct Faults {
     can_fault: bool,
     broadcasts: bool,
     rank: usize,
+    after_fault: AfterFault,
+    /// Where threads stop: the label of the block that ends where the report starts.
+    exit: Option<Label>,
     page: MemoryId,
     /// One more than the [`ReportId`] of the thread's first fault, or zero while it has had none.
     first_fault: Var,
@@ -73,6 +106,16 @@ fn ends_waiting(stmt: &Stmt) -> bool {
     stmt.contains(&asks_or_jumps) || stmt.bodies().any(|body| contains(body, &may_fault))
 }
 
+/// Whether `stmts` start with a load whose guard costs more than a branch would. Each guarded scalar must be zeroed first,
+/// and a driver branches around a load from a local array anyway.
+fn starts_with_costly_guard(kernel: &Kernel, stmts: &[Stmt]) -> bool {
+    let guard = |stmt: &Stmt| if let Stmt::Load(_, access) = stmt { kernel.guard(access) } else { None };
+    let (Some(first), Some(access)) = (guard(&stmts[0]), stmts[0].access()) else { return false };
+    let next = stmts.iter().filter(|stmt| !matches!(stmt, Stmt::Let(_))).take(WIDE_LOAD);
+    kernel[access.memory].space == Space::Private
+        || next.filter(|stmt| guard(stmt) == Some(first)).count() == WIDE_LOAD
+}
+
 fn may_fault(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Check(..) | Stmt::Call(_))
 }
@@ -82,19 +125,28 @@ impl Pass for Faults {
         self.page = r.b.memory(Space::Page, 0);
         self.first_fault = r.b.var(Ty::U32);
         self.has_uniform_fault = r.b.var(Ty::Bool);
+        if self.after_fault == AfterFault::Stop {
+            return self.stopping_kernel(r);
+        }
         self.stmts(r, &r.old.body);
         if self.can_fault {
-            self.report_to_host(r.b);
+            let faulted = self.faulted(r.b);
+            r.b.when(faulted, |b| self.report_to_host(b));
         }
     }
 
     fn stmts(&mut self, r: &mut Rewriter, stmts: &[Stmt]) {
         let outer = std::mem::take(&mut self.pending);
-        for stmt in stmts {
+        for (k, stmt) in stmts.iter().enumerate() {
             if r.b.has_left() {
                 break;
             }
-            if self.pending.len() == MOST_PENDING || (!self.pending.is_empty() && ends_waiting(stmt)) {
+            let have_waited_enough = || {
+                self.pending.len() == MOST_PENDING
+                    || ends_waiting(stmt)
+                    || (self.after_fault == AfterFault::Stop && starts_with_costly_guard(r.old, &stmts[k..]))
+            };
+            if !self.pending.is_empty() && have_waited_enough() {
                 self.note_pending(r.b);
             }
             self.rewrite(r, stmt);
@@ -126,6 +178,7 @@ impl Pass for Faults {
                 let has_no_fault = r.b.not(faulted);
                 r.b.when(has_no_fault, |b| self.print(b, *report, &words));
             }
+            _ if self.after_fault == AfterFault::Stop => self.copy(r, stmt),
             // No fault can change how long this one runs.
             Stmt::For(range) if r.old.is_fixed(range.start) && r.old.is_fixed(range.end) => {
                 self.copy(r, stmt)
@@ -148,6 +201,24 @@ impl Pass for Faults {
 }
 
 impl Faults {
+    /// The threads that have no fault jump over the report. As the two ways never meet again, a GPU need not keep track of
+    /// where a faulted thread would rejoin the others.
+    fn stopping_kernel(&mut self, r: &mut Rewriter) {
+        let [exit, done] = [r.b.label(), r.b.label()];
+        self.exit = Some(exit);
+        let with_report = self.nested(r, |pass, r| {
+            let body = pass.nested(r, |pass, r| {
+                pass.stmts(r, &r.old.body);
+                if !r.b.has_left() {
+                    r.b.push(Stmt::Break(done));
+                }
+            });
+            r.b.push(Stmt::Block(exit, body));
+            pass.report_to_host(r.b);
+        });
+        r.b.push(Stmt::Block(done, with_report));
+    }
+
     fn is_uniform(&self, stmt: &Stmt) -> bool {
         self.uniformity.as_ref().is_some_and(|uniformity| uniformity.is_uniform(stmt))
     }
@@ -156,7 +227,11 @@ impl Faults {
         if self.is_uniform(of_loop) { self.faulted_together(b) } else { self.faulted(b) }
     }
 
+    /// Whether the thread has had a fault, not counting the checks that are pending.
     fn faulted(&self, b: &mut IrBuilder) -> Value {
+        if self.after_fault == AfterFault::Stop {
+            return b.bool(false);
+        }
         let report = b.get(self.first_fault);
         b.nonzero(report)
     }
@@ -212,6 +287,9 @@ impl Faults {
                     }
                 }
             });
+            if let Some(exit) = self.exit {
+                b.push(Stmt::Break(exit));
+            }
         });
     }
 
@@ -230,16 +308,13 @@ impl Faults {
 
     /// The first faulted thread to swap the launch's ticket into its slot writes the report there.
     fn report_to_host(&self, b: &mut IrBuilder) {
-        let faulted = self.faulted(b);
-        b.when(faulted, |b| {
-            let slot = b.param(Ty::U32, header::SLOT);
-            let ticket = b.param(Ty::U32, header::TICKET);
-            let start = b.with(BinOp::Mul, slot, page::SLOT_WORDS as u64);
-            let claim = self.word(b, start, 0);
-            let previous = b.atomic(AtomicOp::Swap, claim, ticket);
-            let is_first = b.ne(previous, ticket);
-            b.when(is_first, |b| self.fill_slot(b, start));
-        });
+        let slot = b.param(Ty::U32, header::SLOT);
+        let ticket = b.param(Ty::U32, header::TICKET);
+        let start = b.with(BinOp::Mul, slot, page::SLOT_WORDS as u64);
+        let claim = self.word(b, start, 0);
+        let previous = b.atomic(AtomicOp::Swap, claim, ticket);
+        let is_first = b.ne(previous, ticket);
+        b.when(is_first, |b| self.fill_slot(b, start));
     }
 
     fn fill_slot(&self, b: &mut IrBuilder, start: Value) {

@@ -16,6 +16,8 @@
 //! other check is *deferred* to a flag, if the loop writes no memory and so can be run again. Otherwise it stays.
 //! A loop with no checks needs no exit for faults either, so it can be unrolled, and its loads can overlap.
 
+use super::faults::AfterFault;
+use super::preheader::Preheader;
 use crate::analysis::induction::Induction;
 use crate::analysis::uniformity::Uniformity;
 use crate::ir::*;
@@ -27,13 +29,19 @@ const MOST_COPIED: usize = 1000;
 /// A thread that has failed a deferred check runs on to the loop's end, which must not be far off.
 const MOST_BLIND_STEPS: u64 = 1 << 16;
 
-pub fn version(kernel: Kernel) -> Kernel {
+pub fn version(kernel: Kernel, after_fault: AfterFault) -> Kernel {
     if !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::For(range) if is_candidate(range))) {
         return kernel;
     }
     let uniformity = contains(&kernel.body, &Stmt::is_collective).then(|| Uniformity::of(&kernel));
-    let versioned =
-        Versioning { uniformity: uniformity.as_ref(), budget: MOST_COPIED, fast: None }.run(&kernel);
+    let mut pass = Versioning {
+        kernel: &kernel,
+        after_fault,
+        uniformity: uniformity.as_ref(),
+        budget: MOST_COPIED,
+        fast: None,
+    };
+    let versioned = super::tidy(pass.run(&kernel));
     // Threads may take different copies, and then nothing that the loop computes counts as uniform.
     if uniformity.is_some() && Uniformity::of(&versioned).check().is_err() { kernel } else { versioned }
 }
@@ -52,6 +60,8 @@ fn is_check(stmt: &Stmt) -> bool {
 }
 
 struct Versioning<'a> {
+    kernel: &'a Kernel,
+    after_fault: AfterFault,
     /// For a kernel with collective statements, whose loops must still hear of the faults that all threads take.
     uniformity: Option<&'a Uniformity>,
     budget: usize,
@@ -109,7 +119,19 @@ impl Versioning<'_> {
     fn suits(&self, range: &For) -> bool {
         let is_uniform_check =
             |stmt: &Stmt| is_check(stmt) && self.uniformity.is_some_and(|found| found.is_uniform(stmt));
-        is_candidate(range) && size(&range.body) <= self.budget && !contains(&range.body, &is_uniform_check)
+        is_candidate(range)
+            && size(&range.body) <= self.budget
+            && !contains(&range.body, &is_uniform_check)
+            && self.pays(range)
+    }
+
+    /// Where threads stop at a fault, a check is only a comparison and a branch. Those are lost in a loop that is slow
+    /// anyway, and the test before it costs more than they do if it has few iterations.
+    fn pays(&self, range: &For) -> bool {
+        let kernel = self.kernel;
+        self.after_fault == AfterFault::RunOn
+            || (kernel.is_fixed(range.start) && kernel.is_fixed(range.end))
+            || !contains(&range.body, &|stmt| super::unroll::is_slow(kernel, stmt))
     }
 
     fn version(&mut self, r: &mut Rewriter, stmt: &Stmt, range: &For) {
@@ -190,20 +212,7 @@ fn conjuncts(kernel: &Kernel, condition: Value) -> Vec<Value> {
     }
 }
 
-/// Writes the test before a loop.
-struct Preheader<'a, 'b> {
-    r: &'a mut Rewriter<'b>,
-    range: &'a For,
-    induction: &'a Induction,
-    /// The new value of each old one in the first iteration.
-    first_values: IdMap<Value, Value>,
-}
-
-impl<'a, 'b> Preheader<'a, 'b> {
-    fn new(r: &'a mut Rewriter<'b>, range: &'a For, induction: &'a Induction) -> Self {
-        Self { r, range, induction, first_values: IdMap::default() }
-    }
-
+impl Preheader<'_, '_> {
     /// Whether all of `conditions` hold in every iteration. An empty loop may go either way.
     fn test(mut self, conditions: &[Value], mut must_be_short: bool) -> Value {
         let [start, end] = [self.range.start, self.range.end].map(|bound| self.first(bound));
@@ -231,40 +240,6 @@ impl<'a, 'b> Preheader<'a, 'b> {
             all_hold = self.r.b.and(all_hold, is_short);
         }
         all_hold
-    }
-
-    /// What an invariant or affine value is in the first iteration.
-    fn first(&mut self, old: Value) -> Value {
-        if let Some(&known) = self.first_values.get(old) {
-            return known;
-        }
-        let Def { ty, op, .. } = self.r.old[old];
-        let new = match self.induction.var_of(old) {
-            Some(var) => self.r.b.get(var),
-            None if old == self.range.index => self.first(self.range.start),
-            None if op.is_global() || self.induction.is_defined_within(old) => {
-                let op = op.map(|operand| self.first(operand));
-                self.r.b.op(ty, op)
-            }
-            None => self.r.values[old.index()].expect("it was defined before the loop"),
-        };
-        self.first_values.insert(old, new);
-        new
-    }
-
-    /// How much an affine value grows in each iteration.
-    fn stride(&mut self, old: Value) -> Value {
-        let Def { ty, op, .. } = self.r.old[old];
-        let op = match op {
-            _ if self.induction.is_invariant(old) => Op::Const(0),
-            _ if old == self.range.index => Op::Const(1),
-            Op::Binary(op @ (BinOp::Mul | BinOp::Shl), a, b) if self.induction.is_invariant(b) => {
-                Op::Binary(op, self.stride(a), self.first(b))
-            }
-            Op::Binary(BinOp::Mul, a, b) => Op::Binary(BinOp::Mul, self.first(a), self.stride(b)),
-            _ => op.map(|operand| self.stride(operand)),
-        };
-        self.r.b.op(ty, op)
     }
 }
 

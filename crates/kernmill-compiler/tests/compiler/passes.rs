@@ -4,9 +4,12 @@ use kernmill_compiler::analysis::ranges::{self, Relevance};
 use kernmill_compiler::arguments::SharedBuffer;
 use kernmill_compiler::ir::{self, IndirectCounts, Kernel, Pass};
 use kernmill_compiler::passes::atomic_floats::AtomicFloats;
+use kernmill_compiler::passes::faults::AfterFault;
+use kernmill_compiler::passes::hot_arrays::HotArrays;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::passes::schedule::GpuGrid;
 use kernmill_compiler::passes::simplify::SmallBranches;
+use kernmill_compiler::passes::unroll::ShortLoops;
 use kernmill_compiler::passes::*;
 use kernmill_lang::math;
 
@@ -23,7 +26,10 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         "offsets" => return offsets::separate(&kernel),
         "contract" => return contract::fuse(&kernel),
         "expand_math" => return optimise(expand_math::expand(&kernel, math::body, &|_| false).unwrap()),
-        "faults" => return tidy(faults::lower(&kernel, 1)),
+        "faults" | "faults_that_stop" => return tidy(faults::lower(&kernel, 1, AfterFault::of(&kernel))),
+        "hot_arrays" => {
+            return HotArrays::of(&kernel).move_to_shared(Kernel { workgroup: [64, 1, 1], ..kernel });
+        }
         "indirect" => {
             let counts = IndirectCounts { memory: kernel.memory_ids().last().unwrap(), len: 1 };
             return tidy(indirect::persist(kernel, counts));
@@ -39,8 +45,10 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         }
         "shared" => return tidy(shared::ZeroShared { on_gpu: false }.run(&kernel)),
         "simplify" | "threading" => return simplify::simplify(&kernel, SmallBranches::BecomeSelects),
-        "unroll" => return tidy(unroll::partially(&kernel, true).unwrap()),
-        "version_loops" => return tidy(version_loops::version(kernel)),
+        "unroll" | "unroll_rows" => {
+            return tidy(unroll::partially(&kernel, ShortLoops::UnrollAndAlign).unwrap());
+        }
+        "version_loops" => return version_loops::version(kernel, AfterFault::RunOn),
         "combine" | "combine_fields" => combine::combine(&mut kernel, true),
         "windows" => {
             return windows::Windows::of(&kernel, &[SharedBuffer { bindings: vec![0, 1] }])

@@ -333,7 +333,10 @@ impl Geometry {
         let cooperates = prepared.kernel.cooperates.is_some();
         let has_long_rows = !self.is_indirect && self.extent[0] >= NARROWEST_ROW;
         let flat = self.rank == 1 || !(cooperates || prepared.uses_positions && has_long_rows);
-        let threads = usual_workgroup_threads(info);
+        let mut threads = usual_workgroup_threads(info);
+        if !self.is_indirect {
+            threads = threads.min(prepared.hot_arrays.most_threads());
+        }
         let workgroup = match self.size {
             Some(size) if !flat => size,
             Some(size) => [size.iter().product(), 1, 1],

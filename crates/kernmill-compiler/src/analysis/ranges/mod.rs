@@ -9,7 +9,7 @@
 //! ```
 //!
 //! It runs once when a kernel is compiled, and again on the host for each new shape of launch, with the real lengths,
-//! scalars and grid. It learns from branches and loops, but never from a check, since a thread goes on after a fault.
+//! scalars and grid. It learns from branches and loops, but never from a check, since a thread may go on after a fault.
 
 mod estimate;
 mod every_thread;

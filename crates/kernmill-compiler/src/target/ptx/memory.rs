@@ -16,8 +16,46 @@ pub struct PtxAddress {
     pub place: String,
 }
 
+/// An address that stays in a register of its own.
+#[derive(PartialEq)]
+pub struct KeptAddress {
+    memory: MemoryId,
+    size: u8,
+    at: Value,
+}
+
+impl KeptAddress {
+    fn register(&self) -> String {
+        format!("%kept{}", self.at.0)
+    }
+}
+
 /// The greatest constant of an index that goes into its instruction.
 const FURTHEST_OFFSET: u64 = 1 << 16;
+
+/// The index that an access steps from and the step, if it may be reached from the address of that index. With no guard
+/// both are in bounds, so the step is exactly their difference.
+fn as_step(kernel: &Kernel, access: &Access) -> Option<[Value; 2]> {
+    let Op::Binary(BinOp::Add, earlier, step) = kernel[access.at].op else { return None };
+    (is_sure_to_be_in_buffer(kernel, access) && kernel.constant(step).is_none()).then_some([earlier, step])
+}
+
+fn is_sure_to_be_in_buffer(kernel: &Kernel, access: &Access) -> bool {
+    matches!(kernel[access.memory].space, Space::Buffer { .. })
+        && kernel.guard(access).is_none()
+        && kernel.index_ty == Ty::U32
+}
+
+/// For each value: whether some access [steps](as_step) from it.
+pub fn stepped_from(kernel: &Kernel) -> Vec<bool> {
+    let mut is_stepped_from = vec![false; kernel.values.len()];
+    walk_own(&kernel.body, &mut |stmt| {
+        if let Some([earlier, _]) = stmt.access().and_then(|access| as_step(kernel, access)) {
+            is_stepped_from[earlier.index()] = true;
+        }
+    });
+    is_stepped_from
+}
 
 impl PtxWriter<'_> {
     /// Declares what lies outside every function: the tables, and any dynamic shared memory.
@@ -78,7 +116,33 @@ impl PtxWriter<'_> {
                 ..address
             };
         }
-        self.address(access, results)
+        self.address_by_step(access, results)
+    }
+
+    /// As [`Self::address`]. A step from an earlier address takes one instruction, where the index and its address take two.
+    fn address_by_step(&mut self, access: &Access, results: &[Value]) -> PtxAddress {
+        let kernel = self.kernel;
+        let kept = |at| KeptAddress { memory: access.memory, size: access.size, at };
+        let address = match as_step(kernel, access) {
+            Some([earlier, step]) if self.kept_addresses.contains(&kept(earlier)) => {
+                put!(
+                    self,
+                    "mul.wide.s32 %far, {}, {}; add.s64 %far, %far, {};",
+                    self.value(step),
+                    access.size,
+                    kept(earlier).register()
+                );
+                PtxAddress { guard: String::new(), space: "global", place: "%far".into() }
+            }
+            _ => self.address(access, results),
+        };
+        if std::mem::take(&mut self.is_stepped_from[access.at.index()])
+            && is_sure_to_be_in_buffer(kernel, access)
+        {
+            put!(self, ".reg .b64 {0}; mov.b64 {0}, %far;", kept(access.at).register());
+            self.kept_addresses.push(kept(access.at));
+        }
+        address
     }
 
     /// Computes an access's address, and zeroes the `results` that its guard may skip.

@@ -50,6 +50,8 @@ pub fn emit(kernel: &Kernel) -> Listing {
         in_place: InPlace::find(&kernel.body, &mut use_counts),
         use_counts,
         needs_register: registers::needed(kernel),
+        kept_addresses: vec![],
+        is_stepped_from: memory::stepped_from(kernel),
         captures: captures(kernel),
         function_names: names::function_names(kernel),
         listing: Listing::new(kernel.position),
@@ -76,6 +78,10 @@ struct PtxWriter<'a> {
     use_counts: Vec<u32>,
     /// For each value: whether some instruction needs it in a register.
     needs_register: Vec<bool>,
+    /// Those of the enclosing bodies' accesses.
+    kept_addresses: Vec<memory::KeptAddress>,
+    /// For each value: whether some index is that value plus a step, and its own address has yet to be kept.
+    is_stepped_from: Vec<bool>,
     captures: IdMap<FunctionId, Captures>,
     function_names: IdMap<FunctionId, String>,
     listing: Listing,

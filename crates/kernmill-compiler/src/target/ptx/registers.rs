@@ -6,6 +6,7 @@
 //! | `%total_7`, `%total_x3` | A value or a variable that has one |
 //! | `%m0` | The address of a memory |
 //! | `%near`, `%far` | The address of the next access: 32 bits for shared memory, and 64 for any other |
+//! | `%kept0` | An address from which a later access takes a step |
 //! | `%test`, `%half`, `%low`, `%high` | A temporary within one statement |
 
 use super::PtxWriter;

@@ -7,7 +7,9 @@ use crate::target::put;
 
 impl PtxWriter<'_> {
     pub(super) fn body(&mut self, body: &[Stmt]) {
+        let outside = self.kept_addresses.len();
         body.iter().for_each(|stmt| self.stmt(stmt));
+        self.kept_addresses.truncate(outside);
     }
 
     fn stmt(&mut self, stmt: &Stmt) {

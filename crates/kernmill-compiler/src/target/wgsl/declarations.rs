@@ -93,9 +93,22 @@ impl Declared {
 }
 
 impl WgslWriter<'_> {
+    /// They are a struct, since immediates cannot be an array.
+    pub(super) fn declare_arguments(&mut self) {
+        let vectors =
+            Vec::from_iter((0..self.kernel.argument_words.div_ceil(4)).map(|k| format!("v{k}: vec4<u32>")));
+        put!(self, "struct Arguments {{ {} }}", vectors.join(", "));
+        match self.dialect.immediates(self.kernel) {
+            Some(_) => put!(self, "var<immediate> arguments: Arguments;"),
+            None => put!(self, "@group(0) @binding(0) var<uniform> arguments: Arguments;"),
+        }
+    }
+
     /// Declares buffers and shared memory, which lie outside every function, and returns what is bound.
     pub(super) fn declare_outside(&mut self) -> Vec<Space> {
         let mut bindings = vec![];
+        // wgpu takes SPIR-V's bindings to have no gaps.
+        let first_binding = usize::from(self.dialect.immediates(self.kernel).is_none());
         for id in self.kernel.accessed() {
             let declared = self.memories[id];
             let memory = &self.kernel[id];
@@ -106,7 +119,7 @@ impl WgslWriter<'_> {
                 Space::Buffer { .. } | Space::Page => {
                     bindings.push(memory.space.clone());
                     let access = if memory.is_read_only() { "read" } else { "read_write" };
-                    let binding = format!("@group(0) @binding({})", bindings.len());
+                    let binding = format!("@group(0) @binding({})", first_binding + bindings.len() - 1);
                     put!(self, "{binding} var<storage, {access}> m{k}: array<{element}>;");
                 }
                 Space::Shared => put!(self, "var<workgroup> m{k}: {};", self.array_type(id)),

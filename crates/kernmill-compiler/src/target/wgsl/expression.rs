@@ -38,7 +38,7 @@ pub fn type_name(ty: Ty) -> &'static str {
 
 /// One word of the arguments.
 pub fn word(word: u32) -> String {
-    format!("arguments[{}].{}", word / 4, ['x', 'y', 'z', 'w'][word as usize % 4])
+    format!("arguments.v{}.{}", word / 4, ['x', 'y', 'z', 'w'][word as usize % 4])
 }
 
 pub fn bitcast(to: Ty, from: Ty, value: &str) -> String {

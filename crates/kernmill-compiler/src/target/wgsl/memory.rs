@@ -6,6 +6,9 @@ use super::expression::{bitcast, join, literal, type_name};
 use crate::ir::*;
 use crate::target::put;
 
+/// The greatest constant of an index that is kept apart from the rest.
+const FURTHEST_OFFSET: u64 = 1 << 16;
+
 /// How scalars of 1 or 2 bytes lie in a word.
 struct SubWord {
     bits: usize,
@@ -48,6 +51,31 @@ impl WgslWriter<'_> {
         }
     }
 
+    /// The index of a buffer's vector of `len` scalars, if it can end with a constant. A driver can put that into the
+    /// instruction, and share the rest between neighbouring vectors.
+    fn vector_index(&self, access: &Access, len: usize) -> Option<String> {
+        let kernel = self.kernel;
+        let (base, offset) = match kernel[access.at].op {
+            _ if kernel.guard(access).is_some() => return None,
+            // A function that is handed the index does not have its base.
+            _ if self.captures.values().any(|captures| captures.values.contains(&access.at)) => {
+                (access.at, 0)
+            }
+            Op::Binary(BinOp::Add, base, step)
+                if let Some(offset @ ..=FURTHEST_OFFSET) = kernel.constant(step)
+                    && offset.is_multiple_of(len as u64) =>
+            {
+                (base, offset)
+            }
+            _ => (access.at, 0),
+        };
+        let shift = len.ilog2();
+        let start = format!("offset{} / {}u", access.memory.0, usize::from(access.size) * len);
+        // Without its constant an index may be negative.
+        let vectors = format!("bitcast<u32>(bitcast<i32>({}) >> {shift}u)", self.value(base));
+        Some(format!("{start} + {vectors} + {}u", offset >> shift))
+    }
+
     /// A cell as a place.
     fn cell(&self, memory: MemoryId, index: &str) -> String {
         match self.memories[memory].layout {
@@ -88,7 +116,9 @@ impl WgslWriter<'_> {
             index = format!("at{number}");
         }
         if self.memories[access.memory].is_one_vector(values, access) {
-            put!(self, "let vector{number} = m{}[{index} / {}u];", access.memory.0, values.len());
+            let vector =
+                self.vector_index(access, values.len()).unwrap_or(format!("{index} / {}u", values.len()));
+            put!(self, "let vector{number} = m{}[{vector}];", access.memory.0);
         }
         for (k, &value) in values.iter().enumerate() {
             let mut loaded = self.loaded(values, access, &index, k);

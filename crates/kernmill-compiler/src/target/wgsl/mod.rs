@@ -1,7 +1,7 @@
 //! WGSL that both naga and the browsers accept.
 //!
 //! ```text
-//! v0: Bool = Lt(i, word6 U32)          let v6 = v4 < arguments[1].z;
+//! v0: Bool = Lt(i, word6 U32)          let v6 = v4 < arguments.v1.z;
 //! if(v0)                               if (v6) {
 //!   v1: F32 = load m0 4(i, true)         let v8 = m0[(offset0 / 4u + v4)];
 //!   v2: F32 = Mul(v1, 2.0 F32)           let v10 = bitcast<f32>(bitcast<u32>(v8 * f32(2.0)) ^ u32(zero));
@@ -42,8 +42,10 @@ pub const ENTRY_POINT: &str = "main";
 
 pub struct Shader {
     pub listing: Listing,
-    /// What to bind from binding 1 on: buffers, and perhaps the page.
+    /// What to bind after the arguments: buffers, and perhaps the page.
     pub bindings: Vec<Space>,
+    /// The bytes of the arguments if they are immediates (push constants). Otherwise they are the uniform at binding 0.
+    pub immediate_bytes: Option<usize>,
     pub tables: Tables,
     /// Every loop is known to end, so wgpu need not bound them.
     pub loops_end: bool,
@@ -64,6 +66,8 @@ pub struct Dialect {
     pub storage_bindings: usize,
     /// The most bytes of one uniform, as a multiple of 256.
     pub uniform_bytes: usize,
+    /// The most bytes of arguments that can be immediates.
+    pub immediate_bytes: usize,
 }
 
 impl Dialect {
@@ -74,7 +78,13 @@ impl Dialect {
         has_strict_floats: false,
         storage_bindings: 8,
         uniform_bytes: 64 << 10,
+        immediate_bytes: 0,
     };
+
+    /// The size of a kernel's arguments, if they can be immediates.
+    fn immediates(self, kernel: &Kernel) -> Option<usize> {
+        Some((4 * kernel.argument_words).next_multiple_of(16)).filter(|&bytes| bytes <= self.immediate_bytes)
+    }
 }
 
 pub fn emit(program: &Program, dialect: Dialect) -> Shader {
@@ -110,7 +120,14 @@ pub fn emit(program: &Program, dialect: Dialect) -> Shader {
     listing.locate(kernel.position);
     listing.text.extend(helpers.into_iter().flat_map(|helper| ["\n", helper, "\n"]));
     let loops_end = !contains(&kernel.body, &|stmt| matches!(stmt, Stmt::Loop { .. }));
-    Shader { listing, bindings, tables, loops_end, indices_hold: trust::indices_hold(kernel) }
+    Shader {
+        listing,
+        bindings,
+        immediate_bytes: dialect.immediates(kernel),
+        tables,
+        loops_end,
+        indices_hold: trust::indices_hold(kernel),
+    }
 }
 
 struct WgslWriter<'a> {
@@ -160,8 +177,7 @@ impl WgslWriter<'_> {
             put!(self, "enable f16;\nenable wgpu_cooperative_matrix;");
             put!(self, "diagnostic(off, derivative_uniformity);");
         }
-        let vectors = kernel.argument_words.div_ceil(4);
-        put!(self, "@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, {vectors}>;");
+        self.declare_arguments();
         let bindings = self.declare_outside();
         self.declare_tables();
         self.inputs = entry::inputs(kernel, has(Need::Subgroups));

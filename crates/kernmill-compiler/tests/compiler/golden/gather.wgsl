@@ -1,41 +1,42 @@
 // gather
-@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+struct Arguments { v0: vec4<u32>, v1: vec4<u32>, v2: vec4<u32>, v3: vec4<u32>, v4: vec4<u32>, v5: vec4<u32>, v6: vec4<u32> }
+@group(0) @binding(0) var<uniform> arguments: Arguments;
 @group(0) @binding(1) var<storage, read> m0: array<f32>;
 @group(0) @binding(2) var<storage, read_write> m1: array<f32>;
 @group(0) @binding(3) var<storage, read_write> m2: array<atomic<u32>>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32) {
-  let zero = arguments[4].x;
-  let offset0 = arguments[4].z;
-  let offset1 = arguments[5].z;
+  let zero = arguments.v4.x;
+  let offset0 = arguments.v4.z;
+  let offset1 = arguments.v5.z;
   var x0: u32;
   var x1: u32;
   var x2: u32;
   let v2 = group.x * 256u;
   let v4 = v2 + local;
-  let v6 = v4 < arguments[1].z;
+  let v6 = v4 < arguments.v1.z;
   if (v6) {
     let v9 = m0[(offset0 / 4u + v4)];
     let v10 = bitcast<u32>(v9);
-    let v12 = v10 < arguments[5].x;
+    let v12 = v10 < arguments.v5.x;
     let at13 = select(0u, (offset0 / 4u + v10), v12);
     let v13 = select(f32(0.0), m0[at13], v12);
     m1[(offset1 / 4u + v4)] = v13;
     if (v12) {
     } else {
       x0 = 2u;
-      x1 = arguments[5].x;
+      x1 = arguments.v5.x;
       x2 = v10;
     }
     let v15 = x0;
     let v16 = v15 == 0u;
     if (v16) {
     } else {
-      let v19 = arguments[3].z * 32u;
+      let v19 = arguments.v3.z * 32u;
       var v21: u32;
-      v21 = atomicExchange(&m2[v19], arguments[3].w);
-      let v22 = v21 == arguments[3].w;
+      v21 = atomicExchange(&m2[v19], arguments.v3.w);
+      let v22 = v21 == arguments.v3.w;
       if (v22) {
       } else {
         let v24 = v15 - 1u;

@@ -1,6 +1,7 @@
 // votes
 enable subgroups;
-@group(0) @binding(0) var<uniform> arguments: array<vec4<u32>, 7>;
+struct Arguments { v0: vec4<u32>, v1: vec4<u32>, v2: vec4<u32>, v3: vec4<u32>, v4: vec4<u32>, v5: vec4<u32>, v6: vec4<u32> }
+@group(0) @binding(0) var<uniform> arguments: Arguments;
 @group(0) @binding(1) var<storage, read> m0: array<f32>;
 @group(0) @binding(2) var<storage, read_write> m1: array<f32>;
 @group(0) @binding(3) var<storage, read_write> m2: array<atomic<u32>>;
@@ -8,9 +9,9 @@ var<workgroup> m3: array<atomic<u32>, 1>;
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index) local: u32, @builtin(subgroup_size) lanes: u32, @builtin(subgroup_invocation_id) lane: u32) {
-  let zero = arguments[4].x;
-  let offset0 = arguments[4].z;
-  let offset1 = arguments[5].z;
+  let zero = arguments.v4.x;
+  let offset0 = arguments.v4.z;
+  let offset1 = arguments.v5.z;
   let v5 = local == 0u;
   if (v5) { atomicStore(&m3[0u], 0u); }
   workgroupBarrier();
@@ -56,10 +57,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   m1[(offset1 / 4u + v38)] = v50;
   if (v45) {
   } else {
-    let v53 = arguments[3].z * 32u;
+    let v53 = arguments.v3.z * 32u;
     var v55: u32;
-    v55 = atomicExchange(&m2[v53], arguments[3].w);
-    let v56 = v55 == arguments[3].w;
+    v55 = atomicExchange(&m2[v53], arguments.v3.w);
+    let v56 = v55 == arguments.v3.w;
     if (v56) {
     } else {
       let v57 = v53 + 1u;

@@ -26,8 +26,8 @@ const OPTIONAL: [(Feature, Features); 4] = [
 /// What timers and users' own WGSL may need.
 const FOR_OTHERS: Features =
     Features::TIMESTAMP_QUERY.union(Features::SHADER_F16).union(Features::SHADER_FLOAT32_ATOMIC);
-/// It lets a Vulkan device take our own SPIR-V.
-const FOR_STRICT_FLOATS: Features = Features::PASSTHROUGH_SHADERS;
+/// These let a Vulkan device take our own SPIR-V, and its arguments without a copy.
+const FOR_VULKAN: Features = Features::PASSTHROUGH_SHADERS.union(Features::IMMEDIATES);
 
 pub async fn count(with_emulated: bool) -> usize {
     adapters()
@@ -91,7 +91,7 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
         return Err(Error::new(ErrorKind::Unavailable, format!("{message}{}", chosen.unwrap_or_default())));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
-    let mut wanted = OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_STRICT_FLOATS, |all, (_, flags)| all | flags);
+    let mut wanted = OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_VULKAN, |all, (_, flags)| all | flags);
     #[cfg(any(windows, target_os = "linux"))]
     let side = super::cooperative::side(adapter);
     #[cfg(not(any(windows, target_os = "linux")))]

@@ -237,15 +237,25 @@ impl Backend for Wgpu {
         };
         let arguments =
             Span { allocation: SPARE, start: 0, len: (4 * launch.words.len()).next_multiple_of(16) };
-        let bound = (0..).zip([arguments].into_iter().chain(code.bindings.iter().map(whole))).collect();
+        let spans =
+            (!code.has_immediates).then_some(arguments).into_iter().chain(code.bindings.iter().map(whole));
+        let bound = (0..).zip(spans).collect();
         let buffer = |binding, span: Span| {
-            if binding == 0 { &self.batch.carrier } else { &self.buffers[&span.allocation] }
+            if binding == 0 && !code.has_immediates {
+                &self.batch.carrier
+            } else {
+                &self.buffers[&span.allocation]
+            }
         };
         let group = self.bind_groups.get(&self.shared.device, &code.layout, bound, buffer);
-        let offset = self.batch.carry(bytemuck::cast_slice(launch.words))?;
+        let words = bytemuck::cast_slice(launch.words);
+        let offset = if code.has_immediates { None } else { Some(self.batch.carry(words)?) };
         let pass = self.batch.pass();
         pass.set_pipeline(&code.pipeline);
-        pass.set_bind_group(0, group, &[offset]);
+        pass.set_bind_group(0, group, offset.as_slice());
+        if code.has_immediates {
+            pass.set_immediates(0, words);
+        }
         if let Some(tables) = &code.tables {
             pass.set_bind_group(1, tables, &[]);
         }

@@ -21,6 +21,8 @@ pub struct KernelPipeline {
     pub layout: NumberedLayout,
     /// What is bound after the arguments.
     pub bindings: Vec<Space>,
+    /// The arguments go in the command itself, and are not bound.
+    pub has_immediates: bool,
     /// Group 1, if the kernel has large constant tables.
     pub tables: Option<wgpu::BindGroup>,
 }
@@ -52,14 +54,19 @@ impl KernelPipeline {
         let storage = |space: &Space| BufferBindingType::Storage {
             read_only: matches!(space, Space::Buffer { writable: false, .. }),
         };
-        let types = [BufferBindingType::Uniform].into_iter().chain(bindings.iter().map(storage));
-        let entry = |(binding, ty)| buffer_entry(binding, ty, binding == 0);
+        let has_immediates = shader.immediate_bytes.is_some();
+        let arguments = (!has_immediates).then_some(BufferBindingType::Uniform);
+        let types = arguments.into_iter().chain(bindings.iter().map(storage));
+        let entry = |(binding, ty)| buffer_entry(binding, ty, ty == BufferBindingType::Uniform);
         let entries: Vec<_> = (0..).zip(types).map(entry).collect();
         let layout = NumberedLayout::new(device, label, &entries);
         let (tables_layout, tables) = tables::upload(device, &shader.tables).unzip();
         let groups = Vec::from_iter([&layout.layout].into_iter().chain(&tables_layout).map(Some));
-        let layouts =
-            wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &groups, immediate_size: 0 };
+        let layouts = wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &groups,
+            immediate_size: shader.immediate_bytes.unwrap_or(0) as u32,
+        };
         let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
             label,
             layout: Some(&device.create_pipeline_layout(&layouts)),
@@ -72,7 +79,7 @@ impl KernelPipeline {
             },
             cache: None,
         });
-        Self { pipeline, layout, bindings, tables }
+        Self { pipeline, layout, bindings, has_immediates, tables }
     }
 }
 
@@ -98,13 +105,16 @@ async fn rejection(
     None
 }
 
-fn emit(device: &wgpu::Device, program: &Program, has_strict_floats: bool) -> Shader {
+fn emit(device: &wgpu::Device, program: &Program, is_for_spirv: bool) -> Shader {
+    // Vulkan has immediates of its own. Elsewhere wgpu may have to emulate them.
+    let has_immediates = is_for_spirv && device.features().contains(wgpu::Features::IMMEDIATES);
     let dialect = Dialect {
         for_browser: cfg!(target_family = "wasm"),
         has_int64: device.features().contains(wgpu::Features::SHADER_INT64),
-        has_strict_floats,
+        has_strict_floats: is_for_spirv,
         storage_bindings: storage_bindings(device),
         uniform_bytes: uniform_bytes(device),
+        immediate_bytes: if has_immediates { device.limits().max_immediate_size as usize } else { 0 },
     };
     wgsl::emit(program, dialect)
 }
