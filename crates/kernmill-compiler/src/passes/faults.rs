@@ -70,6 +70,24 @@ pub fn lower(kernel: &Kernel, rank: usize, after_fault: AfterFault) -> Kernel {
     .run(kernel)
 }
 
+/// The name of the variables that keep a fault, which no local of Rust's can have.
+const FAULT: &str = "first fault";
+
+fn fault_var(b: &mut IrBuilder) -> Var {
+    let var = b.var(Ty::U32);
+    b.kernel.var_names[var.index()] = Some(FAULT);
+    var
+}
+
+/// Whether a body of a lowered kernel does nothing but note a fault, report one or print, and so hardly ever runs.
+pub fn only_reports(kernel: &Kernel, body: &[Stmt]) -> bool {
+    let reports = |stmt: &Stmt| match stmt {
+        Stmt::Set(var, _) => Some(kernel.var_names[var.index()] == Some(FAULT)),
+        _ => stmt.access().map(|access| kernel[access.memory].space == Space::Page),
+    };
+    !contains(body, &|stmt| reports(stmt) == Some(false)) && contains(body, &|stmt| reports(stmt) == Some(true))
+}
+
 struct Faults {
     /// Only in a kernel whose threads must keep together.
     uniformity: Option<Uniformity>,
@@ -123,7 +141,7 @@ fn may_fault(stmt: &Stmt) -> bool {
 impl Pass for Faults {
     fn kernel(&mut self, r: &mut Rewriter) {
         self.page = r.b.memory(Space::Page, 0);
-        self.first_fault = r.b.var(Ty::U32);
+        self.first_fault = fault_var(r.b);
         self.has_uniform_fault = r.b.var(Ty::Bool);
         if self.after_fault == AfterFault::Stop {
             return self.stopping_kernel(r);
@@ -261,7 +279,7 @@ impl Faults {
         let pending = std::mem::take(&mut self.pending);
         let Some((last, earlier)) = pending.split_last() else { return };
         let words = pending.iter().map(|check| check.words.len()).fold(0, usize::max);
-        self.detail.resize_with(words.max(self.detail.len()), || b.var(Ty::U32));
+        self.detail.resize_with(words.max(self.detail.len()), || fault_var(b));
         // A field of the last check, unless an earlier one failed.
         let of_first_failure = |b: &mut IrBuilder, field: &dyn Fn(&mut IrBuilder, &PendingCheck) -> Value| {
             let of_last = field(b, last);

@@ -26,6 +26,7 @@ pub mod shared;
 pub mod simplify;
 pub mod unroll;
 pub mod untangle;
+pub mod vectorise;
 pub mod version_loops;
 pub mod windows;
 

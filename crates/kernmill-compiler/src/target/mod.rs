@@ -1,12 +1,18 @@
-//! What a finished [`Program`] becomes: PTX, WGSL, or a plan for the interpreter. None of the three optimises.
+//! What a finished [`Program`] becomes: PTX, WGSL, machine code for the CPU, or a plan for the interpreter.
 //!
 //! What the passes must know of them is data: [`Traits`] for a target, and [`Capabilities`] for one device.
 
-#[cfg(feature = "interpreter")]
+#[cfg(feature = "cpu")]
+pub mod batches;
+#[cfg(feature = "cpu")]
 pub mod interpreter;
 mod listing;
 mod names;
+#[cfg(all(feature = "cpu", target_arch = "x86_64"))]
+pub mod native;
 pub mod ptx;
+#[cfg(feature = "cpu")]
+pub mod simd;
 pub mod wgsl;
 
 pub use listing::Listing;
@@ -24,6 +30,8 @@ use crate::passes::lanes::LaneOrder;
 pub enum TargetSpec {
     Ptx,
     Wgsl,
+    /// The CPU's machine code. The interpreter can run such a program too.
+    Native,
     Interpreter,
 }
 
@@ -64,6 +72,10 @@ impl TargetSpec {
                 has_function: |function, _| wgsl::has_function(function),
                 calls: Calls::InlinedLater,
                 binds_buffers: true,
+            },
+            Self::Native => Traits {
+                has_function: |function, _| matches!(function, Math::FromF16 | Math::ToF16),
+                ..Self::Interpreter.traits()
             },
             Self::Interpreter => Traits {
                 is_gpu: false,
@@ -123,6 +135,8 @@ pub struct Program {
     pub flat: bool,
     /// Each thread does the work of four neighbours.
     pub by_four: bool,
+    /// Every buffer starts on a multiple of 16 bytes.
+    pub is_aligned: bool,
     /// Some check could not be proved.
     pub can_fault: bool,
     pub prints: bool,

@@ -1,8 +1,7 @@
 //! Float functions, written once in the kernel language.
 //!
-//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges. So for a GPU, the pass `expand_math` inlines
-//! the [`body`] of each of these. The CPU's interpreter runs the same Rust [`on_host`], as one instruction over a whole
-//! batch, except that it has its own `exp` and `tanh` for AVX-512.
+//! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges. So the pass `expand_math` inlines the [`body`] of each of these.
+//! The CPU's interpreter runs the same Rust [`on_host`], as one instruction over a whole batch.
 //!
 //! | Where | What |
 //! |---|---|
@@ -25,19 +24,16 @@ pub mod half;
 #[allow(clippy::unnecessary_cast, reason = "`double` needs them")]
 mod single;
 
-pub use single::{EXP as EXP_COEFFICIENTS, LN_2_PARTS, TANH as TANH_COEFFICIENTS};
-
-use std::ops::{Add, Mul};
-
 use crate::abi::built_in::intrinsics;
 use crate::abi::description::{Callee, Describe, Describer, TwinOf};
 use crate::abi::intrinsic::Math;
 use crate::abi::types::Scalar;
 
 intrinsics! {
-    /// `a * b + c`. It is one instruction on a GPU, and two on the CPU, where not every processor can fuse them.
+    /// `a * b + c`. It is fused, except in wasm, which has no instruction for that.
     Number::MulAdd:
-    fn math::multiply_add[T: Mul<Output = T> + Add<Output = T>](a: T, b: T, c: T) -> T = a * b + c;
+    fn math::multiply_add[T: crate::float::Float](a: T, b: T, c: T) -> T =
+        if cfg!(target_family = "wasm") { a * b + c } else { a.mul_add(b, c) };
 }
 
 /// Takes a function of the table by its own type and not as a pointer, so that it can be inlined into a loop.

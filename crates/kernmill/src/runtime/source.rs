@@ -1,17 +1,15 @@
 //! Generated source, for people and for other tools.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::path::Path;
-
 use kernmill_compiler::analysis::needs::{Need, needs};
 use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
-use kernmill_compiler::target::{Capabilities, plain_name, ptx, wgsl};
+use kernmill_compiler::target::{Capabilities, ptx, wgsl};
 use kernmill_lang::fragment::Units;
 
 use super::cache::refused;
 use super::grid::GridCounts;
+use crate::support::dump;
 use crate::{Error, ErrorKind, Result};
 
 /// A language that kernels are compiled to.
@@ -84,20 +82,9 @@ pub(super) fn dump(prepared: &Prepared, variant: &KernelVariant) {
         return;
     }
     let name = prepared.kernel.name;
-    dump_text(name, "ptx", || text(prepared, variant, Target::Ptx).ok());
+    dump::save(name, "ptx", || text(prepared, variant, Target::Ptx).ok());
     // WGSL has no 64-bit indices.
     if !prepared.shape.wide {
-        dump_text(name, "wgsl", || text(prepared, variant, Target::Wgsl).ok());
-    }
-}
-
-/// Saves a generated source, if `KERNMILL_DUMP` names a folder.
-pub(crate) fn dump_text(name: &str, ending: &str, source: impl FnOnce() -> Option<String>) {
-    let Some(folder) = std::env::var_os("KERNMILL_DUMP").filter(|folder| !folder.is_empty()) else { return };
-    let Some(source) = source() else { return };
-    let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source);
-    let path = Path::new(&folder).join(format!("{}-{hash:016x}.{ending}", plain_name(name)));
-    if let Err(error) = std::fs::create_dir_all(&folder).and_then(|()| std::fs::write(&path, source)) {
-        eprintln!("kernmill: KERNMILL_DUMP: cannot write {}: {error}", path.display());
+        dump::save(name, "wgsl", || text(prepared, variant, Target::Wgsl).ok());
     }
 }

@@ -4,6 +4,7 @@
 pub mod caller;
 #[cfg(not(target_family = "wasm"))]
 pub mod disk;
+pub mod dump;
 pub mod error;
 #[cfg(not(target_family = "wasm"))]
 pub mod file;

@@ -35,7 +35,7 @@ impl RegisterAllocator {
     pub fn permanent(&mut self, ty: Ty, varies: bool) -> Register {
         let stride = stride(ty, varies);
         let bytes = if varies { stride * self.lanes / BLOCK } else { size_of::<u64>() * BLOCK };
-        Register { base: 0, offset: self.reserve(bytes), stride }
+        Register { offset: self.reserve(bytes), stride }
     }
 
     /// A register that falls free after the time `until`.

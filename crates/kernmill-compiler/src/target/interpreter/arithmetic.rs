@@ -5,11 +5,11 @@
 
 use kernmill_lang::math;
 
-use super::fusion::{FirstOperation, SecondOperation};
+use super::chunks::CHUNK;
 use super::registers::{BLOCK, each_chunk};
 use super::routine::{OperandRegisters, Routine};
-use super::simd::{CHUNK, Simd};
 use crate::ir::{BinOp, Math, Op, Ty, UnOp};
+use crate::target::simd::Simd;
 
 /// Makes the routines for one instruction set.
 #[derive(Clone, Copy)]
@@ -98,35 +98,10 @@ impl Routines {
         }
     }
 
-    /// `first` on the first two inputs, and then `second` on that result and the third.
-    pub fn fused(self, first: FirstOperation, second: SecondOperation, ty: Ty) -> Routine {
-        macro_rules! then_second {
-            ($T:ident, $op:tt) => {
-                match second {
-                    SecondOperation::Plus => self.three(|a: $T, b: $T, c: $T| (a $op b) + c),
-                    SecondOperation::Times => self.three(|a: $T, b: $T, c: $T| (a $op b) * c),
-                    SecondOperation::Minus => self.three(|a: $T, b: $T, c: $T| (a $op b) - c),
-                    SecondOperation::TakenFrom => self.three(|a: $T, b: $T, c: $T| c - (a $op b)),
-                    SecondOperation::Below => self.three(|a: $T, b: $T, c: $T| truth((a $op b) < c)),
-                    SecondOperation::Above => self.three(|a: $T, b: $T, c: $T| truth(c < (a $op b))),
-                }
-            };
-        }
-        each!(float ty, |T| match first {
-            FirstOperation::Add => then_second!(T, +),
-            FirstOperation::Sub => then_second!(T, -),
-            FirstOperation::Mul => then_second!(T, *),
-        })
-    }
-
     /// The branch for huge angles keeps a loop from vectorising. So a function that has one first looks at the whole
     /// batch, and uses a form without that branch if it can.
     #[allow(clippy::unnecessary_cast, reason = "for `f32`")]
     fn function(self, function: Math, ty: Ty) -> Routine {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(routine) = super::avx512::routine(self.0, function, ty) {
-            return routine;
-        }
         let routine =
             |function| math::on_host(function, ty.scalar(), self).expect("`expand_math` refuses the rest");
         let general = routine(function);

@@ -1,12 +1,13 @@
 //! What the `check` device watches a launch with. It finds races by [shadow memory](super::shadow), and runaway loops
 //! by counting iterations. It stops the launch at the first of either.
 
-use super::batch::Batches;
+use super::plan::Plan;
 use super::mask::lanes;
 use super::memory::BatchAccess;
 use super::registers::{BatchScratch, MOST_LANES};
 use super::shadow::{AccessStamp, Direction, PAGE_SCALARS, ShadowPageKey, ShadowPages, StampedAccess};
 use crate::ir::{Kernel, Position, Space};
+use crate::target::batches::Batches;
 
 /// The iterations that one batch may take, in all its loops together.
 const MOST_ITERATIONS: u64 = 1 << 24;
@@ -122,8 +123,8 @@ impl Checker {
     }
 
     /// What it found in a launch of these batches, on the device of this name.
-    pub fn diagnose(&self, batches: &Batches, device: &str) -> Option<Diagnosis> {
-        let kernel = format!("kernel `{}` on {device}", batches.plan.kernel.name);
+    pub fn diagnose(&self, plan: &Plan, batches: &Batches, device: &str) -> Option<Diagnosis> {
+        let kernel = format!("kernel `{}` on {device}", plan.kernel.name);
         Some(match self.finding.as_ref()? {
             Finding::NoMemory => {
                 Diagnosis::NoMemory(format!("{kernel}: the host has no memory to watch it for races"))
@@ -133,12 +134,11 @@ impl Checker {
                  --> {position}, {}",
                 self.thread(batches, self.epoch, *lane)
             )),
-            Finding::Race(race) => Diagnosis::Mistake(self.describe(race, batches, &kernel)),
+            Finding::Race(race) => Diagnosis::Mistake(self.describe(race, &plan.kernel, batches, &kernel)),
         })
     }
 
-    fn describe(&self, &Race { memory, earlier, later }: &Race, batches: &Batches, name: &str) -> String {
-        let kernel = &batches.plan.kernel;
+    fn describe(&self, &Race { memory, earlier, later }: &Race, kernel: &Kernel, batches: &Batches, name: &str) -> String {
         let kind = if earlier.direction == later.direction { "write-write" } else { "read-write" };
         let place = if kernel.memories[memory].space == Space::Shared { "shared memory" } else { "a buffer" };
         let reason = match kernel.cooperates {

@@ -8,8 +8,6 @@ pub struct Lifetimes {
     pub ends: Vec<usize>,
     /// When each variable is set.
     sets: Vec<Vec<usize>>,
-    /// When each memory is stored to.
-    stores: Vec<Vec<usize>>,
     /// When each value is defined.
     starts: Vec<usize>,
     now: usize,
@@ -29,7 +27,6 @@ impl Lifetimes {
         let mut found = Self {
             ends: times.clone(),
             sets: vec![vec![]; kernel.vars.len()],
-            stores: vec![vec![]; kernel.memories.len()],
             starts: times,
             now: 0,
             loops: vec![],
@@ -43,18 +40,6 @@ impl Lifetimes {
         let start = self.starts[value.index()];
         let end = self.ends[value.index()];
         !self.sets[var.index()].iter().any(|&time| start < time && time < end)
-    }
-
-    /// Whether `memory` keeps the `value` that was loaded from it for as long as that is needed.
-    pub fn stays_in(&self, memory: MemoryId, value: Value) -> bool {
-        let start = self.starts[value.index()];
-        let end = self.ends[value.index()];
-        !self.stores[memory.index()].iter().any(|&time| start < time && time <= end)
-    }
-
-    /// Whether only the next statement uses `value`.
-    pub fn is_brief(&self, value: Value) -> bool {
-        self.ends[value.index()] == self.starts[value.index()] + 2
     }
 
     fn body(&mut self, kernel: &Kernel, body: &[Stmt]) {
@@ -71,10 +56,8 @@ impl Lifetimes {
                     outermost.used.push(value);
                 }
             }
-            match stmt {
-                Stmt::Set(var, _) => self.sets[var.index()].push(self.now),
-                Stmt::Store(access, _) => self.stores[access.memory.index()].push(self.now),
-                _ => {}
+            if let Stmt::Set(var, _) = stmt {
+                self.sets[var.index()].push(self.now);
             }
             stmt.bodies().for_each(|inner| self.body(kernel, inner));
             self.now += 1;

@@ -2,7 +2,7 @@
 
 use std::ops::{BitAnd, BitOr};
 
-use super::simd::CHUNK;
+use super::chunks::CHUNK;
 
 /// A set of a batch's blocks, with one bit for each. It iterates over their numbers.
 #[derive(Clone, Copy)]
@@ -10,11 +10,6 @@ pub struct Blocks(u32);
 
 impl Blocks {
     pub const FIRST: Self = Self(1);
-
-    /// `count` blocks from `first` on. They must end by block 32.
-    pub fn run(first: usize, count: usize) -> Self {
-        Self(((1 << count) - 1) << first)
-    }
 }
 
 impl Iterator for Blocks {

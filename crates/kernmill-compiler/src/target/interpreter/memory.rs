@@ -10,8 +10,9 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use super::mask::Blocks;
 use super::registers::{BLOCK, BatchScratch, CHUNKS_PER_BLOCK, Register};
 use super::sharing::Sharing;
-use super::simd::{CHUNK, Chunk, Simd, prefetch_after};
+use super::chunks::{self, CHUNK, Chunk};
 use crate::ir::Position;
+use crate::target::simd::Simd;
 
 /// An [`Access`](crate::ir::Access) of the IR, with registers for its values.
 pub struct BatchAccess {
@@ -85,7 +86,7 @@ trait LaneIndex: Copy {
     ///
     /// # Safety
     /// `at` points to that many.
-    unsafe fn start_of_run(simd: Simd, at: *const Self, chunks: usize, step: usize) -> Option<Self>;
+    unsafe fn start_of_run(at: *const Self, chunks: usize, step: usize) -> Option<Self>;
 }
 
 macro_rules! indices {
@@ -96,7 +97,7 @@ macro_rules! indices {
             }
 
             #[inline(always)]
-            unsafe fn start_of_run(simd: Simd, at: *const Self, chunks: usize, step: usize) -> Option<Self> {
+            unsafe fn start_of_run(at: *const Self, chunks: usize, step: usize) -> Option<Self> {
                 // SAFETY: by the caller. The volatile read keeps the compiler from taking the chunk apart.
                 let first = unsafe { at.read_volatile() };
                 let mut all = true;
@@ -106,7 +107,7 @@ macro_rules! indices {
                         expected[lane] = first.wrapping_add(((k * CHUNK + lane) * step) as $ty);
                     }
                     // SAFETY: by the caller.
-                    all &= simd.equal(unsafe { at.cast::<Chunk<Self>>().add(k).read() }, expected);
+                    all &= chunks::equal(unsafe { at.cast::<Chunk<Self>>().add(k).read() }, expected);
                 }
                 all.then_some(first)
             }
@@ -157,7 +158,7 @@ impl BatchAccess {
             let value = running.iter().any(|&bits| bits != 0).then(|| unsafe { C::load(address).widen() });
             return simd.run(
                 #[inline(always)]
-                move |_| {
+                move || {
                     (0..CHUNKS_PER_BLOCK)
                         .for_each(|k| scratch.open(data).set(k, [value.unwrap_or_default(); CHUNK]))
                 },
@@ -165,7 +166,7 @@ impl BatchAccess {
         }
         simd.run(
             #[inline(always)]
-            move |simd| {
+            move || {
                 // Copied out of the closure, these stay in registers across the stores below.
                 let (scratch, base, at, data, running) = (scratch, base, at, data, running);
                 for block in span {
@@ -180,7 +181,7 @@ impl BatchAccess {
                     let running = running[block];
                     // SAFETY: the registers have a block here, and the IR guards each running thread's index.
                     unsafe {
-                        if running != u64::MAX || !lanes.as_run::<STORES>(simd, CHUNKS_PER_BLOCK) {
+                        if running != u64::MAX || !lanes.as_run::<STORES>(CHUNKS_PER_BLOCK) {
                             lanes.by_chunks::<STORES>(simd, running);
                         }
                     }
@@ -213,12 +214,12 @@ impl<C: StoredScalar, I: LaneIndex> LaneAccess<C, I> {
 
     /// Moves whole chunks at once, if their scalars lie side by side where no other thread can be.
     #[inline(always)]
-    unsafe fn as_run<const STORES: bool>(&self, simd: Simd, chunks: usize) -> bool {
+    unsafe fn as_run<const STORES: bool>(&self, chunks: usize) -> bool {
         // SAFETY: by the caller, for whom all of these threads are running.
         unsafe {
             let start = match self.sharing {
-                Sharing::Alone => I::start_of_run(simd, self.at, chunks, 1),
-                Sharing::Private { .. } => I::start_of_run(simd, self.at, chunks, 0),
+                Sharing::Alone => I::start_of_run(self.at, chunks, 1),
+                Sharing::Private { .. } => I::start_of_run(self.at, chunks, 0),
                 Sharing::Racing => None,
             };
             let Some(start) = start else { return false };
@@ -230,7 +231,6 @@ impl<C: StoredScalar, I: LaneIndex> LaneAccess<C, I> {
                 } else {
                     data.add(k).write(cells.add(k).read().map(C::widen));
                 }
-                prefetch_after(cells.wrapping_add(k).cast());
             }
         }
         true
@@ -241,13 +241,13 @@ impl<C: StoredScalar, I: LaneIndex> LaneAccess<C, I> {
     unsafe fn by_chunks<const STORES: bool>(self, simd: Simd, running: u64) {
         simd.run(
             #[inline(always)]
-            move |simd| {
+            move || {
                 for lane in (0..BLOCK).step_by(CHUNK) {
                     let at = self.at.wrapping_add(lane);
                     let data = self.data.wrapping_add(lane);
                     let chunk = Self { at, data, first: self.first + lane, ..self };
                     // SAFETY: by the caller.
-                    unsafe { chunk.one_chunk::<STORES>(simd, (running >> lane) as u16) }
+                    unsafe { chunk.one_chunk::<STORES>((running >> lane) as u16) }
                 }
             },
         );
@@ -255,16 +255,16 @@ impl<C: StoredScalar, I: LaneIndex> LaneAccess<C, I> {
 
     /// Tries a run, then a load of one scalar by all the lanes, and last takes the lanes one by one.
     #[inline(always)]
-    unsafe fn one_chunk<const STORES: bool>(self, simd: Simd, mut running: u16) {
+    unsafe fn one_chunk<const STORES: bool>(self, mut running: u16) {
         let all_are_running = running == u16::MAX;
         // SAFETY: by the caller. Memory that another thread may touch is reached by atomics.
         unsafe {
-            if all_are_running && self.as_run::<STORES>(simd, 1) {
+            if all_are_running && self.as_run::<STORES>(1) {
                 return;
             }
             if !STORES {
                 let may_broadcast = all_are_running && self.sharing == Sharing::Alone;
-                let same_index = if may_broadcast { I::start_of_run(simd, self.at, 1, 0) } else { None };
+                let same_index = if may_broadcast { I::start_of_run(self.at, 1, 0) } else { None };
                 let value = same_index.map_or(C::Held::default(), |at| self.address(at, 0).read().widen());
                 self.data.cast::<Chunk<C::Held>>().write([value; CHUNK]);
                 running = if same_index.is_some() { 0 } else { running };

@@ -1,4 +1,4 @@
-//! Runs a kernel on the CPU, each instruction over a whole *batch* of threads with SIMD.
+//! Runs a kernel for `check`, and wherever there is no machine code for it. It runs each instruction over a whole *batch* of threads with SIMD.
 //!
 //! A register holds one value for each thread of the batch, or just one if it is the same in all of them. A thread's
 //! place in its batch is its *lane*. Where lanes disagree on a branch, each side runs under a mask.
@@ -13,17 +13,13 @@
 //! A batch is made of *blocks* of 64 lanes, which are skipped when none of their lanes is running. A block is made of
 //! *chunks* of 16 lanes, each of which takes a few vector instructions.
 //!
-//! A [`Plan`] is a kernel with its registers allocated and each operation's loop chosen. [`Batches`] cuts a launch's
-//! grid into batches, which the caller spreads over its cores. A [`Checker`] can watch for races and runaway loops.
+//! A [`Plan`] is a kernel with its registers allocated and each operation's loop chosen. A [`Checker`] can watch for races and runaway loops.
 
 mod allocation;
 mod arithmetic;
 mod atomic;
-#[cfg(target_arch = "x86_64")]
-mod avx512;
-mod batch;
 mod check;
-mod fusion;
+mod chunks;
 mod lifetimes;
 mod mask;
 mod memory;
@@ -33,13 +29,9 @@ mod registers;
 mod routine;
 mod shadow;
 mod sharing;
-mod simd;
 mod variation;
-mod windows;
 mod worker;
 
-pub use batch::{Batches, NoMemory};
 pub use check::{Checker, Diagnosis};
 pub use plan::Plan;
 pub use registers::MOST_LANES;
-pub use simd::Simd;

@@ -3,50 +3,33 @@
 use std::ops::Range;
 
 use super::atomic::BatchAtomic;
-use super::fusion::FusedPairs;
+use super::check::Checker;
 use super::memory::BatchAccess;
 use super::planner::BatchPlanner;
-use super::registers::{BLOCK, Register};
+use super::registers::{BLOCK, BatchScratch, Register};
 use super::routine::{OperandRegisters, Routine};
-use super::simd::Simd;
-use super::windows::BufferWindow;
+use super::worker::BatchWorker;
 use crate::ir::{Builtin, Kernel, Label, Position, Value};
 use crate::target::Program;
+use crate::target::batches::{Batches, Batching, CpuKernel, with_scratch};
+use crate::target::simd::Simd;
 
 /// The threads of a batch, unless it is a workgroup. Their registers should fit in the nearest cache.
 const BATCH: usize = 512;
 
-/// Which threads make a batch.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Batching {
-    /// A run of flat indices.
-    Flat,
-    /// A run along x.
-    Rows,
-    /// A workgroup, whose threads then run in step, so that barriers cost nothing.
-    Workgroups,
-}
-
+/// A workgroup's threads run in step, so barriers cost nothing.
 impl Batching {
-    pub(super) fn of(program: &Program) -> Self {
-        match program.kernel.cooperates {
-            Some(_) => Self::Workgroups,
-            None if program.flat => Self::Flat,
-            None => Self::Rows,
-        }
-    }
-
     pub(super) fn lanes(self, kernel: &Kernel) -> usize {
         match self {
             Self::Flat | Self::Rows => BATCH,
-            Self::Workgroups => (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK),
+            Self::Workgroups(_) => (kernel.workgroup_threads() as usize).next_multiple_of(BLOCK),
         }
     }
 
     /// Whether a built-in may differ between the threads of one batch.
     pub(super) fn varies(self, builtin: Builtin) -> bool {
         match builtin {
-            Builtin::Position(axis) => axis == 0 || self == Self::Workgroups,
+            Builtin::Position(axis) => axis == 0 || matches!(self, Self::Workgroups(_)),
             Builtin::Group(_) | Builtin::SubgroupSize => false,
             Builtin::Index | Builtin::Local | Builtin::SubgroupLane | Builtin::SubgroupIndex => true,
         }
@@ -54,7 +37,7 @@ impl Batching {
 
     /// Along each axis: each lane's position within its batch.
     pub(super) fn positions(self, kernel: &Kernel) -> [Vec<u32>; 3] {
-        let is_row = self != Self::Workgroups || kernel.workgroup[0] == kernel.workgroup_threads();
+        let is_row = !matches!(self, Self::Workgroups(_)) || kernel.workgroup[0] == kernel.workgroup_threads();
         let [width, height, _] = if is_row { [u32::MAX, 1, 1] } else { kernel.workgroup };
         let along = |position: &dyn Fn(u32) -> u32| (0..self.lanes(kernel) as u32).map(position).collect();
         [
@@ -136,23 +119,40 @@ pub struct Plan {
     pub(super) memory_offsets: Vec<usize>,
     pub(super) tables: Vec<PlacedTable>,
     pub(super) scratch_bytes: usize,
-    /// What the [bases](Register::base) from 1 on stand for.
-    pub(super) windows: Vec<BufferWindow>,
-    /// A quicker plan with windows, which only full batches can use.
-    pub(super) windowed: Option<Box<Plan>>,
 }
 
 impl Plan {
-    /// A plan that a [`Checker`](super::Checker) will watch must have no windows, since it would miss their accesses.
-    pub fn new(program: &Program, simd: Simd, subgroup_size: usize, may_use_windows: bool) -> Self {
-        let mut kernel = program.kernel.clone();
-        let pairs = FusedPairs::find(&mut kernel);
-        let batching = Batching::of(program);
-        let planner = || BatchPlanner::new(&kernel, &pairs, batching, simd);
-        let mut plan = planner().plan(subgroup_size);
-        if may_use_windows && batching == Batching::Flat {
-            plan.windowed = planner().with_windows().map(|planner| Box::new(planner.plan(subgroup_size)));
-        }
-        plan
+    pub fn new(program: &Program, simd: Simd, subgroup_size: usize) -> Self {
+        BatchPlanner::new(&program.kernel, Batching::of(program), simd).plan(subgroup_size)
+    }
+
+    /// As [`CpuKernel::run`], perhaps with a checker watching.
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn run_watched(&self, batches: &Batches, range: Range<u64>, checker: Option<&mut Checker>) {
+        with_scratch(self.scratch_bytes, |memory| {
+            // SAFETY: the memory is this thread's own, aligned, and large enough for the plan.
+            let scratch = unsafe { BatchScratch::new(memory.as_mut_ptr()) };
+            match self.lanes {
+                ..=512 => BatchWorker::<8>::new(batches, self, scratch, checker).run(range),
+                _ => BatchWorker::<16>::new(batches, self, scratch, checker).run(range),
+            }
+        });
+    }
+}
+
+impl CpuKernel for Plan {
+    fn batches<'a>(&self, words: &'a [u32], _: usize) -> Batches<'a> {
+        Batches::new(self.batching, self.lanes as u64, words)
+    }
+
+    fn scratch_bytes(&self) -> usize {
+        self.scratch_bytes
+    }
+
+    unsafe fn run(&self, batches: &Batches, range: Range<u64>) {
+        // SAFETY: by the caller.
+        unsafe { self.run_watched(batches, range, None) }
     }
 }

@@ -3,36 +3,31 @@
 use super::allocation::RegisterAllocator;
 use super::arithmetic::Routines;
 use super::atomic::BatchAtomic;
-use super::fusion::FusedPairs;
 use super::lifetimes::Lifetimes;
 use super::memory::BatchAccess;
-use super::plan::{Batching, Instruction, PlacedTable, Plan};
-use super::registers::{BLOCK, Register};
+use super::plan::{Instruction, PlacedTable, Plan};
+use super::registers::Register;
 use super::routine::{OperandRegisters, Routine};
 use super::sharing::Sharing;
-use super::simd::Simd;
 use super::variation::Variation;
-use super::windows::{self, BufferWindow};
 use crate::ir::*;
+use crate::target::batches::Batching;
+use crate::target::simd::Simd;
 
 pub struct BatchPlanner<'a> {
     kernel: &'a Kernel,
-    pairs: &'a FusedPairs,
     batching: Batching,
     routines: Routines,
     variation: Variation,
     lifetimes: Lifetimes,
     /// For each memory.
     sharing: Vec<Sharing>,
-    windows: Vec<BufferWindow>,
     allocator: RegisterAllocator,
     /// The register of each value that has been given one.
     registers: Vec<Register>,
     var_registers: Vec<Register>,
     /// For each value: whether some instruction reads it.
     is_read: Vec<bool>,
-    /// How many bodies enclose this point.
-    depth: usize,
 }
 
 fn compute(routine: Routine, result: Register, inputs: &[Register]) -> Instruction {
@@ -40,48 +35,29 @@ fn compute(routine: Routine, result: Register, inputs: &[Register]) -> Instructi
 }
 
 impl<'a> BatchPlanner<'a> {
-    pub fn new(kernel: &'a Kernel, pairs: &'a FusedPairs, batching: Batching, simd: Simd) -> Self {
+    pub fn new(kernel: &'a Kernel, batching: Batching, simd: Simd) -> Self {
         let lanes = batching.lanes(kernel);
         Self {
             kernel,
-            pairs,
             batching,
             routines: Routines(simd),
             variation: Variation::of(kernel, |builtin| batching.varies(builtin)),
             lifetimes: Lifetimes::of(kernel),
             sharing: kernel.memory_ids().map(|memory| Sharing::of(kernel, memory, lanes)).collect(),
-            windows: vec![],
             allocator: RegisterAllocator::new(lanes),
             registers: vec![Register::default(); kernel.values.len()],
             var_registers: vec![],
             is_read: vec![false; kernel.values.len()],
-            depth: 0,
         }
     }
 
-    /// Puts each value that can lie in a window there. `None` if there is no such value.
-    pub fn with_windows(mut self) -> Option<Self> {
-        let found = windows::find(self.kernel, &self.sharing, &self.variation.values, &self.lifetimes);
-        for (register, window) in self.registers.iter_mut().zip(found) {
-            let Some(window) = window else { continue };
-            let index = self.windows.iter().position(|&known| known == window).unwrap_or_else(|| {
-                self.windows.push(window);
-                self.windows.len() - 1
-            });
-            *register = Register { base: 1 + index, offset: 0, stride: BLOCK * window.size };
-        }
-        (!self.windows.is_empty()).then_some(self)
-    }
-
-    /// The scratch memory holds the address of each base, the variables, the other registers and then the memories.
+    /// The scratch memory holds the variables, the other registers and then the memories.
     pub fn plan(mut self, subgroup_size: usize) -> Plan {
         let kernel = self.kernel;
-        self.allocator.reserve((1 + self.windows.len()) * size_of::<usize>());
-        let start_of_vars = self.allocator.bytes;
         for (&ty, &varies) in kernel.vars.iter().zip(&self.variation.vars) {
             self.var_registers.push(self.allocator.permanent(ty, varies));
         }
-        let var_bytes = start_of_vars..self.allocator.bytes;
+        let var_bytes = 0..self.allocator.bytes;
         let mut globals = self.place_globals();
         let instructions = self.body(&kernel.body);
         globals.retain(|(value, _)| self.is_read[value.index()]);
@@ -112,8 +88,6 @@ impl<'a> BatchPlanner<'a> {
             memory_offsets,
             tables,
             scratch_bytes: self.allocator.bytes,
-            windows: self.windows,
-            windowed: None,
         }
     }
 
@@ -130,18 +104,11 @@ impl<'a> BatchPlanner<'a> {
         globals.map(place).collect()
     }
 
-    fn is_in_window(&self, value: Value) -> bool {
-        self.registers[value.index()].is_window()
-    }
-
     /// The register for a value that is about to be written.
     fn result(&mut self, value: Value) -> Register {
         let index = value.index();
-        if !self.is_in_window(value) {
-            let varies = self.variation.values[index];
-            self.registers[index] =
-                self.allocator.temporary(self.kernel[value].ty, varies, self.lifetimes.ends[index]);
-        }
+        let varies = self.variation.values[index];
+        self.registers[index] = self.allocator.temporary(self.kernel[value].ty, varies, self.lifetimes.ends[index]);
         self.registers[index]
     }
 
@@ -166,20 +133,17 @@ impl<'a> BatchPlanner<'a> {
 
     fn body(&mut self, body: &[Stmt]) -> Vec<Instruction> {
         let mut instructions = vec![];
-        self.depth += 1;
         for stmt in body {
             self.allocator.tick();
             self.stmt(stmt, &mut instructions);
             self.allocator.tick();
         }
-        self.depth -= 1;
         instructions
     }
 
     fn stmt(&mut self, stmt: &Stmt, instructions: &mut Vec<Instruction>) {
         let kernel = self.kernel;
         let instruction = match stmt {
-            Stmt::Let(value) if self.pairs.is_inner(*value) => return,
             Stmt::Let(value) => self.operation(*value),
             Stmt::Get(value, var) if self.lifetimes.outlasts(*var, *value) => {
                 self.registers[value.index()] = self.var_registers[var.index()];
@@ -196,15 +160,10 @@ impl<'a> BatchPlanner<'a> {
                 let is_wide = kernel[*value].ty.bits() == 64;
                 if is_wide { Instruction::Assign64 { to, from } } else { Instruction::Assign32 { to, from } }
             }
-            Stmt::Load(values, _) if self.is_in_window(values[0]) => return,
             Stmt::Load(values, access) => self.load(values[0], access),
             Stmt::LoadUniform(value, access) => {
                 instructions.push(self.load(*value, access));
                 Instruction::Barrier
-            }
-            // A loaded value lies in the window that it came from, and so must still be stored.
-            Stmt::Store(_, values) if self.is_in_window(values[0]) && kernel[values[0]].op != Op::Result => {
-                return;
             }
             Stmt::Store(access, values) => {
                 let data = self.input(values[0]);
@@ -245,19 +204,10 @@ impl<'a> BatchPlanner<'a> {
     fn operation(&mut self, value: Value) -> Instruction {
         let kernel = self.kernel;
         let Def { ty, op, .. } = kernel[value];
-        let pair = self.pairs.ending_in(kernel, value);
-        let operands = pair.map_or(op.operands(), |pair| pair.operands.into());
-        let operand_ty = kernel[operands[0]].ty;
-        let mut routine = match pair {
-            Some(pair) => self.routines.fused(pair.first, pair.second, operand_ty),
-            None => self.routines.operation(op, operand_ty, ty),
-        };
+        let operands = op.operands();
+        let routine = self.routines.operation(op, kernel[operands[0]].ty, ty);
         let result = self.result(value);
         let inputs = Vec::from_iter(operands.into_iter().map(|operand| self.input(operand)));
-        if self.depth == 1 && !result.is_uniform() {
-            let touched = inputs.iter().copied().chain([result]);
-            routine = windows::prefetching(routine, touched, self.batching.lanes(kernel));
-        }
         compute(routine, result, &inputs)
     }
 

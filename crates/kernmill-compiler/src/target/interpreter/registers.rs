@@ -1,6 +1,6 @@
 //! A batch's registers, which lie in the scratch memory of the thread that runs it.
 
-use super::simd::{CHUNK, Chunk};
+use super::chunks::{CHUNK, Chunk};
 
 /// The most threads in a batch.
 pub const MOST_LANES: usize = 1024;
@@ -14,8 +14,6 @@ pub const CHUNKS_PER_BLOCK: usize = BLOCK / CHUNK;
 /// like any other.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Register {
-    /// What `offset` counts from: 0 for the scratch, and otherwise a window onto a buffer.
-    pub base: usize,
     pub offset: usize,
     pub stride: usize,
 }
@@ -24,14 +22,9 @@ impl Register {
     pub fn is_uniform(self) -> bool {
         self.stride == 0
     }
-
-    pub fn is_window(self) -> bool {
-        self.base != 0
-    }
 }
 
-/// A worker's scratch memory, which is large enough for every register of the plan that it runs. It
-/// begins with the address of each base.
+/// A worker's scratch memory, which is large enough for every register of the plan that it runs.
 #[derive(Clone, Copy)]
 pub struct BatchScratch(*mut u8);
 
@@ -39,16 +32,8 @@ impl BatchScratch {
     /// # Safety
     /// `start` is aligned to 64 bytes, initialised, and used by this thread alone. It is used only
     /// with one plan's registers, at their own sizes, and has the bytes that the plan asks for.
-    /// Each window is [pointed](Self::point) at a whole batch's elements before it is used.
     pub unsafe fn new(start: *mut u8) -> Self {
-        Self(start).point(0, start);
         Self(start)
-    }
-
-    /// Sets the address that the registers with this `base` count from.
-    pub fn point(self, base: usize, address: *mut u8) {
-        // SAFETY: by the terms of `new`.
-        unsafe { self.0.cast::<*mut u8>().add(base).write(address) }
     }
 
     pub fn at(self, offset: usize) -> *mut u8 {
@@ -57,9 +42,7 @@ impl BatchScratch {
 
     #[inline(always)]
     pub fn open(self, register: Register) -> Column {
-        // SAFETY: by the terms of `new`.
-        let base = unsafe { self.0.cast::<*mut u8>().add(register.base).read() };
-        Column { start: base.wrapping_add(register.offset), stride: register.stride }
+        Column { start: self.at(register.offset), stride: register.stride }
     }
 
     #[inline(always)]

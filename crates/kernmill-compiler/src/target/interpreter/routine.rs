@@ -1,8 +1,8 @@
-//! Loops over a batch, each compiled once for every instruction set and chosen when the kernel is planned.
+//! Loops over a batch, each compiled for the baseline and for AVX2, and chosen when the kernel is planned.
 
 use super::mask::Blocks;
 use super::registers::{BatchScratch, Register};
-use super::simd::Simd;
+use crate::target::simd::Simd;
 
 /// Where a routine reads and writes.
 #[derive(Clone, Copy)]
@@ -36,9 +36,7 @@ impl Routine {
     ) -> Self {
         Self(match simd {
             #[cfg(target_arch = "x86_64")]
-            Simd::Avx512 => Box::new(WithAvx512(work)),
-            #[cfg(target_arch = "x86_64")]
-            Simd::Avx2 => Box::new(WithAvx2(work)),
+            Simd::Avx2 | Simd::Avx512 => Box::new(WithAvx2(work)),
             _ => Box::new(WithBaseline(work)),
         })
     }
@@ -73,5 +71,3 @@ macro_rules! compiled_loop {
 compiled_loop!(WithBaseline);
 #[cfg(target_arch = "x86_64")]
 compiled_loop!(WithAvx2, "avx2,fma,bmi1,lzcnt,popcnt");
-#[cfg(target_arch = "x86_64")]
-compiled_loop!(WithAvx512, "avx512f,avx512dq,avx512bw,avx512vl,avx512cd,avx2,fma,bmi1,lzcnt,popcnt");

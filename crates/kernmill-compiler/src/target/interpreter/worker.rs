@@ -5,14 +5,14 @@
 
 use std::ops::Range;
 
-use super::batch::{BatchLocation, Batches};
 use super::check::Checker;
 use super::mask::{Blocks, Mask, lanes};
 use super::memory::{AccessSite, BatchAccess};
 use super::plan::{Instruction, Plan};
 use super::registers::{BLOCK, BatchScratch, CHUNKS_PER_BLOCK, Register, each_chunk};
 use super::shadow::Direction;
-use super::simd::CHUNK;
+use super::chunks::{self, CHUNK};
+use crate::target::batches::{BatchLocation, Batches};
 use crate::arguments::{double_word, header};
 use crate::ir::{Builtin, Def, Label, Memory, Op, Position, Space, Ty};
 
@@ -91,7 +91,7 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
         }
     }
 
-    /// Fills the threads' positions, points the windows at the batch's elements, and zeroes the variables.
+    /// Fills the threads' positions and zeroes the variables.
     fn set_up_batch(&self, &BatchLocation { position, origin, .. }: &BatchLocation) {
         let plan = self.plan;
         for &(value, register) in &plan.globals {
@@ -102,10 +102,6 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
                 _ => continue,
             };
             self.fill(register, plan.kernel[value].ty, first[axis], &plan.positions[axis]);
-        }
-        for (base, window) in (1..).zip(&plan.windows) {
-            self.scratch
-                .point(base, self.bases[window.memory].wrapping_add(origin[0] as usize * window.size));
         }
         if !plan.var_bytes.is_empty() {
             // SAFETY: the plan has reserved this scratch for its variables.
@@ -119,7 +115,7 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
         let (chunks, _) = if register.is_uniform() { &[0; BLOCK] } else { offsets }.as_chunks::<CHUNK>();
         self.plan.simd.run(
             #[inline(always)]
-            move |_| {
+            move || {
                 let column = scratch.open(register);
                 for (k, offsets) in chunks.iter().enumerate() {
                     let block = column.skip(k / CHUNKS_PER_BLOCK);
@@ -143,10 +139,10 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
         let words = &mut holds.0;
         self.plan.simd.run(
             #[inline(always)]
-            move |simd| {
+            move || {
                 for block in span {
                     let bits =
-                        |k| u64::from(simd.bits(scratch.open(condition).skip(block).get(k))) << (k * CHUNK);
+                        |k| u64::from(chunks::bits(scratch.open(condition).skip(block).get(k))) << (k * CHUNK);
                     words[block % W] = bits(0) | bits(1) | bits(2) | bits(3);
                 }
             },
@@ -281,10 +277,10 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
         let uniform = to.is_uniform();
         self.plan.simd.run(
             #[inline(always)]
-            move |simd| {
+            move || {
                 each_chunk!(block in if uniform { Blocks::FIRST } else { span }, k, scratch[to, from], {
                     let bits = if uniform { u16::MAX } else { (running.0[block % W] >> (k * CHUNK)) as u16 };
-                    to.set::<T>(k, simd.blend(bits, from.get(k), to.get(k)));
+                    to.set::<T>(k, chunks::blend(bits, from.get(k), to.get(k)));
                 });
             },
         );

@@ -5,7 +5,6 @@
 //! or more threads for each *row*, which is all that one position on the outer axes reduces.
 
 use kernmill_compiler::sorting::sort_by_key;
-use kernmill_compiler::target::TargetSpec;
 use smallvec::SmallVec;
 
 use super::group::{AccessPath, Group};
@@ -105,7 +104,7 @@ impl IterationSpace {
 
 /// Whether a thread should take vec4s. On the CPU it does not, since the threads are already SIMD lanes.
 pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
-    node.device.info().target != TargetSpec::Interpreter
+    node.device.info().target.traits().is_gpu
         && space.lens.iter().product::<usize>() >= FEWEST_FOR_VEC4
         && group.steps.iter().all(|step| step.node.ty.size() <= 16)
 }
@@ -176,7 +175,7 @@ pub struct RowLayout<'a> {
 
 impl RowLayout<'_> {
     fn is_on_gpu(&self) -> bool {
-        self.node.device.info().target != TargetSpec::Interpreter
+        self.node.device.info().target.traits().is_gpu
     }
 
     /// How many threads a workgroup usually has.

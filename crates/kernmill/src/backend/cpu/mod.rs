@@ -1,14 +1,17 @@
-//! The CPU, which spreads the interpreter's batches of threads over the cores. `check` is the same on one
-//! thread, with a [`Checker`] watching.
+//! The CPU, which compiles kernels to machine code where it can, and interprets them elsewhere. `check` is the
+//! interpreter on one thread, with a checker watching.
 //!
 //! Work is done when it is asked for, so there is never any in flight.
 
 mod capacity;
 mod heap;
+mod kernels;
 mod native;
 mod products;
 mod sorts;
 mod sums;
+#[cfg(target_arch = "x86_64")]
+mod tools;
 mod transforms;
 
 use std::mem::MaybeUninit;
@@ -16,22 +19,21 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::target::interpreter::{Batches, Checker, Diagnosis, MOST_LANES, Plan, Simd};
-use kernmill_compiler::target::{Program, TargetSpec};
+use kernels::CpuCompiler;
+use kernmill_compiler::target::interpreter::MOST_LANES;
+use kernmill_compiler::target::simd::Simd;
 use rustc_hash::FxHashMap;
 use transforms::Planner;
 use web_time::Instant;
 
 use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, Compiler, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
+    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
     no_such_device, own, own_mut, parallel,
 };
-use crate::support::{lock, memory};
+use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
 
-/// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
-const SHARES_PER_THREAD: u64 = 32;
 const SPARE_COPIES: usize = 4;
 
 pub fn open(name: &str, number: usize) -> Result<Opened> {
@@ -41,6 +43,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
     let simd = Simd::choose().map_err(Error::invalid)?;
     let checks = name == "check";
     let threads = if checks { 1 } else { parallel::threads() };
+    let compiler = Box::new(CpuCompiler { simd, checks });
     let info = Info {
         name: format!("{name}:0"),
         description: match checks {
@@ -69,7 +72,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         units: Default::default(),
         lane_order: LaneOrder::ByIndex,
         ptx: None,
-        target: TargetSpec::Interpreter,
+        target: compiler.target(),
         checks,
         copy_alignment: 1,
         grid: [u32::MAX; 3],
@@ -90,20 +93,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         f32_planner: Planner::NEW,
         f64_planner: Planner::NEW,
     });
-    Ok(Opened { backend, compiler: Box::new(CpuCompiler { simd, checks }), info })
-}
-
-struct CpuCompiler {
-    simd: Simd,
-    checks: bool,
-}
-
-impl Compiler for CpuCompiler {
-    fn compile(&self, program: &Program) -> Result<Handle> {
-        // The two devices differ, so that a kernel which assumes one size fails on the other.
-        let subgroup = if self.checks { 16 } else { 32 };
-        Ok(Box::new(Plan::new(program, self.simd, subgroup, !self.checks)))
-    }
+    Ok(Opened { backend, compiler, info })
 }
 
 pub struct Cpu {
@@ -237,32 +227,7 @@ impl Backend for Cpu {
     }
 
     fn launch(&mut self, launch: &Launch) -> Result<Option<Error>> {
-        let batches = Batches::new(own(launch.code)?, launch.words);
-        let count = batches.count();
-        batches.prepare_thread().map_err(|lack| memory::lacking(lack.bytes))?;
-        if self.checks {
-            let mut checker = Checker::default();
-            batches.run(0..count, Some(&mut checker));
-            return Ok(checker.diagnose(&batches, &self.name).map(|diagnosis| match diagnosis {
-                Diagnosis::Mistake(message) => Error::new(ErrorKind::Fault, message),
-                Diagnosis::NoMemory(message) => Error::new(ErrorKind::OutOfMemory, message),
-            }));
-        }
-        let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
-        let run = |k: usize| batches.run(k as u64 * share..count.min((k as u64 + 1) * share), None);
-        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half
-        // done.
-        let left = Mutex::new(vec![]);
-        parallel::for_each(
-            count.div_ceil(share) as usize,
-            self.threads,
-            &|k| match batches.prepare_thread() {
-                Ok(()) => run(k),
-                Err(_) => lock(&left).push(k),
-            },
-        );
-        lock(&left).drain(..).for_each(run);
-        Ok(None)
+        if self.checks { self.run_checked(launch) } else { self.run_on_all_cores(launch).map(|()| None) }
     }
 
     fn start_timer(&mut self) -> Result<Option<Handle>> {

@@ -1,7 +1,6 @@
-//! Sums of stored elements, as plain loops. One addition for each load leaves an interpreter nothing to hide
-//! its own cost behind.
+//! Sums of stored elements, as plain loops.
 
-use kernmill_compiler::target::interpreter::Simd;
+use kernmill_compiler::target::simd::Simd;
 
 use crate::backend::{Sum, parallel};
 
@@ -84,7 +83,7 @@ fn columns<T: Copy + Default, const N: usize>(
     }
     simd.run(
         #[inline(always)]
-        move |_| {
+        move || {
             // With a constant length they stay in registers.
             if N == FOLDED {
                 let mut own = [T::default(); N];

@@ -158,7 +158,7 @@ impl CudaSource {
             validate_source("parameters", parameters)?,
             validate_source("body", body)?,
         );
-        crate::runtime::source::dump_text(name, "cu", || Some(whole.unit.text.clone()));
+        crate::support::dump::save(name, "cu", || Some(whole.unit.text.clone()));
         whole.build(name)
     }
 

@@ -1,0 +1,147 @@
+//! Cuts a launch's grid into *batches*, each of which one core of the CPU runs, and gives each core scratch memory for that.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::Program;
+use crate::arguments::{double_word, header};
+
+/// A kernel that is ready for the CPU, as machine code or for the interpreter.
+pub trait CpuKernel: Send + Sync {
+    /// A launch with these arguments, cut up for so many cores.
+    fn batches<'a>(&self, words: &'a [u32], cores: usize) -> Batches<'a>;
+
+    /// What a thread must [reserve](reserve_scratch) before it runs any.
+    fn scratch_bytes(&self) -> usize;
+
+    /// Runs some of the batches on this thread.
+    ///
+    /// # Safety
+    /// The arguments are those of a launch that this kernel's proofs hold for, with the addresses of live buffers.
+    unsafe fn run(&self, batches: &Batches, range: Range<u64>);
+}
+
+/// Which threads make a batch.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Batching {
+    /// A run of flat indices.
+    Flat,
+    /// A run along x.
+    Rows,
+    /// A workgroup of this size.
+    Workgroups([u32; 3]),
+}
+
+impl Batching {
+    pub fn of(program: &Program) -> Self {
+        match program.kernel.cooperates {
+            Some(_) => Self::Workgroups(program.kernel.workgroup),
+            None if program.flat => Self::Flat,
+            None => Self::Rows,
+        }
+    }
+}
+
+/// A launch's grid, cut into batches.
+pub struct Batches<'a> {
+    /// The launch's arguments.
+    pub(super) words: &'a [u32],
+    /// The grid's threads along each axis.
+    pub(super) extent: [u64; 3],
+    batching: Batching,
+    /// The threads of a full run.
+    run_len: u64,
+    /// How many batches lie along each axis.
+    counts: [u64; 3],
+}
+
+/// Where one batch lies in the grid.
+pub(super) struct BatchLocation {
+    /// Its position among the batches.
+    pub position: [u64; 3],
+    /// Its first thread's position.
+    pub origin: [u64; 3],
+    pub threads: usize,
+}
+
+fn unflatten(index: u64, [width, height, _]: [u64; 3]) -> [u64; 3] {
+    [index % width, index / width % height, index / width / height]
+}
+
+impl<'a> Batches<'a> {
+    pub(super) fn new(batching: Batching, run_len: u64, words: &'a [u32]) -> Self {
+        let extent = [0, 2, 4].map(|word| double_word(words, header::EXTENT + word));
+        let counts = match batching {
+            Batching::Flat => [Self::threads(words).div_ceil(run_len), 1, 1],
+            Batching::Rows => [extent[0].div_ceil(run_len), extent[1], extent[2]],
+            Batching::Workgroups(_) => [0, 1, 2].map(|axis| words[header::GROUPS + axis].into()),
+        };
+        Self { words, extent, batching, run_len, counts }
+    }
+
+    /// All the threads of a launch with these arguments.
+    pub(super) fn threads(words: &[u32]) -> u64 {
+        double_word(words, header::THREADS)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.counts.iter().product()
+    }
+
+    pub(super) fn locate(&self, batch: u64) -> BatchLocation {
+        let position = if batch < self.counts[0] { [batch, 0, 0] } else { unflatten(batch, self.counts) };
+        let row_len = match self.batching {
+            Batching::Flat => Self::threads(self.words),
+            Batching::Rows => self.extent[0],
+            Batching::Workgroups(size) => {
+                let origin = [0, 1, 2].map(|axis| position[axis] * u64::from(size[axis]));
+                return BatchLocation { position, origin, threads: size.iter().product::<u32>() as usize };
+            }
+        };
+        let first = position[0] * self.run_len;
+        let threads = (row_len - first).min(self.run_len) as usize;
+        BatchLocation { position, origin: [first, position[1], position[2]], threads }
+    }
+
+    /// A thread's position in the grid.
+    pub(super) fn position(&self, batch: u64, lane: usize) -> [u64; 3] {
+        let origin = self.locate(batch).origin;
+        let local = match self.batching {
+            Batching::Flat => return unflatten(origin[0] + lane as u64, self.extent),
+            Batching::Rows => [lane as u64, 0, 0],
+            Batching::Workgroups(size) => unflatten(lane as u64, size.map(u64::from)),
+        };
+        [0, 1, 2].map(|axis| origin[axis] + local[axis])
+    }
+}
+
+/// The scratch memory starts on a cache line.
+const ALIGNMENT: usize = 64;
+
+thread_local! {
+    /// The registers, local arrays and shared memory of the batch that this thread is running.
+    static SCRATCH: Cell<Vec<u8>> = const { Cell::new(vec![]) };
+}
+
+/// Gives this thread so much scratch memory, and says whether the host had it.
+pub fn reserve_scratch(bytes: usize) -> bool {
+    let len = bytes + ALIGNMENT;
+    let mut scratch = SCRATCH.take();
+    if scratch.len() < len {
+        scratch = vec![];
+        if scratch.try_reserve_exact(len).is_err() {
+            return false;
+        }
+        scratch.resize(len, 0);
+    }
+    SCRATCH.set(scratch);
+    true
+}
+
+/// Lends out the scratch memory that this thread has [reserved](reserve_scratch).
+pub(super) fn with_scratch(bytes: usize, work: impl FnOnce(&mut [u8])) {
+    let mut scratch = SCRATCH.take();
+    let start = scratch.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+    work(&mut scratch[start..][..bytes]);
+    SCRATCH.set(scratch);
+}

@@ -1,0 +1,83 @@
+//! Compiling kernels for the CPU, and spreading a launch over its cores.
+
+use std::sync::Mutex;
+
+use kernmill_compiler::passes::vectorise::SUBGROUP_SIZE;
+use kernmill_compiler::target::batches::{CpuKernel, reserve_scratch};
+use kernmill_compiler::target::interpreter::{Checker, Diagnosis, Plan};
+use kernmill_compiler::target::simd::Simd;
+use kernmill_compiler::target::{Program, TargetSpec};
+
+use super::Cpu;
+use crate::backend::{Compiler, Handle, Launch, own, parallel};
+use crate::support::{lock, memory};
+use crate::{Error, ErrorKind, Result};
+
+/// Each core gets about this many shares of a launch, so that an uneven one still keeps all busy.
+const SHARES_PER_THREAD: u64 = 32;
+/// It differs from the CPU's, so that a kernel which assumes one size fails on one of them.
+const SUBGROUP_SIZE_OF_CHECK: usize = 16;
+
+pub struct CpuCompiler {
+    pub simd: Simd,
+    pub checks: bool,
+}
+
+impl CpuCompiler {
+    pub fn target(&self) -> TargetSpec {
+        let has_compiler = cfg!(target_arch = "x86_64") && self.simd != Simd::Portable;
+        if has_compiler && !self.checks { TargetSpec::Native } else { TargetSpec::Interpreter }
+    }
+}
+
+impl Compiler for CpuCompiler {
+    fn compile(&self, program: &Program) -> Result<Handle> {
+        if self.checks {
+            return Ok(Box::new(Plan::new(program, self.simd, SUBGROUP_SIZE_OF_CHECK)));
+        }
+        #[cfg(target_arch = "x86_64")]
+        if let Some(code) = kernmill_compiler::target::native::MachineCode::new(program, self.simd) {
+            code.forms().for_each(|(form, instructions)| super::tools::announce(program.kernel.name, form, instructions));
+            return Ok(Box::new(Box::new(code) as Box<dyn CpuKernel>));
+        }
+        tracing::debug!(kernel = program.kernel.name, "the kernel is interpreted");
+        Ok(Box::new(Box::new(Plan::new(program, self.simd, SUBGROUP_SIZE as usize)) as Box<dyn CpuKernel>))
+    }
+}
+
+fn reserve_for(kernel: &dyn CpuKernel) -> Result<()> {
+    if reserve_scratch(kernel.scratch_bytes()) { Ok(()) } else { Err(memory::lacking(kernel.scratch_bytes())) }
+}
+
+impl Cpu {
+    pub(super) fn run_on_all_cores(&self, launch: &Launch) -> Result<()> {
+        let kernel = &**own::<Box<dyn CpuKernel>>(launch.code)?;
+        reserve_for(kernel)?;
+        let batches = kernel.batches(launch.words, self.threads);
+        let count = batches.count();
+        let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
+        // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
+        let run = |k: usize| unsafe { kernel.run(&batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
+        // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
+        let left = Mutex::new(vec![]);
+        parallel::for_each(count.div_ceil(share) as usize, self.threads, &|k| {
+            if reserve_scratch(kernel.scratch_bytes()) { run(k) } else { lock(&left).push(k) }
+        });
+        lock(&left).drain(..).for_each(run);
+        Ok(())
+    }
+
+    /// Gives what the checker found.
+    pub(super) fn run_checked(&self, launch: &Launch) -> Result<Option<Error>> {
+        let plan = own::<Plan>(launch.code)?;
+        reserve_for(plan)?;
+        let batches = plan.batches(launch.words, 1);
+        let mut checker = Checker::default();
+        // SAFETY: as above.
+        unsafe { plan.run_watched(&batches, 0..batches.count(), Some(&mut checker)) };
+        Ok(checker.diagnose(plan, &batches, &self.name).map(|diagnosis| match diagnosis {
+            Diagnosis::Mistake(message) => Error::new(ErrorKind::Fault, message),
+            Diagnosis::NoMemory(message) => Error::new(ErrorKind::OutOfMemory, message),
+        }))
+    }
+}
