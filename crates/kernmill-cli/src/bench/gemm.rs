@@ -46,6 +46,11 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(contest.row::<f64, f64>("gemm-f64", cube(n), Full)?);
     } else if device.supports(Feature::MatrixUnits) {
         rows.push(contest.row::<f16, f32>("gemm-f16", cube(n), Full)?);
+    } else if device.name() == "cpu:0" {
+        rows.push(beside_f32::<bf16>(device, "gemm-bf16", cube(n))?);
+        rows.push(beside_f32::<f16>(device, "gemm-f16", cube(n))?);
+        let one_row = [1, 1, 3 * n / 2, 3 * n / 8];
+        rows.push(beside_f32::<bf16>(device, "gemm-one-row-bf16", one_row)?);
     }
     if has_series {
         let batch = [64, 256, 256, 256];
@@ -154,6 +159,20 @@ fn pooled_error<T: Float>(
         Ok(checked_error(name, &mut operands, precision)?.powi(2))
     };
     Ok(((0..seeds).map(square).sum::<Result<f64>>()? / seeds as f64).sqrt())
+}
+
+fn beside_f32<T: Float>(device: &Device, name: &'static str, sizes: [usize; 4]) -> Result<Row> {
+    let mut narrow = Operands::<T>::new(device, sizes, Draw::Normal, 0)?;
+    let mut wide = Operands::<f32>::new(device, sizes, Draw::Normal, 0)?;
+    let own = &mut || on_device(device, || launch(&mut narrow, Full));
+    let row = Row::measure(
+        name,
+        sizes[2],
+        own,
+        Some(("the same in f32", &mut || on_device(device, || launch(&mut wide, Full)))),
+    )?;
+    checked_error(name, &mut narrow, Full)?;
+    Ok(row.rate(2.0 * sizes.iter().map(|&size| size as f64).product::<f64>(), "GFLOP/s"))
 }
 
 /// A copy of half of the matrix moves as many bytes.

@@ -6,7 +6,7 @@ use kernmill::ops::{Fft, Scan, Sort};
 use kernmill::prelude::*;
 use rayon::prelude::*;
 
-use super::measure::{Row, on_device};
+use super::measure::{Row, Sample, on_device, plainly};
 use super::{Bench, check, random};
 use crate::Result;
 
@@ -44,7 +44,12 @@ fn sort_keys(device: &Device, name: &'static str, keys: &mut [u32]) -> Result<Ro
     let sort = Sort::default();
     let given = device.upload(keys)?;
     let mut sorted = device.zeros(n)?;
-    let row = Row::measure(name, n, &mut || on_device(device, || sort.keys(&given, &mut sorted)), None)?;
+    let mut by_rayon = || {
+        let mut copy = keys.to_vec();
+        plainly(|| copy.par_sort())
+    };
+    let baseline = (device.name() == "cpu:0").then_some(("rayon's par_sort", &mut by_rayon as Sample));
+    let row = Row::measure(name, n, &mut || on_device(device, || sort.keys(&given, &mut sorted)), baseline)?;
     keys.par_sort_unstable();
     if sorted.read()? == keys {
         Ok(row.rate(n as f64, "Gkey/s"))

@@ -74,6 +74,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "bfs",
         cuda_c: include_str!("bfs.cu"),
+        opencl: include_str!("bfs.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -82,6 +83,15 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, next| unsafe {
             peer.call((frontier, starts, edges, depths, next, width as i32)).launch(blocks(width))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(frontier)?
+                .input(starts)?
+                .input(edges)?
+                .input(depths)?
+                .output(output)?
+                .over(&[width], None)
         },
     }
     .run(bench)

@@ -65,6 +65,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "bitonic",
         cuda_c: include_str!("bitonic.cu"),
+        opencl: include_str!("bitonic.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -72,6 +73,8 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         ours: &|sorted| bitonic(keys, sorted).launch(Grid::workgroups(n / KEYS)),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, sorted| unsafe { peer.call((keys, sorted)).launch(blocks(n / 2)) },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe { peer.input(keys)?.output(output)?.over(&[n / 2], Some(THREADS)) },
     }
     .run(bench)
 }

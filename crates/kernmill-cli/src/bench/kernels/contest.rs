@@ -1,4 +1,4 @@
-//! Timing one kernel beside its CUDA C, or on the CPU beside plain Rust, and checking the results of both.
+//! Timing one kernel beside its CUDA C, or on the CPU beside plain Rust and PoCL, and checking the results of all.
 
 use std::fmt::Debug;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
@@ -8,10 +8,11 @@ use kernmill::raw::CudaKernel;
 use rayon::prelude::*;
 
 use super::Rows;
+use super::pocl::PoclKernel;
 use crate::Result;
 use crate::bench::Bench;
 use crate::bench::compute::PLAIN;
-use crate::bench::measure::{Row, on_device, on_host, plainly};
+use crate::bench::measure::{Row, Sample, on_device, on_host, plainly};
 use crate::bench::raw::if_able;
 
 /// About how many of a kernel's results the host computes too.
@@ -52,9 +53,10 @@ impl<T: Answer, const N: usize> Answer for [T; N] {
 }
 
 pub struct Contest<'a, T> {
-    /// The kernel's name in the CUDA C too.
+    /// The kernel's name in the CUDA C and the OpenCL too.
     pub name: &'static str,
     pub cuda_c: &'static str,
+    pub opencl: &'static str,
     /// The elements of the output.
     pub len: usize,
     /// The share of them that may be wrong on a device whose division is not exact.
@@ -64,6 +66,8 @@ pub struct Contest<'a, T> {
     pub plain: &'a dyn Fn(&mut [T]),
     pub ours: &'a dyn Fn(&mut Buffer<T>) -> kernmill::Result<()>,
     pub peer: &'a dyn Fn(&CudaKernel, &mut Buffer<T>) -> kernmill::Result<()>,
+    /// Gives it its arguments and its grid.
+    pub on_pocl: &'a dyn Fn(PoclKernel, &Buffer<T>) -> Result<PoclKernel>,
 }
 
 impl<T: Answer> Contest<'_, T> {
@@ -95,7 +99,25 @@ impl<T: Answer> Contest<'_, T> {
             None => Row::measure(self.name, self.len, &mut ours, None)?,
         };
         let note = Some(self.name.into());
-        Ok([speed, Row { note, ..Row::once("first launch", first_launch, build_time) }])
+        let first_launch = Row { note, ..Row::once("first launch", first_launch, build_time) };
+        let beside_pocl = if device.name() == "cpu:0" { self.beside_pocl(device, &mut ours)? } else { None };
+        Ok(Rows { speed, beside_pocl, first_launch })
+    }
+
+    /// `None` if PoCL is not installed.
+    fn beside_pocl(&self, device: &Device, ours: Sample) -> Result<Option<Row>> {
+        let Some(peer) = PoclKernel::build(self.opencl, self.name)? else { return Ok(None) };
+        let peer = (self.on_pocl)(peer, &self.output(device)?)?;
+        let mut other = vec![T::UNWRITTEN; self.len];
+        peer.run()?;
+        // SAFETY: an answer is made of plain numbers.
+        unsafe { peer.read_into(&mut other) }?;
+        self.check("OpenCL", device, &other)?;
+        let mut theirs = || {
+            let start = Instant::now();
+            peer.run().map(|()| start.elapsed().as_secs_f64())
+        };
+        Row::measure(self.name, self.len, ours, Some(("PoCL", &mut theirs))).map(Some)
     }
 
     fn output(&self, device: &Device) -> Result<Buffer<T>> {

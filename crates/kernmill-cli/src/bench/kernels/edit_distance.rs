@@ -49,6 +49,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "edit_distance",
         cuda_c: include_str!("edit_distance.cu"),
+        opencl: include_str!("edit_distance.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -57,6 +58,15 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, distances| unsafe {
             peer.call((letters, starts, query, distances, n as i32, query.len() as i32)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(letters)?
+                .input(starts)?
+                .input(query)?
+                .output(output)?
+                .int(query.len())?
+                .over(&[n], None)
         },
     }
     .run(bench)

@@ -34,6 +34,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "heat",
         cuda_c: include_str!("heat.cu"),
+        opencl: include_str!("heat.cl"),
         len: side.pow(3),
         may_stray: 0.0,
         expected,
@@ -41,6 +42,8 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         ours: &|b| heat(a, b, side).launch([side; 3]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, b| unsafe { peer.call((a, b, side as i32)).launch(blocks) },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe { peer.input(a)?.output(output)?.int(side)?.over(&[side; 3], None) },
     }
     .run(bench)
 }

@@ -34,6 +34,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "hotspot",
         cuda_c: include_str!("hotspot.cu"),
+        opencl: include_str!("hotspot.cl"),
         len: side * side,
         may_stray: 0.0,
         expected,
@@ -42,6 +43,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, next| unsafe {
             peer.call((temperature, power, next, side as i32)).launch(tiles(side, side))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(temperature)?.input(power)?.output(output)?.int(side)?.over(&[side, side], None)
         },
     }
     .run(bench)

@@ -34,6 +34,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "kmeans",
         cuda_c: include_str!("kmeans.cu"),
+        opencl: include_str!("kmeans.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -42,6 +43,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, labels| unsafe {
             peer.call((points, centres, labels, n as i32, count as i32)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(points)?.input(centres)?.output(output)?.int(count)?.over(&[n], None)
         },
     }
     .run(bench)

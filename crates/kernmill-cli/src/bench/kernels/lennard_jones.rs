@@ -47,6 +47,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "lennard_jones",
         cuda_c: include_str!("lennard_jones.cu"),
+        opencl: include_str!("lennard_jones.cl"),
         len: n,
         may_stray: 0.05,
         expected,
@@ -55,6 +56,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, forces| unsafe {
             peer.call((atoms, neighbours, forces, n as i32, count as i32)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(atoms)?.input(neighbours)?.output(output)?.int(n)?.int(count)?.over(&[n], None)
         },
     }
     .run(bench)

@@ -44,6 +44,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "lookup",
         cuda_c: include_str!("lookup.cu"),
+        opencl: include_str!("lookup.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -52,6 +53,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe {
             peer.call((queries, keys, values, out, n as i32, keys.len() as i32)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(queries)?.input(keys)?.input(values)?.output(output)?.int(keys.len())?.over(&[n], None)
         },
     }
     .run(bench)

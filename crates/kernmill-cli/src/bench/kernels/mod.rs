@@ -1,6 +1,6 @@
 //! Whole kernels in natural Rust, each beside CUDA C that does the same arithmetic with no checks.
 //!
-//! Each has a file, with its CUDA C in the `.cu` of the same name. What a thread computes is a `#[device]` function,
+//! Each has a file, with its CUDA C and its OpenCL in the `.cu` and the `.cl` of the same name. What a thread computes is a `#[device]` function,
 //! which the host calls for the expected values.
 
 mod bfs;
@@ -13,6 +13,7 @@ mod kmeans;
 mod lennard_jones;
 mod lookup;
 mod path_tracer;
+mod pocl;
 mod sha256;
 mod sph;
 mod spmv;
@@ -25,8 +26,12 @@ use super::Bench;
 use super::measure::Row;
 use crate::Result;
 
-/// A kernel's speed, and the time to its first launch.
-type Rows = [Row; 2];
+/// What is measured of one kernel.
+struct Rows {
+    speed: Row,
+    beside_pocl: Option<Row>,
+    first_launch: Row,
+}
 
 const KERNELS: [fn(&Bench) -> Result<Rows>; 14] = [
     path_tracer::run,
@@ -48,16 +53,21 @@ const KERNELS: [fn(&Bench) -> Result<Rows>; 14] = [
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     contest::load_compilers(bench)?;
     let mut speeds = vec![];
+    let mut beside_pocl = vec![];
     let mut first_launches = vec![];
     for kernel in KERNELS {
-        let [speed, first_launch] = kernel(bench)?;
-        speeds.push(speed);
-        first_launches.push(first_launch);
+        let rows = kernel(bench)?;
+        speeds.push(rows.speed);
+        beside_pocl.extend(rows.beside_pocl);
+        first_launches.push(rows.first_launch);
+    }
+    if !beside_pocl.is_empty() {
+        beside_pocl.push(Row::geometric_mean("geometric mean", &beside_pocl));
     }
     speeds.push(Row::geometric_mean("geometric mean", &speeds));
     let note = Some("geometric mean".into());
     first_launches.push(Row { note, ..Row::geometric_mean("first launch", &first_launches) });
-    Ok(speeds.into_iter().chain(first_launches).collect())
+    Ok(speeds.into_iter().chain(beside_pocl).chain(first_launches).collect())
 }
 
 /// Uniform in `0..limit`.

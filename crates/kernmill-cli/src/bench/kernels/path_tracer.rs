@@ -237,6 +237,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "path_tracer",
         cuda_c: include_str!("path_tracer.cu"),
+        opencl: include_str!("path_tracer.cl"),
         len: side * side,
         // Each bounce off a small sphere magnifies an error many times.
         may_stray: 0.4,
@@ -246,6 +247,15 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, picture| unsafe {
             peer.call((nodes, spheres, picture, side as i32, samples)).launch(tiles(side, side))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(nodes)?
+                .input(spheres)?
+                .output(output)?
+                .int(side)?
+                .int(samples as usize)?
+                .over(&[side, side], None)
         },
     }
     .run(bench)

@@ -62,6 +62,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "sha256",
         cuda_c: include_str!("sha256.cu"),
+        opencl: include_str!("sha256.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -70,6 +71,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, digests| unsafe {
             peer.call((messages, digests, n as i32, length as i32)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(messages)?.output(output)?.int(length)?.over(&[n], None)
         },
     }
     .run(bench)

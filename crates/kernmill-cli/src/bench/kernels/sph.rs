@@ -66,6 +66,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "sph",
         cuda_c: include_str!("sph.cu"),
+        opencl: include_str!("sph.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -74,6 +75,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, densities| unsafe {
             peer.call((particles, starts, densities, n as i32, side)).launch(blocks(n))
+        },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(particles)?.input(starts)?.output(output)?.int(side as usize)?.over(&[n], None)
         },
     }
     .run(bench)

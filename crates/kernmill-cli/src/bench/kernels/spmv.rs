@@ -40,6 +40,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "spmv",
         cuda_c: include_str!("spmv.cu"),
+        opencl: include_str!("spmv.cl"),
         len: n,
         may_stray: 0.0,
         expected,
@@ -47,6 +48,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         ours: &|y| spmv(starts, columns, values, x, y).launch(n),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, y| unsafe { peer.call((starts, columns, values, x, y, n as i32)).launch(blocks(n)) },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(starts)?.input(columns)?.input(values)?.input(x)?.output(output)?.over(&[n], None)
+        },
     }
     .run(bench)
 }

@@ -31,6 +31,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "syrk",
         cuda_c: include_str!("syrk.cu"),
+        opencl: include_str!("syrk.cl"),
         len: side * side,
         may_stray: 0.0,
         expected,
@@ -38,6 +39,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         ours: &|out| syrk(a, c, out, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe { peer.call((a, c, out, side as i32)).launch(tiles(side, side)) },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(a)?.input(c)?.output(output)?.int(side)?.over(&[side, side], None)
+        },
     }
     .run(bench)
 }

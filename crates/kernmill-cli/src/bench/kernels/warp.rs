@@ -38,6 +38,7 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     Contest {
         name: "warp",
         cuda_c: include_str!("warp.cu"),
+        opencl: include_str!("warp.cl"),
         len: side * side,
         may_stray: 0.0,
         expected,
@@ -45,6 +46,10 @@ pub fn run(bench: &Bench) -> Result<Rows> {
         ours: &|out| warp(image, flow, out, side).launch([side, side]),
         // SAFETY: our kernel has checked the same indices.
         peer: &|peer, out| unsafe { peer.call((image, flow, out, side as i32)).launch(tiles(side, side)) },
+        // SAFETY: as above.
+        on_pocl: &|peer, output| unsafe {
+            peer.input(image)?.input(flow)?.output(output)?.int(side)?.over(&[side, side], None)
+        },
     }
     .run(bench)
 }
