@@ -12,6 +12,7 @@ mod scalars;
 mod scope;
 mod statements;
 mod types;
+mod workgroups;
 
 use std::ops::Range;
 use std::path::Path;
@@ -20,10 +21,22 @@ use std::{env, fs};
 const COUNT: &str = "KERNMILL_FUZZ_COUNT";
 const SEED: &str = "KERNMILL_FUZZ_SEED";
 const USUAL: Range<u64> = 0..300;
+/// One seed in so many also gives a kernel whose threads cooperate.
+const SEEDS_PER_WORKGROUP_CASE: u64 = 12;
 
 fn main() -> std::io::Result<()> {
     let (mut text, mut table) = (String::from("use kernmill_fuzz::prelude::*;\n"), String::new());
+    let mut workgroup_table = String::new();
     for seed in seeds() {
+        if seed % SEEDS_PER_WORKGROUP_CASE == 0 {
+            let (source, [width, height]) = workgroups::case(seed);
+            text += &source;
+            workgroup_table += &format!(
+                "kernmill_fuzz::WorkgroupCase {{ seed: {seed}, source: {source:?}, threads: {}, host: on_host_{seed}, \
+                 launch: |words, u, grid| workgroup_{seed}(words, u).launch(grid) }},\n",
+                width * height
+            );
+        }
         let mut floats = "None".to_string();
         let source = if seed % 5 == 4 {
             let floats::FloatCase { source, watched, needs_exact_functions } = floats::case(seed);
@@ -42,6 +55,8 @@ fn main() -> std::io::Result<()> {
         );
     }
     text += &format!("pub static CASES: &[kernmill_fuzz::Case] = &[\n{table}];\n");
+    text +=
+        &format!("pub static WORKGROUP_CASES: &[kernmill_fuzz::WorkgroupCase] = &[\n{workgroup_table}];\n");
     fs::write(Path::new(&env::var_os("OUT_DIR").expect("Cargo sets it")).join("cases.rs"), text)
 }
 

@@ -8,11 +8,14 @@
 //! A function depends on its seed alone. A run of more than the usual 300 starts from a fresh seed, unless
 //! `KERNMILL_FUZZ_SEED` names one, and every run prints the settings that repeat it.
 //!
+//! Some seeds also give a kernel with barriers, shared memory and subgroups, which [`run_workgroups`] compares.
+//!
 //! `tests/calls` is a second fuzzer, of which function a name means.
 
 mod compare;
 mod oracle;
 pub mod prelude;
+mod workgroups;
 
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Mutex;
@@ -22,6 +25,7 @@ use compare::{Bench, SLOTS, Tally};
 use kernmill::{Device, DeviceFn};
 use kernmill_testkit::{devices, say};
 use oracle::Trial;
+pub use workgroups::{WorkgroupCase, run_workgroups};
 
 /// Takes the thread's index, words that differ between threads, and words that do not.
 pub type Function = fn(u32, [u32; 4], [u32; 2]) -> u32;

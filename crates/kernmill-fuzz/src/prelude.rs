@@ -3,7 +3,21 @@
 
 use std::cell::Cell;
 
-pub use kernmill::{Float, Number, bf16, device, device_fn, f16};
+pub use kernmill::{Atomic, Float, Number, bf16, device, device_fn, f16, kernel, subgroup, workgroup};
+
+pub use crate::each_thread;
+
+/// Runs `$body` on the host for each thread of a workgroup, with its index and its three words.
+#[macro_export]
+macro_rules! each_thread {
+    ($all:ident, $t:ident, $a:ident, $b:ident, $c:ident, $body:block) => {
+        for ($t, words) in (0u32..).zip($all.iter_mut()) {
+            let [mut $a, mut $b, mut $c] = *words;
+            $body;
+            *words = [$a, $b, $c];
+        }
+    };
+}
 
 #[device]
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

@@ -16,3 +16,8 @@ mod generated {
 fn every_device_agrees_with_rustc() {
     assert!(kernmill_fuzz::run(&Vec::from_iter(generated::CASES)), "see the report above");
 }
+
+#[test]
+fn cooperating_threads_agree_with_the_host() {
+    assert!(kernmill_fuzz::run_workgroups(generated::WORKGROUP_CASES), "see the report above");
+}
