@@ -182,7 +182,15 @@ impl Prepared {
         kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");
         wgsl::validate_matrices(&kernel)?;
-        Ok(Program { kernel, flat: layout.flat, by_four, is_aligned: layout.aligned, can_fault, prints, overwrites })
+        Ok(Program {
+            kernel,
+            flat: layout.flat,
+            by_four,
+            is_aligned: layout.aligned,
+            can_fault,
+            prints,
+            overwrites,
+        })
     }
 
     /// The kernel with a launch's proofs applied.

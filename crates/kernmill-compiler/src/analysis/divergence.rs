@@ -76,7 +76,8 @@ pub struct Divergence {
 
 impl Divergence {
     pub fn of(kernel: &Kernel, lanes: u32) -> Self {
-        let of_global = |def: &Def| if lanes > 1 && counts_lanes(def.op) { Strided(1) } else { LaneShape::UNIFORM };
+        let of_global =
+            |def: &Def| if lanes > 1 && counts_lanes(def.op) { Strided(1) } else { LaneShape::UNIFORM };
         let found = Self {
             lanes,
             values: kernel.values.iter().map(of_global).collect(),
@@ -88,7 +89,13 @@ impl Divergence {
         if lanes == 1 {
             return found;
         }
-        let mut search = DivergenceSearch { kernel, liveness: &Liveness::of(kernel), found, enclosing: vec![], grew: true };
+        let mut search = DivergenceSearch {
+            kernel,
+            liveness: &Liveness::of(kernel),
+            found,
+            enclosing: vec![],
+            grew: true,
+        };
         while std::mem::take(&mut search.grew) {
             search.body(&kernel.body, &LiveSet::default());
         }
@@ -118,7 +125,9 @@ impl Divergence {
         match op {
             _ if op.operands().iter().all(|&operand| self.is_uniform(operand)) => LaneShape::UNIFORM,
             _ if !ty.is_integer() => Scattered,
-            Op::Binary(op, a, b) if counts_lanes(kernel[a].op) && self.keeps_vectors_whole(op, kernel.constant(b)) => {
+            Op::Binary(op, a, b)
+                if counts_lanes(kernel[a].op) && self.keeps_vectors_whole(op, kernel.constant(b)) =>
+            {
                 Strided(matches!(op, Rem | And).into())
             }
             Op::Binary(Add, a, b) => shape(a).linear(shape(b), ty, i64::wrapping_add),
@@ -127,12 +136,22 @@ impl Divergence {
                 let factor = if op == Mul { bits as i64 } else { 1 << (bits & 63) };
                 shape(a).linear(shape(b), ty, |stride, _| stride.wrapping_mul(factor))
             }
-            Op::Binary(Mul, a, b) if [a, b].iter().all(|&factor| shape(factor).stride() == Some(0)) => LikelyStrided(0),
-            Op::Binary(Div | Shr, a, b) if shape(a).stride().is_some() && self.is_uniform(b) => LikelyStrided(0),
-            Op::Binary(Rem | And | Or | Xor | Min | Max, a, b) | Op::Select(_, a, b) => shape(a).either(shape(b)),
+            Op::Binary(Mul, a, b) if [a, b].iter().all(|&factor| shape(factor).stride() == Some(0)) => {
+                LikelyStrided(0)
+            }
+            Op::Binary(Div | Shr, a, b) if shape(a).stride().is_some() && self.is_uniform(b) => {
+                LikelyStrided(0)
+            }
+            Op::Binary(Rem | And | Or | Xor | Min | Max, a, b) | Op::Select(_, a, b) => {
+                shape(a).either(shape(b))
+            }
             // A wider type would show where its operand wraps.
-            Op::Unary(UnOp::Convert, a) if ty.bits() > kernel[a].ty.bits() && !counts_lanes(kernel[a].op) => shape(a).as_guess(),
-            Op::Unary(UnOp::Convert | UnOp::Bitcast, a) => shape(a).linear(LaneShape::UNIFORM, ty, |stride, _| stride),
+            Op::Unary(UnOp::Convert, a) if ty.bits() > kernel[a].ty.bits() && !counts_lanes(kernel[a].op) => {
+                shape(a).as_guess()
+            }
+            Op::Unary(UnOp::Convert | UnOp::Bitcast, a) => {
+                shape(a).linear(LaneShape::UNIFORM, ty, |stride, _| stride)
+            }
             _ => Scattered,
         }
     }
@@ -188,7 +207,12 @@ impl DivergenceSearch<'_> {
                 Stmt::If(_, then, otherwise) => {
                     let live = self.liveness.at_branch(stmt);
                     self.within(Enclosing::DivergentBranch, then, awaited, Some(&live.before_else));
-                    self.within(Enclosing::DivergentBranch, otherwise, awaited, (!leaves(then)).then_some(&live.after));
+                    self.within(
+                        Enclosing::DivergentBranch,
+                        otherwise,
+                        awaited,
+                        (!leaves(then)).then_some(&live.after),
+                    );
                 }
                 Stmt::Break(label) => self.leave(*label),
                 _ if let Some(label) = stmt.label() => self.labelled(stmt, label, awaited),
@@ -229,7 +253,8 @@ impl DivergenceSearch<'_> {
     }
 
     fn labelled(&mut self, stmt: &Stmt, label: Label, awaited: &LiveSet) {
-        if matches!(stmt, Stmt::For(range) if !(self.found.is_uniform(range.start) && self.found.is_uniform(range.end))) {
+        if matches!(stmt, Stmt::For(range) if !(self.found.is_uniform(range.start) && self.found.is_uniform(range.end)))
+        {
             self.found.is_divergent[label.index()] = true;
         }
         let body = stmt.bodies().next().expect("a labelled statement has a body");
@@ -247,7 +272,13 @@ impl DivergenceSearch<'_> {
     }
 
     /// Walks a nested body. If it makes more lanes wait, they need what is `also_awaited`.
-    fn within(&mut self, enclosing: Enclosing, body: &[Stmt], awaited: &LiveSet, also_awaited: Option<&LiveSet>) {
+    fn within(
+        &mut self,
+        enclosing: Enclosing,
+        body: &[Stmt],
+        awaited: &LiveSet,
+        also_awaited: Option<&LiveSet>,
+    ) {
         let mut awaited = awaited.clone();
         also_awaited.into_iter().for_each(|more| _ = awaited.add_all(more));
         self.enclosing.push(enclosing);
@@ -257,7 +288,8 @@ impl DivergenceSearch<'_> {
 
     /// A break diverges if it would leave behind lanes that are waiting.
     fn leave(&mut self, label: Label) {
-        let mut left = self.enclosing.iter().rev().take_while(|&enclosing| *enclosing != Enclosing::Labelled(label));
+        let mut left =
+            self.enclosing.iter().rev().take_while(|&enclosing| *enclosing != Enclosing::Labelled(label));
         let diverges = left.any(|enclosing| match *enclosing {
             Enclosing::Labelled(inner) => self.found.is_divergent(inner),
             Enclosing::DivergentBranch => true,

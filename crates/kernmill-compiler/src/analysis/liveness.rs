@@ -109,7 +109,9 @@ impl Liveness {
                     self.at_branch.insert(stmt, sets);
                 }
                 Stmt::Block(_, body) => self.body(kernel, body, live),
-                Stmt::Loop { label, body, .. } => *live = self.repeat(kernel, *label, body, &LiveSet::default()),
+                Stmt::Loop { label, body, .. } => {
+                    *live = self.repeat(kernel, *label, body, &LiveSet::default())
+                }
                 Stmt::For(range) => *live = self.repeat(kernel, range.label, &range.body, live),
                 _ => {}
             }

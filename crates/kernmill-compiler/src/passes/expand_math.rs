@@ -18,7 +18,15 @@ pub type MathLibrary = fn(Math, Scalar) -> Option<Describer>;
 /// A function stays as it is if `is_native` says so, or if `library` leaves it out.
 pub fn expand(kernel: &Kernel, library: MathLibrary, is_native: &dyn Fn(Math) -> bool) -> Result<Kernel> {
     let mut pass = ExpandMath { library, is_native, refusal: None };
-    let expanded = pass.run(kernel);
+    let mut expanded = pass.run(kernel);
+    // The code of one function may use another.
+    let is_left = |kernel: &Kernel, stmt: &Stmt| {
+        matches!(*stmt, Stmt::Let(value) if matches!(kernel[value].op, Op::Math(function, a, _)
+            if !is_native(function) && library(function, kernel[a].ty.scalar()).is_some()))
+    };
+    while pass.refusal.is_none() && contains(&expanded.body, &|stmt| is_left(&expanded, stmt)) {
+        expanded = pass.run(&expanded);
+    }
     pass.refusal.map_or(Ok(expanded), Err)
 }
 

@@ -85,7 +85,8 @@ pub fn only_reports(kernel: &Kernel, body: &[Stmt]) -> bool {
         Stmt::Set(var, _) => Some(kernel.var_names[var.index()] == Some(FAULT)),
         _ => stmt.access().map(|access| kernel[access.memory].space == Space::Page),
     };
-    !contains(body, &|stmt| reports(stmt) == Some(false)) && contains(body, &|stmt| reports(stmt) == Some(true))
+    !contains(body, &|stmt| reports(stmt) == Some(false))
+        && contains(body, &|stmt| reports(stmt) == Some(true))
 }
 
 struct Faults {

@@ -16,3 +16,5 @@ mod pipeline;
 mod rng;
 mod sorting;
 mod type_names;
+#[cfg(target_arch = "x86_64")]
+mod x86;

@@ -17,6 +17,22 @@ use crate::expected;
 
 const DIVIDER: &str = "// becomes\n";
 
+struct SixteenLanes;
+
+impl vectorise::VectorUnit for SixteenLanes {
+    fn lanes(&self) -> u32 {
+        16
+    }
+
+    fn has_masks(&self) -> bool {
+        true
+    }
+
+    fn has(&self, _: ir::Op, _: ir::Ty, _: ir::Ty, _: bool) -> bool {
+        true
+    }
+}
+
 fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
     match pass {
@@ -59,6 +75,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         "ranges" | "ranges_of_floats" | "ranges_in_every_thread" => {
             ranges::apply(&mut kernel, &proofs.settled)
         }
+        "vectorise" => return vectorise::vectorise(&kernel, &SixteenLanes).kernel,
         "untangle" => untangle::untangle(&mut kernel.body),
         _ => panic!("there is no pass `{pass}`"),
     }

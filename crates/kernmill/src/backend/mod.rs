@@ -170,6 +170,15 @@ pub trait Backend: Any + Send {
     /// Even an empty span's download is ready only when the work before it is done.
     fn read(&mut self, span: Option<Span>) -> Result<Arc<dyn Download>>;
 
+    /// As `read`, for a caller that keeps the span alive and unchanged until it drops the download. A back end whose memory
+    /// is the host's then needs no copy.
+    ///
+    /// # Safety
+    /// The caller does so.
+    unsafe fn lend(&mut self, span: Span) -> Result<Arc<dyn Download>> {
+        self.read(Some(span))
+    }
+
     /// Host memory of at least `bytes` for [`transfer`](Self::transfer), zeroed and aligned to 8 bytes or
     /// more.
     fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>>;

@@ -17,7 +17,7 @@ pub struct Sum {
     pub part: usize,
 }
 
-/// `c = alpha * a * b + beta * c`, in `f32` or `f64`.
+/// `c = alpha * a * b + beta * c`, in floats.
 pub struct Product {
     pub scalar: Scalar,
     pub batches: usize,

@@ -116,7 +116,12 @@ impl Reading {
         let piece = (PIECE / self.ty.size().max(1)).max(1) * self.ty.size();
         while self.rest.len > 0 && (self.wait == Wait::Async || self.pieces.len() < PIECES_AHEAD) {
             let len = self.rest.len.min(piece);
-            self.pieces.push_back(queue.backend.read(Some(self.rest.part(0, len)))?);
+            let part = self.rest.part(0, len);
+            self.pieces.push_back(match self.wait {
+                // SAFETY: a blocking read keeps the slice borrowed until it has taken every piece.
+                Wait::Blocking => unsafe { queue.backend.lend(part) }?,
+                Wait::Async => queue.backend.read(Some(part))?,
+            });
             self.rest = self.rest.part(len, self.rest.len - len);
         }
         queue.backend.flush()

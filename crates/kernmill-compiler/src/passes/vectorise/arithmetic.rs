@@ -44,7 +44,9 @@ impl ArithmeticWriter<'_, '_> {
             let mut own = own.iter().copied();
             Some(pass.operation(b, ty, op.map(|vector| own.next().unwrap_or(vector)), true))
         };
-        self.pass.by_lanes(self.b, self.pass.active, &op.operands(), Some(ty), one_lane).expect("a result was asked for")
+        self.pass
+            .by_lanes(self.b, self.pass.active, &op.operands(), Some(ty), one_lane)
+            .expect("a result was asked for")
     }
 
     fn convert(&mut self, ty: Ty, a: Value) -> Value {
@@ -72,7 +74,8 @@ impl ArithmeticWriter<'_, '_> {
         });
         let magnitude = self.divide(op, a, b);
         let magnitude = self.b.bitcast(ty, magnitude);
-        let is_negative = if op == Div { self.b.binary(Xor, a_is_negative, b_is_negative) } else { a_is_negative };
+        let is_negative =
+            if op == Div { self.b.binary(Xor, a_is_negative, b_is_negative) } else { a_is_negative };
         self.negated_if(is_negative, magnitude)
     }
 

@@ -10,7 +10,14 @@ use crate::analysis::divergence::LaneShape;
 use crate::ir::*;
 
 impl Vectoriser<'_> {
-    pub(super) fn atomic(&mut self, r: &mut Rewriter, previous: Value, op: AtomicOp, old: &Access, operand: Value) {
+    pub(super) fn atomic(
+        &mut self,
+        r: &mut Rewriter,
+        previous: Value,
+        op: AtomicOp,
+        old: &Access,
+        operand: Value,
+    ) {
         let ty = r.old[operand].ty;
         if op == AtomicOp::Load {
             return self.load(r, &[previous], old);
@@ -20,7 +27,8 @@ impl Vectoriser<'_> {
             return r.define(previous, unspecified);
         }
         let target = self.vector_access(r, old);
-        let expected = if let AtomicOp::CompareSwap(expected) = op { Some(self.value(r, expected)) } else { None };
+        let expected =
+            if let AtomicOp::CompareSwap(expected) = op { Some(self.value(r, expected)) } else { None };
         let operand = self.value(r, operand);
         let inputs = Vec::from_iter([target.access.at, operand].into_iter().chain(expected));
         let one_lane = |b: &mut IrBuilder, own: &[Value]| {
@@ -95,7 +103,8 @@ fn updated(b: &mut IrBuilder, op: AtomicOp, previous: Value, operand: Value) -> 
         AtomicOp::Load => return previous,
         AtomicOp::Store | AtomicOp::Swap => return operand,
         AtomicOp::CompareSwap(expected) => {
-            let [found, expected] = [previous, expected].map(|value| b.bitcast(b.ty(value).unsigned(), value));
+            let [found, expected] =
+                [previous, expected].map(|value| b.bitcast(b.ty(value).unsigned(), value));
             let matches = b.binary(BinOp::Eq, found, expected);
             return b.select(matches, operand, previous);
         }

@@ -33,7 +33,9 @@ impl Vectoriser<'_> {
             Stmt::Loop { label, body, .. } => self.labelled(r, *label, |pass, r, end| {
                 pass.repeat(r, stmt, end, |pass, r| pass.stmts(r, body));
             }),
-            Stmt::For(range) => self.labelled(r, range.label, |pass, r, end| pass.counted_loop(r, stmt, range, end)),
+            Stmt::For(range) => {
+                self.labelled(r, range.label, |pass, r, end| pass.counted_loop(r, stmt, range, end))
+            }
             _ => unreachable!("the statement is not one of control"),
         }
         self.active = active;
@@ -68,7 +70,8 @@ impl Vectoriser<'_> {
 
     /// Updates the active lanes, if `stmt` has a break that takes some of them out of the innermost scope.
     fn drop_lanes_that_left(&mut self, b: &mut IrBuilder, stmt: &Stmt) {
-        let leaves_a_scope = |inner: &Stmt| matches!(inner, Stmt::Break(label) if self.scope_of(*label).is_some());
+        let leaves_a_scope =
+            |inner: &Stmt| matches!(inner, Stmt::Break(label) if self.scope_of(*label).is_some());
         if let Some(innermost) = self.scopes.last().filter(|_| stmt.contains(&leaves_a_scope)) {
             self.active = b.get(innermost.within);
         }
@@ -79,7 +82,13 @@ impl Vectoriser<'_> {
     }
 
     /// Has `write` write a scope that the active lanes enter.
-    fn scope(&mut self, r: &mut Rewriter, label: Option<Label>, end: Label, write: impl FnOnce(&mut Self, &mut Rewriter)) {
+    fn scope(
+        &mut self,
+        r: &mut Rewriter,
+        label: Option<Label>,
+        end: Label,
+        write: impl FnOnce(&mut Self, &mut Rewriter),
+    ) {
         let within = r.b.var(Ty::Bool);
         r.b.set(within, self.active);
         self.scopes.push(MaskScope { label, within, end });
@@ -88,7 +97,12 @@ impl Vectoriser<'_> {
     }
 
     /// `write` is given the new label.
-    fn labelled(&mut self, r: &mut Rewriter, label: Label, write: impl FnOnce(&mut Self, &mut Rewriter, Label)) {
+    fn labelled(
+        &mut self,
+        r: &mut Rewriter,
+        label: Label,
+        write: impl FnOnce(&mut Self, &mut Rewriter, Label),
+    ) {
         let end = r.label(label);
         if self.divergence.is_divergent(label) {
             self.scope(r, Some(label), end, |pass, r| write(pass, r, end));
@@ -98,7 +112,9 @@ impl Vectoriser<'_> {
     }
 
     fn leave(&mut self, r: &mut Rewriter, label: Label) {
-        let Some(outermost) = self.scope_of(label) else { return r.b.push(Stmt::Break(r.labels[label.index()])) };
+        let Some(outermost) = self.scope_of(label) else {
+            return r.b.push(Stmt::Break(r.labels[label.index()]));
+        };
         let (innermost, outer) = self.scopes[outermost..].split_last().expect("the label has a scope");
         let staying = r.b.not(self.active);
         for scope in outer {
@@ -144,19 +160,30 @@ impl Vectoriser<'_> {
             }
         }
         let active = self.active;
-        for (taking, side) in [(holds, then), (fails, otherwise)].into_iter().filter(|(_, side)| !side.is_empty()) {
+        for (taking, side) in
+            [(holds, then), (fails, otherwise)].into_iter().filter(|(_, side)| !side.is_empty())
+        {
             self.active = r.b.and(active, taking);
             let is_taken = self.any(r.b, self.active);
             let end = r.b.label();
             let body = self.nested(r, |pass, r| {
-                pass.side(r, side, is_taken, true, |pass, r| pass.scope(r, None, end, |pass, r| pass.stmts(r, side)))
+                pass.side(r, side, is_taken, true, |pass, r| {
+                    pass.scope(r, None, end, |pass, r| pass.stmts(r, side))
+                })
             });
             r.b.push(Stmt::If(is_taken, vec![Stmt::Block(end, body)], vec![]));
         }
     }
 
     /// Has `write` write the side of a branch on which a new `condition` has this `truth`, and notes if it is rare.
-    fn side(&mut self, r: &mut Rewriter, side: &Body, condition: Value, truth: bool, write: impl FnOnce(&mut Self, &mut Rewriter)) {
+    fn side(
+        &mut self,
+        r: &mut Rewriter,
+        side: &Body,
+        condition: Value,
+        truth: bool,
+        write: impl FnOnce(&mut Self, &mut Rewriter),
+    ) {
         let was_irregular = self.is_irregular;
         write(self, r);
         if faults::only_reports(r.old, side) {
@@ -166,7 +193,13 @@ impl Vectoriser<'_> {
     }
 
     /// Writes a `Loop` in place of the old loop `stmt`.
-    fn repeat(&mut self, r: &mut Rewriter, stmt: &Stmt, end: Label, write: impl FnOnce(&mut Self, &mut Rewriter)) {
+    fn repeat(
+        &mut self,
+        r: &mut Rewriter,
+        stmt: &Stmt,
+        end: Label,
+        write: impl FnOnce(&mut Self, &mut Rewriter),
+    ) {
         let label = stmt.label().expect("a loop has a label");
         self.is_irregular |= self.divergence.is_divergent(label);
         let body = self.nested(r, |pass, r| {

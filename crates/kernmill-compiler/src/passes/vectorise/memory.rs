@@ -42,7 +42,11 @@ impl VectorAccess {
     /// The access to the scalar that lies `offset` further on.
     fn shifted(self, b: &mut IrBuilder, offset: usize) -> Self {
         let mut shift = |at| b.with(BinOp::Add, at, offset as u64);
-        Self { access: Access { at: shift(self.access.at), ..self.access }, first: self.first.map(shift), ..self }
+        Self {
+            access: Access { at: shift(self.access.at), ..self.access },
+            first: self.first.map(shift),
+            ..self
+        }
     }
 
     /// The same memory at another index, with no guard.
@@ -56,7 +60,9 @@ impl VectorAccess {
 
     /// Whether it is sure to be one row of a local array, where even a lane that is not active has a place.
     fn is_private_row(&self, b: &IrBuilder) -> bool {
-        b.kernel[self.access.memory].space == Space::Private && self.shape == LaneShape::Strided(1) && !self.is_guarded(b)
+        b.kernel[self.access.memory].space == Space::Private
+            && self.shape == LaneShape::Strided(1)
+            && !self.is_guarded(b)
     }
 }
 
@@ -96,7 +102,12 @@ impl Vectoriser<'_> {
     }
 
     /// `None` unless the access may have a stride that `suits`.
-    fn guess(&self, b: &mut IrBuilder, target: &VectorAccess, suits: impl Fn(u64) -> bool) -> Option<StrideGuess> {
+    fn guess(
+        &self,
+        b: &mut IrBuilder,
+        target: &VectorAccess,
+        suits: impl Fn(u64) -> bool,
+    ) -> Option<StrideGuess> {
         let stride = target.shape.stride().map(|stride| stride as u64).filter(|&stride| suits(stride))?;
         let at = target.access.at;
         match target.first {
@@ -113,7 +124,13 @@ impl Vectoriser<'_> {
     }
 
     /// Whether a guess holds in every lane that takes part, and if it `needs_every_lane`, whether they all do.
-    fn is_right(&self, b: &mut IrBuilder, target: &VectorAccess, guess: StrideGuess, needs_every_lane: bool) -> Value {
+    fn is_right(
+        &self,
+        b: &mut IrBuilder,
+        target: &VectorAccess,
+        guess: StrideGuess,
+        needs_every_lane: bool,
+    ) -> Value {
         let accessing = self.accessing(b, target);
         if needs_every_lane {
             let agreeing = b.and(accessing, guess.holds);
@@ -135,14 +152,20 @@ impl Vectoriser<'_> {
     /// Neighbouring scalars of these types.
     pub(super) fn loaded(&mut self, b: &mut IrBuilder, source: &VectorAccess, types: &[Ty]) -> Values {
         let size = source.access.size;
-        let Some(guess) = self.guess(b, source, |stride| stride <= 1 || (size == 4 && stride <= LONGEST_STRIDE)) else {
+        let Some(guess) =
+            self.guess(b, source, |stride| stride <= 1 || (size == 4 && stride <= LONGEST_STRIDE))
+        else {
             return self.gathered(b, source, types);
         };
         let is_whole_row = source.is_private_row(b);
         let needs_every_lane = guess.stride > 1 || (guess.stride == 1 && size < 4 && !self.unit.has_masks());
         let is_right = self.is_right(b, source, guess, needs_every_lane && !is_whole_row);
         let strided = |pass: &mut Self, b: &mut IrBuilder| {
-            let guard = if needs_every_lane || is_whole_row || guess.stride == 0 { b.bool(true) } else { pass.accessing(b, source) };
+            let guard = if needs_every_lane || is_whole_row || guess.stride == 0 {
+                b.bool(true)
+            } else {
+                pass.accessing(b, source)
+            };
             let load = |(offset, &ty): (usize, &Ty)| {
                 let first = b.with(BinOp::Add, guess.first, offset as u64);
                 let at = pass.strided(b, first, guess.stride);
@@ -155,7 +178,9 @@ impl Vectoriser<'_> {
         let values = self.choose(
             b,
             is_right,
-            |pass, b| if guess.stride == 0 { pass.under_guard(b, source, types, strided) } else { strided(pass, b) },
+            |pass, b| {
+                if guess.stride == 0 { pass.under_guard(b, source, types, strided) } else { strided(pass, b) }
+            },
             |pass, b| pass.gathered(b, source, types),
         );
         self.is_irregular = was_irregular;
@@ -240,7 +265,13 @@ impl Vectoriser<'_> {
         }
     }
 
-    fn store_vector(&mut self, b: &mut IrBuilder, target: &VectorAccess, first: Value, value: Value) -> Values {
+    fn store_vector(
+        &mut self,
+        b: &mut IrBuilder,
+        target: &VectorAccess,
+        first: Value,
+        value: Value,
+    ) -> Values {
         let at = self.strided(b, first, 1);
         let access = target.at(b, at);
         let store = |b: &mut IrBuilder, guard| {
@@ -260,7 +291,9 @@ impl Vectoriser<'_> {
         // As integers they go through the general registers.
         let bits = values.iter().map(|&value| b.bitcast(b.ty(value).unsigned(), value));
         let inputs = Vec::from_iter([target.access.at].into_iter().chain(bits));
-        self.by_lanes(b, accessing, &inputs, None, |_, b, own| store_scalars(b, target, own[0], &own[1..]).pop());
+        self.by_lanes(b, accessing, &inputs, None, |_, b, own| {
+            store_scalars(b, target, own[0], &own[1..]).pop()
+        });
         smallvec![]
     }
 }

@@ -46,6 +46,9 @@ pub mod call {
     pub const LEN: usize = 8;
 }
 
+/// A longer kernel has enough other work to hide the cost of masks, and would take twice as long to compile.
+const LONGEST_COPIED: usize = 200;
+
 /// What the pass must know of a processor's vectors.
 pub trait VectorUnit {
     /// It is a power of two, up to 16. With one lane the result is plain scalar code.
@@ -140,7 +143,9 @@ impl Pass for Vectoriser<'_> {
             Stmt::Atomic(previous, op, access, operand) => self.atomic(r, *previous, *op, access, *operand),
             Stmt::Shuffle(result, value, lane) => self.shuffle(r, *result, *value, *lane),
             Stmt::Ballot(words, vote) => self.subgroup_ballot(r, words, *vote),
-            Stmt::If(..) | Stmt::Block(..) | Stmt::Loop { .. } | Stmt::For(_) | Stmt::Break(_) => self.control(r, stmt),
+            Stmt::If(..) | Stmt::Block(..) | Stmt::Loop { .. } | Stmt::For(_) | Stmt::Break(_) => {
+                self.control(r, stmt)
+            }
             Stmt::Define(_) | Stmt::Call(_) | Stmt::Return(_) => unreachable!("every call is inlined"),
             Stmt::Inline(_) => unreachable!("the CPU refuses inline text"),
             Stmt::Check(..) | Stmt::Faulted(_) | Stmt::Print(..) | Stmt::Reserve(..) | Stmt::Together(_) => {
@@ -164,10 +169,23 @@ impl Vectoriser<'_> {
         self.stmts(r, &r.old.body);
     }
 
+    /// A short kernel gets a copy for whole vectors, whose accesses need no masks.
     fn loop_over_vectors(&mut self, r: &mut Rewriter) {
-        let origin = r.b.param(r.old.index_ty, r.old.argument_words + call::ORIGIN);
         let threads = r.b.param(Ty::I32, r.old.argument_words + call::THREADS);
         let progress = r.b.var(Ty::I32);
+        let has_copy = self.lanes == 1 || size(&r.old.body) <= LONGEST_COPIED;
+        if has_copy {
+            let in_whole_vectors = r.b.with(BinOp::And, threads, u64::from(self.lanes).wrapping_neg());
+            self.vectors_up_to(r, progress, in_whole_vectors, true);
+        }
+        if self.lanes > 1 {
+            self.vectors_up_to(r, progress, threads, false);
+        }
+    }
+
+    /// A loop that runs the threads from `progress` up to `end`.
+    fn vectors_up_to(&mut self, r: &mut Rewriter, progress: Var, end: Value, are_whole: bool) {
+        let origin = r.b.param(r.old.index_ty, r.old.argument_words + call::ORIGIN);
         let label = r.b.label();
         let body = self.nested(r, |pass, r| {
             let done = r.b.get(progress);
@@ -175,16 +193,18 @@ impl Vectoriser<'_> {
             let offset = r.b.to_index(offset);
             pass.first_thread = r.b.add(origin, offset);
             let lane = pass.lane(r.b, Ty::I32);
-            let left = r.b.binary(BinOp::Sub, threads, done);
-            pass.active = if pass.lanes == 1 { r.b.bool(true) } else { r.b.lt(lane, left) };
+            let left = r.b.binary(BinOp::Sub, end, done);
+            pass.active = if are_whole { r.b.bool(true) } else { r.b.lt(lane, left) };
             zero(r.b, r.old.var_ids());
             pass.stmts(r, &r.old.body);
             let next = r.b.with(BinOp::Add, done, pass.lanes.into());
             r.b.set(progress, next);
-            let goes_on = r.b.lt(next, threads);
+            let goes_on = r.b.lt(next, end);
             r.b.push(Stmt::If(goes_on, vec![], vec![Stmt::Break(label)]));
         });
-        r.b.push(Stmt::Loop { label, body, unroll: Unroll::BySize });
+        let done = r.b.get(progress);
+        let has_threads = r.b.lt(done, end);
+        r.b.push(Stmt::If(has_threads, vec![Stmt::Loop { label, body, unroll: Unroll::BySize }], vec![]));
     }
 
     /// A strided value is computed twice, as a vector and for lane 0. Mostly only one of them is then used.

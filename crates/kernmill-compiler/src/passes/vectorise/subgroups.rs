@@ -21,8 +21,10 @@ impl Vectoriser<'_> {
     /// The memory for an exchange, and the index there of the subgroup's first word.
     fn begin_exchange(&mut self, b: &mut IrBuilder) -> (MemoryId, Value) {
         let words = u64::from(b.kernel.workgroup_threads().next_multiple_of(SUBGROUP_SIZE));
-        let SubgroupExchange { memory, next } =
-            *self.exchange.get_or_insert_with(|| SubgroupExchange { memory: b.memory(Space::Shared, 2 * 4 * words), next: b.var(Ty::U32) });
+        let SubgroupExchange { memory, next } = *self.exchange.get_or_insert_with(|| SubgroupExchange {
+            memory: b.memory(Space::Shared, 2 * 4 * words),
+            next: b.var(Ty::U32),
+        });
         let buffer = b.get(next);
         let other = b.with(BinOp::Xor, buffer, words);
         b.set(next, other);

@@ -1,9 +1,9 @@
 //! What the `check` device watches a launch with. It finds races by [shadow memory](super::shadow), and runaway loops
 //! by counting iterations. It stops the launch at the first of either.
 
-use super::plan::Plan;
 use super::mask::lanes;
 use super::memory::BatchAccess;
+use super::plan::Plan;
 use super::registers::{BatchScratch, MOST_LANES};
 use super::shadow::{AccessStamp, Direction, PAGE_SCALARS, ShadowPageKey, ShadowPages, StampedAccess};
 use crate::ir::{Kernel, Position, Space};
@@ -138,7 +138,13 @@ impl Checker {
         })
     }
 
-    fn describe(&self, &Race { memory, earlier, later }: &Race, kernel: &Kernel, batches: &Batches, name: &str) -> String {
+    fn describe(
+        &self,
+        &Race { memory, earlier, later }: &Race,
+        kernel: &Kernel,
+        batches: &Batches,
+        name: &str,
+    ) -> String {
         let kind = if earlier.direction == later.direction { "write-write" } else { "read-write" };
         let place = if kernel.memories[memory].space == Space::Shared { "shared memory" } else { "a buffer" };
         let reason = match kernel.cooperates {

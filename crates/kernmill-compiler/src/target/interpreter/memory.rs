@@ -7,10 +7,10 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 
+use super::chunks::{self, CHUNK, Chunk};
 use super::mask::Blocks;
 use super::registers::{BLOCK, BatchScratch, CHUNKS_PER_BLOCK, Register};
 use super::sharing::Sharing;
-use super::chunks::{self, CHUNK, Chunk};
 use crate::ir::Position;
 use crate::target::simd::Simd;
 

@@ -37,7 +37,8 @@ impl Batching {
 
     /// Along each axis: each lane's position within its batch.
     pub(super) fn positions(self, kernel: &Kernel) -> [Vec<u32>; 3] {
-        let is_row = !matches!(self, Self::Workgroups(_)) || kernel.workgroup[0] == kernel.workgroup_threads();
+        let is_row =
+            !matches!(self, Self::Workgroups(_)) || kernel.workgroup[0] == kernel.workgroup_threads();
         let [width, height, _] = if is_row { [u32::MAX, 1, 1] } else { kernel.workgroup };
         let along = |position: &dyn Fn(u32) -> u32| (0..self.lanes(kernel) as u32).map(position).collect();
         [

@@ -108,7 +108,8 @@ impl<'a> BatchPlanner<'a> {
     fn result(&mut self, value: Value) -> Register {
         let index = value.index();
         let varies = self.variation.values[index];
-        self.registers[index] = self.allocator.temporary(self.kernel[value].ty, varies, self.lifetimes.ends[index]);
+        self.registers[index] =
+            self.allocator.temporary(self.kernel[value].ty, varies, self.lifetimes.ends[index]);
         self.registers[index]
     }
 

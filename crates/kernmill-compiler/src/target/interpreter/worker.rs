@@ -6,15 +6,15 @@
 use std::ops::Range;
 
 use super::check::Checker;
+use super::chunks::{self, CHUNK};
 use super::mask::{Blocks, Mask, lanes};
 use super::memory::{AccessSite, BatchAccess};
 use super::plan::{Instruction, Plan};
 use super::registers::{BLOCK, BatchScratch, CHUNKS_PER_BLOCK, Register, each_chunk};
 use super::shadow::Direction;
-use super::chunks::{self, CHUNK};
-use crate::target::batches::{BatchLocation, Batches};
 use crate::arguments::{double_word, header};
 use crate::ir::{Builtin, Def, Label, Memory, Op, Position, Space, Ty};
+use crate::target::batches::{BatchLocation, Batches};
 
 /// Its masks have `W` words, which is enough for the plan's lanes.
 pub struct BatchWorker<'a, const W: usize> {
@@ -141,8 +141,9 @@ impl<'a, const W: usize> BatchWorker<'a, W> {
             #[inline(always)]
             move || {
                 for block in span {
-                    let bits =
-                        |k| u64::from(chunks::bits(scratch.open(condition).skip(block).get(k))) << (k * CHUNK);
+                    let bits = |k| {
+                        u64::from(chunks::bits(scratch.open(condition).skip(block).get(k))) << (k * CHUNK)
+                    };
                     words[block % W] = bits(0) | bits(1) | bits(2) | bits(3);
                 }
             },

@@ -1,8 +1,8 @@
 //! Register allocation, by the `regalloc2` crate.
 
 use regalloc2::{
-    Allocation, Block, Edit, Function, Inst, InstOrEdit, InstRange, MachineEnv, Operand, OperandConstraint, OperandKind,
-    OperandPos, Output, PRegSet, RegAllocError, RegClass, RegallocOptions, VReg,
+    Allocation, Block, Edit, Function, Inst, InstOrEdit, InstRange, MachineEnv, Operand, OperandConstraint,
+    OperandKind, OperandPos, Output, PRegSet, RegAllocError, RegClass, RegallocOptions, VReg,
 };
 use smallvec::SmallVec;
 
@@ -14,9 +14,19 @@ pub const SLOT_BYTES: usize = 8;
 /// What to emit next in a block.
 pub enum Allocated<'a, I> {
     /// Between registers, or between one and a spill slot.
-    Move { from: Allocation, to: Allocation },
-    Operation { operation: &'a Operation<I>, result: Option<VReg>, places: OperandPlaces<'a> },
-    Terminator { terminator: &'a Terminator<I>, places: OperandPlaces<'a> },
+    Move {
+        from: Allocation,
+        to: Allocation,
+    },
+    Operation {
+        operation: &'a Operation<I>,
+        result: Option<VReg>,
+        places: OperandPlaces<'a>,
+    },
+    Terminator {
+        terminator: &'a Terminator<I>,
+        places: OperandPlaces<'a>,
+    },
 }
 
 /// Where the registers of one operation lie.
@@ -40,7 +50,11 @@ pub struct AllocatedCode<'a, I> {
 
 impl<'a, I: MachineInstruction> AllocatedCode<'a, I> {
     /// It fails only for code that is far too large.
-    pub fn new(code: &'a Code<I>, registers: &MachineEnv, vector_bytes: usize) -> Result<Self, RegAllocError> {
+    pub fn new(
+        code: &'a Code<I>,
+        registers: &MachineEnv,
+        vector_bytes: usize,
+    ) -> Result<Self, RegAllocError> {
         let graph = FlowGraph::new(code, registers.into(), vector_bytes);
         let options = RegallocOptions { validate_ssa: cfg!(debug_assertions), ..Default::default() };
         Ok(Self { output: regalloc2::run(&graph, registers, &options)?, graph })
@@ -57,9 +71,16 @@ impl<'a, I: MachineInstruction> AllocatedCode<'a, I> {
         self.output.block_insts_and_edits(&self.graph, block).map(move |item| match item {
             InstOrEdit::Edit(&Edit::Move { from, to }) => Allocated::Move { from, to },
             InstOrEdit::Inst(inst) => {
-                let places = OperandPlaces { operands: self.graph.inst_operands(inst), allocations: self.output.inst_allocs(inst) };
+                let places = OperandPlaces {
+                    operands: self.graph.inst_operands(inst),
+                    allocations: self.output.inst_allocs(inst),
+                };
                 match own.statements.get(inst.index() - first) {
-                    Some(statement) => Allocated::Operation { operation: &statement.operation, result: statement.result, places },
+                    Some(statement) => Allocated::Operation {
+                        operation: &statement.operation,
+                        result: statement.result,
+                        places,
+                    },
                     None => Allocated::Terminator { terminator: &own.terminator, places },
                 }
             }
@@ -92,7 +113,11 @@ struct GraphInstruction {
 }
 
 impl GraphInstruction {
-    fn of<I: MachineInstruction>(operation: &Operation<I>, result: Option<VReg>, all_registers: PRegSet) -> Self {
+    fn of<I: MachineInstruction>(
+        operation: &Operation<I>,
+        result: Option<VReg>,
+        all_registers: PRegSet,
+    ) -> Self {
         // An input must outlast what is clobbered.
         let is_late = operation.placement == Placement::Apart || operation.clobbers != Clobbers::Nothing;
         let position = if is_late { OperandPos::Late } else { OperandPos::Early };
@@ -127,12 +152,15 @@ impl<'a, I: MachineInstruction> FlowGraph<'a, I> {
         let mut blocks = Vec::from_iter(code.order.iter().map(|&id| {
             let first = Inst::new(instructions.len());
             let statements = code.blocks[id].statements.iter();
-            instructions.extend(statements.map(|own| GraphInstruction::of(&own.operation, own.result, all_registers)));
+            instructions.extend(
+                statements.map(|own| GraphInstruction::of(&own.operation, own.result, all_registers)),
+            );
             let branch = GraphInstruction { is_branch: true, ..Default::default() };
             let (last, targets) = match &code.blocks[id].terminator {
                 Terminator::Jump { target, .. } => (branch, std::slice::from_ref(target)),
                 Terminator::Branch { test, targets } => {
-                    let GraphInstruction { operands, .. } = GraphInstruction::of(&Operation::of(&[test.instruction]), None, all_registers);
+                    let GraphInstruction { operands, .. } =
+                        GraphInstruction::of(&Operation::of(&[test.instruction]), None, all_registers);
                     (GraphInstruction { operands, ..branch }, &targets[..])
                 }
                 Terminator::Return => (GraphInstruction { is_return: true, ..Default::default() }, &[][..]),

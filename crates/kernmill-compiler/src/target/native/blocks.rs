@@ -28,7 +28,14 @@ pub trait Selector {
 
 pub fn build(Vectorised { kernel, expected, .. }: &Vectorised, selector: &mut impl Selector) {
     let vars = kernel.var_ids().map(|var| selector.zero(var)).collect();
-    let mut builder = BlockBuilder { kernel, expected, selector, vars: Some(vars), breaks: IdMap::default(), is_cold: false };
+    let mut builder = BlockBuilder {
+        kernel,
+        expected,
+        selector,
+        vars: Some(vars),
+        breaks: IdMap::default(),
+        is_cold: false,
+    };
     builder.body(&kernel.body);
     selector.code().remove_dead_code();
 }
@@ -113,7 +120,8 @@ impl<S: Selector> BlockBuilder<'_, S> {
     /// Goes on from where these edges meet. A variable that differs between them becomes a parameter.
     fn join(&mut self, edges: Vec<OpenEdge>) {
         let Some(first) = edges.first() else { return };
-        let differs = |var: &Var| edges[1..].iter().any(|edge| edge.vars[var.index()] != first.vars[var.index()]);
+        let differs =
+            |var: &Var| edges[1..].iter().any(|edge| edge.vars[var.index()] != first.vars[var.index()]);
         let differing = Vec::from_iter(self.kernel.var_ids().filter(differs));
         let target = self.start_with_parameters(first.vars.clone(), &differing);
         edges.iter().for_each(|edge| self.jump(edge, target, &differing));

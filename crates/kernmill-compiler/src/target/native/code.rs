@@ -60,7 +60,11 @@ pub struct Operation<I> {
 
 impl<I: MachineInstruction> Operation<I> {
     pub fn of(instructions: &[I]) -> Self {
-        Self { instructions: instructions.into(), placement: Placement::Anywhere, clobbers: Clobbers::Nothing }
+        Self {
+            instructions: instructions.into(),
+            placement: Placement::Anywhere,
+            clobbers: Clobbers::Nothing,
+        }
     }
 
     pub fn placed(self, placement: Placement) -> Self {
@@ -93,9 +97,15 @@ pub struct FlagTest<I> {
 pub type BlockId = usize;
 
 pub enum Terminator<I> {
-    Jump { target: BlockId, arguments: Vec<VReg> },
+    Jump {
+        target: BlockId,
+        arguments: Vec<VReg>,
+    },
     /// To the first target if the test passes. Nothing else leads to either.
-    Branch { test: FlagTest<I>, targets: [BlockId; 2] },
+    Branch {
+        test: FlagTest<I>,
+        targets: [BlockId; 2],
+    },
     Return,
 }
 
@@ -154,7 +164,12 @@ impl<I: MachineInstruction> Code<I> {
 
     /// A block that has no place in the order yet.
     pub fn block(&mut self, is_cold: bool) -> BlockId {
-        self.blocks.push(BasicBlock { parameters: vec![], statements: vec![], terminator: Terminator::Return, is_cold });
+        self.blocks.push(BasicBlock {
+            parameters: vec![],
+            statements: vec![],
+            terminator: Terminator::Return,
+            is_cold,
+        });
         self.blocks.len() - 1
     }
 
@@ -206,7 +221,11 @@ impl<I: MachineInstruction> Code<I> {
         let LoopPreheader { block, scope } = self.preheaders.get(depth).copied().unwrap_or(here);
         let result = self.register(class, depth);
         self.computed.insert(operation.clone(), (result, scope));
-        self.blocks[block].statements.push(MachineStatement { operation, result: Some(result), has_effect: false });
+        self.blocks[block].statements.push(MachineStatement {
+            operation,
+            result: Some(result),
+            has_effect: false,
+        });
         result
     }
 
@@ -234,10 +253,16 @@ impl<I: MachineInstruction> Code<I> {
     /// Drops the operations and the parameters whose registers are not needed.
     pub fn remove_dead_code(&mut self) {
         let is_needed = self.needed_registers();
-        let keeps = Vec::from_iter(self.blocks.iter().map(|block| Vec::from_iter(block.parameters.iter().map(|own| is_needed[own.vreg()]))));
+        let keeps = Vec::from_iter(
+            self.blocks
+                .iter()
+                .map(|block| Vec::from_iter(block.parameters.iter().map(|own| is_needed[own.vreg()]))),
+        );
         for block in &mut self.blocks {
             block.parameters.retain(|parameter| is_needed[parameter.vreg()]);
-            block.statements.retain(|statement| statement.has_effect || statement.result.is_some_and(|result| is_needed[result.vreg()]));
+            block.statements.retain(|statement| {
+                statement.has_effect || statement.result.is_some_and(|result| is_needed[result.vreg()])
+            });
             if let Terminator::Jump { target, arguments } = &mut block.terminator {
                 let mut keeps = keeps[*target].iter();
                 arguments.retain(|_| keeps.next() == Some(&true));
@@ -258,9 +283,13 @@ impl<I: MachineInstruction> Code<I> {
             match &block.terminator {
                 Terminator::Jump { target, arguments } => {
                     let parameters = self.blocks[*target].parameters.iter();
-                    parameters.zip(arguments).for_each(|(parameter, &argument)| sources[parameter.vreg()].push(argument));
+                    parameters
+                        .zip(arguments)
+                        .for_each(|(parameter, &argument)| sources[parameter.vreg()].push(argument));
                 }
-                Terminator::Branch { test, .. } => test.instruction.for_each_input(&mut |input, _| pending.push(input)),
+                Terminator::Branch { test, .. } => {
+                    test.instruction.for_each_input(&mut |input, _| pending.push(input))
+                }
                 Terminator::Return => {}
             }
         }

@@ -65,7 +65,9 @@ impl Executable {
     /// The batches are those of a launch of this kernel, for which the host's proofs hold.
     pub unsafe fn run(&self, batches: &Batches, range: Range<u64>) {
         // SAFETY: the emitter has written a function of this kind there.
-        let function = unsafe { std::mem::transmute::<*const u8, extern "sysv64" fn(*mut u8)>(self.instructions().as_ptr()) };
+        let function = unsafe {
+            std::mem::transmute::<*const u8, extern "sysv64" fn(*mut u8)>(self.instructions().as_ptr())
+        };
         with_scratch(self.scratch_bytes(), |scratch| {
             let arguments = bytemuck::cast_slice(&batches.words[..self.call_word.min(batches.words.len())]);
             put(scratch, 0, arguments);

@@ -83,7 +83,10 @@ impl MachineCode {
 
 fn prepared(program: &Program) -> Kernel {
     let mut kernel = match program.kernel.cooperates {
-        Some(_) => tidy(schedule::onto_gpu(&program.kernel, GpuGrid { flat: program.flat, folded: false, by_four: false })),
+        Some(_) => tidy(schedule::onto_gpu(
+            &program.kernel,
+            GpuGrid { flat: program.flat, folded: false, by_four: false },
+        )),
         None => program.kernel.clone(),
     };
     // Neighbouring scalars are gathered together.
@@ -100,7 +103,11 @@ fn compile(vectorised: &Vectorised, isa: Isa) -> Option<Executable> {
 impl CpuKernel for MachineCode {
     fn batches<'a>(&self, words: &'a [u32], cores: usize) -> Batches<'a> {
         let share = Batches::threads(words) / (BATCHES_PER_CORE * cores as u64);
-        let len = if self.has_loops { share.next_power_of_two().clamp(SHORTEST_BATCH, LONGEST_BATCH) } else { LONGEST_BATCH };
+        let len = if self.has_loops {
+            share.next_power_of_two().clamp(SHORTEST_BATCH, LONGEST_BATCH)
+        } else {
+            LONGEST_BATCH
+        };
         Batches::new(self.batching, len, words)
     }
 

@@ -10,9 +10,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
   let zero = arguments.v4.x;
   let offset0 = arguments.v4.z;
   let offset1 = arguments.v5.z;
-  var x0: u32;
-  var x1: u32;
-  var x2: u32;
+  var first_fault_x0: u32;
+  var first_fault_x1: u32;
+  var first_fault_x2: u32;
   let v2 = group.x * 256u;
   let v4 = v2 + local;
   let v6 = v4 < arguments.v1.z;
@@ -25,11 +25,11 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     m1[(offset1 / 4u + v4)] = v13;
     if (v12) {
     } else {
-      x0 = 2u;
-      x1 = arguments.v5.x;
-      x2 = v10;
+      first_fault_x0 = 2u;
+      first_fault_x1 = arguments.v5.x;
+      first_fault_x2 = v10;
     }
-    let v15 = x0;
+    let v15 = first_fault_x0;
     let v16 = v15 == 0u;
     if (v16) {
     } else {
@@ -46,8 +46,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         atomicStore(&m2[v27], v4);
         let v30 = v19 + 3u;
         atomicStore(&m2[v30], 0u);
-        let v32 = x1;
-        let v33 = x2;
+        let v32 = first_fault_x1;
+        let v33 = first_fault_x2;
         let v35 = v19 + 8u;
         atomicStore(&m2[v35], v32);
         let v38 = v19 + 9u;

@@ -37,7 +37,9 @@ impl Compiler for CpuCompiler {
         }
         #[cfg(target_arch = "x86_64")]
         if let Some(code) = kernmill_compiler::target::native::MachineCode::new(program, self.simd) {
-            code.forms().for_each(|(form, instructions)| super::tools::announce(program.kernel.name, form, instructions));
+            code.forms().for_each(|(form, instructions)| {
+                super::tools::announce(program.kernel.name, form, instructions)
+            });
             return Ok(Box::new(Box::new(code) as Box<dyn CpuKernel>));
         }
         tracing::debug!(kernel = program.kernel.name, "the kernel is interpreted");
@@ -46,7 +48,11 @@ impl Compiler for CpuCompiler {
 }
 
 fn reserve_for(kernel: &dyn CpuKernel) -> Result<()> {
-    if reserve_scratch(kernel.scratch_bytes()) { Ok(()) } else { Err(memory::lacking(kernel.scratch_bytes())) }
+    if reserve_scratch(kernel.scratch_bytes()) {
+        Ok(())
+    } else {
+        Err(memory::lacking(kernel.scratch_bytes()))
+    }
 }
 
 impl Cpu {
@@ -57,7 +63,8 @@ impl Cpu {
         let count = batches.count();
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
         // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
-        let run = |k: usize| unsafe { kernel.run(&batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
+        let run =
+            |k: usize| unsafe { kernel.run(&batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
         // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
         let left = Mutex::new(vec![]);
         parallel::for_each(count.div_ceil(share) as usize, self.threads, &|k| {

@@ -4,10 +4,12 @@
 //! Work is done when it is asked for, so there is never any in flight.
 
 mod capacity;
+mod download;
 mod heap;
 mod kernels;
 mod native;
 mod products;
+mod radix;
 mod sorts;
 mod sums;
 #[cfg(target_arch = "x86_64")]
@@ -16,10 +18,10 @@ mod transforms;
 
 use std::mem::MaybeUninit;
 use std::sync::{Arc, Mutex};
-use std::task::Waker;
 
-use kernmill_compiler::passes::lanes::LaneOrder;
+use download::CpuDownload;
 use kernels::CpuCompiler;
+use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::interpreter::MOST_LANES;
 use kernmill_compiler::target::simd::Simd;
 use rustc_hash::FxHashMap;
@@ -28,13 +30,11 @@ use web_time::Instant;
 
 use super::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use super::{
-    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span,
-    no_such_device, own, own_mut, parallel,
+    Allocation, Backend, CopyDirection, Download, Edge, Handle, Launch, Mapped, Opened, Span, no_such_device,
+    own, own_mut, parallel,
 };
 use crate::support::lock;
 use crate::{Error, ErrorKind, Result};
-
-const SPARE_COPIES: usize = 4;
 
 pub fn open(name: &str, number: usize) -> Result<Opened> {
     if number > 0 {
@@ -200,7 +200,11 @@ impl Backend for Cpu {
         copy.try_reserve(bytes.len())
             .map_err(|_| Error::new(ErrorKind::OutOfMemory, "the host has no memory for a read"))?;
         copy.extend_from_slice(bytes);
-        Ok(Arc::new(CpuDownload { bytes: copy, spare: self.spare.clone() }))
+        Ok(Arc::new(CpuDownload::Copy { bytes: copy, spare: self.spare.clone() }))
+    }
+
+    unsafe fn lend(&mut self, span: Span) -> Result<Arc<dyn Download>> {
+        Ok(Arc::new(CpuDownload::Lent { address: self.address(span) as usize, len: span.len }))
     }
 
     fn mapped(&mut self, bytes: usize, direction: CopyDirection) -> Result<Box<dyn Mapped>> {
@@ -242,44 +246,15 @@ impl Backend for Cpu {
 
     fn stop_timer(&mut self, mut timer: Handle) -> Result<Arc<dyn Download>> {
         self.lap(&mut timer, Edge::After)?;
-        Ok(Arc::new(CpuDownload { bytes: own::<CpuTimer>(&timer)?.laps.clone(), spare: self.spare.clone() }))
+        Ok(Arc::new(CpuDownload::Copy {
+            bytes: own::<CpuTimer>(&timer)?.laps.clone(),
+            spare: self.spare.clone(),
+        }))
     }
 
     fn trim(&mut self) {
         lock(&self.spare).clear();
         self.f32_planner = Planner::NEW;
         self.f64_planner = Planner::NEW;
-    }
-}
-
-/// A copy of some bytes, whose memory is used again: fresh pages cost more than the copy does.
-struct CpuDownload {
-    bytes: Vec<u8>,
-    spare: Arc<Mutex<Vec<Vec<u8>>>>,
-}
-
-impl Drop for CpuDownload {
-    fn drop(&mut self) {
-        let mut spare = lock(&self.spare);
-        if spare.len() < SPARE_COPIES {
-            spare.push(std::mem::take(&mut self.bytes));
-        }
-    }
-}
-
-impl Download for CpuDownload {
-    fn is_ready(&self) -> bool {
-        true
-    }
-
-    fn wait(&self) {}
-
-    fn wake_when_ready(self: Arc<Self>, waker: Waker) {
-        waker.wake();
-    }
-
-    fn with_bytes(&self, take: &mut dyn FnMut(&[u8])) -> Result<()> {
-        take(&self.bytes);
-        Ok(())
     }
 }

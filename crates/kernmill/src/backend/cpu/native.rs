@@ -27,7 +27,12 @@ impl Cpu {
     pub fn multiply(&mut self, product: &Product) -> Result<()> {
         // SAFETY: the runtime has checked the matrices.
         unsafe {
-            products::multiply(self.threads, product.spans.map(|span| self.address(span) as usize), product)
+            products::multiply(
+                self.simd,
+                self.threads,
+                product.spans.map(|span| self.address(span) as usize),
+                product,
+            )
         }
     }
 

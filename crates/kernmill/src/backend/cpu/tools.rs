@@ -20,7 +20,11 @@ pub fn announce(kernel: &str, form: &str, instructions: &[u8]) {
     dump::save(kernel, &format!("{form}.x86"), || Some(instructions));
     if let Some(mut map) = PERF_MAP.as_ref() {
         // One write keeps the line whole, whatever other threads are compiling.
-        let line = format!("{:x} {:x} kernmill::{kernel} ({form})\n", instructions.as_ptr().addr(), instructions.len());
+        let line = format!(
+            "{:x} {:x} kernmill::{kernel} ({form})\n",
+            instructions.as_ptr().addr(),
+            instructions.len()
+        );
         _ = map.write_all(line.as_bytes());
     }
 }

@@ -202,7 +202,7 @@ impl GemmProblem {
         let GemmShape { batches, m, n, k } = self.shape;
         let scalar = self.scalar;
         let is_forced = self.forced_path.is_some();
-        let is_native = device.info().native.matmul && matches!(scalar, Scalar::F32 | Scalar::F64);
+        let is_native = device.info().native.matmul && scalar.is_float();
         let on_tensor_cores = match (scalar, self.precision) {
             (Scalar::F32, Precision::Full) => {
                 (is_forced || self.sgemm_chain() >= SHORTEST_CHAIN_TO_SPLIT).then_some(OperandFormat::Split)

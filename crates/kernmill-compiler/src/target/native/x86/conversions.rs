@@ -71,7 +71,11 @@ impl X86Selector<'_> {
 
     /// A register whose first half has the first or the second half of this one.
     pub(super) fn half(&mut self, whole: VReg, part: usize) -> VReg {
-        if part == 0 { whole } else { self.binary(if self.is_avx512() { vextracti64x4 } else { vextracti128 }, whole, 1) }
+        if part == 0 {
+            whole
+        } else {
+            self.binary(if self.is_avx512() { vextracti64x4 } else { vextracti128 }, whole, 1)
+        }
     }
 
     /// One register of what `opcode` makes of 32-bit lanes, which is twice as wide.
@@ -119,11 +123,16 @@ impl X86Selector<'_> {
     pub(super) fn convert_half(&mut self, function: Math, a: Value) -> VReg {
         const TO_NEAREST: i32 = 0;
         let a = self.vector(a)[0];
-        if function == Math::FromF16 {
-            let halves = self.packed(a, 2);
-            return self.unary(vcvtph2ps, halves);
+        match function {
+            Math::FromF16 => {
+                let halves = self.packed(a, 2);
+                self.unary(vcvtph2ps, halves)
+            }
+            Math::ToF16 => {
+                let halves = self.binary(vcvtps2ph, a, TO_NEAREST);
+                self.unary(vpmovzxwd, halves)
+            }
+            _ => unreachable!("{function:?} has been expanded"),
         }
-        let halves = self.binary(vcvtps2ph, a, TO_NEAREST);
-        self.unary(vpmovzxwd, halves)
     }
 }

@@ -17,7 +17,13 @@ const SAVED: [u8; 6] = [3, 5, 12, 13, 14, 15];
 const ARGUMENT: Register = Register::Fixed(7);
 
 /// The image starts with these `constants`. `None` if the code is far too large.
-pub fn emit(code: &Code<Instruction>, constants: Vec<u8>, isa: Isa, layout: &ScratchLayout, cooperates: bool) -> Option<Image> {
+pub fn emit(
+    code: &Code<Instruction>,
+    constants: Vec<u8>,
+    isa: Isa,
+    layout: &ScratchLayout,
+    cooperates: bool,
+) -> Option<Image> {
     let allocated = AllocatedCode::new(code, &allocatable(isa, cooperates), isa.vector_bytes()).ok()?;
     let entry = constants.len();
     let mut emitter = X86Emitter {
@@ -35,7 +41,8 @@ pub fn emit(code: &Code<Instruction>, constants: Vec<u8>, isa: Isa, layout: &Scr
     let body = emitter.image.len();
 
     let is_needed = |&block: &BlockId| block == code.order[0] || emitter.destinations[block] == block;
-    let (cold, hot): (Vec<BlockId>, Vec<_>) = code.order.iter().copied().filter(is_needed).partition(|&block| code.blocks[block].is_cold);
+    let (cold, hot): (Vec<BlockId>, Vec<_>) =
+        code.order.iter().copied().filter(is_needed).partition(|&block| code.blocks[block].is_cold);
     let order = [hot, cold].concat();
     for (k, &block) in order.iter().enumerate() {
         emitter.starts[block] = emitter.image.len();
@@ -49,11 +56,17 @@ pub fn emit(code: &Code<Instruction>, constants: Vec<u8>, isa: Isa, layout: &Scr
 }
 
 fn allocatable(isa: Isa, cooperates: bool) -> MachineEnv {
-    let scratch = [(registers::SCRATCH, GENERAL), (registers::SCRATCH_MASK, MASK), (isa.scratch_vector(), VECTOR)];
+    let scratch =
+        [(registers::SCRATCH, GENERAL), (registers::SCRATCH_MASK, MASK), (isa.scratch_vector(), VECTOR)];
     let workgroup = cooperates.then_some(registers::WORKGROUP);
-    let general = (1..16).filter(|&number| ![Some(registers::STACK), Some(registers::FRAME), workgroup].contains(&Some(Register::Fixed(number))));
-    let numbered = |numbers: &mut dyn Iterator<Item = u8>, class| numbers.map(|number| PReg::new(number.into(), class)).collect();
-    let [general_scratch, mask_scratch, vector_scratch] = scratch.map(|(register, class)| registers::physical(register, class));
+    let general = (1..16).filter(|&number| {
+        ![Some(registers::STACK), Some(registers::FRAME), workgroup].contains(&Some(Register::Fixed(number)))
+    });
+    let numbered = |numbers: &mut dyn Iterator<Item = u8>, class| {
+        numbers.map(|number| PReg::new(number.into(), class)).collect()
+    };
+    let [general_scratch, mask_scratch, vector_scratch] =
+        scratch.map(|(register, class)| registers::physical(register, class));
     MachineEnv {
         // Mask 0 cannot be used as one.
         preferred_regs_by_class: [
@@ -77,7 +90,9 @@ fn destinations(code: &Code<Instruction>, allocated: &AllocatedCode<Instruction>
         block
     };
     for &block in code.order.iter().rev() {
-        if let Some(Allocated::Terminator { terminator: Terminator::Jump { target, .. }, .. }) = allocated.contents(block).next() {
+        if let Some(Allocated::Terminator { terminator: Terminator::Jump { target, .. }, .. }) =
+            allocated.contents(block).next()
+        {
             destinations[block] = last_of(&destinations, *target);
         }
     }
@@ -105,11 +120,16 @@ impl X86Emitter<'_> {
     fn item(&mut self, item: Allocated<Instruction>, next: Option<BlockId>) {
         match item {
             Allocated::Move { from, to } => self.copy(from, to),
-            Allocated::Operation { operation, .. } if operation.clobbers == Clobbers::Suspends => self.suspend(),
-            Allocated::Operation { operation, result, places } => {
-                operation.instructions.iter().for_each(|instruction| self.put_allocated(instruction, result, places))
+            Allocated::Operation { operation, .. } if operation.clobbers == Clobbers::Suspends => {
+                self.suspend()
             }
-            Allocated::Terminator { terminator: Terminator::Jump { target, .. }, .. } => self.go_to(*target, next),
+            Allocated::Operation { operation, result, places } => operation
+                .instructions
+                .iter()
+                .for_each(|instruction| self.put_allocated(instruction, result, places)),
+            Allocated::Terminator { terminator: Terminator::Jump { target, .. }, .. } => {
+                self.go_to(*target, next)
+            }
             Allocated::Terminator { terminator: Terminator::Branch { test, targets }, places } => {
                 self.put_allocated(&test.instruction, None, places);
                 let [passed, failed] = targets.map(|target| self.destinations[target]);
@@ -149,14 +169,19 @@ impl X86Emitter<'_> {
             Register::Fixed(_) => register.into(),
         };
         let in_register = |register| {
-            let Operand::Register(register) = place(register) else { unreachable!("it was to be in a register") };
+            let Operand::Register(register) = place(register) else {
+                unreachable!("it was to be in a register")
+            };
             register
         };
         let allocate = |operand| match operand {
             Operand::Register(register) => place(register),
-            Operand::Memory(memory) => {
-                MemoryOperand { base: memory.base.map(in_register), index: memory.index.map(in_register), ..memory }.into()
+            Operand::Memory(memory) => MemoryOperand {
+                base: memory.base.map(in_register),
+                index: memory.index.map(in_register),
+                ..memory
             }
+            .into(),
             Operand::Immediate(_) => operand,
         };
         let operands = instruction.operands.map(|operand| operand.map(allocate));

@@ -38,9 +38,15 @@ impl EncodedFields {
             match (word[0], operand) {
                 (b'R', Operand::Register(register)) => fields.reg = number(register),
                 (b'V', Operand::Register(register)) => fields.vvvv = number(register),
-                (b'X', Operand::Register(register)) => (fields.immediate, fields.immediate_bytes) = (i32::from(number(register)) << 4, 1),
-                (b'I' | b'J', Operand::Immediate(value)) => (fields.immediate, fields.immediate_bytes) = (value, usize::from(word[1] - b'0')),
-                (b'M' | b'U', Operand::Register(_)) | (b'M' | b'A' | b'G', Operand::Memory(_)) => fields.rm = Some(operand),
+                (b'X', Operand::Register(register)) => {
+                    (fields.immediate, fields.immediate_bytes) = (i32::from(number(register)) << 4, 1)
+                }
+                (b'I' | b'J', Operand::Immediate(value)) => {
+                    (fields.immediate, fields.immediate_bytes) = (value, usize::from(word[1] - b'0'))
+                }
+                (b'M' | b'U', Operand::Register(_)) | (b'M' | b'A' | b'G', Operand::Memory(_)) => {
+                    fields.rm = Some(operand)
+                }
                 _ => unreachable!("an operand does not fit the form of {instruction:?}"),
             }
         }
@@ -96,7 +102,13 @@ pub fn encode(instruction: &Instruction, prefers_evex: bool, image: &mut Vec<u8>
 }
 
 /// ModRM and what follows it, up to the immediate.
-fn encode_address(reg: u8, memory: MemoryOperand, is_evex: bool, immediate_bytes: usize, image: &mut Vec<u8>) {
+fn encode_address(
+    reg: u8,
+    memory: MemoryOperand,
+    is_evex: bool,
+    immediate_bytes: usize,
+    image: &mut Vec<u8>,
+) {
     /// In ModRM.rm it says that a SIB byte follows, and there that the address has no index.
     const SIB: u8 = 4;
     /// In ModRM.rm with no displacement, it means the next instruction's address.

@@ -36,8 +36,11 @@ impl<'a> X86Selector<'a> {
                     let order = self.words(|lane| source(lane).unwrap_or(0));
                     let order = self.unary(vmovups, order);
                     let placed = self.binary(vpermd, order, loaded);
-                    let own_lanes: i32 = (0..lanes).map(|lane| i32::from(source(lane).is_some()) << lane).sum();
-                    result.map_or(placed, |earlier| self.compute(asm!(vpblendd, Ymm, RESULT, earlier, placed, own_lanes)))
+                    let own_lanes: i32 =
+                        (0..lanes).map(|lane| i32::from(source(lane).is_some()) << lane).sum();
+                    result.map_or(placed, |earlier| {
+                        self.compute(asm!(vpblendd, Ymm, RESULT, earlier, placed, own_lanes))
+                    })
                 }
             });
         }
@@ -55,10 +58,18 @@ impl<'a> X86Selector<'a> {
             let clear = asm!(vpxor, Xmm, RESULT, RESULT, RESULT);
             let sequence = if own.is_avx512() {
                 let gather = asm!(by_width(ty, [vpgatherdd, vpgatherdq]), Zmm, RESULT, address);
-                [asm!(kmovw, Dword, SCRATCH_MASK, mask), clear, Instruction { mask: Some(SCRATCH_MASK), ..gather }]
+                [
+                    asm!(kmovw, Dword, SCRATCH_MASK, mask),
+                    clear,
+                    Instruction { mask: Some(SCRATCH_MASK), ..gather },
+                ]
             } else {
                 let scratch = own.isa.scratch_vector();
-                [asm!(vmovups, Ymm, scratch, mask), clear, asm!(by_width(ty, [vpgatherdd_vex, vpgatherdq_vex]), Ymm, RESULT, address, scratch)]
+                [
+                    asm!(vmovups, Ymm, scratch, mask),
+                    clear,
+                    asm!(by_width(ty, [vpgatherdd_vex, vpgatherdq_vex]), Ymm, RESULT, address, scratch),
+                ]
             };
             own.code.fetch(VECTOR, Operation::of(&sequence).placed(Placement::Apart))
         })
@@ -116,8 +127,11 @@ impl<'a> X86Selector<'a> {
                     own.fetch(asm!(vmovups, Xmm, RESULT, address))
                 })
             });
-            let interleaved = [vunpcklps, vunpckhps].map(|opcode| [self.binary(opcode, a, b), self.binary(opcode, c, d)]);
-            let in_order = interleaved.map(|[first, second]| [0b01_00_01_00, 0b11_10_11_10].map(|words| self.shuffle(first, second, words)));
+            let interleaved =
+                [vunpcklps, vunpckhps].map(|opcode| [self.binary(opcode, a, b), self.binary(opcode, c, d)]);
+            let in_order = interleaved.map(|[first, second]| {
+                [0b01_00_01_00, 0b11_10_11_10].map(|words| self.shuffle(first, second, words))
+            });
             in_order.as_flattened().into()
         };
         for (&value, register) in values.iter().zip(words) {

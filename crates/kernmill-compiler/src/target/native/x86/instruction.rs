@@ -100,7 +100,14 @@ pub(super) use asm;
 
 impl Instruction {
     pub fn new(opcode: Opcode, size: OperandSize, operands: &[Operand]) -> Self {
-        Self { opcode, size, operands: std::array::from_fn(|k| operands.get(k).copied()), mask: None, zeroes: false, condition: 0 }
+        Self {
+            opcode,
+            size,
+            operands: std::array::from_fn(|k| operands.get(k).copied()),
+            mask: None,
+            zeroes: false,
+            condition: 0,
+        }
     }
 
     pub fn masked(self, mask: Option<VReg>) -> Self {
@@ -141,7 +148,9 @@ impl MachineInstruction for Instruction {
         for (operand, word) in self.described_operands() {
             match operand {
                 Operand::Register(register) => visit(Some(register), word[0] == b'M'),
-                Operand::Memory(memory) => [memory.base, memory.index].into_iter().for_each(|part| visit(part, false)),
+                Operand::Memory(memory) => {
+                    [memory.base, memory.index].into_iter().for_each(|part| visit(part, false))
+                }
                 Operand::Immediate(_) => {}
             }
         }

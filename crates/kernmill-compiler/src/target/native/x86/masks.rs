@@ -32,7 +32,9 @@ impl X86Selector<'_> {
 
     pub(super) fn mask_operation(&mut self, op: Op) -> VReg {
         let kernel = self.kernel;
-        let negated = |value: Value| if let Op::Unary(UnOp::Not, opposite) = kernel[value].op { Some(opposite) } else { None };
+        let negated = |value: Value| {
+            if let Op::Unary(UnOp::Not, opposite) = kernel[value].op { Some(opposite) } else { None }
+        };
         let (opcodes, [a, b]) = match op {
             _ if let Some(mask) = self.compare(op, false) => return mask,
             Op::Unary(UnOp::Not, a) => {
@@ -48,8 +50,12 @@ impl X86Selector<'_> {
                 let where_false = self.logic([vpandn, kandnw], condition, b);
                 return self.logic([vpor, korw], where_true, where_false);
             }
-            Op::Binary(BinOp::And, a, b) if let Some(opposite) = negated(b) => ([vpandn, kandnw], [opposite, a]),
-            Op::Binary(BinOp::And, a, b) if let Some(opposite) = negated(a) => ([vpandn, kandnw], [opposite, b]),
+            Op::Binary(BinOp::And, a, b) if let Some(opposite) = negated(b) => {
+                ([vpandn, kandnw], [opposite, a])
+            }
+            Op::Binary(BinOp::And, a, b) if let Some(opposite) = negated(a) => {
+                ([vpandn, kandnw], [opposite, b])
+            }
             Op::Binary(BinOp::And, a, b) => ([vpand, kandw], [a, b]),
             Op::Binary(BinOp::Or, a, b) => ([vpor, korw], [a, b]),
             Op::Binary(BinOp::Xor, a, b) => ([vpxor, kxorw], [a, b]),
@@ -112,7 +118,8 @@ impl X86Selector<'_> {
             return self.binary(by_width(ty, [vpcmpeqd, vpcmpeqq]), a, b);
         }
         let sign = self.splat(ty, 1 << (ty.bits() - 1));
-        let [a, b] = [a, b].map(|number| if ty.is_signed() { number } else { self.binary(vpxor, number, sign) });
+        let [a, b] =
+            [a, b].map(|number| if ty.is_signed() { number } else { self.binary(vpxor, number, sign) });
         self.binary(by_width(ty, [vpcmpgtd, vpcmpgtq]), b, a)
     }
 

@@ -35,7 +35,9 @@ impl X86Selector<'_> {
             Space::Table(entries) => {
                 if !self.tables.contains(memory) {
                     let size = kernel[memory].bytes as usize / entries.len();
-                    let table = self.in_constants(entries.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect());
+                    let table = self.in_constants(
+                        entries.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect(),
+                    );
                     self.tables.insert(memory, table);
                 }
                 asm!(lea, Qword, RESULT, self.tables[memory])
@@ -47,7 +49,9 @@ impl X86Selector<'_> {
     /// An index without any small constant that is added to it, and the bytes which that constant stands for.
     pub(super) fn without_offset(&self, access: &Access, index: Value) -> (Value, usize) {
         match self.kernel[index].op {
-            Op::Binary(BinOp::Add, rest, step) if let Some(offset @ ..=FURTHEST_OFFSET) = self.kernel.constant(step) => {
+            Op::Binary(BinOp::Add, rest, step)
+                if let Some(offset @ ..=FURTHEST_OFFSET) = self.kernel.constant(step) =>
+            {
                 (rest, offset as usize * usize::from(access.size))
             }
             _ => (index, 0),
@@ -101,13 +105,17 @@ impl X86Selector<'_> {
         let &[value] = values else { return self.gather_neighbours(values, access) };
         let ty = self.kernel[value].ty;
         let held = match self.strided_index(access.at) {
-            _ if self.kernel.constant(access.guard) == Some(0) && self.is_scalar(value) => smallvec![self.constant_scalar(ty, 0)],
+            _ if self.kernel.constant(access.guard) == Some(0) && self.is_scalar(value) => {
+                smallvec![self.constant_scalar(ty, 0)]
+            }
             _ if self.is_scalar(access.at) && !is_guarded => self.load_scalar(ty, access),
             Some(StridedIndex { first, stride: 1 }) => {
                 let address = self.address(access, first, false);
                 self.each_part(ty, |own, part| own.load_part(ty, access, address, part))
             }
-            Some(StridedIndex { first, stride: stride @ ..=LONGEST_STRIDE }) if access.size == 4 && !is_guarded => {
+            Some(StridedIndex { first, stride: stride @ ..=LONGEST_STRIDE })
+                if access.size == 4 && !is_guarded =>
+            {
                 let address = self.address(access, first, false);
                 smallvec![self.load_strided(address, stride as u32)]
             }
@@ -155,7 +163,9 @@ impl X86Selector<'_> {
         if self.is_scalar(access.at) {
             return self.store_scalar(access, value);
         }
-        let Some(StridedIndex { first, stride: 1 }) = self.strided_index(access.at) else { unreachable!("a vector's store is contiguous") };
+        let Some(StridedIndex { first, stride: 1 }) = self.strided_index(access.at) else {
+            unreachable!("a vector's store is contiguous")
+        };
         let start = self.address(access, first, false);
         for (part, data) in self.vector(value).into_iter().enumerate() {
             let address = start.plus(part * self.isa.vector_bytes());
@@ -165,7 +175,9 @@ impl X86Selector<'_> {
                 (1, _, false) => asm!(vmovq_store, Xmm, address, self.packed(data, 1)),
                 (2, _, false) => asm!(vmovups_store, Xmm, address, self.packed(data, 2)),
                 (_, Some(mask), false) => asm!(vpmaskmovd_store, self.size, address, mask, data),
-                (_, mask, _) => asm!(by_width(ty, [vmovups_store, vmovupd_store]), self.size, address, data).masked(mask),
+                (_, mask, _) => {
+                    asm!(by_width(ty, [vmovups_store, vmovupd_store]), self.size, address, data).masked(mask)
+                }
             };
             self.perform(instruction);
         }
@@ -175,7 +187,9 @@ impl X86Selector<'_> {
         let ty = self.kernel[value].ty;
         let address = self.scalar_address(access);
         let instruction = match access.size {
-            _ if ty.is_float() => asm!(by_width(ty, [vmovd_store, vmovq_store]), Xmm, address, self.vector(value)[0]),
+            _ if ty.is_float() => {
+                asm!(by_width(ty, [vmovd_store, vmovq_store]), Xmm, address, self.vector(value)[0])
+            }
             1 => asm!(mov_store8, Dword, address, self.scalar(value)),
             2 => asm!(mov_store16, Dword, address, self.scalar(value)),
             _ => asm!(mov_store, general_size(ty), address, self.scalar(value)),
@@ -189,8 +203,12 @@ impl X86Selector<'_> {
         let operand = self.scalar(operand);
         let operation = match op {
             AtomicOp::Load => Operation::of(&[asm!(mov, size, RESULT, address)]),
-            AtomicOp::Swap => Operation::of(&[asm!(xchg, size, address, RESULT)]).placed(Placement::Over(operand)),
-            AtomicOp::Add => Operation::of(&[asm!(xadd, size, address, RESULT)]).placed(Placement::Over(operand)),
+            AtomicOp::Swap => {
+                Operation::of(&[asm!(xchg, size, address, RESULT)]).placed(Placement::Over(operand))
+            }
+            AtomicOp::Add => {
+                Operation::of(&[asm!(xadd, size, address, RESULT)]).placed(Placement::Over(operand))
+            }
             AtomicOp::CompareSwap(expected) => Operation::of(&[
                 asm!(mov, size, SCRATCH, self.scalar(expected)),
                 asm!(cmpxchg, size, address, operand),

@@ -66,7 +66,8 @@ impl Isa {
     pub(super) fn for_kernel(simd: Simd, kernel: &Kernel) -> Option<Self> {
         let width = kernel.workgroup[0];
         let is_one_row = width == kernel.workgroup_threads();
-        let suits_eight = kernel.cooperates.is_some() && if is_one_row { width <= 8 } else { width % 16 == 8 };
+        let suits_eight =
+            kernel.cooperates.is_some() && if is_one_row { width <= 8 } else { width % 16 == 8 };
         match simd {
             Simd::Avx512 if !suits_eight => Some(Self::Avx512),
             Simd::Avx512 | Simd::Avx2 => Some(Self::Avx2),

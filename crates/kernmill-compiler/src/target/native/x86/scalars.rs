@@ -17,7 +17,11 @@ impl X86Selector<'_> {
         Some(match op {
             Op::Binary(BinOp::Eq | BinOp::Lt | BinOp::Le, ..) | Op::Unary(UnOp::IsNan, _) => {
                 let FlagTest { instruction, condition } = self.comparison(value)?;
-                let sequence = [instruction, asm!(set, Dword, SCRATCH).on(condition), asm!(movzx_8, Dword, RESULT, SCRATCH)];
+                let sequence = [
+                    instruction,
+                    asm!(set, Dword, SCRATCH).on(condition),
+                    asm!(movzx_8, Dword, RESULT, SCRATCH),
+                ];
                 self.code.compute(GENERAL, Operation::of(&sequence))
             }
             Op::Binary(op, a, b) => self.scalar_binary(op, ty, a, b),
@@ -36,15 +40,19 @@ impl X86Selector<'_> {
             let test = self.flag_test(opposite);
             return FlagTest { condition: test.condition ^ 1, ..test };
         }
-        self.comparison(value)
-            .unwrap_or_else(|| FlagTest { instruction: asm!(cmp_imm, Dword, self.scalar(value), 0), condition: condition::NOT_EQUAL })
+        self.comparison(value).unwrap_or_else(|| FlagTest {
+            instruction: asm!(cmp_imm, Dword, self.scalar(value), 0),
+            condition: condition::NOT_EQUAL,
+        })
     }
 
     /// `None` unless the value is a comparison that one test of the flags can make.
     fn comparison(&mut self, value: Value) -> Option<FlagTest<Instruction>> {
         // The operands are swapped, since NaN counts as below.
         let (a, b, condition) = match self.kernel[value].op {
-            Op::Binary(op @ (BinOp::Eq | BinOp::Lt), a, b) if self.is_scalar(a) => return Some(self.compare_integers(op, a, b)),
+            Op::Binary(op @ (BinOp::Eq | BinOp::Lt), a, b) if self.is_scalar(a) => {
+                return Some(self.compare_integers(op, a, b));
+            }
             Op::Binary(BinOp::Lt, a, b) => (b, a, condition::ABOVE),
             Op::Binary(BinOp::Le, a, b) => (b, a, condition::NOT_BELOW),
             Op::Unary(UnOp::IsNan, a) => (a, a, condition::UNORDERED),
@@ -70,7 +78,8 @@ impl X86Selector<'_> {
 
     /// `a` if the test passes, and otherwise `b`.
     fn choose(&mut self, ty: Ty, test: FlagTest<Instruction>, a: Value, b: Value) -> VReg {
-        let sequence = [test.instruction, asm!(cmov, general_size(ty), RESULT, self.scalar(a)).on(test.condition)];
+        let sequence =
+            [test.instruction, asm!(cmov, general_size(ty), RESULT, self.scalar(a)).on(test.condition)];
         let otherwise = self.scalar(b);
         self.code.compute(GENERAL, Operation::of(&sequence).placed(Placement::Over(otherwise)))
     }
@@ -82,11 +91,16 @@ impl X86Selector<'_> {
         }
         let a = self.scalar(a);
         Some(match op {
-            UnOp::Not => self.compute_over(a, asm!(xor_imm, general_size(ty), RESULT, if ty == Ty::Bool { 1 } else { -1 })),
+            UnOp::Not => self.compute_over(
+                a,
+                asm!(xor_imm, general_size(ty), RESULT, if ty == Ty::Bool { 1 } else { -1 }),
+            ),
             UnOp::CountOnes => self.compute(asm!(popcnt, Dword, RESULT, a)),
             UnOp::LeadingZeros => self.compute(asm!(lzcnt, Dword, RESULT, a)),
             UnOp::Convert if ty.bits() < from.bits() => self.compute(asm!(mov, Dword, RESULT, a)),
-            UnOp::Convert if ty.bits() > from.bits() && from.is_signed() => self.compute(asm!(movsxd, Qword, RESULT, a)),
+            UnOp::Convert if ty.bits() > from.bits() && from.is_signed() => {
+                self.compute(asm!(movsxd, Qword, RESULT, a))
+            }
             UnOp::Convert | UnOp::Bitcast => a,
             _ => unreachable!("{op:?} takes no integer, or has been rewritten"),
         })
@@ -98,7 +112,11 @@ impl X86Selector<'_> {
         let opcodes = match (op, constant) {
             (BinOp::Min | BinOp::Max, _) => {
                 let is_less = self.compare_integers(BinOp::Lt, a, b);
-                return if op == BinOp::Min { self.choose(ty, is_less, a, b) } else { self.choose(ty, is_less, b, a) };
+                return if op == BinOp::Min {
+                    self.choose(ty, is_less, a, b)
+                } else {
+                    self.choose(ty, is_less, b, a)
+                };
             }
             (BinOp::MulHigh | BinOp::Div | BinOp::Rem, _) => return self.double_width(op, ty, a, b),
             (BinOp::Or, _) if let Some((x, left)) = rotation(self.kernel, a, b) => {
@@ -117,12 +135,20 @@ impl X86Selector<'_> {
             (BinOp::Mul, Some(factor)) => {
                 let a = self.scalar(a);
                 return match factor {
-                    1.. if factor.count_ones() == 1 => self.compute_over(a, asm!(shl, size, RESULT, factor.ilog2() as i32)),
+                    1.. if factor.count_ones() == 1 => {
+                        self.compute_over(a, asm!(shl, size, RESULT, factor.ilog2() as i32))
+                    }
                     _ => self.compute(asm!(imul_imm, size, RESULT, a, factor)),
                 };
             }
             (BinOp::Shl | BinOp::Shr, None) => {
-                let opcode = if op == BinOp::Shl { shlx } else if ty.is_signed() { sarx } else { shrx };
+                let opcode = if op == BinOp::Shl {
+                    shlx
+                } else if ty.is_signed() {
+                    sarx
+                } else {
+                    shrx
+                };
                 let instruction = asm!(opcode, size, RESULT, self.scalar(a), self.scalar(b));
                 return self.compute(instruction);
             }

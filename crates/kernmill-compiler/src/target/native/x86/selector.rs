@@ -49,7 +49,11 @@ impl Selector for X86Selector<'_> {
     }
 
     fn held_for(&mut self, var: Var, value: Value) -> Held {
-        if self.varying.var(var) || !self.is_scalar(value) { self.vector(value) } else { smallvec![self.scalar(value)] }
+        if self.varying.var(var) || !self.is_scalar(value) {
+            self.vector(value)
+        } else {
+            smallvec![self.scalar(value)]
+        }
     }
 
     fn define(&mut self, value: Value, held: Held) {
@@ -83,7 +87,9 @@ impl Selector for X86Selector<'_> {
                 let bits = self.mask_bits(*vote);
                 self.define(words[0], smallvec![bits]);
             }
-            Stmt::Barrier(_) => self.code.perform(Operation { clobbers: Clobbers::Suspends, ..Operation::of(&[]) }),
+            Stmt::Barrier(_) => {
+                self.code.perform(Operation { clobbers: Clobbers::Suspends, ..Operation::of(&[]) })
+            }
             _ => unreachable!("vectorising leaves no {stmt:?}"),
         }
     }
@@ -182,7 +188,9 @@ impl<'a> X86Selector<'a> {
     pub fn constant_vector(&mut self, ty: Ty, bits: u64) -> Held {
         let is_bool = ty == Ty::Bool;
         let memory = self.splat(ty, if is_bool { bits.wrapping_neg() } else { bits });
-        self.each_part(ty, |own, _| own.unary(if is_bool && own.is_avx512() { kmovw } else { vmovups }, memory))
+        self.each_part(ty, |own, _| {
+            own.unary(if is_bool && own.is_avx512() { kmovw } else { vmovups }, memory)
+        })
     }
 
     pub fn constant_scalar(&mut self, ty: Ty, bits: u64) -> VReg {
@@ -197,7 +205,10 @@ impl<'a> X86Selector<'a> {
 
     /// Some bytes of the scratch memory that the whole workgroup shares.
     pub fn in_workgroup(&self, offset: usize) -> MemoryOperand {
-        MemoryOperand::at(if self.kernel.cooperates.is_some() { registers::WORKGROUP } else { registers::FRAME }, offset)
+        MemoryOperand::at(
+            if self.kernel.cooperates.is_some() { registers::WORKGROUP } else { registers::FRAME },
+            offset,
+        )
     }
 
     /// A uniform integer or `Bool`, in a general register.
@@ -250,7 +261,10 @@ impl<'a> X86Selector<'a> {
     }
 
     pub fn first_lane(&mut self, ty: Ty, vector: VReg) -> VReg {
-        self.code.compute(regalloc2::RegClass::Int, Operation::of(&[asm!(by_width(ty, [vmovd_store, vmovq_store]), Xmm, RESULT, vector)]))
+        self.code.compute(
+            regalloc2::RegClass::Int,
+            Operation::of(&[asm!(by_width(ty, [vmovd_store, vmovq_store]), Xmm, RESULT, vector)]),
+        )
     }
 
     /// A uniform result that no general instruction computes is taken from a vector.
@@ -274,12 +288,13 @@ pub fn immediate(ty: Ty, bits: u64) -> Option<i32> {
 
 /// The number and the distance to the left, if `a | b` is a rotation by a constant.
 pub fn rotation(kernel: &Kernel, a: Value, b: Value) -> Option<(Value, i32)> {
-    let ((Op::Binary(BinOp::Shl, x, left), Op::Binary(BinOp::Shr, same, right)) | (Op::Binary(BinOp::Shr, same, right), Op::Binary(BinOp::Shl, x, left))) =
-        (kernel[a].op, kernel[b].op)
+    let ((Op::Binary(BinOp::Shl, x, left), Op::Binary(BinOp::Shr, same, right))
+    | (Op::Binary(BinOp::Shr, same, right), Op::Binary(BinOp::Shl, x, left))) = (kernel[a].op, kernel[b].op)
     else {
         return None;
     };
     let ty = kernel[x].ty;
     let [left, right] = [kernel.constant(left)?, kernel.constant(right)?];
-    (x == same && !ty.is_signed() && left + right == ty.bits().into() && left * right != 0).then_some((x, left as i32))
+    (x == same && !ty.is_signed() && left + right == ty.bits().into() && left * right != 0)
+        .then_some((x, left as i32))
 }

@@ -105,7 +105,9 @@ impl X86Selector<'_> {
                 }
                 self.binary(shift_opcodes(op, ty)[1], a, by)
             }
-            (BinOp::Mul, Some(factor)) if factor.is_power_of_two() => self.binary(shift_opcodes(BinOp::Shl, ty)[0], a, factor.ilog2() as i32),
+            (BinOp::Mul, Some(factor)) if factor.is_power_of_two() => {
+                self.binary(shift_opcodes(BinOp::Shl, ty)[0], a, factor.ilog2() as i32)
+            }
             (BinOp::Mul, _) if ty.is_wide_integer() && !self.is_avx512() => {
                 let b = self.vector(b)[part];
                 self.wide_product(a, b)
@@ -124,7 +126,8 @@ impl X86Selector<'_> {
     /// The instruction gives its second operand for a tie or a NaN. That is made `a`, as rustc has it, and is replaced if it is
     /// the NaN. A constant that is neither NaN nor zero can take that place with no more ado.
     fn extreme_float(&mut self, opcode: Opcode, ty: Ty, [a, b]: [Value; 2], part: usize) -> VReg {
-        let plain = |value| self.kernel.constant(value).map(|bits| ty.float(bits)).filter(|number| !number.is_nan());
+        let plain =
+            |value| self.kernel.constant(value).map(|bits| ty.float(bits)).filter(|number| !number.is_nan());
         let (first, second) = match (plain(a), plain(b)) {
             (Some(_), _) => (b, a),
             (_, Some(number)) if number != 0.0 => (a, b),
@@ -147,14 +150,16 @@ impl X86Selector<'_> {
             None => ([vfmadd231ps, vfmadd231pd], [c, a, b]),
         };
         let first = self.vector(first)[part];
-        let instruction = asm!(by_width(ty, opcodes), self.size, RESULT, self.vector(second)[part], self.part(third, part));
+        let instruction =
+            asm!(by_width(ty, opcodes), self.size, RESULT, self.vector(second)[part], self.part(third, part));
         self.compute_over(first, instruction)
     }
 
     /// The low 64 bits of a product, from products of halves.
     fn wide_product(&mut self, a: VReg, b: VReg) -> VReg {
         let [a_high, b_high] = [a, b].map(|whole| self.binary(vpsrlq, whole, 32));
-        let [low, first, second] = [(a, b), (a_high, b), (a, b_high)].map(|(x, y)| self.binary(vpmuludq, x, y));
+        let [low, first, second] =
+            [(a, b), (a_high, b), (a, b_high)].map(|(x, y)| self.binary(vpmuludq, x, y));
         let middle = self.binary(vpaddq, first, second);
         let middle = self.binary(vpsllq, middle, 32);
         self.binary(vpaddq, low, middle)

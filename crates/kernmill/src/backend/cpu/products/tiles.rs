@@ -1,25 +1,31 @@
-//! Matrix products, by the `matrixmultiply` crate, with the output's tiles spread over the cores.
+//! Products by the `matrixmultiply` crate, with the output's tiles spread over the cores.
 
-use kernmill_lang::abi::types::Scalar;
-
-use super::heap;
+use super::matrices::{Accumulator, HostMatrix, HostProduct};
 use crate::Result;
-use crate::backend::{Product, parallel};
+use crate::backend::cpu::heap;
+use crate::backend::parallel;
 
 /// A tile is not halved below this many multiply-adds.
 const SMALLEST: usize = 1 << 18;
 /// `matrixmultiply` packs at most 256 x 1024 elements of B and 64 x 256 of A at a time.
 const PACKED_DEPTH: usize = 256;
 const PACKED_LINES: usize = 1024 + 64;
+/// The longest side of a tile of 16-bit floats, whose accumulators and widened operands need memory of their own.
+const LONGEST_WIDENED: usize = 1024;
 
-/// `starts` are the addresses of the three matrices.
-///
-/// # Safety
-/// Each lies within its memory, and no two of the output's elements are the same.
-pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) -> Result<()> {
-    let &Product { scalar, batches, m, n, k, strides, alpha, beta, .. } = product;
-    let mut rows = m;
-    let mut columns = n;
+/// A part of the output, and the rows of A and the columns of B that it takes.
+struct OutputTile<S> {
+    a: HostMatrix<S>,
+    b: HostMatrix<S>,
+    c: HostMatrix<S>,
+    rows: usize,
+    columns: usize,
+}
+
+pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Result<()> {
+    let &HostProduct { batches, m, n, k, a, b, c, .. } = product;
+    let longest = if c.is_narrow() { LONGEST_WIDENED } else { usize::MAX };
+    let [mut rows, mut columns] = [m, n].map(|len| len.div_ceil(len.div_ceil(longest)));
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
     while batches * m.div_ceil(rows) * n.div_ceil(columns) < threads
         && (rows * columns).saturating_mul(k) > SMALLEST
@@ -30,48 +36,112 @@ pub unsafe fn multiply(threads: usize, starts: [usize; 3], product: &Product) ->
     }
     let down = m.div_ceil(rows);
     let across = n.div_ceil(columns);
-    let packed = scalar.size() * k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
-    heap::ensure_room(packed * threads.min(batches * down * across))?;
-    parallel::for_each(batches * down * across, threads, &|tile| {
-        let batch = tile / across / down;
-        let row = tile / across % down * rows;
-        let column = tile % across * columns;
-        let places = [[batch, row, 0], [batch, 0, column], [batch, row, column]];
-        let offset = |side: usize| {
-            (0..3).fold(0usize, |offset, axis| {
-                offset.wrapping_add(places[side][axis].wrapping_mul(strides[side][axis]))
-            })
+    let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
+    let widened = if c.is_narrow() { rows * columns + k.min(PACKED_DEPTH) * (rows + columns) } else { 0 };
+    heap::ensure_room(size_of::<S>() * (packed + widened) * threads.min(batches * down * across))?;
+    parallel::for_each(batches * down * across, threads, &|number| {
+        let batch = number / across / down;
+        let row = number / across % down * rows;
+        let column = number % across * columns;
+        let tile = OutputTile {
+            a: a.skip([batch, row, 0]),
+            b: b.skip([batch, 0, column]),
+            c: c.skip([batch, row, column]),
+            rows: rows.min(m - row),
+            columns: columns.min(n - column),
         };
-        let [a, b, c] = [0, 1, 2].map(|side| {
-            std::ptr::with_exposed_provenance_mut::<u8>(starts[side])
-                .wrapping_add(offset(side).wrapping_mul(scalar.size()))
-        });
-        let [a_strides, b_strides, c_strides] =
-            strides.map(|[_, row, column]| [row as isize, column as isize]);
-        let tile_rows = rows.min(m - row);
-        let tile_columns = columns.min(n - column);
-        macro_rules! call {
-            ($gemm:ident, $ty:ty) => {
-                matrixmultiply::$gemm(
-                    tile_rows,
-                    k,
-                    tile_columns,
-                    alpha as $ty,
-                    a.cast(),
-                    a_strides[0],
-                    a_strides[1],
-                    b.cast(),
-                    b_strides[0],
-                    b_strides[1],
-                    beta as $ty,
-                    c.cast(),
-                    c_strides[0],
-                    c_strides[1],
-                )
-            };
+        // SAFETY: the tile is within the matrices, and has its own part of the output.
+        unsafe {
+            if c.is_narrow() { tile.multiply_widened(product) } else { tile.multiply_in_place(product) }
         }
-        // SAFETY: by the caller, and each tile has its own part of the output.
-        unsafe { if scalar == Scalar::F32 { call!(sgemm, f32) } else { call!(dgemm, f64) } }
     });
     Ok(())
+}
+
+/// A matrix as `matrixmultiply` takes it.
+struct StridedPointer<S> {
+    start: *mut S,
+    row: isize,
+    column: isize,
+}
+
+impl<S: Accumulator> StridedPointer<S> {
+    fn of(matrix: HostMatrix<S>) -> Self {
+        Self { start: matrix.start(), row: matrix.strides[1] as isize, column: matrix.strides[2] as isize }
+    }
+
+    fn row_major(elements: &mut [S], columns: usize) -> Self {
+        Self { start: elements.as_mut_ptr(), row: columns as isize, column: 1 }
+    }
+
+    /// Widens a corner of `matrix` into `buffer`, in the order in which it lies.
+    ///
+    /// # Safety
+    /// The matrix has so many rows and columns.
+    unsafe fn widened(matrix: HostMatrix<S>, [rows, columns]: [usize; 2], buffer: &mut [S]) -> Self {
+        let is_row_major = matrix.is_row_major();
+        let (lines, len) = if is_row_major { (matrix, columns) } else { (matrix.transposed(), rows) };
+        for (line, elements) in buffer[..rows * columns].chunks_mut(len).enumerate() {
+            // SAFETY: by the caller.
+            unsafe { lines.skip([0, line, 0]).copy_row(elements) };
+        }
+        let Self { start, row, column } = Self::row_major(buffer, len);
+        if is_row_major { Self { start, row, column } } else { Self { start, row: column, column: row } }
+    }
+}
+
+impl<S: Accumulator> OutputTile<S> {
+    /// `c = alpha * a * b + beta * c`, over `depth` terms.
+    unsafe fn gemm(&self, depth: usize, [alpha, beta]: [S; 2], [a, b, c]: [StridedPointer<S>; 3]) {
+        // SAFETY: by the caller.
+        unsafe {
+            S::GEMM(
+                self.rows,
+                depth,
+                self.columns,
+                alpha,
+                a.start,
+                a.row,
+                a.column,
+                b.start,
+                b.row,
+                b.column,
+                beta,
+                c.start,
+                c.row,
+                c.column,
+            )
+        }
+    }
+
+    unsafe fn multiply_in_place(&self, product: &HostProduct<S>) {
+        // SAFETY: by the caller.
+        unsafe {
+            self.gemm(
+                product.k,
+                [product.alpha, product.beta],
+                [self.a, self.b, self.c].map(StridedPointer::of),
+            )
+        }
+    }
+
+    unsafe fn multiply_widened(&self, product: &HostProduct<S>) {
+        let &Self { rows, columns, .. } = self;
+        let mut accumulators = vec![S::ZERO; rows * columns];
+        let [mut a_buffer, mut b_buffer] =
+            [rows, columns].map(|lines| vec![S::ZERO; lines * product.k.min(PACKED_DEPTH)]);
+        for first in (0..product.k).step_by(PACKED_DEPTH) {
+            let depth = PACKED_DEPTH.min(product.k - first);
+            // SAFETY: by the caller, and the buffers have those shapes.
+            unsafe {
+                let a = StridedPointer::widened(self.a.skip([0, 0, first]), [rows, depth], &mut a_buffer);
+                let b = StridedPointer::widened(self.b.skip([0, first, 0]), [depth, columns], &mut b_buffer);
+                self.gemm(depth, [S::ONE; 2], [a, b, StridedPointer::row_major(&mut accumulators, columns)]);
+            }
+        }
+        for (row, accumulators) in accumulators.chunks(columns).enumerate() {
+            // SAFETY: by the caller.
+            unsafe { product.write_row(self.c.skip([0, row, 0]), accumulators) };
+        }
+    }
 }
