@@ -51,6 +51,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(beside_f32::<f16>(device, "gemm-f16", cube(n))?);
         let one_row = [1, 1, 3 * n / 2, 3 * n / 8];
         rows.push(beside_f32::<bf16>(device, "gemm-one-row-bf16", one_row)?);
+        rows.push(with_epilogue(device, [1, n, 3 * n / 2, n / 32])?);
     }
     if has_series {
         let batch = [64, 256, 256, 256];
@@ -172,6 +173,29 @@ fn beside_f32<T: Float>(device: &Device, name: &'static str, sizes: [usize; 4]) 
         Some(("the same in f32", &mut || on_device(device, || launch(&mut wide, Full)))),
     )?;
     checked_error(name, &mut narrow, Full)?;
+    Ok(row.rate(2.0 * sizes.iter().map(|&size| size as f64).product::<f64>(), "GFLOP/s"))
+}
+
+/// A bias and a ReLU, beside the product without them.
+fn with_epilogue(device: &Device, sizes @ [_, _, n, _]: [usize; 4]) -> Result<Row> {
+    let name = "gemm-bias-relu";
+    let mut ours = Operands::<f32>::new(device, sizes, Draw::Normal, 0)?;
+    let mut plain = Operands::<f32>::new(device, sizes, Draw::Normal, 0)?;
+    let bias = Array::<f32>::normal(device, [n], RandomKey::new(3)).into_buffer()?;
+    let own = &mut || {
+        on_device(device, || {
+            let (gemm, c) = ours.product();
+            gemm.bias(Matrix::new(&bias, [1, n])).activation(device_fn!(|x: f32| x.max(0.0))).launch(c)
+        })
+    };
+    let alone = &mut || on_device(device, || launch(&mut plain, Full));
+    let row = Row::measure(name, n, own, Some(("the product alone", alone)))?;
+    let [bias, products] = [bias.read()?, plain.c.read()?];
+    let expected = products.iter().zip(bias.iter().cycle()).map(|(product, bias)| (product + bias).max(0.0));
+    if !expected.eq(ours.c.read()?) {
+        return Err(format!("{name} is wrong").into());
+    }
+    checked_error(name, &mut plain, Full)?;
     Ok(row.rate(2.0 * sizes.iter().map(|&size| size as f64).product::<f64>(), "GFLOP/s"))
 }
 

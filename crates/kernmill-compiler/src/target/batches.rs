@@ -21,6 +21,9 @@ pub trait CpuKernel: Send + Sync {
     unsafe fn run(&self, batches: &Batches, range: Range<u64>);
 }
 
+/// A batch starts at a multiple of this along x, and so of any vector's lanes.
+pub const BATCH_ALIGNMENT: usize = 32;
+
 /// Which threads make a batch.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Batching {
@@ -53,6 +56,8 @@ pub struct Batches<'a> {
     run_len: u64,
     /// How many batches lie along each axis.
     counts: [u64; 3],
+    /// The part of the grid that runs of threads cover, along each axis.
+    window: [Range<u64>; 3],
 }
 
 /// Where one batch lies in the grid.
@@ -76,7 +81,24 @@ impl<'a> Batches<'a> {
             Batching::Rows => [extent[0].div_ceil(run_len), extent[1], extent[2]],
             Batching::Workgroups(_) => [0, 1, 2].map(|axis| words[header::GROUPS + axis].into()),
         };
-        Self { words, extent, batching, run_len, counts }
+        let window = match batching {
+            Batching::Flat => [0..Self::threads(words), 0..1, 0..1],
+            _ => extent.map(|len| 0..len),
+        };
+        Self { words, extent, batching, run_len, counts, window }
+    }
+
+    /// Whether no batch has threads of two rows.
+    pub fn follow_rows(&self) -> bool {
+        self.batching == Batching::Rows || self.batching == Batching::Flat && self.extent[1..] == [1, 1]
+    }
+
+    /// The batches of only a part of the grid. They must [follow its rows](Self::follow_rows).
+    pub fn within(&self, window: [Range<u64>; 3]) -> Self {
+        assert!(self.follow_rows() && window[0].start.is_multiple_of(BATCH_ALIGNMENT as u64));
+        assert!(window.iter().zip(self.extent).all(|(range, len)| range.end <= len));
+        let [width, height, depth] = window.clone().map(|range| range.end - range.start);
+        Self { counts: [width.div_ceil(self.run_len), height, depth], window, ..*self }
     }
 
     /// All the threads of a launch with these arguments.
@@ -90,17 +112,13 @@ impl<'a> Batches<'a> {
 
     pub(super) fn locate(&self, batch: u64) -> BatchLocation {
         let position = if batch < self.counts[0] { [batch, 0, 0] } else { unflatten(batch, self.counts) };
-        let row_len = match self.batching {
-            Batching::Flat => Self::threads(self.words),
-            Batching::Rows => self.extent[0],
-            Batching::Workgroups(size) => {
-                let origin = [0, 1, 2].map(|axis| position[axis] * u64::from(size[axis]));
-                return BatchLocation { position, origin, threads: size.iter().product::<u32>() as usize };
-            }
-        };
-        let first = position[0] * self.run_len;
-        let threads = (row_len - first).min(self.run_len) as usize;
-        BatchLocation { position, origin: [first, position[1], position[2]], threads }
+        if let Batching::Workgroups(size) = self.batching {
+            let origin = [0, 1, 2].map(|axis| position[axis] * u64::from(size[axis]));
+            return BatchLocation { position, origin, threads: size.iter().product::<u32>() as usize };
+        }
+        let [x, y, z] = &self.window;
+        let origin = [x.start + position[0] * self.run_len, y.start + position[1], z.start + position[2]];
+        BatchLocation { position, origin, threads: (x.end - origin[0]).min(self.run_len) as usize }
     }
 
     /// A thread's position in the grid.

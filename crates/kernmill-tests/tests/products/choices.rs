@@ -6,7 +6,7 @@ use kernmill::ops::{Gemm, GemmPath, Matrix, Precision};
 use kernmill::prelude::*;
 use kernmill_testkit::{cases, fails, is_gpu, unchecked};
 
-use crate::problem::has_path;
+use crate::problem::{Layout, Problem, has_path};
 
 cases![
     a_long_inner_axis_is_split_unless_there_is_no_scratch,
@@ -15,6 +15,7 @@ cases![
     a_fault_in_the_activation_names_its_line,
     a_spoiled_side_spoils_the_product,
     a_tuned_way_is_kept if unchecked,
+    the_cpu_finishes_each_element_of_each_tile_once if has_path(GemmPath::Cpu),
 ];
 
 /// The names of the kernels that a product of ones runs, and the most memory that it adds.
@@ -131,5 +132,17 @@ async fn a_tuned_way_is_kept(device: Device) -> Result<()> {
     assert_eq!(device.statistics().compilations(), compilations);
     let again = Device::open_async(device.name()).await?;
     assert_eq!(of_ones::<i32>(&again, sizes, |gemm| gemm).await?.0, tuned.0);
+    Ok(())
+}
+
+async fn the_cpu_finishes_each_element_of_each_tile_once(device: Device) -> Result<()> {
+    for sizes in [[2, 300, 1100, 5], [1, 1, 5000, 70], [1, 1100, 33, 3], [3, 500, 3, 3]] {
+        for transposed in [false, true] {
+            let layouts = [Layout { transposed, ..Layout::default() }; 3];
+            let problem = Problem { sizes, layouts, precision: Precision::Full, finished: true };
+            assert_eq!(problem.check::<f32>(&device, GemmPath::Cpu, |_, _| true).await?, 1);
+            assert_eq!(problem.check::<bf16>(&device, GemmPath::Cpu, |_, _| true).await?, 1);
+        }
+    }
     Ok(())
 }

@@ -43,6 +43,8 @@ properties! {
     hopper_tf32: Hopper f32 Tf32,
     cpu_f32: Cpu f32 Full,
     cpu_f64: Cpu f64 Full,
+    cpu_f16: Cpu f16 Full,
+    cpu_bf16: Cpu bf16 Full,
 }
 
 fn takes_doubles(device: &Device) -> bool {

@@ -3,7 +3,7 @@
 use kernmill_lang::abi::types::Scalar;
 
 use super::ranking::Ranking;
-use super::{Backend, Span};
+use super::{Backend, Launch, Span};
 use crate::Result;
 
 /// Adds an input of the shape `[outer, len, inner]` along its middle axis, `part` elements to each result.
@@ -18,7 +18,8 @@ pub struct Sum {
 }
 
 /// `c = alpha * a * b + beta * c`, in floats.
-pub struct Product {
+#[derive(Clone, Copy)]
+pub struct Product<'a> {
     pub scalar: Scalar,
     pub batches: usize,
     /// A is `m` by `k`, and B is `k` by `n`.
@@ -31,6 +32,8 @@ pub struct Product {
     pub strides: [[usize; 3]; 3],
     pub alpha: f64,
     pub beta: f64,
+    /// A kernel on a grid of `[n, m, batches]`. Each of its threads runs once its element of C is written.
+    pub epilogue: Option<&'a Launch<'a>>,
 }
 
 /// A stable sort of each row of `len` keys.

@@ -34,7 +34,7 @@ use race::WidthRace;
 use x86::Isa;
 
 use super::Program;
-use super::batches::{Batches, Batching, CpuKernel};
+use super::batches::{BATCH_ALIGNMENT, Batches, Batching, CpuKernel};
 use super::simd::Simd;
 use crate::ir::{self, Kernel, Stmt};
 use crate::passes::schedule::{self, GpuGrid};
@@ -43,8 +43,8 @@ use crate::passes::{combine, tidy};
 
 /// The most threads of a batch. They are enough to hide the cost of a call.
 const LONGEST_BATCH: u64 = 4096;
-/// The fewest, for a kernel with loops, whose threads may each have much to do. It is a multiple of any vector's lanes.
-const SHORTEST_BATCH: u64 = 64;
+/// The fewest, for a kernel with loops, whose threads may each have much to do.
+const SHORTEST_BATCH: u64 = 2 * BATCH_ALIGNMENT as u64;
 /// A launch of such a kernel has this many batches for each core, if it can.
 const BATCHES_PER_CORE: u64 = 64;
 

@@ -1,9 +1,10 @@
 //! Compiling kernels for the CPU, and spreading a launch over its cores.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use kernmill_compiler::passes::vectorise::SUBGROUP_SIZE;
-use kernmill_compiler::target::batches::{CpuKernel, reserve_scratch};
+use kernmill_compiler::target::batches::{Batches, CpuKernel, reserve_scratch};
 use kernmill_compiler::target::interpreter::{Checker, Diagnosis, Plan};
 use kernmill_compiler::target::simd::Simd;
 use kernmill_compiler::target::{Program, TargetSpec};
@@ -52,6 +53,43 @@ fn reserve_for(kernel: &dyn CpuKernel) -> Result<()> {
         Ok(())
     } else {
         Err(memory::lacking(kernel.scratch_bytes()))
+    }
+}
+
+/// A launch whose grid is run a part at a time, by whichever thread has made that part ready.
+pub struct LaunchInParts<'a> {
+    kernel: &'a dyn CpuKernel,
+    batches: Batches<'a>,
+    /// The parts of threads that found no memory, which are left to the thread that made this.
+    left: Mutex<Vec<Batches<'a>>>,
+}
+
+impl<'a> LaunchInParts<'a> {
+    /// `None` if the grid's rows are so short that its batches span several.
+    pub fn new(launch: &Launch<'a>) -> Result<Option<Self>> {
+        let kernel = &**own::<Box<dyn CpuKernel>>(launch.code)?;
+        reserve_for(kernel)?;
+        let batches = kernel.batches(launch.words, 1);
+        Ok(batches.follow_rows().then(|| Self { kernel, batches, left: Mutex::default() }))
+    }
+
+    /// Runs the threads in these ranges of x, y and z.
+    pub fn run(&self, window: [Range<usize>; 3]) {
+        let part = self.batches.within(window.map(|range| range.start as u64..range.end as u64));
+        if reserve_scratch(self.kernel.scratch_bytes()) {
+            self.run_part(&part)
+        } else {
+            lock(&self.left).push(part)
+        }
+    }
+
+    pub fn finish(&self) {
+        lock(&self.left).iter().for_each(|part| self.run_part(part));
+    }
+
+    fn run_part(&self, part: &Batches) {
+        // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
+        unsafe { self.kernel.run(part, 0..part.count()) }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use kernmill_lang::abi::types::Scalar;
 
+use super::kernels::LaunchInParts;
 use super::{Cpu, products, sorts, sums};
 use crate::Result;
 use crate::backend::{Backend, Product, Sorting, Sum, Transform};
@@ -25,15 +26,16 @@ impl Cpu {
     }
 
     pub fn multiply(&mut self, product: &Product) -> Result<()> {
+        let starts = product.spans.map(|span| self.address(span) as usize);
+        let by_tiles = product.epilogue.map_or(Ok(None), LaunchInParts::new)?;
         // SAFETY: the runtime has checked the matrices.
-        unsafe {
-            products::multiply(
-                self.simd,
-                self.threads,
-                product.spans.map(|span| self.address(span) as usize),
-                product,
-            )
+        unsafe { products::multiply(self.simd, self.threads, starts, product, by_tiles.as_ref())? };
+        match (&by_tiles, product.epilogue) {
+            (Some(by_tiles), _) => by_tiles.finish(),
+            (None, Some(epilogue)) => self.run_on_all_cores(epilogue)?,
+            (None, None) => {}
         }
+        Ok(())
     }
 
     pub fn sort<T>(&mut self, job: &Sorting) -> Result<()> {

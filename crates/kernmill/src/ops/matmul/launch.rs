@@ -7,13 +7,12 @@ use super::configuration::{GemmProblem, GemmShape, OperandLayout};
 use super::epilogue::{self, GemmOutput};
 use super::job::{self, DoubleKernels, FloatKernels, IntegerKernels, KernelFamily, Scratch};
 use super::operand::GemmOperand;
-use super::{Gemm, GemmPath, Matrix, hopper, split_k};
-use crate::backend::Product;
+use super::{Gemm, GemmPath, Matrix, hopper, native, split_k};
 use crate::runtime::call::NARROW_INDICES;
 use crate::support::caller::attempt;
 use crate::{Error, ErrorKind, Number, Result, Slice};
 
-const fn scalar<T: Number>() -> Scalar {
+pub const fn scalar<T: Number>() -> Scalar {
     if let Type::Scalar(scalar) = T::TYPE { scalar } else { Scalar::I32 }
 }
 
@@ -123,21 +122,15 @@ impl<'a, T: Number> Gemm<'a, T> {
             alpha: self.alpha.cast(),
             beta: self.beta.cast(),
         };
-        let only_epilogue = |out: &mut GemmOutput<S, T>| split_k::reduce(&device.allocate(0)?, 0, out);
         if problem.shape.k == 0 {
-            return only_epilogue(&mut out);
+            return split_k::reduce(&device.allocate(0)?, 0, &mut out);
         }
 
         let required = self.forced_configuration.or_else(|| self.first_configuration?.get().copied());
         let mut configuration =
             required.or_else(|| problem.choose(device)).ok_or_else(|| self.unsupported())?;
         if configuration.path == GemmPath::Cpu {
-            self.run_natively(&out.c)?;
-            // The epilogue now adds `alpha * 0` to the result. A negative zero changes nothing, not even a
-            // zero's sign.
-            out.alpha = (-0.0f32).cast();
-            out.beta = S::ONE;
-            return if has_steps { only_epilogue(&mut out) } else { Ok(()) };
+            return native::launch([self.a, self.b], out, has_steps);
         }
         let scratch = Scratch::new(device, operands, &problem, &configuration, self.scratch_limit).or_else(
             |error| {
@@ -166,21 +159,5 @@ impl<'a, T: Number> Gemm<'a, T> {
             self.a.slice.device()
         );
         Error::new(ErrorKind::Unsupported, message)
-    }
-
-    /// Has the back end's own routine compute `c = alpha * a * b + beta * c`.
-    fn run_natively(&self, c: &Matrix<&mut Slice<T>>) -> Result<()> {
-        let Self { a, b, alpha, beta, .. } = *self;
-        let [batches, m, n] = c.shape;
-        let k = a.shape[2];
-        let touches = [a.slice.touch(false)?, b.slice.touch(false)?, c.slice.touch(true)?];
-        let strides = [a.broadcast_strides(), b.broadcast_strides(), c.broadcast_strides()];
-        let scalar = scalar::<T>();
-        let alpha = alpha.cast();
-        let beta = beta.cast();
-        c.slice.device().run_own("matmul_cpu", &touches, move |backend, spans| {
-            let spans = [spans[0], spans[1], spans[2]];
-            backend.multiply(&Product { scalar, batches, m, n, k, spans, strides, alpha, beta })
-        })
     }
 }

@@ -6,7 +6,8 @@
 //! `split_k` adds up any partial products.
 //!
 //! The kernels are `blocked`, `vector`, `fragments` and `hopper`, and the first is the one to read first.
-//! They share `operand`, which loads A and B, and `epilogue`, which stores C.
+//! They share `operand`, which loads A and B, and `epilogue`, which stores C. `native` hands a product to the
+//! CPU's own routine.
 
 mod blocked;
 mod configuration;
@@ -17,6 +18,7 @@ mod hopper;
 mod job;
 mod launch;
 mod matrix;
+mod native;
 mod operand;
 mod options;
 mod pack;

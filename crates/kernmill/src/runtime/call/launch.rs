@@ -1,6 +1,7 @@
 //! Launching a call: finding its code, and starting that as a [`Command`].
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use kernmill_compiler::arguments::{LaunchArguments, header, set_double_word};
 use kernmill_compiler::lower::LaunchShape;
@@ -11,8 +12,9 @@ use smallvec::SmallVec;
 use super::{BoundBuffer, Call, NARROW_INDICES, indirect};
 use crate::backend::info::Info;
 use crate::backend::{Backend, Launch, Span};
+use crate::runtime::buffer::Storage;
 use crate::runtime::cache::{CodeRequest, Compiled, Dispatch};
-use crate::runtime::command::Command;
+use crate::runtime::command::{Command, Touch};
 use crate::runtime::ledger::ReportSlot;
 use crate::runtime::queue::Queue;
 use crate::runtime::recording::recorder::{self, LaunchMode};
@@ -60,11 +62,38 @@ impl Call<'_> {
                     };
                     let Some(workgroups) = workgroups else { return Ok(None) };
                     let buffers = address_words.iter().copied().zip(spans.iter().copied());
-                    start(backend, &compiled, workgroups, words, buffers, slot)
+                    start(backend, &compiled, workgroups, words, buffers, slot, Backend::launch)
                 })
             }
             None => Ok(()),
         }
+    }
+
+    /// Launches it as a part of `work`, an operation that the back end has its own code for, and which also
+    /// reads `inputs`. `work` gets the spans of the call's buffers, and then those of the inputs.
+    pub(crate) fn launch_within(
+        mut self,
+        grid: Grid,
+        inputs: &[Touch<&Arc<Storage>>],
+        work: impl Fn(&mut dyn Backend, &Launch, &[Span]) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        if recorder::mode() == LaunchMode::Rehearsing {
+            return self.rehearse(grid, None);
+        }
+        let device = self.device()?;
+        let dispatch = self.request(grid, device.info())?.compile(device, &mut self.arguments, None)?;
+        let Some(Dispatch { compiled, workgroups }) = dispatch else { return Ok(()) };
+        let touches = self.buffers.iter().map(BoundBuffer::touch).chain(inputs.iter().copied());
+        let address_words: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.word).collect();
+        let words = self.arguments.words.clone();
+        let command = self.command(&compiled);
+        let compiled = compiled.clone();
+        device.submit(&command, &Vec::from_iter(touches), move |backend, spans, slot| {
+            let buffers = address_words.iter().copied().zip(spans.iter().copied());
+            start(backend, &compiled, workgroups, &mut words.clone(), buffers, slot, |backend, launch| {
+                work(backend, launch, spans).map(|()| None)
+            })
+        })
     }
 
     /// The usual case, which takes one lock and allocates nothing. It returns whether it found the code.
@@ -80,7 +109,15 @@ impl Call<'_> {
             let touches = self.buffers.iter().map(|bound| bound.touch().of(&bound.storage.spoilage));
             let buffers = self.buffers.iter().map(|bound| (bound.word, bound.span));
             self.command(compiled).run(&mut **backend, ledger, launches, touches, |backend, slot| {
-                start(backend, compiled, workgroups, &mut self.arguments.words, buffers, slot)
+                start(
+                    backend,
+                    compiled,
+                    workgroups,
+                    &mut self.arguments.words,
+                    buffers,
+                    slot,
+                    Backend::launch,
+                )
             })?;
             Ok(true)
         })
@@ -129,14 +166,15 @@ impl Call<'_> {
     }
 }
 
-/// Hands the launch to the back end. Each buffer comes with where its address goes among the `words`.
-fn start(
-    backend: &mut dyn Backend,
+/// Completes the launch, and hands it to `run`. Each buffer comes with where its address goes among the `words`.
+fn start<B: Backend + ?Sized>(
+    backend: &mut B,
     compiled: &Compiled,
     workgroups: [u32; 3],
     words: &mut [u32],
     buffers: impl Iterator<Item = (usize, Span)>,
     slot: Option<ReportSlot>,
+    run: impl FnOnce(&mut B, &Launch) -> Result<Option<Error>>,
 ) -> Result<Option<Error>> {
     let mut allocations = SmallVec::<[_; 8]>::new();
     for (word, span) in buffers {
@@ -149,5 +187,5 @@ fn start(
         words[header::TICKET] = ticket;
     }
     let page = slot.map(|slot| slot.page);
-    backend.launch(&Launch { code: &compiled.code, words, grid: workgroups, buffers: &allocations, page })
+    run(backend, &Launch { code: &compiled.code, words, grid: workgroups, buffers: &allocations, page })
 }

@@ -1,7 +1,7 @@
 //! The matrices of a product, read and written as the type that it accumulates in.
 
 use std::marker::PhantomData;
-use std::ops::{Add, Mul};
+use std::ops::{Add, Mul, Range};
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -9,6 +9,7 @@ use kernmill_lang::abi::types::Scalar;
 
 use crate::Number;
 use crate::backend::Product;
+use crate::backend::cpu::kernels::LaunchInParts;
 
 /// The signature of `matrixmultiply`'s routines: M, K and N, alpha, A and B with their strides, beta, and C with its strides.
 type Gemm<S> = unsafe fn(
@@ -51,7 +52,7 @@ impl Accumulator for f64 {
 }
 
 /// A [`Product`] whose matrices are known to lie in live memory.
-pub struct HostProduct<S> {
+pub struct HostProduct<'a, S> {
     pub batches: usize,
     pub m: usize,
     pub n: usize,
@@ -61,12 +62,17 @@ pub struct HostProduct<S> {
     pub c: HostMatrix<S>,
     pub alpha: S,
     pub beta: S,
+    pub epilogue: Option<&'a LaunchInParts<'a>>,
 }
 
-impl<S: Accumulator> HostProduct<S> {
+impl<'a, S: Accumulator> HostProduct<'a, S> {
     /// # Safety
     /// As for [`multiply`](super::multiply).
-    pub unsafe fn new(starts: [usize; 3], product: &Product) -> Self {
+    pub unsafe fn new(
+        starts: [usize; 3],
+        product: &Product,
+        epilogue: Option<&'a LaunchInParts<'a>>,
+    ) -> Self {
         let &Product { scalar, batches, m, n, k, strides, alpha, beta, .. } = product;
         let [a, b, c] = [0, 1, 2].map(|side| HostMatrix {
             address: starts[side],
@@ -74,7 +80,15 @@ impl<S: Accumulator> HostProduct<S> {
             strides: strides[side],
             accumulator: PhantomData,
         });
-        Self { batches, m, n, k, a, b, c, alpha: alpha.cast(), beta: beta.cast() }
+        Self { batches, m, n, k, a, b, c, alpha: alpha.cast(), beta: beta.cast(), epilogue }
+    }
+
+    /// Runs the epilogue on a part of C that is written. Its first column is a multiple of
+    /// [`BATCH_ALIGNMENT`](kernmill_compiler::target::batches::BATCH_ALIGNMENT).
+    pub fn finish(&self, batch: usize, rows: Range<usize>, columns: Range<usize>) {
+        if let Some(epilogue) = self.epilogue {
+            epilogue.run([columns, rows, batch..batch + 1]);
+        }
     }
 
     /// Writes the part of a row of C that starts at `corner`, from the accumulators of its products.

@@ -8,6 +8,7 @@ use kernmill_compiler::target::simd::Simd;
 use kernmill_lang::abi::types::Scalar;
 use matrices::{Accumulator, HostProduct};
 
+use super::kernels::LaunchInParts;
 use crate::Result;
 use crate::backend::Product;
 
@@ -15,7 +16,13 @@ use crate::backend::Product;
 ///
 /// # Safety
 /// Each lies within its memory, and no two of the output's elements are the same.
-pub unsafe fn multiply(simd: Simd, threads: usize, starts: [usize; 3], product: &Product) -> Result<()> {
+pub unsafe fn multiply<'a>(
+    simd: Simd,
+    threads: usize,
+    starts: [usize; 3],
+    product: &Product,
+    epilogue: Option<&'a LaunchInParts<'a>>,
+) -> Result<()> {
     fn run<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: usize) -> Result<()> {
         if product.m == 1 {
             one_row::multiply(product, simd, threads)
@@ -26,8 +33,8 @@ pub unsafe fn multiply(simd: Simd, threads: usize, starts: [usize; 3], product: 
     // SAFETY: by the caller.
     unsafe {
         match product.scalar {
-            Scalar::F64 => run(&HostProduct::<f64>::new(starts, product), simd, threads),
-            _ => run(&HostProduct::<f32>::new(starts, product), simd, threads),
+            Scalar::F64 => run(&HostProduct::<f64>::new(starts, product, epilogue), simd, threads),
+            _ => run(&HostProduct::<f32>::new(starts, product, epilogue), simd, threads),
         }
     }
 }

@@ -1,5 +1,6 @@
 //! One row times a matrix, which reads the matrix once and packs nothing.
 
+use kernmill_compiler::target::batches::BATCH_ALIGNMENT;
 use kernmill_compiler::target::simd::Simd;
 
 use super::matrices::{Accumulator, HostMatrix, HostProduct};
@@ -20,7 +21,11 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: u
     let adds_rows = b.is_row_major() && n > 1;
     let share = n.div_ceil(threads.div_ceil(batches)).max(TASK.div_ceil(k));
     let tasks = n.div_ceil(share.min(RUN));
-    let width = n.div_ceil(tasks).next_multiple_of(if adds_rows { 16 } else { 1 });
+    let width = n.div_ceil(tasks).next_multiple_of(if adds_rows || product.epilogue.is_some() {
+        BATCH_ALIGNMENT
+    } else {
+        1
+    });
     let tasks = n.div_ceil(width);
     parallel::for_each(batches * tasks, threads, &|task| {
         let batch = task / tasks;
@@ -36,6 +41,7 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: u
             }
             product.write_row(product.c.skip([batch, 0, column]), &accumulators);
         }
+        product.finish(batch, 0..1, column..column + accumulators.len());
     });
     Ok(())
 }

@@ -1,5 +1,7 @@
 //! Products by the `matrixmultiply` crate, with the output's tiles spread over the cores.
 
+use kernmill_compiler::target::batches::BATCH_ALIGNMENT;
+
 use super::matrices::{Accumulator, HostMatrix, HostProduct};
 use crate::Result;
 use crate::backend::cpu::heap;
@@ -9,7 +11,8 @@ use crate::backend::parallel;
 const SMALLEST: usize = 1 << 18;
 /// `matrixmultiply` packs at most 256 x 1024 elements of B and 64 x 256 of A at a time.
 const PACKED_DEPTH: usize = 256;
-const PACKED_LINES: usize = 1024 + 64;
+const PACKED_COLUMNS: usize = 1024;
+const PACKED_ROWS: usize = 64;
 /// The longest side of a tile of 16-bit floats, whose accumulators and widened operands need memory of their own.
 const LONGEST_WIDENED: usize = 1024;
 
@@ -24,19 +27,20 @@ struct OutputTile<S> {
 
 pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Result<()> {
     let &HostProduct { batches, m, n, k, a, b, c, .. } = product;
-    let longest = if c.is_narrow() { LONGEST_WIDENED } else { usize::MAX };
-    let [mut rows, mut columns] = [m, n].map(|len| len.div_ceil(len.div_ceil(longest)));
+    let [most_rows, most_columns] = largest_tile(product);
+    let mut rows = m.div_ceil(m.div_ceil(most_rows));
+    let mut columns = n.div_ceil(n.div_ceil(most_columns)).next_multiple_of(BATCH_ALIGNMENT).min(n);
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
     while batches * m.div_ceil(rows) * n.div_ceil(columns) < threads
         && (rows * columns).saturating_mul(k) > SMALLEST
-        && rows.max(columns) > 32
+        && rows.max(columns) > BATCH_ALIGNMENT
     {
         let longer = if rows >= columns { &mut rows } else { &mut columns };
-        *longer = longer.div_ceil(2).next_multiple_of(16);
+        *longer = longer.div_ceil(2).next_multiple_of(BATCH_ALIGNMENT);
     }
     let down = m.div_ceil(rows);
     let across = n.div_ceil(columns);
-    let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
+    let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_COLUMNS + PACKED_ROWS);
     let widened = if c.is_narrow() { rows * columns + k.min(PACKED_DEPTH) * (rows + columns) } else { 0 };
     heap::ensure_room(size_of::<S>() * (packed + widened) * threads.min(batches * down * across))?;
     parallel::for_each(batches * down * across, threads, &|number| {
@@ -54,8 +58,22 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Res
         unsafe {
             if c.is_narrow() { tile.multiply_widened(product) } else { tile.multiply_in_place(product) }
         }
+        product.finish(batch, row..row + tile.rows, column..column + tile.columns);
     });
     Ok(())
+}
+
+/// The most rows and columns of a tile.
+fn largest_tile<S: Accumulator>(product: &HostProduct<S>) -> [usize; 2] {
+    if product.c.is_narrow() {
+        [LONGEST_WIDENED; 2]
+    } else if product.epilogue.is_some() {
+        // The epilogue gains if the tile is still in the cache. But each tile packs B anew, which costs about as
+        // much as a pass over K of its rows.
+        [(2 * PACKED_ROWS).max(4 * product.k), PACKED_COLUMNS]
+    } else {
+        [usize::MAX; 2]
+    }
 }
 
 /// A matrix as `matrixmultiply` takes it.
