@@ -1,7 +1,7 @@
 //! Float functions, written once in the kernel language.
 //!
 //! PTX has no libm, and WGSL's built-ins are loose or wrong at the edges. So the pass `expand_math` inlines the [`body`] of each of these.
-//! The CPU's interpreter runs the same Rust [`on_host`], as one instruction over a whole batch.
+//! The interpreter runs the same Rust [`on_host`], as one instruction over a whole batch.
 //!
 //! | Where | What |
 //! |---|---|
