@@ -1,5 +1,6 @@
 //! The library's matrix products, beside cuBLAS's. `bench/arrays.py` times NumPy's.
 
+use kernmill::ops::Matrix;
 use kernmill::ops::Precision::{self, Fma, Full, Tf32};
 use kernmill::prelude::*;
 
