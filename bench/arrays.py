@@ -60,6 +60,12 @@ def with_numpy(side: int = 4096) -> None:
     left, right = (x[: 2048 * 2048].reshape(2048, 2048) for x in (a, b))
     seconds = median_seconds(lambda: on_host(lambda: left @ right))
     print(f"{'gemm, 2048':28}{seconds * 1e6:12.1f} us{2 * 2048**3 / seconds / 1e9:10.1f} GFLOP/s")
+    matrix, vector = a.reshape(side, side), b[:side]
+    products: dict[str, tuple[int, Work]] = {
+        "gemm-matrix-vector": (4, lambda: matrix @ vector),
+        "gemm-vector-matrix": (4, lambda: vector @ matrix),
+    }
+    report(products, side * side, on_host)
 
 
 def with_torch(side: int = 16384) -> None:

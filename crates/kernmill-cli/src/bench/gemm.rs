@@ -52,6 +52,8 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
         rows.push(beside_f32::<f16>(device, "gemm-f16", cube(n))?);
         let one_row = [1, 1, 3 * n / 2, 3 * n / 8];
         rows.push(beside_f32::<bf16>(device, "gemm-one-row-bf16", one_row)?);
+        rows.push(beside_f32::<f16>(device, "gemm-one-row-f16", one_row)?);
+        rows.push(beside_f32::<bf16>(device, "gemm-one-column-bf16", [1, 3 * n / 2, 1, 3 * n / 8])?);
         rows.push(with_epilogue(device, [1, n, 3 * n / 2, n / 32])?);
     }
     if has_series {

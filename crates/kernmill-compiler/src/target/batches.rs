@@ -29,7 +29,7 @@ pub const BATCH_ALIGNMENT: usize = 32;
 pub enum Batching {
     /// A run of flat indices.
     Flat,
-    /// A run along x.
+    /// A run along x, in one row or in several.
     Rows,
     /// A workgroup of this size.
     Workgroups([u32; 3]),
@@ -54,6 +54,8 @@ pub struct Batches<'a> {
     batching: Batching,
     /// The threads of a full run.
     run_len: u64,
+    /// The rows of a full batch.
+    rows: u64,
     /// How many batches lie along each axis.
     counts: [u64; 3],
     /// The part of the grid that runs of threads cover, along each axis.
@@ -66,7 +68,9 @@ pub(super) struct BatchLocation {
     pub position: [u64; 3],
     /// Its first thread's position.
     pub origin: [u64; 3],
+    /// In each of its rows.
     pub threads: usize,
+    pub rows: u64,
 }
 
 fn unflatten(index: u64, [width, height, _]: [u64; 3]) -> [u64; 3] {
@@ -85,7 +89,17 @@ impl<'a> Batches<'a> {
             Batching::Flat => [0..Self::threads(words), 0..1, 0..1],
             _ => extent.map(|len| 0..len),
         };
-        Self { words, extent, batching, run_len, counts, window }
+        Self { words, extent, batching, run_len, rows: 1, counts, window }
+    }
+
+    /// The same grid in tiles of about as many threads, which are no wider than `width`.
+    pub(super) fn in_tiles(self, width: u64) -> Self {
+        if self.batching != Batching::Rows || self.run_len <= width {
+            return self;
+        }
+        let rows = (self.run_len / width).min(self.extent[1]);
+        let tiles = Self { run_len: self.run_len / rows.next_power_of_two(), rows, ..self };
+        tiles.within(tiles.window.clone())
     }
 
     /// Whether no batch has threads of two rows.
@@ -98,7 +112,7 @@ impl<'a> Batches<'a> {
         assert!(self.follow_rows() && window[0].start.is_multiple_of(BATCH_ALIGNMENT as u64));
         assert!(window.iter().zip(self.extent).all(|(range, len)| range.end <= len));
         let [width, height, depth] = window.clone().map(|range| range.end - range.start);
-        Self { counts: [width.div_ceil(self.run_len), height, depth], window, ..*self }
+        Self { counts: [width.div_ceil(self.run_len), height.div_ceil(self.rows), depth], window, ..*self }
     }
 
     /// All the threads of a launch with these arguments.
@@ -114,11 +128,18 @@ impl<'a> Batches<'a> {
         let position = if batch < self.counts[0] { [batch, 0, 0] } else { unflatten(batch, self.counts) };
         if let Batching::Workgroups(size) = self.batching {
             let origin = [0, 1, 2].map(|axis| position[axis] * u64::from(size[axis]));
-            return BatchLocation { position, origin, threads: size.iter().product::<u32>() as usize };
+            return BatchLocation {
+                position,
+                origin,
+                threads: size.iter().product::<u32>() as usize,
+                rows: 1,
+            };
         }
         let [x, y, z] = &self.window;
-        let origin = [x.start + position[0] * self.run_len, y.start + position[1], z.start + position[2]];
-        BatchLocation { position, origin, threads: (x.end - origin[0]).min(self.run_len) as usize }
+        let origin =
+            [x.start + position[0] * self.run_len, y.start + position[1] * self.rows, z.start + position[2]];
+        let threads = (x.end - origin[0]).min(self.run_len) as usize;
+        BatchLocation { position, origin, threads, rows: (y.end - origin[1]).min(self.rows) }
     }
 
     /// A thread's position in the grid.

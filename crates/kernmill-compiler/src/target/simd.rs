@@ -70,7 +70,7 @@ impl Simd {
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         #[cfg(target_arch = "x86_64")]
         {
-            #[target_feature(enable = "avx2,fma,bmi1,lzcnt,popcnt")]
+            #[target_feature(enable = "avx2,fma,f16c,bmi1,lzcnt,popcnt")]
             fn avx2<T>(work: impl FnOnce() -> T) -> T {
                 work()
             }

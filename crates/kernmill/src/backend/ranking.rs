@@ -47,10 +47,10 @@ impl<W: Integer + Element> Ranking<W> {
             bits ^ self.flip
         } else if magnitude > self.infinity {
             self.last
-        } else if (bits ^ self.flip) & self.sign == W::ZERO {
-            self.sign + magnitude
         } else {
-            self.sign - magnitude
+            // The magnitude is added or subtracted without a branch, which a CPU could not predict.
+            let below = if (bits ^ self.flip) & self.sign == W::ZERO { W::ZERO } else { magnitude };
+            self.sign + (magnitude ^ below) - below
         }
     }
 }

@@ -1,5 +1,7 @@
 //! The operations that a vector unit lacks, written with those that it has. Each gives the same bits.
 
+use smallvec::smallvec;
+
 use super::Vectoriser;
 use crate::ir::BinOp::*;
 use crate::ir::*;
@@ -32,6 +34,11 @@ impl ArithmeticWriter<'_, '_> {
             Op::Unary(UnOp::CountOnes, a) => self.count_ones(a),
             Op::Unary(UnOp::LeadingZeros, a) => self.leading_zeros(a),
             Op::Unary(UnOp::ReverseBits, a) => self.reverse_bits(a),
+            Op::Unary(UnOp::Convert, a)
+                if !self.is_uniform && (from.is_wide_integer() || ty.is_wide_integer()) =>
+            {
+                self.convert_wide(ty, a)
+            }
             Op::Unary(UnOp::Convert, a) if matches!(from, Ty::U32 | Ty::U64) => self.unsigned_to_float(ty, a),
             Op::Unary(UnOp::Convert, a) if matches!(ty, Ty::U32 | Ty::U64) => self.float_to_unsigned(ty, a),
             _ => self.by_lanes(ty, op),
@@ -51,6 +58,40 @@ impl ArithmeticWriter<'_, '_> {
 
     fn convert(&mut self, ty: Ty, a: Value) -> Value {
         self.op(ty, Op::Unary(UnOp::Convert, a))
+    }
+
+    /// Between floats and 64-bit integers. The numbers are nearly always small, and can then go by way of `I32`.
+    fn convert_wide(&mut self, ty: Ty, a: Value) -> Value {
+        let from = self.b.ty(a);
+        let fits = if from.is_float() {
+            let magnitude = self.b.unary(UnOp::Abs, a);
+            self.with_float(Lt, magnitude, 2f64.powi(31))
+        } else {
+            let narrow = self.b.op(Ty::I32, Op::Unary(UnOp::Convert, a));
+            let narrow = if from.is_signed() { narrow } else { self.b.with(Max, narrow, 0) };
+            let back = self.b.op(from, Op::Unary(UnOp::Convert, narrow));
+            self.b.binary(Eq, back, a)
+        };
+        let is_large = self.b.not(fits);
+        let is_large = self.b.and(self.pass.active, is_large);
+        let any_is_large = self.pass.any(self.b, is_large);
+        self.pass.expected.insert(any_is_large, false);
+        let was_irregular = self.pass.is_irregular;
+        let converted = self.pass.choose(
+            self.b,
+            any_is_large,
+            |pass, b| {
+                smallvec![
+                    ArithmeticWriter { pass, b, is_uniform: false }.by_lanes(ty, Op::Unary(UnOp::Convert, a))
+                ]
+            },
+            |_, b| {
+                let narrow = b.op(Ty::I32, Op::Unary(UnOp::Convert, a));
+                smallvec![b.op(ty, Op::Unary(UnOp::Convert, narrow))]
+            },
+        );
+        self.pass.is_irregular = was_irregular;
+        converted[0]
     }
 
     fn with_float(&mut self, op: BinOp, a: Value, number: f64) -> Value {

@@ -5,6 +5,7 @@
 //! outermost one that is then empty. So whatever follows a scope always has some lane to run.
 
 use super::{Vectoriser, zero};
+use crate::analysis::divergence::LaneShape;
 use crate::ir::*;
 use crate::passes::faults;
 
@@ -164,6 +165,10 @@ impl Vectoriser<'_> {
             [(holds, then), (fails, otherwise)].into_iter().filter(|(_, side)| !side.is_empty())
         {
             self.active = r.b.and(active, taking);
+            if self.is_cheaper_than_skipping(r.old, side) {
+                self.stmts(r, side);
+                continue;
+            }
             let is_taken = self.any(r.b, self.active);
             let end = r.b.label();
             let body = self.nested(r, |pass, r| {
@@ -173,6 +178,24 @@ impl Vectoriser<'_> {
             });
             r.b.push(Stmt::If(is_taken, vec![Stmt::Block(end, body)], vec![]));
         }
+    }
+
+    /// Whether a side is short, and does no harm with no lane active.
+    fn is_cheaper_than_skipping(&self, kernel: &Kernel, side: &Body) -> bool {
+        const LONGEST: usize = 8;
+        let is_harmless = |stmt: &Stmt| match stmt {
+            Stmt::Get(..) | Stmt::Set(..) => true,
+            Stmt::Let(value) => {
+                !matches!(kernel[*value].op, Op::Math(..) | Op::Binary(BinOp::Div | BinOp::Rem, ..))
+            }
+            Stmt::Load(_, access) => {
+                self.divergence.shape(access.at) == LaneShape::Strided(1)
+                    && access.size >= 4
+                    && kernel[access.memory].space != Space::Private
+            }
+            _ => false,
+        };
+        self.lanes > 1 && side.len() <= LONGEST && side.iter().all(is_harmless)
     }
 
     /// Has `write` write the side of a branch on which a new `condition` has this `truth`, and notes if it is rare.

@@ -69,6 +69,7 @@ impl VectorAccess {
 impl Vectoriser<'_> {
     pub(super) fn vector_access(&mut self, r: &mut Rewriter, old: &Access) -> VectorAccess {
         let shape = self.divergence.shape(old.at);
+        self.walks_columns |= self.steps_by_rows(r.old, old.at);
         let mut new = VectorAccess {
             access: self.access(r, old),
             shape,
@@ -85,6 +86,24 @@ impl Vectoriser<'_> {
             };
         }
         new
+    }
+
+    /// Whether an index has a long stride, or one that is known only at run time, as `x * width + y` has.
+    fn steps_by_rows(&self, kernel: &Kernel, mut index: Value) -> bool {
+        loop {
+            if let Some(stride) = self.divergence.shape(index).stride() {
+                return stride.unsigned_abs() > LONGEST_STRIDE;
+            }
+            let Op::Binary(op @ (BinOp::Add | BinOp::Mul), a, b) = kernel[index].op else { return false };
+            index = match [a, b].map(|operand| self.divergence.is_uniform(operand)) {
+                [true, _] => b,
+                [_, true] => a,
+                _ => return false,
+            };
+            if op == BinOp::Mul && self.divergence.shape(index).is_exact() {
+                return true;
+            }
+        }
     }
 
     /// The active lanes whose guards are true.

@@ -12,7 +12,7 @@
 //! The result is again IR, as for one subgroup whose lanes are the vector's. It keeps to these rules, which leave a target
 //! little to do but choose instructions:
 //!
-//! - Every branch is uniform, and there is no `For`. Code runs only while some lane is active.
+//! - Every branch is uniform, and there is no `For`. Only what does no harm runs while no lane is active.
 //! - The only built-ins are `SubgroupLane`, and `SubgroupIndex` for the vector's number in its workgroup. The rest are
 //!   computed from the [words of the call](call).
 //! - An access is a scalar one with no guard, or has an index of the form `first + Lane`, or is a load. A load with a
@@ -65,6 +65,8 @@ pub struct Vectorised {
     pub expected: IdMap<Value, bool>,
     /// Its lanes go their own ways in loops or in memory, so that it may be quicker with one lane.
     pub is_irregular: bool,
+    /// In some access, the lanes lie a whole row of a matrix apart.
+    pub walks_columns: bool,
 }
 
 /// For a kernel with no functions. One that cooperates must have been [laid onto its workgroups](super::schedule).
@@ -79,6 +81,7 @@ pub fn vectorise(kernel: &Kernel, unit: &dyn VectorUnit) -> Vectorised {
         exchange: None,
         expected: IdMap::default(),
         is_irregular: false,
+        walks_columns: false,
         // These three are made once there is a builder.
         active: Value(0),
         first_thread: Value(0),
@@ -86,7 +89,12 @@ pub fn vectorise(kernel: &Kernel, unit: &dyn VectorUnit) -> Vectorised {
     };
     let mut kernel = pass.run(kernel);
     super::dead_code::remove(&mut kernel);
-    Vectorised { kernel, expected: pass.expected, is_irregular: pass.is_irregular }
+    Vectorised {
+        kernel,
+        expected: pass.expected,
+        is_irregular: pass.is_irregular,
+        walks_columns: pass.walks_columns,
+    }
 }
 
 struct Vectoriser<'a> {
@@ -107,6 +115,7 @@ struct Vectoriser<'a> {
     exchange: Option<SubgroupExchange>,
     expected: IdMap<Value, bool>,
     is_irregular: bool,
+    walks_columns: bool,
 }
 
 impl Pass for Vectoriser<'_> {

@@ -72,8 +72,12 @@ impl Executable {
             let arguments = bytemuck::cast_slice(&batches.words[..self.call_word.min(batches.words.len())]);
             put(scratch, 0, arguments);
             for batch in range {
-                self.prepare_call(scratch, &batches.locate(batch));
-                function(scratch.as_mut_ptr());
+                let mut location = batches.locate(batch);
+                for _ in 0..location.rows {
+                    self.prepare_call(scratch, &location);
+                    function(scratch.as_mut_ptr());
+                    location.origin[1] += 1;
+                }
             }
         });
     }

@@ -47,6 +47,8 @@ const LONGEST_BATCH: u64 = 4096;
 const SHORTEST_BATCH: u64 = 2 * BATCH_ALIGNMENT as u64;
 /// A launch of such a kernel has this many batches for each core, if it can.
 const BATCHES_PER_CORE: u64 = 64;
+/// A kernel whose lanes walk down a column, as in a transpose, runs in tiles of this width. Its next rows want the same cache lines.
+const TILE_WIDTH: u64 = BATCH_ALIGNMENT as u64;
 
 pub struct MachineCode {
     vector: Executable,
@@ -55,6 +57,7 @@ pub struct MachineCode {
     race: WidthRace,
     batching: Batching,
     has_loops: bool,
+    walks_columns: bool,
 }
 
 impl MachineCode {
@@ -69,6 +72,7 @@ impl MachineCode {
             vector: compile(&in_lanes, isa)?,
             scalar: may_diverge.then(|| compile(&vectorise(&kernel, &Isa::Scalar), Isa::Scalar)).flatten(),
             race: WidthRace::default(),
+            walks_columns: in_lanes.walks_columns,
             batching: Batching::of(program),
             has_loops: ir::contains(&kernel.body, &Stmt::is_loop),
         })
@@ -108,7 +112,8 @@ impl CpuKernel for MachineCode {
         } else {
             LONGEST_BATCH
         };
-        Batches::new(self.batching, len, words)
+        let batches = Batches::new(self.batching, len, words);
+        if self.walks_columns { batches.in_tiles(TILE_WIDTH) } else { batches }
     }
 
     fn scratch_bytes(&self) -> usize {

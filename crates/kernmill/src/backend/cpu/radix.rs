@@ -16,6 +16,9 @@ pub fn sort<T: Copy + Send + Sync>(
     rank: impl Fn(&T) -> u64 + Sync,
 ) {
     assert_eq!(items.len(), spare.len());
+    if items.is_sorted_by_key(&rank) {
+        return;
+    }
     let part_len = items.len().div_ceil(threads);
     let mut bins = vec![[0; DIGITS]; items.len().div_ceil(part_len)];
     let (mut from, mut to) = (&mut *items, &mut *spare);

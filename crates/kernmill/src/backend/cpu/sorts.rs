@@ -56,7 +56,7 @@ pub fn sort<B: Number>(
     }
     heap::ensure_room(keys.len().saturating_mul(size_of::<(B, u32)>()))?;
     let mut pairs = memory::with_capacity(keys.len())?;
-    pairs.extend(keys.chunks(len).flat_map(|row| row.iter().copied().zip(0u32..)));
+    keys.chunks(len).for_each(|row| pairs.extend(row.iter().enumerate().map(|(k, &key)| (key, k as u32))));
     by_rows(threads, &mut pairs, len, size_of::<B>(), |(bits, _)| rank(bits))?;
     for ((key, index), pair) in sorted.iter_mut().zip(indices).zip(pairs) {
         (*key, *index) = pair;

@@ -172,6 +172,21 @@ impl<S: Accumulator> HostMatrix<S> {
         buffer
     }
 
+    /// As [`Self::row`], but they stay the `T`s that they are.
+    ///
+    /// # Safety
+    /// The same, and the matrix has `T`s.
+    pub unsafe fn stored_row<T>(self, buffer: &mut [T]) -> &[T] {
+        // SAFETY: by the caller.
+        unsafe {
+            if self.strides[2] == 1 {
+                return std::slice::from_raw_parts(self.start(), buffer.len());
+            }
+            self.copy_with(self.strides[2], buffer, |same| same);
+        }
+        buffer
+    }
+
     /// # Safety
     /// As for [`Self::row`].
     pub unsafe fn copy_row(self, buffer: &mut [S]) {
@@ -192,9 +207,9 @@ impl<S: Accumulator> HostMatrix<S> {
     }
 
     #[inline(always)]
-    unsafe fn copy_with<T>(self, stride: usize, buffer: &mut [S], widen: impl Fn(T) -> S) {
+    unsafe fn copy_with<T, U>(self, stride: usize, buffer: &mut [U], widen: impl Fn(T) -> U) {
         for (column, slot) in buffer.iter_mut().enumerate() {
-            // SAFETY: by the caller of `copy_row`.
+            // SAFETY: by the caller.
             *slot = widen(unsafe { self.start::<T>().add(column * stride).read() });
         }
     }

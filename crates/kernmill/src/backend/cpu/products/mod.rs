@@ -3,10 +3,13 @@
 mod matrices;
 mod one_row;
 mod tiles;
+mod widen;
 
+use half::{bf16, f16};
 use kernmill_compiler::target::simd::Simd;
 use kernmill_lang::abi::types::Scalar;
 use matrices::{Accumulator, HostProduct};
+use widen::Widen;
 
 use super::kernels::LaunchInParts;
 use crate::Result;
@@ -23,9 +26,9 @@ pub unsafe fn multiply<'a>(
     product: &Product,
     epilogue: Option<&'a LaunchInParts<'a>>,
 ) -> Result<()> {
-    fn run<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: usize) -> Result<()> {
+    fn run<T: Widen<S>, S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: usize) -> Result<()> {
         if product.m == 1 {
-            one_row::multiply(product, simd, threads)
+            one_row::multiply::<T, S>(product, simd, threads)
         } else {
             tiles::multiply(product, threads)
         }
@@ -33,8 +36,10 @@ pub unsafe fn multiply<'a>(
     // SAFETY: by the caller.
     unsafe {
         match product.scalar {
-            Scalar::F64 => run(&HostProduct::<f64>::new(starts, product, epilogue), simd, threads),
-            _ => run(&HostProduct::<f32>::new(starts, product, epilogue), simd, threads),
+            Scalar::F64 => run::<f64, f64>(&HostProduct::new(starts, product, epilogue), simd, threads),
+            Scalar::F16 => run::<f16, f32>(&HostProduct::new(starts, product, epilogue), simd, threads),
+            Scalar::Bf16 => run::<bf16, f32>(&HostProduct::new(starts, product, epilogue), simd, threads),
+            _ => run::<f32, f32>(&HostProduct::new(starts, product, epilogue), simd, threads),
         }
     }
 }

@@ -4,6 +4,7 @@ use kernmill_compiler::target::batches::BATCH_ALIGNMENT;
 use kernmill_compiler::target::simd::Simd;
 
 use super::matrices::{Accumulator, HostMatrix, HostProduct};
+use super::widen::{LANES, Widen};
 use crate::Result;
 use crate::backend::parallel;
 
@@ -16,7 +17,12 @@ const TASK: usize = 1 << 16;
 /// The partial sums of a dot product, which are enough to keep a core's adders busy.
 const PARTIALS: usize = 32;
 
-pub fn multiply<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: usize) -> Result<()> {
+/// The matrices have `T`s.
+pub fn multiply<T: Widen<S>, S: Accumulator>(
+    product: &HostProduct<S>,
+    simd: Simd,
+    threads: usize,
+) -> Result<()> {
     let &HostProduct { batches, n, k, b, .. } = product;
     let adds_rows = b.is_row_major() && n > 1;
     let share = n.div_ceil(threads.div_ceil(batches)).max(TASK.div_ceil(k));
@@ -35,9 +41,9 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: u
         // SAFETY: these are within the matrices, and each task has its own columns of the output.
         unsafe {
             if adds_rows {
-                add_rows(simd, a, b, k, &mut accumulators)
+                add_rows::<T, S>(simd, a, b, k, &mut accumulators)
             } else {
-                dot_columns(simd, a, b, k, &mut accumulators)
+                dot_columns::<T, S>(simd, a, b, k, &mut accumulators)
             }
             product.write_row(product.c.skip([batch, 0, column]), &accumulators);
         }
@@ -47,7 +53,7 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, simd: Simd, threads: u
 }
 
 /// Adds up B's rows, each times its element of A.
-unsafe fn add_rows<S: Accumulator>(
+unsafe fn add_rows<T: Widen<S>, S: Accumulator>(
     simd: Simd,
     a: HostMatrix<S>,
     b: HostMatrix<S>,
@@ -55,8 +61,8 @@ unsafe fn add_rows<S: Accumulator>(
     totals: &mut [S],
 ) {
     let len = totals.len();
-    let mut buffers = vec![S::ZERO; 5 * len];
-    let (sums, buffers) = buffers.split_at_mut(len);
+    let mut sums = vec![S::ZERO; len];
+    let mut buffers = vec![T::ZERO; 4 * len];
     for first in (0..k).step_by(CHAIN) {
         let mut weights = [S::ZERO; CHAIN];
         // SAFETY: by the caller, here and below.
@@ -64,32 +70,51 @@ unsafe fn add_rows<S: Accumulator>(
         let (fours, rest) = weights.as_chunks::<4>();
         sums.fill(S::ZERO);
         // Four rows at a time are four streams from memory, and a quarter as many trips over the sums.
-        for (start, &[w0, w1, w2, w3]) in (first..).step_by(4).zip(fours) {
+        for (start, &weights) in (first..).step_by(4).zip(fours) {
             let mut buffers = buffers.chunks_mut(len);
-            let [r0, r1, r2, r3] = [0, 1, 2, 3].map(|row| {
+            let rows = [0, 1, 2, 3].map(|row| {
                 // SAFETY: as above.
-                unsafe { b.skip([0, start + row, 0]).row(buffers.next().expect("there are four")) }
+                unsafe { b.skip([0, start + row, 0]).stored_row(buffers.next().expect("there are four")) }
             });
-            simd.run(
-                #[inline(always)]
-                || {
-                    for ((((sum, &x0), &x1), &x2), &x3) in sums.iter_mut().zip(r0).zip(r1).zip(r2).zip(r3) {
-                        *sum = *sum + ((w0 * x0 + w1 * x1) + (w2 * x2 + w3 * x3));
-                    }
-                },
-            );
+            add_four_rows(simd, weights, rows, &mut sums);
         }
         for (row, &weight) in (first + 4 * fours.len()..).zip(rest) {
             // SAFETY: as above.
-            let row = unsafe { b.skip([0, row, 0]).row(&mut buffers[..len]) };
-            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = *sum + weight * x);
+            let row = unsafe { b.skip([0, row, 0]).stored_row(&mut buffers[..len]) };
+            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = *sum + weight * x.cast());
         }
-        totals.iter_mut().zip(&*sums).for_each(|(total, &sum)| *total = *total + sum);
+        totals.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = *total + sum);
     }
 }
 
+fn add_four_rows<T: Widen<S>, S: Accumulator>(simd: Simd, weights: [S; 4], rows: [&[T]; 4], sums: &mut [S]) {
+    let [w0, w1, w2, w3] = weights;
+    let add = |sum: S, [x0, x1, x2, x3]: [S; 4]| sum + ((w0 * x0 + w1 * x1) + (w2 * x2 + w3 * x3));
+    let (vectors, rest) = sums.as_chunks_mut::<LANES>();
+    for (column, sum) in (LANES * vectors.len()..).zip(rest) {
+        *sum = add(*sum, rows.map(|row| row[column].cast()));
+    }
+    let [r0, r1, r2, r3] = rows.map(|row| row.as_chunks::<LANES>().0);
+    simd.run(
+        #[inline(always)]
+        move || {
+            for ((((sums, &x0), &x1), &x2), &x3) in vectors.iter_mut().zip(r0).zip(r1).zip(r2).zip(r3) {
+                // Each iteration is one vector already. Without this, LLVM interleaves several, and takes three times as long.
+                std::hint::black_box(());
+                let x = [
+                    T::widen_all(simd, x0),
+                    T::widen_all(simd, x1),
+                    T::widen_all(simd, x2),
+                    T::widen_all(simd, x3),
+                ];
+                *sums = std::array::from_fn(|j| add(sums[j], [x[0][j], x[1][j], x[2][j], x[3][j]]));
+            }
+        },
+    );
+}
+
 /// Takes the dot product of A with each of B's columns.
-unsafe fn dot_columns<S: Accumulator>(
+unsafe fn dot_columns<T: Widen<S>, S: Accumulator>(
     simd: Simd,
     a: HostMatrix<S>,
     b: HostMatrix<S>,
@@ -99,32 +124,40 @@ unsafe fn dot_columns<S: Accumulator>(
     /// So much of A is widened at a time. Each column is read in stretches of this length.
     const STRETCH: usize = 8 * RUN;
     let mut weights = vec![S::ZERO; k.min(STRETCH)];
-    let mut buffer = vec![S::ZERO; k.min(RUN)];
+    let mut buffer = vec![T::ZERO; k.min(RUN)];
     for first in (0..k).step_by(STRETCH) {
         // SAFETY: by the caller, here and below.
         let weights = unsafe { a.skip([0, 0, first]).row(&mut weights[..STRETCH.min(k - first)]) };
         for (column, total) in totals.iter_mut().enumerate() {
             for (start, weights) in (first..).step_by(RUN).zip(weights.chunks(RUN)) {
                 // SAFETY: as above.
-                let run =
-                    unsafe { b.transposed().skip([0, column, start]).row(&mut buffer[..weights.len()]) };
+                let run = unsafe {
+                    b.transposed().skip([0, column, start]).stored_row(&mut buffer[..weights.len()])
+                };
                 *total = *total + dot(simd, weights, run);
             }
         }
     }
 }
 
-fn dot<S: Accumulator>(simd: Simd, x: &[S], y: &[S]) -> S {
-    let [(x, x_rest), (y, y_rest)] = [x, y].map(<[S]>::as_chunks::<PARTIALS>);
+fn dot<T: Widen<S>, S: Accumulator>(simd: Simd, x: &[S], y: &[T]) -> S {
+    let (x, x_rest) = x.as_chunks::<PARTIALS>();
+    let (y, y_rest) = y.as_chunks::<PARTIALS>();
     let mut partials = simd.run(
         #[inline(always)]
-        || {
-            x.iter()
-                .zip(y)
-                .fold([S::ZERO; PARTIALS], |sums, (x, y)| std::array::from_fn(|j| sums[j] + x[j] * y[j]))
+        move || {
+            let mut partials = [S::ZERO; PARTIALS];
+            for (x, y) in x.iter().zip(y) {
+                let vectors = x.as_chunks::<LANES>().0.iter().zip(y.as_chunks().0);
+                for (sums, (x, &y)) in partials.as_chunks_mut::<LANES>().0.iter_mut().zip(vectors) {
+                    let y = T::widen_all(simd, y);
+                    *sums = std::array::from_fn(|j| sums[j] + x[j] * y[j]);
+                }
+            }
+            partials
         },
     );
-    partials.iter_mut().zip(x_rest).zip(y_rest).for_each(|((sum, &x), &y)| *sum = *sum + x * y);
+    partials.iter_mut().zip(x_rest).zip(y_rest).for_each(|((sum, &x), &y)| *sum = *sum + x * y.cast());
     for half in [16, 8, 4, 2, 1] {
         (0..half).for_each(|j| partials[j] = partials[j] + partials[j + half]);
     }
