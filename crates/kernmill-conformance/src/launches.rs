@@ -9,6 +9,7 @@ cases!(
     a_grid_beyond_one_axis_touches_each_element_once if unchecked,
     a_tall_grid_touches_each_element_once,
     positions_run_x_fastest,
+    a_transposing_grid_touches_each_element_once,
     an_empty_launch_does_nothing,
     new_scalars_and_shapes_need_few_compilations,
     kernels_of_one_name_stay_apart,
@@ -74,6 +75,26 @@ async fn a_tall_grid_touches_each_element_once(device: Device) -> Result<()> {
         expected.iter_mut().for_each(|count| *count += 1);
     }
     assert!(x.read_async().await? == expected);
+    Ok(())
+}
+
+#[kernel]
+fn add_index_transposed(out: &mut [u32]) {
+    let ([x, y, z], [width, height, _]) = (thread::position(), thread::extent());
+    out[(z * width + x) * height + y] += thread::index() as u32;
+}
+
+/// The CPU goes through such a grid in tiles.
+async fn a_transposing_grid_touches_each_element_once(device: Device) -> Result<()> {
+    for [width, height, depth] in [[70, 131, 2], [4100, 3, 1], [33, 1, 5]] {
+        let mut out = device.upload(&vec![1; width * height * depth])?;
+        add_index_transposed(&mut out).launch([width, height, depth])?;
+        let expected = (0..out.len()).map(|i| {
+            let [y, x, z] = [i % height, i / height % width, i / height / width];
+            1 + ((z * height + y) * width + x) as u32
+        });
+        assert!(out.read_async().await?.into_iter().eq(expected));
+    }
     Ok(())
 }
 

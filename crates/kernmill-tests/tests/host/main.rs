@@ -1,5 +1,8 @@
 //! What needs an operating system: threads, processes, and the calls that block.
 
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod machine_code;
+
 use std::process::Command;
 use std::thread::scope;
 
