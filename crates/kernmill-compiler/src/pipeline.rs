@@ -17,6 +17,7 @@ use crate::arguments::{LaunchArguments, SharedBuffer};
 use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, LaunchShape, Lowered};
+use crate::passes::combine::VectorRules;
 use crate::passes::faults::AfterFault;
 use crate::passes::hot_arrays::HotArrays;
 use crate::passes::lanes::{self, LaneOrder};
@@ -146,6 +147,7 @@ impl Prepared {
         let short_loops = match target.is_gpu && !self.is_generated {
             true if layout.aligned => ShortLoops::UnrollAndAlign,
             true => ShortLoops::Unroll,
+            false if target.has_gathers => ShortLoops::UnrollRows,
             false => ShortLoops::Stay,
         };
         kernel = version_loops::version(kernel, after_fault);
@@ -170,7 +172,10 @@ impl Prepared {
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
             kernel = self.hot_arrays.move_to_shared(kernel);
-            combine::combine(&mut kernel, layout.aligned);
+            combine::combine(
+                &mut kernel,
+                VectorRules { buffers_are_aligned: layout.aligned, loads_anywhere: false },
+            );
             kernel = offsets::separate(&kernel);
         }
         kernel = windows.merge(kernel)?;

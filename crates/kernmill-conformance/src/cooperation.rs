@@ -9,6 +9,7 @@ cases!(
     a_shared_slice_has_a_limit_and_bounds,
     a_shared_slice_cannot_take_its_length_from_memory,
     a_broadcast_value_may_decide_on_barriers,
+    threads_meet_again_after_nested_exits,
     narrow_atomics_agree_in_buffers_and_shared_memory,
     wide_atomics_agree_in_buffers_and_shared_memory if has(Feature::Atomic64),
     subgroups_exchange_at_any_workgroup_size if has(Feature::Subgroups),
@@ -248,5 +249,48 @@ fn sum_if_odd(x: &mut [u32]) {
 async fn a_divergent_subgroup_operation_is_refused(device: Device) -> Result<()> {
     let result = sum_if_odd(&mut device.zeros(64)?).launch(Grid::workgroups(1));
     fails(result, ErrorKind::Compile, &["subgroup operation together", &line("divergent")]);
+    Ok(())
+}
+
+#[device]
+fn after_nested_exits(mut x: u32) -> u32 {
+    for k in 0..7 {
+        if x > 2 {
+            if x == 3 {
+                continue;
+            }
+            if x == 9 {
+                break;
+            }
+        }
+        x += k;
+    }
+    'odd: {
+        if x.is_multiple_of(2) {
+            x += 1;
+            if x > 30 {
+                break 'odd;
+            }
+        }
+        if x == 9 {
+            return 1;
+        }
+    }
+    3 * x
+}
+
+#[kernel(workgroup = 32)]
+fn reverse_after_nested_exits(x: &mut [u32]) {
+    let tile = workgroup::shared::<[u32; 32]>();
+    let t = workgroup::thread_index();
+    tile[t] = after_nested_exits(x[t]);
+    workgroup::barrier();
+    x[t] = tile[31 - t];
+}
+
+async fn threads_meet_again_after_nested_exits(device: Device) -> Result<()> {
+    let mut x = device.upload(&Vec::from_iter(0..32))?;
+    reverse_after_nested_exits(&mut x).launch(Grid::workgroups(1))?;
+    assert_eq!(x.read_async().await?, Vec::from_iter((0..32).rev().map(after_nested_exits)));
     Ok(())
 }

@@ -49,6 +49,7 @@ mod slice_structs;
 mod stacks;
 mod std_functions;
 mod std_traits;
+mod strides;
 mod tables;
 mod traits;
 mod types;
@@ -93,6 +94,7 @@ pub static CASES: &[&[Case]] = &[
     rounding::CASES,
     scalars::CASES,
     short_loops::CASES,
+    strides::CASES,
     shortcuts::CASES,
     slice_reductions::CASES,
     slice_structs::CASES,

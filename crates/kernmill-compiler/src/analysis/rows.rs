@@ -6,11 +6,14 @@
 //! for k in 0..n: load m0(i + k)                      no row, since neighbouring threads read neighbouring scalars
 //! ```
 //!
-//! A GPU needs a request for each thread to serve such a load. This is only a guide to what is quicker, so a wrong
+//! A GPU needs a request for each thread to serve such a load, and a CPU a gather. This is only a guide to what is quicker, so a wrong
 //! answer does no harm.
 
 use super::induction::Induction;
 use crate::ir::*;
+
+/// Neighbouring threads share the cache lines of shorter rows.
+const SHORTEST_ROW: u64 = 16;
 
 /// The index that runs along a row, in a loop that only loads and computes. It grows by one in each iteration.
 pub fn row_index(kernel: &Kernel, range: &For, induction: &Induction) -> Option<Value> {
@@ -32,7 +35,9 @@ pub fn row_index(kernel: &Kernel, range: &For, induction: &Induction) -> Option<
         add_terms(kernel, range.start, &mut base);
         base.retain(|&term| !kernel.is_fixed(term));
         let is_far_apart = |&term: &Value| match kernel[term].op {
-            Op::Binary(BinOp::Mul, _, factor) => kernel.constant(factor).is_none(),
+            Op::Binary(BinOp::Mul, _, factor) => {
+                kernel.constant(factor).is_none_or(|len| len >= SHORTEST_ROW)
+            }
             _ => loaded.contains(term),
         };
         matches!(kernel[access.memory].space, Space::Buffer { writable: false, .. })

@@ -218,7 +218,9 @@ impl UniformityWalk<'_> {
 
     /// The threads that broke to `label` meet the others at the end of its statement.
     fn reconverge(&mut self, label: Label) {
-        if let Some(exit) = self.exits.remove(label) {
+        if let Some(mut exit) = self.exits.remove(label) {
+            // The statements within this one have ended since the break, and have no exits left to join.
+            exit.partial_exits.retain(|partial| self.exits.contains(partial.label));
             self.state.join(&exit);
         }
         self.state.partial_exits.retain(|exit| exit.label != label);

@@ -83,6 +83,11 @@ impl Ty {
         if self.bits() == 64 { Self::U64 } else { Self::U32 }
     }
 
+    /// The signed integer of the same width.
+    pub fn signed(self) -> Self {
+        if self.bits() == 64 { Self::I64 } else { Self::I32 }
+    }
+
     /// The number that an integer's bits stand for.
     pub fn integer(self, bits: u64) -> i128 {
         match self {

@@ -16,17 +16,25 @@ use crate::sorting::sort;
 /// How many statements ahead to look for a neighbour.
 const LOOKAHEAD: usize = 64;
 
-/// Accesses to buffers are joined only if every buffer is known to start on a multiple of 16 bytes.
-pub fn combine(kernel: &mut Kernel, buffers_are_aligned: bool) {
+/// Where a vector may lie.
+#[derive(Clone, Copy)]
+pub struct VectorRules {
+    /// Every buffer is known to start on a multiple of 16 bytes.
+    pub buffers_are_aligned: bool,
+    /// Words can be loaded together from any address.
+    pub loads_anywhere: bool,
+}
+
+pub fn combine(kernel: &mut Kernel, rules: VectorRules) {
     let mut body = std::mem::take(&mut kernel.body);
-    Combiner { kernel, buffers_are_aligned }.body(&mut body);
+    Combiner { kernel, rules }.body(&mut body);
     kernel.body = body;
     super::dead_code::remove(kernel);
 }
 
 struct Combiner<'a> {
     kernel: &'a mut Kernel,
-    buffers_are_aligned: bool,
+    rules: VectorRules,
 }
 
 /// A load or a store of one scalar.
@@ -45,17 +53,19 @@ impl ScalarAccess {
     }
 }
 
-/// The aligned scalars around one access.
+/// The scalars around one access.
 struct Vector {
     first: ScalarAccess,
     address: Affine,
+    /// Which of them that access is to.
+    first_component: u64,
     count: u64,
 }
 
 impl Vector {
     /// Which of its scalars `stmt` accesses in the same way as the first access does, if any.
     fn component(&self, kernel: &Kernel, stmt: &Stmt) -> Option<usize> {
-        let Self { first, address, count } = self;
+        let Self { first, address, first_component, count } = self;
         let other = ScalarAccess::of(stmt).filter(|other| {
             other.is_store == first.is_store
                 && other.access.memory == first.access.memory
@@ -63,7 +73,7 @@ impl Vector {
                 && other.access.guard == first.access.guard
         })?;
         let other_address = Affine::of(kernel, other.access.at);
-        let component = other_address.constant.wrapping_sub(address.constant - address.constant % count);
+        let component = other_address.constant.wrapping_sub(address.constant - first_component);
         (other_address.terms == address.terms && component < *count).then_some(component as usize)
     }
 }
@@ -84,17 +94,23 @@ impl Combiner<'_> {
         }
     }
 
-    /// Finds the accesses that make up an aligned vector of `count` scalars, of which the first statement is any one.
+    /// Finds the accesses that make up a vector of `count` scalars. If it is aligned, the first statement may be any one.
     /// It gives their offsets in `stmts`, in the order of their addresses.
     fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<(Vector, Vec<Option<usize>>)> {
         let kernel = &*self.kernel;
         let first @ ScalarAccess { is_store, access, .. } = ScalarAccess::of(&stmts[0])?;
         let address = Affine::of(kernel, access.at);
         let vector_bytes = count * u64::from(access.size);
-        if !self.is_aligned(access.memory) || !(4..=16).contains(&vector_bytes) || !address.steps_by(count) {
+        let is_aligned = self.is_aligned(access.memory) && address.steps_by(count);
+        let may_be_unaligned = self.rules.loads_anywhere
+            && !is_store
+            && access.size == 4
+            && kernel[access.memory].space != Space::Private;
+        if !(4..=16).contains(&vector_bytes) || !(is_aligned || may_be_unaligned) {
             return None;
         }
-        let vector = Vector { first, address, count };
+        let first_component = if is_aligned { address.constant % count } else { 0 };
+        let vector = Vector { first, address, first_component, count };
         let mut found = vec![None; count as usize];
         for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD) {
             if blocks_every_access(stmt) {
@@ -111,7 +127,7 @@ impl Combiner<'_> {
             }
         }
         // An aligned buffer ends with a whole vector, so the fourth scalar is there to be read.
-        let lacks_one = found.iter().flatten().count() == 3;
+        let lacks_one = is_aligned && found.iter().flatten().count() == 3;
         (lacks_one && access.size == 4 && kernel[access.memory].is_read_only()).then_some((vector, found))
     }
 
@@ -137,7 +153,7 @@ impl Combiner<'_> {
         }
         // The lowest scalar's own index may not have been computed yet.
         let index_ty = self.kernel.index_ty;
-        let component = self.new_value(index_ty, Op::Const(vector.address.constant % vector.count), &access);
+        let component = self.new_value(index_ty, Op::Const(vector.first_component), &access);
         let at = self.new_value(index_ty, Op::Binary(BinOp::Sub, access.at, component), &access);
         stmts.splice(..0, [Stmt::Let(at), Stmt::Load(values, Access { at, ..access })]);
     }
@@ -162,7 +178,7 @@ impl Combiner<'_> {
     fn is_aligned(&self, memory: MemoryId) -> bool {
         match self.kernel[memory].space {
             Space::Shared => true,
-            Space::Buffer { .. } => self.buffers_are_aligned,
+            Space::Buffer { .. } => self.rules.buffers_are_aligned,
             Space::Page | Space::Private | Space::Table(_) => false,
         }
     }

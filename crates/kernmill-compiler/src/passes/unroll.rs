@@ -41,6 +41,8 @@ const VECTOR: u64 = 4;
 #[derive(Clone, Copy, PartialEq)]
 pub enum ShortLoops {
     Stay,
+    /// Only those that read along a row. A CPU can then load four of its scalars at once.
+    UnrollRows,
     Unroll,
     /// For a launch whose buffers all start on a multiple of 16 bytes.
     UnrollAndAlign,
@@ -121,6 +123,11 @@ impl PartialUnroll<'_> {
         match stmt {
             Stmt::Loop { unroll: Unroll::By(copies), .. } => *copies as usize,
             Stmt::For(range) if let Unroll::By(copies) = range.unroll => copies as usize,
+            Stmt::For(range) if self.short_loops == ShortLoops::UnrollRows => {
+                let reads_row = size(&range.body) <= LONGEST_SHORT_LOOP
+                    && row_index(self.kernel, range, &Induction::of(self.kernel, range)).is_some();
+                if reads_row { USUAL_COPIES } else { 1 }
+            }
             Stmt::For(range) if self.short_loops != ShortLoops::Stay && is_short(self.kernel, range) => {
                 let is_fixed = self.kernel.is_fixed(range.start) && self.kernel.is_fixed(range.end);
                 if is_fixed && size(&range.body) <= LONGEST_TINY_LOOP { MOST_COPIES } else { USUAL_COPIES }

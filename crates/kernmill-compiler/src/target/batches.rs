@@ -70,6 +70,7 @@ pub(super) struct BatchLocation {
     pub origin: [u64; 3],
     /// In each of its rows.
     pub threads: usize,
+    #[cfg_attr(not(target_arch = "x86_64"), expect(dead_code, reason = "only machine code runs in tiles"))]
     pub rows: u64,
 }
 
@@ -93,7 +94,7 @@ impl<'a> Batches<'a> {
     }
 
     /// The same grid in tiles of about as many threads, which are no wider than `width`.
-    pub(super) fn in_tiles(self, width: u64) -> Self {
+    pub fn in_tiles(self, width: u64) -> Self {
         if self.batching != Batching::Rows || self.run_len <= width {
             return self;
         }

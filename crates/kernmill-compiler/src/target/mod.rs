@@ -45,6 +45,8 @@ pub struct Traits {
     pub calls: Calls,
     /// It has no addresses, and a buffer that is written can be bound only once.
     pub binds_buffers: bool,
+    /// Its threads are the lanes of a CPU's vectors, which gather slowly.
+    pub has_gathers: bool,
 }
 
 /// What becomes of a function of the IR.
@@ -65,22 +67,26 @@ impl TargetSpec {
                 is_gpu: true,
                 has_function: ptx::has_function,
                 calls: Calls::Kept,
+                has_gathers: false,
                 binds_buffers: false,
             },
             Self::Wgsl => Traits {
                 is_gpu: true,
                 has_function: |function, _| wgsl::has_function(function),
                 calls: Calls::InlinedLater,
+                has_gathers: false,
                 binds_buffers: true,
             },
             Self::Native => Traits {
                 has_function: |function, _| matches!(function, Math::FromF16 | Math::ToF16),
+                has_gathers: true,
                 ..Self::Interpreter.traits()
             },
             Self::Interpreter => Traits {
                 is_gpu: false,
                 has_function: |function, _| function != Math::ToBf16,
                 calls: Calls::Absent,
+                has_gathers: false,
                 binds_buffers: false,
             },
         }

@@ -65,7 +65,10 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
             return tidy(unroll::partially(&kernel, ShortLoops::UnrollAndAlign).unwrap());
         }
         "version_loops" => return version_loops::version(kernel, AfterFault::RunOn),
-        "combine" | "combine_fields" => combine::combine(&mut kernel, true),
+        "combine" | "combine_fields" => combine::combine(
+            &mut kernel,
+            combine::VectorRules { buffers_are_aligned: true, loads_anywhere: false },
+        ),
         "windows" => {
             return windows::Windows::of(&kernel, &[SharedBuffer { bindings: vec![0, 1] }])
                 .merge(kernel)

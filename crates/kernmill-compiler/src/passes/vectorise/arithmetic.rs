@@ -212,7 +212,7 @@ impl ArithmeticWriter<'_, '_> {
 
     /// It must round only once.
     fn unsigned_to_float(&mut self, ty: Ty, a: Value) -> Value {
-        let signed = signed(self.b.ty(a));
+        let signed = self.b.ty(a).signed();
         let as_signed = |own: &mut Self, bits| {
             let number = own.b.bitcast(signed, bits);
             own.convert(ty, number)
@@ -239,13 +239,9 @@ impl ArithmeticWriter<'_, '_> {
         let fits = self.with_float(Lt, a, top_bit as f64);
         let lowered = self.with_float(Sub, a, top_bit as f64);
         let fitting = self.b.select(fits, a, lowered);
-        let number = self.convert(signed(ty), fitting);
+        let number = self.convert(ty.signed(), fitting);
         let bits = self.b.bitcast(ty, number);
         let raised = self.b.with(Xor, bits, top_bit);
         self.b.select(fits, bits, raised)
     }
-}
-
-fn signed(ty: Ty) -> Ty {
-    if ty.bits() == 64 { Ty::I64 } else { Ty::I32 }
 }

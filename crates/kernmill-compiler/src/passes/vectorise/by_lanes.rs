@@ -32,10 +32,7 @@ impl Vectoriser<'_> {
         self.is_irregular = true;
         let every_lane = self.lane(b, b.kernel.index_ty);
         let no_result = result.map(|ty| b.constant(ty, 0));
-        for (slot, &vector) in inputs.iter().chain(&no_result).enumerate() {
-            let access = self.staged(b, slot, b.ty(vector), every_lane);
-            b.store(access, vector);
-        }
+        self.stage(b, &[inputs, no_result.as_slice()].concat());
         let bits = self.ballot(b, mask);
         let left = b.var(Ty::U32);
         b.set(left, bits);
@@ -46,11 +43,7 @@ impl Vectoriser<'_> {
             let from_lowest = b.not(bits);
             let below_lowest = b.and(from_lowest, lower);
             let lane = b.unary(UnOp::CountOnes, below_lowest);
-            let own = |(slot, &vector): (usize, &Value)| {
-                let access = self.staged(b, slot, b.ty(vector), lane);
-                if b.kernel.constant(vector).is_some() { vector } else { b.load(b.ty(vector), access) }
-            };
-            let scalars = Vec::from_iter(inputs.iter().enumerate().map(own));
+            let scalars = self.staged_scalars(b, inputs, lane);
             if let (Some(scalar), Some(ty)) = (write(self, b, &scalars), result) {
                 let access = self.staged(b, inputs.len(), ty, lane);
                 b.store(access, scalar);
@@ -66,6 +59,40 @@ impl Vectoriser<'_> {
             let access = self.staged(b, inputs.len(), ty, every_lane);
             b.load(ty, access)
         })
+    }
+
+    /// The same for every lane, with no loop and no result. `write` is also given the lane's number.
+    pub(super) fn each_lane(
+        &mut self,
+        b: &mut IrBuilder,
+        inputs: &[Value],
+        write: impl Fn(&mut IrBuilder, u64, &[Value]),
+    ) {
+        self.is_irregular = true;
+        self.stage(b, inputs);
+        for number in 0..self.lanes {
+            let lane = b.u32(number);
+            let scalars = self.staged_scalars(b, inputs, lane);
+            write(b, number.into(), &scalars);
+        }
+    }
+
+    /// Puts each vector in a slot.
+    fn stage(&self, b: &mut IrBuilder, vectors: &[Value]) {
+        let every_lane = self.lane(b, b.kernel.index_ty);
+        for (slot, &vector) in vectors.iter().enumerate() {
+            let access = self.staged(b, slot, b.ty(vector), every_lane);
+            b.store(access, vector);
+        }
+    }
+
+    /// One lane of the vectors that are in the slots.
+    fn staged_scalars(&self, b: &mut IrBuilder, vectors: &[Value], lane: Value) -> Vec<Value> {
+        let own = |(slot, &vector): (usize, &Value)| {
+            let access = self.staged(b, slot, b.ty(vector), lane);
+            if b.kernel.constant(vector).is_some() { vector } else { b.load(b.ty(vector), access) }
+        };
+        vectors.iter().enumerate().map(own).collect()
     }
 
     /// A lane's place in a slot.

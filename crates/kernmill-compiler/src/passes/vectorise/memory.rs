@@ -4,10 +4,11 @@
 //! |---|---|---|
 //! | 0 | A scalar load | A scalar store, if the value is uniform too |
 //! | 1 | A vector load | A vector store |
-//! | Up to 8 | A few vector loads and permutations, if all lanes are active | A loop over the lanes |
-//! | Any other, or none | A gather | A loop over the lanes |
+//! | Up to 8 | A few vector loads and permutations, if all lanes are active | A store for each lane |
+//! | Any other, or none | A gather | A store for each lane |
 //!
-//! A stride that is only likely is tested at run time, with the last row to fall back on.
+//! A stride that is only likely is tested at run time, with the last row to fall back on. Narrow scalars that fill a word
+//! together, as a pixel's do, are accessed as that word.
 
 use smallvec::smallvec;
 
@@ -47,6 +48,25 @@ impl VectorAccess {
             first: self.first.map(shift),
             ..self
         }
+    }
+
+    /// The access to the word that these scalars make up, if they do. `combine` has found them to be aligned.
+    fn as_word(self, b: &mut IrBuilder, count: usize) -> Option<Self> {
+        if count == 1 || count * usize::from(self.access.size) != 4 {
+            return None;
+        }
+        let stride = self.shape.stride().filter(|stride| self.shape.is_exact() && stride % count as i64 == 0);
+        let shift = count.ilog2().into();
+        let at = b.with(BinOp::Shr, self.access.at, shift);
+        // Lane 0's index may be negative, if it is not active.
+        let first = self.first.filter(|_| stride.is_some()).map(|first| {
+            let ty = b.ty(first);
+            let signed = b.bitcast(ty.signed(), first);
+            let words = b.with(BinOp::Shr, signed, shift);
+            b.bitcast(ty, words)
+        });
+        let shape = stride.map_or(LaneShape::Scattered, |stride| LaneShape::Strided(stride / count as i64));
+        Some(Self { access: Access { at, size: 4, ..self.access }, shape, first, ..self })
     }
 
     /// The same memory at another index, with no guard.
@@ -164,7 +184,13 @@ impl Vectoriser<'_> {
     pub(super) fn load(&mut self, r: &mut Rewriter, results: &[Value], old: &Access) {
         let source = self.vector_access(r, old);
         let types = Vec::from_iter(results.iter().map(|&result| r.old[result].ty));
-        let values = self.loaded(r.b, &source, &types);
+        let values = match source.as_word(r.b, types.len()) {
+            Some(whole) => {
+                let word = self.loaded(r.b, &whole, &[Ty::U32])[0];
+                unpacked(r.b, word, &types)
+            }
+            None => self.loaded(r.b, &source, &types),
+        };
         results.iter().zip(values).for_each(|(&result, value)| r.define(result, value));
     }
 
@@ -255,8 +281,12 @@ impl Vectoriser<'_> {
 
     /// A store to a local array need not spare the other lanes unless it `blends`.
     pub(super) fn store(&mut self, r: &mut Rewriter, old: &Access, old_values: &[Value], blends: bool) {
-        let target = self.vector_access(r, old);
-        let values: Values = self.values(r, old_values);
+        let mut target = self.vector_access(r, old);
+        let mut values: Values = self.values(r, old_values);
+        if let Some(whole) = target.as_word(r.b, values.len()) {
+            target = whole;
+            values = smallvec![packed(r.b, &values)];
+        }
         let is_uniform = old_values.iter().all(|&value| self.divergence.is_uniform(value));
         let b = &mut *r.b;
         if target.shape == LaneShape::UNIFORM && is_uniform {
@@ -270,7 +300,7 @@ impl Vectoriser<'_> {
             }
             b.store(target.access, row);
         } else if let Some(guess) = self.guess(b, &target, |stride| stride == 1 && values.len() == 1) {
-            let is_right = self.is_right(b, &target, guess, old.size < 4 && !self.unit.has_masks());
+            let is_right = self.is_right(b, &target, guess, target.access.size < 4 && !self.unit.has_masks());
             let was_irregular = self.is_irregular;
             self.choose(
                 b,
@@ -309,12 +339,43 @@ impl Vectoriser<'_> {
         let accessing = self.accessing(b, target);
         // As integers they go through the general registers.
         let bits = values.iter().map(|&value| b.bitcast(b.ty(value).unsigned(), value));
-        let inputs = Vec::from_iter([target.access.at].into_iter().chain(bits));
-        self.by_lanes(b, accessing, &inputs, None, |_, b, own| {
-            store_scalars(b, target, own[0], &own[1..]).pop()
-        });
+        let bits = Vec::from_iter(bits);
+        let inputs = [&[target.access.at], &bits[..]].concat();
+        let store = |b: &mut IrBuilder, own: &[Value]| store_scalars(b, target, own[0], &own[1..]);
+        if b.kernel.constant(accessing) != Some(1) {
+            self.by_lanes(b, accessing, &inputs, None, |_, b, own| store(b, own).pop());
+        } else if let Some((first, stride)) = target.first.zip(target.shape.stride()) {
+            self.each_lane(b, &bits, |b, lane, own| {
+                let at = b.with(BinOp::Add, first, lane.wrapping_mul(stride as u64));
+                store_scalars(b, target, at, own);
+            });
+        } else {
+            self.each_lane(b, &inputs, |b, _, own| _ = store(b, own));
+        }
         smallvec![]
     }
+}
+
+/// The narrow scalars of a word, from its lowest bits up.
+fn unpacked(b: &mut IrBuilder, word: Value, types: &[Ty]) -> Values {
+    let width = 32 / types.len() as u64;
+    let field = |(number, &ty): (u64, &Ty)| {
+        let lowered = b.with(BinOp::Shr, word, number * width);
+        let bits = b.with(BinOp::And, lowered, (1 << width) - 1);
+        b.bitcast(ty, bits)
+    };
+    (0..).zip(types).map(field).collect()
+}
+
+fn packed(b: &mut IrBuilder, scalars: &[Value]) -> Value {
+    let width = 32 / scalars.len() as u64;
+    let zero = b.u32(0);
+    (0..).zip(scalars).fold(zero, |word, (number, &scalar)| {
+        let bits = b.bitcast(Ty::U32, scalar);
+        let bits = b.with(BinOp::And, bits, (1 << width) - 1);
+        let raised = b.with(BinOp::Shl, bits, number * width);
+        b.or(word, raised)
+    })
 }
 
 /// Stores uniform values side by side, from a uniform index on. It gives no values.

@@ -19,7 +19,7 @@
 //!   guard is of 4 or 8 bytes, unless the unit [has masks](VectorUnit::has_masks) and it is contiguous.
 //! - A local array has the elements of all lanes, interleaved.
 //! - Atomics are scalar, and only swap, compare and swap, or add integers.
-//! - A `Shuffle` reads lane 0, and a `Ballot` has only its first word.
+//! - A `Shuffle` takes its lane modulo the vector's, and a `Ballot` has only its first word.
 //! - The unit [has](VectorUnit::has) every operation, and no integer is divided by zero.
 
 mod arithmetic;

@@ -1,8 +1,6 @@
 //! Shuffles and ballots. A subgroup is several vectors, which exchange values through shared memory and a barrier.
 
 use super::Vectoriser;
-use super::memory::VectorAccess;
-use crate::analysis::divergence::LaneShape;
 use crate::ir::*;
 
 /// It is the same for every width of vector, so that a subgroup's sums round alike on all processors.
@@ -46,16 +44,32 @@ impl Vectoriser<'_> {
         let own = b.access(memory, 4, own);
         b.store(own, value);
         b.push(Stmt::Barrier(b.position));
-        let at = word_of(b, lane);
-        let is_uniform = self.divergence.is_uniform(old_lane);
-        let source = VectorAccess {
-            access: b.access(memory, 4, at),
-            shape: if is_uniform { LaneShape::UNIFORM } else { LaneShape::LikelyStrided(1) },
-            first: is_uniform.then_some(at),
-            has_uniform_guard: true,
+        let shuffled = if self.divergence.is_uniform(old_lane) {
+            let at = word_of(b, lane);
+            let source = b.access(memory, 4, at);
+            b.load(Ty::U32, source)
+        } else {
+            self.permuted(b, memory, subgroup, lane)
         };
-        let shuffled = self.loaded(b, &source, &[Ty::U32])[0];
         r.define(result, shuffled);
+    }
+
+    /// Gives each lane the word of a subgroup that it names. Permuting all of the subgroup's vectors is quicker than a gather.
+    fn permuted(&self, b: &mut IrBuilder, memory: MemoryId, subgroup: Value, lane: Value) -> Value {
+        let lane = b.with(BinOp::Rem, lane, SUBGROUP_SIZE.into());
+        let mut chosen = None;
+        for first_lane in (0..SUBGROUP_SIZE.into()).step_by(self.lanes as usize) {
+            let first = b.with(BinOp::Add, subgroup, first_lane);
+            let first = b.to_index(first);
+            let at = self.strided(b, first, 1);
+            let source = b.access(memory, 4, at);
+            let vector = b.load(Ty::U32, source);
+            let permuted = b.result(Ty::U32);
+            b.push(Stmt::Shuffle(permuted, vector, lane));
+            let is_earlier = b.with(BinOp::Lt, lane, first_lane);
+            chosen = Some(chosen.map_or(permuted, |earlier| b.select(is_earlier, earlier, permuted)));
+        }
+        chosen.expect("a subgroup has a vector")
     }
 
     /// Each vector leaves its votes in a word of its own.

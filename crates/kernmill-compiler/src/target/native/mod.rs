@@ -37,13 +37,14 @@ use super::Program;
 use super::batches::{BATCH_ALIGNMENT, Batches, Batching, CpuKernel};
 use super::simd::Simd;
 use crate::ir::{self, Kernel, Stmt};
+use crate::passes::combine::VectorRules;
 use crate::passes::schedule::{self, GpuGrid};
 use crate::passes::vectorise::{VectorUnit, Vectorised, vectorise};
 use crate::passes::{combine, tidy};
 
 /// The most threads of a batch. They are enough to hide the cost of a call.
 const LONGEST_BATCH: u64 = 4096;
-/// The fewest, for a kernel with loops, whose threads may each have much to do.
+/// The fewest, for a kernel with loops, whose threads may each have much to do, or with two forms to time.
 const SHORTEST_BATCH: u64 = 2 * BATCH_ALIGNMENT as u64;
 /// A launch of such a kernel has this many batches for each core, if it can.
 const BATCHES_PER_CORE: u64 = 64;
@@ -94,7 +95,10 @@ fn prepared(program: &Program) -> Kernel {
         None => program.kernel.clone(),
     };
     // Neighbouring scalars are gathered together.
-    combine::combine(&mut kernel, program.is_aligned);
+    combine::combine(
+        &mut kernel,
+        VectorRules { buffers_are_aligned: program.is_aligned, loads_anywhere: true },
+    );
     kernel
 }
 
@@ -107,7 +111,7 @@ fn compile(vectorised: &Vectorised, isa: Isa) -> Option<Executable> {
 impl CpuKernel for MachineCode {
     fn batches<'a>(&self, words: &'a [u32], cores: usize) -> Batches<'a> {
         let share = Batches::threads(words) / (BATCHES_PER_CORE * cores as u64);
-        let len = if self.has_loops {
+        let len = if self.has_loops || self.scalar.is_some() {
             share.next_power_of_two().clamp(SHORTEST_BATCH, LONGEST_BATCH)
         } else {
             LONGEST_BATCH

@@ -20,7 +20,10 @@ impl Varying {
             walk(&kernel.body, &mut |stmt| {
                 let varies = match stmt {
                     Stmt::Get(_, var) => vars[var.index()],
-                    Stmt::Shuffle(..) | Stmt::Ballot(..) => false,
+                    Stmt::Shuffle(_, value, lane) => {
+                        values[value.index()] && kernel.constant(*lane) != Some(0)
+                    }
+                    Stmt::Ballot(..) => false,
                     _ => kernel.uses(stmt).iter().any(|value| values[value.index()]),
                 };
                 stmt.results().iter().for_each(|result| values[result.index()] = varies);

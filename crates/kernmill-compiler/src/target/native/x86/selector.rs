@@ -73,6 +73,11 @@ impl Selector for X86Selector<'_> {
             Stmt::Load(values, access) => self.load(values, access),
             Stmt::Store(access, values) => self.store(access, values[0]),
             Stmt::Atomic(previous, op, access, operand) => self.atomic(*previous, *op, access, *operand),
+            Stmt::Shuffle(result, value, lane) if !self.is_scalar(*result) => {
+                let [vector, lanes] = [*value, *lane].map(|operand| self.vector(operand)[0]);
+                let permuted = self.binary(vpermd, lanes, vector);
+                self.define(*result, smallvec![permuted]);
+            }
             Stmt::Shuffle(result, value, _) => {
                 let first = match self.is_scalar(*value) {
                     true => self.scalar(*value),
