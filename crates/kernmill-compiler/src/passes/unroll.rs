@@ -124,7 +124,10 @@ impl PartialUnroll<'_> {
             Stmt::Loop { unroll: Unroll::By(copies), .. } => *copies as usize,
             Stmt::For(range) if let Unroll::By(copies) = range.unroll => copies as usize,
             Stmt::For(range) if self.short_loops == ShortLoops::UnrollRows => {
-                let reads_row = size(&range.body) <= LONGEST_SHORT_LOOP
+                // With a count of its own, a thread would mispredict the ends of two loops.
+                let reads_row = self.kernel.is_fixed(range.start)
+                    && self.kernel.is_fixed(range.end)
+                    && size(&range.body) <= LONGEST_SHORT_LOOP
                     && row_index(self.kernel, range, &Induction::of(self.kernel, range)).is_some();
                 if reads_row { USUAL_COPIES } else { 1 }
             }

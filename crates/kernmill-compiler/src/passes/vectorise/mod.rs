@@ -165,7 +165,7 @@ impl Pass for Vectoriser<'_> {
 }
 
 impl Vectoriser<'_> {
-    /// Each vector of a workgroup is a coroutine, which lets the others run at a barrier.
+    /// Each vector of a workgroup runs this, and lets the others run at a barrier.
     fn vector_of_workgroup(&mut self, r: &mut Rewriter) {
         let threads = r.old.workgroup_threads();
         let number = r.b.builtin(Builtin::SubgroupIndex);

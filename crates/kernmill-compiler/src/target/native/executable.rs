@@ -71,6 +71,9 @@ impl Executable {
         with_scratch(self.scratch_bytes(), |scratch| {
             let arguments = bytemuck::cast_slice(&batches.words[..self.call_word.min(batches.words.len())]);
             put(scratch, 0, arguments);
+            if self.cooperates {
+                self.prepare_frames(scratch);
+            }
             for batch in range {
                 let mut location = batches.locate(batch);
                 for _ in 0..location.rows {
@@ -86,17 +89,17 @@ impl Executable {
         let origin = if self.cooperates { &location.position } else { &location.origin };
         put(scratch, 4 * (self.call_word + call::ORIGIN), bytemuck::cast_slice(origin));
         put(scratch, 4 * (self.call_word + call::THREADS), &(location.threads as u32).to_ne_bytes());
-        if !self.cooperates {
-            return;
+        if self.cooperates {
+            let body = self.pages[self.body..].as_ptr().expose_provenance();
+            put(scratch, self.header + header::RESUME, &body.to_ne_bytes());
         }
-        let body = self.pages[self.body..].as_ptr().expose_provenance();
-        let start = scratch.as_mut_ptr().expose_provenance();
+    }
+
+    fn prepare_frames(&self, scratch: &mut [u8]) {
+        let end = scratch.as_ptr().addr() + self.frames * self.frame_bytes;
+        put(scratch, self.header + header::END, &end.to_ne_bytes());
         for number in 0..self.frames {
-            let own = self.header + number * self.frame_bytes;
-            let next = if number + 1 < self.frames { start + (number + 1) * self.frame_bytes } else { start };
-            put(scratch, own + header::RESUME, &body.to_ne_bytes());
-            put(scratch, own + header::NEXT, &next.to_ne_bytes());
-            put(scratch, own + header::NUMBER, &number.to_ne_bytes());
+            put(scratch, self.header + number * self.frame_bytes + header::NUMBER, &number.to_ne_bytes());
         }
     }
 }

@@ -15,10 +15,10 @@ const ALIGNMENT: usize = 64;
 
 /// Where the parts of a frame's header lie within it.
 pub mod header {
-    /// The address in the code at which the vector goes on.
+    /// In the first frame only: the address in the code at which each vector goes on.
     pub const RESUME: usize = 0;
-    /// What the next vector of the workgroup adds to its offsets. The last one's next is the first.
-    pub const NEXT: usize = 8;
+    /// In the first frame only: what a vector after the last would add to its offsets.
+    pub const END: usize = 8;
     /// The vector's number in its workgroup.
     pub const NUMBER: usize = 16;
     /// Room for one vector, from which its lanes can be read.

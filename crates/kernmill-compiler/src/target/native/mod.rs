@@ -14,8 +14,8 @@
 //! | Registers are allocated | `allocate.rs` | Any processor |
 //! | Instructions are encoded | `x86/` | x86-64 |
 //!
-//! One core runs a whole workgroup. Each of its vectors is a coroutine with a [`frame`] of its own, and at a barrier it jumps to
-//! where the next one left off. The registers that are live there are spilled, as they would be around a call.
+//! One core runs a whole workgroup. Each of its vectors has a [`frame`] of its own, and they take turns to run from one barrier to the
+//! next. Uniformity has made sure that they all come to the same one. The registers that are live there are spilled, as around a call.
 
 mod allocate;
 mod blocks;

@@ -5,6 +5,7 @@ use regalloc2::{Allocation, MachineEnv, PReg, PRegSet, RegClass, VReg};
 use super::encode::encode;
 use super::instruction::{Instruction, MemoryOperand, Operand, OperandSize::*, Register, asm};
 use super::opcodes::Opcode::*;
+use super::opcodes::condition;
 use super::{Isa, registers};
 use crate::target::native::allocate::{Allocated, AllocatedCode, OperandPlaces, SLOT_BYTES};
 use crate::target::native::code::{BlockId, Clobbers, Code, GENERAL, MASK, Terminator, VECTOR};
@@ -30,6 +31,7 @@ pub fn emit(
         isa,
         layout,
         cooperates,
+        frame_bytes: layout.frame_bytes(allocated.spill_bytes()),
         image: constants,
         destinations: destinations(code, &allocated),
         starts: vec![0; code.blocks.len()],
@@ -48,9 +50,8 @@ pub fn emit(
         emitter.starts[block] = emitter.image.len();
         allocated.contents(block).for_each(|item| emitter.item(item, order.get(k + 1).copied()));
     }
-    for &(end, target) in &emitter.jumps {
-        let distance = emitter.starts[target] as i32 - end as i32;
-        emitter.image[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+    for (end, target) in std::mem::take(&mut emitter.jumps) {
+        emitter.aim(end, emitter.starts[target]);
     }
     Some(Image { bytes: emitter.image, entry, body, spill_bytes: allocated.spill_bytes() })
 }
@@ -103,6 +104,7 @@ struct X86Emitter<'a> {
     isa: Isa,
     layout: &'a ScratchLayout,
     cooperates: bool,
+    frame_bytes: usize,
     image: Vec<u8>,
     destinations: Vec<BlockId>,
     /// Where each block starts in the image.
@@ -200,27 +202,30 @@ impl X86Emitter<'_> {
         }
     }
 
-    /// Notes where this vector is to go on, and goes on with the next.
+    /// Has the next vector run from the last barrier up to this one. After the last vector, the first goes on from here.
     fn suspend(&mut self) {
-        let in_header = |offset| MemoryOperand::at(registers::FRAME, self.layout.header + offset);
-        let [resume, next] = [header::RESUME, header::NEXT].map(in_header);
-        let sequence = |after| {
-            [
-                asm!(lea, Qword, registers::SCRATCH, MemoryOperand::in_image(after)),
-                asm!(mov_store, Qword, resume, registers::SCRATCH),
-                asm!(mov, Qword, registers::FRAME, next),
-                asm!(jmp_indirect, Qword, resume),
-            ]
-        };
-        // It is written once to find out where it ends.
-        let start = self.image.len();
-        sequence(start).into_iter().for_each(|instruction| self.put(instruction));
-        let end = self.image.len();
-        self.image.truncate(start);
-        sequence(end).into_iter().for_each(|instruction| self.put(instruction));
+        let in_header = |offset| MemoryOperand::at(registers::WORKGROUP, self.layout.header + offset);
+        let [resume, end] = [header::RESUME, header::END].map(in_header);
+        self.put(asm!(lea, Qword, registers::FRAME, MemoryOperand::at(registers::FRAME, self.frame_bytes)));
+        self.put(asm!(cmp, Qword, registers::FRAME, end));
+        self.put(asm!(j, Dword, 0).on(condition::NOT_BELOW));
+        let skip = self.image.len();
+        self.put(asm!(jmp_indirect, Qword, resume));
+        self.aim(skip, self.image.len());
+        self.put(asm!(lea, Qword, registers::SCRATCH, MemoryOperand::in_image(0)));
+        let address = self.image.len();
+        self.put(asm!(mov_store, Qword, resume, registers::SCRATCH));
+        self.put(asm!(mov, Qword, registers::FRAME, registers::WORKGROUP));
+        self.aim(address, self.image.len());
     }
 
-    /// The first vector of a workgroup to end lets the others end too, and returns when its turn comes again.
+    /// Fills in the distance to `target` in the instruction that has it last, and ends at `end`.
+    fn aim(&mut self, end: usize, target: usize) {
+        let distance = target as i32 - end as i32;
+        self.image[end - 4..end].copy_from_slice(&distance.to_le_bytes());
+    }
+
+    /// A workgroup's vectors all end before it returns.
     fn finish(&mut self) {
         if self.cooperates {
             self.suspend();
