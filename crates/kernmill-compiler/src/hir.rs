@@ -11,7 +11,6 @@
 
 use std::rc::Rc;
 
-use half::{bf16, f16};
 use kernmill_lang::abi::constant::Constant;
 use kernmill_lang::abi::description::{Callee, Describer, HostCapture};
 use kernmill_lang::abi::enums::{Definition, Variant};
@@ -19,7 +18,7 @@ use kernmill_lang::abi::impls::Impls;
 use kernmill_lang::abi::note::Render;
 use kernmill_lang::abi::tree::Position;
 use kernmill_lang::abi::types::{Scalar, Struct, Type};
-use kernmill_tree::{Comparison, Inlining, Operator, Unroll};
+use kernmill_tree::{Comparison, Inlining, Literal, Operator, Unroll};
 
 pub type Name = &'static str;
 
@@ -326,7 +325,7 @@ pub struct NameBinding {
 #[derive(Clone)]
 pub enum Bound {
     /// A literal, which takes its type from what it is matched with.
-    Digits(&'static str),
+    Literal(Literal),
     Constant(Rc<ExprKind>),
 }
 
@@ -412,14 +411,13 @@ impl Pattern {
     }
 }
 
-/// The bits of a literal with these decimal digits, or why it is not valid.
-pub fn parse_number(digits: &str, scalar: Scalar) -> Result<u64, String> {
+/// The bits of a literal of this type, or why it is not valid.
+pub fn literal_bits(literal: Literal, scalar: Scalar) -> Result<u64, String> {
     let bits = match scalar {
-        Scalar::F16 => digits.parse().ok().map(|x: f16| x.to_bits().into()),
-        Scalar::Bf16 => digits.parse().ok().map(|x: bf16| x.to_bits().into()),
-        Scalar::F32 => digits.parse().ok().map(|x: f32| x.to_bits().into()),
-        Scalar::F64 => digits.parse().ok().map(f64::to_bits),
-        _ => digits.parse().ok().map(|x: i128| x as u64),
+        Scalar::F16 | Scalar::Bf16 => None,
+        Scalar::F32 => Some(literal.single.to_bits().into()),
+        Scalar::F64 => Some(literal.double.to_bits()),
+        _ => literal.integer,
     };
-    bits.ok_or_else(|| format!("`{digits}` is not a valid `{scalar}`"))
+    bits.ok_or_else(|| format!("this literal is not a valid `{scalar}`"))
 }

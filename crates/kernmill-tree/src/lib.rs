@@ -76,8 +76,7 @@ pub type Mention = u32;
 
 #[derive(Default, SerBin, DeBin)]
 pub enum Kind {
-    /// Decimal digits, with their sign.
-    Number(String, NoteId),
+    Number(Literal, NoteId),
     Bool(bool),
     Text(String),
     Constant(NoteId),
@@ -229,6 +228,27 @@ pub enum VariantPath {
 
 #[derive(SerBin, DeBin)]
 pub enum Bound {
-    Number(String),
+    Number(Literal),
     Constant(NoteId),
+}
+
+/// A number's value in each type that it may turn out to have. The macro works them out, which spares a wasm module the
+/// tables for parsing floats.
+#[derive(Clone, Copy, SerBin, DeBin)]
+pub struct Literal {
+    /// Its lowest bits, unless it is written as a float.
+    pub integer: Option<u64>,
+    pub single: f32,
+    pub double: f64,
+}
+
+impl Literal {
+    /// From decimal digits, with their sign.
+    pub fn new(digits: &str) -> Self {
+        Self {
+            integer: digits.parse().ok().map(|integer: i128| integer as u64),
+            single: digits.parse().expect("it is a number"),
+            double: digits.parse().expect("it is a number"),
+        }
+    }
 }

@@ -68,9 +68,9 @@ impl TreeReader<'_> {
 
     fn kind(&mut self, node: &'static tree::Expr) -> Result<ExprKind, String> {
         Ok(match &node.kind {
-            Kind::Number(digits, note) => {
+            Kind::Number(literal, note) => {
                 let scalar = self.scalar(*note)?;
-                ExprKind::Number(scalar, hir::parse_number(digits, scalar)?)
+                ExprKind::Number(scalar, hir::literal_bits(*literal, scalar)?)
             }
             Kind::Bool(truth) => ExprKind::Number(Scalar::Bool, (*truth).into()),
             Kind::Text(text) => ExprKind::Text(text),

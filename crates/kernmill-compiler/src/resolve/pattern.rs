@@ -50,7 +50,7 @@ impl TreeReader<'_> {
 
     fn bound(&mut self, bound: &'static tree::Bound) -> Bound {
         match bound {
-            tree::Bound::Number(digits) => Bound::Digits(digits),
+            tree::Bound::Number(literal) => Bound::Literal(*literal),
             tree::Bound::Constant(note) => Bound::Constant(Rc::new(self.constant(*note))),
         }
     }

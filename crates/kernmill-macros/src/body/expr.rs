@@ -214,7 +214,10 @@ impl Walker {
             None => format!("-{digits}"),
         };
         let (probe, note) = self.noted(at, "ty");
-        Both { tree: Kind::Number(digits, note), copy: quote_spanned!(at=> #probe.is(#whole)) }
+        Both {
+            tree: Kind::Number(tree::Literal::new(&digits), note),
+            copy: quote_spanned!(at=> #probe.is(#whole)),
+        }
     }
 
     /// An expression that rustc evaluates for us.

@@ -1,6 +1,6 @@
 //! Patterns, which declare locals. The copy keeps them as they are.
 
-use kernmill_tree::{Bound, Pattern, VariantPath};
+use kernmill_tree::{Bound, Literal, Pattern, VariantPath};
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::ext::IdentExt;
@@ -194,7 +194,7 @@ impl Walker {
                 return Bound::Constant(note);
             }
         };
-        Bound::Number(text)
+        Bound::Number(Literal::new(&text))
     }
 }
 

@@ -101,9 +101,9 @@ impl Lower<'_> {
     fn bound(&mut self, bound: &Bound, matched: &Rvalue) -> Flow<Rvalue> {
         match bound {
             Bound::Constant(constant) => self.value_of(constant),
-            Bound::Digits(digits) => {
+            Bound::Literal(literal) => {
                 let scalar = self.places.num(matched)?.scalar;
-                let bits = hir::parse_number(digits, scalar).or_else(|reason| self.refuse(reason))?;
+                let bits = hir::literal_bits(*literal, scalar).or_else(|reason| self.refuse(reason))?;
                 Ok(self.scalars().literal(scalar, bits).into())
             }
         }

@@ -1,7 +1,7 @@
 //! The matrices of a product, read and written as the type that it accumulates in.
 
 use std::marker::PhantomData;
-use std::ops::{Add, Mul, Range};
+use std::ops::Range;
 
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
@@ -29,7 +29,7 @@ type Gemm<S> = unsafe fn(
     isize,
 );
 
-pub trait Accumulator: Number + Add<Output = Self> + Mul<Output = Self> + Send + Sync {
+pub trait Accumulator: Number + Send + Sync {
     const GEMM: Gemm<Self>;
 
     fn widen_f16(halves: &[f16], wide: &mut [Self]);

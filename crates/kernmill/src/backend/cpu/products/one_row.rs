@@ -81,9 +81,9 @@ unsafe fn add_rows<T: Widen<S>, S: Accumulator>(
         for (row, &weight) in (first + 4 * fours.len()..).zip(rest) {
             // SAFETY: as above.
             let row = unsafe { b.skip([0, row, 0]).stored_row(&mut buffers[..len]) };
-            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum = *sum + weight * x.cast());
+            sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum += weight * x.cast());
         }
-        totals.iter_mut().zip(&sums).for_each(|(total, &sum)| *total = *total + sum);
+        totals.iter_mut().zip(&sums).for_each(|(total, &sum)| *total += sum);
     }
 }
 
@@ -134,7 +134,7 @@ unsafe fn dot_columns<T: Widen<S>, S: Accumulator>(
                 let run = unsafe {
                     b.transposed().skip([0, column, start]).stored_row(&mut buffer[..weights.len()])
                 };
-                *total = *total + dot(simd, weights, run);
+                *total += dot(simd, weights, run);
             }
         }
     }
@@ -157,9 +157,9 @@ fn dot<T: Widen<S>, S: Accumulator>(simd: Simd, x: &[S], y: &[T]) -> S {
             partials
         },
     );
-    partials.iter_mut().zip(x_rest).zip(y_rest).for_each(|((sum, &x), &y)| *sum = *sum + x * y.cast());
+    partials.iter_mut().zip(x_rest).zip(y_rest).for_each(|((sum, &x), &y)| *sum += x * y.cast());
     for half in [16, 8, 4, 2, 1] {
-        (0..half).for_each(|j| partials[j] = partials[j] + partials[j + half]);
+        (0..half).for_each(|j| partials[j] += partials[j + half]);
     }
     partials[0]
 }
