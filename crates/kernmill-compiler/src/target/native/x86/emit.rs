@@ -14,6 +14,7 @@ use crate::target::native::frame::{ScratchLayout, header};
 
 /// The general registers that a function must leave as it found them.
 const SAVED: [u8; 6] = [3, 5, 12, 13, 14, 15];
+const SAVED_BYTES: i32 = 8 * SAVED.len() as i32;
 /// Where it finds its argument: `rdi`.
 const ARGUMENT: Register = Register::Fixed(7);
 
@@ -37,7 +38,8 @@ pub fn emit(
         starts: vec![0; code.blocks.len()],
         jumps: vec![],
     };
-    SAVED.into_iter().for_each(|saved| emitter.put(asm!(push, Qword, Register::Fixed(saved))));
+    emitter.put(move_stack(-SAVED_BYTES));
+    saved_registers().for_each(|(saved, slot)| emitter.put(asm!(mov_store, Qword, slot, saved)));
     emitter.put(asm!(mov, Qword, registers::FRAME, ARGUMENT));
     emitter.put(asm!(mov, Qword, registers::WORKGROUP, ARGUMENT));
     let body = emitter.image.len();
@@ -54,6 +56,22 @@ pub fn emit(
         emitter.aim(end, emitter.starts[target]);
     }
     Some(Image { bytes: emitter.image, entry, body, spill_bytes: allocated.spill_bytes() })
+}
+
+/// Each with its slot on the stack.
+fn saved_registers() -> impl Iterator<Item = (Register, MemoryOperand)> {
+    (0..)
+        .zip(SAVED)
+        .map(|(slot, saved)| (Register::Fixed(saved), MemoryOperand::at(registers::STACK, 8 * slot)))
+}
+
+fn move_stack(displacement: i32) -> Instruction {
+    asm!(
+        lea,
+        Qword,
+        registers::STACK,
+        MemoryOperand { displacement, ..MemoryOperand::at(registers::STACK, 0) }
+    )
 }
 
 fn allocatable(isa: Isa, cooperates: bool) -> MachineEnv {
@@ -231,7 +249,8 @@ impl X86Emitter<'_> {
             self.suspend();
         }
         self.put(asm!(vzeroupper, Xmm));
-        SAVED.into_iter().rev().for_each(|saved| self.put(asm!(pop, Qword, Register::Fixed(saved))));
+        saved_registers().for_each(|(saved, slot)| self.put(asm!(mov, Qword, saved, slot)));
+        self.put(move_stack(SAVED_BYTES));
         self.put(asm!(ret, Qword));
     }
 }

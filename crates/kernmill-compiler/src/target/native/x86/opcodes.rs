@@ -131,8 +131,6 @@ opcodes! {
     j                  Legacy NP   1 0x80 W0 L0 "J4";
     jmp                Legacy NP   0 0xE9 W0 L0 "J4";
     jmp_indirect       Legacy NP   0 0xFF W0 L0 "A /4";
-    push               Legacy NP   0 0xFF W0 L0 "Ug /6";
-    pop                Legacy NP   0 0x8F W0 L0 "Ug /0";
     ret                Legacy NP   0 0xC3 W0 L0 "";
     vzeroupper         Vex    NP   1 0x77 W0 L0 "";
 
