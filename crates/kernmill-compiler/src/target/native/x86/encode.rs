@@ -69,13 +69,19 @@ pub fn encode(instruction: &Instruction, prefers_evex: bool, image: &mut Vec<u8>
     let fields = EncodedFields::of(instruction);
     let [base, index] = fields.base_and_index();
     let rxb = bit(fields.reg, 3) << 2 | bit(index, 3) << 1 | bit(base, 3);
-    let w = u8::from(w == WBit::W1 || (w == WBit::WS && instruction.size == OperandSize::Qword));
     let length = match (l, instruction.size) {
         (LBits::LS, OperandSize::Zmm) => 2,
         (LBits::LS, OperandSize::Ymm) | (LBits::L1, _) => 1,
         _ => 0,
     };
     let is_evex = family == Family::Evex || (family == Family::Either && prefers_evex);
+    let w = u8::from(match w {
+        WBit::W0 => false,
+        WBit::W1 => true,
+        WBit::WS => instruction.size == OperandSize::Qword,
+        // The processor would ignore a 1 in VEX, but valgrind does not.
+        WBit::WE => is_evex,
+    });
     // VEX and EVEX have the bits of registers inverted.
     let w_vvvv_pp = w << 7 | (!fields.vvvv & 15) << 3 | prefix as u8;
     if family == Family::Legacy {

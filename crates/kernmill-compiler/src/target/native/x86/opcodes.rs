@@ -8,7 +8,7 @@
 //! | Prefix | `NP` for none, `P66`, `PF2`, `PF3`, or `Lock` |
 //! | Map | 0 for one-byte opcodes, 1 for `0F`, 2 for `0F38` and 3 for `0F3A` |
 //! | Opcode | A condition's code is added to it |
-//! | W | `W0`, `W1`, or `WS` for 1 with a size of 64 bits |
+//! | W | `W0`, `W1`, `WS` for 1 with a size of 64 bits, or `WE` for 1 in EVEX where VEX ignores it |
 //! | L | `L0`, `L1`, or `LS` for the vector's size |
 //! | Form | A word for each operand in Intel's order, and then any `/digit` that extends the opcode |
 //!
@@ -40,6 +40,7 @@ pub enum WBit {
     W0,
     W1,
     WS,
+    WE,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -136,9 +137,9 @@ opcodes! {
 
     // Loads, stores and broadcasts
     vmovups            Either NP   1 0x10 W0 LS "Rv Mv";
-    vmovupd            Either P66  1 0x10 W1 LS "Rv Mv";
+    vmovupd            Either P66  1 0x10 WE LS "Rv Mv";
     vmovups_store      Either NP   1 0x11 W0 LS "A Rv";
-    vmovupd_store      Either P66  1 0x11 W1 LS "A Rv";
+    vmovupd_store      Either P66  1 0x11 WE LS "A Rv";
     vmovd              Either P66  1 0x6E W0 L0 "Rv Mg";
     vmovq              Either P66  1 0x6E W1 L0 "Rv Mg";
     vmovd_store        Either P66  1 0x7E W0 L0 "Mg Rv";
@@ -175,20 +176,20 @@ opcodes! {
 
     // Integers
     vpaddd             Either P66  1 0xFE W0 LS "Rv Vv Mv";
-    vpaddq             Either P66  1 0xD4 W1 LS "Rv Vv Mv";
+    vpaddq             Either P66  1 0xD4 WE LS "Rv Vv Mv";
     vpsubd             Either P66  1 0xFA W0 LS "Rv Vv Mv";
-    vpsubq             Either P66  1 0xFB W1 LS "Rv Vv Mv";
+    vpsubq             Either P66  1 0xFB WE LS "Rv Vv Mv";
     vpmulld            Either P66  2 0x40 W0 LS "Rv Vv Mv";
     vpmullq            Evex   P66  2 0x40 W1 LS "Rv Vv Mv";
-    vpmuludq           Either P66  1 0xF4 W1 LS "Rv Vv Mv";
+    vpmuludq           Either P66  1 0xF4 WE LS "Rv Vv Mv";
     vpand              Either P66  1 0xDB W0 LS "Rv Vv Mv";
     vpandn             Either P66  1 0xDF W0 LS "Rv Vv Mv";
     vpor               Either P66  1 0xEB W0 LS "Rv Vv Mv";
     vpxor              Either P66  1 0xEF W0 LS "Rv Vv Mv";
     vpslld             Either P66  1 0x72 W0 LS "Vv Uv I1 /6";
-    vpsllq             Either P66  1 0x73 W1 LS "Vv Uv I1 /6";
+    vpsllq             Either P66  1 0x73 WE LS "Vv Uv I1 /6";
     vpsrld             Either P66  1 0x72 W0 LS "Vv Uv I1 /2";
-    vpsrlq             Either P66  1 0x73 W1 LS "Vv Uv I1 /2";
+    vpsrlq             Either P66  1 0x73 WE LS "Vv Uv I1 /2";
     vpsrad             Either P66  1 0x72 W0 LS "Vv Uv I1 /4";
     vpsraq             Evex   P66  1 0x72 W1 LS "Vv Uv I1 /4";
     vprold             Evex   P66  1 0x72 W0 LS "Vv Mv I1 /1";
@@ -211,21 +212,21 @@ opcodes! {
 
     // Floats
     vaddps             Either NP   1 0x58 W0 LS "Rv Vv Mv";
-    vaddpd             Either P66  1 0x58 W1 LS "Rv Vv Mv";
+    vaddpd             Either P66  1 0x58 WE LS "Rv Vv Mv";
     vsubps             Either NP   1 0x5C W0 LS "Rv Vv Mv";
-    vsubpd             Either P66  1 0x5C W1 LS "Rv Vv Mv";
+    vsubpd             Either P66  1 0x5C WE LS "Rv Vv Mv";
     vmulps             Either NP   1 0x59 W0 LS "Rv Vv Mv";
-    vmulpd             Either P66  1 0x59 W1 LS "Rv Vv Mv";
+    vmulpd             Either P66  1 0x59 WE LS "Rv Vv Mv";
     vdivps             Either NP   1 0x5E W0 LS "Rv Vv Mv";
-    vdivpd             Either P66  1 0x5E W1 LS "Rv Vv Mv";
+    vdivpd             Either P66  1 0x5E WE LS "Rv Vv Mv";
     vminps             Either NP   1 0x5D W0 LS "Rv Vv Mv";
-    vminpd             Either P66  1 0x5D W1 LS "Rv Vv Mv";
+    vminpd             Either P66  1 0x5D WE LS "Rv Vv Mv";
     vmaxps             Either NP   1 0x5F W0 LS "Rv Vv Mv";
-    vmaxpd             Either P66  1 0x5F W1 LS "Rv Vv Mv";
+    vmaxpd             Either P66  1 0x5F WE LS "Rv Vv Mv";
     vsqrtps            Either NP   1 0x51 W0 LS "Rv Mv";
-    vsqrtpd            Either P66  1 0x51 W1 LS "Rv Mv";
+    vsqrtpd            Either P66  1 0x51 WE LS "Rv Mv";
     vroundps           Either P66  3 0x08 W0 LS "Rv Mv I1";
-    vroundpd           Either P66  3 0x09 W1 LS "Rv Mv I1";
+    vroundpd           Either P66  3 0x09 WE LS "Rv Mv I1";
     vfmadd213ps        Either P66  2 0xA8 W0 LS "Rv Vv Mv";
     vfmadd213pd        Either P66  2 0xA8 W1 LS "Rv Vv Mv";
     vfmadd231ps        Either P66  2 0xB8 W0 LS "Rv Vv Mv";
@@ -233,7 +234,7 @@ opcodes! {
 
     // Comparisons
     vucomiss           Either NP   1 0x2E W0 L0 "Rv Mv";
-    vucomisd           Either P66  1 0x2E W1 L0 "Rv Mv";
+    vucomisd           Either P66  1 0x2E WE L0 "Rv Mv";
     vcmpps_vex         Vex    NP   1 0xC2 W0 LS "Rv Vv Mv I1";
     vcmppd_vex         Vex    P66  1 0xC2 W0 LS "Rv Vv Mv I1";
     vpcmpeqd           Vex    P66  1 0x76 W0 LS "Rv Vv Mv";
@@ -271,7 +272,7 @@ opcodes! {
     vcvtph2ps          Either P66  2 0x13 W0 LS "Rv Mv";
     vcvtps2ph          Either P66  3 0x1D W0 LS "Uv Rv I1";
     vcvtps2pd          Either NP   1 0x5A W0 LS "Rv Mv";
-    vcvtpd2ps          Either P66  1 0x5A W1 LS "Rv Mv";
+    vcvtpd2ps          Either P66  1 0x5A WE LS "Rv Mv";
     vcvtdq2ps          Either NP   1 0x5B W0 LS "Rv Mv";
     vcvtdq2pd          Either PF3  1 0xE6 W0 LS "Rv Mv";
     vcvtudq2ps         Evex   PF2  1 0x7A W0 LS "Rv Mv";
@@ -281,7 +282,7 @@ opcodes! {
     vcvtuqq2ps         Evex   PF2  1 0x7A W1 LS "Rv Mv";
     vcvtuqq2pd         Evex   PF3  1 0x7A W1 LS "Rv Mv";
     vcvttps2dq         Either PF3  1 0x5B W0 LS "Rv Mv";
-    vcvttpd2dq         Either P66  1 0xE6 W1 LS "Rv Mv";
+    vcvttpd2dq         Either P66  1 0xE6 WE LS "Rv Mv";
     vcvttps2udq        Evex   NP   1 0x78 W0 LS "Rv Mv";
     vcvttpd2udq        Evex   NP   1 0x78 W1 LS "Rv Mv";
     vcvttps2qq         Evex   P66  1 0x7A W0 LS "Rv Mv";
