@@ -44,7 +44,7 @@ use crate::passes::{combine, tidy};
 
 /// The most threads of a batch. They are enough to hide the cost of a call.
 const LONGEST_BATCH: u64 = 4096;
-/// The fewest, for a kernel with loops, whose threads may each have much to do, or with two forms to time.
+/// The fewest, for a kernel with loops, whose threads may each have much to do.
 const SHORTEST_BATCH: u64 = 2 * BATCH_ALIGNMENT as u64;
 /// A launch of such a kernel has this many batches for each core, if it can.
 const BATCHES_PER_CORE: u64 = 64;
@@ -111,11 +111,13 @@ fn compile(vectorised: &Vectorised, isa: Isa) -> Option<Executable> {
 impl CpuKernel for MachineCode {
     fn batches<'a>(&self, words: &'a [u32], cores: usize) -> Batches<'a> {
         let share = Batches::threads(words) / (BATCHES_PER_CORE * cores as u64);
-        let len = if self.has_loops || self.scalar.is_some() {
-            share.next_power_of_two().clamp(SHORTEST_BATCH, LONGEST_BATCH)
-        } else {
-            LONGEST_BATCH
+        let shortest = match (self.has_loops, &self.scalar) {
+            (true, _) => SHORTEST_BATCH,
+            // Its two forms need enough batches to be timed on.
+            (false, Some(_)) => LONGEST_BATCH / 4,
+            (false, None) => LONGEST_BATCH,
         };
+        let len = share.next_power_of_two().clamp(shortest, LONGEST_BATCH);
         let batches = Batches::new(self.batching, len, words);
         if self.walks_columns { batches.in_tiles(TILE_WIDTH) } else { batches }
     }

@@ -107,7 +107,11 @@ fn add_four_rows<T: Widen<S>, S: Accumulator>(simd: Simd, weights: [S; 4], rows:
                     T::widen_all(simd, x2),
                     T::widen_all(simd, x3),
                 ];
-                *sums = std::array::from_fn(|j| add(sums[j], [x[0][j], x[1][j], x[2][j], x[3][j]]));
+                let mut in_register = *sums;
+                for (j, sum) in in_register.iter_mut().enumerate() {
+                    *sum = add(*sum, [x[0][j], x[1][j], x[2][j], x[3][j]]);
+                }
+                *sums = in_register;
             }
         },
     );
@@ -150,8 +154,9 @@ fn dot<T: Widen<S>, S: Accumulator>(simd: Simd, x: &[S], y: &[T]) -> S {
             for (x, y) in x.iter().zip(y) {
                 let vectors = x.as_chunks::<LANES>().0.iter().zip(y.as_chunks().0);
                 for (sums, (x, &y)) in partials.as_chunks_mut::<LANES>().0.iter_mut().zip(vectors) {
-                    let y = T::widen_all(simd, y);
-                    *sums = std::array::from_fn(|j| sums[j] + x[j] * y[j]);
+                    for ((sum, &x), y) in sums.iter_mut().zip(x).zip(T::widen_all(simd, y)) {
+                        *sum += x * y;
+                    }
                 }
             }
             partials

@@ -11,10 +11,10 @@ use crate::backend::parallel;
 const SMALLEST: usize = 1 << 18;
 /// `matrixmultiply` packs at most 256 x 1024 elements of B and 64 x 256 of A at a time.
 const PACKED_DEPTH: usize = 256;
-const PACKED_COLUMNS: usize = 1024;
-const PACKED_ROWS: usize = 64;
-/// The longest side of a tile of 16-bit floats, whose accumulators and widened operands need memory of their own.
-const LONGEST_WIDENED: usize = 1024;
+const PACKED_LINES: usize = 1024 + 64;
+/// The longest side of a tile that is gone over again, by an epilogue or to round it to 16 bits. Smaller tiles lose more by
+/// packing their operands anew than they gain from a nearer cache.
+const LONGEST_IN_CACHE: usize = 1024;
 
 /// A part of the output, and the rows of A and the columns of B that it takes.
 struct OutputTile<S> {
@@ -27,9 +27,9 @@ struct OutputTile<S> {
 
 pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Result<()> {
     let &HostProduct { batches, m, n, k, a, b, c, .. } = product;
-    let [most_rows, most_columns] = largest_tile(product);
-    let mut rows = m.div_ceil(m.div_ceil(most_rows));
-    let mut columns = n.div_ceil(n.div_ceil(most_columns)).next_multiple_of(BATCH_ALIGNMENT).min(n);
+    let longest = if c.is_narrow() || product.epilogue.is_some() { LONGEST_IN_CACHE } else { usize::MAX };
+    let mut rows = m.div_ceil(m.div_ceil(longest));
+    let mut columns = n.div_ceil(n.div_ceil(longest)).next_multiple_of(BATCH_ALIGNMENT).min(n);
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
     while batches * m.div_ceil(rows) * n.div_ceil(columns) < threads
         && (rows * columns).saturating_mul(k) > SMALLEST
@@ -40,7 +40,7 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Res
     }
     let down = m.div_ceil(rows);
     let across = n.div_ceil(columns);
-    let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_COLUMNS + PACKED_ROWS);
+    let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
     let widened = if c.is_narrow() { rows * columns + k.min(PACKED_DEPTH) * (rows + columns) } else { 0 };
     heap::ensure_room(size_of::<S>() * (packed + widened) * threads.min(batches * down * across))?;
     parallel::for_each(batches * down * across, threads, &|number| {
@@ -61,19 +61,6 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Res
         product.finish(batch, row..row + tile.rows, column..column + tile.columns);
     });
     Ok(())
-}
-
-/// The most rows and columns of a tile.
-fn largest_tile<S: Accumulator>(product: &HostProduct<S>) -> [usize; 2] {
-    if product.c.is_narrow() {
-        [LONGEST_WIDENED; 2]
-    } else if product.epilogue.is_some() {
-        // The epilogue gains if the tile is still in the cache. But each tile packs B anew, which costs about as
-        // much as a pass over K of its rows.
-        [(2 * PACKED_ROWS).max(4 * product.k), PACKED_COLUMNS]
-    } else {
-        [usize::MAX; 2]
-    }
 }
 
 /// A matrix as `matrixmultiply` takes it.
