@@ -14,6 +14,8 @@ const RUN: usize = 2048;
 const CHAIN: usize = 128;
 /// A task has at least about this many elements of the matrix.
 const TASK: usize = 1 << 16;
+/// So many rows are added at a time. They are as many streams from memory, and spare trips over the sums.
+const ROWS: usize = 8;
 /// The partial sums of a dot product, which are enough to keep a core's adders busy.
 const PARTIALS: usize = 32;
 
@@ -62,23 +64,22 @@ unsafe fn add_rows<T: Widen<S>, S: Accumulator>(
 ) {
     let len = totals.len();
     let mut sums = vec![S::ZERO; len];
-    let mut buffers = vec![T::ZERO; 4 * len];
+    let mut buffers = vec![T::ZERO; ROWS * len];
     for first in (0..k).step_by(CHAIN) {
         let mut weights = [S::ZERO; CHAIN];
         // SAFETY: by the caller, here and below.
         let weights = unsafe { a.skip([0, 0, first]).row(&mut weights[..CHAIN.min(k - first)]) };
-        let (fours, rest) = weights.as_chunks::<4>();
+        let (groups, rest) = weights.as_chunks::<ROWS>();
         sums.fill(S::ZERO);
-        // Four rows at a time are four streams from memory, and a quarter as many trips over the sums.
-        for (start, &weights) in (first..).step_by(4).zip(fours) {
+        for (start, &weights) in (first..).step_by(ROWS).zip(groups) {
             let mut buffers = buffers.chunks_mut(len);
-            let rows = [0, 1, 2, 3].map(|row| {
+            let rows = std::array::from_fn(|row| {
                 // SAFETY: as above.
-                unsafe { b.skip([0, start + row, 0]).stored_row(buffers.next().expect("there are four")) }
+                unsafe { b.skip([0, start + row, 0]).stored_row(buffers.next().expect("each row has one")) }
             });
-            add_four_rows(simd, weights, rows, &mut sums);
+            add_group(simd, weights, rows, &mut sums);
         }
-        for (row, &weight) in (first + 4 * fours.len()..).zip(rest) {
+        for (row, &weight) in (first + ROWS * groups.len()..).zip(rest) {
             // SAFETY: as above.
             let row = unsafe { b.skip([0, row, 0]).stored_row(&mut buffers[..len]) };
             sums.iter_mut().zip(row).for_each(|(sum, &x)| *sum += weight * x.cast());
@@ -87,29 +88,28 @@ unsafe fn add_rows<T: Widen<S>, S: Accumulator>(
     }
 }
 
-fn add_four_rows<T: Widen<S>, S: Accumulator>(simd: Simd, weights: [S; 4], rows: [&[T]; 4], sums: &mut [S]) {
-    let [w0, w1, w2, w3] = weights;
-    let add = |sum: S, [x0, x1, x2, x3]: [S; 4]| sum + ((w0 * x0 + w1 * x1) + (w2 * x2 + w3 * x3));
+fn add_group<T: Widen<S>, S: Accumulator>(
+    simd: Simd,
+    weights: [S; ROWS],
+    rows: [&[T]; ROWS],
+    sums: &mut [S],
+) {
     let (vectors, rest) = sums.as_chunks_mut::<LANES>();
     for (column, sum) in (LANES * vectors.len()..).zip(rest) {
-        *sum = add(*sum, rows.map(|row| row[column].cast()));
+        weights.iter().zip(rows).for_each(|(&weight, row)| *sum += weight * row[column].cast());
     }
-    let [r0, r1, r2, r3] = rows.map(|row| row.as_chunks::<LANES>().0);
+    let rows = rows.map(|row| row.as_chunks::<LANES>().0);
     simd.run(
         #[inline(always)]
         move || {
-            for ((((sums, &x0), &x1), &x2), &x3) in vectors.iter_mut().zip(r0).zip(r1).zip(r2).zip(r3) {
+            for (column, sums) in vectors.iter_mut().enumerate() {
                 // Each iteration is one vector already. Without this, LLVM interleaves several, and takes three times as long.
                 std::hint::black_box(());
-                let x = [
-                    T::widen_all(simd, x0),
-                    T::widen_all(simd, x1),
-                    T::widen_all(simd, x2),
-                    T::widen_all(simd, x3),
-                ];
                 let mut in_register = *sums;
-                for (j, sum) in in_register.iter_mut().enumerate() {
-                    *sum = add(*sum, [x[0][j], x[1][j], x[2][j], x[3][j]]);
+                for (&weight, row) in weights.iter().zip(&rows) {
+                    for (sum, x) in in_register.iter_mut().zip(T::widen_all(simd, row[column])) {
+                        *sum += weight * x;
+                    }
                 }
                 *sums = in_register;
             }
