@@ -77,7 +77,8 @@ pub struct Watch {
 
 impl Watch {
     pub fn see<T: Float>(&self, value: T) -> T {
-        let is_tame = value == T::ZERO || value.is_finite() && value.abs() >= T::MIN_POSITIVE;
+        // The least normal number may be a subnormal that was rounded up, and a GPU flushes that before it rounds.
+        let is_tame = value == T::ZERO || value.is_finite() && value.abs() > T::MIN_POSITIVE;
         self.met_one.set(self.met_one.get() || !is_tame);
         value
     }
