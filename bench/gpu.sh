@@ -22,7 +22,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test primitives --test gradients --test streams --test stress --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test tiles --test primitives --test gradients --test streams --test stress --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -40,7 +40,7 @@ jobs_of() {
   for suite in arrays gradients streams conformance crates; do
     tests/$suite --list | sed -En "/^$1/s|(.*::).*: test$|tests/$suite \1|p" | uniq
   done
-  for suite in products primitives; do
+  for suite in products tiles primitives; do
     tests/$suite --list | sed -En "/^$1/s|(.*): test$|tests/$suite --exact \1|p"
   done
 }
@@ -59,7 +59,7 @@ step_tests() {
 step_sanitizer() {
   jobs_of cuda | PRODUCTS=2 PRIMITIVES=2 ARRAY_PROGRAMS=10 run_jobs compute-sanitizer --error-exitcode 1 --report-api-errors no
   for tool in racecheck synccheck; do
-    jobs_of 'cuda:0::(ragged|workgroups|cooperation|fragments|scan|sort)' |
+    jobs_of 'cuda:0::(ragged|attention|products|operations|workgroups|cooperation|fragments|scan|sort)' |
       PRODUCTS=2 PRIMITIVES=2 run_jobs compute-sanitizer --error-exitcode 1 --tool $tool
   done
 }
@@ -83,8 +83,9 @@ empty_caches() {
 
 step_bench() {
   empty_caches
-  local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays scan sort fft train recording stream)
+  local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays attention scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
+  KERNMILL_DEVICE=cuda examples/attention 8192 64
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))
   for device in cpu check; do RAYON_NUM_THREADS=1 ./kernmill bench --device $device matmul --size 256; done
@@ -109,7 +110,7 @@ step_mpi() {
 
 step_peers() {
   empty_caches
-  for peer in bandwidth primitives train; do python3 "$root/bench/$peer.py"; done
+  for peer in attention bandwidth primitives train; do python3 "$root/bench/$peer.py"; done
   for peer in torch numpy; do python3 "$root/bench/arrays.py" $peer; done
   for peer in driver cub; do
     nvcc -O3 -arch=native "$root/bench/cuda/$peer.cu" -lcuda -lnvrtc -o $peer

@@ -63,6 +63,8 @@ pub enum ParameterKind {
     Value(&'static Type),
     /// A value that is compiled in.
     Constant(&'static Type),
+    /// It has no words, and is compiled in as a [`Known`](kernmill_lang::tile::Known).
+    Known(usize),
     /// An address, the length, and the shape if it is a view.
     Buffer {
         element: &'static Type,
@@ -129,6 +131,7 @@ impl LaunchArguments {
                 element.identify(&mut self.identity);
                 self.identity.extend(rank);
             }
+            ParameterKind::Known(value) => self.identity.push(value),
             ParameterKind::Counts(len) => self.identity.extend([tag::COUNTS, len]),
             ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
             ParameterKind::Struct { .. } | ParameterKind::Reference => {}
@@ -150,6 +153,10 @@ impl LaunchArguments {
         let start = self.add(name, ParameterKind::Constant(const { &T::TYPE }));
         value.encode(&mut self.words);
         self.identity.extend(self.words[start..].iter().map(|&word| word as usize));
+    }
+
+    pub fn known(&mut self, name: &'static str, value: usize) {
+        self.add(name, ParameterKind::Known(value));
     }
 
     pub fn function(&mut self, name: &'static str, closure: &Erased) {
@@ -199,6 +206,11 @@ impl LaunchArguments {
         let start = self.add(name, ParameterKind::Buffer { element, writable, rank: shape.map(<[_]>::len) });
         [0, len].iter().chain(shape.unwrap_or_default()).for_each(|index| index.encode(&mut self.words));
         start
+    }
+
+    /// Gives the last parameter the name of the field that it is to be.
+    pub fn rename_last(&mut self, name: &'static str) {
+        self.parameters.last_mut().expect("it follows a parameter").name = name;
     }
 
     /// Makes a struct of the last so many parameters.

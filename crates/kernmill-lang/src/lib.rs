@@ -29,6 +29,7 @@ pub mod rng;
 mod std_twins;
 pub mod subgroup;
 pub mod thread;
+pub mod tile;
 pub mod uninitialised;
 pub mod view;
 pub mod words;

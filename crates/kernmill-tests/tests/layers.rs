@@ -7,7 +7,10 @@ use kernmill_testkit::layers::{Layers, violations};
 const LAYERS: [Layers; 2] = [
     Layers {
         within: &[],
-        order: &["support", "backend", "runtime", "ptx", "raw", "ops", "array", "interop", "train", "stream"],
+        order: &[
+            "support", "backend", "runtime", "ptx", "tile", "raw", "ops", "array", "interop", "train",
+            "stream",
+        ],
     },
     Layers {
         within: &["array"],

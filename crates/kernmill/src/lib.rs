@@ -58,6 +58,7 @@ pub mod raw;
 mod runtime;
 pub mod stream;
 mod support;
+pub mod tile;
 pub mod train;
 
 #[doc(inline)]

@@ -1,6 +1,7 @@
 //! `kernmill bench`.
 
 mod arrays;
+mod attention;
 mod compute;
 mod cublas;
 mod cuda_c;
@@ -72,6 +73,8 @@ enum Name {
     Arrays,
     /// The library's own matrix products, beside cuBLAS's where that is installed
     Gemm,
+    /// Attention's forward and backward passes on each path, and decoding one token
+    Attention,
     /// A running sum
     Scan,
     /// Sorting keys that are random, sorted and all equal, and with their indices
@@ -158,6 +161,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Raw => raw::run,
             Name::Arrays => arrays::run,
             Name::Gemm => gemm::run,
+            Name::Attention => attention::run,
             Name::Scan => primitives::scan,
             Name::Sort => primitives::sort,
             Name::Fft => primitives::fft,

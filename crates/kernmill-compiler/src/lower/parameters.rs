@@ -27,6 +27,7 @@ pub fn lower(places: &mut PlaceBuilder, arguments: &LaunchArguments) -> Flow<Vec
                 unsupported::validate_type(ty).or_else(|reason| places.refuse(reason))?;
                 data::decode(&mut places.scalars, ty, &arguments.words[word..])
             }
+            ParameterKind::Known(value) => Rvalue::record(RecordKind::Known(value), []),
             ParameterKind::Buffer { element, writable, rank } => {
                 let elements = buffer(places, element, writable, word)?;
                 match rank {

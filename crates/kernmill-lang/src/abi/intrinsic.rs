@@ -142,6 +142,9 @@ families! {
     /// Text in a target's own language, and what `fragment` is built on.
     Assembly { Inline, Directive, Require, Shared, Cooperative, Together, Units, MapWords }
 
+    /// What `tile` is built on.
+    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, CheckAxis, Memory }
+
     /// Arithmetic on cotangents of any type. [`Erased`](crate::device_fn::Erased) says what each does.
     Cotangent { Zero, LeftOut, Keep, UnsignedZeros, IsKept, IsNonzero, Convert, Add, Float }
 }

@@ -23,23 +23,25 @@ use crate::abi::built_in::intrinsics;
 use crate::number::Number;
 use crate::workgroup;
 
-/// What fragments run on, on one device.
+/// What tiles and fragments run on, on one device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Units {
     /// The PTX target whose `mma` is used: 80, 90 or none.
     pub mma: u8,
     /// The side of a cooperative matrix: 8, 16 or none.
     pub cooperative: u8,
+    /// Hopper's TMA and `wgmma` are used.
+    pub hopper: bool,
 }
 
 intrinsics! {
-    /// The two fields of the device's [`Units`].
+    /// The fields of the device's [`Units`], in order.
     Assembly::Units:
-    fn fragment::units[]() -> [usize; 2];
+    pub fn fragment::units[]() -> [usize; 3];
 
     /// Refuses the kernel unless the whole workgroup gets here together.
     Assembly::Together:
-    fn fragment::together[]() -> ();
+    pub fn fragment::together[]() -> ();
 
     /// As `ptx::inline`, in WGSL. With a `role`, the text is the new value of the one `&mut u32`.
     Assembly::Cooperative:

@@ -1,4 +1,4 @@
-//! Operations on slices, written in the kernel language. Arrays have each of them too.
+//! Operations on slices, written in the kernel language. Arrays have each of them too, but for attention.
 //!
 //! ```
 //! # use kernmill::prelude::*;
@@ -10,6 +10,7 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 
+mod attention;
 pub(crate) mod bins;
 #[cfg(all(test, feature = "cpu"))]
 mod cards;
@@ -27,6 +28,7 @@ mod stand_in;
 mod tests;
 mod validation;
 
+pub use attention::{Attention, AttentionGradients};
 pub use bins::{Side, bincount, histogram, searchsorted};
 pub use compress::{compress, nonzero};
 pub use convolve::{Convolution, Method, Mode};

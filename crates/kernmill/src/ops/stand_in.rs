@@ -102,6 +102,7 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
         units: Units {
             mma: if capability >= 80 { capability.min(90) as u8 / 10 * 10 } else { 0 },
             cooperative: 0,
+            hopper: capability == 90,
         },
         ptx: Some(Architecture::new(capability, [9, 0])),
         limits: Limits { shared_bytes, multiprocessors: Some(132), ..cpu.limits },

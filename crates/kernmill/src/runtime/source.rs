@@ -60,7 +60,7 @@ pub(super) fn general(
     }
     let workgroup = size.lens.map(|len| len as u32);
     // PTX has the instructions of Ampere, and WGSL only what browsers take.
-    let units = Units { mma: if target == Target::Ptx { 80 } else { 0 }, cooperative: 0 };
+    let units = Units { mma: if target == Target::Ptx { 80 } else { 0 }, ..Units::default() };
     let prepare = |rank| {
         Prepared::new(arguments, LaunchShape { units, ..LaunchShape::plain(rank, workgroup) }, None)
             .map_err(refused)

@@ -2,6 +2,7 @@
 
 use kernmill_lang::abi::intrinsic::Assembly;
 use kernmill_lang::abi::types::Scalar;
+use kernmill_lang::fragment::Units;
 
 use super::thread;
 use crate::ir::{Access, Architecture, Inline, InlineKind, IrBuilder, Op, Piece, Space, Stmt, Ty, Value};
@@ -11,7 +12,7 @@ use crate::lower::value::{Place, RecordKind, Rvalue};
 use crate::lower::{Flow, Lower};
 
 /// What a tensor's tiles need under the widest swizzle.
-const TILE_ALIGNMENT: u64 = 1024;
+pub const TILE_ALIGNMENT: u64 = 1024;
 
 pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow<Rvalue> {
     let places = &mut lower.places;
@@ -43,7 +44,8 @@ pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow
         Assembly::Shared => return aligned_shared_memory(lower, &arguments[0]),
         Assembly::MapWords => return map_words(lower, &arguments[0], &arguments[1]),
         Assembly::Units => {
-            let units = [lower.shape.units.mma, lower.shape.units.cooperative];
+            let Units { mma, cooperative, hopper } = lower.shape.units;
+            let units = [mma, cooperative, hopper.into()];
             return Ok(Rvalue::Array(units.map(|unit| Rvalue::usize(lower.b().usize(unit.into()))).into()));
         }
     }
@@ -76,7 +78,7 @@ fn map_words(lower: &mut Lower, value: &Rvalue, function: &Rvalue) -> Flow<Rvalu
     })
 }
 
-fn text(places: &mut PlaceBuilder, value: &Rvalue) -> Flow<&'static str> {
+pub fn text(places: &mut PlaceBuilder, value: &Rvalue) -> Flow<&'static str> {
     match places.owned(value)? {
         Rvalue::Record(RecordKind::Text(text), _) if text.is_ascii() && !text.contains('\0') => Ok(text),
         _ => places.refuse("PTX must be a string literal, in ASCII"),
@@ -173,7 +175,7 @@ impl Splice {
                 value.describe()
             ));
         }
-        let is_vector = matches!(value, Rvalue::Array(_));
+        let is_vector = matches!(value, Rvalue::Array(_) | Rvalue::Record(RecordKind::Registers(_), _));
         let registers = match place {
             Place::Stored(address)
                 if address
@@ -225,7 +227,9 @@ fn in_braces(registers: Vec<Piece>) -> Vec<Piece> {
 /// Whether `value` is a number or nested arrays of them.
 fn is_numbers(value: &Rvalue) -> bool {
     match value {
-        Rvalue::Array(items) => !items.is_empty() && items.iter().all(is_numbers),
+        Rvalue::Array(items) | Rvalue::Record(RecordKind::Registers(_), items) => {
+            !items.is_empty() && items.iter().all(is_numbers)
+        }
         other => matches!(other, Rvalue::Num(_)),
     }
 }

@@ -5,6 +5,7 @@ mod atomic;
 mod cotangent;
 mod slice;
 mod thread;
+mod tile;
 mod traits;
 
 pub use assembly::with_tensor_maps_in_place;
@@ -49,6 +50,7 @@ pub fn call(
         Intrinsic::Std(function) => all(places).and_then(|all| of_std(places, function, &all)),
         Intrinsic::Thread(function) => all(places).and_then(|all| thread::call(lower, function, &ty, &all)),
         Intrinsic::Assembly(function) => all(places).and_then(|all| assembly::call(lower, function, &all)),
+        Intrinsic::Tile(function) => all(places).and_then(|all| tile::call(lower, function, &ty, &all)),
         Intrinsic::Cotangent(function) => {
             all(places).and_then(|all| cotangent::call(places, function, &ty, &all))
         }

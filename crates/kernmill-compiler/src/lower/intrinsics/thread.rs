@@ -12,7 +12,7 @@ use crate::lower::{Flow, Lower};
 use crate::resolve::unsupported;
 
 /// No device has this much shared memory, and sums of such sizes cannot overflow.
-const MOST_SHARED_BYTES: u64 = 1 << 40;
+pub const MOST_SHARED_BYTES: u64 = 1 << 40;
 
 pub fn call(lower: &mut Lower, function: Thread, ty: &Type, arguments: &[Rvalue]) -> Flow<Rvalue> {
     if lower.is_array_step {

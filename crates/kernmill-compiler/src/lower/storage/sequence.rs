@@ -208,6 +208,16 @@ impl PlaceBuilder<'_> {
         Ok([start.with(first).into(), end.with(last).into()])
     }
 
+    /// Checks an index along one axis of a view, and returns whether it is in range.
+    pub fn check_axis(&mut self, axis: Value, len: Value, at: Value) -> Value {
+        let ok = self.b().lt(at, len);
+        let detail: Render = |w| {
+            let [axis, len, at] = [(); 3].map(|()| w.double_word());
+            format!("the len of axis {axis} is {len} but the index is {at}")
+        };
+        self.enforce(ok, Bounds::Fault, detail, &[axis, len, at])
+    }
+
     /// The host has made sure that the shape has as many elements as the slice.
     fn index_view(&mut self, fields: &[Place], index: &Rvalue) -> Flow<Indexed> {
         let sequence = self.sequence(fields[0].clone())?;
@@ -218,12 +228,7 @@ impl PlaceBuilder<'_> {
             let at = self.num(at)?.value;
             let len = self.num(len)?.value;
             let axis = self.b().usize(axis);
-            let ok = self.b().lt(at, len);
-            let detail: Render = |w| {
-                let [axis, len, at] = [(); 3].map(|()| w.double_word());
-                format!("the len of axis {axis} is {len} but the index is {at}")
-            };
-            self.enforce(ok, Bounds::Fault, detail, &[axis, len, at]);
+            let ok = self.check_axis(axis, len, at);
             flat = self.b().mul_add(flat, len, at);
             is_in_range = self.b().and(is_in_range, ok);
         }

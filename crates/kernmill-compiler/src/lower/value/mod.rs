@@ -58,6 +58,10 @@ pub enum RecordKind {
     Function(Rc<FunctionValue>),
     /// None.
     Text(&'static str),
+    /// So many of a tile's elements, as [`Registers`](kernmill_lang::tile::Registers) has them.
+    Registers(usize),
+    /// None. It is a [`Known`](kernmill_lang::tile::Known).
+    Known(usize),
 }
 
 pub struct StructType {
@@ -84,6 +88,7 @@ impl RecordKind {
             (Self::Closure(a), Self::Closure(b)) => Rc::ptr_eq(&a.closure, &b.closure),
             (Self::Function(a), Self::Function(b)) => Rc::ptr_eq(a, b),
             (Self::Text(a), Self::Text(b)) => a == b,
+            (Self::Registers(a), Self::Registers(b)) | (Self::Known(a), Self::Known(b)) => a == b,
             _ => false,
         }
     }
@@ -227,6 +232,8 @@ impl Rvalue {
             Self::Record(RecordKind::Iterator(_), _) => "an iterator".into(),
             Self::Record(RecordKind::Closure(_) | RecordKind::Function(_), _) => "a function".into(),
             Self::Record(RecordKind::Text(_), _) => "a string".into(),
+            Self::Record(RecordKind::Registers(_), _) => "a tile".into(),
+            Self::Record(RecordKind::Known(_), _) => "the layout of a tensor or a tile".into(),
             Self::Array(_) => "an array".into(),
             Self::Enum(own) => format!("`{}`", own.definition.name),
             Self::Ref(_) => "a reference".into(),

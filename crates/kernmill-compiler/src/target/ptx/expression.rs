@@ -44,6 +44,9 @@ impl PtxWriter<'_> {
             {
                 return format!("rcp.rn.{} {result}, {};", typed(ty), text(b));
             }
+            Op::Binary(BinOp::Or, a, b) if let Some([low, high]) = self.rounded_pair(a, b) => {
+                return format!("cvt.rn.bf16x2.f32 {result}, {}, {};", self.value(high), self.value(low));
+            }
             Op::Unary(op, a) => unary(op, self.kernel[a].ty, ty),
             Op::Binary(op, a, _) => binary(op, self.kernel[a].ty),
             Op::Fma(..) => format!("fma.rn.{}", typed(ty)),
@@ -62,6 +65,21 @@ impl PtxWriter<'_> {
             Op::Const(_) | Op::Param(_) | Op::Builtin(_) | Op::Result => unreachable!("a `Let` has operands"),
         };
         format!("{instruction} {result}, {};", Vec::from_iter(op.operands().into_iter().map(text)).join(", "))
+    }
+
+    /// The floats from which `a | b` packs two `bf16`s, the low one first. One instruction rounds both.
+    fn rounded_pair(&self, a: Value, b: Value) -> Option<[Value; 2]> {
+        let kernel = self.kernel;
+        let rounded = |value: Value| {
+            if let Op::Math(Math::ToBf16, float, _) = kernel[value].op { Some(float) } else { None }
+        };
+        let pair = |low: Value, high: Value| match kernel[high].op {
+            Op::Binary(BinOp::Shl, high, bits) if kernel.constant(bits) == Some(16) => {
+                Some([rounded(low)?, rounded(high)?])
+            }
+            _ => None,
+        };
+        pair(a, b).or_else(|| pair(b, a))
     }
 }
 

@@ -49,7 +49,8 @@ impl PtxWriter<'_> {
             return;
         }
         for (&output, &seed) in inline.outputs.iter().zip(&inline.seeds) {
-            if !self.in_place.home(output).is_some_and(|home| home.has_seed) {
+            let has_seed = self.in_place.home(output).is_some_and(|home| home.has_seed);
+            if !has_seed && self.in_place.first_of_chain(output).is_none() {
                 self.mov(self.kernel[seed].ty, &self.output(output), &self.value(seed));
             }
         }

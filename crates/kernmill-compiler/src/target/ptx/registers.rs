@@ -71,7 +71,10 @@ impl PtxWriter<'_> {
     /// The register of a value.
     pub(super) fn value(&self, value: Value) -> String {
         let Def { ty, op, .. } = self.kernel[value];
-        match alias(op) {
+        if let Some(var) = self.in_place.home_of_chain(value) {
+            return self.var(var);
+        }
+        match alias(op).or(self.in_place.first_of_chain(value)) {
             Some(same) => self.value(same),
             None => register(names::value_name(self.kernel, value), ty, value.index()),
         }

@@ -47,6 +47,7 @@ pub fn open(number: usize) -> Result<Opened> {
     if major < 5 {
         return Err(unavailable(format!("{name} has compute capability {major}.{minor}, and 5.0 is needed")));
     }
+    let ptx = Architecture::new(10 * major + minor, driver::newest_ptx(version()?));
     let info = Info {
         name: format!("cuda:{number}"),
         description: format!("{name} (compute capability {major}.{minor})"),
@@ -66,9 +67,13 @@ pub fn open(number: usize) -> Result<Opened> {
             argument_bytes: 4000,
             multiprocessors: Some(attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize),
         },
-        units: Units { mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 }, cooperative: 0 },
+        units: Units {
+            mma: if major >= 8 { 10 * major.min(9) as u8 } else { 0 },
+            cooperative: 0,
+            hopper: Architecture::parse("sm_90a", "8.0").is_some_and(|hopper| ptx.runs(hopper)),
+        },
         lane_order: LaneOrder::ByIndex,
-        ptx: Some(Architecture::new(10 * major + minor, driver::newest_ptx(version()?))),
+        ptx: Some(ptx),
         target: TargetSpec::Ptx,
         checks: false,
         copy_alignment: 1,

@@ -114,7 +114,7 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
     })?;
     // Vulkan allows cooperative matrices only in full subgroups.
     let cooperative = side.filter(|_| lane_order(&device) != LaneOrder::Unknown).unwrap_or(0);
-    Ok((device, queue, Units { mma: 0, cooperative }))
+    Ok((device, queue, Units { cooperative, ..Units::default() }))
 }
 
 /// With 16 lanes, lavapipe's compiler overruns its stack on some operations of 64 bits, such as

@@ -3,8 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use kernmill_compiler::sorting::sort;
-
+use crate::tile::argument::may_overlap;
 use crate::{Element, Slice};
 
 /// A slice seen as one matrix, or as a batch of them. One that leaves its slice is an error when it is used.
@@ -78,13 +77,7 @@ impl<S> Matrix<S> {
     /// Whether two elements may share a place. They cannot if each stride is beyond all that the shorter ones
     /// reach.
     pub(super) fn may_overlap(&self) -> bool {
-        let mut axes: Vec<_> = self.strides.into_iter().zip(self.shape).filter(|&(_, len)| len > 1).collect();
-        sort(&mut axes);
-        !self.shape.contains(&0)
-            && axes
-                .into_iter()
-                .try_fold(0, |reach, (stride, len)| (stride > reach).then(|| reach + stride * (len - 1)))
-                .is_none()
+        may_overlap(&self.shape, &self.strides)
     }
 }
 

@@ -31,7 +31,7 @@ mod vector;
 
 use std::sync::OnceLock;
 
-pub use configuration::Configuration;
+pub use configuration::{Configuration, multiprocessors};
 use kernmill_lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};

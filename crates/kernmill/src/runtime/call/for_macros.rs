@@ -15,6 +15,7 @@ pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Gri
     Call {
         arguments: LaunchArguments::new(describer(describe)),
         wide: false,
+        units: None,
         workgroup,
         buffers: SmallVec::new(),
         device: None,

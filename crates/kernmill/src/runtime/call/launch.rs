@@ -142,7 +142,7 @@ impl Call<'_> {
             workgroup: geometry.size.unwrap_or([1; 3]),
             wide: needs_wide_indices && info.features.contains(&Feature::WideIndices),
             checked: info.checks,
-            units: info.units,
+            units: self.units.unwrap_or(info.units),
         };
         Ok(CodeRequest { shape, geometry, aligned: self.buffers.iter().all(BoundBuffer::is_aligned) })
     }

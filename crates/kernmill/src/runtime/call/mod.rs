@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_lang::abi::types::Type;
+use kernmill_lang::fragment::Units;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
@@ -42,6 +43,8 @@ pub struct Call<'a> {
     pub(crate) arguments: LaunchArguments,
     /// It counts beyond its buffers and its grid.
     pub(crate) wide: bool,
+    /// What its tiles and fragments run on, in place of the best that the device has.
+    pub(crate) units: Option<Units>,
     /// The size in the kernel's attribute.
     workgroup: Option<GridCounts>,
     buffers: SmallVec<[BoundBuffer<'a>; 4]>,
@@ -163,7 +166,7 @@ impl<'a> Call<'a> {
     }
 
     /// Where it runs, if its arguments are sound.
-    fn device(&self) -> Result<&'a Device> {
+    pub(crate) fn device(&self) -> Result<&'a Device> {
         self.error.clone().map_or(Ok(()), Err)?;
         let first = self.buffers.first().map(|bound| &bound.storage.device);
         let device = self
@@ -235,7 +238,7 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
-    fn reject(&mut self, name: &str, problem: impl std::fmt::Display) {
+    pub(crate) fn reject(&mut self, name: &str, problem: impl std::fmt::Display) {
         self.error.get_or_insert_with(|| Error::invalid(format!("`{name}`: {problem}")));
     }
 }

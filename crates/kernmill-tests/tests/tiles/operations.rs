@@ -1,0 +1,154 @@
+//! Maps, reductions, shared tiles and gathers, mixed with per-thread code.
+
+use kernmill::Result;
+use kernmill::prelude::*;
+use kernmill::tile::{self, Columns, Rows, Shared, Tensor, TensorMut, Tile, TilePath};
+use kernmill_testkit::cases;
+
+use crate::stored::{Layout, Stored, indices};
+
+cases![
+    maps_and_reductions_know_their_places,
+    a_result_goes_through_shared_memory_and_is_added_atomically,
+    a_gather_loads_a_convolutions_patches,
+    a_pipeline_runs_again_and_leaves_out_rows,
+];
+
+fn pattern([i, j]: [usize; 2]) -> f64 {
+    ((i * 7 + j * j * 3 + i * j) % 11) as f64 - 5.0
+}
+
+#[kernel]
+fn centre(x: Tensor<i32, 2>, bias: &[i32], mut out: TensorMut<i32, 2>, sums: &mut [i32]) {
+    let tile = x.region::<48, 24>([0, 0]).load();
+    let biased = tile.zip_columns(&Columns::from_fn(|j| bias[j]), |x, bias| x + bias);
+    let max = biased.max_rows().zip(&Rows::from_fn(|i| i as i32), |max, i| max + i);
+    let result = biased.zip_rows(&max, |x, max| x - max).map_indexed(|x, [i, j]| x * 1000 + (i * j) as i32);
+    out.store([1, 2], &result);
+    tile.sum_rows().for_each(|sum, i| sums[i] += sum);
+    workgroup::barrier();
+    if workgroup::thread_index() == 0 {
+        out[[0, 0]] = sums[47] + x[[1, 1]];
+    }
+}
+
+async fn maps_and_reductions_know_their_places(device: Device) -> Result<()> {
+    for &path in TilePath::all(&device) {
+        let x = Stored::<i32, 2>::new(&device, [48, 21], Layout::Scattered, pattern)?;
+        let mut out = Stored::<i32, 2>::new(&device, [45, 30], Layout::Aligned, |_| 1.0)?;
+        let bias = device.upload(&Vec::from_iter(0..24))?;
+        let mut sums = device.zeros(48)?;
+        centre(x.tensor(), &bias, out.tensor_mut(), &mut sums)
+            .tile_path(path)
+            .launch(Grid::workgroups(1).of_size(64))?;
+
+        let biased = |i: usize, j: usize| if j < 21 { pattern([i, j]) } else { 0.0 } + j as f64;
+        let sum = |i: usize| (0..21).map(|j| pattern([i, j])).sum::<f64>();
+        let expected = indices([45, 30]).map(|place| match place {
+            [0, 0] => sum(47) + pattern([1, 1]),
+            [row @ 1..45, column @ 2..26] => {
+                let (i, j) = (row - 1, column - 2);
+                let max = (0..24).map(|j| biased(i, j)).fold(f64::MIN, f64::max);
+                (biased(i, j) - max - i as f64) * 1000.0 + (i * j) as f64
+            }
+            _ => 1.0,
+        });
+        assert_eq!(out.read()?, Vec::from_iter(expected), "{path:?}");
+        assert_eq!(sums.read()?, Vec::from_iter((0..48).map(|i| sum(i) as i32)), "{path:?}");
+    }
+    Ok(())
+}
+
+/// Each workgroup adds `(x + k)ᵀ x` for `k` in `0..2`.
+#[kernel]
+fn gram(x: Tensor<f16, 2>, total: View<Atomic<f32>, 2>) {
+    let region = x.region::<16, 64>([16 * workgroup::index(), 0]);
+    let plain = region.load_shared();
+    let mut shifted = Shared::<f16, 16, 64>::zeros();
+    for k in 0..2 {
+        shifted.write(&region.load().map(|x| x + k.cast::<f16>()));
+        tile::matmul(shifted.transposed(), &plain).for_each(|x, place| {
+            total[place].fetch_add(x);
+        });
+    }
+}
+
+async fn a_result_goes_through_shared_memory_and_is_added_atomically(device: Device) -> Result<()> {
+    for &path in TilePath::all(&device) {
+        let x = Stored::<f16, 2>::new(&device, [48, 64], Layout::Aligned, pattern)?;
+        let mut total = device.zeros::<f32>(64 * 64)?;
+        gram(x.tensor(), total.view_mut([64, 64]))
+            .tile_path(path)
+            .launch(Grid::workgroups(3).of_size(128))?;
+        let expected = |[i, j]: [usize; 2]| {
+            (0..48).map(|r| (2.0 * x.at([r, i]) + 1.0) * x.at([r, j])).sum::<f64>() as f32
+        };
+        assert_eq!(total.read()?, Vec::from_iter(indices([64, 64]).map(expected)), "{path:?}");
+    }
+    Ok(())
+}
+
+/// `out[i, f]` is the sum over `t` of `signal[i + 2 * t] * filters[t, f]`.
+#[kernel]
+fn dilated(signal: &[bf16], filters: Tensor<bf16, 2>, mut out: TensorMut<f32, 2>) {
+    let mut sum = Tile::<f32, 32, 16>::splat(0.0);
+    tile::pipeline(
+        2,
+        0..filters.shape()[0].div_ceil(16),
+        |n| {
+            let patches =
+                tile::gather(move |[i, t]| signal.get(i + 2 * (16 * n + t)).copied().unwrap_or(bf16::ZERO));
+            (patches, filters.region::<16, 16>([16 * n, 0]))
+        },
+        |_, (patches, filters)| sum.add_matmul(patches, filters),
+    );
+    out.store([0, 0], &sum);
+}
+
+async fn a_gather_loads_a_convolutions_patches(device: Device) -> Result<()> {
+    for &path in TilePath::all(&device) {
+        let sample = |i: usize| if i < 90 { pattern([i, 1]) } else { 0.0 };
+        let signal = device.upload(&Vec::from_iter((0..90).map(|i| bf16::from_f64(sample(i)))))?;
+        let filters = Stored::<bf16, 2>::new(&device, [40, 10], Layout::Contiguous, pattern)?;
+        let mut out = Stored::blank(&device, [32, 10], Layout::Contiguous)?;
+        let grid = Grid::workgroups(1).of_size(path.threads(32));
+        dilated(&signal, filters.tensor(), out.tensor_mut()).tile_path(path).launch(grid)?;
+        let expected = |[i, f]: [usize; 2]| (0..40).map(|t| sample(i + 2 * t) * pattern([t, f])).sum::<f64>();
+        assert_eq!(out.read()?, Vec::from_iter(indices([32, 10]).map(expected)), "{path:?}");
+    }
+    Ok(())
+}
+
+/// Adds up the even tiles of the first `rows[round]` rows, for each round.
+#[kernel]
+fn even_tiles(x: Tensor<f32, 2>, rows: &[u32], mut out: TensorMut<f32, 3>) {
+    for (round, &rows) in rows.iter().enumerate() {
+        let mut sum = Tile::<f32, 64, 8>::splat(0.0);
+        tile::pipeline(
+            3,
+            0..(rows as usize).div_ceil(64),
+            |n| x.region::<64, 8>([64 * n, 0]).first_rows(rows as usize - 64 * n),
+            |n, tile| {
+                if n % 2 == 0 {
+                    sum = sum.zip(&tile.read(), |sum, x| sum + x);
+                }
+            },
+        );
+        out.store([round, 0, 0], &sum);
+    }
+}
+
+async fn a_pipeline_runs_again_and_leaves_out_rows(device: Device) -> Result<()> {
+    let rows = [700, 0, 130, 64, 1000];
+    for &path in TilePath::all(&device) {
+        let x = Stored::<f32, 2>::new(&device, [1000, 8], Layout::Aligned, pattern)?;
+        let mut out = Stored::blank(&device, [5, 64, 8], Layout::Contiguous)?;
+        let grid = Grid::workgroups(1).of_size(128);
+        even_tiles(x.tensor(), &device.upload(&rows)?, out.tensor_mut()).tile_path(path).launch(grid)?;
+        let expected = |[round, i, j]: [usize; 3]| {
+            (i..rows[round] as usize).step_by(128).map(|row| pattern([row, j])).sum::<f64>()
+        };
+        assert_eq!(out.read()?, Vec::from_iter(indices([5, 64, 8]).map(expected)), "{path:?}");
+    }
+    Ok(())
+}

@@ -1,0 +1,82 @@
+//! The choice of tile sizes for each kernel.
+
+use super::validation::AttentionShape;
+use crate::tile::{Multiplicand, TilePath};
+use crate::{Device, Error, ErrorKind, Grid, Result};
+
+/// Room for a pipeline's barriers and counters.
+const BARRIER_BYTES: usize = 256;
+
+/// How one kernel is launched. `K` is its function for these sizes.
+#[derive(Clone, Copy)]
+pub struct AttentionTiling<K> {
+    /// The least path that it suits.
+    pub path: TilePath,
+    /// The size of a head, with its padding.
+    pub size: usize,
+    /// The tokens that a workgroup keeps.
+    pub rows: usize,
+    /// The tokens that it loads in each iteration.
+    pub columns: usize,
+    /// How many bands of rows each warp has.
+    pub bands: usize,
+    pub stages: usize,
+    pub kernel: K,
+}
+
+/// Lists a kernel's tilings, by increasing size of a head and then with the best first.
+macro_rules! tilings {
+    ($kernel:ident as $pointer:ty; $($path:ident, $size:literal, $rows:literal x $columns:literal, $bands:literal, $stages:literal;)*) => {
+        [$(AttentionTiling {
+            path: TilePath::$path,
+            size: $size,
+            rows: $rows,
+            columns: $columns,
+            bands: $bands,
+            stages: $stages,
+            kernel: $kernel::<T, $rows, $columns, $size> as $pointer,
+        }),*]
+    };
+}
+
+pub(super) use tilings;
+
+impl<K: Copy> AttentionTiling<K> {
+    /// The first that suits. The kernel keeps so many `residents`, and has `rows` tokens to deal out.
+    pub fn choose<T: Multiplicand>(
+        among: &[Self],
+        device: &Device,
+        path: TilePath,
+        shape: AttentionShape,
+        residents: usize,
+        rows: usize,
+    ) -> Result<Self> {
+        // Exact products of `f32` use no tensor cores, and do best on small tiles.
+        let best = if size_of::<T>() == 2 { path } else { TilePath::Plain };
+        let suits = |tiling: &&Self| {
+            tiling.size >= shape.size()
+                && (tiling.path as u8) <= best as u8
+                && (tiling.rows <= 64 || rows > tiling.rows - 64)
+                && tiling.shared_bytes::<T>(path, residents) <= device.limits().shared_bytes()
+        };
+        among.iter().find(suits).copied().ok_or_else(|| {
+            let message =
+                format!("{device} has too little shared memory for heads of the size {}", shape.size());
+            Error::new(ErrorKind::Limit, message)
+        })
+    }
+
+    pub fn shared_bytes<T: Multiplicand>(&self, path: TilePath, residents: usize) -> usize {
+        let ring = 2 * path.shared_bytes::<T>([self.columns, self.size], self.stages);
+        match path {
+            TilePath::Plain => ring,
+            _ => ring + residents * path.shared_bytes::<T>([self.rows, self.size], 1) + BARRIER_BYTES,
+        }
+    }
+
+    /// A workgroup for each block of so many `rows`, in each head and each layer.
+    pub fn grid(&self, path: TilePath, rows: usize, heads: usize, layers: usize) -> Grid {
+        let threads = path.threads(self.rows) / self.bands;
+        Grid::workgroups([rows.div_ceil(self.rows), heads, layers]).of_size([threads, 1, 1])
+    }
+}

@@ -1,0 +1,126 @@
+//! The three ways from a tensor to shared memory: TMA, `cp.async`, and plain loads and stores.
+
+use super::layout::{Coordinate, threads, uses_hopper, uses_mma};
+use super::region::Placement;
+use super::shared::{CHUNK_BYTES, PANEL_BYTES, is_set};
+use super::{Multiplicand, Region, Shared, instructions};
+use crate::{device, workgroup};
+
+/// TMA copies a box of so many lines of one panel. It is fixed, so that the host need not know the kernel's tiles.
+pub const BOX_LINES: usize = 64;
+
+#[device]
+impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
+    /// Has every thread copy a part. With the layout of `mma`, the caller commits the copies and waits for them.
+    #[track_caller]
+    pub(super) fn start_copy(&self, to: &mut Shared<T, M, N>) {
+        let has_chunks = is_set(self.placement.has_aligned_lines)
+            && (to.line_len() * T::BYTES).is_multiple_of(CHUNK_BYTES);
+        if uses_mma() && has_chunks && self.placement.starts_on_chunk {
+            self.copy_chunks(to);
+        } else {
+            self.copy_elements(0, to);
+        }
+    }
+
+    #[track_caller]
+    fn copy_elements(&self, first_row: usize, to: &mut Shared<T, M, N>) {
+        to.fill_from_row(first_row, |[row, column]| {
+            self.placement.element(self.elements, row, Coordinate { corner: 0, within: column })
+        });
+    }
+
+    /// Neighbouring threads take neighbouring chunks of a line.
+    fn copy_chunks(&self, to: &Shared<T, M, N>) {
+        let placement = self.placement;
+        let (lines, line_len, line_stride) = match to.is_column_major() {
+            true => (placement.columns, placement.rows, placement.column_stride),
+            false => (placement.rows, placement.columns, placement.row_stride),
+        };
+        let chunk_len = CHUNK_BYTES / T::BYTES;
+        let chunks_in_line = to.line_len() / chunk_len;
+        let chunks = to.lines() * chunks_in_line;
+        // If so, each round only adds a constant to a thread's line, and its swizzle stays the same.
+        let is_regular = threads().is_multiple_of(8 * chunks_in_line);
+        let shared = to.address();
+        let global = instructions::global_address(self.elements);
+        #[unroll]
+        for round in 0..chunks.div_ceil(threads()) {
+            let chunk = workgroup::thread_index() + if is_regular { 0 } else { round * threads() };
+            let earlier_lines = if is_regular { round * threads() / chunks_in_line } else { 0 };
+            let own_line = Coordinate::of(chunk / chunks_in_line);
+            let line = Coordinate { corner: own_line.corner + earlier_lines, ..own_line };
+            let along = chunk % chunks_in_line * chunk_len;
+            if (round + 1) * threads() <= chunks || line.whole() < to.lines() {
+                let first = Coordinate::of(along);
+                let cell = if to.is_column_major() { to.cell(first, line) } else { to.cell(line, first) };
+                let offset = own_line
+                    .whole()
+                    .wrapping_mul(line_stride)
+                    .wrapping_add(placement.start)
+                    .wrapping_add(along);
+                let own_first = global.wrapping_add((offset as u64).wrapping_mul(T::BYTES as u64));
+                let len =
+                    if line.whole() < lines { line_len.saturating_sub(along).min(chunk_len) } else { 0 };
+                // SAFETY: the chunk is within the tile, and what is read of it is within the tensor.
+                unsafe {
+                    instructions::copy_async(
+                        shared + (cell * T::BYTES) as u32,
+                        own_first.wrapping_add(
+                            (line_stride as u64).wrapping_mul((earlier_lines * T::BYTES) as u64),
+                        ),
+                        (len * T::BYTES) as u32,
+                    );
+                }
+            }
+        }
+    }
+
+    pub(super) fn fits_tma(&self) -> bool {
+        let lines = if is_set(self.placement.is_column_major) { N } else { M };
+        uses_hopper() && is_set(self.tma.exists) && lines.is_multiple_of(BOX_LINES)
+    }
+
+    /// # Safety
+    /// It [fits](Self::fits_tma), and one thread calls this once nothing reads `to`, whose barrier is between phases.
+    pub(super) unsafe fn start_tma(&self, to: &Shared<T, M, N>) {
+        let width = PANEL_BYTES / T::BYTES;
+        let panels = to.line_len().div_ceil(width);
+        let chunk_len = (CHUNK_BYTES / T::BYTES) as u32;
+        // TMA can start only on a chunk. Rounding up keeps a region that is beyond the tensor there.
+        let along = self.tma.along.next_multiple_of(chunk_len);
+        let (first, second, third) = self.tma.matrix;
+        let address = to.address();
+        // SAFETY: each box is within the tile.
+        unsafe {
+            instructions::mbarrier_expect_bytes(
+                to.arrival.barrier,
+                (panels * to.lines() * PANEL_BYTES) as u32,
+            );
+            #[unroll]
+            for panel in 0..panels {
+                #[unroll]
+                for part in 0..to.lines() / BOX_LINES {
+                    let line = part * BOX_LINES;
+                    instructions::tma_load(
+                        address + ((panel * to.lines() + line) * PANEL_BYTES) as u32,
+                        self.tma.map,
+                        [along + (panel * width) as u32, self.tma.line + line as u32, first, second, third],
+                        to.arrival.barrier,
+                    );
+                }
+            }
+        }
+    }
+
+    /// Mends the rare cases that TMA cannot get right: a start within a chunk, or rows to leave out.
+    #[track_caller]
+    pub(super) fn correct_tma(&self, to: &mut Shared<T, M, N>) {
+        let Placement { starts_on_chunk, rows, .. } = self.placement;
+        if !starts_on_chunk || is_set(self.tma.is_clipped) && rows < self.tma.rows.min(M) {
+            to.wait();
+            self.copy_elements(if starts_on_chunk { rows } else { 0 }, to);
+            instructions::publish_writes();
+        }
+    }
+}

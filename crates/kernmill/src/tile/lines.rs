@@ -1,0 +1,81 @@
+//! One value for each of a tile's rows, or for each of its columns.
+
+use kernmill_lang::fragment::together;
+use kernmill_lang::tile::{Registers, register, registers, unrolled};
+
+use super::layout::{column, leads_rows, own_columns, own_rows, owns_row, row};
+use crate::{Element, device};
+
+/// A value for each row of a [`Tile`](super::Tile) of `M` rows. It is held by the threads that hold that row.
+#[derive(Clone, Copy)]
+pub struct Rows<T, const M: usize> {
+    pub(super) values: Registers<T>,
+}
+
+#[device]
+impl<T: Element, const M: usize> Rows<T, M> {
+    /// `value` takes the number of one of the thread's own rows.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) fn from_own(value: impl Fn(usize) -> T) -> Self {
+        const { assert!(M > 0 && M % 16 == 0, "a tile's rows must be a multiple of 16") };
+        together();
+        Self { values: registers(own_rows(M), value) }
+    }
+
+    /// `value` for every row.
+    #[track_caller]
+    pub fn splat(value: T) -> Self {
+        Self::from_own(|_| value)
+    }
+
+    /// `value(row)` for each row.
+    #[track_caller]
+    pub fn from_fn(value: impl Fn(usize) -> T) -> Self {
+        Self::from_own(|i| value(row(M, i).whole()))
+    }
+
+    /// `function` of each value.
+    #[track_caller]
+    pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Rows<U, M> {
+        Rows::from_own(|i| function(register(self.values, i)))
+    }
+
+    /// `function` of each value and the same row's in `other`.
+    #[track_caller]
+    pub fn zip<S: Element, U: Element>(
+        &self,
+        other: &Rows<S, M>,
+        function: impl Fn(T, S) -> U,
+    ) -> Rows<U, M> {
+        Rows::from_own(|i| function(register(self.values, i), register(other.values, i)))
+    }
+
+    /// Has exactly one thread call `action` with each value and its row.
+    #[track_caller]
+    pub fn for_each(&self, mut action: impl FnMut(T, usize)) {
+        together();
+        unrolled(0..own_rows(M), |i| {
+            if leads_rows() && owns_row(M, i) {
+                action(register(self.values, i), row(M, i).whole());
+            }
+        });
+    }
+}
+
+/// A value for each column of a [`Tile`](super::Tile) of `N` columns, such as a bias.
+#[derive(Clone, Copy)]
+pub struct Columns<T, const N: usize> {
+    pub(super) values: Registers<T>,
+}
+
+#[device]
+impl<T: Element, const N: usize> Columns<T, N> {
+    /// `value(column)` for each column.
+    #[track_caller]
+    pub fn from_fn(value: impl Fn(usize) -> T) -> Self {
+        const { assert!(N > 0 && N % 8 == 0, "a tile's columns must be a multiple of 8") };
+        together();
+        Self { values: registers(own_columns(N), |j| value(column(j).whole())) }
+    }
+}

@@ -1,0 +1,74 @@
+//! What tiles run on, and which sizes suit that.
+
+use kernmill_lang::fragment::Units;
+
+use super::Multiplicand;
+use super::shared::PANEL_BYTES;
+use crate::{Call, Device};
+
+/// The instructions that a kernel's tiles are compiled to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TilePath {
+    /// Loads, barriers and multiply-adds, which every device has.
+    Plain,
+    /// `cp.async` and `mma`, on NVIDIA's GPUs from Ampere on.
+    Mma,
+    /// TMA and `wgmma`, on Hopper. A load or a product that those cannot do is done as for `Mma`.
+    Hopper,
+}
+
+impl TilePath {
+    /// The one that a launch on `device` takes, unless it is [told otherwise](Call::tile_path).
+    pub fn best(device: &Device) -> Self {
+        match device.info().units {
+            Units { hopper: true, .. } => Self::Hopper,
+            Units { mma: 1.., .. } => Self::Mma,
+            _ => Self::Plain,
+        }
+    }
+
+    /// Those that `device` has, with the best last.
+    pub fn all(device: &Device) -> &'static [Self] {
+        &[Self::Plain, Self::Mma, Self::Hopper][..=Self::best(device) as usize]
+    }
+
+    /// Products are fastest when the rows of their result are a multiple of this.
+    pub fn row_multiple(self) -> usize {
+        match self {
+            Self::Mma => 16,
+            Self::Plain => 32,
+            Self::Hopper => 64,
+        }
+    }
+
+    /// The largest workgroup that has work for every thread, in tiles of so many `rows`. Any size gives the right
+    /// result. One that is half as large gives each thread twice as many elements.
+    pub fn threads(self, rows: usize) -> usize {
+        if self == Self::Plain { rows } else { 2 * rows }
+    }
+
+    /// The shared memory that a row-major [`Shared`](super::Shared) tile takes, in so many `stages` of a pipeline.
+    /// A kernel's total must be within [`Limits::shared_bytes`](crate::Limits::shared_bytes).
+    pub fn shared_bytes<T: Multiplicand>(self, [rows, columns]: [usize; 2], stages: usize) -> usize {
+        match self {
+            Self::Plain => rows * columns * size_of::<T::Accumulator>(),
+            _ => stages * rows * (columns * size_of::<T>()).next_multiple_of(PANEL_BYTES),
+        }
+    }
+}
+
+impl Call<'_> {
+    /// Compiles its tiles for `path`, in place of the device's best. One that the device lacks is an error at the launch.
+    pub fn tile_path(mut self, path: TilePath) -> Self {
+        let Ok(device) = self.device() else { return self };
+        if TilePath::all(device).contains(&path) {
+            let best = device.info().units;
+            let mma = if path == TilePath::Plain { 0 } else { best.mma };
+            self.units = Some(Units { mma, hopper: path == TilePath::Hopper, ..best });
+        } else {
+            self.reject("tile_path", format!("{device} has no {path:?} path"));
+        }
+        self
+    }
+}

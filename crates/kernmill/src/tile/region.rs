@@ -1,0 +1,116 @@
+//! A tile's worth of a tensor, which has not been loaded yet.
+
+use kernmill_lang::tile::Known;
+
+use super::layout::{Coordinate, assert_uniform, column, row, uses_mma};
+use super::shared::{flag, is_set};
+use super::{Multiplicand, Resident, Shared, Tile, instructions};
+use crate::ptx::TensorMap;
+use crate::{Number, device};
+
+/// `M` rows and `N` columns of a [`Tensor`](super::Tensor). Load it, or hand it to a [`pipeline`](super::pipeline()).
+#[derive(Clone, Copy)]
+pub struct Region<'a, T, const M: usize, const N: usize> {
+    pub(super) elements: &'a [T],
+    pub(super) placement: Placement,
+    pub(super) tma: TmaSource,
+}
+
+/// Where a tile lies in its buffer.
+#[derive(Clone, Copy)]
+pub struct Placement {
+    pub start: usize,
+    /// How many rows there are to read from the start on, which may be more or fewer than the tile has.
+    pub rows: usize,
+    pub columns: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
+    pub is_column_major: Known,
+    /// The tensor's lines are contiguous, and each starts on a chunk.
+    pub has_aligned_lines: Known,
+    /// If so: whether the tile's own lines do too.
+    pub starts_on_chunk: bool,
+}
+
+/// The same in TMA's terms.
+#[derive(Clone, Copy)]
+pub struct TmaSource {
+    pub exists: Known,
+    pub map: TensorMap,
+    pub along: u32,
+    pub line: u32,
+    /// The indices of the other axes, from the last to the first.
+    pub matrix: (u32, u32, u32),
+    /// How many rows it would read from the start on. It knows nothing of [`Region::first_rows`].
+    pub rows: usize,
+    /// That has been called.
+    pub is_clipped: Known,
+}
+
+#[device]
+impl Placement {
+    #[inline(always)]
+    pub fn offset(&self, row: usize, column: Coordinate) -> usize {
+        self.start
+            + row * self.row_stride
+            + column.within * self.column_stride
+            + column.corner * self.column_stride
+    }
+
+    /// `elements` is the tensor's buffer.
+    #[track_caller]
+    #[inline(always)]
+    pub fn element<T: Number>(&self, elements: &[T], row: usize, column: Coordinate) -> T {
+        if (row < self.rows) & (column.whole() < self.columns) {
+            // SAFETY: it is within the tensor.
+            unsafe { *elements.get_unchecked(self.offset(row, column)) }
+        } else {
+            T::ZERO
+        }
+    }
+
+    #[track_caller]
+    pub fn load<T: Number, const M: usize, const N: usize>(&self, elements: &[T]) -> Tile<T, M, N> {
+        Tile::from_own(|i, j| self.element(elements, row(M, i).whole(), column(j)))
+    }
+}
+
+#[device]
+impl<T: Number, const M: usize, const N: usize> Region<'_, T, M, N> {
+    /// The same, with zeros in place of all but so many rows. What the tensor has there does not matter, even if it
+    /// is NaN.
+    #[track_caller]
+    pub fn first_rows(self, rows: usize) -> Self {
+        assert_uniform(rows);
+        let placement = Placement { rows: self.placement.rows.min(rows), ..self.placement };
+        Self { placement, tma: TmaSource { is_clipped: flag(true), ..self.tma }, ..self }
+    }
+
+    /// Loads it into registers.
+    #[track_caller]
+    pub fn load(&self) -> Tile<T, M, N> {
+        self.placement.load(self.elements)
+    }
+}
+
+#[device]
+impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
+    /// Loads it into new shared memory, so call it outside loops and branches. It is a barrier.
+    #[track_caller]
+    pub fn load_shared(&self) -> Shared<T, M, N> {
+        let mut tile = Shared::declare(is_set(self.placement.is_column_major));
+        self.start_copy(&mut tile);
+        if uses_mma() {
+            instructions::commit_copies();
+            instructions::wait_for_copies(0);
+        }
+        instructions::publish_writes();
+        tile
+    }
+
+    /// Loads it to be the left operand of many products. Call it outside loops and branches. It may be a barrier.
+    #[track_caller]
+    pub fn load_resident(&self) -> Resident<T, M, N> {
+        Resident::load(self)
+    }
+}

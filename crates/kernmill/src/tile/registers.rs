@@ -1,0 +1,151 @@
+//! A tile that is spread over the registers of a workgroup's threads.
+
+use kernmill_lang::fragment::together;
+use kernmill_lang::tile::{Registers, register, registers, unrolled};
+
+use super::layout::{column, own_columns, own_rows, owns_row, row, uses_mma};
+use super::{Columns, Rows, instructions};
+use crate::{Element, Number, device};
+
+/// A matrix of `M` rows and `N` columns, of which each thread of the workgroup holds a part.
+///
+/// `M` is a multiple of 16, and `N` of 8. Which thread runs a closure on which element is up to the device, and
+/// several may run it on the same one, except in [`for_each`](Self::for_each).
+#[derive(Clone, Copy)]
+pub struct Tile<T, const M: usize, const N: usize> {
+    /// Where the thread's rows and columns cross, a row at a time.
+    pub(super) elements: Registers<T>,
+}
+
+#[device]
+impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
+    /// `element` takes the numbers of one of the thread's own rows and columns.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) fn from_own(element: impl Fn(usize, usize) -> T) -> Self {
+        const {
+            assert!(
+                M > 0 && N > 0 && M % 16 == 0 && N % 8 == 0,
+                "a tile's rows must be a multiple of 16, and its columns a multiple of 8"
+            );
+        };
+        together();
+        let width = own_columns(N);
+        Self { elements: registers(own_rows(M) * width, |k| element(k / width, k % width)) }
+    }
+
+    #[inline(always)]
+    pub(super) fn own(&self, i: usize, j: usize) -> T {
+        register(self.elements, i * own_columns(N) + j)
+    }
+
+    /// `value` in every place.
+    #[track_caller]
+    pub fn splat(value: T) -> Self {
+        Self::from_own(|_, _| value)
+    }
+
+    /// `element([row, column])` in each place.
+    #[track_caller]
+    pub fn from_fn(element: impl Fn([usize; 2]) -> T) -> Self {
+        Self::from_own(|i, j| element([row(M, i).whole(), column(j).whole()]))
+    }
+
+    /// `function` of each element.
+    #[track_caller]
+    pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Tile<U, M, N> {
+        Tile::from_own(|i, j| function(self.own(i, j)))
+    }
+
+    /// `function` of each element and its `[row, column]` within the tile.
+    #[track_caller]
+    pub fn map_indexed<U: Element>(&self, function: impl Fn(T, [usize; 2]) -> U) -> Tile<U, M, N> {
+        Tile::from_own(|i, j| function(self.own(i, j), [row(M, i).whole(), column(j).whole()]))
+    }
+
+    /// `function` of each element and the one in the same place of `other`.
+    #[track_caller]
+    pub fn zip<S: Element, U: Element>(
+        &self,
+        other: &Tile<S, M, N>,
+        function: impl Fn(T, S) -> U,
+    ) -> Tile<U, M, N> {
+        Tile::from_own(|i, j| function(self.own(i, j), other.own(i, j)))
+    }
+
+    /// `function` of each element and its row's value.
+    #[track_caller]
+    pub fn zip_rows<S: Element, U: Element>(
+        &self,
+        rows: &Rows<S, M>,
+        function: impl Fn(T, S) -> U,
+    ) -> Tile<U, M, N> {
+        Tile::from_own(|i, j| function(self.own(i, j), register(rows.values, i)))
+    }
+
+    /// `function` of each element and its column's value.
+    #[track_caller]
+    pub fn zip_columns<S: Element, U: Element>(
+        &self,
+        columns: &Columns<S, N>,
+        function: impl Fn(T, S) -> U,
+    ) -> Tile<U, M, N> {
+        Tile::from_own(|i, j| function(self.own(i, j), register(columns.values, j)))
+    }
+
+    /// Combines the elements of each row by `operator`, in an order that is up to the device.
+    #[track_caller]
+    pub fn reduce_rows(&self, operator: impl Fn(T, T) -> T) -> Rows<T, M> {
+        Rows::from_own(|i| {
+            // Two chains keep more instructions in flight than one.
+            let mut even = self.own(i, 0);
+            let mut odd = self.own(i, 1);
+            unrolled(1..own_columns(N) / 2, |pair| {
+                even = operator(even, self.own(i, 2 * pair));
+                odd = operator(odd, self.own(i, 2 * pair + 1));
+            });
+            let own = operator(even, odd);
+            if uses_mma() {
+                let of_pair = operator(own, instructions::from_opposite_lane(own, 1));
+                operator(of_pair, instructions::from_opposite_lane(of_pair, 2))
+            } else {
+                own
+            }
+        })
+    }
+
+    /// Has exactly one thread call `action` with each element and its `[row, column]`. It may write to a buffer, or
+    /// add to an atomic.
+    #[track_caller]
+    pub fn for_each(&self, mut action: impl FnMut(T, [usize; 2])) {
+        together();
+        unrolled(0..own_rows(M), |i| {
+            if owns_row(M, i) {
+                unrolled(0..own_columns(N), |j| {
+                    action(self.own(i, j), [row(M, i).whole(), column(j).whole()]);
+                });
+            }
+        });
+    }
+}
+
+#[device]
+impl<T: Number, const M: usize, const N: usize> Tile<T, M, N> {
+    /// Each element as a `U`.
+    #[track_caller]
+    pub fn cast<U: Number>(&self) -> Tile<U, M, N> {
+        self.map(|x| x.cast::<U>())
+    }
+
+    /// The sum of each row.
+    #[track_caller]
+    pub fn sum_rows(&self) -> Rows<T, M> {
+        self.reduce_rows(|a, b| a + b)
+    }
+
+    /// The greatest of each row. A NaN gives way to a number.
+    #[track_caller]
+    pub fn max_rows(&self) -> Rows<T, M> {
+        self.reduce_rows(|a, b| a.max(b))
+    }
+}
