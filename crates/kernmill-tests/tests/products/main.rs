@@ -2,9 +2,10 @@
 
 mod accuracy;
 mod choices;
+mod epilogues;
 mod problem;
 mod ragged;
 
 fn main() -> std::process::ExitCode {
-    kernmill_testkit::runner::run(&[accuracy::CASES, choices::CASES, ragged::CASES])
+    kernmill_testkit::runner::run(&[accuracy::CASES, choices::CASES, epilogues::CASES, ragged::CASES])
 }

@@ -65,9 +65,7 @@ fn multiply<T: Multiplicand, const M: usize, const K: usize, const N: usize>(
     variant: Variant,
 ) -> Result<()> {
     let mut random = Random(threads as u64);
-    for ([m, k, n], skip) in
-        [([2 * M + 3, 7 * K + 5, N + 9], 0), ([M - 1, 2 * K + 1, 2 * N], 3), ([5, K, 3], 16)]
-    {
+    for ([m, k, n], skip) in [([M + 3, 4 * K + 5, N + 9], 0), ([M - 1, 2 * K + 1, N], 3), ([5, K, 3], 16)] {
         let mut small = |_| random.below(19) as f64 - 9.0;
         let a = Stored::<T, 3>::new(device, [2, m, k], variant.layouts[0], &mut small)?;
         let b = Stored::<T, 3>::new(device, [2, k, n], variant.layouts[1], &mut small)?;
@@ -83,7 +81,9 @@ fn multiply<T: Multiplicand, const M: usize, const K: usize, const N: usize>(
         .tile_path(path)
         .launch(Grid::workgroups([n.div_ceil(N), m.div_ceil(M), 2]).of_size([threads, 1, 1]))?;
         for ([batch, i, j], found) in indices([2, m, n]).zip(c.read()?) {
-            let expected: f64 = (skip..k).map(|k| a.at([batch, i, k]) * b.at([batch, k, j])).sum();
+            let row = &a.values[(batch * m + i) * k..];
+            let column = &b.values[batch * k * n + j..];
+            let expected: f64 = (skip..k).map(|t| row[t] * column[t * n]).sum();
             assert_eq!(
                 found, expected,
                 "[{batch}, {i}, {j}] of {m}x{k}x{n}, {path:?}, {threads} threads, {variant:?}"

@@ -21,6 +21,8 @@ pub struct Sum {
 #[derive(Clone, Copy)]
 pub struct Product<'a> {
     pub scalar: Scalar,
+    /// The same, or `f32` for the 16-bit floats.
+    pub output_scalar: Scalar,
     pub batches: usize,
     /// A is `m` by `k`, and B is `k` by `n`.
     pub m: usize,

@@ -20,12 +20,19 @@ pub mod sealed {
     pub trait Accumulate: Sized {
         /// `self + a * b`. A float rounds once, and an integer wraps.
         fn plus_product(self, a: Self, b: Self) -> Self;
+
+        /// `self + other`, on the same terms.
+        fn plus(self, other: Self) -> Self;
     }
 
     #[device]
     impl Accumulate for f32 {
         fn plus_product(self, a: Self, b: Self) -> Self {
             a.mul_add(b, self)
+        }
+
+        fn plus(self, other: Self) -> Self {
+            self + other
         }
     }
 
@@ -34,12 +41,20 @@ pub mod sealed {
         fn plus_product(self, a: Self, b: Self) -> Self {
             a.mul_add(b, self)
         }
+
+        fn plus(self, other: Self) -> Self {
+            self + other
+        }
     }
 
     #[device]
     impl Accumulate for i32 {
         fn plus_product(self, a: Self, b: Self) -> Self {
             self.wrapping_add(a * b)
+        }
+
+        fn plus(self, other: Self) -> Self {
+            self.wrapping_add(other)
         }
     }
 }

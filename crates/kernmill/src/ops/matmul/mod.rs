@@ -36,14 +36,16 @@ use kernmill_lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};
 
+use crate::tile::Multiplicand;
 use crate::{DeviceFn, Number, Slice, device_fn};
 
 /// The scratch memory that a product may take, unless it is told otherwise.
 const SCRATCH_LIMIT: u64 = 4 << 30;
 
-/// `c = activation(alpha * a * b + beta * c + bias)`, for each matrix of a batch.
+/// `c = activation(alpha * a * b + beta * c + bias) + residual`, for each matrix of a batch.
 ///
-/// The 16-bit floats accumulate in `f32`, and are rounded before the bias is added. Integers wrap.
+/// `a` and `b` have `T`s, and the rest `U`s. The 16-bit floats accumulate in `f32`, and are rounded to `U` before the bias is
+/// added. Integers wrap.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -62,12 +64,13 @@ const SCRATCH_LIMIT: u64 = 4 << 30;
 /// ```
 #[derive(Clone)]
 #[must_use = "a product is computed only when it is launched"]
-pub struct Gemm<'a, T> {
+pub struct Gemm<'a, T, U = T> {
     a: Matrix<&'a Slice<T>>,
     b: Matrix<&'a Slice<T>>,
-    alpha: T,
-    beta: T,
-    bias: Option<Matrix<&'a Slice<T>>>,
+    alpha: U,
+    beta: U,
+    bias: Option<Matrix<&'a Slice<U>>>,
+    residual: Option<Matrix<&'a Slice<U>>>,
     epilogue: EpilogueSteps,
     precision: Precision,
     path: Option<GemmPath>,
@@ -90,12 +93,27 @@ enum EpilogueSteps {
 impl<'a, T: Number> Gemm<'a, T> {
     /// The product of `a` and `b`. A batch of one stands for as many as the output has.
     pub fn new(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
+        Self::of(a, b)
+    }
+}
+
+impl<'a, T: Multiplicand> Gemm<'a, T, T::Accumulator> {
+    /// As [`new`](Gemm::new), with an output of the type that it accumulates in: `f32` for the 16-bit floats, and `i32`
+    /// for `i8`.
+    pub fn widening(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
+        Self::of(a, b)
+    }
+}
+
+impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
+    fn of(a: Matrix<&'a Slice<T>>, b: Matrix<&'a Slice<T>>) -> Self {
         Self {
             a,
             b,
-            alpha: T::ONE,
-            beta: T::ZERO,
+            alpha: U::ONE,
+            beta: U::ZERO,
             bias: None,
+            residual: None,
             epilogue: EpilogueSteps::Activation(None),
             precision: Precision::default(),
             path: None,
@@ -106,23 +124,28 @@ impl<'a, T: Number> Gemm<'a, T> {
     }
 
     /// The product's factor, in place of one.
-    pub fn alpha(self, alpha: T) -> Self {
+    pub fn alpha(self, alpha: U) -> Self {
         Self { alpha, ..self }
     }
 
     /// The factor of what is in the output, in place of zero. With zero that is not read, and may be NaN.
-    pub fn beta(self, beta: T) -> Self {
+    pub fn beta(self, beta: U) -> Self {
         Self { beta, ..self }
     }
 
     /// What is added within the same kernel. An axis of length one stands for the output's, so one row has a
     /// value for each column.
-    pub fn bias(self, bias: Matrix<&'a Slice<T>>) -> Self {
+    pub fn bias(self, bias: Matrix<&'a Slice<U>>) -> Self {
         Self { bias: Some(bias), ..self }
     }
 
-    /// What each element goes through last, within the same kernel.
-    pub fn activation(self, activation: DeviceFn<fn(T) -> T>) -> Self {
+    /// What is added after the activation, within the same kernel. It broadcasts as the bias does.
+    pub fn residual(self, residual: Matrix<&'a Slice<U>>) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// What each element goes through after the bias, within the same kernel.
+    pub fn activation(self, activation: DeviceFn<fn(U) -> U>) -> Self {
         Self { epilogue: EpilogueSteps::Activation(Some(Erased::new(&activation))), ..self }
     }
 
@@ -177,7 +200,7 @@ impl<'a, T: Number> Gemm<'a, T> {
                 let mut steps = vec![];
                 if self.bias.is_some() {
                     steps.push((
-                        Erased::new(&device_fn!(|x: T, bias: T| x + bias)),
+                        Erased::new(&device_fn!(|x: U, bias: U| x + bias)),
                         operands([PRODUCT, BIAS]),
                     ));
                 }
@@ -192,12 +215,13 @@ impl<'a, T: Number> Gemm<'a, T> {
 
     /// The shape of the smallest output that it can have.
     fn shape(&self) -> [usize; 3] {
-        let mut batches = [self.a, self.b].into_iter().chain(self.bias).map(|matrix| matrix.shape[0]);
+        let addends = self.bias.iter().chain(&self.residual).map(|addend| addend.shape[0]);
+        let mut batches = [self.a.shape[0], self.b.shape[0]].into_iter().chain(addends);
         [batches.find(|&count| count != 1).unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
 }
 
-impl<T: Number> std::fmt::Debug for Gemm<'_, T> {
+impl<T: Number, U: Number> std::fmt::Debug for Gemm<'_, T, U> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} * {:?} * {:?} + {} * c", self.alpha, self.a, self.b, self.beta)?;
         self.forced_configuration.map_or(Ok(()), |configuration| write!(f, " by {configuration:?}"))

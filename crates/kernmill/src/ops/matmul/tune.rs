@@ -11,7 +11,7 @@ const HOPELESS: f64 = 8.0;
 const TIME_IN_ROUND: Duration = Duration::from_millis(5);
 const ROUNDS: usize = 3;
 
-impl<T: Number> Gemm<'_, T> {
+impl<T: Number, U: Number> Gemm<'_, T, U> {
     /// Times each configuration of this product, and gives the fastest one's path. From then on, products of
     /// this type, shape and layout take that configuration on this kind of device. Other processes do too,
     /// for as long as the disk cache keeps it.

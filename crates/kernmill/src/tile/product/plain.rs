@@ -1,6 +1,6 @@
 //! A product by multiply-adds. A thread takes a few of its columns at a time, and loops over K with those in registers.
 
-use kernmill_lang::tile::{register_mut, registers, unrolled};
+use kernmill_lang::tile::{register, register_mut, registers, unrolled};
 
 use crate::tile::layout::{Coordinate, column, column_of_lane, lane, own_columns, own_rows, uses_mma};
 use crate::tile::number::sealed::Accumulate;
@@ -26,16 +26,24 @@ pub fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: us
     let mut result = *accumulator;
     unrolled(0..width.div_ceil(BLOCK_COLUMNS), |block| {
         let first = block * BLOCK_COLUMNS;
-        #[unroll(never)]
+        let columns = BLOCK_COLUMNS.min(width - first);
+        // Sums that live only as long as the loop get registers, even while the rest of the tile is spilled.
+        let mut sums = registers(rows * columns, |_| T::ZERO.cast::<T::Accumulator>());
+        #[unroll(2)]
         for k in 0..K {
             unrolled(0..rows, |i| {
                 let left = register_mut(&mut a_rows, i)[k];
-                unrolled(first..width.min(first + BLOCK_COLUMNS), |j| {
-                    let sum = register_mut(&mut result.elements, i * width + j);
-                    *sum = sum.plus_product(left, cut(b.widened(Coordinate::of(k), column(j))));
+                unrolled(0..columns, |j| {
+                    let sum = register_mut(&mut sums, i * columns + j);
+                    *sum = sum.plus_product(left, cut(b.widened(Coordinate::of(k), column(first + j))));
                 });
             });
         }
+        let sums = sums;
+        unrolled(0..rows * columns, |k| {
+            let total = register_mut(&mut result.elements, k / columns * width + first + k % columns);
+            *total = total.plus(register(sums, k));
+        });
     });
     result
 }

@@ -73,10 +73,10 @@ impl<'a, S: Accumulator> HostProduct<'a, S> {
         product: &Product,
         epilogue: Option<&'a LaunchInParts<'a>>,
     ) -> Self {
-        let &Product { scalar, batches, m, n, k, strides, alpha, beta, .. } = product;
+        let &Product { scalar, output_scalar, batches, m, n, k, strides, alpha, beta, .. } = product;
         let [a, b, c] = [0, 1, 2].map(|side| HostMatrix {
             address: starts[side],
-            scalar,
+            scalar: [scalar, scalar, output_scalar][side],
             strides: strides[side],
             accumulator: PhantomData,
         });

@@ -27,7 +27,7 @@ struct OutputTile<S> {
 
 pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Result<()> {
     let &HostProduct { batches, m, n, k, a, b, c, .. } = product;
-    let longest = if c.is_narrow() || product.epilogue.is_some() { LONGEST_IN_CACHE } else { usize::MAX };
+    let longest = if a.is_narrow() || product.epilogue.is_some() { LONGEST_IN_CACHE } else { usize::MAX };
     let mut rows = m.div_ceil(m.div_ceil(longest));
     let mut columns = n.div_ceil(n.div_ceil(longest)).next_multiple_of(BATCH_ALIGNMENT).min(n);
     // Each tile packs its own panels, so there are as few and as square as will keep the cores busy.
@@ -41,7 +41,7 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Res
     let down = m.div_ceil(rows);
     let across = n.div_ceil(columns);
     let packed = k.min(PACKED_DEPTH) * (rows + columns).min(PACKED_LINES);
-    let widened = if c.is_narrow() { rows * columns + k.min(PACKED_DEPTH) * (rows + columns) } else { 0 };
+    let widened = if a.is_narrow() { rows * columns + k.min(PACKED_DEPTH) * (rows + columns) } else { 0 };
     heap::ensure_room(size_of::<S>() * (packed + widened) * threads.min(batches * down * across))?;
     parallel::for_each(batches * down * across, threads, &|number| {
         let batch = number / across / down;
@@ -56,7 +56,7 @@ pub fn multiply<S: Accumulator>(product: &HostProduct<S>, threads: usize) -> Res
         };
         // SAFETY: the tile is within the matrices, and has its own part of the output.
         unsafe {
-            if c.is_narrow() { tile.multiply_widened(product) } else { tile.multiply_in_place(product) }
+            if a.is_narrow() { tile.multiply_widened(product) } else { tile.multiply_in_place(product) }
         }
         product.finish(batch, row..row + tile.rows, column..column + tile.columns);
     });
