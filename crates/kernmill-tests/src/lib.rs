@@ -8,7 +8,7 @@ macro_rules! pages {
     )*};
 }
 
-pages!(architecture arrays crates debugging devices gradients interop language math matmul performance primitives raw start streams);
+pages!(architecture arrays crates debugging devices gradients interop language math matmul performance primitives raw start streams tiles);
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]

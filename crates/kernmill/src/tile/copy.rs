@@ -9,6 +9,13 @@ use crate::{device, workgroup};
 /// TMA copies a box of so many lines of one panel. It is fixed, so that the host need not know the kernel's tiles.
 pub const BOX_LINES: usize = 64;
 
+/// The addresses of one chunk, and how many of its bytes are within the tensor.
+struct Chunk {
+    to: u32,
+    from: u64,
+    bytes: u32,
+}
+
 #[device]
 impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
     /// Has every thread copy a part. With the layout of `mma`, the caller commits the copies and waits for them.
@@ -40,37 +47,44 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
         let chunk_len = CHUNK_BYTES / T::BYTES;
         let chunks_in_line = to.line_len() / chunk_len;
         let chunks = to.lines() * chunks_in_line;
-        // If so, each round only adds a constant to a thread's line, and its swizzle stays the same.
-        let is_regular = threads().is_multiple_of(8 * chunks_in_line);
-        let shared = to.address();
-        let global = instructions::global_address(self.elements);
-        #[unroll]
-        for round in 0..chunks.div_ceil(threads()) {
-            let chunk = workgroup::thread_index() + if is_regular { 0 } else { round * threads() };
-            let earlier_lines = if is_regular { round * threads() / chunks_in_line } else { 0 };
-            let own_line = Coordinate::of(chunk / chunks_in_line);
-            let line = Coordinate { corner: own_line.corner + earlier_lines, ..own_line };
-            let along = chunk % chunks_in_line * chunk_len;
-            if (round + 1) * threads() <= chunks || line.whole() < to.lines() {
-                let first = Coordinate::of(along);
-                let cell = if to.is_column_major() { to.cell(first, line) } else { to.cell(line, first) };
-                let offset = own_line
-                    .whole()
-                    .wrapping_mul(line_stride)
-                    .wrapping_add(placement.start)
-                    .wrapping_add(along);
-                let own_first = global.wrapping_add((offset as u64).wrapping_mul(T::BYTES as u64));
-                let len =
-                    if line.whole() < lines { line_len.saturating_sub(along).min(chunk_len) } else { 0 };
-                // SAFETY: the chunk is within the tile, and what is read of it is within the tensor.
+        let (shared, global) = (to.address(), instructions::global_address(self.elements));
+        let chunk = |number: usize| {
+            let (line, along) = (number / chunks_in_line, number % chunks_in_line * chunk_len);
+            let (row, column) = if to.is_column_major() { (along, line) } else { (line, along) };
+            let offset = line.wrapping_mul(line_stride).wrapping_add(placement.start).wrapping_add(along);
+            let len = if line < lines { line_len.saturating_sub(along).min(chunk_len) } else { 0 };
+            Chunk {
+                to: shared + (to.cell(Coordinate::of(row), Coordinate::of(column)) * T::BYTES) as u32,
+                from: global.wrapping_add((offset as u64).wrapping_mul(T::BYTES as u64)),
+                bytes: (len * T::BYTES) as u32,
+            }
+        };
+
+        // If so, a thread's next chunk is always the same number of lines on, and has the same swizzle.
+        let is_regular = threads().is_multiple_of(8 * chunks_in_line) && chunks.is_multiple_of(threads());
+        if is_regular && (lines >= to.lines()) & (line_len >= to.line_len()) {
+            let Chunk { to, mut from, .. } = chunk(workgroup::thread_index());
+            let step = threads() / chunks_in_line;
+            #[unroll]
+            for round in 0..chunks / threads() {
+                // SAFETY: the chunk is within the tile and the tensor.
                 unsafe {
                     instructions::copy_async(
-                        shared + (cell * T::BYTES) as u32,
-                        own_first.wrapping_add(
-                            (line_stride as u64).wrapping_mul((earlier_lines * T::BYTES) as u64),
-                        ),
-                        (len * T::BYTES) as u32,
-                    );
+                        to + (round * step * PANEL_BYTES) as u32,
+                        from,
+                        CHUNK_BYTES as u32,
+                    )
+                };
+                from = from.wrapping_add((line_stride as u64).wrapping_mul((step * T::BYTES) as u64));
+            }
+        } else {
+            #[unroll(never)]
+            for round in 0..chunks.div_ceil(threads()) {
+                let number = round * threads() + workgroup::thread_index();
+                if number < chunks {
+                    let Chunk { to, from, bytes } = chunk(number);
+                    // SAFETY: the chunk is within the tile, and what is read of it is within the tensor.
+                    unsafe { instructions::copy_async(to, from, bytes) };
                 }
             }
         }

@@ -2,7 +2,7 @@
 
 use kernmill_lang::tile::Known;
 
-use super::layout::{Coordinate, assert_uniform, column, row, uses_mma};
+use super::layout::{Coordinate, assert_uniform, column, column_of_lane, row, uses_mma};
 use super::shared::{flag, is_set};
 use super::{Multiplicand, Resident, Shared, Tile, instructions};
 use crate::ptx::TensorMap;
@@ -57,6 +57,21 @@ impl Placement {
             + column.corner * self.column_stride
     }
 
+    /// Whether so many `columns` are all there, and each row of them is contiguous and starts on a chunk.
+    pub fn has_whole_rows(&self, columns: usize) -> bool {
+        is_set(self.has_aligned_lines)
+            && !is_set(self.is_column_major)
+            && (self.starts_on_chunk & (self.columns >= columns))
+    }
+
+    /// The offset of the thread's column `j` in such a row. It shows the compiler which neighbours are one aligned vector.
+    #[inline(always)]
+    pub fn offset_in_whole_row<T: Number>(&self, row: usize, j: usize) -> usize {
+        let vector_len = if uses_mma() || size_of::<T>() == 8 { 2 } else { 4 };
+        let first = self.offset(row, column(0));
+        first / vector_len * vector_len + column_of_lane(0, j).whole()
+    }
+
     /// `elements` is the tensor's buffer.
     #[track_caller]
     #[inline(always)]
@@ -71,7 +86,14 @@ impl Placement {
 
     #[track_caller]
     pub fn load<T: Number, const M: usize, const N: usize>(&self, elements: &[T]) -> Tile<T, M, N> {
-        Tile::from_own(|i, j| self.element(elements, row(M, i).whole(), column(j)))
+        if self.has_whole_rows(N) && self.rows >= M {
+            // SAFETY: it is within the tensor.
+            Tile::from_own(|i, j| unsafe {
+                *elements.get_unchecked(self.offset_in_whole_row::<T>(row(M, i).whole(), j))
+            })
+        } else {
+            Tile::from_own(|i, j| self.element(elements, row(M, i).whole(), column(j)))
+        }
     }
 }
 

@@ -10,7 +10,7 @@ use super::region::{Placement, TmaSource};
 use super::shared::flag;
 use super::{Region, Tile};
 use crate::ptx::TensorMap;
-use crate::{Number, device};
+use crate::{Number, device, workgroup};
 
 /// A kernel's parameter: a read-only buffer with `N` axes and any strides. Tiles lie along the last two axes.
 ///
@@ -135,13 +135,16 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
         self.axes.shape
     }
 
-    /// The tile at `origin`, on the terms of [`Tensor::region`].
+    /// The tile at `origin`, on the terms of [`Tensor::region`]. It is a barrier, before and after.
     #[track_caller]
     pub fn load<const ROWS: usize, const COLUMNS: usize>(
         &self,
         origin: [usize; N],
     ) -> Tile<T, ROWS, COLUMNS> {
-        self.axes.place(origin).load(&*self.elements)
+        workgroup::barrier();
+        let tile = self.axes.place(origin).load(&*self.elements);
+        workgroup::barrier();
+        tile
     }
 
     /// Writes `tile` at `origin`, without what lies beyond the last two axes' ends.
@@ -153,7 +156,7 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
     ) {
         let placement = self.axes.place(origin);
         // Without a test for each column, neighbours can share one instruction.
-        if placement.columns >= COLUMNS {
+        if placement.has_whole_rows(COLUMNS) {
             self.store_columns(placement, tile, true);
         } else {
             self.store_columns(placement, tile, false);
@@ -165,14 +168,18 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
         &mut self,
         placement: Placement,
         tile: &Tile<T, ROWS, COLUMNS>,
-        has_all: bool,
+        is_whole: bool,
     ) {
         unrolled(0..own_rows(ROWS), |i| {
             let row = row(ROWS, i).whole();
             if owns_row(ROWS, i) && row < placement.rows {
                 unrolled(0..own_columns(COLUMNS), |j| {
-                    if has_all || column(j).whole() < placement.columns {
-                        let offset = placement.offset(row, column(j));
+                    if is_whole || column(j).whole() < placement.columns {
+                        let offset = if is_whole {
+                            placement.offset_in_whole_row::<T>(row, j)
+                        } else {
+                            placement.offset(row, column(j))
+                        };
                         // SAFETY: it is within the tensor.
                         unsafe { *self.elements.get_unchecked_mut(offset) = tile.own(i, j) };
                     }

@@ -320,15 +320,11 @@ fn query_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionT
     tilings! { launch_for_queries as BackwardLaunch<T>;
         Plain, 32, 64 x 32, 1, 2;
         Mma, 64, 64 x 64, 1, 3;
-        Mma, 64, 128 x 64, 1, 3;
         Plain, 64, 64 x 32, 1, 2;
         Hopper, 128, 192 x 64, 1, 3;
-        Hopper, 128, 128 x 128, 1, 2;
-        Mma, 128, 128 x 64, 1, 2;
         Mma, 128, 64 x 64, 1, 2;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 64 x 64, 1, 2;
-        Plain, 256, 64 x 16, 1, 1;
         Plain, 256, 64 x 8, 1, 1;
     }
 }
@@ -338,13 +334,11 @@ fn key_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionTil
     tilings! { launch_for_keys as BackwardLaunch<T>;
         Plain, 32, 64 x 32, 1, 2;
         Mma, 64, 64 x 64, 1, 3;
-        Mma, 64, 128 x 64, 1, 3;
         Plain, 64, 64 x 32, 1, 2;
         Mma, 128, 128 x 64, 1, 3;
         Mma, 128, 64 x 64, 1, 2;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 64 x 64, 1, 2;
-        Plain, 256, 64 x 16, 1, 1;
         Plain, 256, 64 x 8, 1, 1;
     }
 }

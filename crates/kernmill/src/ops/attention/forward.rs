@@ -169,19 +169,15 @@ fn forward_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[Attentio
     tilings! { attention_forward as ForwardKernel<T>;
         Plain, 32, 64 x 32, 1, 2;
         Hopper, 64, 64 x 128, 1, 2;
-        Hopper, 64, 128 x 128, 1, 3;
-        Hopper, 64, 192 x 128, 1, 3;
         Mma, 64, 128 x 64, 2, 3;
-        Mma, 64, 64 x 64, 1, 3;
         Plain, 64, 64 x 32, 1, 2;
         Hopper, 128, 192 x 128, 1, 2;
-        Hopper, 128, 128 x 128, 1, 3;
         Mma, 128, 128 x 64, 2, 2;
         Mma, 128, 64 x 64, 1, 2;
         Plain, 128, 64 x 32, 1, 2;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 128 x 64, 1, 2;
-        Plain, 256, 64 x 16, 1, 2;
+        Mma, 256, 64 x 32, 1, 2;
         Plain, 256, 64 x 8, 1, 2;
     }
 }
