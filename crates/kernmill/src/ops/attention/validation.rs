@@ -56,7 +56,10 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
         self.lengths.map_or(Ok(()), |lengths| lengths.validate("lengths", self.device(), batch))?;
 
         let shape = AttentionShape { batch, heads, key_heads, queries, keys, key_size, value_size };
-        let path = self.path.unwrap_or(TilePath::best(self.device()));
+        // The other paths keep their left operands in shared memory, where many cards have no room for the largest.
+        let is_too_wide = shape.size() * size_of::<T>() > 2 * LARGEST_SIZE;
+        let path =
+            self.path.unwrap_or(if is_too_wide { TilePath::Plain } else { TilePath::best(self.device()) });
         let (kind, rule) = if !heads.is_multiple_of(key_heads) || heads < key_heads {
             (
                 ErrorKind::InvalidArgument,
