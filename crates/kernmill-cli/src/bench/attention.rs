@@ -51,8 +51,7 @@ fn by_arrays(device: &Device, [q, k, v]: &[Array<f32>; 3], is_causal: bool) -> A
     if is_causal {
         let tokens = Array::arange(device, 0.0, k.shape()[0] as f32, 1.0);
         let ahead = tokens.expand_dims(0) - tokens.expand_dims(1);
-        scores =
-            scores + ahead.map(device_fn!(|ahead: f32| if ahead > 0.0 { f32::NEG_INFINITY } else { 0.0 }));
+        scores += ahead.map(device_fn!(|ahead: f32| if ahead > 0.0 { f32::NEG_INFINITY } else { 0.0 }));
     }
     scores.softmax(1).matmul(v)
 }

@@ -18,7 +18,7 @@ impl<T: Element, const M: usize> Rows<T, M> {
     #[track_caller]
     #[inline(always)]
     pub(super) fn from_own(value: impl Fn(usize) -> T) -> Self {
-        const { assert!(M > 0 && M % 16 == 0, "a tile's rows must be a multiple of 16") };
+        const { assert!(M > 0 && M.is_multiple_of(16), "a tile's rows must be a multiple of 16") };
         together();
         Self { values: registers(own_rows(M), value) }
     }
@@ -74,7 +74,7 @@ impl<T: Element, const N: usize> Columns<T, N> {
     /// `value(column)` for each column.
     #[track_caller]
     pub fn from_fn(value: impl Fn(usize) -> T) -> Self {
-        const { assert!(N > 0 && N % 8 == 0, "a tile's columns must be a multiple of 8") };
+        const { assert!(N > 0 && N.is_multiple_of(8), "a tile's columns must be a multiple of 8") };
         together();
         Self { values: registers(own_columns(N), |j| value(column(j).whole())) }
     }

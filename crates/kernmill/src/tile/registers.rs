@@ -25,7 +25,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     pub(super) fn from_own(element: impl Fn(usize, usize) -> T) -> Self {
         const {
             assert!(
-                M > 0 && N > 0 && M % 16 == 0 && N % 8 == 0,
+                M > 0 && N > 0 && M.is_multiple_of(16) && N.is_multiple_of(8),
                 "a tile's rows must be a multiple of 16, and its columns a multiple of 8"
             );
         };

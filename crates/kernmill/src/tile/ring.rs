@@ -134,9 +134,9 @@ fn run_by_tma<S: Source>(
     // SAFETY: the leader writes each counter below.
     let counters = unsafe { shared_memory::<u32>(stages) };
     #[unroll]
-    for stage in 0..stages {
+    for (stage, counter) in counters.iter_mut().enumerate() {
         if is_leader {
-            counters[stage] = 0;
+            *counter = 0;
             // SAFETY: no other thread uses the barrier before the synchronisation.
             unsafe { ring.transfer(&first, Transfer::InitialiseBarrier, stage) };
         }

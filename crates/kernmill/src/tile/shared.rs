@@ -127,7 +127,7 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
     pub(super) unsafe fn allocate(stages: usize, is_column_major: bool) -> Self {
         const {
             assert!(
-                M > 0 && N > 0 && M % 8 == 0 && N % 8 == 0,
+                M > 0 && N > 0 && M.is_multiple_of(8) && N.is_multiple_of(8),
                 "a shared tile's rows and columns must be multiples of 8"
             );
         };

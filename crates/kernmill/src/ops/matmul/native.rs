@@ -40,7 +40,7 @@ pub fn launch<T: Number, S: Number, U: Number>(
     }
     let strides = [c.broadcast_strides(), bias.broadcast_strides()];
     let short_strides = strides.map(|[.., column]| (column <= 1).then_some(column));
-    let call = matmul_cpu(c.slice, bias.slice, function, strides, short_strides);
+    let call = matmul_cpu(c.slice, bias.slice, function, strides, short_strides, !bias.slice.is_empty());
     call.launch_within(
         Grid::threads([n, m, batches].into()),
         &inputs,
@@ -66,10 +66,12 @@ fn matmul_cpu<T: Number>(
     function: impl Fn(T, T) -> T,
     strides: [[usize; 3]; 2],
     #[constant] short_strides: [Option<usize>; 2],
+    #[constant] has_bias: bool,
 ) {
     let [c_index, bias_index] = std::array::from_fn(|j| own_index(strides[j], short_strides[j]));
     // SAFETY: the host has found both matrices to be within their slices.
     unsafe {
-        *c.get_unchecked_mut(c_index) = function(*c.get_unchecked(c_index), *bias.get_unchecked(bias_index))
-    };
+        let bias = if has_bias { *bias.get_unchecked(bias_index) } else { T::ZERO };
+        *c.get_unchecked_mut(c_index) = function(*c.get_unchecked(c_index), bias);
+    }
 }
