@@ -52,6 +52,10 @@ intrinsics! {
     Tile::ValueOf:
     pub fn tile::value_of[](known: Known) -> usize;
 
+    /// A constant that no other call gives, even of the same function.
+    Tile::Serial:
+    pub fn tile::serial[]() -> usize;
+
     /// The check that a view makes of an index, which a launch can prove as it cannot an `assert!`. It says whether it passed.
     Tile::CheckAxis:
     pub fn tile::check_axis[](axis: usize, len: usize, at: usize) -> bool;

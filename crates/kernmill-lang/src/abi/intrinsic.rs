@@ -143,7 +143,7 @@ families! {
     Assembly { Inline, Directive, Require, Shared, Cooperative, Together, Units, MapWords }
 
     /// What `tile` is built on.
-    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, CheckAxis, Memory }
+    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory }
 
     /// Arithmetic on cotangents of any type. [`Erased`](crate::device_fn::Erased) says what each does.
     Cotangent { Zero, LeftOut, Keep, UnsignedZeros, IsKept, IsNonzero, Convert, Add, Float }

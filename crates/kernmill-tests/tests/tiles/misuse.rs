@@ -77,12 +77,22 @@ async fn overlapping_stores_are_a_race(device: Device) -> Result<()> {
 fn disagree(#[constant] mistake: u32, mut out: TensorMut<f32, 2>) {
     let mut tile = Tile::<f32, 16, 8>::splat(0.0);
     match mistake {
-        0 => out.store([workgroup::thread_index(), 0], &tile), // here: origin
-        1 if workgroup::thread_index() < 5 => tile = tile.map(|x| x + 1.0), // here: branch
+        0 => out.store([16 * (workgroup::thread_index() < 5) as usize, 0], &tile), // here: origin
+        1 if workgroup::thread_index() < 5 => tile = tile.map(|x| x + 1.0),        // here: branch
         2 => {
             for _ in 0..out.shape()[0] {
                 tile = Shared::zeros().read(); // here: loop
             }
+        }
+        3 => {
+            let mut own_sum = 0.0;
+            Tile::<f32, 16, 8>::splat(1.0).for_each(|x, _| own_sum += x);
+            tile = Tile::splat(own_sum); // here: splat
+        }
+        4 => {
+            let other = Tile::splat(1.0);
+            let chosen = if workgroup::thread_index() < 5 { other } else { tile };
+            tile = chosen.map(|x| x + 1.0); // here: choice
         }
         _ => {}
     }
@@ -91,9 +101,13 @@ fn disagree(#[constant] mistake: u32, mut out: TensorMut<f32, 2>) {
 
 async fn threads_must_agree(device: Device) -> Result<()> {
     let mut out = device.zeros(16 * 8)?;
-    for (mistake, mark, rule) in
-        [(0, "origin", "together"), (1, "branch", "together"), (2, "loop", "outside loops")]
-    {
+    for (mistake, mark, rule) in [
+        (0, "origin", "together"),
+        (1, "branch", "together"),
+        (2, "loop", "outside loops"),
+        (3, "splat", "together"),
+        (4, "choice", "together"),
+    ] {
         let result = disagree(mistake, out.tensor_mut([16, 8])).launch(Grid::workgroups(1));
         fails(result, ErrorKind::Compile, &[rule, &line(mark)]);
     }

@@ -10,6 +10,7 @@ use crate::stored::{Layout, Stored, indices};
 cases![
     maps_and_reductions_know_their_places,
     a_result_goes_through_shared_memory_and_is_added_atomically,
+    a_reduction_keeps_its_order_and_so_do_stores,
     a_gather_loads_a_convolutions_patches,
     a_pipeline_runs_again_and_leaves_out_rows,
 ];
@@ -84,6 +85,35 @@ async fn a_result_goes_through_shared_memory_and_is_added_atomically(device: Dev
             (0..48).map(|r| (2.0 * x.at([r, i]) + 1.0) * x.at([r, j])).sum::<f64>() as f32
         };
         assert_eq!(total.read()?, Vec::from_iter(indices([64, 64]).map(expected)), "{path:?}");
+    }
+    Ok(())
+}
+
+/// Fills `out` with the first column in which each row is greatest, and then overwrites a part that `table` chooses.
+#[kernel]
+fn first_greatest(x: Tensor<u32, 2>, table: Tensor<u32, 2>, mut out: TensorMut<u32, 2>) {
+    let region = x.region::<64, 24>([0, 0]);
+    let region = if table[[0, 1]] > 0 { region.first_rows(60) } else { region };
+    let pairs = region.load().map_indexed(|x, [_, j]| [x, j as u32]);
+    let greatest = pairs.reduce_rows(|a, b| if b[0] > a[0] { b } else { a });
+    out.store([0, 0], &pairs.zip_rows(&greatest, |_, [_, j]| j));
+    out.store([table[[0, 0]] as usize, 0], &Tile::<u32, 16, 24>::splat(99));
+}
+
+async fn a_reduction_keeps_its_order_and_so_do_stores(device: Device) -> Result<()> {
+    for &path in TilePath::all(&device) {
+        let value = |place| pattern(place).abs();
+        let x = Stored::<u32, 2>::new(&device, [64, 24], Layout::Aligned, value)?;
+        let table = device.upload(&[17, 1])?;
+        let mut out = Stored::blank(&device, [64, 24], Layout::Contiguous)?;
+        let grid = Grid::workgroups(1).of_size(128);
+        first_greatest(x.tensor(), table.tensor([1, 2]), out.tensor_mut()).tile_path(path).launch(grid)?;
+        let expected = |[i, _]: [usize; 2]| match i {
+            17..33 => 99.0,
+            60.. => 0.0,
+            _ => (0..24).rev().max_by_key(|&j| value([i, j]) as u32).unwrap() as f64,
+        };
+        assert_eq!(out.read()?, Vec::from_iter(indices([64, 24]).map(expected)), "{path:?}");
     }
     Ok(())
 }

@@ -131,7 +131,7 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
     #[track_caller]
     pub(super) fn correct_tma(&self, to: &mut Shared<T, M, N>) {
         let Placement { starts_on_chunk, rows, .. } = self.placement;
-        if !starts_on_chunk || is_set(self.tma.is_clipped) && rows < self.tma.rows.min(M) {
+        if !starts_on_chunk || self.tma.is_clipped && rows < self.tma.rows.min(M) {
             to.wait();
             self.copy_elements(if starts_on_chunk { rows } else { 0 }, to);
             instructions::publish_writes();

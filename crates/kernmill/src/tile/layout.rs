@@ -10,7 +10,7 @@
 //! In both, one product's result is laid out as the next one's left operand must be. If the workgroup has room for
 //! more rows than the tile has, the spare threads hold *duplicates* of the first rows, which are never stored.
 
-use kernmill_lang::fragment::{together, units};
+use kernmill_lang::fragment::units;
 
 use crate::{device, workgroup};
 
@@ -39,17 +39,6 @@ pub fn uses_hopper() -> bool {
 #[inline(always)]
 pub fn lane() -> usize {
     workgroup::thread_index() % 32
-}
-
-/// Refuses the kernel if `value` may differ between the workgroup's threads.
-#[device]
-#[track_caller]
-#[inline(always)]
-pub fn assert_uniform(value: usize) {
-    // The branch does nothing, but it must be uniform too.
-    if value == 1 {
-        together();
-    }
 }
 
 /// How many rows the workgroup covers at a time.
@@ -121,6 +110,14 @@ pub fn row(rows: usize, i: usize) -> Coordinate {
 #[inline(always)]
 pub fn owns_row(rows: usize, i: usize) -> bool {
     rows.is_multiple_of(band_height()) || unwrapped_row(i).corner < rows
+}
+
+/// The same for a user's action. The compiler takes it to differ between threads on every device, and so too any local
+/// that the action changes.
+#[device]
+#[inline(always)]
+pub fn acts_for_row(rows: usize, i: usize) -> bool {
+    (workgroup::thread_index() < threads()) & owns_row(rows, i)
 }
 
 /// Whether this thread is the one that acts for a whole row, among those that share it.

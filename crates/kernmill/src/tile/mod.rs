@@ -42,6 +42,7 @@ mod product;
 mod region;
 mod registers;
 mod ring;
+mod share;
 mod shared;
 mod source;
 mod tensor;

@@ -2,8 +2,9 @@
 
 use kernmill_lang::tile::Known;
 
-use super::layout::{Coordinate, assert_uniform, column, column_of_lane, row, uses_mma};
-use super::shared::{flag, is_set};
+use super::layout::{Coordinate, column, column_of_lane, row, uses_mma};
+use super::share::assert_uniform;
+use super::shared::is_set;
 use super::{Multiplicand, Resident, Shared, Tile, instructions};
 use crate::ptx::TensorMap;
 use crate::{Number, device};
@@ -44,7 +45,7 @@ pub struct TmaSource {
     /// How many rows it would read from the start on. It knows nothing of [`Region::first_rows`].
     pub rows: usize,
     /// That has been called.
-    pub is_clipped: Known,
+    pub is_clipped: bool,
 }
 
 #[device]
@@ -105,7 +106,7 @@ impl<T: Number, const M: usize, const N: usize> Region<'_, T, M, N> {
     pub fn first_rows(self, rows: usize) -> Self {
         assert_uniform(rows);
         let placement = Placement { rows: self.placement.rows.min(rows), ..self.placement };
-        Self { placement, tma: TmaSource { is_clipped: flag(true), ..self.tma }, ..self }
+        Self { placement, tma: TmaSource { is_clipped: true, ..self.tma }, ..self }
     }
 
     /// Loads it into registers.

@@ -1,9 +1,9 @@
 //! A tile that is spread over the registers of a workgroup's threads.
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Registers, register, registers, unrolled};
+use kernmill_lang::tile::unrolled;
 
-use super::layout::{column, own_columns, own_rows, owns_row, row, uses_mma};
+use super::layout::{acts_for_row, column, lane, own_columns, own_rows, row, uses_mma};
+use super::share::{Share, assert_uniform_element};
 use super::{Columns, Rows, instructions};
 use crate::{Element, Number, device};
 
@@ -14,7 +14,7 @@ use crate::{Element, Number, device};
 #[derive(Clone, Copy)]
 pub struct Tile<T, const M: usize, const N: usize> {
     /// Where the thread's rows and columns cross, a row at a time.
-    pub(super) elements: Registers<T>,
+    pub(super) elements: Share<T>,
 }
 
 #[device]
@@ -29,19 +29,19 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
                 "a tile's rows must be a multiple of 16, and its columns a multiple of 8"
             );
         };
-        together();
         let width = own_columns(N);
-        Self { elements: registers(own_rows(M) * width, |k| element(k / width, k % width)) }
+        Self { elements: Share::new(own_rows(M) * width, |k| element(k / width, k % width)) }
     }
 
     #[inline(always)]
     pub(super) fn own(&self, i: usize, j: usize) -> T {
-        register(self.elements, i * own_columns(N) + j)
+        self.elements.get(i * own_columns(N) + j)
     }
 
-    /// `value` in every place.
+    /// `value`, which is the same in every thread, in every place.
     #[track_caller]
     pub fn splat(value: T) -> Self {
+        assert_uniform_element(value);
         Self::from_own(|_, _| value)
     }
 
@@ -54,12 +54,14 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// `function` of each element.
     #[track_caller]
     pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Tile<U, M, N> {
+        self.elements.assert_agreed();
         Tile::from_own(|i, j| function(self.own(i, j)))
     }
 
     /// `function` of each element and its `[row, column]` within the tile.
     #[track_caller]
     pub fn map_indexed<U: Element>(&self, function: impl Fn(T, [usize; 2]) -> U) -> Tile<U, M, N> {
+        self.elements.assert_agreed();
         Tile::from_own(|i, j| function(self.own(i, j), [row(M, i).whole(), column(j).whole()]))
     }
 
@@ -70,6 +72,8 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         other: &Tile<S, M, N>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
+        self.elements.assert_agreed();
+        other.elements.assert_agreed();
         Tile::from_own(|i, j| function(self.own(i, j), other.own(i, j)))
     }
 
@@ -80,7 +84,9 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         rows: &Rows<S, M>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
-        Tile::from_own(|i, j| function(self.own(i, j), register(rows.values, i)))
+        self.elements.assert_agreed();
+        rows.values.assert_agreed();
+        Tile::from_own(|i, j| function(self.own(i, j), rows.values.get(i)))
     }
 
     /// `function` of each element and its column's value.
@@ -90,12 +96,36 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         columns: &Columns<S, N>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
-        Tile::from_own(|i, j| function(self.own(i, j), register(columns.values, j)))
+        self.elements.assert_agreed();
+        columns.values.assert_agreed();
+        Tile::from_own(|i, j| function(self.own(i, j), columns.values.get(j)))
     }
 
-    /// Combines the elements of each row by `operator`, in an order that is up to the device.
+    /// Combines the elements of each row from left to right by `operator`, which must be associative.
     #[track_caller]
     pub fn reduce_rows(&self, operator: impl Fn(T, T) -> T) -> Rows<T, M> {
+        let with_opposite = |own: T, mask: u32| {
+            let other = instructions::from_opposite_lane(own, mask);
+            let (left, right) = if lane() as u32 & mask == 0 { (own, other) } else { (other, own) };
+            operator(left, right)
+        };
+        self.elements.assert_agreed();
+        Rows::from_own(|i| {
+            // Two of the thread's columns, and what its quad has between those and its next two.
+            let run = |pair: usize| {
+                let own = operator(self.own(i, 2 * pair), self.own(i, 2 * pair + 1));
+                if uses_mma() { with_opposite(with_opposite(own, 1), 2) } else { own }
+            };
+            let mut total = run(0);
+            unrolled(1..own_columns(N) / 2, |pair| total = operator(total, run(pair)));
+            total
+        })
+    }
+
+    /// The same in far fewer shuffles, for an `operator` that is commutative too.
+    #[track_caller]
+    fn reduce_rows_in_any_order(&self, operator: impl Fn(T, T) -> T) -> Rows<T, M> {
+        self.elements.assert_agreed();
         Rows::from_own(|i| {
             // Two chains keep more instructions in flight than one.
             let mut even = self.own(i, 0);
@@ -115,12 +145,12 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     }
 
     /// Has exactly one thread call `action` with each element and its `[row, column]`. It may write to a buffer, or
-    /// add to an atomic.
+    /// add to an atomic. A local that it changes is that thread's own.
     #[track_caller]
     pub fn for_each(&self, mut action: impl FnMut(T, [usize; 2])) {
-        together();
+        self.elements.assert_agreed();
         unrolled(0..own_rows(M), |i| {
-            if owns_row(M, i) {
+            if acts_for_row(M, i) {
                 unrolled(0..own_columns(N), |j| {
                     action(self.own(i, j), [row(M, i).whole(), column(j).whole()]);
                 });
@@ -140,12 +170,12 @@ impl<T: Number, const M: usize, const N: usize> Tile<T, M, N> {
     /// The sum of each row.
     #[track_caller]
     pub fn sum_rows(&self) -> Rows<T, M> {
-        self.reduce_rows(|a, b| a + b)
+        self.reduce_rows_in_any_order(|a, b| a + b)
     }
 
     /// The greatest of each row. A NaN gives way to a number.
     #[track_caller]
     pub fn max_rows(&self) -> Rows<T, M> {
-        self.reduce_rows(|a, b| a.max(b))
+        self.reduce_rows_in_any_order(|a, b| a.max(b))
     }
 }

@@ -14,9 +14,11 @@ use super::layout::{lane, threads, uses_mma};
 use super::source::{Slot, Source, Transfer};
 use crate::{device, workgroup};
 
+const MOST_STAGES: usize = 16;
+
 /// For each `n` of `range`, loads `source(n)` into shared memory, and calls `body` with `n` and those tiles.
 ///
-/// A device that can copy while it computes keeps so many `stages` in shared memory, and loads ahead into those that
+/// A device that can copy while it computes keeps so many `stages`, up to 16, in shared memory, and loads ahead into those that
 /// are free. Any other has one. `stages` is a constant, and two to four suit most kernels. `source` is called early,
 /// and more than once for each `n`. The pipeline is a barrier, before and after.
 #[device]
@@ -28,7 +30,7 @@ pub fn pipeline<S: Source>(
     source: impl Fn(usize) -> S,
     body: impl FnMut(usize, &S::Tiles),
 ) {
-    let stages = value_of(known("the number of stages", stages)).max(1);
+    let stages = value_of(known("the number of stages", stages)).clamp(1, MOST_STAGES);
     let stages = known("", if uses_mma() { stages } else { 1 });
     together();
     if range.start < range.end {

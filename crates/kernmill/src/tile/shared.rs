@@ -99,6 +99,7 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
     /// Replaces its elements with those of `tile`. It is a barrier.
     #[track_caller]
     pub fn write(&mut self, tile: &Tile<T, M, N>) {
+        tile.elements.assert_agreed();
         workgroup::barrier();
         unrolled(0..own_rows(M), |i| {
             if owns_row(M, i) {

@@ -5,8 +5,9 @@ use std::ops::{Index, IndexMut};
 use kernmill_lang::fragment::together;
 use kernmill_lang::tile::{Known, check_axis, unrolled, value_of};
 
-use super::layout::{assert_uniform, column, own_columns, own_rows, owns_row, row};
+use super::layout::{column, own_columns, own_rows, owns_row, row};
 use super::region::{Placement, TmaSource};
+use super::share::assert_uniform;
 use super::shared::flag;
 use super::{Region, Tile};
 use crate::ptx::TensorMap;
@@ -54,6 +55,12 @@ impl<const N: usize> Axes<N> {
         let mut is_within = true;
         unrolled(0..axes, |axis| is_within &= check_axis(axis, self.shape[axis], index[axis]));
         is_within
+    }
+
+    /// The offset of one element, which is beyond any buffer after a fault.
+    #[track_caller]
+    fn checked_offset(&self, index: [usize; N]) -> usize {
+        if self.check(index, N) { self.offset(index) } else { usize::MAX }
     }
 
     fn offset(&self, index: [usize; N]) -> usize {
@@ -122,7 +129,7 @@ impl<'a, T: Number, const N: usize> Tensor<'a, T, N> {
             line,
             matrix: (first, second, third),
             rows: placement.rows,
-            is_clipped: flag(false),
+            is_clipped: false,
         };
         Region { elements: self.elements, placement, tma }
     }
@@ -147,7 +154,7 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
         tile
     }
 
-    /// Writes `tile` at `origin`, without what lies beyond the last two axes' ends.
+    /// Writes `tile` at `origin`, without what lies beyond the last two axes' ends. It is a barrier, before and after.
     #[track_caller]
     pub fn store<const ROWS: usize, const COLUMNS: usize>(
         &mut self,
@@ -155,12 +162,15 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
         tile: &Tile<T, ROWS, COLUMNS>,
     ) {
         let placement = self.axes.place(origin);
+        tile.elements.assert_agreed();
+        workgroup::barrier();
         // Without a test for each column, neighbours can share one instruction.
         if placement.has_whole_rows(COLUMNS) {
             self.store_columns(placement, tile, true);
         } else {
             self.store_columns(placement, tile, false);
         }
+        workgroup::barrier();
     }
 
     #[track_caller]
@@ -195,9 +205,7 @@ impl<T: Number, const N: usize> Index<[usize; N]> for Tensor<'_, T, N> {
 
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &T {
-        self.axes.check(index, N);
-        // SAFETY: it has been checked.
-        unsafe { self.elements.get_unchecked(self.axes.offset(index)) }
+        &self.elements[self.axes.checked_offset(index)]
     }
 }
 
@@ -207,9 +215,7 @@ impl<T: Number, const N: usize> Index<[usize; N]> for TensorMut<'_, T, N> {
 
     #[track_caller]
     fn index(&self, index: [usize; N]) -> &T {
-        self.axes.check(index, N);
-        // SAFETY: it has been checked.
-        unsafe { self.elements.get_unchecked(self.axes.offset(index)) }
+        &self.elements[self.axes.checked_offset(index)]
     }
 }
 
@@ -217,8 +223,6 @@ impl<T: Number, const N: usize> Index<[usize; N]> for TensorMut<'_, T, N> {
 impl<T: Number, const N: usize> IndexMut<[usize; N]> for TensorMut<'_, T, N> {
     #[track_caller]
     fn index_mut(&mut self, index: [usize; N]) -> &mut T {
-        self.axes.check(index, N);
-        // SAFETY: it has been checked.
-        unsafe { self.elements.get_unchecked_mut(self.axes.offset(index)) }
+        &mut self.elements[self.axes.checked_offset(index)]
     }
 }

@@ -39,6 +39,7 @@ pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow
         }
         Assembly::Together => {
             let b = places.b();
+            b.kernel.cooperates.get_or_insert(b.position);
             b.push(Stmt::Together(b.position));
         }
         Assembly::Shared => return aligned_shared_memory(lower, &arguments[0]),

@@ -44,6 +44,11 @@ pub fn call(lower: &mut Lower, function: Tile, ty: &Type, arguments: &[Rvalue]) 
         (Tile::ValueOf, [Rvalue::Record(RecordKind::Known(value), _)]) => {
             Ok(Rvalue::usize(places.b().usize(*value)))
         }
+        (Tile::Serial, []) => {
+            let b = places.b();
+            let unused = b.label().0 as usize;
+            Ok(Rvalue::usize(b.usize(unused)))
+        }
         (Tile::CheckAxis, [Rvalue::Num(axis), Rvalue::Num(len), Rvalue::Num(at)]) => {
             Ok(Rvalue::bool(places.check_axis(axis.value, len.value, at.value)))
         }

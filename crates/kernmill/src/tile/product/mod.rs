@@ -4,10 +4,10 @@ mod mma;
 mod plain;
 mod wgmma;
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Known, registers};
+use kernmill_lang::tile::Known;
 
 use super::layout::uses_mma;
+use super::share::Share;
 use super::shared::{flag, is_set};
 use super::{Multiplicand, Region, Shared, Tile};
 use crate::{Number, device};
@@ -35,7 +35,9 @@ impl<T: Multiplicand, const M: usize, const K: usize> LeftOperand<T, M, K> for T
         None
     }
 
+    #[track_caller]
     fn to_tile(&self) -> Tile<T, M, K> {
+        self.elements.assert_agreed();
         *self
     }
 }
@@ -68,7 +70,7 @@ impl<T: Multiplicand, const M: usize, const K: usize> Resident<T, M, K> {
     #[track_caller]
     pub(super) fn load(region: &Region<'_, T, M, K>) -> Self {
         if uses_mma() {
-            let tile = Tile { elements: registers(0, |_| T::ZERO) };
+            let tile = Tile { elements: Share::new(0, |_| T::ZERO) };
             Self { is_shared: flag(true), shared: region.load_shared(), tile }
         } else {
             Self { is_shared: flag(false), shared: Shared::declare(false), tile: region.load() }
@@ -100,6 +102,17 @@ struct ProductMode {
 }
 
 /// The matrix product of `a` and `b`. Its terms are added in an order that is up to the device.
+///
+/// rustc refuses shapes that do not fit:
+///
+/// ```compile_fail,E0277
+/// # use kernmill::prelude::*;
+/// # use kernmill::tile::{self, Shared, Tile};
+/// #[kernel]
+/// fn mismatched() {
+///     tile::matmul::<f32, 16, 8, 8>(&Tile::<f32, 16, 24>::splat(1.0), &Shared::zeros());
+/// }
+/// ```
 #[device]
 #[track_caller]
 pub fn matmul<T: Multiplicand, const M: usize, const K: usize, const N: usize>(
@@ -146,7 +159,7 @@ fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: usize>
     b: &Shared<T, K, N>,
     mode: ProductMode,
 ) -> Tile<T::Accumulator, M, N> {
-    together();
+    accumulator.elements.assert_agreed();
     if let Some(a) = a.as_shared() {
         a.wait();
     }

@@ -41,11 +41,12 @@ pub fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: us
         }
         let sums = sums;
         unrolled(0..rows * columns, |k| {
-            let total = register_mut(&mut result.elements, k / columns * width + first + k % columns);
+            let total = register_mut(&mut result.elements.values, k / columns * width + first + k % columns);
             *total = total.plus(register(sums, k));
         });
     });
-    result
+    let result = result;
+    Tile::from_own(|i, j| result.own(i, j))
 }
 
 /// The thread's row of number `i`, with the columns that the rest of its quad holds.
