@@ -73,7 +73,8 @@ intrinsics! {
     pub fn tile::leak['a, T](local: &T) -> &'a T;
 
     /// # Safety
-    /// `slice` is from [`shared_memory()`], and no element is reached through one alias while it is written through another.
+    /// `slice` is from [`shared_memory()`], and no element is reached through one alias
+    /// while it is written through another.
     Std::Identity:
     pub [unsafe] fn tile::alias[T](slice: &[T]) -> &'static mut [T];
 }

@@ -18,9 +18,9 @@ const MOST_STAGES: usize = 16;
 
 /// For each `n` of `range`, loads `source(n)` into shared memory, and calls `body` with `n` and those tiles.
 ///
-/// A device that can copy while it computes keeps so many `stages`, up to 16, in shared memory, and loads ahead into those that
-/// are free. Any other has one. `stages` is a constant, and two to four suit most kernels. `source` is called early,
-/// and more than once for each `n`. The pipeline is a barrier, before and after.
+/// A device that can copy while it computes keeps so many `stages`, up to 16, in shared memory, and loads ahead into
+/// those that are free. Any other has one. `stages` is a constant, and two to four suit most kernels. `source` is called
+/// early, and more than once for each `n`. The pipeline is a barrier, before and after.
 #[device]
 #[track_caller]
 #[inline(always)]

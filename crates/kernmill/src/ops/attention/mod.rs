@@ -1,10 +1,11 @@
 //! Scaled dot-product attention, on [tiles](crate::tile), by the method of FlashAttention-2.
 //!
-//! The scores are never stored. `forward` keeps a running maximum and sum for each query, and `backward` computes the
-//! scores again. `mask` says which keys a query sees, and `sizes` chooses the tiles.
+//! The scores are never stored. `forward` keeps a running maximum and sum for each query, and the backward pass, in
+//! `gradients`, computes the scores again. `mask` says which keys a query sees, and `sizes` chooses the tiles.
 
 mod backward;
 mod forward;
+mod gradients;
 mod mask;
 mod sizes;
 mod validation;

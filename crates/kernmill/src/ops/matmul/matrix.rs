@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::tile::argument::may_overlap;
+use crate::tile::argument::{lies_within, may_overlap};
 use crate::{Element, Slice};
 
 /// A slice seen as one matrix, or as a batch of them. One that leaves its slice is an error when it is used.
@@ -85,10 +85,7 @@ impl<T: Element, S: Deref<Target = Slice<T>>> Matrix<S> {
     /// Checks that it stays within its slice.
     pub(super) fn validate(&self, name: &str) -> Result<(), String> {
         self.slice.span().map_err(|error| format!("`{name}`: {error}"))?;
-        let last = self.shape.iter().zip(self.strides).try_fold(0usize, |last, (len, stride)| {
-            last.checked_add(len.saturating_sub(1).checked_mul(stride)?)
-        });
-        match self.shape.contains(&0) || last.is_some_and(|last| last < self.slice.len()) {
+        match lies_within(&self.shape, &self.strides, self.slice.len()) {
             true => Ok(()),
             false => Err(format!(
                 "with the strides {:?}, `{name}` leaves its slice of {} elements",

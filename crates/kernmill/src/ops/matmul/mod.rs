@@ -44,8 +44,8 @@ const SCRATCH_LIMIT: u64 = 4 << 30;
 
 /// `c = activation(alpha * a * b + beta * c + bias)`, for each matrix of a batch.
 ///
-/// `a` and `b` have `T`s, and the rest `U`s. The 16-bit floats accumulate in `f32`, and are rounded to `U` before the bias is
-/// added. Integers wrap.
+/// `a` and `b` have `T`s, and the rest `U`s. The 16-bit floats accumulate in `f32`, and are rounded to `U`
+/// before the bias is added. Integers wrap.
 ///
 /// ```
 /// # use kernmill::prelude::*;

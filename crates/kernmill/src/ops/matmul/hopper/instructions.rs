@@ -10,52 +10,23 @@
 )]
 
 use crate::ptx::{self, TensorMap};
+pub use crate::tile::instructions::{
+    mbarrier_expect_bytes, mbarrier_init, mbarrier_wait, sync_warp, warp_index,
+};
 use crate::{device, workgroup};
 
 /// The bytes of a block: 64 rows of 128 bytes, swizzled.
 pub const BLOCK_BYTES: u32 = 8192;
-
-/// The warp's index. The shuffle shows the driver that it is uniform across the warp.
-#[device]
-pub fn warp_index() -> usize {
-    let mut warp = (workgroup::thread_index() / 32) as u32;
-    unsafe { ptx::inline("shfl.sync.idx.b32 $0, $0, 0, 31, 0xffffffff;", (&mut warp,)) };
-    warp as usize
-}
-
-#[device]
-pub fn sync_warp() {
-    unsafe { ptx::inline("bar.warp.sync 0xffffffff;", ()) };
-}
 
 #[device]
 pub unsafe fn sync_cluster() {
     unsafe { ptx::inline("barrier.cluster.arrive; barrier.cluster.wait;", ()) };
 }
 
-#[device]
-pub unsafe fn mbarrier_init(barrier: u32, arrivals: usize) {
-    unsafe { ptx::inline("mbarrier.init.shared::cta.b64 [$0], $1;", (barrier, arrivals as u32)) };
-}
-
 /// Makes the initialised barriers visible to TMA and to the cluster.
 #[device]
 pub fn fence_mbarrier_init() {
     unsafe { ptx::inline("fence.mbarrier_init.release.cluster; fence.proxy.async.shared::cta;", ()) };
-}
-
-/// Waits until the phase of this parity has ended.
-#[device]
-pub unsafe fn mbarrier_wait(barrier: u32, parity: u32) {
-    let text =
-        ".reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again;";
-    unsafe { ptx::inline(text, (barrier, parity)) };
-}
-
-/// Arrives, and has the phase wait for so many copied bytes too.
-#[device]
-pub unsafe fn mbarrier_expect_bytes(barrier: u32, bytes: u32) {
-    unsafe { ptx::inline("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", (barrier, bytes)) };
 }
 
 /// Arrives once for the warp, in each workgroup of the cluster.
