@@ -218,6 +218,7 @@ impl<T: Number, const N: usize> Parameter for TensorMut<'_, T, N> {
     type Host<'call> = SliceTensorMut<'call, T, N>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<'call, T: Number, const N: usize> Argument<'call> for SliceTensor<'call, T, N> {
     fn pass(self, call: &mut Call<'call>, name: &'static str) {
         let Self { slice, layout } = self;
@@ -238,6 +239,7 @@ impl<'call, T: Number, const N: usize> Argument<'call> for SliceTensor<'call, T,
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<'call, T: Number, const N: usize> Argument<'call> for SliceTensorMut<'call, T, N> {
     fn pass(self, call: &mut Call<'call>, name: &'static str) {
         let Self { slice, layout } = self;
