@@ -26,8 +26,8 @@ use crate::passes::shared::ZeroShared;
 use crate::passes::unroll::ShortLoops;
 use crate::passes::windows::Windows;
 use crate::passes::{
-    combine, confine, contract, dead_fills, expand_math, faults, indirect, inline, merge_calls, narrow,
-    offsets, optimise, pairs, tidy, unroll, version_loops,
+    combine, confine, constant_division, contract, dead_fills, expand_math, faults, indirect, inline,
+    merge_calls, narrow, offsets, optimise, pairs, tidy, unroll, version_loops,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -177,6 +177,9 @@ impl Prepared {
                 VectorRules { buffers_are_aligned: layout.aligned, loads_anywhere: false },
             );
             kernel = offsets::separate(&kernel);
+        }
+        if target.divides_slowly {
+            kernel = constant_division::expand(kernel);
         }
         kernel = windows.merge(kernel)?;
         kernel = match target.calls {

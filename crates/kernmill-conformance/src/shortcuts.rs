@@ -6,6 +6,7 @@ use kernmill::{ErrorKind, Result};
 use kernmill_testkit::{agree, cases, fails, map, pairs, sentinel};
 
 cases!(
+    division_by_constants,
     fields_of_several_types_move_together,
     three_of_four_scalars_may_end_a_buffer,
     a_clamped_float_is_an_index,
@@ -143,5 +144,19 @@ async fn an_index_from_the_threads_place_faults_in_the_one_thread(device: Device
     assert_eq!(out.read_async().await?, expected[31..63]);
     butterfly::<63>(&mut out).launch(Grid::workgroups(1))?;
     fails(out.read_async().await, ErrorKind::Fault, &["the index is 63", "thread [31]"]);
+    Ok(())
+}
+
+async fn division_by_constants(device: Device) -> Result<()> {
+    macro_rules! in_each {
+        ($($ty:ident),*) => {$(
+            let ends = [0, 1, 6, 7, 8, 255, 640, 641, !0, !6, !7, $ty::MIN, $ty::MIN + 1, $ty::MAX - 1, $ty::MAX];
+            let spread = (1..200).map(|k: $ty| k.wrapping_mul(0x9e37_79b9_7f4a_7c15u64 as $ty));
+            agree!(device, Vec::from_iter(ends.into_iter().chain(spread)), |a: $ty| {
+                [a / 3, a % 7, a / 8, a % 8, a / 255, a / 641, a % 1_000_000_007, a / $ty::MAX, a % ($ty::MAX - 2)]
+            });
+        )*};
+    }
+    in_each!(u32, i32, u64, i64);
     Ok(())
 }

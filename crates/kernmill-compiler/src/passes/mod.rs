@@ -6,6 +6,7 @@
 pub mod atomic_floats;
 pub mod combine;
 pub mod confine;
+pub mod constant_division;
 pub mod contract;
 pub mod dead_code;
 pub mod dead_fills;

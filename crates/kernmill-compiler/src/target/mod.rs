@@ -47,6 +47,8 @@ pub struct Traits {
     pub binds_buffers: bool,
     /// Its threads are the lanes of a CPU's vectors, which gather slowly.
     pub has_gathers: bool,
+    /// Its compiler divides by a constant as slowly as by a variable.
+    pub divides_slowly: bool,
 }
 
 /// What becomes of a function of the IR.
@@ -67,6 +69,7 @@ impl TargetSpec {
                 is_gpu: true,
                 has_function: ptx::has_function,
                 calls: Calls::Kept,
+                divides_slowly: true,
                 has_gathers: false,
                 binds_buffers: false,
             },
@@ -74,6 +77,7 @@ impl TargetSpec {
                 is_gpu: true,
                 has_function: |function, _| wgsl::has_function(function),
                 calls: Calls::InlinedLater,
+                divides_slowly: false,
                 has_gathers: false,
                 binds_buffers: true,
             },
@@ -86,6 +90,7 @@ impl TargetSpec {
                 is_gpu: false,
                 has_function: |function, _| function != Math::ToBf16,
                 calls: Calls::Absent,
+                divides_slowly: false,
                 has_gathers: false,
                 binds_buffers: false,
             },

@@ -38,6 +38,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     match pass {
         "atomic_floats" => return AtomicFloats::Missing.run(&kernel),
         "confine" => return tidy(confine::confine(kernel)),
+        "constant_division" => return constant_division::expand(kernel),
         "dead_fills" => return dead_fills::remove(&kernel).unwrap(),
         "offsets" => return offsets::separate(&kernel),
         "contract" => return contract::fuse(&kernel),

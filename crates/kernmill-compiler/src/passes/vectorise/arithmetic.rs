@@ -5,6 +5,7 @@ use smallvec::smallvec;
 use super::Vectoriser;
 use crate::ir::BinOp::*;
 use crate::ir::*;
+use crate::passes::constant_division;
 
 impl<'a> Vectoriser<'a> {
     /// Writes an operation on new values.
@@ -139,17 +140,11 @@ impl ArithmeticWriter<'_, '_> {
         self.b.binary(Sub, a, whole)
     }
 
-    /// Granlund and Montgomery's multiplication by a reciprocal that is rounded up, and has one bit more than the type.
     fn divide_by_constant(&mut self, a: Value, divisor: u64) -> Value {
         let ty = self.b.ty(a);
-        let shift = divisor.ilog2() + 1;
-        let excess = (1 << shift) - u128::from(divisor);
-        let reciprocal = self.b.constant(ty, ((excess << ty.bits()) / u128::from(divisor) + 1) as u64);
+        let reciprocal = constant_division::reciprocal(self.b, ty, divisor);
         let high = self.op(ty, Op::Binary(MulHigh, a, reciprocal));
-        let rest = self.b.binary(Sub, a, high);
-        let half = self.b.with(Shr, rest, 1);
-        let mean = self.b.add(half, high);
-        self.b.with(Shr, mean, (shift - 1).into())
+        constant_division::quotient(self.b, a, high, divisor)
     }
 
     /// `(a + 0.5) / b` is at least `0.5 / b` from any whole number, which is far more than an `f64` errs by. A loop often
