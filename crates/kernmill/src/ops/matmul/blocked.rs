@@ -4,7 +4,7 @@
 //! main loop it copies a strip of K from A and from B into double-buffered shared tiles, and prefetches the
 //! next strips into registers. Each thread adds outer products to its own `N` by `N` block of accumulators.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::pack::suits_splitting;
@@ -67,7 +67,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
     #[constant] is_fallback: bool,
     #[constant] compensates: bool,
     c: &mut [U],
-    bias: &[U],
+    addends: Addends<U>,
     function: impl Fn(U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
@@ -127,7 +127,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         }
     }
 
-    let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
     #[unroll]
     for i in 0..N {
         #[unroll]
@@ -159,6 +159,7 @@ pub fn launch<T: Number, S: Number, U: Number>(
     let compensates = tile_side < 128 && partition_len >= (k / 2).min(LONG_PARTITION);
     let epilogue_argument = out.argument();
     let epilogue_mode = out.mode();
+    let addends = out.addends();
     kernel(
         a.slice,
         b.slice,
@@ -169,7 +170,7 @@ pub fn launch<T: Number, S: Number, U: Number>(
         !magnitudes.is_empty(),
         compensates,
         out.c.slice,
-        out.bias.slice,
+        addends,
         out.function.clone(),
         epilogue_argument,
         epilogue_mode,

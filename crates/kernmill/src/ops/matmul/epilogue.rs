@@ -1,16 +1,24 @@
-//! The epilogue that every kernel shares: `c = function(alpha * accumulator + beta * c, bias)`.
+//! The epilogue that every kernel shares: `c = function(alpha * accumulator + beta * c, bias) + residual`.
 
 use super::Matrix;
-use crate::{DeviceFn, Element, Number, Slice, device, device_fn};
+use crate::{Arguments, DeviceFn, Element, Number, Slice, device, device_fn};
 
 /// The output and its epilogue, on the host. Accumulators are `S`s, and the output has `U`s.
 pub struct GemmOutput<'a, S, U> {
     pub c: Matrix<&'a mut Slice<U>>,
-    /// It broadcasts to the output's shape, unless `function` ignores it.
+    /// These two broadcast to the output's shape, and are empty if there is none.
     pub bias: Matrix<&'a Slice<U>>,
+    pub residual: Matrix<&'a Slice<U>>,
     pub function: DeviceFn<fn(U, U) -> U>,
     pub alpha: S,
     pub beta: S,
+}
+
+/// The other buffers that an epilogue reads.
+#[derive(Arguments)]
+pub struct Addends<'a, U> {
+    bias: &'a [U],
+    residual: &'a [U],
 }
 
 /// The `function` of a product with no bias and no activation.
@@ -27,17 +35,23 @@ pub struct EpilogueMode {
     /// `beta` is not zero.
     reads_c: bool,
     has_bias: bool,
+    has_residual: bool,
 }
 
 /// The fields of an [`Epilogue`] that travel with a launch. [`Epilogue::new`] names them.
-pub type EpilogueArgument<S> = ([usize; 2], [[usize; 3]; 2], [S; 2]);
+pub type EpilogueArgument<S> = ([usize; 2], [[usize; 3]; 3], [S; 2]);
 
-impl<S: Number, U: Number> GemmOutput<'_, S, U> {
+impl<'a, S: Number, U: Number> GemmOutput<'a, S, U> {
+    pub fn addends(&self) -> AddendsArguments<'a, U> {
+        AddendsArguments { bias: self.bias.slice, residual: self.residual.slice }
+    }
+
     pub fn mode(&self) -> EpilogueMode {
         EpilogueMode {
             vec4: self.c.is_vec4_along(2),
             reads_c: self.beta != S::ZERO,
             has_bias: !self.bias.slice.is_empty(),
+            has_residual: !self.residual.slice.is_empty(),
         }
     }
 
@@ -45,7 +59,11 @@ impl<S: Number, U: Number> GemmOutput<'_, S, U> {
         let [_, m, n] = self.c.shape;
         let unit = if self.c.is_vec4_along(2) { 4 } else { 1 };
         let c_strides = self.c.broadcast_strides().map(|stride| stride / unit);
-        ([m, n], [c_strides, self.bias.broadcast_strides()], [self.alpha, self.beta])
+        (
+            [m, n],
+            [c_strides, self.bias.broadcast_strides(), self.residual.broadcast_strides()],
+            [self.alpha, self.beta],
+        )
     }
 }
 
@@ -65,17 +83,25 @@ impl LayerStrides {
     fn row_start(self, layer: usize, row: usize) -> usize {
         layer * self.layer + row * self.row
     }
+
+    /// # Safety
+    /// The element is within `matrix`.
+    unsafe fn read<U: Number>(self, matrix: &[U], layer: usize, row: usize, column: usize) -> U {
+        // SAFETY: the caller has promised it.
+        unsafe { *matrix.get_unchecked(self.row_start(layer, row) + column * self.column) }
+    }
 }
 
-/// An [`GemmOutput`], as a kernel sees it.
+/// A [`GemmOutput`], as a kernel sees it.
 pub struct Epilogue<'a, S, U, F> {
     c: &'a mut [U],
-    bias: &'a [U],
+    addends: Addends<'a, U>,
     function: F,
     m: usize,
     n: usize,
     c_strides: LayerStrides,
     bias_strides: LayerStrides,
+    residual_strides: LayerStrides,
     alpha: S,
     beta: S,
     mode: EpilogueMode,
@@ -85,15 +111,16 @@ pub struct Epilogue<'a, S, U, F> {
 impl<'a, S: Number, U: Number, F: Fn(U, U) -> U> Epilogue<'a, S, U, F> {
     pub fn new(
         c: &'a mut [U],
-        bias: &'a [U],
+        addends: Addends<'a, U>,
         function: F,
         argument: EpilogueArgument<S>,
         mode: EpilogueMode,
     ) -> Self {
-        let ([m, n], [c_strides, bias_strides], [alpha, beta]) = argument;
+        let ([m, n], [c_strides, bias_strides, residual_strides], [alpha, beta]) = argument;
         let c_strides = LayerStrides::new(c_strides);
         let bias_strides = LayerStrides::new(bias_strides);
-        Self { c, bias, function, m, n, c_strides, bias_strides, alpha, beta, mode }
+        let residual_strides = LayerStrides::new(residual_strides);
+        Self { c, addends, function, m, n, c_strides, bias_strides, residual_strides, alpha, beta, mode }
     }
 
     /// Stores the results of four accumulators, from the column `4 * vec4_column` on. It drops those that are
@@ -128,9 +155,9 @@ impl<'a, S: Number, U: Number, F: Fn(U, U) -> U> Epilogue<'a, S, U, F> {
 
     /// The new value of `c[index]`, which is the element at these coordinates.
     fn result(&self, index: usize, layer: usize, row: usize, column: usize, accumulator: S) -> U {
-        let bias_index = self.bias_strides.row_start(layer, row) + column * self.bias_strides.column;
-        // SAFETY: it is within the bias, which the host has found to be within its slice.
-        let bias = if self.mode.has_bias { unsafe { *self.bias.get_unchecked(bias_index) } } else { U::ZERO };
+        // SAFETY: the host has found the bias and the residual to be within their slices.
+        let read = |strides: LayerStrides, matrix: &[U]| unsafe { strides.read(matrix, layer, row, column) };
+        let bias = if self.mode.has_bias { read(self.bias_strides, self.addends.bias) } else { U::ZERO };
         // SAFETY: it is within the output.
         let old = || unsafe { *self.c.get_unchecked(index) }.cast::<S>();
         let scaled = if self.mode.reads_c {
@@ -138,6 +165,11 @@ impl<'a, S: Number, U: Number, F: Fn(U, U) -> U> Epilogue<'a, S, U, F> {
         } else {
             self.alpha * accumulator
         };
-        (self.function)(scaled.cast(), bias)
+        let result = (self.function)(scaled.cast(), bias);
+        if self.mode.has_residual {
+            result + read(self.residual_strides, self.addends.residual)
+        } else {
+            result
+        }
     }
 }

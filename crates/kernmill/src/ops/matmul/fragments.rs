@@ -9,7 +9,7 @@
 //! `Panel` and a warp a team.
 
 use super::configuration::TileShape;
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::pack::{piece_pair, piece_pairs, suits_splitting};
@@ -128,7 +128,7 @@ fn matmul_fragments<F: Mma, U: Number, const R: usize>(
     magnitudes: &[u32],
     #[constant] [tile_k, stages, pieces]: [usize; 3],
     c: &mut [U],
-    bias: &[U],
+    addends: Addends<U>,
     function: impl Fn(U, U) -> U,
     epilogue_argument: EpilogueArgument<F::Sum>,
     #[constant] epilogue_mode: EpilogueMode,
@@ -198,7 +198,7 @@ fn matmul_fragments<F: Mma, U: Number, const R: usize>(
         b_tile.store((iteration + 1) % stages, next_b);
     }
 
-    let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
     let lane = workgroup::thread_index() % 32;
     #[unroll]
     for block in 0..2 * R {
@@ -252,6 +252,7 @@ pub fn launch<F: Mma, U: Number>(
     let kernel = if tile.height == 128 { matmul_fragments::<F, U, 4> } else { matmul_fragments::<F, U, 2> };
     let epilogue_argument = out.argument();
     let epilogue_mode = out.mode();
+    let addends = out.addends();
     kernel(
         a.slice,
         b.slice,
@@ -262,7 +263,7 @@ pub fn launch<F: Mma, U: Number>(
         magnitudes,
         [tile_k(size_of::<F>()), stages, pieces],
         out.c.slice,
-        out.bias.slice,
+        addends,
         out.function.clone(),
         epilogue_argument,
         epilogue_mode,

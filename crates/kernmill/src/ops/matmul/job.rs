@@ -120,10 +120,11 @@ pub fn run<T: Number, S: Number, U: Number, K: KernelFamily<T, S>>(
         return K::multiply(dispatch, out);
     }
     let padded_n = n.next_multiple_of(4);
-    let no_bias = partials.device().allocate(0)?;
+    let nothing = partials.device().allocate(0)?;
     let mut to_partials = GemmOutput {
         c: Matrix::new_mut(&mut partials, [m, padded_n]).batch(split_k.layers(), m * padded_n),
-        bias: Matrix::new(&no_bias, [1, 1]),
+        bias: Matrix::new(&nothing, [1, 1]),
+        residual: Matrix::new(&nothing, [1, 1]),
         function: epilogue::identity(),
         alpha: S::ONE,
         beta: S::ZERO,

@@ -46,14 +46,23 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
     }
 
     fn validate(&self, c: &Matrix<&mut Slice<U>>) -> Result<()> {
-        let Self { a, b, bias, .. } = self;
+        let Self { a, b, .. } = self;
+        let addends = || {
+            [("bias", self.bias), ("residual", self.residual)]
+                .into_iter()
+                .filter_map(|(name, own)| Some((name, own?)))
+        };
         let [batch, m, n] = c.shape;
         let within_slices = a.validate("a").and(b.validate("b")).and(c.validate("c"));
-        within_slices.and(bias.map_or(Ok(()), |bias| bias.validate("bias"))).map_err(Error::invalid)?;
+        within_slices
+            .and(addends().try_for_each(|(name, addend)| addend.validate(name)))
+            .map_err(Error::invalid)?;
         let broadcasts =
             |shape: [usize; 3]| shape.into_iter().zip(c.shape).all(|(own, len)| own == 1 || own == len);
-        let mut devices =
-            [a.slice.device(), b.slice.device()].into_iter().chain(bias.map(|bias| bias.slice.device()));
+        let mut devices = [a, b]
+            .map(|side| side.slice.device())
+            .into_iter()
+            .chain(addends().map(|(_, addend)| addend.slice.device()));
         let rule = if devices.any(|device| device != c.slice.device()) {
             "they must be on one device".into()
         } else if a.shape[2] != b.shape[1] {
@@ -62,8 +71,8 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
             format!("the output must be {} by {}", a.shape[1], b.shape[2])
         } else if [a, b].iter().any(|operand| ![1, batch].contains(&operand.shape[0])) {
             format!("each side's batch must be 1 or the output's {batch}")
-        } else if let Some(bias) = bias.filter(|bias| !broadcasts(bias.shape)) {
-            format!("each axis of the bias {bias:?} must be 1 or the output's")
+        } else if let Some((name, addend)) = addends().find(|(_, addend)| !broadcasts(addend.shape)) {
+            format!("each axis of the {name} {addend:?} must be 1 or the output's")
         } else if c.may_overlap() {
             format!("the output's strides {:?} may give two elements one place", c.strides)
         } else if a.shape[2] as u64 >= NARROW_INDICES {
@@ -83,8 +92,8 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         if !self.has_one_column() {
             return self.clone();
         }
-        let bias = self.bias.map(Matrix::transposed);
-        Self { a: self.b.transposed(), b: self.a.transposed(), bias, ..self.clone() }
+        let [bias, residual] = [self.bias, self.residual].map(|addend| addend.map(Matrix::transposed));
+        Self { a: self.b.transposed(), b: self.a.transposed(), bias, residual, ..self.clone() }
     }
 
     fn operands(&self) -> [GemmOperand<'a, T>; 2] {
@@ -116,11 +125,12 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         let mut problem = self.problem();
         problem.shape.batches = c.shape[0];
         let steps = self.epilogue_steps();
-        let has_steps = !steps.is_empty();
-        let no_bias = device.allocate(0)?;
+        let has_steps = !steps.is_empty() || self.residual.is_some();
+        let nothing = device.allocate(0)?;
         let mut out = GemmOutput {
             c,
-            bias: self.bias.unwrap_or(Matrix::new(&no_bias, [1, 1])),
+            bias: self.bias.unwrap_or(Matrix::new(&nothing, [1, 1])),
+            residual: self.residual.unwrap_or(Matrix::new(&nothing, [1, 1])),
             function: chain(steps, epilogue::identity()),
             alpha: self.alpha.cast(),
             beta: self.beta.cast(),

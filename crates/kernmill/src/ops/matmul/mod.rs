@@ -42,7 +42,7 @@ use crate::{DeviceFn, Number, Slice, device_fn};
 /// The scratch memory that a product may take, unless it is told otherwise.
 const SCRATCH_LIMIT: u64 = 4 << 30;
 
-/// `c = activation(alpha * a * b + beta * c + bias)`, for each matrix of a batch.
+/// `c = activation(alpha * a * b + beta * c + bias) + residual`, for each matrix of a batch.
 ///
 /// `a` and `b` have `T`s, and the rest `U`s. The 16-bit floats accumulate in `f32`, and are rounded to `U`
 /// before the bias is added. Integers wrap.
@@ -70,6 +70,7 @@ pub struct Gemm<'a, T, U = T> {
     alpha: U,
     beta: U,
     bias: Option<Matrix<&'a Slice<U>>>,
+    residual: Option<Matrix<&'a Slice<U>>>,
     epilogue: EpilogueSteps,
     precision: Precision,
     path: Option<GemmPath>,
@@ -112,6 +113,7 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
             alpha: U::ONE,
             beta: U::ZERO,
             bias: None,
+            residual: None,
             epilogue: EpilogueSteps::Activation(None),
             precision: Precision::default(),
             path: None,
@@ -137,7 +139,12 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         Self { bias: Some(bias), ..self }
     }
 
-    /// What each element goes through last, within the same kernel.
+    /// What is added after the activation, within the same kernel. It broadcasts as the bias does.
+    pub fn residual(self, residual: Matrix<&'a Slice<U>>) -> Self {
+        Self { residual: Some(residual), ..self }
+    }
+
+    /// What each element goes through after the bias, within the same kernel.
     pub fn activation(self, activation: DeviceFn<fn(U) -> U>) -> Self {
         Self { epilogue: EpilogueSteps::Activation(Some(Erased::new(&activation))), ..self }
     }
@@ -208,8 +215,8 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
 
     /// The shape of the smallest output that it can have.
     fn shape(&self) -> [usize; 3] {
-        let of_bias = self.bias.map(|bias| bias.shape[0]);
-        let mut batches = [self.a.shape[0], self.b.shape[0]].into_iter().chain(of_bias);
+        let addends = self.bias.iter().chain(&self.residual).map(|addend| addend.shape[0]);
+        let mut batches = [self.a.shape[0], self.b.shape[0]].into_iter().chain(addends);
         [batches.find(|&count| count != 1).unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }
 }

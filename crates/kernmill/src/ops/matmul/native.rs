@@ -6,13 +6,13 @@ use super::launch::scalar;
 use crate::backend::{Launch, Product, Span};
 use crate::{Grid, Number, Result, Slice, device, kernel, thread};
 
-/// Without `has_steps`, the output's function is the identity.
+/// Without `has_steps`, the output's function is the identity and it has no residual.
 pub fn launch<T: Number, S: Number, U: Number>(
     [a, b]: [Matrix<&Slice<T>>; 2],
     out: GemmOutput<S, U>,
     has_steps: bool,
 ) -> Result<()> {
-    let GemmOutput { c, bias, function, alpha, beta } = out;
+    let GemmOutput { c, bias, residual, function, alpha, beta } = out;
     let [batches, m, n] = c.shape;
     let k = a.shape[2];
     let strides = [a.broadcast_strides(), b.broadcast_strides(), c.broadcast_strides()];
@@ -38,14 +38,15 @@ pub fn launch<T: Number, S: Number, U: Number>(
             backend.multiply(&product([spans[0], spans[1], spans[2]]))
         });
     }
-    let strides = [c.broadcast_strides(), bias.broadcast_strides()];
+    let strides = [c.broadcast_strides(), bias.broadcast_strides(), residual.broadcast_strides()];
     let short_strides = strides.map(|[.., column]| (column <= 1).then_some(column));
-    let call = matmul_cpu(c.slice, bias.slice, function, strides, short_strides, !bias.slice.is_empty());
+    let has_addends = [bias, residual].map(|addend| !addend.slice.is_empty());
+    let call = matmul_cpu(c.slice, bias.slice, residual.slice, function, strides, short_strides, has_addends);
     call.launch_within(
         Grid::threads([n, m, batches].into()),
         &inputs,
         move |backend, launch: &Launch, spans| {
-            let &[c, _bias, a, b] = spans else { unreachable!("the kernel has two buffers") };
+            let &[c, _bias, _residual, a, b] = spans else { unreachable!("the kernel has three buffers") };
             backend.multiply(&Product { epilogue: Some(launch), ..product([a, b, c]) })
         },
     )
@@ -63,15 +64,19 @@ fn own_index([batch_stride, row_stride, column_stride]: [usize; 3], short_stride
 fn matmul_cpu<T: Number>(
     c: &mut [T],
     bias: &[T],
+    residual: &[T],
     function: impl Fn(T, T) -> T,
-    strides: [[usize; 3]; 2],
-    #[constant] short_strides: [Option<usize>; 2],
-    #[constant] has_bias: bool,
+    strides: [[usize; 3]; 3],
+    #[constant] short_strides: [Option<usize>; 3],
+    #[constant] [has_bias, has_residual]: [bool; 2],
 ) {
-    let [c_index, bias_index] = std::array::from_fn(|j| own_index(strides[j], short_strides[j]));
-    // SAFETY: the host has found both matrices to be within their slices.
+    let [c_index, bias_index, residual_index] =
+        std::array::from_fn(|j| own_index(strides[j], short_strides[j]));
+    // SAFETY: the host has found the matrices to be within their slices.
     unsafe {
         let bias = if has_bias { *bias.get_unchecked(bias_index) } else { T::ZERO };
-        *c.get_unchecked_mut(c_index) = function(*c.get_unchecked(c_index), bias);
+        let result = function(*c.get_unchecked(c_index), bias);
+        *c.get_unchecked_mut(c_index) =
+            if has_residual { result + *residual.get_unchecked(residual_index) } else { result };
     }
 }

@@ -5,7 +5,7 @@
 //! Each layer writes a partial product to scratch memory, and a second kernel adds those up and applies the
 //! epilogue.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use crate::ops::numbers::Unordered;
 use crate::{Number, Result, Slice, device, kernel, thread};
 
@@ -58,7 +58,8 @@ pub fn reduce<S: Number, U: Number>(
     let [batches, m, n] = out.c.shape;
     let argument = out.argument();
     let mode = out.mode();
-    matmul_parts(partials, count, out.c.slice, out.bias.slice, out.function.clone(), argument, mode).launch([
+    let addends = out.addends();
+    matmul_parts(partials, count, out.c.slice, addends, out.function.clone(), argument, mode).launch([
         n.div_ceil(4),
         m,
         batches,
@@ -84,7 +85,7 @@ fn matmul_parts<S: Number, U: Number>(
     partials: &[S],
     count: usize,
     c: &mut [U],
-    bias: &[U],
+    addends: Addends<U>,
     function: impl Fn(U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
@@ -102,6 +103,6 @@ fn matmul_parts<S: Number, U: Number>(
         accumulators = std::array::from_fn(|j| accumulators[j] + terms[j]);
     }
     let results = std::array::from_fn(|j| compensated(accumulators[j], errors[j]));
-    let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
     epilogue.store_vec4(batch, row, vec4_column, results);
 }

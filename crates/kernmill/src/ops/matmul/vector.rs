@@ -4,7 +4,7 @@
 //! shared memory at the end. The threads are arranged so that a warp's loads are coalesced, whichever way B
 //! lies.
 
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::split_k::{Partition, SplitKArgument, partition_of};
@@ -25,7 +25,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
     #[constant] modes: [LoadMode; 2],
     split_k: SplitKArgument,
     c: &mut [U],
-    bias: &[U],
+    addends: Addends<U>,
     function: impl Fn(U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
@@ -68,7 +68,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
             let partial = partials[(thread + other * k_thread_stride) % 256];
             accumulators = std::array::from_fn(|j| accumulators[j] + partial[j]);
         }
-        let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+        let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
         epilogue.store_vec4(layer, 0, vec4_column, accumulators);
     }
 }
@@ -79,6 +79,7 @@ pub fn launch<T: Number, S: Number, U: Number>(job: &Job<T>, out: &mut GemmOutpu
     let grid = Grid::workgroups([job.n().div_ceil(tile_width(b.is_k_major())), job.split_k.layers()]);
     let epilogue_argument = out.argument();
     let epilogue_mode = out.mode();
+    let addends = out.addends();
     matmul_vector(
         a.slice,
         b.slice,
@@ -86,7 +87,7 @@ pub fn launch<T: Number, S: Number, U: Number>(job: &Job<T>, out: &mut GemmOutpu
         modes,
         job.split_k.argument(),
         out.c.slice,
-        out.bias.slice,
+        addends,
         out.function.clone(),
         epilogue_argument,
         epilogue_mode,

@@ -21,7 +21,7 @@ use ring::{RingCursor, StageRing};
 use tiling::{TileScheduler, Tiling};
 
 use super::configuration::{Configuration, TileShape};
-use super::epilogue::{Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::GemmOperand;
 use super::pack::suits_splitting;
@@ -46,7 +46,7 @@ fn matmul_hopper<U: Number>(
     magnitudes: &[u32],
     #[constant] [warpgroups, column_blocks, cluster, pieces, operand_type]: [usize; 5],
     c: &mut [U],
-    bias: &[U],
+    addends: Addends<U>,
     function: impl Fn(U, U) -> U,
     epilogue_argument: EpilogueArgument<f32>,
     #[constant] epilogue_mode: EpilogueMode,
@@ -63,7 +63,7 @@ fn matmul_hopper<U: Number>(
     let [workgroups] = workgroup::count();
     let warp = instructions::warp_index();
     let scheduler = TileScheduler::new(workgroups, cluster, tile_counts);
-    let mut epilogue = Epilogue::new(c, bias, function, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
     let mut cursor = RingCursor { stage: 0, parity: 0 };
 
     // SAFETY: every thread gets here, and nothing has used the ring.
@@ -139,6 +139,7 @@ pub fn launch<F: Number, U: Number>(
     let warpgroups = height / 64;
     let epilogue_argument = out.argument();
     let epilogue_mode = out.mode();
+    let addends = out.addends();
     matmul_hopper(
         maps,
         &a,
@@ -150,7 +151,7 @@ pub fn launch<F: Number, U: Number>(
         magnitudes,
         [warpgroups, width / 64, cluster, pieces, operand_type],
         out.c.slice,
-        out.bias.slice,
+        addends,
         out.function.clone(),
         epilogue_argument,
         epilogue_mode,
