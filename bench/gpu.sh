@@ -59,7 +59,7 @@ step_tests() {
 step_sanitizer() {
   jobs_of cuda | PRODUCTS=2 PRIMITIVES=2 ARRAY_PROGRAMS=10 run_jobs compute-sanitizer --error-exitcode 1 --report-api-errors no
   for tool in racecheck synccheck; do
-    jobs_of 'cuda:0::(ragged|attention|products|operations|workgroups|cooperation|fragments|scan|sort)' |
+    jobs_of 'cuda:0::(ragged|attention|products|operations|workgroups|cooperation|scan|sort)' |
       PRODUCTS=2 PRIMITIVES=2 run_jobs compute-sanitizer --error-exitcode 1 --tool $tool
   done
 }

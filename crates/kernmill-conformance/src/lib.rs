@@ -20,7 +20,6 @@ mod cooperation;
 mod enums;
 mod faults;
 mod foreign;
-mod fragments;
 mod functions;
 mod halves;
 mod indirect;
@@ -71,7 +70,6 @@ pub static CASES: &[&[Case]] = &[
     enums::CASES,
     faults::CASES,
     foreign::CASES,
-    fragments::CASES,
     functions::CASES,
     halves::CASES,
     indirect::CASES,

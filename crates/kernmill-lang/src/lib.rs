@@ -2,7 +2,7 @@
 //!
 //! | Where | What |
 //! |---|---|
-//! | The files at the top, and `fragment/` | The library that a kernel's author sees, such as `thread` and `Atomic` |
+//! | The files at the top | The library that a kernel's author sees, such as `thread` and `Atomic` |
 //! | `std_twins/` | std's methods, written again in the kernel language |
 //! | `crates/` | The same for glam, libm and num-traits, each behind a feature |
 //! | `math/` | `exp`, `sin` and the rest, in the kernel language |
@@ -21,7 +21,6 @@ pub mod device_fn;
 pub mod fast;
 pub mod float;
 pub mod foreign;
-pub mod fragment;
 pub mod math;
 pub mod number;
 pub mod ptx;

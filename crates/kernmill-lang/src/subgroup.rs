@@ -47,7 +47,7 @@ intrinsics! {
 
     /// The `value` of thread `from`, which is below `size()`. It is unspecified if there is none.
     Thread::Shuffle:
-    fn subgroup::exchange[T: Data](value: T, from: usize) -> T;
+    pub(crate) fn subgroup::exchange[T: Data](value: T, from: usize) -> T;
 }
 
 /// The subgroup's place in its workgroup.

@@ -6,9 +6,24 @@
 use std::marker::PhantomData;
 use std::ops::Range;
 
+use kernmill_macros::device;
+
 use crate::abi::built_in::intrinsics;
 use crate::abi::impls::{Derived, Derives};
 use crate::atomic::Shareable;
+use crate::data::Data;
+use crate::subgroup;
+
+/// What tiles run on, on one device.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Units {
+    /// The PTX target whose `mma` is used: 80, 90 or none.
+    pub mma: u8,
+    /// The side of a cooperative matrix: 8, 16 or none.
+    pub cooperative: u8,
+    /// Hopper's TMA and `wgmma` are used.
+    pub hopper: bool,
+}
 
 /// Like an array whose length is settled when the kernel is lowered. It takes only constant indices.
 pub struct Registers<T>(PhantomData<T>);
@@ -30,6 +45,14 @@ impl Derived for Known {
 }
 
 intrinsics! {
+    /// The fields of the launch's [`Units`], in order.
+    Tile::Units:
+    pub fn tile::units[]() -> [usize; 3];
+
+    /// Refuses the kernel unless the whole workgroup gets here together.
+    Tile::Together:
+    pub fn tile::together[]() -> ();
+
     /// Calls `item` with each index below `len`, which is a constant.
     Tile::Registers:
     pub fn tile::registers[T, F: Fn(usize) -> T](len: usize, item: F) -> Registers<T>;
@@ -68,6 +91,18 @@ intrinsics! {
     Tile::Memory:
     pub [unsafe] fn tile::shared_memory[T: Shareable](len: usize) -> &'static mut [T] => T;
 
+    /// As [`shared_memory()`], but every call in a kernel with the same type and length gives the same memory.
+    ///
+    /// # Safety
+    /// No element is read before it is written, and the slice is not used after the next such call.
+    Tile::Staging:
+    pub [unsafe] fn tile::staging_memory[T: Shareable](len: usize) -> &'static mut [T] => T;
+
+    /// # Safety
+    /// The two types are the same.
+    Std::Identity:
+    pub [unsafe] fn tile::same_type[T, U](registers: Registers<T>) -> Registers<U>;
+
     /// A reference to a local that outlives its function. Lowering has no stack, so the local is still there.
     Std::Identity:
     pub fn tile::leak['a, T](local: &T) -> &'a T;
@@ -77,4 +112,39 @@ intrinsics! {
     /// while it is written through another.
     Std::Identity:
     pub [unsafe] fn tile::alias[T](slice: &[T]) -> &'static mut [T];
+
+    /// As `ptx::inline`, in WGSL. With a `role`, which is "A", "B" or "C", the text is an expression for a cooperative
+    /// matrix, and the one `&mut u32` then stands for that. A `u32` of zero stands for a matrix of zeros there.
+    ///
+    /// # Safety
+    /// The text stays within the memory that it names.
+    Assembly::Cooperative:
+    pub [unsafe] fn tile::cooperative[O](role: &'static str, text: &'static str, operands: O) -> ();
+
+    /// As `ptx::inline`, for the instructions that start a `wgmma`. What they write is its accumulator.
+    ///
+    /// # Safety
+    /// As for `ptx::inline`, here and in the next three.
+    Assembly::Product:
+    pub [unsafe] fn tile::product_ptx[O](text: &'static str, operands: O) -> ();
+
+    /// For the wait that ends every `wgmma` so far. The compiler puts it off until the accumulator is needed.
+    Assembly::Wait:
+    pub [unsafe] fn tile::wait_ptx[O](text: &'static str, operands: O) -> ();
+
+    /// For instructions that may run while a `wgmma` does.
+    Assembly::Harmless:
+    pub [unsafe] fn tile::harmless_ptx[O](text: &'static str, operands: O) -> ();
+
+    /// For the instruction that gives up a pipeline's previous stage. The compiler puts off the branch that has it
+    /// until the next `wgmma` has started.
+    Assembly::Release:
+    pub [unsafe] fn tile::release_ptx[O](text: &'static str, operands: O) -> ();
+}
+
+/// The `value` of the subgroup's lane whose number differs from this one's in the bits of `mask`.
+#[device]
+#[track_caller]
+pub fn shuffle_xor<T: Data>(value: T, mask: usize) -> T {
+    subgroup::exchange(value, subgroup::thread_index() ^ mask)
 }

@@ -69,46 +69,6 @@ pub use array::compile::compile;
 pub use array::grad::check_gradient;
 pub use array::grad::{check_gradient_async, grad, value_and_grad, vjp};
 pub use backend::info::{Feature, Limits};
-pub use support::error::{Error, ErrorKind, Result};
-/// Matrices of 16 by 16 that 32 threads hold and multiply together.
-///
-/// They run on tensor cores from Ampere on, and in `f16` on Vulkan's cooperative matrices. Everywhere else
-/// they are plain code with the same meaning, so `cpu` and `check` can test a kernel's tiling.
-///
-/// A *team* is 32 threads that are neighbours in `workgroup::thread_index()`, and its threads must pass the
-/// same arguments. Like a barrier, each operation must be reached by the whole workgroup together. Matrix
-/// units add in an order of their own, and may truncate where `f32` would round.
-///
-/// ```
-/// # use kernmill::prelude::*;
-/// use kernmill::fragment::{Left, Panel, Right, Sums};
-///
-/// #[kernel(workgroup = 32)]
-/// fn square(x: &[[f16; 4]], out: &mut [[f32; 4]]) {
-///     let (mut factor, mut product) = (Panel::new([1, 1]), Panel::new([1, 1]));
-///     let own = [0, 32].map(|first| first + workgroup::thread_index());
-///     for k in own {
-///         factor.write([k / 4, k % 4], x[k]);
-///     }
-///     workgroup::barrier();
-///     let mut sums = Sums::zero();
-///     sums.add_product(&Left::load(&factor, [0, 0]), &Right::load(&factor, [0, 0]));
-///     sums.store(&mut product, [0, 0]);
-///     workgroup::barrier();
-///     for k in own {
-///         out[k] = product.read([k / 4, k % 4]);
-///     }
-/// }
-///
-/// let device = Device::best()?;
-/// let (x, mut out) = (device.upload(&[[f16::ONE; 4]; 64])?, device.zeros(64)?);
-/// square(&x, &mut out).launch(Grid::workgroups(1))?;
-/// assert_eq!(out.read()?, [[16.0; 4]; 64]);
-/// # Ok::<(), kernmill::Error>(())
-/// ```
-pub mod fragment {
-    pub use kernmill_lang::fragment::{Factor, Left, Panel, Right, Sums, team, to_tf32};
-}
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
 pub use interop::dlpack::DlPack;
@@ -327,6 +287,7 @@ pub use runtime::source::Target;
 pub use stream::Pipeline;
 #[cfg(not(target_family = "wasm"))]
 pub use support::disk::DiskCache;
+pub use support::error::{Error, ErrorKind, Result};
 /// The version of wgpu whose types are in the interface.
 #[cfg(feature = "wgpu-31")]
 pub use wgpu as wgpu_31;

@@ -18,7 +18,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     if bench.is_on_cpu() {
         return beside_matmul::<f32>(device, [1, 4, bench.size(0, 1024), 128]);
     }
-    if TilePath::best(device) == TilePath::Plain {
+    if matches!(TilePath::best(device), TilePath::Plain | TilePath::Cooperative) {
         return beside_matmul::<f16>(device, [4, 16, bench.size(2048, 0), 128]);
     }
     let mut rows = vec![];
@@ -173,7 +173,7 @@ fn measure(
     Ok((Row::measure(name, tokens, &mut || on_device(device, &mut launch), None)?, first))
 }
 
-/// For a device with only the plain path. The last row is a product of as many operations as the forward pass.
+/// For a device on which PyTorch has no peer. The last row is a product of as many operations as the forward pass.
 fn beside_matmul<T: Float + Multiplicand<Accumulator = f32>>(
     device: &Device,
     shape: [usize; 4],
@@ -186,7 +186,8 @@ fn beside_matmul<T: Float + Multiplicand<Accumulator = f32>>(
         gemm.launch(c)
     })?;
     let product = product.rate(2.0 * (side as f64).powi(3), "GFLOP/s");
-    Ok(vec![case.forward(TilePath::Plain)?, case.backward(TilePath::Plain)?, product])
+    let path = TilePath::best(device);
+    Ok(vec![case.forward(path)?, case.backward(path)?, product])
 }
 
 /// One query for each head. A copy of the keys moves as many bytes as reading them and the values does.

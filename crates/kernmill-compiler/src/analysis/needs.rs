@@ -49,7 +49,9 @@ pub fn needs_any(kernel: &Kernel, test: fn(Need) -> bool) -> bool {
 
 fn need_of_text(kind: InlineKind) -> Need {
     match kind {
-        InlineKind::Instructions | InlineKind::Directive => Need::Ptx(Architecture::OLDEST),
+        InlineKind::Instructions | InlineKind::Overlapping(_) | InlineKind::Directive => {
+            Need::Ptx(Architecture::OLDEST)
+        }
         InlineKind::Require(architecture) => Need::Ptx(architecture),
         InlineKind::Cooperative(_) => Need::Cooperative,
     }

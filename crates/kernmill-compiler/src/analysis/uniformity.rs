@@ -230,7 +230,7 @@ impl UniformityWalk<'_> {
 fn violation(kernel: &Kernel, stmt: &Stmt, cause: &Position) -> Refusal {
     let (what, position) = match stmt {
         Stmt::Barrier(position) => ("barrier", *position),
-        Stmt::Together(position) => ("operation on tiles or fragments", *position),
+        Stmt::Together(position) => ("operation on tiles", *position),
         Stmt::LoadUniform(_, access) => ("broadcast", access.position),
         shuffle_or_ballot => ("subgroup operation", kernel[shuffle_or_ballot.results()[0]].position),
     };

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::parse::parsed_by_name;
 use super::{Access, Position, Value};
 
 /// A statement with unknown effects. It is never removed, and no access is moved across it.
@@ -25,6 +26,8 @@ pub struct Inline {
 pub enum InlineKind {
     /// PTX instructions, which run where the statement stands.
     Instructions,
+    /// The same, with a part in products that run in the background.
+    Overlapping(Overlap),
     /// PTX that stands between a kernel's parameters and its body.
     Directive,
     /// Says that the kernel needs this architecture. It has no text.
@@ -32,6 +35,21 @@ pub enum InlineKind {
     /// WGSL on cooperative matrices. With a role, which is "A", "B" or "C", it is an expression for a matrix of that
     /// role. Without one it is a statement. The IR types such a matrix as a `U32`, which may only be passed on.
     Cooperative(Option<&'static str>),
+}
+
+parsed_by_name! {
+    /// What [`overlap`](crate::passes::overlap) knows about some PTX.
+    #[derive(Clone, Copy, Debug, PartialEq)]
+    pub enum Overlap {
+        /// It starts a product. Until a `Wait`, its outputs may only be the seeds of another `Product` or of that `Wait`.
+        Product,
+        /// It waits for every product so far. Its outputs are its seeds.
+        Wait,
+        /// It changes nothing that a running product reads.
+        Harmless,
+        /// It lets others overwrite what the products of an earlier iteration have read.
+        Release,
+    }
 }
 
 /// A part of the text. Each number is an index into the inputs or the outputs.

@@ -1,7 +1,7 @@
 //! A whole kernel, and the questions that passes ask about one.
 
 use kernmill_lang::abi::note::Render;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 

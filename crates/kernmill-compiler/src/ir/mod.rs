@@ -66,7 +66,7 @@ mod walk;
 
 pub use builder::{IrBuilder, Mark, OpenBodies};
 pub use id::{FunctionId, IdMap, Label, MemoryId, ReportId, Value, Var};
-pub use inline::{Architecture, Inline, InlineKind, Piece};
+pub use inline::{Architecture, Inline, InlineKind, Overlap, Piece};
 pub use kernel::{IndirectCounts, Kernel, Report};
 pub use kernmill_lang::abi::intrinsic::Math;
 pub use kernmill_lang::abi::tree::{Position, Unroll};

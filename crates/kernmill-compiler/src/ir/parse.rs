@@ -1,6 +1,6 @@
 //! Reads a kernel's [text](super::print), so that a pass can be tested alone.
 //!
-//! The text has no source positions, and inline text is not in it.
+//! The text has no source positions, and of an inline statement it has only the kind and the operands.
 
 use std::iter::Peekable;
 use std::str::FromStr;
@@ -250,6 +250,19 @@ impl Parser {
             (["ballot"], &[a, b, c, d], &[vote]) => Stmt::Ballot([a, b, c, d], vote),
             (["check", ..], [], [ok, details @ ..]) => {
                 Stmt::Check(*ok, self.report(head.strip_prefix("check ")?), details.into())
+            }
+            (["inline", part], ..) => {
+                let (inputs, seeds) =
+                    operands.split_at_checked(operands.len().checked_sub(results.len())?)?;
+                Stmt::Inline(Box::new(Inline {
+                    kind: InlineKind::Overlapping(Overlap::from_name(part)?),
+                    text: [].into(),
+                    inputs: inputs.into(),
+                    seeds: seeds.into(),
+                    outputs: results,
+                    access: None,
+                    position: &POSITION,
+                }))
             }
             (["faulted"], &[value], []) => Stmt::Faulted(value),
             (["print"], [], _) => Stmt::Print(self.report("print"), operands),

@@ -153,6 +153,9 @@ impl Printer<'_> {
             Stmt::Ballot(..) => "ballot".into(),
             Stmt::Check(_, report, _) => format!("check {}", self.kernel.reports[report.index()].title),
             Stmt::Together(_) => "together".into(),
+            Stmt::Inline(inline) if let InlineKind::Overlapping(part) = inline.kind => {
+                format!("inline {part:?}")
+            }
             Stmt::Inline(inline) => format!("inline {:?}", inline.kind),
             Stmt::Faulted(_) => "faulted".into(),
             Stmt::Print(..) => "print".into(),

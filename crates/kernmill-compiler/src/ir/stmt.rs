@@ -58,8 +58,7 @@ pub enum Stmt {
     /// `Ballot(results, vote)` gathers a `Bool` from each lane of the subgroup into four `U32`s. Lane `k` has bit
     /// `k % 32` of word `k / 32`.
     Ballot([Value; 4], Value),
-    /// Does nothing, but the whole workgroup must reach it together. It stands before each operation on tiles
-    /// or fragments.
+    /// Does nothing, but the whole workgroup must reach it together. It stands before each operation on tiles.
     Together(&'static Position),
     /// Text in the target's own language.
     Inline(Box<Inline>),

@@ -39,14 +39,15 @@ mod walk;
 
 use functions::Functions;
 use kernmill_lang::abi::description::Describer;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
+use rustc_hash::FxHashMap;
 use scalar::{Num, ScalarBuilder};
 use stage::Generator;
 use storage::PlaceBuilder;
 use walk::Frame;
 
 use crate::arguments::LaunchArguments;
-use crate::ir::{self, IrBuilder, Kernel, Position, Ty, Value};
+use crate::ir::{self, IrBuilder, Kernel, MemoryId, Position, Ty, Value};
 use crate::resolve::Resolver;
 use crate::{Refusal, Result};
 
@@ -160,6 +161,8 @@ struct Lower<'a> {
     frames: Vec<Frame>,
     /// Those that are called for real.
     functions: Functions,
+    /// The shared memory that tiles pass through, by the size of its elements and their number.
+    staging: FxHashMap<(usize, usize), MemoryId>,
 
     /// This is in a generated kernel or in a product's epilogue. An array may be computed in several of those, and
     /// must have the same bits in each, so its functions ignore `fast_math` and cannot ask about their thread.
@@ -188,6 +191,7 @@ impl<'a> Lower<'a> {
             shape,
             frames: vec![],
             functions: Functions::default(),
+            staging: FxHashMap::default(),
             is_array_step: false,
             blames_caller: false,
             inlines_all: false,

@@ -5,7 +5,7 @@
 //!                                store m0(local, x)
 //! ```
 //!
-//! The language promises that thread `t` is lane `t % size` of subgroup `t / size`, and sorts and fragments count on
+//! The language promises that thread `t` is lane `t % size` of subgroup `t / size`, and sorts and tiles count on
 //! it. WGSL and Vulkan promise no such thing. But a thread's index is only a name, so a kernel that uses subgroups can
 //! ignore the device's own and compute one that keeps the promise. All else that a thread knows of its position follows
 //! from that. Where the device does not number its subgroups either, each claims a run of indices from a shared

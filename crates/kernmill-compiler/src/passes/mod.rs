@@ -19,6 +19,7 @@ pub mod lanes;
 pub mod merge_calls;
 pub mod narrow;
 pub mod offsets;
+pub mod overlap;
 pub mod pairs;
 mod preheader;
 pub mod promote;

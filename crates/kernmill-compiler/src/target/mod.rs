@@ -18,8 +18,8 @@ pub mod wgsl;
 pub use listing::Listing;
 pub use names::plain_name;
 
-use kernmill_lang::fragment::Units;
 use kernmill_lang::math;
+use kernmill_lang::tile::Units;
 
 use crate::ir::{Kernel, Math};
 use crate::passes::atomic_floats::AtomicFloats;

@@ -139,11 +139,11 @@ families! {
         SubgroupSize, Lane, Ballot, Shuffle,
     }
 
-    /// Text in a target's own language, and what `fragment` is built on.
-    Assembly { Inline, Directive, Require, Shared, Cooperative, Together, Units, MapWords }
+    /// Text in a target's own language.
+    Assembly { Inline, Directive, Require, Shared, MapWords, Cooperative, Product, Wait, Harmless, Release }
 
     /// What `tile` is built on.
-    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory }
+    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory, Staging, Together, Units }
 
     /// Arithmetic on cotangents of any type. [`Erased`](crate::device_fn::Erased) says what each does.
     Cotangent { Zero, LeftOut, Keep, UnsignedZeros, IsKept, IsNonzero, Convert, Add, Float }

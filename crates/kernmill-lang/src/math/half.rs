@@ -5,20 +5,19 @@ use kernmill_macros::device;
 /// What to add to an `f16`'s exponent, in an `f32`'s place for it: the difference between their biases.
 const REBIAS: u32 = (127 - 15) << 23;
 
-/// Its three cases are a subnormal, a normal number, and an infinity or a NaN.
+/// All three cases are computed, so that choosing takes no branch. A kernel may convert dozens of values, and so many
+/// branches take a software driver minutes.
 #[device]
 #[inline(always)]
 pub fn from_f16(half: u32) -> f32 {
     let sign = (half & 0x8000) << 16;
     let magnitude = half & 0x7FFF;
-    let bits = if magnitude < 0x0400 {
-        (magnitude as f32 * (1.0 / 16_777_216.0)).to_bits()
-    } else if magnitude < 0x7C00 {
-        (magnitude << 13) + REBIAS
-    } else {
-        magnitude << 13 | if magnitude == 0x7C00 { 0x7F80_0000 } else { 0x7FC0_0000 }
-    };
-    f32::from_bits(sign | bits)
+    // The last bit of 0.5 is worth as much as that of a subnormal.
+    let subnormal = (f32::from_bits(0.5f32.to_bits() | magnitude) - 0.5).to_bits();
+    let normal = (magnitude << 13) + REBIAS;
+    let infinity_or_nan = magnitude << 13 | if magnitude == 0x7C00 { 0x7F80_0000 } else { 0x7FC0_0000 };
+    let finite = if magnitude < 0x0400 { subnormal } else { normal };
+    f32::from_bits(sign | if magnitude < 0x7C00 { finite } else { infinity_or_nan })
 }
 
 /// Rounds to nearest, with ties to even.

@@ -49,7 +49,7 @@ async fn without_scratch_a_large_product_goes_another_way(device: Device) -> Res
     let (bare, added) = of_ones::<f32>(&device, [2048; 3], |gemm| gemm.scratch_limit(1 << 20)).await?;
     assert!(bare == ["matmul_blocked"] && added < 1024, "{bare:?} took {added} bytes");
     let (usual, added) = of_ones::<f32>(&device, [2048; 3], |gemm| gemm).await?;
-    assert_eq!(usual.contains(&"matmul_hopper".into()), has_path(GemmPath::Hopper)(&device));
+    assert!(usual.contains(&"matmul_tiles".into()) || !has_path(GemmPath::Hopper)(&device), "{usual:?}");
     assert!(added <= 49 << 20, "it took {added} bytes");
     Ok(())
 }

@@ -37,6 +37,8 @@ properties! {
     fragments_split: Fragments f32 Full,
     fragments_tf32: Fragments f32 Tf32 if takes_full_sweeps,
     fragments_f64: Fragments f64 Full if takes_doubles,
+    fragments_i8: Fragments i8 Full if takes_full_sweeps,
+    hopper_i8: Hopper i8 Full,
     hopper_f16: Hopper f16 Full,
     hopper_bf16: Hopper bf16 Full,
     hopper_split: Hopper f32 Full,
@@ -51,13 +53,13 @@ fn takes_doubles(device: &Device) -> bool {
     takes_full_sweeps(device) && has(Feature::F64)(device)
 }
 
-/// Fragments in plain code take a driver seconds to compile.
+/// Tiles in plain code take a driver seconds to compile.
 fn is_quick<T: Number>(device: &Device, path: GemmPath) -> bool {
     let has_units = device.name().starts_with("cuda") || std::any::type_name::<T>().ends_with("::f16");
     is_gpu(device) && (path != GemmPath::Fragments || has_units)
 }
 
-/// A software driver takes minutes to compile every configuration with fragments. `cpu` and `check` run them all.
+/// A software driver takes minutes to compile every configuration with tiles. `cpu` and `check` run them all.
 async fn smallest_way<T: Number>(device: &Device, path: GemmPath, precision: Precision) -> Result<()> {
     let layouts = [Layout::default(); 3];
     let problem = Problem { sizes: [2, 75, 69, 41], layouts, precision, finished: true };

@@ -6,7 +6,7 @@ use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::{Capabilities, TargetSpec};
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 
 /// Something that not every device has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -25,7 +25,7 @@ pub enum Feature {
     WideIndices,
     /// A thread may wait in a loop for an atomic that an earlier workgroup will write.
     ForwardProgress,
-    /// [Fragments](crate::fragment) of `f16` run on matrix units, and not as plain code.
+    /// [Tiles](crate::tile) of `f16` are multiplied on matrix units, and not as plain code.
     MatrixUnits,
     /// Arithmetic keeps subnormal floats. Without this, it may take them for zero.
     Subnormals,

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::target::ptx;
 use kernmill_compiler::target::{Program, TargetSpec};
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{

@@ -5,7 +5,7 @@ use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_compiler::lower::LaunchShape;
 use kernmill_compiler::pipeline::{KernelVariant, Layout, Prepared};
 use kernmill_compiler::target::{Capabilities, ptx, wgsl};
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 
 use super::cache::refused;
 use super::grid::GridCounts;

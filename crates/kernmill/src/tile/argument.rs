@@ -55,6 +55,13 @@ impl<T: Number> Slice<T> {
     }
 }
 
+impl<T: Number, const N: usize> SliceTensor<'_, T, N> {
+    /// Whether TMA and `cp.async` can read it.
+    pub(crate) fn has_aligned_lines(&self) -> bool {
+        self.layout.has_aligned_lines(self.slice)
+    }
+}
+
 impl<T, const N: usize> SliceTensorMut<'_, T, N> {
     /// The same tensor, for one launch of several.
     pub fn reborrow(&mut self) -> SliceTensorMut<'_, T, N> {

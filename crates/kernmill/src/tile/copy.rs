@@ -1,8 +1,10 @@
 //! The three ways from a tensor to shared memory: TMA, `cp.async`, and plain loads and stores.
 
+use kernmill_lang::tile::{register, registers, unrolled};
+
 use super::layout::{Coordinate, threads, uses_hopper, uses_mma};
 use super::region::Placement;
-use super::shared::{CHUNK_BYTES, PANEL_BYTES, is_set};
+use super::shared::{CHUNK_BYTES, PANEL_BYTES, is_padded, is_set, run_len};
 use super::{Multiplicand, Region, Shared, instructions};
 use crate::{device, workgroup};
 
@@ -25,6 +27,8 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
             && (to.line_len() * T::BYTES).is_multiple_of(CHUNK_BYTES);
         if uses_mma() && has_chunks && self.placement.starts_on_chunk {
             self.copy_chunks(to);
+        } else if is_padded::<T>() && has_chunks && self.has_whole_runs(to) {
+            self.copy_runs(to);
         } else {
             self.copy_elements(0, to);
         }
@@ -35,6 +39,27 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
         to.fill_from_row(first_row, |[row, column]| {
             self.placement.element(self.elements, row, Coordinate { corner: 0, within: column })
         });
+    }
+
+    /// Whether each of the tile's runs is aligned, and is all within the tensor or all beyond it.
+    fn has_whole_runs(&self, to: &Shared<T, M, N>) -> bool {
+        let line_len = if to.is_column_major() { self.placement.rows } else { self.placement.columns };
+        self.placement.starts_on_chunk & line_len.min(to.line_len()).is_multiple_of(run_len::<T>())
+    }
+
+    /// Loads each run as one vector. All of a thread's loads start before it waits for any.
+    fn copy_runs(&self, to: &mut Shared<T, M, N>) {
+        let placement = self.placement;
+        let len = run_len::<T>();
+        let runs = registers(Shared::<T, M, N>::rounds(), |round| {
+            let ([row, column], exists) = to.own_run(round);
+            let is_within = exists & (row < placement.rows) & (column < placement.columns);
+            let offset = placement.offset(row, Coordinate { corner: 0, within: column });
+            // SAFETY: the run is within the tensor.
+            let element = |k: usize| unsafe { *self.elements.get_unchecked(offset / len * len + k) };
+            registers(len, |k| if is_within { element(k) } else { T::ZERO })
+        });
+        unrolled(0..Shared::<T, M, N>::rounds(), |round| to.set_own_run(round, register(runs, round)));
     }
 
     /// Neighbouring threads take neighbouring chunks of a line.

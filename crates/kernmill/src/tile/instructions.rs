@@ -8,9 +8,10 @@
     reason = "the module's terms hold for all"
 )]
 
+use kernmill_lang::tile::{harmless_ptx, release_ptx, shuffle_xor};
 use kernmill_lang::words::map_words;
 
-use super::layout::uses_hopper;
+use super::layout::{uses_hopper, uses_mma};
 use crate::ptx::{self, TensorMap};
 use crate::{Element, device, workgroup};
 
@@ -18,29 +19,30 @@ use crate::{Element, device, workgroup};
 #[device]
 pub fn warp_index() -> usize {
     let mut warp = (workgroup::thread_index() / 32) as u32;
-    unsafe { ptx::inline("shfl.sync.idx.b32 $0, $0, 0, 31, 0xffffffff;", (&mut warp,)) };
+    unsafe { harmless_ptx("shfl.sync.idx.b32 $0, $0, 0, 31, 0xffffffff;", (&mut warp,)) };
     warp as usize
 }
 
 #[device]
 pub fn sync_warp() {
-    unsafe { ptx::inline("bar.warp.sync 0xffffffff;", ()) };
+    unsafe { harmless_ptx("bar.warp.sync 0xffffffff;", ()) };
 }
 
 /// The `value` of the lane whose number differs from this one's in the bits of `mask`.
 #[device]
+#[track_caller]
 pub fn from_opposite_lane<T: Element>(value: T, mask: u32) -> T {
     let exchange = |mut word: u32| {
         unsafe { ptx::inline("shfl.sync.bfly.b32 $0, $0, $1, 31, 0xffffffff;", (&mut word, mask)) };
         word
     };
-    unsafe { map_words(value, exchange) }
+    if uses_mma() { unsafe { map_words(value, exchange) } } else { shuffle_xor(value, mask as usize) }
 }
 
 #[device]
 pub fn shared_address<T>(slice: &[T]) -> u32 {
     let mut address = 0u32;
-    unsafe { ptx::inline("mov.u32 $0, $1;", (&mut address, slice)) };
+    unsafe { harmless_ptx("mov.u32 $0, $1;", (&mut address, slice)) };
     address
 }
 
@@ -97,13 +99,13 @@ pub unsafe fn mbarrier_invalidate(barrier: u32) {
 pub unsafe fn mbarrier_wait(barrier: u32, parity: u32) {
     let text =
         ".reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again;";
-    unsafe { ptx::inline(text, (barrier, parity)) };
+    unsafe { harmless_ptx(text, (barrier, parity)) };
 }
 
 /// Arrives, and has the phase wait for so many copied bytes too.
 #[device]
 pub unsafe fn mbarrier_expect_bytes(barrier: u32, bytes: u32) {
-    unsafe { ptx::inline("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", (barrier, bytes)) };
+    unsafe { harmless_ptx("mbarrier.arrive.expect_tx.shared::cta.b64 _, [$0], $1;", (barrier, bytes)) };
 }
 
 /// Starts to copy the box at `coordinates`, which have the fastest axis first.
@@ -111,7 +113,7 @@ pub unsafe fn mbarrier_expect_bytes(barrier: u32, bytes: u32) {
 pub unsafe fn tma_load(to: u32, map: TensorMap, coordinates: [u32; 5], barrier: u32) {
     let text =
         "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes [$0], [$1, $2], [$3];";
-    unsafe { ptx::inline(text, (to, map, coordinates, barrier)) };
+    unsafe { harmless_ptx(text, (to, map, coordinates, barrier)) };
 }
 
 /// Counts one of so many `arrivals`, and says whether it is the last. The count then starts again.
@@ -119,6 +121,6 @@ pub unsafe fn tma_load(to: u32, map: TensorMap, coordinates: [u32; 5], barrier: 
 pub unsafe fn arrives_last(counter: u32, arrivals: usize) -> bool {
     let last = arrivals as u32 - 1;
     let mut earlier = 0u32;
-    unsafe { ptx::inline("atom.acq_rel.cta.shared.inc.u32 $0, [$1], $2;", (&mut earlier, counter, last)) };
+    unsafe { release_ptx("atom.acq_rel.cta.shared.inc.u32 $0, [$1], $2;", (&mut earlier, counter, last)) };
     earlier == last
 }

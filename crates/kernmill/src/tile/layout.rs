@@ -4,13 +4,13 @@
 //!
 //! | Layout | Rows | Columns |
 //! |---|---|---|
-//! | That of `mma` and `wgmma` | A warp has 16 at a time. Each *quad* of four lanes has two of them, eight apart. | Two of every eight, by the lane's place in its quad |
+//! | That of `mma` and `wgmma`, which serves cooperative matrices too | A warp of 32 threads has 16 at a time. Each *quad* of four lanes has two of them, eight apart. | Two of every eight, by the lane's place in its quad |
 //! | Plain | One at a time | All |
 //!
 //! In both, one product's result is laid out as the next one's left operand must be. If the workgroup has room for
 //! more rows than the tile has, the spare threads hold *duplicates* of the first rows, which are never stored.
 
-use kernmill_lang::fragment::units;
+use kernmill_lang::tile::units;
 
 use crate::{device, workgroup};
 
@@ -21,11 +21,25 @@ pub fn threads() -> usize {
     x * y * z
 }
 
-/// Whether tiles have the layout of `mma`.
+/// Whether PTX's `mma` and `cp.async` may be used.
 #[device]
 #[inline(always)]
 pub fn uses_mma() -> bool {
     units()[0] > 0 && threads().is_multiple_of(32)
+}
+
+/// The side of WGSL's cooperative matrices, or zero if those are not used.
+#[device]
+#[inline(always)]
+pub fn cooperative_side() -> usize {
+    if threads().is_multiple_of(32) { units()[1] } else { 0 }
+}
+
+/// Whether tiles have the layout of `mma`.
+#[device]
+#[inline(always)]
+pub fn has_quads() -> bool {
+    uses_mma() || cooperative_side() > 0
 }
 
 /// Whether TMA and `wgmma` may be used.
@@ -45,21 +59,21 @@ pub fn lane() -> usize {
 #[device]
 #[inline(always)]
 pub fn band_height() -> usize {
-    if uses_mma() { threads() / 2 } else { threads() }
+    if has_quads() { threads() / 2 } else { threads() }
 }
 
 /// How many of a tile's rows each thread has.
 #[device]
 #[inline(always)]
 pub fn own_rows(rows: usize) -> usize {
-    rows.div_ceil(band_height()) * if uses_mma() { 2 } else { 1 }
+    rows.div_ceil(band_height()) * if has_quads() { 2 } else { 1 }
 }
 
 /// How many of a tile's columns each thread has.
 #[device]
 #[inline(always)]
 pub fn own_columns(columns: usize) -> usize {
-    if uses_mma() { columns / 4 } else { columns }
+    if has_quads() { columns / 4 } else { columns }
 }
 
 /// A row or a column, as a multiple of eight and the rest. Kept apart, the first part folds into addresses.
@@ -89,7 +103,7 @@ impl Coordinate {
 #[device]
 #[inline(always)]
 fn unwrapped_row(i: usize) -> Coordinate {
-    if uses_mma() {
+    if has_quads() {
         let corner = workgroup::thread_index() / 32 * 16 + (i / 2 * band_height() + i % 2 * 8);
         Coordinate { corner, within: lane() / 4 }
     } else {
@@ -124,7 +138,7 @@ pub fn acts_for_row(rows: usize, i: usize) -> bool {
 #[device]
 #[inline(always)]
 pub fn leads_rows() -> bool {
-    !uses_mma() || lane().is_multiple_of(4)
+    !has_quads() || lane().is_multiple_of(4)
 }
 
 /// The thread's column of number `j`.
@@ -137,7 +151,7 @@ pub fn column(j: usize) -> Coordinate {
 #[device]
 #[inline(always)]
 pub fn column_of_lane(lane: usize, j: usize) -> Coordinate {
-    if uses_mma() {
+    if has_quads() {
         Coordinate { corner: j / 2 * 8, within: lane % 4 * 2 + j % 2 }
     } else {
         Coordinate { corner: j, within: 0 }

@@ -2,7 +2,7 @@
 
 use kernmill_lang::tile::Known;
 
-use super::layout::{Coordinate, column, column_of_lane, row, uses_mma};
+use super::layout::{Coordinate, column, column_of_lane, has_quads, row, uses_mma};
 use super::share::assert_uniform;
 use super::shared::is_set;
 use super::{Multiplicand, Resident, Shared, Tile, instructions};
@@ -68,7 +68,7 @@ impl Placement {
     /// The offset of the thread's column `j` in such a row. It shows the compiler which neighbours are one aligned vector.
     #[inline(always)]
     pub fn offset_in_whole_row<T: Number>(&self, row: usize, j: usize) -> usize {
-        let vector_len = if uses_mma() || size_of::<T>() == 8 { 2 } else { 4 };
+        let vector_len = if has_quads() || size_of::<T>() == 8 { 2 } else { 4 };
         let first = self.offset(row, column(0));
         first / vector_len * vector_len + column_of_lane(0, j).whole()
     }

@@ -1,8 +1,10 @@
 //! A tile that is spread over the registers of a workgroup's threads.
 
-use kernmill_lang::tile::unrolled;
+use kernmill_lang::abi::types::{Scalar, Type};
+use kernmill_lang::tile::{register, registers, same_type, unrolled};
 
-use super::layout::{acts_for_row, column, lane, own_columns, own_rows, row, uses_mma};
+use super::layout::{acts_for_row, column, cooperative_side, has_quads, lane, own_columns, own_rows, row};
+use super::product::cooperative::Unread;
 use super::share::{Share, assert_uniform_element};
 use super::{Columns, Rows, instructions};
 use crate::{Element, Number, device};
@@ -15,6 +17,8 @@ use crate::{Element, Number, device};
 pub struct Tile<T, const M: usize, const N: usize> {
     /// Where the thread's rows and columns cross, a row at a time.
     pub(super) elements: Share<T>,
+    /// What is still to be added to those.
+    pub(super) unread: Unread,
 }
 
 #[device]
@@ -30,7 +34,29 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
             );
         };
         let width = own_columns(N);
-        Self { elements: Share::new(own_rows(M) * width, |k| element(k / width, k % width)) }
+        let elements = Share::new(own_rows(M) * width, |k| element(k / width, k % width));
+        Self { elements, unread: if Self::may_have_unread() { Unread::zeros(M, N) } else { Unread::never() } }
+    }
+
+    #[inline(always)]
+    fn may_have_unread() -> bool {
+        cooperative_side() > 0
+            && N.is_multiple_of(16)
+            && const { matches!(T::TYPE, Type::Scalar(Scalar::F32)) }
+    }
+
+    /// The same tile with nothing unread. It refuses the kernel unless the workgroup is here together with one tile.
+    #[track_caller]
+    #[inline(always)]
+    pub(super) fn settled(&self) -> Self {
+        self.elements.assert_agreed();
+        if Self::may_have_unread() {
+            // SAFETY: `T` is `f32`.
+            let values = unsafe { same_type(self.unread.added_to(same_type(self.elements.values), M, N)) };
+            Self { elements: Share::of(values), unread: Unread::zeros(M, N) }
+        } else {
+            *self
+        }
     }
 
     #[inline(always)]
@@ -54,15 +80,15 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// `function` of each element.
     #[track_caller]
     pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Tile<U, M, N> {
-        self.elements.assert_agreed();
-        Tile::from_own(|i, j| function(self.own(i, j)))
+        let tile = self.settled();
+        Tile::from_own(|i, j| function(tile.own(i, j)))
     }
 
     /// `function` of each element and its `[row, column]` within the tile.
     #[track_caller]
     pub fn map_indexed<U: Element>(&self, function: impl Fn(T, [usize; 2]) -> U) -> Tile<U, M, N> {
-        self.elements.assert_agreed();
-        Tile::from_own(|i, j| function(self.own(i, j), [row(M, i).whole(), column(j).whole()]))
+        let tile = self.settled();
+        Tile::from_own(|i, j| function(tile.own(i, j), [row(M, i).whole(), column(j).whole()]))
     }
 
     /// `function` of each element and the one in the same place of `other`.
@@ -72,9 +98,9 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         other: &Tile<S, M, N>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
-        self.elements.assert_agreed();
-        other.elements.assert_agreed();
-        Tile::from_own(|i, j| function(self.own(i, j), other.own(i, j)))
+        let tile = self.settled();
+        let other = other.settled();
+        Tile::from_own(|i, j| function(tile.own(i, j), other.own(i, j)))
     }
 
     /// `function` of each element and its row's value.
@@ -84,9 +110,9 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         rows: &Rows<S, M>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
-        self.elements.assert_agreed();
+        let tile = self.settled();
         rows.values.assert_agreed();
-        Tile::from_own(|i, j| function(self.own(i, j), rows.values.get(i)))
+        Tile::from_own(|i, j| function(tile.own(i, j), rows.values.get(i)))
     }
 
     /// `function` of each element and its column's value.
@@ -96,9 +122,9 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         columns: &Columns<S, N>,
         function: impl Fn(T, S) -> U,
     ) -> Tile<U, M, N> {
-        self.elements.assert_agreed();
+        let tile = self.settled();
         columns.values.assert_agreed();
-        Tile::from_own(|i, j| function(self.own(i, j), columns.values.get(j)))
+        Tile::from_own(|i, j| function(tile.own(i, j), columns.values.get(j)))
     }
 
     /// Combines the elements of each row from left to right by `operator`, which must be associative.
@@ -109,12 +135,12 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
             let (left, right) = if lane() as u32 & mask == 0 { (own, other) } else { (other, own) };
             operator(left, right)
         };
-        self.elements.assert_agreed();
+        let tile = self.settled();
         Rows::from_own(|i| {
             // Two of the thread's columns, and what its quad has between those and its next two.
             let run = |pair: usize| {
-                let own = operator(self.own(i, 2 * pair), self.own(i, 2 * pair + 1));
-                if uses_mma() { with_opposite(with_opposite(own, 1), 2) } else { own }
+                let own = operator(tile.own(i, 2 * pair), tile.own(i, 2 * pair + 1));
+                if has_quads() { with_opposite(with_opposite(own, 1), 2) } else { own }
             };
             let mut total = run(0);
             unrolled(1..own_columns(N) / 2, |pair| total = operator(total, run(pair)));
@@ -125,17 +151,17 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// The same in far fewer shuffles, for an `operator` that is commutative too.
     #[track_caller]
     fn reduce_rows_in_any_order(&self, operator: impl Fn(T, T) -> T) -> Rows<T, M> {
-        self.elements.assert_agreed();
+        let tile = self.settled();
         Rows::from_own(|i| {
             // Two chains keep more instructions in flight than one.
-            let mut even = self.own(i, 0);
-            let mut odd = self.own(i, 1);
+            let mut even = tile.own(i, 0);
+            let mut odd = tile.own(i, 1);
             unrolled(1..own_columns(N) / 2, |pair| {
-                even = operator(even, self.own(i, 2 * pair));
-                odd = operator(odd, self.own(i, 2 * pair + 1));
+                even = operator(even, tile.own(i, 2 * pair));
+                odd = operator(odd, tile.own(i, 2 * pair + 1));
             });
             let own = operator(even, odd);
-            if uses_mma() {
+            if has_quads() {
                 let of_pair = operator(own, instructions::from_opposite_lane(own, 1));
                 operator(of_pair, instructions::from_opposite_lane(of_pair, 2))
             } else {
@@ -148,14 +174,71 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// add to an atomic. A local that it changes is that thread's own.
     #[track_caller]
     pub fn for_each(&self, mut action: impl FnMut(T, [usize; 2])) {
-        self.elements.assert_agreed();
+        let tile = self.settled();
         unrolled(0..own_rows(M), |i| {
             if acts_for_row(M, i) {
                 unrolled(0..own_columns(N), |j| {
-                    action(self.own(i, j), [row(M, i).whole(), column(j).whole()]);
+                    action(tile.own(i, j), [row(M, i).whole(), column(j).whole()]);
                 });
             }
         });
+    }
+
+    /// As [`for_each`](Self::for_each), with four neighbours in a row and the place of the first, whose column is a
+    /// multiple of four. This suits a buffer that is written as `[T; 4]`s, and an `action` of much code, since that is
+    /// not repeated for every element.
+    #[track_caller]
+    pub fn for_each_vec4(&self, mut action: impl FnMut([T; 4], [usize; 2])) {
+        let tile = self.settled();
+        let count = own_rows(M) * own_columns(N) / 4;
+        let at_once = if count.is_multiple_of(4) { 4 } else { 1 };
+        let vec4s = |round: usize| registers(at_once, |k| tile.own_vec4(round * at_once + k));
+        let mut chosen = registers(at_once, |_| [tile.own(0, 0); 4]);
+        #[unroll(never)]
+        for round in 0..count / at_once {
+            // Registers take only constant indices, which this search gives.
+            unrolled(0..count / at_once, |constant_round| {
+                if round == constant_round {
+                    chosen = vec4s(constant_round);
+                }
+            });
+            let chosen = chosen;
+            unrolled(0..at_once, |k| {
+                let [i, first_column] = Self::place_of_vec4(round * at_once + k);
+                if acts_for_row(M, i) {
+                    action(register(chosen, k), [row(M, i).whole(), first_column]);
+                }
+            });
+        }
+    }
+
+    /// In a quad's layout a thread has only pairs of neighbours. Of each two pairs, an even lane keeps the first and an
+    /// odd lane the second, and the two lanes swap the rest.
+    #[track_caller]
+    #[inline(always)]
+    fn own_vec4(&self, number: usize) -> [T; 4] {
+        let own = |k: usize| self.elements.get(4 * number + k);
+        if !has_quads() {
+            return [own(0), own(1), own(2), own(3)];
+        }
+        let is_even = lane().is_multiple_of(2);
+        let choose = |of_even: T, of_odd: T| if is_even { of_even } else { of_odd };
+        let swapped = |k: usize| instructions::from_opposite_lane(choose(own(2 + k), own(k)), 1);
+        let (first, second) = (swapped(0), swapped(1));
+        [choose(own(0), first), choose(own(1), second), choose(first, own(2)), choose(second, own(3))]
+    }
+
+    /// Which of the thread's rows that vec4 is in, and its first column.
+    #[inline(always)]
+    fn place_of_vec4(number: usize) -> [usize; 2] {
+        if !has_quads() {
+            [number / (N / 4), 4 * (number % (N / 4))]
+        } else if N.is_multiple_of(16) {
+            [number / (N / 16), 16 * (number % (N / 16)) + 8 * (lane() % 2) + 4 * (lane() / 2 % 2)]
+        } else {
+            let pair = 2 * number + lane() % 2;
+            [pair / (N / 8), 8 * (pair % (N / 8)) + 4 * (lane() / 2 % 2)]
+        }
     }
 }
 

@@ -1,13 +1,12 @@
 //! A loop over tiles that are loaded ahead of their use, into a ring of stages in shared memory.
 //!
 //! With TMA there is no producer warp, and no barrier in the loop. Each tile of a stage has an `mbarrier`, for which a
-//! warp waits when it first needs that tile. Each stage has a counter, and the last warp to finish with a stage has TMA
-//! fill it again. So all warps run the user's code, and may drift apart by as many iterations as there are stages.
+//! warp waits when it first needs that tile. Each stage has a counter, and the last warp to release a stage has TMA
+//! fill it again. A warp releases a stage in its next iteration, where the compiler can hide that behind a product. So all warps run the user's code, and may drift apart by as many iterations as there are stages.
 
 use std::ops::Range;
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Known, known, shared_memory, value_of};
+use kernmill_lang::tile::{Known, known, shared_memory, together, value_of};
 
 use super::instructions;
 use super::layout::{lane, threads, uses_mma};
@@ -35,7 +34,7 @@ pub fn pipeline<S: Source>(
     together();
     if range.start < range.end {
         let first = source(range.start);
-        let by_tma = first.suits_tma();
+        let by_tma = value_of(stages) > 1 && first.suits_tma();
         // SAFETY: `body` only borrows the stages, and a barrier ends their last use.
         let tiles = unsafe { first.ring(value_of(stages), by_tma) };
         let ring = Ring { tiles, stages, first: range.start, len: range.end - range.start };
@@ -131,17 +130,15 @@ fn run_by_tma<S: Source>(
     mut body: impl FnMut(usize, &S::Tiles),
 ) {
     let stages = value_of(ring.stages);
-    let is_leader = workgroup::thread_index() == 0;
+    let thread = workgroup::thread_index();
+    let warps = threads() / 32;
     let first = source(ring.first);
-    // SAFETY: the leader writes each counter below.
+    // SAFETY: each counter is written below.
     let counters = unsafe { shared_memory::<u32>(stages) };
-    #[unroll]
-    for (stage, counter) in counters.iter_mut().enumerate() {
-        if is_leader {
-            *counter = 0;
-            // SAFETY: no other thread uses the barrier before the synchronisation.
-            unsafe { ring.transfer(&first, Transfer::InitialiseBarrier, stage) };
-        }
+    if thread < stages {
+        counters[thread] = 0;
+        // SAFETY: no other thread uses the barrier before the synchronisation.
+        unsafe { ring.transfer(&first, Transfer::InitialiseBarrier, thread) };
     }
     instructions::publish_writes();
     let counters = instructions::shared_address(&*counters);
@@ -149,52 +146,52 @@ fn run_by_tma<S: Source>(
     for iteration in 0..stages {
         if iteration < ring.len {
             let early = source(ring.first + iteration);
-            if is_leader {
+            if thread == iteration % warps * 32 {
                 // SAFETY: the stage has not been used.
                 unsafe { ring.transfer(&early, Transfer::StartTma, iteration) };
             }
         }
     }
 
-    let mut finished = 0;
-    for iteration in 0..ring.len {
-        let current = source(ring.first + iteration);
-        // SAFETY: TMA was started for this iteration, and is not started again until each warp has counted itself.
+    let release = |iteration: usize| {
+        let next = source(ring.first + iteration + stages);
+        let counter = counters + 4 * ring.slot(iteration).stage as u32;
+        // SAFETY: once the last warp has counted itself, nothing reads the stage.
         unsafe {
-            ring.transfer(&current, Transfer::CorrectTma, iteration);
-            body(ring.first + iteration, &S::in_slot(&ring.tiles, ring.slot(iteration)));
             // A warp that skipped a tile must not get a lap ahead of its barrier.
-            ring.transfer(&current, Transfer::Wait, iteration);
-        }
-        if stages < ring.len - iteration {
-            let next = source(ring.first + iteration + stages);
-            let counter = counters + 4 * ring.slot(iteration).stage as u32;
+            ring.transfer(&next, Transfer::Wait, iteration);
             instructions::sync_warp();
-            // SAFETY: once the last warp has counted itself, nothing reads the stage.
-            unsafe {
-                if lane() == 0 && instructions::arrives_last(counter, threads() / 32) {
-                    ring.transfer(&next, Transfer::StartTma, iteration + stages);
-                }
+            if lane() == 0 && instructions::arrives_last(counter, warps) {
+                ring.transfer(&next, Transfer::StartTma, iteration + stages);
             }
             instructions::sync_warp();
         }
-        finished = iteration + 1;
+    };
+    let refills = ring.len.saturating_sub(stages);
+    let mut released = 0;
+    #[unroll(never)]
+    for iteration in 0..ring.len {
+        let current = source(ring.first + iteration);
+        // SAFETY: TMA was started for this iteration, and is not started again until each warp has released it.
+        unsafe { ring.transfer(&current, Transfer::CorrectTma, iteration) };
+        if (iteration > 0) & (iteration <= refills) {
+            release(iteration.saturating_sub(1));
+            released = iteration;
+        }
+        // SAFETY: as above.
+        body(ring.first + iteration, &unsafe { S::in_slot(&ring.tiles, ring.slot(iteration)) });
     }
 
-    // If a fault has ended the loop, TMA is still filling the stages, and must not outlive the workgroup.
-    #[unroll]
-    for ahead in 0..stages {
-        if ahead < ring.len - finished {
-            // SAFETY: TMA has been started for that iteration, or is about to be.
-            unsafe { ring.transfer(&first, Transfer::Wait, finished + ahead) };
-        }
-    }
+    // TMA must not outlive the workgroup, even if a fault has ended the loop or the body has skipped a tile.
     workgroup::barrier();
-    #[unroll]
-    for stage in 0..stages {
-        if is_leader {
-            // SAFETY: every thread has finished with the barrier.
-            unsafe { ring.transfer(&first, Transfer::InvalidateBarrier, stage) };
+    if thread < stages {
+        // SAFETY: TMA has been started for each of those iterations, and no other thread uses their barriers any more.
+        unsafe {
+            if thread < ring.len.saturating_sub(released) {
+                ring.transfer(&first, Transfer::Wait, released + thread);
+            }
+            ring.transfer(&first, Transfer::InvalidateBarrier, released + thread);
         }
     }
+    instructions::sync_warp();
 }

@@ -1,7 +1,6 @@
 //! One thread's share of something that the whole workgroup holds.
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Registers, register, registers, serial};
+use kernmill_lang::tile::{Registers, register, registers, serial, together};
 use kernmill_lang::words::map_words;
 
 use crate::{Element, device, workgroup};
@@ -19,7 +18,12 @@ impl<T: Element> Share<T> {
     #[inline(always)]
     pub fn new(len: usize, value: impl Fn(usize) -> T) -> Self {
         together();
-        Self { values: registers(len, value), serial: serial() }
+        Self::of(registers(len, value))
+    }
+
+    #[inline(always)]
+    pub fn of(values: Registers<T>) -> Self {
+        Self { values, serial: serial() }
     }
 
     /// Refuses the kernel unless the workgroup is here together, with shares of one thing.

@@ -1,7 +1,7 @@
 //! A tile in shared memory.
 //!
 //! It is stored as *lines*, which are its rows unless it is column-major. For plain code those simply follow each other,
-//! already widened to the accumulator's type. For the tensor cores they are cut into *panels* 128 bytes wide, in which
+//! already widened to the accumulator's type. For cooperative matrices each is padded by 16 bytes. For PTX they are cut into *panels* 128 bytes wide, in which
 //! the *chunks* of 16 bytes are swizzled as TMA writes them and `wgmma` reads them:
 //!
 //! ```text
@@ -10,10 +10,13 @@
 //! line 2:  chunk 2 3 0 1 6 7 4 5        so the same chunk of eight lines falls in eight banks
 //! ```
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Known, alias, known, leak, shared_memory, unrolled, value_of};
+use kernmill_lang::tile::{
+    Known, Registers, alias, known, leak, register, registers, shared_memory, together, unrolled, value_of,
+};
 
-use super::layout::{Coordinate, column, own_columns, own_rows, owns_row, row, threads, uses_mma};
+use super::layout::{
+    Coordinate, column, cooperative_side, has_quads, own_columns, own_rows, owns_row, row, threads, uses_mma,
+};
 use super::{Multiplicand, Tile, instructions};
 use crate::{Number, device, workgroup};
 
@@ -25,14 +28,34 @@ pub const CHUNK_BYTES: usize = 16;
 /// `M` and `N` are multiples of 8. One comes from a [`pipeline`](super::pipeline()), from
 /// [`Region::load_shared`](super::Region::load_shared), or from [`zeros`](Self::zeros).
 pub struct Shared<T: Multiplicand, const M: usize, const N: usize> {
-    /// For the tensor cores, and otherwise empty. In a pipeline it has every stage.
-    narrow: &'static mut [T],
+    /// For the matrix units, and otherwise empty. In a pipeline it has every stage.
+    pub(super) narrow: &'static mut [T],
     /// The same for plain code.
     wide: &'static mut [T::Accumulator],
     /// The cell at which this tile starts.
     start: usize,
     is_column_major: Known,
     pub(super) arrival: Arrival,
+}
+
+/// Whether tiles of `T` are laid out for cooperative matrices.
+#[device]
+#[inline(always)]
+pub fn is_padded<T: Multiplicand>() -> bool {
+    cooperative_side() > 0 && T::IS_F16
+}
+
+#[device]
+#[inline(always)]
+fn is_narrow<T: Multiplicand>() -> bool {
+    uses_mma() || is_padded::<T>()
+}
+
+/// How many neighbours in a line one thread writes when a tile is filled. WGSL cannot write less than a word.
+#[device]
+#[inline(always)]
+pub fn run_len<T: Multiplicand>() -> usize {
+    if is_padded::<T>() { 4 } else { 1 }
 }
 
 /// How to tell that TMA has filled a tile.
@@ -99,12 +122,14 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
     /// Replaces its elements with those of `tile`. It is a barrier.
     #[track_caller]
     pub fn write(&mut self, tile: &Tile<T, M, N>) {
-        tile.elements.assert_agreed();
+        let tile = tile.settled();
+        let run = if has_quads() && is_narrow::<T>() { 2 } else { 1 };
         workgroup::barrier();
         unrolled(0..own_rows(M), |i| {
             if owns_row(M, i) {
-                unrolled(0..own_columns(N), |j| {
-                    self.set(row(M, i), column(j), tile.own(i, j));
+                unrolled(0..own_columns(N) / run, |k| {
+                    let values = registers(run, |j| tile.own(i, k * run + j));
+                    self.set_run(row(M, i), column(k * run), run, values);
                 });
             }
         });
@@ -137,8 +162,8 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
         // SAFETY: the caller has promised it.
         unsafe {
             Self {
-                narrow: shared_memory(if uses_mma() { cells } else { 0 }),
-                wide: shared_memory(if uses_mma() { 0 } else { cells }),
+                narrow: shared_memory(if is_narrow::<T>() { cells } else { 0 }),
+                wide: shared_memory(if is_narrow::<T>() { 0 } else { cells }),
                 start: 0,
                 is_column_major: flag(is_column_major),
                 arrival: Arrival::past(),
@@ -162,7 +187,18 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
     /// How many elements it has room for, with its padding.
     fn cells(is_column_major: bool) -> usize {
         let [lines, line_len] = if is_column_major { [N, M] } else { [M, N] };
-        if uses_mma() { lines * line_len.next_multiple_of(PANEL_BYTES / T::BYTES) } else { M * N }
+        lines
+            * if uses_mma() {
+                line_len.next_multiple_of(PANEL_BYTES / T::BYTES)
+            } else {
+                line_len + Self::padding()
+            }
+    }
+
+    /// The unused cells after each line. They keep the lines of a cooperative matrix in different banks.
+    #[inline(always)]
+    pub(super) fn padding() -> usize {
+        if is_padded::<T>() { CHUNK_BYTES / T::BYTES } else { 0 }
     }
 
     #[inline(always)]
@@ -202,48 +238,85 @@ impl<T: Multiplicand, const M: usize, const N: usize> Shared<T, M, N> {
             let of_thread = line.within * width + (swizzled ^ (along.corner % width));
             of_thread + (along.corner / width * self.lines() + line.corner) * width
         } else {
-            line.whole() * self.line_len() + along.whole()
+            line.whole() * (self.line_len() + Self::padding()) + along.whole()
         }
     }
 
     #[inline(always)]
     pub(super) fn element(&self, row: Coordinate, column: Coordinate) -> T {
         let cell = self.start + self.cell(row, column);
-        if uses_mma() { self.narrow[cell] } else { self.wide[cell].cast() }
+        if is_narrow::<T>() { self.narrow[cell] } else { self.wide[cell].cast() }
     }
 
     #[inline(always)]
     pub(super) fn widened(&self, row: Coordinate, column: Coordinate) -> T::Accumulator {
         let cell = self.start + self.cell(row, column);
-        if uses_mma() { self.narrow[cell].cast() } else { self.wide[cell] }
+        if is_narrow::<T>() { self.narrow[cell].cast() } else { self.wide[cell] }
+    }
+
+    /// Writes so many neighbours in a line, from a multiple of that `len` on.
+    #[inline(always)]
+    fn set_run(&mut self, row: Coordinate, column: Coordinate, len: usize, values: Registers<T>) {
+        // This form shows the compiler that the run is one aligned vector.
+        let first = (self.start + self.cell(row, column)) / len * len;
+        // SAFETY: the run is within the tile.
+        unrolled(0..len, |k| unsafe {
+            if is_narrow::<T>() {
+                *self.narrow.get_unchecked_mut(first + k) = register(values, k);
+            } else {
+                *self.wide.get_unchecked_mut(first + k) = register(values, k).cast();
+            }
+        });
+    }
+
+    /// The row and the column at which this thread's run of this number starts, and whether there is such a run.
+    /// Neighbouring threads take neighbouring runs of a line.
+    #[inline(always)]
+    pub(super) fn own_run(&self, round: usize) -> ([usize; 2], bool) {
+        let runs = M * N / run_len::<T>();
+        let runs_in_line = self.line_len() / run_len::<T>();
+        let thread = workgroup::thread_index();
+        let number = round * threads() + thread;
+        let [line, run] = if threads().is_multiple_of(runs_in_line) {
+            [round * (threads() / runs_in_line) + thread / runs_in_line, thread % runs_in_line]
+        } else {
+            [number / runs_in_line, number % runs_in_line]
+        };
+        let along = run * run_len::<T>();
+        let place = if self.is_column_major() { [along, line] } else { [line, along] };
+        (place, runs.is_multiple_of(threads()) || number < runs)
+    }
+
+    /// The most runs that one thread has.
+    #[inline(always)]
+    pub(super) fn rounds() -> usize {
+        (M * N / run_len::<T>()).div_ceil(threads())
     }
 
     #[inline(always)]
-    fn set(&mut self, row: Coordinate, column: Coordinate, value: T) {
-        let cell = self.start + self.cell(row, column);
-        if uses_mma() {
-            self.narrow[cell] = value;
-        } else {
-            self.wide[cell] = value.cast();
+    pub(super) fn set_own_run(&mut self, round: usize, values: Registers<T>) {
+        let ([row, column], exists) = self.own_run(round);
+        if exists {
+            self.set_run(Coordinate::of(row), Coordinate::of(column), run_len::<T>(), values);
         }
     }
 
-    /// Writes `element([row, column])` in each place. Neighbouring threads take neighbours in a line.
+    /// Writes `element([row, column])` in each place.
     #[track_caller]
     pub(super) fn fill(&mut self, element: impl Fn([usize; 2]) -> T) {
         self.fill_from_row(0, element);
     }
 
-    /// The same, in the rows from `first` on.
+    /// The same, in the runs that start in the rows from `first` on.
     #[track_caller]
     pub(super) fn fill_from_row(&mut self, first: usize, element: impl Fn([usize; 2]) -> T) {
-        for round in 0..(M * N).div_ceil(threads()) {
-            let place = round * threads() + workgroup::thread_index();
-            let line = place / self.line_len();
-            let along = place % self.line_len();
-            let (row, column) = if self.is_column_major() { (along, line) } else { (line, along) };
-            if ((M * N).is_multiple_of(threads()) || place < M * N) && row >= first {
-                self.set(Coordinate::of(row), Coordinate::of(column), element([row, column]));
+        let is_column_major = self.is_column_major();
+        #[unroll(4)]
+        for round in 0..Self::rounds() {
+            let ([row, column], exists) = self.own_run(round);
+            if exists && row >= first {
+                let place = |k: usize| if is_column_major { [row + k, column] } else { [row, column + k] };
+                self.set_own_run(round, registers(run_len::<T>(), |k| element(place(k))));
             }
         }
     }

@@ -2,8 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 
-use kernmill_lang::fragment::together;
-use kernmill_lang::tile::{Known, check_axis, unrolled, value_of};
+use kernmill_lang::tile::{Known, check_axis, together, unrolled, value_of};
 
 use super::layout::{column, own_columns, own_rows, owns_row, row};
 use super::region::{Placement, TmaSource};
@@ -162,7 +161,7 @@ impl<T: Number, const N: usize> TensorMut<'_, T, N> {
         tile: &Tile<T, ROWS, COLUMNS>,
     ) {
         let placement = self.axes.place(origin);
-        tile.elements.assert_agreed();
+        let tile = &tile.settled();
         workgroup::barrier();
         // Without a test for each column, neighbours can share one instruction.
         if placement.has_whole_rows(COLUMNS) {

@@ -1,11 +1,12 @@
-//! The functions of `ptx`, and those that `fragment` is built on.
+//! The functions of `ptx`, and the rest of what puts a target's own text in a kernel.
 
 use kernmill_lang::abi::intrinsic::Assembly;
 use kernmill_lang::abi::types::Scalar;
-use kernmill_lang::fragment::Units;
 
 use super::thread;
-use crate::ir::{Access, Architecture, Inline, InlineKind, IrBuilder, Op, Piece, Space, Stmt, Ty, Value};
+use crate::ir::{
+    Access, Architecture, Inline, InlineKind, IrBuilder, Op, Overlap, Piece, Space, Stmt, Ty, Value,
+};
 use crate::lower::scalar::Num;
 use crate::lower::storage::{Address, PlaceBuilder, RegionKind};
 use crate::lower::value::{Place, RecordKind, Rvalue};
@@ -16,7 +17,12 @@ pub const TILE_ALIGNMENT: u64 = 1024;
 
 pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow<Rvalue> {
     let places = &mut lower.places;
+    let mut overlapping = |part| splice(places, InlineKind::Overlapping(part), &arguments[0], &arguments[1]);
     match function {
+        Assembly::Product => overlapping(Overlap::Product)?,
+        Assembly::Wait => overlapping(Overlap::Wait)?,
+        Assembly::Harmless => overlapping(Overlap::Harmless)?,
+        Assembly::Release => overlapping(Overlap::Release)?,
         Assembly::Inline => splice(places, InlineKind::Instructions, &arguments[0], &arguments[1])?,
         Assembly::Directive if !arguments[1].is_constant(places.kernel()) => {
             return places.refuse("the operands of a directive must be constants");
@@ -37,18 +43,8 @@ pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow
             let inline = empty(places.b(), InlineKind::Require(needed));
             places.b().push(Stmt::Inline(Box::new(inline)));
         }
-        Assembly::Together => {
-            let b = places.b();
-            b.kernel.cooperates.get_or_insert(b.position);
-            b.push(Stmt::Together(b.position));
-        }
         Assembly::Shared => return aligned_shared_memory(lower, &arguments[0]),
         Assembly::MapWords => return map_words(lower, &arguments[0], &arguments[1]),
-        Assembly::Units => {
-            let Units { mma, cooperative, hopper } = lower.shape.units;
-            let units = [mma, cooperative, hopper.into()];
-            return Ok(Rvalue::Array(units.map(|unit| Rvalue::usize(lower.b().usize(unit.into()))).into()));
-        }
     }
     Ok(Rvalue::unit())
 }
@@ -276,7 +272,7 @@ fn address_of(b: &mut IrBuilder, what: Piece, access: Option<Access>) -> Value {
         seeds: vec![seed],
         outputs: vec![address],
         access,
-        ..empty(b, InlineKind::Instructions)
+        ..empty(b, InlineKind::Overlapping(Overlap::Harmless))
     };
     b.push(Stmt::Inline(Box::new(inline)));
     address

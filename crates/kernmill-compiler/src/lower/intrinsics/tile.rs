@@ -2,10 +2,11 @@
 
 use kernmill_lang::abi::intrinsic::Tile;
 use kernmill_lang::abi::types::Type;
+use kernmill_lang::tile::Units;
 
 use super::assembly::{TILE_ALIGNMENT, text};
 use super::thread::MOST_SHARED_BYTES;
-use crate::ir::Space;
+use crate::ir::{IrBuilder, MemoryId, Space, Stmt};
 use crate::lower::storage::{PlaceBuilder, RegionKind};
 use crate::lower::value::{Iter, Place, RecordKind, Rvalue};
 use crate::lower::{Flow, Lower};
@@ -52,7 +53,28 @@ pub fn call(lower: &mut Lower, function: Tile, ty: &Type, arguments: &[Rvalue]) 
         (Tile::CheckAxis, [Rvalue::Num(axis), Rvalue::Num(len), Rvalue::Num(at)]) => {
             Ok(Rvalue::bool(places.check_axis(axis.value, len.value, at.value)))
         }
-        (Tile::Memory, [len]) => shared_memory(places, ty, len),
+        (Tile::Memory | Tile::Staging, [len]) => {
+            let len = constant(places, len)?;
+            let b = places.b();
+            let memory = if function == Tile::Staging {
+                *lower.staging.entry((ty.size(), len)).or_insert_with(|| shared_memory(b, ty, len))
+            } else {
+                shared_memory(b, ty, len)
+            };
+            let len = b.usize(len);
+            places.slice_of(ty, memory, len)
+        }
+        (Tile::Together, []) => {
+            let b = places.b();
+            b.kernel.cooperates.get_or_insert(b.position);
+            b.push(Stmt::Together(b.position));
+            Ok(Rvalue::unit())
+        }
+        (Tile::Units, []) => {
+            let Units { mma, cooperative, hopper } = lower.shape.units;
+            let units = [mma, cooperative, hopper.into()];
+            Ok(Rvalue::Array(units.map(|unit| Rvalue::usize(places.b().usize(unit.into()))).into()))
+        }
         _ => unreachable!("rustc has checked the arguments of {function:?}"),
     }
 }
@@ -82,10 +104,8 @@ fn registers(lower: &mut Lower, len: &Rvalue, item: &Rvalue) -> Flow<Rvalue> {
     Ok(Rvalue::Record(RecordKind::Registers(len), items.collect::<Flow<_>>()?))
 }
 
-fn shared_memory(places: &mut PlaceBuilder, element: &Type, len: &Rvalue) -> Flow<Rvalue> {
-    let len = constant(places, len)?;
+fn shared_memory(b: &mut IrBuilder, element: &Type, len: usize) -> MemoryId {
     let bytes = (len as u64).saturating_mul(element.size() as u64).min(MOST_SHARED_BYTES);
-    let b = places.b();
     b.kernel.cooperates.get_or_insert(b.position);
     let memory = b.memory(Space::Shared, bytes);
     let is_swizzled = b.kernel.units.mma > 0 && bytes >= TILE_ALIGNMENT;
@@ -94,6 +114,5 @@ fn shared_memory(places: &mut PlaceBuilder, element: &Type, len: &Rvalue) -> Flo
     if is_swizzled {
         declared.align = TILE_ALIGNMENT;
     }
-    let len = b.usize(len);
-    places.slice_of(element, memory, len)
+    memory
 }

@@ -31,6 +31,7 @@ pub fn simplify(kernel: &Kernel, small_branches: SmallBranches) -> Kernel {
     Simplify {
         small_branches,
         known: vec![],
+        stays_zero: stays_zero(kernel),
         exits: vec![],
         loads: FxHashMap::default(),
         checked: IdMap::default(),
@@ -41,12 +42,24 @@ pub fn simplify(kernel: &Kernel, small_branches: SmallBranches) -> Kernel {
     .run(kernel)
 }
 
+/// For each variable: whether it is never set to anything but the zero that it starts with.
+fn stays_zero(kernel: &Kernel) -> Vec<bool> {
+    let mut stays_zero = vec![true; kernel.vars.len()];
+    walk(&kernel.body, &mut |stmt| {
+        if let Stmt::Set(var, value) = stmt {
+            stays_zero[var.index()] &= kernel.constant(*value) == Some(0);
+        }
+    });
+    stays_zero
+}
+
 /// Each variable's value, where it is known.
 type Known = Vec<Option<Value>>;
 
 struct Simplify {
     small_branches: SmallBranches,
     known: Known,
+    stays_zero: Vec<bool>,
     /// One for each enclosing statement that has been broken out of so far.
     exits: Vec<KnownAtExit>,
     /// Earlier loads from read-only memory.
@@ -147,6 +160,9 @@ impl Simplify {
     }
 
     fn get(&mut self, r: &mut Rewriter, var: Var) -> Value {
+        if self.stays_zero[var.index()] {
+            return r.b.constant(r.old.vars[var.index()], 0);
+        }
         let known = &mut self.known[var.index()];
         *known.insert(known.filter(|&value| r.b.in_scope(value)).unwrap_or_else(|| r.b.get(var)))
     }

@@ -1,6 +1,6 @@
 //! Operations on values.
 
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 
 use super::PtxWriter;
 use super::registers::{takes_immediates, typed, untyped};

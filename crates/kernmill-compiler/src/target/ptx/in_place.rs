@@ -85,9 +85,16 @@ impl InPlace {
                         stretch.outputs.insert(output, k);
                     }
                 }
-                // A function or a nested body may change any variable.
-                _ if stmt.is_compound() || matches!(stmt, Stmt::Call(_)) => stretch = Stretch::default(),
-                _ => {}
+                // A function may use any variable, and so may what a break leads to.
+                _ if stmt.contains(&|inner| matches!(inner, Stmt::Call(_) | Stmt::Break(_))) => {
+                    stretch = Stretch::default();
+                }
+                _ => {
+                    for var in stmt.bodies().flat_map(|inner| vars_of(inner)) {
+                        stretch.contents.remove(var);
+                        stretch.last_accesses.insert(var, k);
+                    }
+                }
             }
             stmt.bodies().for_each(|inner| self.search(inner, use_counts));
         }

@@ -45,7 +45,7 @@ impl PtxWriter<'_> {
     }
 
     pub(super) fn inline(&mut self, inline: &Inline) {
-        if inline.kind != InlineKind::Instructions {
+        if !matches!(inline.kind, InlineKind::Instructions | InlineKind::Overlapping(_)) {
             return;
         }
         for (&output, &seed) in inline.outputs.iter().zip(&inline.seeds) {

@@ -65,7 +65,7 @@ pub fn validate_matrices(kernel: &Kernel) -> Result<()> {
             first_store.get_or_insert(access.position);
         }
     });
-    let message = "on cooperative matrices, an array of fragments needs constant indices: add `#[unroll]`";
+    let message = "on cooperative matrices, an array of tiles needs constant indices: add `#[unroll]`";
     first_store.map_or(Ok(()), |position| Err(Refusal::new(position, message)))
 }
 
@@ -92,7 +92,8 @@ impl WgslWriter<'_> {
         }
     }
 
-    pub(super) fn inline(&mut self, Inline { text, inputs, outputs, access, .. }: &Inline) {
+    /// An output in the text stands for its seed.
+    pub(super) fn inline(&mut self, Inline { text, inputs, seeds, outputs, access, .. }: &Inline) {
         let piece = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
             Piece::Operand(k) => match self.kernel.constant(inputs[*k]) {
@@ -100,7 +101,10 @@ impl WgslWriter<'_> {
                 None => self.value(inputs[*k]),
             },
             Piece::Register(k) => self.value(inputs[*k]),
-            Piece::Output(k) => self.value(outputs[*k]),
+            Piece::Output(k) => {
+                let ty = self.matrix_type(self.roles.of_value(outputs[*k]));
+                self.matrix(seeds[*k], &ty.unwrap_or_default())
+            }
             Piece::Memory => access.map_or(String::new(), |access| format!("m{}", access.memory.0)),
             Piece::Argument(_) => unreachable!("only PTX takes an argument's address"),
         };

@@ -19,7 +19,7 @@ use graph::{Graph, GraphNode};
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::TargetSpec;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 use staging::{Downloads, Uploads};
 use sys::*;
 use transfer::{CopyStream, CudaMapped};

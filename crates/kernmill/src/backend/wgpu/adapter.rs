@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::sorting::sort_by_key;
 use kernmill_compiler::target::TargetSpec;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 use wgpu::{DeviceType, Features};
 
 use super::pipeline::{keeps_subnormals, lane_order};

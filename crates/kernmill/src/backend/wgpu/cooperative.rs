@@ -4,8 +4,8 @@ use ash::vk;
 use wgpu::hal::api::Vulkan;
 use wgpu::{CooperativeScalarType, Features};
 
-/// The side of the cooperative matrices that fragments of `f16` can use. They are loaded from pairs, which
-/// only SPIR-V allows, and a subgroup must lie within the 32 threads that share a fragment.
+/// The side of the cooperative matrices that tiles of `f16` can use. They are loaded from pairs, which
+/// only SPIR-V allows, and a subgroup must lie within the 32 threads that share a band of rows.
 pub fn side(adapter: &wgpu::Adapter) -> Option<u8> {
     let about = adapter.get_info();
     let needed = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;

@@ -32,7 +32,7 @@ use compiler::WgpuKernel;
 use device::{SharedDevice, lost};
 use download::WgpuDownload;
 use kernmill_compiler::ir::Space;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 use lifecycle::{Owner, exclusively};
 use rustc_hash::FxHashMap;
 #[cfg(feature = "wgpu-31")]

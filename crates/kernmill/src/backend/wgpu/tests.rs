@@ -10,9 +10,9 @@ use kernmill_compiler::target::Program;
 
 use crate::backend::info::{Info, Limits};
 use crate::backend::{self, Compiler, Handle, Opened};
-use crate::fragment::{self, Left, Panel, Right, Sums};
 use crate::ops::{Order, Sort};
 use crate::prelude::*;
+use crate::tile::{self, Tensor, TensorMut};
 use crate::{ErrorKind, Result};
 
 struct Odd {
@@ -148,39 +148,24 @@ fn a_sort_is_stable_on_a_device_that_permutes_lanes() -> Result<()> {
     Ok(())
 }
 
-/// Each team squares one matrix of 16 by 16.
+/// Multiplies by the first 16 rows, and adds each row's greatest element to that row.
 #[kernel(workgroup = 64)]
-fn square(x: &[[f16; 4]], out: &mut [[f32; 4]]) {
-    let mut factors = Panel::new([2, 1]);
-    let mut results = Panel::new([2, 1]);
-    let t = workgroup::thread_index();
-    let own = [fragment::team(), 0];
-    for k in [2 * t, 2 * t + 1] {
-        factors.write([k / 4, k % 4], x[k]);
-    }
-    workgroup::barrier();
-    let mut sums = Sums::zero();
-    sums.add_product(&Left::load(&factors, own), &Right::load(&factors, own));
-    sums.store(&mut results, own);
-    workgroup::barrier();
-    for k in [2 * t, 2 * t + 1] {
-        out[k] = results.read([k / 4, k % 4]);
-    }
+fn multiply(x: Tensor<f16, 2>, mut out: TensorMut<f32, 2>) {
+    let product = tile::matmul(&x.region::<32, 16>([0, 0]).load(), &x.region::<16, 16>([0, 0]).load_shared());
+    out.store([0, 0], &product.zip_rows(&product.max_rows(), |x, max| x + max));
 }
 
 #[test]
-fn fragments_multiply_on_a_device_that_permutes_lanes() -> Result<()> {
+fn tiles_multiply_on_a_device_that_permutes_lanes() -> Result<()> {
     let Some(device) = odd("wgpu", permuted, |own| own) else { return Ok(()) };
     let element = |at: usize| (at * at % 13) as f32;
-    let x = Vec::from_iter((0..128).map(|k| std::array::from_fn(|j| f16::from_f32(element(4 * k + j)))));
-    let mut out = device.zeros(128)?;
-    square(&device.upload(&x)?, &mut out).launch(Grid::workgroups(1))?;
-    let expected = (0..512).map(|at| {
-        let row_start = at / 16 * 16;
-        let column_start = at / 256 * 256 + at % 16;
-        (0..16).map(|k| element(row_start + k) * element(column_start + 16 * k)).sum::<f32>()
-    });
-    assert_eq!(out.read()?.concat(), Vec::from_iter(expected));
+    let x = device.upload(&Vec::from_iter((0..512).map(|at| f16::from_f32(element(at)))))?;
+    let mut out = device.zeros(512)?;
+    multiply(x.tensor([32, 16]), out.tensor_mut([32, 16])).launch(Grid::workgroups(1))?;
+    let product =
+        |i: usize, j: usize| (0..16).map(|k| element(16 * i + k) * element(16 * k + j)).sum::<f32>();
+    let max = |i: usize| (0..16).map(|j| product(i, j)).fold(0.0, f32::max);
+    assert_eq!(out.read()?, Vec::from_iter((0..512).map(|at| product(at / 16, at % 16) + max(at / 16))));
     Ok(())
 }
 
@@ -205,7 +190,7 @@ fn wide_integers_are_shifted() -> Result<()> {
 fn lavapipe_works_at_its_other_widths() -> Result<()> {
     for width in ["128", "512"] {
         let mut child = Command::new(std::env::current_exe()?);
-        child.args(["fragments_multiply_on_a_device", "wide_integers_are_shifted"]);
+        child.args(["tiles_multiply_on_a_device", "wide_integers_are_shifted"]);
         let output = child.env("LP_NATIVE_VECTOR_WIDTH", width).output()?;
         assert!(String::from_utf8_lossy(&output.stdout).contains("2 passed"), "at {width} bits: {output:?}");
     }

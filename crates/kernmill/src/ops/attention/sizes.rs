@@ -4,9 +4,6 @@ use super::validation::AttentionShape;
 use crate::tile::{Multiplicand, TilePath};
 use crate::{Device, Error, ErrorKind, Grid, Result};
 
-/// Room for a pipeline's barriers and counters.
-const BARRIER_BYTES: usize = 256;
-
 /// How one kernel is launched. `K` is its function for these sizes.
 #[derive(Clone, Copy)]
 pub struct AttentionTiling<K> {
@@ -68,15 +65,19 @@ impl<K: Copy> AttentionTiling<K> {
 
     pub fn shared_bytes<T: Multiplicand>(&self, path: TilePath, residents: usize) -> usize {
         let ring = 2 * path.shared_bytes::<T>([self.columns, self.size], self.stages);
-        match path {
-            TilePath::Plain => ring,
-            _ => ring + residents * path.shared_bytes::<T>([self.rows, self.size], 1) + BARRIER_BYTES,
-        }
+        let resident = match path {
+            TilePath::Plain | TilePath::Cooperative => 0,
+            _ => path.shared_bytes::<T>([self.rows, self.size], 1),
+        };
+        ring + residents * resident + path.spare_shared_bytes(self.threads(path))
+    }
+
+    fn threads(&self, path: TilePath) -> usize {
+        path.threads(self.rows) / self.bands
     }
 
     /// A workgroup for each block of so many `rows`, in each head and each layer.
     pub fn grid(&self, path: TilePath, rows: usize, heads: usize, layers: usize) -> Grid {
-        let threads = path.threads(self.rows) / self.bands;
-        Grid::workgroups([rows.div_ceil(self.rows), heads, layers]).of_size([threads, 1, 1])
+        Grid::workgroups([rows.div_ceil(self.rows), heads, layers]).of_size([self.threads(path), 1, 1])
     }
 }

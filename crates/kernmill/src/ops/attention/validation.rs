@@ -58,8 +58,12 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
         let shape = AttentionShape { batch, heads, key_heads, queries, keys, key_size, value_size };
         // The other paths keep their left operands in shared memory, where many cards have no room for the largest.
         let is_too_wide = shape.size() * size_of::<T>() > 2 * LARGEST_SIZE;
-        let path =
-            self.path.unwrap_or(if is_too_wide { TilePath::Plain } else { TilePath::best(self.device()) });
+        let best = match TilePath::best(self.device()) {
+            TilePath::Cooperative if T::IS_F16 => TilePath::Cooperative,
+            best @ (TilePath::Mma | TilePath::Hopper) if !is_too_wide => best,
+            _ => TilePath::Plain,
+        };
+        let path = self.path.unwrap_or(best);
         let (kind, rule) = if !heads.is_multiple_of(key_heads) || heads < key_heads {
             (
                 ErrorKind::InvalidArgument,

@@ -2,9 +2,11 @@
 
 use kernmill_lang::abi::types::Scalar;
 
-use super::{GemmPath, Precision, fragments, hopper, vector};
+use super::tiling::{DEPTH_BYTES, TILES, TensorCoreTiling};
+use super::{GemmPath, Precision, vector};
+use crate::Device;
 use crate::runtime::tuning::{ConfigurationKey, ProblemKey};
-use crate::{Device, Feature};
+use crate::tile::TilePath;
 
 /// A split product is as accurate as multiply-adds once those would add so many terms in a chain. A shorter
 /// chain rounds too little.
@@ -12,7 +14,7 @@ const SHORTEST_CHAIN_TO_SPLIT: usize = 512;
 /// An output with fewer elements does not fill a GPU, so a vendor's SGEMM uses split-K, which makes it more
 /// accurate.
 const FILLING_OUTPUT: usize = 1 << 20;
-/// A partition of K is a multiple of this, which suits every kernel.
+/// A partition of K is a multiple of this, and of a tile's depth.
 pub const K_ALIGNMENT: usize = 64;
 const MOST_PARTITIONS: usize = 1024;
 /// For a GPU that does not say how many it has.
@@ -41,8 +43,8 @@ pub struct GemmShape {
 #[derive(Clone, Copy)]
 pub struct OperandLayout {
     pub k_major: bool,
-    /// TMA can read it in place.
-    pub suits_tma: bool,
+    /// TMA and `cp.async` can read it in place.
+    pub is_aligned: bool,
     /// It has one matrix for the whole batch.
     pub is_broadcast: bool,
 }
@@ -57,6 +59,12 @@ pub enum OperandFormat {
     Tf32,
 }
 
+impl OperandFormat {
+    pub fn pieces(self) -> usize {
+        if self == Self::Split { 3 } else { 1 }
+    }
+}
+
 /// The part of the output that one workgroup computes at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TileShape {
@@ -64,7 +72,7 @@ pub struct TileShape {
     pub width: usize,
 }
 
-const fn tile(height: usize, width: usize) -> TileShape {
+pub const fn tile(height: usize, width: usize) -> TileShape {
     TileShape { height, width }
 }
 
@@ -74,36 +82,46 @@ pub struct Configuration {
     pub path: GemmPath,
     pub format: OperandFormat,
     pub tile: TileShape,
-    /// The workgroups in a cluster.
-    pub cluster: usize,
+    /// Of the pipeline, on a path that has one.
+    pub stages: usize,
     /// The length of each split-K partition. It is at least K if there is only one.
     pub partition_len: usize,
 }
 
 impl Configuration {
     pub fn pieces(&self) -> usize {
-        if self.format == OperandFormat::Split { 3 } else { 1 }
+        self.format.pieces()
     }
 
-    /// Whether it first makes a packed copy of an operand with this layout.
-    pub fn packs(&self, layout: OperandLayout) -> bool {
-        self.format == OperandFormat::Split
-            || self.path == GemmPath::Hopper && (self.format == OperandFormat::Tf32 || !layout.suits_tma)
+    pub fn is_tiled(&self) -> bool {
+        matches!(self.path, GemmPath::Fragments | GemmPath::Hopper)
+    }
+
+    /// Whether it first makes a packed copy of an operand with this layout and type.
+    pub fn packs(&self, layout: OperandLayout, scalar: Scalar) -> bool {
+        self.format != OperandFormat::Given
+            || self.path == GemmPath::Hopper && !layout.is_aligned
+            || self.needs_k_major(scalar) && !layout.k_major
+    }
+
+    /// Tensor cores transpose only 16-bit elements.
+    pub fn needs_k_major(&self, scalar: Scalar) -> bool {
+        self.format == OperandFormat::Tf32 || self.is_tiled() && scalar == Scalar::I8
     }
 
     /// Its form in the tuning cache.
     pub fn encode(&self) -> ConfigurationKey {
-        let Self { path, format, tile, cluster, partition_len } = *self;
-        [path as usize, format as usize, tile.height, tile.width, cluster, partition_len].map(|n| n as u64)
+        let Self { path, format, tile, stages, partition_len } = *self;
+        [path as usize, format as usize, tile.height, tile.width, stages, partition_len].map(|n| n as u64)
     }
 
     fn decode(encoded: ConfigurationKey) -> Option<Self> {
-        let [path, format, height, width, cluster, partition_len] = encoded.map(|n| n as usize);
+        let [path, format, height, width, stages, partition_len] = encoded.map(|n| n as usize);
         Some(Self {
             path: *GemmPath::ALL.get(path)?,
             format: *[OperandFormat::Given, OperandFormat::Split, OperandFormat::Tf32].get(format)?,
             tile: TileShape { height, width },
-            cluster,
+            stages,
             partition_len,
         })
     }
@@ -116,7 +134,7 @@ impl GemmProblem {
         let path = self.forced_path.map_or(u8::MAX, |path| path as u8);
         let options = u32::from_le_bytes([self.scalar as u8, self.precision as u8, path, 0]);
         let flags =
-            self.layouts.iter().flat_map(|layout| [layout.k_major, layout.suits_tma, layout.is_broadcast]);
+            self.layouts.iter().flat_map(|layout| [layout.k_major, layout.is_aligned, layout.is_broadcast]);
         let layouts = flags.fold(0, |bits, flag| 2 * bits + u64::from(flag));
         [batches as u64, m as u64, n as u64, k as u64, options.into(), layouts]
     }
@@ -135,7 +153,7 @@ impl GemmProblem {
     pub fn choose_without_scratch(&self, device: &Device) -> Option<Configuration> {
         let needs_none = |configuration: &&Configuration| {
             configuration.partition_len >= self.shape.k
-                && !self.layouts.iter().any(|&layout| configuration.packs(layout))
+                && !self.layouts.iter().any(|&layout| configuration.packs(layout, self.scalar))
         };
         self.fastest(device, self.configurations(device).iter().filter(needs_none)).copied()
     }
@@ -169,17 +187,15 @@ impl GemmProblem {
                 && self.forced_path.is_none()
                 && batches * m * n < 4 * FILLING_OUTPUT;
             let fewest_partitions = if must_halve { 2 } else { 1 };
-            let tiles = self.tiles(device, path, format);
-            // Hopper's largest tile also comes in clusters of two.
-            let clustered = tiles.last().filter(|_| path == GemmPath::Hopper).map(|&tile| (tile, 2));
-            for (tile, cluster) in tiles.into_iter().map(|tile| (tile, 1)).chain(clustered) {
+            let alignment = K_ALIGNMENT.max(DEPTH_BYTES / self.scalar.size());
+            for (tile, stages) in self.tiles(device, path, format) {
                 let tile_count = batches * m.div_ceil(tile.height) * n.div_ceil(tile.width);
                 let partitions_to_fill = multiprocessors(device) as f64 / tile_count as f64;
                 for occupancy in occupancies {
                     let partitions =
                         ((occupancy * partitions_to_fill) as usize).clamp(fewest_partitions, MOST_PARTITIONS);
-                    let partition_len = k.div_ceil(partitions).next_multiple_of(K_ALIGNMENT);
-                    let configuration = Configuration { path, format, tile, cluster, partition_len };
+                    let partition_len = k.div_ceil(partitions).next_multiple_of(alignment);
+                    let configuration = Configuration { path, format, tile, stages, partition_len };
                     if all.last() != Some(&configuration) {
                         all.push(configuration);
                     }
@@ -199,7 +215,6 @@ impl GemmProblem {
 
     /// `None` if `path` cannot do it, or is not worth trying unless it is forced.
     fn format(&self, device: &Device, path: GemmPath) -> Option<OperandFormat> {
-        let GemmShape { batches, m, n, k } = self.shape;
         let scalar = self.scalar;
         let is_forced = self.forced_path.is_some();
         let is_native = device.info().native.matmul && scalar.is_float();
@@ -209,50 +224,43 @@ impl GemmProblem {
             }
             (Scalar::F32, Precision::Tf32) => Some(OperandFormat::Tf32),
             (Scalar::F32, _) => None,
-            _ => scalar.is_float().then_some(OperandFormat::Given),
+            _ => (scalar.is_float() || scalar == Scalar::I8).then_some(OperandFormat::Given),
         };
-        let has_units =
-            device.runs_ptx("sm_80", "7.0") || scalar == Scalar::F16 && device.supports(Feature::MatrixUnits);
-        // TMA's coordinates are signed, and a tile reaches beyond the matrix.
-        let fits_tma = [3 * batches, m, n, k].iter().all(|&size| size < 1 << 30);
+        let best = TilePath::best(device);
+        let has_units = match best {
+            TilePath::Plain => false,
+            TilePath::Cooperative => scalar == Scalar::F16,
+            TilePath::Mma | TilePath::Hopper => true,
+        };
         match path {
             GemmPath::Cpu => is_native.then_some(OperandFormat::Given),
             _ if is_native && !is_forced => None,
             GemmPath::Blocked => Some(OperandFormat::Given),
-            GemmPath::Vector => (m == 1).then_some(OperandFormat::Given),
+            GemmPath::Vector => (self.shape.m == 1).then_some(OperandFormat::Given),
             GemmPath::Fragments => on_tensor_cores.filter(|_| is_forced || has_units),
-            GemmPath::Hopper => {
-                on_tensor_cores.filter(|_| scalar != Scalar::F64 && fits_tma && hopper::is_available(device))
-            }
+            GemmPath::Hopper => on_tensor_cores.filter(|_| scalar != Scalar::F64 && best == TilePath::Hopper),
         }
     }
 
-    /// From the smallest to the largest.
-    fn tiles(&self, device: &Device, path: GemmPath, format: OperandFormat) -> Vec<TileShape> {
-        let bytes = self.scalar.size();
-        let is_split = format == OperandFormat::Split;
+    /// Each with a number of stages, from the smallest to the largest.
+    fn tiles(&self, device: &Device, path: GemmPath, format: OperandFormat) -> Vec<(TileShape, usize)> {
         let must_match_sgemm =
             self.scalar == Scalar::F32 && self.precision == Precision::Full && self.forced_path.is_none();
-        // Accumulators of 64 bits, or two sets of them, would leave a path's largest tile too few registers.
-        let within_registers =
-            |tiles: &[TileShape]| tiles[..tiles.len() - usize::from(is_split || bytes == 8)].to_vec();
+        // Only the smaller tile compensates its sums, or has the registers for accumulators of 64 bits.
+        let needs_small_blocks =
+            self.scalar.size() == 8 || must_match_sgemm && self.sgemm_chain() < self.shape.k;
         match path {
-            GemmPath::Cpu => vec![tile(1, 1)],
-            GemmPath::Vector => vec![tile(1, vector::tile_width(self.layouts[1].k_major))],
-            // Only the smaller tile compensates its sums.
-            GemmPath::Blocked if must_match_sgemm && self.sgemm_chain() < self.shape.k => vec![tile(64, 64)],
-            GemmPath::Blocked => within_registers(&[tile(64, 64), tile(128, 128)]),
-            GemmPath::Fragments => {
-                let operand_bytes = if is_split { 2 } else { bytes };
-                let mut tiles = within_registers(&[tile(64, 64), tile(64, 128), tile(128, 128)]);
-                tiles.retain(|&tile| {
-                    fragments::shared_bytes(tile, operand_bytes, bytes.max(4), 1)
-                        <= device.limits().shared_bytes()
-                });
-                tiles
-            }
-            GemmPath::Hopper => {
-                within_registers(&[tile(64, 64), tile(64, 128), tile(128, 128), tile(128, 256)])
+            GemmPath::Cpu => vec![(tile(1, 1), 1)],
+            GemmPath::Vector => vec![(tile(1, vector::tile_width(self.layouts[1].k_major)), 1)],
+            GemmPath::Blocked if needs_small_blocks => vec![(tile(64, 64), 1)],
+            GemmPath::Blocked => vec![(tile(64, 64), 1), (tile(128, 128), 1)],
+            GemmPath::Fragments | GemmPath::Hopper => {
+                let with_stages = |tile| {
+                    let counts =
+                        TensorCoreTiling::new(device, path, format, self.scalar, tile).stage_counts();
+                    counts.into_iter().map(move |stages| (tile, stages))
+                };
+                TILES.into_iter().flat_map(with_stages).collect()
             }
         }
     }

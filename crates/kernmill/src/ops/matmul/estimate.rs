@@ -23,7 +23,7 @@ struct Throughput {
 
 /// For elements of so many `bytes`.
 fn throughput(configuration: &Configuration, bytes: f64) -> Throughput {
-    let Configuration { path, format, tile, cluster, .. } = *configuration;
+    let Configuration { path, format, tile, .. } = *configuration;
     let (rate, saturated_by) = match (path, [tile.height, tile.width], format) {
         (GemmPath::Blocked, [128, _], _) => (183.0, 1.1),
         (GemmPath::Blocked, ..) => (if bytes == 8.0 { 40.0 } else { 120.0 }, 1.1),
@@ -37,13 +37,14 @@ fn throughput(configuration: &Configuration, bytes: f64) -> Throughput {
         (GemmPath::Hopper, [64, 64], _) => (1330.0, 1.0),
         (GemmPath::Hopper, [64, _], _) => (1860.0, 1.0),
         (GemmPath::Hopper, [_, 128], _) => (2520.0, 1.0),
-        (GemmPath::Hopper, ..) => (3140.0 + 50.0 * cluster as f64, 1.0),
+        (GemmPath::Hopper, ..) => (3200.0, 1.0),
         _ => (24.0 / bytes, 4.0),
     };
     let slowdown = match format {
         OperandFormat::Split => 6.0,
         OperandFormat::Tf32 => 2.2,
         OperandFormat::Given if path == GemmPath::Fragments && bytes == 8.0 => 3.7,
+        OperandFormat::Given if configuration.is_tiled() && bytes == 1.0 => 0.5,
         OperandFormat::Given => 1.0,
     };
     Throughput { rate: rate / slowdown, saturated_by }
@@ -52,23 +53,22 @@ fn throughput(configuration: &Configuration, bytes: f64) -> Throughput {
 impl GemmProblem {
     pub fn estimate(&self, device: &Device, configuration: &Configuration) -> f64 {
         let GemmShape { batches, m, n, k } = self.shape;
-        let Configuration { tile: TileShape { height, width }, cluster, partition_len, format, .. } =
-            *configuration;
+        let Configuration { tile: TileShape { height, width }, partition_len, format, .. } = *configuration;
         let bytes = self.scalar.size() as f64;
         let Throughput { rate, saturated_by } = throughput(configuration, bytes);
 
         let partitions = k.div_ceil(partition_len);
-        let workgroups = batches * partitions * m.div_ceil(height * cluster) * cluster * n.div_ceil(width);
+        let workgroups = batches * partitions * m.div_ceil(height) * n.div_ceil(width);
         let waves = workgroups.div_ceil(multiprocessors(device)) as f64;
         let area = (height * width) as f64;
         let main_loop =
             area * partition_len.min(k.next_multiple_of(K_ALIGNMENT / 4)) as f64 / (1000.0 * rate);
         let epilogue = area / 16384.0;
-        let mut busy = waves.max(saturated_by) * (main_loop + epilogue) + 1.5 * (cluster - 1) as f64;
+        let mut busy = waves.max(saturated_by) * (main_loop + epilogue);
         let mut launches = 1.0;
 
         for (layout, outer_len) in self.layouts.into_iter().zip([m, n]) {
-            if configuration.packs(layout) {
+            if configuration.packs(layout, self.scalar) {
                 let matrices = if layout.is_broadcast { 1.0 } else { batches as f64 };
                 busy += matrices * outer_len as f64 * k as f64 * bytes * 2.5 / BYTES_A_MICROSECOND;
                 launches += 1.0;

@@ -5,11 +5,11 @@ use kernmill_lang::abi::types::{Scalar, Type};
 
 use super::configuration::{Configuration, GemmProblem, GemmShape, OperandFormat};
 use super::epilogue::{self, GemmOutput};
-use super::fragments::{self, Mma};
 use super::operand::{GemmOperand, LoadMode, LoaderArgument};
 use super::pack::Packing;
 use super::split_k::{self, SplitK};
-use super::{GemmPath, Matrix, blocked, hopper, vector};
+use super::tiles::{self, Factor};
+use super::{GemmPath, Matrix, blocked, vector};
 use crate::{Buffer, Device, Element, Error, ErrorKind, Number, Result, Slice, bf16, f16};
 
 /// What one kernel multiplies.
@@ -65,16 +65,16 @@ impl<S: Element> Scratch<S> {
         limit: usize,
     ) -> Result<Self> {
         let GemmShape { batches, m, n, k } = problem.shape;
-        let is_tf32 = configuration.format == OperandFormat::Tf32;
         let packings = [0, 1].map(|which| {
             let layout = problem.layouts[which];
-            // `wgmma` cannot transpose tf32.
-            let k_major = layout.k_major || is_tf32;
+            let k_major = layout.k_major || configuration.needs_k_major(problem.scalar);
             configuration
-                .packs(layout)
+                .packs(layout, problem.scalar)
                 .then(|| Packing::new(operands[which], k_major, configuration.pieces()))
         });
-        let bytes = |packing: &Packing| packing.len().saturating_mul(if is_tf32 { 4 } else { 2 });
+        let is_split = configuration.format == OperandFormat::Split;
+        let element_bytes = if is_split { size_of::<bf16>() } else { size_of::<T>() };
+        let bytes = |packing: &Packing| packing.len().saturating_mul(element_bytes);
         let partitions = k.div_ceil(configuration.partition_len);
         let partials_len = if partitions > 1 { partitions * batches * m * n.next_multiple_of(4) } else { 0 };
         let total =
@@ -85,7 +85,6 @@ impl<S: Element> Scratch<S> {
         }
         let allocate = |packing| device.allocate(bytes(&packing)).map(|bytes| PackedCopy { packing, bytes });
         let [a, b] = packings.map(|packing| packing.map(allocate).transpose());
-        let is_split = configuration.format == OperandFormat::Split;
         let magnitudes = if is_split { device.zeros(4) } else { device.allocate(0) };
         Ok(Self { copies: [a?, b?], partials: device.allocate(partials_len)?, magnitudes: magnitudes? })
     }
@@ -141,8 +140,11 @@ impl<T: Number> GemmDispatch<'_, T> {
         }
     }
 
-    /// Packs the operands that need it, and gives `launch` the job in `F`s.
-    fn packed<F: Number>(&mut self, launch: impl FnOnce(&Job<F>, &Slice<u32>) -> Result<()>) -> Result<()> {
+    /// Packs the operands that need it, and multiplies them as `F`s, of which `K` are 128 bytes.
+    fn on_tiles<F: Factor, U: Number, const K: usize>(
+        &mut self,
+        out: &mut GemmOutput<F::Accumulator, U>,
+    ) -> Result<()> {
         for (which, copy) in self.copies.iter_mut().enumerate() {
             let Some(PackedCopy { packing, bytes }) = copy else { continue };
             let own_words = if self.magnitudes.is_empty() { 0..0 } else { 2 * which..2 * which + 2 };
@@ -160,19 +162,14 @@ impl<T: Number> GemmDispatch<'_, T> {
             Some(copy) => copy.packing.operand(&slices[which]),
             None => self.job.operands[which].with_slice(&*slices[which]),
         });
-        launch(&Job { operands, split_k: self.job.split_k }, self.magnitudes)
-    }
-
-    fn on_tensor_cores<F: Mma<Sum = f32>, U: Number>(&mut self, out: &mut GemmOutput<f32, U>) -> Result<()> {
-        let configuration = self.configuration;
-        self.packed::<F>(|job, magnitudes| match configuration.path {
-            GemmPath::Hopper => hopper::launch(job, configuration, magnitudes, out),
-            _ => fragments::launch(job, configuration.tile, configuration.pieces(), magnitudes, out),
-        })
+        let job = Job { operands, split_k: self.job.split_k };
+        tiles::launch::<F, U, K>(&job, self.configuration, self.magnitudes, out)
     }
 }
 
 pub struct IntegerKernels;
+/// For `i8`.
+pub struct ByteKernels;
 /// For floats of up to 32 bits.
 pub struct FloatKernels;
 pub struct DoubleKernels;
@@ -183,33 +180,40 @@ impl<T: Number, S: Number> KernelFamily<T, S> for IntegerKernels {
     }
 }
 
+impl<T: Number> KernelFamily<T, i32> for ByteKernels {
+    fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut GemmOutput<i32, U>) -> Result<()> {
+        match dispatch.configuration.is_tiled() {
+            true => dispatch.on_tiles::<i8, U, 128>(out),
+            false => dispatch.without_tensor_cores(out),
+        }
+    }
+}
+
 impl<T: Number> KernelFamily<T, f64> for DoubleKernels {
     fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut GemmOutput<f64, U>) -> Result<()> {
-        match *dispatch.configuration {
-            Configuration { path: GemmPath::Fragments, tile, .. } => {
-                dispatch.packed::<f64>(|job, magnitudes| fragments::launch(job, tile, 1, magnitudes, out))
-            }
-            _ => dispatch.without_tensor_cores(out),
+        match dispatch.configuration.is_tiled() {
+            true => dispatch.on_tiles::<f64, U, 16>(out),
+            false => dispatch.without_tensor_cores(out),
         }
     }
 }
 
 impl<T: Number> KernelFamily<T, f32> for FloatKernels {
     fn multiply<U: Number>(mut dispatch: GemmDispatch<T>, out: &mut GemmOutput<f32, U>) -> Result<()> {
-        let Configuration { path, format, tile, .. } = *dispatch.configuration;
-        if matches!(path, GemmPath::Blocked | GemmPath::Vector) {
+        let Configuration { format, tile, .. } = *dispatch.configuration;
+        if !dispatch.configuration.is_tiled() {
             dispatch.without_tensor_cores(out)
         } else if const { matches!(T::TYPE, Type::Scalar(Scalar::F16)) } {
-            dispatch.on_tensor_cores::<f16, U>(out)
+            dispatch.on_tiles::<f16, U, 64>(out)
         } else if const { matches!(T::TYPE, Type::Scalar(Scalar::Bf16)) } {
-            dispatch.on_tensor_cores::<bf16, U>(out)
+            dispatch.on_tiles::<bf16, U, 64>(out)
         } else if format == OperandFormat::Tf32 {
-            dispatch.on_tensor_cores::<f32, U>(out)
+            dispatch.on_tiles::<f32, U, 32>(out)
         } else {
             // Only the device knows whether the values suit splitting. So both kernels are launched, and one
             // of them returns at once.
-            dispatch.on_tensor_cores::<bf16, U>(out)?;
-            blocked::launch(&dispatch.job, tile.height, dispatch.magnitudes, out)
+            dispatch.on_tiles::<bf16, U, 64>(out)?;
+            blocked::launch(&dispatch.job, tile.height.max(64), dispatch.magnitudes, out)
         }
     }
 }

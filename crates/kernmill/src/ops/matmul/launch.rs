@@ -5,9 +5,9 @@ use kernmill_lang::device_fn::chain;
 
 use super::configuration::{GemmProblem, GemmShape, OperandLayout};
 use super::epilogue::{self, GemmOutput};
-use super::job::{self, DoubleKernels, FloatKernels, IntegerKernels, KernelFamily, Scratch};
+use super::job::{self, ByteKernels, DoubleKernels, FloatKernels, IntegerKernels, KernelFamily, Scratch};
 use super::operand::GemmOperand;
-use super::{Gemm, GemmPath, Matrix, hopper, native, split_k};
+use super::{Gemm, GemmPath, Matrix, native, split_k};
 use crate::runtime::call::NARROW_INDICES;
 use crate::support::caller::attempt;
 use crate::{Error, ErrorKind, Number, Result, Slice};
@@ -37,6 +37,7 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
                 gemm if const { matches!(scalar::<T>(), Scalar::F16 | Scalar::Bf16 | Scalar::F32) } => {
                     gemm.run::<f32, FloatKernels>(c)
                 }
+                gemm if const { matches!(scalar::<T>(), Scalar::I8) } => gemm.run::<i32, ByteKernels>(c),
                 gemm => gemm.run::<i32, IntegerKernels>(c),
             }
         });
@@ -103,10 +104,9 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
 
     pub(super) fn problem(&self) -> GemmProblem {
         let [batches, m, n] = self.shape();
-        let has_tma = hopper::is_available(self.a.slice.device());
         let layouts = self.operands().map(|operand| OperandLayout {
             k_major: operand.is_k_major(),
-            suits_tma: has_tma && size_of::<T>() == 2 && hopper::suits_tma(operand),
+            is_aligned: size_of::<T>() <= 2 && operand.tensor().has_aligned_lines(),
             is_broadcast: operand.shape[0] == 1,
         });
         GemmProblem {

@@ -5,16 +5,14 @@
 //! out: `pack` copies any operand that tensor cores cannot read as it is, one kernel multiplies, and
 //! `split_k` adds up any partial products.
 //!
-//! The kernels are `blocked`, `vector`, `fragments` and `hopper`, and the first is the one to read first.
-//! They share `operand`, which loads A and B, and `epilogue`, which stores C. `native` hands a product to the
+//! The kernels are `tiles`, for tensor cores, and `blocked` and `vector`, which load A and B by `operand`.
+//! All store C by `epilogue`. `native` hands a product to the
 //! CPU's own routine.
 
 mod blocked;
 mod configuration;
 mod epilogue;
 mod estimate;
-mod fragments;
-mod hopper;
 mod job;
 mod launch;
 mod matrix;
@@ -22,9 +20,12 @@ mod native;
 mod operand;
 mod options;
 mod pack;
+mod schedule;
 mod split_k;
 #[cfg(all(test, feature = "cpu"))]
 mod tests;
+mod tiles;
+mod tiling;
 #[cfg(not(target_family = "wasm"))]
 mod tune;
 mod vector;

@@ -4,6 +4,7 @@
 //! both.
 
 use super::Matrix;
+use crate::tile::SliceTensor;
 use crate::{Element, Number, Slice, device};
 
 /// A, or the transpose of B.
@@ -23,7 +24,11 @@ pub struct LoadMode {
 /// cannot take a struct of `usize`s.
 pub type LoaderArgument = [usize; 4];
 
-impl<T: Number> GemmOperand<'_, T> {
+impl<'a, T: Number> GemmOperand<'a, T> {
+    pub(super) fn tensor(&self) -> SliceTensor<'a, T, 3> {
+        self.slice.tensor(self.shape).strides(self.strides)
+    }
+
     /// Whether neighbours along K are nearer in memory than neighbours along the outer axis.
     pub(super) fn is_k_major(&self) -> bool {
         let [_, outer, k] = self.broadcast_strides();

@@ -21,9 +21,10 @@ pub enum GemmPath {
     Blocked,
     /// The same, for an output of one row or one column.
     Vector,
-    /// [Fragments](crate::fragment), for floats on any device. They are fast only on matrix units.
+    /// [Tiles](crate::tile) on the fragments of `mma` or on cooperative matrices, for floats and `i8`. On a device
+    /// with neither they are slow, plain code.
     Fragments,
-    /// `wgmma` and TMA, on compute capability 9.0, for floats of up to 32 bits.
+    /// Tiles on `wgmma` and TMA, at compute capability 9.0, for `i8` and floats of up to 32 bits.
     Hopper,
     /// The host's own code, for `f32` and `f64` on `cpu`.
     Cpu,

@@ -8,19 +8,13 @@
 
 use super::Matrix;
 use super::operand::{GemmOperand, LoadMode, Loader, LoaderArgument};
-use crate::fragment::to_tf32;
 use crate::{Atomic, Grid, Number, Result, Slice, device, kernel, workgroup};
 
-/// The piece of A and the piece of B in one term of a product. The smallest term is the first.
+/// The nearest number that has the 11 bits of NVIDIA's tf32, with ties away from zero.
 #[device]
-pub fn piece_pair(pieces: usize, term: usize) -> [usize; 2] {
-    if pieces == 1 { [0, 0] } else { [[2, 0], [0, 2], [1, 1], [1, 0], [0, 1], [0, 0]][term] }
-}
-
-/// How many terms a product has.
-#[device]
-pub fn piece_pairs(pieces: usize) -> usize {
-    pieces * (pieces + 1) / 2
+fn to_tf32(x: f32) -> f32 {
+    let bits = x.to_bits();
+    f32::from_bits(if bits & 0x7FFF_FFFF > 0x7F80_0000 { 0x7FC0_0000 } else { (bits + 0x1000) & !0x1FFF })
 }
 
 /// Whether every piece and product is normal and no sum can overflow. Otherwise only multiply-adds give what
@@ -114,7 +108,7 @@ impl Packing {
 
     /// Long rows start on 128 bytes, which is what TMA reads at a time.
     fn row_stride(&self) -> usize {
-        self.row_len.next_multiple_of(if self.row_len > 512 { 64 } else { 8 })
+        self.row_len.next_multiple_of(if self.row_len > 512 { 64 } else { 16 })
     }
 
     pub fn len(&self) -> usize {

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::arguments::LaunchArguments;
 use kernmill_lang::abi::types::Type;
-use kernmill_lang::fragment::Units;
+use kernmill_lang::tile::Units;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
@@ -43,7 +43,7 @@ pub struct Call<'a> {
     pub(crate) arguments: LaunchArguments,
     /// It counts beyond its buffers and its grid.
     pub(crate) wide: bool,
-    /// What its tiles and fragments run on, in place of the best that the device has.
+    /// What its tiles run on, in place of the best that the device has.
     pub(crate) units: Option<Units>,
     /// The size in the kernel's attribute.
     workgroup: Option<GridCounts>,

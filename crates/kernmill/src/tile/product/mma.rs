@@ -3,7 +3,7 @@
 //! `ldmatrix` loads the fragments where it can. Otherwise they are put together from elements, and K is taken in the
 //! order in which a quad holds its columns. That is not the order that `mma` names, but any will do if A and B agree.
 
-use kernmill_lang::tile::{Registers, register, register_mut, registers, unrolled};
+use kernmill_lang::tile::{Registers, register, register_mut, registers, units, unrolled};
 
 use super::LeftOperand;
 use crate::tile::layout::{Coordinate, column, lane, own_columns, own_rows, row};
@@ -43,7 +43,9 @@ pub fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: us
     b: &Shared<T, K, N>,
 ) -> Tile<T::Accumulator, M, N> {
     ptx::require("sm_80", "7.0");
-    if T::BYTES == 8 {
+    if T::BYTES == 8 && units()[0] >= 90 {
+        return plus_product_of_doubles_on_hopper(accumulator, &a.to_tile(), b);
+    } else if T::BYTES == 8 {
         return plus_product_of_doubles(accumulator, &a.to_tile(), b);
     }
     let uses_ldmatrix = keeps_order(a, b) && N.is_multiple_of(16);
@@ -103,7 +105,38 @@ fn multiply<T: Multiplicand>(sums: &mut Registers<T::Accumulator>, a: Registers<
     unsafe { ptx::inline("mma.sync.aligned.$3 $0, $1, $2, $0;", (sums, a, b, form)) };
 }
 
-/// `f64` has an instruction of its own, for 8 rows by 8 columns along 4 of K.
+/// From Hopper on, `f64` has an instruction for 16 rows by 8 columns along 8 of K, which is twice as fast as the next.
+#[device]
+#[track_caller]
+#[inline(always)]
+fn plus_product_of_doubles_on_hopper<T: Multiplicand, const M: usize, const K: usize, const N: usize>(
+    accumulator: &Tile<T::Accumulator, M, N>,
+    a: &Tile<T, M, K>,
+    b: &Shared<T, K, N>,
+) -> Tile<T::Accumulator, M, N> {
+    ptx::require("sm_90", "7.8");
+    let bands = own_rows(M) / 2;
+    let mut blocks =
+        registers(bands * N / 8, |k| accumulator_fragment(accumulator, k / (N / 8), k % (N / 8), 1));
+    unrolled(0..K / 8, |step| {
+        unrolled(0..N / 8, |block| {
+            let outer = Coordinate { corner: 8 * block, within: lane() / 4 };
+            let right = registers(2, |k| b.element(column(2 * step + k), outer));
+            unrolled(0..bands, |band| {
+                let left = registers(4, |k| a.own(2 * band + k % 2, 2 * step + k / 2));
+                let operands = (register_mut(&mut blocks, band * N / 8 + block), left, right);
+                // SAFETY: it touches no memory, and the whole warp is here.
+                unsafe {
+                    ptx::inline("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64 $0, $1, $2, $0;", operands)
+                };
+            });
+        });
+    });
+    let blocks = blocks;
+    Tile::from_own(|i, j| register(register(blocks, i / 2 * N / 8 + j / 2), i % 2 * 2 + j % 2))
+}
+
+/// Ampere's instruction for `f64` is for 8 rows by 8 columns along 4 of K.
 #[device]
 #[track_caller]
 #[inline(always)]

@@ -1,10 +1,12 @@
-//! Products of tiles. Each takes the first of `wgmma`, `mma` and plain multiply-adds that can do it.
+//! Products of tiles. Each takes the first of `wgmma`, `mma`, cooperative matrices and plain multiply-adds that can do it.
 
+pub mod cooperative;
 mod mma;
 mod plain;
 mod wgmma;
 
-use kernmill_lang::tile::Known;
+use cooperative::{Matrices, Unread};
+use kernmill_lang::tile::{Known, registers};
 
 use super::layout::uses_mma;
 use super::share::Share;
@@ -21,6 +23,9 @@ pub trait LeftOperand<T: Multiplicand, const M: usize, const K: usize>: sealed::
 
     #[doc(hidden)]
     fn to_tile(&self) -> Tile<T, M, K>;
+
+    #[doc(hidden)]
+    fn to_matrices(&self) -> Matrices;
 }
 
 mod sealed {
@@ -37,8 +42,12 @@ impl<T: Multiplicand, const M: usize, const K: usize> LeftOperand<T, M, K> for T
 
     #[track_caller]
     fn to_tile(&self) -> Tile<T, M, K> {
-        self.elements.assert_agreed();
-        *self
+        self.settled()
+    }
+
+    #[track_caller]
+    fn to_matrices(&self) -> Matrices {
+        cooperative::from_registers(&self.settled())
     }
 }
 
@@ -54,26 +63,37 @@ impl<T: Multiplicand, const M: usize, const K: usize> LeftOperand<T, M, K> for S
     fn to_tile(&self) -> Tile<T, M, K> {
         self.read()
     }
+
+    #[track_caller]
+    fn to_matrices(&self) -> Matrices {
+        cooperative::from_shared(self)
+    }
 }
 
-/// A left operand that is kept wherever the device multiplies it best: in shared memory for the tensor cores, and in
-/// registers for plain code. [`Region::load_resident`] makes one.
+/// A left operand that is kept wherever the device multiplies it best: in shared memory for NVIDIA's instructions, and
+/// otherwise in registers. [`Region::load_resident`] makes one.
 pub struct Resident<T: Multiplicand, const M: usize, const K: usize> {
     is_shared: Known,
     /// Only one of these two holds anything.
     shared: Shared<T, M, K>,
     tile: Tile<T, M, K>,
+    /// The same as `tile`, if cooperative matrices can multiply it.
+    matrices: Matrices,
 }
 
 #[device]
 impl<T: Multiplicand, const M: usize, const K: usize> Resident<T, M, K> {
     #[track_caller]
     pub(super) fn load(region: &Region<'_, T, M, K>) -> Self {
+        let no_matrices = registers(0, |_| 0);
         if uses_mma() {
-            let tile = Tile { elements: Share::new(0, |_| T::ZERO) };
-            Self { is_shared: flag(true), shared: region.load_shared(), tile }
+            let tile = Tile { elements: Share::new(0, |_| T::ZERO), unread: Unread::never() };
+            Self { is_shared: flag(true), shared: region.load_shared(), tile, matrices: no_matrices }
         } else {
-            Self { is_shared: flag(false), shared: Shared::declare(false), tile: region.load() }
+            let tile = region.load();
+            let matrices =
+                if cooperative::can_multiply::<T>(K, 0) { tile.to_matrices() } else { no_matrices };
+            Self { is_shared: flag(false), shared: Shared::declare(false), tile, matrices }
         }
     }
 }
@@ -89,6 +109,10 @@ impl<T: Multiplicand, const M: usize, const K: usize> LeftOperand<T, M, K> for R
     #[track_caller]
     fn to_tile(&self) -> Tile<T, M, K> {
         if is_set(self.is_shared) { self.shared.read() } else { self.tile }
+    }
+
+    fn to_matrices(&self) -> Matrices {
+        self.matrices
     }
 }
 
@@ -120,7 +144,7 @@ pub fn matmul<T: Multiplicand, const M: usize, const K: usize, const N: usize>(
     b: &Shared<T, K, N>,
 ) -> Tile<T::Accumulator, M, N> {
     let zeros = Tile::splat(T::ZERO.cast::<T::Accumulator>());
-    plus_product(&zeros, a, b, ProductMode { is_fresh: true, is_tf32: false })
+    plus_product(&zeros, a, b, ProductMode { is_fresh: true, is_tf32: false }).settled()
 }
 
 #[device]
@@ -166,8 +190,10 @@ fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: usize>
     b.wait();
     let has_instruction =
         uses_mma() && (T::BYTES != 4 || mode.is_tf32) && K.is_multiple_of(mma::depth::<T>());
-    if !has_instruction {
-        plain::plus_product(accumulator, &a.to_tile(), b, mode.is_tf32)
+    if cooperative::can_multiply::<T>(K, N) {
+        cooperative::plus_product(accumulator, a.to_matrices(), b)
+    } else if !has_instruction {
+        plain::plus_product(&accumulator.settled(), &a.to_tile(), b, mode.is_tf32)
     } else if wgmma::can_multiply(a, b) {
         wgmma::plus_product(accumulator, a, b, mode.is_fresh)
     } else {

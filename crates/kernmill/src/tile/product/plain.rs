@@ -2,7 +2,7 @@
 
 use kernmill_lang::tile::{register, register_mut, registers, unrolled};
 
-use crate::tile::layout::{Coordinate, column, column_of_lane, lane, own_columns, own_rows, uses_mma};
+use crate::tile::layout::{Coordinate, column, column_of_lane, has_quads, lane, own_columns, own_rows};
 use crate::tile::number::sealed::Accumulate;
 use crate::tile::{Multiplicand, Shared, Tile, instructions};
 use crate::{Number, device};
@@ -60,7 +60,7 @@ fn whole_row<T: Multiplicand, const M: usize, const K: usize>(
     unrolled(0..own_columns(K), |j| {
         let own: T::Accumulator = a.own(i, j).cast();
         row[column(j).whole()] = own;
-        unrolled(1..if uses_mma() { 4 } else { 1 }, |mask| {
+        unrolled(1..if has_quads() { 4 } else { 1 }, |mask| {
             row[column_of_lane(lane() ^ mask, j).whole()] =
                 instructions::from_opposite_lane(own, mask as u32);
         });

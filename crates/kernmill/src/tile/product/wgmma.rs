@@ -1,8 +1,8 @@
 //! A product by Hopper's `wgmma`, with which each warpgroup of four warps multiplies 64 rows by all the columns.
 //!
-//! The product has ended when this returns. The tensor cores stay busy since the warpgroups take turns on them.
+//! Each product is written with its wait, which the compiler then puts off for as long as it can.
 
-use kernmill_lang::tile::{Registers, register, register_mut, registers, unrolled};
+use kernmill_lang::tile::{Registers, product_ptx, register, register_mut, registers, unrolled, wait_ptx};
 
 use super::LeftOperand;
 use super::mma::{accumulator_fragment, depth, keeps_order, pack_a};
@@ -88,7 +88,8 @@ pub fn plus_product<T: Multiplicand, const M: usize, const K: usize, const N: us
                     from_registers::<T>(sums, N, register(a, step), b, step, step > 0 || !is_fresh)
                 });
             }
-            ptx::inline("wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;", (sums,));
+            product_ptx("wgmma.commit_group.sync.aligned;", ());
+            wait_ptx("wgmma.wait_group.sync.aligned 0;", (sums,));
         }
     });
     let sums = sums;
@@ -112,7 +113,7 @@ fn describe_a<T: Multiplicand, const M: usize, const K: usize>(
 #[inline(always)]
 fn fence<S>(sums: &mut Registers<S>) {
     // SAFETY: it changes nothing.
-    unsafe { ptx::inline("wgmma.fence.sync.aligned;", (sums,)) };
+    unsafe { product_ptx("wgmma.fence.sync.aligned;", (sums,)) };
 }
 
 /// # Safety
@@ -139,7 +140,7 @@ unsafe fn from_shared<T: Multiplicand>(
     let operands =
         (sums, columns, a.at(step), b.at(step), adds, name, !a.is_k_major as u32, !b.is_k_major as u32);
     // SAFETY: the caller has promised it.
-    unsafe { ptx::inline(text, operands) };
+    unsafe { product_ptx(text, operands) };
 }
 
 /// # Safety
@@ -158,5 +159,5 @@ unsafe fn from_registers<T: Multiplicand>(
     let text = "wgmma.mma_async.sync.aligned.m64n$1k16.f32.$5.$5 $0, $2, $3, $4, 1, 1, $6;";
     let name = if T::IS_F16 { "f16" } else { "bf16" };
     // SAFETY: the caller has promised it.
-    unsafe { ptx::inline(text, (sums, columns, a, b.at(step), adds, name, !b.is_k_major as u32)) };
+    unsafe { product_ptx(text, (sums, columns, a, b.at(step), adds, name, !b.is_k_major as u32)) };
 }
