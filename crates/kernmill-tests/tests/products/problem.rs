@@ -129,11 +129,13 @@ impl Problem {
                 _ => 2f64.powi(-53),
             });
             let slack = summing * size * (4.0 + 2.0 * (k as f64).sqrt()) + storing * (sum.abs() + 1e-4);
-            match self.finished {
-                true => {
-                    ((2.0 * sum - c.get([z, i, j]) + bias.get([0, 0, j])).max(-1.0), 4.0 * (slack + storing))
-                }
-                false => (sum, slack),
+            // An integer result wraps to its type.
+            let stored = |x: f64| if is_float::<T>() { x } else { (x as i64).cast::<T>().cast::<f64>() };
+            if self.finished {
+                let finished = stored(2.0 * sum - c.get([z, i, j]) + bias.get([0, 0, j]));
+                (finished.max(-1.0), 4.0 * (slack + storing))
+            } else {
+                (stored(sum), slack)
             }
         }));
 

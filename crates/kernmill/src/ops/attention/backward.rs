@@ -3,10 +3,9 @@
 use kernmill_lang::device_fn::{Erased, Pull, chain, operands};
 
 use super::gradients::{
-    BackwardMode, TERM_PADDING, TERM_ROWS, attention_key_gradients, attention_query_gradient,
-    attention_row_terms,
+    BackwardInputsArguments, BackwardMode, TERM_PADDING, TERM_ROWS, attention_key_gradients,
+    attention_query_gradient, attention_row_terms,
 };
-use super::mask::Problem;
 use super::sizes::{AttentionTiling, tilings};
 use super::{Attention, AttentionGradients, ScoreFunction};
 use crate::tile::{Multiplicand, SliceTensor, TilePath};
@@ -18,76 +17,42 @@ const BUFFERS_FOR_BOTH: usize = 8;
 /// Takes a score function's arguments and the gradient of its result, and gives that of the score.
 type ScorePullback = DeviceFn<fn(f32, [usize; 4], f32) -> f32>;
 
-/// What both kernels read.
-struct BackwardInputs<'a, T> {
-    q: SliceTensor<'a, T, 4>,
-    k: SliceTensor<'a, T, 4>,
-    v: SliceTensor<'a, T, 4>,
-    out_gradient: SliceTensor<'a, T, 4>,
+/// What a launch of either kernel takes.
+struct BackwardJob<'a, T: Multiplicand> {
+    inputs: BackwardInputsArguments<'a, T>,
     terms: &'a Slice<[f32; 2]>,
-    lengths: &'a Slice<u32>,
     function: ScoreFunction,
     pullback: ScorePullback,
-    problem: Problem,
     path: TilePath,
 }
 
-type BackwardLaunch<T> = fn(&BackwardInputs<T>, BackwardMode, &mut AttentionGradients<T>, Grid) -> Result<()>;
+type BackwardLaunch<T> = fn(&BackwardJob<T>, BackwardMode, &mut AttentionGradients<T>, Grid) -> Result<()>;
 
 fn launch_for_queries<T: Multiplicand<Accumulator = f32>, const M: usize, const N: usize, const D: usize>(
-    inputs: &BackwardInputs<T>,
+    job: &BackwardJob<T>,
     mode: BackwardMode,
     gradients: &mut AttentionGradients<T>,
     grid: Grid,
 ) -> Result<()> {
-    let BackwardInputs { q, k, v, out_gradient, terms, lengths, ref function, ref pullback, problem, path } =
-        *inputs;
-    let (function, pullback) = (function.clone(), pullback.clone());
+    let (function, pullback) = (job.function.clone(), job.pullback.clone());
     let gradient = gradients.q.reborrow();
-    attention_query_gradient::<T, M, N, D>(
-        q,
-        k,
-        v,
-        out_gradient,
-        terms,
-        lengths,
-        function,
-        pullback,
-        problem,
-        mode,
-        gradient,
-    )
-    .tile_path(path)
-    .launch(grid)
+    attention_query_gradient::<T, M, N, D>(job.inputs, job.terms, function, pullback, mode, gradient)
+        .tile_path(job.path)
+        .launch(grid)
 }
 
 fn launch_for_keys<T: Multiplicand<Accumulator = f32>, const M: usize, const N: usize, const D: usize>(
-    inputs: &BackwardInputs<T>,
+    job: &BackwardJob<T>,
     mode: BackwardMode,
     gradients: &mut AttentionGradients<T>,
     grid: Grid,
 ) -> Result<()> {
-    let BackwardInputs { q, k, v, out_gradient, terms, lengths, ref function, ref pullback, problem, path } =
-        *inputs;
-    let (function, pullback) = (function.clone(), pullback.clone());
-    let terms = &terms.reinterpret();
+    let (function, pullback) = (job.function.clone(), job.pullback.clone());
+    let terms = &job.terms.reinterpret();
     let (of_keys, of_values) = (gradients.k.reborrow(), gradients.v.reborrow());
-    attention_key_gradients::<T, M, N, D>(
-        q,
-        k,
-        v,
-        out_gradient,
-        terms,
-        lengths,
-        function,
-        pullback,
-        problem,
-        mode,
-        of_keys,
-        of_values,
-    )
-    .tile_path(path)
-    .launch(grid)
+    attention_key_gradients::<T, M, N, D>(job.inputs, terms, function, pullback, mode, of_keys, of_values)
+        .tile_path(job.path)
+        .launch(grid)
 }
 
 fn query_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionTiling<BackwardLaunch<T>>]> {
@@ -157,16 +122,19 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             .launch(grid.of_size([path.threads(TERM_ROWS), 1, 1]))?;
 
         let no_lengths = device.allocate(0)?;
-        let inputs = BackwardInputs {
-            q: self.q,
-            k: self.k,
-            v: self.v,
-            out_gradient,
+        let lengths = self.lengths.unwrap_or(&no_lengths);
+        let job = BackwardJob {
+            inputs: BackwardInputsArguments {
+                q: self.q,
+                k: self.k,
+                v: self.v,
+                out_gradient,
+                lengths,
+                problem,
+            },
             terms: &terms,
-            lengths: self.lengths.unwrap_or(&no_lengths),
             function: self.score_function(),
             pullback: self.score_pullback(),
-            problem,
             path,
         };
         let mode = |stages: usize, [wants_keys, wants_values]: [bool; 2]| BackwardMode {
@@ -177,14 +145,14 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             stages: stages as u32,
         };
         let grid = for_queries.grid(path, shape.queries, shape.heads, shape.batch);
-        (for_queries.kernel)(&inputs, mode(for_queries.stages, [false; 2]), &mut gradients, grid)?;
+        (for_queries.kernel)(&job, mode(for_queries.stages, [false; 2]), &mut gradients, grid)?;
 
         // Two sums of the largest heads would not fit in the registers.
         let can_do_both = for_keys.size <= 128 && device.limits().buffers() >= BUFFERS_FOR_BOTH;
         let passes: &[_] = if can_do_both { &[[true, true]] } else { &[[true, false], [false, true]] };
         let grid = for_keys.grid(path, shape.keys, shape.key_heads, shape.batch);
         passes.iter().try_for_each(|&wanted| {
-            (for_keys.kernel)(&inputs, mode(for_keys.stages, wanted), &mut gradients, grid)
+            (for_keys.kernel)(&job, mode(for_keys.stages, wanted), &mut gradients, grid)
         })
     }
 

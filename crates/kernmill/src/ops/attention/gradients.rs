@@ -9,7 +9,7 @@
 
 use super::mask::{Mask, Problem, ProblemMode, Scaling};
 use crate::tile::{self, Columns, Multiplicand, Rows, Tensor, TensorMut, Tile};
-use crate::{Element, Number, device, kernel, workgroup};
+use crate::{Arguments, Element, Number, device, kernel, workgroup};
 
 /// The queries of a workgroup of [`attention_row_terms`], and the columns that it loads at a time.
 pub const TERM_ROWS: usize = 64;
@@ -27,6 +27,17 @@ pub struct BackwardMode {
     pub wants_keys: bool,
     pub wants_values: bool,
     pub stages: u32,
+}
+
+/// What both kernels read.
+#[derive(Arguments)]
+pub struct BackwardInputs<'a, T: Number> {
+    pub q: Tensor<'a, T, 4>,
+    pub k: Tensor<'a, T, 4>,
+    pub v: Tensor<'a, T, 4>,
+    pub out_gradient: Tensor<'a, T, 4>,
+    pub lengths: &'a [u32],
+    pub problem: Problem,
 }
 
 /// Writes two numbers for each query: the logit whose weight would be one, and `sum_rows(O * dO)`.
@@ -94,18 +105,14 @@ pub fn attention_query_gradient<
     const N: usize,
     const D: usize,
 >(
-    q: Tensor<T, 4>,
-    k: Tensor<T, 4>,
-    v: Tensor<T, 4>,
-    out_gradient: Tensor<T, 4>,
+    inputs: BackwardInputs<T>,
     terms: &[[f32; 2]],
-    lengths: &[u32],
     function: impl Fn(f32, [usize; 4]) -> f32,
     pullback: impl Fn(f32, [usize; 4], f32) -> f32,
-    problem: Problem,
     #[constant] mode: BackwardMode,
     mut gradient: TensorMut<T, 4>,
 ) {
+    let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
     let [blocks, heads, _] = workgroup::count();
     let [block, head, batch] = workgroup::position();
     let first = M * (blocks - 1 - block);
@@ -156,19 +163,15 @@ pub fn attention_key_gradients<
     const N: usize,
     const D: usize,
 >(
-    q: Tensor<T, 4>,
-    k: Tensor<T, 4>,
-    v: Tensor<T, 4>,
-    out_gradient: Tensor<T, 4>,
+    inputs: BackwardInputs<T>,
     terms: &[[[f32; 2]; N]],
-    lengths: &[u32],
     function: impl Fn(f32, [usize; 4]) -> f32,
     pullback: impl Fn(f32, [usize; 4], f32) -> f32,
-    problem: Problem,
     #[constant] mode: BackwardMode,
     mut key_gradient: TensorMut<T, 4>,
     mut value_gradient: TensorMut<T, 4>,
 ) {
+    let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
     let [block, key_head, batch] = workgroup::position();
     let [_, heads, queries, _] = q.shape();
     let first = M * block;
