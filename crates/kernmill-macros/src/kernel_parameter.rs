@@ -6,12 +6,13 @@
 //! | `&[Atomic<T>]` | `&mut Slice<T>` |
 //! | `View<T, N>`, `ViewMut<T, N>` | `SliceView<T, N>`, `SliceViewMut<T, N>` |
 //! | `View<Atomic<T>, N>` | `SliceViewMut<T, N>` |
+//! | `Tensor<T, N>`, `TensorMut<T, N>` | `SliceTensor<T, N>`, `SliceTensorMut<T, N>` |
 //! | `Scene` or `&Scene`, with `#[derive(Arguments)]` | `SceneArguments` |
 //! | `impl Fn(A) -> R`, or `F: Fn(A) -> R` | `DeviceFn<fn(A) -> R>` |
 //! | Anything else | The same type |
 
 use proc_macro2::TokenStream;
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
@@ -150,7 +151,8 @@ fn host_type(ty: &Type, trait_name: &str) -> TokenStream {
     quote_spanned!(ty.span()=> <#ty as ::kernmill::__private::#name>::Host<'call>)
 }
 
-/// `MeshArguments<'call, T>` for `Mesh<'a, T>`, and `None` for a type with no lifetime.
+/// `MeshArguments<'call, T>` for `Mesh<'a, T>`, `SliceTensor<'call, T, N>` for a tensor, and `None` for a type with no
+/// lifetime.
 fn counterpart(path: &Path) -> Option<Path> {
     let mut host = path.clone();
     let last = host.segments.last_mut()?;
@@ -159,7 +161,12 @@ fn counterpart(path: &Path) -> Option<Path> {
     if others.len() == list.args.len() {
         return None;
     }
+    let is_tensor = others.len() == 2 && (last.ident == "Tensor" || last.ident == "TensorMut");
     list.args = [parse_quote!('call)].into_iter().chain(others).collect();
+    if is_tensor {
+        let name = format_ident!("Slice{}", last.ident);
+        return Some(parse_quote!(::kernmill::tile::#name #list));
+    }
     last.ident = crate::arguments::host_name(&last.ident);
     Some(host)
 }
