@@ -27,7 +27,7 @@ use crate::passes::unroll::ShortLoops;
 use crate::passes::windows::Windows;
 use crate::passes::{
     combine, confine, constant_division, contract, dead_fills, expand_math, faults, indirect, inline,
-    merge_calls, narrow, offsets, optimise, overlap, pairs, tidy, unroll, version_loops,
+    merge_calls, narrow, offsets, optimise, overlap, pairs, sink, tidy, unroll, version_loops,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -189,6 +189,7 @@ impl Prepared {
         };
         kernel = lanes::renumber(kernel, lane_order, device.shared_bytes);
         if kernel.units.hopper {
+            sink::sink(&mut kernel);
             overlap::overlap(&mut kernel);
         }
         debug_assert_eq!(ir::verify(&kernel), Ok(()), "{kernel}");

@@ -124,7 +124,7 @@ intrinsics! {
     /// As `ptx::inline`, for the instructions that start a `wgmma`. What they write is its accumulator.
     ///
     /// # Safety
-    /// As for `ptx::inline`, here and in the next three.
+    /// As for `ptx::inline`, here and in the next four.
     Assembly::Product:
     pub [unsafe] fn tile::product_ptx[O](text: &'static str, operands: O) -> ();
 
@@ -136,8 +136,12 @@ intrinsics! {
     Assembly::Harmless:
     pub [unsafe] fn tile::harmless_ptx[O](text: &'static str, operands: O) -> ();
 
+    /// For the wait for a tile's copy. The compiler drops one that repeats an earlier one's operands.
+    Assembly::Arrival:
+    pub [unsafe] fn tile::arrival_ptx[O](text: &'static str, operands: O) -> ();
+
     /// For the instruction that gives up a pipeline's previous stage. The compiler puts off the branch that has it
-    /// until the next `wgmma` has started.
+    /// until the next `wgmma`s have started.
     Assembly::Release:
     pub [unsafe] fn tile::release_ptx[O](text: &'static str, operands: O) -> ();
 }

@@ -2,6 +2,9 @@
 
 use super::*;
 
+/// How many operations deep a value is searched for factors of two.
+const DEPTH_FOR_ZEROS: u32 = 5;
+
 impl IrBuilder {
     /// Puts a constant on the right of an operator that commutes.
     pub(super) fn canonical(&self, op: Op) -> Op {
@@ -108,6 +111,11 @@ impl IrBuilder {
             (Max, 0, _) if unsigned => a,
             (Mul | MulHigh | And, 0, _) | (Rem, 1, _) => self.constant(ty, 0),
             (And, ..) if c == ty.mask() => a,
+            (And, ..) if c.ilog2() < self.trailing_zeros(a, DEPTH_FOR_ZEROS) => self.constant(ty, 0),
+            // A divisor is often kept from zero by `max(1)`.
+            (Eq, 0, Op::Binary(Max, _, least)) if unsigned && self.kernel.constant(least)? > 0 => {
+                self.bool(false)
+            }
             (Or, ..) if c == ty.mask() => self.constant(ty, c),
             (Xor, 1, _) if ty == Ty::Bool => self.not(a),
             (Lt, 0, _) if unsigned => self.bool(false),
@@ -139,6 +147,20 @@ impl IrBuilder {
             }
             _ => return None,
         })
+    }
+
+    /// At least so many of an integer's low bits are zero.
+    fn trailing_zeros(&self, value: Value, depth: u32) -> u32 {
+        use BinOp::*;
+        let of = |operand| self.trailing_zeros(operand, depth - 1);
+        match self.kernel[value].op {
+            Op::Const(bits) => bits.trailing_zeros(),
+            _ if depth == 0 => 0,
+            Op::Binary(Mul, a, b) => of(a) + of(b),
+            Op::Binary(Add | Sub | Min | Max, a, b) | Op::Select(_, a, b) => of(a).min(of(b)),
+            Op::Unary(UnOp::Convert, a) if self.ty(a).is_integer() => of(a),
+            _ => 0,
+        }
     }
 
     /// Most of these rules turn a choice between `Bool`s into logic.

@@ -47,6 +47,8 @@ parsed_by_name! {
         Wait,
         /// It changes nothing that a running product reads.
         Harmless,
+        /// It is harmless, and waits for the copy that its inputs name. So it need not be repeated before a barrier.
+        Arrival,
         /// It lets others overwrite what the products of an earlier iteration have read.
         Release,
     }

@@ -26,6 +26,7 @@ pub mod promote;
 pub mod schedule;
 pub mod shared;
 pub mod simplify;
+pub mod sink;
 pub mod unroll;
 pub mod untangle;
 pub mod vectorise;

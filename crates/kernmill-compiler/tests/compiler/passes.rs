@@ -75,6 +75,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
                 .merge(kernel)
                 .unwrap();
         }
+        "sink" => sink::sink(&mut kernel),
         "overlap" => overlap::overlap(&mut kernel),
         "dead_code" => dead_code::remove(&mut kernel),
         "ranges" | "ranges_of_floats" | "ranges_in_every_thread" => {

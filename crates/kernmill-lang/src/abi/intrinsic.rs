@@ -140,7 +140,7 @@ families! {
     }
 
     /// Text in a target's own language.
-    Assembly { Inline, Directive, Require, Shared, MapWords, Cooperative, Product, Wait, Harmless, Release }
+    Assembly { Inline, Directive, Require, Shared, MapWords, Cooperative, Product, Wait, Harmless, Arrival, Release }
 
     /// What `tile` is built on.
     Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory, Staging, Together, Units }

@@ -16,6 +16,7 @@ pub(crate) mod bins;
 mod cards;
 pub(crate) mod compress;
 pub(crate) mod convolve;
+mod divisor;
 pub(crate) mod fft;
 pub(crate) mod matmul;
 pub(crate) mod numbers;

@@ -17,7 +17,7 @@ use crate::runtime::call::for_macros::{
 use crate::{Call, Number, Slice};
 
 /// TMA's coordinates are signed, and a tile may reach beyond its tensor.
-const LONGEST_TMA_AXIS: usize = 1 << 30;
+pub(super) const LONGEST_TMA_AXIS: usize = 1 << 30;
 
 /// A slice with a shape and strides: the argument for a kernel's [`Tensor`] parameter.
 #[derive(Clone, Copy)]
@@ -189,7 +189,12 @@ impl<const N: usize> TensorLayout<N> {
         pass_value(call, "strides", self.outer_strides(0).map(|stride| stride / unit));
         call.arguments.known("fast_axis", self.fast_axis().unwrap_or(N));
         call.arguments.known("unit", unit);
-        end_struct(call, "axes", "Axes", 4, no_impls);
+        let ends_on_chunk = unit > 1
+            && TilePath::best(slice.device()) == TilePath::Cooperative
+            && !self.shape.contains(&0)
+            && self.fast_axis().is_some_and(|axis| self.shape[axis].is_multiple_of(unit));
+        call.arguments.known("ends_on_chunk", ends_on_chunk.into());
+        end_struct(call, "axes", "Axes", 5, no_impls);
     }
 }
 

@@ -1,7 +1,8 @@
 //! The three ways from a tensor to shared memory: TMA, `cp.async`, and plain loads and stores.
 
-use kernmill_lang::tile::{register, registers, unrolled};
+use kernmill_lang::tile::{Registers, register, registers, unrolled};
 
+use super::argument::LONGEST_TMA_AXIS;
 use super::layout::{Coordinate, threads, uses_hopper, uses_mma};
 use super::region::Placement;
 use super::shared::{CHUNK_BYTES, PANEL_BYTES, is_padded, is_set, run_len};
@@ -27,8 +28,8 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
             && (to.line_len() * T::BYTES).is_multiple_of(CHUNK_BYTES);
         if uses_mma() && has_chunks && self.placement.starts_on_chunk {
             self.copy_chunks(to);
-        } else if is_padded::<T>() && has_chunks && self.has_whole_runs(to) {
-            self.copy_runs(to);
+        } else if self.has_whole_runs() {
+            self.store_runs(self.load_runs(to), to);
         } else {
             self.copy_elements(0, to);
         }
@@ -41,25 +42,45 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
         });
     }
 
-    /// Whether each of the tile's runs is aligned, and is all within the tensor or all beyond it.
-    fn has_whole_runs(&self, to: &Shared<T, M, N>) -> bool {
-        let line_len = if to.is_column_major() { self.placement.rows } else { self.placement.columns };
-        self.placement.starts_on_chunk & line_len.min(to.line_len()).is_multiple_of(run_len::<T>())
+    /// Whether it can be copied as runs, each of which is all within the tensor or all beyond it.
+    #[inline(always)]
+    pub(super) fn has_whole_runs(&self) -> bool {
+        is_padded::<T>() && is_set(self.placement.ends_on_chunk)
     }
 
-    /// Loads each run as one vector. All of a thread's loads start before it waits for any.
-    fn copy_runs(&self, to: &mut Shared<T, M, N>) {
-        let placement = self.placement;
+    /// The offset of this thread's run of this number, and whether that is within the tensor.
+    fn place_of_run(&self, tile: &Shared<T, M, N>, round: usize) -> (usize, bool) {
+        let ([row, column], exists) = tile.own_run(round);
+        let is_within = exists & (row < self.placement.rows) & (column < self.placement.columns);
+        (self.placement.offset(row, Coordinate { corner: 0, within: column }), is_within)
+    }
+
+    /// Loads each of this thread's runs as one vector. It takes no branch, so all start before any is waited for.
+    pub(super) fn load_runs(&self, tile: &Shared<T, M, N>) -> Registers<Registers<T>> {
         let len = run_len::<T>();
-        let runs = registers(Shared::<T, M, N>::rounds(), |round| {
-            let ([row, column], exists) = to.own_run(round);
-            let is_within = exists & (row < placement.rows) & (column < placement.columns);
-            let offset = placement.offset(row, Coordinate { corner: 0, within: column });
-            // SAFETY: the run is within the tensor.
-            let element = |k: usize| unsafe { *self.elements.get_unchecked(offset / len * len + k) };
-            registers(len, |k| if is_within { element(k) } else { T::ZERO })
-        });
-        unrolled(0..Shared::<T, M, N>::rounds(), |round| to.set_own_run(round, register(runs, round)));
+        registers(Shared::<T, M, N>::rounds(), |round| {
+            let (offset, is_within) = self.place_of_run(tile, round);
+            let first = if is_within { offset } else { 0 } / len * len;
+            // SAFETY: the run is within the tensor, or is the buffer's first.
+            registers(len, |k| unsafe { *self.elements.get_unchecked(first + k) })
+        })
+    }
+
+    /// Fills the tile from what [`load_runs`](Self::load_runs) gave.
+    #[track_caller]
+    pub(super) fn store_runs(&self, runs: Registers<Registers<T>>, to: &mut Shared<T, M, N>) {
+        if self.placement.starts_on_chunk {
+            unrolled(0..Shared::<T, M, N>::rounds(), |round| {
+                let (_, is_within) = self.place_of_run(to, round);
+                if is_within {
+                    to.set_own_run(round, register(runs, round));
+                } else {
+                    to.set_own_run(round, registers(run_len::<T>(), |_| T::ZERO));
+                }
+            });
+        } else {
+            self.copy_elements(0, to);
+        }
     }
 
     /// Neighbouring threads take neighbouring chunks of a line.
@@ -125,9 +146,8 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
     pub(super) unsafe fn start_tma(&self, to: &Shared<T, M, N>) {
         let width = PANEL_BYTES / T::BYTES;
         let panels = to.line_len().div_ceil(width);
-        let chunk_len = (CHUNK_BYTES / T::BYTES) as u32;
-        // TMA can start only on a chunk. Rounding up keeps a region that is beyond the tensor there.
-        let along = self.tma.along.next_multiple_of(chunk_len);
+        // TMA can start only on a chunk. Otherwise it copies nothing, and the tile is corrected.
+        let along = if self.placement.starts_on_chunk { self.tma.along } else { LONGEST_TMA_AXIS as u32 };
         let (first, second, third) = self.tma.matrix;
         let address = to.address();
         // SAFETY: each box is within the tile.

@@ -8,7 +8,7 @@
     reason = "the module's terms hold for all"
 )]
 
-use kernmill_lang::tile::{harmless_ptx, release_ptx, shuffle_xor};
+use kernmill_lang::tile::{arrival_ptx, harmless_ptx, release_ptx, shuffle_xor};
 use kernmill_lang::words::map_words;
 
 use super::layout::{uses_hopper, uses_mma};
@@ -21,6 +21,21 @@ pub fn warp_index() -> usize {
     let mut warp = (workgroup::thread_index() / 32) as u32;
     unsafe { harmless_ptx("shfl.sync.idx.b32 $0, $0, 0, 31, 0xffffffff;", (&mut warp,)) };
     warp as usize
+}
+
+/// If the warp `takes_part`, one of its lanes runs `action`. Unlike a test of the lane's number, an election shows the
+/// driver that there is only one.
+#[device]
+#[inline(always)]
+pub fn in_one_lane(takes_part: bool, mut action: impl FnMut()) {
+    if takes_part {
+        let text = ".reg .pred elected; elect.sync _|elected, 0xffffffff; selp.u32 $0, 1, 0, elected;";
+        let mut elected = 0u32;
+        unsafe { harmless_ptx(text, (&mut elected,)) };
+        if elected != 0 {
+            action();
+        }
+    }
 }
 
 #[device]
@@ -73,13 +88,19 @@ pub fn wait_for_copies(pending: usize) {
     unsafe { ptx::inline("cp.async.wait_group $0;", (pending as u32,)) };
 }
 
+/// Lets TMA and `wgmma` see what this thread has written to shared memory.
+#[device]
+pub fn fence_async_proxy() {
+    ptx::require("sm_90a", "8.0");
+    unsafe { ptx::inline("fence.proxy.async.shared::cta;", ()) };
+}
+
 /// A barrier, after which `wgmma` too sees what the threads wrote to shared memory.
 #[device]
 #[track_caller]
 pub fn publish_writes() {
     if uses_hopper() {
-        ptx::require("sm_90a", "8.0");
-        unsafe { ptx::inline("fence.proxy.async.shared::cta;", ()) };
+        fence_async_proxy();
     }
     workgroup::barrier();
 }
@@ -99,7 +120,7 @@ pub unsafe fn mbarrier_invalidate(barrier: u32) {
 pub unsafe fn mbarrier_wait(barrier: u32, parity: u32) {
     let text =
         ".reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [$0], $1; @!done bra again;";
-    unsafe { harmless_ptx(text, (barrier, parity)) };
+    unsafe { arrival_ptx(text, (barrier, parity)) };
 }
 
 /// Arrives, and has the phase wait for so many copied bytes too.

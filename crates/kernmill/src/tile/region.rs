@@ -4,7 +4,7 @@ use kernmill_lang::tile::Known;
 
 use super::layout::{Coordinate, column, column_of_lane, has_quads, row, uses_mma};
 use super::share::assert_uniform;
-use super::shared::is_set;
+use super::shared::{flag, is_set};
 use super::{Multiplicand, Resident, Shared, Tile, instructions};
 use crate::ptx::TensorMap;
 use crate::{Number, device};
@@ -31,6 +31,8 @@ pub struct Placement {
     pub has_aligned_lines: Known,
     /// If so: whether the tile's own lines do too.
     pub starts_on_chunk: bool,
+    /// What there is to read of each line ends on a chunk too, and the buffer is not empty.
+    pub ends_on_chunk: Known,
 }
 
 /// The same in TMA's terms.
@@ -105,7 +107,9 @@ impl<T: Number, const M: usize, const N: usize> Region<'_, T, M, N> {
     #[track_caller]
     pub fn first_rows(self, rows: usize) -> Self {
         assert_uniform(rows);
-        let placement = Placement { rows: self.placement.rows.min(rows), ..self.placement };
+        let ends_on_chunk =
+            flag(is_set(self.placement.ends_on_chunk) && !is_set(self.placement.is_column_major));
+        let placement = Placement { rows: self.placement.rows.min(rows), ends_on_chunk, ..self.placement };
         Self { placement, tma: TmaSource { is_clipped: true, ..self.tma }, ..self }
     }
 

@@ -191,7 +191,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     pub fn for_each_vec4(&self, mut action: impl FnMut([T; 4], [usize; 2])) {
         let tile = self.settled();
         let count = own_rows(M) * own_columns(N) / 4;
-        let at_once = if count.is_multiple_of(4) { 4 } else { 1 };
+        let at_once = Self::vec4s_at_once();
         let vec4s = |round: usize| registers(at_once, |k| tile.own_vec4(round * at_once + k));
         let mut chosen = registers(at_once, |_| [tile.own(0, 0); 4]);
         #[unroll(never)]
@@ -203,12 +203,26 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
                 }
             });
             let chosen = chosen;
-            unrolled(0..at_once, |k| {
-                let [i, first_column] = Self::place_of_vec4(round * at_once + k);
-                if acts_for_row(M, i) {
-                    action(register(chosen, k), [row(M, i).whole(), first_column]);
-                }
-            });
+            let [i, first_column] = Self::place_of_vec4(round * at_once);
+            let spacing = if has_quads() { 16 } else { 4 };
+            if acts_for_row(M, i) {
+                unrolled(0..at_once, |k| {
+                    action(register(chosen, k), [row(M, i).whole(), first_column + k * spacing])
+                });
+            }
+        }
+    }
+
+    /// How many copies there are of an action on vec4s. Those of one round are evenly spaced in one row.
+    #[inline(always)]
+    fn vec4s_at_once() -> usize {
+        let columns = own_columns(N);
+        if has_quads() && columns.is_multiple_of(32) {
+            8
+        } else if columns.is_multiple_of(16) {
+            4
+        } else {
+            1
         }
     }
 

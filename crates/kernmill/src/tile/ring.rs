@@ -2,14 +2,17 @@
 //!
 //! With TMA there is no producer warp, and no barrier in the loop. Each tile of a stage has an `mbarrier`, for which a
 //! warp waits when it first needs that tile. Each stage has a counter, and the last warp to release a stage has TMA
-//! fill it again. A warp releases a stage in its next iteration, where the compiler can hide that behind a product. So all warps run the user's code, and may drift apart by as many iterations as there are stages.
+//! fill it again. A warp releases a stage in its next iteration, where the compiler can hide that behind a product. So
+//! all warps run the user's code, and may drift apart by as many iterations as there are stages.
+//!
+//! WGSL has no copy that runs in the background. For cooperative matrices, the next tiles wait in registers.
 
 use std::ops::Range;
 
 use kernmill_lang::tile::{Known, known, shared_memory, together, value_of};
 
 use super::instructions;
-use super::layout::{lane, threads, uses_mma};
+use super::layout::{threads, uses_mma};
 use super::source::{Slot, Source, Transfer};
 use crate::{device, workgroup};
 
@@ -18,7 +21,7 @@ const MOST_STAGES: usize = 16;
 /// For each `n` of `range`, loads `source(n)` into shared memory, and calls `body` with `n` and those tiles.
 ///
 /// A device that can copy while it computes keeps so many `stages`, up to 16, in shared memory, and loads ahead into
-/// those that are free. Any other has one. `stages` is a constant, and two to four suit most kernels. `source` is called
+/// those that are free. Any other has one there. `stages` is a constant, and two to four suit most kernels. `source` is called
 /// early, and more than once for each `n`. The pipeline is a barrier, before and after.
 #[device]
 #[track_caller]
@@ -30,6 +33,7 @@ pub fn pipeline<S: Source>(
     body: impl FnMut(usize, &S::Tiles),
 ) {
     let stages = value_of(known("the number of stages", stages)).clamp(1, MOST_STAGES);
+    let loads_ahead = known("", usize::from(stages > 1));
     let stages = known("", if uses_mma() { stages } else { 1 });
     together();
     if range.start < range.end {
@@ -40,6 +44,8 @@ pub fn pipeline<S: Source>(
         let ring = Ring { tiles, stages, first: range.start, len: range.end - range.start };
         if by_tma {
             run_by_tma(&ring, source, body);
+        } else if value_of(loads_ahead) > 0 && first.suits_prefetch() {
+            run_by_prefetch(&ring, source, body);
         } else {
             run_by_threads(&ring, source, body);
         }
@@ -124,48 +130,68 @@ fn run_by_threads<S: Source>(
 #[device]
 #[track_caller]
 #[inline(always)]
+fn run_by_prefetch<S: Source>(
+    ring: &Ring<S::Tiles>,
+    source: impl Fn(usize) -> S,
+    mut body: impl FnMut(usize, &S::Tiles),
+) {
+    // SAFETY: barriers keep the writes to the one stage apart from its reads.
+    let stage = || unsafe { S::in_slot(&ring.tiles, ring.slot(0)) };
+    let first = source(ring.first);
+    workgroup::barrier();
+    first.store_prefetched(first.prefetch(&ring.tiles), &mut stage());
+    for iteration in 0..ring.len {
+        workgroup::barrier();
+        // The last tiles are loaded twice, since a branch here would make the thread wait for its loads.
+        let next = source(ring.first + (iteration + 1).min(ring.len - 1));
+        let prefetched = next.prefetch(&ring.tiles);
+        body(ring.first + iteration, &stage());
+        workgroup::barrier();
+        next.store_prefetched(prefetched, &mut stage());
+    }
+}
+
+#[device]
+#[track_caller]
+#[inline(always)]
 fn run_by_tma<S: Source>(
     ring: &Ring<S::Tiles>,
     source: impl Fn(usize) -> S,
     mut body: impl FnMut(usize, &S::Tiles),
 ) {
     let stages = value_of(ring.stages);
-    let thread = workgroup::thread_index();
     let warps = threads() / 32;
-    let first = source(ring.first);
+    let warp = instructions::warp_index();
     // SAFETY: each counter is written below.
     let counters = unsafe { shared_memory::<u32>(stages) };
-    if thread < stages {
-        counters[thread] = 0;
-        // SAFETY: no other thread uses the barrier before the synchronisation.
-        unsafe { ring.transfer(&first, Transfer::InitialiseBarrier, thread) };
-    }
-    instructions::publish_writes();
-    let counters = instructions::shared_address(&*counters);
+    // The warps take turns to set up the stages, and each takes down its own.
     #[unroll]
-    for iteration in 0..stages {
-        if iteration < ring.len {
-            let early = source(ring.first + iteration);
-            if thread == iteration % warps * 32 {
-                // SAFETY: the stage has not been used.
-                unsafe { ring.transfer(&early, Transfer::StartTma, iteration) };
+    for stage in 0..stages {
+        let early = source(ring.first + stage.min(ring.len - 1));
+        // SAFETY: no other thread uses the stage before the barrier, or has since the last one.
+        instructions::in_one_lane(warp == stage % warps, || unsafe {
+            counters[stage] = 0;
+            ring.transfer(&early, Transfer::InitialiseBarrier, stage);
+            instructions::fence_async_proxy();
+            if stage < ring.len {
+                ring.transfer(&early, Transfer::StartTma, stage);
             }
-        }
+        });
     }
+    workgroup::barrier();
+    let counters = instructions::shared_address(&*counters);
 
     let release = |iteration: usize| {
         let next = source(ring.first + iteration + stages);
         let counter = counters + 4 * ring.slot(iteration).stage as u32;
+        instructions::sync_warp();
         // SAFETY: once the last warp has counted itself, nothing reads the stage.
-        unsafe {
-            // A warp that skipped a tile must not get a lap ahead of its barrier.
-            ring.transfer(&next, Transfer::Wait, iteration);
-            instructions::sync_warp();
-            if lane() == 0 && instructions::arrives_last(counter, warps) {
+        instructions::in_one_lane(true, || unsafe {
+            if instructions::arrives_last(counter, warps) {
                 ring.transfer(&next, Transfer::StartTma, iteration + stages);
             }
-            instructions::sync_warp();
-        }
+        });
+        instructions::sync_warp();
     };
     let refills = ring.len.saturating_sub(stages);
     let mut released = 0;
@@ -180,18 +206,24 @@ fn run_by_tma<S: Source>(
         }
         // SAFETY: as above.
         body(ring.first + iteration, &unsafe { S::in_slot(&ring.tiles, ring.slot(iteration)) });
+        // SAFETY: as above. A warp that has skipped a tile must not get a lap ahead of its barrier.
+        unsafe { ring.transfer(&current, Transfer::Wait, iteration) };
     }
 
-    // TMA must not outlive the workgroup, even if a fault has ended the loop or the body has skipped a tile.
+    // TMA must not outlive the workgroup, even if a fault has ended the loop.
     workgroup::barrier();
-    if thread < stages {
-        // SAFETY: TMA has been started for each of those iterations, and no other thread uses their barriers any more.
-        unsafe {
-            if thread < ring.len.saturating_sub(released) {
-                ring.transfer(&first, Transfer::Wait, released + thread);
+    let first = source(ring.first);
+    #[unroll]
+    for turn in 0..stages.div_ceil(warps) {
+        let stage = turn * warps + warp;
+        let unreleased = released + (stage + stages - released % stages) % stages;
+        // SAFETY: TMA has been started for that iteration, and no other thread uses the barriers any more.
+        instructions::in_one_lane(stage < stages, || unsafe {
+            if unreleased < ring.len {
+                ring.transfer(&first, Transfer::Wait, unreleased);
             }
-            ring.transfer(&first, Transfer::InvalidateBarrier, released + thread);
-        }
+            ring.transfer(&first, Transfer::InvalidateBarrier, stage);
+        });
     }
     instructions::sync_warp();
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use kernmill_lang::tile::shared_memory;
+use kernmill_lang::tile::{Registers, shared_memory};
 
 use super::shared::{Arrival, flag, is_set};
 use super::{Multiplicand, Region, Shared, instructions};
@@ -35,8 +35,22 @@ pub trait Source: sealed::Sealed {
     /// A [`Shared`] tile for each, in a tuple of the same form.
     type Tiles;
 
+    /// A thread's part of those, in registers.
+    #[doc(hidden)]
+    type Prefetched;
+
     #[doc(hidden)]
     fn suits_tma(&self) -> bool;
+
+    #[doc(hidden)]
+    fn suits_prefetch(&self) -> bool;
+
+    /// Starts to load what `store_prefetched` will write to such `tiles`.
+    #[doc(hidden)]
+    fn prefetch(&self, tiles: &Self::Tiles) -> Self::Prefetched;
+
+    #[doc(hidden)]
+    fn store_prefetched(&self, prefetched: Self::Prefetched, tiles: &mut Self::Tiles);
 
     /// The first of so many stages.
     ///
@@ -65,9 +79,23 @@ impl<T, const M: usize, const N: usize> sealed::Sealed for Region<'_, T, M, N> {
 #[device]
 impl<T: Multiplicand, const M: usize, const N: usize> Source for Region<'_, T, M, N> {
     type Tiles = Shared<T, M, N>;
+    type Prefetched = Registers<Registers<T>>;
 
     fn suits_tma(&self) -> bool {
         self.fits_tma()
+    }
+
+    fn suits_prefetch(&self) -> bool {
+        self.has_whole_runs()
+    }
+
+    fn prefetch(&self, tile: &Shared<T, M, N>) -> Registers<Registers<T>> {
+        self.load_runs(tile)
+    }
+
+    #[track_caller]
+    fn store_prefetched(&self, runs: Registers<Registers<T>>, tile: &mut Shared<T, M, N>) {
+        self.store_runs(runs, tile);
     }
 
     #[track_caller]
@@ -127,9 +155,22 @@ impl<T, const M: usize, const N: usize, F> sealed::Sealed for Gather<T, M, N, F>
 #[device]
 impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> T> Source for Gather<T, M, N, F> {
     type Tiles = Shared<T, M, N>;
+    /// It calls its closure only when it is stored.
+    type Prefetched = ();
 
     fn suits_tma(&self) -> bool {
         false
+    }
+
+    fn suits_prefetch(&self) -> bool {
+        false
+    }
+
+    fn prefetch(&self, _: &Shared<T, M, N>) {}
+
+    #[track_caller]
+    fn store_prefetched(&self, _: (), tile: &mut Shared<T, M, N>) {
+        tile.fill(|place| (self.element)(place));
     }
 
     #[track_caller]
@@ -146,7 +187,7 @@ impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> T> So
     /// Without TMA, a copy is all that is asked for.
     #[track_caller]
     unsafe fn transfer(&self, _: Transfer, tile: &mut Shared<T, M, N>) {
-        tile.fill(|place| (self.element)(place));
+        self.store_prefetched((), tile);
     }
 }
 
@@ -157,9 +198,23 @@ macro_rules! tuples {
         #[device]
         impl<$($part: Source),*> Source for ($($part,)*) {
             type Tiles = ($($part::Tiles,)*);
+            type Prefetched = ($($part::Prefetched,)*);
 
             fn suits_tma(&self) -> bool {
                 $(self.$number.suits_tma())&&*
+            }
+
+            fn suits_prefetch(&self) -> bool {
+                $(self.$number.suits_prefetch())&&*
+            }
+
+            fn prefetch(&self, tiles: &Self::Tiles) -> Self::Prefetched {
+                ($(self.$number.prefetch(&tiles.$number),)*)
+            }
+
+            #[track_caller]
+            fn store_prefetched(&self, prefetched: Self::Prefetched, tiles: &mut Self::Tiles) {
+                $(self.$number.store_prefetched(prefetched.$number, &mut tiles.$number);)*
             }
 
             #[track_caller]

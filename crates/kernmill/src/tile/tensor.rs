@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 
 use kernmill_lang::tile::{Known, check_axis, together, unrolled, value_of};
 
+use super::argument::LONGEST_TMA_AXIS;
 use super::layout::{column, own_columns, own_rows, owns_row, row};
 use super::region::{Placement, TmaSource};
 use super::share::assert_uniform;
@@ -39,6 +40,8 @@ struct Axes<const N: usize> {
     fast_axis: Known,
     /// A chunk's elements if the buffer's start and the other strides are whole chunks, and otherwise one.
     unit: Known,
+    /// Its lines are whole chunks, and there are some. Only cooperative matrices gain by that, so only they are told.
+    ends_on_chunk: Known,
 }
 
 #[device]
@@ -88,6 +91,7 @@ impl<const N: usize> Axes<N> {
             is_column_major: flag(is_column_major),
             has_aligned_lines: flag(value_of(self.unit) > 1),
             starts_on_chunk: along.is_multiple_of(value_of(self.unit)),
+            ends_on_chunk: self.ends_on_chunk,
         }
     }
 
@@ -97,7 +101,7 @@ impl<const N: usize> Axes<N> {
             let is_swapped = k < 2 && value_of(self.fast_axis) == N - 2;
             if k < N {
                 let axis = N - 1 - if is_swapped { 1 - k } else { k };
-                origin[axis].min(self.shape[axis]) as u32
+                origin[axis].min(LONGEST_TMA_AXIS) as u32
             } else {
                 0
             }

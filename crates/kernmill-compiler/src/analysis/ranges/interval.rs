@@ -121,6 +121,10 @@ pub fn binary(op: BinOp, ty: Ty, x: Interval, y: Interval) -> Option<Interval> {
         Max => monotonic(|a, b| Some(a.max(b))),
         And if ty == Ty::Bool => monotonic(|a, b| Some(a & b)),
         Or if ty == Ty::Bool => monotonic(|a, b| Some(a | b)),
+        // A mask that takes nothing away, as that of a shift's amount seldom does.
+        And if neither_is_negative && y.low == y.high && (y.low + 1).count_ones() == 1 && x.high <= y.low => {
+            Some(x)
+        }
         And if neither_is_negative => Some(Interval::new(0, x.high.min(y.high))),
         And if y.low >= 0 => Some(Interval::new(0, y.high)),
         Or | Xor if neither_is_negative => {

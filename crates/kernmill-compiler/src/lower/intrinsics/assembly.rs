@@ -22,6 +22,7 @@ pub fn call(lower: &mut Lower, function: Assembly, arguments: &[Rvalue]) -> Flow
         Assembly::Product => overlapping(Overlap::Product)?,
         Assembly::Wait => overlapping(Overlap::Wait)?,
         Assembly::Harmless => overlapping(Overlap::Harmless)?,
+        Assembly::Arrival => overlapping(Overlap::Arrival)?,
         Assembly::Release => overlapping(Overlap::Release)?,
         Assembly::Inline => splice(places, InlineKind::Instructions, &arguments[0], &arguments[1])?,
         Assembly::Directive if !arguments[1].is_constant(places.kernel()) => {

@@ -144,13 +144,13 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             wants_values,
             stages: stages as u32,
         };
-        let grid = for_queries.grid(path, shape.queries, shape.heads, shape.batch);
+        let grid = for_queries.grid(self, path, shape, [shape.batch * shape.heads, shape.queries]);
         (for_queries.kernel)(&job, mode(for_queries.stages, [false; 2]), &mut gradients, grid)?;
 
         // Two sums of the largest heads would not fit in the registers.
         let can_do_both = for_keys.size <= 128 && device.limits().buffers() >= BUFFERS_FOR_BOTH;
         let passes: &[_] = if can_do_both { &[[true, true]] } else { &[[true, false], [false, true]] };
-        let grid = for_keys.grid(path, shape.keys, shape.key_heads, shape.batch);
+        let grid = for_keys.grid(self, path, shape, [shape.batch * shape.key_heads, shape.keys]);
         passes.iter().try_for_each(|&wanted| {
             (for_keys.kernel)(&job, mode(for_keys.stages, wanted), &mut gradients, grid)
         })

@@ -1,12 +1,13 @@
 //! The forward pass. A workgroup keeps a block of one head's queries, and goes through the keys that they see.
 
 use super::mask::{Mask, Problem, ProblemMode, Scaling};
+use super::order::Block;
 use super::sizes::{AttentionTiling, tilings};
 use super::validation::AttentionShape;
 use super::{Attention, ScoreFunction};
 use crate::ops::matmul::multiprocessors;
 use crate::tile::{self, Multiplicand, Rows, SliceTensor, SliceTensorMut, Tensor, TensorMut, Tile, TilePath};
-use crate::{Call, Element, Number, Result, Slice, kernel, thread, workgroup};
+use crate::{Call, Element, Number, Result, Slice, kernel, thread};
 
 /// A split has at least so many keys, unless the user asks for more splits.
 const FEWEST_KEYS_IN_SPLIT: usize = 256;
@@ -24,7 +25,7 @@ struct ForwardMode {
     stages: u32,
 }
 
-/// The grid's last axis has each split of each sequence. A split writes to `partials` in place of `out`.
+/// The grid has a layer for each split of each sequence. A split writes to `partials` in place of `out`.
 #[kernel]
 fn attention_forward<T: Multiplicand<Accumulator = f32>, const M: usize, const N: usize, const D: usize>(
     q: Tensor<T, 4>,
@@ -39,14 +40,14 @@ fn attention_forward<T: Multiplicand<Accumulator = f32>, const M: usize, const N
     mut partials: TensorMut<f32, 4>,
     log_sum_exp: &mut [f32],
 ) {
-    let [blocks, heads, _] = workgroup::count();
-    let [block, head, layer] = workgroup::position();
+    let [_, heads, rows, _] = q.shape();
+    let Block { layer, head, from_last, .. } = Block::own(heads);
     // Under a causal mask the last queries have the most work, so they start first.
-    let first_row = M * (blocks - 1 - block);
+    let first_row = M * from_last;
     let splits = if mode.is_split { splits.max(1) as usize } else { 1 };
     let batch = layer / splits;
-    let group = problem.group.max(1) as usize;
-    let key_head = if mode.rows_are_heads { head } else { head / group };
+    let group = problem.group.get();
+    let key_head = if mode.rows_are_heads { head } else { problem.group.divide(head)[0] };
     let queries = if mode.rows_are_heads { 0..1 } else { first_row..first_row + M };
     let mask = Mask::new(problem, mode.problem, lengths, batch);
     let scaling = Scaling::new(problem, mode.problem);
@@ -101,7 +102,6 @@ fn attention_forward<T: Multiplicand<Accumulator = f32>, const M: usize, const N
         out.store([batch, head, first_row, 0], &result.cast());
     }
     // A split keeps the two terms apart, since their sum loses the smaller when scores are large.
-    let rows = q.shape()[2];
     max.zip(&sum, |max, sum| [max, sum]).for_each(|[max, sum], i| {
         let row = (layer * heads + head) * rows + first_row + i;
         if mode.is_split && first_row + i < rows {
@@ -237,7 +237,7 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             if mode.is_split { &mut totals } else { &mut *log_sum_exp },
         )
         .tile_path(path)
-        .launch(tiling.grid(path, rows, heads, batch * splits))?;
+        .launch(tiling.grid(self, path, shape, [batch * splits * heads, rows]))?;
         if mode.is_split {
             attention_merge::<T>(&partials, &totals.reinterpret(), splits, problem, mode, out, log_sum_exp)
                 .launch(shape.rows() * size.max(1))?;

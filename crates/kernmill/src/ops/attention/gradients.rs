@@ -8,12 +8,13 @@
 //! P and dS, which takes two products more than one kernel would, but needs no atomics.
 
 use super::mask::{Mask, Problem, ProblemMode, Scaling};
+use super::order::Block;
 use crate::tile::{self, Columns, Multiplicand, Rows, Tensor, TensorMut, Tile};
 use crate::{Arguments, Element, Number, device, kernel, workgroup};
 
 /// The queries of a workgroup of [`attention_row_terms`], and the columns that it loads at a time.
 pub const TERM_ROWS: usize = 64;
-const TERM_COLUMNS: usize = 32;
+const TERM_COLUMNS: usize = 64;
 /// Each head's row terms are padded to a multiple of this, which is a multiple of every tile's side.
 pub const TERM_PADDING: usize = 384;
 /// From here on a log-sum-exp has no bits below the units, and so the weights cannot be told from it.
@@ -53,20 +54,25 @@ pub fn attention_row_terms<T: Multiplicand>(
     let [blocks, heads, _] = workgroup::count();
     let [block, head, batch] = workgroup::position();
     let [_, _, queries, size] = out.shape();
-    let mut products = Tile::<f32, TERM_ROWS, TERM_COLUMNS>::splat(0.0);
+    let matrix = batch * heads + head;
+    let levels = Rows::<f32, TERM_ROWS>::from_fn(|i| {
+        let query = TERM_ROWS * block + i;
+        if query < queries { log_sum_exp[matrix * queries + query] } else { f32::NEG_INFINITY }
+    });
+    let mut products = Rows::<f32, TERM_ROWS>::splat(0.0);
     let mut magnitudes = products;
     for part in 0..size.div_ceil(TERM_COLUMNS) {
         let origin = [batch, head, TERM_ROWS * block, TERM_COLUMNS * part];
-        let gradient = out_gradient.region(origin).load().cast::<f32>();
-        let own = out.region(origin).load().zip(&gradient, |x, gradient| x.cast::<f32>() * gradient);
-        products = products.zip(&own, |sum, x| sum + x);
-        magnitudes = magnitudes.zip(&gradient, |sum, x| sum + x.abs());
+        let gradient = out_gradient.region::<TERM_ROWS, TERM_COLUMNS>(origin).load();
+        let own = out.region(origin).load().zip(&gradient, |x, by| x.cast::<f32>() * by.cast::<f32>());
+        products = products.zip(&own.sum_rows(), |sum, x| sum + x);
+        magnitudes = magnitudes.zip(&gradient.map(|x| x.cast::<f32>().abs()).sum_rows(), |sum, x| sum + x);
     }
     let unit = Scaling::new(problem, mode).unit;
-    products.sum_rows().zip(&magnitudes.sum_rows(), |a, b| [a, b]).for_each(|[product, magnitude], i| {
+    let sums = products.zip(&magnitudes, |product, magnitude| [product, magnitude]);
+    let rows = sums.zip(&levels, |[product, magnitude], own| [product, magnitude, own]);
+    rows.for_each(|[product, magnitude, own], i| {
         let query = TERM_ROWS * block + i;
-        let matrix = batch * heads + head;
-        let own = if query < queries { log_sum_exp[matrix * queries + query] } else { f32::NEG_INFINITY };
         let level = if own == f32::NEG_INFINITY || magnitude == 0.0 {
             // The row has no gradient to pass on, and this makes each of its weights zero.
             f32::INFINITY
@@ -113,10 +119,10 @@ pub fn attention_query_gradient<
     mut gradient: TensorMut<T, 4>,
 ) {
     let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
-    let [blocks, heads, _] = workgroup::count();
-    let [block, head, batch] = workgroup::position();
-    let first = M * (blocks - 1 - block);
-    let key_head = head / problem.group.max(1) as usize;
+    let heads = q.shape()[1];
+    let Block { layer: batch, head, from_last, .. } = Block::own(heads);
+    let first = M * from_last;
+    let [key_head, _] = problem.group.divide(head);
     let mask = Mask::new(problem, mode.problem, lengths, batch);
     let scores = Scores { scaling: Scaling::new(problem, mode.problem), function, pullback };
     let first_term = (batch * heads + head) * q.shape()[2].next_multiple_of(TERM_PADDING) + first;
@@ -172,15 +178,16 @@ pub fn attention_key_gradients<
     mut value_gradient: TensorMut<T, 4>,
 ) {
     let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
-    let [block, key_head, batch] = workgroup::position();
+    let Block { layer: batch, head: key_head, from_first, .. } = Block::own(k.shape()[1]);
     let [_, heads, queries, _] = q.shape();
-    let first = M * block;
+    let first = M * from_first;
     let mask = Mask::new(problem, mode.problem, lengths, batch);
     let scores = Scores { scaling: Scaling::new(problem, mode.problem), function, pullback };
-    let group = if mode.is_grouped { problem.group } else { 1 };
+    let group = if mode.is_grouped { problem.group.get() } else { 1 };
     let tiles = mask.query_tiles(first..first + M, N);
     let head_and_tile = |n: usize| {
-        [key_head * group as usize + (n as u32 % group.max(1)) as usize, (n as u32 / group.max(1)) as usize]
+        let [tile, member] = if mode.is_grouped { problem.group.divide(n) } else { [n, 0] };
+        [key_head * group + member, tile]
     };
     let origin = [batch, key_head, first, 0];
     let k = k.region::<M, D>(origin).load_resident();
@@ -190,7 +197,7 @@ pub fn attention_key_gradients<
     let mut value_sum = key_sum;
     tile::pipeline(
         mode.stages as usize,
-        tiles.start * group as usize..tiles.end * group as usize,
+        tiles.start * group..tiles.end * group,
         |n| {
             let [head, tile] = head_and_tile(n);
             (

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::validation::AttentionShape;
 use super::{Attention, ScoreFunction};
+use crate::ops::divisor::Divisor;
 use crate::tile::Multiplicand;
 use crate::{Element, device, device_fn};
 
@@ -20,7 +21,7 @@ pub struct Problem {
     before: u32,
     after: u32,
     /// How many query heads share a head of keys.
-    pub group: u32,
+    pub group: Divisor,
     pub scale: f32,
 }
 
@@ -41,7 +42,7 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             keys: shape.keys as u32,
             before: self.before.min(2 * MOST_TOKENS) as u32,
             after: self.after.min(2 * MOST_TOKENS) as u32,
-            group: shape.group() as u32,
+            group: Divisor::new(shape.group()),
             scale: self.scale,
         }
     }

@@ -1,12 +1,14 @@
 //! Scaled dot-product attention, on [tiles](crate::tile), by the method of FlashAttention-2.
 //!
 //! The scores are never stored. `forward` keeps a running maximum and sum for each query, and the backward pass, in
-//! `gradients`, computes the scores again. `mask` says which keys a query sees, and `sizes` chooses the tiles.
+//! `gradients`, computes the scores again. `mask` says which keys a query sees, `sizes` chooses the tiles, and `order`
+//! deals them out.
 
 mod backward;
 mod forward;
 mod gradients;
 mod mask;
+mod order;
 mod sizes;
 mod validation;
 

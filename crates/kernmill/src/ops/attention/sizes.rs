@@ -1,5 +1,6 @@
 //! The choice of tile sizes for each kernel.
 
+use super::Attention;
 use super::validation::AttentionShape;
 use crate::tile::{Multiplicand, TilePath};
 use crate::{Device, Error, ErrorKind, Grid, Result};
@@ -76,8 +77,15 @@ impl<K: Copy> AttentionTiling<K> {
         path.threads(self.rows) / self.bands
     }
 
-    /// A workgroup for each block of so many `rows`, in each head and each layer.
-    pub fn grid(&self, path: TilePath, rows: usize, heads: usize, layers: usize) -> Grid {
-        Grid::workgroups([rows.div_ceil(self.rows), heads, layers]).of_size([self.threads(path), 1, 1])
+    /// A workgroup for each block of so many `rows`, in each of so many `matrices`.
+    pub fn grid<T: Multiplicand<Accumulator = f32>>(
+        &self,
+        attention: &Attention<T>,
+        path: TilePath,
+        shape: AttentionShape,
+        [matrices, rows]: [usize; 2],
+    ) -> Grid {
+        let counts = attention.block_counts(shape, rows.div_ceil(self.rows), matrices);
+        Grid::workgroups(counts).of_size([self.threads(path), 1, 1])
     }
 }

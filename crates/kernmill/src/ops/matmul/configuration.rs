@@ -5,6 +5,7 @@ use kernmill_lang::abi::types::Scalar;
 use super::tiling::{DEPTH_BYTES, TILES, TensorCoreTiling};
 use super::{GemmPath, Precision, vector};
 use crate::Device;
+use crate::ops::divisor::DIVIDEND_LIMIT;
 use crate::runtime::tuning::{ConfigurationKey, ProblemKey};
 use crate::tile::TilePath;
 
@@ -196,7 +197,9 @@ impl GemmProblem {
                         ((occupancy * partitions_to_fill) as usize).clamp(fewest_partitions, MOST_PARTITIONS);
                     let partition_len = k.div_ceil(partitions).next_multiple_of(alignment);
                     let configuration = Configuration { path, format, tile, stages, partition_len };
-                    if all.last() != Some(&configuration) {
+                    let can_number_tiles =
+                        !configuration.is_tiled() || tile_count * partitions < DIVIDEND_LIMIT;
+                    if can_number_tiles && all.last() != Some(&configuration) {
                         all.push(configuration);
                     }
                 }

@@ -1,6 +1,8 @@
 //! Which tiles of the output a workgroup of the [tiled kernel](super::tiles) computes.
 
-use crate::{device, workgroup};
+use super::configuration::TileShape;
+use crate::ops::divisor::Divisor;
+use crate::{Element, device, workgroup};
 
 /// Tiles are taken in bands of so many rows of the output, so that those in flight share their operands in L2.
 const BAND_ROWS: usize = 2048;
@@ -12,56 +14,60 @@ pub struct OutputTile {
     pub column: usize,
 }
 
-/// Deals the tiles out to the workgroups, one to each in a round. A workgroup's *iterations* are the `steps` along K
-/// of its first tile, then those of its second, and so on.
-#[derive(Clone, Copy)]
+/// Deals the tiles out to the workgroups, one to each in a round. A workgroup's *iterations* are the steps along K of
+/// its first tile, then those of its second, and so on.
+#[derive(Clone, Copy, Element)]
+#[repr(C)]
 pub struct Schedule {
-    tile_rows: usize,
-    tile_columns: usize,
-    layers: usize,
-    height: usize,
-    width: usize,
-    steps: usize,
-    /// There may be more than one round.
-    is_persistent: bool,
+    pub steps: Divisor,
+    tiles_in_layer: Divisor,
+    tiles_in_band: Divisor,
+    /// How many bands have their full height, and how many tiles high the one after those is.
+    full_bands: u32,
+    last_band_height: Divisor,
+    /// How many rounds have a tile for every workgroup, and how many tiles the one after those has.
+    full_rounds: u32,
+    last_round_tiles: u32,
+}
+
+impl Schedule {
+    pub fn new(
+        tile: TileShape,
+        [rows, columns, layers]: [usize; 3],
+        steps: usize,
+        workgroups: usize,
+    ) -> Self {
+        let band_height = BAND_ROWS / tile.height;
+        let tiles = rows * columns * layers;
+        Self {
+            steps: Divisor::new(steps),
+            tiles_in_layer: Divisor::new(rows * columns),
+            tiles_in_band: Divisor::new(band_height.min(rows) * columns),
+            full_bands: (rows / band_height) as u32,
+            last_band_height: Divisor::new(rows % band_height),
+            full_rounds: (tiles / workgroups) as u32,
+            last_round_tiles: (tiles % workgroups) as u32,
+        }
+    }
 }
 
 #[device]
 impl Schedule {
-    pub fn new(
-        [tile_rows, tile_columns, layers]: [usize; 3],
-        [height, width]: [usize; 2],
-        steps: usize,
-        is_persistent: bool,
-    ) -> Self {
-        Self { tile_rows, tile_columns, layers, height, width, steps: steps.max(1), is_persistent }
-    }
-
-    pub fn iterations(self) -> usize {
-        let [workgroups] = workgroup::count();
-        let from_own = (self.tile_rows * self.tile_columns * self.layers).saturating_sub(workgroup::index());
-        self.steps * if self.is_persistent { from_own.div_ceil(workgroups.max(1)) } else { 1 }
-    }
-
-    pub fn step(self, iteration: usize) -> usize {
-        if self.is_persistent { iteration % self.steps } else { iteration }
+    pub fn rounds(self) -> usize {
+        self.full_rounds as usize + usize::from(workgroup::index() < self.last_round_tiles as usize)
     }
 
     /// Within a band, tiles are numbered down each column in turn.
-    pub fn tile(self, iteration: usize) -> OutputTile {
+    #[inline(always)]
+    pub fn tile<const HEIGHT: usize, const WIDTH: usize>(self, round: usize, has_layers: bool) -> OutputTile {
         let [workgroups] = workgroup::count();
-        let round = if self.is_persistent { iteration / self.steps } else { 0 };
+        let band_height = BAND_ROWS / HEIGHT;
         let number = round * workgroups + workgroup::index();
-        let full_band_height = BAND_ROWS / self.height;
-        let tiles_in_layer = (self.tile_rows * self.tile_columns).max(1);
-        let tiles_in_band = (full_band_height * self.tile_columns).max(1);
-        let band_start = number % tiles_in_layer / tiles_in_band * full_band_height;
-        let number_in_band = number % tiles_in_layer % tiles_in_band;
-        let band_height = self.tile_rows.saturating_sub(band_start).min(full_band_height).max(1);
-        OutputTile {
-            layer: number / tiles_in_layer,
-            row: self.height * (band_start + number_in_band % band_height),
-            column: self.width * (number_in_band / band_height),
-        }
+        let [layer, in_layer] = if has_layers { self.tiles_in_layer.divide(number) } else { [0, number] };
+        let [band, in_band] = self.tiles_in_band.divide(in_layer);
+        let in_full_band = [in_band / band_height, in_band % band_height];
+        let in_last_band = self.last_band_height.divide(in_band);
+        let [column, row] = if band < self.full_bands as usize { in_full_band } else { in_last_band };
+        OutputTile { layer, row: BAND_ROWS * band + HEIGHT * row, column: WIDTH * column }
     }
 }

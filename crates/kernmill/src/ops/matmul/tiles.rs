@@ -10,6 +10,7 @@ use super::launch::scalar;
 use super::pack::suits_splitting;
 use super::schedule::{OutputTile, Schedule};
 use super::tiling::{SMALLEST, SMALLEST_DEPTH, TensorCoreTiling};
+use crate::ops::divisor::Divisor;
 use crate::tile::{self, Multiplicand, Shared, Tensor, Tile};
 use crate::{Grid, Number, Result, Slice, bf16, device, f16, kernel};
 
@@ -54,11 +55,11 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
     a: Tensor<F, 3>,
     b: Tensor<F, 3>,
     matrices: [usize; 2],
-    [steps, batches]: [usize; 2],
-    tile_counts: [usize; 3],
+    batches: Divisor,
+    schedule: Schedule,
     magnitudes: &[u32],
     #[constant] [stages, pieces]: [usize; 2],
-    #[constant] is_persistent: bool,
+    #[constant] [is_persistent, has_layers]: [bool; 2],
     c: &mut [U],
     addends: Addends<U>,
     function: impl Fn(U, U) -> U,
@@ -68,28 +69,33 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
     if pieces > 1 && !suits_splitting(magnitudes) {
         return;
     }
-    let schedule = Schedule::new(tile_counts, [M, N], steps, is_persistent);
+    let steps = schedule.steps.get();
     let load = |iteration: usize, piece: usize| {
-        let OutputTile { layer, row, column } = schedule.tile(iteration);
-        let k = K * (layer / batches.max(1) * steps + schedule.step(iteration));
-        let matrix = |count: usize| piece * count + (layer % batches.max(1)).min(count - 1);
+        let [round, step] = if is_persistent { schedule.steps.divide(iteration) } else { [0, iteration] };
+        let OutputTile { layer, row, column } = schedule.tile::<M, N>(round, has_layers);
+        let [partition, batch] = if has_layers { batches.divide(layer) } else { [0, 0] };
+        let k = K * (partition * steps + step);
+        let matrix = |count: usize| piece * count + batch.min(count - 1);
         (a.region::<M, K>([matrix(matrices[0]), row, k]), b.region::<K, N>([matrix(matrices[1]), k, column]))
     };
 
     let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
+    let mut store = |round: usize, sum: &Tile<F::Accumulator, M, N>| {
+        let OutputTile { layer, row, column } = schedule.tile::<M, N>(round, has_layers);
+        sum.for_each_vec4(|vec4, [i, j]| epilogue.store_vec4(layer, row + i, column / 4 + j / 4, vec4));
+    };
     let mut steps_done = 0u32;
     let mut end_step = |iteration: usize, sum: &mut Tile<F::Accumulator, M, N>| {
         steps_done += 1;
-        if steps_done == steps as u32 {
-            let OutputTile { layer, row, column } = schedule.tile(iteration);
-            sum.for_each_vec4(|vec4, [i, j]| epilogue.store_vec4(layer, row + i, column / 4 + j / 4, vec4));
+        if is_persistent && steps_done == steps as u32 {
+            store(schedule.steps.divide(iteration)[0], sum);
             *sum = Tile::splat(0.cast());
             steps_done = 0;
         }
     };
 
     let mut sum = Tile::splat(0.cast());
-    let iterations = 0..schedule.iterations();
+    let iterations = 0..if is_persistent { schedule.rounds() * steps } else { steps };
     if pieces == 1 {
         tile::pipeline(
             stages,
@@ -117,6 +123,9 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
                 end_step(iteration, &mut sum);
             },
         );
+    }
+    if !is_persistent {
+        store(0, &sum);
     }
 }
 
@@ -148,11 +157,11 @@ pub fn launch<F: Factor, U: Number, const K: usize>(
         a,
         b,
         job.matrices_in_piece(configuration.pieces()),
-        [job.split_k.partition_len.div_ceil(depth), job.split_k.batches],
-        tile_counts,
+        Divisor::new(job.split_k.batches),
+        Schedule::new(tile, tile_counts, job.split_k.partition_len.div_ceil(depth), workgroups),
         magnitudes,
         [stages, configuration.pieces()],
-        workgroups < tiles,
+        [workgroups < tiles, job.split_k.layers() > 1],
         &mut *out.c.slice,
         addends,
         out.function.clone(),

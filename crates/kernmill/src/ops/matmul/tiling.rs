@@ -78,7 +78,8 @@ impl TensorCoreTiling {
             TilePath::Hopper => vec![self.most_stages(1).min(8)],
             _ if self.tile.width > 128 => vec![],
             TilePath::Mma => vec![self.most_stages(1).min(3)],
-            TilePath::Cooperative => vec![self.most_stages(1).min(1)],
+            // The second stage is in registers.
+            TilePath::Cooperative => vec![2 * self.most_stages(1).min(1)],
         };
         counts.retain(|&stages| stages > 0);
         counts
