@@ -141,7 +141,7 @@ intrinsics! {
     pub [unsafe] fn tile::arrival_ptx[O](text: &'static str, operands: O) -> ();
 
     /// For the instruction that gives up a pipeline's previous stage. The compiler puts off the branch that has it
-    /// until the next `wgmma`s have started.
+    /// until the next `wgmma` has started.
     Assembly::Release:
     pub [unsafe] fn tile::release_ptx[O](text: &'static str, operands: O) -> ();
 }

@@ -1,15 +1,14 @@
 //! Keeps the tensor cores busy, by doing other work between the start of a `wgmma` and the wait for it.
 //!
 //! ```text
-//! if(c)
-//!   inline Release()
-//! v0 = inline Product(x)         v0 = inline Product(x)
+//! if(c)                          v0 = inline Product(x)
+//!   inline Release()             if(c)                        the release runs while the first product does,
+//! v0 = inline Product(x)           inline Release()
 //! v1 = inline Wait(v0)           v2 = inline Product(v0)      the second product needs no wait,
-//! v2 = inline Product(v1)        v4 = inline Product(y)       the third starts before the second has ended,
-//! v3 = inline Wait(v2)           if(c)
-//! v4 = inline Product(y)           inline Release()           and the release runs while they do
-//! v5 = inline Wait(v4)           v3 = inline Wait(v2)
-//!                                v5 = inline Wait(v4)
+//! v2 = inline Product(v1)        v4 = inline Product(y)       and the third starts before the second has ended
+//! v3 = inline Wait(v2)           v3 = inline Wait(v2)
+//! v4 = inline Product(y)         v5 = inline Wait(v4)
+//! v5 = inline Wait(v4)
 //! ```
 //!
 //! Statements only move down within their own body, so every product has ended by the end of the body that started it.
@@ -30,8 +29,8 @@ pub fn overlap(kernel: &mut Kernel) {
 fn reorder(kernel: &Kernel, use_counts: &[u32], body: &mut Body) {
     body.iter_mut().flat_map(Stmt::bodies_mut).for_each(|inner| reorder(kernel, use_counts, inner));
     drop_repeated_arrivals(body);
-    put_off_waits(kernel, use_counts, body);
     put_off_release(body);
+    put_off_waits(kernel, use_counts, body);
 }
 
 fn drop_repeated_arrivals(body: &mut Body) {

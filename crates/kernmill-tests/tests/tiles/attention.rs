@@ -14,6 +14,7 @@ cases![
     in_bf16 if takes_full_sweeps,
     in_f16 if takes_full_sweeps,
     of_large_heads if takes_full_sweeps,
+    over_many_keys if takes_full_sweeps,
     decoding_splits_the_keys,
     huge_scores_pick_one_value,
 ];
@@ -205,6 +206,25 @@ async fn in_f16(device: Device) -> Result<()> {
 
 async fn of_large_heads(device: Device) -> Result<()> {
     random_problems::<bf16>(&device, &[256, 192], BF16_TOLERANCE)
+}
+
+/// The tallest tiles serve only these.
+async fn over_many_keys(device: Device) -> Result<()> {
+    let problem = Problem {
+        batch: 1,
+        key_heads: 1,
+        group: 1,
+        queries: 200,
+        keys: 3150,
+        sizes: [72, 8],
+        layout: Layout::Contiguous,
+        window: [usize::MAX, 0],
+        has_queries_last: true,
+        lengths: None,
+        splits: Some(1),
+        ..Problem::random(&mut Random(2), 128, 1)
+    };
+    problem.check::<bf16>(&device, BF16_TOLERANCE)
 }
 
 async fn decoding_splits_the_keys(device: Device) -> Result<()> {

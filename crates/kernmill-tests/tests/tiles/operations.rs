@@ -8,6 +8,7 @@ use kernmill_testkit::cases;
 use crate::stored::{Layout, Stored, indices};
 
 cases![
+    each_vec4_is_visited_once,
     maps_and_reductions_know_their_places,
     a_result_goes_through_shared_memory_and_is_added_atomically,
     a_reduction_keeps_its_order_and_so_do_stores,
@@ -179,6 +180,30 @@ async fn a_pipeline_runs_again_and_leaves_out_rows(device: Device) -> Result<()>
             (i..rows[round] as usize).step_by(128).map(|row| pattern([row, j])).sum::<f64>()
         };
         assert_eq!(out.read()?, Vec::from_iter(indices([5, 64, 8]).map(expected)), "{path:?}");
+    }
+    Ok(())
+}
+
+#[kernel]
+fn add_vec4s<const N: usize>(out: &mut [[u32; 4]]) {
+    Tile::<u32, 48, N>::from_fn(|[i, j]| (i * N + j) as u32).for_each_vec4(|vec4, [i, j]| {
+        for k in 0..4 {
+            out[(i * N + j) / 4][k] += vec4[k];
+        }
+    });
+}
+
+type Vec4Kernel = for<'a> fn(&'a mut Slice<[u32; 4]>) -> kernmill::Call<'a>;
+
+async fn each_vec4_is_visited_once(device: Device) -> Result<()> {
+    let kernels: [(usize, Vec4Kernel); 3] =
+        [(24, add_vec4s::<24>), (64, add_vec4s::<64>), (128, add_vec4s::<128>)];
+    for &path in TilePath::all(&device) {
+        for (columns, kernel) in kernels {
+            let mut out = device.zeros(48 * columns / 4)?;
+            kernel(&mut out).tile_path(path).launch(Grid::workgroups(1).of_size(64))?;
+            assert_eq!(out.read()?.concat(), Vec::from_iter(0..48 * columns as u32), "{columns} on {path:?}");
+        }
     }
     Ok(())
 }

@@ -106,21 +106,19 @@ impl<T: Multiplicand, const M: usize, const N: usize> Region<'_, T, M, N> {
             }
         };
 
-        // If so, a thread's next chunk is always the same number of lines on, and has the same swizzle.
-        let is_regular = threads().is_multiple_of(8 * chunks_in_line) && chunks.is_multiple_of(threads());
+        // If so, a thread's next chunk is always the same number of lines on.
+        let is_regular = threads().is_multiple_of(chunks_in_line) && chunks.is_multiple_of(threads());
         if is_regular && (lines >= to.lines()) & (line_len >= to.line_len()) {
-            let Chunk { to, mut from, .. } = chunk(workgroup::thread_index());
+            let mut from = chunk(workgroup::thread_index()).from;
             let step = threads() / chunks_in_line;
+            // The swizzle repeats after eight lines, and so after this many rounds.
+            let period = 8 >> step.trailing_zeros().min(3);
             #[unroll]
             for round in 0..chunks / threads() {
+                let like = chunk(round % period * threads() + workgroup::thread_index());
+                let to = like.to + (round / period * period * step * PANEL_BYTES) as u32;
                 // SAFETY: the chunk is within the tile and the tensor.
-                unsafe {
-                    instructions::copy_async(
-                        to + (round * step * PANEL_BYTES) as u32,
-                        from,
-                        CHUNK_BYTES as u32,
-                    )
-                };
+                unsafe { instructions::copy_async(to, from, CHUNK_BYTES as u32) };
                 from = from.wrapping_add((line_stride as u64).wrapping_mul((step * T::BYTES) as u64));
             }
         } else {

@@ -203,11 +203,11 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
                 }
             });
             let chosen = chosen;
-            let [i, first_column] = Self::place_of_vec4(round * at_once);
+            let [i, first_vec4] = Self::place_of_vec4(round * at_once);
             let spacing = if has_quads() { 16 } else { 4 };
             if acts_for_row(M, i) {
                 unrolled(0..at_once, |k| {
-                    action(register(chosen, k), [row(M, i).whole(), first_column + k * spacing])
+                    action(register(chosen, k), [row(M, i).whole(), 4 * first_vec4 + k * spacing])
                 });
             }
         }
@@ -242,16 +242,16 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         [choose(own(0), first), choose(own(1), second), choose(first, own(2)), choose(second, own(3))]
     }
 
-    /// Which of the thread's rows that vec4 is in, and its first column.
+    /// Which of the thread's rows that vec4 is in, and its number within that row.
     #[inline(always)]
     fn place_of_vec4(number: usize) -> [usize; 2] {
         if !has_quads() {
-            [number / (N / 4), 4 * (number % (N / 4))]
+            [number / (N / 4), number % (N / 4)]
         } else if N.is_multiple_of(16) {
-            [number / (N / 16), 16 * (number % (N / 16)) + 8 * (lane() % 2) + 4 * (lane() / 2 % 2)]
+            [number / (N / 16), 4 * (number % (N / 16)) + 2 * (lane() % 2) + lane() / 2 % 2]
         } else {
             let pair = 2 * number + lane() % 2;
-            [pair / (N / 8), 8 * (pair % (N / 8)) + 4 * (lane() / 2 % 2)]
+            [pair / (N / 8), 2 * (pair % (N / 8)) + lane() / 2 % 2]
         }
     }
 }

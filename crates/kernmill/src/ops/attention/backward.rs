@@ -59,10 +59,12 @@ fn query_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionT
     // The path, the size of a head, queries by keys, bands and stages.
     tilings! { launch_for_queries as BackwardLaunch<T>;
         Plain, 32, 64 x 32, 1, 2;
-        Mma, 64, 64 x 64, 1, 3;
+        Mma, 64, 64 x 64, 1, 2;
         Plain, 64, 64 x 32, 1, 2;
-        Hopper, 128, 192 x 64, 1, 3;
+        Hopper, 128, 192 x 64, 1, 4;
+        Mma, 128, 128 x 32, 2, 2;
         Mma, 128, 64 x 64, 1, 2;
+        Cooperative, 128, 128 x 32, 1, 1;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 64 x 64, 1, 2;
         Plain, 256, 64 x 8, 1, 1;
@@ -73,10 +75,10 @@ fn key_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionTil
     // The path, the size of a head, keys by queries, bands and stages.
     tilings! { launch_for_keys as BackwardLaunch<T>;
         Plain, 32, 64 x 32, 1, 2;
-        Mma, 64, 64 x 64, 1, 3;
+        Mma, 64, 64 x 64, 1, 2;
         Plain, 64, 64 x 32, 1, 2;
-        Mma, 128, 128 x 64, 1, 3;
         Mma, 128, 64 x 64, 1, 2;
+        Cooperative, 128, 128 x 32, 1, 1;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 64 x 64, 1, 2;
         Plain, 256, 64 x 8, 1, 1;
@@ -109,9 +111,8 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             self.validate_tensor(name, gradient.slice, &gradient.layout, input.shape(), true)?;
         }
         let for_queries =
-            AttentionTiling::choose::<T>(query_tilings().as_ref(), device, path, shape, 2, shape.queries)?;
-        let for_keys =
-            AttentionTiling::choose::<T>(key_tilings().as_ref(), device, path, shape, 2, shape.keys)?;
+            AttentionTiling::choose(query_tilings().as_ref(), self, path, shape, 2, shape.queries)?;
+        let for_keys = AttentionTiling::choose(key_tilings().as_ref(), self, path, shape, 2, shape.keys)?;
 
         let problem = self.problem(shape);
         let padded_queries = shape.queries.next_multiple_of(TERM_PADDING);

@@ -168,12 +168,14 @@ fn forward_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[Attentio
     // The path, the size of a head, queries by keys, bands and stages.
     tilings! { attention_forward as ForwardKernel<T>;
         Plain, 32, 64 x 32, 1, 2;
-        Hopper, 64, 64 x 128, 1, 2;
-        Mma, 64, 128 x 64, 2, 3;
+        Mma, 64, 64 x 128, 1, 2;
+        Cooperative, 64, 128 x 64, 1, 2;
         Plain, 64, 64 x 32, 1, 2;
         Hopper, 128, 192 x 128, 1, 2;
+        Hopper, 128, 128 x 64, 1, 2;
         Mma, 128, 128 x 64, 2, 2;
         Mma, 128, 64 x 64, 1, 2;
+        Cooperative, 128, 128 x 48, 1, 2;
         Plain, 128, 64 x 32, 1, 2;
         Plain, 128, 64 x 16, 1, 2;
         Mma, 256, 128 x 64, 1, 2;
@@ -206,7 +208,7 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             }
         }
         let [batch, heads, rows, size] = out.shape();
-        let tiling = AttentionTiling::choose::<T>(forward_tilings().as_ref(), device, path, shape, 1, rows)?;
+        let tiling = AttentionTiling::choose(forward_tilings().as_ref(), self, path, shape, 1, rows)?;
         let splits = self.split_count(&tiling, path, shape, batch * heads * rows.div_ceil(tiling.rows));
         let mode = ForwardMode {
             problem: self.mode(),

@@ -47,6 +47,13 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
         }
     }
 
+    /// Roughly, and without the `lengths`.
+    pub(super) fn mean_keys_seen(&self, shape: AttentionShape) -> usize {
+        let middle = shape.keys.min(shape.queries / 2);
+        let earlier = if self.has_queries_last { shape.keys - middle } else { middle };
+        self.before.min(earlier) + self.after.min(shape.keys - earlier)
+    }
+
     pub(super) fn mode(&self) -> ProblemMode {
         ProblemMode {
             has_lengths: self.lengths.is_some(),

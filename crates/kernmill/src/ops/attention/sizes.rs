@@ -3,7 +3,11 @@
 use super::Attention;
 use super::validation::AttentionShape;
 use crate::tile::{Multiplicand, TilePath};
-use crate::{Device, Error, ErrorKind, Grid, Result};
+use crate::{Error, ErrorKind, Grid, Result};
+
+/// A workgroup of over 128 rows has its multiprocessor to itself, so that nothing hides its start and its end. It
+/// pays only if each query sees at least so many keys.
+const FEWEST_KEYS_FOR_TALLEST: usize = 3000;
 
 /// How one kernel is launched. `K` is its function for these sizes.
 #[derive(Clone, Copy)]
@@ -41,19 +45,23 @@ pub(super) use tilings;
 
 impl<K: Copy> AttentionTiling<K> {
     /// The first that suits. The kernel keeps so many `residents`, and has `rows` tokens to deal out.
-    pub fn choose<T: Multiplicand>(
+    pub fn choose<T: Multiplicand<Accumulator = f32>>(
         among: &[Self],
-        device: &Device,
+        attention: &Attention<T>,
         path: TilePath,
         shape: AttentionShape,
         residents: usize,
         rows: usize,
     ) -> Result<Self> {
+        let device = attention.device();
         // Exact products of `f32` use no tensor cores, and do best on small tiles.
         let best = if size_of::<T>() == 2 { path } else { TilePath::Plain };
+        let is_long = attention.mean_keys_seen(shape) >= FEWEST_KEYS_FOR_TALLEST;
         let suits = |tiling: &&Self| {
             tiling.size >= shape.size()
                 && (tiling.path as u8) <= best as u8
+                && (tiling.bands == 1 || path == TilePath::Mma)
+                && (tiling.rows <= 128 || is_long)
                 && (tiling.rows <= 64 || rows > tiling.rows - 64)
                 && tiling.shared_bytes::<T>(path, residents) <= device.limits().shared_bytes()
         };

@@ -137,7 +137,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
             let result = |j: usize| {
                 if compensates { compensated(accumulators[i][j], errors[i][j]) } else { accumulators[i][j] }
             };
-            epilogue.store_vec4(layer, row, vec4_column, std::array::from_fn(|j| result(4 * vec4 + j)));
+            epilogue.store_vec4(layer, row, 4 * vec4_column, std::array::from_fn(|j| result(4 * vec4 + j)));
         }
     }
 }

@@ -58,9 +58,13 @@ pub enum OperandFormat {
     /// Each `f32` as three `bf16` pieces, as [`pack`](super::pack) describes.
     Split,
     Tf32,
+    /// In their own type, and with K along their lines. Cooperative matrices load any other layout slowly.
+    KMajor,
 }
 
 impl OperandFormat {
+    const ALL: [Self; 4] = [Self::Given, Self::Split, Self::Tf32, Self::KMajor];
+
     pub fn pieces(self) -> usize {
         if self == Self::Split { 3 } else { 1 }
     }
@@ -100,14 +104,15 @@ impl Configuration {
 
     /// Whether it first makes a packed copy of an operand with this layout and type.
     pub fn packs(&self, layout: OperandLayout, scalar: Scalar) -> bool {
-        self.format != OperandFormat::Given
+        matches!(self.format, OperandFormat::Split | OperandFormat::Tf32)
             || self.path == GemmPath::Hopper && !layout.is_aligned
             || self.needs_k_major(scalar) && !layout.k_major
     }
 
     /// Tensor cores transpose only 16-bit elements.
     pub fn needs_k_major(&self, scalar: Scalar) -> bool {
-        self.format == OperandFormat::Tf32 || self.is_tiled() && scalar == Scalar::I8
+        matches!(self.format, OperandFormat::Tf32 | OperandFormat::KMajor)
+            || self.is_tiled() && scalar == Scalar::I8
     }
 
     /// Its form in the tuning cache.
@@ -120,7 +125,7 @@ impl Configuration {
         let [path, format, height, width, stages, partition_len] = encoded.map(|n| n as usize);
         Some(Self {
             path: *GemmPath::ALL.get(path)?,
-            format: *[OperandFormat::Given, OperandFormat::Split, OperandFormat::Tf32].get(format)?,
+            format: *OperandFormat::ALL.get(format)?,
             tile: TileShape { height, width },
             stages,
             partition_len,
@@ -205,7 +210,20 @@ impl GemmProblem {
                 }
             }
         }
+        if self.loads_slowly(device) {
+            let tiled = all.iter().filter(|configuration| configuration.is_tiled());
+            all.extend(Vec::from_iter(
+                tiled.map(|&given| Configuration { format: OperandFormat::KMajor, ..given }),
+            ));
+        }
         all
+    }
+
+    /// Whether it would go to cooperative matrices, with a B that is not K-major.
+    pub fn loads_slowly(&self, device: &Device) -> bool {
+        TilePath::best(device) == TilePath::Cooperative
+            && self.scalar == Scalar::F16
+            && !self.layouts[1].k_major
     }
 
     /// About how many terms a vendor's SGEMM adds in a chain. The default `f32` must round no more than that

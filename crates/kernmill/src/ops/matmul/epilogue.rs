@@ -123,15 +123,15 @@ impl<'a, S: Number, U: Number, F: Fn(U, U) -> U> Epilogue<'a, S, U, F> {
         Self { c, addends, function, m, n, c_strides, bias_strides, residual_strides, alpha, beta, mode }
     }
 
-    /// Stores the results of four accumulators, from the column `4 * vec4_column` on. It drops those that are
-    /// outside the output.
-    pub fn store_vec4(&mut self, layer: usize, row: usize, vec4_column: usize, accumulators: [S; 4]) {
+    /// Stores the results of four accumulators, from `first_column` on, which is a multiple of four. It drops those that
+    /// are outside the output.
+    pub fn store_vec4(&mut self, layer: usize, row: usize, first_column: usize, accumulators: [S; 4]) {
         let row_start = self.c_strides.row_start(layer, row);
         if self.mode.vec4 {
-            if row < self.m && 4 * vec4_column < self.n {
-                let first = 4 * (row_start + vec4_column);
+            if row < self.m && first_column < self.n {
+                let first = 4 * row_start + first_column;
                 let results: [U; 4] = std::array::from_fn(|j| {
-                    self.result(first + j, layer, row, 4 * vec4_column + j, accumulators[j])
+                    self.result(first + j, layer, row, first_column + j, accumulators[j])
                 });
                 #[unroll]
                 for (j, result) in results.into_iter().enumerate() {
@@ -142,7 +142,7 @@ impl<'a, S: Number, U: Number, F: Fn(U, U) -> U> Epilogue<'a, S, U, F> {
         } else {
             #[unroll]
             for (j, accumulator) in accumulators.into_iter().enumerate() {
-                let column = 4 * vec4_column + j;
+                let column = first_column + j;
                 if row < self.m && column < self.n {
                     let index = row_start + column * self.c_strides.column;
                     let result = self.result(index, layer, row, column, accumulator);

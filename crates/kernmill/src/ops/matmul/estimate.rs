@@ -7,6 +7,7 @@ use super::GemmPath;
 use super::configuration::{
     Configuration, GemmProblem, GemmShape, K_ALIGNMENT, OperandFormat, TileShape, multiprocessors,
 };
+use super::tiling::TensorCoreTiling;
 use crate::Device;
 
 const LAUNCH_ON_DEVICE: f64 = 2.5;
@@ -21,31 +22,34 @@ struct Throughput {
     saturated_by: f64,
 }
 
-/// For elements of so many `bytes`.
-fn throughput(configuration: &Configuration, bytes: f64) -> Throughput {
+/// For elements of so many `bytes`. A workgroup that `is_alone` on its multiprocessor has nothing to hide its waits.
+fn throughput(configuration: &Configuration, bytes: f64, is_alone: bool) -> Throughput {
     let Configuration { path, format, tile, .. } = *configuration;
-    let (rate, saturated_by) = match (path, [tile.height, tile.width], format) {
-        (GemmPath::Blocked, [128, _], _) => (183.0, 1.1),
-        (GemmPath::Blocked, ..) => (if bytes == 8.0 { 40.0 } else { 120.0 }, 1.1),
-        (GemmPath::Fragments, [128, _], _) => (830.0, 1.2),
-        (GemmPath::Fragments, [_, 128], _) => (640.0, 1.8),
-        (GemmPath::Fragments, ..) => (570.0, 2.6),
+    let (rate, saturated_by) = match (path, [tile.height, tile.width]) {
+        (GemmPath::Blocked, [128, _]) => (183.0, 1.1),
+        (GemmPath::Blocked, _) => (if bytes == 8.0 { 40.0 } else { 120.0 }, 1.1),
+        (GemmPath::Fragments, _) if bytes == 8.0 => (170.0, 1.5),
+        (GemmPath::Fragments, [128, _]) => (1340.0, 1.5),
+        (GemmPath::Fragments, [_, 128]) => (1070.0, 1.8),
+        (GemmPath::Fragments, _) => (940.0, 2.6),
         // Pieces are copied once and multiplied twice.
-        (GemmPath::Hopper, [64, 64], OperandFormat::Split) => (2280.0, 1.0),
-        (GemmPath::Hopper, [64, _], OperandFormat::Split) => (2890.0, 1.0),
-        (GemmPath::Hopper, _, OperandFormat::Split) => (3270.0, 1.0),
-        (GemmPath::Hopper, [64, 64], _) => (1330.0, 1.0),
-        (GemmPath::Hopper, [64, _], _) => (1860.0, 1.0),
-        (GemmPath::Hopper, [_, 128], _) => (2520.0, 1.0),
-        (GemmPath::Hopper, ..) => (3200.0, 1.0),
+        (GemmPath::Hopper, [64, 64]) if format == OperandFormat::Split => (1750.0, 1.0),
+        (GemmPath::Hopper, [64, _]) if format == OperandFormat::Split => (2300.0, 1.0),
+        (GemmPath::Hopper, _) if format == OperandFormat::Split => (2800.0, 1.0),
+        (GemmPath::Hopper, [64, 64]) if is_alone => (850.0, 1.0),
+        (GemmPath::Hopper, [64, 64]) => (1350.0, 1.7),
+        (GemmPath::Hopper, [64, _]) if is_alone => (1430.0, 1.0),
+        (GemmPath::Hopper, [64, _]) => (1940.0, 1.5),
+        (GemmPath::Hopper, [_, 128]) if is_alone => (1990.0, 1.0),
+        (GemmPath::Hopper, [_, 128]) => (2300.0, 1.3),
+        (GemmPath::Hopper, _) => (2650.0, 1.0),
         _ => (24.0 / bytes, 4.0),
     };
     let slowdown = match format {
         OperandFormat::Split => 6.0,
-        OperandFormat::Tf32 => 2.2,
-        OperandFormat::Given if path == GemmPath::Fragments && bytes == 8.0 => 3.7,
-        OperandFormat::Given if configuration.is_tiled() && bytes == 1.0 => 0.5,
-        OperandFormat::Given => 1.0,
+        OperandFormat::Tf32 => 2.0,
+        _ if configuration.is_tiled() && bytes == 1.0 => 0.5,
+        _ => 1.0,
     };
     Throughput { rate: rate / slowdown, saturated_by }
 }
@@ -53,9 +57,15 @@ fn throughput(configuration: &Configuration, bytes: f64) -> Throughput {
 impl GemmProblem {
     pub fn estimate(&self, device: &Device, configuration: &Configuration) -> f64 {
         let GemmShape { batches, m, n, k } = self.shape;
-        let Configuration { tile: TileShape { height, width }, partition_len, format, .. } = *configuration;
+        let Configuration { path, format, tile, stages, partition_len } = *configuration;
+        let TileShape { height, width } = tile;
         let bytes = self.scalar.size() as f64;
-        let Throughput { rate, saturated_by } = throughput(configuration, bytes);
+        let is_alone = path == GemmPath::Hopper
+            && TensorCoreTiling::new(device, path, format, self.scalar, tile).is_alone(stages);
+        let Throughput { mut rate, saturated_by } = throughput(configuration, bytes, is_alone);
+        if configuration.is_tiled() && format == OperandFormat::Given && self.loads_slowly(device) {
+            rate /= 2.0;
+        }
 
         let partitions = k.div_ceil(partition_len);
         let workgroups = batches * partitions * m.div_ceil(height) * n.div_ceil(width);
@@ -63,7 +73,7 @@ impl GemmProblem {
         let area = (height * width) as f64;
         let main_loop =
             area * partition_len.min(k.next_multiple_of(K_ALIGNMENT / 4)) as f64 / (1000.0 * rate);
-        let epilogue = area / 16384.0;
+        let epilogue = area / if is_alone { 12000.0 } else { 20000.0 };
         let mut busy = waves.max(saturated_by) * (main_loop + epilogue);
         let mut launches = 1.0;
 

@@ -104,5 +104,5 @@ fn matmul_parts<S: Number, U: Number>(
     }
     let results = std::array::from_fn(|j| compensated(accumulators[j], errors[j]));
     let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
-    epilogue.store_vec4(batch, row, vec4_column, results);
+    epilogue.store_vec4(batch, row, 4 * vec4_column, results);
 }

@@ -82,7 +82,7 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
     let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
     let mut store = |round: usize, sum: &Tile<F::Accumulator, M, N>| {
         let OutputTile { layer, row, column } = schedule.tile::<M, N>(round, has_layers);
-        sum.for_each_vec4(|vec4, [i, j]| epilogue.store_vec4(layer, row + i, column / 4 + j / 4, vec4));
+        sum.for_each_vec4(|vec4, [i, j]| epilogue.store_vec4(layer, row + i, column + j, vec4));
     };
     let mut steps_done = 0u32;
     let mut end_step = |iteration: usize, sum: &mut Tile<F::Accumulator, M, N>| {

@@ -69,7 +69,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
             accumulators = std::array::from_fn(|j| accumulators[j] + partial[j]);
         }
         let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
-        epilogue.store_vec4(layer, 0, vec4_column, accumulators);
+        epilogue.store_vec4(layer, 0, 4 * vec4_column, accumulators);
     }
 }
 
