@@ -4,10 +4,10 @@
 //! if(c)                          v0 = inline Product(x)
 //!   inline Release()             if(c)                        the release runs while the first product does,
 //! v0 = inline Product(x)           inline Release()
-//! v1 = inline Wait(v0)           v2 = inline Product(v0)      the second product needs no wait,
-//! v2 = inline Product(v1)        v4 = inline Product(y)       and the third starts before the second has ended
-//! v3 = inline Wait(v2)           v3 = inline Wait(v2)
-//! v4 = inline Product(y)         v5 = inline Wait(v4)
+//! v1 = inline Wait(v0)           v2 = inline Product(y)       the second starts before the first has ended,
+//! v2 = inline Product(y)         v4 = inline Product(v2)      and the third continues the second with no wait
+//! v3 = inline Wait(v2)           v1 = inline Wait(v0)
+//! v4 = inline Product(v3)        v5 = inline Wait(v4)
 //! v5 = inline Wait(v4)
 //! ```
 //!
@@ -66,7 +66,8 @@ fn is_harmless(stmt: &Stmt) -> bool {
     }
 }
 
-/// Moves a branch that only releases a stage to just before the next wait.
+/// Moves a branch that only releases a stage to just before the next wait. It stays if a chain of products follows,
+/// since the first of those may not start until another warpgroup's whole chain has run.
 fn put_off_release(body: &mut Body) {
     let releases = |stmt: &Stmt| part(stmt) == Some(Overlap::Release);
     let does_more = |stmt: &Stmt| !(matches!(stmt, Stmt::If(..)) || releases(stmt) || is_harmless(stmt));
@@ -80,7 +81,11 @@ fn put_off_release(body: &mut Body) {
         _ => !is_harmless(stmt),
     };
     let passed = body[start + 1..].iter().take_while(|stmt| !is_in_the_way(stmt)).count();
-    if body[start].is_compound() && body.get(start + passed + 1).and_then(part) == Some(Overlap::Wait) {
+    let Some(wait) = body.get(start + passed + 1).filter(|stmt| part(stmt) == Some(Overlap::Wait)) else {
+        return;
+    };
+    let continues = |stmt: &Stmt| matches!(stmt, Stmt::Inline(inline) if inline.seeds == wait.results());
+    if body[start].is_compound() && !body.iter().any(continues) {
         body[start..=start + passed].rotate_left(1);
     }
 }

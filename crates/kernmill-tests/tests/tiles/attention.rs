@@ -17,6 +17,7 @@ cases![
     over_many_keys if takes_full_sweeps,
     decoding_splits_the_keys,
     huge_scores_pick_one_value,
+    many_short_sequences if takes_full_sweeps,
 ];
 
 #[derive(Clone, Debug)]
@@ -256,5 +257,30 @@ async fn huge_scores_pick_one_value(device: Device) -> Result<()> {
     let mut out = device.zeros(2)?;
     attention.splits(2).launch(out.tensor_mut([1, 1, 2, 1]))?;
     assert_eq!(out.read()?, [28.0, 1.0]);
+    Ok(())
+}
+
+/// There are more than an axis of a grid holds. With equal scores, each query takes the mean of the values it sees.
+async fn many_short_sequences(device: Device) -> Result<()> {
+    let shape @ [batch, ..] = [65537, 1, 2, 1];
+    let values = Vec::from_iter((0..2 * batch).map(|at| at as f32));
+    let (qk, v, ones) =
+        (device.zeros::<f32>(2 * batch)?, device.upload(&values)?, device.upload(&vec![1.0; 2 * batch])?);
+    let attention = Attention::new(qk.tensor(shape), qk.tensor(shape), v.tensor(shape)).causal();
+    let zeros = || device.zeros::<f32>(2 * batch);
+    let (mut out, mut log_sum_exp) = (zeros()?, zeros()?);
+    attention.launch_with_log_sum_exp(out.tensor_mut(shape), &mut log_sum_exp)?;
+    assert_eq!(out.read()?, Vec::from_iter(values.chunks(2).flat_map(|pair| [pair[0], pair[0] + 0.5])));
+
+    let mut gradients = [zeros()?, zeros()?, zeros()?];
+    let [q, k, v] = gradients.each_mut().map(|gradient| gradient.tensor_mut(shape));
+    attention.backward(
+        out.tensor(shape),
+        &log_sum_exp,
+        ones.tensor(shape),
+        AttentionGradients { q, k, v },
+    )?;
+    let is_right = |pair: &[f32]| (pair[0] - 1.5).abs() < 1e-5 && (pair[1] - 0.5).abs() < 1e-5;
+    assert!(gradients[2].read()?.chunks(2).all(is_right));
     Ok(())
 }

@@ -39,7 +39,8 @@ pub fn call(lower: &mut Lower, function: Tile, ty: &Type, arguments: &[Rvalue]) 
             let value = places.num(value)?.value;
             match places.kernel().constant(value) {
                 Some(value) => Ok(Rvalue::record(RecordKind::Known(value as usize), [])),
-                None => places.refuse(format!("{name} must be a constant")),
+                None => places
+                    .refuse(format!("{name} must be a constant, and not a variable that a closure captures")),
             }
         }
         (Tile::ValueOf, [Rvalue::Record(RecordKind::Known(value), _)]) => {

@@ -165,6 +165,8 @@ impl PtxWriter<'_> {
             }
             (true, _) => put!(self, "mad.lo.u32 %near, {at}, {size_and_base};"),
             (false, Ty::U64) => put!(self, "mad.lo.u64 %far, {at}, {size_and_base};"),
+            // With the pair below for its stores, a kernel near the limit of registers has had to spill.
+            (false, _) if results.is_empty() => put!(self, "mad.wide.s32 %far, {at}, {size_and_base};"),
             // ptxas makes one instruction of these two, and two or more of a `mad.wide`.
             (false, _) => {
                 put!(

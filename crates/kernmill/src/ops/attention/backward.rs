@@ -1,15 +1,19 @@
 //! Launches the [kernels](super::gradients) of the backward pass.
 
+use std::cell::RefCell;
+
 use kernmill_lang::device_fn::{Erased, Pull, chain, operands};
 
 use super::gradients::{
-    BackwardInputsArguments, BackwardMode, TERM_PADDING, TERM_ROWS, attention_key_gradients,
-    attention_query_gradient, attention_row_terms,
+    BackwardInputsArguments, BackwardMode, TERM_ROWS, attention_key_gradients, attention_query_gradient,
+    attention_row_terms,
 };
 use super::sizes::{AttentionTiling, tilings};
+use super::validation::AttentionShape;
 use super::{Attention, AttentionGradients, ScoreFunction};
+use crate::runtime::recording::rehearsal::with_upcoming;
 use crate::tile::{Multiplicand, SliceTensor, TilePath};
-use crate::{DeviceFn, Grid, Result, Slice, device_fn};
+use crate::{Buffer, DeviceFn, Grid, Result, Slice, device_fn};
 
 /// How many buffers the kernel for keys binds, if it adds up both gradients.
 const BUFFERS_FOR_BOTH: usize = 8;
@@ -85,13 +89,91 @@ fn key_tilings<T: Multiplicand<Accumulator = f32>>() -> impl AsRef<[AttentionTil
     }
 }
 
+struct BackwardPlan<'a, T: Multiplicand> {
+    attention: &'a Attention<'a, T>,
+    shape: AttentionShape,
+    path: TilePath,
+    for_queries: AttentionTiling<BackwardLaunch<T>>,
+    for_keys: AttentionTiling<BackwardLaunch<T>>,
+}
+
+impl<T: Multiplicand<Accumulator = f32>> BackwardPlan<'_, T> {
+    fn terms_in_head(&self) -> usize {
+        self.shape.queries.next_multiple_of(self.for_keys.columns)
+    }
+
+    fn row_terms(
+        &self,
+        out: SliceTensor<T, 4>,
+        out_gradient: SliceTensor<T, 4>,
+        log_sum_exp: &Slice<f32>,
+    ) -> Result<Buffer<[f32; 2]>> {
+        let Self { attention, shape, path, .. } = *self;
+        let in_head = self.terms_in_head();
+        let mut terms = attention.device().allocate(shape.batch * shape.heads * in_head)?;
+        let grid = Grid::workgroups([in_head.div_ceil(TERM_ROWS), shape.heads, shape.batch]);
+        let problem = attention.problem(shape);
+        attention_row_terms::<T>(
+            out,
+            out_gradient,
+            log_sum_exp,
+            problem,
+            attention.mode(),
+            in_head,
+            &mut terms,
+        )
+        .tile_path(path)
+        .launch(grid.of_size([path.threads(TERM_ROWS), 1, 1]))?;
+        Ok(terms)
+    }
+
+    fn gradients(
+        &self,
+        out_gradient: SliceTensor<T, 4>,
+        terms: &Slice<[f32; 2]>,
+        gradients: &mut AttentionGradients<T>,
+    ) -> Result<()> {
+        let Self { attention, shape, path, for_queries, for_keys } = *self;
+        let device = attention.device();
+        let no_lengths = device.allocate(0)?;
+        let inputs = BackwardInputsArguments {
+            q: attention.q,
+            k: attention.k,
+            v: attention.v,
+            out_gradient,
+            lengths: attention.lengths.unwrap_or(&no_lengths),
+            problem: attention.problem(shape),
+            terms_in_head: self.terms_in_head(),
+        };
+        let function = attention.score_function();
+        let job = BackwardJob { inputs, terms, function, pullback: attention.score_pullback(), path };
+        let mode = |stages: usize, [wants_keys, wants_values]: [bool; 2]| BackwardMode {
+            problem: attention.mode(),
+            is_grouped: shape.group() > 1,
+            wants_keys,
+            wants_values,
+            stages: stages as u32,
+        };
+        let grid = for_queries.grid(attention, path, shape, [shape.batch * shape.heads, shape.queries]);
+        (for_queries.kernel)(&job, mode(for_queries.stages, [false; 2]), gradients, grid)?;
+
+        // Two sums of the largest heads would not fit in the registers.
+        let can_do_both = for_keys.size <= 128 && device.limits().buffers() >= BUFFERS_FOR_BOTH;
+        let passes: &[_] = if can_do_both { &[[true, true]] } else { &[[true, false], [false, true]] };
+        let grid = for_keys.grid(attention, path, shape, [shape.batch * shape.key_heads, shape.keys]);
+        passes
+            .iter()
+            .try_for_each(|&wanted| (for_keys.kernel)(&job, mode(for_keys.stages, wanted), gradients, grid))
+    }
+}
+
 impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
     pub(super) fn enqueue_backward(
         &self,
         out: SliceTensor<T, 4>,
         log_sum_exp: &Slice<f32>,
         out_gradient: SliceTensor<T, 4>,
-        mut gradients: AttentionGradients<T>,
+        gradients: AttentionGradients<T>,
     ) -> Result<()> {
         let (shape, path) = self.validate()?;
         let device = self.device();
@@ -114,47 +196,14 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
             AttentionTiling::choose(query_tilings().as_ref(), self, path, shape, 2, shape.queries)?;
         let for_keys = AttentionTiling::choose(key_tilings().as_ref(), self, path, shape, 2, shape.keys)?;
 
-        let problem = self.problem(shape);
-        let padded_queries = shape.queries.next_multiple_of(TERM_PADDING);
-        let mut terms = device.allocate(shape.batch * shape.heads * padded_queries)?;
-        let grid = Grid::workgroups([padded_queries / TERM_ROWS, shape.heads, shape.batch]);
-        attention_row_terms::<T>(out, out_gradient, log_sum_exp, problem, self.mode(), &mut terms)
-            .tile_path(path)
-            .launch(grid.of_size([path.threads(TERM_ROWS), 1, 1]))?;
-
-        let no_lengths = device.allocate(0)?;
-        let lengths = self.lengths.unwrap_or(&no_lengths);
-        let job = BackwardJob {
-            inputs: BackwardInputsArguments {
-                q: self.q,
-                k: self.k,
-                v: self.v,
-                out_gradient,
-                lengths,
-                problem,
-            },
-            terms: &terms,
-            function: self.score_function(),
-            pullback: self.score_pullback(),
-            path,
-        };
-        let mode = |stages: usize, [wants_keys, wants_values]: [bool; 2]| BackwardMode {
-            problem: self.mode(),
-            is_grouped: shape.group() > 1,
-            wants_keys,
-            wants_values,
-            stages: stages as u32,
-        };
-        let grid = for_queries.grid(self, path, shape, [shape.batch * shape.heads, shape.queries]);
-        (for_queries.kernel)(&job, mode(for_queries.stages, [false; 2]), &mut gradients, grid)?;
-
-        // Two sums of the largest heads would not fit in the registers.
-        let can_do_both = for_keys.size <= 128 && device.limits().buffers() >= BUFFERS_FOR_BOTH;
-        let passes: &[_] = if can_do_both { &[[true, true]] } else { &[[true, false], [false, true]] };
-        let grid = for_keys.grid(self, path, shape, [shape.batch * shape.key_heads, shape.keys]);
-        passes.iter().try_for_each(|&wanted| {
-            (for_keys.kernel)(&job, mode(for_keys.stages, wanted), &mut gradients, grid)
-        })
+        let plan = BackwardPlan { attention: self, shape, path, for_queries, for_keys };
+        let row_terms = || plan.row_terms(out, out_gradient, log_sum_exp);
+        let gradients = RefCell::new(gradients);
+        let finish =
+            |terms: Buffer<[f32; 2]>| plan.gradients(out_gradient, &terms, &mut gradients.borrow_mut());
+        // This compiles the three kernels side by side.
+        let terms = with_upcoming(device, &|| _ = row_terms().and_then(finish), row_terms)?;
+        finish(terms)
     }
 
     fn score_pullback(&self) -> ScorePullback {

@@ -15,8 +15,6 @@ use crate::{Arguments, Element, Number, device, kernel, workgroup};
 /// The queries of a workgroup of [`attention_row_terms`], and the columns that it loads at a time.
 pub const TERM_ROWS: usize = 64;
 const TERM_COLUMNS: usize = 64;
-/// Each head's row terms are padded to a multiple of this, which is a multiple of every tile's side.
-pub const TERM_PADDING: usize = 384;
 /// From here on a log-sum-exp has no bits below the units, and so the weights cannot be told from it.
 const LARGEST_LOG_SUM_EXP: f32 = 8_388_608.0;
 
@@ -39,6 +37,8 @@ pub struct BackwardInputs<'a, T: Number> {
     pub out_gradient: Tensor<'a, T, 4>,
     pub lengths: &'a [u32],
     pub problem: Problem,
+    /// How many row terms each head has. They are padded to whole tiles of the kernel for keys.
+    pub terms_in_head: usize,
 }
 
 /// Writes two numbers for each query: the logit whose weight would be one, and `sum_rows(O * dO)`.
@@ -49,9 +49,10 @@ pub fn attention_row_terms<T: Multiplicand>(
     log_sum_exp: &[f32],
     problem: Problem,
     #[constant] mode: ProblemMode,
+    terms_in_head: usize,
     terms: &mut [[f32; 2]],
 ) {
-    let [blocks, heads, _] = workgroup::count();
+    let [_, heads, _] = workgroup::count();
     let [block, head, batch] = workgroup::position();
     let [_, _, queries, size] = out.shape();
     let matrix = batch * heads + head;
@@ -81,8 +82,10 @@ pub fn attention_row_terms<T: Multiplicand>(
         } else {
             f32::NAN
         };
-        terms[matrix * blocks * TERM_ROWS + query] =
-            [level, if level == f32::INFINITY { 0.0 } else { product }];
+        if query < terms_in_head {
+            terms[matrix * terms_in_head + query] =
+                [level, if level == f32::INFINITY { 0.0 } else { product }];
+        }
     });
 }
 
@@ -118,15 +121,16 @@ pub fn attention_query_gradient<
     #[constant] mode: BackwardMode,
     mut gradient: TensorMut<T, 4>,
 ) {
-    let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
+    let BackwardInputs { q, k, v, out_gradient, lengths, problem, terms_in_head } = inputs;
     let heads = q.shape()[1];
     let Block { layer: batch, head, from_last, .. } = Block::own(heads);
     let first = M * from_last;
     let [key_head, _] = problem.group.divide(head);
     let mask = Mask::new(problem, mode.problem, lengths, batch);
     let scores = Scores { scaling: Scaling::new(problem, mode.problem), function, pullback };
-    let first_term = (batch * heads + head) * q.shape()[2].next_multiple_of(TERM_PADDING) + first;
-    let terms = Rows::<[f32; 2], M>::from_fn(|i| terms[first_term + i]);
+    let own_terms =
+        |query: usize| terms[(batch * heads + head) * terms_in_head + query.min(terms_in_head - 1)];
+    let terms = Rows::<[f32; 2], M>::from_fn(|i| own_terms(first + i));
     let q = q.region::<M, D>([batch, head, first, 0]).load_resident();
     let out_gradient = out_gradient.region::<M, D>([batch, head, first, 0]).load_resident();
 
@@ -177,9 +181,9 @@ pub fn attention_key_gradients<
     mut key_gradient: TensorMut<T, 4>,
     mut value_gradient: TensorMut<T, 4>,
 ) {
-    let BackwardInputs { q, k, v, out_gradient, lengths, problem } = inputs;
+    let BackwardInputs { q, k, v, out_gradient, lengths, problem, terms_in_head } = inputs;
     let Block { layer: batch, head: key_head, from_first, .. } = Block::own(k.shape()[1]);
-    let [_, heads, queries, _] = q.shape();
+    let heads = q.shape()[1];
     let first = M * from_first;
     let mask = Mask::new(problem, mode.problem, lengths, batch);
     let scores = Scores { scaling: Scaling::new(problem, mode.problem), function, pullback };
@@ -207,8 +211,7 @@ pub fn attention_key_gradients<
         },
         |n, (q, out_gradient)| {
             let [head, tile] = head_and_tile(n);
-            let own_terms =
-                &terms[(batch * heads + head) * (queries.next_multiple_of(TERM_PADDING) / N) + tile];
+            let own_terms = &terms[(batch * heads + head) * (terms_in_head / N) + tile];
             let terms = Columns::<[f32; 2], N>::from_fn(|j| own_terms[j]);
             let products = tile::matmul(&k, q.transposed());
             let upstream =
