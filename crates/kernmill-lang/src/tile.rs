@@ -124,24 +124,36 @@ intrinsics! {
     /// As `ptx::inline`, for the instructions that start a `wgmma`. What they write is its accumulator.
     ///
     /// # Safety
-    /// As for `ptx::inline`, here and in the next four.
+    /// As for `ptx::inline`.
     Assembly::Product:
     pub [unsafe] fn tile::product_ptx[O](text: &'static str, operands: O) -> ();
 
     /// For the wait that ends every `wgmma` so far. The compiler puts it off until the accumulator is needed.
+    ///
+    /// # Safety
+    /// As for `ptx::inline`.
     Assembly::Wait:
     pub [unsafe] fn tile::wait_ptx[O](text: &'static str, operands: O) -> ();
 
     /// For instructions that may run while a `wgmma` does.
+    ///
+    /// # Safety
+    /// As for `ptx::inline`.
     Assembly::Harmless:
     pub [unsafe] fn tile::harmless_ptx[O](text: &'static str, operands: O) -> ();
 
     /// For the wait for a tile's copy. The compiler drops one that repeats an earlier one's operands.
+    ///
+    /// # Safety
+    /// As for `ptx::inline`.
     Assembly::Arrival:
     pub [unsafe] fn tile::arrival_ptx[O](text: &'static str, operands: O) -> ();
 
     /// For the instruction that gives up a pipeline's previous stage. The compiler puts off the branch that has it
     /// until the next `wgmma` has started.
+    ///
+    /// # Safety
+    /// As for `ptx::inline`.
     Assembly::Release:
     pub [unsafe] fn tile::release_ptx[O](text: &'static str, operands: O) -> ();
 }

@@ -1,4 +1,4 @@
-//! The three ways from a tensor to shared memory: TMA, `cp.async`, and plain loads and stores.
+//! The ways from a tensor to shared memory: TMA, `cp.async`, and plain loads and stores of vectors or of elements.
 
 use kernmill_lang::tile::{Registers, register, registers, unrolled};
 

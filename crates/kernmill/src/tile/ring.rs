@@ -20,7 +20,7 @@ const MOST_STAGES: usize = 16;
 
 /// For each `n` of `range`, loads `source(n)` into shared memory, and calls `body` with `n` and those tiles.
 ///
-/// A device that can copy while it computes keeps so many `stages`, up to 16, in shared memory, and loads ahead into
+/// A device that can copy while it computes keeps so many `stages`, from 1 to 16, in shared memory, and loads ahead into
 /// those that are free. Any other has one there. `stages` is a constant, and two to four suit most kernels. `source` is called
 /// early, and more than once for each `n`. The pipeline is a barrier, before and after.
 #[device]
@@ -154,6 +154,7 @@ fn run_by_prefetch<S: Source>(
 #[device]
 #[track_caller]
 #[inline(always)]
+#[allow(clippy::needless_range_loop)]
 fn run_by_tma<S: Source>(
     ring: &Ring<S::Tiles>,
     source: impl Fn(usize) -> S,
