@@ -257,5 +257,12 @@ async fn byte_swaps_and_carries_survive_a_drivers_idioms(device: Device) -> Resu
             ]
         });
     }
+    // The greater number has the lesser low half.
+    for uniform in [0x00FF_FFFF_5A86_1D71i64, -0x7_0000_0001] {
+        agree!(device, [0x6511_A9A2_0004_0000i64, i64::MIN + 2, 6], |a: i64| {
+            [a.max(uniform), a.min(uniform), (a as u64).max(uniform as u64) as i64]
+                .map(|x| a * i64::from((x & 1).count_ones()))
+        });
+    }
     Ok(())
 }

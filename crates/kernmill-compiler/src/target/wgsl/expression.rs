@@ -125,8 +125,8 @@ impl WgslWriter<'_> {
         }
     }
 
-    /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions and
-    /// the carry of a 64-bit sum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
+    /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions, the
+    /// carry of a 64-bit sum, and a 64-bit maximum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
     fn on_integers(&mut self, op: BinOp, [a, b]: [Value; 2]) -> String {
         let ty = self.kernel[a].ty;
         let [left, right] = [a, b].map(|operand| self.value(operand));
@@ -136,6 +136,12 @@ impl WgslWriter<'_> {
                 self.binary(op, ty, &left, &format!("({right} ^ zero)"))
             }
             BinOp::Lt if ty.is_wide_integer() => format!("({}) < {right}", opaque(ty, &left)),
+            BinOp::Min if ty.is_wide_integer() => {
+                format!("select({right}, {left}, ({}) < {right})", opaque(ty, &left))
+            }
+            BinOp::Max if ty.is_wide_integer() => {
+                format!("select({left}, {right}, ({}) < {right})", opaque(ty, &left))
+            }
             _ => self.binary(op, ty, &left, &right),
         }
     }
