@@ -1,6 +1,6 @@
 //! The cost model: how long a configuration is likely to take, in microseconds.
 //!
-//! Its rates were measured on an H100. Only the order of the estimates matters, so they serve for other GPUs
+//! Its rates were measured on an H100 and an H200. Only the order of the estimates matters, so they serve for other GPUs
 //! too.
 
 use super::GemmPath;
