@@ -90,6 +90,7 @@ pub fn expand(item: TokenStream) -> Result<TokenStream> {
         impl #host_parameters ::core::marker::Copy for #host #copy_clause {}
 
         #[automatically_derived]
+        #[diagnostic::do_not_recommend]
         impl #host_parameters ::kernmill::__private::Argument<'call> for #host #host_clause {
             fn pass(self, call: &mut ::kernmill::Call<'call>, name: &'static str) {
                 const { ::core::assert!(!::core::mem::needs_drop::<#in_kernel>(), #has_drop) };

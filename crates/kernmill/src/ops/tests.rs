@@ -77,6 +77,10 @@ fn multiply<T: Number>(device: &Device, [m, k, n]: [usize; 3], precision: Precis
     gemm.launch(Matrix::new_mut(&mut c, [m, n]))
 }
 
+fn operand(instruction: &str, number: usize) -> Option<&str> {
+    instruction.split_whitespace().nth(1 + number)
+}
+
 /// Results would not show it if the library's `usize`s were no longer narrowed, but its speed would.
 #[test]
 fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()> {
@@ -103,7 +107,14 @@ fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()>
                 .any(|op| line.contains(&format!("{op}.u64")))
         };
         // A scan's tiles wait for one another's totals in words of 64 bits.
-        let lines = Vec::from_iter(text.lines().filter(is_wide).filter(|line| !line.contains("0x100000000")));
+        let is_of_totals = |line: &str| line.contains("0x100000000");
+        // A `Divisor` shifts a whole product of two words.
+        let shifted =
+            Vec::from_iter(text.lines().filter(|line| line.contains("shr.u64")).map(|line| operand(line, 1)));
+        let is_of_divisor = |line: &str| line.contains("mul.lo") && shifted.contains(&operand(line, 0));
+        let lines = Vec::from_iter(
+            text.lines().filter(is_wide).filter(|line| !is_of_totals(line) && !is_of_divisor(line)),
+        );
         if !lines.is_empty() {
             wide.push((text.lines().find(|line| line.contains(".entry")).map(String::from), lines.len()));
         }
