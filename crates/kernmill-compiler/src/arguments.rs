@@ -105,6 +105,9 @@ mod tag {
     pub const SHARED_BUFFER: usize = usize::MAX - 1;
 }
 
+/// Most kernels have no more parameters than this.
+const FEW_PARAMETERS: usize = 8;
+
 #[derive(Clone)]
 pub struct LaunchArguments {
     pub kernel: Describer,
@@ -126,18 +129,31 @@ impl LaunchArguments {
     #[inline]
     fn add(&mut self, name: &'static str, kind: ParameterKind) -> usize {
         match kind {
-            ParameterKind::Value(ty) | ParameterKind::Constant(ty) => ty.identify(&mut self.identity),
+            ParameterKind::Value(ty) | ParameterKind::Constant(ty) => {
+                ty.identify(&mut |number| self.identity.push(number))
+            }
             ParameterKind::Buffer { element, rank, .. } => {
-                element.identify(&mut self.identity);
-                self.identity.extend(rank);
+                element.identify(&mut |number| self.identity.push(number));
+                rank.into_iter().for_each(|rank| self.identity.push(rank));
             }
             ParameterKind::Known(value) => self.identity.push(value),
             ParameterKind::Counts(len) => self.identity.extend([tag::COUNTS, len]),
             ParameterKind::Function(..) | ParameterKind::Step { .. } => {}
             ParameterKind::Struct { .. } | ParameterKind::Reference => {}
         }
+        if self.parameters.len() == FEW_PARAMETERS {
+            self.make_room_for_many();
+        }
         self.parameters.push(LaunchParameter { name, word: self.words.len(), kind });
         self.words.len()
+    }
+
+    /// Growing step by step would take a sixth of the time of launching a kernel with tensors, which have many fields.
+    #[cold]
+    fn make_room_for_many(&mut self) {
+        self.parameters.reserve(48);
+        self.words.reserve(192);
+        self.identity.reserve(96);
     }
 
     pub fn value<T: Data>(&mut self, name: &'static str, value: &T) {
@@ -187,7 +203,7 @@ impl LaunchArguments {
             Callee::Intrinsic(intrinsic, result) => {
                 // No function has a small number for its address, and the 3 tells this from a pull.
                 self.identity.extend([3, result.is_some().into()].into_iter().chain(intrinsic.numbers()));
-                result.inspect(|result| result.identify(&mut self.identity));
+                result.inspect(|result| result.identify(&mut |number| self.identity.push(number)));
             }
         }
     }

@@ -143,7 +143,7 @@ impl Type {
     }
 
     /// Adds numbers that no other type adds, and that start no other's.
-    pub fn identify(&self, numbers: &mut impl Extend<usize>) {
+    pub fn identify(&self, push: &mut impl FnMut(usize)) {
         let (head, parts): (&[usize], &[Self]) = match *self {
             Self::Scalar(scalar) => (&[8 * scalar as usize], &[]),
             Self::Atomic(scalar) => (&[8 * scalar as usize + 1], &[]),
@@ -152,8 +152,8 @@ impl Type {
             Self::Enum(about) => (&[4, std::ptr::from_ref(about).addr()], &[]),
             Self::Tuple(parts) => (&[5, parts.len()], parts),
         };
-        numbers.extend(head.iter().copied());
-        parts.iter().for_each(|part| part.identify(numbers));
+        head.iter().copied().for_each(&mut *push);
+        parts.iter().for_each(|part| part.identify(push));
     }
 
     /// Calls `visit` with each scalar or enum in a value at `offset`, and its own offset.
