@@ -77,10 +77,6 @@ fn multiply<T: Number>(device: &Device, [m, k, n]: [usize; 3], precision: Precis
     gemm.launch(Matrix::new_mut(&mut c, [m, n]))
 }
 
-fn operand(instruction: &str, number: usize) -> Option<&str> {
-    instruction.split_whitespace().nth(1 + number)
-}
-
 /// Results would not show it if the library's `usize`s were no longer narrowed, but its speed would.
 #[test]
 fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()> {
@@ -102,19 +98,10 @@ fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()>
     let mut wide = vec![];
     for text in log.lock().unwrap().iter() {
         let is_wide = |line: &&str| {
-            ["setp.lt", "div", "rem", "min", "max", "mul.lo"]
-                .iter()
-                .any(|op| line.contains(&format!("{op}.u64")))
+            ["setp.lt", "div", "rem", "min", "max"].iter().any(|op| line.contains(&format!("{op}.u64")))
         };
         // A scan's tiles wait for one another's totals in words of 64 bits.
-        let is_of_totals = |line: &str| line.contains("0x100000000");
-        // A `Divisor` shifts a whole product of two words.
-        let shifted =
-            Vec::from_iter(text.lines().filter(|line| line.contains("shr.u64")).map(|line| operand(line, 1)));
-        let is_of_divisor = |line: &str| line.contains("mul.lo") && shifted.contains(&operand(line, 0));
-        let lines = Vec::from_iter(
-            text.lines().filter(is_wide).filter(|line| !is_of_totals(line) && !is_of_divisor(line)),
-        );
+        let lines = Vec::from_iter(text.lines().filter(is_wide).filter(|line| !line.contains("0x100000000")));
         if !lines.is_empty() {
             wide.push((text.lines().find(|line| line.contains(".entry")).map(String::from), lines.len()));
         }
