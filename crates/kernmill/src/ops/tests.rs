@@ -97,9 +97,11 @@ fn large_operations_compare_and_divide_indices_in_32_bits() -> crate::Result<()>
     }
     let mut wide = vec![];
     for text in log.lock().unwrap().iter() {
-        let is_wide = |line: &&str| {
-            ["setp.lt", "div", "rem", "min", "max"].iter().any(|op| line.contains(&format!("{op}.u64")))
-        };
+        // The tiled matmul has wide products on purpose, for its reciprocals and the addresses of `cp.async`.
+        let is_tiled = text.contains(".entry k_matmul_tiles");
+        let operations =
+            ["setp.lt", "div", "rem", "min", "max"].into_iter().chain((!is_tiled).then_some("mul.lo"));
+        let is_wide = |line: &&str| operations.clone().any(|op| line.contains(&format!("{op}.u64")));
         // A scan's tiles wait for one another's totals in words of 64 bits.
         let lines = Vec::from_iter(text.lines().filter(is_wide).filter(|line| !line.contains("0x100000000")));
         if !lines.is_empty() {
