@@ -257,6 +257,13 @@ async fn byte_swaps_and_carries_survive_a_drivers_idioms(device: Device) -> Resu
             ]
         });
     }
+    // Only the last bit of the quotient is used, and that is not the quotient of the last bits.
+    for uniform in [0x7202_E6C3_7FFF_FFFFu64, 6] {
+        agree!(device, [0u32, u32::MAX], |a: u32| {
+            let divisor = uniform | 1;
+            [((1 << 54) - 1) / divisor, ((1 << 54) - 1) % divisor].map(|x| u64::from(a <= 0xFFFF_0001) & x)
+        });
+    }
     // The greater number has the lesser low half.
     for uniform in [0x00FF_FFFF_5A86_1D71i64, -0x7_0000_0001] {
         agree!(device, [0x6511_A9A2_0004_0000i64, i64::MIN + 2, 6], |a: i64| {
