@@ -67,7 +67,7 @@ pub use array::build::params::Params;
 pub use array::compile::compile;
 #[cfg(not(target_family = "wasm"))]
 pub use array::grad::check_gradient;
-pub use array::grad::{check_gradient_async, grad, value_and_grad, vjp};
+pub use array::grad::{Loss, check_gradient_async, grad, recompute, value_and_grad, vjp};
 pub use backend::info::{Feature, Limits};
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]

@@ -60,7 +60,7 @@ impl TensorMap {
         strides: [usize; N],
         tile: [usize; N],
     ) -> Result<Self> {
-        Self::encode(slice, [shape, strides, tile], false)
+        Self::unpinned(slice, [shape, strides, tile], false).inspect(|_| slice.storage().pin())
     }
 
     /// As [`new`](Self::new). A tile's rows have 32, 64 or 128 bytes, and are swizzled by that many in shared
@@ -71,10 +71,11 @@ impl TensorMap {
         strides: [usize; N],
         tile: [usize; N],
     ) -> Result<Self> {
-        Self::encode(slice, [shape, strides, tile], true)
+        Self::unpinned(slice, [shape, strides, tile], true).inspect(|_| slice.storage().pin())
     }
 
-    fn encode<T: Number, const N: usize>(
+    /// One that the caller passes by [`Call::pass_tensor_map`](crate::Call), so that a replay can still move the slice.
+    pub(crate) fn unpinned<T: Number, const N: usize>(
         slice: &Slice<T>,
         [shape, strides, tile]: [[usize; N]; 3],
         swizzled: bool,
@@ -105,7 +106,6 @@ impl TensorMap {
             "its slice must start on a multiple of 16 bytes"
         } else {
             let tensor = Tensor { span, element, shape: &shape, strides: &strides, tile: &tile, swizzled };
-            slice.storage().pin();
             return device
                 .with_queue(|queue| queue.backend.tensor_map(&tensor))
                 .map(|words| Self { __opaque: words });

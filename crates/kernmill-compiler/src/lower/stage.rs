@@ -30,6 +30,14 @@ impl From<Stop> for Halt {
 #[derive(Clone)]
 pub struct Item(Rvalue);
 
+impl Item {
+    /// A struct's field.
+    pub fn field(&self, name: &str) -> Self {
+        let Rvalue::Record(kind, fields) = &self.0 else { unreachable!("the generator knows its types") };
+        Self(fields[kind.field(name).expect("the generator knows its fields")].clone())
+    }
+}
+
 /// A buffer or shared memory. Nothing checks its indices.
 #[derive(Clone)]
 pub struct Elements(Address);
@@ -135,18 +143,26 @@ impl Stage<'_, '_> {
     }
 
     /// A loop over `0..count`.
-    pub fn repeat(
-        &mut self,
-        count: Value,
-        write: &mut dyn FnMut(&mut Stage, Value) -> Staged<()>,
-    ) -> Staged<()> {
+    pub fn repeat(&mut self, count: Value, write: Iteration) -> Staged<()> {
+        self.count(count, Unroll::BySize, write)
+    }
+
+    /// The same, never unrolled.
+    pub fn repeat_rolled(&mut self, count: Value, write: Iteration) -> Staged<()> {
+        self.count(count, Unroll::By(1), write)
+    }
+
+    fn count(&mut self, count: Value, unroll: Unroll, write: Iteration) -> Staged<()> {
         let parameters = self.parameters;
         let zero = self.b().index(0);
-        Ok(self.lower.count(zero, count, Unroll::BySize, &mut |lower, index| {
+        Ok(self.lower.count(zero, count, unroll, &mut |lower, index| {
             staged(lower, parameters, &mut |stage| write(stage, index))
         })?)
     }
 }
+
+/// Writes a loop's body, for this index.
+pub type Iteration<'a> = &'a mut dyn FnMut(&mut Stage, Value) -> Staged<()>;
 
 fn select(b: &mut IrBuilder, condition: Value, then: &Rvalue, otherwise: &Rvalue) -> Rvalue {
     match (then, otherwise) {

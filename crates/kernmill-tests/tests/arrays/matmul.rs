@@ -167,7 +167,7 @@ async fn what_follows_fuses_into_the_product(device: Device) -> Result<()> {
             &exact - &other.slice(ndarray::s![.., .., ..1]).into_dyn(),
         ),
         (2, x.matmul(&w) + x.matmul(&w), 2 * &exact),
-        (2, x.matmul(&w) + &on_device + &beside, &exact + &bias + &other),
+        (1, x.matmul(&w) + &on_device + &beside, &exact + &bias + &other),
         (2, x.matmul(&w).slice((.., .., Step(.., -1))) + 1, &reversed + 1),
         (
             2,

@@ -4,11 +4,18 @@
 //! results. A replay binds the call's own inputs, and buffers for its results, in place of those of the
 //! trace. Some launches hold a buffer's address and cannot be rebound. Such a buffer is *pinned*, so an input
 //! is copied into it and a result out.
+//!
+//! The function has the only handle on each stand-in, so it may update one in place. A replay then writes the call's own
+//! input, if the caller has given that for good, and otherwise a copy.
 
 use std::collections::VecDeque;
 use std::panic::Location;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
+use rustc_hash::FxHashMap;
+
+use super::build::node::as_one_graph;
 use super::build::params::{Parts, replaced};
 use super::build::setting::AnySetting;
 use super::fuse;
@@ -32,6 +39,9 @@ const SPARES: usize = 2;
 /// does not call it. So `function` may capture nothing, which could change unnoticed: a rate or a random key
 /// is an input, made by [`Device::scalar`](crate::Device::scalar). A read within it is an error. The results,
 /// and a `Result` around them, carry any error.
+///
+/// An optimiser's step and [`dynamic_update`](crate::Array::dynamic_update) reuse the memory of an input of which the
+/// caller has kept no clone.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -116,9 +126,11 @@ fn hollow(node: &Arc<Node>) -> Arc<Node> {
 struct Trace {
     key: TraceKey,
     recording: Recording,
-    /// For each input that must be at a fixed place, such as one that a tensor map describes, a buffer to
+    /// For each input that must be at a fixed place, such as one that a user's tensor map describes, a buffer to
     /// copy it to.
     homes: Vec<Option<Buffer<u8>>>,
+    /// For each input, whether it is updated in place.
+    is_overwritten: Vec<bool>,
     results: Vec<TracedResult>,
 }
 
@@ -128,11 +140,17 @@ struct TracedResult {
     source: ResultSource,
 }
 
+/// An input or a result, by its number.
+#[derive(Clone, Copy, PartialEq)]
+enum Holder {
+    Input(usize),
+    Result(usize),
+}
+
 /// Where a result's elements come from.
 enum ResultSource {
-    Input(usize),
-    /// The result of this number has them too.
-    Earlier(usize),
+    /// They are in the memory of an input, or of an earlier result.
+    Same(Holder),
     /// They do not depend on the inputs.
     Constant(Buffer<u8>),
     /// A replay always leaves them here.
@@ -148,20 +166,24 @@ impl Trace {
         let mut homes = Vec::from_iter(inputs.nodes.iter().map(|_| None));
         loop {
             let device = &inputs.nodes[0].device;
-            let mut stand_ins = vec![];
             let trace = TraceId::fresh();
-            let ((results, evaluated), recorder) = Recorder::new(device, trace).during(|| {
-                stand_ins.extend(
-                    inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref(), trace)),
-                );
-                let results = run(stand_ins.clone());
+            let stand_ins = Vec::from_iter(
+                inputs.nodes.iter().zip(&homes).map(|(node, home)| stand_in(node, home.as_ref(), trace)),
+            );
+            let mut recorder = Recorder::new(device, trace);
+            stand_ins
+                .iter()
+                .flat_map(|node| node.bytes())
+                .for_each(|bytes| recorder.add_input(bytes.storage()));
+            let ((results, evaluated), recorder) = recorder.during(|| {
+                let results = as_one_graph(|| run(stand_ins));
                 let parts = Parts::of(&results);
                 let evaluated = parts.check().and_then(|()| fuse::evaluate(&parts.nodes));
                 drop(parts);
                 (results, evaluated)
             });
             let outcome = evaluated.and_then(|()| {
-                Self::finish(inputs, &stand_ins, &Parts::of(&results).nodes, &mut homes, recorder)
+                Self::finish(inputs, &Parts::of(&results).nodes, &mut homes, recorder)
                     .map_err(|error| blame("compile", line, error))
             });
             match outcome {
@@ -175,36 +197,34 @@ impl Trace {
     /// `None` if it has had to give an input a home, with which the function must be traced again.
     fn finish(
         inputs: &Parts,
-        stand_ins: &[Arc<Node>],
         results: &[&Arc<Node>],
         homes: &mut Vec<Option<Buffer<u8>>>,
         recorder: Recorder,
     ) -> Result<Option<Self>> {
-        let device = &stand_ins[0].device;
-        if let Some(other) = stand_ins.iter().find(|node| node.device != *device) {
+        let device = &inputs.nodes[0].device;
+        if let Some(other) = inputs.nodes.iter().find(|node| node.device != *device) {
             let own = device.name();
             let other = other.device.in_place_of(device);
             return Err(Error::invalid(format!("the inputs are on {own} and on {other}")));
         }
-        let mut movable = vec![];
+        let stand_ins = recorder.inputs(inputs.nodes.len());
+        let mut movable = Vec::from_iter(&stand_ins);
         let mut is_settled = true;
-        for (node, home) in stand_ins.iter().zip(&mut *homes) {
-            let storage = node.bytes()?.storage();
+        for ((node, storage), home) in inputs.nodes.iter().zip(&stand_ins).zip(&mut *homes) {
             if storage.is_pinned() && home.is_none() {
                 *home = Some(device.allocate_bytes(node.ty, node.len)?);
                 is_settled = false;
             }
-            movable.push(storage);
         }
+        let numbered =
+            stand_ins.iter().enumerate().map(|(input, storage)| (Arc::as_ptr(storage), Holder::Input(input)));
+        let mut holders = FxHashMap::from_iter(numbered);
         let mut sources = vec![];
         for (number, node) in results.iter().enumerate() {
             let bytes = node.bytes()?;
-            let is_same =
-                |other: &Node| other.bytes().is_ok_and(|other| Arc::ptr_eq(other.storage(), bytes.storage()));
-            let source = if let Some(input) = stand_ins.iter().position(|other| is_same(other)) {
-                ResultSource::Input(input)
-            } else if let Some(earlier) = results[..number].iter().position(|other| is_same(other)) {
-                ResultSource::Earlier(earlier)
+            let holder = *holders.entry(Arc::as_ptr(bytes.storage())).or_insert(Holder::Result(number));
+            let source = if holder != Holder::Result(number) {
+                ResultSource::Same(holder)
             } else if bytes.storage().trace == TraceId::NONE {
                 ResultSource::Constant(bytes.alias())
             } else if bytes.storage().is_pinned() {
@@ -220,6 +240,7 @@ impl Trace {
             key: TraceKey::of(inputs),
             recording,
             homes: std::mem::take(homes),
+            is_overwritten: stand_ins.iter().map(|storage| storage.is_rewritten.load(Relaxed)).collect(),
             results: sources,
         }))
     }
@@ -227,10 +248,13 @@ impl Trace {
     fn replay(&mut self, inputs: &[&Arc<Node>]) -> Result<Vec<Arc<Node>>> {
         let device = &inputs[0].device;
         let mut moved = Vec::with_capacity(inputs.len() + self.results.len());
-        for (node, home) in inputs.iter().zip(&mut self.homes) {
+        for ((node, home), &is_overwritten) in inputs.iter().zip(&mut self.homes).zip(&self.is_overwritten) {
             let bytes = node.bytes()?;
             moved.push(match home {
                 Some(home) => home.copy_from(bytes).map(|()| home.alias())?,
+                None if is_overwritten => {
+                    node.unshared_bytes().map_or_else(|| bytes.to_buffer(device), Ok)?
+                }
                 None if bytes.is_plain() => bytes.alias(),
                 None => bytes.to_buffer(device)?,
             });
@@ -247,8 +271,11 @@ impl Trace {
         let mut results = Vec::<Arc<Node>>::with_capacity(self.results.len());
         for TracedResult { node, source } in &self.results {
             let bytes = match source {
-                &ResultSource::Input(input) => inputs[input].bytes()?.alias(),
-                &ResultSource::Earlier(earlier) => results[earlier].bytes()?.alias(),
+                &ResultSource::Same(Holder::Input(input)) if self.is_overwritten[input] => {
+                    moved[input].alias()
+                }
+                &ResultSource::Same(Holder::Input(input)) => inputs[input].bytes()?.alias(),
+                &ResultSource::Same(Holder::Result(earlier)) => results[earlier].bytes()?.alias(),
                 ResultSource::Constant(bytes) => bytes.alias(),
                 ResultSource::Fixed(bytes) => bytes.to_buffer(device)?,
                 ResultSource::Moved(spares) => spares[0].alias(),

@@ -17,7 +17,7 @@ mod fuse;
 
 pub(crate) mod build;
 
-mod rules;
+pub(crate) mod rules;
 
 mod ops;
 
@@ -28,12 +28,15 @@ pub(crate) mod compile;
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub(crate) mod io;
 
+pub use build::any::{AnyArray, ArrayKind};
 pub use build::handle::Array;
+pub use build::params::Frozen;
 pub use build::setting::Setting;
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub use io::{Archive, ArchiveWriter};
 #[cfg(not(target_family = "wasm"))]
 pub use ops::compare::assert_allclose;
+pub use ops::kernels::{Custom, CustomInputs, CustomOutputs, Output, TensorInput};
 pub(crate) use ops::map::apply;
 pub use ops::map::{AnyArrays, Arrays, Operand, map};
 pub use ops::random::RandomKey;
@@ -41,3 +44,4 @@ pub use ops::read::eval;
 pub use ops::reduce::{Axes, Keep};
 pub use ops::selection::{Selection, Step};
 pub use ops::vectors::VectorTotals;
+pub use rules::backward::with_backward;

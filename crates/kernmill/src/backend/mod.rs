@@ -211,6 +211,11 @@ pub trait Backend: Any + Send {
         Err(foreign())
     }
 
+    /// Makes a map describe the same tensor in another place.
+    fn move_tensor_map(&mut self, _map: &mut [u32; 32], _to: Span) -> Result<()> {
+        Err(foreign())
+    }
+
     /// `None` if the device has no clock.
     fn start_timer(&mut self) -> Result<Option<Handle>>;
 

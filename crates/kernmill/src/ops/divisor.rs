@@ -5,8 +5,10 @@ use crate::{Element, device};
 /// A dividend is below this, and so is a divisor.
 pub const DIVIDEND_LIMIT: usize = 1 << 31;
 
-/// A number with its reciprocal, which is rounded up as in Granlund and Montgomery's method.
-#[derive(Clone, Copy, Element)]
+/// A number that kernels divide by quickly, since the host has found its reciprocal. Pass it as any other value.
+///
+/// The reciprocal is rounded up as in Granlund and Montgomery's method, which is exact for numbers below 2³¹.
+#[derive(Clone, Copy, Debug, Element)]
 #[repr(C)]
 pub struct Divisor {
     value: u32,
@@ -16,8 +18,13 @@ pub struct Divisor {
 }
 
 impl Divisor {
+    /// `None` unless `value` is at least 1 and less than 2³¹.
+    pub fn checked(value: usize) -> Option<Self> {
+        (1..DIVIDEND_LIMIT).contains(&value).then(|| Self::new(value))
+    }
+
     /// Zero counts as one.
-    pub fn new(value: usize) -> Self {
+    pub(crate) fn new(value: usize) -> Self {
         let value = value.max(1) as u64;
         let shift = DIVIDEND_LIMIT.ilog2() + value.next_power_of_two().ilog2();
         Self { value: value as u32, reciprocal: (1u64 << shift).div_ceil(value) as u32, shift }
@@ -26,14 +33,15 @@ impl Divisor {
 
 #[device]
 impl Divisor {
+    /// The number itself.
     pub fn get(self) -> usize {
         self.value as usize
     }
 
-    /// The quotient and the remainder.
+    /// The quotient and the remainder of the dividend's low 31 bits.
     #[inline(always)]
     pub fn divide(self, dividend: usize) -> [usize; 2] {
-        let dividend = dividend as u32;
+        let dividend = dividend as u32 & (DIVIDEND_LIMIT - 1) as u32;
         let quotient = ((u64::from(dividend) * u64::from(self.reciprocal)) >> self.shift) as u32;
         // The minimum changes nothing, but shows the range to the compiler.
         let remainder = dividend.wrapping_sub(quotient * self.value).min(self.value - 1);

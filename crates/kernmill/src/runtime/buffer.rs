@@ -71,6 +71,11 @@ impl Storage {
         matches!(self.origin, Origin::Imported(_))
     }
 
+    /// Whether it stands for an input in a trace.
+    pub fn stands_in(&self) -> bool {
+        matches!(self.origin, Origin::Borrowed(_))
+    }
+
     /// Whether a recording or another library may use it while a slice of it is borrowed.
     pub fn has_other_users(&self) -> bool {
         let flags = [&self.exported, &self.is_rewritten, &self.is_recorded];

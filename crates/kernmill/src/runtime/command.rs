@@ -10,6 +10,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
+use super::label;
 use super::ledger::{Ledger, LogEntry, ReportSlot, Spoilage};
 use super::profile::Launches;
 use super::queue::Queue;
@@ -21,11 +22,21 @@ use crate::{Device, Element, Error, Result, Slice};
 /// What the queue, the ledger and a recording need to know of a launch.
 pub struct Command<'a> {
     pub name: Cow<'a, str>,
-    /// It writes every byte of its outputs.
-    pub replaces: bool,
+    pub spoils: Spoils,
     /// It may reach memory beyond its touches, so nothing may run beside it.
     pub is_opaque: bool,
     pub reports: Option<Cow<'a, Reports>>,
+}
+
+/// When a command passes on an earlier fault to the buffers that it writes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Spoils {
+    /// If any of its buffers is spoiled.
+    ByAnyBuffer,
+    /// If one that it reads is. It writes every byte of the others, so what spoiled those no longer counts.
+    ByInputs,
+    /// It changes nothing if its inputs are spoiled.
+    Never,
 }
 
 /// The part of a buffer that a command reads or writes.
@@ -82,8 +93,9 @@ impl Command<'_> {
         found: Option<Error>,
     ) -> LogEntry {
         let record = self.reports.as_ref().and_then(|reports| reports.record(slot));
-        let mut entry = LogEntry { replaces: self.replaces, record, found, ..LogEntry::default() };
-        for Touch { buffer, writes, .. } in touches {
+        let mut entry =
+            LogEntry { replaces: self.spoils == Spoils::ByInputs, record, found, ..LogEntry::default() };
+        for Touch { buffer, writes, .. } in touches.filter(|_| self.spoils != Spoils::Never) {
             if writes { entry.writes.push(buffer.clone()) } else { entry.reads.push(buffer.clone()) }
         }
         entry
@@ -92,8 +104,8 @@ impl Command<'_> {
     /// The copy that a recording keeps.
     pub fn recorded(&self) -> Command<'static> {
         Command {
-            name: Cow::Owned(self.name.to_string()),
-            replaces: self.replaces,
+            name: Cow::Owned(label::appended_to(&self.name)),
+            spoils: self.spoils,
             is_opaque: self.is_opaque,
             reports: self.reports.as_ref().map(|reports| Cow::Owned(reports.recorded())),
         }
@@ -156,7 +168,8 @@ impl Device {
         touches: &[Touch<&Arc<Storage>>],
         work: impl Fn(&mut dyn Backend, &[Span]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        let command = Command { name: name.into(), replaces: false, is_opaque: true, reports: None };
+        let command =
+            Command { name: name.into(), spoils: Spoils::ByAnyBuffer, is_opaque: true, reports: None };
         self.submit(&command, touches, move |backend, spans, _| work(backend, spans).map(|()| None))
     }
 }

@@ -13,6 +13,7 @@ mod context;
 pub mod device;
 pub mod discovery;
 pub mod grid;
+pub mod label;
 pub mod ledger;
 mod pool;
 pub mod profile;

@@ -7,6 +7,7 @@ use std::time::Duration;
 use kernmill_compiler::sorting::sort_by_key;
 use web_time::Instant;
 
+use super::label::{self, Audience};
 use crate::backend::waiter::Wait;
 use crate::backend::{Backend, Edge, Handle};
 use crate::support::lock;
@@ -18,6 +19,7 @@ struct Timing {
     timer: Option<Handle>,
     /// The kernel between each two of the timer's laps.
     kernels: Vec<String>,
+    _audience: Audience,
 }
 
 /// What every launch goes through.
@@ -47,8 +49,8 @@ impl Launches {
         self.timings.retain(|timing| timing.strong_count() > 0);
         let lap = |backend: &mut dyn Backend, edge| {
             self.timings.iter().filter_map(Weak::upgrade).try_for_each(|timing| {
-                let Timing { timer: Some(timer), kernels } = &mut *lock(&timing) else { return Ok(()) };
-                kernels.extend((edge == Edge::Before).then(|| kernel.to_string()));
+                let Timing { timer: Some(timer), kernels, .. } = &mut *lock(&timing) else { return Ok(()) };
+                kernels.extend((edge == Edge::Before).then(|| label::appended_to(kernel)));
                 backend.lap(timer, edge)
             })
         };
@@ -122,7 +124,11 @@ impl Device {
             let clockless =
                 || Error::new(ErrorKind::Unsupported, format!("profile: {self} has no timestamp queries"));
             let timer = queue.backend.start_timer()?.ok_or_else(clockless)?;
-            let timing = Arc::new(Mutex::new(Timing { timer: Some(timer), kernels: vec![] }));
+            let timing = Arc::new(Mutex::new(Timing {
+                timer: Some(timer),
+                kernels: vec![],
+                _audience: Audience::join(),
+            }));
             queue.launches.timings.push(Arc::downgrade(&timing));
             Ok(timing)
         })
@@ -188,7 +194,7 @@ pub struct KernelTime {
 }
 
 impl KernelTime {
-    /// The kernel's name.
+    /// The kernel's name. For the work of arrays, the operations, their shape and their line follow a colon.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -247,7 +253,8 @@ impl Profile {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let rows = self.kernels();
-        let width = rows.iter().map(|row| row.name.chars().count()).fold(6, usize::max);
+        // Longer names stick out, so that the other rows still fit a line.
+        let width = rows.iter().map(|row| row.name.chars().count()).fold(6, usize::max).min(120);
         let total = rows.iter().map(|row| row.time.as_secs_f64()).sum::<f64>().max(f64::MIN_POSITIVE);
         write!(f, "{:width$}{:>9}{:>12}{:>12}{:>8}", "kernel", "count", "total", "mean", "share")?;
         for KernelTime { name, count, time } in rows {

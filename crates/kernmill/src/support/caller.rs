@@ -19,6 +19,37 @@ pub type Line = &'static Location<'static>;
 
 thread_local! {
     static ENTERED: Cell<Option<Line>> = const { Cell::new(None) };
+    static OPERATION: Cell<Option<Operation>> = const { Cell::new(None) };
+}
+
+/// An operation on arrays, as the user wrote it. Any that it is made of go by its name.
+#[derive(Clone, Copy)]
+pub struct Operation {
+    pub name: &'static str,
+    pub line: Line,
+    /// It is another crate's, whose own lines are no more use to the user than ours.
+    pub is_foreign: bool,
+    /// The work is that of its gradient.
+    pub is_gradient: bool,
+}
+
+/// The one that this thread is in.
+pub fn operation() -> Option<Operation> {
+    OPERATION.get()
+}
+
+/// Puts back the outer operation when it is dropped.
+#[must_use]
+pub struct InOperation(Option<Operation>);
+
+pub fn switch_to(operation: Option<Operation>) -> InOperation {
+    InOperation(OPERATION.replace(operation))
+}
+
+impl Drop for InOperation {
+    fn drop(&mut self) {
+        OPERATION.set(self.0);
+    }
 }
 
 /// The folders of the library's source, as `file!` spells them.
@@ -41,9 +72,12 @@ pub fn entered() -> Option<Line> {
     ENTERED.get()
 }
 
-/// As `Location::caller`, but the entered line stands in for one of the library's.
+/// As `Location::caller`, but the entered line stands in for one of the library's, and a foreign operation's for any.
 #[track_caller]
 pub fn line() -> Line {
+    if let Some(Operation { line, is_foreign: true, .. }) = operation() {
+        return line;
+    }
     let own = Location::caller();
     entered().filter(|_| is_in_library(own.file())).unwrap_or(own)
 }

@@ -179,7 +179,8 @@ impl<const N: usize> TensorLayout<N> {
             shape[k] = self.shape[axis];
             strides[k] = if k == 0 { 1 } else { outer_strides[axis] };
         }
-        TensorMap::swizzled(slice, shape, strides, [PANEL_BYTES / size_of::<T>(), BOX_LINES, 1, 1, 1]).ok()
+        TensorMap::unpinned(slice, [shape, strides, [PANEL_BYTES / size_of::<T>(), BOX_LINES, 1, 1, 1]], true)
+            .ok()
     }
 
     /// Adds a tensor's field `axes` to the call.
@@ -243,7 +244,7 @@ impl<'call, T: Number, const N: usize> Argument<'call> for SliceTensor<'call, T,
         let map = layout.tensor_map(slice);
         call.arguments.known("has_map", map.is_some().into());
         match map {
-            Some(map) => pass_value(call, "map", map),
+            Some(map) => call.pass_tensor_map("map", map),
             // It is never read, and a map's 128 bytes would crowd the arguments.
             None => call.arguments.known("map", 0),
         }

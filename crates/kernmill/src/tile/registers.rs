@@ -189,6 +189,17 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// not repeated for every element.
     #[track_caller]
     pub fn for_each_vec4(&self, mut action: impl FnMut([T; 4], [usize; 2])) {
+        self.for_each_vec4_with(|_| (), |vec4, place, ()| action(vec4, place));
+    }
+
+    /// The same, and `action` also gets what `load` gives for that place. Several loads start before any is waited for.
+    #[track_caller]
+    #[inline(always)]
+    pub(crate) fn for_each_vec4_with<L: Copy>(
+        &self,
+        load: impl Fn([usize; 2]) -> L,
+        mut action: impl FnMut([T; 4], [usize; 2], L),
+    ) {
         let tile = self.settled();
         let count = own_rows(M) * own_columns(N) / 4;
         let at_once = Self::vec4s_at_once();
@@ -196,6 +207,10 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
         let mut chosen = registers(at_once, |_| [tile.own(0, 0); 4]);
         #[unroll(never)]
         for round in 0..count / at_once {
+            let [i, first_vec4] = Self::place_of_vec4(round * at_once);
+            let spacing = if has_quads() { 16 } else { 4 };
+            let place = |k: usize| [row(M, i).whole(), 4 * first_vec4 + k * spacing];
+            let loaded = registers(at_once, |k| load(place(k)));
             // Registers take only constant indices, which this search gives.
             unrolled(0..count / at_once, |constant_round| {
                 if round == constant_round {
@@ -203,12 +218,8 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
                 }
             });
             let chosen = chosen;
-            let [i, first_vec4] = Self::place_of_vec4(round * at_once);
-            let spacing = if has_quads() { 16 } else { 4 };
             if acts_for_row(M, i) {
-                unrolled(0..at_once, |k| {
-                    action(register(chosen, k), [row(M, i).whole(), 4 * first_vec4 + k * spacing])
-                });
+                unrolled(0..at_once, |k| action(register(chosen, k), place(k), register(loaded, k)));
             }
         }
     }

@@ -29,7 +29,7 @@ pub enum Transfer {
     InvalidateBarrier,
 }
 
-/// What a [`pipeline`](super::pipeline()) loads in one iteration: a [`Region`], a [`Gather`], or a tuple of two or three.
+/// What a [`pipeline`](super::pipeline()) loads in one iteration: a [`Region`], a [`Gather`], [`Runs`](super::Runs), or a tuple of two or three.
 #[device]
 pub trait Source: sealed::Sealed {
     /// A [`Shared`] tile for each, in a tuple of the same form.
@@ -70,7 +70,7 @@ pub trait Source: sealed::Sealed {
     unsafe fn transfer(&self, transfer: Transfer, tiles: &mut Self::Tiles);
 }
 
-mod sealed {
+pub(super) mod sealed {
     pub trait Sealed {}
 }
 

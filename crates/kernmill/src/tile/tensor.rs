@@ -9,7 +9,7 @@ use super::layout::{column, own_columns, own_rows, owns_row, row};
 use super::region::{Placement, TmaSource};
 use super::share::assert_uniform;
 use super::shared::flag;
-use super::{Region, Tile};
+use super::{Region, Runs, Tile};
 use crate::ptx::TensorMap;
 use crate::{Number, device, workgroup};
 
@@ -135,6 +135,22 @@ impl<'a, T: Number, const N: usize> Tensor<'a, T, N> {
             is_clipped: false,
         };
         Region { elements: self.elements, placement, tma }
+    }
+}
+
+#[device]
+impl<'a, T: Number> Tensor<'a, T, 2> {
+    /// For a [`pipeline`](super::pipeline()) to load: a tile whose rows are made of *runs* of this matrix's rows, as a
+    /// convolution's patches or a paged cache are. A run is [`RUN_LEN`](super::RUN_LEN) elements, from a multiple of that on.
+    ///
+    /// `locate` takes a `[row, run]` of the tile, and gives one of the matrix. `None`, and what is beyond the matrix, reads
+    /// as zeros. Unlike a [`gather`](super::gather()), this is copied in the background where the device can do that.
+    #[track_caller]
+    pub fn runs<const ROWS: usize, const COLUMNS: usize, F: Fn([usize; 2]) -> Option<[usize; 2]>>(
+        &self,
+        locate: F,
+    ) -> Runs<'a, T, ROWS, COLUMNS, F> {
+        Runs { elements: self.elements, matrix: self.axes.place([0, 0]), locate }
     }
 }
 

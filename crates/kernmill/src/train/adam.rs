@@ -3,12 +3,14 @@
 use std::panic::Location;
 use std::sync::Arc;
 
-use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
-use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use kernmill_lang::number::Arithmetic;
+
+use super::optimiser::{Optimiser, State, masters, step, unless_skipped, validate_decay, weight, zeros};
+use super::update::{Formula, Progress, Trained};
+use crate::array::build::params::{Change, Parts};
 use crate::array::graph::node::Node;
-use crate::array::graph::primitive::PrimitiveLaunch;
 use crate::array::{Operand, Setting, map};
-use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
+use crate::{Array, Float, Number, Params, Result, device_fn};
 
 /// Adam, by Kingma and Ba.
 ///
@@ -20,16 +22,53 @@ pub struct Adam {
     square: Vec<Arc<Node>>,
     /// It is `None` if there are no parameters.
     steps: Option<Array<u32>>,
+    /// It is empty unless it was asked for.
+    master: Vec<Arc<Node>>,
     betas: Setting<[f64; 2]>,
     epsilon: Setting<f64>,
+    /// It is infinite for no clipping.
+    clip_norm: Setting<f32>,
+    weight_decay: Setting<f64>,
+    /// For each parameter, if it is not empty.
+    decays: Setting<Vec<bool>>,
 }
+
+/// Adam with decoupled weight decay, by Loshchilov and Hutter. Its checkpoints are those of [`Adam`].
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// use kernmill::train::AdamW;
+///
+/// let device = Device::best()?;
+/// let mut layer = (Array::<bf16>::ones(&device, [2, 2]), Array::<bf16>::ones(&device, [2]));
+/// let mut adam = AdamW::new(&layer)
+///     .weight_decay(0.5)
+///     .decay_only(&layer, |_name, shape| shape.len() > 1)
+///     .clip_norm(1.0)
+///     .master_weights(&layer);
+/// let no_gradient = layer.map_arrays(|_, x: &Array<bf16>| x - x);
+/// adam.step(&mut layer, &no_gradient, 0.5)?;
+/// assert_eq!((layer.0.max().item()?.to_f32(), layer.1.max().item()?.to_f32()), (0.75, 1.0));
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct AdamW(Adam);
 
 impl Adam {
     /// For arrays like those of `params`.
     pub fn new(params: &impl Params) -> Self {
         let mean = zeros(params);
-        let steps = mean.first().map(|node| node.device.scalar(0));
-        Self { square: mean.clone(), mean, steps, betas: Setting([0.9, 0.999]), epsilon: Setting(1e-8) }
+        Self {
+            steps: mean.first().map(|node| node.device.scalar(0)),
+            mean,
+            square: zeros(params),
+            master: vec![],
+            betas: Setting([0.9, 0.999]),
+            epsilon: Setting(1e-8),
+            clip_norm: Setting(f32::INFINITY),
+            weight_decay: Setting(0.0),
+            decays: Setting(vec![]),
+        }
     }
 
     /// How much of the gradient's mean, and of its square's, is kept at each step, in place of 0.9 and 0.999.
@@ -44,52 +83,116 @@ impl Adam {
         Self { epsilon: Setting(epsilon), ..self }
     }
 
+    /// As [`Sgd::clip_norm`](super::Sgd::clip_norm).
+    #[must_use]
+    pub fn clip_norm(self, most: f32) -> Self {
+        Self { clip_norm: Setting(most), ..self }
+    }
+
+    /// As [`Sgd::master_weights`](super::Sgd::master_weights).
+    #[must_use]
+    pub fn master_weights(self, params: &impl Params) -> Self {
+        Self { master: masters(params), ..self }
+    }
+
     /// As [`Sgd::step`](super::Sgd::step).
     #[track_caller]
     pub fn step<P: Params>(&mut self, params: &mut P, gradient: &P, rate: impl Operand<f32>) -> Result<()> {
-        step(self, params, gradient, rate, Location::caller())
+        step("Adam::step", self, params, gradient, rate, Location::caller())
     }
 }
 
-#[kernel]
-#[allow(clippy::too_many_arguments, reason = "one launch reads and writes all of a parameter's arrays")]
-fn adam_step<T: Element, W: Element>(
-    param: &[T],
-    gradient: &[T],
-    mean: &[W],
-    square: &[W],
-    steps: &[u32],
-    rate: &[f32],
-    skip: &[u32],
-    new_param: &mut [T],
-    new_mean: &mut [W],
-    new_square: &mut [W],
-    average: impl Fn(W, T, u32) -> W,
-    average_square: impl Fn(W, T, u32) -> W,
-    descend: impl Fn(T, W, W, u32, f32, u32) -> T,
-) {
-    let i = thread::index();
-    let mean = average(mean[i], gradient[i], skip[0]);
-    let square = average_square(square[i], gradient[i], skip[0]);
-    new_mean[i] = mean;
-    new_square[i] = square;
-    new_param[i] = descend(param[i], mean, square, steps[0], rate[0], skip[0]);
+impl AdamW {
+    /// For arrays like those of `params`, with a weight decay of 0.01 on each.
+    pub fn new(params: &impl Params) -> Self {
+        Self(Adam::new(params)).weight_decay(0.01)
+    }
+
+    /// Each step also takes this times the rate, as a share, from each weight.
+    #[must_use]
+    pub fn weight_decay(self, decay: f64) -> Self {
+        Self(Adam { weight_decay: Setting(decay), ..self.0 })
+    }
+
+    /// Decays only those arrays of `params` that `decays` chooses by their names and shapes. It is usual to spare biases and norms.
+    #[must_use]
+    pub fn decay_only(self, params: &impl Params, mut decays: impl FnMut(&str, &[usize]) -> bool) -> Self {
+        let parts = Parts::named(params);
+        let chosen = parts.names.iter().zip(parts.nodes).map(|(name, node)| decays(name, &node.shape));
+        Self(Adam { decays: Setting(chosen.collect()), ..self.0 })
+    }
+
+    /// As [`Adam::betas`].
+    #[must_use]
+    pub fn betas(self, mean: f64, square: f64) -> Self {
+        Self(self.0.betas(mean, square))
+    }
+
+    /// As [`Adam::epsilon`].
+    #[must_use]
+    pub fn epsilon(self, epsilon: f64) -> Self {
+        Self(self.0.epsilon(epsilon))
+    }
+
+    /// As [`Sgd::clip_norm`](super::Sgd::clip_norm).
+    #[must_use]
+    pub fn clip_norm(self, most: f32) -> Self {
+        Self(self.0.clip_norm(most))
+    }
+
+    /// As [`Sgd::master_weights`](super::Sgd::master_weights).
+    #[must_use]
+    pub fn master_weights(self, params: &impl Params) -> Self {
+        Self(self.0.master_weights(params))
+    }
+
+    /// As [`Sgd::step`](super::Sgd::step).
+    #[track_caller]
+    pub fn step<P: Params>(&mut self, params: &mut P, gradient: &P, rate: impl Operand<f32>) -> Result<()> {
+        step("AdamW::step", &mut self.0, params, gradient, rate, Location::caller())
+    }
+}
+
+/// Derived, its arrays' names would start with `0.`.
+#[diagnostic::do_not_recommend]
+impl Params for AdamW {
+    fn __visit<'a>(&'a self, parts: &mut Parts<'a>) {
+        self.0.__visit(parts);
+    }
+
+    fn __changed(&self, change: &mut Change) -> Self {
+        Self(self.0.__changed(change))
+    }
 }
 
 impl Optimiser for Adam {
-    const NAME: &str = "Adam::step";
-
-    fn state(&self) -> &Vec<Arc<Node>> {
-        &self.mean
+    fn state(&self) -> State<&[Arc<Node>]> {
+        [&self.mean, &self.square, &self.master]
     }
 
-    fn validate(&self) -> Result<(), String> {
+    fn state_mut(&mut self) -> State<Option<&mut Vec<Arc<Node>>>> {
+        [&mut self.mean, &mut self.square, &mut self.master].map(Some)
+    }
+
+    fn validate(&self, params: usize) -> Result<(), String> {
         self.betas.0.iter().try_for_each(|&beta| validate_decay("a beta", beta))?;
-        if self.epsilon.0 >= 0.0 {
-            Ok(())
-        } else {
-            Err(format!("epsilon is {}, and must be 0 or more", self.epsilon.0))
+        for (name, value) in [("epsilon", self.epsilon.0), ("the weight decay", self.weight_decay.0)] {
+            if value.is_nan() || value < 0.0 {
+                return Err(format!("{name} is {value}, and must be 0 or more"));
+            }
         }
+        match self.decays.0.len() {
+            len if len == 0 || len == params => Ok(()),
+            len => Err(format!("`decay_only` was given {len} arrays, and there are {params} parameters")),
+        }
+    }
+
+    fn most_norm(&self) -> f32 {
+        self.clip_norm.0
+    }
+
+    fn bias(&self) -> Option<(&Array<u32>, [f64; 2])> {
+        Some((self.steps.as_ref()?, self.betas.0.map(f64::ln)))
     }
 
     fn count(&mut self, skip: &Array<u32>) {
@@ -98,85 +201,34 @@ impl Optimiser for Adam {
         self.steps = self.steps.as_ref().map(|steps| map((steps, skip), count));
     }
 
-    fn update<T: Float>(
-        &mut self,
-        k: usize,
-        param: &Array<T>,
-        gradient: &Array<T>,
-        StepInputs { rate, skip }: &StepInputs,
-    ) -> Array<T> {
-        let [mean_share, square_share]: [T::Working; 2] = self.betas.0.map(|beta| (1.0 - beta).cast());
-        let average = device_fn!(|mean: T::Working, gradient: T, skip: u32| {
-            if skip != 0 { mean } else { mean + mean_share * (gradient.cast::<T::Working>() - mean) }
-        });
-        let average_square = device_fn!(|square: T::Working, gradient: T, skip: u32| {
-            let wide = gradient.cast::<T::Working>();
-            // A square that has overflowed stays infinite, as in PyTorch. The difference would make it NaN.
-            let next = square + (square_share * wide * wide - square_share * square);
-            if skip != 0 || square.is_infinite() { square } else { next }
-        });
-        // The bias correction `1 - beta.powi(steps)` would lose most of its digits in the first steps, so it
-        // is computed from logarithms.
-        let logs: [T::Working; 2] = self.betas.0.map(|beta| beta.ln().max(-1e3).cast());
-        let epsilon: T::Working = self.epsilon.0.cast();
-        let descend =
-            device_fn!(|param: T, mean: T::Working, square: T::Working, steps: u32, rate: f32, skip: u32| {
-                let with_this_step = steps.saturating_add(1).cast::<T::Working>();
-                let [mean_correction, square_correction] = logs.map(|log| -(log * with_this_step).exp_m1());
-                let direction = mean / mean_correction / ((square / square_correction).sqrt() + epsilon);
-                let moved = param.cast::<T::Working>() - rate.cast::<T::Working>() * direction;
-                if skip != 0 { param } else { moved.cast::<T>() }
-            });
+    fn decays(&self, param: usize) -> bool {
+        self.decays.0.get(param).is_none_or(|&decays| decays)
+    }
 
-        let steps = self.steps.as_ref().expect("there is a parameter, so there is a count");
-        let mean = Array::<T::Working>::of(self.mean[k].clone());
-        let square = Array::<T::Working>::of(self.square[k].clone());
-        let state = ArrayType::of::<T::Working>(param.shape());
-        let signature = PrimitiveSignature {
-            name: Self::NAME,
-            inputs: &[
-                &param.node,
-                &gradient.node,
-                &mean.node,
-                &square.node,
-                &steps.node,
-                &rate.node,
-                &skip.node,
-            ],
-            outputs: [ArrayType::of::<T>(param.shape()), state, state],
-        };
-        let launch = {
-            let average = average.clone();
-            let average_square = average_square.clone();
-            let descend = descend.clone();
-            move |call: &PrimitiveLaunch| {
-                adam_step::<T, T::Working>(
-                    &call.input(0)?,
-                    &call.input(1)?,
-                    &call.input(2)?,
-                    &call.input(3)?,
-                    &call.input(4)?,
-                    &call.input(5)?,
-                    &call.input(6)?,
-                    &mut call.output(0),
-                    &mut call.output(1),
-                    &mut call.output(2),
-                    average.clone(),
-                    average_square.clone(),
-                    descend.clone(),
-                )
-                .launch_each()
-            }
-        };
-        let [new_param, new_mean, new_square] = signature.call_or(launch, || {
-            let mean = map((&mean, gradient, skip), average);
-            let square = map((&square, gradient, skip), average_square);
-            let param = map((param, &mean, &square, steps, rate, skip), descend);
-            [param.node, mean.node, square.node]
-        });
-        self.mean[k] = new_mean;
-        self.square[k] = new_square;
-        Array::of(new_param)
+    fn formula<T: Float>(&self, decays: bool, has_master: bool) -> Formula<T, T::Working> {
+        let [mean_share, square_share]: [T::Working; 2] = self.betas.0.map(|beta| (1.0 - beta).cast());
+        let epsilon: T::Working = self.epsilon.0.cast();
+        let decay: T::Working = if decays { self.weight_decay.0 } else { 0.0 }.cast();
+        device_fn!(|param: T,
+                    first: T::Working,
+                    second: T::Working,
+                    master: T::Working,
+                    gradient: T,
+                    progress: Progress<T::Working>| {
+            let old = Trained { param, first, second, master };
+            let gradient = gradient.cast::<T::Working>() * progress.scale;
+            let mean = first + mean_share * (gradient - first);
+            // A square that has overflowed stays infinite, as in PyTorch. The difference would make it NaN.
+            let square = if second.is_infinite() {
+                second
+            } else {
+                second + (square_share * gradient * gradient - square_share * second)
+            };
+            let [mean_correction, square_correction] = progress.corrections;
+            let direction = mean / mean_correction / ((square / square_correction).sqrt() + epsilon);
+            let kept = weight(old, has_master) * (T::Working::ONE - progress.rate * decay);
+            unless_skipped(old, [kept - progress.rate * direction, mean, square], progress)
+        })
     }
 }
 
@@ -186,5 +238,11 @@ impl std::fmt::Debug for Adam {
             .field("betas", &self.betas.0)
             .field("epsilon", &self.epsilon.0)
             .finish_non_exhaustive()
+    }
+}
+
+impl std::fmt::Debug for AdamW {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AdamW").field("adam", &self.0).field("weight_decay", &self.0.weight_decay.0).finish()
     }
 }

@@ -1,4 +1,4 @@
-//! Enough to fit a model: two losses, two optimisers, and files of parameters.
+//! Enough to fit a model: losses, optimisers, clipping, and files of parameters.
 //!
 //! ```
 //! use kernmill::prelude::*;
@@ -17,11 +17,18 @@
 //! ```
 
 mod adam;
+mod batch;
+mod clip;
+mod cross_entropy;
+mod floats;
 mod loss;
 mod optimiser;
 mod sgd;
+mod update;
 
-pub use adam::Adam;
+pub use adam::{Adam, AdamW};
+pub use clip::{clip_by_global_norm, global_norm};
+pub use cross_entropy::CrossEntropy;
 pub use loss::{cross_entropy, mean_squared_error};
 pub use sgd::Sgd;
 

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use kernmill_lang::number::Arithmetic;
 
-use super::optimiser::{Optimiser, StepInputs, step, validate_decay, zeros};
-use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use super::optimiser::{Optimiser, State, masters, step, unless_skipped, validate_decay, weight, zeros};
+use super::update::{Formula, Progress, Trained};
 use crate::array::graph::node::Node;
-use crate::array::graph::primitive::PrimitiveLaunch;
-use crate::array::{Operand, Setting, map};
-use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, thread};
+use crate::array::{Operand, Setting};
+use crate::{Float, Number, Params, Result, device_fn};
 
 /// Gradient descent with momentum: `velocity = momentum * velocity + gradient`, and a step of
 /// `-rate * velocity`.
@@ -29,13 +28,37 @@ use crate::{Array, Element, Float, Number, Params, Result, device_fn, kernel, th
 #[derive(Clone, Params)]
 pub struct Sgd {
     velocity: Vec<Arc<Node>>,
+    /// It is empty unless it was asked for.
+    master: Vec<Arc<Node>>,
     momentum: Setting<f64>,
+    /// It is infinite for no clipping.
+    clip_norm: Setting<f32>,
 }
 
 impl Sgd {
     /// For arrays like those of `params`. The `momentum` is at least 0 and less than 1.
     pub fn new(params: &impl Params, momentum: f64) -> Self {
-        Self { velocity: zeros(params), momentum: Setting(momentum) }
+        Self {
+            velocity: zeros(params),
+            master: vec![],
+            momentum: Setting(momentum),
+            clip_norm: Setting(f32::INFINITY),
+        }
+    }
+
+    /// Has each step first scale the gradient down, if need be, so that its [`global_norm`](super::global_norm) is at most `most`.
+    #[must_use]
+    pub fn clip_norm(self, most: f32) -> Self {
+        Self { clip_norm: Setting(most), ..self }
+    }
+
+    /// Keeps an `f32` copy of each 16-bit array of `params`, for training in mixed precision. A step moves the copy, and rounds
+    /// that to give the parameter, so updates that are smaller than the parameter's last bit still add up.
+    ///
+    /// An element that you change between steps starts again from its new value.
+    #[must_use]
+    pub fn master_weights(self, params: &impl Params) -> Self {
+        Self { master: masters(params), ..self }
     }
 
     /// Moves `params` against their gradient, and enqueues that work. `rate` is a number, or an array with no
@@ -46,92 +69,46 @@ impl Sgd {
     /// read of the loss or from [`Device::sync`](crate::Device::sync).
     #[track_caller]
     pub fn step<P: Params>(&mut self, params: &mut P, gradient: &P, rate: impl Operand<f32>) -> Result<()> {
-        step(self, params, gradient, rate, Location::caller())
+        step("Sgd::step", self, params, gradient, rate, Location::caller())
     }
-}
-
-#[kernel]
-#[allow(clippy::too_many_arguments, reason = "one launch reads and writes all of a parameter's arrays")]
-fn sgd_step<T: Element, W: Element>(
-    param: &[T],
-    gradient: &[T],
-    velocity: &[W],
-    rate: &[f32],
-    skip: &[u32],
-    new_param: &mut [T],
-    new_velocity: &mut [W],
-    accelerate: impl Fn(W, T, u32) -> W,
-    descend: impl Fn(T, W, f32, u32) -> T,
-) {
-    let i = thread::index();
-    let velocity = accelerate(velocity[i], gradient[i], skip[0]);
-    new_velocity[i] = velocity;
-    new_param[i] = descend(param[i], velocity, rate[0], skip[0]);
 }
 
 impl Optimiser for Sgd {
-    const NAME: &str = "Sgd::step";
-
-    fn state(&self) -> &Vec<Arc<Node>> {
-        &self.velocity
+    fn state(&self) -> State<&[Arc<Node>]> {
+        [&self.velocity, &[], &self.master]
     }
 
-    fn validate(&self) -> Result<(), String> {
+    fn state_mut(&mut self) -> State<Option<&mut Vec<Arc<Node>>>> {
+        [Some(&mut self.velocity), None, Some(&mut self.master)]
+    }
+
+    fn validate(&self, _: usize) -> Result<(), String> {
         validate_decay("the momentum", self.momentum.0)
     }
 
-    fn update<T: Float>(
-        &mut self,
-        k: usize,
-        param: &Array<T>,
-        gradient: &Array<T>,
-        StepInputs { rate, skip }: &StepInputs,
-    ) -> Array<T> {
+    fn most_norm(&self) -> f32 {
+        self.clip_norm.0
+    }
+
+    fn formula<T: Float>(&self, _: bool, has_master: bool) -> Formula<T, T::Working> {
         let momentum: T::Working = self.momentum.0.cast();
-        let accelerate = device_fn!(|velocity: T::Working, gradient: T, skip: u32| {
-            if skip != 0 {
-                velocity
-            } else if momentum == T::Working::ZERO {
-                // Zero times an infinity would stay for good.
-                gradient.cast::<T::Working>()
-            } else {
-                velocity.mul_add(momentum, gradient.cast::<T::Working>())
-            }
-        });
-        let descend = device_fn!(|param: T, velocity: T::Working, rate: f32, skip: u32| {
-            let moved = param.cast::<T::Working>() - rate.cast::<T::Working>() * velocity;
-            if skip != 0 { param } else { moved.cast::<T>() }
-        });
-        let velocity = Array::<T::Working>::of(self.velocity[k].clone());
-        let signature = PrimitiveSignature {
-            name: Self::NAME,
-            inputs: &[&param.node, &gradient.node, &velocity.node, &rate.node, &skip.node],
-            outputs: [ArrayType::of::<T>(param.shape()), ArrayType::of::<T::Working>(param.shape())],
-        };
-        let launch = {
-            let accelerate = accelerate.clone();
-            let descend = descend.clone();
-            move |call: &PrimitiveLaunch| {
-                sgd_step::<T, T::Working>(
-                    &call.input(0)?,
-                    &call.input(1)?,
-                    &call.input(2)?,
-                    &call.input(3)?,
-                    &call.input(4)?,
-                    &mut call.output(0),
-                    &mut call.output(1),
-                    accelerate.clone(),
-                    descend.clone(),
-                )
-                .launch_each()
-            }
-        };
-        let [new_param, new_velocity] = signature.call_or(launch, || {
-            let velocity = map((&velocity, gradient, skip), accelerate);
-            [map((param, &velocity, rate, skip), descend).node, velocity.node]
-        });
-        self.velocity[k] = new_velocity;
-        Array::of(new_param)
+        device_fn!(|param: T,
+                    first: T::Working,
+                    second: T::Working,
+                    master: T::Working,
+                    gradient: T,
+                    progress: Progress<T::Working>| {
+            let old = Trained { param, first, second, master };
+            let gradient = gradient.cast::<T::Working>() * progress.scale;
+            // Zero times an infinity would stay for good.
+            let velocity =
+                if momentum == T::Working::ZERO { gradient } else { first.mul_add(momentum, gradient) };
+            unless_skipped(
+                old,
+                [weight(old, has_master) - progress.rate * velocity, velocity, second],
+                progress,
+            )
+        })
     }
 }
 

@@ -9,7 +9,7 @@ use kernmill_lang::device_fn::Erased;
 
 use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::ops::numbers::is_integer;
-use crate::support::caller;
+use crate::support::caller::{self, Operation};
 use crate::{Buffer, Device, Element, Error, Result, device_fn};
 
 pub const MOST_AXES: usize = 8;
@@ -162,13 +162,16 @@ pub(crate) fn validate_shape(shape: &[usize]) -> Result<usize, String> {
 
 /// Every operation starts here. `make` runs only if the inputs carry no error and are on `device`.
 #[track_caller]
-pub(super) fn attempt_operation<R>(
-    operation: &str,
+pub(crate) fn attempt_operation<R>(
+    operation: &'static str,
     device: &Device,
     inputs: &[&Arc<Node>],
     make: impl FnOnce() -> Result<R, ArrayRefusal>,
 ) -> Result<R> {
-    let _caller = caller::enter(caller::line());
+    let line = caller::line();
+    let _caller = caller::enter(line);
+    let own = Operation { name: operation, line, is_foreign: false, is_gradient: false };
+    let _operation = caller::switch_to(caller::operation().or(Some(own)));
     match validate_inputs(device, inputs).and_then(|()| make()) {
         Ok(made) => Ok(made),
         Err(ArrayRefusal::Inherited(error)) => Err(error),
@@ -179,8 +182,8 @@ pub(super) fn attempt_operation<R>(
 impl<T: Element> Array<T> {
     /// As [`attempt_operation`], for one that gives an array, which then carries any error.
     #[track_caller]
-    pub(in crate::array) fn attempt(
-        operation: &str,
+    pub(crate) fn attempt(
+        operation: &'static str,
         device: &Device,
         inputs: &[&Arc<Node>],
         make: impl FnOnce() -> Made<T>,
@@ -192,7 +195,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub(in crate::array) fn then<U: Element>(
         &self,
-        operation: &str,
+        operation: &'static str,
         make: impl FnOnce() -> Made<U>,
     ) -> Array<U> {
         Array::attempt(operation, self.device(), &[&self.node], make)
@@ -202,7 +205,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub(crate) fn validate<R>(
         &self,
-        operation: &str,
+        operation: &'static str,
         others: &[&Arc<Node>],
         rule: impl FnOnce() -> Result<R, String>,
     ) -> Result<R> {

@@ -5,9 +5,10 @@
 //!
 //! This comes after `fuse` because making a node may evaluate it.
 
+pub mod any;
 pub mod components;
 pub mod handle;
-mod node;
+pub mod node;
 pub mod params;
 pub mod primitive;
 pub mod reduce;

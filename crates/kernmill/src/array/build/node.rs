@@ -1,5 +1,6 @@
 //! Making a node, which records it on its inputs' tapes and keeps the graph from growing without end.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use kernmill_lang::abi::types::Type;
@@ -14,6 +15,35 @@ use crate::array::graph::tape::{Tape, Tapes};
 
 /// A node with a longer line of unevaluated ancestors is evaluated when it is made.
 const DEEPEST: u32 = 128;
+/// The same while a gradient or a trace is being made. Those hold their nodes anyway, and one schedule of all their work
+/// fuses it better and frees its memory sooner.
+const DEEPEST_WHOLE: u32 = 1 << 13;
+
+thread_local! {
+    static DEPTH_LIMIT: Cell<u32> = const { Cell::new(DEEPEST) };
+}
+
+/// Runs `build`, in which far deeper nodes stay unevaluated.
+pub fn as_one_graph<R>(build: impl FnOnce() -> R) -> R {
+    struct Restore(u32);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            DEPTH_LIMIT.set(self.0);
+        }
+    }
+    let _restore = Restore(DEPTH_LIMIT.replace(DEEPEST_WHOLE));
+    build()
+}
+
+/// Evaluates nodes from [`as_one_graph`] together, if the next operation on one would otherwise evaluate that alone.
+pub fn evaluate_if_any_is_deep(nodes: &[&Arc<Node>]) {
+    let is_deep = |node: &&Arc<Node>| node.value.get().is_none() && node.depth() >= DEPTH_LIMIT.get();
+    if nodes.iter().any(is_deep) {
+        // An error comes again from the read of whichever has no value.
+        _ = fuse::evaluate(&Vec::from_iter(nodes.iter().copied().filter(|node| node.is_worth_storing())));
+    }
+}
 
 impl Node {
     /// The shape has been checked, and no input has failed.
@@ -40,7 +70,8 @@ impl Node {
 
     /// Without this, a loop that never reads would keep all of its iterations' nodes.
     pub(super) fn evaluated_if_deep(self: Arc<Self>) -> Arc<Self> {
-        let is_deep = self.depth() > DEEPEST && (self.is_worth_storing() || self.depth() > 8 * DEEPEST);
+        let limit = DEPTH_LIMIT.get();
+        let is_deep = self.depth() > limit && (self.is_worth_storing() || self.depth() > 8 * limit);
         if is_deep && let Err(error) = fuse::evaluate(&[&self]) {
             self.settle(Err(error));
         }
@@ -67,6 +98,13 @@ impl Node {
         let view = NodeOp::View(StridedView::new(&self.shape, &Strided::dense(&self.shape)));
         let pending = Pending::of([self.clone()]);
         Self::unevaluated(&self.device, self.shape.clone(), self.ty, view, pending, tapes).evaluated_if_deep()
+    }
+
+    /// The same elements, for work that must not be scheduled before that of `others`. It is on no tape.
+    pub fn after(self: &Arc<Self>, others: &[&Arc<Self>]) -> Arc<Self> {
+        let view = NodeOp::View(StridedView::new(&self.shape, &Strided::dense(&self.shape)));
+        let pending = Pending::of([self].into_iter().chain(others.iter().copied()).cloned());
+        Self::unevaluated(&self.device, self.shape.clone(), self.ty, view, pending, Tapes::default())
     }
 
     /// The same elements on no tape.

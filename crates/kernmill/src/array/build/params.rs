@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::any::{ArrayKind, named_arrays, paired_arrays, with_arrays};
 use super::handle::Array;
 use super::setting::{AnySetting, Setting};
 use crate::array::graph::node::Node;
+use crate::array::graph::tape::Tape;
 use crate::{Error, Result};
 
 /// A value that holds arrays: an [`Array`], a struct with `#[derive(Params)]`, or a tuple, array, `Vec`,
@@ -32,6 +34,45 @@ use crate::{Error, Result};
             in a `Setting`"
 )]
 pub trait Params: Sized {
+    /// Calls `visit` with each array and its name, such as `layers.0.bias`.
+    ///
+    /// It takes an `&Array<T>`, and it is then an error if any has another type, or an [`&AnyArray`](super::any::AnyArray).
+    #[track_caller]
+    fn for_each_array<A: ArrayKind>(&self, mut visit: impl FnMut(&str, &A)) -> Result<()> {
+        named_arrays("for_each_array", self)?.iter().for_each(|(name, array)| visit(name, array));
+        Ok(())
+    }
+
+    /// The same value, with what `function` makes of each array and its name. That may have another shape, but not another type.
+    /// The result carries any error.
+    ///
+    /// ```
+    /// # use kernmill::prelude::*;
+    /// let device = Device::best()?;
+    /// let model = vec![device.array(&[1.0f32, 2.0], [2]), device.scalar(3.0)];
+    /// let frozen = model.map_arrays(|name, x: &Array<f32>| if name == "0" { x.stop_gradient() } else { x.clone() });
+    /// let mean = model.zip_arrays(&frozen, |_, a: &Array<f32>, b| (a + b) / 2.0);
+    /// assert_eq!(mean[0].to_vec()?, [1.0, 2.0]);
+    /// # Ok::<(), kernmill::Error>(())
+    /// ```
+    #[track_caller]
+    #[must_use]
+    fn map_arrays<A: ArrayKind>(&self, mut function: impl FnMut(&str, &A) -> A) -> Self {
+        let arrays = named_arrays("map_arrays", self);
+        let mapped = arrays.map(|arrays| arrays.iter().map(|(name, array)| function(name, array)).collect());
+        with_arrays("map_arrays", self, mapped)
+    }
+
+    /// As [`map_arrays`](Self::map_arrays), with the array of the same name in `other` too.
+    #[track_caller]
+    #[must_use]
+    fn zip_arrays<A: ArrayKind>(&self, other: &Self, mut function: impl FnMut(&str, &A, &A) -> A) -> Self {
+        let pairs = paired_arrays("zip_arrays", self, other);
+        let zipped =
+            pairs.map(|pairs| pairs.iter().map(|(name, own, other)| function(name, own, other)).collect());
+        with_arrays("zip_arrays", self, zipped)
+    }
+
     #[doc(hidden)]
     fn __visit<'a>(&'a self, parts: &mut Parts<'a>);
 
@@ -43,6 +84,26 @@ pub trait Params: Sized {
     #[doc(hidden)]
     fn __spoiled(&self, error: &Error) -> Self {
         self.__changed(&mut |node| node.failed(error.clone()))
+    }
+}
+
+/// Parameters that are not trained, as a batch norm's running statistics are not: PyTorch's *buffers*.
+///
+/// Their gradient is zero, and weight decay spares them. They are saved, loaded and passed to compiled functions as any others are.
+#[derive(Clone, Debug)]
+pub struct Frozen<P>(pub P);
+
+#[diagnostic::do_not_recommend]
+impl<P: Params> Params for Frozen<P> {
+    fn __visit<'a>(&'a self, parts: &mut Parts<'a>) {
+        let first = parts.nodes.len();
+        self.0.__visit(parts);
+        parts.frozen.resize(parts.nodes.len(), false);
+        parts.frozen[first..].fill(true);
+    }
+
+    fn __changed(&self, change: &mut Change) -> Self {
+        Self(self.0.__changed(change))
     }
 }
 
@@ -63,6 +124,8 @@ pub struct Parts<'a> {
     /// Each node's, such as `layers.0.bias`, if they were asked for.
     pub(crate) names: Vec<String>,
     path: Option<String>,
+    /// For each node up to the last that is [`Frozen`].
+    frozen: Vec<bool>,
 }
 
 impl<'a> Parts<'a> {
@@ -76,6 +139,10 @@ impl<'a> Parts<'a> {
         let mut parts = Self { path: Some(String::new()), ..Self::default() };
         params.__visit(&mut parts);
         parts
+    }
+
+    pub(crate) fn is_frozen(&self, node: usize) -> bool {
+        self.frozen.get(node) == Some(&true)
     }
 
     /// The first error that they carry.
@@ -104,6 +171,21 @@ impl<'a> Parts<'a> {
 pub fn replaced<P: Params>(params: &P, nodes: impl IntoIterator<Item = Arc<Node>>) -> P {
     let mut nodes = nodes.into_iter();
     params.__changed(&mut |own| nodes.next().unwrap_or_else(|| own.clone()))
+}
+
+/// `params`, as parameters of `tape`.
+pub fn watched<P: Params>(params: &P, tape: &Arc<Tape>) -> P {
+    let parts = Parts::of(params);
+    let watch = |(number, node): (usize, &&Arc<Node>)| {
+        let is_trained = node.ty.has_floats() && node.error().is_none() && !parts.is_frozen(number);
+        if is_trained { node.watched(tape) } else { Arc::clone(node) }
+    };
+    replaced(params, parts.nodes.iter().enumerate().map(watch))
+}
+
+/// Another handle on each of its nodes.
+pub fn nodes_of(params: &impl Params) -> Vec<Arc<Node>> {
+    Parts::of(params).nodes.into_iter().cloned().collect()
 }
 
 /// How a message speaks of the array of this number.

@@ -6,7 +6,7 @@ use kernmill_lang::abi::types::Type;
 
 use super::handle::{attempt_operation, validate_shape};
 use crate::Element;
-use crate::array::graph::node::{Node, NodeOp, Pending};
+use crate::array::graph::node::{Inputs, Node, NodeOp, Pending};
 use crate::array::graph::primitive::{Primitive, PrimitiveCall};
 use crate::array::graph::strided::Dims;
 use crate::support::caller;
@@ -61,19 +61,29 @@ impl<const N: usize> PrimitiveSignature<'_, N> {
 
     #[track_caller]
     fn nodes(self, call: Arc<PrimitiveCall>) -> [Arc<Node>; N] {
-        let device = &self.inputs[0].device;
-        let made = attempt_operation(self.name, device, self.inputs, || {
-            self.outputs.iter().try_for_each(|output| validate_shape(output.shape).map(drop))?;
-            let nodes = self.outputs.map(|ArrayType { element, shape }| {
-                let op = NodeOp::Primitive(call.name, call.line);
-                Node::taped(device, shape.into(), element, op, Pending::Primitive(call.clone()))
-            });
-            // The call must know of all its outputs before any is evaluated.
-            nodes.iter().for_each(|node| call.add_output(node));
-            Ok(nodes.map(Node::evaluated_if_deep))
-        });
-        made.unwrap_or_else(|error| {
-            self.outputs.map(|output| Node::given(device, Dims::new(), output.element, Err(error.clone())))
-        })
+        let mut nodes = output_nodes(call, self.inputs, &self.outputs).into_iter();
+        std::array::from_fn(|_| nodes.next().expect("there is a node for each output"))
     }
+}
+
+/// A node for each of the `outputs` of a `call` on `inputs`.
+#[track_caller]
+pub fn output_nodes(call: Arc<PrimitiveCall>, inputs: &[&Arc<Node>], outputs: &[ArrayType]) -> Inputs {
+    let device = &inputs[0].device;
+    let made = attempt_operation(call.name, device, inputs, || {
+        outputs.iter().try_for_each(|output| validate_shape(output.shape).map(drop))?;
+        let nodes = Inputs::from_iter(outputs.iter().map(|&ArrayType { element, shape }| {
+            let op = NodeOp::Primitive(call.name, call.line);
+            Node::taped(device, shape.into(), element, op, Pending::Primitive(call.clone()))
+        }));
+        // The call must know of all its outputs before any is evaluated.
+        nodes.iter().for_each(|node| call.add_output(node));
+        Ok(nodes.into_iter().map(Node::evaluated_if_deep).collect())
+    });
+    made.unwrap_or_else(|error| {
+        outputs
+            .iter()
+            .map(|output| Node::given(device, Dims::new(), output.element, Err(error.clone())))
+            .collect()
+    })
 }

@@ -9,8 +9,9 @@ use kernmill_lang::device_fn::{Operands, operands};
 use super::group::{AccessPath, FusedStep, Group, StepKind};
 use super::store_primitive;
 use crate::array::graph::node::{Node, NodeOp};
-use crate::array::graph::primitive::{FusedBias, FusedEpilogue};
-use crate::array::graph::strided::Strided;
+use crate::array::graph::primitive::{FusedAddend, FusedEpilogue};
+use crate::array::graph::strided::{Strided, StridedView};
+use crate::ops::matmul::MOST_ADDENDS;
 use crate::{Buffer, Result};
 
 /// A matrix product's kernel has up to 64 copies of its epilogue, and its compile time grows with that.
@@ -39,19 +40,18 @@ pub fn compute_deferred(groups: &[Group], root: &Node) -> Result<Option<Buffer<u
     store_primitive(first).map(|()| None)
 }
 
-/// `group` as an epilogue, if it is an elementwise function of a primitive's `output` and of at most one
-/// other array.
+/// `group` as an epilogue, if it is an elementwise function of a primitive's `output` and of a few
+/// other arrays. The root may have another shape, if it has the elements in the same order.
 pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<FusedEpilogue> {
     let has_its_type =
         |node: &Node| matches!((node.ty, output.ty), (Type::Scalar(a), Type::Scalar(b)) if a == b);
-    let dense = Strided::dense(&output.shape);
-    if root.shape != output.shape || group.space != root.shape || group.store != dense || !has_its_type(root)
-    {
+    let dense = Strided::dense(&root.shape);
+    if root.len != output.len || group.space != root.shape || group.store != dense || !has_its_type(root) {
         return None;
     }
     let mut epilogue = FusedEpilogue::default();
-    // Each slot's number among the chain's values: 0 is the output, 1 the bias, and the steps' results
-    // follow.
+    // Each slot's number among the chain's values: 0 is the output, and the addends and then the steps'
+    // results follow.
     let mut values = vec![0; group.slots.len()];
     for FusedStep { slot, node, kind } in group.steps.iter().rev() {
         values[usize::from(*slot)] = match (kind, &node.op) {
@@ -59,14 +59,12 @@ pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<Fus
                 (*access == AccessPath::from(dense.clone())).then_some(0)?
             }
             (StepKind::Load(access), _)
-                if epilogue.bias.is_none() && access.views.is_empty() && has_its_type(node) =>
+                if epilogue.addends.len() < MOST_ADDENDS && access.views.is_empty() && has_its_type(node) =>
             {
-                epilogue.bias = Some(FusedBias {
-                    node: node.clone(),
-                    shape: output.shape.clone(),
-                    map: access.first.clone(),
-                });
-                1
+                let map = Strided::dense(&output.shape)
+                    .then(&output.shape, &StridedView::new(&root.shape, &access.first))?;
+                epilogue.addends.push(FusedAddend { node: node.clone(), shape: output.shape.clone(), map });
+                epilogue.addends.len() as u8
             }
             // An epilogue cannot blame a fault on a step's line. But a device that checks for overflow gives
             // every integer step a line, and must still fuse as others do.
@@ -77,7 +75,7 @@ pub fn as_epilogue(group: &Group, root: &Node, output: &Arc<Node>) -> Option<Fus
             {
                 let inputs = operands(slots.iter().map(|&slot| values[usize::from(slot)]));
                 epilogue.steps.push((function.clone(), inputs));
-                1 + epilogue.steps.len() as u8
+                (MOST_ADDENDS + epilogue.steps.len()) as u8
             }
             _ => return None,
         };

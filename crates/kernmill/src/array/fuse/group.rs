@@ -91,11 +91,21 @@ pub struct Group {
     pub words: usize,
     /// The node that it stores has been computed before, within another kernel.
     pub root_was_fused: bool,
+    /// How many elements that node has.
+    pub root_len: usize,
     /// It is launched only in a rehearsal, and so must change no node.
     pub is_rehearsal: bool,
 }
 
 impl Group {
+    /// The nodes that it reads from memory.
+    pub fn loaded(&self) -> impl Iterator<Item = &Arc<Node>> {
+        self.steps
+            .iter()
+            .filter(|step| matches!(step.kind, StepKind::Load(_) | StepKind::Fetch(_)))
+            .map(|step| &step.node)
+    }
+
     /// The reductions that it computes.
     pub fn reductions(&self) -> impl DoubleEndedIterator<Item = (&Node, &Reduce)> {
         self.steps.iter().filter_map(|step| match (&step.kind, &step.node.op) {

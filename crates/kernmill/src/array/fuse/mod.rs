@@ -3,7 +3,8 @@
 //! `schedule` decides which nodes are stored, and gathers the rest into a [`Group`] for each. `layout` deals
 //! a group's elements out to threads, `plan` turns that into a kernel's key and arguments, and `generate`
 //! writes the IR, which happens only for a key that is new. A group that follows a primitive, such as a
-//! matrix product, may become its `epilogue` instead.
+//! matrix product, may become its `epilogue` instead. `storing` has the schedule's reasons for storing a node that could be
+//! fused, `sequence` orders its tasks to save memory, and `label` describes them to a profile.
 //!
 //! A node that is not stored may be computed more than once, and must have the same bits each time.
 //! Elementwise steps do, since they round as written. A reduction remembers its `order`, and a matrix product
@@ -14,10 +15,13 @@ mod epilogue;
 mod forecast;
 mod generate;
 mod group;
+mod label;
 mod layout;
 mod order;
 mod plan;
 mod schedule;
+mod sequence;
+mod storing;
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -46,6 +50,7 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     }
     if roots.iter().any(|root| root.value.get().is_none()) {
         let mut tasks: SmallVec<[Task; 2]> = schedule::tasks(roots).collect();
+        sequence::free_memory_early(&mut tasks);
         tasks.reverse();
         // The next is last. Each stays until it is done, so that a forecast made in the middle of it includes
         // it.
@@ -71,6 +76,7 @@ fn run_task(task @ Task { node, kind }: &Task) -> Result<()> {
 
 /// Gives the node its value, unless it is overtaken.
 fn perform(node: &Node, kind: &TaskKind) -> Result<Outcome> {
+    let _label = crate::runtime::label::set(|| label::of_task(node, kind));
     let bytes = match kind {
         TaskKind::Alias(input) => Some(input.bytes()?.alias()),
         TaskKind::Primitive { .. } => return store_primitive(node).map(|()| Outcome::Enqueued),
@@ -86,6 +92,7 @@ fn perform(node: &Node, kind: &TaskKind) -> Result<Outcome> {
 
 /// Gives values to an output of a primitive and to its other outputs, unless another thread has.
 fn store_primitive(output: &Node) -> Result<()> {
+    let _label = crate::runtime::label::set(|| label::describe([output], output));
     output.primitive().map_or(Ok(()), |call| output.trace.run(|| call.store()))
 }
 

@@ -12,6 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::group::{AccessPath, FusedStep, Group, SlotSource, StepKind};
+use super::storing::{ends_epilogue, is_much_repeated};
 use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::strided::Strided;
 
@@ -49,15 +50,17 @@ impl Task {
     }
 }
 
-struct ScheduledNode {
-    node: Arc<Node>,
+pub struct ScheduledNode {
+    pub node: Arc<Node>,
     /// `None` if it has its value.
-    pending: Option<Pending>,
+    pub pending: Option<Pending>,
     /// Their numbers in the schedule.
-    inputs: SmallVec<[usize; 3]>,
+    pub inputs: SmallVec<[usize; 3]>,
+    /// How many times it is among other nodes' inputs.
+    pub consumers: usize,
     /// What computing it again would cost: the operations in it, and in all that would be fused
     /// with it.
-    weight: usize,
+    pub weight: usize,
     stored: bool,
     uses: SmallVec<[NodeUse; 1]>,
 }
@@ -114,6 +117,7 @@ impl Schedule {
             node: node.clone(),
             pending: node.pending(),
             inputs: SmallVec::new(),
+            consumers: 0,
             weight: 0,
             stored: false,
             uses: SmallVec::new(),
@@ -136,10 +140,11 @@ impl Schedule {
             if let Some(pending) = &entry.pending {
                 entry.node.recount_depth(pending);
             }
+            entry.inputs.iter().for_each(|&input| self.entries[input].consumers += 1);
             let below = entry.inputs.iter().map(|&input| self.entries[input].weight).sum::<usize>();
             entry.weight = match entry.node.op {
                 _ if entry.pending.is_none() => 0,
-                NodeOp::View(_) => below,
+                NodeOp::View(_) => self.entries[entry.inputs[0]].weight,
                 NodeOp::Map(..) | NodeOp::Fetch if !entry.inputs.is_empty() => (1 + below).min(MOST_REPEATED),
                 NodeOp::Generate(_) if !entry.inputs.is_empty() => MOST_REPEATED,
                 _ => 0,
@@ -206,7 +211,10 @@ impl Schedule {
             }
         }
         let entry = &mut self.entries[number];
-        let is_loaded_once = uses.len() == 1 && !entry.stored && !entry.node.was_fused.load(Relaxed);
+        // Only a kernel that writes a whole array of its size can become an epilogue. Any other would keep its inputs alive for nothing.
+        let is_loaded_once = matches!(&uses[..], [only] if self.groups[only.group].root_len == entry.node.len)
+            && !entry.stored
+            && !entry.node.was_fused.load(Relaxed);
         Some(match entry.pending.take().filter(|_| stored)? {
             Pending::Inputs(inputs) => self.store(number, &inputs),
             Pending::Primitive(call) => {
@@ -240,7 +248,12 @@ impl Schedule {
         };
         let suits = match &node.op {
             NodeOp::Map(..) | NodeOp::Generate(_) | NodeOp::Fetch => {
-                uses.len() == 1 || uses.len() * weight <= MOST_REPEATED
+                let is_cheap =
+                    || uses.len() * weight <= MOST_REPEATED && !ends_epilogue(&self.entries, number);
+                let is_repeated = |NodeUse { group, access, .. }: &NodeUse| {
+                    is_much_repeated(&self.entries, number, &self.groups[*group], access)
+                };
+                (uses.len() == 1 || is_cheap()) && !uses.iter().any(is_repeated)
             }
             NodeOp::Reduce(reduce) => {
                 let takes_another =
@@ -283,12 +296,13 @@ impl Schedule {
         true
     }
 
-    fn open_group(&mut self, space: &[usize], store: Strided, root_was_fused: bool) -> usize {
+    fn open_group(&mut self, space: &[usize], store: Strided, root: &Node) -> usize {
         self.groups.push(Group {
             space: space.into(),
             store,
             buffers: 1,
-            root_was_fused,
+            root_was_fused: root.was_fused.load(Relaxed),
+            root_len: root.len,
             ..Group::default()
         });
         self.groups.len() - 1
@@ -299,7 +313,6 @@ impl Schedule {
         let node = self.entries[number].node.clone();
         let inputs = self.entries[number].inputs.clone();
         let dense = Strided::dense(&node.shape);
-        let was_fused = node.was_fused.load(Relaxed);
         match &node.op {
             _ if node.len == 0 || node.ty.size() == 0 => {}
             NodeOp::View(view) if view.is_identity(nodes[0].len) => {
@@ -307,7 +320,7 @@ impl Schedule {
                 return TaskKind::Alias(nodes[0].clone());
             }
             NodeOp::View(view) => {
-                let group = self.open_group(&node.shape, dense.clone(), was_fused);
+                let group = self.open_group(&node.shape, dense.clone(), &node);
                 let mut access = AccessPath::from(dense);
                 access.push(&node.shape, view);
                 self.want(group, inputs[0], access);
@@ -316,12 +329,12 @@ impl Schedule {
                 for ((piece, input), place) in
                     nodes.iter().zip(inputs).zip(places).filter(|((piece, _), _)| piece.len > 0)
                 {
-                    let group = self.open_group(&piece.shape, place.clone(), was_fused);
+                    let group = self.open_group(&piece.shape, place.clone(), &node);
                     self.want(group, input, Strided::dense(&piece.shape).into());
                 }
             }
             op => {
-                let group = self.open_group(&node.shape, dense.clone(), was_fused);
+                let group = self.open_group(&node.shape, dense.clone(), &node);
                 self.groups[group].slots.push(SlotSource { node: number, use_number: 0 });
                 if let NodeOp::Reduce(reduce) = op {
                     self.groups[group].split = reduce.split;
@@ -344,7 +357,7 @@ impl ScheduledNode {
         }
     }
 
-    fn is_constant(&self) -> bool {
+    pub fn is_constant(&self) -> bool {
         self.pending.is_some() && self.inputs.is_empty() && matches!(self.node.op, NodeOp::Map(..))
     }
 

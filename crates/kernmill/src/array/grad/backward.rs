@@ -7,22 +7,26 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::parts::{self, Part, Term};
 use super::{fetch, views};
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::tape::{Tape, TapeEntry};
 use crate::array::rules::pullback;
+use crate::support::caller::{self, Operation};
 use crate::{Error, Result};
 
 impl TapeEntry {
     /// The cotangent of one input by the rule of the node's operation, unless all of it is left out.
-    fn cotangent(&self, seed: &Cotangent, wanted: Wanted) -> Result<Option<Cotangent>> {
+    fn cotangent(&self, seed: &Cotangent, wanted: Wanted) -> Result<Option<Term>> {
         let Self { node, inputs, .. } = self;
-        Ok(Some(match &node.op {
+        Ok(Some(Term::Whole(match &node.op {
             NodeOp::Map(function, line) => {
-                return pullback::cotangent(function, *line, inputs, node.ty, seed, wanted);
+                return Ok(
+                    pullback::cotangent(function, *line, inputs, node.ty, seed, wanted)?.map(Term::Whole)
+                );
             }
-            NodeOp::View(view) => views::of_viewed(view, &inputs[0], seed, wanted),
+            NodeOp::View(view) => return Ok(Some(views::of_viewed(view, &inputs[0], seed, wanted))),
             NodeOp::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
             NodeOp::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
             NodeOp::Primitive(name, line) => {
@@ -32,15 +36,16 @@ impl TapeEntry {
                 )));
             }
             _ => return Err(Error::invalid("an operation has no rule for its gradient")),
-        }))
+        })))
     }
 }
 
 impl Tape {
-    /// The gradient of each parameter, from pairs of a result and its seed.
-    pub fn walk<'a>(
+    /// The gradient of each parameter, from the `seeds` of the first so many `results`.
+    pub fn walk(
         self: Arc<Self>,
-        seeds: impl Iterator<Item = (&'a Arc<Node>, &'a Arc<Node>)>,
+        results: &[&Arc<Node>],
+        seeds: &[Arc<Node>],
         parameters: &[&Arc<Node>],
     ) -> Result<Vec<Arc<Node>>> {
         let own = Arc::downgrade(&self);
@@ -48,11 +53,13 @@ impl Tape {
         // This closes the tape, so that the nodes made below do not go on it.
         drop(self);
         let mut cotangents = Cotangents::default();
-        for (result, seed) in seeds.filter(|(result, _)| result.tapes.has(&own)) {
-            cotangents.add(result, Cotangent::unmarked(seed.clone()))?;
+        for (result, seed) in results.iter().zip(seeds).filter(|(result, _)| result.tapes.has(&own)) {
+            cotangents.add(result, Term::Whole(Cotangent::unmarked(seed.clone())))?;
         }
         let sources = with_views(parameters, &entries);
         while let Some(entry) = entries.pop() {
+            let operation = entry.node.operation.map(|own| Operation { is_gradient: true, ..own });
+            let _operation = caller::switch_to(operation);
             let Some(seed) = cotangents.take(&entry.node).filter(|_| entry.node.len > 0) else { continue };
             let rule = entry.rule.as_ref().map(|rule| rule.at(&entry.node, &seed));
             for (number, input) in entry.inputs.iter().enumerate() {
@@ -62,7 +69,7 @@ impl Tape {
                 let marks = if sources.contains(&Arc::as_ptr(input)) { Marks::None } else { Marks::Followed };
                 let wanted = Wanted { number, marks };
                 let cotangent = match &rule {
-                    Some(rule) => rule.cotangent(wanted)?,
+                    Some(rule) => rule.cotangent(wanted)?.map(Term::Whole),
                     None => entry.cotangent(&seed, wanted)?,
                 };
                 cotangent.map_or(Ok(()), |cotangent| cotangents.add(input, cotangent))?;
@@ -89,19 +96,30 @@ fn with_views(parameters: &[&Arc<Node>], entries: &[TapeEntry]) -> FxHashSet<*co
 
 /// The cotangents so far, of nodes that are still on the tape or are parameters.
 #[derive(Default)]
-struct Cotangents(FxHashMap<*const Node, Cotangent>);
+struct Cotangents(FxHashMap<*const Node, Terms>);
+
+#[derive(Default)]
+struct Terms {
+    /// The sum of the whole ones.
+    whole: Option<Cotangent>,
+    parts: Vec<Part>,
+}
 
 impl Cotangents {
     fn take(&mut self, node: &Arc<Node>) -> Option<Cotangent> {
-        self.0.remove(&Arc::as_ptr(node))
+        let Terms { whole, parts } = self.0.remove(&Arc::as_ptr(node))?;
+        whole.into_iter().chain(parts::assembled(node, parts)).reduce(|sum, term| sum.plus(&term))
     }
 
-    fn add(&mut self, node: &Arc<Node>, term: Cotangent) -> Result<()> {
-        term.node.check()?;
-        let sum = match self.take(node) {
-            Some(earlier) => earlier.plus(&term),
-            None => term,
-        };
-        sum.node.check().map(|()| drop(self.0.insert(Arc::as_ptr(node), sum)))
+    fn add(&mut self, node: &Arc<Node>, term: Term) -> Result<()> {
+        let Terms { whole, parts } = self.0.entry(Arc::as_ptr(node)).or_default();
+        match term {
+            Term::Whole(term) => {
+                term.node.check()?;
+                let sum = whole.as_ref().map_or_else(|| term.clone(), |earlier| earlier.plus(&term));
+                whole.insert(sum).node.check()
+            }
+            Term::Part(part) => parts.push_mut(part).cotangent.node.check(),
+        }
     }
 }

@@ -3,13 +3,15 @@
 //! The function runs with its parameters on a tape, and `backward` then walks that tape. Each kind of node
 //! has a rule: `views` has those of moves, `fetch` that of gathers, and `rules::pullback` that of elementwise
 //! functions. An operation may have `recorded` a rule of its own in their place, which is then beside the
-//! operation.
+//! operation. The cotangents of an array's slices are put together by `parts`.
 //!
 //! This comes after `ops` because a gradient is itself made of array operations.
 
 mod backward;
 mod check;
 mod fetch;
+mod parts;
+mod recompute;
 mod recorded;
 mod views;
 
@@ -19,8 +21,11 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use check::check_gradient;
 pub use check::check_gradient_async;
+use kernmill_lang::number::Arithmetic;
+pub use recompute::recompute;
 
-use super::build::params::{Parts, name_among, replaced};
+use super::build::node::{as_one_graph, evaluate_if_any_is_deep};
+use super::build::params::{Parts, name_among, nodes_of, replaced, watched};
 use super::graph::node::Node;
 use super::graph::strided::Strided;
 use super::graph::tape::Tape;
@@ -43,7 +48,41 @@ pub fn grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) 
     of_loss("grad", Location::caller(), params, loss).1
 }
 
+/// What [`value_and_grad`] takes from its function: a scalar, or a pair of that and any other `Params`.
+pub trait Loss: Params + sealed::Loss {}
+
+mod sealed {
+    pub trait Loss {
+        type Scalar: super::Float;
+
+        fn scalar(&self) -> &super::Array<Self::Scalar>;
+    }
+}
+
+impl<T: Float> Loss for Array<T> {}
+
+impl<T: Float> sealed::Loss for Array<T> {
+    type Scalar = T;
+
+    fn scalar(&self) -> &Self {
+        self
+    }
+}
+
+impl<T: Float, E: Params> Loss for (Array<T>, E) {}
+
+impl<T: Float, E: Params> sealed::Loss for (Array<T>, E) {
+    type Scalar = T;
+
+    fn scalar(&self) -> &Array<T> {
+        &self.0
+    }
+}
+
 /// Both the loss and its [`grad`].
+///
+/// The function may give a pair of the loss and anything else that it has computed, such as predictions or new running
+/// statistics. That pair then takes the loss's place in the result.
 ///
 /// ```
 /// # use kernmill::prelude::*;
@@ -61,7 +100,7 @@ pub fn grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) 
 /// # Ok::<(), kernmill::Error>(())
 /// ```
 #[track_caller]
-pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> Array<T>) -> (Array<T>, P) {
+pub fn value_and_grad<P: Params, L: Loss>(params: &P, loss: impl FnOnce(&P) -> L) -> (L, P) {
     of_loss("value_and_grad", Location::caller(), params, loss)
 }
 
@@ -81,44 +120,51 @@ pub fn value_and_grad<P: Params, T: Float>(params: &P, loss: impl FnOnce(&P) -> 
 pub fn vjp<P: Params, R: Params>(params: &P, seed: &R, function: impl FnOnce(&P) -> R) -> (R, P) {
     pull("vjp", Location::caller(), params, &|array| name_among(params, array), function, |result| {
         Parts::of(seed).check()?;
-        validate_alike("result", result, "seed", seed).map(|()| seed.__changed(&mut Arc::clone))
+        validate_alike("result", result, "seed", seed).map(|()| nodes_of(seed))
     })
 }
 
-fn of_loss<P: Params, T: Float>(
-    name: &str,
-    line: Line,
-    params: &P,
-    loss: impl FnOnce(&P) -> Array<T>,
-) -> (Array<T>, P) {
-    pull(name, line, params, &|array| name_among(params, array), loss, |loss| match loss.shape() {
-        [] => Ok(Array::constant(loss.device(), &[], T::ONE)),
+fn of_loss<P: Params, L: Loss>(name: &str, line: Line, params: &P, loss: impl FnOnce(&P) -> L) -> (L, P) {
+    pull(name, line, params, &|array| name_among(params, array), loss, |loss| match loss.scalar().shape() {
+        [] => Ok(vec![Array::constant(loss.scalar().device(), &[], <L::Scalar as Arithmetic>::ONE).node]),
         shape => Err(Error::invalid(format!(
             "the loss has the shape {shape:?}, and must be a scalar: take its `sum` or `mean`, or use `vjp`"
         ))),
     })
 }
 
-/// The result of `function` and its vector-Jacobian product. `seed` gives the result's cotangent, and
-/// `name_of` says what a message calls an array of `params`.
+/// The result of `function` and its vector-Jacobian product. `seed` gives the cotangents of the result's first
+/// arrays, and `name_of` says what a message calls an array of `params`.
 fn pull<P: Params, R: Params>(
     operation: &str,
     line: Line,
     params: &P,
     name_of: &dyn Fn(usize) -> String,
     function: impl FnOnce(&P) -> R,
-    seed: impl FnOnce(&R) -> Result<R>,
+    seed: impl FnOnce(&R) -> Result<Vec<Arc<Node>>>,
 ) -> (R, P) {
     let _caller = caller::enter(line);
+    let both = as_one_graph(|| pull_lazily(operation, line, params, name_of, function, seed));
+    evaluate_if_any_is_deep(&Parts::of(&both).nodes);
+    both
+}
+
+fn pull_lazily<P: Params, R: Params>(
+    operation: &str,
+    line: Line,
+    params: &P,
+    name_of: &dyn Fn(usize) -> String,
+    function: impl FnOnce(&P) -> R,
+    seed: impl FnOnce(&R) -> Result<Vec<Arc<Node>>>,
+) -> (R, P) {
     let tape = Arc::<Tape>::default();
-    let watched =
-        params.__changed(&mut |node| if has_gradient(node) { node.watched(&tape) } else { node.clone() });
+    let watched = watched(params, &tape);
     let result = function(&watched);
     let parameters = Parts::of(&watched);
     let results = Parts::of(&result);
     let walk = || {
         validate_floats(&parameters, name_of)?;
-        walk_back(tape, &results, &Parts::of(&seed(&result)?), &parameters)
+        tape.walk(&results.nodes, &seed(&result)?, &parameters.nodes)
     };
     let gradients = match parameters.check().and(results.check()) {
         Ok(()) => walk().map_err(|error| blame(operation, line, error)),
@@ -141,10 +187,6 @@ fn validate_floats(parameters: &Parts, name_of: &dyn Fn(usize) -> String) -> Res
         name_of(array),
         parameters.nodes[array].ty
     )))
-}
-
-fn walk_back(tape: Arc<Tape>, results: &Parts, seeds: &Parts, parameters: &Parts) -> Result<Vec<Arc<Node>>> {
-    tape.walk(results.nodes.iter().copied().zip(seeds.nodes.iter().copied()), &parameters.nodes)
 }
 
 /// A result as a new node, which is on only the tapes that are still open.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::sorting::sort_by_key;
 
+use super::parts::{Part, Term};
 use crate::array::build::reduce::AxisSet;
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
@@ -11,23 +12,33 @@ use crate::array::graph::strided::{Dims, Strided, StridedView};
 
 /// The cotangent of a view's `input`. A view repeats elements only along axes of stride 0.
 pub fn of_viewed(
-    StridedView { shape, map }: &StridedView,
+    view @ StridedView { shape, map }: &StridedView,
     input: &Node,
     seed: &Cotangent,
     wanted: Wanted,
-) -> Cotangent {
+) -> Term {
     let repeated = AxisSet::those(shape.len(), |axis| map.stride(axis) == 0);
     if repeated.count(shape) == 1 && seed.node.len == input.len && shape.len() <= 1 && map.offset == 0 {
-        return seed.moved(|node| node.reshaped(&input.shape));
+        return Term::Whole(seed.moved(|node| node.reshaped(&input.shape)));
+    }
+    // The view has merged what axes it could. The slice's own are more likely to line up with its input's.
+    if repeated.count(shape) == 1
+        && seed.node.len < input.len
+        && let Some(place) = Strided::dense(&seed.node.shape).then(&seed.node.shape, view)
+    {
+        return Term::Part(Part { cotangent: seed.clone(), place, gaps: wanted.marks });
     }
     let sums = seed.moved(|node| node.reshaped(shape)).summed(repeated, wanted.marks != Marks::None);
     let strides = map.strides.iter().copied().filter(|&stride| stride != 0);
     let place = Strided { offset: map.offset, strides: strides.collect() };
     if sums.node.len < input.len {
-        let sums = sums.with_marks(wanted.marks);
-        return sums.moved(|node| sums.gaps(&input.shape).overlaid(node, place));
+        return Term::Part(Part { cotangent: sums, place, gaps: wanted.marks });
     }
-    sums.moved(|node| node.like(&input.shape, NodeOp::View(inverse(&node.shape, &place)), [node.clone()]))
+    Term::Whole(
+        sums.moved(|node| {
+            node.like(&input.shape, NodeOp::View(inverse(&node.shape, &place)), [node.clone()])
+        }),
+    )
 }
 
 /// The view that undoes `place`, which permutes and flips the axes of `shape`.

@@ -15,7 +15,7 @@ use super::reduce::Reduce;
 use super::strided::{Dims, Strided, StridedView};
 use super::tape::Tapes;
 use crate::runtime::recording::trace::TraceId;
-use crate::support::caller::Line;
+use crate::support::caller::{self, Line, Operation};
 use crate::support::lock;
 use crate::{Buffer, Device, Error, Result, SliceRef};
 
@@ -30,6 +30,7 @@ pub enum NodeOp {
     /// A function of the element's flat index, which it takes as `index / 4` and `index % 4` so that four
     /// neighbours can share work. If there is an input, that is a random key, which comes first.
     Generate(Erased),
+    /// A view of the first input. Any others only make it wait for them.
     View(StridedView),
     /// The elements of the first input at the flat indices in the second, which are in range.
     Fetch,
@@ -79,6 +80,8 @@ pub struct Node {
     pub tapes: Tapes,
     /// The trace from whose inputs it is made.
     pub trace: TraceId,
+    /// What it was made for, by which a profile names its kernel.
+    pub operation: Option<Operation>,
 }
 
 impl Node {
@@ -97,6 +100,7 @@ impl Node {
             was_fused: AtomicBool::new(false),
             tapes: Tapes::default(),
             trace: TraceId::NONE,
+            operation: caller::operation(),
         }
     }
 
@@ -173,14 +177,7 @@ impl Node {
 
     /// Whether it has the same shape, type and device.
     pub fn is_alike(&self, other: &Self) -> bool {
-        // One type may be described at several addresses.
-        let is_same_type = match (self.ty, other.ty) {
-            (Type::Scalar(own), Type::Scalar(other)) => own == other,
-            (own, other) => {
-                std::ptr::eq(own, other) || own.size() == other.size() && own.to_string() == other.to_string()
-            }
-        };
-        is_same_type && self.shape == other.shape && self.device == other.device
+        is_same_type(self.ty, other.ty) && self.shape == other.shape && self.device == other.device
     }
 
     /// `None` once it has a value.
@@ -213,6 +210,13 @@ impl Node {
             .map_err(Error::clone)
     }
 
+    /// Its bytes, if it has a value that nothing else can see, so that they may be written in place.
+    pub fn unshared_bytes(self: &Arc<Self>) -> Option<Buffer<u8>> {
+        let bytes =
+            self.bytes().ok().filter(|bytes| Arc::strong_count(self) == 1 && bytes.may_be_overwritten());
+        bytes.map(Buffer::alias)
+    }
+
     /// As [`bytes`](Self::bytes), in the type that it has.
     pub fn elements<T>(&self) -> Result<SliceRef<'_, T>> {
         Ok(self.bytes()?.alias().retyped_as(self.len).into_ref())
@@ -226,6 +230,17 @@ impl Node {
                 Arc::get_mut(&mut call).map(|call| std::mem::take(&mut call.inputs)).unwrap_or_default()
             }
             None => Inputs::new(),
+        }
+    }
+}
+
+/// One type may be described at several addresses.
+pub fn is_same_type(first: &Type, second: &Type) -> bool {
+    match (first, second) {
+        (Type::Scalar(first), Type::Scalar(second)) => first == second,
+        _ => {
+            std::ptr::eq(first, second)
+                || first.size() == second.size() && first.to_string() == second.to_string()
         }
     }
 }

@@ -21,6 +21,12 @@ pub trait Primitive: Send + Sync + 'static {
     /// Writes every element of each output.
     fn launch(&self, launch: &PrimitiveLaunch) -> Result<()>;
 
+    /// Whether its first output starts as a copy of its first input, which one launch then changes. That takes no
+    /// copy if nothing else has the input.
+    fn updates_first_input(&self) -> bool {
+        false
+    }
+
     /// Whether it has one output, and can apply an epilogue to that. The output is then not stored, and may
     /// be computed again, so every launch must give the same bits.
     fn has_epilogue(&self) -> bool {
@@ -40,20 +46,33 @@ impl<F: Fn(&PrimitiveLaunch) -> Result<()> + Send + Sync + 'static> Primitive fo
     }
 }
 
-/// An elementwise function of a primitive's output, and of at most one other stored array.
+/// A primitive that [updates its first input](Primitive::updates_first_input) by this closure.
+pub struct Updating<F>(pub F);
+
+impl<F: Fn(&PrimitiveLaunch) -> Result<()> + Send + Sync + 'static> Primitive for Updating<F> {
+    fn launch(&self, launch: &PrimitiveLaunch) -> Result<()> {
+        self.0(launch)
+    }
+
+    fn updates_first_input(&self) -> bool {
+        true
+    }
+}
+
+/// An elementwise function of a primitive's output, and of a few other stored arrays.
 #[derive(Default)]
 pub struct FusedEpilogue {
     /// A [chain](kernmill_lang::device_fn::chain).
     pub steps: Vec<(Erased, Operands)>,
-    pub bias: Option<FusedBias>,
+    pub addends: Vec<FusedAddend>,
 }
 
-/// An epilogue's other array.
-pub struct FusedBias {
+/// One of an epilogue's other arrays.
+pub struct FusedAddend {
     pub node: Arc<Node>,
     /// That of the primitive's output.
     pub shape: Dims,
-    /// From a position in that to the bias's flat index.
+    /// From a position in that to the addend's flat index.
     pub map: Strided,
 }
 
@@ -96,6 +115,8 @@ pub struct PrimitiveCall<P: ?Sized = dyn Primitive> {
     /// There is at least one.
     pub inputs: Inputs,
     outputs: Mutex<SmallVec<[OutputNode; 1]>>,
+    /// Whether it has been launched and stored. An update in place must not run twice.
+    has_updated: Mutex<bool>,
     pub primitive: P,
 }
 
@@ -108,7 +129,7 @@ struct OutputNode {
 
 impl<P: Primitive> PrimitiveCall<P> {
     pub fn new(name: &'static str, line: Line, inputs: Inputs, primitive: P) -> Self {
-        Self { name, line, inputs, outputs: Mutex::default(), primitive }
+        Self { name, line, inputs, outputs: Mutex::default(), has_updated: Mutex::default(), primitive }
     }
 }
 
@@ -119,6 +140,18 @@ impl PrimitiveCall {
 
     /// Launches it, and gives each output its value.
     pub fn store(&self) -> Result<()> {
+        if !self.primitive.updates_first_input() {
+            return self.launch_and_settle();
+        }
+        let has_updated = &mut *lock(&self.has_updated);
+        if !*has_updated {
+            self.launch_and_settle()?;
+            *has_updated = true;
+        }
+        Ok(())
+    }
+
+    fn launch_and_settle(&self) -> Result<()> {
         self.with_launch(&self.inputs, false, |launch| {
             self.primitive.launch(&launch)?;
             // If two threads have launched it, this lock has every output take its value from the same one.
@@ -157,10 +190,17 @@ impl PrimitiveCall {
         work: impl FnOnce(PrimitiveLaunch) -> Result<R>,
     ) -> Result<R> {
         let _caller = caller::enter(self.line);
-        let allocate = |&OutputNode { ty, len, .. }: &OutputNode| {
-            inputs[0].device.allocate_bytes(ty, len).map(|bytes| OutputBuffer { bytes, len })
+        let _operation = caller::switch_to(None);
+        let device = &inputs[0].device;
+        let allocate = |(number, &OutputNode { ty, len, .. }): (usize, &OutputNode)| {
+            let bytes = if number == 0 && self.primitive.updates_first_input() && !is_rehearsal {
+                inputs[0].unshared_bytes().map_or_else(|| inputs[0].bytes()?.to_buffer(device), Ok)
+            } else {
+                device.allocate_bytes(ty, len)
+            };
+            bytes.map(|bytes| OutputBuffer { bytes, len })
         };
-        let outputs: Result<_> = lock(&self.outputs).iter().map(allocate).collect();
+        let outputs: Result<_> = lock(&self.outputs).iter().enumerate().map(allocate).collect();
         outputs
             .and_then(|outputs| work(PrimitiveLaunch { inputs, outputs, is_rehearsal }))
             .map_err(|error| blame(self.name, self.line, error))

@@ -7,9 +7,10 @@
 use std::cell::Cell;
 use std::sync::{Arc, Mutex, Weak};
 
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
-use super::node::{Inputs, Node};
+use super::node::{Inputs, Node, NodeOp};
 use super::rule::Rule;
 use crate::support::lock;
 
@@ -98,6 +99,36 @@ impl Node {
         } else {
             Ok(())
         }
+    }
+}
+
+impl Node {
+    /// Whether every way by which a gradient could go from it to a parameter leads through one of `inputs`.
+    pub fn is_tracked_only_through(self: &Arc<Self>, inputs: &[&Arc<Self>]) -> bool {
+        self.tapes.0.iter().filter_map(Weak::upgrade).all(|tape| {
+            let mut inputs = FxHashSet::from_iter(inputs.iter().map(|input| Arc::as_ptr(input)));
+            let own = Arc::downgrade(&tape);
+            let mut unexplained =
+                FxHashSet::from_iter(Some(Arc::as_ptr(self)).filter(|node| !inputs.contains(node)));
+            for entry in lock(&tape.0).iter().rev() {
+                if unexplained.is_empty() {
+                    break;
+                }
+                // Operations look through a permutation, so its source stands for the input too.
+                if let (NodeOp::View(_), [source]) = (&entry.node.op, &entry.inputs[..])
+                    && source.len == entry.node.len
+                    && inputs.contains(&Arc::as_ptr(&entry.node))
+                {
+                    unexplained.remove(&Arc::as_ptr(source));
+                    inputs.insert(Arc::as_ptr(source));
+                }
+                if unexplained.remove(&Arc::as_ptr(&entry.node)) {
+                    let tracked = entry.inputs.iter().filter(|input| input.tapes.has(&own)).map(Arc::as_ptr);
+                    unexplained.extend(tracked.filter(|input| !inputs.contains(input)));
+                }
+            }
+            unexplained.is_empty()
+        })
     }
 }
 

@@ -10,12 +10,14 @@ impl<T: Float> Array<T> {
     }
 
     /// `x` times the normal distribution up to `x`: the exact form, and not the one by `tanh`.
+    #[track_caller]
     pub fn gelu(&self) -> Self {
-        self.map_smoothly(if const { size_of::<T>() == 8 } {
+        let function = if const { size_of::<T>() == 8 } {
             device_fn!(|x: T| self::gelu(x.cast::<f64>(), 39.0, MILLS_F64).cast::<T>())
         } else {
             device_fn!(|x: T| self::gelu(x.cast::<f32>(), 15.0, MILLS_F32).cast::<T>())
-        })
+        };
+        self.then("gelu", || Ok(self.map_smoothly(function)))
     }
 }
 

@@ -38,7 +38,7 @@ impl<T: Element> Array<T> {
 
     #[track_caller]
     fn joined(
-        operation: &str,
+        operation: &'static str,
         device: &Device,
         pieces: impl IntoIterator<Item: Borrow<Self>>,
         join: impl FnOnce(&[Self]) -> Made<T>,

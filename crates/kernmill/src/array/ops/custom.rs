@@ -3,22 +3,30 @@
 use std::sync::Arc;
 
 use super::map::Arrays;
-use crate::array::build::params::Parts;
 use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
 use crate::array::graph::node::Node;
 use crate::array::graph::primitive::{Primitive, PrimitiveLaunch};
-use crate::array::graph::rule::Rule;
 use crate::array::graph::tape::launching;
+use crate::array::rules::backward::with_backward;
+use crate::runtime::label;
 use crate::runtime::recording::loan::Loan;
-use crate::support::caller::{self, blame};
-use crate::{Array, Element, Error, Result, Slice};
+use crate::{Array, Element, Result, Slice};
+
+/// Runs a user's launches, which have the call's inputs and so many `outputs` for that long only.
+pub fn on_loan(call: &PrimitiveLaunch, outputs: usize, launches: impl FnOnce() -> Result<()>) -> Result<()> {
+    let outputs = Vec::from_iter((0..outputs).map(|number| call.output_bytes(number)));
+    let inputs = call.inputs.iter().flat_map(|input| input.bytes());
+    let _loan = Loan::new("a custom operation", inputs.chain(&outputs).map(|bytes| bytes.storage()));
+    launching(launches)
+}
 
 impl<T: Element> Array<T> {
     /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
     ///
     /// `launch` gets each input's elements in row-major order, and the output's, which start as zeros. It
     /// may make any launches, Rust or raw. Nothing fuses with it, and a gradient through it is an error
-    /// unless it is made by [`custom_with_backward`](Self::custom_with_backward).
+    /// unless it is made by [`custom_with_backward`](Self::custom_with_backward). For several outputs, see
+    /// [`Custom`](super::kernels::Custom).
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -47,9 +55,8 @@ impl<T: Element> Array<T> {
             }
             let mut output = call.output(0);
             output.clear()?;
-            let lent = call.inputs.iter().flat_map(|input| input.bytes()).map(|bytes| bytes.storage());
-            let _loan = Loan::new("a custom operation", lent.chain([output.storage()]));
-            A::lend(call.inputs, |slices| launching(|| launch(slices, &mut output)))
+            let _label = label::set(|| None);
+            on_loan(call, 1, || A::lend(call.inputs, |slices| launch(slices, &mut output)))
         })
     }
 
@@ -84,29 +91,8 @@ impl<T: Element> Array<T> {
         backward: impl Fn(&A::Owned, &Self, &Self) -> A::Owned + Send + Sync + 'static,
     ) -> Self {
         let owned = inputs.owned();
-        let line = caller::line();
-        let nodes = Vec::from_iter(inputs.nodes().into_iter().cloned());
-        let result = Self::custom(name, inputs, shape, launch).node;
-        let rule = move |output: &Arc<Node>, seed: &Arc<Node>| {
-            let gradients = backward(&owned, &Self::of(output.clone()), &Self::of(seed.clone()));
-            let validated = |(k, (input, gradient)): (usize, (&Arc<Node>, &Arc<Node>))| {
-                if gradient.is_alike(input) || gradient.error().is_some() {
-                    return gradient.clone();
-                }
-                let rule = format!(
-                    "its backward function gives {gradient} for input {k}, which is {input}: they must match"
-                );
-                input.failed(blame(name, line, Error::invalid(rule)))
-            };
-            Parts::of(&owned)
-                .nodes
-                .into_iter()
-                .zip(Parts::of(&gradients).nodes)
-                .enumerate()
-                .map(validated)
-                .collect()
-        };
-        Self::of(result.with_rule(&Vec::from_iter(&nodes), || Rule::Backward(Arc::new(rule))))
+        let result = Self::custom(name, inputs, shape, launch);
+        with_backward(name, &owned, result, backward)
     }
 
     /// As `custom`, for a `launch` of the library's. That writes the whole output, and may be rehearsed.

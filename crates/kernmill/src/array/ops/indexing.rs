@@ -6,12 +6,14 @@
 use std::fmt;
 use std::sync::Arc;
 
+use kernmill_lang::abi::types::{Scalar, Type};
 use kernmill_lang::device_fn::Erased;
 
 use super::map::Operand;
 use crate::array::build::handle::{MOST_AXES, Made, validate_shape};
 use crate::array::build::view::broadcast;
 use crate::array::graph::node::{Node, NodeOp};
+use crate::array::graph::rule::{Cotangent, Wanted};
 use crate::array::graph::strided::{Dims, Strided, Strides};
 use crate::support::caller::{self, Line};
 use crate::{Array, Element, Integer, Number, device_fn};
@@ -48,6 +50,43 @@ impl<T: Element> Array<T> {
     /// An index out of range is a fault, which a read of the result returns with this call's line.
     #[track_caller]
     pub fn take<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
+        let taken = self.take_elements(indices, axis);
+        if const { matches!(T::TYPE, Type::Scalar(Scalar::F16 | Scalar::Bf16 | Scalar::F32)) } {
+            self.with_rule_of_rows::<I, f32>(taken, indices, axis)
+        } else if const { matches!(T::TYPE, Type::Scalar(Scalar::F64)) } {
+            self.with_rule_of_rows::<I, f64>(taken, indices, axis)
+        } else {
+            taken
+        }
+    }
+
+    /// Gives what was `taken` a [repeatable gradient](super::rows), which adds in `W`, if it is made of whole rows.
+    #[track_caller]
+    fn with_rule_of_rows<I: Integer, W: Number>(&self, taken: Self, indices: &Array<I>, axis: isize) -> Self {
+        let Some(axis) = self.axis(axis).ok().filter(|_| taken.node.is_tracked()) else { return taken };
+        let shape = self.node.shape.clone();
+        let fits = [shape[axis], indices.len()].iter().all(|&len| len < u32::MAX as usize);
+        if axis + 1 == shape.len() || !fits {
+            return taken;
+        }
+        let line = caller::line();
+        let indexing = Indexing {
+            axis,
+            shape: [indices.len()].as_slice().into(),
+            strides: Strides::from_elem(0, 1),
+            indices: indices.flatten(),
+        };
+        self.then("take", || {
+            let rows = self.flat_indices::<I, u32>(TAKE, indexing, 1, line)?;
+            Ok(taken.with_cotangents(&[&self.node], move |_, seed, Wanted { marks, .. }| {
+                let sums = super::rows::cotangent::<W>(&shape, axis, &rows, seed, marks)?;
+                Ok(Some(Cotangent { node: sums.node, marks }))
+            }))
+        })
+    }
+
+    #[track_caller]
+    fn take_elements<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
         self.fetch(TAKE, indices, || {
             let axis = self.axis(axis)?;
             let before = &self.shape()[..axis];
@@ -90,23 +129,28 @@ impl<T: Element> Array<T> {
         let line = caller::line();
         Self::attempt(OPERATIONS[operation], self.device(), &[&self.node, &indices.node], || {
             let indexing = indexing()?;
+            let stride = self.stride(indexing.axis);
             let places = match self.len() <= u32::MAX as usize {
-                true => self.flat_indices::<I, u32>(operation, indexing, line)?.node,
-                false => self.flat_indices::<I, u64>(operation, indexing, line)?.node,
+                true => self.flat_indices::<I, u32>(operation, indexing, stride, line)?.node,
+                false => self.flat_indices::<I, u64>(operation, indexing, stride, line)?.node,
             };
             Ok(Self::lazy(self.device(), &places.shape.clone(), NodeOp::Fetch, [self.node.clone(), places]))
         })
     }
 
-    /// A bad index is a fault, and stands for the first element along the axis.
+    fn stride(&self, axis: usize) -> u64 {
+        Strided::dense(self.shape()).strides[axis] as u64
+    }
+
+    /// Each index counts for `stride` elements. A bad one is a fault, and stands for the first element along the axis.
     fn flat_indices<I: Integer, P: Integer>(
         &self,
         operation: usize,
         Indexing { axis, shape, strides, indices }: Indexing<I>,
+        stride: u64,
         line: Line,
     ) -> Made<P> {
         let len = self.shape()[axis];
-        let stride = Strided::dense(self.shape()).strides[axis] as u64;
         if len == 0 && !shape.contains(&0) {
             return Err(format!("axis {axis} has no elements to index").into());
         }
@@ -161,9 +205,14 @@ impl<T: Number> Array<T> {
         Self::attempt("scatter_add", self.device(), &[&self.node, &indices.node, &values.node], || {
             let indexing = self.alongside(indices, axis)?;
             let values = values.stretched(&indexing.shape)?;
+            let stride = self.stride(indexing.axis);
             Ok(match self.len() <= u32::MAX as usize {
-                true => self.add_at(&self.flat_indices::<I, u32>(SCATTER_ADD, indexing, line)?, &values),
-                false => self.add_at(&self.flat_indices::<I, u64>(SCATTER_ADD, indexing, line)?, &values),
+                true => {
+                    self.add_at(&self.flat_indices::<I, u32>(SCATTER_ADD, indexing, stride, line)?, &values)
+                }
+                false => {
+                    self.add_at(&self.flat_indices::<I, u64>(SCATTER_ADD, indexing, stride, line)?, &values)
+                }
             })
         })
     }

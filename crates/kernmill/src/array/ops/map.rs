@@ -5,9 +5,10 @@ use std::sync::Arc;
 use kernmill_lang::device_fn::Erased;
 
 use crate::array::build::params::{Nodes, Parts};
-use crate::array::build::view::{broadcast, stretch};
+use crate::array::build::view::{broadcast, inverse_permutation, stretch};
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Marks, Wanted};
+use crate::array::graph::strided::Dims;
 use crate::array::rules::pullback;
 use crate::support::caller;
 use crate::{Array, Cast, Device, DeviceFn, Element, Params, Result, Slice};
@@ -25,7 +26,7 @@ pub trait Operand<T>: sealed::Operand<T> {}
 /// and its `Owned` is `(Array<A>, Array<B>)`.
 pub trait Arrays: sealed::Arrays + AnyArrays {}
 
-/// [`Arrays`], a slice of arrays, or a reference to any [`Params`].
+/// A reference to any [`Params`], a slice of arrays, or a tuple of any of these.
 pub trait AnyArrays: sealed::Listed {}
 
 pub(super) mod sealed {
@@ -109,7 +110,7 @@ impl<A: Element> sealed::Arrays for &Array<A> {
 
 macro_rules! tuples {
     ($(($($part:ident $k:tt),*))*) => {$(
-        listed!([$($part),*] ($(&Array<$part>,)*): |own| [$(&own.$k.node),*]);
+        listed!([$($part: AnyArrays),*] ($($part,)*): |own| [$(own.$k.nodes()),*].into_iter().flatten());
 
         impl<$($part: Element),*> Arrays for ($(&Array<$part>,)*) {}
 
@@ -156,7 +157,7 @@ pub fn map<A: Arrays, U: Element>(arrays: A, function: DeviceFn<A::Function<U>>)
 /// If the function `faults`, that is blamed on the caller.
 #[track_caller]
 pub(crate) fn apply<U: Element>(
-    operation: &str,
+    operation: &'static str,
     inputs: &[&Arc<Node>],
     function: Erased,
     faults: bool,
@@ -167,13 +168,28 @@ pub(crate) fn apply<U: Element>(
         let shape = inputs[1..]
             .iter()
             .try_fold(inputs[0].shape.clone(), |shape, input| broadcast(shape, &input.shape))?;
-        Ok(Array::lazy(
-            device,
-            &shape,
-            NodeOp::Map(function, line),
-            inputs.iter().map(|input| stretch(input, &shape)),
-        ))
+        let op = NodeOp::Map(function, line);
+        let stretched = inputs.iter().map(|input| stretch(input, &shape));
+        let Some(order) = common_order(inputs, &shape) else {
+            return Ok(Array::lazy(device, &shape, op, stretched));
+        };
+        let shape = Dims::from_iter(order.iter().map(|&axis| shape[axis]));
+        let result = Array::<U>::lazy(device, &shape, op, stretched.map(|input| input.permuted(&order)));
+        Ok(Array::of(result.node.permuted(&inverse_permutation(&order))))
     })
+}
+
+/// If the inputs that have the whole `shape` are all permuted alike, the order of the axes in which they lie.
+///
+/// An elementwise result is then laid out in that order too. So images whose channels lie last, or heads that are views of
+/// one projection, keep their layout through any steps, and are never transposed.
+fn common_order(inputs: &[&Arc<Node>], shape: &[usize]) -> Option<Dims> {
+    let is_constant = |node: &Node| {
+        matches!(node.op, NodeOp::Map(..)) && node.pending().is_some_and(|own| own.inputs().is_empty())
+    };
+    let mut whole = inputs.iter().filter(|input| input.shape[..] == *shape && !is_constant(input));
+    let order = whole.next()?.source_order()?;
+    whole.all(|other| other.source_order().as_ref() == Some(&order)).then_some(order)
 }
 
 impl<T: Element> Array<T> {
@@ -192,17 +208,46 @@ impl<T: Element> Array<T> {
     /// ```
     #[track_caller]
     pub fn map<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
-        apply("map", &[&self.node], Erased::new(&function), false)
+        self.mapped("map", function)
     }
 
-    /// As `map`, for a smooth `function` whose branches only guard its arithmetic. They leave nothing out, so
-    /// no kernels are spent on following that.
-    pub(super) fn map_smoothly<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
+    /// As `map`, by another name.
+    #[track_caller]
+    pub(super) fn mapped<U: Element>(
+        &self,
+        operation: &'static str,
+        function: DeviceFn<fn(T) -> U>,
+    ) -> Array<U> {
+        apply(operation, &[&self.node], Erased::new(&function), false)
+    }
+
+    /// As [`map`](Self::map), for a smooth `function` whose branches only guard its arithmetic, as an activation's do.
+    ///
+    /// Its gradient then leaves no element out, and no kernels are spent on following which are.
+    #[track_caller]
+    pub fn map_smoothly<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
         let erased = Erased::new(&function);
-        let input = [self.node.clone()];
-        self.map(function).with_cotangents(&[&self.node], move |output, seed, wanted| {
-            let wanted = Wanted { marks: Marks::None, ..wanted };
-            pullback::cotangent(&erased, None, &input, output.node.ty, seed, wanted)
+        self.in_source_order("map", |x| {
+            let input = [x.node.clone()];
+            x.map(function).with_cotangents(&[&x.node], move |output, seed, wanted| {
+                let wanted = Wanted { marks: Marks::None, ..wanted };
+                pullback::cotangent(&erased, None, &input, output.node.ty, seed, wanted)
+            })
+        })
+    }
+
+    /// Does an elementwise operation that has a rule of its own in the [order that it lies in](common_order).
+    #[track_caller]
+    pub(super) fn in_source_order<U: Element>(
+        &self,
+        operation: &'static str,
+        make: impl FnOnce(&Self) -> Array<U>,
+    ) -> Array<U> {
+        self.then(operation, || {
+            let Some(order) = self.node.source_order() else { return Ok(make(self)) };
+            let result = make(&Self::of(self.node.permuted(&order)));
+            result.check()?;
+            Ok(Array::of(result.node.permuted(&inverse_permutation(&order))))
         })
     }
 
@@ -218,7 +263,10 @@ impl<T: Element> Array<T> {
     /// As `map`, for a function that changes nothing if the types are the same.
     #[track_caller]
     pub(super) fn converted<U: Element>(&self, function: DeviceFn<fn(T) -> U>) -> Array<U> {
-        (self as &dyn std::any::Any).downcast_ref().cloned().unwrap_or_else(|| self.map(function))
+        match (self as &dyn std::any::Any).downcast_ref::<Array<U>>() {
+            Some(same) => same.clone(),
+            None => self.mapped("cast", function),
+        }
     }
 
     pub(crate) fn operand<U>(&self, operand: impl Operand<U>) -> Array<U> {
@@ -228,7 +276,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub(super) fn zip<U: Element, R: Element>(
         &self,
-        operation: &str,
+        operation: &'static str,
         other: impl Operand<U>,
         function: DeviceFn<fn(T, U) -> R>,
         faults: bool,
@@ -239,7 +287,7 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub(super) fn zip_two<U: Element>(
         &self,
-        operation: &str,
+        operation: &'static str,
         second: impl Operand<U>,
         third: impl Operand<U>,
         function: DeviceFn<fn(T, U, U) -> U>,

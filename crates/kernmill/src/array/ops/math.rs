@@ -10,8 +10,9 @@ use crate::{Array, Element, Float, Number, Numeric, device, device_fn};
 macro_rules! of_one {
     ($($(#[$doc:meta])* $name:ident -> $result:ty = |$x:ident: $ty:ty| $body:expr;)*) => {$(
         $(#[$doc])*
+        #[track_caller]
         pub fn $name(&self) -> Array<$result> {
-            self.map(device_fn!(|$x: $ty| $body))
+            self.mapped(stringify!($name), device_fn!(|$x: $ty| $body))
         }
     )*};
     ($($name:ident)*) => {
@@ -174,10 +175,13 @@ impl<T: Number> Array<T> {
     }
 
     /// Zero in place of each negative element. A NaN stays.
+    #[track_caller]
     pub fn relu(&self) -> Self {
-        // The derivative is told from the result, so that the input need never be stored.
-        self.map(device_fn!(|x: T| self::maximum(x, T::ZERO))).with_cotangents(&[&self.node], |y, seed, _| {
-            Ok(Some(seed.only_where(&y.map(device_fn!(|y: T| y != T::ZERO)), Marks::Scattered)))
+        self.in_source_order("relu", |x| {
+            // The derivative is told from the result, so that the input need never be stored.
+            x.map(device_fn!(|x: T| self::maximum(x, T::ZERO))).with_cotangents(&[&x.node], |y, seed, _| {
+                Ok(Some(seed.only_where(&y.map(device_fn!(|y: T| y != T::ZERO)), Marks::Scattered)))
+            })
         })
     }
 
@@ -209,8 +213,9 @@ impl<T: Float> Array<T> {
     }
 
     /// Each element to an integer power.
+    #[track_caller]
     pub fn powi(&self, n: i32) -> Self {
-        self.map(device_fn!(|x: T| x.powi(n)))
+        self.mapped("powi", device_fn!(|x: T| x.powi(n)))
     }
 
     /// `self * a + b`, rounded once.

@@ -122,12 +122,12 @@ fn shifted_right<T: Integer>(x: T, by: T) -> T {
 impl<T: Element> Array<T> {
     /// As `map`, for a function of the library's that may overflow.
     #[track_caller]
-    pub(super) fn arithmetic(&self, operation: &str, function: DeviceFn<fn(T) -> T>) -> Self {
+    pub(super) fn arithmetic(&self, operation: &'static str, function: DeviceFn<fn(T) -> T>) -> Self {
         apply(operation, &[&self.node], Erased::new(&function), self.checks_overflow())
     }
 
     #[track_caller]
-    fn assigned(&self, operation: &str, right: &Self, result: Self) -> Self {
+    fn assigned(&self, operation: &'static str, right: &Self, result: Self) -> Self {
         Self::attempt(operation, self.device(), &[&self.node, &right.node], || match result.check()? {
             () if result.shape() == self.shape() => Ok(result),
             () => Err(format!(

@@ -175,7 +175,7 @@ impl<T: Float> Array<T> {
 impl<T: Number> Array<T> {
     #[track_caller]
     fn random(
-        operation: &str,
+        operation: &'static str,
         device: &Device,
         shape: &[usize],
         key: impl Operand<RandomKey>,

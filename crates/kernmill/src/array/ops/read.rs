@@ -10,7 +10,7 @@ use crate::support::caller;
 use crate::{Array, Buffer, Device, Element, Result, SliceRef};
 
 /// Enqueues the work that these arrays need, without waiting. They keep their elements from then on, and
-/// what they share is computed once. It takes an `&Array`, a tuple or slice of them, or any `&Params`.
+/// what they share is computed once. It takes any `&Params`, such as an `&Array`, a slice of arrays, or a tuple of any of these.
 ///
 /// ```
 /// # use kernmill::prelude::*;

@@ -77,7 +77,7 @@ impl<T: Element> Array<T> {
         })
     }
 
-    pub(super) fn combined(
+    pub(crate) fn combined(
         &self,
         axes: AxisSet,
         identity: T,

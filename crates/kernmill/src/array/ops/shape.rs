@@ -29,11 +29,13 @@ impl<T: Element> Array<T> {
     }
 
     /// All of its elements along one axis.
+    #[track_caller]
     pub fn flatten(&self) -> Self {
-        self.reshape([self.len()])
+        self.then("flatten", || Ok(self.reshape([self.len()])))
     }
 
     /// Its axes in reverse order.
+    #[track_caller]
     pub fn transpose(&self) -> Self {
         self.then("transpose", || Ok(self.permuted(&(0..self.rank()).rev().collect::<Dims>())))
     }

@@ -1,8 +1,9 @@
 //! What an operation states its gradient with.
 //!
 //! A rule takes the `cotangent` of a node to those of its inputs. That of an elementwise function is its
-//! `pullback`. The methods here record a rule on the tape, for `grad` to apply.
+//! `pullback`. The methods here record a rule on the tape, for `grad` to apply, and `backward` records a user's.
 
+pub mod backward;
 pub mod cotangent;
 pub mod pullback;
 
@@ -44,7 +45,7 @@ impl<T: Element> Array<T> {
     /// As `with_gradients`, for a `rule` that takes this array and its cotangent, and gives the cotangent of
     /// one input. Unlike a rule on plain arrays, it can mark what it leaves out, and need not round to 16
     /// bits.
-    pub(super) fn with_cotangents(
+    pub(crate) fn with_cotangents(
         self,
         inputs: &[&Arc<Node>],
         rule: impl Fn(&Self, &Cotangent, Wanted) -> Result<Option<Cotangent>> + Send + Sync + 'static,

@@ -217,6 +217,11 @@ impl Backend for Cuda {
         tensor::encode(self.address(tensor.span), tensor)
     }
 
+    fn move_tensor_map(&mut self, map: &mut [u32; 32], to: Span) -> Result<()> {
+        let _entered = self.context.enter()?;
+        tensor::move_to(map, self.address(to))
+    }
+
     fn start_timer(&mut self) -> Result<Option<Handle>> {
         let mut timer: Handle = Box::<Vec<Event>>::default();
         self.lap(&mut timer, Edge::Before).map(|()| Some(timer))

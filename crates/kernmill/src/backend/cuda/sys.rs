@@ -163,4 +163,5 @@ functions! {
         map: *mut c_void, element: u32, rank: u32, address: u64, shape: *const u64, strides: *const u64,
         tile: *const u32, steps: *const u32, interleave: u32, swizzle: u32, promotion: u32, fill: u32
     );
+    cuTensorMapReplaceAddress(map: *mut c_void, address: u64);
 }

@@ -48,3 +48,16 @@ pub fn encode(
         ))),
     }
 }
+
+/// Points a map at another `address`, which is aligned as its own is. The context is current.
+pub fn move_to(words: &mut [u32; 32], address: u64) -> Result<()> {
+    let mut map = Map(*words);
+    // SAFETY: the pointer is to a local, which `encode` has filled.
+    match unsafe { sys::cuTensorMapReplaceAddress((&raw mut map).cast(), address) } {
+        0 => *words = map.0,
+        status => {
+            return Err(Error::invalid(format!("the CUDA driver cannot move a tensor map: error {status}")));
+        }
+    }
+    Ok(())
+}

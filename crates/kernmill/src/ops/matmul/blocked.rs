@@ -4,7 +4,7 @@
 //! main loop it copies a strip of K from A and from B into double-buffered shared tiles, and prefetches the
 //! next strips into registers. Each thread adds outer products to its own `N` by `N` block of accumulators.
 
-use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{AddendReader, Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::pack::suits_splitting;
@@ -68,7 +68,7 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
     #[constant] compensates: bool,
     c: &mut [U],
     addends: Addends<U>,
-    function: impl Fn(U, U) -> U,
+    function: impl Fn(U, U, U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
 ) {
@@ -127,7 +127,8 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
         }
     }
 
-    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
+    let addends = AddendReader::new(addends, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, function, epilogue_argument, epilogue_mode);
     #[unroll]
     for i in 0..N {
         #[unroll]
@@ -137,7 +138,12 @@ fn matmul_blocked<T: Number, S: Number, U: Number, const N: usize>(
             let result = |j: usize| {
                 if compensates { compensated(accumulators[i][j], errors[i][j]) } else { accumulators[i][j] }
             };
-            epilogue.store_vec4(layer, row, 4 * vec4_column, std::array::from_fn(|j| result(4 * vec4 + j)));
+            let results = std::array::from_fn(|j| result(4 * vec4 + j));
+            epilogue.store_vec4(
+                [layer, row, 4 * vec4_column],
+                results,
+                addends.load_vec4s(layer, row, 4 * vec4_column),
+            );
         }
     }
 }

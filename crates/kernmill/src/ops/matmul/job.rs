@@ -122,8 +122,7 @@ pub fn run<T: Number, S: Number, U: Number, K: KernelFamily<T, S>>(
     let nothing = partials.device().allocate(0)?;
     let mut to_partials = GemmOutput {
         c: Matrix::new_mut(&mut partials, [m, padded_n]).batch(split_k.layers(), m * padded_n),
-        bias: Matrix::new(&nothing, [1, 1]),
-        residual: Matrix::new(&nothing, [1, 1]),
+        addends: [Matrix::new(&nothing, [1, 1]); epilogue::MOST_ADDENDS],
         function: epilogue::identity(),
         alpha: S::ONE,
         beta: S::ZERO,

@@ -49,8 +49,9 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
     fn validate(&self, c: &Matrix<&mut Slice<U>>) -> Result<()> {
         let Self { a, b, .. } = self;
         let addends = || {
-            [("bias", self.bias), ("residual", self.residual)]
+            ["bias", "residual", "third addend"]
                 .into_iter()
+                .zip(self.addends)
                 .filter_map(|(name, own)| Some((name, own?)))
         };
         let [batch, m, n] = c.shape;
@@ -93,8 +94,8 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         if !self.has_one_column() {
             return self.clone();
         }
-        let [bias, residual] = [self.bias, self.residual].map(|addend| addend.map(Matrix::transposed));
-        Self { a: self.b.transposed(), b: self.a.transposed(), bias, residual, ..self.clone() }
+        let addends = self.addends.map(|addend| addend.map(Matrix::transposed));
+        Self { a: self.b.transposed(), b: self.a.transposed(), addends, ..self.clone() }
     }
 
     fn operands(&self) -> [GemmOperand<'a, T>; 2] {
@@ -125,12 +126,11 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         let mut problem = self.problem();
         problem.shape.batches = c.shape[0];
         let steps = self.epilogue_steps();
-        let has_steps = !steps.is_empty() || self.residual.is_some();
+        let has_steps = !steps.is_empty();
         let nothing = device.allocate(0)?;
         let mut out = GemmOutput {
             c,
-            bias: self.bias.unwrap_or(Matrix::new(&nothing, [1, 1])),
-            residual: self.residual.unwrap_or(Matrix::new(&nothing, [1, 1])),
+            addends: self.addends.map(|addend| addend.unwrap_or(Matrix::new(&nothing, [1, 1]))),
             function: chain(steps, epilogue::identity()),
             alpha: self.alpha.cast(),
             beta: self.beta.cast(),

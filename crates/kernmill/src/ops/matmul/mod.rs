@@ -33,6 +33,7 @@ mod vector;
 use std::sync::OnceLock;
 
 pub use configuration::{Configuration, multiprocessors};
+pub use epilogue::MOST_ADDENDS;
 use kernmill_lang::device_fn::{Erased, Operands, operands};
 pub use matrix::Matrix;
 pub use options::{GemmPath, Precision};
@@ -40,6 +41,9 @@ pub use options::{GemmPath, Precision};
 use crate::tile::Multiplicand;
 use crate::{DeviceFn, Number, Slice, device_fn};
 
+/// The numbers of these two among the addends.
+const BIAS: usize = 0;
+const RESIDUAL: usize = 1;
 /// The scratch memory that a product may take, unless it is told otherwise.
 const SCRATCH_LIMIT: u64 = 4 << 30;
 
@@ -70,8 +74,8 @@ pub struct Gemm<'a, T, U = T> {
     b: Matrix<&'a Slice<T>>,
     alpha: U,
     beta: U,
-    bias: Option<Matrix<&'a Slice<U>>>,
-    residual: Option<Matrix<&'a Slice<U>>>,
+    /// The bias, the residual, and one more that only a chain takes.
+    addends: [Option<Matrix<&'a Slice<U>>>; MOST_ADDENDS],
     epilogue: EpilogueSteps,
     precision: Precision,
     path: Option<GemmPath>,
@@ -84,10 +88,10 @@ pub struct Gemm<'a, T, U = T> {
 /// What the epilogue does to each element, after `alpha` and `beta`.
 #[derive(Clone)]
 enum EpilogueSteps {
-    /// It adds any bias, and then applies any activation.
+    /// It adds any bias, applies any activation, and adds any residual.
     Activation(Option<Erased>),
     /// It runs a [chain](kernmill_lang::device_fn::chain) of functions, of the product and the
-    /// bias.
+    /// addends.
     Chain(Vec<(Erased, Operands)>),
 }
 
@@ -113,8 +117,7 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
             b,
             alpha: U::ONE,
             beta: U::ZERO,
-            bias: None,
-            residual: None,
+            addends: [None; MOST_ADDENDS],
             epilogue: EpilogueSteps::Activation(None),
             precision: Precision::default(),
             path: None,
@@ -137,12 +140,12 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
     /// What is added within the same kernel. An axis of length one stands for the output's, so one row has a
     /// value for each column.
     pub fn bias(self, bias: Matrix<&'a Slice<U>>) -> Self {
-        Self { bias: Some(bias), ..self }
+        self.addend(BIAS, bias)
     }
 
     /// What is added after the activation, within the same kernel. It broadcasts as the bias does.
     pub fn residual(self, residual: Matrix<&'a Slice<U>>) -> Self {
-        Self { residual: Some(residual), ..self }
+        self.addend(RESIDUAL, residual)
     }
 
     /// What each element goes through after the bias, within the same kernel.
@@ -180,7 +183,12 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
         configurations.into_iter().map(forced).collect()
     }
 
-    /// Runs `steps` in place of adding the bias and applying an activation.
+    pub(crate) fn addend(mut self, number: usize, addend: Matrix<&'a Slice<U>>) -> Self {
+        self.addends[number] = Some(addend);
+        self
+    }
+
+    /// Runs `steps` in place of the bias, the activation and the residual.
     pub(crate) fn epilogue_chain(self, steps: Vec<(Erased, Operands)>) -> Self {
         Self { epilogue: EpilogueSteps::Chain(steps), ..self }
     }
@@ -191,32 +199,26 @@ impl<'a, T: Number, U: Number> Gemm<'a, T, U> {
     }
 
     fn epilogue_steps(&self) -> Vec<(Erased, Operands)> {
-        // A chain numbers its values: the product, the bias, and then each step's result.
-        const PRODUCT: u8 = 0;
-        const BIAS: u8 = 1;
-        const FIRST_RESULT: u8 = 2;
-        match &self.epilogue {
-            EpilogueSteps::Chain(steps) => steps.clone(),
-            EpilogueSteps::Activation(activation) => {
-                let mut steps = vec![];
-                if self.bias.is_some() {
-                    steps.push((
-                        Erased::new(&device_fn!(|x: U, bias: U| x + bias)),
-                        operands([PRODUCT, BIAS]),
-                    ));
-                }
-                if let Some(activation) = activation {
-                    let input = if steps.is_empty() { PRODUCT } else { FIRST_RESULT };
-                    steps.push((activation.clone(), operands([input])));
-                }
-                steps
-            }
-        }
+        let activation = match &self.epilogue {
+            EpilogueSteps::Chain(steps) => return steps.clone(),
+            EpilogueSteps::Activation(activation) => activation.clone(),
+        };
+        // A chain numbers its values: the product, the addends, and then each step's result.
+        let adding = |number: usize| {
+            self.addends[number]
+                .map(|_| (Erased::new(&device_fn!(|x: U, addend: U| x + addend)), Some(1 + number as u8)))
+        };
+        let steps = [adding(BIAS), activation.map(|activation| (activation, None)), adding(RESIDUAL)];
+        let chained = |(k, (function, addend)): (usize, (Erased, Option<u8>))| {
+            let latest = if k == 0 { 0 } else { MOST_ADDENDS + k };
+            (function, operands([latest as u8].into_iter().chain(addend)))
+        };
+        steps.into_iter().flatten().enumerate().map(chained).collect()
     }
 
     /// The shape of the smallest output that it can have.
     fn shape(&self) -> [usize; 3] {
-        let addends = self.bias.iter().chain(&self.residual).map(|addend| addend.shape[0]);
+        let addends = self.addends.iter().flatten().map(|addend| addend.shape[0]);
         let mut batches = [self.a.shape[0], self.b.shape[0]].into_iter().chain(addends);
         [batches.find(|&count| count != 1).unwrap_or(1), self.a.shape[1], self.b.shape[2]]
     }

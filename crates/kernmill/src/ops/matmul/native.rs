@@ -1,18 +1,18 @@
 //! A product by the back end's own routine, which runs the epilogue on each tile while that is in the cache.
 
 use super::Matrix;
-use super::epilogue::GemmOutput;
+use super::epilogue::{Addends, AddendsArguments, GemmOutput, MOST_ADDENDS};
 use super::launch::scalar;
 use crate::backend::{Launch, Product, Span};
 use crate::{Grid, Number, Result, Slice, device, kernel, thread};
 
-/// Without `has_steps`, the output's function is the identity and it has no residual.
+/// Without `has_steps`, the output's function is the identity.
 pub fn launch<T: Number, S: Number, U: Number>(
     [a, b]: [Matrix<&Slice<T>>; 2],
     out: GemmOutput<S, U>,
     has_steps: bool,
 ) -> Result<()> {
-    let GemmOutput { c, bias, residual, function, alpha, beta } = out;
+    let GemmOutput { c, addends, function, alpha, beta } = out;
     let [batches, m, n] = c.shape;
     let k = a.shape[2];
     let strides = [a.broadcast_strides(), b.broadcast_strides(), c.broadcast_strides()];
@@ -38,15 +38,22 @@ pub fn launch<T: Number, S: Number, U: Number>(
             backend.multiply(&product([spans[0], spans[1], spans[2]]))
         });
     }
-    let strides = [c.broadcast_strides(), bias.broadcast_strides(), residual.broadcast_strides()];
+    let [first, second, third] = addends;
+    let strides = [
+        c.broadcast_strides(),
+        first.broadcast_strides(),
+        second.broadcast_strides(),
+        third.broadcast_strides(),
+    ];
     let short_strides = strides.map(|[.., column]| (column <= 1).then_some(column));
-    let has_addends = [bias, residual].map(|addend| !addend.slice.is_empty());
-    let call = matmul_cpu(c.slice, bias.slice, residual.slice, function, strides, short_strides, has_addends);
+    let has_addend = addends.map(|addend| !addend.slice.is_empty());
+    let buffers = AddendsArguments { first: first.slice, second: second.slice, third: third.slice };
+    let call = matmul_cpu(c.slice, buffers, function, strides, short_strides, has_addend);
     call.launch_within(
         Grid::threads([n, m, batches].into()),
         &inputs,
         move |backend, launch: &Launch, spans| {
-            let &[c, _bias, _residual, a, b] = spans else { unreachable!("the kernel has three buffers") };
+            let &[c, .., a, b] = spans else { unreachable!("the kernel has an output") };
             backend.multiply(&Product { epilogue: Some(launch), ..product([a, b, c]) })
         },
     )
@@ -63,20 +70,20 @@ fn own_index([batch_stride, row_stride, column_stride]: [usize; 3], short_stride
 #[kernel]
 fn matmul_cpu<T: Number>(
     c: &mut [T],
-    bias: &[T],
-    residual: &[T],
-    function: impl Fn(T, T) -> T,
-    strides: [[usize; 3]; 3],
-    #[constant] short_strides: [Option<usize>; 3],
-    #[constant] [has_bias, has_residual]: [bool; 2],
+    addends: Addends<T>,
+    function: impl Fn(T, T, T, T) -> T,
+    strides: [[usize; 3]; 1 + MOST_ADDENDS],
+    #[constant] short_strides: [Option<usize>; 1 + MOST_ADDENDS],
+    #[constant] has_addend: [bool; MOST_ADDENDS],
 ) {
-    let [c_index, bias_index, residual_index] =
-        std::array::from_fn(|j| own_index(strides[j], short_strides[j]));
+    let indices: [usize; 1 + MOST_ADDENDS] = std::array::from_fn(|j| own_index(strides[j], short_strides[j]));
     // SAFETY: the host has found the matrices to be within their slices.
     unsafe {
-        let bias = if has_bias { *bias.get_unchecked(bias_index) } else { T::ZERO };
-        let result = function(*c.get_unchecked(c_index), bias);
-        *c.get_unchecked_mut(c_index) =
-            if has_residual { result + *residual.get_unchecked(residual_index) } else { result };
+        let read = |j: usize, addend: &[T]| {
+            if has_addend[j] { *addend.get_unchecked(indices[1 + j]) } else { T::ZERO }
+        };
+        let product = *c.get_unchecked(indices[0]);
+        *c.get_unchecked_mut(indices[0]) =
+            function(product, read(0, addends.first), read(1, addends.second), read(2, addends.third));
     }
 }

@@ -5,7 +5,7 @@
 //! Each layer writes a partial product to scratch memory, and a second kernel adds those up and applies the
 //! epilogue.
 
-use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{AddendReader, Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use crate::ops::numbers::Unordered;
 use crate::{Number, Result, Slice, device, kernel, thread};
 
@@ -86,7 +86,7 @@ fn matmul_parts<S: Number, U: Number>(
     count: usize,
     c: &mut [U],
     addends: Addends<U>,
-    function: impl Fn(U, U) -> U,
+    function: impl Fn(U, U, U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
 ) {
@@ -103,6 +103,11 @@ fn matmul_parts<S: Number, U: Number>(
         accumulators = std::array::from_fn(|j| accumulators[j] + terms[j]);
     }
     let results = std::array::from_fn(|j| compensated(accumulators[j], errors[j]));
-    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
-    epilogue.store_vec4(batch, row, 4 * vec4_column, results);
+    let addends = AddendReader::new(addends, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, function, epilogue_argument, epilogue_mode);
+    epilogue.store_vec4(
+        [batch, row, 4 * vec4_column],
+        results,
+        addends.load_vec4s(batch, row, 4 * vec4_column),
+    );
 }

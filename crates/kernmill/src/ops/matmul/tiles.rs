@@ -4,7 +4,7 @@
 //! in all of its tiles, are one pipeline. So the next tile's operands load while the epilogue stores this one.
 
 use super::configuration::{Configuration, TileShape, multiprocessors};
-use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{AddendReader, Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::launch::scalar;
 use super::pack::suits_splitting;
@@ -62,7 +62,7 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
     #[constant] [is_persistent, has_layers]: [bool; 2],
     c: &mut [U],
     addends: Addends<U>,
-    function: impl Fn(U, U) -> U,
+    function: impl Fn(U, U, U, U) -> U,
     epilogue_argument: EpilogueArgument<F::Accumulator>,
     #[constant] epilogue_mode: EpilogueMode,
 ) {
@@ -79,10 +79,14 @@ fn matmul_tiles<F: Factor, U: Number, const M: usize, const K: usize, const N: u
         (a.region::<M, K>([matrix(matrices[0]), row, k]), b.region::<K, N>([matrix(matrices[1]), k, column]))
     };
 
-    let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
+    let addends = AddendReader::new(addends, epilogue_argument, epilogue_mode);
+    let mut epilogue = Epilogue::new(c, function, epilogue_argument, epilogue_mode);
     let mut store = |round: usize, sum: &Tile<F::Accumulator, M, N>| {
         let OutputTile { layer, row, column } = schedule.tile::<M, N>(round, has_layers);
-        sum.for_each_vec4(|vec4, [i, j]| epilogue.store_vec4(layer, row + i, column + j, vec4));
+        sum.for_each_vec4_with(
+            |[i, j]| addends.load_vec4s(layer, row + i, column + j),
+            |vec4, [i, j], addends| epilogue.store_vec4([layer, row + i, column + j], vec4, addends),
+        );
     };
     let mut steps_done = 0u32;
     let mut end_step = |iteration: usize, sum: &mut Tile<F::Accumulator, M, N>| {

@@ -4,7 +4,7 @@
 //! shared memory at the end. The threads are arranged so that a warp's loads are coalesced, whichever way B
 //! lies.
 
-use super::epilogue::{Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
+use super::epilogue::{AddendReader, Addends, Epilogue, EpilogueArgument, EpilogueMode, GemmOutput};
 use super::job::Job;
 use super::operand::{LoadMode, Loader, LoaderArgument};
 use super::split_k::{Partition, SplitKArgument, partition_of};
@@ -26,7 +26,7 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
     split_k: SplitKArgument,
     c: &mut [U],
     addends: Addends<U>,
-    function: impl Fn(U, U) -> U,
+    function: impl Fn(U, U, U, U) -> U,
     epilogue_argument: EpilogueArgument<S>,
     #[constant] epilogue_mode: EpilogueMode,
 ) {
@@ -68,8 +68,13 @@ fn matmul_vector<T: Number, S: Number, U: Number>(
             let partial = partials[(thread + other * k_thread_stride) % 256];
             accumulators = std::array::from_fn(|j| accumulators[j] + partial[j]);
         }
-        let mut epilogue = Epilogue::new(c, addends, function, epilogue_argument, epilogue_mode);
-        epilogue.store_vec4(layer, 0, 4 * vec4_column, accumulators);
+        let addends = AddendReader::new(addends, epilogue_argument, epilogue_mode);
+        let mut epilogue = Epilogue::new(c, function, epilogue_argument, epilogue_mode);
+        epilogue.store_vec4(
+            [layer, 0, 4 * vec4_column],
+            accumulators,
+            addends.load_vec4s(layer, 0, 4 * vec4_column),
+        );
     }
 }
 

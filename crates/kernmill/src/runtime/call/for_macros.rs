@@ -20,7 +20,7 @@ pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Gri
         buffers: SmallVec::new(),
         device: None,
         error: None,
-        replaces: false,
+        spoils: Spoils::ByAnyBuffer,
     }
 }
 

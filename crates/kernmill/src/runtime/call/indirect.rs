@@ -37,6 +37,7 @@ impl Call<'_> {
             ..*self
         };
         call.buffers.push(BoundBuffer {
+            map_word: None,
             name: "the grid",
             storage: counts.storage(),
             span: counts.span()?,

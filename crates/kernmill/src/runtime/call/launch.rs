@@ -21,6 +21,13 @@ use crate::runtime::recording::recorder::{self, LaunchMode};
 use crate::runtime::recording::rehearsal::CompileJob;
 use crate::{Device, Error, Feature, Grid, Result};
 
+/// A tensor map among a launch's words, which describes the `buffer` of this number where that has this `span`.
+struct PassedMap {
+    word: usize,
+    buffer: usize,
+    span: Span,
+}
+
 impl Call<'_> {
     /// Launches a kernel whose IR `generator` writes. The arguments' identity must cover all that shapes that
     /// IR.
@@ -53,9 +60,14 @@ impl Call<'_> {
                 let words = self.arguments.words.clone();
                 let command = self.command(&compiled);
                 let compiled = compiled.clone();
+                let maps = self.tensor_maps();
                 let host_reads_counts = geometry.is_indirect && !device.info().target.traits().is_gpu;
                 device.submit(&command, &touches, move |backend, spans, slot| {
                     let words = &mut words.clone();
+                    for map in maps.iter().filter(|map| spans[map.buffer] != map.span) {
+                        let described = words[map.word..].first_chunk_mut().expect("a map has 32 words");
+                        backend.move_tensor_map(described, spans[map.buffer])?;
+                    }
                     let workgroups = match spans.last().filter(|_| host_reads_counts) {
                         Some(&counts) => indirect::read_grid(backend, counts, &geometry, &compiled, words)?,
                         None => Some(workgroups),
@@ -94,6 +106,13 @@ impl Call<'_> {
                 work(backend, launch, spans).map(|()| None)
             })
         })
+    }
+
+    fn tensor_maps(&self) -> Vec<PassedMap> {
+        let map = |(buffer, bound): (usize, &BoundBuffer)| {
+            Some(PassedMap { word: bound.map_word?, buffer, span: bound.span })
+        };
+        self.buffers.iter().enumerate().filter_map(map).collect()
     }
 
     /// The usual case, which takes one lock and allocates nothing. It returns whether it found the code.
@@ -151,7 +170,7 @@ impl Call<'_> {
     fn command<'c>(&self, compiled: &'c Compiled) -> Command<'c> {
         Command {
             name: compiled.name.into(),
-            replaces: self.replaces,
+            spoils: self.spoils,
             is_opaque: compiled.is_opaque,
             reports: compiled.reports.as_ref().map(Cow::Borrowed),
         }

@@ -12,7 +12,7 @@ use kernmill_lang::tile::Units;
 use smallvec::SmallVec;
 
 use super::buffer::Storage;
-use super::command::Touch;
+use super::command::{Spoils, Touch};
 use super::grid::{Grid, GridCounts, IntoGrid};
 use super::source::{self, Target};
 use crate::backend::Span;
@@ -51,7 +51,7 @@ pub struct Call<'a> {
     device: Option<&'a Device>,
     /// The first bad argument.
     error: Option<Error>,
-    replaces: bool,
+    spoils: Spoils,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,6 +70,8 @@ struct BoundBuffer<'a> {
     usage: BufferUse,
     /// Where its address goes among the arguments.
     word: usize,
+    /// Where a tensor map of it is among them, if there is one.
+    map_word: Option<usize>,
     /// The grid with a thread for each element.
     each: GridCounts,
 }
@@ -136,7 +138,19 @@ impl<'a> Call<'a> {
 
     /// Says that the launch writes every byte of its outputs.
     pub(super) fn replacing(self, replaces: bool) -> Self {
-        Self { replaces, ..self }
+        Self { spoils: if replaces { Spoils::ByInputs } else { Spoils::ByAnyBuffer }, ..self }
+    }
+
+    /// Says that the launch obeys a [verdict](super::recording::verdict), and so spoils nothing.
+    pub(crate) fn guarded(self) -> Self {
+        Self { spoils: Spoils::Never, ..self }
+    }
+
+    /// Passes a tensor map of the buffer that was passed last. A replay that moves the buffer moves the map too.
+    pub(crate) fn pass_tensor_map(&mut self, name: &'static str, map: impl Element) {
+        self.arguments.value(name, &map);
+        let word = self.arguments.parameters.last().map(|parameter| parameter.word);
+        self.buffers.last_mut().into_iter().for_each(|bound| bound.map_word = word);
     }
 
     fn compile_for(&mut self, grid: Grid) -> Result<()> {
@@ -200,9 +214,16 @@ impl<'a> Call<'a> {
             _ => slice.len().into(),
         };
         match slice.span() {
-            Ok(span) => {
-                self.add(BoundBuffer { name, storage: slice.storage(), span, element, usage, word, each })
-            }
+            Ok(span) => self.add(BoundBuffer {
+                name,
+                storage: slice.storage(),
+                span,
+                element,
+                usage,
+                word,
+                map_word: None,
+                each,
+            }),
             Err(error) => self.reject(name, error),
         }
     }
@@ -233,6 +254,7 @@ impl<'a> Call<'a> {
             element,
             usage,
             word,
+            map_word: None,
             each: 0.into(),
         });
         Ok(())

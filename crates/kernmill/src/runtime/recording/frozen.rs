@@ -1,6 +1,7 @@
 //! Keeping arrays and recordings apart. An array never changes, but a recording may write its buffers at any
 //! time, so a buffer that passes from one to the other may have to be copied.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::recorder;
@@ -37,6 +38,23 @@ impl<T: Element> Buffer<T> {
         // Each replay of a recording must start from the same elements.
         let is_fresh = !is_recording || self.storage().trace != TraceId::NONE;
         if self.is_alone() && is_fresh { Ok(self) } else { self.to_buffer(self.device()) }
+    }
+
+    /// Whether it is the last handle to its memory, which may therefore be written in place of a new buffer.
+    pub(crate) fn may_be_overwritten(&self) -> bool {
+        let storage = self.storage();
+        if !recorder::is_on() {
+            return self.is_reusable()
+                && self.is_plain()
+                && !storage.has_other_users()
+                && lock(&storage.original).is_none();
+        }
+        // The recorder holds a trace's inputs. What is neither one of those nor made by the trace is a constant, which
+        // each replay needs again.
+        match storage.stands_in() {
+            true => Arc::strong_count(storage) == 2,
+            false => storage.trace != TraceId::NONE && self.is_alone(),
+        }
     }
 
     fn take_original(&self) -> Option<Self> {

@@ -5,7 +5,7 @@
 
 mod frozen;
 pub mod loan;
-pub(super) mod recorder;
+pub(crate) mod recorder;
 pub mod rehearsal;
 mod segment;
 pub mod trace;

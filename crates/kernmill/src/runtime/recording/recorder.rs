@@ -100,7 +100,7 @@ pub fn is_on() -> bool {
 }
 
 /// The trace that this thread is making, if any.
-pub(super) fn trace() -> TraceId {
+pub fn trace() -> TraceId {
     with(|recorder| recorder.trace).unwrap_or(TraceId::NONE)
 }
 
@@ -181,6 +181,16 @@ impl Recorder {
             reuse_order: VecDeque::new(),
             error: None,
         }
+    }
+
+    /// Holds a stand-in for one of a trace's inputs. They come before all other buffers.
+    pub fn add_input(&mut self, storage: &Arc<Storage>) {
+        self.number_of(storage, false);
+    }
+
+    /// The first so many buffers, which [`add_input`](Self::add_input) has added.
+    pub fn inputs(&self, count: usize) -> Vec<Arc<Storage>> {
+        self.recording.buffers[..count].iter().filter_map(|buffer| buffer.held.clone()).collect()
     }
 
     pub fn during<T>(self, work: impl FnOnce() -> T) -> (T, Self) {

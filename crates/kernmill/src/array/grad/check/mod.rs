@@ -121,7 +121,7 @@ impl<'a> GradientChecker<'a> {
             let is_one = zeros.iter().map(Floats::len).sum::<usize>() == 1;
             let mut weight = |_, _| if is_one { 1.0 } else { random_weight(&mut rng) };
             weights.extend(zeros.iter().map(|array| array.changed(&mut weight)));
-            Ok(replaced(result, weights.iter().map(Floats::upload)))
+            Ok(weights.iter().map(Floats::upload).collect())
         });
         let gradients = Floats::read(&gradients).await?;
         let points = Floats::read(params).await?;

@@ -9,9 +9,9 @@ use product::{MatrixLayout, MatrixProduct};
 use super::reduce::Keep;
 use crate::array::build::handle::validate_shape;
 use crate::array::build::view::broadcast;
-use crate::array::graph::node::{Node, NodeOp};
+use crate::array::graph::node::Node;
 use crate::array::graph::rule::{Cotangent, Marks};
-use crate::array::graph::strided::{Dims, Strided};
+use crate::array::graph::strided::Dims;
 use crate::ops::Precision;
 use crate::ops::numbers::{Class, class};
 use crate::{Array, Cast, Number};
@@ -21,7 +21,7 @@ impl<T: Number> Array<T> {
     /// vector is a row on the left and a column on the right, and its axis is dropped.
     ///
     /// The 16-bit floats accumulate in `f32`, and integers wrap. Elementwise operations that follow, with
-    /// scalars and at most one other array, are done within the product's kernel.
+    /// scalars and up to three other arrays, are done within the product's kernel.
     ///
     /// ```
     /// # use kernmill::prelude::*;
@@ -58,6 +58,10 @@ impl<T: Number> Array<T> {
             if validate_shape(&shape)? == 0 || k == 0 {
                 return Ok(Self::constant(self.device(), &shape, T::ZERO));
             }
+            // Rows that share one B are one matrix, and not a batch of vectors that would each read all of it.
+            if m == 1 && b.rank() == 2 && a.len() > k {
+                return Ok(a.reshaped(&[a.len() / k, k]).matmul_with(&b, precision).reshaped(&shape));
+            }
             let unbatched_b = (b.rank() == 2).then(|| b.clone());
             let a = a.stretched(&[&batch[..], &[m, k]].concat())?;
             let b = b.stretched(&[&batch[..], &[k, n]].concat())?;
@@ -71,7 +75,7 @@ impl<T: Number> Array<T> {
             let (a_source, a_layout) = a.matrices();
             let (b_source, b_layout) = b.matrices();
             let product = MatrixProduct::<T>::new(a_layout, b_layout, precision);
-            let result = Self::from_primitive("matmul", &[&a_source.node, &b_source.node], &shape, product);
+            let result = Self::from_primitive("matmul", &[&a_source, &b_source], &shape, product);
             Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
         })
     }
@@ -91,6 +95,9 @@ impl<T: Number> Array<T> {
             let narrow = Self::of(seed.narrowed(a.node.ty));
             let product = if is_for_a {
                 narrow.matmul_with(&b.swap_axes(-1, -2), precision)
+            } else if b.node.source_order().is_some() {
+                // B is a transpose, whose source's gradient is then written as that lies.
+                narrow.swap_axes(-1, -2).matmul_with(&Self::of(stacked(&a.node)), precision).swap_axes(-1, -2)
             } else {
                 Self::of(stacked(&a.node)).swap_axes(-1, -2).matmul_with(&narrow, precision)
             };
@@ -105,22 +112,9 @@ impl<T: Number> Array<T> {
         })
     }
 
-    /// The furthest array, looking back through views, in which these matrices lie at fixed strides. A
-    /// product reads that, so that the views need not be stored.
-    fn matrices(&self) -> (Self, MatrixLayout) {
-        let shape = self.shape();
-        let rows = shape[self.rank() - 2];
-        let columns = shape[self.rank() - 1];
-        let mut found = (self.clone(), MatrixLayout::dense(self.len() / (rows * columns), rows, columns));
-        let mut node = self.node.clone();
-        let mut map = Strided::dense(shape);
-        while let (NodeOp::View(view), Some(pending)) = (&node.op, node.pending())
-            && let Some(both) = map.then(shape, view)
-        {
-            (node, map) = (pending.inputs()[0].clone(), both);
-            found = MatrixLayout::of(shape, &map).map_or(found, |place| (Self::of(node.clone()), place));
-        }
-        found
+    /// The node in which these matrices lie at fixed strides, which is what a product reads.
+    fn matrices(&self) -> (Arc<Node>, MatrixLayout) {
+        self.node.furthest_source(|map| MatrixLayout::of(self.shape(), map)).expect("its own order is one")
     }
 }
 

@@ -42,18 +42,6 @@ impl MatrixLayout {
         })
     }
 
-    pub fn dense(batches: usize, rows: usize, columns: usize) -> Self {
-        Self {
-            offset: 0,
-            batches,
-            rows,
-            columns,
-            batch_stride: rows * columns,
-            row_stride: columns,
-            column_stride: 1,
-        }
-    }
-
     /// The whole batch as one tall matrix, if its rows are evenly spaced.
     fn stacked(self) -> Option<Self> {
         let is_even = self.batch_stride == self.rows * self.row_stride;
@@ -118,37 +106,37 @@ impl<T: Number> MatrixProduct<T> {
         }
     }
 
-    /// It returns false if the epilogue's bias does not lie as matrices do.
+    /// It returns false if one of the epilogue's addends does not lie as matrices do.
     fn multiply(
         &self,
-        FusedEpilogue { steps, bias }: FusedEpilogue,
+        FusedEpilogue { steps, addends }: FusedEpilogue,
         launch: &PrimitiveLaunch,
     ) -> Result<bool> {
         let Self { mut a, mut b, .. } = *self;
-        let mut bias_layout = bias.as_ref().and_then(|bias| MatrixLayout::of(&bias.shape, &bias.map));
-        if bias.is_some() && bias_layout.is_none() {
-            return Ok(false);
-        }
-        let bias_stacks = bias_layout.is_none_or(|layout| layout.stacked().is_some());
-        if *self.is_stacked.get_or_init(|| b.batch_stride == 0 && a.stacked().is_some() && bias_stacks) {
-            if !bias_stacks {
-                return Ok(false);
-            }
+        let layouts = addends.iter().map(|addend| MatrixLayout::of(&addend.shape, &addend.map));
+        let Some(mut layouts) = layouts.collect::<Option<Vec<_>>>() else { return Ok(false) };
+        let stacked: Option<Vec<_>> = layouts.iter().map(|layout| layout.stacked()).collect();
+        if *self.is_stacked.get_or_init(|| b.batch_stride == 0 && a.stacked().is_some() && stacked.is_some())
+        {
+            let Some(stacked) = stacked else { return Ok(false) };
             a = a.stacked().unwrap_or(a);
             b.batches = 1;
-            bias_layout = bias_layout.and_then(MatrixLayout::stacked);
+            layouts = stacked;
         }
 
         let a_elements = a.elements::<T>(&launch.inputs[0])?;
         let b_elements = b.elements(&launch.inputs[1])?;
-        let bias_elements;
+        let addend_elements = addends
+            .iter()
+            .zip(&layouts)
+            .map(|(addend, layout)| layout.elements(&addend.node))
+            .collect::<Result<Vec<_>>>()?;
         let mut gemm = Gemm::new(a.matrix(&a_elements), b.matrix(&b_elements))
             .precision(self.precision)
             .epilogue_chain(steps)
             .repeatable(&self.configuration);
-        if let Some((bias, layout)) = bias.as_ref().zip(bias_layout) {
-            bias_elements = layout.elements(&bias.node)?;
-            gemm = gemm.bias(layout.matrix(&bias_elements));
+        for (number, (layout, elements)) in layouts.iter().zip(&addend_elements).enumerate() {
+            gemm = gemm.addend(number, layout.matrix(elements));
         }
         let mut output = launch.output(0);
         let c = Matrix::new_mut(&mut output, [a.rows, b.columns]).batch(a.batches, a.rows * b.columns);

@@ -1,0 +1,48 @@
+//! Trading time for memory: computing a block again in the backward pass.
+
+use std::sync::Arc;
+
+use crate::Params;
+use crate::array::build::params::{Parts, nodes_of, replaced, watched};
+use crate::array::graph::tape::Tape;
+use crate::array::rules::backward::with_backward;
+
+/// `function(inputs)`, whose gradient keeps nothing that the function computes, and calls it again in the backward pass.
+/// PyTorch calls this a checkpoint.
+///
+/// The function must give the same result each time. Every array that a gradient is being taken through must be among the
+/// `inputs`, and it is an error to capture one.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let device = Device::best()?;
+/// let (w, x) = (device.array(&[2.0f32], [1, 1]), device.array(&[3.0f32], [1, 1]));
+/// let gradient = grad(&w, |w| kernmill::recompute(&(w.clone(), x), |(w, x)| x.matmul(w).square()).sum());
+/// assert_eq!(gradient.to_vec()?, [36.0]);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[track_caller]
+pub fn recompute<P, R>(inputs: &P, function: impl Fn(&P) -> R + Send + Sync + 'static) -> R
+where
+    P: Params + Send + Sync + 'static,
+    R: Params + Send + Sync + 'static,
+{
+    let result = function(&inputs.__changed(&mut |node| node.detached()));
+    with_backward("recompute", inputs, result, move |inputs, _, seed| {
+        // The block's own operations have their own names.
+        let _operation = crate::support::caller::switch_to(None);
+        let seeds = nodes_of(seed);
+        let tape = Arc::<Tape>::default();
+        // Otherwise every block could be computed again before the first gradient is.
+        let late = inputs.__changed(&mut |node| {
+            if node.is_tracked() { node.clone() } else { node.after(&Vec::from_iter(&seeds)) }
+        });
+        let watched = watched(&late, &tape);
+        let again = function(&watched);
+        let results = Parts::of(&again);
+        match results.check().and_then(|()| tape.walk(&results.nodes, &seeds, &Parts::of(&watched).nodes)) {
+            Ok(gradients) => replaced(inputs, gradients),
+            Err(error) => inputs.__spoiled(&error),
+        }
+    })
+}

@@ -1,0 +1,123 @@
+//! A tile that is put together from runs of a matrix's rows, which `cp.async` can copy.
+
+use super::layout::{Coordinate, threads, uses_mma};
+use super::region::Placement;
+use super::shared::{CHUNK_BYTES, is_set};
+use super::source::{Slot, Source, Transfer, sealed};
+use super::{Multiplicand, Shared, instructions};
+use crate::{device, workgroup};
+
+/// How many neighbours in a row [`Tensor::runs`](super::Tensor::runs) takes at a time.
+pub const RUN_LEN: usize = 8;
+
+/// A tile whose runs a closure locates. [`Tensor::runs`](super::Tensor::runs) makes one.
+pub struct Runs<'a, T, const M: usize, const N: usize, F> {
+    pub(super) elements: &'a [T],
+    /// That of the whole matrix.
+    pub(super) matrix: Placement,
+    pub(super) locate: F,
+}
+
+impl<T, const M: usize, const N: usize, F> sealed::Sealed for Runs<'_, T, M, N, F> {}
+
+#[device]
+impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Option<[usize; 2]>>
+    Runs<'_, T, M, N, F>
+{
+    /// Where in the matrix the tile's element comes from, and whether it comes from anywhere.
+    #[track_caller]
+    #[inline(always)]
+    fn origin(&self, [row, column]: [usize; 2]) -> ([usize; 2], bool) {
+        let found = (self.locate)([row, column / RUN_LEN]);
+        let [from_row, run] = found.unwrap_or([0; 2]);
+        let exists =
+            found.is_some() & (from_row < self.matrix.rows) & (run < self.matrix.columns.div_ceil(RUN_LEN));
+        ([from_row, run.wrapping_mul(RUN_LEN) + column % RUN_LEN], exists)
+    }
+
+    #[track_caller]
+    fn copy_elements(&self, to: &mut Shared<T, M, N>) {
+        to.fill(|place| match self.origin(place) {
+            ([row, column], true) => {
+                self.matrix.element(self.elements, row, Coordinate { corner: 0, within: column })
+            }
+            _ => T::ZERO,
+        });
+    }
+
+    /// Neighbouring threads take neighbouring chunks of a row.
+    #[track_caller]
+    fn copy_chunks(&self, to: &Shared<T, M, N>) {
+        let chunk_len = CHUNK_BYTES / T::BYTES;
+        let chunks_in_row = N / chunk_len;
+        let (shared, global) = (to.address(), instructions::global_address(self.elements));
+        let thread = workgroup::thread_index();
+        #[unroll]
+        for round in 0..(M * chunks_in_row).div_ceil(threads()) {
+            // In the first form the compiler sees that a thread keeps to one column.
+            let [row, chunk] = if threads().is_multiple_of(chunks_in_row) {
+                [round * (threads() / chunks_in_row) + thread / chunks_in_row, thread % chunks_in_row]
+            } else {
+                [(round * threads() + thread) / chunks_in_row, (round * threads() + thread) % chunks_in_row]
+            };
+            if (M * chunks_in_row).is_multiple_of(threads()) || row < M {
+                let ([from_row, from_column], exists) = self.origin([row, chunk * chunk_len]);
+                let len =
+                    if exists { self.matrix.columns.saturating_sub(from_column).min(chunk_len) } else { 0 };
+                let offset = from_row.wrapping_mul(self.matrix.row_stride).wrapping_add(from_column);
+                let from = global.wrapping_add((offset as u64).wrapping_mul(T::BYTES as u64));
+                let cell = to.cell(Coordinate::of(row), Coordinate::of(chunk * chunk_len));
+                // SAFETY: the chunk is within the tile, and what is read of it is within the matrix.
+                unsafe {
+                    instructions::copy_async(shared + (cell * T::BYTES) as u32, from, (len * T::BYTES) as u32)
+                };
+            }
+        }
+    }
+}
+
+#[device]
+impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Option<[usize; 2]>> Source
+    for Runs<'_, T, M, N, F>
+{
+    type Tiles = Shared<T, M, N>;
+    /// It is loaded only when it is stored.
+    type Prefetched = ();
+
+    fn suits_tma(&self) -> bool {
+        false
+    }
+
+    fn suits_prefetch(&self) -> bool {
+        false
+    }
+
+    fn prefetch(&self, _: &Shared<T, M, N>) {}
+
+    #[track_caller]
+    fn store_prefetched(&self, _: (), tile: &mut Shared<T, M, N>) {
+        self.copy_elements(tile);
+    }
+
+    #[track_caller]
+    unsafe fn ring(&self, stages: usize, _: bool) -> Shared<T, M, N> {
+        // SAFETY: the caller has promised it.
+        unsafe { Shared::allocate(stages, false) }
+    }
+
+    unsafe fn in_slot(ring: &Shared<T, M, N>, slot: Slot) -> Shared<T, M, N> {
+        // SAFETY: the caller has promised it.
+        unsafe { ring.stage(slot.stage, ring.arrival) }
+    }
+
+    /// Without TMA, a copy is all that is asked for.
+    #[track_caller]
+    unsafe fn transfer(&self, _: Transfer, tile: &mut Shared<T, M, N>) {
+        let has_chunks = is_set(self.matrix.has_aligned_lines) && !is_set(self.matrix.is_column_major);
+        if uses_mma() && has_chunks && RUN_LEN * T::BYTES >= CHUNK_BYTES {
+            self.copy_chunks(tile);
+        } else {
+            self.copy_elements(tile);
+        }
+    }
+}
