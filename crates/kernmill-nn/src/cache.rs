@@ -1,0 +1,54 @@
+//! The keys and values that a decoder has seen so far.
+
+use kernmill::prelude::*;
+
+use crate::attention::{Attention, attention};
+use crate::real::Real;
+
+/// The keys and values of the tokens so far, for each layer of a decoder.
+///
+/// Its shapes never change, and its length is on the device, so one compiled step serves every position. It is written in place
+/// unless a clone of it is kept.
+#[derive(Clone, Debug, Params)]
+pub struct KvCache<T: Real> {
+    /// Each array is `[batch, heads, capacity, size]`.
+    layers: Vec<[Array<T>; 2]>,
+    len: Array<u32>,
+}
+
+impl<T: Real> KvCache<T> {
+    /// An empty one for so many `layers`, each of `[batch, heads, capacity, size]`. To pass the capacity is a fault.
+    #[track_caller]
+    pub fn new(device: &Device, layers: usize, shape: [usize; 4]) -> Self {
+        let layer = |_| [Array::zeros(device, shape), Array::zeros(device, shape)];
+        Self { layers: (0..layers).map(layer).collect(), len: device.scalar(0) }
+    }
+
+    /// The positions of the next so many `tokens`.
+    #[track_caller]
+    pub fn positions(&self, tokens: usize) -> Array<u32> {
+        Array::arange(self.len.device(), 0, tokens as u32, 1) + &self.len
+    }
+
+    /// Adds the next tokens' `k` and `v` to one `layer`, and gives the causal [`attention`] of `q` over all that it then has.
+    #[track_caller]
+    pub fn attend(&mut self, layer: usize, [q, k, v]: [&Array<T>; 3], options: Attention) -> Array<T> {
+        Array::operation("attention", (q, k, v), || {
+            let count = self.layers.len();
+            let [keys, values] = self
+                .layers
+                .get_mut(layer)
+                .ok_or(format!("the cache has {count} layers, and no layer {layer}"))?;
+            *keys = keys.dynamic_update(2, &self.len, k);
+            *values = values.dynamic_update(2, &self.len, v);
+            let tokens = k.shape().get(2).map_or(0, |&tokens| tokens as u32);
+            Ok(attention(q, keys, values, options.causal().queries_last().lengths(&(&self.len + tokens))))
+        })
+    }
+
+    /// Counts so many `tokens`, once every layer has them.
+    #[track_caller]
+    pub fn advance(&mut self, tokens: usize) {
+        self.len += tokens as u32;
+    }
+}
