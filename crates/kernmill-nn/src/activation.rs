@@ -1,5 +1,7 @@
 //! Activations. Each fuses with the steps around it, and into a product's kernel.
 
+use std::f32::consts::LOG2_E;
+
 use kernmill::prelude::*;
 
 use crate::real::{Real, Wide};
@@ -56,19 +58,15 @@ activations! {
 /// `x * sigmoid(gate)`. A result of 16 bits needs only the GPU's own exponential and reciprocal.
 #[device]
 fn gated<T: Real, W: Float>(x: W, gate: W) -> W {
+    if const { size_of::<T>() == 2 } {
+        let gate = gate.cast::<f32>();
+        let share = fast::recip(1.0 + fast::exp2(-LOG2_E * gate));
+        // The power overflows soon after this.
+        return x * (if gate < -80.0 { 0.0 } else { share }).cast::<W>();
+    }
     // `gate.abs()` would have no derivative at zero.
-    let falling = if gate < W::ZERO { gate } else { -gate };
-    let small = if const { size_of::<T>() == 2 } {
-        let is_negligible = falling < (-87.0f32).cast::<W>();
-        if is_negligible { W::ZERO } else { fast::exp(falling.cast::<f32>()).cast::<W>() }
-    } else {
-        falling.exp()
-    };
-    let share = if const { size_of::<T>() == 2 } {
-        fast::recip(1.0 + small.cast::<f32>()).cast::<W>()
-    } else {
-        (W::ONE + small).recip()
-    };
+    let small = (if gate < W::ZERO { gate } else { -gate }).exp();
+    let share = (W::ONE + small).recip();
     x * (if gate < W::ZERO { small * share } else { share })
 }
 

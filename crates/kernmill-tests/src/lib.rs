@@ -1,4 +1,4 @@
-//! The programs of the README and the manual, as doctests. Those of `browser.md` and `mpi.md` run with their own crates.
+//! The programs of the README and the manual, as doctests. Those of `browser.md`, `models.md` and `mpi.md` run with their own crates.
 
 macro_rules! pages {
     ($($page:ident)*) => {$(

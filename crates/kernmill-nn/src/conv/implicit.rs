@@ -27,7 +27,7 @@ fn convolve<T: Real, const M: usize, const N: usize>(
     let (first_pixel, first_filter) = (M * row_tile, N * column_tile);
     let load = |step: usize| {
         let locate = move |[row, run]: [usize; 2]| {
-            patches.locate(group, first_pixel + row, DEPTH / RUN_LEN * step + run)
+            patches.locate_in_one_row(group, first_pixel + row, DEPTH / RUN_LEN * step + run)
         };
         (x.runs::<M, DEPTH, _>(locate), weight.region::<DEPTH, N>([group, DEPTH * step, first_filter]))
     };
@@ -60,7 +60,7 @@ fn correlate<T: Real, const M: usize, const N: usize>(
     let (first_filter, first_column) = (M * row_tile, N * column_tile);
     let load = |step: usize| {
         let locate = move |[row, run]: [usize; 2]| {
-            patches.locate(group, DEPTH * step + row, first_column / RUN_LEN + run)
+            patches.locate_in_one_row(group, DEPTH * step + row, first_column / RUN_LEN + run)
         };
         (seed.region::<M, DEPTH>([group, first_filter, DEPTH * step]), x.runs::<DEPTH, N, _>(locate))
     };
@@ -137,10 +137,15 @@ fn in_runs(problem: Problem) -> Problem {
     }
 }
 
-/// The input as a matrix with a row for each pixel.
-fn pixel_rows(problem: Problem) -> [usize; 2] {
-    let [batch, height, width, channels] = problem.input_shape();
-    [batch * height * width, channels]
+/// The input as a matrix of one row.
+fn one_row(problem: Problem) -> [usize; 2] {
+    [1, problem.input_shape().iter().product()]
+}
+
+/// Whether the input has few enough runs for a `u32` to number.
+pub fn suits(problem: Problem) -> bool {
+    let len: u64 = in_runs(problem).input_shape().iter().map(|&len| len as u64).product();
+    len < (RUN_LEN as u64) << 32
 }
 
 pub fn forward<T: Real>(problem: Problem, x: &Array<T>, weight: &Array<T>) -> Array<T> {
@@ -154,12 +159,8 @@ pub fn forward<T: Real>(problem: Problem, x: &Array<T>, weight: &Array<T>) -> Ar
             let weight = weight.tensor([groups, problem.filters, patch]).transposed();
             let mut y = y.reinterpret_mut();
             let y = y.view_mut([pixels, groups, filters / 4]);
-            let call = sized!(convolve, tiling)(
-                x.tensor(pixel_rows(padded)),
-                weight,
-                Patches::new(padded, RUN_LEN),
-                y,
-            );
+            let call =
+                sized!(convolve, tiling)(x.tensor(one_row(padded)), weight, Patches::new(padded, RUN_LEN), y);
             tiling.launch(call, [pixels, filters], groups)
         },
     );
@@ -184,7 +185,7 @@ pub fn weight_gradient<T: Real>(problem: Problem, x: &Array<T>, seed: &Array<T>)
         let mut sums = sums.reinterpret_mut();
         let sums = sums.view_mut([parts * groups, filters, patch / 4]);
         let call = sized!(correlate, tiling)(
-            x.tensor(pixel_rows(padded)),
+            x.tensor(one_row(padded)),
             seed,
             Patches::new(padded, RUN_LEN),
             steps,

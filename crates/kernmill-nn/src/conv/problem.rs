@@ -55,7 +55,7 @@ impl Problem {
         }
         let y = if depthwise::suits(self) {
             depthwise::forward(self, x, weight)
-        } else if const { size_of::<T>() == 2 } {
+        } else if const { size_of::<T>() == 2 } && implicit::suits(self) {
             implicit::forward(self, x, weight)
         } else {
             unfolded::forward(self, x, weight)
@@ -78,7 +78,7 @@ impl Problem {
     fn weight_gradient<T: Real>(self, x: &Array<T>, seed: &Array<T>) -> Array<T> {
         let gradient = if depthwise::suits(self) {
             depthwise::weight_gradient(self, x, seed)
-        } else if const { size_of::<T>() == 2 } {
+        } else if const { size_of::<T>() == 2 } && implicit::suits(self) {
             implicit::weight_gradient(self, x, seed)
         } else {
             unfolded::weight_gradient(self, x, seed)

@@ -75,6 +75,13 @@ pub unsafe fn copy_async(to: u32, from: u64, bytes: u32) {
     unsafe { ptx::inline("cp.async.cg.shared.global [$0], [$1], 16, $2;", (to, from, bytes)) };
 }
 
+/// The same through the L1 cache, for bytes that the workgroup will soon copy again.
+#[device]
+pub unsafe fn copy_async_cached(to: u32, from: u64, bytes: u32) {
+    ptx::require("sm_80", "7.0");
+    unsafe { ptx::inline("cp.async.ca.shared.global [$0], [$1], 16, $2;", (to, from, bytes)) };
+}
+
 /// Closes a group of this thread's copies.
 #[device]
 pub fn commit_copies() {

@@ -45,6 +45,28 @@ impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Optio
         });
     }
 
+    /// How many bytes into the matrix a chunk of the tile starts, and how many of its bytes are there. This arithmetic is what
+    /// bounds a convolution's speed.
+    #[track_caller]
+    #[inline(always)]
+    fn chunk_origin(&self, row: usize, chunk: usize) -> (u64, u32) {
+        let chunk_len = CHUNK_BYTES / T::BYTES;
+        let chunks_in_run = RUN_LEN / chunk_len;
+        let found = (self.locate)([row, chunk / chunks_in_run]);
+        let [from_row, run] = found.unwrap_or([0; 2]);
+        let from_chunk = if chunks_in_run == 1 {
+            run
+        } else {
+            run.saturating_mul(chunks_in_run) | (chunk % chunks_in_run)
+        };
+        let Placement { rows, columns, row_stride, .. } = self.matrix;
+        let in_last = if from_chunk == columns / chunk_len { columns % chunk_len * T::BYTES } else { 0 };
+        let bytes = if from_chunk < columns / chunk_len { CHUNK_BYTES } else { in_last };
+        let start_of_row = (from_row.wrapping_mul(row_stride) as u64).wrapping_mul(T::BYTES as u64);
+        let offset = start_of_row.wrapping_add((from_chunk as u64).wrapping_mul(CHUNK_BYTES as u64));
+        (offset, if found.is_some() & (from_row < rows) { bytes as u32 } else { 0 })
+    }
+
     /// Neighbouring threads take neighbouring chunks of a row.
     #[track_caller]
     fn copy_chunks(&self, to: &Shared<T, M, N>) {
@@ -61,15 +83,15 @@ impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Optio
                 [(round * threads() + thread) / chunks_in_row, (round * threads() + thread) % chunks_in_row]
             };
             if (M * chunks_in_row).is_multiple_of(threads()) || row < M {
-                let ([from_row, from_column], exists) = self.origin([row, chunk * chunk_len]);
-                let len =
-                    if exists { self.matrix.columns.saturating_sub(from_column).min(chunk_len) } else { 0 };
-                let offset = from_row.wrapping_mul(self.matrix.row_stride).wrapping_add(from_column);
-                let from = global.wrapping_add((offset as u64).wrapping_mul(T::BYTES as u64));
+                let (offset, bytes) = self.chunk_origin(row, chunk);
                 let cell = to.cell(Coordinate::of(row), Coordinate::of(chunk * chunk_len));
                 // SAFETY: the chunk is within the tile, and what is read of it is within the matrix.
                 unsafe {
-                    instructions::copy_async(shared + (cell * T::BYTES) as u32, from, (len * T::BYTES) as u32)
+                    instructions::copy_async_cached(
+                        shared + (cell * T::BYTES) as u32,
+                        global.wrapping_add(offset),
+                        bytes,
+                    )
                 };
             }
         }

@@ -324,8 +324,9 @@ impl<T: Float> LossProblem<T> {
         let shape = [self.logits.shape()[0], self.logits.shape()[1]];
         let has_weights = self.weights.is_some();
         let launch = if shape[1].is_multiple_of(4) { launch::<T, 4> } else { launch::<T, 1> };
-        let inputs =
-            &[&self.logits.node, &rows.node, &self.weights.as_ref().unwrap_or(&self.total_weight).node];
+        let weights = self.weights.as_ref().unwrap_or(&self.total_weight);
+        // As an input, the terms are stored first. So a loss that is read later has no more need of the logits.
+        let inputs = &[&self.logits.node, &rows.node, &weights.node, &self.terms.node];
         let signature = PrimitiveSignature { name: NAME, inputs, outputs: [ArrayType::of::<T>(&shape)] };
         let [gradient] =
             signature.call(Updating(move |call: &PrimitiveLaunch| launch(call, shape, has_weights)));

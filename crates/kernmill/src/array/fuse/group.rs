@@ -98,6 +98,12 @@ pub struct Group {
 }
 
 impl Group {
+    /// How many positions its space has. A split reduction's parts divide its rows, and add none to them.
+    pub fn positions(&self) -> usize {
+        let unsplit = (0..self.space.len()).filter(|&axis| self.split.is_none_or(|split| split.axis != axis));
+        unsplit.map(|axis| self.space[axis]).product()
+    }
+
     /// The nodes that it reads from memory.
     pub fn loaded(&self) -> impl Iterator<Item = &Arc<Node>> {
         self.steps

@@ -185,11 +185,9 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
 
 /// Whether an index may reach 2^31. It is an error if the device has no wider ones.
 fn needs_wide_indices(group: &Group, accesses: &[&AccessPath], node: &Node) -> Result<bool> {
-    // A split reduction's parts divide its rows, and add no positions to them.
-    let unsplit = (0..group.space.len()).filter(|&axis| group.split.is_none_or(|split| split.axis != axis));
-    let positions = unsplit.map(|axis| group.space[axis]).product();
     let views = accesses.iter().flat_map(|access| &access.views).map(|view| view.shape.iter().product());
-    let largest = group.steps.iter().map(|step| step.node.len).chain(views).fold(positions, usize::max);
+    let largest =
+        group.steps.iter().map(|step| step.node.len).chain(views).fold(group.positions(), usize::max);
     let is_wide = largest as u64 >= NARROW_INDICES;
     if is_wide && !node.device.supports(Feature::WideIndices) {
         let message =

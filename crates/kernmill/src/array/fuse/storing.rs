@@ -32,12 +32,17 @@ pub fn is_much_repeated(
     access: &AccessPath,
 ) -> bool {
     let ScheduledNode { node, inputs, weight, .. } = &entries[number];
-    let positions: usize = group.space.iter().product();
+    let positions = group.positions();
     if positions < LARGE_KERNEL || node.len <= 1 || positions / node.len < MANY_REPEATS {
         return false;
     }
-    // One step on one array costs no more than a load of its result.
-    if *weight <= 1 && inputs.iter().filter(|&&input| !entries[input].is_constant()).count() <= 1 {
+    // One step on one array costs no more than a load of its result. After other steps too, one that widens is better repeated.
+    let mut arrays = inputs.iter().map(|&input| &entries[input]).filter(|input| !input.is_constant());
+    let is_one_step = match (arrays.next(), arrays.next()) {
+        (Some(only), None) => *weight <= 1 || only.node.ty.size() < node.ty.size(),
+        (first, _) => first.is_none(),
+    };
+    if is_one_step {
         return false;
     }
     // What is the same along a reduction's rows is computed once for each, as a softmax's divisor is.

@@ -12,6 +12,7 @@ use super::{fetch, views};
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::tape::{Tape, TapeEntry};
+use crate::array::rules::cotangent::has_halves;
 use crate::array::rules::pullback;
 use crate::support::caller::{self, Operation};
 use crate::{Error, Result};
@@ -102,20 +103,27 @@ struct Cotangents(FxHashMap<*const Node, Terms>);
 struct Terms {
     /// The sum of the whole ones.
     whole: Option<Cotangent>,
+    /// Whether any of those was wider than the node.
+    had_wide_term: bool,
     parts: Vec<Part>,
 }
 
 impl Cotangents {
     fn take(&mut self, node: &Arc<Node>) -> Option<Cotangent> {
-        let Terms { whole, parts } = self.0.remove(&Arc::as_ptr(node))?;
+        let Terms { whole, had_wide_term, parts } = self.0.remove(&Arc::as_ptr(node))?;
+        // A finished sum of 16-bit terms is rounded once, which halves the traffic along a residual path. No sum of such
+        // terms rounds to zero, so the marks hold.
+        let whole = whole
+            .map(|sum| if had_wide_term { sum } else { Cotangent { node: sum.narrowed(node.ty), ..sum } });
         whole.into_iter().chain(parts::assembled(node, parts)).reduce(|sum, term| sum.plus(&term))
     }
 
     fn add(&mut self, node: &Arc<Node>, term: Term) -> Result<()> {
-        let Terms { whole, parts } = self.0.entry(Arc::as_ptr(node)).or_default();
+        let Terms { whole, had_wide_term, parts } = self.0.entry(Arc::as_ptr(node)).or_default();
         match term {
             Term::Whole(term) => {
                 term.node.check()?;
+                *had_wide_term |= !has_halves(term.node.ty);
                 let sum = whole.as_ref().map_or_else(|| term.clone(), |earlier| earlier.plus(&term));
                 whole.insert(sum).node.check()
             }

@@ -6,7 +6,7 @@ use kernmill_compiler::target::Program;
 use kernmill_compiler::target::ptx;
 
 use super::driver::CudaContext;
-use super::module::{CudaFunction, JitOption, Module};
+use super::module::{CudaFunction, Module};
 use crate::Result;
 use crate::backend::rejection::rejected;
 use crate::backend::{Compiler, Handle};
@@ -32,7 +32,7 @@ impl Compiler for CudaCompiler {
         let shared_bytes = ptx::dynamic_shared(kernel) as usize;
         let load = || {
             let image = [listing.text.as_bytes(), b"\0"].concat();
-            let (module, _) = Module::load(&self.context, &image, &[JitOption::LineInfo])?;
+            let module = Module::load_generated(&self.context, &image)?;
             let function = module.function(&ptx::entry_name(kernel))?;
             if shared_bytes > 0 { function.with_all_shared_memory() } else { Ok(function) }
         };

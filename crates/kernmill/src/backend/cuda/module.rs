@@ -43,6 +43,8 @@ impl JitOption {
 pub struct Module {
     context: Arc<CudaContext>,
     module: sys::CUmodule,
+    /// What owns the module, if it was loaded as a library.
+    library: Option<sys::CUlibrary>,
 }
 
 impl Module {
@@ -79,7 +81,33 @@ impl Module {
             let error = context.unless_fatal(error, ErrorKind::Compile);
             Error::new(error.kind(), format!("{error}\n{}", text(&errors)).trim_end())
         })?;
-        Ok((Arc::new(Self { context: context.clone(), module }), text(&errors) + &text(&remarks)))
+        Ok((
+            Arc::new(Self { context: context.clone(), module, library: None }),
+            text(&errors) + &text(&remarks),
+        ))
+    }
+
+    /// For our own PTX, which ends in NUL.
+    ///
+    /// The driver compiles modules one at a time, but libraries side by side. Those came with CUDA 12 and give no log here, so
+    /// whatever fails as a library is loaded as a module.
+    pub fn load_generated(context: &Arc<CudaContext>, ptx: &[u8]) -> Result<Arc<Self>> {
+        let _entered = context.enter()?;
+        let (mut library, mut module) = (null_mut(), null_mut());
+        let (mut key, mut value) = (CU_JIT_GENERATE_LINE_INFO, without_provenance_mut(1));
+        // SAFETY: the text ends in NUL, and the other pointers are to locals.
+        unsafe {
+            let text = ptx.as_ptr().cast();
+            if cuLibraryLoadData(&mut library, text, &mut key, &mut value, 1, null_mut(), null_mut(), 0)
+                == CUDA_SUCCESS
+            {
+                if cuLibraryGetModule(&mut module, library) == CUDA_SUCCESS {
+                    return Ok(Arc::new(Self { context: context.clone(), module, library: Some(library) }));
+                }
+                cuLibraryUnload(library);
+            }
+        }
+        Self::load(context, ptx, &[JitOption::LineInfo]).map(|(module, _)| module)
     }
 
     pub fn function(self: &Arc<Self>, symbol: &str) -> Result<CudaFunction> {
@@ -100,7 +128,12 @@ impl Module {
 impl Drop for Module {
     fn drop(&mut self) {
         // SAFETY: the stream has finished with its kernels.
-        self.context.release(|| unsafe { sys::cuModuleUnload(self.module) });
+        self.context.release(|| unsafe {
+            match self.library {
+                Some(library) => cuLibraryUnload(library),
+                None => cuModuleUnload(self.module),
+            }
+        });
     }
 }
 

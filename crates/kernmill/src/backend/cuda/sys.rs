@@ -1,4 +1,4 @@
-//! The part of `cuda.h` that we use. All but tensor maps is in CUDA 11.4.
+//! The part of `cuda.h` that we use. All but tensor maps and libraries is in CUDA 11.4.
 //!
 //! cudarc would not do: its features for versions exclude each other, so a program could not use it for
 //! cuBLAS beside us. Its status is an enum, which a newer driver's codes would not fit, and it panics on a
@@ -17,6 +17,7 @@ pub type CUcontext = *mut c_void;
 pub type CUstream = *mut c_void;
 pub type CUevent = *mut c_void;
 pub type CUmodule = *mut c_void;
+pub type CUlibrary = *mut c_void;
 pub type CUfunction = *mut c_void;
 pub type CUgraph = *mut c_void;
 pub type CUgraphExec = *mut c_void;
@@ -141,6 +142,12 @@ functions! {
     );
     cuModuleGetFunction(function: *mut CUfunction, module: CUmodule, name: *const c_char);
     cuModuleUnload(module: CUmodule);
+    cuLibraryLoadData(
+        library: *mut CUlibrary, image: *const c_void, jit_keys: *mut u32, jit_values: *mut *mut c_void, jit_count: u32,
+        keys: *mut u32, values: *mut *mut c_void, count: u32
+    );
+    cuLibraryGetModule(module: *mut CUmodule, library: CUlibrary);
+    cuLibraryUnload(library: CUlibrary);
     cuFuncGetAttribute(value: *mut i32, attribute: u32, function: CUfunction);
     cuFuncSetAttribute(function: CUfunction, attribute: u32, value: i32);
     cuLaunchKernel(

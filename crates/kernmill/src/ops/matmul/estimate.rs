@@ -42,6 +42,7 @@ fn throughput(configuration: &Configuration, bytes: f64, is_alone: bool) -> Thro
         (GemmPath::Hopper, [64, _]) => (1940.0, 1.5),
         (GemmPath::Hopper, [_, 128]) if is_alone => (1990.0, 1.0),
         (GemmPath::Hopper, [_, 128]) => (2300.0, 1.3),
+        (GemmPath::Hopper, [_, 192]) => (2450.0, 1.0),
         (GemmPath::Hopper, _) => (2650.0, 1.0),
         _ => (24.0 / bytes, 4.0),
     };

@@ -143,6 +143,7 @@ pub fn launch<F: Factor, U: Number, const K: usize>(
     let Configuration { tile: tile @ TileShape { height, width }, stages, .. } = *configuration;
     let (kernel, depth): (fn(_, _, _, _, _, _, _, _, _, _, _, _, _) -> _, _) = match [height, width] {
         [128, 256] => (matmul_tiles::<F, U, 128, K, 256>, K),
+        [128, 192] => (matmul_tiles::<F, U, 128, K, 192>, K),
         [128, 128] => (matmul_tiles::<F, U, 128, K, 128>, K),
         [64, 128] => (matmul_tiles::<F, U, 64, K, 128>, K),
         [64, 64] => (matmul_tiles::<F, U, 64, K, 64>, K),

@@ -13,7 +13,8 @@ pub const DEPTH_BYTES: usize = 128;
 pub const SMALLEST: TileShape = tile(32, 32);
 pub const SMALLEST_DEPTH: usize = 16;
 /// From the smallest to the largest.
-pub const TILES: [TileShape; 5] = [SMALLEST, tile(64, 64), tile(64, 128), tile(128, 128), tile(128, 256)];
+pub const TILES: [TileShape; 6] =
+    [SMALLEST, tile(64, 64), tile(64, 128), tile(128, 128), tile(128, 192), tile(128, 256)];
 /// The most registers that a thread gives to accumulators.
 const ACCUMULATOR_REGISTERS: usize = 128;
 

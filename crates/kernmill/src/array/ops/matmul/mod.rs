@@ -8,13 +8,14 @@ use product::{MatrixLayout, MatrixProduct};
 
 use super::reduce::Keep;
 use crate::array::build::handle::validate_shape;
+use crate::array::build::node::as_one_graph;
 use crate::array::build::view::broadcast;
 use crate::array::graph::node::Node;
 use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::Dims;
 use crate::ops::Precision;
 use crate::ops::numbers::{Class, class};
-use crate::{Array, Cast, Number};
+use crate::{Array, Cast, Device, Number};
 
 impl<T: Number> Array<T> {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with those before them broadcast. A
@@ -66,17 +67,29 @@ impl<T: Number> Array<T> {
             let a = a.stretched(&[&batch[..], &[m, k]].concat())?;
             let b = b.stretched(&[&batch[..], &[k, n]].concat())?;
             // With a vector, each element of the matrix is used once. So this is a reduction, and fuses as
-            // one.
-            if m == 1 {
-                return Ok(dot(&a.swap_axes(-1, -2), &b, -2).reshaped(&shape));
-            } else if n == 1 {
-                return Ok(dot(&a, &b.swap_axes(-1, -2), -1).reshaped(&shape));
-            }
+            // one. Its operands have their axes in the order that the matrix lies in, which decides how it is split.
             let (a_source, a_layout) = a.matrices();
             let (b_source, b_layout) = b.matrices();
+            if (m == 1 || n == 1)
+                && !suits_native::<T>(self.device(), m * k * n, if m == 1 { &b_source } else { &a_source })
+            {
+                let lies_along_k =
+                    if m == 1 { b_layout.is_column_major() } else { !a_layout.is_column_major() };
+                let sums = if lies_along_k {
+                    dot(&a, &b.swap_axes(-1, -2), -1)
+                } else {
+                    dot(&a.swap_axes(-1, -2), &b, -2)
+                };
+                return Ok(sums.reshaped(&shape));
+            }
             let product = MatrixProduct::<T>::new(a_layout, b_layout, precision);
-            let result = Self::from_primitive("matmul", &[&a_source, &b_source], &shape, product);
-            Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
+            let result = Self::from_primitive(
+                "matmul",
+                &[&a_source, &b_source],
+                &[&batch[..], &[m, n]].concat(),
+                product,
+            );
+            Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision).reshaped(&shape))
         })
     }
 
@@ -118,6 +131,13 @@ impl<T: Number> Array<T> {
     }
 }
 
+/// Whether the back end's own routine should multiply a vector and a `matrix` of `len` elements. It reads memory faster, but
+/// needs the matrix to be stored.
+fn suits_native<T: Number>(device: &Device, len: usize, matrix: &Node) -> bool {
+    let is_float = matches!(class::<T>(), Class::Float | Class::WideFloat);
+    device.info().native.matmul && is_float && len >= 1 << 16 && matrix.value.get().is_some()
+}
+
 /// The sum along `axis` of the products, which are not rounded to a narrow type first.
 fn dot<T: Number>(a: &Array<T>, b: &Array<T>, axis: isize) -> Array<T> {
     fn within<T: Cast<S>, S: Number<Total = S> + Cast<T>>(
@@ -125,7 +145,8 @@ fn dot<T: Number>(a: &Array<T>, b: &Array<T>, axis: isize) -> Array<T> {
         b: &Array<T>,
         axis: isize,
     ) -> Array<T> {
-        (a.cast::<S>() * b.cast::<S>()).wrapping_sum(axis).cast()
+        // However deep the graph, the products must not be stored.
+        as_one_graph(|| (a.cast::<S>() * b.cast::<S>()).wrapping_sum(axis)).cast()
     }
     match const { class::<T>() } {
         Class::Integer => within::<T, i32>(a, b, axis),

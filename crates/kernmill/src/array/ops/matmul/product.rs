@@ -42,6 +42,10 @@ impl MatrixLayout {
         })
     }
 
+    pub fn is_column_major(self) -> bool {
+        self.row_stride == 1 && self.column_stride > 1
+    }
+
     /// The whole batch as one tall matrix, if its rows are evenly spaced.
     fn stacked(self) -> Option<Self> {
         let is_even = self.batch_stride == self.rows * self.row_stride;
