@@ -5,7 +5,7 @@
 #   bench/gpu.sh run [STEP..]   on the GPU machine, in a checkout that has that dist/
 #
 # The steps are tests, sanitizer, stress, examples and figures; all by default. figures takes the manual's timings,
-# and its parts are steps too: bench, matmul, peers, mpi and filter. matmul leaves its JSON in dist/run, and mpi needs
+# and its parts are steps too: bench, matmul, models, peers, mpi and filter. matmul leaves its JSON in dist/run, and mpi needs
 # Open MPI on both machines. peers needs nvcc, PyTorch and NumPy on the GPU machine.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -15,18 +15,19 @@ pack() {
   stage=$(mktemp -d)
   mkdir -p dist "$stage/tests" "$stage/examples" "$stage/mpi"
   executables() { cargo "$@" --message-format json-render-diagnostics | sed -n 's/.*"executable":"\([^"]*\)".*/\1/p'; }
-  for file in $(executables build --release -p kernmill -p kernmill-cli -p wgsl-peers --bins --examples); do
+  for file in $(executables build --release -p kernmill -p kernmill-nn -p kernmill-cli -p wgsl-peers --bins --examples); do
     case $file in
+      */examples/bench) strip -o "$stage/models" "$file" ;;
       */examples/*) strip -o "$stage/examples/${file##*/}" "$file" ;;
       *) strip -o "$stage/${file##*/}" "$file" ;;
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test tiles --test primitives --test gradients --test streams --test stress --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test tiles --test primitives --test gradients --test nn --test streams --test stress --test differential); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
-  for file in $(executables build --release --manifest-path integrations/Cargo.toml --features gpu,mpi-0_8 --examples --test ranks); do
+  for file in $(executables build --release --manifest-path integrations/Cargo.toml --workspace --exclude kernmill-models --features gpu,mpi-0_8 --examples --test ranks); do
     name=${file##*/}
     if [ "$name" = fir ]; then strip -o "$stage/examples/fir" "$file"; else strip -o "$stage/mpi/${name%-*}" "$file"; fi
   done
@@ -40,7 +41,7 @@ jobs_of() {
   for suite in arrays gradients streams conformance crates; do
     tests/$suite --list | sed -En "/^$1/s|(.*::).*: test$|tests/$suite \1|p" | uniq
   done
-  for suite in products tiles primitives; do
+  for suite in products tiles primitives nn; do
     tests/$suite --list | sed -En "/^$1/s|(.*): test$|tests/$suite --exact \1|p"
   done
 }
@@ -101,6 +102,13 @@ step_matmul() {
   done
 }
 
+step_models() {
+  empty_caches
+  KERNMILL_DEVICE=cuda ./models
+  KERNMILL_DEVICE=wgpu ./models encoder-f16
+  TORCHINDUCTOR_CACHE_DIR=$(mktemp -d -p "$PWD") python3 "$root/bench/models.py"
+}
+
 step_mpi() {
   for device in cuda wgpu; do KERNMILL_DEVICE=$device mpi/ranks; done
   for device in cpu cuda; do
@@ -125,7 +133,7 @@ step_filter() {
 
 step_figures() {
   nvidia-smi --query-gpu=name,driver_version,uuid --format=csv,noheader
-  for part in bench matmul peers mpi filter; do "step_$part"; done
+  for part in bench matmul models peers mpi filter; do "step_$part"; done
 }
 
 case ${1:-} in

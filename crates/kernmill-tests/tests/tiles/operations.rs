@@ -2,7 +2,7 @@
 
 use kernmill::Result;
 use kernmill::prelude::*;
-use kernmill::tile::{self, Columns, Rows, Shared, Tensor, TensorMut, Tile, TilePath};
+use kernmill::tile::{self, Columns, Multiplicand, Rows, Shared, Tensor, TensorMut, Tile, TilePath};
 use kernmill_testkit::cases;
 
 use crate::stored::{Layout, Stored, indices};
@@ -13,6 +13,7 @@ cases![
     a_result_goes_through_shared_memory_and_is_added_atomically,
     a_reduction_keeps_its_order_and_so_do_stores,
     a_gather_loads_a_convolutions_patches,
+    runs_load_rows_in_any_order,
     a_pipeline_runs_again_and_leaves_out_rows,
 ];
 
@@ -148,6 +149,32 @@ async fn a_gather_loads_a_convolutions_patches(device: Device) -> Result<()> {
         assert_eq!(out.read()?, Vec::from_iter(indices([32, 10]).map(expected)), "{path:?}");
     }
     Ok(())
+}
+
+/// Row `i` has the runs from 1 on of the matrix's row `pages[i]`, or zeros if `i` is a multiple of 7.
+#[kernel]
+fn paged<T: Multiplicand>(x: Tensor<T, 2>, pages: &[u32], mut out: TensorMut<T, 2>) {
+    let locate = move |[row, run]: [usize; 2]| (!row.is_multiple_of(7)).then_some([pages[row] as usize, run + 1]);
+    tile::pipeline(2, 0..1, |_| x.runs::<32, 32, _>(locate), |_, tile| out.store([0, 0], &tile.read()));
+}
+
+async fn runs_load_rows_in_any_order(device: Device) -> Result<()> {
+    fn check<T: Multiplicand>(device: &Device, path: TilePath, layout: Layout) -> Result<()> {
+        let page = |i: usize| i * 5 % 23;
+        let x = Stored::<T, 2>::new(device, [20, 29], layout, pattern)?;
+        let mut out = Stored::<T, 2>::blank(device, [32, 32], Layout::Contiguous)?;
+        let pages = device.upload(&Vec::from_iter((0..32).map(|i| page(i) as u32)))?;
+        paged(x.tensor(), &pages, out.tensor_mut()).tile_path(path).launch(Grid::workgroups(1).of_size(64))?;
+        let is_loaded = |i: usize, j: usize| !i.is_multiple_of(7) && page(i) < 20 && j + 8 < 29;
+        let expected = |[i, j]: [usize; 2]| if is_loaded(i, j) { pattern([page(i), j + 8]) } else { 0.0 };
+        assert_eq!(out.read()?, Vec::from_iter(indices([32, 32]).map(expected)), "{path:?}");
+        Ok(())
+    }
+    TilePath::all(&device).iter().try_for_each(|&path| {
+        check::<bf16>(&device, path, Layout::Aligned)?;
+        check::<bf16>(&device, path, Layout::Scattered)?;
+        check::<f32>(&device, path, Layout::Aligned)
+    })
 }
 
 /// Adds up the even tiles of the first `rows[round]` rows, for each round.
