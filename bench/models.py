@@ -22,7 +22,7 @@ torch: Any = None if set(NAMES) <= set(CPU_NAMES) else importlib.import_module("
 
 def measure(name: str, work: Callable[[], object], turns: int) -> None:
     """Prints the median of five samples, by the host's clock up to the end of the work."""
-    samples = []
+    samples: list[float] = []
     for count in [1] + 6 * [turns]:
         if torch and len(samples) == 2:
             torch.cuda.reset_peak_memory_stats()
@@ -173,7 +173,11 @@ def decode_on_the_cpu() -> None:
             shares = np.exp(scores - scores.max(-1, keepdims=True))
             x = x + merge[0] @ (shares / shares.sum(-1, keepdims=True) @ past[1]).ravel() + merge[1]
             wide = widen[0] @ norm(x) + widen[1]
-            x = x + narrow[0] @ (0.5 * wide * (1 + np.tanh(0.79788 * (wide + 0.044715 * wide * wide * wide)))) + narrow[1]
+            x = (
+                x
+                + narrow[0] @ (0.5 * wide * (1 + np.tanh(0.79788 * (wide + 0.044715 * wide * wide * wide))))
+                + narrow[1]
+            )
         return (tokens @ norm(x)).argmax()
 
     measure("gpt2-decode-f32, NumPy", step, 10)

@@ -14,6 +14,8 @@ pub struct KvCache<T: Real> {
     /// Each array is `[batch, heads, capacity, size]`.
     layers: Vec<[Array<T>; 2]>,
     len: Array<u32>,
+    /// Until it is advanced: how many tokens the layers are adding, and the length with those. One sum then serves every layer.
+    next: Option<(Setting<usize>, Array<u32>)>,
 }
 
 impl<T: Real> KvCache<T> {
@@ -21,7 +23,7 @@ impl<T: Real> KvCache<T> {
     #[track_caller]
     pub fn new(device: &Device, layers: usize, shape: [usize; 4]) -> Self {
         let layer = |_| [Array::zeros(device, shape), Array::zeros(device, shape)];
-        Self { layers: (0..layers).map(layer).collect(), len: device.scalar(0) }
+        Self { layers: (0..layers).map(layer).collect(), len: device.scalar(0), next: None }
     }
 
     /// The positions of the next so many `tokens`.
@@ -34,21 +36,26 @@ impl<T: Real> KvCache<T> {
     #[track_caller]
     pub fn attend(&mut self, layer: usize, [q, k, v]: [&Array<T>; 3], options: Attention) -> Array<T> {
         Array::operation("attention", (q, k, v), || {
-            let count = self.layers.len();
+            let (count, end) = (self.layers.len(), self.len_with(k.shape().get(2).copied().unwrap_or(0)));
             let [keys, values] = self
                 .layers
                 .get_mut(layer)
                 .ok_or(format!("the cache has {count} layers, and no layer {layer}"))?;
             *keys = keys.dynamic_update(2, &self.len, k);
             *values = values.dynamic_update(2, &self.len, v);
-            let tokens = k.shape().get(2).map_or(0, |&tokens| tokens as u32);
-            Ok(attention(q, keys, values, options.causal().queries_last().lengths(&(&self.len + tokens))))
+            Ok(attention(q, keys, values, options.causal().queries_last().lengths(&end)))
         })
     }
 
     /// Counts so many `tokens`, once every layer has them.
     #[track_caller]
     pub fn advance(&mut self, tokens: usize) {
-        self.len += tokens as u32;
+        (self.len, self.next) = (self.len_with(tokens), None);
+    }
+
+    #[track_caller]
+    fn len_with(&mut self, tokens: usize) -> Array<u32> {
+        self.next.take_if(|(known, _)| known.0 != tokens);
+        self.next.get_or_insert_with(|| (Setting(tokens), &self.len + tokens as u32)).1.clone()
     }
 }

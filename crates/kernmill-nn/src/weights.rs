@@ -182,12 +182,18 @@ mod checkpoint {
                     format!("{}: `{name}`: {rule}", self.path.display()),
                 ))
             };
-            if !["f16", "bf16", "f32", "f64"].contains(&&*stored) {
-                return refuse(format!(
-                    "it is of `{stored}`, and a quantised weight means nothing without its scale"
-                ));
-            }
-            let array = archive.load_converting(device, name)?;
+            // The device converts, which is quicker than the host.
+            let array: Array<T> = match &*stored {
+                "f16" => archive.load::<f16>(device, name)?.cast(),
+                "bf16" => archive.load::<bf16>(device, name)?.cast(),
+                "f32" => archive.load::<f32>(device, name)?.cast(),
+                "f64" => archive.load_converting(device, name)?,
+                _ => {
+                    return refuse(format!(
+                        "it is of `{stored}`, and a quantised weight means nothing without its scale"
+                    ));
+                }
+            };
             if array.shape() == shape {
                 Ok(array)
             } else {

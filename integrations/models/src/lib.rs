@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use indicatif::{ProgressBar, ProgressStyle};
 use tokenizers::{EncodeOptions, Override, Tokenizer};
 
 /// What a model of text needs.
@@ -15,15 +17,36 @@ pub fn folder_of(model: &str, files: &[&str]) -> Result<PathBuf> {
     if Path::new(model).is_dir() {
         return Ok(model.into());
     }
-    let repository = ApiBuilder::from_env().with_progress(true).build()?.model(model.into());
+    let (owner, name) = hf_hub::split_id(model);
+    let repository = HFClientSync::new()?.model(owner, name);
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes} of {total_bytes}")?;
     let mut folder = PathBuf::new();
-    for file in files {
-        folder = repository.get(file).with_context(|| {
+    for &file in files {
+        let bar = ProgressBar::no_length().with_style(style.clone()).with_message(file.to_string());
+        let fetched = repository.download_file().filename(file).progress(DownloadBar(bar.clone())).send();
+        bar.finish_and_clear();
+        folder = fetched.with_context(|| {
             format!("`{model}` is no folder, and its `{file}` cannot be fetched from the hub")
         })?;
         folder.pop();
     }
     Ok(folder)
+}
+
+struct DownloadBar(ProgressBar);
+
+impl ProgressHandler for DownloadBar {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|file| self.0.set_position(file.bytes_completed))
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
+            DownloadEvent::Complete => {}
+        }
+    }
 }
 
 /// The `config.json` of a model's folder.

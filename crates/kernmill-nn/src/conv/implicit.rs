@@ -32,7 +32,9 @@ fn convolve<T: Real, const M: usize, const N: usize>(
         (x.runs::<M, DEPTH, _>(locate), weight.region::<DEPTH, N>([group, DEPTH * step, first_filter]))
     };
     let mut sum = Tile::<Wide<T>, M, N>::splat(0.cast());
-    tile::pipeline(STAGES, 0..weight.shape()[1].div_ceil(DEPTH), load, |_, (x, weight)| {
+    // A narrow tile waits on the L2 cache, and gains more from L1's room than from another stage.
+    let stages = if N <= 64 { 2 } else { STAGES };
+    tile::pipeline(stages, 0..weight.shape()[1].div_ceil(DEPTH), load, |_, (x, weight)| {
         sum.add_matmul(x, weight)
     });
     let [pixels, _, vec4s] = y.shape();
@@ -110,7 +112,12 @@ impl Tiling {
 
     fn threads(self) -> usize {
         let most = self.path.threads(self.sides[0]);
-        if matches!(self.path, TilePath::Hopper | TilePath::Plain) { most } else { most.min(128) }
+        let is_wide = self.sides[1] > 64;
+        if self.path == TilePath::Plain || self.path == TilePath::Hopper && is_wide {
+            most
+        } else {
+            most.min(128)
+        }
     }
 
     /// How many tiles cover a matrix.

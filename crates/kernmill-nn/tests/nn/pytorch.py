@@ -115,7 +115,9 @@ case("weighted_cross_entropy", [[5, 7]], lambda x: F.cross_entropy(x, labels, we
 case("each_cross_entropy", [[5, 7]], lambda x: F.cross_entropy(x, labels, reduction="none", label_smoothing=0.25))
 
 trained = [pattern([3, 5], 0).requires_grad_(), pattern([5], 1).requires_grad_()]
-optimiser = torch.optim.AdamW([{"params": trained[:1]}, {"params": trained[1:], "weight_decay": 0}], 0.1, weight_decay=0.5)
+optimiser = torch.optim.AdamW(
+    [{"params": trained[:1]}, {"params": trained[1:], "weight_decay": 0}], 0.1, weight_decay=0.5
+)
 for step in range(3):
     for number, param in enumerate(trained):
         param.grad = pattern(list(param.shape), 2 * step + number) / 4**step

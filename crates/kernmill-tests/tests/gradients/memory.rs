@@ -75,7 +75,8 @@ async fn a_large_matrix_times_a_vector_has_a_gradient(device: Device) -> Result<
     let x = Array::<f32>::ones(&device, [259]);
     let row_sums = Vec::from_iter((0..301).map(|i| (0..259).map(|j| entry(i, j)).sum::<f32>()));
     let column_sums = Vec::from_iter((0..259).map(|j| (0..301).map(|i| entry(i, j)).sum::<f32>()));
-    let products: [fn(&Array<f32>, &Array<f32>) -> Array<f32>; 2] = [|m, x| m.matmul(x), |m, x| x.matmul(&m.transpose())];
+    type Product = fn(&Array<f32>, &Array<f32>) -> Array<f32>;
+    let products: [Product; 2] = [|m, x| m.matmul(x), |m, x| x.matmul(&m.transpose())];
     for product in products {
         assert_eq!(product(&matrix, &x).to_vec()?, row_sums);
         let (of_matrix, of_x) = grad(&(matrix.clone(), x.clone()), |(m, x)| product(m, x).sum());

@@ -154,7 +154,8 @@ async fn a_gather_loads_a_convolutions_patches(device: Device) -> Result<()> {
 /// Row `i` has the runs from 1 on of the matrix's row `pages[i]`, or zeros if `i` is a multiple of 7.
 #[kernel]
 fn paged<T: Multiplicand>(x: Tensor<T, 2>, pages: &[u32], mut out: TensorMut<T, 2>) {
-    let locate = move |[row, run]: [usize; 2]| (!row.is_multiple_of(7)).then_some([pages[row] as usize, run + 1]);
+    let locate =
+        move |[row, run]: [usize; 2]| (!row.is_multiple_of(7)).then_some([pages[row] as usize, run + 1]);
     tile::pipeline(2, 0..1, |_| x.runs::<32, 32, _>(locate), |_, tile| out.store([0, 0], &tile.read()));
 }
 
@@ -164,7 +165,9 @@ async fn runs_load_rows_in_any_order(device: Device) -> Result<()> {
         let x = Stored::<T, 2>::new(device, [20, 29], layout, pattern)?;
         let mut out = Stored::<T, 2>::blank(device, [32, 32], Layout::Contiguous)?;
         let pages = device.upload(&Vec::from_iter((0..32).map(|i| page(i) as u32)))?;
-        paged(x.tensor(), &pages, out.tensor_mut()).tile_path(path).launch(Grid::workgroups(1).of_size(64))?;
+        paged(x.tensor(), &pages, out.tensor_mut())
+            .tile_path(path)
+            .launch(Grid::workgroups(1).of_size(64))?;
         let is_loaded = |i: usize, j: usize| !i.is_multiple_of(7) && page(i) < 20 && j + 8 < 29;
         let expected = |[i, j]: [usize; 2]| if is_loaded(i, j) { pattern([page(i), j + 8]) } else { 0.0 };
         assert_eq!(out.read()?, Vec::from_iter(indices([32, 32]).map(expected)), "{path:?}");

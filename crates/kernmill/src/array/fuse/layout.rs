@@ -231,7 +231,8 @@ impl RowLayout<'_> {
             // The CPU's threads share a row in whole vectors, or else they would gather.
             1
         } else {
-            len.div_ceil(16).next_power_of_two().clamp(16, workgroup)
+            // Combining their totals costs as much as many elements do, so a row that is read once gets few.
+            len.div_ceil(if revisits { 16 } else { 256 }).next_power_of_two().clamp(16, workgroup)
         };
         // A kernel that goes over a row more than once should keep it in registers, with more threads if need
         // be.

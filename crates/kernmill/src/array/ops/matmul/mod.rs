@@ -15,7 +15,7 @@ use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::Dims;
 use crate::ops::Precision;
 use crate::ops::numbers::{Class, class};
-use crate::{Array, Cast, Device, Number};
+use crate::{Array, Cast, Number};
 
 impl<T: Number> Array<T> {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with those before them broadcast. A
@@ -70,9 +70,7 @@ impl<T: Number> Array<T> {
             // one. Its operands have their axes in the order that the matrix lies in, which decides how it is split.
             let (a_source, a_layout) = a.matrices();
             let (b_source, b_layout) = b.matrices();
-            if (m == 1 || n == 1)
-                && !suits_native::<T>(self.device(), m * k * n, if m == 1 { &b_source } else { &a_source })
-            {
+            if m == 1 || n == 1 {
                 let lies_along_k =
                     if m == 1 { b_layout.is_column_major() } else { !a_layout.is_column_major() };
                 let sums = if lies_along_k {
@@ -83,13 +81,8 @@ impl<T: Number> Array<T> {
                 return Ok(sums.reshaped(&shape));
             }
             let product = MatrixProduct::<T>::new(a_layout, b_layout, precision);
-            let result = Self::from_primitive(
-                "matmul",
-                &[&a_source, &b_source],
-                &[&batch[..], &[m, n]].concat(),
-                product,
-            );
-            Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision).reshaped(&shape))
+            let result = Self::from_primitive("matmul", &[&a_source, &b_source], &shape, product);
+            Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
         })
     }
 
@@ -129,13 +122,6 @@ impl<T: Number> Array<T> {
     fn matrices(&self) -> (Arc<Node>, MatrixLayout) {
         self.node.furthest_source(|map| MatrixLayout::of(self.shape(), map)).expect("its own order is one")
     }
-}
-
-/// Whether the back end's own routine should multiply a vector and a `matrix` of `len` elements. It reads memory faster, but
-/// needs the matrix to be stored.
-fn suits_native<T: Number>(device: &Device, len: usize, matrix: &Node) -> bool {
-    let is_float = matches!(class::<T>(), Class::Float | Class::WideFloat);
-    device.info().native.matmul && is_float && len >= 1 << 16 && matrix.value.get().is_some()
 }
 
 /// The sum along `axis` of the products, which are not rounded to a narrow type first.

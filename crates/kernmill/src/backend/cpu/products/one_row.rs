@@ -18,8 +18,6 @@ const TASK: usize = 1 << 16;
 const ROWS: usize = 8;
 /// The partial sums of a dot product, which are enough to keep a core's adders busy.
 const PARTIALS: usize = 32;
-/// So many dot products are taken at a time. Their columns are far apart, so that each is a long stream from memory.
-const COLUMNS: usize = 4;
 
 /// The matrices have `T`s.
 pub fn multiply<T: Widen<S>, S: Accumulator>(
@@ -130,56 +128,43 @@ unsafe fn dot_columns<T: Widen<S>, S: Accumulator>(
     /// So much of A is widened at a time. Each column is read in stretches of this length.
     const STRETCH: usize = 8 * RUN;
     let mut weights = vec![S::ZERO; k.min(STRETCH)];
-    let mut buffers = vec![T::ZERO; COLUMNS * k.min(RUN)];
-    let apart = totals.len().div_ceil(COLUMNS);
+    let mut buffer = vec![T::ZERO; k.min(RUN)];
     for first in (0..k).step_by(STRETCH) {
         // SAFETY: by the caller, here and below.
         let weights = unsafe { a.skip([0, 0, first]).row(&mut weights[..STRETCH.min(k - first)]) };
-        for leftmost in 0..apart {
+        for (column, total) in totals.iter_mut().enumerate() {
             for (start, weights) in (first..).step_by(RUN).zip(weights.chunks(RUN)) {
-                let mut buffers = buffers.chunks_mut(weights.len());
-                let runs = std::array::from_fn(|j| {
-                    let column = (leftmost + j * apart).min(totals.len() - 1);
-                    // SAFETY: as above.
-                    unsafe {
-                        b.transposed()
-                            .skip([0, column, start])
-                            .stored_row(buffers.next().expect("each column has one"))
-                    }
-                });
-                let own = totals[leftmost..].iter_mut().step_by(apart);
-                own.zip(dots(simd, weights, runs)).for_each(|(total, dot)| *total += dot);
+                // SAFETY: as above.
+                let run = unsafe {
+                    b.transposed().skip([0, column, start]).stored_row(&mut buffer[..weights.len()])
+                };
+                *total += dot(simd, weights, run);
             }
         }
     }
 }
 
-fn dots<T: Widen<S>, S: Accumulator>(simd: Simd, x: &[S], columns: [&[T]; COLUMNS]) -> [S; COLUMNS] {
+fn dot<T: Widen<S>, S: Accumulator>(simd: Simd, x: &[S], y: &[T]) -> S {
     let (x, x_rest) = x.as_chunks::<PARTIALS>();
-    let columns = columns.map(|column| column.as_chunks::<PARTIALS>());
-    let partials = simd.run(
+    let (y, y_rest) = y.as_chunks::<PARTIALS>();
+    let mut partials = simd.run(
         #[inline(always)]
         move || {
-            let mut partials = [[S::ZERO; PARTIALS]; COLUMNS];
-            for (place, x) in x.iter().enumerate() {
-                for (partials, (y, _)) in partials.iter_mut().zip(columns) {
-                    let vectors = x.as_chunks::<LANES>().0.iter().zip(y[place].as_chunks().0);
-                    for (sums, (x, &y)) in partials.as_chunks_mut::<LANES>().0.iter_mut().zip(vectors) {
-                        for ((sum, &x), y) in sums.iter_mut().zip(x).zip(T::widen_all(simd, y)) {
-                            *sum += x * y;
-                        }
+            let mut partials = [S::ZERO; PARTIALS];
+            for (x, y) in x.iter().zip(y) {
+                let vectors = x.as_chunks::<LANES>().0.iter().zip(y.as_chunks().0);
+                for (sums, (x, &y)) in partials.as_chunks_mut::<LANES>().0.iter_mut().zip(vectors) {
+                    for ((sum, &x), y) in sums.iter_mut().zip(x).zip(T::widen_all(simd, y)) {
+                        *sum += x * y;
                     }
                 }
             }
             partials
         },
     );
-    std::array::from_fn(|j| {
-        let mut partials = partials[j];
-        partials.iter_mut().zip(x_rest).zip(columns[j].1).for_each(|((sum, &x), &y)| *sum += x * y.cast());
-        for half in [16, 8, 4, 2, 1] {
-            (0..half).for_each(|j| partials[j] += partials[j + half]);
-        }
-        partials[0]
-    })
+    partials.iter_mut().zip(x_rest).zip(y_rest).for_each(|((sum, &x), &y)| *sum += x * y.cast());
+    for half in [16, 8, 4, 2, 1] {
+        (0..half).for_each(|j| partials[j] += partials[j + half]);
+    }
+    partials[0]
 }
