@@ -74,14 +74,24 @@ impl Attention {
         Self { lengths: Some(lengths.clone()), ..self }
     }
 
-    /// A query sees only the keys for which this is true. It broadcasts to `[batch, heads, queries, keys]`.
-    pub fn mask(self, mask: &Array<bool>) -> Self {
-        Self { mask: Some(mask.clone()), ..self }
+    pub(crate) fn has_lengths(&self) -> bool {
+        self.lengths.is_some()
     }
 
-    /// What is added to the scaled scores. It broadcasts as a mask does, and has a gradient.
+    /// A query sees only the keys for which this, and any earlier mask, is true. It broadcasts to `[batch, heads, queries, keys]`.
+    #[track_caller]
+    pub fn mask(self, mask: &Array<bool>) -> Self {
+        Self {
+            mask: Some(if let Some(earlier) = &self.mask { earlier & mask } else { mask.clone() }),
+            ..self
+        }
+    }
+
+    /// What is added to the scaled scores, with any earlier bias. It broadcasts as a mask does, and has a gradient.
+    #[track_caller]
     pub fn bias<T: Real>(self, bias: &Array<T>) -> Self {
-        Self { bias: Some(bias.cast()), ..self }
+        let bias = bias.cast::<f32>();
+        Self { bias: Some(if let Some(earlier) = &self.bias { earlier + bias } else { bias }), ..self }
     }
 
     /// Drops the softmax's weights with the probability `p`, by a key that is an array with no axes.

@@ -33,9 +33,16 @@ impl<T: Real> KvCache<T> {
     }
 
     /// Adds the next tokens' `k` and `v` to one `layer`, and gives the causal [`attention`] of `q` over all that it then has.
+    ///
+    /// A mask or a bias spans the cache's capacity. `lengths` are an error.
     #[track_caller]
     pub fn attend(&mut self, layer: usize, [q, k, v]: [&Array<T>; 3], options: Attention) -> Array<T> {
         Array::operation("attention", (q, k, v), || {
+            if options.has_lengths() {
+                return Err(
+                    "a cache has one length for all of its sequences: leave padding out with a `mask`".into(),
+                );
+            }
             let (count, end) = (self.layers.len(), self.len_with(k.shape().get(2).copied().unwrap_or(0)));
             let [keys, values] = self
                 .layers

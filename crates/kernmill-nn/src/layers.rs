@@ -251,10 +251,11 @@ impl<T: Real> BatchNorm<T> {
                 norm.apply(&channels_last(x), [Some(self.weight.clone()), Some(self.bias.clone())])?;
             let momentum = self.momentum.0;
             let moved = |running: &Array<Wide<T>>, own: Array<Wide<T>>, factor: f64| {
-                Frozen(
-                    running * (1.0 - momentum).cast::<Wide<T>>()
-                        + own.stop_gradient().flatten() * (momentum * factor).cast::<Wide<T>>(),
-                )
+                let own = own.stop_gradient().flatten() * (momentum * factor).cast::<Wide<T>>();
+                Frozen(kernmill::train::unless_faulted(
+                    &(running * (1.0 - momentum).cast::<Wide<T>>() + own),
+                    running,
+                ))
             };
             self.running_mean = moved(&self.running_mean.0, normalised.mean, 1.0);
             self.running_var =

@@ -20,20 +20,26 @@ use crate::real::{Real, Wide};
 pub struct Rotary {
     frequencies: Setting<Vec<f64>>,
     is_interleaved: Setting<bool>,
+    /// That is an error, which comes from [`at`](Self::at).
+    has_odd_size: Setting<bool>,
 }
 
 impl Rotary {
     /// For the first `size` elements of each head. Pair `i` turns by `base` to the power `-2 * i / size` at each position. It is element `i` and
     /// element `i + size / 2`, as in Hugging Face's models.
+    /// The size must be even.
     pub fn new(size: usize, base: f64) -> Self {
-        Self::with_frequencies(
-            (0..size / 2).map(|pair| base.powf(-2.0 * pair as f64 / size as f64)).collect(),
-        )
+        let frequencies = (0..size / 2).map(|pair| base.powf(-2.0 * pair as f64 / size as f64));
+        Self { has_odd_size: Setting(size % 2 == 1), ..Self::with_frequencies(frequencies.collect()) }
     }
 
     /// Each pair's angle for one position.
     pub fn with_frequencies(frequencies: Vec<f64>) -> Self {
-        Self { frequencies: Setting(frequencies), is_interleaved: Setting(false) }
+        Self {
+            frequencies: Setting(frequencies),
+            is_interleaved: Setting(false),
+            has_odd_size: Setting(false),
+        }
     }
 
     /// Those angles.
@@ -50,6 +56,9 @@ impl Rotary {
     #[track_caller]
     pub fn at<T: Real>(&self, positions: &Array<u32>) -> Rotation<T> {
         let turns = Array::operation("rotary", positions, || {
+            if self.has_odd_size.0 {
+                return Err("the size must be even".into());
+            }
             let (batch, tokens) = match *positions.shape() {
                 [tokens] => (1, tokens),
                 [batch, tokens] => (batch, tokens),

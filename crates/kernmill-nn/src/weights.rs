@@ -48,7 +48,7 @@ pub enum Init {
 }
 
 impl Weights {
-    /// New weights, which each layer draws as PyTorch's does. They are the same on every device, to within rounding.
+    /// New weights, which each layer draws in turn, as PyTorch's does. They are the same on every device, to within rounding.
     pub fn random(device: &Device, key: RandomKey) -> Self {
         Self {
             device: device.clone(),
@@ -103,6 +103,15 @@ impl Weights {
             }
         };
         eval(&array).map(|()| array)
+    }
+
+    /// Whether the checkpoint has a weight of this name, and that is not a copy of `tied`.
+    pub(crate) fn has_untied<T: Float>(&self, name: &str, tied: &Array<T>) -> Result<bool> {
+        if !self.has(name) {
+            return Ok(false);
+        }
+        let own = self.get::<T>(name, tied.shape(), Init::Constant(0.0))?;
+        pollster::block_on(own.not_equal(tied).any().item_async())
     }
 
     /// It is an error if the checkpoint has this weight, which a layer is being made without.

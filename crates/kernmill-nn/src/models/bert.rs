@@ -94,6 +94,7 @@ impl<T: Real> Bert<T> {
         };
         let embedding =
             |name, count| Embedding::new(&weights.under("embeddings").under(name), count, config.width);
+        weights.refuse(&format!("encoder.layer.{}.output.dense.weight", config.layers))?;
         let block = |layer| BertBlock::new(&weights.under("encoder.layer").under(layer), config);
         Ok(Self {
             tokens: embedding("word_embeddings", config.vocabulary)?,

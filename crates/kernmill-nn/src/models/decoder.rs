@@ -108,6 +108,7 @@ mod generating {
     /// The next `count` tokens after a `prompt`, which is `[batch, tokens]`. Each item has one for each sequence.
     ///
     /// After the prompt, every token is one replay of a compiled step, and the device works on it while you take the one before.
+    #[track_caller]
     pub fn generate<M: Decoder>(
         model: &M,
         prompt: &Array<u32>,

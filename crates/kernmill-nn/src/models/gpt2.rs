@@ -84,13 +84,19 @@ impl<T: Real> Gpt2Block<T> {
 impl<T: Real> Gpt2<T> {
     /// Takes the weights by Hugging Face's names.
     pub fn new(weights: &Weights, config: Gpt2Config) -> Result<Self> {
+        let whole = weights;
         let weights =
             if weights.has("transformer.wte.weight") { &weights.under("transformer") } else { weights };
         let embedding = |name, count| {
             weights.get(name, [count, config.width], Init::Normal(0.02)).map(|weight| Embedding { weight })
         };
+        weights.refuse(&format!("h.{}.ln_1.weight", config.layers))?;
+        let tokens = embedding("wte.weight", config.vocabulary)?;
+        if whole.has_untied("lm_head.weight", &tokens.weight)? {
+            whole.refuse("lm_head.weight")?;
+        }
         Ok(Self {
-            tokens: embedding("wte.weight", config.vocabulary)?,
+            tokens,
             positions: embedding("wpe.weight", config.positions)?,
             blocks: (0..config.layers)
                 .map(|layer| Gpt2Block::new(&weights.under("h").under(layer), config))
@@ -117,6 +123,7 @@ impl<T: Real> Gpt2<T> {
             heads: file.size("n_head", Some(small.heads))?,
             epsilon: file.number("layer_norm_epsilon", small.epsilon)?,
         };
+        file.require("n_inner", 4 * config.width)?;
         Self::new(&Weights::open(device, folder)?, config)
     }
 

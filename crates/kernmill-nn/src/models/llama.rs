@@ -116,10 +116,15 @@ impl<T: Real> Llama<T> {
     pub fn new(weights: &Weights, config: LlamaConfig) -> Result<Self> {
         let LlamaConfig { vocabulary, width, .. } = config;
         let body = weights.under("model");
+        body.refuse(&format!("layers.{}.input_layernorm.weight", config.layers))?;
+        let weight = body.get("embed_tokens.weight", [vocabulary, width], Init::Normal(0.02))?;
+        // As in transformers, a head of the checkpoint's own wins over the configuration.
+        let config = LlamaConfig {
+            ties_head: config.ties_head && !weights.has_untied("lm_head.weight", &weight)?,
+            ..config
+        };
         Ok(Self {
-            tokens: Embedding {
-                weight: body.get("embed_tokens.weight", [vocabulary, width], Init::Normal(0.02))?,
-            },
+            tokens: Embedding { weight },
             blocks: (0..config.layers)
                 .map(|layer| LlamaBlock::new(&body.under("layers").under(layer), config))
                 .collect::<Result<_>>()?,
@@ -145,6 +150,9 @@ impl<T: Real> Llama<T> {
         let file = super::config::ConfigFile::open(folder.as_ref(), "llama")?;
         file.require("hidden_act", "silu")?;
         let (width, heads) = (file.size("hidden_size", None)?, file.size("num_attention_heads", None)?);
+        if !file.json["rope_parameters"].is_null() && !file.json["rope_scaling"].is_null() {
+            file.require("rope_scaling", file.json["rope_parameters"].clone())?;
+        }
         // Newer files keep all that is rotary under one key.
         let rotary = &file.json
             [if file.json["rope_parameters"].is_null() { "rope_scaling" } else { "rope_parameters" }];

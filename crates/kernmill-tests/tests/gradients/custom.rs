@@ -1,7 +1,7 @@
 //! Custom operations with several outputs, and users' backward functions.
 
 use kernmill::ErrorKind::*;
-use kernmill::array::{Custom, Output, with_backward};
+use kernmill::array::{Custom, Frozen, Output, with_backward};
 use kernmill::prelude::*;
 use kernmill::tile::Tensor;
 use kernmill::{Result, recompute};
@@ -76,6 +76,11 @@ async fn a_gradient_that_would_be_missed_is_an_error(device: Device) -> Result<(
         recompute(x, move |x| x * &y)
     });
     fails(captured.1.check(), InvalidArgument, &["recompute", "not among its inputs"]);
+    let derived = grad(&params.0, |x| {
+        let twice = x * 2.0;
+        recompute(x, move |x| x * &twice)
+    });
+    fails(derived.check(), InvalidArgument, &["recompute", "not among its inputs"]);
     let forgotten = grad(&params, |(x, y)| with_backward("product", x, x * y, |_, _, seed| seed.clone()));
     fails(forgotten.1.check(), InvalidArgument, &["product", "not among its inputs"]);
     let short = grad(&vec![params.0], |all| with_backward("first", all, all[0].exp(), |_, _, _| vec![]));
@@ -92,6 +97,8 @@ async fn recomputing_gives_the_same_gradients(device: Device) -> Result<()> {
     };
     assert_eq!(grad(&x, loss).to_vec()?, [5.0, 15.0]);
     assert_eq!(grad(&x, |x| grad(x, loss).sum()).to_vec()?, [6.0, 12.0]);
+    let through_frozen = |x: &Array<f32>| recompute(&(x.clone(), Frozen(x * 2.0)), |(a, b)| a * &b.0).sum();
+    assert_eq!(grad(&x, through_frozen).to_vec()?, [4.0, 8.0]);
     Ok(())
 }
 

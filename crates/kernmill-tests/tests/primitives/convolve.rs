@@ -100,7 +100,7 @@ async fn the_method_suits_the_size(device: Device) -> Result<()> {
         let [x, filter] = [len, taps].map(|len| drawn(len, |rng| rng.next_f32() - 0.5));
         let result = device.array(&x, [len]).correlate(&device.array(&filter, [taps]), 0, Same);
         let kernels = device.profile_async(|| eval(&result)).await?.kernels();
-        assert_eq!(kernels.iter().any(|kernel| kernel.name() == "convolve_directly"), is_direct);
+        assert_eq!(kernels.iter().any(|kernel| kernel.name().starts_with("convolve_directly:")), is_direct);
         let expected = on_host(&complex(&x), &complex(&filter), [[1, len], [1, taps], [1, len]], true);
         assert!(relative_error(&complex(&result.to_vec_async().await?), &expected) < 1e-6);
     }

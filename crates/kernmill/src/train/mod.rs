@@ -24,6 +24,7 @@ mod floats;
 mod loss;
 mod optimiser;
 mod sgd;
+mod state;
 mod update;
 
 pub use adam::{Adam, AdamW};
@@ -31,6 +32,7 @@ pub use clip::{clip_by_global_norm, global_norm};
 pub use cross_entropy::CrossEntropy;
 pub use loss::{cross_entropy, mean_squared_error};
 pub use sgd::Sgd;
+pub use state::unless_faulted;
 
 #[cfg(all(feature = "files", not(target_family = "wasm")))]
 pub use crate::array::io::params::{load, save};

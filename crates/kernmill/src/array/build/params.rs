@@ -50,9 +50,9 @@ pub trait Params: Sized {
     /// # use kernmill::prelude::*;
     /// let device = Device::best()?;
     /// let model = vec![device.array(&[1.0f32, 2.0], [2]), device.scalar(3.0)];
-    /// let frozen = model.map_arrays(|name, x: &Array<f32>| if name == "0" { x.stop_gradient() } else { x.clone() });
-    /// let mean = model.zip_arrays(&frozen, |_, a: &Array<f32>, b| (a + b) / 2.0);
-    /// assert_eq!(mean[0].to_vec()?, [1.0, 2.0]);
+    /// let tripled = model.map_arrays(|name, x: &Array<f32>| if name == "0" { x * 3.0 } else { x.clone() });
+    /// let mean = model.zip_arrays(&tripled, |_, a: &Array<f32>, b| (a + b) / 2.0);
+    /// assert_eq!(mean[0].to_vec()?, [2.0, 4.0]);
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     #[track_caller]

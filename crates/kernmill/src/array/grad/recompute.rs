@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::Params;
 use crate::array::build::params::{Parts, nodes_of, replaced, watched};
 use crate::array::graph::tape::Tape;
 use crate::array::rules::backward::with_backward;
+use crate::support::caller::{self, blame};
+use crate::{Error, Params};
 
 /// `function(inputs)`, whose gradient keeps nothing that the function computes, and calls it again in the backward pass.
 /// PyTorch calls this a checkpoint.
@@ -28,16 +29,23 @@ where
     R: Params + Send + Sync + 'static,
 {
     let result = function(&inputs.__changed(&mut |node| node.detached()));
+    // The inputs were detached, so whatever has put a result on a tape was captured.
+    if Parts::of(&result).nodes.iter().any(|node| node.is_tracked()) {
+        let rule = "a gradient is being taken through an array that it uses, and that is not among its inputs: \
+                    make it one of those, or use its `stop_gradient()`";
+        return result.__spoiled(&blame("recompute", caller::line(), Error::invalid(rule)));
+    }
     with_backward("recompute", inputs, result, move |inputs, _, seed| {
         // The block's own operations have their own names.
-        let _operation = crate::support::caller::switch_to(None);
+        let _operation = caller::switch_to(None);
         let seeds = nodes_of(seed);
         let tape = Arc::<Tape>::default();
         // Otherwise every block could be computed again before the first gradient is.
         let late = inputs.__changed(&mut |node| {
             if node.is_tracked() { node.clone() } else { node.after(&Vec::from_iter(&seeds)) }
         });
-        let watched = watched(&late, &tape);
+        // A frozen input is watched too, since a gradient may pass through it.
+        let watched = replaced(&late, watched(&nodes_of(&late), &tape));
         let again = function(&watched);
         let results = Parts::of(&again);
         match results.check().and_then(|()| tape.walk(&results.nodes, &seeds, &Parts::of(&watched).nodes)) {
