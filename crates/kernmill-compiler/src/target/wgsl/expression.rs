@@ -126,8 +126,7 @@ impl WgslWriter<'_> {
     }
 
     /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions, the
-    /// carry of a 64-bit sum, and a 64-bit maximum or quotient of which only the low bits are used. So shifts by whole bytes,
-    /// and 64-bit comparisons and divisions, are hidden from it.
+    /// carry of a 64-bit sum, and a 64-bit maximum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
     fn on_integers(&mut self, op: BinOp, [a, b]: [Value; 2]) -> String {
         let ty = self.kernel[a].ty;
         let [left, right] = [a, b].map(|operand| self.value(operand));
@@ -142,11 +141,6 @@ impl WgslWriter<'_> {
             }
             BinOp::Max if ty.is_wide_integer() => {
                 format!("select({left}, {right}, ({}) < {right})", opaque(ty, &left))
-            }
-            BinOp::Div | BinOp::Rem if ty.is_wide_integer() => {
-                let dividend = format!("({})", opaque(ty, &left));
-                let quotient = format!("(({dividend} / {right}) >> zero)");
-                if op == BinOp::Div { quotient } else { format!("{left} - {quotient} * {right}") }
             }
             _ => self.binary(op, ty, &left, &right),
         }
