@@ -47,6 +47,10 @@ pub enum Init {
     Normal(f64),
 }
 
+#[cfg_attr(
+    any(not(feature = "files"), target_family = "wasm"),
+    expect(unused_variables, reason = "only files have names")
+)]
 impl Weights {
     /// New weights, which each layer draws in turn, as PyTorch's does. They are the same on every device, to within rounding.
     pub fn random(device: &Device, key: RandomKey) -> Self {
