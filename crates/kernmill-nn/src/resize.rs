@@ -89,7 +89,7 @@ impl Resize {
     }
 }
 
-/// Keys's cubic filter, whose slope at a distance of 1 is `a`.
+/// Keys's cubic filter, whose derivative at a distance of 1 is `a`.
 fn cubic(distance: f64, a: f64) -> f64 {
     match distance.abs() {
         x @ ..1.0 => ((a + 2.0) * x - (a + 3.0)) * x * x + 1.0,
