@@ -27,7 +27,7 @@ use crate::passes::unroll::ShortLoops;
 use crate::passes::windows::Windows;
 use crate::passes::{
     combine, confine, constant_division, contract, dead_fills, expand_math, faults, indirect, inline,
-    merge_calls, narrow, offsets, optimise, overlap, pairs, sink, tidy, unroll, version_loops,
+    merge_calls, narrow, offsets, optimise, overlap, pairs, sink, tidy, trials, unroll, version_loops,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -87,6 +87,7 @@ impl Prepared {
                 kernel = optimise(inline::all(kernel));
                 Uniformity::of(&kernel).check()?;
             }
+            let kernel = trials::remove(kernel);
             let mut kernel = confine::confine(dead_fills::remove(&kernel).unwrap_or(kernel));
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);

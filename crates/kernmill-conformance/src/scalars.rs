@@ -21,6 +21,7 @@ cases!(
     halves_compute_and_round_as_in_the_half_crate,
     booleans_combine_and_compare,
     byte_swaps_and_carries_survive_a_drivers_idioms,
+    the_last_bit_of_a_wide_result_is_a_factor,
 );
 
 /// The plain operators, against `Wrapping` and the `wrapping_` methods on the host.
@@ -257,11 +258,15 @@ async fn byte_swaps_and_carries_survive_a_drivers_idioms(device: Device) -> Resu
             ]
         });
     }
-    // Only the last bit of the quotient is used, and that is not the quotient of the last bits.
+    Ok(())
+}
+
+async fn the_last_bit_of_a_wide_result_is_a_factor(device: Device) -> Result<()> {
     for uniform in [0x7202_E6C3_7FFF_FFFFu64, 6] {
         agree!(device, [0u32, u32::MAX], |a: u32| {
             let divisor = uniform | 1;
-            [((1 << 54) - 1) / divisor, ((1 << 54) - 1) % divisor].map(|x| u64::from(a <= 0xFFFF_0001) & x)
+            let results = [((1 << 54) - 1) / divisor, ((1 << 54) - 1) % divisor, divisor >> (a & 63)];
+            results.map(|x| (u32::from(a <= 0xFFFF_0001) & x as u32) * 961)
         });
     }
     // The greater number has the lesser low half.

@@ -53,6 +53,10 @@ intrinsics! {
     Tile::Together:
     pub fn tile::together[]() -> ();
 
+    /// False. The compiler checks what is in a branch on it for uniformity, and then drops it.
+    Tile::InTrial:
+    pub fn tile::in_trial[]() -> bool;
+
     /// Calls `item` with each index below `len`, which is a constant.
     Tile::Registers:
     pub fn tile::registers[T, F: Fn(usize) -> T](len: usize, item: F) -> Registers<T>;

@@ -14,6 +14,9 @@
 //!   barrier()                      refused, since some threads have left the block
 //! barrier()                        allowed, since they meet again at its end
 //! ```
+//!
+//! A [trial](Builtin::InTrial) calls a tile's closure on uniform arguments, to see whether its result depends on the thread.
+//! It never runs, so there a load from a uniform address is uniform in any memory.
 
 use rustc_hash::FxHashSet;
 
@@ -36,6 +39,7 @@ impl Uniformity {
             value_varies: kernel.values.iter().map(varies).collect(),
             state: Divergence { holder_varies: holders, partial_exits: vec![] },
             varying_condition: None,
+            is_in_trial: false,
             exits: IdMap::default(),
             found: Self { divergent: FxHashSet::default(), violation: None },
         };
@@ -58,7 +62,7 @@ fn varies_in_workgroup(builtin: Builtin) -> bool {
     match builtin {
         Builtin::Index | Builtin::Position(_) | Builtin::Local => true,
         Builtin::SubgroupLane | Builtin::SubgroupIndex => true,
-        Builtin::Group(_) | Builtin::SubgroupSize => false,
+        Builtin::Group(_) | Builtin::SubgroupSize | Builtin::InTrial => false,
     }
 }
 
@@ -98,6 +102,7 @@ struct UniformityWalk<'a> {
     state: Divergence,
     /// The outermost enclosing condition that varies.
     varying_condition: Option<&'static Position>,
+    is_in_trial: bool,
     /// The joined states of the breaks to each label so far.
     exits: IdMap<Label, Divergence>,
     found: Uniformity,
@@ -122,7 +127,8 @@ impl UniformityWalk<'_> {
         let kernel = self.kernel;
         let cause = self.cause_of_divergence();
         if let Some(cause) = cause.filter(|_| stmt.is_collective()) {
-            self.found.violation.get_or_insert_with(|| violation(kernel, stmt, cause));
+            let is_in_trial = self.is_in_trial;
+            self.found.violation.get_or_insert_with(|| violation(kernel, stmt, cause, is_in_trial));
         }
         let varying_operand = kernel.uses(stmt).into_iter().find(|value| self.value_varies[value.index()]);
         // Arithmetic on uniform operands is uniform, however few threads do it.
@@ -143,6 +149,9 @@ impl UniformityWalk<'_> {
             }
             Stmt::Check(ok, ..) if cause.is_some() || self.value_varies[ok.index()] => {
                 self.found.divergent.insert(stmt);
+            }
+            Stmt::If(condition, then, _) if kernel[*condition].op == Op::Builtin(Builtin::InTrial) => {
+                self.trial(then);
             }
             Stmt::If(_, then, otherwise) => self.branch(then, otherwise),
             Stmt::Block(_, body) => self.body(body),
@@ -165,9 +174,8 @@ impl UniformityWalk<'_> {
     fn varies_by_itself(&self, stmt: &Stmt) -> bool {
         match stmt {
             Stmt::Get(_, var) => self.state.holder_varies[var.index()],
-            Stmt::Load(_, access) => {
-                self.kernel[access.memory].is_volatile() || self.state.holder_varies[self.holder(access)]
-            }
+            Stmt::Load(_, access) if self.kernel[access.memory].is_volatile() => !self.is_in_trial,
+            Stmt::Load(_, access) => self.state.holder_varies[self.holder(access)],
             Stmt::Atomic(..) | Stmt::Shuffle(..) | Stmt::Ballot(..) | Stmt::Faulted(_) | Stmt::Inline(_) => {
                 true
             }
@@ -187,6 +195,12 @@ impl UniformityWalk<'_> {
         let after_then = std::mem::replace(&mut self.state, before);
         self.body(otherwise);
         self.state.join(&after_then);
+    }
+
+    fn trial(&mut self, body: &[Stmt]) {
+        let outer = std::mem::replace(&mut self.is_in_trial, true);
+        self.branch(body, &[]);
+        self.is_in_trial = outer;
     }
 
     /// Walks a loop's body until nothing more is found to vary.
@@ -227,13 +241,18 @@ impl UniformityWalk<'_> {
     }
 }
 
-fn violation(kernel: &Kernel, stmt: &Stmt, cause: &Position) -> Refusal {
+fn violation(kernel: &Kernel, stmt: &Stmt, cause: &Position, is_in_trial: bool) -> Refusal {
     let (what, position) = match stmt {
         Stmt::Barrier(position) => ("barrier", *position),
         Stmt::Together(position) => ("operation on tiles", *position),
         Stmt::LoadUniform(_, access) => ("broadcast", access.position),
         shuffle_or_ballot => ("subgroup operation", kernel[shuffle_or_ballot.results()[0]].position),
     };
+    if is_in_trial {
+        let message = "any thread may run this closure on any element, but its result depends on which thread does: \
+                       let it use only its arguments, memory, and values that are the same in the whole workgroup";
+        return Refusal::new(position, message);
+    }
     let message = format!(
         "every thread of a workgroup must reach this {what} together, but that depends on a value that may \
          differ between threads, at {cause}: move it out of the branch or loop, or pass the value through \

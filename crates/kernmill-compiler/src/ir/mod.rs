@@ -42,6 +42,7 @@
 //! |---|---|
 //! | [`Stmt::Check`], [`Stmt::Faulted`] and [`Stmt::Print`] | [`faults`](crate::passes::faults) |
 //! | [`Stmt::Reserve`] and [`Stmt::Together`] | [`shared`](crate::passes::shared) |
+//! | [`Builtin::InTrial`] | [`trials`](crate::passes::trials) |
 //! | An [`Op::Math`] that it has no instruction for | [`expand_math`](crate::passes::expand_math) |
 //! | On a GPU, [`Builtin::Index`] and [`Builtin::Position`] | [`schedule`](crate::passes::schedule) |
 

@@ -82,6 +82,9 @@ parsed_by_name! {
         SubgroupLane,
         /// The device's own number for the subgroup. Only the pass [`lanes`](crate::passes::lanes) asks for it.
         SubgroupIndex,
+        /// False, but that is not known until [`trials`](crate::passes::trials) has run. A branch on it is a *trial*, which
+        /// exists only for the analysis of [`uniformity`](crate::analysis::uniformity).
+        InTrial,
     }
 }
 
@@ -90,6 +93,7 @@ impl Builtin {
     pub fn ty(self, index_ty: Ty) -> Ty {
         match self {
             Self::Index | Self::Position(_) => index_ty,
+            Self::InTrial => Ty::Bool,
             Self::Group(_) | Self::Local | Self::SubgroupSize | Self::SubgroupLane | Self::SubgroupIndex => {
                 Ty::U32
             }

@@ -27,6 +27,7 @@ pub mod schedule;
 pub mod shared;
 pub mod simplify;
 pub mod sink;
+pub mod trials;
 pub mod unroll;
 pub mod untangle;
 pub mod vectorise;

@@ -75,6 +75,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
                 .merge(kernel)
                 .unwrap();
         }
+        "trials" => kernel = trials::remove(kernel),
         "sink" => sink::sink(&mut kernel),
         "overlap" => overlap::overlap(&mut kernel),
         "dead_code" => dead_code::remove(&mut kernel),

@@ -143,7 +143,7 @@ families! {
     Assembly { Inline, Directive, Require, Shared, MapWords, Cooperative, Product, Wait, Harmless, Arrival, Release }
 
     /// What `tile` is built on.
-    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory, Staging, Together, Units }
+    Tile { Registers, Register, RegisterMut, Unrolled, Known, ValueOf, Serial, CheckAxis, Memory, Staging, Together, InTrial, Units }
 
     /// Arithmetic on cotangents of any type. [`Erased`](crate::device_fn::Erased) says what each does.
     Cotangent { Zero, LeftOut, Keep, UnsignedZeros, IsKept, IsNonzero, Convert, Add, Float }

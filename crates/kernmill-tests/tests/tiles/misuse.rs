@@ -11,6 +11,7 @@ cases![
     a_fault_in_one_thread_strands_no_other,
     overlapping_stores_are_a_race if |device: &Device| device.name().starts_with("check"),
     threads_must_agree,
+    a_closure_may_read_what_other_threads_wrote,
     a_tile_that_is_too_large_names_the_limit,
     a_tensor_must_fit_its_slice,
     attention_checks_its_arguments,
@@ -94,6 +95,15 @@ fn disagree(#[constant] mistake: u32, mut out: TensorMut<f32, 2>) {
             let chosen = if workgroup::thread_index() < 5 { other } else { tile };
             tile = chosen.map(|x| x + 1.0); // here: choice
         }
+        5 => {
+            let own = workgroup::thread_index() as f32;
+            tile = tile.map(|x| x * own); // here: captured
+        }
+        6 => tile = Tile::from_fn(|[i, j]| if i < j { thread::index() as f32 } else { 0.0 }), // here: index
+        7 => {
+            let own = |_| tile::gather::<f32, 16, 8, _>(|_| workgroup::thread_index() as f32);
+            tile::pipeline(1, 0..1, own, |_, gathered| tile = gathered.read()); // here: gather
+        }
         _ => {}
     }
     out.store([0, 0], &tile);
@@ -107,10 +117,28 @@ async fn threads_must_agree(device: Device) -> Result<()> {
         (2, "loop", "outside loops"),
         (3, "splat", "together"),
         (4, "choice", "together"),
+        (5, "captured", "which thread"),
+        (6, "index", "which thread"),
+        (7, "gather", "which thread"),
     ] {
         let result = disagree(mistake, out.tensor_mut([16, 8])).launch(Grid::workgroups(1));
         fails(result, ErrorKind::Compile, &[rule, &line(mark)]);
     }
+    Ok(())
+}
+
+#[kernel(workgroup = 32)]
+fn fill_from_shared_memory(mut out: TensorMut<u32, 2>) {
+    let shared = workgroup::shared::<[u32; 32]>();
+    shared[workgroup::thread_index()] = 3 * workgroup::thread_index() as u32;
+    workgroup::barrier();
+    out.store([0, 0], &Tile::<u32, 16, 8>::from_fn(|[i, j]| shared[i + j]));
+}
+
+async fn a_closure_may_read_what_other_threads_wrote(device: Device) -> Result<()> {
+    let mut out = device.zeros(16 * 8)?;
+    fill_from_shared_memory(out.tensor_mut([16, 8])).launch(Grid::workgroups(1))?;
+    assert_eq!(out.read()?, Vec::from_iter((0..128).map(|k| 3 * (k / 8 + k % 8))));
     Ok(())
 }
 

@@ -4,6 +4,7 @@ use kernmill_lang::tile::unrolled;
 
 use super::layout::{acts_for_row, column, leads_rows, own_columns, own_rows, row};
 use super::share::{Share, assert_uniform_element};
+use super::trial::{any, any_index, trial};
 use crate::{Element, device};
 
 /// A value for each row of a [`Tile`](super::Tile) of `M` rows. It is held by the threads that hold that row.
@@ -32,6 +33,7 @@ impl<T: Element, const M: usize> Rows<T, M> {
     /// `value(row)` for each row.
     #[track_caller]
     pub fn from_fn(value: impl Fn(usize) -> T) -> Self {
+        trial(|| value(any_index()));
         Self::from_own(|i| value(row(M, i).whole()))
     }
 
@@ -39,6 +41,7 @@ impl<T: Element, const M: usize> Rows<T, M> {
     #[track_caller]
     pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Rows<U, M> {
         self.values.assert_agreed();
+        trial(|| function(any(self.values.get(0))));
         Rows::from_own(|i| function(self.values.get(i)))
     }
 
@@ -51,6 +54,7 @@ impl<T: Element, const M: usize> Rows<T, M> {
     ) -> Rows<U, M> {
         self.values.assert_agreed();
         other.values.assert_agreed();
+        trial(|| function(any(self.values.get(0)), any(other.values.get(0))));
         Rows::from_own(|i| function(self.values.get(i), other.values.get(i)))
     }
 
@@ -78,6 +82,7 @@ impl<T: Element, const N: usize> Columns<T, N> {
     #[track_caller]
     pub fn from_fn(value: impl Fn(usize) -> T) -> Self {
         const { assert!(N > 0 && N.is_multiple_of(8), "a tile's columns must be a multiple of 8") };
+        trial(|| value(any_index()));
         Self { values: Share::new(own_columns(N), |j| value(column(j).whole())) }
     }
 }

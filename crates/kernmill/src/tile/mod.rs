@@ -28,8 +28,10 @@
 //! # Ok::<(), kernmill::Error>(())
 //! ```
 //!
-//! The whole workgroup must reach each operation together, with the same coordinates. A kernel that might not is
-//! refused. Nothing here that is for kernels can be called on the host.
+//! The whole workgroup must reach each operation together, with the same coordinates. A closure's result must not
+//! depend on the thread that calls it. A kernel that might break either rule is refused.
+//!
+//! Nothing here that is for kernels can be called on the host.
 
 pub(crate) mod argument;
 mod copy;
@@ -47,6 +49,7 @@ mod share;
 mod shared;
 mod source;
 mod tensor;
+mod trial;
 
 pub use argument::{SliceTensor, SliceTensorMut};
 pub use lines::{Columns, Rows};

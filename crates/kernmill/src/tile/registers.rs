@@ -6,13 +6,15 @@ use kernmill_lang::tile::{register, registers, same_type, unrolled};
 use super::layout::{acts_for_row, column, cooperative_side, has_quads, lane, own_columns, own_rows, row};
 use super::product::cooperative::Unread;
 use super::share::{Share, assert_uniform_element};
+use super::trial::{any, any_place, trial};
 use super::{Columns, Rows, instructions};
 use crate::{Element, Number, device};
 
 /// A matrix of `M` rows and `N` columns, of which each thread of the workgroup holds a part.
 ///
 /// `M` is a multiple of 16, and `N` of 8. Which thread runs a closure on which element is up to the device, and
-/// several may run it on the same one, except in [`for_each`](Self::for_each).
+/// several may run it on the same one, except in [`for_each`](Self::for_each). So a closure whose result depends on its
+/// thread is refused.
 #[derive(Clone, Copy)]
 pub struct Tile<T, const M: usize, const N: usize> {
     /// Where the thread's rows and columns cross, a row at a time.
@@ -74,6 +76,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     /// `element([row, column])` in each place.
     #[track_caller]
     pub fn from_fn(element: impl Fn([usize; 2]) -> T) -> Self {
+        trial(|| element(any_place()));
         Self::from_own(|i, j| element([row(M, i).whole(), column(j).whole()]))
     }
 
@@ -81,6 +84,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     #[track_caller]
     pub fn map<U: Element>(&self, function: impl Fn(T) -> U) -> Tile<U, M, N> {
         let tile = self.settled();
+        trial(|| function(any(tile.own(0, 0))));
         Tile::from_own(|i, j| function(tile.own(i, j)))
     }
 
@@ -88,6 +92,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     #[track_caller]
     pub fn map_indexed<U: Element>(&self, function: impl Fn(T, [usize; 2]) -> U) -> Tile<U, M, N> {
         let tile = self.settled();
+        trial(|| function(any(tile.own(0, 0)), any_place()));
         Tile::from_own(|i, j| function(tile.own(i, j), [row(M, i).whole(), column(j).whole()]))
     }
 
@@ -100,6 +105,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     ) -> Tile<U, M, N> {
         let tile = self.settled();
         let other = other.settled();
+        trial(|| function(any(tile.own(0, 0)), any(other.own(0, 0))));
         Tile::from_own(|i, j| function(tile.own(i, j), other.own(i, j)))
     }
 
@@ -112,6 +118,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     ) -> Tile<U, M, N> {
         let tile = self.settled();
         rows.values.assert_agreed();
+        trial(|| function(any(tile.own(0, 0)), any(rows.values.get(0))));
         Tile::from_own(|i, j| function(tile.own(i, j), rows.values.get(i)))
     }
 
@@ -124,6 +131,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
     ) -> Tile<U, M, N> {
         let tile = self.settled();
         columns.values.assert_agreed();
+        trial(|| function(any(tile.own(0, 0)), any(columns.values.get(0))));
         Tile::from_own(|i, j| function(tile.own(i, j), columns.values.get(j)))
     }
 
@@ -136,6 +144,7 @@ impl<T: Element, const M: usize, const N: usize> Tile<T, M, N> {
             operator(left, right)
         };
         let tile = self.settled();
+        trial(|| operator(any(tile.own(0, 0)), any(tile.own(0, 0))));
         Rows::from_own(|i| {
             // Two of the thread's columns, and what its quad has between those and its next two.
             let run = |pair: usize| {

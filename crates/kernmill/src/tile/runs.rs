@@ -3,7 +3,7 @@
 use super::layout::{Coordinate, threads, uses_mma};
 use super::region::Placement;
 use super::shared::{CHUNK_BYTES, is_set};
-use super::source::{Slot, Source, Transfer, sealed};
+use super::trial::{any_place, trial};
 use super::{Multiplicand, Shared, instructions};
 use crate::{device, workgroup};
 
@@ -17,8 +17,6 @@ pub struct Runs<'a, T, const M: usize, const N: usize, F> {
     pub(super) matrix: Placement,
     pub(super) locate: F,
 }
-
-impl<T, const M: usize, const N: usize, F> sealed::Sealed for Runs<'_, T, M, N, F> {}
 
 #[device]
 impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Option<[usize; 2]>>
@@ -96,45 +94,15 @@ impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Optio
             }
         }
     }
-}
-
-#[device]
-impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> Option<[usize; 2]>> Source
-    for Runs<'_, T, M, N, F>
-{
-    type Tiles = Shared<T, M, N>;
-    /// It is loaded only when it is stored.
-    type Prefetched = ();
-
-    fn suits_tma(&self) -> bool {
-        false
-    }
-
-    fn suits_prefetch(&self) -> bool {
-        false
-    }
-
-    fn prefetch(&self, _: &Shared<T, M, N>) {}
 
     #[track_caller]
-    fn store_prefetched(&self, _: (), tile: &mut Shared<T, M, N>) {
-        self.copy_elements(tile);
+    pub(super) fn check_closure(&self) {
+        trial(|| (self.locate)(any_place()).map_or([0; 3], |[row, run]| [1, row as u32, run as u32]));
     }
 
+    /// The copy may still be running when this returns.
     #[track_caller]
-    unsafe fn ring(&self, stages: usize, _: bool) -> Shared<T, M, N> {
-        // SAFETY: the caller has promised it.
-        unsafe { Shared::allocate(stages, false) }
-    }
-
-    unsafe fn in_slot(ring: &Shared<T, M, N>, slot: Slot) -> Shared<T, M, N> {
-        // SAFETY: the caller has promised it.
-        unsafe { ring.stage(slot.stage, ring.arrival) }
-    }
-
-    /// Without TMA, a copy is all that is asked for.
-    #[track_caller]
-    unsafe fn transfer(&self, _: Transfer, tile: &mut Shared<T, M, N>) {
+    pub(super) fn copy_to(&self, tile: &mut Shared<T, M, N>) {
         let has_chunks = is_set(self.matrix.has_aligned_lines) && !is_set(self.matrix.is_column_major);
         if uses_mma() && has_chunks && RUN_LEN * T::BYTES >= CHUNK_BYTES {
             self.copy_chunks(tile);

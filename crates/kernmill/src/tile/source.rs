@@ -5,7 +5,8 @@ use std::marker::PhantomData;
 use kernmill_lang::tile::{Registers, shared_memory};
 
 use super::shared::{Arrival, flag, is_set};
-use super::{Multiplicand, Region, Shared, instructions};
+use super::trial::{any_place, trial};
+use super::{Multiplicand, Region, Runs, Shared, instructions};
 use crate::device;
 
 /// The bytes of an `mbarrier`.
@@ -29,7 +30,7 @@ pub enum Transfer {
     InvalidateBarrier,
 }
 
-/// What a [`pipeline`](super::pipeline()) loads in one iteration: a [`Region`], a [`Gather`], [`Runs`](super::Runs), or a tuple of two or three.
+/// What a [`pipeline`](super::pipeline()) loads in one iteration: a [`Region`], a [`Gather`], [`Runs`], or a tuple of two or three.
 #[device]
 pub trait Source: sealed::Sealed {
     /// A [`Shared`] tile for each, in a tuple of the same form.
@@ -150,45 +151,69 @@ pub fn gather<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2])
     Gather { element, of: PhantomData }
 }
 
-impl<T, const M: usize, const N: usize, F> sealed::Sealed for Gather<T, M, N, F> {}
-
 #[device]
-impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> T> Source for Gather<T, M, N, F> {
-    type Tiles = Shared<T, M, N>;
-    /// It calls its closure only when it is stored.
-    type Prefetched = ();
-
-    fn suits_tma(&self) -> bool {
-        false
+impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> T> Gather<T, M, N, F> {
+    #[track_caller]
+    fn check_closure(&self) {
+        trial(|| (self.element)(any_place()));
     }
-
-    fn suits_prefetch(&self) -> bool {
-        false
-    }
-
-    fn prefetch(&self, _: &Shared<T, M, N>) {}
 
     #[track_caller]
-    fn store_prefetched(&self, _: (), tile: &mut Shared<T, M, N>) {
+    fn copy_to(&self, tile: &mut Shared<T, M, N>) {
         tile.fill(|place| (self.element)(place));
     }
+}
 
-    #[track_caller]
-    unsafe fn ring(&self, stages: usize, _: bool) -> Shared<T, M, N> {
-        // SAFETY: the caller has promised it.
-        unsafe { Shared::allocate(stages, false) }
-    }
+/// Implements [`Source`] for a tile that a closure describes, which the threads themselves must copy.
+macro_rules! copied_by_threads {
+    ($($source:ty, $result:ty;)*) => {$(
+        impl<T, const M: usize, const N: usize, F> sealed::Sealed for $source {}
 
-    unsafe fn in_slot(ring: &Shared<T, M, N>, slot: Slot) -> Shared<T, M, N> {
-        // SAFETY: the caller has promised it.
-        unsafe { ring.stage(slot.stage, ring.arrival) }
-    }
+        #[device]
+        impl<T: Multiplicand, const M: usize, const N: usize, F: Fn([usize; 2]) -> $result> Source for $source {
+            type Tiles = Shared<T, M, N>;
+            /// It is loaded only when it is stored.
+            type Prefetched = ();
 
-    /// Without TMA, a copy is all that is asked for.
-    #[track_caller]
-    unsafe fn transfer(&self, _: Transfer, tile: &mut Shared<T, M, N>) {
-        self.store_prefetched((), tile);
-    }
+            fn suits_tma(&self) -> bool {
+                false
+            }
+
+            fn suits_prefetch(&self) -> bool {
+                false
+            }
+
+            fn prefetch(&self, _: &Shared<T, M, N>) {}
+
+            #[track_caller]
+            fn store_prefetched(&self, _: (), tile: &mut Shared<T, M, N>) {
+                self.copy_to(tile);
+            }
+
+            #[track_caller]
+            unsafe fn ring(&self, stages: usize, _: bool) -> Shared<T, M, N> {
+                self.check_closure();
+                // SAFETY: the caller has promised it.
+                unsafe { Shared::allocate(stages, false) }
+            }
+
+            unsafe fn in_slot(ring: &Shared<T, M, N>, slot: Slot) -> Shared<T, M, N> {
+                // SAFETY: the caller has promised it.
+                unsafe { ring.stage(slot.stage, ring.arrival) }
+            }
+
+            /// Without TMA, a copy is all that is asked for.
+            #[track_caller]
+            unsafe fn transfer(&self, _: Transfer, tile: &mut Shared<T, M, N>) {
+                self.copy_to(tile);
+            }
+        }
+    )*};
+}
+
+copied_by_threads! {
+    Gather<T, M, N, F>, T;
+    Runs<'_, T, M, N, F>, Option<[usize; 2]>;
 }
 
 macro_rules! tuples {

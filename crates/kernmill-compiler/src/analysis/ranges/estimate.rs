@@ -75,7 +75,7 @@ impl Prover<'_> {
             Builtin::Local => self.kernel.workgroup_threads().into(),
             Builtin::SubgroupLane => MOST_SUBGROUP_LANES,
             Builtin::SubgroupSize => MOST_SUBGROUP_LANES + 1,
-            Builtin::SubgroupIndex => return None,
+            Builtin::SubgroupIndex | Builtin::InTrial => return None,
         })
     }
 

@@ -6,7 +6,7 @@ use kernmill_lang::tile::Units;
 
 use super::assembly::{TILE_ALIGNMENT, text};
 use super::thread::MOST_SHARED_BYTES;
-use crate::ir::{IrBuilder, MemoryId, Space, Stmt};
+use crate::ir::{Builtin, IrBuilder, MemoryId, Space, Stmt};
 use crate::lower::storage::{PlaceBuilder, RegionKind};
 use crate::lower::value::{Iter, Place, RecordKind, Rvalue};
 use crate::lower::{Flow, Lower};
@@ -71,6 +71,7 @@ pub fn call(lower: &mut Lower, function: Tile, ty: &Type, arguments: &[Rvalue]) 
             b.push(Stmt::Together(b.position));
             Ok(Rvalue::unit())
         }
+        (Tile::InTrial, []) => Ok(Rvalue::bool(places.b().builtin(Builtin::InTrial))),
         (Tile::Units, []) => {
             let Units { mma, cooperative, hopper } = lower.shape.units;
             let units = [mma, cooperative, hopper.into()];

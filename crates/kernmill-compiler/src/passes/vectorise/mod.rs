@@ -251,6 +251,7 @@ impl Vectoriser<'_> {
             Builtin::SubgroupSize => r.b.u32(SUBGROUP_SIZE),
             Builtin::SubgroupLane => r.b.with(BinOp::Rem, self.first_thread, SUBGROUP_SIZE.into()),
             Builtin::SubgroupIndex => r.b.with(BinOp::Div, self.first_thread, SUBGROUP_SIZE.into()),
+            Builtin::InTrial => unreachable!("trials have been removed"),
         }
     }
 

@@ -30,7 +30,7 @@ impl Batching {
     pub(super) fn varies(self, builtin: Builtin) -> bool {
         match builtin {
             Builtin::Position(axis) => axis == 0 || matches!(self, Self::Workgroups(_)),
-            Builtin::Group(_) | Builtin::SubgroupSize => false,
+            Builtin::Group(_) | Builtin::SubgroupSize | Builtin::InTrial => false,
             Builtin::Index | Builtin::Local | Builtin::SubgroupLane | Builtin::SubgroupIndex => true,
         }
     }

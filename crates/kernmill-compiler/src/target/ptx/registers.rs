@@ -160,5 +160,6 @@ fn special_register(builtin: Builtin) -> &'static str {
         Builtin::SubgroupLane => "%laneid",
         Builtin::Index | Builtin::Position(_) => unreachable!("scheduling replaces these"),
         Builtin::SubgroupIndex => unreachable!("CUDA's threads are never renumbered"),
+        Builtin::InTrial => unreachable!("trials have been removed"),
     }
 }

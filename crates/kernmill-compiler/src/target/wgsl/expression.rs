@@ -125,8 +125,8 @@ impl WgslWriter<'_> {
         }
     }
 
-    /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions, the
-    /// carry of a 64-bit sum, and a 64-bit maximum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
+    /// NVIDIA's Vulkan driver (580) miscompiles some of the idioms that it recognises: byte swaps, sign extensions and
+    /// the carry of a 64-bit sum. So shifts by whole bytes, and 64-bit comparisons, are hidden from it.
     fn on_integers(&mut self, op: BinOp, [a, b]: [Value; 2]) -> String {
         let ty = self.kernel[a].ty;
         let [left, right] = [a, b].map(|operand| self.value(operand));
@@ -136,12 +136,6 @@ impl WgslWriter<'_> {
                 self.binary(op, ty, &left, &format!("({right} ^ zero)"))
             }
             BinOp::Lt if ty.is_wide_integer() => format!("({}) < {right}", opaque(ty, &left)),
-            BinOp::Min if ty.is_wide_integer() => {
-                format!("select({right}, {left}, ({}) < {right})", opaque(ty, &left))
-            }
-            BinOp::Max if ty.is_wide_integer() => {
-                format!("select({left}, {right}, ({}) < {right})", opaque(ty, &left))
-            }
             _ => self.binary(op, ty, &left, &right),
         }
     }
@@ -176,7 +170,12 @@ impl WgslWriter<'_> {
             UnOp::Convert if from.is_integer() && to.is_integer() => {
                 let wide = if from.is_signed() { Ty::I64 } else { Ty::U64 };
                 let resized = if to.bits() == 64 { wide } else { wide.narrow() };
-                return bitcast(to, resized, &format!("{}({a})", type_name(resized)));
+                let value = format!("{}({a})", type_name(resized));
+                // NVIDIA's driver turns `(u32(x) & 1) * y` into a 64-bit comparison with a constant whose high half it
+                // never sets. So it must not see where a low half came from.
+                let is_narrowed = to.bits() < from.bits();
+                let value = if is_narrowed { format!("({})", opaque(resized, &value)) } else { value };
+                return bitcast(to, resized, &value);
             }
             // Chromium's software adapter rounds twice from 2^31 on. Halving keeps the last bit, to break a tie.
             UnOp::Convert if (from, to) == (Ty::U32, Ty::F32) && self.dialect.for_browser => {
