@@ -14,7 +14,7 @@ use crate::analysis::needs::{Need, needs_any};
 use crate::analysis::ranges::{self, Proofs, Relevance};
 use crate::analysis::uniformity::Uniformity;
 use crate::arguments::{LaunchArguments, SharedBuffer};
-use crate::ir::{self, Builtin, Kernel, Op, Pass, Space, Stmt};
+use crate::ir::{self, Builtin, Kernel, Math, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, LaunchShape, Lowered};
 use crate::passes::combine::VectorRules;
@@ -175,7 +175,11 @@ impl Prepared {
             kernel = self.hot_arrays.move_to_shared(kernel);
             combine::combine(
                 &mut kernel,
-                VectorRules { buffers_are_aligned: layout.aligned, loads_anywhere: false },
+                VectorRules {
+                    buffers_are_aligned: layout.aligned,
+                    loads_anywhere: false,
+                    has_eight_halves: true,
+                },
             );
             kernel = offsets::separate(&kernel);
         }
@@ -221,8 +225,11 @@ impl Prepared {
     fn legalised(&self, mut kernel: Kernel, device: Capabilities) -> Result<Kernel> {
         let target = device.target.traits();
         let units = kernel.units;
-        kernel =
-            expand_math::expand(&kernel, device.math, &|function| (target.has_function)(function, units))?;
+        let is_native = |function| {
+            (target.has_function)(function, units)
+                || device.converts_f16 && matches!(function, Math::FromF16 | Math::ToF16)
+        };
+        kernel = expand_math::expand(&kernel, device.math, &is_native)?;
         if let Some(mut atomics) = device.atomic_floats {
             kernel = atomics.run(&kernel);
         }

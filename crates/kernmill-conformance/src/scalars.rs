@@ -213,11 +213,13 @@ async fn doubles_round_as_on_the_host(device: Device) -> Result<()> {
 async fn halves_compute_and_round_as_in_the_half_crate(device: Device) -> Result<()> {
     let every: Vec<_> = (0..=u16::MAX).map(f16::from_bits).collect();
     agree!(device, every, |x: f16| x.to_f32());
-    let ties: Vec<_> = (0x3300_0000..0x4780_1000)
-        .step_by(0x1F000)
-        .flat_map(|bits| [bits - 1, bits, bits + 1])
-        .map(f32::from_bits)
+    let midpoint = |bits| f16::from_bits(bits).to_f32().midpoint(f16::from_bits(bits + 1).to_f32());
+    let ties: Vec<_> = (0..f16::MAX.to_bits())
+        .map(midpoint)
+        .chain([1e-30, 65520.0, 1e30, f32::MAX])
+        .flat_map(|tie| [tie.next_down(), tie, tie.next_up(), -tie])
         .collect();
+    agree!(device, ties, |x: f32| f16::from_f32(x * 0.5).to_f32() * 3.0);
     agree!(device, ties, |x: f32| [f16::from_f32(x).to_bits(), bf16::from_f32(-x).to_bits()]);
     let values = [-3.25, 0.1, 1.0, 2049.0, 60000.0];
     agree!(device, pairs(&values.map(f16::from_f32)), |[a, b]: [f16; 2]| [

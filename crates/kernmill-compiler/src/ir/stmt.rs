@@ -8,7 +8,7 @@ use super::{Access, AtomicOp, FunctionId, Inline, Label, MemoryId, Position, Rep
 pub type Body = Vec<Stmt>;
 
 /// The scalars of one load or store, which lie side by side in memory and have one size. There is just one until the
-/// pass [`combine`](crate::passes::combine) makes runs of two or four, which are aligned to their joint size.
+/// pass [`combine`](crate::passes::combine) makes runs of two, four or eight, which are aligned to their joint size.
 pub type Values = SmallVec<[Value; 4]>;
 
 /// A statement's results come first among its fields.

@@ -13,7 +13,7 @@
 use crate::ir::*;
 use crate::sorting::sort;
 
-/// How many statements ahead to look for a neighbour.
+/// How many statements ahead to look for each four neighbours.
 const LOOKAHEAD: usize = 64;
 
 /// Where a vector may lie.
@@ -23,6 +23,8 @@ pub struct VectorRules {
     pub buffers_are_aligned: bool,
     /// Words can be loaded together from any address.
     pub loads_anywhere: bool,
+    /// Eight scalars of 16 bits make a vector. Otherwise one has at most four scalars.
+    pub has_eight_halves: bool,
 }
 
 pub fn combine(kernel: &mut Kernel, rules: VectorRules) {
@@ -83,7 +85,7 @@ impl Combiner<'_> {
         let mut start = 0;
         while start < body.len() {
             body[start].bodies_mut().for_each(|inner| self.body(inner));
-            match [4, 2].into_iter().find_map(|count| self.neighbours(&body[start..], count)) {
+            match [8, 4, 2].into_iter().find_map(|count| self.neighbours(&body[start..], count)) {
                 Some((vector, offsets)) => {
                     let mut rest = body.split_off(start);
                     self.join(&mut rest, &vector, &offsets);
@@ -99,6 +101,9 @@ impl Combiner<'_> {
     fn neighbours(&self, stmts: &[Stmt], count: u64) -> Option<(Vector, Vec<Option<usize>>)> {
         let kernel = &*self.kernel;
         let first @ ScalarAccess { is_store, access, .. } = ScalarAccess::of(&stmts[0])?;
+        if count == 8 && !(self.rules.has_eight_halves && access.size == 2) {
+            return None;
+        }
         let address = Affine::of(kernel, access.at);
         let vector_bytes = count * u64::from(access.size);
         let is_aligned = self.is_aligned(access.memory) && address.steps_by(count);
@@ -112,7 +117,7 @@ impl Combiner<'_> {
         let first_component = if is_aligned { address.constant % count } else { 0 };
         let vector = Vector { first, address, first_component, count };
         let mut found = vec![None; count as usize];
-        for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD) {
+        for (offset, stmt) in stmts.iter().enumerate().take(LOOKAHEAD * count.div_ceil(4) as usize) {
             if blocks_every_access(stmt) {
                 break;
             }

@@ -104,6 +104,8 @@ pub struct Capabilities {
     pub target: TargetSpec,
     /// Without it, the 64-bit integers that remain are computed in halves.
     pub has_int64: bool,
+    /// Its own conversions between `f16` and `f32` are exact, though its target does not promise that.
+    pub converts_f16: bool,
     /// What is wrong with its atomic additions of floats.
     pub atomic_floats: Option<AtomicFloats>,
     pub lane_order: LaneOrder,
@@ -123,6 +125,7 @@ impl Capabilities {
     pub const CUDA: Self = Self {
         target: TargetSpec::Ptx,
         has_int64: true,
+        converts_f16: true,
         atomic_floats: Some(AtomicFloats::Flushing),
         lane_order: LaneOrder::ByIndex,
         shared_bytes: 48 << 10,
@@ -132,6 +135,7 @@ impl Capabilities {
     pub const WEBGPU: Self = Self {
         target: TargetSpec::Wgsl,
         has_int64: false,
+        converts_f16: false,
         atomic_floats: Some(AtomicFloats::Missing),
         lane_order: LaneOrder::Unknown,
         shared_bytes: 16 << 10,

@@ -68,7 +68,7 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
         "version_loops" => return version_loops::version(kernel, AfterFault::RunOn),
         "combine" | "combine_fields" => combine::combine(
             &mut kernel,
-            combine::VectorRules { buffers_are_aligned: true, loads_anywhere: false },
+            combine::VectorRules { buffers_are_aligned: true, loads_anywhere: false, has_eight_halves: true },
         ),
         "windows" => {
             return windows::Windows::of(&kernel, &[SharedBuffer { bindings: vec![0, 1] }])

@@ -1,4 +1,4 @@
-//! Conversions of `f16` and `bf16`, by bits: WGSL's own leave rounding and overflow to the driver.
+//! Conversions of `f16` and `bf16`, by bits, for a device whose own are missing or may round otherwise.
 
 use kernmill_macros::device;
 

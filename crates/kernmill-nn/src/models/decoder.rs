@@ -69,6 +69,7 @@ pub use generating::{Sampling, generate};
 #[cfg(not(target_family = "wasm"))]
 mod generating {
     use kernmill::Result;
+    use kernmill::array::map;
 
     use super::*;
 
@@ -101,7 +102,11 @@ mod generating {
                 let noise = -(-Array::<f32>::uniform(logits.device(), logits.shape(), now).ln()).ln();
                 (logits, this.key) = (logits + noise * this.temperature.0, later);
             }
-            Self { tokens: logits.argmax_axis(-1), ..this }
+            let unless_nan = device_fn!(|token: u32, logit: f32| {
+                assert!(!logit.is_nan(), "the model gave a logit that is NaN, so no token is the likeliest");
+                token
+            });
+            Self { tokens: map((logits.argmax_axis(-1), logits.max_axis(-1)), unless_nan), ..this }
         }
     }
 

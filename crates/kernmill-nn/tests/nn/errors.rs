@@ -8,6 +8,7 @@ use kernmill_nn::{self as nn, Attention, Conv, Linear, Pool, Weights};
 use kernmill_testkit::{cases, fails, marked};
 
 cases![
+    a_length_beyond_the_keys_names_the_callers_line,
     a_bad_batch_leaves_the_running_statistics,
     a_checkpoint_is_not_half_read,
     bad_shapes_name_the_line,
@@ -139,5 +140,12 @@ async fn a_missing_or_misshapen_weight_is_named(device: Device) -> Result<()> {
     fails(Linear::<f32>::without_bias(&weights.under(0), 2, 3), InvalidArgument, &["`0.bias`", "no place"]);
     std::fs::write(folder.path().join("config.json"), r#"{"model_type": "t5"}"#)?;
     fails(nn::models::Gpt2::<f32>::load(&device, folder.path()), InvalidArgument, &["config.json", "t5"]);
+    Ok(())
+}
+
+async fn a_length_beyond_the_keys_names_the_callers_line(device: Device) -> Result<()> {
+    let x = Array::<f32>::ones(&device, [1, 1, 4, 8]);
+    let (y, line) = (nn::attention(&x, &x, &x, Attention::default().lengths(&device.scalar(5))), line!());
+    fails(y.to_vec(), Fault, &["a length of 5", &format!("errors.rs:{line}")]);
     Ok(())
 }

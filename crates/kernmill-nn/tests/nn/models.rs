@@ -41,6 +41,10 @@ fn decodes<M: Decoder<Element = f32>>(device: &Device, make: fn(&Weights) -> Res
     let logits = model.logits(&whole);
     assert_eq!(logits.argmax_axis(-1).slice((.., 2..8)).to_vec()?, generated.to_vec()?);
 
+    let broken = model.map_arrays(|_, x: &Array<f32>| x * f32::NAN);
+    let first = generate(&broken, &prompt, 2, Sampling::Greedy).next().unwrap();
+    kernmill_testkit::fails(first, kernmill::ErrorKind::Fault, &["NaN"]);
+
     let cpu = Device::open("cpu")?;
     assert_same("the logits", &logits, &sharpened(&cpu)?.logits(&whole.to_device(&cpu)))
 }

@@ -149,6 +149,8 @@ pub struct Info {
     pub target: TargetSpec,
     pub units: Units,
     pub lane_order: LaneOrder,
+    /// As in [`Capabilities`].
+    pub converts_f16: bool,
     /// Its compute capability and its driver's newest PTX.
     pub ptx: Option<Architecture>,
     /// Kernels are compiled as for a debug build.
@@ -175,6 +177,7 @@ impl Info {
             atomic_floats,
             target: self.target,
             has_int64: self.features.contains(&Feature::Int64),
+            converts_f16: self.converts_f16,
             lane_order: self.lane_order,
             shared_bytes: self.limits.shared_bytes as u64,
             math: Capabilities::MATH_OF_THIS_PLATFORM,

@@ -55,7 +55,7 @@ fn is_narrow<T: Multiplicand>() -> bool {
 #[device]
 #[inline(always)]
 pub fn run_len<T: Multiplicand>() -> usize {
-    if is_padded::<T>() { 4 } else { 1 }
+    if is_padded::<T>() { CHUNK_BYTES / T::BYTES } else { 1 }
 }
 
 /// How to tell that TMA has filled a tile.

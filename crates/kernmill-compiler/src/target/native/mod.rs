@@ -97,7 +97,11 @@ fn prepared(program: &Program) -> Kernel {
     // Neighbouring scalars are gathered together.
     combine::combine(
         &mut kernel,
-        VectorRules { buffers_are_aligned: program.is_aligned, loads_anywhere: true },
+        VectorRules {
+            buffers_are_aligned: program.is_aligned,
+            loads_anywhere: true,
+            has_eight_halves: false,
+        },
     );
     kernel
 }

@@ -193,6 +193,14 @@ impl PtxWriter<'_> {
     pub(super) fn load(&mut self, values: &[Value], access: &Access) {
         let PtxAddress { guard, space, place } = self.address_with_offset(access, values);
         let cache = if self.kernel[access.memory].is_read_only() { ".nc" } else { "" };
+        if values.len() == 8 {
+            put!(self, "{{ .reg .b32 %pair<4>; {guard}ld.{space}{cache}.v4.u32 {PAIRS}, [{place}];");
+            for (k, pair) in values.chunks(2).enumerate() {
+                let [low, high] = [pair[0], pair[1]].map(|value| self.value(value));
+                put!(self, "  {guard}and.b32 {low}, %pair{k}, 0xffff; {guard}shr.u32 {high}, %pair{k}, 16;");
+            }
+            return put!(self, "}}");
+        }
         put!(
             self,
             "{guard}ld.{space}{cache}.{} {}, [{place}];",
@@ -203,6 +211,13 @@ impl PtxWriter<'_> {
 
     pub(super) fn store(&mut self, access: &Access, values: &[Value]) {
         let PtxAddress { guard, space, place } = self.address_with_offset(access, &[]);
+        if values.len() == 8 {
+            put!(self, "{{ .reg .b32 %pair<4>;");
+            for (k, pair) in values.chunks(2).enumerate() {
+                put!(self, "  prmt.b32 %pair{k}, {}, {}, 0x5410;", self.value(pair[0]), self.value(pair[1]));
+            }
+            return put!(self, "  {guard}st.{space}.v4.u32 [{place}], {PAIRS}; }}");
+        }
         put!(self, "{guard}st.{space}.{} [{place}], {};", data_type(values, access), self.data(values));
     }
 
@@ -235,6 +250,9 @@ impl PtxWriter<'_> {
         put!(self, "{guard}atom.{space}.{instruction} {previous}, [{place}], {operands};");
     }
 }
+
+/// PTX has no vector of eight halves, so those move as four words.
+const PAIRS: &str = "{%pair0, %pair1, %pair2, %pair3}";
 
 /// As `u32` or `v4.u32`.
 fn data_type(values: &[Value], access: &Access) -> String {

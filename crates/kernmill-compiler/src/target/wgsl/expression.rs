@@ -115,6 +115,11 @@ impl WgslWriter<'_> {
                 format!("select({}, {}, {})", self.value(b), self.value(a), self.value(condition))
             }
             Op::Fma(a, b, c) => format!("fma({}, {}, {})", self.value(a), self.value(b), self.value(c)),
+            Op::Math(Math::FromF16, a, _) => format!("f32(bitcast<vec2<f16>>({} ^ zero).x)", self.value(a)),
+            // A driver must not join this rounding with one before it, or undo it by a conversion after it.
+            Op::Math(Math::ToF16, a, _) => {
+                format!("bitcast<u32>(vec2(f16({}), 0.0h))", opaque(Ty::F32, &self.value(a)))
+            }
             Op::Math(function, a, _) => {
                 let name = function_name(function).expect("the other functions have been expanded");
                 // A constant argument that is out of a function's domain would be a compile error.

@@ -172,9 +172,13 @@ impl WgslWriter<'_> {
         if has(Need::Subgroups) && self.dialect.for_browser {
             put!(self, "enable subgroups;");
         }
+        let converts_f16 = kernel.mentions(|def| matches!(def.op, Op::Math(Math::FromF16 | Math::ToF16, ..)));
+        if converts_f16 || has(Need::Cooperative) {
+            put!(self, "enable f16;");
+        }
         if has(Need::Cooperative) {
+            put!(self, "enable wgpu_cooperative_matrix;");
             // naga takes every variable to differ between threads, and we have checked for ourselves.
-            put!(self, "enable f16;\nenable wgpu_cooperative_matrix;");
             put!(self, "diagnostic(off, derivative_uniformity);");
         }
         self.declare_arguments();

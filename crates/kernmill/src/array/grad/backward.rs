@@ -32,8 +32,8 @@ impl TapeEntry {
             NodeOp::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
             NodeOp::Primitive(name, line) => {
                 return Err(Error::invalid(format!(
-                    "the custom operation `{name}` at {line} has no backward function: \
-                     make it by `Array::custom_with_backward`, or take its `stop_gradient()`"
+                    "the custom operation `{name}` at {line} has no backward function, so no gradient goes through it: \
+                     take its `stop_gradient()`, or, if it is your own, make it by `Array::custom_with_backward`"
                 )));
             }
             _ => return Err(Error::invalid("an operation has no rule for its gradient")),

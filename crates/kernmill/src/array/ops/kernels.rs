@@ -72,7 +72,9 @@ impl<I: CustomInputs, O: CustomOutputs> Custom<I, O> {
         let mut types = vec![];
         outputs.add_types(&mut types);
         let count = types.len();
+        let foreign = caller::operation().filter(|operation| operation.is_foreign);
         let primitive = move |call: &PrimitiveLaunch| {
+            let _operation = foreign.map(|operation| caller::switch_to(Some(operation)));
             if !is_pure {
                 if call.is_rehearsal {
                     return Ok(());

@@ -70,6 +70,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
             multiprocessors: None,
         },
         units: Default::default(),
+        converts_f16: true,
         lane_order: LaneOrder::ByIndex,
         ptx: None,
         target: compiler.target(),

@@ -72,6 +72,7 @@ pub fn open(number: usize) -> Result<Opened> {
             cooperative: 0,
             hopper: Architecture::parse("sm_90a", "8.0").is_some_and(|hopper| ptx.runs(hopper)),
         },
+        converts_f16: true,
         lane_order: LaneOrder::ByIndex,
         ptx: Some(ptx),
         target: TargetSpec::Ptx,

@@ -8,7 +8,7 @@ use kernmill_compiler::target::TargetSpec;
 use kernmill_lang::tile::Units;
 use wgpu::{DeviceType, Features};
 
-use super::pipeline::{keeps_subnormals, lane_order};
+use super::pipeline::{converts_f16, keeps_subnormals, lane_order};
 use crate::backend::info::{AddressSpace, Feature, Info, Limits, NativeOperations};
 use crate::backend::no_such_device;
 use crate::{Error, ErrorKind, Result};
@@ -179,6 +179,7 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
             multiprocessors: None,
         },
         units,
+        converts_f16: converts_f16(device),
         lane_order: lane_order(device),
         ptx: None,
         target: TargetSpec::Wgsl,

@@ -183,6 +183,15 @@ pub fn keeps_subnormals(_device: &wgpu::Device) -> bool {
     false
 }
 
+/// WGSL leaves the rounding to the driver, and only SPIR-V can name it.
+pub fn converts_f16(_device: &wgpu::Device) -> bool {
+    #[cfg(any(windows, target_os = "linux"))]
+    if let Some(translator) = Translator::of(_device) {
+        return translator.has_exact_f16() && _device.features().contains(wgpu::Features::SHADER_F16);
+    }
+    false
+}
+
 pub fn buffer_entry(
     binding: u32,
     ty: BufferBindingType,

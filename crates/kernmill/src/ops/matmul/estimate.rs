@@ -9,6 +9,7 @@ use super::configuration::{
 };
 use super::tiling::TensorCoreTiling;
 use crate::Device;
+use crate::tile::TilePath;
 
 const LAUNCH_ON_DEVICE: f64 = 2.5;
 const LAUNCH_ON_HOST: f64 = 5.0;
@@ -64,8 +65,8 @@ impl GemmProblem {
         let is_alone = path == GemmPath::Hopper
             && TensorCoreTiling::new(device, path, format, self.scalar, tile).is_alone(stages);
         let Throughput { mut rate, saturated_by } = throughput(configuration, bytes, is_alone);
-        if configuration.is_tiled() && format == OperandFormat::Given && self.loads_slowly(device) {
-            rate /= 2.0;
+        if configuration.is_tiled() && TilePath::best(device) == TilePath::Cooperative {
+            rate /= if format == OperandFormat::Given && self.loads_slowly(device) { 6.0 } else { 3.0 };
         }
 
         let partitions = k.div_ceil(partition_len);

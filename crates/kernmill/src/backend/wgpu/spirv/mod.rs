@@ -5,6 +5,8 @@
 
 mod repairs;
 
+use std::collections::BTreeSet;
+
 use ash::{ext, vk};
 use naga::back::spv;
 use naga::proc::{BoundsCheckPolicies, BoundsCheckPolicy};
@@ -14,6 +16,9 @@ use wgpu::hal::api::Vulkan;
 
 /// The words before a module's first instruction.
 const HEADER: usize = 5;
+/// The modes under which floats of one width are those of IEEE 754.
+const EXACT: [ExecutionMode; 3] =
+    [ExecutionMode::DenormPreserve, ExecutionMode::RoundingModeRTE, ExecutionMode::SignedZeroInfNanPreserve];
 
 /// A Vulkan device that takes SPIR-V, and can be told to respect NaN, infinities and the sign of zero.
 pub struct Translator {
@@ -69,6 +74,18 @@ impl Translator {
         ] == [vk::TRUE; 3]
     }
 
+    /// Whether it can be told to treat `f16` as IEEE 754 does, whatever it does with wider floats.
+    pub fn has_exact_f16(&self) -> bool {
+        let controls = &self.controls;
+        let modes = [
+            controls.shader_denorm_preserve_float16,
+            controls.shader_rounding_mode_rte_float16,
+            controls.shader_signed_zero_inf_nan_preserve_float16,
+        ];
+        let independence = [controls.denorm_behavior_independence, controls.rounding_mode_independence];
+        modes == [vk::TRUE; 3] && independence == [vk::ShaderFloatControlsIndependence::ALL; 2]
+    }
+
     /// From SPIR-V 1.6 on, all subgroups are full in a workgroup whose size is a multiple of theirs.
     pub fn fills_subgroups(&self) -> bool {
         self.version >= (1, 6)
@@ -103,14 +120,19 @@ impl Translator {
     fn made_strict(&self, module: &[u32]) -> Vec<u32> {
         let mut float_types = vec![];
         let mut decorations = vec![];
-        let mut modes = vec![];
+        let mut modes = BTreeSet::new();
+        let mut capabilities = BTreeSet::from([Capability::SignedZeroInfNanPreserve]);
         let mut entry_point = 0;
         for (op, words) in instructions(module) {
             match op {
                 Some(Op::EntryPoint) => entry_point = words[2],
                 Some(Op::TypeFloat) if words[2] >= 32 => {
                     float_types.push(words[1]);
-                    modes.push([ExecutionMode::SignedZeroInfNanPreserve as u32, words[2]]);
+                    modes.insert((ExecutionMode::SignedZeroInfNanPreserve, words[2]));
+                }
+                Some(Op::TypeFloat) if self.has_exact_f16() => {
+                    capabilities.extend([Capability::DenormPreserve, Capability::RoundingModeRTE]);
+                    modes.extend(EXACT.map(|mode| (mode, 16)));
                 }
                 Some(Op::FAdd | Op::FSub | Op::FMul | Op::FDiv | Op::FNegate | Op::ExtInst)
                     if float_types.contains(&words[1]) =>
@@ -120,18 +142,20 @@ impl Translator {
                 _ => {}
             }
         }
-        let mut strict = module[..HEADER].to_vec();
-        append(&mut strict, Op::Capability, &[Capability::SignedZeroInfNanPreserve as u32]);
         if self.keeps_subnormals() {
-            append(&mut strict, Op::Capability, &[Capability::DenormPreserve as u32]);
-            modes.extend([16, 32, 64].map(|width| [ExecutionMode::DenormPreserve as u32, width]));
+            capabilities.insert(Capability::DenormPreserve);
+            modes.extend([16, 32, 64].map(|width| (ExecutionMode::DenormPreserve, width)));
+        }
+        let mut strict = module[..HEADER].to_vec();
+        for capability in capabilities {
+            append(&mut strict, Op::Capability, &[capability as u32]);
         }
         // Each kind of instruction has its own section, and naga always writes one of each of these.
         for (op, words) in instructions(module) {
             match op {
                 Some(Op::ExecutionMode) => {
-                    for [mode, width] in modes.drain(..) {
-                        append(&mut strict, Op::ExecutionMode, &[entry_point, mode, width]);
+                    for (mode, width) in std::mem::take(&mut modes) {
+                        append(&mut strict, Op::ExecutionMode, &[entry_point, mode as u32, width]);
                     }
                 }
                 Some(Op::Decorate) => strict.append(&mut decorations),

@@ -1,6 +1,6 @@
 //! Where naga's SPIR-V breaks Vulkan's rules, or is hard on a driver.
 
-use spirv::{Capability, Decoration, Op, StorageClass};
+use spirv::{Capability, Decoration, LoopControl, Op, StorageClass};
 
 use super::{HEADER, append, instructions};
 
@@ -8,7 +8,7 @@ use super::{HEADER, append, instructions};
 const LONGEST_ZEROED: u32 = 16;
 
 pub fn repaired(module: &[u32]) -> Vec<u32> {
-    with_device_scope(without_long_zeroing(&without_needless_strides(module)))
+    with_products_rolled(&with_device_scope(without_long_zeroing(&without_needless_strides(module))))
 }
 
 /// naga gives every array a stride, which Vulkan forbids in shared memory and in locals. No such array of a
@@ -64,4 +64,24 @@ fn without_long_zeroing(module: &[u32]) -> Vec<u32> {
         kept.extend(words);
     }
     kept
+}
+
+/// NVIDIA's driver unrolls a loop over products of cooperative matrices eight times. That doubles its compile time,
+/// and gains nothing.
+fn with_products_rolled(module: &[u32]) -> Vec<u32> {
+    let mut rolled = module[..HEADER].to_vec();
+    // For each enclosing loop, the label at its end and the place of its control.
+    let mut loops: Vec<(u32, usize)> = vec![];
+    for (op, words) in instructions(module) {
+        match op {
+            Some(Op::LoopMerge) => loops.push((words[1], rolled.len() + 3)),
+            Some(Op::Label) => _ = loops.pop_if(|(end, _)| *end == words[1]),
+            Some(Op::CooperativeMatrixMulAddKHR) => {
+                loops.iter().for_each(|&(_, control)| rolled[control] = LoopControl::DONT_UNROLL.bits());
+            }
+            _ => {}
+        }
+        rolled.extend(words);
+    }
+    rolled
 }
