@@ -219,7 +219,7 @@ async fn halves_compute_and_round_as_in_the_half_crate(device: Device) -> Result
         .chain([1e-30, 65520.0, 1e30, f32::MAX])
         .flat_map(|tie| [tie.next_down(), tie, tie.next_up(), -tie])
         .collect();
-    agree!(device, ties, |x: f32| f16::from_f32(x * 0.5).to_f32() * 3.0);
+    agree!(device, ties.clone(), |x: f32| f16::from_f32(x * 0.5).to_f32() * 3.0);
     agree!(device, ties, |x: f32| [f16::from_f32(x).to_bits(), bf16::from_f32(-x).to_bits()]);
     let values = [-3.25, 0.1, 1.0, 2049.0, 60000.0];
     agree!(device, pairs(&values.map(f16::from_f32)), |[a, b]: [f16; 2]| [

@@ -106,7 +106,7 @@ mod generating {
                 assert!(!logit.is_nan(), "the model gave a logit that is NaN, so no token is the likeliest");
                 token
             });
-            Self { tokens: map((logits.argmax_axis(-1), logits.max_axis(-1)), unless_nan), ..this }
+            Self { tokens: map((&logits.argmax_axis(-1), &logits.max_axis(-1)), unless_nan), ..this }
         }
     }
 
