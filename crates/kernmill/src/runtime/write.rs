@@ -11,6 +11,8 @@ use crate::backend::{Backend, Span};
 use crate::support::caller;
 use crate::{Element, Result, Slice, kernel, thread};
 
+const LONG_COPY_BYTES: usize = 1 << 22;
+
 #[kernel]
 fn fill<T: Element>(value: T, out: &mut [T]) {
     out[thread::index()] = value;
@@ -71,9 +73,10 @@ impl<T: Element> Slice<T> {
         }
         let from = source.span()?;
         let info = self.device().info();
-        // WebGPU has no copy within one buffer.
-        let needs_kernel =
-            info.address_space == AddressSpace::Opaque && Arc::ptr_eq(self.storage(), source.storage());
+        // WebGPU has no copy within one buffer, and a driver's long copy may run at a quarter of a kernel's speed.
+        let is_long = !info.emulated && self.len() * size_of::<T>() >= LONG_COPY_BYTES;
+        let needs_kernel = info.address_space == AddressSpace::Opaque
+            && (is_long || Arc::ptr_eq(self.storage(), source.storage()));
         if !needs_kernel
             && from.start.is_multiple_of(info.copy_alignment)
             && self.raw().try_replace(Some(&source.raw()), &|backend, to| backend.copy(from, to))?

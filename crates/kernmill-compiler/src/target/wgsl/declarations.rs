@@ -3,6 +3,7 @@
 //! Each memory is an array of *cells*. If all its accesses have one type, that is the cell. Otherwise the cell is a
 //! `u32`, from which narrower scalars are cut and wider ones are joined.
 
+use super::Dialect;
 use super::expression::{literal, type_name, word};
 use super::{Tables, WgslWriter};
 use crate::ir::*;
@@ -24,6 +25,8 @@ pub enum CellLayout {
     Vectors(usize),
     /// Words that are declared as two `f16`s, since a cooperative matrix has the type of what it is loaded from.
     Halves,
+    /// Scalars of 16 bits, which are only ever stored one at a time.
+    Shorts,
     /// Words in the buffer of [`Tables`], from this one on.
     Packed(usize),
 }
@@ -38,7 +41,7 @@ fn fills(values: &[Value], access: &Access, width: usize) -> bool {
 }
 
 impl Declared {
-    pub fn of(program: &Program, memory: MemoryId, tables: &Tables) -> Self {
+    pub fn of(program: &Program, memory: MemoryId, tables: &Tables, dialect: Dialect) -> Self {
         if let Some(start) = tables.start(memory) {
             return Self { cell: Ty::U32, layout: CellLayout::Packed(start) };
         }
@@ -61,7 +64,15 @@ impl Declared {
                 && (program.by_four || !any(&stores_component))
         };
         let cell = kernel.cell_ty(memory);
-        if any(&needs_atomics) {
+        let rules_out_shorts = |stmt: &Stmt| match stmt {
+            Stmt::Load(_, access) => access.size != 2,
+            Stmt::Store(access, values) => access.size != 2 || values.len() > 1,
+            _ => true,
+        };
+        let is_buffer = matches!(kernel[memory].space, Space::Buffer { .. });
+        if dialect.has_int16 && is_buffer && any(&needs_atomics) && !any(&rules_out_shorts) {
+            Self { cell, layout: CellLayout::Shorts }
+        } else if any(&needs_atomics) {
             Self { cell: if cell.is_float() { cell.unsigned() } else { cell }, layout: CellLayout::Atomic }
         } else if any(&loads_matrix_of_halves) {
             Self { cell, layout: CellLayout::Halves }
@@ -84,6 +95,7 @@ impl Declared {
             CellLayout::Atomic => format!("atomic<{}>", type_name(self.cell)),
             CellLayout::Vectors(width) => format!("vec{width}<{}>", type_name(self.cell)),
             CellLayout::Halves => "vec2<f16>".into(),
+            CellLayout::Shorts => "u16".into(),
         }
     }
 

@@ -140,6 +140,10 @@ impl WgslWriter<'_> {
             BinOp::Shl | BinOp::Shr if is_whole_bytes => {
                 self.binary(op, ty, &left, &format!("({right} ^ zero)"))
             }
+            // A check keeps this from running, but WGSL refuses to compile it.
+            BinOp::Div | BinOp::Rem if self.kernel.constant(b) == Some(0) => {
+                self.binary(op, ty, &left, &format!("({})", opaque(ty, &right)))
+            }
             BinOp::Lt if ty.is_wide_integer() => format!("({}) < {right}", opaque(ty, &left)),
             _ => self.binary(op, ty, &left, &right),
         }

@@ -91,6 +91,7 @@ impl WgslWriter<'_> {
         match self.memories[memory].layout {
             CellLayout::Atomic => format!("atomicLoad(&{cell})"),
             CellLayout::Halves => format!("bitcast<u32>({cell})"),
+            CellLayout::Shorts => format!("u32({cell})"),
             CellLayout::Plain | CellLayout::Vectors(_) | CellLayout::Packed(_) => cell,
         }
     }
@@ -100,6 +101,7 @@ impl WgslWriter<'_> {
         match self.memories[memory].layout {
             CellLayout::Atomic => format!("atomicStore(&{cell}, {value});"),
             CellLayout::Halves => format!("{cell} = bitcast<vec2<f16>>({value});"),
+            CellLayout::Shorts => format!("{cell} = u16({value} & 0xffffu);"),
             CellLayout::Plain | CellLayout::Vectors(_) | CellLayout::Packed(_) => {
                 format!("{cell} = {value};")
             }
@@ -137,6 +139,7 @@ impl WgslWriter<'_> {
         let is_vector = declared.is_one_vector(values, access);
         let component = |k: usize| format!("vector{}[{k}]", values[0].0);
         match SubWord::of(access) {
+            _ if declared.layout == CellLayout::Shorts => self.read_cell(memory, &plus(index, k)),
             Some(packing @ SubWord { per_word, mask, .. }) if values.len() == 1 => {
                 let word = self.read_cell(memory, &format!("({index} / {per_word}u)"));
                 format!("(({word} >> {}) & {mask:#x}u)", packing.shift(index))
@@ -164,6 +167,9 @@ impl WgslWriter<'_> {
         let memory = access.memory;
         let declared = self.memories[memory];
         let index = self.index(access);
+        if declared.layout == CellLayout::Shorts {
+            return self.guarded(access, &self.write_cell(memory, &index, &self.value(values[0])));
+        }
         let packing = SubWord::of(access);
         if let (Some(packing), &[value]) = (&packing, values) {
             return self.store_within_word(access, packing, value);

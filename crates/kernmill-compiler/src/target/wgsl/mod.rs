@@ -27,7 +27,7 @@ mod tables;
 mod trust;
 
 pub use cooperative::validate_matrices;
-use declarations::Declared;
+use declarations::{CellLayout, Declared};
 pub use expression::has_function;
 pub use tables::Tables;
 
@@ -59,6 +59,8 @@ pub struct Dialect {
     /// Browsers require `enable subgroups;`, and naga rejects it.
     pub for_browser: bool,
     pub has_int64: bool,
+    /// A buffer may be an array of `u16`.
+    pub has_int16: bool,
     /// The driver will be told by other means to round each operation, to respect NaN and the sign of zero, and to
     /// pass over a NaN in `min` and `max`.
     pub has_strict_floats: bool,
@@ -75,6 +77,7 @@ impl Dialect {
     pub const PORTABLE: Self = Self {
         for_browser: true,
         has_int64: false,
+        has_int16: false,
         has_strict_floats: false,
         storage_bindings: 8,
         uniform_bytes: 64 << 10,
@@ -90,7 +93,7 @@ impl Dialect {
 pub fn emit(program: &Program, dialect: Dialect) -> Shader {
     let kernel = &program.kernel;
     let tables = Tables::of(kernel, dialect);
-    let declared = |memory| (memory, Declared::of(program, memory, &tables));
+    let declared = |memory| (memory, Declared::of(program, memory, &tables, dialect));
     let mut writer = WgslWriter {
         kernel,
         memories: kernel.accessed().into_iter().map(declared).collect(),
@@ -173,6 +176,9 @@ impl WgslWriter<'_> {
             put!(self, "enable subgroups;");
         }
         let converts_f16 = kernel.mentions(|def| matches!(def.op, Op::Math(Math::FromF16 | Math::ToF16, ..)));
+        if kernel.accessed().into_iter().any(|memory| self.memories[memory].layout == CellLayout::Shorts) {
+            put!(self, "enable wgpu_int16;");
+        }
         if converts_f16 || has(Need::Cooperative) {
             put!(self, "enable f16;");
         }

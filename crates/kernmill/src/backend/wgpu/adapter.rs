@@ -91,7 +91,9 @@ pub async fn open(number: usize) -> Result<(wgpu::Device, wgpu::Queue, Units)> {
         return Err(Error::new(ErrorKind::Unavailable, format!("{message}{}", chosen.unwrap_or_default())));
     }
     let adapter = adapters.get(number).ok_or_else(|| no_such_device("wgpu", number, adapters.len()))?;
-    let mut wanted = OPTIONAL.into_iter().fold(FOR_OTHERS | FOR_VULKAN, |all, (_, flags)| all | flags);
+    let mut wanted = OPTIONAL
+        .into_iter()
+        .fold(FOR_OTHERS | FOR_VULKAN | Features::SHADER_I16, |all, (_, flags)| all | flags);
     #[cfg(any(windows, target_os = "linux"))]
     let side = super::cooperative::side(adapter);
     #[cfg(not(any(windows, target_os = "linux")))]

@@ -111,6 +111,7 @@ fn emit(device: &wgpu::Device, program: &Program, is_for_spirv: bool) -> Shader 
     let dialect = Dialect {
         for_browser: cfg!(target_family = "wasm"),
         has_int64: device.features().contains(wgpu::Features::SHADER_INT64),
+        has_int16: device.features().contains(wgpu::Features::SHADER_I16),
         has_strict_floats: is_for_spirv,
         storage_bindings: storage_bindings(device),
         uniform_bytes: uniform_bytes(device),

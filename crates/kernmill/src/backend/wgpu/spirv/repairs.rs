@@ -8,7 +8,29 @@ use super::{HEADER, append, instructions};
 const LONGEST_ZEROED: u32 = 16;
 
 pub fn repaired(module: &[u32]) -> Vec<u32> {
-    with_products_rolled(&with_device_scope(without_long_zeroing(&without_needless_strides(module))))
+    let repairs = [
+        without_needless_strides,
+        without_long_zeroing,
+        with_device_scope,
+        with_local_barriers,
+        with_products_rolled,
+    ];
+    repairs.iter().fold(module.to_vec(), |module, repair| repair(&module))
+}
+
+/// WGSL's `storageBarrier` orders one workgroup's accesses, but naga makes it order the whole device's. On NVIDIA each then waits
+/// for all of its writes to reach the L2 cache.
+fn with_local_barriers(module: &[u32]) -> Vec<u32> {
+    let mut local = module[..HEADER].to_vec();
+    for (op, words) in instructions(module) {
+        match (op, &words[1..]) {
+            (Some(Op::ControlBarrier), &[threads, _, semantics]) => {
+                append(&mut local, Op::ControlBarrier, &[threads, threads, semantics]);
+            }
+            _ => local.extend(words),
+        }
+    }
+    local
 }
 
 /// naga gives every array a stride, which Vulkan forbids in shared memory and in locals. No such array of a
@@ -31,7 +53,8 @@ fn without_needless_strides(module: &[u32]) -> Vec<u32> {
 
 /// Cooperative matrices bring Vulkan's memory model, under which atomics on buffers need a capability of
 /// their own. wgpu has enabled its feature.
-fn with_device_scope(mut module: Vec<u32>) -> Vec<u32> {
+fn with_device_scope(module: &[u32]) -> Vec<u32> {
+    let mut module = module.to_vec();
     let is_memory_model = |(op, words): (_, &[u32])| {
         op == Some(Op::Capability) && words[1] == Capability::VulkanMemoryModel as u32
     };
