@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use kernmill_compiler::ir::{
-    BinOp, Builtin, Def, Inline, InlineKind, Kernel, Op, Pass, Piece, Rewriter, Stmt, Value,
+    AtomicOp, BinOp, Builtin, Def, Inline, InlineKind, Kernel, Op, Pass, Piece, Rewriter, Stmt, Value,
 };
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::Program;
@@ -240,5 +240,41 @@ fn a_rejected_shader_is_a_short_error_on_its_line_of_rust() -> Result<()> {
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
     assert!(message.lines().count() == 2 && message.len() < 400, "{message}");
     assert_eq!(x.read()?, [7]);
+    Ok(())
+}
+
+/// Every seventh workgroup fails to publish its total, as if it had never been given a turn.
+fn silenced(kernel: &Kernel) -> Kernel {
+    struct Silence;
+
+    impl Pass for Silence {
+        fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+            if !matches!(stmt, Stmt::Atomic(_, AtomicOp::Store, access, _) if access.size == 8) {
+                return self.copy(r, stmt);
+            }
+            let group = r.b.builtin(Builtin::Group(0));
+            let phase = r.b.with(BinOp::Rem, group, 7);
+            let publishes = r.b.with(BinOp::Lt, phase, 6);
+            let body = self.nested(r, |pass, r| pass.copy(r, stmt));
+            r.b.push(Stmt::If(publishes, body, vec![]));
+        }
+    }
+    Silence.run(kernel)
+}
+
+#[test]
+fn a_scan_that_gives_up_waiting_gets_the_same_bits() -> Result<()> {
+    // With so little shared memory, 16 tiles of 512 make a group.
+    let small =
+        |info: Info| Info { emulated: false, limits: Limits { shared_bytes: 1000, ..info.limits }, ..info };
+    let x = Vec::from_iter((0..2 * 70_001).map(|i| (i as f32).sin() + 0.1));
+    let mut sums = vec![];
+    for change in [Kernel::clone, silenced] {
+        let Some(device) = odd("wgpu", change, small) else { return Ok(()) };
+        sums.push(device.array(&x, [2, 70_001]).cumsum(1).to_vec()?);
+    }
+    assert_eq!(sums[0], sums[1]);
+    let exact: f64 = x[70_001..].iter().map(|&x| f64::from(x)).sum();
+    assert!((f64::from(sums[1][x.len() - 1]) - exact).abs() < 0.01);
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Scans, or prefix sums.
 //!
 //! A workgroup scans a *tile*, which is several whole rows or a part of one. A part also needs its *carry*,
-//! the total of all that comes before it in the row. Where workgroups may wait for each other, `look_back`
+//! the total of all that comes before it in the row. On a GPU with 64-bit atomics, `look_back`
 //! gets that within the same launch. Elsewhere the scan is reduce-then-scan: one launch finds the tiles'
 //! totals, those are scanned, and a last launch scans the tiles. Either way the order of the operations
 //! depends on the shape alone.
@@ -20,6 +20,9 @@ use crate::{DeviceFn, Element, Feature, Grid, Number, Result, Slice, device_fn, 
 
 /// A thread holds about so many bytes of a tile.
 const BYTES_PER_THREAD: usize = 128;
+
+/// Room in shared memory for the look-back's flag and broadcasts.
+const FLAG_BYTES: usize = 64;
 
 /// Each element combined with all that come before it.
 ///
@@ -141,23 +144,30 @@ impl<T: Element> Scan<T> {
         }
         let element_bytes = size_of::<T>().max(4);
         let vec4s = if len <= 1024 { 1 } else { (BYTES_PER_THREAD / 4 / element_bytes).max(1) };
-        let threads =
-            1 << (device.limits().shared_bytes() / (vec4s.max(2) * element_bytes)).clamp(1, 256).ilog2();
+        let threads = 1
+            << ((device.limits().shared_bytes() - FLAG_BYTES) / (vec4s.max(2) * element_bytes))
+                .clamp(1, 256)
+                .ilog2();
         let tile_len = 4 * vec4s * threads;
         let tiles_in_row = row_len.div_ceil(tile_len);
         let rows_in_tile = (tile_len / row_len).max(1);
         // Each CPU core takes a long run of workgroups, and would wait for the whole of the run before its
         // own.
-        let can_look_back =
-            [Feature::ForwardProgress, Feature::Atomic64].iter().all(|&own| device.supports(own))
-                && device.info().starts_workgroups_in_order;
+        let info = device.info();
+        let can_wait = info.starts_workgroups_in_order && device.supports(Feature::ForwardProgress);
+        let can_fall_back = info.target.traits().is_gpu && !info.emulated && x.is_some();
         let carry = if tiles_in_row == 1 {
             Carry::None
-        } else if can_look_back {
+        } else if !device.supports(Feature::Atomic64) {
+            Carry::Given
+        } else if can_wait {
             Carry::LookBack
+        } else if can_fall_back {
+            Carry::LookBackOrFallBack
         } else {
             Carry::Given
         };
+        let looks_back = matches!(carry, Carry::LookBack | Carry::LookBackOrFallBack);
         let mode = ScanMode {
             carry,
             checked: self.checked.is_some(),
@@ -171,7 +181,7 @@ impl<T: Element> Scan<T> {
         let tiles = row_count * tiles_in_row;
         let no_input = device.allocate(0)?;
         let mut carries = device.allocate(if carry == Carry::Given { tiles } else { 0 })?;
-        let mut slots = device.zeros(if carry == Carry::LookBack { tiles * words } else { 0 })?;
+        let mut slots = device.zeros(if looks_back { tiles * words } else { 0 })?;
         let mut launch = |mode: ScanMode, carries: &mut Slice<T>| {
             scan_tiles(
                 x.unwrap_or(&no_input),

@@ -8,7 +8,7 @@
 //! 4. Each vec4's prefix goes back to the thread that loaded it, which scans its four elements and stores
 //!    them.
 
-use super::look_back::look_back;
+use super::look_back::{Board, look_back};
 use crate::{Atomic, Element, device, kernel, workgroup};
 
 /// No thread holds more vec4s.
@@ -26,6 +26,8 @@ pub enum Carry {
     Given,
     /// The tile waits for earlier ones, by [`look_back`].
     LookBack,
+    /// The same, but it waits only so long.
+    LookBackOrFallBack,
 }
 
 /// What is compiled in about a scan.
@@ -87,6 +89,28 @@ pub fn scan_threads<T: Element>(
     WorkgroupScan { exclusive: if thread == 0 { identity } else { previous }, total }
 }
 
+/// The total of a whole tile, combined in the order of steps 1 to 3, in few registers.
+#[device]
+fn total_of_tile<T: Element>(
+    shared: &mut [T],
+    element: impl Fn(usize) -> T,
+    vec4s: usize,
+    identity: T,
+    operator: impl Fn(T, T) -> T,
+) -> T {
+    let thread = workgroup::thread_index();
+    let of_vec4 = |i: usize| {
+        let first = 4 * (vec4s * thread + i);
+        (1..4).fold(element(first), |total, j| operator(total, element(first + j)))
+    };
+    let mut running = of_vec4(0);
+    #[unroll(never)]
+    for i in 1..vec4s {
+        running = operator(running, of_vec4(i));
+    }
+    scan_threads(shared, running, thread, identity, &operator).total
+}
+
 /// The grid's x counts the tiles of a row. Its y counts rows, or runs of rows that share a tile, which start
 /// `y_stride` elements apart. Each thread holds `vec4s` of the tile, and a `T` has `words`.
 #[kernel]
@@ -108,6 +132,7 @@ pub fn scan_tiles<X: Element, T: Element>(
     let [tile, y] = workgroup::position();
     let thread = workgroup::thread_index();
     let shared = workgroup::shared_slice::<T>(threads * vec4s.max(2));
+    let has_given_up = workgroup::shared::<Atomic<u32>>();
     let tile_len = 4 * vec4s * threads;
     let start = y * y_stride + tile * tile_len;
     let count = (y_stride - tile * tile_len).min(len - start).min(tile_len);
@@ -173,7 +198,17 @@ pub fn scan_tiles<X: Element, T: Element>(
     let carry = match mode.carry {
         Carry::None => identity,
         Carry::Given => carries[workgroup::index()],
-        Carry::LookBack => look_back(slots, words, shared, scanned.total, identity, &operator),
+        Carry::LookBack | Carry::LookBackOrFallBack => {
+            let may_give_up = matches!(mode.carry, Carry::LookBackOrFallBack);
+            let board = Board { slots, words, may_give_up, has_given_up };
+            let total_of = |shared: &mut [T], earlier: usize| {
+                let start = y * y_stride + earlier * tile_len;
+                // SAFETY: an earlier tile of the row is whole, and a scan that may fall back is not in place.
+                let element = |at: usize| widen(unsafe { *x.get_unchecked(start + at) });
+                total_of_tile(shared, element, vec4s, identity, &operator)
+            };
+            look_back(board, shared, scanned.total, identity, &operator, total_of)
+        }
         Carry::Wanted => {
             if thread == 0 {
                 carries[workgroup::index()] = scanned.total;
