@@ -7,6 +7,7 @@ mod frozen;
 pub mod loan;
 pub(crate) mod recorder;
 pub mod rehearsal;
+mod reuse;
 mod segment;
 pub mod trace;
 pub mod verdict;

@@ -5,7 +5,6 @@
 //! [`refuse`] whatever would wait. [`buffer`](crate::runtime::buffer) has it [`allocate`].
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -13,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::loan::LoanTerm;
 use super::rehearsal::CompileJob;
+use super::reuse::Reuse;
 use super::segment::{Resource, Segment};
 use super::trace::TraceId;
 use super::{RecordedCommand, Recording, elsewhere};
@@ -65,8 +65,7 @@ pub struct Recorder {
     recording: Recording,
     /// Each buffer's number, by the address of its spoilage.
     numbers: FxHashMap<usize, usize>,
-    /// The blocks' numbers, with the one that was handed out longest ago first.
-    reuse_order: VecDeque<usize>,
+    reuse: Reuse,
     /// The first thing that was refused, whether or not the caller noticed.
     error: Option<Error>,
 }
@@ -178,7 +177,7 @@ impl Recorder {
             jobs: None,
             recording: Recording::empty(device),
             numbers: FxHashMap::default(),
-            reuse_order: VecDeque::new(),
+            reuse: Reuse::default(),
             error: None,
         }
     }
@@ -261,12 +260,8 @@ impl Recorder {
     /// A block that no live buffer has, or else the one that `take` gives.
     fn free_block(&mut self, bytes: usize, take: impl FnOnce() -> Result<Block>) -> Result<Arc<SharedBlock>> {
         let Recording { device, blocks, .. } = &mut self.recording;
-        let fits = |&number: &usize| {
-            Arc::strong_count(&blocks[number]) == 1
-                && (bytes..=2 * bytes.max(256)).contains(&blocks[number].block.bytes)
-        };
-        let free = self.reuse_order.iter().position(fits).filter(|_| bytes > SMALL || blocks.len() > MANY);
-        let number = match free.and_then(|position| self.reuse_order.remove(position)) {
+        let may_share = bytes > SMALL || blocks.len() > MANY;
+        let number = match may_share.then(|| self.reuse.take(blocks, bytes)).flatten() {
             Some(number) => number,
             None => {
                 let Block { allocation, bytes } = blocks.push_mut(SharedBlock::new(take()?)).block;
@@ -275,7 +270,7 @@ impl Recorder {
                 blocks.len() - 1
             }
         };
-        self.reuse_order.push_back(number);
+        self.reuse.hand_out(number);
         Ok(blocks[number].clone())
     }
 
