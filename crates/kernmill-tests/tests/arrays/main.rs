@@ -4,8 +4,10 @@ mod bits;
 mod causes;
 mod elementwise;
 mod errors;
+mod everyday;
 mod extremes;
 mod fusion;
+mod growth;
 mod making;
 mod matmul;
 mod programs;
@@ -18,8 +20,10 @@ fn main() -> std::process::ExitCode {
         causes::CASES,
         elementwise::CASES,
         errors::CASES,
+        everyday::CASES,
         extremes::CASES,
         fusion::CASES,
+        growth::CASES,
         making::CASES,
         matmul::CASES,
         programs::CASES,

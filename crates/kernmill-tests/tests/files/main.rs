@@ -4,6 +4,7 @@ mod checkpoints;
 mod fuzz;
 mod mistaken;
 mod numpy;
+mod numpy_table;
 #[cfg(unix)]
 mod overwriting;
 mod quantised;

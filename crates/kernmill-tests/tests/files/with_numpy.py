@@ -1,6 +1,7 @@
 """NumPy's side of numpy.rs: `write FOLDER`, and afterwards `judge FOLDER`."""
 
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +41,10 @@ def write(folder: Path) -> None:
 
     i, j = rng.integers(-9, 9, (2, 4, 5), "i4")
     x, y, places = sample((5, 6, 7), "f4", 1), sample((6, 1), "f4", 1), rng.integers(-6, 6, (5, 1, 9), "i4")
-    np.savez(folder / "inputs.npz", x=x, y=y, s=np.array(SPECIAL, "f4"), i=i, j=j | 1, k=places)
+    with_nan = np.where(rng.random(x.shape) < 0.2, np.nan, x)
+    with_nan[1, 2] = np.nan
+    values = sample((5, 6, 9), "f4", 1)
+    np.savez(folder / "inputs.npz", n=with_nan, v=values, x=x, y=y, s=np.array(SPECIAL, "f4"), i=i, j=j | 1, k=places)
 
 
 def load(path: Path) -> dict[str, Any]:
@@ -49,9 +53,27 @@ def load(path: Path) -> dict[str, Any]:
     return dict(load_file(path) if path.suffix == ".safetensors" else np.load(path))
 
 
-def add_at(x: Any, indices: Any, value: float) -> Any:
+def at(function: Any, x: Any, indices: Any, values: Any) -> Any:
     out, (first, second, _) = x.copy(), np.indices(x.shape, sparse=True)
-    np.add.at(out, (first, second, indices), value)
+    function.at(out, (first, second, indices), values)
+    return out
+
+
+def put(x: Any, indices: Any, values: Any) -> Any:
+    out = x.copy()
+    np.put_along_axis(out, indices, values, -1)
+    return out
+
+
+def assign(x: Any, indices: Any, values: Any) -> Any:
+    out = x.copy()
+    out[indices] = values
+    return out
+
+
+def add_to(x: Any, indices: Any, values: Any) -> Any:
+    out = x.copy()
+    np.add.at(out, indices, values)
     return out
 
 
@@ -71,10 +93,11 @@ def judge(folder: Path) -> None:
             if text != str(array):
                 wrong.append(f"{path.name} {name} prints as\n{text}\nand not\n{array!s}")
 
-    names = {**vars(np), **load(folder / "inputs.npz"), "add_at": add_at}
+    helpers = {"at": at, "put": put, "assign": assign, "add_to": add_to, "fft": np.fft}
+    names = {**vars(np), **load(folder / "inputs.npz"), **helpers}
     names["t"] = names["s"][:, None]
     results = [(path, *result) for path in folder.glob("results*") for result in load(path).items()]
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         for path, expression, ours in results:
             compare(f"{path.stem}: {expression}", ours, eval(expression.replace("÷", "/"), names), 4e-6)
     if wrong or not results:

@@ -21,6 +21,7 @@ cases![
     falling_ramps_and_many_pairs if takes_full_sweeps,
     along_each_axis,
     the_greatest_few,
+    selection_agrees_with_the_sort,
     either_result_computes_both,
     a_long_chain_of_sorts_needs_no_read,
     gradients if can_check,
@@ -74,7 +75,7 @@ async fn agrees<K: Number>(device: &Device, case @ (rows, len, order): (usize, u
 }
 
 async fn lengths_on_both_sides_of_every_tile(device: Device) -> Result<()> {
-    let lens = [0, 1, 2, 3, 255, 257, 1024, 1025, 2048, 2049, 4096, 4097, 8191, 8192, 8193, 12_289];
+    let lens = [0, 1, 2, 3, 255, 257, 513, 1024, 1025, 2048, 2049, 4096, 4097, 8191, 8192, 8193, 12_289];
     for len in sweep(&device, lens) {
         agrees::<u32>(&device, (if len < 5000 { 3 } else { 1 }, len, Ascending)).await?;
     }
@@ -188,6 +189,31 @@ async fn the_greatest_few(device: Device) -> Result<()> {
         (least.read_async().await?, places.read_async().await?),
         (vec![3.0, 3.0, -1.0, 0.0], vec![0, 3, 0, 1])
     );
+    Ok(())
+}
+
+/// Its rows are short, long, and long enough for two levels of chunks. Bytes have ties in every chunk.
+async fn selection_agrees_with_the_sort(device: Device) -> Result<()> {
+    async fn agrees<K: Number>(device: &Device, [rows, len, k]: [usize; 3], order: Order) -> Result<()> {
+        let keys = keys::<K>(device, rows * len).await?;
+        let (mut best, mut indices) = (device.zeros(rows * k)?, sentinel(device, rows * k)?);
+        Sort::new(order).row_len(len).top_k(&keys, k, &mut best, &mut indices)?;
+        let keys = keys.read_async().await?;
+        let expected =
+            Vec::from_iter(keys.chunks(len).flat_map(|row| on_host(row, order).into_iter().take(k)));
+        assert_eq!(indices.read_async().await?, expected, "{rows} rows of {len}");
+        let text = |keys: Vec<K>| format!("{keys:?}");
+        let chosen = expected.iter().enumerate().map(|(at, &index)| keys[at / k * len + index as usize]);
+        assert_eq!(text(best.read_async().await?), text(chosen.collect()));
+        Ok(())
+    }
+    agrees::<f32>(&device, [3, 515, 64], Descending).await?;
+    agrees::<f32>(&device, [2, 20_001, 50], Ascending).await?;
+    agrees::<u8>(&device, [2, 9001, 7], Descending).await?;
+    if takes_full_sweeps(&device) {
+        agrees::<bf16>(&device, [1, 300_007, 20], Descending).await?;
+        agrees::<i64>(&device, [5, 4099, 1], Ascending).await?;
+    }
     Ok(())
 }
 

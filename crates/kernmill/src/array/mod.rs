@@ -13,7 +13,7 @@
 // Each of these uses only those before it.
 pub(crate) mod graph;
 
-mod fuse;
+pub(crate) mod fuse;
 
 pub(crate) mod build;
 
@@ -37,11 +37,15 @@ pub use io::{Archive, ArchiveWriter};
 #[cfg(not(target_family = "wasm"))]
 pub use ops::compare::assert_allclose;
 pub use ops::kernels::{Custom, CustomInputs, CustomOutputs, Output, TensorInput};
+pub use ops::linear_algebra::MatrixNorm;
 pub(crate) use ops::map::apply;
 pub use ops::map::{AnyArrays, Arrays, Operand, map};
+pub use ops::padding::Padding;
 pub use ops::random::RandomKey;
 pub use ops::read::eval;
 pub use ops::reduce::{Axes, Keep};
-pub use ops::selection::{Selection, Step};
+pub use ops::selection::{Selection, Signed, Step};
+pub use ops::shape::INFER;
+pub use ops::unique::Unique;
 pub use ops::vectors::VectorTotals;
 pub use rules::backward::with_backward;

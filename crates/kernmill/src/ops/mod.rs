@@ -33,6 +33,7 @@ pub use attention::{Attention, AttentionGradients};
 pub use bins::{Side, bincount, histogram, searchsorted};
 pub use compress::{compress, nonzero};
 pub use convolve::{Convolution, Method, Mode};
+pub(crate) use divisor::DIVIDEND_LIMIT;
 pub use divisor::Divisor;
 pub use fft::{Fft, Real, Signal};
 pub use matmul::{Gemm, GemmPath, Matrix, Precision};

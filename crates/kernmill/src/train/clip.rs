@@ -8,11 +8,11 @@ use kernmill_lang::abi::types::Type;
 use kernmill_lang::data::Data;
 use kernmill_lang::device_fn::Erased;
 
-use super::batch::{Batch, batch_len, new_call};
 use super::floats::{FloatArrays, for_float};
 use crate::array::build::components::only_float;
 use crate::array::build::params::{Parts, replaced};
 use crate::array::build::primitive::{ArrayType, PrimitiveSignature};
+use crate::array::fuse::batch::{Batch, batch_len, new_call};
 use crate::array::graph::node::Node;
 use crate::array::graph::primitive::PrimitiveLaunch;
 use crate::array::map;

@@ -17,7 +17,6 @@
 //! ```
 
 mod adam;
-mod batch;
 mod clip;
 mod cross_entropy;
 mod floats;

@@ -1,4 +1,4 @@
-//! Running an optimiser's formula on every element of every parameter, in a launch for each [batch](super::batch).
+//! Running an optimiser's formula on every element of every parameter, in a launch for each [batch](crate::array::fuse::batch).
 
 use std::sync::Arc;
 
@@ -7,8 +7,8 @@ use kernmill_compiler::sorting::sort_by_key;
 use kernmill_lang::abi::types::Type;
 use kernmill_lang::device_fn::Erased;
 
-use super::batch::{Batch, batch_len, new_call};
 use crate::array::build::components::only_float;
+use crate::array::fuse::batch::{Batch, batch_len, new_call};
 use crate::array::graph::node::Node;
 use crate::array::map;
 use crate::array::rules::cotangent::wide;

@@ -153,6 +153,9 @@ pub(crate) fn validate_shape(shape: &[usize]) -> Result<usize, String> {
     if shape.len() > MOST_AXES {
         return Err(format!("the shape {shape:?} has more than {MOST_AXES} axes"));
     }
+    if shape.contains(&usize::MAX) {
+        return Err("the shape has too many elements, or an `INFER`, which only `reshape` takes".into());
+    }
     let reach = shape
         .iter()
         .try_fold(1usize, |len, &axis| len.checked_mul(axis.max(1)))

@@ -13,4 +13,5 @@ pub mod params;
 pub mod primitive;
 pub mod reduce;
 pub mod setting;
+mod unread;
 pub mod view;

@@ -1,6 +1,7 @@
 //! Making a node, which records it on its inputs' tapes and keeps the graph from growing without end.
 
 use std::cell::Cell;
+use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use kernmill_lang::abi::types::Type;
@@ -12,34 +13,44 @@ use crate::array::graph::node::{Inputs, Node, NodeOp, Pending};
 use crate::array::graph::rule::Rule;
 use crate::array::graph::strided::{Dims, Strided, StridedView};
 use crate::array::graph::tape::{Tape, Tapes};
+use crate::support::caller::Line;
 
 /// A node with a longer line of unevaluated ancestors is evaluated when it is made.
 const DEEPEST: u32 = 128;
-/// The same while a gradient or a trace is being made. Those hold their nodes anyway, and one schedule of all their work
-/// fuses it better and frees its memory sooner.
-const DEEPEST_WHOLE: u32 = 1 << 13;
+/// How many of a thread's latest such nodes it remembers.
+const CUTS: usize = 4;
 
-thread_local! {
-    static DEPTH_LIMIT: Cell<u32> = const { Cell::new(DEEPEST) };
+/// Where a node was made, which in a loop is the same in every iteration.
+#[derive(Clone, Copy, PartialEq)]
+struct Origin {
+    line: Line,
+    kind: Discriminant<NodeOp>,
+    len: usize,
 }
 
-/// Runs `build`, in which far deeper nodes stay unevaluated.
+thread_local! {
+    static IS_ONE_GRAPH: Cell<bool> = const { Cell::new(false) };
+    static RECENT_CUTS: Cell<[Option<Origin>; CUTS]> = const { Cell::new([None; CUTS]) };
+}
+
+/// Runs `build`, in which nodes stay unevaluated however deep they are. A gradient or a trace holds its nodes anyway, and one
+/// schedule of all their work fuses it better and frees its memory sooner.
 pub fn as_one_graph<R>(build: impl FnOnce() -> R) -> R {
-    struct Restore(u32);
+    struct Restore(bool);
 
     impl Drop for Restore {
         fn drop(&mut self) {
-            DEPTH_LIMIT.set(self.0);
+            IS_ONE_GRAPH.set(self.0);
         }
     }
-    let _restore = Restore(DEPTH_LIMIT.replace(DEEPEST_WHOLE));
+    let _restore = Restore(IS_ONE_GRAPH.replace(true));
     build()
 }
 
 /// Evaluates nodes from [`as_one_graph`] together, if the next operation on one would otherwise evaluate that alone.
 pub fn evaluate_if_any_is_deep(nodes: &[&Arc<Node>]) {
-    let is_deep = |node: &&Arc<Node>| node.value.get().is_none() && node.depth() >= DEPTH_LIMIT.get();
-    if nodes.iter().any(is_deep) {
+    let is_deep = |node: &&Arc<Node>| node.value.get().is_none() && node.depth() >= DEEPEST;
+    if !IS_ONE_GRAPH.get() && nodes.iter().any(is_deep) {
         // An error comes again from the read of whichever has no value.
         _ = fuse::evaluate(&Vec::from_iter(nodes.iter().copied().filter(|node| node.is_worth_storing())));
     }
@@ -70,12 +81,31 @@ impl Node {
 
     /// Without this, a loop that never reads would keep all of its iterations' nodes.
     pub(super) fn evaluated_if_deep(self: Arc<Self>) -> Arc<Self> {
-        let limit = DEPTH_LIMIT.get();
-        let is_deep = self.depth() > limit && (self.is_worth_storing() || self.depth() > 8 * limit);
-        if is_deep && let Err(error) = fuse::evaluate(&[&self]) {
+        if !IS_ONE_GRAPH.get()
+            && self.should_cut()
+            && let Err(error) = fuse::evaluate(&[&self])
+        {
             self.settle(Err(error));
         }
         self
+    }
+
+    /// A loop is cut where it was cut before, if that comes in time. Its stretches are then alike, and share their kernels.
+    fn should_cut(&self) -> bool {
+        if self.depth() <= DEEPEST / 2 || !self.is_worth_storing() {
+            return self.depth() > 8 * DEEPEST;
+        }
+        let kind = discriminant(&self.op);
+        let origin = self.operation.map(|operation| Origin { line: operation.line, kind, len: self.len });
+        let mut recent = RECENT_CUTS.get();
+        if origin.is_some() && recent.contains(&origin) {
+            return true;
+        } else if self.depth() > DEEPEST {
+            recent.rotate_right(1);
+            recent[0] = origin;
+            RECENT_CUTS.set(recent);
+        }
+        self.depth() > DEEPEST
     }
 
     /// One of its type and device.

@@ -138,6 +138,10 @@ impl Node {
                     .reshaped(&shape)
             }
         };
+        let is_second_step = matches!(&self.op, NodeOp::Reduce(first) if first.split.is_some());
+        if result.len == 1 && !is_second_step && self.is_worth_storing() {
+            super::unread::follow(&result);
+        }
         let whole = self.shape.clone();
         result.with_rule(&[self], || {
             Rule::Direct(Arc::new(move |_, seed, _| Ok(Some(seed.moved(|node| node.spread(axes, &whole))))))

@@ -16,6 +16,8 @@ use crate::runtime::grid::GridCounts;
 
 /// From this many elements on, a GPU's thread takes a vec4 at a time.
 const FEWEST_FOR_VEC4: usize = 1024;
+/// From this many on, that is worth a second launch, for the elements that it leaves over.
+const FEWEST_FOR_EDGE: usize = 1 << 20;
 /// The most elements of a row that a thread keeps in registers between reductions.
 const MOST_RESIDENT: usize = 32;
 /// Unrolling keeps more loads in flight, but a body of more steps than this is not unrolled.
@@ -88,6 +90,16 @@ impl IterationSpace {
         self.outer > 0 && lies_along(self.outer - 1) > lies_along(last)
     }
 
+    /// Of a large space whose rows are no multiple of four, the axis along which a thread should still take four elements, to keep
+    /// as many loads in flight. Several such rows are not aligned, so it then takes one element from each.
+    fn ragged_axis(&self) -> Option<usize> {
+        let width = *self.lens.last()?;
+        let axis = self.lens.len().saturating_sub(2);
+        let is_large = self.lens.iter().product::<usize>() >= FEWEST_FOR_EDGE;
+        let stores_runs = width >= 64 && self.maps[0].stride(self.lens.len() - 1) == 1;
+        (is_large && stores_runs && !width.is_multiple_of(4) && self.lens[axis] >= 4).then_some(axis)
+    }
+
     /// If an input is contiguous along another axis than the last, moves that axis next to the last, and
     /// returns true.
     pub fn arrange_transpose(&mut self) -> bool {
@@ -109,9 +121,21 @@ pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
         && group.steps.iter().all(|step| step.node.ty.size() <= 16)
 }
 
-/// Chooses the vector `lanes` of each axis, and the grid, for a group with no reductions.
+/// Which of a group's elements one launch takes.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Extent {
+    All,
+    /// As many along one axis as make whole fours.
+    Fours,
+    /// The rest.
+    Edge,
+}
+
+/// Chooses the vector `lanes` of each axis, and the grid, for a group with no reductions. It may cut the `space` and its `extent` down
+/// to [`Extent::Fours`].
 pub fn lay_out_elementwise(
     space: &mut IterationSpace,
+    extent: &mut Extent,
     lanes: &mut [usize],
     group: &Group,
     node: &Node,
@@ -125,6 +149,16 @@ pub fn lay_out_elementwise(
             .take(tiled)
             .take_while(|&axis| space.lens[axis].is_multiple_of(4))
             .for_each(|axis| lanes[axis] = 4);
+        if let Some(axis) = space.ragged_axis().filter(|_| !transposes) {
+            let (fours, rest) = (space.lens[axis] / 4 * 4, space.lens[axis] % 4);
+            if *extent == Extent::Edge {
+                space.lens[axis] = rest;
+                space.maps.iter_mut().for_each(|map| map.offset += fours as i64 * map.stride(axis));
+            } else {
+                (space.lens[axis], lanes[axis]) = (fours, 4);
+                *extent = if rest == 0 { Extent::All } else { Extent::Fours };
+            }
+        }
     }
     let grid = thread_for_each_point(&space.lens, lanes);
     let width = if rank == 0 { 1 } else { space.lens[rank - 1] / lanes[rank - 1] };

@@ -4,13 +4,14 @@
 //! a group's elements out to threads, `plan` turns that into a kernel's key and arguments, and `generate`
 //! writes the IR, which happens only for a key that is new. A group that follows a primitive, such as a
 //! matrix product, may become its `epilogue` instead. `storing` has the schedule's reasons for storing a node that could be
-//! fused, `sequence` orders its tasks to save memory, and `label` describes them to a profile.
+//! fused, `pieces` copies many arrays in one launch, `sequence` orders its tasks to save memory, and `label` describes them to a profile.
 //!
 //! A node that is not stored may be computed more than once, and must have the same bits each time.
 //! Elementwise steps do, since they round as written. A reduction remembers its `order`, and a matrix product
 //! its configuration. Whatever else has no fixed order, such as a custom operation, is always stored, and
 //! only its first value is ever seen.
 
+pub mod batch;
 mod epilogue;
 mod forecast;
 mod generate;
@@ -18,12 +19,13 @@ mod group;
 mod label;
 mod layout;
 mod order;
+mod pieces;
 mod plan;
 mod schedule;
 mod sequence;
 mod storing;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use group::{FusedStep, Group, StepKind};
@@ -41,6 +43,15 @@ use crate::runtime::recording::trace::TraceId;
 use crate::support::caller::{self, blame};
 use crate::{Buffer, Error, Result, Slice};
 
+thread_local! {
+    static EVALUATIONS: Cell<u64> = const { Cell::new(0) };
+}
+
+/// How many of this thread's evaluations have had work to do.
+pub fn evaluations() -> u64 {
+    EVALUATIONS.get()
+}
+
 /// Enqueues all that `roots` need. Each temporary goes back to the pool after its last use.
 pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
     if roots.iter().any(|root| root.trace != TraceId::NONE && !root.trace.is_current()) {
@@ -49,6 +60,7 @@ pub fn evaluate(roots: &[&Arc<Node>]) -> Result<()> {
         ));
     }
     if roots.iter().any(|root| root.value.get().is_none()) {
+        EVALUATIONS.set(evaluations() + 1);
         let mut tasks: SmallVec<[Task; 2]> = schedule::tasks(roots).collect();
         sequence::free_memory_early(&mut tasks);
         tasks.reverse();
@@ -99,7 +111,7 @@ fn store_primitive(output: &Node) -> Result<()> {
 /// The node's bytes, or `None` if its work was [overtaken](Outcome::Overtaken).
 fn run_kernels(groups: &[Group], node: &Node) -> Result<Option<Buffer<u8>>> {
     let output = node.device.allocate_bytes(node.ty, node.len)?;
-    for group in groups {
+    for group in pieces::copy_in_batches(groups, node, &output)? {
         if let Some(added) = add_natively(group, node, &output) {
             added?;
         } else if plan::launch(group, node, &output)? == Outcome::Overtaken {
@@ -107,6 +119,22 @@ fn run_kernels(groups: &[Group], node: &Node) -> Result<Option<Buffer<u8>>> {
         }
     }
     Ok(Some(output))
+}
+
+/// Copies an element for each position in `shape`, from its place in the evaluated `source` to its place in `target`.
+pub fn copy(
+    shape: &[usize],
+    source: &Arc<Node>,
+    from: Strided,
+    target: Buffer<u8>,
+    to: Strided,
+) -> Result<()> {
+    let load = FusedStep { slot: 0, node: source.clone(), kind: StepKind::Load(from.into()) };
+    let group =
+        Group { space: shape.into(), store: to, steps: [load].into_iter().collect(), ..Group::default() };
+    let len = target.len() / source.ty.size().max(1);
+    let target = Node::given(&source.device, [len].as_slice().into(), source.ty, Ok(target));
+    if len == 0 { Ok(()) } else { plan::launch(&group, &target, target.bytes()?).map(drop) }
 }
 
 /// Has the back end's own routine do the group, if there is one and the group only sums a stored array along

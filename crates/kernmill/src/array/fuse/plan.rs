@@ -14,7 +14,7 @@ use kernmill_lang::data::Data;
 use smallvec::SmallVec;
 
 use super::group::{AccessPath, FusedStep, Group, Slots, StepKind};
-use super::layout::{IterationSpace, RowLayout, RowSharing, fastest_axes, lay_out_elementwise};
+use super::layout::{Extent, IterationSpace, RowLayout, RowSharing, fastest_axes, lay_out_elementwise};
 use super::order::{self, Outcome};
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::reduce::Algebra;
@@ -131,6 +131,12 @@ fn array() {}
 
 /// Runs `group`, which writes some or all of `node` to `output`.
 pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome> {
+    let mut extent = Extent::All;
+    let outcome = launch_extent(group, node, output, &mut extent)?;
+    if extent == Extent::Fours { launch_extent(group, node, output, &mut Extent::Edge) } else { Ok(outcome) }
+}
+
+fn launch_extent(group: &Group, node: &Node, output: &Slice<u8>, extent: &mut Extent) -> Result<Outcome> {
     let mut call = array();
     call.arguments.identity.reserve(96);
     call.bind_bytes(output, node.ty, true)?;
@@ -148,7 +154,7 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
     let mut space = IterationSpace::new(group, &accesses, &inner);
     let mut lanes = Dims::from_elem(1, space.lens.len());
     let (sharing, grid) = if inner.is_empty() {
-        (RowSharing::default(), lay_out_elementwise(&mut space, &mut lanes, group, node))
+        (RowSharing::default(), lay_out_elementwise(&mut space, extent, &mut lanes, group, node))
     } else {
         let accumulator_bytes = group.reductions().map(|(node, _)| node.ty.size()).sum();
         let rows = RowLayout { space: &space, group, node, accumulator_bytes };
@@ -186,8 +192,12 @@ pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome>
 /// Whether an index may reach 2^31. It is an error if the device has no wider ones.
 fn needs_wide_indices(group: &Group, accesses: &[&AccessPath], node: &Node) -> Result<bool> {
     let views = accesses.iter().flat_map(|access| &access.views).map(|view| view.shape.iter().product());
-    let largest =
-        group.steps.iter().map(|step| step.node.len).chain(views).fold(group.positions(), usize::max);
+    let largest = group
+        .steps
+        .iter()
+        .map(|step| step.node.len)
+        .chain(views)
+        .fold(group.positions().max(node.len), usize::max);
     let is_wide = largest as u64 >= NARROW_INDICES;
     if is_wide && !node.device.supports(Feature::WideIndices) {
         let message =

@@ -12,7 +12,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::group::{AccessPath, FusedStep, Group, SlotSource, StepKind};
-use super::storing::{ends_epilogue, is_much_repeated};
+use super::storing::{ends_epilogue, is_much_repeated, transposes_rows};
 use crate::array::graph::node::{Node, NodeOp, Pending};
 use crate::array::graph::strided::Strided;
 
@@ -256,8 +256,11 @@ impl Schedule {
                 (uses.len() == 1 || is_cheap()) && !uses.iter().any(is_repeated)
             }
             NodeOp::Reduce(reduce) => {
-                let takes_another =
-                    |group: &Group| group.reduction_count < MOST_REDUCTIONS && group.split.is_none();
+                let takes_another = |group: &Group| {
+                    group.reduction_count < MOST_REDUCTIONS
+                        && group.split.is_none()
+                        && !transposes_rows(&self.entries, number, reduce, group)
+                };
                 matches!(&uses[..], [only] if takes_another(&self.groups[only.group]))
                     && reduce.split.is_none()
                     && !node.was_fused.load(Relaxed)

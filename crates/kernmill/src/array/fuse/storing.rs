@@ -1,8 +1,10 @@
-//! Two reasons to store a cheap elementwise node, which could be computed within the kernels that use it.
+//! Reasons to store a node which could be computed within the kernels that use it.
 
 use super::group::{AccessPath, Group};
 use super::schedule::ScheduledNode;
 use crate::array::graph::node::{NodeOp, Pending, is_same_type};
+use crate::array::graph::reduce::Reduce;
+use crate::array::graph::strided::StridedView;
 
 /// How many nodes a search goes back through.
 const REACH: usize = 12;
@@ -55,6 +57,20 @@ pub fn is_much_repeated(
     } else {
         group.inner.iter().any(|&axis| access.first.stride(axis) != 0)
     }
+}
+
+/// Whether a large `group` would write whole rows that this reduction reads from a transposed array, as in a softmax of one. No
+/// layout of rows suits both, whereas an elementwise kernel transposes in tiles.
+pub fn transposes_rows(entries: &[ScheduledNode], number: usize, reduce: &Reduce, group: &Group) -> bool {
+    let len = entries[entries[number].inputs[0]].node.len;
+    let is_transpose = |ancestor: &ScheduledNode| {
+        matches!(&ancestor.node.op, NodeOp::View(view)
+            if matches!(view.map.strides[..], [.., 1, last] if last > 1))
+    };
+    len >= 4 * LARGE_KERNEL
+        && group.root_len == len
+        && StridedView::new(&reduce.reduced_lens, &reduce.reduced_map).map.strides[..] == [1]
+        && any_ancestor(entries, number, &|input| input.node.len == len, &is_transpose)
 }
 
 type Test<'a> = &'a dyn Fn(&ScheduledNode) -> bool;

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::fetch::{self, Gathered};
 use super::parts::{self, Part, Term};
-use super::{fetch, views};
+use super::views;
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::tape::{Tape, TapeEntry};
@@ -29,7 +30,9 @@ impl TapeEntry {
             }
             NodeOp::View(view) => return Ok(Some(views::of_viewed(view, &inputs[0], seed, wanted))),
             NodeOp::Assemble(places) => views::of_piece(places, inputs, seed, wanted),
-            NodeOp::Fetch => fetch::of_source(&inputs[0], &inputs[1], seed, wanted),
+            NodeOp::Fetch => {
+                return Gathered::new(None, &inputs[1], seed, wanted).into_term(&inputs[0]).map(Some);
+            }
             NodeOp::Primitive(name, line) => {
                 return Err(Error::invalid(format!(
                     "the custom operation `{name}` at {line} has no backward function, so no gradient goes through it: \
@@ -61,7 +64,7 @@ impl Tape {
         while let Some(entry) = entries.pop() {
             let operation = entry.node.operation.map(|own| Operation { is_gradient: true, ..own });
             let _operation = caller::switch_to(operation);
-            let Some(seed) = cotangents.take(&entry.node).filter(|_| entry.node.len > 0) else { continue };
+            let Some(seed) = cotangents.take(&entry.node)?.filter(|_| entry.node.len > 0) else { continue };
             let rule = entry.rule.as_ref().map(|rule| rule.at(&entry.node, &seed));
             for (number, input) in entry.inputs.iter().enumerate() {
                 if !input.tapes.has(&own) || input.len == 0 {
@@ -70,17 +73,16 @@ impl Tape {
                 let marks = if sources.contains(&Arc::as_ptr(input)) { Marks::None } else { Marks::Followed };
                 let wanted = Wanted { number, marks };
                 let cotangent = match &rule {
-                    Some(rule) => rule.cotangent(wanted)?.map(Term::Whole),
+                    Some(rule) => rule.cotangent(input, wanted)?,
                     None => entry.cotangent(&seed, wanted)?,
                 };
                 cotangent.map_or(Ok(()), |cotangent| cotangents.add(input, cotangent))?;
             }
         }
-        let gradient = |node: &&Arc<Node>| match cotangents.take(node) {
-            Some(sum) => sum.into_plain(node.ty),
-            None => node.zeros(&node.shape),
+        let gradient = |node: &&Arc<Node>| {
+            Ok(cotangents.take(node)?.map_or_else(|| node.zeros(&node.shape), |sum| sum.into_plain(node.ty)))
         };
-        Ok(parameters.iter().map(gradient).collect())
+        parameters.iter().map(gradient).collect()
     }
 }
 
@@ -106,20 +108,27 @@ struct Terms {
     /// Whether any of those was wider than the node.
     had_wide_term: bool,
     parts: Vec<Part>,
+    gathered: Vec<Gathered>,
 }
 
 impl Cotangents {
-    fn take(&mut self, node: &Arc<Node>) -> Option<Cotangent> {
-        let Terms { whole, had_wide_term, parts } = self.0.remove(&Arc::as_ptr(node))?;
+    fn take(&mut self, node: &Arc<Node>) -> Result<Option<Cotangent>> {
+        let Terms { whole, had_wide_term, mut parts, gathered } =
+            self.0.remove(&Arc::as_ptr(node)).unwrap_or_default();
         // A finished sum of 16-bit terms is rounded once, which halves the traffic along a residual path. No sum of such
         // terms rounds to zero, so the marks hold.
         let whole = whole
             .map(|sum| if had_wide_term { sum } else { Cotangent { node: sum.narrowed(node.ty), ..sum } });
-        whole.into_iter().chain(parts::assembled(node, parts)).reduce(|sum, term| sum.plus(&term))
+        let whole = whole.map(|whole| parts::added_in_place(whole, &mut parts));
+        let terms = whole
+            .into_iter()
+            .chain(parts::assembled(node, parts))
+            .chain(fetch::scattered_together(node, gathered)?);
+        Ok(terms.reduce(|sum, term| sum.plus(&term)))
     }
 
     fn add(&mut self, node: &Arc<Node>, term: Term) -> Result<()> {
-        let Terms { whole, had_wide_term, parts } = self.0.entry(Arc::as_ptr(node)).or_default();
+        let Terms { whole, had_wide_term, parts, gathered } = self.0.entry(Arc::as_ptr(node)).or_default();
         match term {
             Term::Whole(term) => {
                 term.node.check()?;
@@ -127,6 +136,7 @@ impl Cotangents {
                 let sum = whole.as_ref().map_or_else(|| term.clone(), |earlier| earlier.plus(&term));
                 whole.insert(sum).node.check()
             }
+            Term::Gathered(term) => gathered.push_mut(term).seed.node.check(),
             Term::Part(part) => parts.push_mut(part).cotangent.node.check(),
         }
     }

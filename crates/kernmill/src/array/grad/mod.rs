@@ -13,6 +13,7 @@ mod fetch;
 mod parts;
 mod recompute;
 mod recorded;
+mod rows;
 mod views;
 
 use std::panic::Location;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use kernmill_compiler::sorting::{sort_and_dedup, sort_by_key};
 
+use super::fetch::Gathered;
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::{Strided, StridedView};
@@ -17,6 +18,7 @@ use crate::array::rules::cotangent::has_halves;
 pub enum Term {
     Whole(Cotangent),
     Part(Part),
+    Gathered(Gathered),
 }
 
 /// The cotangent of some of a node's elements.
@@ -48,6 +50,20 @@ impl Part {
                 ..offset + reaches().filter(|&reach| reach > 0).sum::<i64>() + 1
         })
     }
+}
+
+/// `whole`, with those of the `parts` added in place that can be. That keeps a loop of small updates linear.
+pub fn added_in_place(mut whole: Cotangent, parts: &mut Vec<Part>) -> Cotangent {
+    parts.retain(|Part { cotangent, place, .. }| {
+        let is_added = whole.node.is_updated() && whole.node.suits_window(cotangent.node.len);
+        if is_added {
+            let earlier = whole.moved(|node| node.window(&cotangent.node.shape, place));
+            let sum = earlier.plus(&cotangent.clone().with_marks(whole.marks)).narrowed(whole.node.ty);
+            whole = whole.moved(|node| node.updated(&sum, place.clone()));
+        }
+        !is_added
+    });
+    whole
 }
 
 /// Cotangents of the whole `node`, which add up to all its `parts`.

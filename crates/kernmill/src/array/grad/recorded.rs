@@ -6,8 +6,11 @@ use std::sync::Arc;
 
 use kernmill_lang::device_fn::Erased;
 
+use super::fetch::Gathered;
+use super::parts::Term;
+use super::views;
 use crate::array::graph::node::{Inputs, Node};
-use crate::array::graph::rule::{Cotangent, Marks, Rule, Wanted};
+use crate::array::graph::rule::{Cotangent, Marks, Plain, Rule, Wanted};
 use crate::{Array, Result};
 
 /// A rule at one node. What it works out for all inputs together is kept from one to the next.
@@ -26,17 +29,27 @@ impl Rule {
 }
 
 impl AppliedRule<'_> {
-    pub fn cotangent(&self, wanted: Wanted) -> Result<Option<Cotangent>> {
+    pub fn cotangent(&self, input: &Node, wanted: Wanted) -> Result<Option<Term>> {
         let Self { node, seed, .. } = *self;
-        let rule = match self.rule {
-            Rule::Direct(rule) => return rule(node, seed, wanted),
-            Rule::Plain(rule) | Rule::Backward(rule) => rule,
-        };
+        Ok(match self.rule {
+            Rule::Direct(rule) => rule(node, seed, wanted)?.map(Term::Whole),
+            Rule::Plain(rule) | Rule::Backward(rule) => {
+                Some(Term::Whole(self.by_plain_arrays(&**rule, wanted)?))
+            }
+            Rule::View(view) => Some(views::of_viewed(view, input, seed, wanted)),
+            Rule::Rows { axis, rows } => {
+                Some(Gathered::new(Some(*axis), rows, seed, wanted).into_term(input)?)
+            }
+        })
+    }
+
+    fn by_plain_arrays(&self, rule: &Plain, wanted: Wanted) -> Result<Cotangent> {
+        let Self { node, seed, .. } = *self;
         let gradients = self.gradients.get_or_init(|| rule(node, &seed.clone().into_plain(node.ty)));
         gradients[wanted.number].check()?;
         let cotangent = Cotangent::unmarked(gradients[wanted.number].clone());
         if seed.marks != Marks::Followed || wanted.marks == Marks::None {
-            return Ok(Some(cotangent));
+            return Ok(cotangent);
         }
         let kept = if node.len == 1 || matches!(self.rule, Rule::Backward(_)) {
             seed.kept().any()
@@ -48,7 +61,7 @@ impl AppliedRule<'_> {
             reached[wanted.number].check()?;
             reached[wanted.number].detached().tested(Erased::is_nonzero())
         };
-        Ok(Some(cotangent.only_where(&kept, Marks::Followed)))
+        Ok(cotangent.only_where(&kept, Marks::Followed))
     }
 
     fn nan_where_kept(&self) -> Arc<Node> {

@@ -9,6 +9,7 @@ use crate::array::build::reduce::AxisSet;
 use crate::array::graph::node::{Node, NodeOp};
 use crate::array::graph::rule::{Cotangent, Marks, Wanted};
 use crate::array::graph::strided::{Dims, Strided, StridedView};
+use crate::array::rules::update;
 
 /// The cotangent of a view's `input`. A view repeats elements only along axes of stride 0.
 pub fn of_viewed(
@@ -58,8 +59,7 @@ fn inverse(shape: &[usize], place: &Strided) -> StridedView {
 pub fn of_piece(places: &[Strided], pieces: &[Arc<Node>], seed: &Cotangent, wanted: Wanted) -> Cotangent {
     match pieces {
         [whole, over] if wanted.number == 0 && whole.len == seed.node.len && over.len > 0 => {
-            let seed = seed.clone().with_marks(wanted.marks);
-            seed.moved(|node| node.overlaid(&seed.gaps(&over.shape), places[1].clone()))
+            update::cotangent(&over.shape, &places[1], seed, wanted)
         }
         _ => seed.moved(|node| node.view(&pieces[wanted.number].shape, &places[wanted.number])),
     }

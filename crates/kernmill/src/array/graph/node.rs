@@ -4,7 +4,7 @@
 use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use kernmill_lang::abi::types::Type;
 use kernmill_lang::device_fn::Erased;
@@ -77,6 +77,8 @@ pub struct Node {
     extent: usize,
     /// It has been computed within some kernel, and not kept.
     pub was_fused: AtomicBool,
+    /// If it is the result of a small update: the copies of its parts that are to be made before it is updated again.
+    windows: Mutex<Option<Vec<Weak<Self>>>>,
     pub tapes: Tapes,
     /// The trace from whose inputs it is made.
     pub trace: TraceId,
@@ -98,6 +100,7 @@ impl Node {
             depth: AtomicU32::new(0),
             extent: len,
             was_fused: AtomicBool::new(false),
+            windows: Mutex::new(None),
             tapes: Tapes::default(),
             trace: TraceId::NONE,
             operation: caller::operation(),
@@ -215,6 +218,33 @@ impl Node {
         let bytes =
             self.bytes().ok().filter(|bytes| Arc::strong_count(self) == 1 && bytes.may_be_overwritten());
         bytes.map(Buffer::alias)
+    }
+
+    pub fn mark_updated(&self) {
+        *lock(&self.windows) = Some(vec![]);
+    }
+
+    pub fn is_updated(&self) -> bool {
+        lock(&self.windows).is_some()
+    }
+
+    /// `window` is a primitive's output, which depends on this node alone.
+    pub fn add_window(&self, window: &Arc<Self>) {
+        if let Some(windows) = &mut *lock(&self.windows) {
+            if windows.len() == windows.capacity() {
+                windows.retain(|earlier| earlier.strong_count() > 0);
+                windows.reserve(windows.len());
+            }
+            windows.push(Arc::downgrade(window));
+        }
+    }
+
+    /// Gives its windows their values, so that they let go of it. It has its own.
+    pub fn store_windows(&self) -> Result<()> {
+        let windows = lock(&self.windows).as_mut().map(std::mem::take).unwrap_or_default();
+        let store =
+            |window: Arc<Self>| window.primitive().map_or(Ok(()), |call| window.trace.run(|| call.store()));
+        windows.iter().filter_map(Weak::upgrade).try_for_each(store)
     }
 
     /// As [`bytes`](Self::bytes), in the type that it has.

@@ -145,6 +145,7 @@ impl PrimitiveCall {
         }
         let has_updated = &mut *lock(&self.has_updated);
         if !*has_updated {
+            self.inputs[0].store_windows()?;
             self.launch_and_settle()?;
             *has_updated = true;
         }

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use super::node::{Inputs, Node};
+use super::strided::StridedView;
 use crate::Result;
 
 /// What a -0 means in a cotangent.
@@ -50,7 +51,7 @@ pub struct Wanted {
 /// Takes a node and its cotangent to that of one input, or to `None` if all of that is left out.
 type Direct = dyn Fn(&Arc<Node>, &Cotangent, Wanted) -> Result<Option<Cotangent>> + Send + Sync;
 /// Takes a node and its gradient to the gradient of each input.
-type Plain = dyn Fn(&Arc<Node>, &Arc<Node>) -> Inputs + Send + Sync;
+pub type Plain = dyn Fn(&Arc<Node>, &Arc<Node>) -> Inputs + Send + Sync;
 
 #[derive(Clone)]
 pub enum Rule {
@@ -60,4 +61,8 @@ pub enum Rule {
     Plain(Arc<Plain>),
     /// It is a user's, and works on plain arrays too. It runs once, and only on the true gradient.
     Backward(Arc<Plain>),
+    /// The node is a copy of this view of its input.
+    View(StridedView),
+    /// The node is these `rows` of its input, by their `u32` positions along `axis`.
+    Rows { axis: usize, rows: Arc<Node> },
 }

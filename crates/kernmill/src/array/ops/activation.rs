@@ -1,7 +1,7 @@
 //! Smooth activations, which keep their accuracy, and their derivatives', far into both tails.
 
 use super::math::{of_one, polynomial};
-use crate::{Array, Float, Number, device, device_fn};
+use crate::{Array, Float, Number, device, device_fn, fast};
 
 impl<T: Float> Array<T> {
     of_one! {
@@ -14,6 +14,8 @@ impl<T: Float> Array<T> {
     pub fn gelu(&self) -> Self {
         let function = if const { size_of::<T>() == 8 } {
             device_fn!(|x: T| self::gelu(x.cast::<f64>(), 39.0, MILLS_F64).cast::<T>())
+        } else if const { size_of::<T>() == 2 } {
+            device_fn!(|x: T| self::rough_gelu(x.cast::<f32>()).cast::<T>())
         } else {
             device_fn!(|x: T| self::gelu(x.cast::<f32>(), 15.0, MILLS_F32).cast::<T>())
         };
@@ -44,6 +46,8 @@ const MILLS_F32: [f32; 11] = [
     -0.6078967,
     0.75528514,
 ];
+const MILLS_16_BITS: [f32; 7] =
+    [-0.00492193, -0.0069523565, 0.061187204, -0.1865688, 0.38702863, -0.60789514, 0.7552873];
 const MILLS_F64: [f64; 24] = [
     -6.22430174788743e-10,
     -2.3161770604740807e-09,
@@ -86,4 +90,17 @@ fn gelu<T: Float, const N: usize>(x: T, limit: T, mills: [T; N]) -> T {
     let lost = a.mul_add(a, -square);
     let excess = a * ratio * lost.mul_add(-half, T::ONE) * (-half * square).exp();
     if x < T::ZERO { -excess } else { x - excess }
+}
+
+/// The same to about 16 bits, which is all that a 16-bit result can show, in half the instructions.
+#[device]
+fn rough_gelu(x: f32) -> f32 {
+    let distance = if x < 0.0 { -x } else { x };
+    let a = if distance < 15.0 { distance } else { 15.0 };
+    let scale = fast::recip(a + 4.0);
+    let excess = a
+        * scale
+        * polynomial((a - 4.0) * scale, MILLS_16_BITS)
+        * fast::exp2(a * a * (-0.5 * std::f32::consts::LOG2_E));
+    if x < 0.0 { -excess } else { x - excess }
 }

@@ -7,7 +7,6 @@ use super::selection::Selection;
 use super::selection::sealed::Selection as _;
 use crate::array::build::handle::{Made, validate_shape};
 use crate::array::graph::node::NodeOp;
-use crate::array::graph::strided::{Dims, Strided};
 use crate::{Array, Device, Element};
 
 impl<T: Element> Array<T> {
@@ -37,7 +36,7 @@ impl<T: Element> Array<T> {
     }
 
     #[track_caller]
-    fn joined(
+    pub(super) fn joined(
         operation: &'static str,
         device: &Device,
         pieces: impl IntoIterator<Item: Borrow<Self>>,
@@ -50,40 +49,17 @@ impl<T: Element> Array<T> {
         })
     }
 
-    /// With so many elements of `value` before and after, for each axis.
-    #[track_caller]
-    pub fn pad(&self, widths: impl AsRef<[(usize, usize)]>, value: T) -> Self {
-        let widths = widths.as_ref();
-        self.then("pad", || {
-            if widths.len() != self.rank() {
-                return Err(format!("the widths {widths:?} must have one pair for each axis").into());
-            }
-            let axes = || self.shape().iter().zip(widths);
-            let shape: Dims = axes()
-                .map(|(len, (before, after))| len.saturating_add(*before).saturating_add(*after))
-                .collect();
-            validate_shape(&shape)?;
-            let (_, place) = axes()
-                .map(|(len, &(before, _))| before..before + len)
-                .collect::<Vec<_>>()
-                .locate(&shape, 0)?;
-            Ok(Self::constant(self.device(), &shape, value).overlaid(self, place))
-        })
-    }
-
     /// A copy in which the part that [`slice`](Self::slice) would take is `values`, which are broadcast to
     /// it.
+    ///
+    /// A small part of a large array is written in place, if by then nothing else has the array.
     #[track_caller]
     pub fn slice_update(&self, selection: impl Selection, values: impl Operand<T>) -> Self {
         let values = values.into_array(self.device(), &[]);
         Self::attempt("slice_update", self.device(), &[&self.node, &values.node], || {
             let (shape, place) = selection.locate(self.shape(), 0)?;
-            Ok(self.overlaid(&values.stretched(&shape)?, place))
+            Ok(Self::of(self.node.updated(&values.stretched(&shape)?.node, place)))
         })
-    }
-
-    fn overlaid(&self, piece: &Self, place: Strided) -> Self {
-        Self::of(self.node.overlaid(&piece.node, place))
     }
 }
 

@@ -3,6 +3,7 @@
 use super::map::map;
 use super::read::eval;
 use crate::array::build::handle::Made;
+use crate::ops::Side;
 use crate::ops::compress::compress_indices;
 use crate::support::caller;
 use crate::{Array, Element, Numeric, Result, device_fn};
@@ -49,6 +50,27 @@ impl<T: Element> Array<T> {
             }
         }
 
+        /// As [`repeat`](Self::repeat), with a count of its own for each place along `axis`.
+        repeat_each, repeat_each_async(&self, counts: &Array<u32>, axis: isize) -> T {
+            let ends = Array::attempt("repeat_each", self.device(), &[&self.node, &counts.node], || {
+                match self.shape()[self.axis(axis)?] {
+                    len if counts.shape() == [len] => Ok(counts.cumsum(0)),
+                    len => Err(format!("the counts must have the shape [{len}]").into()),
+                }
+            });
+            let total = ends.last_count("repeat_each");
+            let own = self.clone();
+            let line = caller::line();
+            async move {
+                let total = total.await;
+                let _caller = caller::enter(line);
+                ends.then("repeat_each", || {
+                    let places = Array::places(own.device(), &[total?]);
+                    Ok(own.take(&ends.searchsorted(&places, Side::Right), axis))
+                })
+            }
+        }
+
         /// Its elements at which `mask`, which has its shape, is true, along one axis: NumPy's `x[mask]`.
         extract, extract_async(&self, mask: &Array<bool>) -> T {
             let fits = self.validate("extract", &[&mask.node], || match mask.shape() == self.shape() {
@@ -88,12 +110,25 @@ impl<T: Numeric> Array<T> {
     }
 }
 
+impl Array<u32> {
+    /// Evaluates a running count, and gives its last element, or zero if it has none.
+    #[track_caller]
+    fn last_count(&self, name: &'static str) -> impl Future<Output = Result<usize>> + Send + use<> {
+        let may_wait = self.device().with_queue_now(name, |_| Ok(()));
+        let last = match may_wait.and_then(|()| eval(self)) {
+            Ok(()) => Ok(self.slice(self.node.len.saturating_sub(1)..).to_vec_async()),
+            Err(error) => Err(error),
+        };
+        async move { Ok(last?.await?.first().map_or(0, |&count| count as usize)) }
+    }
+}
+
 impl Array<bool> {
     /// The flat indices at which it is true, unless the operation is already `refused`. It is inline so that
     /// only a program which uses it builds its scan.
     #[inline]
     #[track_caller]
-    fn places_of_true(
+    pub(super) fn places_of_true(
         &self,
         name: &'static str,
         refused: Result<()>,
@@ -105,15 +140,11 @@ impl Array<bool> {
         let mask =
             refused.and(fits).map_or_else(|error| Self::failed(self.device(), error), |()| self.flatten());
         let counts = mask.cumsum(0);
-        let may_wait = self.device().with_queue_now(name, |_| Ok(()));
-        let last = match may_wait.and_then(|()| eval((&mask, &counts))) {
-            Ok(()) => Ok(counts.slice(counts.node.len.saturating_sub(1)..).to_vec_async()),
-            Err(error) => Err(error),
-        };
+        let count = counts.last_count(name);
         let line = caller::line();
         async move {
             let places = async {
-                let shape = [last?.await?.first().map_or(0, |&count| count as usize)];
+                let shape = [count.await?];
                 let _caller = caller::enter(line);
                 Made::Ok(Array::filled(name, (&mask, &counts), &shape, |(mask, counts), out| {
                     compress_indices(mask, counts, out).launch(mask.len())

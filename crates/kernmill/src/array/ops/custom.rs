@@ -97,7 +97,7 @@ impl<T: Element> Array<T> {
 
     /// As `custom`, for a `launch` of the library's. That writes the whole output, and may be rehearsed.
     #[track_caller]
-    pub(super) fn filled<A: Arrays>(
+    pub(in crate::array) fn filled<A: Arrays>(
         name: &'static str,
         inputs: A,
         shape: &[usize],

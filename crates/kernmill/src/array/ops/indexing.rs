@@ -1,42 +1,60 @@
-//! Gather and scatter-add: reading and adding at the places that another array names.
+//! Gathers: reading at the places that another array names.
 //!
 //! An elementwise step first checks each index and turns it into a flat one. A `Fetch` node then reads at
-//! those, or `scatter` adds at them.
+//! those, or a `scatter` writes at them.
 
 use std::fmt;
-use std::sync::Arc;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 use kernmill_lang::device_fn::Erased;
 
-use super::map::Operand;
 use crate::array::build::handle::{MOST_AXES, Made, validate_shape};
 use crate::array::build::view::broadcast;
-use crate::array::graph::node::{Node, NodeOp};
-use crate::array::graph::rule::{Cotangent, Wanted};
-use crate::array::graph::strided::{Dims, Strided, Strides};
-use crate::support::caller::{self, Line};
+use crate::array::graph::node::NodeOp;
+use crate::array::graph::rule::Rule;
+use crate::array::graph::strided::{Dims, Strided, StridedView, Strides};
+use crate::support::caller;
 use crate::{Array, Element, Integer, Number, device_fn};
 
 /// What a fault says of the operation and the array.
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
 struct FaultContext {
-    /// Its number in [`OPERATIONS`].
-    operation: u32,
+    operation: IndexOperation,
     axis: u32,
     rank: u32,
     shape: [u32; MOST_AXES],
 }
 
-const OPERATIONS: [&str; 3] = ["take", "gather", "scatter_add"];
-const TAKE: usize = 0;
-const GATHER: usize = 1;
-const SCATTER_ADD: usize = 2;
+#[derive(Clone, Copy, Element)]
+#[repr(u32)]
+pub enum IndexOperation {
+    Take,
+    Gather,
+    Index,
+    Scatter,
+    ScatterAdd,
+    ScatterMin,
+    ScatterMax,
+}
+
+impl IndexOperation {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Take => "take",
+            Self::Gather => "gather",
+            Self::Index => "index",
+            Self::Scatter => "scatter",
+            Self::ScatterAdd => "scatter_add",
+            Self::ScatterMin => "scatter_min",
+            Self::ScatterMax => "scatter_max",
+        }
+    }
+}
 
 impl fmt::Display for FaultContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operation = OPERATIONS.get(self.operation as usize).unwrap_or(&"");
+        let operation = self.operation.name();
         let shape = self.shape.get(..self.rank as usize).unwrap_or_default();
         write!(f, "{operation}: {shape:?}: axis {}", self.axis)
     }
@@ -51,43 +69,28 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn take<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
         let taken = self.take_elements(indices, axis);
-        if const { matches!(T::TYPE, Type::Scalar(Scalar::F16 | Scalar::Bf16 | Scalar::F32)) } {
-            self.with_rule_of_rows::<I, f32>(taken, indices, axis)
-        } else if const { matches!(T::TYPE, Type::Scalar(Scalar::F64)) } {
-            self.with_rule_of_rows::<I, f64>(taken, indices, axis)
-        } else {
-            taken
-        }
+        let is_float =
+            const { matches!(T::TYPE, Type::Scalar(Scalar::F16 | Scalar::Bf16 | Scalar::F32 | Scalar::F64)) };
+        if is_float && taken.node.is_tracked() { self.with_rule_of_rows(taken, indices, axis) } else { taken }
     }
 
-    /// Gives what was `taken` a [repeatable gradient](super::rows), which adds in `W`, if it is made of whole rows.
+    /// Gives what was `taken` a repeatable gradient, if it is made of whole rows.
     #[track_caller]
-    fn with_rule_of_rows<I: Integer, W: Number>(&self, taken: Self, indices: &Array<I>, axis: isize) -> Self {
-        let Some(axis) = self.axis(axis).ok().filter(|_| taken.node.is_tracked()) else { return taken };
-        let shape = self.node.shape.clone();
-        let fits = [shape[axis], indices.len()].iter().all(|&len| len < u32::MAX as usize);
-        if axis + 1 == shape.len() || !fits {
-            return taken;
-        }
-        let line = caller::line();
-        let indexing = Indexing {
-            axis,
-            shape: [indices.len()].as_slice().into(),
-            strides: Strides::from_elem(0, 1),
-            indices: indices.flatten(),
-        };
+    fn with_rule_of_rows<I: Integer>(&self, taken: Self, indices: &Array<I>, axis: isize) -> Self {
         self.then("take", || {
-            let rows = self.flat_indices::<I, u32>(TAKE, indexing, 1, line)?;
-            Ok(taken.with_cotangents(&[&self.node], move |_, seed, Wanted { marks, .. }| {
-                let sums = super::rows::cotangent::<W>(&shape, axis, &rows, seed, marks)?;
-                Ok(Some(Cotangent { node: sums.node, marks }))
-            }))
+            let axis = self.axis(axis)?;
+            let fits = [self.shape()[axis], indices.len()].iter().all(|&len| len < u32::MAX as usize);
+            if axis + 1 == self.rank() || !fits {
+                return Ok(taken);
+            }
+            let rows = self.positions::<I, u32>(IndexOperation::Take, axis, &indices.flatten())?.node;
+            Ok(Self::of(taken.node.with_rule(&[&self.node], || Rule::Rows { axis, rows })))
         })
     }
 
     #[track_caller]
     fn take_elements<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
-        self.fetch(TAKE, indices, || {
+        self.fetch(IndexOperation::Take, indices, || {
             let axis = self.axis(axis)?;
             let before = &self.shape()[..axis];
             let after = &self.shape()[axis + 1..];
@@ -96,7 +99,8 @@ impl<T: Element> Array<T> {
             let dense = Strided::dense(self.shape()).strides;
             let strides = [&dense[..axis], &vec![0; indices.rank()], &dense[axis + 1..]].concat();
             let indices = indices.reshaped(&[indices.shape(), &vec![1; after.len()]].concat());
-            Ok(Indexing { axis, shape: shape.into(), strides: strides.into(), indices })
+            let firsts = Strided { offset: 0, strides: strides.into() };
+            Ok(Indexing { axis, shape: shape.into(), firsts, indices })
         })
     }
 
@@ -104,10 +108,14 @@ impl<T: Element> Array<T> {
     /// as NumPy's `take_along_axis`. An index out of range is a fault, as for [`take`](Self::take).
     #[track_caller]
     pub fn gather<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Self {
-        self.fetch(GATHER, indices, || self.alongside(indices, axis))
+        self.fetch(IndexOperation::Gather, indices, || self.alongside(indices, axis))
     }
 
-    fn alongside<I: Integer>(&self, indices: &Array<I>, axis: isize) -> Result<Indexing<I>, String> {
+    pub(super) fn alongside<I: Integer>(
+        &self,
+        indices: &Array<I>,
+        axis: isize,
+    ) -> Result<Indexing<I>, String> {
         let axis = self.axis(axis)?;
         let mut shape = self.node.shape.clone();
         let mut strides = Strided::dense(self.shape()).strides;
@@ -116,39 +124,94 @@ impl<T: Element> Array<T> {
         }
         shape[axis] = 1;
         strides[axis] = 0;
-        Ok(Indexing { axis, shape: broadcast(shape, indices.shape())?, strides, indices: indices.clone() })
+        let firsts = Strided { offset: 0, strides };
+        Ok(Indexing { axis, shape: broadcast(shape, indices.shape())?, firsts, indices: indices.clone() })
     }
 
     #[track_caller]
     fn fetch<I: Integer>(
         &self,
-        operation: usize,
+        operation: IndexOperation,
         indices: &Array<I>,
         indexing: impl FnOnce() -> Result<Indexing<I>, String>,
     ) -> Self {
-        let line = caller::line();
-        Self::attempt(OPERATIONS[operation], self.device(), &[&self.node, &indices.node], || {
-            let indexing = indexing()?;
-            let stride = self.stride(indexing.axis);
-            let places = match self.len() <= u32::MAX as usize {
-                true => self.flat_indices::<I, u32>(operation, indexing, stride, line)?.node,
-                false => self.flat_indices::<I, u64>(operation, indexing, stride, line)?.node,
-            };
-            Ok(Self::lazy(self.device(), &places.shape.clone(), NodeOp::Fetch, [self.node.clone(), places]))
+        Self::attempt(operation.name(), self.device(), &[&self.node, &indices.node], || {
+            let mut indexing = indexing()?;
+            let (source, stride) = self.source_to_fetch_from(&mut indexing);
+            Ok(match source.len() <= u32::MAX as usize {
+                true => {
+                    source.fetched(&self.checked_indices::<I, u32>(operation, indexing, &source, stride)?)
+                }
+                false => {
+                    source.fetched(&self.checked_indices::<I, u64>(operation, indexing, &source, stride)?)
+                }
+            })
         })
     }
 
-    fn stride(&self, axis: usize) -> u64 {
-        Strided::dense(self.shape()).strides[axis] as u64
+    /// The array to read, and its stride along the indexed axis. That is the one which this is a view of, if `indexing` can be
+    /// changed to suit it, and if a copy of the view would not pay for itself by making the reads contiguous.
+    fn source_to_fetch_from<I>(&self, indexing: &mut Indexing<I>) -> (Self, u64) {
+        let is_sparse = indexing.shape.iter().product::<usize>() < self.len() / 8;
+        let through = |map: &Strided| {
+            let stride = u64::try_from(map.stride(indexing.axis)).ok()?;
+            let firsts = indexing.firsts.then(&indexing.shape, &StridedView::new(self.shape(), map))?;
+            (is_sparse || map.stride(self.rank() - 1).abs() <= 1).then_some((firsts, stride))
+        };
+        match self.node.furthest_source(through) {
+            Some((source, (firsts, stride))) if source.value.get().is_some() && !self.node.is_tracked() => {
+                indexing.firsts = firsts;
+                (Self::of(source), stride)
+            }
+            _ => (self.clone(), Strided::dense(self.shape()).strides[indexing.axis] as u64),
+        }
+    }
+
+    /// Its elements at these flat indices, which are in range.
+    pub(super) fn fetched<P: Integer>(&self, places: &Array<P>) -> Self {
+        self.then("take", || {
+            places.check()?;
+            Ok(Self::lazy(
+                self.device(),
+                places.shape(),
+                NodeOp::Fetch,
+                [self.node.clone(), places.node.clone()],
+            ))
+        })
+    }
+
+    pub(super) fn flat_indices<I: Integer, P: Integer>(
+        &self,
+        operation: IndexOperation,
+        indexing: Indexing<I>,
+    ) -> Made<P> {
+        let stride = Strided::dense(self.shape()).strides[indexing.axis] as u64;
+        self.checked_indices(operation, indexing, self, stride)
+    }
+
+    /// Each of `indices` as a position along `axis`, counted from its start.
+    pub(super) fn positions<I: Integer, P: Integer>(
+        &self,
+        operation: IndexOperation,
+        axis: usize,
+        indices: &Array<I>,
+    ) -> Made<P> {
+        let firsts = Strided { offset: 0, strides: Strides::from_elem(0, indices.rank()) };
+        self.checked_indices(
+            operation,
+            Indexing { axis, shape: indices.node.shape.clone(), firsts, indices: indices.clone() },
+            self,
+            1,
+        )
     }
 
     /// Each index counts for `stride` elements. A bad one is a fault, and stands for the first element along the axis.
-    fn flat_indices<I: Integer, P: Integer>(
+    fn checked_indices<I: Integer, P: Integer>(
         &self,
-        operation: usize,
-        Indexing { axis, shape, strides, indices }: Indexing<I>,
+        operation: IndexOperation,
+        Indexing { axis, shape, firsts, indices }: Indexing<I>,
+        source: &Self,
         stride: u64,
-        line: Line,
     ) -> Made<P> {
         let len = self.shape()[axis];
         if len == 0 && !shape.contains(&0) {
@@ -157,12 +220,7 @@ impl<T: Element> Array<T> {
         let lens = std::array::from_fn(|axis| {
             self.shape().get(axis).map_or(0, |&len| len.try_into().unwrap_or(u32::MAX))
         });
-        let context = FaultContext {
-            operation: operation as u32,
-            axis: axis as u32,
-            rank: self.rank() as u32,
-            shape: lens,
-        };
+        let context = FaultContext { operation, axis: axis as u32, rank: self.rank() as u32, shape: lens };
         // An index is compared in its own type, which may be too narrow for the length.
         let most = (len as f64 - 1.0).cast::<I>();
         let least = (-(len as f64)).cast::<I>();
@@ -174,57 +232,19 @@ impl<T: Element> Array<T> {
             let along = if index < I::ZERO { len - P::ONE - (!index).cast::<P>() } else { index.cast::<P>() };
             first + stride * if inside { along } else { P::ZERO }
         });
-        let firsts =
-            Array::<P>::places(self.device(), self.shape()).view(&shape, &Strided { offset: 0, strides });
-        let op = NodeOp::Map(Erased::new(&function), Some(line));
+        let firsts = Array::<P>::places(self.device(), source.shape()).view(&shape, &firsts);
+        let op = NodeOp::Map(Erased::new(&function), Some(caller::line()));
         Ok(Array::lazy(self.device(), &shape, op, [firsts.node, indices.stretched(&shape)?.node]))
     }
 }
 
 /// How an array of indices along one axis addresses an array.
-struct Indexing<I> {
+pub(super) struct Indexing<I> {
     axis: usize,
     /// That of the result.
-    shape: Dims,
-    /// The array's strides over that shape, with zero where the indices choose.
-    strides: Strides,
+    pub shape: Dims,
+    /// For each position in that shape, the place that an index of zero would give.
+    firsts: Strided,
     /// They broadcast to that shape.
     indices: Array<I>,
-}
-
-impl<T: Number> Array<T> {
-    /// A copy with each of `values` added at the place that [`gather`](Self::gather) would read for its
-    /// index. The values are broadcast to the shape of that.
-    ///
-    /// Repeated places add up, in no fixed order, so a float's last bits may differ between runs. The 64-bit
-    /// types need [`Feature::Atomic64`](crate::Feature).
-    #[track_caller]
-    pub fn scatter_add<I: Integer>(&self, indices: &Array<I>, values: impl Operand<T>, axis: isize) -> Self {
-        let values = values.into_array(self.device(), &[]);
-        let line = caller::line();
-        Self::attempt("scatter_add", self.device(), &[&self.node, &indices.node, &values.node], || {
-            let indexing = self.alongside(indices, axis)?;
-            let values = values.stretched(&indexing.shape)?;
-            let stride = self.stride(indexing.axis);
-            Ok(match self.len() <= u32::MAX as usize {
-                true => {
-                    self.add_at(&self.flat_indices::<I, u32>(SCATTER_ADD, indexing, stride, line)?, &values)
-                }
-                false => {
-                    self.add_at(&self.flat_indices::<I, u64>(SCATTER_ADD, indexing, stride, line)?, &values)
-                }
-            })
-        })
-    }
-
-    pub(in crate::array) fn add_at<P: Integer>(&self, places: &Array<P>, values: &Self) -> Self {
-        let places_node = places.node.clone();
-        let sums = super::scatter::added(self, places, values);
-        sums.with_cotangents(&[&self.node, &values.node], move |_, seed, wanted| {
-            let fetched = |node: &Arc<Node>| {
-                node.like(&places_node.shape, NodeOp::Fetch, [node.clone(), places_node.clone()])
-            };
-            Ok(Some(if wanted.number == 0 { seed.clone() } else { seed.moved(fetched) }))
-        })
-    }
 }

@@ -157,6 +157,39 @@ fn stepping<T: Number>(start: T, step: T) -> DeviceFn<fn(usize, usize) -> T> {
 }
 
 impl<T: Float> Array<T> {
+    /// The frequency of each element of an [`fft`](Array::fft) of `len` samples that are `spacing` apart, in cycles for each unit.
+    #[track_caller]
+    pub fn fftfreq(device: &Device, len: usize, spacing: f64) -> Self {
+        Self::frequencies("fftfreq", device, [len, len, len.div_ceil(2)], spacing)
+    }
+
+    /// The same for an [`rfft`](Array::rfft), which has `len / 2 + 1`.
+    #[track_caller]
+    pub fn rfftfreq(device: &Device, len: usize, spacing: f64) -> Self {
+        Self::frequencies("rfftfreq", device, [len, len / 2 + 1, len / 2 + 1], spacing)
+    }
+
+    /// `count` frequencies of `len` samples, of which those from `first_negative` on are negative.
+    #[track_caller]
+    fn frequencies(
+        name: &'static str,
+        device: &Device,
+        [len, count, first_negative]: [usize; 3],
+        spacing: f64,
+    ) -> Self {
+        let unit: T::Working = (len as f64 * spacing).recip().cast();
+        let frequency = device_fn!(|vec4: usize, component: usize| {
+            let k = 4 * vec4 + component;
+            let cycles =
+                if k < first_negative { k.cast::<T::Working>() } else { -(len - k).cast::<T::Working>() };
+            (cycles * unit).cast::<T>()
+        });
+        Self::attempt(name, device, &[], || match unit.is_finite() {
+            true => Ok(validate_shape(&[count]).map(|_| Self::generate(device, &[count], frequency))?),
+            false => Err(format!("{len} samples that are {spacing} apart have no frequencies").into()),
+        })
+    }
+
     /// `count` evenly spaced numbers from `start` to `stop`, both of which are exact.
     #[track_caller]
     pub fn linspace(device: &Device, start: T, stop: T, count: usize) -> Self {

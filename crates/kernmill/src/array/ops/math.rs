@@ -5,7 +5,7 @@ use super::map::Operand;
 use crate::array::graph::rule::Marks;
 use crate::ops::numbers::{Class, class, is_integer, maximum, minimum};
 use crate::ops::overflow::is_minus_one;
-use crate::{Array, Element, Float, Number, Numeric, device, device_fn};
+use crate::{Array, Element, Float, Integer, Number, Numeric, device, device_fn};
 
 macro_rules! of_one {
     ($($(#[$doc:meta])* $name:ident -> $result:ty = |$x:ident: $ty:ty| $body:expr;)*) => {$(
@@ -168,6 +168,31 @@ impl<T: Number> Array<T> {
         self.arithmetic("abs", function)
     }
 
+    /// -1, 0 or 1, as each element is negative, zero or positive. A NaN stays.
+    #[track_caller]
+    pub fn sign(&self) -> Self {
+        let sign = device_fn!(|x: T| match x {
+            _ if x > T::ZERO => T::ONE,
+            _ if x < T::ZERO => (-1i32).cast::<T>(),
+            _ if x == T::ZERO => T::ZERO,
+            _ => f32::NAN.cast::<T>(),
+        });
+        self.mapped("sign", sign)
+    }
+
+    /// Each element less the one before it along `axis`, and that again until it has been done `order` times.
+    #[track_caller]
+    pub fn diff(&self, order: usize, axis: isize) -> Self {
+        self.then("diff", || {
+            let len = self.shape()[self.axis(axis)?];
+            if order >= len {
+                return Ok(self.slice_axis(axis, ..0));
+            }
+            Ok((1..=order)
+                .fold(self.clone(), |x, done| x.slice_axis(axis, 1..) - x.slice_axis(axis, ..len - done)))
+        })
+    }
+
     /// Each element times itself.
     #[track_caller]
     pub fn square(&self) -> Self {
@@ -197,7 +222,45 @@ impl<T: Number> Array<T> {
     }
 }
 
+impl<T: Integer> Array<T> {
+    /// Each element to the power of `exponent`. It wraps as `*` does, and a negative exponent is a fault.
+    #[track_caller]
+    pub fn pow(&self, exponent: impl Operand<T>) -> Self {
+        self.zip("pow", exponent, device_fn!(self::integer_power), true)
+    }
+}
+
+/// By squaring, from the exponent's last bit.
+#[device]
+fn integer_power<T: Integer>(mut base: T, mut exponent: T) -> T {
+    assert!(exponent >= T::ZERO, "an integer has no power of {exponent}: `cast` it to a float");
+    let mut power = T::ONE;
+    while exponent > T::ZERO {
+        power *= if exponent & T::ONE == T::ONE { base } else { T::ONE };
+        exponent = exponent >> 1;
+        base *= if exponent > T::ZERO { base } else { T::ONE };
+    }
+    power
+}
+
+/// The greater's power is taken out, so that neither overflows.
+#[device]
+fn log_of_two_powers<T: Float>(a: T, b: T) -> T {
+    let (greater, lesser) = if a > b { (a, b) } else { (b, a) };
+    // The difference of two equal infinities would be NaN.
+    if a == b && a.is_infinite() {
+        (a + b) * 0.5f32.cast::<T>()
+    } else {
+        greater + (lesser - greater).exp().ln_1p()
+    }
+}
+
 impl<T: Float> Array<T> {
+    of_two! {
+        /// `ln(exp(a) + exp(b))` of each pair, with no overflow on the way.
+        logaddexp -> T = |a, b| self::log_of_two_powers(a.cast::<T::Working>(), b.cast::<T::Working>()).cast::<T>();
+    }
+
     of_one!(signum sqrt recip floor ceil trunc round round_ties_even fract to_radians to_degrees);
     of_one!(exp exp2 exp_m1 ln log2 log10 ln_1p);
     of_one!(cbrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf);

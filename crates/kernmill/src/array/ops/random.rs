@@ -197,6 +197,14 @@ impl<T: Number> Array<T> {
     }
 }
 
+impl Array<u32> {
+    /// Every bit is random.
+    #[track_caller]
+    pub(super) fn words(device: &Device, shape: &[usize], key: impl Operand<RandomKey>) -> Self {
+        Self::random("words", device, shape, key, device_fn!(self::word))
+    }
+}
+
 impl<T: Integer> Array<T> {
     /// Uniform within `range`, and the same on every device.
     #[track_caller]

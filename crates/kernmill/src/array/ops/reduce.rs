@@ -62,6 +62,15 @@ axes! {
     [A: Axes] Keep<A>: |keep, rank| keep.0.among(rank).map(AxisSet::kept);
 }
 
+#[doc(hidden)]
+impl Axes for AxisSet {}
+
+impl sealed::Axes for AxisSet {
+    fn among(&self, _: usize) -> Result<AxisSet, String> {
+        Ok(*self)
+    }
+}
+
 impl<T: Element> Array<T> {
     /// Combines all of its elements with an associative `operator`, which need not commute. `identity` must
     /// change nothing, and is the result if there are none.

@@ -7,17 +7,60 @@ use std::ops::{Bound, Range, RangeBounds, RangeFrom, RangeFull, RangeInclusive, 
 #[derive(Clone, Copy, Debug)]
 pub struct Step<R>(pub R, pub isize);
 
+/// An index, a range or a [`Step`] of `isize`s, in which a negative position counts from the end. `Signed(-1)` is the last
+/// element, and `Signed(-3..)` the last three.
+#[derive(Clone, Copy, Debug)]
+pub struct Signed<S>(pub S);
+
 /// A choice along each of an array's first axes: a range of `usize`, a [`Step`], or an index, which drops its
-/// axis. Several go in a tuple, an array or a `Vec`. Unlike in NumPy, a range past the end is an error.
+/// axis, or any of those as [`Signed`]. Several go in a tuple, an array or a `Vec`. Unlike in NumPy, a range past the end is an error.
 pub trait Selection: sealed::Selection {}
 
 pub(super) mod sealed {
     use super::*;
 
     pub struct Choice {
-        pub ends: (Bound<usize>, Bound<usize>),
+        /// A negative one counts from the end.
+        pub ends: [Bound<i128>; 2],
         /// `None` for an index.
         pub step: Option<isize>,
+    }
+
+    impl Choice {
+        pub fn of_range<T: Copy>(range: &impl RangeBounds<T>, step: isize, widen: fn(T) -> i128) -> Self {
+            let ends = [range.start_bound(), range.end_bound()].map(|end| end.cloned().map(widen));
+            Self { ends, step: Some(step) }
+        }
+
+        /// The positions that it spans, if they are within an axis of this length.
+        fn within(&self, len: usize) -> Option<Range<usize>> {
+            let resolved = |at: i128| if at < 0 { at + len as i128 } else { at };
+            let [start, end] = self.ends.map(|end| end.map(resolved));
+            let start = match start {
+                Bound::Included(first) => first,
+                Bound::Excluded(before) => before + 1,
+                Bound::Unbounded => 0,
+            };
+            let end = match end {
+                Bound::Included(last) => last + 1,
+                Bound::Excluded(end) => end,
+                Bound::Unbounded => len as i128,
+            };
+            (0 <= start && start <= end && end <= len as i128).then_some(start as usize..end as usize)
+        }
+
+        fn describe(&self, len: usize) -> String {
+            let [start, end] = self.ends.map(|end| match end {
+                Bound::Included(at) | Bound::Excluded(at) => Some(at),
+                Bound::Unbounded => None,
+            });
+            let (start, end) = (start.unwrap_or(0), end.unwrap_or(len as i128));
+            match (self.step, self.ends[1]) {
+                (None, _) => format!("index {start}"),
+                (_, Bound::Included(_)) => format!("range {start}..={end}"),
+                _ => format!("range {start}..{end}"),
+            }
+        }
     }
 
     pub trait Selection {
@@ -44,18 +87,14 @@ pub(super) mod sealed {
         (choices.len()..whole.len()).for_each(|_| (..).choices(&mut choices));
         let mut shape = Dims::new();
         let mut map = Strided::default();
-        for (axis, Choice { ends, step }) in choices.into_iter().enumerate() {
-            let (start, end) = crate::runtime::buffer::ends(ends, whole[axis]);
-            if start > end || end > whole[axis] as u128 {
-                let what = step.map_or(format!("index {start}"), |_| format!("range {start}..{end}"));
-                return Err(format!("the {what} is not within the {} elements of axis {axis}", whole[axis]));
-            }
-            let start = start as usize;
-            let end = end as usize;
+        for (axis, (choice @ Choice { step, .. }, &len)) in choices.iter().zip(whole).enumerate() {
+            let Range { start, end } = choice.within(len).ok_or_else(|| {
+                format!("the {} is not within the {len} elements of axis {axis}", choice.describe(len))
+            })?;
             let stride = dense.strides[axis];
             map.offset +=
                 stride * if step.is_some_and(isize::is_negative) { end as i64 - 1 } else { start as i64 };
-            let Some(step) = step else { continue };
+            let Some(step) = *step else { continue };
             if step == 0 {
                 return Err(format!("the step along axis {axis} is zero"));
             }
@@ -85,6 +124,9 @@ macro_rules! selections {
     (ranges $($ty:ty),*) => {
         selections! { $([] $ty: |range, choices| Step(range.clone(), 1).choices(choices);)* }
     };
+    (signed $($ty:ty),*) => {
+        selections! { $([] Signed<$ty>: |range, choices| Signed(Step(range.0.clone(), 1)).choices(choices);)* }
+    };
     (tuples $(($($part:ident $k:tt),*))*) => {
         selections! {$(
             [$($part: Selection),*] ($($part,)*): |parts, choices| ($(parts.$k.choices(choices),)*);
@@ -93,12 +135,11 @@ macro_rules! selections {
 }
 
 selections! {
-    [] usize: |index, choices| {
-        choices.push(Choice { ends: (Bound::Included(*index), Bound::Included(*index)), step: None })
-    };
-    [R: RangeBounds<usize>] Step<R>: |step, choices| {
-        let ends = (step.0.start_bound().cloned(), step.0.end_bound().cloned());
-        choices.push(Choice { ends, step: Some(step.1) })
+    [] usize: |index, choices| choices.push(Choice { ends: [Bound::Included(*index as i128); 2], step: None });
+    [] Signed<isize>: |index, choices| choices.push(Choice { ends: [Bound::Included(index.0 as i128); 2], step: None });
+    [R: RangeBounds<usize>] Step<R>: |step, choices| choices.push(Choice::of_range(&step.0, step.1, |at: usize| at as i128));
+    [R: RangeBounds<isize>] Signed<Step<R>>: |own, choices| {
+        choices.push(Choice::of_range(&own.0.0, own.0.1, |at: isize| at as i128))
     };
     [S: Selection, const N: usize] [S; N]: |parts, choices| {
         parts.iter().for_each(|part| part.choices(choices))
@@ -107,6 +148,7 @@ selections! {
 }
 selections!(ranges Range<usize>, RangeFrom<usize>, RangeTo<usize>, RangeFull);
 selections!(ranges RangeInclusive<usize>, RangeToInclusive<usize>);
+selections!(signed Range<isize>, RangeFrom<isize>, RangeTo<isize>, RangeInclusive<isize>, RangeToInclusive<isize>);
 selections! {
     tuples
     (A 0)

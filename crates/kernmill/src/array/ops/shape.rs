@@ -9,6 +9,9 @@ use crate::array::build::view::{broadcast, stretch};
 use crate::array::graph::strided::{Dims, Strided};
 use crate::{Array, Element};
 
+/// A length that [`reshape`](Array::reshape) works out from the others, as NumPy's does for -1.
+pub const INFER: usize = usize::MAX;
+
 impl<T: Element> Array<T> {
     pub(super) fn view(&self, shape: &[usize], map: &Strided) -> Self {
         Self::of(self.node.view(shape, map))
@@ -18,13 +21,16 @@ impl<T: Element> Array<T> {
         Self::of(self.node.reshaped(shape))
     }
 
-    /// The same elements in the same order, in a shape with as many.
+    /// The same elements in the same order, in a shape with as many. One of its lengths may be [`INFER`].
     #[track_caller]
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Self {
         let shape = shape.as_ref();
-        self.then("reshape", || match validate_shape(shape)? {
-            len if len == self.len() => Ok(self.reshaped(shape)),
-            len => Err(format!("it has {} elements, and the shape {shape:?} has {len}", self.len()).into()),
+        self.then("reshape", || match validate_shape(shape) {
+            _ if shape.contains(&INFER) => Ok(self.reshaped(&inferred(shape, self.len())?)),
+            Ok(len) if len == self.len() => Ok(self.reshaped(shape)),
+            len => {
+                Err(format!("it has {} elements, and the shape {shape:?} has {}", self.len(), len?).into())
+            }
         })
     }
 
@@ -119,7 +125,9 @@ impl<T: Element> Array<T> {
     #[track_caller]
     pub fn slice(&self, selection: impl Selection) -> Self {
         self.then("slice", || {
-            Ok(selection.locate(self.shape(), 0).map(|(shape, map)| self.view(&shape, &map))?)
+            Ok(selection
+                .locate(self.shape(), 0)
+                .map(|(shape, map)| Self::of(self.node.window(&shape, &map)))?)
         })
     }
 
@@ -129,7 +137,7 @@ impl<T: Element> Array<T> {
         self.then("slice_axis", || {
             Ok(selection
                 .locate(self.shape(), self.axis(axis)?)
-                .map(|(shape, map)| self.view(&shape, &map))?)
+                .map(|(shape, map)| Self::of(self.node.window(&shape, &map)))?)
         })
     }
 
@@ -175,4 +183,18 @@ impl<T: Element> Array<T> {
         shape.insert(axis_among(axis, self.rank() + 1)?, 1);
         validate_shape(&shape).map(|_| self.reshaped(&shape))
     }
+}
+
+/// `shape`, with the length in place of [`INFER`] that gives it so many `elements`.
+fn inferred(shape: &[usize], elements: usize) -> Result<Dims, String> {
+    let known = Dims::from_iter(shape.iter().copied().filter(|&len| len != INFER));
+    if known.len() + 1 < shape.len() {
+        return Err("only one length can be inferred".into());
+    }
+    let others = validate_shape(&known)?;
+    if others == 0 || !elements.is_multiple_of(others) {
+        return Err(format!("no one length goes with {known:?} to make {elements} elements"));
+    }
+    let whole = Dims::from_iter(shape.iter().map(|&len| if len == INFER { elements / others } else { len }));
+    validate_shape(&whole).map(|_| whole)
 }

@@ -60,11 +60,26 @@ impl<T: Number> Array<T> {
     pub fn top_k(&self, k: usize, axis: isize) -> (Self, Array<u32>) {
         let fits = self.validate("top_k", &[], || match self.shape()[self.axis(axis)?] {
             len if len < k => Err(format!("k is {k}, but axis {axis} has only {len} elements")),
-            _ => Ok(()),
+            _ => self.axis(axis),
         });
-        carry!(self, fits, twice);
-        let (sorted, indices) = self.with_values("top_k", None, axis, Order::Descending);
-        (sorted.slice_axis(axis, ..k), indices.slice_axis(axis, ..k))
+        let axis = carry!(self, fits, twice);
+        let rows = self.stop_gradient().swapped_last(axis);
+        let shape = [&rows.shape()[..rows.rank() - 1], &[k]].concat();
+        let sort = Sort::new(Order::Descending).row_len(self.shape()[axis]);
+        let launch = move |call: &PrimitiveLaunch| {
+            sort.run_top_k::<T>(&call.input(0)?, k, &mut call.output(0), &mut call.output(1))
+        };
+        let outputs = [ArrayType::of::<T>(&shape), ArrayType::of::<u32>(&shape)];
+        let [best, indices] =
+            PrimitiveSignature { name: "top_k", inputs: &[&rows.node], outputs }.call(launch);
+        let indices = Array::of(indices).swapped_last(axis);
+        // Gathering has a gradient.
+        let best = if self.node.is_tracked() {
+            self.gather(&indices, axis as isize)
+        } else {
+            Self::of(best).swapped_last(axis)
+        };
+        (best, indices)
     }
 
     /// Without `values`, `V` is `u32` and stands for the indices.

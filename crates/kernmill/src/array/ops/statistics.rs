@@ -53,12 +53,12 @@ impl<T: Number> Array<T> {
     }
 
     /// The maximum, as a constant to gradients.
-    fn greatest(&self, axes: AxisSet) -> Self {
+    pub(super) fn greatest(&self, axes: AxisSet) -> Self {
         self.stop_gradient().combined(axes, f64::NEG_INFINITY.cast(), &device_fn!(self::maximum), Commutative)
     }
 
     /// The minimum, as a constant to gradients.
-    fn least(&self, axes: AxisSet) -> Self {
+    pub(super) fn least(&self, axes: AxisSet) -> Self {
         self.stop_gradient().combined(axes, f64::INFINITY.cast(), &device_fn!(self::minimum), Commutative)
     }
 
@@ -160,7 +160,7 @@ impl<T: Float> Array<T> {
         })
     }
 
-    fn working(&self) -> Array<T::Working> {
+    pub(super) fn working(&self) -> Array<T::Working> {
         self.cast()
     }
 

@@ -6,6 +6,7 @@
 pub mod backward;
 pub mod cotangent;
 pub mod pullback;
+pub mod update;
 
 use std::sync::Arc;
 

@@ -1,11 +1,14 @@
 //! Stable sorting.
 //!
 //! Kernels see a key as its bits, which a [`Ranking`] maps to an unsigned integer with the wanted order. Rows
-//! that fit in shared memory take one pass of `merge`. Longer ones take a pass of `radix` for each byte of
-//! the key.
+//! that fit in shared memory take one launch: of `merge` if they are short, and else of `rows`. Longer ones take a pass of `radix`
+//! for each byte of the key. Both radix sorts rank their keys by `tile`. Where only the first few are wanted, `select` finds those.
 
 mod merge;
 mod radix;
+mod rows;
+mod select;
+mod tile;
 
 use kernmill_lang::abi::types::{Scalar, Type};
 
@@ -15,6 +18,24 @@ use crate::backend::Sorting;
 use crate::backend::ranking::Ranking;
 use crate::support::caller::attempt;
 use crate::{Element, Error, Number, Result, Slice, kernel, thread};
+
+/// Gives `$body`, in which a `$key`'s bits are a `$bits`, and its rank is a `$word`.
+macro_rules! as_bits {
+    ($key:ty, |$bits:ident, $word:ident| $body:expr) => {
+        as_bits!($key, $bits, $word, $body; u8 u32, u16 u32, u32 u32)
+    };
+    ($key:ty, $bits:ident, $word:ident, $body:expr; $($narrow:ident $wide:ident),*) => {
+        $(if const { size_of::<$key>() == size_of::<$narrow>() } {
+            type $bits = $narrow;
+            type $word = $wide;
+            $body
+        } else)* {
+            type $bits = u64;
+            type $word = u64;
+            $body
+        }
+    };
+}
 
 /// Which way a sort goes. Either way equal keys keep their order, `-0.0` equals `0.0`, and NaN comes last.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -122,11 +143,38 @@ impl Sort {
             }
             let total = rows(keys.checked_len()?, len)? * k;
             sorted.validate("sorted", device, total).and(indices.validate("indices", device, total))?;
+            self.run_top_k(keys, k, sorted, indices)
+        })
+    }
+
+    pub(crate) fn run_top_k<K: Number>(
+        &self,
+        keys: &Slice<K>,
+        k: usize,
+        sorted: &mut Slice<K>,
+        indices: &mut Slice<u32>,
+    ) -> Result<()> {
+        let device = keys.device();
+        let len = countable(self.row_len.unwrap_or(keys.len()))?;
+        if sorted.is_empty() {
+            return Ok(());
+        } else if !select::suits(len, k) {
             let mut all = device.allocate(keys.len())?;
             let mut places = device.allocate(keys.len())?;
             self.run(keys, SortValues::Indices, &mut all, &mut places)?;
-            keep_first(&all, &places, [len, k], sorted, indices).launch_each()
-        })
+            return keep_first(&all, &places, [len, k], sorted, indices).launch_each();
+        }
+        let ranking = self.ranking::<K>();
+        let places =
+            as_bits!(K, |B, W| select::places::<B, W>(&keys.reinterpret(), [len, k], ranking.narrowed()))?;
+        let mut chosen = device.allocate(places.len())?;
+        follow_keys(keys, &places, [len, k], &mut chosen).launch_each()?;
+        self.row_len(k).run(&chosen, SortValues::Given(&places), sorted, indices)
+    }
+
+    fn ranking<K: Number>(&self) -> Ranking<u64> {
+        let scalar = if let Type::Scalar(scalar) = K::TYPE { scalar } else { Scalar::U32 };
+        Ranking::new(scalar, self.order == Order::Descending)
     }
 
     pub(crate) fn run<K: Number, V: Element>(
@@ -138,32 +186,20 @@ impl Sort {
     ) -> Result<()> {
         sorted.validate("sorted", keys.device(), keys.checked_len()?)?;
         let len = countable(self.row_len.unwrap_or(keys.len()))?;
-        let scalar = if let Type::Scalar(scalar) = K::TYPE { scalar } else { Scalar::U32 };
-        let ranking = Ranking::new(scalar, self.order == Order::Descending);
-        macro_rules! as_bits {
-            ($bits:ty, $word:ty) => {
-                run_passes::<$bits, $word, V>(
-                    &keys.reinterpret(),
-                    values,
-                    &mut sorted.reinterpret_mut(),
-                    moved,
-                    len,
-                    ranking.narrowed(),
-                )
-            };
-        }
+        let ranking = self.ranking::<K>();
         if rows(keys.len(), len)? == 0 {
             Ok(())
         } else if keys.device().info().native.sort {
             run_natively(keys, values, sorted, moved, len, ranking)
-        } else if const { size_of::<K>() == 1 } {
-            as_bits!(u8, u32)
-        } else if const { size_of::<K>() == 2 } {
-            as_bits!(u16, u32)
-        } else if const { size_of::<K>() == 4 } {
-            as_bits!(u32, u32)
         } else {
-            as_bits!(u64, u64)
+            as_bits!(K, |B, W| run_passes::<B, W, V>(
+                &keys.reinterpret(),
+                values,
+                &mut sorted.reinterpret_mut(),
+                moved,
+                len,
+                ranking.narrowed()
+            ))
         }
     }
 }
@@ -189,8 +225,9 @@ fn run_passes<B: Integer, W: Integer, V: Element>(
     ranking: Ranking<W>,
 ) -> Result<()> {
     let device = keys.device();
+    let by_rows = rows::suits::<B, W>(device, len, !moved.is_empty());
     let merges = len <= merge::longest_row::<W>(device);
-    let passes = if merges { 1 } else { size_of::<B>() };
+    let passes = if by_rows || merges { 1 } else { size_of::<B>() };
     let mut scratch_keys = device.allocate(if passes > 1 { keys.len() } else { 0 })?;
     let needs_scratch_values = passes > 1 || matches!(values, SortValues::Indices);
     let mut scratch_values = device.allocate(if needs_scratch_values { moved.len() } else { 0 })?;
@@ -214,7 +251,13 @@ fn run_passes<B: Integer, W: Integer, V: Element>(
             len,
             ranking,
         };
-        if merges { merge::launch(pass) } else { radix::launch(pass, byte) }?;
+        if by_rows {
+            rows::launch(pass)?;
+        } else if merges {
+            merge::launch(pass)?;
+        } else {
+            radix::launch(pass, byte)?;
+        }
         std::mem::swap(&mut from, &mut to);
     }
     Ok(())
@@ -249,7 +292,7 @@ fn run_natively<K: Number, V: Element>(
         },
     )?;
     match values {
-        SortValues::Given(values) => follow_keys(values, &places, len, moved).launch_each(),
+        SortValues::Given(values) => follow_keys(values, &places, [len, len], moved).launch_each(),
         _ => Ok(()),
     }
 }
@@ -259,10 +302,11 @@ fn number_rows(len: usize, indices: &mut [u32]) {
     indices[thread::index()] = (thread::index() % len) as u32;
 }
 
+/// Takes `k` from each row of `len`.
 #[kernel]
-fn follow_keys<V: Element>(values: &[V], indices: &[u32], len: usize, moved: &mut [V]) {
+fn follow_keys<V: Element>(values: &[V], indices: &[u32], [len, k]: [usize; 2], moved: &mut [V]) {
     let i = thread::index();
-    moved[i] = values[i / len * len + indices[i] as usize];
+    moved[i] = values[i / k * len + indices[i] as usize];
 }
 
 #[kernel]

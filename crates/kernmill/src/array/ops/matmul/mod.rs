@@ -1,9 +1,11 @@
 //! Matrix products of arrays.
 
 mod product;
+mod small;
 
 use std::sync::Arc;
 
+use kernmill_lang::abi::types::{Scalar, Type};
 use product::{MatrixLayout, MatrixProduct};
 
 use super::reduce::Keep;
@@ -15,13 +17,14 @@ use crate::array::graph::rule::{Cotangent, Marks};
 use crate::array::graph::strided::Dims;
 use crate::ops::Precision;
 use crate::ops::numbers::{Class, class};
-use crate::{Array, Cast, Number};
+use crate::{Array, Cast, Complex, Float, Number, Numeric, bf16, f16};
 
-impl<T: Number> Array<T> {
+impl<T: Numeric> Array<T> {
     /// The matrix product, as NumPy's `matmul`: over the last two axes, with those before them broadcast. A
     /// vector is a row on the left and a column on the right, and its axis is dropped.
     ///
-    /// The 16-bit floats accumulate in `f32`, and integers wrap. Elementwise operations that follow, with
+    /// The 16-bit floats accumulate in `f32`, and integers wrap. A product of complex numbers is four real ones, and one of `bool`s tells
+    /// whether any pair is true. Elementwise operations that follow, with
     /// scalars and up to three other arrays, are done within the product's kernel.
     ///
     /// ```
@@ -40,6 +43,46 @@ impl<T: Number> Array<T> {
     /// As [`matmul`](Self::matmul), with a choice of how `f32`s are multiplied.
     #[track_caller]
     pub fn matmul_with(&self, other: &Self, precision: Precision) -> Self {
+        let (a, b) = (self.node.clone(), other.node.clone());
+        macro_rules! of_numbers {
+            ($($scalar:ident $ty:ty),*) => {$(
+                if const { matches!(T::TYPE, Type::Scalar(Scalar::$scalar)) } {
+                    return Self::of(Array::<$ty>::of(a).real_product(&Array::of(b), precision).node);
+                }
+            )*};
+        }
+        of_numbers!(U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64);
+        of_numbers!(F16 f16, Bf16 bf16, F32 f32, F64 f64);
+        Self::of(if const { matches!(T::TYPE, Type::Scalar(Scalar::Bool)) } {
+            let [a, b] = [a, b].map(|side| Array::<bool>::of(side).cast::<u32>());
+            a.real_product(&b, precision).cast::<bool>().node
+        } else if const { size_of::<T>() == 8 } {
+            complex_product::<f32>(&Array::of(a), &Array::of(b), precision).node
+        } else {
+            complex_product::<f64>(&Array::of(a), &Array::of(b), precision).node
+        })
+    }
+}
+
+#[track_caller]
+fn complex_product<T: Float>(
+    a: &Array<Complex<T>>,
+    b: &Array<Complex<T>>,
+    precision: Precision,
+) -> Array<Complex<T>> {
+    Array::attempt("matmul", a.device(), &[&a.node, &b.node], || {
+        let [[a_re, a_im], [b_re, b_im]] = [a, b].map(|side| [side.re(), side.im()]);
+        let times = |a: &Array<T>, b: &Array<T>| a.real_product(b, precision);
+        Ok(Array::from_parts(
+            &(times(&a_re, &b_re) - times(&a_im, &b_im)),
+            times(&a_re, &b_im) + times(&a_im, &b_re),
+        ))
+    })
+}
+
+impl<T: Number> Array<T> {
+    #[track_caller]
+    fn real_product(&self, other: &Self, precision: Precision) -> Self {
         Self::attempt("matmul", self.device(), &[&self.node, &other.node], || {
             let a = if self.rank() == 1 { self.expanded(0)? } else { self.clone() };
             let b = if other.rank() == 1 { other.expanded(1)? } else { other.clone() };
@@ -80,8 +123,17 @@ impl<T: Number> Array<T> {
                 };
                 return Ok(sums.reshaped(&shape));
             }
-            let product = MatrixProduct::<T>::new(a_layout, b_layout, precision);
-            let result = Self::from_primitive("matmul", &[&a_source, &b_source], &shape, product);
+            let sources = [&a_source, &b_source];
+            let result = if small::suits(self.device(), a_layout, b_layout) {
+                Self::from_primitive("matmul", &sources, &shape, small::product::<T>(a_layout, b_layout))
+            } else {
+                Self::from_primitive(
+                    "matmul",
+                    &sources,
+                    &shape,
+                    MatrixProduct::<T>::new(a_layout, b_layout, precision),
+                )
+            };
             Ok(result.product_of(a, unbatched_b.unwrap_or(b), precision))
         })
     }

@@ -13,13 +13,13 @@ use crate::{Number, Result, Slice, SliceRef};
 /// Where a batch of matrices lies in a stored array.
 #[derive(Clone, Copy)]
 pub struct MatrixLayout {
-    offset: usize,
-    batches: usize,
-    rows: usize,
-    columns: usize,
-    batch_stride: usize,
-    row_stride: usize,
-    column_stride: usize,
+    pub offset: usize,
+    pub batches: usize,
+    pub rows: usize,
+    pub columns: usize,
+    pub batch_stride: usize,
+    pub row_stride: usize,
+    pub column_stride: usize,
 }
 
 impl MatrixLayout {
@@ -53,7 +53,7 @@ impl MatrixLayout {
     }
 
     /// The elements of `node`, from the offset on.
-    fn elements<T: Number>(self, node: &Node) -> Result<SliceRef<'_, T>> {
+    pub fn elements<T: Number>(self, node: &Node) -> Result<SliceRef<'_, T>> {
         Ok(node.bytes()?.alias().retyped_as::<T>(node.len).into_range(self.offset))
     }
 

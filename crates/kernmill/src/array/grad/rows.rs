@@ -3,9 +3,8 @@
 //! The indices are sorted, so that those of one row lie together, and a thread adds up each element of each row. A row
 //! that is taken very often would make a long chain, so the sum of each *block* of sorted indices is found first.
 
-use crate::array::graph::rule::{Cotangent, Marks};
 use crate::ops::{Order, Side};
-use crate::{Array, Number, Result, View, ViewMut, kernel, thread};
+use crate::{Array, Number, View, ViewMut, kernel, thread};
 
 const BLOCK: usize = 128;
 
@@ -48,24 +47,8 @@ fn add_rows<W: Number>(
     sums[[outer, row, column]] = sum;
 }
 
-/// The cotangent of an array of this `shape`, from the `seed` of the `rows` that were taken from it along `axis`. It adds in `W`.
-pub fn cotangent<W: Number>(
-    shape: &[usize],
-    axis: usize,
-    rows: &Array<u32>,
-    seed: &Cotangent,
-    marks: Marks,
-) -> Result<Array<W>> {
-    let seed = seed.widened().with_marks(marks);
-    let [outer, inner] = [&shape[..axis], &shape[axis + 1..]].map(|lens| lens.iter().product());
-    let terms = Array::<W>::of(seed.node).reshape([outer, rows.len(), inner]);
-    let zero = if marks == Marks::None { 0.0f32 } else { -0.0 };
-    let sums = added(&terms, rows, shape[axis], zero.cast()).reshape(shape);
-    sums.check().map(|()| sums)
-}
-
 /// For each of so many rows, the sum of the `terms` whose place along the middle axis has that number in `rows`.
-fn added<W: Number>(terms: &Array<W>, rows: &Array<u32>, count: usize, zero: W) -> Array<W> {
+pub fn added<W: Number>(terms: &Array<W>, rows: &Array<u32>, count: usize, zero: W) -> Array<W> {
     let [outer, taken, inner] = [0, 1, 2].map(|axis| terms.node.shape.get(axis).copied().unwrap_or(0));
     let (sorted, order) = rows.sort_with_indices(0, Order::Ascending);
     let starts = sorted.searchsorted(&Array::places(rows.device(), &[count + 1]), Side::Left);
