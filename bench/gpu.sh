@@ -86,6 +86,7 @@ step_bench() {
   empty_caches
   local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays attention scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
+  for device in cuda wgpu; do ./kernmill bench --device $device sweep; done
   KERNMILL_DEVICE=cuda examples/attention 8192 512
   # The size of the hand-written WGSL.
   ./kernmill bench --device wgpu saxpy --size $((1 << 26))

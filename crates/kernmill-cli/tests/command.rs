@@ -80,9 +80,24 @@ fn every_benchmark_is_right_at_a_ragged_size() {
     assert!(succeeded, "{complaint}");
     let report: Value = serde_json::from_str(&text).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 77);
+    assert_eq!(results.len(), 78);
     assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
     assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
+}
+
+/// A row whose result is not its peer's makes the command fail.
+#[test]
+fn the_sweep_gives_the_worst_row_first_and_the_median_last() {
+    let (succeeded, text, complaint) =
+        run(&["bench", "sweep", "--device", "check", "--size", "37", "--only", "roll,triu", "--json"], &[]);
+    assert!(succeeded, "{complaint}");
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let (median, rows) = report["results"].as_array().unwrap().split_last().unwrap();
+    let seconds = |timed: &Value| timed["time"]["median_seconds"].as_f64().unwrap();
+    let speed_up = |row: &Value| seconds(&row["baseline"]) / seconds(row);
+    assert_eq!(rows.len(), 8, "two operations, in two types, at two shapes each");
+    assert!(rows.is_sorted_by_key(speed_up));
+    assert_eq!(speed_up(median), speed_up(&rows[4]));
 }
 
 /// Without the toolkit, a machine has `libcuda.so.1` but no `libcuda.so`.

@@ -60,6 +60,9 @@ pub struct Row {
     pub rate: Option<Rate>,
     pub baseline: Option<Baseline>,
     pub note: Option<String>,
+    /// Its result is not its baseline's.
+    #[serde(skip)]
+    pub is_wrong: bool,
 }
 
 /// Does the work once, and gives its seconds.
@@ -70,24 +73,42 @@ impl Row {
         name: &'static str,
         size: usize,
         ours: Sample,
+        baseline: Option<(&'static str, Sample)>,
+    ) -> Result<Self> {
+        Self::in_turns_of(TURN, name, size, ours, baseline)
+    }
+
+    pub fn in_turns_of(
+        length: Duration,
+        name: &'static str,
+        size: usize,
+        ours: Sample,
         mut baseline: Option<(&'static str, Sample)>,
     ) -> Result<Self> {
         let mut own = vec![];
         let mut other = vec![];
         for _ in 0..ROUNDS {
-            own.extend(turn(ours)?);
+            own.extend(turn(length, ours)?);
             if let Some((_, sample)) = &mut baseline {
-                other.extend(turn(sample)?);
+                other.extend(turn(length, sample)?);
             }
         }
         let baseline = baseline.map(|(name, _)| Baseline { name, time: Timing::of(other) });
-        Ok(Self { name, size, time: Timing::of(own), rate: None, baseline, note: None })
+        Ok(Self { name, size, time: Timing::of(own), rate: None, baseline, note: None, is_wrong: false })
     }
 
     /// For what happens only once, in seconds.
     pub fn once(name: &'static str, seconds: f64, baseline: Option<(&'static str, f64)>) -> Self {
         let baseline = baseline.map(|(name, seconds)| Baseline { name, time: Timing::of(vec![seconds]) });
-        Self { name, size: 1, time: Timing::of(vec![seconds]), rate: None, baseline, note: None }
+        Self {
+            name,
+            size: 1,
+            time: Timing::of(vec![seconds]),
+            rate: None,
+            baseline,
+            note: None,
+            is_wrong: false,
+        }
     }
 
     /// The geometric mean of the times of `rows`, and that of their baselines' if they all have one.
@@ -100,27 +121,34 @@ impl Row {
         Self { size: rows.len(), ..Self::once(name, own, baseline) }
     }
 
+    /// The baseline's time over its own, or NaN without one.
+    pub fn speed_up(&self) -> f64 {
+        self.baseline
+            .as_ref()
+            .map_or(f64::NAN, |baseline| baseline.time.median_seconds / self.time.median_seconds)
+    }
+
     /// Adds a rate in billions a second.
     pub fn rate(self, work: f64, unit: &'static str) -> Self {
         Self { rate: Some(Rate { value: work / self.time.median_seconds / 1e9, unit }), ..self }
     }
 }
 
-fn turn(sample: Sample) -> Result<Vec<f64>> {
+fn turn(length: Duration, sample: Sample) -> Result<Vec<f64>> {
     if ONLY_CHECKS.load(Ordering::Relaxed) {
         return Ok(vec![sample()?]);
     }
     let mut repeat = || {
         let start = Instant::now();
         let mut seconds = vec![sample()?];
-        while start.elapsed() < TURN {
+        while start.elapsed() < length {
             seconds.push(sample()?);
         }
         Ok(seconds)
     };
     // Work that outlasts the warm-up by itself, and has been run to check it, needs no more.
     repeat().and_then(
-        |warm_up: Vec<f64>| if warm_up[0] > 4.0 * TURN.as_secs_f64() { Ok(warm_up) } else { repeat() },
+        |warm_up: Vec<f64>| if warm_up[0] > 4.0 * length.as_secs_f64() { Ok(warm_up) } else { repeat() },
     )
 }
 

@@ -14,6 +14,7 @@ mod overhead;
 mod primitives;
 pub mod raw;
 mod stream;
+mod sweep;
 mod tiled;
 mod train;
 
@@ -29,7 +30,7 @@ use crate::Result;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The benchmarks to run [default: all]
+    /// The benchmarks to run [default: all but sweep]
     #[arg(value_name = "NAME")]
     names: Vec<Name>,
     /// cuda, wgpu, cpu or check, with an optional :N [default: the best]
@@ -38,12 +39,18 @@ pub struct Options {
     /// The elements, side, bodies or launches to use, in place of each benchmark's own
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     size: Option<u32>,
+    /// For sweep: only the operations that have one of these in their name
+    #[arg(long, value_name = "TEXT", value_delimiter = ',')]
+    only: Vec<String>,
+    /// For sweep: what its shapes are drawn from
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u32,
     /// Print JSON
     #[arg(long)]
     json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Name {
     /// y += a * x
     Saxpy,
@@ -65,12 +72,14 @@ enum Name {
     RoundTrip,
     /// Compiling a small kernel for the first time
     Compile,
-    /// Writing and reading a large buffer
+    /// Writing, reading and copying a large buffer
     Transfer,
     /// Launching WGSL or CUDA C, and building CUDA C from the disk cache
     Raw,
     /// Fused chains, sums, transposes, softmax and random numbers
     Arrays,
+    /// Every kind of array operation over many shapes, beside PyTorch where that is installed, with the worst first
+    Sweep,
     /// The library's own matrix products, beside cuBLAS's where that is installed
     Gemm,
     /// Attention's forward and backward passes on each path, and decoding one token
@@ -93,6 +102,8 @@ enum Name {
 pub struct Bench {
     device: Device,
     size: Option<usize>,
+    only: Vec<String>,
+    seed: u64,
 }
 
 impl Bench {
@@ -137,8 +148,14 @@ fn check(name: &str, actual: &[f32], expected: &[f32], tolerance: f32) -> Result
 pub fn run(options: &Options) -> Result<String> {
     let device = options.device.as_deref().map_or_else(Device::best, Device::open)?;
     measure::ONLY_CHECKS.store(device.name() == "check:0", std::sync::atomic::Ordering::Relaxed);
-    let bench = Bench { device, size: options.size.map(|size| size as usize) };
-    let names = if options.names.is_empty() { Name::value_variants() } else { &options.names };
+    let bench = Bench {
+        device,
+        size: options.size.map(|size| size as usize),
+        only: options.only.clone(),
+        seed: options.seed.into(),
+    };
+    let usual = Vec::from_iter(Name::value_variants().iter().copied().filter(|&name| name != Name::Sweep));
+    let names = if options.names.is_empty() { &usual } else { &options.names };
     let style = ProgressStyle::with_template("{bar:30} {pos}/{len} {msg}")?;
     let progress = ProgressBar::new(names.len() as u64).with_style(style);
     let mut rows = vec![];
@@ -160,6 +177,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Transfer => overhead::transfer,
             Name::Raw => raw::run,
             Name::Arrays => arrays::run,
+            Name::Sweep => sweep::run,
             Name::Gemm => gemm::run,
             Name::Attention => attention::run,
             Name::Scan => primitives::scan,
@@ -174,6 +192,9 @@ pub fn run(options: &Options) -> Result<String> {
         progress.inc(1);
     }
     progress.finish_and_clear();
+    if rows.iter().any(|row| row.is_wrong) {
+        return Err(format!("some results are wrong\n{}", table(&bench.device, &rows)?).into());
+    }
     if options.json {
         let name = bench.device.name();
         let description = bench.device.description();
@@ -194,7 +215,7 @@ fn table(device: &Device, rows: &[Row]) -> Result<String> {
         let rate = row.rate.as_ref().map_or(String::new(), |rate| format!("{:.1} {}", rate.value, rate.unit));
         write!(text, "{:<20}{:>11}{:>20}{rate:>18}", row.name, row.size, row.time.to_string())?;
         if let Some(baseline) = &row.baseline {
-            let ratio = baseline.time.median_seconds / row.time.median_seconds;
+            let ratio = row.speed_up();
             write!(text, "{:>20}{ratio:>9.2}x  {}", baseline.time.to_string(), baseline.name)?;
         }
         text = format!(

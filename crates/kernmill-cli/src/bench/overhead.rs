@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use kernmill::prelude::*;
 
-use super::measure::{Row, growth_since, on_host, plainly, resident};
+use super::measure::{Row, growth_since, on_device, on_host, plainly, resident};
 use super::{Bench, check, random};
 use crate::Result;
 
@@ -148,5 +148,9 @@ pub fn transfer(bench: &Bench) -> Result<Vec<Row>> {
     let read =
         Row::measure("read", n, &mut || on_host(|| buffer.read_into(&mut back)), Some((COPY, &mut copy)))?;
     check("transfer", &back, &host, 0.0)?;
-    Ok([write, read].map(|row| row.rate(4.0 * n as f64, "GB/s")).into())
+    let mut second = device.zeros(n)?;
+    let within = Row::measure("copy", n, &mut || on_device(device, || second.copy_from(&buffer)), None)?;
+    check("copy", &second.read()?, &host, 0.0)?;
+    let bytes = 4.0 * n as f64;
+    Ok(vec![write.rate(bytes, "GB/s"), read.rate(bytes, "GB/s"), within.rate(2.0 * bytes, "GB/s")])
 }
