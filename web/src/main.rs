@@ -30,6 +30,7 @@ fn build(profile: &str, names: &[&str]) -> Result<()> {
             .typescript(true);
         bindings
             .remove_name_section(true)
+            .remove_producers_section(true)
             .omit_default_module_path(false)
             .generate(Path::new(ROOT).join("page/pkg"))?;
     }

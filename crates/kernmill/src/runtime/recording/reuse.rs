@@ -1,6 +1,6 @@
 //! Which of a recording's blocks a new buffer can have.
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crate::runtime::pool::SharedBlock;
@@ -9,14 +9,13 @@ use crate::runtime::pool::SharedBlock;
 /// been asked for, for each of them. The time then stays linear, and no more than that is wasted.
 const BYTES_PER_LOOK: usize = 1 << 10;
 
-/// Blocks are known by their numbers, and by the turns at which they were last handed out.
+/// Blocks are known by their numbers.
 #[derive(Default)]
 pub struct Reuse {
-    turns: usize,
-    /// Each has its turn and its number.
-    in_use: Vec<(usize, usize)>,
-    /// The numbers, by size and then by turn.
-    free: BTreeMap<(usize, usize), usize>,
+    /// In the order in which they were handed out.
+    in_use: Vec<usize>,
+    /// Those of each size, with the smallest size first.
+    free: Vec<(usize, VecDeque<usize>)>,
     bytes_since_look: usize,
 }
 
@@ -26,15 +25,27 @@ impl Reuse {
         self.bytes_since_look = self.bytes_since_look.saturating_add(bytes.max(BYTES_PER_LOOK));
         if self.bytes_since_look >= self.in_use.len() * BYTES_PER_LOOK {
             self.bytes_since_look = 0;
-            let freed = self.in_use.extract_if(.., |(_, number)| Arc::strong_count(&blocks[*number]) == 1);
-            self.free.extend(freed.map(|(turn, number)| ((blocks[number].block.bytes, turn), number)));
+            for number in std::mem::take(&mut self.in_use) {
+                match Arc::strong_count(&blocks[number]) {
+                    1 => self.free_of_size(blocks[number].block.bytes).push_back(number),
+                    _ => self.in_use.push(number),
+                }
+            }
         }
-        let (&key, _) = self.free.range((bytes, 0)..(bytes.max(256).saturating_mul(2), usize::MAX)).next()?;
-        self.free.remove(&key)
+        let first = self.free.partition_point(|&(size, _)| size < bytes);
+        let suitable = self.free[first..].iter_mut().take_while(|(size, _)| size / 2 <= bytes.max(256));
+        suitable.map(|(_, numbers)| numbers).find_map(VecDeque::pop_front)
     }
 
     pub fn hand_out(&mut self, number: usize) {
-        self.turns += 1;
-        self.in_use.push((self.turns, number));
+        self.in_use.push(number);
+    }
+
+    fn free_of_size(&mut self, size: usize) -> &mut VecDeque<usize> {
+        let at = self.free.partition_point(|&(other, _)| other < size);
+        if self.free.get(at).is_none_or(|&(other, _)| other != size) {
+            self.free.insert(at, (size, VecDeque::new()));
+        }
+        &mut self.free[at].1
     }
 }
