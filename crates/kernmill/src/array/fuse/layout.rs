@@ -125,14 +125,14 @@ pub fn takes_vec4s(space: &IterationSpace, group: &Group, node: &Node) -> bool {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Extent {
     All,
-    /// As many along one axis as make whole fours.
-    Fours,
+    /// As many along one axis as make whole vec4s.
+    Vec4s,
     /// The rest.
     Edge,
 }
 
 /// Chooses the vector `lanes` of each axis, and the grid, for a group with no reductions. It may cut the `space` and its `extent` down
-/// to [`Extent::Fours`].
+/// to [`Extent::Vec4s`].
 pub fn lay_out_elementwise(
     space: &mut IterationSpace,
     extent: &mut Extent,
@@ -150,13 +150,13 @@ pub fn lay_out_elementwise(
             .take_while(|&axis| space.lens[axis].is_multiple_of(4))
             .for_each(|axis| lanes[axis] = 4);
         if let Some(axis) = space.ragged_axis().filter(|_| !transposes) {
-            let (fours, rest) = (space.lens[axis] / 4 * 4, space.lens[axis] % 4);
+            let (covered, rest) = (space.lens[axis] / 4 * 4, space.lens[axis] % 4);
             if *extent == Extent::Edge {
                 space.lens[axis] = rest;
-                space.maps.iter_mut().for_each(|map| map.offset += fours as i64 * map.stride(axis));
+                space.maps.iter_mut().for_each(|map| map.offset += covered as i64 * map.stride(axis));
             } else {
-                (space.lens[axis], lanes[axis]) = (fours, 4);
-                *extent = if rest == 0 { Extent::All } else { Extent::Fours };
+                (space.lens[axis], lanes[axis]) = (covered, 4);
+                *extent = if rest == 0 { Extent::All } else { Extent::Vec4s };
             }
         }
     }

@@ -133,7 +133,7 @@ fn array() {}
 pub fn launch(group: &Group, node: &Node, output: &Slice<u8>) -> Result<Outcome> {
     let mut extent = Extent::All;
     let outcome = launch_extent(group, node, output, &mut extent)?;
-    if extent == Extent::Fours { launch_extent(group, node, output, &mut Extent::Edge) } else { Ok(outcome) }
+    if extent == Extent::Vec4s { launch_extent(group, node, output, &mut Extent::Edge) } else { Ok(outcome) }
 }
 
 fn launch_extent(group: &Group, node: &Node, output: &Slice<u8>, extent: &mut Extent) -> Result<Outcome> {
