@@ -11,6 +11,7 @@
 pub mod analysis;
 pub mod arguments;
 pub mod autodiff;
+pub mod derivatives;
 pub mod hir;
 pub mod ir;
 pub mod lower;

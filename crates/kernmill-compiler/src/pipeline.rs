@@ -17,6 +17,7 @@ use crate::arguments::{LaunchArguments, SharedBuffer};
 use crate::ir::{self, Builtin, Kernel, Math, Op, Pass, Space, Stmt};
 use crate::lower::stage::Generator;
 use crate::lower::{self, LaunchShape, Lowered};
+use crate::passes::atomic_floats::AtomicFloats;
 use crate::passes::combine::VectorRules;
 use crate::passes::faults::AfterFault;
 use crate::passes::hot_arrays::HotArrays;
@@ -49,6 +50,8 @@ pub struct Prepared {
     shared_buffers: Vec<SharedBuffer>,
     /// A [`Generator`] wrote it, and has unrolled its loops as far as pays.
     is_generated: bool,
+    /// It is another kernel's derivative.
+    is_derived: bool,
 }
 
 /// The facts about one launch that code may be specialised for.
@@ -80,21 +83,20 @@ impl Prepared {
         generator: Option<&dyn Generator>,
     ) -> Result<Self> {
         with_deep_stack(|| {
-            let Lowered { kernel, axes } = lower::kernel(arguments, shape, generator)?;
-            let mut kernel = optimise(inline::single_calls(kernel));
-            if Uniformity::of(&kernel).check().is_err() {
-                // A barrier may depend on a function's result, which is known to be uniform only once that is inlined.
-                kernel = optimise(inline::all(kernel));
-                Uniformity::of(&kernel).check()?;
-            }
-            let kernel = trials::remove(kernel);
+            let derived = generator.and_then(Generator::derived);
+            let is_derived = derived.is_some();
+            let Lowered { kernel, axes } = match derived {
+                Some(kernel) => Lowered { kernel, axes: shape.rank },
+                None => lower::kernel(arguments, shape, generator)?,
+            };
+            let kernel = validated(kernel)?;
             let mut kernel = confine::confine(dead_fills::remove(&kernel).unwrap_or(kernel));
             let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
             ranges::apply(&mut kernel, &proofs.settled);
             let kernel = optimise(kernel);
             let uses_positions = kernel.mentions(|def| matches!(def.op, Op::Builtin(Builtin::Position(_))));
             let shared_buffers = arguments.shared_buffers.clone();
-            let is_generated = generator.is_some();
+            let is_generated = generator.is_some() && !is_derived;
             Ok(Self {
                 relevance: Relevance::of(&kernel),
                 hot_arrays: HotArrays::of(&kernel),
@@ -104,6 +106,7 @@ impl Prepared {
                 uses_positions,
                 shared_buffers,
                 is_generated,
+                is_derived,
             })
         })
     }
@@ -230,7 +233,9 @@ impl Prepared {
                 || device.converts_f16 && matches!(function, Math::FromF16 | Math::ToF16)
         };
         kernel = expand_math::expand(&kernel, device.math, &is_native)?;
-        if let Some(mut atomics) = device.atomic_floats {
+        // A gradient loses nothing that matters if a subnormal term is dropped, and many of its terms are zero.
+        let may_flush = |atomics: &AtomicFloats| self.is_derived && *atomics == AtomicFloats::Flushing;
+        if let Some(mut atomics) = device.atomic_floats.filter(|atomics| !may_flush(atomics)) {
             kernel = atomics.run(&kernel);
         }
         kernel = optimise(kernel);
@@ -244,6 +249,17 @@ impl Prepared {
         }
         Ok(kernel)
     }
+}
+
+/// The lowered kernel, optimised, if its threads reach each collective statement together.
+pub fn validated(kernel: Kernel) -> Result<Kernel> {
+    let mut kernel = optimise(inline::single_calls(kernel));
+    if Uniformity::of(&kernel).check().is_err() {
+        // A barrier may depend on a function's result, which is known to be uniform only once that is inlined.
+        kernel = optimise(inline::all(kernel));
+        Uniformity::of(&kernel).check()?;
+    }
+    Ok(trials::remove(kernel))
 }
 
 /// The buffers whose only access is an elementwise store that every thread reaches.

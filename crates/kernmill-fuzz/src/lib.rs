@@ -10,9 +10,11 @@
 //!
 //! Some seeds also give a kernel with barriers, shared memory and subgroups, which [`run_workgroups`] compares.
 //!
-//! `tests/calls` is a second fuzzer, of which function a name means.
+//! `tests/calls` is a second fuzzer, of which function a name means. `tests/derivatives` is a third, of kernels' [`derivatives`], and takes
+//! the same settings.
 
 mod compare;
+pub mod derivatives;
 mod oracle;
 pub mod prelude;
 mod workgroups;

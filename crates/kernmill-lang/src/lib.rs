@@ -17,6 +17,7 @@ pub mod atomic;
 pub mod convert;
 mod crates;
 pub mod data;
+pub mod derivative;
 pub mod device_fn;
 pub mod fast;
 pub mod float;

@@ -67,7 +67,9 @@ pub use array::build::params::Params;
 pub use array::compile::compile;
 #[cfg(not(target_family = "wasm"))]
 pub use array::grad::check_gradient;
-pub use array::grad::{Loss, check_gradient_async, grad, recompute, value_and_grad, vjp};
+pub use array::grad::{
+    Loss, check_gradient_async, grad, jvp, recompute, recompute_loop, value_and_grad, vjp,
+};
 pub use backend::info::{Feature, Limits};
 pub use half::{bf16, f16};
 #[cfg(not(target_family = "wasm"))]
@@ -77,6 +79,7 @@ pub use interop::untyped;
 pub use kernmill_lang::atomic::{Atomic, AtomicNumber};
 pub use kernmill_lang::convert::{Cast, Numeric};
 pub use kernmill_lang::data::Element;
+pub use kernmill_lang::derivative::{stop_gradient, with_derivative};
 pub use kernmill_lang::device_fn::DeviceFn;
 pub use kernmill_lang::fast;
 pub use kernmill_lang::float::Float;

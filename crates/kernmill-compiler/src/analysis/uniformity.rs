@@ -24,6 +24,7 @@ use crate::ir::*;
 use crate::{Refusal, Result};
 
 pub struct Uniformity {
+    value_varies: Vec<bool>,
     /// The loops that threads may enter or leave apart, and the checks that they may fail apart, by their addresses.
     divergent: FxHashSet<*const Stmt>,
     /// The first collective statement that threads may reach apart.
@@ -41,10 +42,14 @@ impl Uniformity {
             varying_condition: None,
             is_in_trial: false,
             exits: IdMap::default(),
-            found: Self { divergent: FxHashSet::default(), violation: None },
+            found: Self { value_varies: vec![], divergent: FxHashSet::default(), violation: None },
         };
         walk.body(&kernel.body);
-        walk.found
+        Self { value_varies: walk.value_varies, ..walk.found }
+    }
+
+    pub fn varies(&self, value: Value) -> bool {
+        self.value_varies[value.index()]
     }
 
     /// For a loop or a check of the very kernel that was analysed, and not of a clone.

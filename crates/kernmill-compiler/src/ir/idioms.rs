@@ -95,12 +95,14 @@ impl IrBuilder {
         self.get(seen)
     }
 
-    /// The first thread's words, in every thread of the workgroup.
+    /// The first thread's values, which have one type, in every thread of the workgroup.
     pub fn broadcast(&mut self, words: &[Value]) -> Vec<Value> {
-        let memory = self.memory(Space::Shared, 4 * words.len() as u64);
+        let ty = self.ty(words[0]);
+        let size = ty.bits() as u8 / 8;
+        let memory = self.memory(Space::Shared, u64::from(size) * words.len() as u64);
         let cell = |b: &mut Self, k| {
             let at = b.index(k);
-            b.access(memory, 4, at)
+            b.access(memory, size, at)
         };
         let local = self.builtin(Builtin::Local);
         let first = self.with(BinOp::Eq, local, 0);
@@ -113,7 +115,7 @@ impl IrBuilder {
         self.push(Stmt::Barrier(self.position));
         let load = |k| {
             let access = cell(self, k);
-            let value = self.result(Ty::U32);
+            let value = self.result(ty);
             self.push(Stmt::LoadUniform(value, access));
             value
         };

@@ -44,6 +44,14 @@ impl<'a> Rewriter<'a> {
         }
     }
 
+    /// For writing statements back into the builder that they were taken from, whose kernel `old` is a copy of. A value from outside them
+    /// stays what it is.
+    pub fn in_place(old: &'a Kernel, b: &'a mut IrBuilder) -> Self {
+        let known = b.kernel.values.len();
+        let outer = |value: Value| (value.index() < known && !old[value].op.is_global()).then_some(value);
+        Self { values: old.value_ids().map(outer).collect(), ..Self::new(old, b) }
+    }
+
     /// Says that `old` has become `new`.
     pub fn define(&mut self, old: Value, new: Value) {
         self.values[old.index()] = Some(new);

@@ -157,6 +157,13 @@ impl IrBuilder {
         self.push(Stmt::Store(access, Values::from_elem(value, 1)));
     }
 
+    /// The `value` of that `lane` of the subgroup.
+    pub fn shuffle(&mut self, value: Value, lane: Value) -> Value {
+        let result = self.result(self.ty(value));
+        self.push(Stmt::Shuffle(result, value, lane));
+        result
+    }
+
     /// Gives the previous value.
     pub fn atomic(&mut self, op: AtomicOp, access: Access, operand: Value) -> Value {
         let previous = self.result(self.ty(operand));

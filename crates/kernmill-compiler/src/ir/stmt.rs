@@ -52,8 +52,8 @@ pub enum Stmt {
     /// `LoadUniform(result, access)` loads one scalar of shared memory in every thread, and then is a `Barrier`. The
     /// result counts as uniform, so other collective statements may depend on it.
     LoadUniform(Value, Access),
-    /// `Shuffle(result, value, lane)` gives the `value` of that lane of the subgroup. All three are `U32`s. The lane
-    /// must be below the subgroup's size, and the result is unspecified if no thread has it.
+    /// `Shuffle(result, value, lane)` gives the `value` of that lane of the subgroup. All three are `U32`s, but
+    /// a float stays whole until it has been differentiated. The lane must be below the subgroup's size, and the result is unspecified if no thread has it.
     Shuffle(Value, Value, Value),
     /// `Ballot(results, vote)` gathers a `Bool` from each lane of the subgroup into four `U32`s. Lane `k` has bit
     /// `k % 32` of word `k / 32`.

@@ -78,9 +78,7 @@ impl<'a> Verifier<'a> {
                 ty(&range.index).is_integer()
                     && [range.start, range.end].iter().all(|end| ty(end) == ty(&range.index))
             }
-            Stmt::Shuffle(result, value, lane) => {
-                [result, value, lane].into_iter().all(|value| ty(value) == Ty::U32)
-            }
+            Stmt::Shuffle(result, value, lane) => ty(result) == ty(value) && ty(lane) == Ty::U32,
             Stmt::Check(ok, _, words) => ty(ok) == Ty::Bool && words.iter().all(|word| ty(word) == Ty::U32),
             Stmt::Print(_, words) => words.iter().all(|word| ty(word) == Ty::U32),
             Stmt::Inline(inline) => inline.seeds.iter().map(ty).eq(inline.outputs.iter().map(ty)),

@@ -30,7 +30,7 @@ mod functions;
 mod intrinsics;
 mod iterators;
 mod parameters;
-mod pullback;
+pub mod pullback;
 mod scalar;
 pub mod stage;
 mod storage;
@@ -83,6 +83,20 @@ pub fn kernel(
     shape: LaunchShape,
     generator: Option<&dyn Generator>,
 ) -> Result<Lowered> {
+    lower_kernel(arguments, shape, generator, false)
+}
+
+/// As [`kernel`], with all that a derivative needs to know.
+pub fn differentiable_kernel(arguments: &LaunchArguments, shape: LaunchShape) -> Result<Lowered> {
+    lower_kernel(arguments, shape, None, true)
+}
+
+fn lower_kernel(
+    arguments: &LaunchArguments,
+    shape: LaunchShape,
+    generator: Option<&dyn Generator>,
+    is_differentiated: bool,
+) -> Result<Lowered> {
     let mut resolver = Resolver::default();
     let tree = (arguments.kernel)().tree.expect("a kernel is its own twin");
     let name = generator.map_or(tree.function().name.as_str(), Generator::name);
@@ -98,6 +112,7 @@ pub fn kernel(
         });
         let mut lower = Lower::new(ScalarBuilder::new(&mut b, shape.checked), &mut resolver, shape);
         lower.functions = functions;
+        lower.is_differentiated = is_differentiated;
         let outcome = lower.kernel(arguments, generator);
         let axes = lower.axes;
         let loans = lower.places.loans;
@@ -171,6 +186,8 @@ struct Lower<'a> {
     blames_caller: bool,
     /// No call may be a real one, as while a function is being differentiated.
     inlines_all: bool,
+    /// A derivative is to be taken of this code, so it must show where the user steers that.
+    is_differentiated: bool,
 
     /// The expression that is being lowered, even where its faults are put on another line.
     call_site: &'static Position,
@@ -195,6 +212,7 @@ impl<'a> Lower<'a> {
             is_array_step: false,
             blames_caller: false,
             inlines_all: false,
+            is_differentiated: false,
             nesting: 0,
             unrolled_loops: 0,
             axes: 1,

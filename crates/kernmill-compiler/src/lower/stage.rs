@@ -6,13 +6,18 @@ use kernmill_tree::Unroll;
 use super::storage::{Address, Region};
 use super::value::{EnumValue, Place, Rvalue};
 use super::{Flow, Lower, Stop};
-use crate::ir::{IrBuilder, MemoryId, Position, Space, Stmt, Value};
+use crate::ir::{IrBuilder, Kernel, MemoryId, Position, Space, Stmt, Value};
 
 /// What stands in for a kernel's body. The arguments' identity must cover all that it depends on.
 pub trait Generator: Sync {
     fn name(&self) -> &'static str;
 
     fn write(&self, stage: &mut Stage) -> Staged<()>;
+
+    /// The whole kernel, if it is another's derivative. [`write`](Self::write) is then not called.
+    fn derived(&self) -> Option<Kernel> {
+        None
+    }
 }
 
 /// Writing stops at a refusal, and after a call that never returns.

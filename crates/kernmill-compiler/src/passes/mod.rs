@@ -25,6 +25,7 @@ mod preheader;
 pub mod promote;
 pub mod schedule;
 pub mod shared;
+pub mod shuffle_words;
 pub mod simplify;
 pub mod sink;
 pub mod trials;

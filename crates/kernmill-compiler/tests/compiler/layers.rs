@@ -17,6 +17,7 @@ const ORDER: &[&str] = &[
     "passes",
     "target",
     "pipeline",
+    "derivatives",
 ];
 
 #[test]

@@ -57,6 +57,10 @@ families! {
         ToBf16,
         /// 0 in place of -0.
         UnsignedZero,
+        /// Its operand, with no derivative.
+        StopGradient,
+        /// It is -0, but its derivative along its first operand is its second.
+        Linear,
         Rem, RemEuclid, DivEuclid, Copysign, Signum, Round, Fract, ToRadians, ToDegrees,
         Exp, Exp2, ExpM1, Erf,
         Ln, Ln1p, Log2, Log10, Log,
@@ -147,6 +151,9 @@ families! {
 
     /// Arithmetic on cotangents of any type. [`Erased`](crate::device_fn::Erased) says what each does.
     Cotangent { Zero, LeftOut, Keep, UnsignedZeros, IsKept, IsNonzero, Convert, Add, Float }
+
+    /// What [`crate::derivative`] declares.
+    Derivative { Stop, Custom }
 }
 
 impl Operator {

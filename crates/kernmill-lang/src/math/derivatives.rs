@@ -56,11 +56,12 @@ macro_rules! derivatives {
 }
 
 derivatives! { |x, y, r|
-    // The first three are flat wherever they are continuous. `autodiff` passes tangents through the conversions, and
+    // The first four are flat wherever they are continuous. `autodiff` passes tangents through the conversions, and
     // only the interpreter makes the rest.
-    none for DivEuclid | Signum | Round | FromF16 | ToF16 | ToBf16 | NearSin | NearCos | NearTan;
+    none for DivEuclid | Signum | Round | StopGradient | FromF16 | ToF16 | ToBf16 | NearSin | NearCos | NearTan;
 
     UnsignedZero => 1.0;
+    Linear => y, 0.0;
     Rem | RemEuclid => 1.0, ((r - x) / y).round();
     Copysign => if x == 0.0 { 0.0 } else { x.signum() * r.signum() }, 0.0;
     Fract => 1.0;

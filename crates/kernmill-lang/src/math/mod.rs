@@ -101,6 +101,8 @@ table! {
 
     for both precisions {
         UnsignedZero 1: exact::unsigned_zero;
+        StopGradient 1: exact::unchanged;
+        Linear 2: exact::negative_zero;
         Rem 2: exact::rem;
         RemEuclid 2: exact::rem_euclid;
         DivEuclid 2: exact::div_euclid;

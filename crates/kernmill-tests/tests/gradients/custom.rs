@@ -65,7 +65,10 @@ async fn a_tensor_input_is_read_where_it_lies(device: Device) -> Result<()> {
         assert_eq!((kernels(&result), result.to_vec()?), (launches, expected.to_vec()));
     }
     fails(diagonal_of(&x.flatten()).check(), InvalidArgument, &["diagonal: [9]", "2 axes"]);
-    fails(grad(&x, |x| diagonal_of(&x.slice(1..)).sum()).check(), InvalidArgument, &["no backward function"]);
+    let gradient = grad(&x, |x| diagonal_of(&x.slice((1.., 1..))).square().sum());
+    assert_eq!(gradient.to_vec()?, [0.0, 0.0, 0.0, 0.0, 8.0, 0.0, 0.0, 0.0, 16.0]);
+    let broadcast = grad(&x, |x| diagonal_of(&x.slice(..1).broadcast_to([2, 3])).sum());
+    fails(broadcast.check(), InvalidArgument, &["diagonal", "reads a broadcast"]);
     Ok(())
 }
 

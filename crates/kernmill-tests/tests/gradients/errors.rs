@@ -44,9 +44,8 @@ fn copied(x: &Slice<f32>, out: &mut Slice<f32>) -> Result<()> {
 
 async fn custom_operations_without_a_fit_rule(device: Device) -> Result<()> {
     let x = device.array(&[1.0f32, 2.0], [2]);
-    let bare = |x: &Array<f32>| Array::custom("mine", x, [2], copied); // here: bare
-    let slope = grad(&x, |x| bare(x).sum()); // here: grad
-    fails(slope.check(), InvalidArgument, &["`mine`", "no backward function", &here("bare"), &here("grad")]);
+    let bare = |x: &Array<f32>| Array::custom("mine", x, [2], copied);
+    assert_eq!(grad(&x, |x| bare(x).sum()).to_vec_async().await?, [1.0, 1.0]);
     assert_eq!(grad(&x, |x| (bare(x).stop_gradient() * x).sum()).to_vec_async().await?, [1.0, 2.0]);
 
     let summed = |_: &Array<f32>, _: &Array<f32>, seed: &Array<f32>| seed.sum();

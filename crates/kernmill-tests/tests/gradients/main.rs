@@ -4,7 +4,9 @@ mod compiled;
 mod custom;
 mod errors;
 mod in_place;
+mod kernels;
 mod known;
+mod launches;
 mod memory;
 mod params;
 mod recordings;
@@ -18,6 +20,8 @@ fn main() -> std::process::ExitCode {
         custom::CASES,
         errors::CASES,
         in_place::CASES,
+        kernels::CASES,
+        launches::CASES,
         memory::CASES,
         params::CASES,
         known::CASES,

@@ -29,6 +29,7 @@ impl<T: Element> Slice<T> {
     pub fn cuda_pointer(&self) -> Result<u64> {
         let device = self.device();
         let span = self.span()?;
+        self.note_export("`cuda_pointer`")?;
         device.with_queue_now("cuda_pointer", |queue| {
             queue.backend.downcast::<Cuda>().map_err(|_| needs("cuda_pointer", "a `cuda` device", device))?;
             Ok(queue.backend.address(span))

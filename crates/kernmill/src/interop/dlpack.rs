@@ -299,6 +299,7 @@ impl<T: Element> Slice<T> {
         };
         self.slice(..self.len().min(1)).read()?;
         let address = device.with_queue(|queue| Ok(queue.backend.address(span)))?;
+        self.note_export("DLPack's export")?;
         self.storage().mark_exported();
         let data = std::ptr::with_exposed_provenance_mut(address as usize);
         let null = std::ptr::null();

@@ -72,6 +72,7 @@ impl<T: Element> Slice<T> {
         let span = self.span()?;
         self.device().with_queue_now("to_wgpu", |queue| queue.backend.flush())?;
         let buffer = self.device().with_wgpu("to_wgpu", |wgpu| Ok(wgpu.export(span.allocation)))?;
+        self.note_export("`to_wgpu`")?;
         self.storage().mark_exported();
         Ok((buffer, span.start as u64..(span.start + span.len) as u64))
     }

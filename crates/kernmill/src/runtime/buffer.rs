@@ -319,6 +319,26 @@ impl<T> Buffer<T> {
     }
 }
 
+impl Buffer<u8> {
+    pub(super) fn of_span(storage: &Arc<Storage>, Span { start, len, .. }: Span) -> Self {
+        Self(Part { storage: storage.clone(), start, len, error: None }, PhantomData)
+    }
+
+    /// The same bytes, which must not be written, in a storage that no other handle has. To a recording and to the ledger it is the same buffer.
+    pub(crate) fn distinct(&self) -> Result<Self> {
+        let (own, span) = (self.storage(), self.span()?);
+        if own.is_imported() {
+            return self.to_buffer(self.device());
+        }
+        let mut distinct =
+            Self::over(&own.device, span.allocation, span.start, span.len, Origin::Borrowed(own.clone()))
+                .made_in(own.trace);
+        Arc::get_mut(&mut distinct.0.storage).expect("it has no other handle").spoilage =
+            own.spoilage.clone();
+        Ok(distinct)
+    }
+}
+
 #[cfg(feature = "wgpu")]
 impl<'a> SliceMut<'a, u8> {
     /// The bytes of a slice whose type has been forgotten.

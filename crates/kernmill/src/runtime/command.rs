@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use super::buffer::Storage;
 use super::label;
 use super::ledger::{Ledger, LogEntry, ReportSlot, Spoilage};
+use super::observer::{self, Work};
 use super::profile::Launches;
 use super::queue::Queue;
 use super::recording::recorder::{self, LaunchMode};
@@ -116,6 +117,12 @@ impl<T: Element> Slice<T> {
     pub(crate) fn touch(&self, writes: bool) -> Result<Touch<&Arc<Storage>>> {
         Ok(Touch { buffer: self.storage(), span: self.span()?, writes })
     }
+
+    /// Tells any open journal that another library is given these elements, `how`, and may write them.
+    #[cfg(any(feature = "wgpu-31", not(target_family = "wasm")))]
+    pub(crate) fn note_export(&self, how: &str) -> Result<()> {
+        observer::note(Work::Export(how), &[self.touch(true)?]).map(drop)
+    }
 }
 
 impl Device {
@@ -168,6 +175,12 @@ impl Device {
         touches: &[Touch<&Arc<Storage>>],
         work: impl Fn(&mut dyn Backend, &[Span]) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
+        if let Some((observer, _pause)) = observer::pause() {
+            observer.note(
+                Work::Opaque(&format!("`{name}`, which is a raw kernel or the device's own code")),
+                touches,
+            )?;
+        }
         let command =
             Command { name: name.into(), spoils: Spoils::ByAnyBuffer, is_opaque: true, reports: None };
         self.submit(&command, touches, move |backend, spans, _| work(backend, spans).map(|()| None))

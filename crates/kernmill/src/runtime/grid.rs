@@ -371,12 +371,23 @@ impl Geometry {
                 format!("a grid of {count} workgroups is beyond the limit of {most}"),
             ));
         }
-        (0..3).for_each(|axis| set_double_word(words, header::EXTENT + 2 * axis, self.extent[axis]));
-        set_double_word(words, header::THREADS, self.threads);
         let groups = groups.map(|count| count as u32);
         let count = count as u32;
-        words[header::GROUPS..][..3].copy_from_slice(&groups);
-        words[header::GROUP_COUNT] = count;
+        self.write_header(groups, words);
         Ok(if layout.folded { [count.min(FOLD), count.div_ceil(FOLD), 1] } else { groups })
+    }
+
+    /// Writes as much of the header as the kernel itself can ask for, however it is scheduled.
+    pub fn write_unscheduled(&self, words: &mut [u32]) {
+        let size = self.size.unwrap_or([1; 3]);
+        self.write_header([0, 1, 2].map(|axis| (self.extent[axis] / u64::from(size[axis])) as u32), words);
+    }
+
+    #[inline]
+    fn write_header(&self, groups: [u32; 3], words: &mut [u32]) {
+        (0..3).for_each(|axis| set_double_word(words, header::EXTENT + 2 * axis, self.extent[axis]));
+        set_double_word(words, header::THREADS, self.threads);
+        words[header::GROUPS..][..3].copy_from_slice(&groups);
+        words[header::GROUP_COUNT] = groups.into_iter().fold(1, u32::wrapping_mul);
     }
 }

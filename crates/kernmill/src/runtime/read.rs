@@ -8,9 +8,11 @@ use kernmill_lang::abi::types::Type;
 
 use super::bytes;
 use super::ledger::Spoilage;
+use super::observer::{self, Work};
 use super::queue::Queue;
 use crate::backend::waiter::Wait;
 use crate::backend::{Download, Span, parallel};
+use crate::support::caller;
 use crate::{Device, Element, Error, ErrorKind, Result, Slice};
 
 /// A long read comes in pieces, so that the host copies one while the device sends the next.
@@ -101,6 +103,8 @@ impl Reading {
     fn start(slice: &Slice<u8>, ty: &'static Type, len: usize, wait: Wait) -> Result<Self> {
         let device = slice.device().clone();
         let rest = slice.span()?;
+        let _caller = caller::enter(caller::line());
+        observer::note(Work::Export("a read"), &[slice.touch(false)?])?;
         let spoilage = Spoilage::default();
         let _span = tracing::trace_span!("copy", to = "host", bytes = rest.len).entered();
         let mut reading = Self { device, wait, ty, len, spoilage, last: 0, pieces: VecDeque::new(), rest };

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::bytes;
+use super::observer::{self, Pause, Work};
 use crate::backend::info::AddressSpace;
 use crate::backend::{Backend, Span};
 use crate::support::caller;
@@ -36,6 +37,7 @@ impl<T: Element> Slice<T> {
     pub fn write(&mut self, elements: &[T]) -> Result<()> {
         self.expect_len("write", elements.len())?;
         let bytes = bytes::of(elements)?;
+        let _pause = self.raw().note_overwrite()?;
         if self.raw().try_replace(None, &|backend, span| backend.write(span, &bytes))? {
             return Ok(());
         }
@@ -71,6 +73,13 @@ impl<T: Element> Slice<T> {
                  so use `copy_from_async` or `to_buffer_async` here",
             ));
         }
+        let is_followed = observer::pause().is_some_and(|(observer, _pause)| {
+            [source.storage(), self.storage()].into_iter().any(|buffer| observer.follows(buffer))
+        });
+        if is_followed {
+            return copy(source, self).launch_each();
+        }
+        let _pause = self.raw().note_overwrite()?;
         let from = source.span()?;
         let info = self.device().info();
         // WebGPU has no copy within one buffer, and a driver's long copy may run at a quarter of a kernel's speed.
@@ -102,7 +111,12 @@ impl<T: Element> Slice<T> {
 
 /// These are built once, and not for each type of element.
 impl Slice<u8> {
+    fn note_overwrite(&self) -> Result<Option<Pause>> {
+        observer::note(Work::Overwrite, &[self.touch(true)?])
+    }
+
     fn clear_bytes(&mut self) -> Result<()> {
+        let _pause = self.note_overwrite()?;
         let whole = self.is_whole()?;
         if self.try_replace(None, &|backend, span| backend.clear(span))? {
             Ok(())

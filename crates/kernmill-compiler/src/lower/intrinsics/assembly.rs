@@ -66,14 +66,18 @@ fn aligned_shared_memory(lower: &mut Lower, bytes: &Rvalue) -> Flow<Rvalue> {
 }
 
 fn map_words(lower: &mut Lower, value: &Rvalue, function: &Rvalue) -> Flow<Rvalue> {
-    thread::exchange(lower, value, &mut |lower, words| {
-        let call = |&word: &Value| {
+    let mut mapped = vec![];
+    for num in value.numbers() {
+        let mut words = lower.b().words(num.value);
+        for word in &mut words {
             let result =
-                lower.invoke(Place::Fixed(function.clone()), vec![Num::new(Scalar::U32, word).into()])?;
-            Ok(lower.places.num(&result)?.value)
-        };
-        words.iter().map(call).collect()
-    })
+                lower.invoke(Place::Fixed(function.clone()), vec![Num::new(Scalar::U32, *word).into()])?;
+            *word = lower.places.num(&result)?.value;
+        }
+        let b = lower.b();
+        mapped.push(b.join(b.ty(num.value), &words));
+    }
+    Ok(value.with_numbers(&mut mapped.into_iter()))
 }
 
 pub fn text(places: &mut PlaceBuilder, value: &Rvalue) -> Flow<&'static str> {

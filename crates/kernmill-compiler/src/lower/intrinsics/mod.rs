@@ -3,6 +3,7 @@
 mod assembly;
 mod atomic;
 mod cotangent;
+mod derivative;
 mod slice;
 mod thread;
 mod tile;
@@ -51,6 +52,9 @@ pub fn call(
         Intrinsic::Thread(function) => all(places).and_then(|all| thread::call(lower, function, &ty, &all)),
         Intrinsic::Assembly(function) => all(places).and_then(|all| assembly::call(lower, function, &all)),
         Intrinsic::Tile(function) => all(places).and_then(|all| tile::call(lower, function, &ty, &all)),
+        Intrinsic::Derivative(function) => {
+            all(places).and_then(|all| derivative::call(lower, function, &all))
+        }
         Intrinsic::Cotangent(function) => {
             all(places).and_then(|all| cotangent::call(places, function, &ty, &all))
         }

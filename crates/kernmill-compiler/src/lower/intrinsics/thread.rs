@@ -5,7 +5,7 @@ use kernmill_lang::abi::types::{Scalar, Type};
 
 use crate::arguments::header;
 use crate::ir::{Builtin, IrBuilder, MemoryId, Space, Stmt, Ty, Value};
-use crate::lower::scalar::Num;
+use crate::lower::scalar::{Num, ScalarBuilder};
 use crate::lower::storage::{Address, Region};
 use crate::lower::value::{Place, Rvalue};
 use crate::lower::{Flow, Lower};
@@ -61,15 +61,13 @@ pub fn call(lower: &mut Lower, function: Thread, ty: &Type, arguments: &[Rvalue]
         Thread::SharedSlice => shared_slice(lower, ty, &arguments[0], true),
         Thread::UninitialisedSlice => shared_slice(lower, ty, &arguments[0], false),
 
-        Thread::Broadcast => {
-            exchange(lower, &arguments[0], &mut |lower, words| Ok(lower.b().broadcast(words)))
-        }
+        Thread::Broadcast => Ok(between_threads(lower, &arguments[0], &mut |b, words| b.broadcast(words))),
         Thread::Shuffle => {
             let lane = lower.places.num(&arguments[1])?.value;
             let lane = lower.b().convert(Ty::U32, lane);
-            exchange(lower, &arguments[0], &mut |lower, words| {
-                Ok(words.iter().map(|&word| shuffle(lower.b(), word, lane)).collect())
-            })
+            Ok(between_threads(lower, &arguments[0], &mut |b, words| {
+                words.iter().map(|&word| b.shuffle(word, lane)).collect()
+            }))
         }
         Thread::Ballot => {
             let vote = lower.places.num(&arguments[0])?.value;
@@ -140,22 +138,25 @@ pub fn shared_memory(lower: &mut Lower, bytes: u64) -> Flow<MemoryId> {
     Ok(b.memory(Space::Shared, bytes.min(MOST_SHARED_BYTES)))
 }
 
-fn shuffle(b: &mut IrBuilder, word: Value, lane: Value) -> Value {
-    let result = b.result(Ty::U32);
-    b.push(Stmt::Shuffle(result, word, lane));
-    result
-}
-
-type WordExchange<'a, 'b> = &'a mut dyn FnMut(&mut Lower<'b>, &[Value]) -> Flow<Vec<Value>>;
-
-/// Passes each scalar of `value` between threads, as words.
-pub fn exchange<'b>(lower: &mut Lower<'b>, value: &Rvalue, pass: WordExchange<'_, 'b>) -> Flow<Rvalue> {
-    let mut received = vec![];
-    for num in value.numbers() {
-        let words = lower.b().words(num.value);
-        let words = pass(lower, &words)?;
-        let b = lower.b();
-        received.push(b.join(b.ty(num.value), &words));
-    }
-    Ok(value.with_numbers(&mut received.into_iter()))
+/// Passes each scalar of `value` between threads, as words. A float that may have a derivative is passed whole.
+fn between_threads(
+    lower: &mut Lower,
+    value: &Rvalue,
+    pass: &mut dyn FnMut(&mut IrBuilder, &[Value]) -> Vec<Value>,
+) -> Rvalue {
+    let keeps_floats = lower.is_differentiated;
+    let b = lower.b();
+    value.map_numbers(&mut |Num { scalar, value }| {
+        if keeps_floats && scalar.is_half() {
+            let mut scalars = ScalarBuilder::trusted(b);
+            let wide = scalars.widen_half(Num::new(scalar, value)).value;
+            let received = pass(scalars.b, &[wide])[0];
+            return scalars.narrow_half(scalar, received).value;
+        } else if keeps_floats && scalar.is_float() {
+            return pass(b, &[value])[0];
+        }
+        let words = b.words(value);
+        let words = pass(b, &words);
+        b.join(b.ty(value), &words)
+    })
 }

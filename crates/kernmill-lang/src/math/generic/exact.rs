@@ -100,3 +100,16 @@ pub fn to_degrees(x: Real) -> Real {
 pub fn unsigned_zero(x: Real) -> Real {
     from_bits(if x.to_bits() == SIGN { 0 } else { x.to_bits() })
 }
+
+#[device]
+#[inline(always)]
+pub fn unchanged(x: Real) -> Real {
+    x
+}
+
+/// Adding it changes no float.
+#[device]
+#[inline(always)]
+pub fn negative_zero(_: Real, _: Real) -> Real {
+    -0.0
+}

@@ -35,8 +35,7 @@ impl TapeEntry {
             }
             NodeOp::Primitive(name, line) => {
                 return Err(Error::invalid(format!(
-                    "the custom operation `{name}` at {line} has no backward function, so no gradient goes through it: \
-                     take its `stop_gradient()`, or, if it is your own, make it by `Array::custom_with_backward`"
+                    "there is no gradient through `{name}` at {line}: take its `stop_gradient()`"
                 )));
             }
             _ => return Err(Error::invalid("an operation has no rule for its gradient")),

@@ -114,6 +114,7 @@ fn scattered<W: Number>(shape: &[usize], places: &Arc<Node>, seed: &Cotangent, w
         _ => gaps.added_at::<u64>(&Array::of(places.clone()), &values),
     };
     // The pullback of picking a float builds an element that has only that float.
+    kernmill_compiler::lower::pullback::enable();
     let placing = float.pulled_back(Pull { argument: 0, is_marked }).expect("it is of the first order");
     seed.moved(|node| {
         node.like(shape, NodeOp::Map(placing, None), [node.zeros(shape), number(shape), sums.node])

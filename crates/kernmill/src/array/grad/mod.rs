@@ -10,6 +10,7 @@
 mod backward;
 mod check;
 mod fetch;
+mod jvp;
 mod parts;
 mod recompute;
 mod recorded;
@@ -22,8 +23,9 @@ use std::sync::Arc;
 #[cfg(not(target_family = "wasm"))]
 pub use check::check_gradient;
 pub use check::check_gradient_async;
+pub use jvp::jvp;
 use kernmill_lang::number::Arithmetic;
-pub use recompute::recompute;
+pub use recompute::{recompute, recompute_loop};
 
 use super::build::node::{as_one_graph, evaluate_if_any_is_deep};
 use super::build::params::{Parts, name_among, nodes_of, replaced, watched};

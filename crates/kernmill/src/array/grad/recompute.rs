@@ -54,3 +54,33 @@ where
         }
     })
 }
+
+/// The state after `steps` calls of `step`, which gets the step's number and the state before it. A gradient's memory grows only as the
+/// square root of `steps`.
+///
+/// It keeps the state at the start of each stretch of √`steps` steps, and [`recompute`]s one stretch at a time. So each step runs twice, and
+/// every array that a gradient is being taken through must be a part of the state.
+///
+/// ```
+/// # use kernmill::prelude::*;
+/// let x = Device::best()?.scalar(1.0f32);
+/// let gradient = grad(&x, |x| kernmill::recompute_loop(x, 10, |_, x| x * 2.0));
+/// assert_eq!(gradient.item()?, 1024.0);
+/// # Ok::<(), kernmill::Error>(())
+/// ```
+#[track_caller]
+pub fn recompute_loop<S>(state: &S, steps: usize, step: impl Fn(usize, &S) -> S + Send + Sync + 'static) -> S
+where
+    S: Params + Send + Sync + 'static,
+{
+    let _caller = caller::enter(caller::line());
+    let step = Arc::new(step);
+    let stretch = steps.isqrt().max(1);
+    (0..steps).step_by(stretch).fold(state.__changed(&mut Arc::clone), |state, first| {
+        let step = step.clone();
+        let rest = first + 1..steps.min(first + stretch);
+        recompute(&state, move |state| {
+            rest.clone().fold(step(first, state), |state, number| step(number, &state))
+        })
+    })
+}

@@ -88,6 +88,7 @@ pub struct PrimitiveLaunch<'a> {
 
 struct OutputBuffer {
     bytes: Buffer<u8>,
+    ty: &'static Type,
     len: usize,
 }
 
@@ -99,12 +100,17 @@ impl PrimitiveLaunch<'_> {
 
     /// `T` is that output's type.
     pub fn output<T>(&self, number: usize) -> Buffer<T> {
-        let OutputBuffer { bytes, len } = &self.outputs[number];
+        let OutputBuffer { bytes, len, .. } = &self.outputs[number];
         bytes.alias().retyped_as(*len)
     }
 
     pub fn output_bytes(&self, number: usize) -> Buffer<u8> {
         self.outputs[number].bytes.alias()
+    }
+
+    /// The bytes of each output, with its type.
+    pub fn all_outputs(&self) -> impl Iterator<Item = (Buffer<u8>, &'static Type)> {
+        self.outputs.iter().map(|output| (output.bytes.alias(), output.ty))
     }
 }
 
@@ -199,7 +205,7 @@ impl PrimitiveCall {
             } else {
                 device.allocate_bytes(ty, len)
             };
-            bytes.map(|bytes| OutputBuffer { bytes, len })
+            bytes.map(|bytes| OutputBuffer { bytes, ty, len })
         };
         let outputs: Result<_> = lock(&self.outputs).iter().enumerate().map(allocate).collect();
         outputs

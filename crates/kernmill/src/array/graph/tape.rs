@@ -92,7 +92,7 @@ impl Node {
     pub fn validate_reading(&self) -> Result<(), &'static str> {
         if self.is_tracked() {
             Err("a gradient is being taken through it, and would miss what is made of its elements: \
-                 read its `stop_gradient()`, or launch kernels on it through `Array::custom_with_backward`")
+                 read its `stop_gradient()`, or launch kernels on it through `Array::custom`")
         } else if !self.tapes.is_empty() && IS_LAUNCHING.get() {
             Err("a gradient was taken through it, which sees only a custom operation's inputs: \
                  make it one of those, or capture its `stop_gradient()`")

@@ -8,14 +8,19 @@ use crate::array::graph::node::Node;
 use crate::array::graph::primitive::{Primitive, PrimitiveLaunch};
 use crate::array::graph::tape::launching;
 use crate::array::rules::backward::with_backward;
+use crate::array::rules::launches::DerivedGradient;
 use crate::runtime::label;
 use crate::runtime::recording::loan::Loan;
 use crate::{Array, Element, Result, Slice};
 
-/// Runs a user's launches, which have the call's inputs and so many `outputs` for that long only.
-pub fn on_loan(call: &PrimitiveLaunch, outputs: usize, launches: impl FnOnce() -> Result<()>) -> Result<()> {
-    let outputs = Vec::from_iter((0..outputs).map(|number| call.output_bytes(number)));
-    let inputs = call.inputs.iter().flat_map(|input| input.bytes());
+/// Runs a user's launches, which have these `inputs` and the call's outputs for that long only.
+pub fn on_loan(
+    call: &PrimitiveLaunch,
+    inputs: &[Arc<Node>],
+    launches: impl FnOnce() -> Result<()>,
+) -> Result<()> {
+    let outputs = Vec::from_iter(call.all_outputs().map(|(bytes, _)| bytes));
+    let inputs = inputs.iter().flat_map(|input| input.bytes());
     let _loan = Loan::new("a custom operation", inputs.chain(&outputs).map(|bytes| bytes.storage()));
     launching(launches)
 }
@@ -24,8 +29,8 @@ impl<T: Element> Array<T> {
     /// An array of this `shape` that `launch` computes from `inputs`, when it is needed.
     ///
     /// `launch` gets each input's elements in row-major order, and the output's, which start as zeros. It
-    /// may make any launches, Rust or raw. Nothing fuses with it, and a gradient through it is an error
-    /// unless it is made by [`custom_with_backward`](Self::custom_with_backward). For several outputs, see
+    /// may make any launches, Rust or raw. Nothing fuses with it. Its gradient is derived from its Rust kernels, unless
+    /// [`custom_with_backward`](Self::custom_with_backward) gives it one. For several outputs, see
     /// [`Custom`](super::kernels::Custom).
     ///
     /// ```
@@ -37,8 +42,10 @@ impl<T: Element> Array<T> {
     /// }
     ///
     /// let x = Device::best()?.array(&[1.0f32, 2.0, 3.0], [3]).square();
-    /// let steps = Array::custom("differences", &x, [2], |x, out| differences(x, out).launch_each());
+    /// let steps_of = |x: &Array<f32>| Array::custom("differences", x, [2], |x, out| differences(x, out).launch_each());
+    /// let steps = steps_of(&x);
     /// assert_eq!(steps.to_vec()?, [3.0, 5.0]);
+    /// assert_eq!(grad(&x, |x| steps_of(x).sum()).to_vec()?, [-1.0, 0.0, 1.0]);
     /// # Ok::<(), kernmill::Error>(())
     /// ```
     #[track_caller]
@@ -48,7 +55,15 @@ impl<T: Element> Array<T> {
         shape: impl AsRef<[usize]>,
         launch: impl Fn(A::Slices<'_>, &mut Slice<T>) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
-        Self::from_primitive(name, &inputs.nodes(), shape.as_ref(), move |call: &PrimitiveLaunch| {
+        let signature = PrimitiveSignature {
+            name,
+            inputs: &inputs.nodes(),
+            outputs: [ArrayType::of::<T>(shape.as_ref())],
+        };
+        let derivative = DerivedGradient::new(signature.inputs);
+        let journaling = derivative.journaling();
+        let inputs = signature.inputs;
+        let outputs = signature.call(move |call: &PrimitiveLaunch| {
             // A user's closure may do anything, so it is called only for real.
             if call.is_rehearsal {
                 return Ok(());
@@ -56,11 +71,14 @@ impl<T: Element> Array<T> {
             let mut output = call.output(0);
             output.clear()?;
             let _label = label::set(|| None);
-            on_loan(call, 1, || A::lend(call.inputs, |slices| launch(slices, &mut output)))
-        })
+            journaling.run(call, |inputs| {
+                on_loan(call, inputs, || A::lend(inputs, |slices| launch(slices, &mut output)))
+            })
+        });
+        Self::of(derivative.give_to(name, inputs, &outputs).remove(0))
     }
 
-    /// As [`custom`](Self::custom), with a gradient.
+    /// As [`custom`](Self::custom), with a gradient of your own.
     ///
     /// `backward` takes the inputs, the result and the result's gradient, and gives the inputs' gradients,
     /// each in its input's shape. For an input with no floats it may give anything. It may use any

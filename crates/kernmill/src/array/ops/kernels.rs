@@ -3,6 +3,8 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use kernmill_compiler::sorting::sort_by_key;
+
 use super::custom::on_loan;
 use crate::array::build::handle::complaint;
 use crate::array::build::primitive::{ArrayType, output_nodes};
@@ -10,13 +12,14 @@ use crate::array::graph::node::{Inputs, Node};
 use crate::array::graph::primitive::{PrimitiveCall, PrimitiveLaunch};
 use crate::array::graph::rule::Rule;
 use crate::array::graph::strided::{Dims, Strided};
+use crate::array::rules::launches::DerivedGradient;
 use crate::support::caller;
 use crate::tile::SliceTensor;
-use crate::{Array, Buffer, Element, Number, Result, Slice};
+use crate::{Array, Buffer, Element, Error, Number, Result, Slice};
 
 /// An operation that your own launches compute, with any number of inputs and outputs.
 ///
-/// The outputs are computed together, when any is needed. They have no gradient until
+/// The outputs are computed together, when any is needed. Their gradient is derived from the Rust kernels, unless
 /// [`with_backward`](crate::array::with_backward) gives them one.
 ///
 /// ```
@@ -73,6 +76,9 @@ impl<I: CustomInputs, O: CustomOutputs> Custom<I, O> {
         outputs.add_types(&mut types);
         let count = types.len();
         let foreign = caller::operation().filter(|operation| operation.is_foreign);
+        let inputs = Vec::from_iter(&nodes);
+        let derivative = DerivedGradient::new(&inputs);
+        let journaling = derivative.journaling();
         let primitive = move |call: &PrimitiveLaunch| {
             let _operation = foreign.map(|operation| caller::switch_to(Some(operation)));
             if !is_pure {
@@ -81,12 +87,15 @@ impl<I: CustomInputs, O: CustomOutputs> Custom<I, O> {
                 }
                 (0..count).try_for_each(|number| call.output_bytes(number).clear())?;
             }
-            let inputs = I::hold(&mut call.inputs.iter().zip(&layouts))?;
-            let mut outputs = O::hold(call, &mut (0..));
-            on_loan(call, count, || launch(I::lend(&inputs), O::lend(&mut outputs)))
+            journaling.run(call, |nodes| {
+                let inputs = I::hold(&mut nodes.iter().zip(&layouts))?;
+                let mut outputs = O::hold(call, &mut (0..));
+                on_loan(call, nodes, || launch(I::lend(&inputs), O::lend(&mut outputs)))
+            })
         };
         let call = PrimitiveCall::new(name, caller::line(), nodes.clone(), primitive);
-        O::arrays(&mut output_nodes(Arc::new(call), &Vec::from_iter(&nodes), &types).into_iter())
+        let outputs = output_nodes(Arc::new(call), &inputs, &types);
+        O::arrays(&mut derivative.give_to(name, &inputs, &outputs).into_iter())
     }
 }
 
@@ -226,9 +235,24 @@ fn strided_source(operation: &'static str, node: &Arc<Node>, rank: usize) -> Sou
     };
     let (source, map) =
         node.furthest_source(|map| suits(map).then(|| map.clone())).expect("its own order suits");
-    // A tape must see the operation as one on the view. The operation has no rule, so this one is never reached.
-    let source = source.with_rule(&[node], || Rule::Direct(Arc::new(|_, _, _| Ok(None))));
+    // A tape must see the operation as one on the view.
+    let source = source.with_rule(&[node], || rule_of_source(operation, shape.clone(), map.clone()));
     (source, SourceLayout { shape, map })
+}
+
+/// A view's cotangent is the same view of its source's, if it has each element of that at most once.
+fn rule_of_source(operation: &'static str, shape: Dims, map: Strided) -> Rule {
+    let mut axes = Vec::from_iter((0..shape.len()).filter(|&axis| shape[axis] > 1));
+    sort_by_key(&mut axes, |&axis| map.stride(axis));
+    let reach = axes.iter().try_fold(1, |reach, &axis| {
+        (map.stride(axis) >= reach).then(|| reach + map.stride(axis) * (shape[axis] as i64 - 1))
+    });
+    Rule::Direct(Arc::new(move |_, seed, _| match reach {
+        Some(_) => Ok(Some(seed.moved(|node| node.view(&shape, &map)))),
+        None => Err(Error::invalid(format!(
+            "`{operation}` reads a broadcast by `as_tensor`, which has no gradient: pass it as an array, or give the operation a backward function"
+        ))),
+    }))
 }
 
 impl<T: Element> CustomOutputs for Output<T> {}

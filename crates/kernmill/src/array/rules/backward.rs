@@ -1,18 +1,14 @@
 //! A user's own backward function, for a result of any number of arrays.
-//!
-//! A tape has an entry for each node, but the function needs all of the result's gradients at once. So with several, each
-//! result is recorded as a function of one *hub*, and that as a function of the inputs. The walk passes the results first,
-//! which leave their gradients for the hub's rule to find.
 
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, OnceLock};
 
+use super::joint;
 use crate::array::build::handle::attempt_operation;
 use crate::array::build::params::{Parts, nodes_of, replaced};
 use crate::array::graph::node::{Inputs, Node};
 use crate::array::graph::rule::{Cotangent, Rule};
 use crate::support::caller::{self, Line, blame};
-use crate::support::lock;
-use crate::{Array, Error, Params};
+use crate::{Error, Params};
 
 /// `result`, with the gradient that `backward` gives in place of its own. It may be any arrays that were made from `inputs`,
 /// such as the outputs of a [`Custom`](crate::array::Custom) operation.
@@ -83,29 +79,19 @@ fn record(inputs: &[&Arc<Node>], results: &[Arc<Node>], gradients: Box<Gradients
         return vec![only.clone().with_rule(inputs, || Rule::Backward(Arc::new(rule)))];
     }
     let recorded = Arc::new(OnceLock::<Vec<Arc<Node>>>::new());
-    let seeds = Arc::new(Mutex::new(vec![None; results.len()]));
-    let of_hub = {
-        let (recorded, seeds) = (recorded.clone(), seeds.clone());
-        move |_: &Arc<Node>, _: &Arc<Node>| {
+    let of_hub = |seeds: joint::Seeds| {
+        let recorded = recorded.clone();
+        Rule::Backward(Arc::new(move |_: &Arc<Node>, _: &Arc<Node>| {
             let results = recorded.get().cloned().unwrap_or_default();
-            let or_zeros = |(seed, result): (&mut Option<_>, &Arc<Node>)| {
-                seed.take().unwrap_or_else(|| result.zeros(&result.shape))
+            let or_zeros = |(seed, result): (Option<Cotangent>, &Arc<Node>)| {
+                seed.map_or_else(|| result.zeros(&result.shape), |seed| seed.into_plain(result.ty))
             };
-            let seeds = lock(&seeds).iter_mut().zip(&results).map(or_zeros).collect();
+            let seeds = seeds.take().into_iter().zip(&results).map(or_zeros).collect();
             gradients(results, seeds)
-        }
+        }))
     };
-    let nothing = Array::constant(&results[0].device, &[], 0.0f32).node;
-    let hub = nothing.clone().with_rule(inputs, || Rule::Backward(Arc::new(of_hub)));
-    let through_hub = |(number, result): (usize, &Arc<Node>)| {
-        let (seeds, nothing) = (seeds.clone(), nothing.clone());
-        let rule = move |result: &Arc<Node>, seed: &Cotangent, _| {
-            lock(&seeds)[number] = Some(seed.clone().into_plain(result.ty));
-            Ok(Some(Cotangent::unmarked(nothing.clone())))
-        };
-        result.clone().with_rule(&[&hub], || Rule::Direct(Arc::new(rule)))
-    };
-    recorded.get_or_init(|| results.iter().enumerate().map(through_hub).collect()).clone()
+    let nodes = joint::record(inputs, results, of_hub);
+    recorded.get_or_init(|| nodes).clone()
 }
 
 /// Each of the `gradients`, or an error if it does not match its input.

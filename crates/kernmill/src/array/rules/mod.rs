@@ -1,10 +1,13 @@
 //! What an operation states its gradient with.
 //!
 //! A rule takes the `cotangent` of a node to those of its inputs. That of an elementwise function is its
-//! `pullback`. The methods here record a rule on the tape, for `grad` to apply, and `backward` records a user's.
+//! `pullback`. The methods here record a rule on the tape, for `grad` to apply, `backward` records a user's, and `launches` that of
+//! a user's kernels.
 
 pub mod backward;
 pub mod cotangent;
+mod joint;
+pub mod launches;
 pub mod pullback;
 pub mod update;
 

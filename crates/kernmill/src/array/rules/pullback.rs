@@ -49,6 +49,7 @@ pub fn cotangent(
     seed: &Cotangent,
     wanted: Wanted,
 ) -> Result<Option<Cotangent>> {
+    kernmill_compiler::lower::pullback::enable();
     let pulled = |is_marked| {
         let too_deep = || Error::invalid(format!("gradients go up to the order {}", Pulls::MOST));
         function.pulled_back(Pull { argument: wanted.number as u8, is_marked }).ok_or_else(too_deep)

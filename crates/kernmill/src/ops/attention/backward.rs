@@ -207,6 +207,7 @@ impl<T: Multiplicand<Accumulator = f32>> Attention<'_, T> {
     }
 
     fn score_pullback(&self) -> ScorePullback {
+        kernmill_compiler::lower::pullback::enable();
         let pulled = self.score.iter().filter_map(|score| Erased::new(score).pulled_back(Pull::default()));
         let steps = pulled.map(|pullback| (pullback, operands([0, 1, 2]))).collect();
         chain(steps, device_fn!(|_: f32, _: [usize; 4], gradient: f32| gradient))

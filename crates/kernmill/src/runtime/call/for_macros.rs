@@ -16,6 +16,7 @@ pub fn call<'a>(describe: impl Fn() -> Description + Copy, workgroup: Option<Gri
         arguments: LaunchArguments::new(describer(describe)),
         wide: false,
         units: None,
+        tape_words: None,
         workgroup,
         buffers: SmallVec::new(),
         device: None,

@@ -42,7 +42,7 @@ impl Call<'_> {
             storage: counts.storage(),
             span: counts.span()?,
             element: const { &u32::TYPE },
-            usage: BufferUse::Read,
+            usage: BufferUse::Counts,
             word: call.arguments.counts(counts.len()),
             each: counts.len().into(),
         });

@@ -9,17 +9,20 @@ use kernmill_compiler::lower::stage::Generator;
 use kernmill_compiler::target::Overwrite;
 use smallvec::SmallVec;
 
-use super::{BoundBuffer, Call, NARROW_INDICES, indirect};
+use super::{BoundBuffer, BufferUse, Call, NARROW_INDICES, indirect};
 use crate::backend::info::Info;
 use crate::backend::{Backend, Launch, Span};
 use crate::runtime::buffer::Storage;
 use crate::runtime::cache::{CodeRequest, Compiled, Dispatch};
 use crate::runtime::command::{Command, Touch};
 use crate::runtime::ledger::ReportSlot;
+use crate::runtime::observer::{self, Work};
 use crate::runtime::queue::Queue;
 use crate::runtime::recording::recorder::{self, LaunchMode};
 use crate::runtime::recording::rehearsal::CompileJob;
 use crate::{Device, Error, Feature, Grid, Result};
+
+const ARRAYS_WITHIN: &str = "arrays that are made within a custom operation";
 
 /// A tensor map among a launch's words, which describes the `buffer` of this number where that has this `span`.
 struct PassedMap {
@@ -42,12 +45,18 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn submit(&mut self, grid: Grid, generator: Option<&dyn Generator>) -> Result<()> {
+    pub(in crate::runtime) fn submit(&mut self, grid: Grid, generator: Option<&dyn Generator>) -> Result<()> {
         let mode = recorder::mode();
         if mode == LaunchMode::Rehearsing {
             return self.rehearse(grid, None);
         }
         let device = self.device()?;
+        let observed = observer::pause();
+        match (&observed, generator) {
+            (Some((observer, _)), None) => return observer.launch(self, grid),
+            (Some((observer, _)), Some(_)) => observer.note(Work::Opaque(ARRAYS_WITHIN), &self.touches())?,
+            (None, _) => {}
+        }
         let request = self.request(grid, device.info())?;
         let geometry = request.geometry;
         if mode == LaunchMode::Running && !geometry.is_indirect && self.launch_if_cached(device, &request)? {
@@ -55,21 +64,24 @@ impl Call<'_> {
         }
         match request.compile(device, &mut self.arguments, generator)? {
             Some(Dispatch { compiled, workgroups }) => {
-                let touches: SmallVec<[_; 8]> = self.buffers.iter().map(BoundBuffer::touch).collect();
+                let touches = self.touches();
                 let address_words: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.word).collect();
                 let words = self.arguments.words.clone();
                 let command = self.command(&compiled);
                 let compiled = compiled.clone();
                 let maps = self.tensor_maps();
-                let host_reads_counts = geometry.is_indirect && !device.info().target.traits().is_gpu;
+                let counts = self.buffers.iter().position(|bound| bound.usage == BufferUse::Counts);
+                let counts_for_host = counts.filter(|_| !device.info().target.traits().is_gpu);
                 device.submit(&command, &touches, move |backend, spans, slot| {
                     let words = &mut words.clone();
                     for map in maps.iter().filter(|map| spans[map.buffer] != map.span) {
                         let described = words[map.word..].first_chunk_mut().expect("a map has 32 words");
                         backend.move_tensor_map(described, spans[map.buffer])?;
                     }
-                    let workgroups = match spans.last().filter(|_| host_reads_counts) {
-                        Some(&counts) => indirect::read_grid(backend, counts, &geometry, &compiled, words)?,
+                    let workgroups = match counts_for_host {
+                        Some(counts) => {
+                            indirect::read_grid(backend, spans[counts], &geometry, &compiled, words)?
+                        }
                         None => Some(workgroups),
                     };
                     let Some(workgroups) = workgroups else { return Ok(None) };
@@ -95,12 +107,14 @@ impl Call<'_> {
         let device = self.device()?;
         let dispatch = self.request(grid, device.info())?.compile(device, &mut self.arguments, None)?;
         let Some(Dispatch { compiled, workgroups }) = dispatch else { return Ok(()) };
-        let touches = self.buffers.iter().map(BoundBuffer::touch).chain(inputs.iter().copied());
+        let touches =
+            Vec::from_iter(self.buffers.iter().map(BoundBuffer::touch).chain(inputs.iter().copied()));
+        observer::note(Work::Opaque("a matrix product that the device has its own code for"), &touches)?;
         let address_words: SmallVec<[_; 8]> = self.buffers.iter().map(|bound| bound.word).collect();
         let words = self.arguments.words.clone();
         let command = self.command(&compiled);
         let compiled = compiled.clone();
-        device.submit(&command, &Vec::from_iter(touches), move |backend, spans, slot| {
+        device.submit(&command, &touches, move |backend, spans, slot| {
             let buffers = address_words.iter().copied().zip(spans.iter().copied());
             start(backend, &compiled, workgroups, &mut words.clone(), buffers, slot, |backend, launch| {
                 work(backend, launch, spans).map(|()| None)

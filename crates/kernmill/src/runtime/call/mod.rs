@@ -1,6 +1,7 @@
 //! A kernel with its arguments.
 
 pub mod for_macros;
+pub mod held;
 mod indirect;
 mod launch;
 
@@ -45,6 +46,8 @@ pub struct Call<'a> {
     pub(crate) wide: bool,
     /// What its tiles run on, in place of the best that the device has.
     pub(crate) units: Option<Units>,
+    /// The room on its tape for each thread, if the user has said.
+    tape_words: Option<usize>,
     /// The size in the kernel's attribute.
     workgroup: Option<GridCounts>,
     buffers: SmallVec<[BoundBuffer<'a>; 4]>,
@@ -59,6 +62,14 @@ enum BufferUse {
     Read,
     Write,
     Atomic,
+    /// It has an indirect grid's counts.
+    Counts,
+}
+
+impl BufferUse {
+    fn writes(self) -> bool {
+        matches!(self, Self::Write | Self::Atomic)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -82,7 +93,7 @@ impl<'a> BoundBuffer<'a> {
     }
 
     fn writes(&self) -> bool {
-        self.usage != BufferUse::Read
+        self.usage.writes()
     }
 
     fn is_in(&self, storage: &Arc<Storage>) -> bool {
@@ -134,6 +145,16 @@ impl<'a> Call<'a> {
     /// Names the device, which only a kernel with no buffers needs.
     pub fn on(self, device: &'a Device) -> Self {
         Self { device: Some(device), ..self }
+    }
+
+    /// Gives each thread room for so many 32-bit words on the tape of this launch's gradient. It is needed only after a fault that says so,
+    /// and does nothing unless a gradient is being taken.
+    pub fn tape_words(self, words: usize) -> Self {
+        Self { tape_words: Some(words), ..self }
+    }
+
+    pub(super) fn touches(&self) -> SmallVec<[Touch<&'a Arc<Storage>>; 8]> {
+        self.buffers.iter().map(BoundBuffer::touch).collect()
     }
 
     /// Says that the launch writes every byte of its outputs.

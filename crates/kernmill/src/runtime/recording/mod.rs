@@ -26,7 +26,9 @@ use verdict::Question;
 use super::buffer::Storage;
 use super::command::{Command, Start, Touch};
 use super::ledger::LogEntry;
+use super::observer::{self, Work};
 use super::pool::SharedBlock;
+use crate::backend::Span;
 use crate::{Device, Error, Result};
 
 /// Launches that start together, as one CUDA graph or one wgpu submit. [`Device::record`] makes one.
@@ -128,6 +130,17 @@ impl Recording {
     }
 
     fn enqueue(&self, moved: &[&Arc<Storage>], together: bool) -> Result<()> {
+        if let Some((observer, _pause)) = observer::pause() {
+            let held = self.buffers.iter().filter_map(RecordedBuffer::held).chain(moved.iter().copied());
+            let whole =
+                |buffer: &Arc<Storage>| Span { allocation: buffer.allocation, start: 0, len: buffer.bytes };
+            let touches =
+                Vec::from_iter(held.map(|buffer| Touch { buffer, span: whole(buffer), writes: true }));
+            observer.note(
+                Work::Opaque("a recording or a compiled function that is run within a custom operation"),
+                &touches,
+            )?;
+        }
         let mut replayed = Vec::from_iter(
             self.buffers
                 .iter()

@@ -55,6 +55,12 @@ pub struct RecordedBuffer {
     held: Option<Arc<Storage>>,
 }
 
+impl RecordedBuffer {
+    pub fn held(&self) -> Option<&Arc<Storage>> {
+        self.held.as_ref()
+    }
+}
+
 pub struct Recorder {
     /// `NONE` unless it records a function of arrays.
     trace: TraceId,

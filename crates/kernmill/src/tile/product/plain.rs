@@ -5,7 +5,7 @@ use kernmill_lang::tile::{register, register_mut, registers, unrolled};
 use crate::tile::layout::{Coordinate, column, column_of_lane, has_quads, lane, own_columns, own_rows};
 use crate::tile::number::sealed::Accumulate;
 use crate::tile::{Multiplicand, Shared, Tile, instructions};
-use crate::{Number, device};
+use crate::{Number, device, with_derivative};
 
 /// So many accumulators hide the latency of a multiply-add, and fit in the 16 vector registers of AVX2.
 const BLOCK_COLUMNS: usize = 8;
@@ -68,7 +68,8 @@ fn whole_row<T: Multiplicand, const M: usize, const K: usize>(
     row
 }
 
+/// A gradient passes through it, as through any rounding.
 #[device]
 fn truncate_to_tf32(x: f32) -> f32 {
-    f32::from_bits(x.to_bits() & !0x1FFF)
+    with_derivative(x, |x| f32::from_bits(x.to_bits() & !0x1FFF), |_, seed| seed)
 }

@@ -1,0 +1,70 @@
+//! What [`kernmill_lang::derivative`] declares. Unless the code is being differentiated, both functions only compute their values.
+//!
+//! A derivative of the user's own is written so that either mode can take it up. Its function runs on stopped arguments, and each
+//! float of the result then gets a term for each float of the argument, which is -0 but has the partial derivative that the user gave:
+//!
+//! ```text
+//! y = f(StopGradient(x))
+//! result = y + Linear(x, backward(x, 1.0))
+//! ```
+
+use kernmill_lang::abi::intrinsic::Derivative;
+use kernmill_lang::abi::types::Scalar;
+
+use crate::ir::{Math, Op};
+use crate::lower::pullback::floats;
+use crate::lower::scalar::{Num, ScalarBuilder};
+use crate::lower::value::{Place, Rvalue};
+use crate::lower::{Flow, Lower};
+
+pub fn call(lower: &mut Lower, function: Derivative, arguments: &[Rvalue]) -> Flow<Rvalue> {
+    let given = &arguments[0];
+    let input = if lower.is_differentiated { stopped(lower.scalars(), given) } else { given.clone() };
+    if function == Derivative::Stop {
+        return Ok(input);
+    }
+    let result = lower.invoke(Place::Fixed(arguments[1].clone()), vec![input])?;
+    if !lower.is_differentiated {
+        return Ok(result);
+    }
+    if given.has(&|part| matches!(part, Rvalue::Enum(_)) && !floats(part).is_empty()) {
+        return lower.refuse("`with_derivative` cannot take an enum that holds floats: pass it the floats");
+    }
+    let mut outputs = vec![];
+    for (k, output) in floats(&result).into_iter().enumerate() {
+        let seed = unit(lower.scalars(), &result, k);
+        let partials = lower.invoke(Place::Fixed(arguments[2].clone()), vec![given.clone(), seed])?;
+        let terms = floats(given).into_iter().zip(floats(&partials));
+        outputs.push(terms.fold(output, |sum, (x, partial)| plus_linear(lower.scalars(), sum, x, partial)));
+    }
+    let mut outputs = outputs.into_iter();
+    Ok(result
+        .map_numbers(&mut |num| num.scalar.is_float().then(|| outputs.next()).flatten().unwrap_or(num).value))
+}
+
+fn stopped(scalars: &mut ScalarBuilder, value: &Rvalue) -> Rvalue {
+    value.map_numbers(&mut |num| {
+        if num.scalar.is_float() { scalars.math(Math::StopGradient, &[num]).value } else { num.value }
+    })
+}
+
+/// `like`, with 1 for its float of this `number` and 0 for the others.
+fn unit(scalars: &mut ScalarBuilder, like: &Rvalue, number: usize) -> Rvalue {
+    let mut numbers = 0..;
+    like.map_numbers(&mut |num| {
+        if !num.scalar.is_float() {
+            return num.value;
+        }
+        let digit = scalars.constant(Scalar::U32, u64::from(numbers.next() == Some(number)));
+        scalars.cast(digit, num.scalar).value
+    })
+}
+
+fn plus_linear(scalars: &mut ScalarBuilder, sum: Num, x: Num, partial: Num) -> Num {
+    let [x, partial] = [x, partial].map(|num| scalars.widen_half(num).value);
+    let term = scalars.b.op(scalars.b.ty(x), Op::Math(Math::Linear, x, partial));
+    scalars.in_float(&[sum], |scalars, sum| {
+        let term = scalars.b.convert(scalars.b.ty(sum[0]), term);
+        scalars.b.add(sum[0], term)
+    })
+}
