@@ -23,7 +23,7 @@ pack() {
     esac
   done
   strip -o "$stage/libdlpack.so" "${CARGO_TARGET_DIR:-target}/release/examples/libdlpack.so"
-  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test tiles --test primitives --test gradients --test nn --test streams --test stress --test differential); do
+  for file in $(executables test --no-run --workspace --test conformance --test accuracy --test host --test checker --test raw --test arrays --test files --test crates --test products --test tiles --test primitives --test gradients --test nn --test streams --test stress --test differential --test derivatives); do
     name=${file##*/}
     strip -o "$stage/tests/${name%-*}" "$file"
   done
@@ -54,7 +54,7 @@ run_jobs() {
 
 step_tests() {
   export KERNMILL_REQUIRE=cuda,wgpu,nvrtc,numpy
-  { printf 'tests/%s\n' differential accuracy raw host files; jobs_of '(cuda|wgpu)'; } | run_jobs
+  { printf 'tests/%s\n' differential derivatives accuracy raw host files; jobs_of '(cuda|wgpu)'; } | run_jobs
 }
 
 step_sanitizer() {
@@ -84,7 +84,7 @@ empty_caches() {
 
 step_bench() {
   empty_caches
-  local names=(saxpy matmul mandelbrot exp nbody iterators kernels launch round-trip compile transfer raw arrays attention scan sort fft train recording stream)
+  local names=(saxpy matmul mandelbrot exp nbody iterators kernels gradients launch round-trip compile transfer raw arrays attention scan sort fft train recording stream)
   for device in cuda wgpu cpu; do ./kernmill bench --device $device "${names[@]}"; done
   for device in cuda wgpu; do ./kernmill bench --device $device sweep; done
   KERNMILL_DEVICE=cuda examples/attention 8192 512

@@ -30,6 +30,8 @@ pub mod header {
     pub const TICKET: usize = 15;
     /// Always zero, which no compiler can know.
     pub const ZERO: usize = 16;
+    /// If a launch sets it to anything but zero, the CPU gives each core that is running it a number of its own here.
+    pub const CORE: usize = 17;
     pub const LEN: usize = 18;
 }
 

@@ -19,10 +19,15 @@ use crate::autodiff::shadows::gather::{self, Replicas};
 use crate::autodiff::shadows::{Shadows, ownership, whole_workgroups};
 use crate::autodiff::tape::{self, Tape, TapeArguments, TapeBound};
 use crate::autodiff::{BufferActivity, Dependence, forward};
-use crate::ir::{self, IdMap, IrBuilder, Kernel, MemoryId, Position, Rewriter, Space, Stmt};
+use crate::ir::{self, IdMap, IrBuilder, Kernel, Label, MemoryId, Position, Rewriter, Space, Stmt, Unroll};
 use crate::lower::{self, LaunchShape};
-use crate::passes::{inline, optimise, shuffle_words};
+use crate::passes::unroll::{self, ShortLoops};
+use crate::passes::{inline, optimise, shuffle_words, tidy};
 use crate::pipeline::{self, with_deep_stack};
+
+/// A loop is unrolled until a subgroup has so many terms to sum, or its body so many statements.
+const TERMS_IN_TRIP: usize = 32;
+const LONGEST_TRIP: usize = 2000;
 
 /// All that shapes a launch's derivatives, beside its arguments' identity.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -38,6 +43,8 @@ pub struct BufferRequest {
     pub activity: BufferActivity,
     /// It overlaps another of the launch's buffers.
     pub is_aliased: bool,
+    /// If its shadow has replicas, the CPU will give each core one of its own.
+    pub has_replica_for_each_core: bool,
 }
 
 /// An argument of a derived kernel, after the primal's own. A number is a binding of the primal's.
@@ -79,7 +86,7 @@ pub struct Taping {
 }
 
 pub struct KernelDerivatives {
-    request: DerivativeRequest,
+    pub request: DerivativeRequest,
     plan: Plan,
     pub effects: Vec<BufferEffect>,
     pub taping: Option<Taping>,
@@ -157,17 +164,17 @@ impl KernelDerivatives {
         for &BufferShadow { binding, memory } in buffers {
             bind(&mut kernel, memory);
             if self.effects[binding].written_at.is_none() && !owned.contains(&memory) {
+                kernel.memories[memory.index()].is_summed_by_one_core = self.request.buffers[binding].has_replica_for_each_core;
                 replicas.insert(
                     memory,
                     Replicas { mask: add_words(&mut kernel, 1), len: add_words(&mut kernel, 1) },
                 );
             }
         }
+        let setting = gather::Setting { rank, has_subgroups, owned: &owned, replicas: &replicas };
         let gather = |kernel: &Kernel| {
-            gather::gather(
-                kernel,
-                &gather::Setting { rank, has_subgroups, owned: &owned, replicas: &replicas },
-            )
+            let gathered = gather::gather(kernel, &setting);
+            with_longer_trips(kernel, &gathered.sparse_loops).map_or(gathered, |unrolled| gather::gather(&unrolled, &setting))
         };
         let in_whole_workgroups = (has_subgroups && kernel.cooperates.is_none() && kernel.indirect.is_none())
             .then(|| {
@@ -191,6 +198,30 @@ impl KernelDerivatives {
         extras.extend(workgroup.map(|_| Extra::Extent));
         DerivedKernel { kernel: shuffle_words::split(&gathered.kernel), extras, workgroup }
     }
+}
+
+/// Unrolls these loops, which have so many terms for a subgroup to sum. A sum of more terms takes fewer shuffles for each, and fewer atomics.
+fn with_longer_trips(kernel: &Kernel, loops: &IdMap<Label, usize>) -> Option<Kernel> {
+    fn ask(body: &mut [Stmt], loops: &IdMap<Label, usize>) {
+        for stmt in body {
+            stmt.bodies_mut().for_each(|inner| ask(inner, loops));
+            if let Stmt::For(range) = stmt
+                && let Some(terms) = loops.get(range.label)
+                && range.unroll == Unroll::BySize
+                && !ir::contains(&range.body, &|inner| inner.is_loop() || inner.is_collective())
+            {
+                let most: usize = std::env::var("KM_UNROLL").map_or(TERMS_IN_TRIP, |t| t.parse().unwrap());
+                let copies = (most / terms).min(LONGEST_TRIP / ir::size(&range.body)).max(1);
+                range.unroll = Unroll::By(1 << copies.ilog2());
+            }
+        }
+    }
+    if loops.is_empty() {
+        return None;
+    }
+    let mut kernel = kernel.clone();
+    ask(&mut kernel.body, loops);
+    unroll::partially(&kernel, ShortLoops::Stay).map(tidy)
 }
 
 fn binding_of(kernel: &Kernel, memory: MemoryId) -> Option<usize> {

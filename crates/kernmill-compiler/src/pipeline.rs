@@ -233,10 +233,10 @@ impl Prepared {
                 || device.converts_f16 && matches!(function, Math::FromF16 | Math::ToF16)
         };
         kernel = expand_math::expand(&kernel, device.math, &is_native)?;
-        // A gradient loses nothing that matters if a subnormal term is dropped, and many of its terms are zero.
-        let may_flush = |atomics: &AtomicFloats| self.is_derived && *atomics == AtomicFloats::Flushing;
-        if let Some(mut atomics) = device.atomic_floats.filter(|atomics| !may_flush(atomics)) {
-            kernel = atomics.run(&kernel);
+        if let Some(atomics) = device.atomic_floats {
+            // The slices of one buffer get one declaration.
+            let has_no_own = atomics == AtomicFloats::InOwnBuffers && !self.shared_buffers.is_empty();
+            kernel = if has_no_own { AtomicFloats::Missing } else { atomics }.legalise(&kernel, self.is_derived);
         }
         kernel = optimise(kernel);
         kernel = if target.is_gpu { contract::fuse(&kernel) } else { contract::remove_marks(&kernel) };

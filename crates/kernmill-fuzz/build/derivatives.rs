@@ -9,6 +9,7 @@ let i = thread::index();
 let (mut a, mut b, mut c) = (x[i], w[i % w.len()], 0.25f64);
 let mut local = [0.5f64; 5];
 let mut k = i;
+let mut marks = [0u32; 3];
 ";
 
 /// The kernel's text, and whether its threads cooperate.
@@ -138,7 +139,8 @@ impl Writer {
     }
 
     fn statement(&mut self, depth: usize, is_together: bool) -> String {
-        match self.below(16) {
+        match self.below(18) {
+            16 | 17 if depth > 0 => self.scope(depth, is_together),
             0..4 if depth > 0 => self.repeat(depth, is_together),
             4 | 5 if depth > 0 => {
                 let is_uniform = is_together && self.below(2) == 0;
@@ -153,6 +155,20 @@ impl Writer {
             9 => self.jump(),
             _ => self.effect(),
         }
+    }
+
+    /// A block with a variable and an array of its own, and a value that a loop in it may give early.
+    fn scope(&mut self, depth: usize, is_together: bool) -> String {
+        let [result, own] = [(); 2].map(|()| self.variable());
+        let [first, last, early] = [(); 3].map(|()| self.term());
+        let name = self.name();
+        let body = self.block(depth - 1, is_together, 2);
+        let array = self.one_of(&["", "let mut local = [b, 0.5, c, a, 0.25];\n"]);
+        let (condition, step) = (self.condition(), self.effect());
+        format!(
+            "{result} = 0.5 * {result} + 's{name}: {{\nlet mut {own} = {first};\n{array}{body}for _ in 0..n {{\n{step}\n\
+             if {condition} {{\nbreak 's{name} {early};\n}}\n}}\n{last}\n}};"
+        )
     }
 
     fn effect(&mut self) -> String {
@@ -191,7 +207,15 @@ impl Writer {
             _ => self.index("4"),
         };
         self.loops.push(EnclosingLoop { name, is_uniform });
-        let body = match self.below(3) {
+        let body = match self.below(4) {
+            1 => {
+                let [first, second] = [(); 2].map(|()| format!("squashed(x[{}] * w[{}])", self.index("x.len()"), self.index("w.len()")));
+                let (place, other) = (self.index("3"), self.condition());
+                format!(
+                    "let found = {first};\nmarks[{place}] += 1;\nif found < a && marks[k % 3] % 4 != 3 {{\na = found;\n}}\nif {other} {{\nb = {second};\n}}\n{}\n",
+                    self.jump()
+                )
+            }
             0 => format!(
                 "{} += 0.125 * x[{}] * w[{}];\n",
                 self.variable(),

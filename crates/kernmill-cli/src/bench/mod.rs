@@ -6,6 +6,7 @@ mod compute;
 mod cublas;
 mod cuda_c;
 mod gemm;
+mod gradients;
 mod kernels;
 mod measure;
 mod nbody;
@@ -39,7 +40,7 @@ pub struct Options {
     /// The elements, side, bodies or launches to use, in place of each benchmark's own
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     size: Option<u32>,
-    /// For sweep: only the operations that have one of these in their name
+    /// For sweep and gradients: only the operations that have one of these in their name
     #[arg(long, value_name = "TEXT", value_delimiter = ',')]
     only: Vec<String>,
     /// For sweep: what its shapes are drawn from
@@ -66,6 +67,8 @@ enum Name {
     Iterators,
     /// Fourteen whole kernels, from a path tracer to a hash, beside CUDA C where NVRTC is installed
     Kernels,
+    /// The value and the gradient of ten whole kernels, beside each kernel alone
+    Gradients,
     /// Launching a small kernel
     Launch,
     /// Launching and reading one value
@@ -109,6 +112,10 @@ pub struct Bench {
 impl Bench {
     fn is_on_cpu(&self) -> bool {
         self.device.is_emulated() || ["cpu:0", "check:0"].contains(&self.device.name())
+    }
+
+    fn wants(&self, name: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|part| name.contains(part))
     }
 
     /// The size that was asked for, or one that suits a GPU or the CPU.
@@ -171,6 +178,7 @@ pub fn run(options: &Options) -> Result<String> {
             Name::Nbody => nbody::run,
             Name::Iterators => compute::iterators,
             Name::Kernels => kernels::run,
+            Name::Gradients => gradients::run,
             Name::Launch => overhead::launch,
             Name::RoundTrip => overhead::round_trip,
             Name::Compile => overhead::compile,

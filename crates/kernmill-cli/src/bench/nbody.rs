@@ -3,10 +3,12 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 use rayon::prelude::*;
 
 use super::cuda_c::{self, Rounding};
+use super::gradients::{array, measure};
 use super::measure::{Row, on_device};
 use super::{Bench, check, random};
 use crate::Result;
@@ -91,18 +93,32 @@ fn attract(
     }
 }
 
+fn bodies(n: usize) -> Result<Vec<[f32; 4]>> {
+    Ok(random(1, 4 * n)?
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&[x, y, z, mass]| [x, y, z, mass.abs() / n as f32])
+        .collect())
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let n = bench.size(1 << 17, 1 << 12);
+    measure([array(bench, &bodies(n)?)], |[bodies]| {
+        let operation = Custom::new("nbody", bodies, Output::new([n])).pure();
+        operation.compute(move |bodies, out| {
+            attract(bodies, out, device_fn!(with_scalars)).launch(Grid::covering(n))
+        })
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let device = &bench.device;
     let n = bench.size(1 << 17, 1 << 12);
     let mut own = device.zeros(n)?;
     let mut other = device.zeros(n)?;
     let grid = Grid::covering(n);
-    let host: Vec<_> = random(1, 4 * n)?
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&[x, y, z, mass]| [x, y, z, mass.abs() / n as f32])
-        .collect();
+    let host = bodies(n)?;
     let bodies = device.upload(&host)?;
     let checked = n.saturating_sub(4096);
     let pull = |&[x, y, z, _]: &[f32; 4]| {

@@ -1,10 +1,12 @@
 //! A matrix product through 16x16 tiles, as a user would write it: strict, and again with `fast_math`.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 use rayon::prelude::*;
 
 use super::compute::PLAIN;
 use super::cuda_c::{self, Rounding};
+use super::gradients::{array, measure};
 use super::measure::{Row, on_device, plainly};
 use super::{Bench, check, random};
 use crate::Result;
@@ -37,6 +39,15 @@ macro_rules! multiply_tiles {
 
 multiply_tiles!(multiply_tiles);
 multiply_tiles!(multiply_tiles_fast, fast_math);
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let n = bench.size(2048, 256);
+    let inputs = [random(1, n * n)?, random(2, n * n)?];
+    measure(inputs.map(|floats| array(bench, &floats)), |[a, b]| {
+        let operation = Custom::new("matmul", (a, b), Output::new(a.shape())).pure();
+        operation.compute(move |(a, b), c| multiply_tiles(n, a, b, c).launch(Grid::covering([n, n])))
+    })
+}
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let device = &bench.device;

@@ -16,13 +16,14 @@
 //! | `refusals` | Is there a derivative at all? |
 //! | `replay` | Which loads give the same value if the primal is run again? The `tape` keeps the others' values. |
 //! | `slice` | Which statements of the primal must be run again? |
-//! | `loops` | Which loops can be differentiated in their own order? |
+//! | `carrying`, `loops` | Which loops need no checkpoints, and what do the others keep? |
 //! | [`plan`] | All of those together |
 //! | [`shadows`] | How do threads add to a shadow with few atomics? |
 //!
 //! The derivatives of an `f16` or a `bf16`, which is kept as its bits, are `F32`s.
 
 mod activity;
+mod carrying;
 pub mod forward;
 mod loops;
 pub mod plan;

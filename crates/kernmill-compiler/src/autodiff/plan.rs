@@ -1,7 +1,7 @@
 //! All that is found out about a body before its derivative is written.
 
 use super::activity::{Activity, BufferActivity, Dependence, Transfer};
-use super::loops::LoopPlan;
+use super::loops::{LoopPlan, LoopVars};
 use super::slice::{PrimalSlice, is_barrier};
 use super::usefulness::Usefulness;
 use super::{refusals, replay, structure};
@@ -54,15 +54,22 @@ impl Plan {
     /// For a kernel that has no functions.
     pub fn new(mut kernel: Kernel, ends: &Ends) -> Result<Self> {
         let liveness = Liveness::of(&kernel);
-        let outer_flags = structure::remove_breaks(&mut kernel);
+        let outer_exits = structure::remove_breaks(&mut kernel);
         let activity = Activity::of(&kernel, &kernel.body, ends.inputs, ends.buffers);
         let usefulness = Usefulness::of(&kernel, activity, ends.outputs);
         refusals::validate(&kernel, &usefulness)?;
 
         let mut analysis = Analysis { kernel, usefulness, repeatable: vec![], taped: IdMap::default() };
-        analysis.repeatable =
-            replay::repeatable_memories(&analysis.kernel, &|stmt| analysis.is_reversed(stmt));
-        let slice = PrimalSlice::of(&analysis, &analysis.kernel.body, ends.outputs);
+        let mut loop_vars = IdMap::default();
+        walk(&analysis.kernel.body, &mut |stmt| {
+            if let Some(label) = stmt.label().filter(|_| analysis.is_reversed(stmt)) {
+                loop_vars.insert(label, LoopVars::of(&analysis.kernel, &analysis.usefulness, &liveness, &outer_exits, stmt));
+            }
+        });
+        analysis.repeatable = replay::repeatable_memories(&analysis.kernel, &|stmt, memory| {
+            stmt.label().and_then(|label| loop_vars.get(label)).is_some_and(|vars| !vars.keeps_loads(&analysis.kernel, stmt, memory))
+        });
+        let slice = PrimalSlice::of(&analysis, &analysis.kernel.body, ends.outputs, &[]);
         let mut taped = vec![];
         walk(&analysis.kernel.body, &mut |stmt| {
             taped.extend(
@@ -73,8 +80,10 @@ impl Plan {
 
         let mut loops = IdMap::default();
         walk(&analysis.kernel.body, &mut |stmt| {
-            if let Some(label) = stmt.label().filter(|_| analysis.is_reversed(stmt)) {
-                loops.insert(label, LoopPlan::of(&analysis, &liveness, &outer_flags, stmt));
+            if let Some(label) = stmt.label()
+                && let Some(vars) = loop_vars.remove(label)
+            {
+                loops.insert(label, LoopPlan::of(&analysis, vars, stmt));
             }
         });
         Ok(Self { analysis, slice, loops })

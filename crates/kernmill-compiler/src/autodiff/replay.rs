@@ -20,12 +20,15 @@ use crate::ir::*;
 /// How far two values are compared before they count as different.
 const DEEPEST_COMPARISON: u32 = 12;
 
+/// Whether a statement is a loop that is reversed, and that then repeats any loads from this memory.
+pub type LoadsLate<'a> = &'a dyn Fn(&Stmt, MemoryId) -> bool;
+
 /// For each memory: whether its loads can be run again.
-pub fn repeatable_memories(kernel: &Kernel, is_reversed: &dyn Fn(&Stmt) -> bool) -> Vec<bool> {
+pub fn repeatable_memories(kernel: &Kernel, loads_late: LoadsLate) -> Vec<bool> {
     let is_repeatable = |memory: MemoryId| {
         let is_written = contains(&kernel.body, &|stmt| stmt.touches(memory) && !is_load(stmt));
         match kernel[memory].space {
-            Space::Shared | Space::Private if is_written => is_replayable(kernel, memory, is_reversed),
+            Space::Shared | Space::Private if is_written => is_replayable(kernel, memory, loads_late),
             _ => !is_written,
         }
     };
@@ -36,7 +39,7 @@ fn is_load(stmt: &Stmt) -> bool {
     matches!(stmt, Stmt::Load(..) | Stmt::LoadUniform(..))
 }
 
-fn is_replayable(kernel: &Kernel, memory: MemoryId, is_reversed: &dyn Fn(&Stmt) -> bool) -> bool {
+fn is_replayable(kernel: &Kernel, memory: MemoryId, loads_late: LoadsLate) -> bool {
     if contains(&kernel.body, &|stmt| {
         stmt.touches(memory) && !is_load(stmt) && !matches!(stmt, Stmt::Store(..))
     }) {
@@ -55,7 +58,7 @@ fn is_replayable(kernel: &Kernel, memory: MemoryId, is_reversed: &dyn Fn(&Stmt) 
         region = inner;
     }
     if !is_in_loop || kernel[memory].space == Space::Private {
-        return stores_come_first(region, memory, &|stmt| stmt.is_loop() && is_reversed(stmt), &mut false);
+        return stores_come_first(region, memory, &|stmt| loads_late(stmt, memory), &mut false);
     }
     fills.note_varying(&kernel.body, region);
     stores_come_first(region, memory, &|stmt| stmt.is_loop() || is_load(stmt), &mut false)

@@ -23,6 +23,7 @@ pub struct PrimalSlice {
     memories: Vec<bool>,
     /// The branches, loops and checks in it, by their addresses.
     kept: FxHashSet<usize>,
+    given: Vec<Value>,
     /// A variable or a memory has joined it, so statements that were passed over may now be needed.
     grew: bool,
 }
@@ -36,14 +37,15 @@ pub fn is_barrier(stmt: &Stmt) -> bool {
 }
 
 impl PrimalSlice {
-    /// For the derivative of `body`, which must also give the `roots`.
-    pub fn of(analysis: &Analysis, body: &[Stmt], roots: &[Value]) -> Self {
+    /// For the derivative of `body`, which must also give the `roots`. The `given` values need not be computed.
+    pub fn of(analysis: &Analysis, body: &[Stmt], roots: &[Value], given: &[Value]) -> Self {
         let kernel = &analysis.kernel;
         let mut slice = Self {
             values: vec![false; kernel.values.len()],
             vars: vec![false; kernel.vars.len()],
             memories: vec![false; kernel.memories.len()],
             kept: FxHashSet::default(),
+            given: given.to_vec(),
             grew: true,
         };
         slice.add(roots);
@@ -132,7 +134,8 @@ impl PrimalSlice {
                 has_any = true;
             }
             has_any |= self.has_stmt(stmt) || is_barrier(stmt);
-            if self.has_stmt(stmt) && analysis.is_repeatable(stmt) {
+            let is_given = stmt.results().iter().any(|result| self.given.contains(result));
+            if self.has_stmt(stmt) && analysis.is_repeatable(stmt) && !is_given {
                 self.add(&kernel.uses(stmt));
                 match (stmt, stmt.access()) {
                     (Stmt::Get(_, var), _) => self.grew |= !replace(&mut self.vars[var.index()], true),

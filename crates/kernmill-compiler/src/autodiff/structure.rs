@@ -16,10 +16,10 @@
 
 use crate::ir::*;
 
-/// For each loop: the flags that it sets in order to leave a statement around it.
-pub type OuterFlags = IdMap<Label, Vec<Var>>;
+/// For each loop: the statements around it that it may leave, each with the flag that it then sets.
+pub type OuterExits = IdMap<Label, Vec<(Label, Var)>>;
 
-pub fn remove_breaks(kernel: &mut Kernel) -> OuterFlags {
+pub fn remove_breaks(kernel: &mut Kernel) -> OuterExits {
     let body = std::mem::take(&mut kernel.body);
     let mut pass = Flags { kernel, flags: IdMap::default(), outer: IdMap::default() };
     let (body, _) = pass.body(body);
@@ -42,7 +42,7 @@ pub fn split_exit(stmt: &Stmt) -> (&[Stmt], Option<Value>) {
 struct Flags<'a> {
     kernel: &'a mut Kernel,
     flags: IdMap<Label, Var>,
-    outer: OuterFlags,
+    outer: OuterExits,
 }
 
 impl Flags<'_> {
@@ -93,7 +93,7 @@ impl Flags<'_> {
                 body.push(Stmt::If(has_left, vec![Stmt::Break(label)], vec![]));
             }
             exits.retain(|&exit| exit != label);
-            self.outer.insert(label, exits.iter().map(|&exit| self.flags[exit]).collect());
+            self.outer.insert(label, exits.iter().map(|&exit| (exit, self.flags[exit])).collect());
         }
         match stmt {
             Stmt::Block(_, body) => new.extend(body),

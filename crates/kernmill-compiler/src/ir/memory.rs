@@ -13,6 +13,8 @@ pub struct Memory {
     pub bytes: u64,
     /// For shared memory: whether it must start as zeros, since it may be read before it is written.
     pub zeroed: bool,
+    /// On a CPU, no two cores add to one place in it, and its floats may be added in any order. So additions need not be indivisible.
+    pub is_summed_by_one_core: bool,
     /// For shared memory: the alignment of its start, in bytes.
     pub align: u64,
     /// The Rust that declared it.

@@ -103,6 +103,11 @@ impl<'a> Batches<'a> {
         tiles.within(tiles.window.clone())
     }
 
+    /// The same, with a copy of the arguments.
+    pub fn with_words<'b>(&self, words: &'b [u32]) -> Batches<'b> {
+        Batches { words, window: self.window.clone(), ..*self }
+    }
+
     /// Whether no batch has threads of two rows.
     pub fn follow_rows(&self) -> bool {
         self.batching == Batching::Rows || self.batching == Batching::Flat && self.extent[1..] == [1, 1]

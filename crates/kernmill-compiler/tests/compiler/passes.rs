@@ -36,7 +36,8 @@ impl vectorise::VectorUnit for SixteenLanes {
 fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     let proofs = ranges::prove(&kernel, &Relevance::of(&kernel), None);
     match pass {
-        "atomic_floats" => return AtomicFloats::Missing.run(&kernel),
+        "atomic_floats" | "atomic_sums" => return AtomicFloats::Missing.legalise(&kernel, false),
+        "shuffle_words" => return shuffle_words::split(&kernel),
         "confine" => return tidy(confine::confine(kernel)),
         "constant_division" => return constant_division::expand(kernel),
         "dead_fills" => return dead_fills::remove(&kernel).unwrap(),

@@ -10,6 +10,8 @@ cases![
     gathers_branches_and_early_returns,
     loops_of_any_length,
     local_arrays_that_are_rewritten,
+    a_search_with_a_stack_needs_no_tape,
+    a_value_that_is_returned_from_a_loop,
     a_tiled_product,
     all_pairs_in_a_grid_of_threads,
     shared_memory_that_is_reused,
@@ -143,6 +145,54 @@ fn sort_and_smooth<T: Float>(x: &[T], len: usize, out: &mut [T]) {
 
 async fn local_arrays_that_are_rewritten(device: Device) -> Result<()> {
     differentiates!(&device, 20, 9, |x, out| sort_and_smooth(x, 11, out).launch_each())
+}
+
+/// The least and the last square distance to a node of the tree that `x` is, where a node that is far hides its children.
+#[kernel]
+fn search<T: Float>(x: &[T], out: &mut [T]) {
+    let i = thread::index();
+    let (mut least, mut last) = (x[i].abs() + T::ONE, x[i]);
+    let mut stack = [0; 8];
+    let mut depth = 1;
+    while depth > 0 {
+        depth -= 1;
+        let node = stack[depth];
+        let square = (x[node] - x[i] - 0.1.cast()).powi(2);
+        if square < least {
+            least = square;
+        }
+        for child in (2 * node + 1..2 * node + 3).filter(|&child| child < x.len() && square < 2.0.cast()) {
+            stack[depth] = child;
+            depth += 1;
+            last = square * x[child];
+        }
+    }
+    out[i] = least * last;
+}
+
+async fn a_search_with_a_stack_needs_no_tape(device: Device) -> Result<()> {
+    differentiates!(&device, 31, 31, |x, out| search(x, out).tape_words(0).launch_each())
+}
+
+#[device]
+fn product_until_small<T: Float>(x: &[T], first: usize) -> T {
+    let mut product = T::ONE;
+    for &factor in &x[first..] {
+        if product.abs() < 0.1.cast() {
+            return product * x[first];
+        }
+        product *= factor;
+    }
+    T::ZERO
+}
+
+#[kernel]
+fn products_until_small<T: Float>(x: &[T], out: &mut [T]) {
+    out[thread::index()] = (0..thread::index()).fold(T::ZERO, |sum, first| sum + product_until_small(x, first));
+}
+
+async fn a_value_that_is_returned_from_a_loop(device: Device) -> Result<()> {
+    differentiates!(&device, 16, 16, |x, out| products_until_small(x, out).launch_each())
 }
 
 #[kernel(workgroup = [8, 8])]

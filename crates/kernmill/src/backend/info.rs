@@ -151,6 +151,8 @@ pub struct Info {
     pub lane_order: LaneOrder,
     /// As in [`Capabilities`].
     pub converts_f16: bool,
+    /// As in [`Capabilities`].
+    pub atomic_floats: Option<AtomicFloats>,
     /// Its compute capability and its driver's newest PTX.
     pub ptx: Option<Architecture>,
     /// Kernels are compiled as for a debug build.
@@ -168,13 +170,8 @@ pub struct Info {
 
 impl Info {
     pub fn capabilities(&self) -> Capabilities {
-        let atomic_floats = match self.ptx {
-            Some(own) if own.runs(Architecture::ATOMIC_F64) => Some(AtomicFloats::Flushing),
-            Some(_) => Some(AtomicFloats::FlushingWithoutF64),
-            None => (self.target == TargetSpec::Wgsl).then_some(AtomicFloats::Missing),
-        };
         Capabilities {
-            atomic_floats,
+            atomic_floats: self.atomic_floats,
             target: self.target,
             has_int64: self.features.contains(&Feature::Int64),
             converts_f16: self.converts_f16,

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::ir::Architecture;
 use kernmill_compiler::target::ptx;
 use kernmill_compiler::target::{Program, TargetSpec};
@@ -95,6 +96,7 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
     };
     let mut features = cpu.features.clone();
     features.retain(|&feature| feature != Feature::ForwardProgress || capability >= 70);
+    let ptx = Architecture::new(capability, [9, 0]);
     let info = Info {
         features,
         description: format!("a stand-in for sm_{capability} with {free_bytes} bytes"),
@@ -104,7 +106,8 @@ pub fn gpu(capability: u32, free_bytes: usize) -> (Device, Log) {
             cooperative: 0,
             hopper: capability == 90,
         },
-        ptx: Some(Architecture::new(capability, [9, 0])),
+        ptx: Some(ptx),
+        atomic_floats: Some(AtomicFloats::of_ptx(ptx)),
         limits: Limits { shared_bytes, multiprocessors: Some(132), ..cpu.limits },
         native: Default::default(),
         starts_workgroups_in_order: true,

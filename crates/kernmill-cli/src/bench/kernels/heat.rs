@@ -1,10 +1,13 @@
 //! PolyBench's heat-3d: a seven-point stencil in a cube whose faces are held.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, by_position};
 use super::{Bench, Rows};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 use crate::bench::random;
 
 #[device]
@@ -23,8 +26,21 @@ fn heat(a: &[f32], b: &mut [f32], side: usize) {
     b[(z * side + y) * side + x] = diffused([x, y, z], side, a);
 }
 
+fn side(bench: &Bench) -> usize {
+    (bench.size(1 << 24, 1 << 21) as f64).cbrt().round() as usize
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let side = side(bench);
+    measure([array(bench, &random(1, side.pow(3))?)], |[a]| {
+        Custom::new("heat", a, Output::new(a.shape()))
+            .pure()
+            .compute(move |a, b| heat(a, b, side).launch([side; 3]))
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Rows> {
-    let side = (bench.size(1 << 24, 1 << 21) as f64).cbrt().round() as usize;
+    let side = side(bench);
     let a = random(1, side.pow(3))?;
     let expected = &|i| diffused([i % side, i / side % side, i / side / side], side, &a);
     let plain =

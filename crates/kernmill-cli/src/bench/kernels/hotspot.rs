@@ -1,10 +1,13 @@
 //! Rodinia's hotspot: a step of a chip's temperature, by a five-point stencil that is clamped at the edges.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 use crate::bench::random;
 
 #[device]
@@ -22,9 +25,24 @@ fn hotspot(temperature: &[f32], power: &[f32], next: &mut [f32], side: usize) {
     next[y * side + x] = warmed([x, y], side, temperature, power);
 }
 
+fn side(bench: &Bench) -> usize {
+    bench.size(1 << 24, 1 << 20).isqrt()
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let side = side(bench);
+    let inputs = [random(1, side * side)?, random(2, side * side)?];
+    measure(inputs.map(|floats| array(bench, &floats)), |[temperature, power]| {
+        let operation = Custom::new("hotspot", (temperature, power), Output::new(power.shape())).pure();
+        operation.compute(move |(temperature, power), next| {
+            hotspot(temperature, power, next, side).launch([side, side])
+        })
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 24, 1 << 20).isqrt();
+    let side = side(bench);
     let temperature = random(1, side * side)?;
     let power = random(2, side * side)?;
     let expected = &|i| warmed([i % side, i / side], side, &temperature, &power);

@@ -1,10 +1,15 @@
 //! Molecular dynamics as in SHOC: the Lennard-Jones force on each atom, from a list of its neighbours.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, near, points};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
+
+const NEIGHBOURS: usize = 64;
 
 /// The `k`th neighbours of all the atoms lie side by side, so that their loads coalesce.
 #[device]
@@ -33,13 +38,29 @@ fn lennard_jones(atoms: &[[f32; 4]], neighbours: &[u32], forces: &mut [[f32; 4]]
     forces[i] = force(i, atoms, neighbours, count);
 }
 
+/// The atoms, and their neighbours.
+fn gas(bench: &Bench) -> Result<(Vec<[f32; 4]>, Vec<u32>)> {
+    let n = bench.size(1 << 18, 1 << 14);
+    let mut rng = Rng::new(2, 0);
+    Ok((points(1, n)?, (0..NEIGHBOURS * n).map(|at| near(&mut rng, at % n, 256, n)).collect()))
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let (atoms, neighbours) = gas(bench)?;
+    let neighbours = array(bench, &neighbours);
+    measure([array(bench, &atoms)], |[atoms]| {
+        let operation = Custom::new("lennard_jones", (atoms, &neighbours), Output::new(atoms.shape())).pure();
+        operation.compute(|(atoms, neighbours), forces| {
+            lennard_jones(atoms, neighbours, forces, NEIGHBOURS).launch_each()
+        })
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let n = bench.size(1 << 18, 1 << 14);
-    let count = 64;
-    let atoms = points(1, n)?;
-    let mut rng = Rng::new(2, 0);
-    let neighbours = Vec::from_iter((0..count * n).map(|at| near(&mut rng, at % n, 256, n)));
+    let (atoms, neighbours) = gas(bench)?;
+    let n = atoms.len();
+    let count = NEIGHBOURS;
     let expected = &|i| force(i, &atoms, &neighbours, count);
     let plain = &|output: &mut [_]| by_index(output, expected);
     let atoms = &device.upload(&atoms)?;

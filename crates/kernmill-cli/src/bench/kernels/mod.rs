@@ -23,6 +23,7 @@ mod warp;
 use kernmill::Rng;
 
 use super::Bench;
+use super::gradients::Named;
 use super::measure::Row;
 use crate::Result;
 
@@ -48,6 +49,18 @@ const KERNELS: [fn(&Bench) -> Result<Rows>; 14] = [
     lookup::run,
     lennard_jones::run,
     bitonic::run,
+];
+
+/// Those that compute with floats.
+pub const GRADIENTS: [Named; 8] = [
+    ("path_tracer", path_tracer::gradient),
+    ("spmv", spmv::gradient),
+    ("hotspot", hotspot::gradient),
+    ("heat", heat::gradient),
+    ("sph", sph::gradient),
+    ("syrk", syrk::gradient),
+    ("warp", warp::gradient),
+    ("lennard_jones", lennard_jones::gradient),
 ];
 
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {

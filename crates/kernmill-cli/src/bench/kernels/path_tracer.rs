@@ -2,12 +2,16 @@
 
 use std::ops::{Add, Mul, Sub};
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows, points};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 
+const SAMPLES: u32 = 2;
 const BOUNCES: u32 = 5;
 const SPHERES_IN_LEAF: usize = 4;
 
@@ -215,10 +219,7 @@ fn subdivide(spheres: &mut [Sphere], first: usize, depth: usize, nodes: &mut Vec
     Node { first: children as u32, count: 0, ..leaf }
 }
 
-pub fn run(bench: &Bench) -> Result<Rows> {
-    let device = &bench.device;
-    let side = bench.size(1 << 20, 1 << 14).isqrt();
-    let samples = 2;
+fn scene() -> Result<(Vec<Node>, Vec<Sphere>)> {
     let sphere = |[x, y, z, size, red, green, blue, roughness]: [f32; 8]| Sphere {
         centre: vec3(x, y, z),
         radius: 0.04 + 0.02 * size,
@@ -229,6 +230,31 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     let nothing = vec3(0.0, 0.0, 0.0);
     let mut nodes = vec![Node { low: nothing, first: 0, high: nothing, count: 0 }];
     nodes[0] = subdivide(&mut spheres, 0, 0, &mut nodes);
+    Ok((nodes, spheres))
+}
+
+fn side(bench: &Bench) -> usize {
+    bench.size(1 << 20, 1 << 14).isqrt()
+}
+
+/// Along every sphere's place, size, colour and roughness.
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let side = side(bench);
+    let (nodes, spheres) = scene()?;
+    let nodes = array(bench, &nodes);
+    measure([array(bench, &spheres)], |[spheres]| {
+        let operation = Custom::new("path_tracer", (&nodes, spheres), Output::new([side * side])).pure();
+        operation.compute(move |(nodes, spheres), picture| {
+            path_tracer(nodes, spheres, picture, side, SAMPLES).launch([side, side])
+        })
+    })
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let side = side(bench);
+    let samples = SAMPLES;
+    let (nodes, spheres) = scene()?;
     let expected = &|i| pixel([i % side, i / side], side, samples, &nodes, &spheres);
     let plain =
         &|picture: &mut [_]| by_position(picture, side, |at| pixel(at, side, samples, &nodes, &spheres));

@@ -1,10 +1,13 @@
 //! The density of each particle of a fluid (SPH), from its neighbours in the 27 cells around it.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, blocks, by_index};
 use super::{Bench, Rows, points};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 
 /// A place, in units of a cell's side, and a mass.
 type Particle = [f32; 4];
@@ -43,8 +46,8 @@ fn sph(particles: &[Particle], starts: &[u32], densities: &mut [f32], side: i32)
     densities[i] = density(particles[i], particles, starts, side);
 }
 
-pub fn run(bench: &Bench) -> Result<Rows> {
-    let device = &bench.device;
+/// The particles, where each cell's start, and the cells along a side.
+fn fluid(bench: &Bench) -> Result<(Vec<Particle>, Vec<u32>, i32)> {
     let n = bench.size(1 << 20, 1 << 14);
     let side = (n as f64 / 16.0).cbrt().ceil() as i32;
     let placed = |[x, y, z, mass]: Particle| {
@@ -59,6 +62,24 @@ pub fn run(bench: &Bench) -> Result<Rows> {
     particles.sort_by_cached_key(number_of_cell);
     let start = |cell| particles.partition_point(|particle| number_of_cell(particle) < cell) as u32;
     let starts = Vec::from_iter((0..=side.pow(3)).map(start));
+    Ok((particles, starts, side))
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let (particles, starts, side) = fluid(bench)?;
+    let starts = array(bench, &starts);
+    measure([array(bench, &particles)], |[particles]| {
+        let operation = Custom::new("sph", (particles, &starts), Output::new(particles.shape())).pure();
+        operation.compute(move |(particles, starts), densities| {
+            sph(particles, starts, densities, side).launch_each()
+        })
+    })
+}
+
+pub fn run(bench: &Bench) -> Result<Rows> {
+    let device = &bench.device;
+    let (particles, starts, side) = fluid(bench)?;
+    let n = particles.len();
     let expected = &|i: usize| density(particles[i], &particles, &starts, side);
     let plain = &|output: &mut [_]| by_index(output, expected);
     let particles = &device.upload(&particles)?;

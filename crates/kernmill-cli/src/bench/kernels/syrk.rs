@@ -1,10 +1,13 @@
 //! PolyBench's syrk, the product of a matrix's transpose with itself, by the textbook's loop.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 use crate::bench::random;
 
 #[device]
@@ -19,9 +22,22 @@ fn syrk(a: &[f32], c: &[f32], out: &mut [f32], side: usize) {
     out[i * side + j] = updated([j, i], side, a, c);
 }
 
+fn side(bench: &Bench) -> usize {
+    bench.size(1 << 20, 1 << 16).isqrt()
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let side = side(bench);
+    let inputs = [random(1, side * side)?, random(2, side * side)?];
+    measure(inputs.map(|floats| array(bench, &floats)), |[a, c]| {
+        let operation = Custom::new("syrk", (a, c), Output::new(c.shape())).pure();
+        operation.compute(move |(a, c), out| syrk(a, c, out, side).launch([side, side]))
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 20, 1 << 16).isqrt();
+    let side = side(bench);
     let a = random(1, side * side)?;
     let c = random(2, side * side)?;
     let expected = &|at| updated([at % side, at / side], side, &a, &c);

@@ -1,10 +1,13 @@
 //! Moves each pixel of an image by a field of offsets, with bilinear sampling.
 
+use kernmill::array::{Custom, Output};
 use kernmill::prelude::*;
 
 use super::contest::{Contest, by_position, tiles};
 use super::{Bench, Rows, points};
 use crate::Result;
+use crate::bench::gradients::{array, measure};
+use crate::bench::measure::Row;
 use crate::bench::random;
 
 #[device]
@@ -26,9 +29,24 @@ fn warp(image: &[f32], flow: &[[f32; 2]], out: &mut [f32], side: usize) {
     out[y * side + x] = sample([x, y], side, image, flow);
 }
 
+fn side(bench: &Bench) -> usize {
+    bench.size(1 << 24, 1 << 20).isqrt()
+}
+
+pub fn gradient(bench: &Bench) -> Result<Row> {
+    let side = side(bench);
+    let inputs = [random(1, side * side)?, random(2, 2 * side * side)?];
+    measure(inputs.map(|floats| array(bench, &floats)), |[image, flow]| {
+        let operation = Custom::new("warp", (image, flow), Output::new(image.shape())).pure();
+        operation.compute(move |(image, flow), out| {
+            warp(image, &flow.reinterpret(), out, side).launch([side, side])
+        })
+    })
+}
+
 pub fn run(bench: &Bench) -> Result<Rows> {
     let device = &bench.device;
-    let side = bench.size(1 << 24, 1 << 20).isqrt();
+    let side = side(bench);
     let image = random(1, side * side)?;
     let flow = points(2, side * side)?;
     let expected = &|i| sample([i % side, i / side], side, &image, &flow);

@@ -4,6 +4,7 @@
 //! one, the iterations from the nearest checkpoint are run again, and leave new checkpoints on the way, closer together near the end. This is
 //! close to Griewank's binomial schedule: a loop of any length fits, and a million iterations are each run about six times.
 
+use super::slots::{Slots, repeat};
 use crate::ir::*;
 
 /// The local memory that one loop's checkpoints aim to stay within.
@@ -12,8 +13,7 @@ const FEWEST_SLOTS: u32 = 6;
 const MOST_SLOTS: u32 = 32;
 
 pub struct Checkpoints {
-    /// Each variable, and the array of its values.
-    stacks: Vec<(Var, MemoryId)>,
+    stack: Slots,
     slots: u32,
     /// The loop is known to need no more slots than there are.
     always_fits: bool,
@@ -37,26 +37,21 @@ struct Schedule {
 impl Checkpoints {
     /// For just before the loop, which changes these `vars`.
     pub fn new(b: &mut IrBuilder, vars: Vec<Var>, most_iterations: Option<u64>) -> Self {
-        let bytes: u32 = vars.iter().map(|var| scalar_bytes(b.kernel.vars[var.index()])).sum();
+        let bytes = Slots::bytes(&b.kernel, &vars);
         let room = (BYTES / bytes.max(1)).clamp(FEWEST_SLOTS, MOST_SLOTS);
         let slots = most_iterations.map_or(room, |most| most.clamp(1, room.into()) as u32);
-        let stack = |var: Var| {
-            let bytes = slots * scalar_bytes(b.kernel.vars[var.index()]);
-            (var, b.memory(Space::Private, bytes.into()))
-        };
-        let stacks = Vec::from_iter(vars.into_iter().map(stack));
         let count = b.var(Ty::U32);
         let zero = b.u32(0);
         b.set(count, zero);
-        let always_fits = stacks.is_empty() || most_iterations.is_some_and(|most| most <= slots.into());
-        Self { stacks, slots, always_fits, count }
+        let always_fits = vars.is_empty() || most_iterations.is_some_and(|most| most <= slots.into());
+        Self { stack: Slots::new(b, &vars, slots), slots, always_fits, count }
     }
 
     /// For the start of each of the primal's iterations.
     pub fn count_iteration(&self, b: &mut IrBuilder) {
         let count = b.get(self.count);
         let has_slot = b.with(BinOp::Lt, count, self.slots.into());
-        b.when(has_slot, |b| self.save(b, count));
+        b.when(has_slot, |b| self.stack.save(b, count));
         let count = b.with(BinOp::Add, count, 1);
         b.set(self.count, count);
     }
@@ -70,13 +65,13 @@ impl Checkpoints {
             let last = r.b.with(BinOp::Sub, count, 1);
             let iteration = r.b.binary(BinOp::Sub, last, done);
             if let Some(schedule) = &schedule {
-                let directly = r.b.body(|b| self.restore(b, iteration));
+                let directly = r.b.body(|b| self.stack.restore(b, iteration));
                 let mark = r.b.begin();
                 self.advance(r, schedule, iteration, write);
                 let by_running = r.b.end(mark);
                 r.b.push(Stmt::If(fits, directly, by_running));
             } else {
-                self.restore(r.b, iteration);
+                self.stack.restore(r.b, iteration);
             }
             write(r, iteration, false);
         });
@@ -106,7 +101,7 @@ impl Checkpoints {
         let spent = b.convert(Ty::U32, is_spent);
         let top = b.binary(BinOp::Sub, top, spent);
         b.set(schedule.top, top);
-        self.restore(b, top);
+        self.stack.restore(b, top);
         let start = iteration_of(b, top);
         self.plan_next(b, schedule, start, target);
 
@@ -119,7 +114,7 @@ impl Checkpoints {
                 let top = b.get(schedule.top);
                 let top = b.with(BinOp::Add, top, 1);
                 b.set(schedule.top, top);
-                self.save(b, top);
+                self.stack.save(b, top);
                 let access = b.access(schedule.iterations, 4, top);
                 b.store(access, reached);
                 self.plan_next(b, schedule, reached, target);
@@ -148,41 +143,4 @@ impl Checkpoints {
         let next = b.select_or(has_room, next, 0);
         b.set(schedule.next, next);
     }
-
-    fn save(&self, b: &mut IrBuilder, slot: Value) {
-        for &(var, stack) in &self.stacks {
-            let value = b.get(var);
-            let value = b.convert(stored_ty(b.ty(value)), value);
-            let access = b.access(stack, scalar_bytes(b.ty(value)) as u8, slot);
-            b.store(access, value);
-        }
-    }
-
-    fn restore(&self, b: &mut IrBuilder, slot: Value) {
-        for &(var, stack) in &self.stacks {
-            let ty = b.kernel.vars[var.index()];
-            let access = b.access(stack, scalar_bytes(ty) as u8, slot);
-            let value = b.load(stored_ty(ty), access);
-            let value = if ty == Ty::Bool { b.nonzero(value) } else { value };
-            b.set(var, value);
-        }
-    }
-}
-
-fn stored_ty(ty: Ty) -> Ty {
-    if ty == Ty::Bool { Ty::U32 } else { ty }
-}
-
-fn scalar_bytes(ty: Ty) -> u32 {
-    stored_ty(ty).bits() / 8
-}
-
-/// As [`IrBuilder::repeat`], for a body that is written through a rewriter.
-fn repeat(r: &mut Rewriter, [start, end]: [Value; 2], write: &mut dyn FnMut(&mut Rewriter, Value)) {
-    let mark = r.b.begin();
-    let label = r.b.label();
-    let index = r.b.result(Ty::U32);
-    write(r, index);
-    let body = r.b.end(mark);
-    r.b.push(Stmt::For(Box::new(For { label, index, start, end, body, unroll: Unroll::By(1) })));
 }

@@ -1,12 +1,14 @@
 //! Loops in reverse mode.
 //!
 //! The sweep notes the variables with which a loop is entered, and runs it only if something depends on that. Later each iteration is swept
-//! again and reversed. If the loop [only sums](crate::autodiff::loops), they go in their own order. Otherwise the last goes first, and
+//! again and reversed. If the loop [only sums](crate::autodiff::carrying), they go in their own order, and if it only [selects](super::selections), most are skipped. Otherwise the last goes first, and
 //! each starts from a [checkpoint](super::checkpoints).
 
 use super::Reverse;
 use super::adjoint::{Adjoints, HeldAdjoint};
 use super::checkpoints::Checkpoints;
+use super::selections::{Selections, assign};
+use crate::autodiff::carrying::Carrying;
 use crate::autodiff::loops::LoopPlan;
 use crate::autodiff::structure::split_exit;
 use crate::ir::*;
@@ -14,11 +16,20 @@ use crate::ir::*;
 pub struct EnteredLoop {
     /// Each variable that comes from before the loop, and then the one that keeps its value from there.
     entry: Vec<[Var; 2]>,
-    checkpoints: Option<Checkpoints>,
+    replay: Replay,
+}
+
+/// How a loop's iterations are come back to.
+enum Replay {
+    InOwnOrder,
+    /// It is counted, and its iterations need nothing of the primal but their index.
+    LastFirst,
+    Selected(Selections),
+    FromCheckpoints(Checkpoints),
 }
 
 impl<'a> Reverse<'a> {
-    fn loop_plan(&self, stmt: &Stmt) -> &'a LoopPlan {
+    pub(super) fn loop_plan(&self, stmt: &Stmt) -> &'a LoopPlan {
         &self.plan.loops[stmt.label().expect("a loop has a label")]
     }
 
@@ -31,47 +42,61 @@ impl<'a> Reverse<'a> {
     pub(super) fn enter_loop(&mut self, r: &mut Rewriter, stmt: &Stmt, sweep_goes_on: bool) {
         let plan = self.loop_plan(stmt);
         let keep = |var: Var| {
-            let value = r.b.get(var);
-            let kept = r.b.var(r.b.ty(value));
-            r.b.set(kept, value);
+            let kept = r.b.var(r.b.kernel.vars[var.index()]);
+            assign(r.b, kept, var);
             [var, kept]
         };
         let entry = self.with_cursor(plan, &plan.incoming).into_iter().map(keep).collect();
 
         let state = self.with_cursor(plan, &plan.carried);
         let is_counted = matches!(stmt, Stmt::For(_)) && split_exit(stmt).1.is_none();
-        let needs_checkpoints = !(plan.only_sums || is_counted && state.is_empty());
-        let checkpoints =
-            needs_checkpoints.then(|| Checkpoints::new(r.b, state, most_iterations(r.old, stmt)));
-        let has_effects = plan.reads_tape
-            || plan.outgoing.iter().any(|&var| self.slice.has_var(var))
-            || plan.filled.iter().any(|&memory| self.slice.has_memory(memory));
-        if checkpoints.is_some() || has_effects && sweep_goes_on {
-            self.copy_loop(r, stmt, |pass, r, _, body| {
-                checkpoints.iter().for_each(|checkpoints| checkpoints.count_iteration(r.b));
-                pass.stmts(r, body);
-            });
-        } else if plan.has_barrier {
-            r.b.push(Stmt::Barrier(r.b.position));
+        let replay = match plan.carrying {
+            Carrying::Sums => Replay::InOwnOrder,
+            Carrying::Selections => Replay::Selected(self.run_and_select(r, stmt, &state)),
+            Carrying::Otherwise if is_counted && state.is_empty() => Replay::LastFirst,
+            Carrying::Otherwise => {
+                let checkpoints = Checkpoints::new(r.b, state, most_iterations(r.old, stmt));
+                self.copy_loop(r, stmt, |pass, r, _, body| {
+                    checkpoints.count_iteration(r.b);
+                    pass.stmts(r, body);
+                });
+                Replay::FromCheckpoints(checkpoints)
+            }
+        };
+        if let Replay::InOwnOrder | Replay::LastFirst = replay {
+            let has_effects = plan.reads_tape
+                || plan.vars.outgoing.iter().any(|&var| self.slice.has_var(var))
+                || plan.filled.iter().any(|&memory| self.slice.has_memory(memory));
+            if has_effects && sweep_goes_on {
+                self.copy(r, stmt);
+            } else if plan.has_barrier {
+                r.b.push(Stmt::Barrier(r.b.position));
+            }
         }
-        self.entered.insert(stmt.label().expect("a loop has a label"), EnteredLoop { entry, checkpoints });
+        self.entered.insert(stmt.label().expect("a loop has a label"), EnteredLoop { entry, replay });
     }
 
     pub(super) fn reverse_loop(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         let plan = self.loop_plan(stmt);
         let entered = stmt.label().and_then(|label| self.entered.remove(label));
-        let EnteredLoop { entry, checkpoints } = entered.expect("the sweep has entered it");
-        for [var, kept] in entry {
-            let value = r.b.get(kept);
-            r.b.set(var, value);
-        }
+        let EnteredLoop { entry, replay } = entered.expect("the sweep has entered it");
+        entry.into_iter().for_each(|[var, kept]| assign(r.b, var, kept));
         let outer = std::mem::replace(&mut self.slice, &plan.slice);
-        match (checkpoints, stmt) {
-            (Some(checkpoints), _) => self.through_checkpoints(r, stmt, &checkpoints),
-            (None, Stmt::For(range)) if !plan.only_sums => self.last_first(r, stmt, range),
-            _ => self.copy_loop(r, stmt, |pass, r, label, _| pass.in_own_order(r, stmt, label)),
+        match (replay, stmt) {
+            (Replay::InOwnOrder, _) => self.copy_loop(r, stmt, |pass, r, label, _| pass.in_own_order(r, stmt, label)),
+            (Replay::LastFirst, Stmt::For(range)) => self.last_first(r, stmt, range),
+            (Replay::LastFirst, _) => unreachable!("the loop is counted"),
+            (Replay::Selected(selections), _) => self.reverse_selected(r, stmt, selections),
+            (Replay::FromCheckpoints(checkpoints), _) => self.through_checkpoints(r, stmt, &checkpoints),
         }
         self.slice = outer;
+    }
+
+    pub(super) fn write_exit(&mut self, r: &mut Rewriter, exit: Option<Value>, label: Label) {
+        if let Some(exit) = exit {
+            let exit = self.value(r, exit);
+            r.b.when(exit, |b| b.push(Stmt::Break(label)));
+        }
     }
 
     /// An iteration that must leave the primal as the next one needs it.
@@ -85,14 +110,12 @@ impl<'a> Reverse<'a> {
         let mut adjoints = self.begin_iteration(r, plan);
         self.sweep(r, body, false);
         let after = Vec::from_iter(state.iter().map(|&var| r.b.get(var)));
-        let exit = exit.map(|exit| self.value(r, exit));
         self.reverse(r, body, &mut adjoints);
         self.end_body(r, adjoints);
         state.into_iter().zip(after).for_each(|(var, value)| r.b.set(var, value));
-        exit.into_iter().for_each(|exit| r.b.when(exit, |b| b.push(Stmt::Break(label))));
+        self.write_exit(r, exit, label);
     }
 
-    /// For a counted loop whose iterations need nothing of the primal but their index.
     fn last_first(&mut self, r: &mut Rewriter, stmt: &Stmt, range: &For) {
         self.copy_loop(r, stmt, |pass, r, _, _| {
             let [start, end, index] = [range.start, range.end, range.index].map(|old| pass.value(r, old));
@@ -122,7 +145,7 @@ impl<'a> Reverse<'a> {
         });
     }
 
-    fn reverse_iteration(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+    pub(super) fn reverse_iteration(&mut self, r: &mut Rewriter, stmt: &Stmt) {
         let mut adjoints = self.begin_iteration(r, self.loop_plan(stmt));
         self.sweep_and_reverse(r, split_exit(stmt).0, &mut adjoints);
         self.end_body(r, adjoints);
@@ -140,7 +163,7 @@ impl<'a> Reverse<'a> {
                 let zero = r.b.constant(r.old.vars[var.index()], 0);
                 r.b.set(var, zero);
             }
-            if self.plan.analysis.usefulness.var_has_derivative(var) && !plan.outgoing.contains(&var) {
+            if self.plan.analysis.usefulness.var_has_derivative(var) && !plan.vars.outgoing.contains(&var) {
                 adjoints.vars.insert(var, HeldAdjoint { current: None, stored: None });
             }
         }

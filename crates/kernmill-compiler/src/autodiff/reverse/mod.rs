@@ -24,10 +24,13 @@ mod adjoint;
 mod checkpoints;
 pub mod function;
 mod iterations;
+mod selections;
+mod slots;
 
 pub(super) use adjoint::{Adjoint, AdjointVar, relaxed};
 use adjoint::{Adjoints, HeldAdjoint};
 use iterations::EnteredLoop;
+use selections::Watch;
 
 use super::activity::{Transfer, converted_half};
 use super::plan::Plan;
@@ -53,6 +56,10 @@ pub struct Reverse<'a> {
     /// What the branch or loop that is being written adds to the adjoints of values from outside it.
     spills: IdMap<Value, AdjointVar>,
     entered: IdMap<Label, EnteredLoop>,
+    /// While a loop that only selects is run: its flags.
+    watch: Option<Watch>,
+    /// While it is reversed: where it has kept its loads.
+    kept_loads: IdMap<Value, Var>,
     refusal: Option<Refusal>,
 }
 
@@ -68,6 +75,8 @@ impl<'a> Reverse<'a> {
             var_adjoints: IdMap::default(),
             spills: IdMap::default(),
             entered: IdMap::default(),
+            watch: None,
+            kept_loads: IdMap::default(),
             refusal: None,
         }
     }
@@ -285,9 +294,16 @@ impl<'a> Reverse<'a> {
 /// As a pass, it writes the primal's slice and keeps nothing.
 impl Pass for Reverse<'_> {
     fn stmt(&mut self, r: &mut Rewriter, stmt: &Stmt) {
+        if let Stmt::Load(values, _) = stmt
+            && let Some(&var) = self.kept_loads.get(values[0])
+        {
+            let kept = r.b.get(var);
+            return r.define(values[0], kept);
+        }
         let Self { plan, slice, tape, .. } = *self;
         slice.write(self, r, &plan.analysis, tape, stmt);
         self.shadows.follow(r, stmt);
+        self.follow_watched(r, stmt);
     }
 
     fn value(&mut self, r: &mut Rewriter, old: Value) -> Value {

@@ -14,9 +14,10 @@
 //! A small buffer that all threads read would still have them all add to the same few elements. So the host may pass several *replicas* of
 //! its shadow, and add those up afterwards. That also keeps the sums short, and so accurate.
 
-use super::add_plainly;
+use super::{add_plainly, unmarked};
 use super::lanes::{self, ALL_BITS, LANES, LaneBits, Term};
 use crate::analysis::uniformity::Uniformity;
+use crate::arguments::header;
 use crate::autodiff::Tangent;
 use crate::autodiff::replay::are_equal;
 use crate::autodiff::reverse::{Adjoint, AdjointVar};
@@ -39,6 +40,8 @@ pub struct Gathered {
     pub kernel: Kernel,
     /// The shadows for which lanes sum their terms.
     pub summed_by_lanes: Vec<MemoryId>,
+    /// The loops whose iterations have them sum only a few terms at a time, each with the most that it has.
+    pub sparse_loops: IdMap<Label, usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +73,9 @@ pub fn gather(kernel: &Kernel, setting: &Setting) -> Gathered {
             && kernel.cooperates.is_some()
             && kernel.workgroup_threads().is_multiple_of(LANES),
         summed_by_lanes: vec![],
+        sparse_loops: IdMap::default(),
     };
-    Gathered { kernel: pass.run(kernel), summed_by_lanes: pass.summed_by_lanes }
+    Gathered { kernel: pass.run(kernel), summed_by_lanes: pass.summed_by_lanes, sparse_loops: pass.sparse_loops }
 }
 
 fn is_addition(stmt: &Stmt) -> bool {
@@ -97,6 +101,7 @@ struct Gather<'a> {
     /// The whole workgroup enters the body that is written next.
     is_together: bool,
     summed_by_lanes: Vec<MemoryId>,
+    sparse_loops: IdMap<Label, usize>,
 }
 
 #[derive(Default)]
@@ -104,7 +109,8 @@ struct OpenBody {
     waiting: Vec<Waiting>,
     /// The memories whose additions cannot be put off beyond the statement that is being written.
     ordered: Vec<bool>,
-    is_in_loop: bool,
+    /// The label of that statement, if it is a loop.
+    open_loop: Option<Label>,
     is_together: bool,
 }
 
@@ -135,7 +141,7 @@ impl Gather<'_> {
         {
             depth -= 1;
         }
-        let is_repeated = self.bodies[depth..].iter().any(|body| body.is_in_loop);
+        let is_repeated = self.bodies[depth..].iter().any(|body| body.open_loop.is_some());
         let waiting = &mut self.bodies[depth].waiting;
         let is_same = |other: &&Waiting| {
             (other.access.memory, other.access.size) == (access.memory, access.size)
@@ -165,7 +171,9 @@ impl Gather<'_> {
             let alike = Vec::from_iter(due.extract_if(.., |waiting| kind(&waiting.access) == kind(&first)));
             let shared = shared_bits(&first);
             let term = |Waiting { access, total }| {
-                let value = total.get(r.b).cleaned(r.b).marked(r.b);
+                let [value, is_live] = total.get(r.b).parts();
+                let [value, mark] = [unmarked(r.b, value), r.b.float(r.b.ty(value), -0.0)];
+                let value = r.b.select(is_live, value, mark);
                 Term { at: self.value(r, access.at), value }
             };
             let terms = Vec::from_iter(alike.into_iter().map(term));
@@ -187,6 +195,12 @@ impl Gather<'_> {
             return add_to_memory(b, access, &terms, replicas, false);
         }
         self.summed_by_lanes.push(access.memory);
+        if let Some(label) = self.bodies.iter().rev().nth(1).and_then(|outer| outer.open_loop)
+            && terms.len() < 1 << shared.count_ones()
+        {
+            let most = self.sparse_loops.get_or_insert_with(label, || 0);
+            *most = terms.len().max(*most);
+        }
         let one_by_one = b.body(|b| add_to_memory(b, access, &terms, replicas, false));
         let summed = b.body(|b| {
             let totals = lanes::reduce_scatter(b, terms, shared);
@@ -210,16 +224,16 @@ impl Gather<'_> {
         let outer = std::mem::replace(&mut self.is_together, is_together);
         stmt.results().iter().for_each(|index| self.depths[index.index()] = depth + 1);
 
-        self.bodies[depth].is_in_loop = stmt.is_loop();
+        self.bodies[depth].open_loop = stmt.label().filter(|_| stmt.is_loop());
         let written = self.nested(r, |pass, r| pass.copy(r, stmt));
-        self.bodies[depth].is_in_loop = false;
+        self.bodies[depth].open_loop = None;
         self.is_together = outer;
         self.bodies[depth].waiting[earlier..].iter().for_each(|waiting| waiting.total.set(r.b, None));
         written.into_iter().for_each(|stmt| r.b.push(stmt));
     }
 }
 
-/// Threads that have summed their terms use one replica for each subgroup, and others one for each lane.
+/// Threads that have summed their terms use one replica for each subgroup, and others one for each lane. A CPU may have one for each core.
 fn add_to_memory(
     b: &mut IrBuilder,
     access: Access,
@@ -235,6 +249,7 @@ fn add_to_memory(
             let subgroup = b.with(BinOp::Div, index, LANES.into());
             let choice = if are_summed { subgroup } else { b.add(index, subgroup) };
             let [mask, len] = [mask, len].map(|word| b.param(Ty::U32, word));
+            let choice = if b.kernel[access.memory].is_summed_by_one_core { b.param(Ty::U32, header::CORE) } else { choice };
             let replica = b.and(choice, mask);
             let start = b.binary(BinOp::Mul, replica, len);
             b.to_index(start)

@@ -55,6 +55,7 @@ impl Shadows {
                 Space::Buffer { .. } => of_buffer(b, primal),
                 _ => b.memory(space.clone(), bytes << u32::from(is_doubled)),
             };
+            b.kernel.memories[memory.index()].is_summed_by_one_core = *space == Space::Shared;
             of_memories.insert(primal, Shadow { memory, is_doubled });
             // Otherwise it starts as zeros, which are right too, but make NaN of an infinite derivative that is left out.
             let has_known_layout = types.len() == 1
@@ -94,7 +95,7 @@ impl Shadows {
         let [value, is_live] = term.parts();
         let access = Access { guard: b.and(access.guard, is_live), ..access };
         if b.kernel[access.memory].space == Space::Private {
-            let value = Tangent::live(b, value).marked(b);
+            let value = unmarked(b, value);
             add_plainly(b, access, value);
         } else {
             b.atomic(AtomicOp::Add, access, value);
@@ -146,6 +147,12 @@ impl Shadows {
 fn found_at(b: &mut IrBuilder, access: Access, found: Value) -> Adjoint {
     let Tangent { value, is_live } = Tangent::from_marked(b, found);
     Tangent { value, is_live: b.and(is_live, access.guard) }.into()
+}
+
+/// The same float, with 0 for -0.
+fn unmarked(b: &mut IrBuilder, value: Value) -> Value {
+    let zero = b.float(b.ty(value), 0.0);
+    b.add(value, zero)
 }
 
 fn add_plainly(b: &mut IrBuilder, access: Access, term: Value) {

@@ -36,10 +36,28 @@ impl Vectoriser<'_> {
             update(b, own.get(2).map_or(op, |&expected| AtomicOp::CompareSwap(expected)), access, own[1])
         };
         let result = (self.use_counts[previous.index()] > 0).then_some(ty);
+        let is_plain_sum = op == AtomicOp::Add && result.is_none() && r.old[old.memory].is_summed_by_one_core;
         let new = if self.lanes == 1 {
             self.or_zeros(r.b, target.access.guard, &[ty], |_, b| smallvec![one_lane(b, &inputs)]).pop()
-        } else if op == AtomicOp::Add && ty.is_integer() && target.shape == LaneShape::UNIFORM {
+        } else if op == AtomicOp::Add && (ty.is_integer() || is_plain_sum) && target.shape == LaneShape::UNIFORM {
             Some(self.add_together(r.b, &target, operand))
+        } else if is_plain_sum && let Some(guess) = self.guess(r.b, &target, |stride| stride == 1) {
+            let is_right = self.is_right(r.b, &target, guess, false);
+            let as_a_vector = |pass: &mut Self, b: &mut IrBuilder| {
+                let at = pass.strided(b, guess.first, 1);
+                let access = Access { guard: pass.accessing(b, &target), ..target.at(b, at) };
+                let before = b.load(ty, access);
+                let after = b.add(before, operand);
+                pass.store_vector(b, &target, guess.first, after)
+            };
+            let was_irregular = self.is_irregular;
+            self.choose(r.b, is_right, as_a_vector, |pass, b| {
+                let accessing = pass.accessing(b, &target);
+                pass.by_lanes(b, accessing, &inputs, None, |_, b, own| Some(one_lane(b, own)));
+                smallvec![]
+            });
+            self.is_irregular = was_irregular;
+            None
         } else {
             let accessing = self.accessing(r.b, &target);
             self.by_lanes(r.b, accessing, &inputs, result, |_, b, own| Some(one_lane(b, own)))
@@ -47,11 +65,12 @@ impl Vectoriser<'_> {
         new.into_iter().for_each(|new| r.define(previous, new));
     }
 
-    /// All lanes add to one integer, as when they count or append to a list. Their total takes a single atomic.
+    /// All lanes add to one place, as when they count or append to a list. Their total takes a single atomic.
     fn add_together(&mut self, b: &mut IrBuilder, target: &VectorAccess, operand: Value) -> Value {
         let ty = b.ty(operand);
         let total = b.var(ty);
-        super::zero(b, [total].into_iter());
+        let nothing = if ty.is_float() { b.float(ty, -0.0) } else { b.constant(ty, 0) };
+        b.set(total, nothing);
         let accessing = self.accessing(b, target);
         let earlier = self.by_lanes(b, accessing, &[operand], Some(ty), |_, b, own| {
             let before = b.get(total);
@@ -73,7 +92,8 @@ impl Vectoriser<'_> {
 /// One lane's atomic, which gives the previous value.
 fn update(b: &mut IrBuilder, op: AtomicOp, access: Access, operand: Value) -> Value {
     let ty = b.ty(operand);
-    if b.kernel[access.memory].space == Space::Shared {
+    let memory = &b.kernel[access.memory];
+    if memory.space == Space::Shared || memory.is_summed_by_one_core {
         let previous = b.load(ty, access);
         let new = updated(b, op, previous, operand);
         b.store(access, new);

@@ -32,8 +32,8 @@ pub struct VectorAccess {
 
 /// A stride that an access may have.
 #[derive(Clone, Copy)]
-struct StrideGuess {
-    first: Value,
+pub struct StrideGuess {
+    pub first: Value,
     stride: u64,
     /// The lanes whose indices agree with it.
     holds: Value,
@@ -141,7 +141,7 @@ impl Vectoriser<'_> {
     }
 
     /// `None` unless the access may have a stride that `suits`.
-    fn guess(
+    pub(super) fn guess(
         &self,
         b: &mut IrBuilder,
         target: &VectorAccess,
@@ -163,7 +163,7 @@ impl Vectoriser<'_> {
     }
 
     /// Whether a guess holds in every lane that takes part, and if it `needs_every_lane`, whether they all do.
-    fn is_right(
+    pub(super) fn is_right(
         &self,
         b: &mut IrBuilder,
         target: &VectorAccess,
@@ -314,7 +314,7 @@ impl Vectoriser<'_> {
         }
     }
 
-    fn store_vector(
+    pub(super) fn store_vector(
         &mut self,
         b: &mut IrBuilder,
         target: &VectorAccess,

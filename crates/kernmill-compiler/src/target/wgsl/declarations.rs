@@ -73,7 +73,9 @@ impl Declared {
         if dialect.has_int16 && is_buffer && any(&needs_atomics) && !any(&rules_out_shorts) {
             Self { cell, layout: CellLayout::Shorts }
         } else if any(&needs_atomics) {
-            Self { cell: if cell.is_float() { cell.unsigned() } else { cell }, layout: CellLayout::Atomic }
+            // A float is added only where the device has an instruction for that.
+            let is_bits = cell.is_float() && !any(&|stmt| matches!(stmt, Stmt::Atomic(_, AtomicOp::Add, ..)));
+            Self { cell: if is_bits { cell.unsigned() } else { cell }, layout: CellLayout::Atomic }
         } else if any(&loads_matrix_of_halves) {
             Self { cell, layout: CellLayout::Halves }
         } else {

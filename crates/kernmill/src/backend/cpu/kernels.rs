@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Mutex;
 
+use kernmill_compiler::arguments::header;
 use kernmill_compiler::passes::vectorise::SUBGROUP_SIZE;
 use kernmill_compiler::target::batches::{Batches, CpuKernel, reserve_scratch};
 use kernmill_compiler::target::interpreter::{Checker, Diagnosis, Plan};
@@ -100,9 +101,16 @@ impl Cpu {
         let batches = kernel.batches(launch.words, self.threads);
         let count = batches.count();
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
-        // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
-        let run =
-            |k: usize| unsafe { kernel.run(&batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
+        let idle_cores = (launch.words[header::CORE] != 0).then(|| Mutex::new(Vec::from_iter(0..self.threads as u32)));
+        let run = |k: usize| {
+            // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
+            let run = |batches: &Batches| unsafe { kernel.run(batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
+            let Some(idle_cores) = &idle_cores else { return run(&batches) };
+            let mut words = launch.words.to_vec();
+            words[header::CORE] = lock(idle_cores).pop().expect("no more shares run at once than there are cores");
+            run(&batches.with_words(&words));
+            lock(idle_cores).push(words[header::CORE]);
+        };
         // A helper that finds no memory leaves its shares to this thread, so that a launch is never half done.
         let left = Mutex::new(vec![]);
         parallel::for_each(count.div_ceil(share) as usize, self.threads, &|k| {

@@ -71,6 +71,7 @@ pub fn open(name: &str, number: usize) -> Result<Opened> {
         },
         units: Default::default(),
         converts_f16: true,
+        atomic_floats: None,
         lane_order: LaneOrder::ByIndex,
         ptx: None,
         target: compiler.target(),

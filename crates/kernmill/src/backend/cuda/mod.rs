@@ -17,6 +17,7 @@ use driver::{CudaContext, Event, call};
 pub use driver::{count, version};
 use graph::{Graph, GraphNode};
 use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::target::TargetSpec;
 use kernmill_lang::tile::Units;
@@ -73,6 +74,7 @@ pub fn open(number: usize) -> Result<Opened> {
             hopper: Architecture::parse("sm_90a", "8.0").is_some_and(|hopper| ptx.runs(hopper)),
         },
         converts_f16: true,
+        atomic_floats: Some(AtomicFloats::of_ptx(ptx)),
         lane_order: LaneOrder::ByIndex,
         ptx: Some(ptx),
         target: TargetSpec::Ptx,

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::passes::lanes::LaneOrder;
 use kernmill_compiler::sorting::sort_by_key;
 use kernmill_compiler::target::TargetSpec;
@@ -23,7 +24,7 @@ const OPTIONAL: [(Feature, Features); 4] = [
     (Feature::Atomic64, Features::SHADER_INT64.union(Features::SHADER_INT64_ATOMIC_ALL_OPS)),
     (Feature::Subgroups, Features::SUBGROUP),
 ];
-/// What timers and users' own WGSL may need.
+/// What timers, sums of floats and users' own WGSL may need.
 const FOR_OTHERS: Features =
     Features::TIMESTAMP_QUERY.union(Features::SHADER_F16).union(Features::SHADER_FLOAT32_ATOMIC);
 /// These let a Vulkan device take our own SPIR-V, and its arguments without a copy.
@@ -182,6 +183,10 @@ pub fn describe(device: &wgpu::Device, name: String, units: Units) -> Info {
         },
         units,
         converts_f16: converts_f16(device),
+        atomic_floats: Some(match device.features().contains(Features::SHADER_FLOAT32_ATOMIC) {
+            true => AtomicFloats::InOwnBuffers,
+            false => AtomicFloats::Missing,
+        }),
         lane_order: lane_order(device),
         ptx: None,
         target: TargetSpec::Wgsl,

@@ -1,20 +1,13 @@
 //! Going through a journal's launches with their derived kernels.
 
+use kernmill_compiler::arguments::header;
 use kernmill_compiler::derivatives::Extra;
-use kernmill_lang::abi::types::Scalar;
 
 use super::floats::FloatLayout;
+use super::replicas::{Adders, Replicas};
 use super::{Contents, Journal, JournalEntry, KeptLaunch};
 use crate::backend::Span;
-use crate::{Buffer, Float, Result, Slice, kernel, thread};
-
-/// The replicas of one shadow have no more scalars than this in all.
-const MOST_REPLICATED_SCALARS: usize = 1 << 21;
-const MOST_REPLICAS: usize = 256;
-/// There is a replica for so many threads that add to each scalar.
-const THREADS_PER_REPLICA: usize = 4;
-/// Where lanes have summed their terms, a loop has every subgroup add to the same elements at about the same time.
-const REPLICAS_FOR_SUBGROUPS: usize = 16;
+use crate::{Buffer, Result};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Mode {
@@ -85,8 +78,8 @@ impl Shadows<'_> {
 /// A shadow as a kernel gets it.
 struct PassedShadow {
     shadow: Buffer<u8>,
-    /// What it adds to in its place, with their number and their type.
-    replicas: Option<(Buffer<u8>, usize, Scalar)>,
+    /// What the kernel adds to in its place.
+    replicas: Option<Replicas>,
 }
 
 impl KeptLaunch {
@@ -95,20 +88,16 @@ impl KeptLaunch {
         let mut passed = vec![];
         for &extra in &derived.extras {
             let (Extra::Shadow(binding) | Extra::ReplicatedShadow { binding, .. }) = extra else { continue };
-            let shadow = shadows.of(self.places[binding])?;
-            let replicas = match (extra, shadows.layout(self.places[binding].0).shadow_scalar()) {
-                (Extra::ReplicatedShadow { is_summed_by_lanes, .. }, Some(scalar)) => {
-                    self.replicas(&shadow, scalar, is_summed_by_lanes)?
-                }
-                _ => None,
-            };
+            let place @ (number, _) = self.places[binding];
+            let shadow = shadows.of(place)?;
+            let replicas = self.adders(extra).map_or(Ok(None), |adders| Replicas::of(&shadow, shadows.layout(number), adders))?;
             passed.push(PassedShadow { shadow, replicas });
         }
         let tape = self.tape.as_ref().map(|tape| tape.filled(&self.call, &self.derivatives)).transpose()?;
 
         let mut call = self.call.call(&self.derivatives.identity(Some(mode)), false)?;
         let mut shadows = passed.iter();
-        for extra in &derived.extras {
+        for &extra in &derived.extras {
             match extra {
                 Extra::Tape => call = tape.as_ref().expect("the launch has a tape").passed_to(call)?,
                 Extra::Extent => {
@@ -117,65 +106,30 @@ impl KeptLaunch {
                 }
                 Extra::Shadow(_) | Extra::ReplicatedShadow { .. } => {
                     let PassedShadow { shadow, replicas } = shadows.next().expect("each has been made");
-                    call = call.pass_extra("gradient", replicas.as_ref().map_or(shadow, |(all, ..)| all))?;
-                    if let Extra::ReplicatedShadow { .. } = extra {
-                        let numbers = replicas
-                            .as_ref()
-                            .map_or([0, 0], |(_, count, scalar)| [count - 1, shadow.len() / scalar.size()]);
+                    call = call.pass_extra("gradient", replicas.as_ref().map_or(shadow, |replicas| &replicas.bytes))?;
+                    if let Some(adders) = self.adders(extra) {
+                        let numbers = replicas.as_ref().map_or([0, 0], |replicas| [replicas.count - 1, replicas.len]);
                         call.arguments.value("replicas", &numbers.map(|number| number as u32));
+                        call.arguments.words[header::CORE] |= u32::from(matches!(adders, Adders::Cores));
                     }
                 }
             }
         }
         self.call.launch(call, derived)?;
-        passed.into_iter().try_for_each(PassedShadow::add_up)
+        let add_up = |PassedShadow { mut shadow, replicas }| replicas.map_or(Ok(()), |replicas| replicas.add_to(&mut shadow));
+        passed.into_iter().try_for_each(add_up)
     }
 
-    fn replicas(
-        &self,
-        shadow: &Slice<u8>,
-        scalar: Scalar,
-        is_summed_by_lanes: bool,
-    ) -> Result<Option<(Buffer<u8>, usize, Scalar)>> {
-        let scalars = (shadow.len() / scalar.size()).max(1);
+    /// `None` unless the argument may have replicas.
+    fn adders(&self, extra: Extra) -> Option<Adders> {
+        let Extra::ReplicatedShadow { binding, is_summed_by_lanes } = extra else { return None };
         let threads = self.call.geometry.threads as usize;
-        let for_subgroups = if is_summed_by_lanes { REPLICAS_FOR_SUBGROUPS.min(threads / 32) } else { 0 };
-        let count = (threads / THREADS_PER_REPLICA / scalars)
-            .max(for_subgroups)
-            .min(MOST_REPLICAS)
-            .min(MOST_REPLICATED_SCALARS / scalars);
-        if count < 2 || shadow.is_empty() {
-            return Ok(None);
-        }
-        let count = 1 << count.ilog2();
-        let mut all = shadow.device().allocate(count * shadow.len())?;
-        FloatLayout::All(scalar).mark(&mut all)?;
-        Ok(Some((all, count, scalar)))
-    }
-}
-
-#[kernel]
-fn add_replicas<T: Float>(replicas: &[T], count: usize, shadow: &mut [T]) {
-    let i = thread::index();
-    let mut sum = shadow[i];
-    for replica in 0..count {
-        sum += replicas[replica * shadow.len() + i];
-    }
-    shadow[i] = sum;
-}
-
-impl PassedShadow {
-    fn add_up(mut self) -> Result<()> {
-        match self.replicas {
-            Some((all, count, Scalar::F64)) => {
-                add_replicas::<f64>(&all.reinterpret(), count, &mut self.shadow.reinterpret_mut())
-                    .launch_each()
-            }
-            Some((all, count, _)) => {
-                add_replicas::<f32>(&all.reinterpret(), count, &mut self.shadow.reinterpret_mut())
-                    .launch_each()
-            }
-            None => Ok(()),
-        }
+        Some(if self.derivatives.kernels.request.buffers[binding].has_replica_for_each_core {
+            Adders::Cores
+        } else if is_summed_by_lanes {
+            Adders::Subgroups(threads)
+        } else {
+            Adders::Threads(threads)
+        })
     }
 }

@@ -11,6 +11,7 @@ mod derived;
 mod differentiate;
 mod floats;
 mod open;
+mod replicas;
 mod tape;
 
 use std::sync::Arc;
@@ -167,12 +168,14 @@ impl Journal {
             Arc::ptr_eq(touch.buffer, held.bytes.storage())
                 && held.bytes.span().is_ok_and(|own| overlap(own, touch.span))
         };
+        let is_aliased = touches.iter().filter(overlaps).count() > 1;
         BufferRequest {
             activity: BufferActivity {
                 dependence,
                 has_halves: layout.is_some_and(|layout| layout.has_halves()),
             },
-            is_aliased: touches.iter().filter(overlaps).count() > 1,
+            has_replica_for_each_core: !is_aliased && layout.is_some_and(|layout| replicas::suit_cores(&held.bytes, layout)),
+            is_aliased,
         }
     }
 

@@ -1,6 +1,6 @@
-//! Scatter-add of `f32`s as integers, for devices that have no atomic addition of floats.
+//! Scatter-add of `f32`s as integers, for wgpu.
 //!
-//! There a float is added by a loop that compares and swaps, and the threads that want one place retry for as long as any other
+//! A compensated sum needs each addition's result. There that takes a loop that compares and swaps, and the threads that want one place retry for as long as any other
 //! wins: with millions of values, for seconds. An integer's addition never retries. So each place first learns the greatest
 //! magnitude among its values, which fixes its binary point, and then adds them in 64 bits.
 
@@ -21,7 +21,7 @@ const NEGATIVE: i64 = 1 << 32;
 
 /// It takes several passes, which a few values do not repay.
 pub fn suits(device: &Device, values: usize) -> bool {
-    device.info().capabilities().atomic_floats == Some(AtomicFloats::Missing)
+    matches!(device.info().atomic_floats, Some(AtomicFloats::Missing | AtomicFloats::InOwnBuffers))
         && device.supports(Feature::Atomic64)
         && values >= 1 << 13
 }

@@ -1,5 +1,4 @@
-//! `path_tracer [WIDTH [OUT.png]]` renders a few spheres, with glam's vectors and an enum of materials. One function
-//! shades a pixel on the device and on the host, and the two pictures are compared.
+//! The path tracer itself and its scene, which the example `recover_colours` uses too.
 
 use glam::{Quat, UVec2, Vec2, Vec3, vec3};
 use kernmill::prelude::*;
@@ -12,7 +11,7 @@ const NEAREST: f32 = 1e-3;
 #[device]
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
-enum Material {
+pub enum Material {
     Matte { colour: Vec3 },
     Metal { colour: Vec3, roughness: f32 },
     Glass { index: f32 },
@@ -21,18 +20,18 @@ enum Material {
 
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
-struct Sphere {
+pub struct Sphere {
     centre: Vec3,
     radius: f32,
-    material: Material,
+    pub material: Material,
 }
 
 #[derive(Clone, Copy, Element)]
 #[repr(C)]
-struct Camera {
+pub struct Camera {
     rotation: Quat,
     position: Vec3,
-    pixels: UVec2,
+    pub pixels: UVec2,
 }
 
 struct Ray {
@@ -108,8 +107,9 @@ fn trace(spheres: &[Sphere], mut ray: Ray, rng: &mut Rng) -> Vec3 {
     Vec3::ZERO
 }
 
+/// The light that reaches one pixel.
 #[device]
-fn shade(spheres: &[Sphere], camera: Camera, pixel: u32) -> [u8; 3] {
+pub fn shade(spheres: &[Sphere], camera: Camera, pixel: u32) -> Vec3 {
     let mut rng = Rng::new(1, pixel.into());
     let size = camera.pixels.as_vec2();
     let corner = UVec2::new(pixel % camera.pixels.x, pixel / camera.pixels.x).as_vec2() - size / 2.0;
@@ -118,17 +118,15 @@ fn shade(spheres: &[Sphere], camera: Camera, pixel: u32) -> [u8; 3] {
         let direction = camera.rotation * vec3(on_screen.x, -on_screen.y, -1.5).normalize();
         trace(spheres, Ray { origin: camera.position, direction }, &mut rng)
     });
-    let light = samples.sum::<Vec3>() / SAMPLES as f32;
+    samples.sum::<Vec3>() / SAMPLES as f32
+}
+
+#[device]
+pub fn to_bytes(light: Vec3) -> [u8; 3] {
     (255.0 * light.saturate().sqrt()).to_array().map(|channel| channel as u8)
 }
 
-#[kernel]
-fn render(spheres: &[Sphere], camera: Camera, picture: &mut [[u8; 3]]) {
-    let pixel = thread::index();
-    picture[pixel] = shade(spheres, camera, pixel as u32);
-}
-
-fn scene() -> Vec<Sphere> {
+pub fn scene() -> Vec<Sphere> {
     let ball = |x: f32, material| Sphere { centre: vec3(x, 1.0, 0.0), radius: 1.0, material };
     vec![
         Sphere {
@@ -143,29 +141,11 @@ fn scene() -> Vec<Sphere> {
     ]
 }
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let width: u32 = std::env::args().nth(1).map_or(Ok(480), |text| text.parse())?;
-    let path = std::env::args_os().nth(2).unwrap_or("path_tracer.png".into());
-    let pixels = UVec2::new(width, width.div_ceil(2));
-    let camera = Camera { rotation: Quat::from_rotation_x(-0.2), position: vec3(0.0, 2.4, 7.0), pixels };
-    let spheres = scene();
-
-    let device = Device::best()?;
-    let mut picture = device.zeros(pixels.element_product() as usize)?;
-    render(&device.upload(&spheres)?, camera, &mut picture).launch_each()?;
-    let picture = picture.read()?;
-    image::save_buffer(&path, picture.as_flattened(), pixels.x, pixels.y, image::ColorType::Rgb8)?;
-    println!("wrote {} on {device}", path.display());
-
-    // A device's `sin` may differ from the host's in its last bit, which now and then sends a ray another way.
-    let agrees = |(pixel, colour): &(u32, [u8; 3])| {
-        shade(&spheres, camera, *pixel).iter().zip(colour).all(|(a, b)| a.abs_diff(*b) <= 1)
-    };
-    let checked = Vec::from_iter((0..).zip(picture).step_by(7));
-    let agreeing = checked.iter().filter(|pixel| agrees(pixel)).count();
-    println!("the host agrees on {agreeing} of the {} pixels that it checked", checked.len());
-    if 100 * agreeing < 99 * checked.len() {
-        return Err("the device and the host drew different pictures".into());
+/// For a picture that is twice as wide as it is high.
+pub fn camera(width: u32) -> Camera {
+    Camera {
+        rotation: Quat::from_rotation_x(-0.2),
+        position: vec3(0.0, 2.4, 7.0),
+        pixels: UVec2::new(width, width.div_ceil(2)),
     }
-    Ok(())
 }
