@@ -26,7 +26,7 @@ use crate::passes::{inline, optimise, shuffle_words, tidy};
 use crate::pipeline::{self, with_deep_stack};
 
 /// A loop is unrolled until a subgroup has so many terms to sum, or its body so many statements.
-const TERMS_IN_TRIP: usize = 32;
+const TERMS_IN_TRIP: usize = 64;
 const LONGEST_TRIP: usize = 2000;
 
 /// All that shapes a launch's derivatives, beside its arguments' identity.
@@ -34,7 +34,7 @@ const LONGEST_TRIP: usize = 2000;
 pub struct DerivativeRequest {
     pub shape: LaunchShape,
     pub buffers: Vec<BufferRequest>,
-    /// The device has subgroups, and summing over them pays there.
+    /// The device has subgroups, whose lanes are in a known order.
     pub has_subgroups: bool,
 }
 
@@ -53,7 +53,7 @@ pub enum Extra {
     /// A buffer of `u32`s, then a `u32` for its threads, and one for each thread's words.
     Tape,
     Shadow(usize),
-    /// The same with room for several replicas, then a `u32` that is one less than their number, and one for the scalars of each.
+    /// The same with room for several replicas, then a `u32` that is one less than their number, and one for the length of each in fours of scalars.
     ReplicatedShadow {
         binding: usize,
         is_summed_by_lanes: bool,
@@ -164,17 +164,19 @@ impl KernelDerivatives {
         for &BufferShadow { binding, memory } in buffers {
             bind(&mut kernel, memory);
             if self.effects[binding].written_at.is_none() && !owned.contains(&memory) {
-                kernel.memories[memory.index()].is_summed_by_one_core = self.request.buffers[binding].has_replica_for_each_core;
+                kernel.memories[memory.index()].is_summed_by_one_core =
+                    self.request.buffers[binding].has_replica_for_each_core;
                 replicas.insert(
                     memory,
-                    Replicas { mask: add_words(&mut kernel, 1), len: add_words(&mut kernel, 1) },
+                    Replicas { mask: add_words(&mut kernel, 1), quads: add_words(&mut kernel, 1) },
                 );
             }
         }
         let setting = gather::Setting { rank, has_subgroups, owned: &owned, replicas: &replicas };
         let gather = |kernel: &Kernel| {
             let gathered = gather::gather(kernel, &setting);
-            with_longer_trips(kernel, &gathered.sparse_loops).map_or(gathered, |unrolled| gather::gather(&unrolled, &setting))
+            with_longer_trips(kernel, &gathered.sparse_loops)
+                .map_or(gathered, |unrolled| gather::gather(&unrolled, &setting))
         };
         let in_whole_workgroups = (has_subgroups && kernel.cooperates.is_none() && kernel.indirect.is_none())
             .then(|| {
@@ -210,8 +212,7 @@ fn with_longer_trips(kernel: &Kernel, loops: &IdMap<Label, usize>) -> Option<Ker
                 && range.unroll == Unroll::BySize
                 && !ir::contains(&range.body, &|inner| inner.is_loop() || inner.is_collective())
             {
-                let most: usize = std::env::var("KM_UNROLL").map_or(TERMS_IN_TRIP, |t| t.parse().unwrap());
-                let copies = (most / terms).min(LONGEST_TRIP / ir::size(&range.body)).max(1);
+                let copies = (TERMS_IN_TRIP / terms).min(LONGEST_TRIP / ir::size(&range.body)).max(1);
                 range.unroll = Unroll::By(1 << copies.ilog2());
             }
         }

@@ -28,7 +28,8 @@ use crate::passes::unroll::ShortLoops;
 use crate::passes::windows::Windows;
 use crate::passes::{
     combine, confine, constant_division, contract, dead_fills, expand_math, faults, indirect, inline,
-    merge_calls, narrow, offsets, optimise, overlap, pairs, sink, tidy, trials, unroll, version_loops,
+    merge_calls, narrow, offsets, optimise, overlap, pairs, sink, tidy, trials, unroll, vector_atomics,
+    version_loops, wide_cells,
 };
 use crate::target::{Calls, Capabilities, Overwrite, Program, wgsl};
 
@@ -176,6 +177,12 @@ impl Prepared {
                 GpuGrid { flat: layout.flat, folded: layout.folded, by_four },
             ));
             kernel = self.hot_arrays.move_to_shared(kernel);
+            if self.is_derived
+                && layout.aligned
+                && device.atomic_floats == Some(AtomicFloats::FlushingWithVectors)
+            {
+                kernel = vector_atomics::join(&kernel);
+            }
             combine::combine(
                 &mut kernel,
                 VectorRules {
@@ -233,10 +240,14 @@ impl Prepared {
                 || device.converts_f16 && matches!(function, Math::FromF16 | Math::ToF16)
         };
         kernel = expand_math::expand(&kernel, device.math, &is_native)?;
+        if target.binds_buffers {
+            kernel = wide_cells::widen(kernel);
+        }
         if let Some(atomics) = device.atomic_floats {
             // The slices of one buffer get one declaration.
             let has_no_own = atomics == AtomicFloats::InOwnBuffers && !self.shared_buffers.is_empty();
-            kernel = if has_no_own { AtomicFloats::Missing } else { atomics }.legalise(&kernel, self.is_derived);
+            kernel =
+                if has_no_own { AtomicFloats::Missing } else { atomics }.legalise(&kernel, self.is_derived);
         }
         kernel = optimise(kernel);
         kernel = if target.is_gpu { contract::fuse(&kernel) } else { contract::remove_marks(&kernel) };

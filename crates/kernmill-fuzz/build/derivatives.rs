@@ -209,7 +209,9 @@ impl Writer {
         self.loops.push(EnclosingLoop { name, is_uniform });
         let body = match self.below(4) {
             1 => {
-                let [first, second] = [(); 2].map(|()| format!("squashed(x[{}] * w[{}])", self.index("x.len()"), self.index("w.len()")));
+                let [first, second] = [(); 2].map(|()| {
+                    format!("squashed(x[{}] * w[{}])", self.index("x.len()"), self.index("w.len()"))
+                });
                 let (place, other) = (self.index("3"), self.condition());
                 format!(
                     "let found = {first};\nmarks[{place}] += 1;\nif found < a && marks[k % 3] % 4 != 3 {{\na = found;\n}}\nif {other} {{\nb = {second};\n}}\n{}\n",

@@ -69,10 +69,14 @@ enum Outcome {
     Differs,
 }
 
-/// Compares `cases` on every device, prints each mismatch and a summary, and says whether all agreed.
+/// Compares `cases` on every device or the one that `KERNMILL_DEVICE` names, prints each mismatch and a summary, and says whether all agreed.
 pub fn run_derivatives(cases: &[DerivedCase]) -> bool {
     let mut agreed = true;
-    for device in devices().into_iter().chain(open("check")) {
+    let chosen = match std::env::var("KERNMILL_DEVICE") {
+        Ok(name) => vec![Device::open(&name).expect("`KERNMILL_DEVICE` names a device")],
+        Err(_) => devices().into_iter().chain(open("check")).collect(),
+    };
+    for device in chosen {
         if ![Feature::F64, Feature::Atomic64, Feature::Subgroups]
             .into_iter()
             .all(|feature| device.supports(feature))

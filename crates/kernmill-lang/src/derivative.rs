@@ -18,7 +18,7 @@ intrinsics! {
 
     /// `function(input)`, with the derivative that `backward` gives in place of its own. It is for kernels and device functions.
     ///
-    /// `backward` takes the input and a gradient of the result, and gives the input's gradient, which must be linear in the result's. Pass
+    /// `backward` takes the input and a gradient of the result, and gives the input's gradient, which must be linear in the result's, or it is refused. Pass
     /// several inputs as a tuple. What `function` captures is still differentiated through its code.
     ///
     /// ```

@@ -16,7 +16,8 @@ pub type Named = (&'static str, fn(&Bench) -> Result<Row>);
 pub fn run(bench: &Bench) -> Result<Vec<Row>> {
     let own: [Named; 2] = [("nbody", nbody::gradient), ("matmul", tiled::gradient)];
     let chosen = own.iter().chain(&kernels::GRADIENTS).filter(|(name, _)| bench.wants(name));
-    let mut rows: Vec<_> = chosen.map(|&(name, row)| Ok(Row { name, ..row(bench)? })).collect::<Result<_>>()?;
+    let mut rows: Vec<_> =
+        chosen.map(|&(name, row)| Ok(Row { name, ..row(bench)? })).collect::<Result<_>>()?;
     if rows.is_empty() {
         return Err("--only matches none of the kernels".into());
     }
@@ -56,12 +57,10 @@ pub fn measure<A: Element, T: Element, const N: usize>(
     let [reverse, other_size] =
         reverse.collect::<Result<Vec<_>>>()?.into_iter().fold([0.0; 2], |[a, b], [c, d]| [a + c, b + d]);
     if !(forward - reverse).abs().le(&(TOLERANCE * size.max(other_size))) {
-        return Err(format!(
-            "a gradient is wrong: reverse mode gives {reverse}, and forward mode {forward}"
-        )
-        .into());
+        return Err(
+            format!("a gradient is wrong: reverse mode gives {reverse}, and forward mode {forward}").into()
+        );
     }
-    if std::env::var("KM_PROFILE").is_ok() { eprintln!("{}", device.profile(|| eval(&vjp(&inputs, &seed, &operation)))?); }
     let mut both = || on_device(device, || eval(&vjp(&inputs, &seed, &operation)));
     let mut alone = || on_device(device, || eval(&operation(&inputs)));
     Row::measure("", len, &mut both, Some(("the kernel alone", &mut alone)))

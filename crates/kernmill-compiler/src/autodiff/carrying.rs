@@ -29,7 +29,10 @@ pub fn classify(kernel: &Kernel, usefulness: &Usefulness, body: &[Stmt], carried
     let mut flow = Flow { kernel, usefulness, values: IdMap::default(), vars, has_leaked: false };
     flow.body(body);
     let all_end_as = |shares: &dyn Fn(Var) -> [Share; 2]| {
-        !flow.has_leaked && carried.iter().all(|&var| flow.vars[&var] == Share::Same(var) || shares(var).contains(&flow.vars[&var]))
+        !flow.has_leaked
+            && carried
+                .iter()
+                .all(|&var| flow.vars[&var] == Share::Same(var) || shares(var).contains(&flow.vars[&var]))
     };
     if all_end_as(&|var| [Share::Sum(var); 2]) {
         Carrying::Sums
@@ -62,7 +65,8 @@ impl Share {
     fn plus(self, other: Self) -> Self {
         match (self, other) {
             (Self::Nothing, Self::Nothing) => Self::Nothing,
-            (Self::Nothing, Self::Same(var) | Self::Sum(var)) | (Self::Same(var) | Self::Sum(var), Self::Nothing) => Self::Sum(var),
+            (Self::Nothing, Self::Same(var) | Self::Sum(var))
+            | (Self::Same(var) | Self::Sum(var), Self::Nothing) => Self::Sum(var),
             _ => Self::Other,
         }
     }

@@ -26,26 +26,38 @@ pub struct LoopVars {
 
 impl LoopVars {
     /// `liveness` is that of the kernel before its breaks were removed, which is the more exact.
-    pub fn of(kernel: &Kernel, usefulness: &Usefulness, liveness: &Liveness, outer_exits: &OuterExits, stmt: &Stmt) -> Self {
+    pub fn of(
+        kernel: &Kernel,
+        usefulness: &Usefulness,
+        liveness: &Liveness,
+        outer_exits: &OuterExits,
+        stmt: &Stmt,
+    ) -> Self {
         let label = stmt.label().expect("a loop has a label");
         let (body, _) = split_exit(stmt);
         let is_live_at = |exit: Label, var: Var| liveness.at_exit[exit].contains(Storage::Var(var));
         let is_live_after = |&var: &Var| {
-            is_live_at(label, var) || outer_exits[label].iter().any(|&(exit, flag)| flag == var || is_live_at(exit, var))
+            is_live_at(label, var)
+                || outer_exits[label].iter().any(|&(exit, flag)| flag == var || is_live_at(exit, var))
         };
         let mut live_at_head = vars_of(body);
         live_at_head.retain(|&var| liveness.at_head[label].contains(Storage::Var(var)));
         let assigned = assigned(&Vec::from_iter(stmt.bodies()));
         let outgoing = Vec::from_iter(assigned.iter().copied().filter(is_live_after));
         let mut active = assigned.clone();
-        active.retain(|var| usefulness.var_has_derivative(*var) && (live_at_head.contains(var) || outgoing.contains(var)));
+        active.retain(|var| {
+            usefulness.var_has_derivative(*var) && (live_at_head.contains(var) || outgoing.contains(var))
+        });
 
         let has_other_effects = |inner: &Stmt| {
-            let writes = Transfer::of(kernel, inner).is_some_and(|(transfer, _)| !matches!(transfer, Transfer::Read(_)));
+            let writes = Transfer::of(kernel, inner)
+                .is_some_and(|(transfer, _)| !matches!(transfer, Transfer::Read(_)));
             inner.is_collective() || writes && usefulness.is_differentiated(kernel, inner)
         };
         let carrying = match carrying::classify(kernel, usefulness, body, &active) {
-            Carrying::Selections if active.len() > MOST_SELECTED || contains(body, &has_other_effects) => Carrying::Otherwise,
+            Carrying::Selections if active.len() > MOST_SELECTED || contains(body, &has_other_effects) => {
+                Carrying::Otherwise
+            }
             other => other,
         };
         Self { live_at_head, assigned, outgoing, active, carrying }
@@ -56,7 +68,9 @@ impl LoopVars {
         let loads_repeatedly = |inner: &Stmt| {
             inner.is_loop() && inner.contains(&|load| load.touches(memory) && matches!(load, Stmt::Load(..)))
         };
-        self.carrying == Carrying::Selections && kernel[memory].space == Space::Private && !contains(split_exit(stmt).0, &loads_repeatedly)
+        self.carrying == Carrying::Selections
+            && kernel[memory].space == Space::Private
+            && !contains(split_exit(stmt).0, &loads_repeatedly)
     }
 }
 
@@ -86,10 +100,14 @@ impl LoopPlan {
         let mut filled = vec![];
         let mut kept_loads = vec![];
         walk(body, &mut |inner| match inner {
-            Stmt::Store(access, _) if !filled.contains(&access.memory) && !is_confined_to(kernel, access.memory, body) => {
+            Stmt::Store(access, _)
+                if !filled.contains(&access.memory) && !is_confined_to(kernel, access.memory, body) =>
+            {
                 filled.push(access.memory);
             }
-            Stmt::Load(values, access) if analysis.is_repeatable(inner) && vars.keeps_loads(kernel, stmt, access.memory) => {
+            Stmt::Load(values, access)
+                if analysis.is_repeatable(inner) && vars.keeps_loads(kernel, stmt, access.memory) =>
+            {
                 kept_loads.push(values[0]);
             }
             _ => {}
@@ -104,7 +122,9 @@ impl LoopPlan {
             },
             carried: incoming.iter().copied().filter(|var| vars.assigned.contains(var)).collect(),
             fresh: vars.assigned.iter().copied().filter(|var| !vars.live_at_head.contains(var)).collect(),
-            reads_tape: contains(body, &|inner| inner.results().iter().any(|&result| analysis.is_taped(result))),
+            reads_tape: contains(body, &|inner| {
+                inner.results().iter().any(|&result| analysis.is_taped(result))
+            }),
             has_barrier: contains(body, &is_barrier),
             vars,
             slice,
@@ -142,4 +162,3 @@ fn memory_is_order_free(analysis: &Analysis, body: &[Stmt], filled: &[MemoryId])
         }
     })
 }
-

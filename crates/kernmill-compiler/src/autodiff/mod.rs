@@ -17,6 +17,7 @@
 //! | `replay` | Which loads give the same value if the primal is run again? The `tape` keeps the others' values. |
 //! | `slice` | Which statements of the primal must be run again? |
 //! | `carrying`, `loops` | Which loops need no checkpoints, and what do the others keep? |
+//! | [`linearity`] | Is a user's own derivative linear in its seed? |
 //! | [`plan`] | All of those together |
 //! | [`shadows`] | How do threads add to a shadow with few atomics? |
 //!
@@ -25,6 +26,7 @@
 mod activity;
 mod carrying;
 pub mod forward;
+pub mod linearity;
 mod loops;
 pub mod plan;
 mod refusals;

@@ -63,11 +63,16 @@ impl Plan {
         let mut loop_vars = IdMap::default();
         walk(&analysis.kernel.body, &mut |stmt| {
             if let Some(label) = stmt.label().filter(|_| analysis.is_reversed(stmt)) {
-                loop_vars.insert(label, LoopVars::of(&analysis.kernel, &analysis.usefulness, &liveness, &outer_exits, stmt));
+                loop_vars.insert(
+                    label,
+                    LoopVars::of(&analysis.kernel, &analysis.usefulness, &liveness, &outer_exits, stmt),
+                );
             }
         });
         analysis.repeatable = replay::repeatable_memories(&analysis.kernel, &|stmt, memory| {
-            stmt.label().and_then(|label| loop_vars.get(label)).is_some_and(|vars| !vars.keeps_loads(&analysis.kernel, stmt, memory))
+            stmt.label()
+                .and_then(|label| loop_vars.get(label))
+                .is_some_and(|vars| !vars.keeps_loads(&analysis.kernel, stmt, memory))
         });
         let slice = PrimalSlice::of(&analysis, &analysis.kernel.body, ends.outputs, &[]);
         let mut taped = vec![];

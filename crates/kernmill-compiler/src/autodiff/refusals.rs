@@ -33,8 +33,9 @@ fn obstacle(kernel: &Kernel, usefulness: &Usefulness, stmt: &Stmt) -> Option<&'s
             let is_active = |value: &Value| activity.of_value(*value) != Dependence::None;
             let reaches_active =
                 inline.access.is_some_and(|own| activity.of_memory(own.memory) != Dependence::None);
-            // An argument that is passed by its address is a tensor map, which may describe any buffer.
-            let has_map = inline.text.iter().any(|piece| matches!(piece, Piece::Argument(_)));
+            // An argument that is passed by its address is a tensor map, which may describe any buffer. Plain tiles never use theirs.
+            let has_map = inline.text.iter().any(|piece| matches!(piece, Piece::Argument(_)))
+                && kernel.use_counts()[inline.outputs[0].index()] > 0;
             (kernel.uses(stmt).iter().any(is_active) || reaches_active || has_map).then_some("inline PTX")
         }
         Stmt::Atomic(_, AtomicOp::Swap | AtomicOp::CompareSwap(_), access, operand)

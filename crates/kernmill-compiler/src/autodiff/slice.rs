@@ -105,6 +105,11 @@ impl PrimalSlice {
         for &result in stmt.results() {
             let ty = r.old[result].ty;
             let new = match tape.filter(|_| analysis.is_taped(result)) {
+                Some(tape) if matches!(stmt, Stmt::LoadUniform(..)) => {
+                    // Each thread reads its own tape, but a barrier may depend on the value.
+                    let own = tape.read(r.b, ty);
+                    r.b.broadcast(&[own])[0]
+                }
                 Some(tape) => tape.read(r.b, ty),
                 None => r.b.constant(ty, 0),
             };

@@ -51,8 +51,9 @@ impl Tangent {
 
     pub fn plus(self, b: &mut IrBuilder, other: Self) -> Self {
         let value = match (constant(b, self.value), constant(b, other.value)) {
-            (Some(0.0), _) => other.value,
+            // It comes first, since an integer operand's missing tangent may have another type.
             (_, Some(0.0)) => self.value,
+            (Some(0.0), _) => other.value,
             _ => b.add(self.value, other.value),
         };
         Self { value, is_live: b.or(self.is_live, other.is_live) }

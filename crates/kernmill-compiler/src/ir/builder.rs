@@ -177,7 +177,14 @@ impl IrBuilder {
 
     /// A new memory. If it is shared, it starts as zeros.
     pub fn memory(&mut self, space: Space, bytes: u64) -> MemoryId {
-        self.kernel.memories.push(Memory { space, bytes, zeroed: true, is_summed_by_one_core: false, align: 16, position: self.position });
+        self.kernel.memories.push(Memory {
+            space,
+            bytes,
+            zeroed: true,
+            is_summed_by_one_core: false,
+            align: 16,
+            position: self.position,
+        });
         MemoryId(self.kernel.memories.len() as u32 - 1)
     }
 

@@ -85,6 +85,8 @@ impl Architecture {
     pub const OLDEST: Self = Self::new(50, [6, 0]);
     /// The first with `atom.add.f64`.
     pub const ATOMIC_F64: Self = Self::new(60, [6, 0]);
+    /// The first with `red.add.v4.f32`.
+    pub const VECTOR_ATOMICS: Self = Self::new(90, [8, 1]);
 
     pub const fn new(capability: u32, version: [u32; 2]) -> Self {
         Self { capability, specific: false, version }

@@ -207,7 +207,7 @@ impl Kernel {
         memories.filter(|memory| memory.space == *space).map(Memory::padded_bytes).sum()
     }
 
-    /// The type in which all of a memory is accessed, or `U32` if there is no one such type.
+    /// The type in which all of a memory is accessed, or bits as wide as its atomics if there is no one such type.
     pub fn cell_ty(&self, memory: MemoryId) -> Ty {
         let mut types = vec![];
         walk(&self.body, &mut |stmt| {
@@ -221,7 +221,14 @@ impl Kernel {
             }
         });
         types.dedup();
-        if let [only] = types[..] { only } else { Ty::U32 }
+        let is_wide_atomic = |stmt: &Stmt| {
+            matches!(stmt, Stmt::Atomic(_, _, Access { size: 8, .. }, _)) && stmt.touches(memory)
+        };
+        match types[..] {
+            [only] => only,
+            _ if super::contains(&self.body, &is_wide_atomic) => Ty::U64,
+            _ => Ty::U32,
+        }
     }
 
     /// Whether `value` is computed only from constants and from arguments, built-ins and results that pass `test`.

@@ -292,5 +292,12 @@ fn memory(words: &[&str]) -> Option<Memory> {
         _ => return None,
     };
     let bytes = if matches!(space, Space::Buffer { .. } | Space::Page) { 0 } else { number(words.get(1)?)? };
-    Some(Memory { space, bytes, zeroed: !words.contains(&"uninitialised"), is_summed_by_one_core: false, align: 16, position: &POSITION })
+    Some(Memory {
+        space,
+        bytes,
+        zeroed: !words.contains(&"uninitialised"),
+        is_summed_by_one_core: false,
+        align: 16,
+        position: &POSITION,
+    })
 }

@@ -30,7 +30,9 @@ pub enum AtomicFloats {
     InOwnBuffers,
     /// Its instruction takes a subnormal `f32` in a buffer for zero, as in PTX. Only tiny addends need the loop.
     Flushing,
-    /// The same, and it has none for `f64`, as before `sm_60`.
+    /// The same, and it has [another for vectors](super::vector_atomics), as from `sm_90` on.
+    FlushingWithVectors,
+    /// The same as `Flushing`, and it has none for `f64`, as before `sm_60`.
     FlushingWithoutF64,
 }
 
@@ -39,14 +41,21 @@ const LEAST_SAFE_ADDEND: f64 = 1.0 / (1u128 << 100) as f64;
 
 impl AtomicFloats {
     pub fn of_ptx(gpu: Architecture) -> Self {
-        if gpu.runs(Architecture::ATOMIC_F64) { Self::Flushing } else { Self::FlushingWithoutF64 }
+        if gpu.runs(Architecture::VECTOR_ATOMICS) {
+            Self::FlushingWithVectors
+        } else if gpu.runs(Architecture::ATOMIC_F64) {
+            Self::Flushing
+        } else {
+            Self::FlushingWithoutF64
+        }
     }
 
     /// A kernel that `is_derived` is another's derivative. It never looks at a sum that is under way, and may lose a subnormal term.
     pub fn legalise(self, kernel: &Kernel, is_derived: bool) -> Kernel {
         let use_counts = kernel.use_counts();
         let is_buffer = |memory: &Memory| matches!(memory.space, Space::Buffer { .. });
-        let mut only_sums = Vec::from_iter(kernel.memories.iter().map(|memory| is_derived || is_buffer(memory)));
+        let mut only_sums =
+            Vec::from_iter(kernel.memories.iter().map(|memory| is_derived || is_buffer(memory)));
         walk(&kernel.body, &mut |stmt| {
             let Some(access) = stmt.access() else { return };
             only_sums[access.memory.index()] &= match stmt {
@@ -70,9 +79,11 @@ impl Legalise {
         match self.target {
             AtomicFloats::Missing => false,
             AtomicFloats::InOwnBuffers => {
-                self.only_sums[memory.index()] && kernel[memory].space != Space::Shared && kernel.cell_ty(memory) == Ty::F32
+                self.only_sums[memory.index()]
+                    && kernel[memory].space != Space::Shared
+                    && kernel.cell_ty(memory) == Ty::F32
             }
-            AtomicFloats::Flushing => true,
+            AtomicFloats::Flushing | AtomicFloats::FlushingWithVectors => true,
             AtomicFloats::FlushingWithoutF64 => ty == Ty::F32,
         }
     }
@@ -92,7 +103,8 @@ impl Pass for Legalise {
         let access = self.access(r, access);
         let addend = self.value(r, addend);
         let found = r.b.var(ty);
-        let swaps = self.only_sums[memory.index()] && (!has_instruction || self.target == AtomicFloats::InOwnBuffers);
+        let swaps =
+            self.only_sums[memory.index()] && (!has_instruction || self.target == AtomicFloats::InOwnBuffers);
         let in_a_loop = |b: &mut IrBuilder| {
             if swaps {
                 return add_by_swaps(b, access, addend);

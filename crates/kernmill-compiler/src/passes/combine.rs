@@ -190,7 +190,7 @@ impl Combiner<'_> {
 }
 
 /// Whether no access may be moved across it.
-fn blocks_every_access(stmt: &Stmt) -> bool {
+pub(super) fn blocks_every_access(stmt: &Stmt) -> bool {
     stmt.is_compound()
         || stmt.is_collective()
         || matches!(stmt, Stmt::Atomic(..) | Stmt::Inline(_) | Stmt::Call(_))
@@ -198,13 +198,13 @@ fn blocks_every_access(stmt: &Stmt) -> bool {
 
 /// An index as a constant plus multiples of values, which holds however it wraps.
 #[derive(Default)]
-struct Affine {
-    terms: Vec<Multiple>,
-    constant: u64,
+pub(super) struct Affine {
+    pub terms: Vec<Multiple>,
+    pub constant: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Multiple {
+pub(super) struct Multiple {
     value: Value,
     factor: u64,
 }
@@ -213,7 +213,7 @@ impl Affine {
     /// How many operations deep an index is taken apart.
     const DEPTH: u32 = 6;
 
-    fn of(kernel: &Kernel, value: Value) -> Self {
+    pub fn of(kernel: &Kernel, value: Value) -> Self {
         let mut sum = Self::default();
         sum.add(kernel, value, 1, Self::DEPTH);
         sort(&mut sum.terms);
@@ -241,7 +241,7 @@ impl Affine {
     }
 
     /// Whether all of it but the constant is a multiple of `count`.
-    fn steps_by(&self, count: u64) -> bool {
+    pub fn steps_by(&self, count: u64) -> bool {
         self.terms.iter().all(|term| term.factor.is_multiple_of(count))
     }
 }

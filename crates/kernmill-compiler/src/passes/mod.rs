@@ -31,8 +31,10 @@ pub mod sink;
 pub mod trials;
 pub mod unroll;
 pub mod untangle;
+pub mod vector_atomics;
 pub mod vectorise;
 pub mod version_loops;
+pub mod wide_cells;
 pub mod windows;
 
 use self::simplify::SmallBranches;

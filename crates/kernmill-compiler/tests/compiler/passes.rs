@@ -38,6 +38,8 @@ fn run(pass: &str, mut kernel: Kernel) -> Kernel {
     match pass {
         "atomic_floats" | "atomic_sums" => return AtomicFloats::Missing.legalise(&kernel, false),
         "shuffle_words" => return shuffle_words::split(&kernel),
+        "vector_atomics" => return vector_atomics::join(&kernel),
+        "wide_cells" => return optimise(wide_cells::widen(kernel)),
         "confine" => return tidy(confine::confine(kernel)),
         "constant_division" => return constant_division::expand(kernel),
         "dead_fills" => return dead_fills::remove(&kernel).unwrap(),

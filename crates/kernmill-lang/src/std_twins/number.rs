@@ -132,7 +132,11 @@ pub trait HalfMethods<T: Half> {
     }
 
     fn from_f64(value: f64) -> T {
-        let kept = f64::from_bits(value.to_bits() & T::ROUNDED_BITS);
+        let kept = crate::derivative::with_derivative(
+            value,
+            |x| f64::from_bits(x.to_bits() & T::ROUNDED_BITS),
+            |_, seed| seed,
+        );
         if value.is_nan() { value } else { kept }.cast()
     }
 

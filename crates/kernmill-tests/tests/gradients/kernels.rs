@@ -4,7 +4,7 @@ use glam::{Quat, Vec3};
 use kernmill::prelude::*;
 use kernmill::tile::{self, Tensor, TensorMut, Tile};
 use kernmill::{AtomicNumber, Result, jvp, stop_gradient, vjp, with_derivative};
-use kernmill_testkit::{Random, cases, has};
+use kernmill_testkit::{Random, cases, fails, has};
 
 cases![
     gathers_branches_and_early_returns,
@@ -24,6 +24,11 @@ cases![
     a_value_that_all_threads_store_counts_once if kernmill_testkit::unchecked,
     a_function_steers_its_own_derivative,
     a_map_of_many_floats,
+    a_derivative_that_is_not_linear_is_refused,
+    a_power_of_zero_and_a_rounding_to_bf16 if has(Feature::F64),
+    fields_of_two_widths if has(Feature::Atomic64),
+    a_barrier_that_depends_on_a_taped_broadcast,
+    gathers_of_vectors,
 ];
 
 pub fn floats(seed: u64, len: usize) -> Vec<f32> {
@@ -188,7 +193,8 @@ fn product_until_small<T: Float>(x: &[T], first: usize) -> T {
 
 #[kernel]
 fn products_until_small<T: Float>(x: &[T], out: &mut [T]) {
-    out[thread::index()] = (0..thread::index()).fold(T::ZERO, |sum, first| sum + product_until_small(x, first));
+    out[thread::index()] =
+        (0..thread::index()).fold(T::ZERO, |sum, first| sum + product_until_small(x, first));
 }
 
 async fn a_value_that_is_returned_from_a_loop(device: Device) -> Result<()> {
@@ -497,4 +503,120 @@ async fn a_map_of_many_floats(device: Device) -> Result<()> {
             .map(device_fn!(|coefficients: [T; 6]| iterated(coefficients)))
     }
     agrees_with_differences(&device, 24, operation, operation)
+}
+
+async fn a_derivative_that_is_not_linear_is_refused(device: Device) -> Result<()> {
+    let x = device.array(&[2.0f32], [1]);
+    macro_rules! gradient {
+        ($backward:expr) => {
+            grad(&x, |x| x.map(device_fn!(|x: f32| 10.0 * with_derivative(x, |x| x, $backward))).sum())
+                .to_vec()
+        };
+    }
+    let refused = [
+        gradient!(|_, seed: f32| seed.clamp(-0.5, 0.5)),
+        gradient!(|_, seed: f32| if seed > 0.0 { seed } else { 0.0 }),
+        gradient!(|x, seed: f32| seed + x),
+        gradient!(|x, _: f32| x),
+    ];
+    for gradient in refused {
+        fails(gradient, kernmill::ErrorKind::Compile, &["linear in its seed", "kernels.rs"]);
+    }
+    let series = gradient!(|x: f32, seed: f32| {
+        let mut term = x;
+        term *= seed;
+        let mut sum = 0.0;
+        for k in 1..x as u32 + 2 {
+            term = term / k as f32;
+            sum += if x > 0.0 { term } else { 0.0 };
+        }
+        sum * 3.0
+    });
+    assert_close(&series?, &[100.0]);
+    Ok(())
+}
+
+#[kernel]
+fn powers(x: &[f64], out: &mut [f64]) {
+    for k in 0..3 {
+        out[k as usize] = x[0].powi(k);
+    }
+    out[3] = bf16::from_f64(x[0]).to_f64();
+}
+
+async fn a_power_of_zero_and_a_rounding_to_bf16(device: Device) -> Result<()> {
+    let x = device.array(&[3.0f64], [1]);
+    let operation =
+        |x: &Array<f64>| Array::<f64>::custom("powers", x, [4], |x, out| powers(x, out).launch(1));
+    assert_eq!(jvp(&x, &x, operation).1.to_vec()?, [0.0, 3.0, 18.0, 3.0]);
+    assert_eq!(grad(&x, |x| operation(x).sum()).to_vec()?, [8.0]);
+    Ok(())
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Element)]
+#[repr(C)]
+struct Mixed {
+    place: f64,
+    mass: f32,
+    charge: f32,
+}
+
+#[kernel]
+fn moments(particles: &[Mixed], out: &mut [f64]) {
+    let Mixed { place, mass, charge } = particles[thread::index() / 100];
+    out[thread::index()] = place * f64::from(mass - 2.0 * charge);
+}
+
+async fn fields_of_two_widths(device: Device) -> Result<()> {
+    let particles = device.array(&[Mixed { place: 2.0, mass: 3.0, charge: 1.0 }; 2], [2]);
+    let gradient = grad(&particles, |particles| {
+        Array::<f64>::custom("moments", particles, [200], |particles, out| {
+            moments(particles, out).launch_each()
+        })
+        .sum()
+    });
+    assert_eq!(gradient.to_vec()?, [Mixed { place: 100.0, mass: 200.0, charge: -400.0 }; 2]);
+    Ok(())
+}
+
+#[kernel(workgroup = 4)]
+fn relax<T: Float>(x: &[T], out: &mut [T], rounds: usize) {
+    let t = thread::index();
+    let ring = workgroup::shared::<[T; 4]>();
+    let mut own = x[t] * 0.2.cast() + T::ONE;
+    for _ in 0..2 {
+        for _ in 0..rounds {
+            if workgroup::broadcast(own) < 0.01.cast() {
+                break;
+            }
+            ring[t] = own;
+            workgroup::barrier();
+            own *= ring[(t + 1) % 4];
+            workgroup::barrier();
+        }
+    }
+    out[t] = own;
+}
+
+async fn a_barrier_that_depends_on_a_taped_broadcast(device: Device) -> Result<()> {
+    fn operation<T: Float>(x: &Array<T>) -> Array<T> {
+        Array::custom("relax", x, [4], |x, out| relax(x, out, 2).launch(Grid::workgroups(1)))
+    }
+    agrees_with_differences(&device, 4, operation, operation)
+}
+
+#[kernel]
+fn gather_vectors<T: Float>(x: &[T], out: &mut [T]) {
+    let i = thread::index();
+    let [quad, pair] = [4 * (i * 7 % 5), 2 * (i * 3 % 11)];
+    let last = if x[quad + 1] > T::ZERO { x[quad + 3] } else { T::ONE };
+    out[i] = x[quad] * x[quad + 1] * last + x[pair] * x[pair + 1].sin();
+}
+
+/// Hopper adds to those with one instruction each. So many threads add to replicas, which have room for 24.
+async fn gathers_of_vectors(device: Device) -> Result<()> {
+    fn operation<T: Float>(x: &Array<T>) -> Array<T> {
+        Array::custom("gather", x, [500], |x, out| gather_vectors(x, out).launch_each())
+    }
+    agrees_with_differences(&device, 22, operation, operation)
 }

@@ -170,7 +170,7 @@ async fn a_long_loop_keeps_the_root_of_its_steps(device: Device) -> Result<()> {
         let (_, expected) = (0..steps)
             .fold((1.0f32, 1.0), |(x, gradient), _| (x - 0.01 * x * x, gradient * (1.0 - 0.02 * x)));
         assert_close(&gradient.to_vec()?[..1], &[expected]);
-        Ok::<_, kernmill::Error>(device.statistics().peak_bytes() as usize / (4 * LEN))
+        Ok::<_, kernmill::Error>(device.statistics().peak_bytes() / (4 * LEN))
     };
     let arrays = peak_of(400)?;
     assert!(arrays <= 4 * 20, "400 steps kept {arrays} arrays");

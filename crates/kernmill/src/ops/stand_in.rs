@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::ir::Architecture;
+use kernmill_compiler::passes::atomic_floats::AtomicFloats;
 use kernmill_compiler::target::ptx;
 use kernmill_compiler::target::{Program, TargetSpec};
 use kernmill_lang::tile::Units;

@@ -83,7 +83,9 @@ impl<'a> Reverse<'a> {
         entry.into_iter().for_each(|[var, kept]| assign(r.b, var, kept));
         let outer = std::mem::replace(&mut self.slice, &plan.slice);
         match (replay, stmt) {
-            (Replay::InOwnOrder, _) => self.copy_loop(r, stmt, |pass, r, label, _| pass.in_own_order(r, stmt, label)),
+            (Replay::InOwnOrder, _) => {
+                self.copy_loop(r, stmt, |pass, r, label, _| pass.in_own_order(r, stmt, label))
+            }
             (Replay::LastFirst, Stmt::For(range)) => self.last_first(r, stmt, range),
             (Replay::LastFirst, _) => unreachable!("the loop is counted"),
             (Replay::Selected(selections), _) => self.reverse_selected(r, stmt, selections),

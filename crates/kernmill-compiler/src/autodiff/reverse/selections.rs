@@ -45,7 +45,11 @@ impl Reverse<'_> {
         let mut holder = |&value: &Value| (value, r.b.var(r.old[value].ty));
         let index = stmt.results().first().map(&mut holder);
         let loads: IdMap<_, _> = plan.kept_loads.iter().map(holder).collect();
-        let saved = state.iter().map(|&[_, copy]| copy).chain(index.map(|(_, var)| var)).chain(loads.values().copied());
+        let saved = state
+            .iter()
+            .map(|&[_, copy]| copy)
+            .chain(index.map(|(_, var)| var))
+            .chain(loads.values().copied());
         let slots = Slots::new(r.b, &Vec::from_iter(saved), plan.vars.active.len() as u32);
         let is_replaced = Vec::from_iter(plan.vars.active.iter().map(|_| r.b.var(Ty::Bool)));
         let [no, yes] = [false, true].map(|truth| r.b.bool(truth));
@@ -111,13 +115,16 @@ impl Reverse<'_> {
 
     pub(super) fn reverse_selected(&mut self, r: &mut Rewriter, stmt: &Stmt, selections: Selections) {
         let Selections { slots, is_replaced, state, index, loads } = selections;
-        let holders = Vec::from_iter(self.loop_plan(stmt).vars.active.iter().map(|&var| self.var_adjoint(r, var)));
+        let holders =
+            Vec::from_iter(self.loop_plan(stmt).vars.active.iter().map(|&var| self.var_adjoint(r, var)));
         let adjoints = Vec::from_iter(holders.iter().map(|holder| holder.get(r.b)));
         let is_replaced = Vec::from_iter(is_replaced.into_iter().map(|flag| r.b.get(flag)));
         let all_slots = [0, holders.len() as u32].map(|bound| r.b.u32(bound));
         repeat(r, all_slots, &mut |r, slot| {
             let mut has_work = r.b.bool(false);
-            for (number, ((holder, adjoint), &is_replaced)) in (0..).zip(holders.iter().zip(&adjoints).zip(&is_replaced)) {
+            for (number, ((holder, adjoint), &is_replaced)) in
+                (0..).zip(holders.iter().zip(&adjoints).zip(&is_replaced))
+            {
                 let is_own = r.b.with(BinOp::Eq, slot, number);
                 let is_due = r.b.and(is_own, is_replaced);
                 let adjoint = adjoint.only_if(r.b, is_due);

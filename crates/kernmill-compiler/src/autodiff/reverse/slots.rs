@@ -9,7 +9,8 @@ pub struct Slots {
 
 impl Slots {
     pub fn new(b: &mut IrBuilder, vars: &[Var], count: u32) -> Self {
-        let stack = |&var: &Var| (var, b.memory(Space::Private, (count * Self::bytes(&b.kernel, &[var])).into()));
+        let stack =
+            |&var: &Var| (var, b.memory(Space::Private, (count * Self::bytes(&b.kernel, &[var])).into()));
         Self { stacks: vars.iter().map(stack).collect() }
     }
 

@@ -14,8 +14,8 @@
 //! A small buffer that all threads read would still have them all add to the same few elements. So the host may pass several *replicas* of
 //! its shadow, and add those up afterwards. That also keeps the sums short, and so accurate.
 
-use super::{add_plainly, unmarked};
 use super::lanes::{self, ALL_BITS, LANES, LaneBits, Term};
+use super::{add_plainly, unmarked};
 use crate::analysis::uniformity::Uniformity;
 use crate::arguments::header;
 use crate::autodiff::Tangent;
@@ -32,8 +32,8 @@ const MOST_WAITING: usize = 64;
 pub struct Replicas {
     /// One less than their number, which is a power of two.
     pub mask: usize,
-    /// The scalars of each.
-    pub len: usize,
+    /// The length of each, in fours of scalars. So each is seen to be aligned for vectors.
+    pub quads: usize,
 }
 
 pub struct Gathered {
@@ -75,7 +75,11 @@ pub fn gather(kernel: &Kernel, setting: &Setting) -> Gathered {
         summed_by_lanes: vec![],
         sparse_loops: IdMap::default(),
     };
-    Gathered { kernel: pass.run(kernel), summed_by_lanes: pass.summed_by_lanes, sparse_loops: pass.sparse_loops }
+    Gathered {
+        kernel: pass.run(kernel),
+        summed_by_lanes: pass.summed_by_lanes,
+        sparse_loops: pass.sparse_loops,
+    }
 }
 
 fn is_addition(stmt: &Stmt) -> bool {
@@ -243,16 +247,21 @@ fn add_to_memory(
 ) {
     let start = match replicas {
         None => b.index(0),
-        Some(Replicas { mask, len }) => {
+        Some(Replicas { mask, quads }) => {
             let index = b.builtin(Builtin::Index);
             let index = b.convert(Ty::U32, index);
             let subgroup = b.with(BinOp::Div, index, LANES.into());
             let choice = if are_summed { subgroup } else { b.add(index, subgroup) };
-            let [mask, len] = [mask, len].map(|word| b.param(Ty::U32, word));
-            let choice = if b.kernel[access.memory].is_summed_by_one_core { b.param(Ty::U32, header::CORE) } else { choice };
+            let [mask, quads] = [mask, quads].map(|word| b.param(Ty::U32, word));
+            let choice = if b.kernel[access.memory].is_summed_by_one_core {
+                b.param(Ty::U32, header::CORE)
+            } else {
+                choice
+            };
             let replica = b.and(choice, mask);
-            let start = b.binary(BinOp::Mul, replica, len);
-            b.to_index(start)
+            let start = b.binary(BinOp::Mul, replica, quads);
+            let start = b.to_index(start);
+            b.with(BinOp::Mul, start, 4)
         }
     };
     for &Term { at, value } in terms {

@@ -11,6 +11,7 @@
 use kernmill_lang::abi::intrinsic::Derivative;
 use kernmill_lang::abi::types::Scalar;
 
+use crate::autodiff::linearity;
 use crate::ir::{Math, Op};
 use crate::lower::pullback::floats;
 use crate::lower::scalar::{Num, ScalarBuilder};
@@ -30,6 +31,12 @@ pub fn call(lower: &mut Lower, function: Derivative, arguments: &[Rvalue]) -> Fl
     if given.has(&|part| matches!(part, Rvalue::Enum(_)) && !floats(part).is_empty()) {
         return lower.refuse("`with_derivative` cannot take an enum that holds floats: pass it the floats");
     }
+    if !is_linear_in_seed(lower, &arguments[2], given, &result)? {
+        return lower.refuse(
+            "the backward function of `with_derivative` must be linear in its seed: it may only scale and add the seed's floats, by \
+             factors and under conditions that do not depend on them. To clip a gradient, use `array::with_backward`",
+        );
+    }
     let mut outputs = vec![];
     for (k, output) in floats(&result).into_iter().enumerate() {
         let seed = unit(lower.scalars(), &result, k);
@@ -40,6 +47,22 @@ pub fn call(lower: &mut Lower, function: Derivative, arguments: &[Rvalue]) -> Fl
     let mut outputs = outputs.into_iter();
     Ok(result
         .map_numbers(&mut |num| num.scalar.is_float().then(|| outputs.next()).flatten().unwrap_or(num).value))
+}
+
+/// Lowers `backward` on a seed that is like `result`, and throws that code away.
+fn is_linear_in_seed(lower: &mut Lower, backward: &Rvalue, input: &Rvalue, result: &Rvalue) -> Flow<bool> {
+    let b = lower.b();
+    let mark = b.begin();
+    let mut seeds = vec![];
+    let seed = result.map_numbers(&mut |num| {
+        if num.scalar.is_float() { *seeds.push_mut(b.result(b.ty(num.value))) } else { num.value }
+    });
+    let outer = std::mem::replace(&mut lower.inlines_all, true);
+    let gradient = lower.invoke(Place::Fixed(backward.clone()), vec![input.clone(), seed]);
+    lower.inlines_all = outer;
+    let body = lower.b().end(mark);
+    let outputs = Vec::from_iter(floats(&gradient?).iter().map(|num| num.value));
+    Ok(linearity::is_linear(&lower.b().kernel, &body, &seeds, &outputs))
 }
 
 fn stopped(scalars: &mut ScalarBuilder, value: &Rvalue) -> Rvalue {

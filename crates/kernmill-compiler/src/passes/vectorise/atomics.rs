@@ -39,7 +39,10 @@ impl Vectoriser<'_> {
         let is_plain_sum = op == AtomicOp::Add && result.is_none() && r.old[old.memory].is_summed_by_one_core;
         let new = if self.lanes == 1 {
             self.or_zeros(r.b, target.access.guard, &[ty], |_, b| smallvec![one_lane(b, &inputs)]).pop()
-        } else if op == AtomicOp::Add && (ty.is_integer() || is_plain_sum) && target.shape == LaneShape::UNIFORM {
+        } else if op == AtomicOp::Add
+            && (ty.is_integer() || is_plain_sum)
+            && target.shape == LaneShape::UNIFORM
+        {
             Some(self.add_together(r.b, &target, operand))
         } else if is_plain_sum && let Some(guess) = self.guess(r.b, &target, |stride| stride == 1) {
             let is_right = self.is_right(r.b, &target, guess, false);

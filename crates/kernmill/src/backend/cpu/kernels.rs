@@ -101,13 +101,17 @@ impl Cpu {
         let batches = kernel.batches(launch.words, self.threads);
         let count = batches.count();
         let share = count.div_ceil(SHARES_PER_THREAD * self.threads as u64);
-        let idle_cores = (launch.words[header::CORE] != 0).then(|| Mutex::new(Vec::from_iter(0..self.threads as u32)));
+        let idle_cores =
+            (launch.words[header::CORE] != 0).then(|| Mutex::new(Vec::from_iter(0..self.threads as u32)));
         let run = |k: usize| {
             // SAFETY: the runtime has made the arguments, and has proved what the code assumes of them.
-            let run = |batches: &Batches| unsafe { kernel.run(batches, k as u64 * share..count.min((k as u64 + 1) * share)) };
+            let run = |batches: &Batches| unsafe {
+                kernel.run(batches, k as u64 * share..count.min((k as u64 + 1) * share))
+            };
             let Some(idle_cores) = &idle_cores else { return run(&batches) };
             let mut words = launch.words.to_vec();
-            words[header::CORE] = lock(idle_cores).pop().expect("no more shares run at once than there are cores");
+            words[header::CORE] =
+                lock(idle_cores).pop().expect("no more shares run at once than there are cores");
             run(&batches.with_words(&words));
             lock(idle_cores).push(words[header::CORE]);
         };

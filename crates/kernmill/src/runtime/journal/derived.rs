@@ -5,7 +5,6 @@ use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use kernmill_compiler::Refusal;
 use kernmill_compiler::derivatives::{BufferRequest, DerivativeRequest, DerivedKernel, KernelDerivatives};
 use kernmill_compiler::passes::lanes::LaneOrder;
-use kernmill_compiler::target::TargetSpec;
 use rustc_hash::FxHashMap;
 
 use super::Mode;
@@ -38,7 +37,7 @@ impl Derivatives {
 
         let device = call.buffers[0].bytes.device();
         let has_subgroups =
-            device.supports(Feature::Subgroups) && device.info().lane_order != LaneOrder::Unknown && (std::env::var("KM_LANES").is_ok() || device.info().target != TargetSpec::Native);
+            device.supports(Feature::Subgroups) && device.info().lane_order != LaneOrder::Unknown;
         let request = DerivativeRequest { shape: call.shape, buffers, has_subgroups };
         let answer = {
             let known = &mut *lock(&KNOWN);
@@ -48,9 +47,12 @@ impl Derivatives {
             known.entry((call.arguments.identity.to_vec(), request.clone())).or_default().clone()
         };
         let derive = || {
-            let number = |BufferRequest { activity, is_aliased, has_replica_for_each_core }: &BufferRequest| {
-                4 * activity.dependence as usize + 2 * usize::from(*has_replica_for_each_core) + usize::from(*is_aliased)
-            };
+            let number =
+                |BufferRequest { activity, is_aliased, has_replica_for_each_core }: &BufferRequest| {
+                    4 * activity.dependence as usize
+                        + 2 * usize::from(*has_replica_for_each_core)
+                        + usize::from(*is_aliased)
+                };
             // The primal's workgroup is part of it, since the derived kernel may be launched with another.
             let workgroup = request.shape.workgroup.map(|len| len as usize);
             Ok(Arc::new(Self {

@@ -90,7 +90,9 @@ impl KeptLaunch {
             let (Extra::Shadow(binding) | Extra::ReplicatedShadow { binding, .. }) = extra else { continue };
             let place @ (number, _) = self.places[binding];
             let shadow = shadows.of(place)?;
-            let replicas = self.adders(extra).map_or(Ok(None), |adders| Replicas::of(&shadow, shadows.layout(number), adders))?;
+            let replicas = self
+                .adders(extra)
+                .map_or(Ok(None), |adders| Replicas::of(&shadow, shadows.layout(number), adders))?;
             passed.push(PassedShadow { shadow, replicas });
         }
         let tape = self.tape.as_ref().map(|tape| tape.filled(&self.call, &self.derivatives)).transpose()?;
@@ -106,9 +108,14 @@ impl KeptLaunch {
                 }
                 Extra::Shadow(_) | Extra::ReplicatedShadow { .. } => {
                     let PassedShadow { shadow, replicas } = shadows.next().expect("each has been made");
-                    call = call.pass_extra("gradient", replicas.as_ref().map_or(shadow, |replicas| &replicas.bytes))?;
+                    call = call.pass_extra(
+                        "gradient",
+                        replicas.as_ref().map_or(shadow, |replicas| &replicas.bytes),
+                    )?;
                     if let Some(adders) = self.adders(extra) {
-                        let numbers = replicas.as_ref().map_or([0, 0], |replicas| [replicas.count - 1, replicas.len]);
+                        let numbers = replicas
+                            .as_ref()
+                            .map_or([0, 0], |replicas| [replicas.count - 1, replicas.len / 4]);
                         call.arguments.value("replicas", &numbers.map(|number| number as u32));
                         call.arguments.words[header::CORE] |= u32::from(matches!(adders, Adders::Cores));
                     }
@@ -116,7 +123,9 @@ impl KeptLaunch {
             }
         }
         self.call.launch(call, derived)?;
-        let add_up = |PassedShadow { mut shadow, replicas }| replicas.map_or(Ok(()), |replicas| replicas.add_to(&mut shadow));
+        let add_up = |PassedShadow { mut shadow, replicas }| {
+            replicas.map_or(Ok(()), |replicas| replicas.add_to(&mut shadow))
+        };
         passed.into_iter().try_for_each(add_up)
     }
 

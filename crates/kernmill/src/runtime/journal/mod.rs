@@ -174,7 +174,8 @@ impl Journal {
                 dependence,
                 has_halves: layout.is_some_and(|layout| layout.has_halves()),
             },
-            has_replica_for_each_core: !is_aliased && layout.is_some_and(|layout| replicas::suit_cores(&held.bytes, layout)),
+            has_replica_for_each_core: !is_aliased
+                && layout.is_some_and(|layout| replicas::suit_cores(&held.bytes, layout)),
             is_aliased,
         }
     }

@@ -24,7 +24,9 @@ pub fn suit_cores(buffer: &Slice<u8>, layout: FloatLayout) -> bool {
     let device = buffer.device();
     let fits = |scalar: Scalar| {
         let bytes = parallel::threads().next_power_of_two() * buffer.len() * layout.scale();
-        bytes / scalar.size() <= MOST_SCALARS || parallel::threads() <= FEW_CORES && bytes as u64 <= (1 << 31).min(device.limits().buffer_bytes() / 8)
+        bytes / scalar.size() <= MOST_SCALARS
+            || parallel::threads() <= FEW_CORES
+                && bytes as u64 <= (1 << 31).min(device.limits().buffer_bytes() / 8)
     };
     device.info().target == TargetSpec::Native && layout.shadow_scalar().is_some_and(fits)
 }
@@ -41,7 +43,7 @@ pub enum Adders {
 pub struct Replicas {
     pub bytes: Buffer<u8>,
     pub count: usize,
-    /// The scalars of each.
+    /// The scalars of each, which are a multiple of four.
     pub len: usize,
     scalar: Scalar,
 }
@@ -50,18 +52,20 @@ impl Replicas {
     /// `None` if the shadow itself will do.
     pub fn of(shadow: &Slice<u8>, layout: FloatLayout, adders: Adders) -> Result<Option<Self>> {
         let Some(scalar) = layout.shadow_scalar().filter(|_| !shadow.is_empty()) else { return Ok(None) };
-        let len = shadow.len() / scalar.size();
+        let len = (shadow.len() / scalar.size()).next_multiple_of(4);
         let within_limits = |count: usize| count.min(MOST_REPLICAS).min(MOST_SCALARS / len);
         let count = match adders {
             Adders::Cores => parallel::threads().next_power_of_two(),
             Adders::Threads(threads) => within_limits(threads / THREADS_PER_REPLICA / len),
-            Adders::Subgroups(threads) => within_limits((threads / THREADS_PER_REPLICA / len).max(REPLICAS_FOR_SUBGROUPS.min(threads / 32))),
+            Adders::Subgroups(threads) => within_limits(
+                (threads / THREADS_PER_REPLICA / len).max(REPLICAS_FOR_SUBGROUPS.min(threads / 32)),
+            ),
         };
         if count < 2 {
             return Ok(None);
         }
         let count = 1 << count.ilog2();
-        let mut bytes = shadow.device().allocate(count * shadow.len())?;
+        let mut bytes = shadow.device().allocate(count * len * scalar.size())?;
         FloatLayout::All(scalar).mark(&mut bytes)?;
         Ok(Some(Self { bytes, count, len, scalar }))
     }
@@ -69,8 +73,12 @@ impl Replicas {
     pub fn add_to(&self, shadow: &mut Slice<u8>) -> Result<()> {
         let Self { ref bytes, count, .. } = *self;
         match self.scalar {
-            Scalar::F64 => add_replicas::<f64>(&bytes.reinterpret(), count, &mut shadow.reinterpret_mut()).launch_each(),
-            _ => add_replicas::<f32>(&bytes.reinterpret(), count, &mut shadow.reinterpret_mut()).launch_each(),
+            Scalar::F64 => {
+                add_replicas::<f64>(&bytes.reinterpret(), count, &mut shadow.reinterpret_mut()).launch_each()
+            }
+            _ => {
+                add_replicas::<f32>(&bytes.reinterpret(), count, &mut shadow.reinterpret_mut()).launch_each()
+            }
         }
     }
 }
@@ -80,7 +88,7 @@ fn add_replicas<T: Float>(replicas: &[T], count: usize, shadow: &mut [T]) {
     let i = thread::index();
     let mut sum = shadow[i];
     for replica in 0..count {
-        sum += replicas[replica * shadow.len() + i];
+        sum += replicas[replica * (replicas.len() / count) + i];
     }
     shadow[i] = sum;
 }
