@@ -95,6 +95,27 @@ impl IrBuilder {
         self.get(seen)
     }
 
+    /// What an atomic leaves in memory.
+    pub fn updated(&mut self, op: AtomicOp, previous: Value, operand: Value) -> Value {
+        let op = match op {
+            AtomicOp::Load => return previous,
+            AtomicOp::Store | AtomicOp::Swap => return operand,
+            AtomicOp::CompareSwap(expected) => {
+                let [found, expected] =
+                    [previous, expected].map(|value| self.bitcast(self.ty(value).unsigned(), value));
+                let matches = self.binary(BinOp::Eq, found, expected);
+                return self.select(matches, operand, previous);
+            }
+            AtomicOp::Add => BinOp::Add,
+            AtomicOp::Min => BinOp::Min,
+            AtomicOp::Max => BinOp::Max,
+            AtomicOp::And => BinOp::And,
+            AtomicOp::Or => BinOp::Or,
+            AtomicOp::Xor => BinOp::Xor,
+        };
+        self.binary(op, previous, operand)
+    }
+
     /// The first thread's values, which have one type, in every thread of the workgroup.
     pub fn broadcast(&mut self, words: &[Value]) -> Vec<Value> {
         let ty = self.ty(words[0]);

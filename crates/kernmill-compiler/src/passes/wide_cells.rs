@@ -95,26 +95,7 @@ impl Pass for Widen {
             Stmt::Atomic(_, op, _, operand) => (op, self.value(r, operand)),
             _ => (AtomicOp::Load, r.b.constant(r.old[stmt.results()[0]].ty, 0)),
         };
-        let before = field.update(r.b, r.b.ty(operand), |b, old| updated(b, op, old, operand));
+        let before = field.update(r.b, r.b.ty(operand), |b, old| b.updated(op, old, operand));
         stmt.results().iter().for_each(|&result| r.define(result, before));
     }
-}
-
-fn updated(b: &mut IrBuilder, op: AtomicOp, old: Value, operand: Value) -> Value {
-    let op = match op {
-        AtomicOp::Load => return old,
-        AtomicOp::Store | AtomicOp::Swap => return operand,
-        AtomicOp::CompareSwap(expected) => {
-            let [found, expected] = [old, expected].map(|value| b.bitcast(Ty::U32, value));
-            let is_expected = b.binary(BinOp::Eq, found, expected);
-            return b.select(is_expected, operand, old);
-        }
-        AtomicOp::Add => BinOp::Add,
-        AtomicOp::Min => BinOp::Min,
-        AtomicOp::Max => BinOp::Max,
-        AtomicOp::And => BinOp::And,
-        AtomicOp::Or => BinOp::Or,
-        AtomicOp::Xor => BinOp::Xor,
-    };
-    b.binary(op, old, operand)
 }

@@ -98,7 +98,7 @@ fn update(b: &mut IrBuilder, op: AtomicOp, access: Access, operand: Value) -> Va
     let memory = &b.kernel[access.memory];
     if memory.space == Space::Shared || memory.is_summed_by_one_core {
         let previous = b.load(ty, access);
-        let new = updated(b, op, previous, operand);
+        let new = b.updated(op, previous, operand);
         b.store(access, new);
         return previous;
     }
@@ -113,30 +113,9 @@ fn update(b: &mut IrBuilder, op: AtomicOp, access: Access, operand: Value) -> Va
         AtomicOp::Add if ty.is_integer() => b.atomic(op, access, operand_bits),
         _ => b.atomic_update(ty.unsigned(), access, |b, seen| {
             let seen = b.bitcast(ty, seen);
-            let new = updated(b, op, seen, operand);
+            let new = b.updated(op, seen, operand);
             b.bitcast(ty.unsigned(), new)
         }),
     };
     b.bitcast(ty, previous)
-}
-
-/// What an atomic leaves in memory.
-fn updated(b: &mut IrBuilder, op: AtomicOp, previous: Value, operand: Value) -> Value {
-    let op = match op {
-        AtomicOp::Load => return previous,
-        AtomicOp::Store | AtomicOp::Swap => return operand,
-        AtomicOp::CompareSwap(expected) => {
-            let [found, expected] =
-                [previous, expected].map(|value| b.bitcast(b.ty(value).unsigned(), value));
-            let matches = b.binary(BinOp::Eq, found, expected);
-            return b.select(matches, operand, previous);
-        }
-        AtomicOp::Add => BinOp::Add,
-        AtomicOp::Min => BinOp::Min,
-        AtomicOp::Max => BinOp::Max,
-        AtomicOp::And => BinOp::And,
-        AtomicOp::Or => BinOp::Or,
-        AtomicOp::Xor => BinOp::Xor,
-    };
-    b.binary(op, previous, operand)
 }
