@@ -55,7 +55,7 @@ pub fn run(bench: &Bench) -> Result<Vec<Row>> {
 fn sweep<T: Float>(bench: &Bench, peer: &mut Peer, first_draw: usize) -> Result<Vec<Row>> {
     let mut rows = vec![];
     for (number, operation) in operations::all::<T>().iter().enumerate() {
-        let is_chosen = bench.wants(&operation.name);
+        let is_chosen = bench.wants(operation.name);
         for draw in (first_draw..first_draw + DRAWS).filter(|_| is_chosen) {
             let mut rng = Rng::new(bench.seed, (2 * DRAWS * number + draw) as u64);
             let kind = bench.seed as usize + 2 * DRAWS * number + draw;
