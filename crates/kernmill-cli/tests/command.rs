@@ -80,7 +80,7 @@ fn every_benchmark_is_right_at_a_ragged_size() {
     assert!(succeeded, "{complaint}");
     let report: Value = serde_json::from_str(&text).unwrap();
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 78);
+    assert_eq!(results.len(), 89);
     assert!(results.iter().all(|row| row["time"]["median_seconds"].as_f64().unwrap() > 0.0));
     assert_eq!(results[0]["baseline"]["name"], "plain Rust with rayon");
 }
