@@ -53,7 +53,7 @@ pub enum Extra {
     /// A buffer of `u32`s, then a `u32` for its threads, and one for each thread's words.
     Tape,
     Shadow(usize),
-    /// The same with room for several replicas, then a `u32` that is one less than their number, and one for the length of each in fours of scalars.
+    /// The same with room for several replicas, then a `u32` that is one less than their number, and one for their stride in vectors of four scalars.
     ReplicatedShadow {
         binding: usize,
         is_summed_by_lanes: bool,

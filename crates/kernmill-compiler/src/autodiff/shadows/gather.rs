@@ -32,7 +32,7 @@ const MOST_WAITING: usize = 64;
 pub struct Replicas {
     /// One less than their number, which is a power of two.
     pub mask: usize,
-    /// The length of each, in fours of scalars. So each is seen to be aligned for vectors.
+    /// The stride between them, in vectors of four scalars, so that later passes can prove each one aligned.
     pub quads: usize,
 }
 
